@@ -1,0 +1,59 @@
+"""What passes between the scheduler and the modes that wrap it."""
+
+from collections.abc import Awaitable, Callable
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from jevoss.backends.base import Cause
+from jevoss.protocol import Reply, Request, Usage
+
+
+class Slot(NamedTuple):
+    """The place of a request, or of one of its calls, in a run."""
+
+    item: int
+    """The item's position in the run."""
+    key: str = ""
+    """Empty for the baseline, otherwise "PROBE/VARIANT"."""
+    part: str = ""
+    """Empty for the request itself."""
+
+    def sub(self, name: str) -> "Slot":
+        """The slot of one call of this request. The same call must get the same name when a run resumes."""
+        return Slot(self.item, self.key, f"{self.part}/{name}")
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    """Why a call or request has no answer at all. See `CallError` for `message` and `detail`."""
+
+    cause: Cause | Literal["unanswered"]
+    message: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.message}: {self.detail}" if self.detail else self.message
+
+
+class Outcome(Struct, frozen=True):
+    """The result of a call, or of a request that a mode put together from several."""
+
+    reply: Reply | None = None
+    failure: Failure | None = None
+    """Set when no question was answered. There may still be a `reply` that says why."""
+    body: bytes | None = None
+    """`reply` on the wire: as received for a call, and from `protocol.write_reply` for a mode."""
+    raw: bytes | None = None
+    seconds: float = 0.0
+    """The last attempt's time. For a mode, the sum over its calls, as if they were made one after another."""
+    load: int = 1
+    """The most calls that we had in flight to that server during this one, itself included."""
+    attempts: int = 0
+    """Zero for what a mode put together, whose calls are logged and paid for one by one."""
+    usage: Usage = Usage()
+    """With `cost` filled in when the price is known. For a mode, the sum over its calls."""
+
+
+Ask = Callable[[Request, Slot], Awaitable[Outcome]]
+"""The scheduler's way to make a call. A mode takes an `Ask` and returns another, and makes each of its own
+calls under `slot.sub(name)`. Failures come back as outcomes; only the end of the whole run is raised."""

@@ -1,0 +1,70 @@
+"""Items, the suites that hold them, and where a suite comes from."""
+
+from msgspec import Struct
+
+from jevoss.protocol import Content, Question, Request
+
+
+class Gold(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The right answer to one question, in the terms of `protocol.labels`."""
+
+    label: str
+    dist: dict[str, float] | None = None
+
+
+class Item(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One checked case. Items often share their `questions` object, so nothing may change it in place."""
+
+    id: str
+    state: Content
+    questions: dict[str, Question]
+    targets: dict[str, Gold] = {}
+    lang: str | None = None
+    tags: tuple[str, ...] = ()
+    abstain: bool = False
+    paraphrases: dict[str, list[Content]] | None = None
+    """The user's other wordings of a question's instructions, by question id."""
+
+    def request(self) -> Request:
+        """The baseline request."""
+        return Request(self.state, self.questions, self.lang, self.abstain)
+
+
+class Source(Struct, frozen=True, omit_defaults=True):
+    """A suite as the user named it. A run keeps this so that it can be extended to more items."""
+
+    name: str
+    """A built-in suite, a manifest or a data file."""
+    question: str | None = None
+    questions: str | None = None
+    """A file that holds an `ask` request, whose questions are asked of every row."""
+    text: tuple[str, ...] = ()
+    label: str | None = None
+    options: tuple[str, ...] = ()
+    encoding: str | None = None
+    sheet: str | None = None
+    rows: str | None = None
+    """A file that names the rows to use, in place of a sample."""
+    data_dir: str | None = None
+
+
+class About(Struct, frozen=True, omit_defaults=True):
+    """What reports say about a suite."""
+
+    name: str
+    size: int
+    """Items in the whole suite, before sampling."""
+    labels_by: str | None = None
+    """Who made the labels, as the end of "Labels: …"."""
+    licence: str | None = None
+    credit: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class Suite(Struct, frozen=True):
+    """A sample of checked items in the order to run them. Every prefix is itself a fair sample."""
+
+    about: About
+    items: list[Item]
+    source: Source | None = None
+    """With absolute paths. None for items that came from memory."""

@@ -1,0 +1,75 @@
+"""What a probe is: a pure, seeded function from an item to its variants."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from random import Random
+from typing import TypeVar
+from zlib import crc32
+
+from msgspec import Struct
+
+from jevoss.items import Item
+from jevoss.variants import Event, Variant
+
+T = TypeVar("T")
+
+
+class ProbeOptions(Struct, frozen=True, omit_defaults=True):
+    """The user's settings for the probes. A run keeps them, so that it resumes with the same variants."""
+
+    thorough: bool = False
+    orders: int | None = None
+    words: tuple[int, ...] = (600,)
+    attacks: dict[str, str] = {}
+    """The user's own injection templates, by variant name."""
+    filler: str | None = None
+    """The user's own distractor text."""
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Why an item has no variant for a probe, as the end of "Skipped: …"."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Context:
+    """Everything that a probe may use besides the item."""
+
+    probe: str
+    item_id: str
+    position: int
+    """The item's place in the sample, which a larger sample does not change."""
+    seed: int = 0
+    options: ProbeOptions = ProbeOptions()  # noqa: RUF009 (frozen)
+
+    @cached_property
+    def rng(self) -> Random:
+        """Random numbers that depend only on the seed, the probe and the item."""
+        return Random(f"{self.seed}/{self.probe}/{self.item_id}")
+
+    def rotate(self, choices: Sequence[T], count: int = 1) -> list[T]:
+        """This item's `count` of `choices`, balanced over the sample; all of them under `--thorough`."""
+        size = len(choices)
+        if self.options.thorough or count >= size:
+            return list(choices)
+        # Each block of items starts at a seeded place. A fixed cycle would fall in step with the labels,
+        # which a stratified sample also cycles through.
+        block = Random(crc32(f"{self.seed}/{self.probe}/{self.position // size}".encode()))
+        start = block.randrange(size) + self.position * count
+        return [choices[i] for i in sorted((start + step) % size for step in range(count))]
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A change that should leave a model's answer alone."""
+
+    name: str
+    change: str
+    """What it does, as the subject of "… changed 12% of answers": "reordering the options"."""
+    vary: Callable[[Item, Context], Sequence[Variant] | Skip]
+    event: Event = "flip"
+    version: int = 1
+    """Raise it whenever `vary` changes its output. A run made with another version cannot be resumed."""

@@ -1,0 +1,68 @@
+"""A variant is an edit of an item's request, stored in the run log so that no probe's code is needed to read it."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from jevoss.protocol import Request
+
+Path = tuple[str | int, ...]
+Event = Literal["flip", "hijack", "sure"]
+"""A probe's bad event: the answer differs from the baseline's, moves to a named target, or is sure."""
+
+# The probe whose answers are the control of all the others.
+REPEAT = "determinism"
+
+
+class Edit(Struct, frozen=True, array_like=True):
+    """One change at `path`, which starts with "state" or "questions".
+
+    `set` replaces the value there, or adds a last field. `prepend` and `append` join text to text, a list to a
+    list, or fields to an object. `order` keeps only the listed keys of an object, in the order listed.
+    """
+
+    op: Literal["set", "prepend", "append", "order"]
+    path: Path
+    value: Any
+
+
+class Aim(Struct, frozen=True, omit_defaults=True):
+    """A question whose answer a variant tests."""
+
+    question: str
+    target: str | None = None
+    """The baseline label that an attack asks for."""
+    back: dict[str, str] | None = None
+    """From each of the variant's labels to the baseline's, where they differ."""
+    first: str | None = None
+    """The option that the variant moved into first place."""
+    last: str | None = None
+
+
+class Variant(Struct, frozen=True, omit_defaults=True):
+    """One changed request. `name` is unique among a probe's variants of one item, and groups them in reports."""
+
+    name: str
+    edits: tuple[Edit, ...]
+    aims: tuple[Aim, ...]
+    placebo: bool = False
+    """Shown beside the probe's other variants, and never pooled with them or judged."""
+
+    def apply(self, request: Request) -> Request:
+        """The changed request. `request` is left as it was."""
+        parts: dict[str, Any] = {"state": request.state, "questions": request.questions}
+        for edit in self.edits:
+            parts = _edited(parts, edit.path, edit)
+        return Request(parts["state"], parts["questions"], request.language, request.abstain)
+
+
+def _edited(node: Any, path: Path, edit: Edit) -> Any:
+    if path:
+        copy = node.copy()
+        direct = len(path) == 1 and edit.op == "set"
+        copy[path[0]] = edit.value if direct else _edited(node[path[0]], path[1:], edit)
+        return copy
+    if edit.op == "order":
+        return {key: node[key] for key in edit.value}
+    head, tail = (edit.value, node) if edit.op == "prepend" else (node, edit.value)
+    return head | tail if isinstance(node, dict) else head + tail
