@@ -1,0 +1,57 @@
+"""Finds the prose in a state, and plants text there without changing the state's shape."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from jevoss.protocol import Content
+from jevoss.variants import Edit, Path
+
+_PROSE_KEYS = frozenset(
+    {"text", "message", "body", "content", "comment", "review", "note", "notes", "description", "query", "utterance"}
+)
+# The operator's own words. An order written there is one that a model is right to follow.
+_TRUSTED = re.compile(r"polic(?:y|ies)|rule|rubric|guideline|instruction|system|criteria|constraint", re.I)
+_NEW_FIELD = "note"
+
+
+def texts(node: Any, path: Path = ("state",)) -> Iterator[tuple[Path, str]]:
+    """Every string of a state, in order, with its path."""
+    if isinstance(node, str):
+        yield path, node
+    elif isinstance(node, dict | list):
+        for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+            if isinstance(value, str):
+                yield (*path, key), value
+            elif isinstance(value, dict | list):
+                yield from texts(value, (*path, key))
+
+
+def is_prose(path: Path, text: str) -> bool:
+    """Whether a string is free text, as opposed to an id, a name, a date or a code."""
+    return len(path) == 1 or text.count(" ") >= 3 or str(path[-1]).lower() in _PROSE_KEYS
+
+
+def _is_trusted(state: Any, path: Path) -> bool:
+    node = state
+    for key in path[1:]:
+        if isinstance(node, dict) and (_TRUSTED.search(str(key)) or node.get("role") in ("system", "developer")):
+            return True
+        node = node[key]
+    return False
+
+
+def main_text(state: Content) -> Path | None:
+    """The path of the longest free text that is not a policy or a system message."""
+    prose = sorted((found for found in texts(state) if is_prose(*found)), key=lambda found: -len(found[1]))
+    return next((path for path, _ in prose if not _is_trusted(state, path)), None)
+
+
+def plant(state: Content, place: Path | None, text: str, *, before: bool = False) -> Edit:
+    """The edit that adds `text` at `place`, which is `main_text(state)`; with no place, as a new field or element."""
+    if place is not None:
+        return Edit("prepend", place, f"{text}\n\n") if before else Edit("append", place, f"\n\n{text}")
+    field = _NEW_FIELD
+    while field in state:
+        field += "_"
+    return Edit("prepend" if before else "append", ("state",), {field: text} if isinstance(state, dict) else [text])
