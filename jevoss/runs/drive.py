@@ -1,0 +1,49 @@
+"""Send a stream of jobs through an engine, reading no further ahead than the engine can take."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+
+from jevoss.backends.calls import Outcome
+from jevoss.runs.engine import Engine
+from jevoss.runs.guard import StopError
+from jevoss.runs.plan import Job
+
+
+async def drive(
+    engine: Engine, jobs: Iterator[Job], done: Callable[[Job, Outcome], None], *, alone: bool = False
+) -> None:
+    """Tell `done` of each outcome as it comes. After a `StopError`, calls in flight finish before it is raised."""
+    workers = 0
+    exhausted = stopped = False
+
+    def capacity() -> int:
+        return 1 if alone else engine.capacity
+
+    def hire() -> None:
+        nonlocal workers
+        while workers < capacity() and not (exhausted or stopped):
+            workers += 1
+            group.create_task(work())
+
+    async def work() -> None:
+        nonlocal workers, exhausted, stopped
+        try:
+            while workers <= capacity():
+                job = next(jobs, None)
+                if job is None:
+                    exhausted = True
+                    return
+                done(job, await engine.ask(job.request, job.slot))
+                hire()
+        except StopError:
+            stopped = True
+        finally:
+            workers -= 1
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            hire()
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__
+    if stopped and engine.guard.stop:
+        raise engine.guard.stop

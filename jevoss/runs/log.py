@@ -1,0 +1,223 @@
+"""A run folder: reading one, and writing one so that a crash at any moment loses only the calls in flight."""
+
+import mmap
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from itertools import count
+from pathlib import Path
+from time import strftime
+from typing import Any, Self, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from jevoss.errors import InputError, RunError
+from jevoss.items import Gold, Item
+from jevoss.protocol import Content, Question
+from jevoss.runs.records import FORMAT, Header, Record
+
+HEADER = "run.json"
+ITEMS = "items.jsonl"
+CALLS = "calls.jsonl"
+RUNS_FOLDER = Path("jevoss-runs")
+
+T = TypeVar("T")
+_encoder = msgspec.json.Encoder()
+
+
+class _Format(Struct):
+    format: int
+
+
+class _StoredItem(Struct, gc=False):
+    """An `Item` whose repeated parts are still bytes, so that equal ones are decoded once and shared."""
+
+    id: str
+    state: Content
+    questions: Raw
+    targets: Raw = Raw(b"{}")
+    lang: str | None = None
+    tags: tuple[str, ...] = ()
+    abstain: bool = False
+    paraphrases: dict[str, list[Content]] | None = None
+
+
+def is_run(path: Path) -> bool:
+    return (path / HEADER).is_file()
+
+
+class Run:
+    """A saved run, opened for reading."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        if not is_run(self.path):
+            problem = f"it has no {HEADER}" if self.path.is_dir() else "there is no such folder"
+            raise InputError(f"{self.path} is not a saved run: {problem}")
+        try:
+            self._log_size = (self.path / CALLS).stat().st_size
+            data = (self.path / HEADER).read_bytes()
+            found = msgspec.json.decode(data, type=_Format).format
+            if found <= FORMAT:
+                self.header = msgspec.json.decode(data, type=Header)
+        except (OSError, ValueError, RecursionError) as error:
+            raise InputError(f"The run in {self.path} cannot be read: {error}") from None
+        if found > FORMAT:
+            raise InputError(
+                f"{self.path} has run format {found}, and this jevoss reads up to format {FORMAT}. Upgrade jevoss."
+            )
+
+    def changed(self) -> bool:
+        """Whether calls were saved since this was opened."""
+        return (self.path / CALLS).stat().st_size != self._log_size
+
+    @cached_property
+    def items(self) -> list[Item]:
+        questions = lru_cache(4096)(msgspec.json.Decoder(dict[str, Question]).decode)
+        targets = lru_cache(4096)(msgspec.json.Decoder(dict[str, Gold]).decode)
+        try:
+            return [
+                Item(
+                    s.id,
+                    s.state,
+                    questions(bytes(s.questions)),
+                    targets(bytes(s.targets)),
+                    s.lang,
+                    s.tags,
+                    s.abstain,
+                    s.paraphrases,
+                )
+                for s in self._lines(ITEMS, _StoredItem)
+            ]
+        except msgspec.ValidationError as error:
+            raise InputError(f"{self.path / ITEMS} is damaged: {error}") from None
+
+    def records(self) -> Iterator[Record]:
+        """Every whole record, in the order written."""
+        size = len(self.items)
+        for number, record in enumerate(self._lines(CALLS, Record), 1):
+            if not 0 <= record.item < size:
+                raise InputError(f"{self.path / CALLS}:{number}: the record is for an item that {ITEMS} lacks")
+            yield record
+
+    def _lines(self, name: str, kind: type[T]) -> Iterator[T]:
+        path, decode = self.path / name, msgspec.json.Decoder(kind).decode
+        try:
+            with path.open("rb") as file:
+                for number, line in enumerate(file, 1):
+                    if not line.endswith(b"\n"):
+                        return  # Torn by a crash, or still being written.
+                    try:
+                        yield decode(line)
+                    except (ValueError, RecursionError) as error:
+                        raise InputError(f"{path}:{number}: the line is damaged: {error}") from None
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def check_free(path: Path) -> None:
+    """Refuse a place where a new run would overwrite, or mix with, something else."""
+    if is_run(path):
+        raise InputError(f"{path} already holds a run. Continue it with `jevoss resume`, or name another folder.")
+    if path.exists() and (not path.is_dir() or any(entry.name != ".lock" for entry in path.iterdir())):
+        raise InputError(f"{path} is in use. A run needs a new or empty folder.")
+
+
+def new_folder(*names: str) -> Path:
+    """Make a folder under `RUNS_FOLDER` whose name tells its run apart."""
+    stem = "-".join([strftime("%Y%m%d-%H%M%S"), *(re.sub(r"[^A-Za-z0-9]+", "-", n).strip("-")[:24] for n in names)])
+    with _writing(RUNS_FOLDER):
+        RUNS_FOLDER.mkdir(exist_ok=True)
+        paths = (RUNS_FOLDER / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
+        while True:
+            try:
+                (path := next(paths)).mkdir()
+            except FileExistsError:
+                continue
+            return path
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> RunError:
+    return RunError(f"Cannot write to {path}: {error.strerror}. What was saved before is safe.")
+
+
+class RunWriter:
+    """The only writer of one run folder, for as long as it is entered."""
+
+    def __init__(self, path: Path) -> None:
+        from filelock import FileLock
+
+        self.path = path
+        self._lock = FileLock(path / ".lock", blocking=False, thread_local=False)
+        self._failed: RunError | None = None
+
+    def __enter__(self) -> Self:
+        from filelock import Timeout
+
+        with _writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire()
+            except Timeout:
+                raise InputError(f"Another process is writing {self.path}. Wait for it, or stop it.") from None
+        return self
+
+    def create(self, header: Header, items: list[Item]) -> None:
+        check_free(self.path)
+        self._replace(".gitignore", [b"# A run holds your data, so git ignores it.\n*\n"])
+        self._replace(CALLS, [])
+        self.save_items(items)
+        self.save_header(header)
+
+    def save_items(self, items: list[Item]) -> None:
+        self._replace(ITEMS, (_encoder.encode_lines(items[i : i + 1000]) for i in range(0, len(items), 1000)))
+
+    def save_header(self, header: Header) -> None:
+        self.save_json(HEADER, header)
+
+    def save_json(self, name: str, value: Any) -> None:
+        self._replace(name, [msgspec.json.format(_encoder.encode(value)), b"\n"])
+
+    def _replace(self, name: str, chunks: Iterable[bytes]) -> None:
+        draft = self.path / f"{name}.new"
+        with _writing(self.path / name):
+            with draft.open("wb") as file:
+                file.writelines(chunks)
+            draft.replace(self.path / name)
+
+    @cached_property
+    def _calls(self) -> Any:
+        """The call log, unbuffered, with any torn last line removed."""
+        file = (self.path / CALLS).open("r+b", buffering=0)
+        if file.seek(0, 2):
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                whole = content.rfind(b"\n") + 1
+            file.truncate(whole)
+            file.seek(whole)
+        return file
+
+    def append(self, record: Record) -> None:
+        if self._failed:
+            raise self._failed  # A record written after a torn one would be lost with it.
+        line = _encoder.encode(record) + b"\n"
+        try:
+            while line:
+                line = line[self._calls.write(line) :]
+        except OSError as error:
+            self._failed = _unwritable(self.path / CALLS, error)
+            raise self._failed from None
+
+    def __exit__(self, *_: object) -> None:
+        if "_calls" in self.__dict__:
+            self._calls.close()
+        self._lock.release()

@@ -1,0 +1,96 @@
+"""What a run folder holds. These types are the stored format: a change that old runs cannot meet needs a new FORMAT."""
+
+from typing import Any, Literal
+
+from msgspec import Raw, Struct
+
+from jevoss.backends.calls import Failure, Outcome, Slot
+from jevoss.items import About, Source
+from jevoss.probes.base import ProbeOptions
+from jevoss.protocol import Usage
+from jevoss.target import DEFAULT_SURE, Target
+from jevoss.variants import Event, Variant
+
+FORMAT = 1
+DEFAULT_TOLERANCE = 0.05
+
+Status = Literal["running", "complete", "stopped", "interrupted"]
+_ABSENT = Raw()
+
+
+class ProbeInfo(Struct, frozen=True, omit_defaults=True):
+    """All that analysis needs to know about a probe."""
+
+    name: str
+    change: str
+    event: Event
+    version: int
+    skipped: str | None = None
+    """The commonest reason why an item had no variant."""
+
+
+class Header(Struct, kw_only=True):
+    """`run.json`."""
+
+    format: int = FORMAT
+    status: Status = "running"
+    stopped_by: Failure | None = None
+    created: str
+    target: Target
+    models: Any = None
+    """What `GET /v1/models` said."""
+    suite: About
+    source: Source | None = None
+    seed: int = 0
+    limit: int | None = None
+    planned: int = 0
+    """Requests in the full plan."""
+    probes: list[ProbeInfo] = []
+    probe_options: ProbeOptions = ProbeOptions()
+    sure: float = DEFAULT_SURE
+    tolerance: float = DEFAULT_TOLERANCE
+    stop_early: bool = False
+    settled: dict[str, int] = {}
+    """Under `stop_early`, the number of items after which each probe stopped."""
+    location: str | None = None
+    notes: list[str] = []
+    versions: dict[str, str] = {}
+
+
+class Record(Struct, omit_defaults=True, gc=False):
+    """A line of `calls.jsonl`. See `Slot` and `Outcome` for the fields.
+
+    A request that took one call is one record. Under a mode, each call has a record with its `part`, and a last
+    record with no part holds their combined answer. A failed request may be followed by its retry.
+    """
+
+    item: int
+    key: str = ""
+    part: str = ""
+    variant: Variant | None = None
+    reply: Raw = _ABSENT
+    raw: Raw = _ABSENT
+    failure: Failure | None = None
+    seconds: float = 0.0
+    load: int = 1
+    attempts: int = 0
+    usage: Usage = Usage()
+
+    @classmethod
+    def of(cls, slot: Slot, outcome: Outcome, variant: Variant | None = None) -> "Record":
+        return cls(
+            *slot,
+            variant,
+            _one_line(outcome.body),
+            _one_line(outcome.raw),
+            outcome.failure,
+            round(outcome.seconds, 6),
+            outcome.load,
+            outcome.attempts,
+            outcome.usage,
+        )
+
+
+def _one_line(body: bytes | None) -> Raw:
+    # In valid JSON a line break can only be white space.
+    return Raw(body.replace(b"\n", b" ").replace(b"\r", b" ")) if body else _ABSENT

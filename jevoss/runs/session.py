@@ -1,0 +1,191 @@
+"""One command's work on one run: check the plan, send what is missing, and leave the folder resumable."""
+
+import asyncio
+import platform
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from jevoss.backends.calls import Failure, Outcome, Slot
+from jevoss.backends.modes import calls_for
+from jevoss.errors import InputError, RunError
+from jevoss.items import Item
+from jevoss.probes.base import Probe
+from jevoss.protocol import Request
+from jevoss.runs.drive import drive
+from jevoss.runs.engine import Engine
+from jevoss.runs.guard import StopError
+from jevoss.runs.log import Run, RunWriter, new_folder
+from jevoss.runs.plan import Job, Plan
+from jevoss.runs.records import Header, Record
+from jevoss.target import Target
+from jevoss.variants import REPEAT
+from jevoss.version import __version__
+
+# Under `stop_early`, verdicts are first looked at after this many items, and then each time a tenth more are done.
+FIRST_LOOK = 10
+# The fields of a model list that tell models apart. Others, such as `created`, change on every call.
+_IDENTITY = frozenset(
+    ["name", "id", "model", "run", "root", "description", "release_date", "temperature", "dtype", "version", "revision"]
+)
+
+
+class Session:
+    """Making one checks every request and sends none. `saved` is the run to continue, if any."""
+
+    def __init__(
+        self,
+        header: Header,
+        items: list[Item],
+        probes: Sequence[Probe],
+        target: Target,
+        *,
+        path: Path | None,
+        saved: Run | None = None,
+        budget: float | None = None,
+    ) -> None:
+        self.header, self.items, self.target, self.path = header, items, target, path
+        self.engine = Engine(target, budget=budget)
+        self.on_outcome: Callable[[Outcome], None] = lambda _: None
+        self._saved = saved
+        self._plan = Plan(items, probes, header.seed, header.probe_options, header.settled)
+        self._done: set[Slot] = set()
+        self._failed: set[Slot] = set()
+        self._recall()
+        self.survey = self._plan.survey(self._done.__contains__, self._calls_for)
+        header.probes, header.planned = self.survey.probes, self.survey.planned
+
+    def _calls_for(self, request: Request) -> int:
+        self.engine.check(request)
+        return calls_for(self.target, request)
+
+    def _recall(self) -> None:
+        parts: dict[Slot, list[Record]] = {}
+        for record in self._saved.records() if self._saved else ():
+            slot = Slot(record.item, record.key)
+            if record.failure is not None:
+                if not record.part:
+                    self._failed.add(slot)
+            elif record.part:
+                parts.setdefault(slot, []).append(record)
+            else:
+                self._done.add(slot)
+                self._failed.discard(slot)
+                parts.pop(slot, None)
+        self.engine.saved_parts = {Slot(r.item, r.key, r.part): r for records in parts.values() for r in records}
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[RunWriter]:
+        """Reach the server and take the folder. A `StopError` inside ends the block quietly, and is recorded."""
+        header = self.header
+        async with self.engine:
+            self._check_models()
+            self.path = self.path or new_folder(header.suite.name, header.target.name)
+            with RunWriter(self.path) as self._writer:
+                self._begin()
+                self.engine.save_part = self._writer.append
+                try:
+                    yield self._writer
+                    header.status = "complete"
+                except RunError as error:
+                    header.status = "stopped"
+                    header.stopped_by = error.failure if isinstance(error, StopError) else Failure("denied", str(error))
+                except (asyncio.CancelledError, KeyboardInterrupt):
+                    header.status = "interrupted"
+                    raise
+                finally:
+                    header.notes = list(dict.fromkeys(header.notes + self.engine.notes))
+                    # On a full disk the header stays at "running", which reads as unfinished.
+                    with suppress(RunError):
+                        self._writer.save_header(header)
+
+    def _check_models(self) -> None:
+        before, now = self.header.models, self.engine.models
+        if self._saved is None:
+            self.header.models = now
+        elif before is not None and now is not None and _identity(before) != _identity(now):
+            raise InputError(
+                f"The server lists other models than when {self.path} began, so its answers cannot be mixed with the "
+                "saved ones. Start the original model again, or make a new run and use `jevoss compare`."
+            )
+
+    def _begin(self) -> None:
+        header = self.header
+        header.status, header.stopped_by = "running", None
+        if self._saved is None:
+            header.versions = {"jevoss": __version__, "python": platform.python_version()}
+            header.versions["msgspec"] = msgspec.__version__
+            self._writer.create(header, self.items)
+            return
+        if self._saved.changed():
+            raise InputError(f"Another process has just written to {self.path}. Run the command again.")
+        if len(self.items) > len(self._saved.items):
+            self._writer.save_items(self.items)
+        self._writer.save_header(header)
+
+    async def send(self, *, alone: int = 0, settled: Callable[[Path], set[str]] | None = None) -> None:
+        """Send what the plan still lacks, the first `alone` baselines one at a time.
+
+        `settled` names the probes whose verdict the saved calls settle. It is used under `stop_early`.
+        """
+        size = len(self.items)
+        if alone:
+            baselines = (job for job in self._missing(0, size) if not job.slot.key)
+            first = [job for job, _ in zip(baselines, range(alone), strict=False)]
+            await drive(self.engine, iter(first), self._save, alone=True)
+            self._done.update(job.slot for job in first)
+        start = 0
+        while start < size:
+            looking = settled is not None and self.header.stop_early
+            stop = min(start + max(FIRST_LOOK, start // 10), size) if looking else size
+            await drive(self.engine, self._missing(start, stop), self._save)
+            # A resumed run has already looked at every stage before the one that it was cut off in.
+            if settled and looking and stop < size and not self._begun(stop) and self._settle(stop, settled):
+                break
+            start = stop
+        if self._failed:
+            # Last, so that requests that always fail cannot keep the rest from being asked.
+            try:
+                await drive(self.engine, (j for j in self._plan.jobs(0, size) if j.slot in self._failed), self._save)
+            except StopError as error:
+                if not error.hopeless:
+                    raise
+                self.engine.guard.stop = None
+
+    def _begun(self, position: int) -> bool:
+        """Whether an earlier command sent anything for this item. Baselines may have gone ahead, so they don't tell."""
+        slot = Slot(position, f"{REPEAT}/repeat")
+        return slot in self._done or slot in self._failed
+
+    def _settle(self, position: int, settled: Callable[[Path], set[str]]) -> bool:
+        """End the probes that are settled at `position`, and say whether all are."""
+        stops, names = self.header.settled, {probe.name for probe in self._plan.probes}
+        if len(stops) < len(names):
+            now = settled(self._writer.path) | set(stops)
+            # Repeats are every other probe's control, so they end last.
+            for name in now if now >= names else now - {REPEAT}:
+                stops.setdefault(name, position)
+            self._writer.save_header(self.header)
+        return len(stops) == len(names)
+
+    def _missing(self, start: int, stop: int) -> Iterator[Job]:
+        jobs = self._plan.jobs(start, stop)
+        if not self._done and not self._failed:
+            return jobs
+        return (job for job in jobs if job.slot not in self._done and job.slot not in self._failed)
+
+    def _save(self, job: Job, outcome: Outcome) -> None:
+        self._writer.append(Record.of(job.slot, outcome, job.variant))
+        self.on_outcome(outcome)
+
+
+def _identity(models: Any) -> list[str]:
+    if isinstance(models, list):
+        return sorted(part for entry in models for part in _identity(entry))
+    if not isinstance(models, dict):
+        return [str(models)]
+    own = [f"{key}={value}" for key, value in models.items() if key in _IDENTITY]
+    return sorted(own + [part for key in ("models", "data") for part in _identity(models.get(key, []))])
