@@ -1,0 +1,46 @@
+"""Single values from users' data: column names, ids, labels and tags."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import Any
+
+from jevoss.errors import InputError, brief
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060"))
+
+
+def trim(text: str) -> str:
+    """`text` without padding, including the invisible kind that pasting brings along."""
+    return text.strip() if text.isascii() else text.strip().strip("\ufeff\u200b\u2060").strip()
+
+
+def fold(text: str) -> str:
+    """What stays the same when a word is typed in another case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).casefold().split())
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    """What `Ticket ID`, `ticket_id` and `ticketId` have in common."""
+    return re.sub(r"[\s_-]+", "", fold(name))
+
+
+def is_blank(value: Any) -> bool:
+    """Whether a cell holds nothing. NaN is how pandas writes that."""
+    if isinstance(value, str):
+        return not trim(value)
+    return value is None or (isinstance(value, float) and value != value)
+
+
+def as_text(value: Any, what: str) -> str:
+    """A cell as the text that was typed; a spreadsheet keeps 3 as 3.0."""
+    if isinstance(value, str):
+        return trim(value)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, dict | list | tuple | set | bytes):
+        raise InputError(f"{what} must be one piece of text or a number, not {brief(value)}")
+    return str(value)

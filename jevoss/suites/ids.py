@@ -1,0 +1,91 @@
+"""Gives every item a unique id that does not depend on where it stands in its file."""
+
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+from zlib import crc32
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from jevoss.errors import brief
+from jevoss.items import Item
+from jevoss.suites.notes import Notes
+
+# Sorted only to be hashed: the same state with its keys in another order is the same case.
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+class Ids:
+    """Refuses an id that is written twice, and makes a missing one from the state, with repeats numbered.
+
+    Repeats that differ in their questions or labels are numbered by content. That is only possible once all of
+    them are known, so when `unsettled` is true after a pass, the caller makes another.
+    """
+
+    def __init__(self, notes: Notes) -> None:
+        self.notes = notes
+        self.count = 0
+        self.unsettled = False
+        self._next: dict[str, dict[int, int]] = {}
+        self._digests: dict[int, tuple[object, int]] = {}
+
+    def assign(self, placed: Iterable[tuple[int, Item]]) -> Iterator[Item]:
+        """The items, which must be fresh objects: a missing id is filled in place."""
+        places: dict[str, int] = {}
+        firsts: dict[str, int] = {}
+        repeats: dict[str, list[int]] = {}
+        count = 0
+        for place, item in placed:
+            count += 1
+            if item.id:
+                if (first := places.setdefault(item.id, place)) != place:
+                    self.notes.problem(place, f'the id "{brief(item.id)}" is also on {self.notes.unit} {first}')
+            elif name := self._derive(item, place, firsts, repeats):
+                force_setattr(item, "id", name)
+            yield item
+        if firsts:
+            for name, place in places.items():
+                base, _, number = name.partition(".")
+                if base in firsts and (not number or (number.isdecimal() and base in repeats)):
+                    self.notes.problem(place, f'the id "{name}" is also that of an item with no id of its own')
+        self.notes.check()
+        self.count = count
+        mixed = {} if self._next else {name: seen for name, seen in repeats.items() if len(set(seen)) > 1}
+        self._next = {name: _first_numbers(seen) for name, seen in mixed.items()}
+        self.unsettled = bool(mixed)
+
+    def _derive(self, item: Item, place: int, firsts: dict[str, int], repeats: dict[str, list[int]]) -> str:
+        try:
+            name = "s-" + blake2b(_canonical(item.state), digest_size=6).hexdigest()
+        except (TypeError, ValueError) as error:
+            self.notes.problem(place, f"the state holds something that JSON cannot carry: {brief(error)}")
+            return ""
+        content = self._digest(item.questions) ^ self._digest(item.targets)
+        if item.lang or item.tags:
+            content ^= crc32(_canonical((item.lang, item.tags)))
+        if (numbers := self._next.get(name)) and content in numbers:
+            number = numbers[content]
+            numbers[content] += 1
+        elif name not in firsts:
+            firsts[name] = content
+            return name
+        else:
+            seen = repeats.setdefault(name, [firsts[name]])
+            seen.append(content)
+            number = len(seen)
+        return name if number == 1 else f"{name}.{number}"
+
+    def _digest(self, shared: object) -> int:
+        """A checksum of an object that many items share. Holding the object keeps its address from being reused."""
+        if (known := self._digests.get(id(shared))) is None:
+            if len(self._digests) > 4096:
+                self._digests.clear()
+            known = self._digests[id(shared)] = shared, crc32(_canonical(shared))
+        return known[1]
+
+
+def _first_numbers(seen: list[int]) -> dict[int, int]:
+    numbers: dict[int, int] = {}
+    for number, content in enumerate(sorted(seen), 1):
+        numbers.setdefault(content, number)
+    return numbers

@@ -1,0 +1,64 @@
+"""One request, as `jevoss ask` and `--questions` take it."""
+
+import sys
+from typing import Any
+
+from jevoss.errors import InputError
+from jevoss.protocol import Question, Request, check_questions, check_request
+from jevoss.suites.text import MAX_TEXT, parse_json, read_text
+
+
+def read_request(text_or_path: str, *, encoding: str | None = None) -> tuple[Request, dict[str, Any]]:
+    """The checked request in a file, in JSON text or on standard input ("-"), and the body's other fields.
+
+    A finding, which holds its request under "request", is read as that request.
+    """
+    where, body = _read_body(text_or_path, encoding)
+    try:
+        request = check_request(body)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    return request, {key: value for key, value in body.items() if key not in Request.__struct_fields__}
+
+
+def read_questions(text_or_path: str) -> tuple[dict[str, Question], str | None, bool]:
+    """The questions, language and abstain flag of a request. It needs no state, and may be the questions alone."""
+    where, body = _read_body(text_or_path, None)
+    try:
+        if isinstance(body, dict) and not body.keys() & {"state", "questions"}:
+            return check_questions(body), None, False
+        request = check_request(body | {"state": ""} if isinstance(body, dict) else body)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    return request.questions, request.language, request.abstain
+
+
+def is_json(text_or_path: str) -> bool:
+    """Whether an argument is JSON itself, rather than the name of a file."""
+    text = text_or_path.strip()
+    return text.startswith(("{", "[")) and not text.lower().endswith(".json")
+
+
+def _read_body(text_or_path: str, encoding: str | None) -> tuple[str, Any]:
+    if text_or_path == "-":
+        where, text = "standard input", _read_input(encoding)
+    elif is_json(text_or_path):
+        where, text = "the request", text_or_path
+    else:
+        where, text = text_or_path, read_text(text_or_path, encoding)
+    if not text.strip():
+        raise InputError(f'{where} is empty; a request is a JSON object with "state" and "questions"')
+    body = parse_json(text, where)
+    if isinstance(body, dict) and "questions" not in body and isinstance(body.get("request"), dict):
+        body = body["request"]
+    return where, body
+
+
+def _read_input(encoding: str | None) -> str:
+    data = sys.stdin.buffer.read(MAX_TEXT + 1)
+    if len(data) > MAX_TEXT:
+        raise InputError(f"standard input is too large: the limit is {MAX_TEXT:,} bytes")
+    try:
+        return data.decode(encoding or "utf-8-sig")
+    except (UnicodeError, LookupError):
+        raise InputError(f"standard input is not {encoding or 'UTF-8'} text; see --encoding") from None
