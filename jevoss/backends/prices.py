@@ -1,0 +1,154 @@
+"""What calls cost, in US dollars. Unknown is None, never 0. Nothing here touches the network."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
+
+from jevoss.protocol import Usage
+from jevoss.target import Price, Target, is_loopback
+from jevoss.targets.vendors import OPENAI, TYPESAFE, VERCEL
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
+
+Pricer = Callable[[str | None, Usage], float | None]
+"""From the model that a reply names, and what the call used, to dollars."""
+
+
+class _Shape(NamedTuple):
+    """A generous picture of one call. English runs at about four characters a token."""
+
+    characters_per_token: float
+    overhead: int
+    output: int
+
+
+# A one-sentence request is about 330 tokens on Jev and 155 on OpenAI's Decisions (Kungie/haiku-decides). A chat
+# prompt names each option twice, once in the schema. The `claude` program adds a tool definition and a second turn.
+_SHAPES = {
+    "openai-decisions": _Shape(2.5, 200, 0),
+    "openai": _Shape(2, 250, 40),
+    "anthropic": _Shape(2, 500, 40),
+    "claude-cli": _Shape(1, 3000, 300),
+}
+_DEFAULT_SHAPE = _Shape(2.5, 350, 100)
+_THINKING_TOKENS = 600
+_PROVIDERS = {"anthropic": "anthropic", "claude-cli": "anthropic", "openai-decisions": "openai-decisions"}
+
+
+def pricer(target: Target) -> Pricer:
+    """The server's own figure, or else the user's price, or else the list price of the endpoint's provider."""
+    by_tokens = _by_tokens(target)
+
+    def price(model: str | None, usage: Usage) -> float | None:
+        return usage.cost if usage.cost is not None or by_tokens is None else by_tokens(model, usage)
+
+    return price
+
+
+def estimate_cost(target: Target, calls: int, characters: int) -> float | None:
+    """A cautious estimate for `calls` calls that hold `characters` of request JSON in all, with no cache hits.
+
+    It is for this target alone: a fallback has an estimate of its own.
+    """
+    shape = _SHAPES.get(target.backend, _DEFAULT_SHAPE)
+    # The mean call is priced, not the total, because a very long prompt moves to a dearer tier.
+    tokens = math.ceil(characters / max(calls, 1) / shape.characters_per_token) + shape.overhead
+    output = shape.output + (_THINKING_TOKENS if may_think(target) else 0)
+    each = pricer(target)(None, Usage(tokens, output))
+    return None if each is None else each * calls
+
+
+def may_think(target: Target) -> bool:
+    """Whether a chat model may write reasoning, which is billed as output. Of Claude 5.5, only Haiku can do without."""
+    if target.backend in ("anthropic", "claude-cli") and "haiku" not in target.model.lower():
+        return True
+    return target.reasoning in ("on", "auto")
+
+
+def _by_tokens(target: Target) -> Pricer | None:
+    if (price := target.price) is not None:
+        return lambda _, usage: _at_own_price(price, usage)
+    if target.backend == "local":
+        return lambda _, usage: 0.0
+    source = _provider(target)
+    if source is None:
+        return None
+
+    @lru_cache(maxsize=64)
+    def listed(model: str | None) -> "ModelPrice | None":
+        return _list_price(*source, [name for name in (model, _listed_name(target)) if name])
+
+    # The library takes about 0.2 ms a call, and token counts repeat.
+    @lru_cache(maxsize=4096)
+    def by_list(model: str | None, usage: Usage) -> float | None:
+        rates = listed(model)
+        return None if rates is None else _at_list_price(rates, usage)
+
+    return by_list
+
+
+def _provider(target: Target) -> tuple[str | None, str | None] | None:
+    """The address that the price library may know, and the provider to use if it does not."""
+    url = target.endpoint
+    remote = url if url and not is_loopback(url) else None
+    provider = _PROVIDERS.get(target.backend)
+    # OpenAI's open-weight models are the ones that people serve themselves.
+    if url and target.backend == "openai" and OPENAI.serves(url) and "gpt-oss" not in target.model:
+        provider = "openai"
+    if remote and target.backend == "systemone" and (TYPESAFE.serves(remote) or VERCEL.serves(remote)):
+        provider = "typesafe"
+    if remote and OPENAI.home == f"https://{urlsplit(remote).netloc}" and provider:
+        remote = None  # Two price lists share this host.
+    return (remote, provider) if remote or provider else None
+
+
+def _listed_name(target: Target) -> str:
+    """The model under the name that the price library has for it."""
+    if cloudflare := urlsplit(target.endpoint or "").path.partition("/ai/run/")[2]:
+        return cloudflare
+    return "jev-latest" if target.model == "typesafe-ai/jev" else target.model.removeprefix("typesafe-ai/")
+
+
+def _list_price(url: str | None, provider_id: str | None, models: list[str]) -> "ModelPrice | None":
+    from genai_prices.data_snapshot import get_snapshot
+
+    snapshot = get_snapshot()
+    for by_id, by_url in ((None, url), (provider_id, None)):
+        for model in models if by_id or by_url else ():
+            with suppress(LookupError):
+                return snapshot.find_provider_model(model, None, by_id, by_url)[1].get_prices(datetime.now(UTC))
+    return None
+
+
+def _at_list_price(rates: "ModelPrice", usage: Usage) -> float | None:
+    import genai_prices
+
+    if usage.input_tokens is None or (usage.output_tokens is None and rates.output_mtok):
+        return None
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens or 0,
+        cache_read_tokens=usage.cache_read_tokens or 0,
+        cache_write_tokens=usage.cache_write_tokens or 0,
+    )
+    try:
+        return float(rates.calc_price(tokens)["total_price"])
+    except ValueError:
+        return None  # The counts contradict each other.
+
+
+def _at_own_price(price: Price, usage: Usage) -> float | None:
+    if (usage.input_tokens is None and price.input) or (usage.output_tokens is None and price.output):
+        return None
+    read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
+    return (
+        max((usage.input_tokens or 0) - read - written, 0) * price.input
+        + read * (price.input if price.cache_read is None else price.cache_read)
+        + written * (price.input if price.cache_write is None else price.cache_write)
+        + (usage.output_tokens or 0) * price.output
+    ) / 1e6

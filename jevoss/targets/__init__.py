@@ -1,0 +1,13 @@
+"""From names, options, `jevoss.toml` and the environment to a `Target`. Nothing here touches the network."""
+
+from jevoss.target import Target, is_loopback
+from jevoss.targets.keys import reconnect
+from jevoss.targets.resolving import TargetOptions, TargetSpec, known_targets, resolve
+
+__all__ = ["TargetOptions", "TargetSpec", "is_hosted", "known_targets", "reconnect", "resolve"]
+
+
+def is_hosted(target: Target) -> bool:
+    """Whether asking this target, or its fallback, sends data off this machine."""
+    remote = target.backend == "claude-cli" or (target.endpoint is not None and not is_loopback(target.endpoint))
+    return remote or (target.fallback is not None and is_hosted(target.fallback))

@@ -1,0 +1,197 @@
+"""One target from a spec and options. Options win over `jevoss.toml`, which wins over a preset."""
+
+from os import PathLike
+from typing import Any, TypedDict, Unpack
+from urllib.parse import urlsplit
+
+from msgspec.structs import asdict, replace
+
+from jevoss.backends import BACKENDS
+from jevoss.errors import InputError, brief, suggest
+from jevoss.target import DEFAULT_MODEL, DecideFunction, Mode, Price, Reasoning, Secrets, Target
+from jevoss.targets import urls
+from jevoss.targets.config import FILE, NAME, load_config, place_of
+from jevoss.targets.keys import check_value, connect
+from jevoss.targets.options import tune
+from jevoss.targets.settings import DEFAULT_MODELS, PRESETS, Settings, locate, with_preset
+from jevoss.targets.vendors import ANTHROPIC, OPENAI
+
+TargetSpec = str | Target | DecideFunction
+MAX_FALLBACKS = 4
+_WITHOUT_HTTP = ("local", "function", "claude-cli")
+_CLAUDE = {"anthropic", "claude-cli"}
+
+
+class TargetOptions(TypedDict, total=False):
+    """The keywords of `resolve`. None is "not given"."""
+
+    endpoint: str | None
+    model: str | None
+    api_key: str | None
+    backend: str | None
+    mode: Mode | str | None
+    samples: int | None
+    reasoning: Reasoning | str | None
+    workers: int | None
+    rate: float | None
+    timeout: float | None
+    ipv4: bool | None
+    price: str | float | Price | None
+    """ "IN" or "IN,OUT", in dollars per million tokens."""
+    calibration: str | PathLike[str] | dict[str, Any] | None
+    fallback: TargetSpec | None
+    """Asked when the answer's probability is under `sure`. It never inherits the key."""
+    sure: float | None
+
+
+def known_targets() -> list[str]:
+    """The presets, then the targets of `jevoss.toml`."""
+    return [*PRESETS, *load_config().targets]
+
+
+def resolve(spec: TargetSpec | None = None, **options: Unpack[TargetOptions]) -> Target:
+    """The target that a preset, a name in `jevoss.toml`, a URL, `NAME=URL`, a `Target` or a function stands for."""
+    for name in options.keys() - TargetOptions.__annotations__.keys():
+        raise InputError(f'There is no option "{name}".{suggest(name, TargetOptions.__annotations__)}')
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    for name in ("endpoint", "model", "backend"):
+        if name in given and not (isinstance(given[name], str) and given[name].strip()):
+            raise InputError(f"{name} must be text, and not empty.")
+    return _resolve(spec, given, 0)
+
+
+def _resolve(spec: TargetSpec | None, given: dict[str, Any], depth: int) -> Target:
+    if depth > MAX_FALLBACKS:
+        raise InputError(f"The fallbacks go round in a circle, or are more than {MAX_FALLBACKS} deep.")
+    if isinstance(spec, Target):
+        target = _from_target(spec, given)
+    elif callable(spec):
+        target = _from_function(spec, given)
+    elif spec is None or isinstance(spec, str):
+        name, settings = _look_up(spec, given)
+        target = _from_settings(name, settings, given)
+        written = {key: value for key, value in asdict(settings).items() if value is not None}
+        try:
+            target = tune(target, {key: value for key, value in written.items() if key not in given})
+        except InputError as error:
+            raise InputError(f"In {place_of(target.name)}: {error}") from None
+        given = {key: written[key] for key in ("calibration", "fallback") if key in written} | given
+    else:
+        raise InputError(f"A target is a name, a URL, a Target or a function, not {type(spec).__name__}.")
+    target = tune(target, given)
+    if "calibration" in given:
+        from jevoss.calibration import load_calibration
+
+        target = replace(target, calibration=load_calibration(given["calibration"]))
+    if "fallback" in given:
+        # A broken IPv6 route belongs to this machine, not to one target.
+        inherited = {"ipv4": True} if target.ipv4 else {}
+        target = replace(target, fallback=_resolve(given["fallback"], inherited, depth + 1))
+    return target
+
+
+def _look_up(spec: str | None, given: dict[str, Any]) -> tuple[str | None, Settings]:
+    """The name and settings that a spec stands for."""
+    if spec is None:
+        return None, Settings()
+    spec = spec.strip()
+    if spec in PRESETS:
+        renamed = spec in ("haiku", "opus") and "model" in given  # The name would then be wrong.
+        return None if renamed else spec, with_preset(Settings(preset=spec))
+    if not NAME.fullmatch(spec):
+        name, _, url = spec.partition("=")
+        named = bool(url and NAME.fullmatch(name.replace(" ", "_")))
+        if "endpoint" in given:
+            raise InputError("The target is a URL, and there is an endpoint too. Give one.")
+        url = url if named else spec
+        urls.parse(url, "A target that is not a name")
+        return name if named else None, Settings(endpoint=url)
+    own = load_config().targets
+    if spec not in own:
+        known = [*PRESETS, *own]
+        if spec in (*urls.ROUTES, *_WITHOUT_HTTP):
+            hint = f" That is a backend: use --backend {spec}."
+        else:
+            hint = suggest(spec, known) or f" Give a URL, a target of {FILE}, or one of: {', '.join(known)}."
+        raise InputError(f'There is no target "{brief(spec)}".{hint}')
+    return spec, with_preset(own[spec])
+
+
+def _from_settings(name: str | None, settings: Settings, given: dict[str, Any]) -> Target:
+    backend = given.get("backend", settings.backend)
+    if settings.backend and backend != settings.backend and {backend, settings.backend} != _CLAUDE:
+        raise InputError(f'The target "{name}" uses the {settings.backend} backend, not {brief(backend)}.')
+    written = given.get("endpoint") or (settings.endpoint if settings.url is None else None)
+    backend = _backend_for(backend, urls.parse(written).url if written else None)
+    if "endpoint" in given:
+        moved = replace(settings, endpoint=given["endpoint"], url=None)
+        if settings.key_env or settings.headers or settings.header_env:
+            before = locate(settings, backend)
+            if not before or urls.origin(before.url) != urls.origin(urls.parse(given["endpoint"]).url):
+                moved = replace(moved, key_env=None, headers=None, header_env=None)  # They were meant for that host.
+        settings = moved
+    address = locate(settings, backend)
+    url = address and address.url
+    _check_fit(backend, url, given)
+    model = given.get("model", settings.model or DEFAULT_MODELS.get(backend, DEFAULT_MODEL)).strip()
+    if not model and url and urls.is_under(url, OPENAI.home):
+        raise InputError(
+            "The openai backend needs --model. For a server of your own, give --endpoint or set OPENAI_BASE_URL."
+        )
+    if name is None:
+        by_model = backend in (*_CLAUDE, "openai-decisions", "openai") and model
+        name = model if by_model else urlsplit(url).netloc if url else backend
+    target = Target(name=name, backend=backend, endpoint=url, model=model, extra=settings.extra or {})
+    return connect(target, settings, given.get("api_key"), address and address.basic)
+
+
+def _backend_for(backend: str | None, url: str | None) -> str:
+    """The backend given, or else the one that a full path names."""
+    named = url and urls.dialect_of(url)
+    if backend is None:
+        return named or "systemone"
+    if backend == "function":
+        raise InputError("The function backend is for Python: pass the function itself as the target.")
+    if backend not in (*urls.ROUTES, *_WITHOUT_HTTP):
+        BACKENDS.get(backend)
+    if named and named != backend and backend in urls.ROUTES:
+        raise InputError(f"The endpoint's path is that of the {named} backend, but the backend is {backend}.")
+    return backend
+
+
+def _check_fit(backend: str, url: str | None, given: dict[str, Any]) -> None:
+    if backend in _WITHOUT_HTTP and (url or given.get("api_key")):
+        raise InputError(f"The {backend} backend takes no endpoint and no API key.")
+    for vendor in (OPENAI, ANTHROPIC):
+        if url and backend == "systemone" and urls.is_under(url, vendor.home):
+            raise InputError(f"{vendor.home} has no /v1/systemone. Use --backend {' or '.join(vendor.backends)}.")
+
+
+def _from_function(function: DecideFunction, given: dict[str, Any]) -> Target:
+    if given.get("backend", "function") != "function":
+        raise InputError(f"The target is a function, so it cannot use the {brief(given['backend'])} backend.")
+    _check_fit("function", given.get("endpoint"), given)
+    name = str(getattr(function, "__name__", type(function).__name__)).strip("<>")
+    return Target(name=name, backend="function", model=given.get("model", DEFAULT_MODEL), function=function)
+
+
+def _from_target(target: Target, given: dict[str, Any]) -> Target:
+    """A resolved target stays as it is, apart from what the options say."""
+    if given.get("backend", target.backend) != target.backend:
+        raise InputError(f'The target "{target.name}" uses the {target.backend} backend, not {given["backend"]}.')
+    target = replace(target, model=given.get("model", target.model))
+    written = given.get("endpoint", target.endpoint)
+    _check_fit(target.backend, None if target.backend in urls.ROUTES else written, given)
+    if written is None and target.backend in urls.ROUTES:
+        raise InputError(f'The target "{target.name}" has no endpoint.')
+    if written is not None:
+        url, basic = urls.parse(written)
+        if "endpoint" in given:
+            url = urls.complete(url, target.backend)
+        if basic or urls.origin(url) != urls.origin(target.endpoint):
+            return connect(replace(target, endpoint=url), Settings(), given.get("api_key"), basic)
+        target = replace(target, endpoint=url)
+    if given.get("api_key"):
+        secrets = Secrets(check_value(given["api_key"], "The API key"), (target.secrets or Secrets()).headers)
+        target = replace(target, key_env=None, secrets=secrets)
+    return target

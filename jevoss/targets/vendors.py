@@ -1,0 +1,71 @@
+"""The services that have a usual variable for their key, and where each such key may go."""
+
+import os
+from typing import NamedTuple
+
+from jevoss.errors import InputError
+from jevoss.targets import urls
+
+
+class Vendor(NamedTuple):
+    key_env: str
+    home: str
+    backends: tuple[str, ...]
+    base_env: str | None = None
+
+    def base(self) -> urls.Address | None:
+        """The address in the vendor's own variable."""
+        value = variable(self.base_env)
+        return urls.parse(value, str(self.base_env)) if value else None
+
+    def serves(self, url: str) -> bool:
+        if urls.is_under(url, self.home):
+            return True
+        try:
+            base = self.base()
+        except InputError:
+            return False  # A broken variable matters only to a target that takes its address from it.
+        return base is not None and urls.is_under(url, base.url)
+
+
+TYPESAFE = Vendor("TYPESAFE_API_KEY", "https://api.typesafe.ai", ("systemone",), "TYPESAFE_BASE_URL")
+OPENAI = Vendor("OPENAI_API_KEY", "https://api.openai.com", ("openai", "openai-decisions"), "OPENAI_BASE_URL")
+ANTHROPIC = Vendor("ANTHROPIC_API_KEY", "https://api.anthropic.com", ("anthropic",), "ANTHROPIC_BASE_URL")
+VERCEL = Vendor("AI_GATEWAY_API_KEY", "https://ai-gateway.vercel.sh", tuple(urls.ROUTES))
+VENDORS = (
+    TYPESAFE,
+    OPENAI,
+    ANTHROPIC,
+    VERCEL,
+    Vendor("OPENROUTER_API_KEY", "https://openrouter.ai", tuple(urls.ROUTES)),
+    Vendor("CLOUDFLARE_API_TOKEN", "https://api.cloudflare.com", tuple(urls.ROUTES)),
+    # Never picked up, but guarded like the others.
+    ANTHROPIC._replace(key_env="ANTHROPIC_AUTH_TOKEN", backends=()),
+    ANTHROPIC._replace(key_env="CLAUDE_CODE_OAUTH_TOKEN", backends=()),
+    OPENAI._replace(key_env="OPENAI_ADMIN_KEY", backends=()),
+)
+# Whose address a backend has when none is given.
+OWNERS = {"openai": OPENAI, "openai-decisions": OPENAI, "anthropic": ANTHROPIC}
+
+
+def variable(name: str | None) -> str | None:
+    """A variable's value. Blank counts as unset, as it does in the vendors' SDKs."""
+    return os.environ.get(name or "", "").strip() or None
+
+
+def vendor_at(url: str, backend: str) -> Vendor | None:
+    """The vendor whose key a target at this address uses unless told otherwise."""
+    candidates = [vendor for vendor in VENDORS if backend in vendor.backends and vendor.serves(url)]
+    # With OPENAI_BASE_URL set to OpenRouter there are two, and the key may be in either variable.
+    return min(reversed(candidates), key=lambda vendor: variable(vendor.key_env) is None, default=None)
+
+
+def guard(name: str, url: str, place: str) -> None:
+    """Refuse to send a vendor's usual variable anywhere else. Windows ignores the case of a variable's name."""
+    for vendor in VENDORS:
+        if vendor.key_env == name.upper() and not vendor.serves(url):
+            also = f", or to the address in {vendor.base_env}" if vendor.base_env else ""
+            raise InputError(
+                f"{place} would send {vendor.key_env} to {urls.origin(url)[1]}. That key goes only to "
+                f"{vendor.home}{also}. For another host, use a variable with a name of your own."
+            )
