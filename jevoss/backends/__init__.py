@@ -7,5 +7,6 @@ BACKENDS: Registry[type[Backend]] = Registry(
     "backend",
     {
         "systemone": "jevoss.backends.systemone:SystemOne",
+        "local": "jevoss.backends.local:Local",
     },
 )

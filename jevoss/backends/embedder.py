@@ -1,0 +1,67 @@
+"""A sentence-embedding model on ONNX Runtime: finding its files, and turning text of any length into a vector."""
+
+import hashlib
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+TOKENIZER = "tokenizer.json"
+WEIGHTS = "onnx/model_quantized.onnx"
+# MiniLM has 512 positions, but was trained on short text, and attention costs the square of the length.
+WINDOW = 256
+MAX_TOKENS = 8192
+# Bounds the tokeniser's work on a huge text. Prose reaches `MAX_TOKENS` long before this.
+MAX_CHARACTERS = 16 * MAX_TOKENS
+
+
+class Embedding(NamedTuple):
+    vector: NDArray[np.float64]
+    """Of length 1."""
+    tokens: int
+    cut: bool
+
+
+def fetch(model: str, filename: str) -> Path:
+    """A file of a hub model. The hub is asked only when the file is not in its cache."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(model, filename)
+    return Path(cached if isinstance(cached, str) else hf_hub_download(model, filename))
+
+
+class Embedder:
+    """Safe to share between threads. A text's vector depends on that text alone."""
+
+    def __init__(self, tokenizer: Path, weights: Path) -> None:
+        self._tokenizer = Tokenizer.from_file(tokenizer).compile()
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        # Requests run side by side instead, which keeps the order of every sum fixed.
+        options.intra_op_num_threads = 1
+        content = weights.read_bytes()
+        self.digest = hashlib.sha256(content).hexdigest()
+        self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        self._inputs = [each.name for each in self._session.get_inputs()]
+
+    def embed(self, text: str) -> Embedding:
+        """The mean of the vectors of the first `MAX_TOKENS` tokens, read in windows of near-equal size."""
+        # tokenizer.json asks for padding and a cut at 128 tokens. A "[SEP]" in the text stays text.
+        start, *ids, end = self._tokenizer.encode(
+            text[:MAX_CHARACTERS], encode_special_tokens=True, padding=None, truncation=None
+        ).ids
+        kept = np.array(ids[:MAX_TOKENS], dtype=np.int64)
+        windows = np.array_split(kept, math.ceil(len(kept) / (WINDOW - 2)) or 1)
+        # One window a run: quantised weights scale activations over a whole batch, padding included.
+        total = np.sum([self._token_sum(np.concatenate(([start], window, [end]))) for window in windows], axis=0)
+        return Embedding(total / np.linalg.norm(total), len(kept), len(ids) > MAX_TOKENS or len(text) > MAX_CHARACTERS)
+
+    def _token_sum(self, window: NDArray[np.int64]) -> NDArray[np.float64]:
+        ids = window[np.newaxis].astype(np.int64)
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        states = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
+        return np.asarray(states[0].sum(axis=0, dtype=np.float64))

@@ -1,0 +1,125 @@
+"""The embedded model: a zero-shot classifier that prefers the option nearest in meaning to the state.
+
+It does not reason or follow a negation, and it reads the instructions only of a noul with no described side.
+Each option is scored alone, so their order cannot matter.
+"""
+
+import asyncio
+import math
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jevoss.backends.base import Backend, CallError, Sent
+from jevoss.errors import brief, missing_extra
+from jevoss.protocol import Answer, Kind, NoAnswer, Question, Reply, Request, Usage, answer_from, labels, write_reply
+from jevoss.target import Target
+
+if TYPE_CHECKING:
+    from jevoss.backends.embedder import Embedding
+
+SCALE: dict[Kind, float] = {"choice": 20.0, "score": 20.0, "noul": 20.0}
+"""Logits per unit of cosine similarity."""
+NOUL_BAR = 0.3
+"""The similarity that stands in for the side of a noul that has no text."""
+UNKNOWN_BAR = 0.1
+"""The similarity that stands in for `unknown`, which so wins when the state is near no option."""
+
+_LIBRARIES = ("huggingface_hub", "onnxruntime", "tokenizers")
+
+
+class Local(Backend):
+    """`target.model` is a hub model, or a folder, with `tokenizer.json` and `onnx/model_quantized.onnx`."""
+
+    # Each call keeps one core busy; more would only lengthen the calls on a small laptop.
+    concurrency = 2
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        if not all(map(find_spec, _LIBRARIES)):
+            raise missing_extra("local", "The embedded model")
+
+    async def open(self) -> Any:
+        return await asyncio.to_thread(self._load)
+
+    async def send(self, request: Request) -> Sent:
+        return Sent(write_reply(await asyncio.to_thread(self._decide, request), request))
+
+    def _load(self) -> dict[str, Any]:
+        from jevoss.backends.embedder import MAX_TOKENS, TOKENIZER, WEIGHTS, Embedder
+
+        model = self.target.model
+        tokenizer, weights = _find(model, TOKENIZER), _find(model, WEIGHTS)
+        try:
+            self._embedder = Embedder(tokenizer, weights)
+            self._embedder.embed("")  # A model of another kind fails here, and not on every request.
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            message = f'The files of "{model}" could not be loaded as a sentence-embedding model'
+            raise CallError("denied", message, brief(error, 300)) from error
+        # States are never cached, so that a repeat is really computed and its time is real.
+        self._embed_option = lru_cache(maxsize=4096)(self._embedder.embed)
+        return {"models": [{"name": model, "sha256": self._embedder.digest, "max_tokens": MAX_TOKENS}]}
+
+    def _decide(self, request: Request) -> Reply:
+        state = self._embedder.embed(_prose(request.state))
+        read = [state]
+        answers: dict[str, Answer | NoAnswer] = {}
+        for name, question in request.questions.items():
+            options = labels(question, request.abstain)
+            embedded = {label: self._embed_option(text) for label, text in _option_texts(question).items()}
+            read += embedded.values()
+            answers[name] = answer_from(question, options, _weights(question["type"], state, options, embedded))
+        usage = Usage(input_tokens=sum(each.tokens for each in read), output_tokens=0, cost=0.0)
+        return Reply(answers, self.target.model, usage, truncated=any(each.cut for each in read))
+
+
+def _find(model: str, filename: str) -> Path:
+    from jevoss.backends.embedder import fetch
+
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        if not (folder / filename).is_file():
+            raise CallError("denied", f'The model folder "{model}" has no {filename}')
+        return folder / filename
+    try:
+        return fetch(model, filename)
+    except Exception as error:  # The hub's client also lets through the errors of its HTTP and Xet libraries.
+        message = (
+            f'"{model}" is not a folder, and its {filename} could not be downloaded from Hugging Face. '
+            "Check the name and the network, or give --model a folder that holds a copy of the model"
+        )
+        raise CallError("denied", message, brief(error, 300)) from error
+
+
+def _prose(content: object) -> str:
+    """Content without JSON's punctuation, which would take up tokens and carry no meaning."""
+    if isinstance(content, dict):
+        return "\n".join(_entry(str(key), value) for key, value in content.items())
+    if isinstance(content, list):
+        return "\n".join(map(_prose, content))
+    return "" if content is None else str(content)
+
+
+def _entry(key: str, value: object) -> str:
+    name, text = key.replace("_", " "), _prose(value)
+    return f"{name}: {text}" if text else name
+
+
+def _option_texts(question: Question) -> dict[str, str]:
+    """The text that stands for each label that has one."""
+    criteria: Any = question.get("criteria")
+    if question["type"] == "choice":
+        return {label: _entry(label, description) for label, description in criteria.items()}
+    if question["type"] == "score":
+        return {str(level): _prose(description) for level, description in enumerate(criteria)}
+    sides = {label: _prose((criteria or {}).get(side)) for label, side in (("no", "false"), ("yes", "true"))}
+    return {label: text for label, text in sides.items() if text} or {"yes": _prose(question.get("instructions"))}
+
+
+def _weights(kind: Kind, state: "Embedding", options: tuple[str, ...], embedded: "dict[str, Embedding]") -> list[int]:
+    """A softmax before its division, in whole numbers so that the total is exactly the same in any order."""
+    bar = NOUL_BAR if kind == "noul" else UNKNOWN_BAR
+    near = [float((state.vector * embedded[label].vector).sum()) if label in embedded else bar for label in options]
+    top = max(near)
+    return [round(math.exp(SCALE[kind] * (similarity - top)) * 2**50) for similarity in near]
