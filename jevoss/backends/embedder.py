@@ -2,11 +2,11 @@
 
 import hashlib
 import math
+import os
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
@@ -38,8 +38,11 @@ class Embedder:
     """Safe to share between threads. A text's vector depends on that text alone."""
 
     def __init__(self, tokenizer: Path, weights: Path) -> None:
+        # ONNX Runtime reports its use to Microsoft unless this is set before it starts (see its Privacy.md).
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # Requests run side by side instead, which keeps the order of every sum fixed.
         options.intra_op_num_threads = 1

@@ -19,11 +19,13 @@ from jevoss.target import Target
 if TYPE_CHECKING:
     from jevoss.backends.embedder import Embedding
 
-SCALE: dict[Kind, float] = {"choice": 20.0, "score": 20.0, "noul": 20.0}
+# These minimise MiniLM's log loss on 82 model-labelled items that were written for this alone and are in no suite,
+# so no reported score was tuned on. So few items fix them only roughly: `jevoss calibrate` fits a task properly.
+SCALE: dict[Kind, float] = {"choice": 19.0, "score": 9.0, "noul": 6.5}
 """Logits per unit of cosine similarity."""
-NOUL_BAR = 0.3
+NOUL_BAR = 0.29
 """The similarity that stands in for the side of a noul that has no text."""
-UNKNOWN_BAR = 0.1
+UNKNOWN_BAR = 0.18
 """The similarity that stands in for `unknown`, which so wins when the state is near no option."""
 
 _LIBRARIES = ("huggingface_hub", "onnxruntime", "tokenizers")
