@@ -2,25 +2,34 @@
 
 import json
 import math
+import re
 import socket
 import time
+from base64 import b64decode
 from collections.abc import Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, TypeVar
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+import msgspec
 from msgspec import Struct
 from yarl import URL
 
 from jevoss.backends.base import Backend, CallError, Cause
-from jevoss.errors import brief
+from jevoss.errors import InputError, brief
 from jevoss.target import Secrets, Target, is_loopback
 from jevoss.version import __version__
 
 MAX_REPLY_BYTES = 16 * 2**20
 CONNECT_SECONDS = 10
 _OUT_OF_CREDIT = (b"insufficient_quota", b"enforced_spend_limit_reached", b"billing_error")
+_LOW_BALANCE = "Your credit balance is too low"  # Anthropic says so with a 400.
+_STRICT = re.compile(r"(unknown|extra|unexpected|additional|unrecogni[sz]ed) (field|input|propert|key)", re.I)
+_encode = msgspec.json.Encoder().encode
+
+T = TypeVar("T")
 
 
 class Response(Struct, frozen=True):
@@ -80,6 +89,11 @@ class Transport:
 class HttpBackend(Backend):
     """A backend that posts JSON to `target.endpoint`."""
 
+    together: tuple[tuple[str, ...], ...] = ()
+    """Groups of optional fields: a server that refuses one of a group refuses them all."""
+    unremarked: tuple[str, ...] = ()
+    """Optional fields whose loss is not worth a note."""
+
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         secrets = target.secrets or Secrets()
@@ -88,19 +102,47 @@ class HttpBackend(Backend):
         self.headers = {
             "Content-Type": "application/json",
             "User-Agent": f"jevoss/{__version__}",
-            **(self.key_headers(secrets.api_key) if secrets.api_key else {}),
+            **({"Authorization": f"Bearer {secrets.api_key}"} if secrets.api_key else {}),
             **secrets.headers,
         }
-        self._secrets: list[str] = [s for s in (secrets.api_key, *secrets.headers.values()) if s]
-        # A short dummy key could equal an option's name, and hiding that would corrupt the answer.
+        self._secrets = _secret_texts(secrets)
+        # A short dummy key could be part of any word or number, and hiding that would corrupt the answer.
         self._long_secrets = [s.encode() for s in self._secrets if len(s) >= 12]
+        self._refused: set[tuple[str, str]] = set()
 
-    def key_headers(self, key: str) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"}
+    async def open(self) -> Any:
+        target = self.target
+        if target.key_env and not (target.secrets and target.secrets.api_key):
+            raise InputError(f"{self.url.host} needs a key. Set {target.key_env}, or give --api-key.")
+        return None
 
-    async def post(self, body: bytes) -> bytes:
-        """The body of a successful reply. Anything else is a `CallError`."""
-        return await self.fetch("POST", self.url, body)
+    def offer(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `fields` that are set and have not been refused.
+
+        Servers do not say which optional fields they take, so each is sent until it is refused.
+        """
+        return {k: v for k, v in fields.items() if v is not None and (k, repr(v)) not in self._refused}
+
+    async def post(self, body: Mapping[str, Any], offered: Mapping[str, Any] | None = None) -> bytes:
+        """The body of a successful reply. Anything else is a `CallError`. `offered` is what `offer` returned."""
+        try:
+            return await self.fetch("POST", self.url, _encode({**body, **self.target.extra}))
+        except CallError as error:
+            if error.cause == "rejected" and offered and self._withdraw(offered, error.detail):
+                raise CallError("adjusted", error.message, error.detail) from None
+            raise
+
+    def _withdraw(self, offered: Mapping[str, Any], complaint: str) -> bool:
+        # Only the first field named is at fault: what follows is often advice on what to send instead.
+        if named := re.search(rf"\b({'|'.join(offered)})\b", complaint):
+            fields = next((group for group in self.together if named[1] in group), (named[1],))
+        else:
+            fields = tuple(offered) if _STRICT.search(complaint) else ()
+        for field in self.offer({field: offered.get(field) for field in fields}):
+            self._refused.add((field, repr(offered[field])))
+            if field not in self.unremarked:
+                self.notes.append(f'The server refused the "{field}" field, so requests went without it.')
+        return bool(fields)
 
     async def fetch(self, method: str, url: URL, body: bytes | None = None) -> bytes:
         response = await self.transport.exchange(method, url, self.headers, body)
@@ -108,40 +150,78 @@ class HttpBackend(Backend):
             raise self._error(response)
         received = response.body
         for secret in self._long_secrets:
-            received = received.replace(secret, b"[hidden]")
+            # A header's value that is in the request too may be an option's name, and is no secret.
+            if secret in received and secret not in (body or b""):
+                received = received.replace(secret, b"[hidden]")
         return received
 
-    def _error(self, response: Response) -> CallError:
-        status = response.status
+    def decode(self, body: bytes, shape: type[T], dialect: str) -> T:
+        """A successful reply in the shape of its dialect."""
         try:
-            data = json.loads(response.body)
+            return msgspec.json.decode(body, type=shape)
+        except (ValueError, RecursionError) as error:
+            # Some gateways report an upstream failure with status 200.
+            raise CallError("broken", f"the reply is not {dialect}", self._detail(body, str(error))) from None
+
+    def _detail(self, body: bytes, otherwise: str) -> str:
+        try:
+            data = json.loads(body)
         except (ValueError, RecursionError):
             data = None
-        page = response.body.lstrip()[:1] == b"<"
-        detail = "an HTML page" if page else _message(data) or response.body.decode(errors="replace")
+        detail = "an HTML page" if _is_page(body) else _message(data) or otherwise
         for secret in self._secrets:
             detail = detail.replace(secret, "[hidden]")
-        detail = brief(detail.encode(errors="backslashreplace").decode(), 300)
-        message = f"HTTP {status}"
-        cause: Cause = "rejected"
-        if 300 <= status < 400:
-            # Following it could carry the key and the data to another host.
-            cause, message = "broken", f"HTTP {status}, a redirect, which jevoss never follows"
-        elif status == 401 or (status == 403 and not page):
-            # An HTML 403 is a firewall's objection to one item's content.
-            cause, message = "denied", f"HTTP {status}, the key is missing or was refused"
-        elif status == 402 or (status == 429 and any(code in response.body for code in _OUT_OF_CREDIT)):
+        return brief(detail[:2000].encode(errors="backslashreplace").decode(), 300)
+
+    def _error(self, response: Response) -> CallError:
+        status, body = response.status, response.body
+        detail = self._detail(body, body.decode(errors="replace"))
+        cause, message = classify(status)
+        if status == 403 and _is_page(body):
+            cause, message = "rejected", "HTTP 403"  # A firewall's objection to one item's content.
+        elif (status == 429 and any(code in body for code in _OUT_OF_CREDIT)) or detail.startswith(_LOW_BALANCE):
             cause, message = "denied", f"HTTP {status}, the account has no credit left"
-        elif status == 429:
-            cause = "limited"
-        elif status in (503, 529):
-            cause = "overloaded"
-        elif status == 408 or (status >= 500 and status != 501):
-            cause = "broken"
         return CallError(cause, message, detail, retry_after(response.headers))
 
     async def close(self) -> None:
         await self.transport.close()
+
+
+def classify(status: int) -> tuple[Cause, str]:
+    """What a failing HTTP status means, and how to say it."""
+    message = f"HTTP {status}"
+    if 300 <= status < 400:
+        # Following it could carry the key and the data to another host.
+        return "broken", f"{message}, a redirect, which jevoss never follows"
+    if status in (401, 403):
+        return "denied", f"{message}, the key is missing or was refused"
+    if status == 402:
+        return "denied", f"{message}, the account has no credit left"
+    if status in (404, 405):
+        return "rejected", f"{message}, so the endpoint, the backend or the model may be wrong"
+    if status == 429:
+        return "limited", message
+    if status in (503, 529):
+        return "overloaded", message
+    return "broken" if status == 408 or (status >= 500 and status != 501) else "rejected", message
+
+
+def _secret_texts(secrets: Secrets) -> list[str]:
+    """Whatever a server might echo, longest first. Hiding a key such as "x" would only garble its messages."""
+    texts = {secrets.api_key or "", *secrets.headers.values()}
+    for value in secrets.headers.values():
+        scheme, _, token = value.partition(" ")
+        if scheme.lower() in ("bearer", "basic"):
+            texts.add(token)
+        if scheme.lower() == "basic":
+            with suppress(ValueError):
+                user, _, password = b64decode(token).decode().partition(":")
+                texts.add(password or user)
+    return sorted((text for text in texts if len(text) >= 4), key=len, reverse=True)
+
+
+def _is_page(body: bytes) -> bool:
+    return body.lstrip()[:1] == b"<"
 
 
 def _message(data: Any) -> str:

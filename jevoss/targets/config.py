@@ -99,7 +99,7 @@ def _target(name: str, value: object) -> Settings:
     if name.casefold() in PRESETS:
         # Otherwise a folder from someone else could decide where `--target jev` sends data.
         raise InputError(
-            f'{place} has the name of a preset. Give it another, and build on the preset with: preset = "{name.lower()}"'
+            f'{place} has the name of a preset. Rename it, and build on the preset with: preset = "{name.lower()}"'
         )
     if not NAME.fullmatch(name):
         raise InputError(f"The name of {place} may hold only letters, digits and _ . + -")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, get_args
 
@@ -59,8 +60,10 @@ def tune(target: Target, given: Mapping[str, Any]) -> Target:
 
 def _number(value: object) -> float:
     """NaN, which fails every comparison, for anything but a number."""
-    usable = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300
-    return float(value) if usable and isinstance(value, Real) else math.nan
+    with suppress(OverflowError):
+        if isinstance(value, Real) and not isinstance(value, bool):
+            return float(value)
+    return math.nan
 
 
 def _price(value: object) -> Price:

@@ -1,0 +1,75 @@
+"""Anthropic's Messages API, with the answer held to the options by a schema. It gives no probabilities."""
+
+from msgspec import Struct, field
+
+from jevoss.backends import prompt
+from jevoss.backends.base import Sent
+from jevoss.backends.claude import ClaudeUsage, stopped
+from jevoss.backends.http import HttpBackend
+from jevoss.protocol import Answer, NoAnswer, Request
+from jevoss.target import Target
+
+VERSION = "2026-10-21"
+# Thinking counts against `max_tokens`.
+ANSWER_TOKENS = 1024
+THINKING_TOKENS = 8192
+_ALWAYS_THINKS = "claude-opus-5-5"
+_EFFORT = {"on": "high", "auto": "medium"}
+
+
+class _Block(Struct):
+    type: str
+    text: str = ""
+
+
+class _StopDetails(Struct):
+    category: str | None = None
+
+
+class _Message(Struct):
+    content: list[_Block]
+    model: str | None = None
+    stop_reason: str | None = None
+    stop_details: _StopDetails | None = None
+    usage: ClaudeUsage = field(default_factory=ClaudeUsage)
+
+
+class Anthropic(HttpBackend):
+    one_question = True
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self.headers.setdefault("Anthropic-Version", VERSION)
+        self._effort = _EFFORT.get(target.reasoning or "", "low")
+        self._thinking = None
+        if target.reasoning in _EFFORT:
+            self._thinking = {"type": "adaptive"}
+        elif _ALWAYS_THINKS not in target.model:
+            self._thinking = {"type": "disabled"}
+
+    async def send(self, request: Request) -> Sent:
+        offered = self.offer({"thinking": self._thinking, "effort": self._effort})
+        text = prompt.build(request)
+        content = [
+            {"type": "text", "text": text.question, "cache_control": {"type": "ephemeral"}},
+            {"type": "text", "text": text.state},
+        ]
+        output = {"format": {"type": "json_schema", "schema": prompt.schema(request)}}
+        body = {
+            "model": self.target.model,
+            "max_tokens": ANSWER_TOKENS if offered.get("thinking") == {"type": "disabled"} else THINKING_TOKENS,
+            "system": prompt.SYSTEM,
+            "messages": [{"role": "user", "content": content}],
+            "output_config": output | ({"effort": self._effort} if "effort" in offered else {}),
+        }
+        if "thinking" in offered:
+            body["thinking"] = self._thinking
+        raw = await self.post(body, offered)
+        message = self.decode(raw, _Message, "a Messages API reply")
+        return Sent(prompt.reply(request, _answer(message, request), message.model, message.usage.total()), raw)
+
+
+def _answer(message: _Message, request: Request) -> Answer | NoAnswer:
+    if message.stop_reason != "end_turn":
+        return stopped(message.stop_reason, message.stop_details.category if message.stop_details else None)
+    return prompt.read_text("".join(block.text for block in message.content if block.type == "text"), request)

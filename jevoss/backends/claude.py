@@ -1,0 +1,33 @@
+"""What Claude's replies have in common, whether they come from the API or from the `claude` program."""
+
+from msgspec import Struct
+
+from jevoss.backends import prompt
+from jevoss.errors import brief
+from jevoss.protocol import NoAnswer, Usage
+
+_STOPS = {
+    "refusal": prompt.REFUSED,
+    "max_tokens": prompt.CUT_OFF,
+    "model_context_window_exceeded": "the reply was cut off at the end of the model's context",
+    "schema_enforcement_failed": "the model's reply did not fit the schema",
+}
+
+
+class ClaudeUsage(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+
+    def total(self, cost: float | None = None) -> Usage:
+        """Anthropic counts fresh, read and written input apart."""
+        read, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
+        tokens = None if self.input_tokens is None else self.input_tokens + (read or 0) + (written or 0)
+        return Usage(tokens, self.output_tokens, read, written, cost)
+
+
+def stopped(reason: str | None, category: str | None = None) -> NoAnswer:
+    """Why there is no answer, from a `stop_reason`."""
+    text = _STOPS.get(reason or "", f"the model stopped without an answer ({brief(reason, 40)})")
+    return NoAnswer(f"{text} ({brief(category, 40)})" if category else text)
