@@ -43,4 +43,6 @@ def as_text(value: Any, what: str) -> str:
         return str(int(value))
     if isinstance(value, dict | list | tuple | set | bytes):
         raise InputError(f"{what} must be one piece of text or a number, not {brief(value)}")
+    if type(value).__name__ == "CellError":
+        raise InputError(f"{what} is the spreadsheet error {value.value}")
     return str(value)

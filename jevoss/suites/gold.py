@@ -10,8 +10,8 @@ from jevoss.suites.cells import as_text, fold, is_blank
 YES_NO = {"yes": "yes", "true": "yes", "y": "yes", "1": "yes", "no": "no", "false": "no", "n": "no", "0": "no"}
 
 
-def read_label(value: Any, question: Question, *, any_case: bool = False) -> str:
-    """The answer that `value` names. With `any_case`, a choice's option may be typed in another case."""
+def read_label(value: Any, question: Question, *, cell: bool = False) -> str:
+    """The answer that `value` names. A table's `cell` is typed by hand, so it may name an option in another case."""
     options = labels(question)
     kind = question["type"]
     if kind == "choice" and isinstance(value, str) and value in options:
@@ -22,13 +22,20 @@ def read_label(value: Any, question: Question, *, any_case: bool = False) -> str
         if (side := YES_NO.get(key.removesuffix(".0"))) is None:
             raise InputError(f'the label "{brief(text)}" is not yes or no (nor true or false)')
         return side
-    if text in options:
+    levels = question["criteria"] if kind == "score" else ()
+    # A level may be named by its description, or by what stands before the colon in it.
+    names = [fold(level).partition(":")[0].strip() if isinstance(level, str) else "" for level in levels]
+    # On a scale whose levels are called 1 to 5, the 3 in a cell is the level called 3, not the one at index 3.
+    numbered = cell and bool(names) and all(name.isdecimal() for name in names)
+    if text in options and not numbered:
         return text
     if kind == "score":
-        # A level may be named by its description, or by the word that its description starts with.
-        names = [fold(level) if isinstance(level, str) else "" for level in question["criteria"]]
-        near = [o for o, name in zip(options, names, strict=True) if key in (f"{o}.0", name, name.partition(":")[0])]
-    elif any_case or not isinstance(value, str):
+        near = [
+            option
+            for option, name, level in zip(options, names, levels, strict=True)
+            if key and key in (name, fold(str(level)), f"{name if numbered else option}.0")
+        ]
+    elif cell or not isinstance(value, str):
         near = [o for o in options if fold(o) == key or (o.isdecimal() and key == f"{o}.0")]
     else:
         near = []
@@ -37,7 +44,8 @@ def read_label(value: Any, question: Question, *, any_case: bool = False) -> str
     if key == UNKNOWN and UNKNOWN not in map(fold, options):
         return UNKNOWN
     if kind == "score":
-        raise InputError(f'the label "{brief(text)}" is not a level; they are numbered from 0 to {options[-1]}')
+        span = f"{names[0]} to {names[-1]}" if numbered else f"0 to {options[-1]}"
+        raise InputError(f'the label "{brief(text)}" is not a level; they are numbered from {span}')
     hint = suggest(text, options) or f" The options are: {brief(', '.join(options), 200)}"
     raise InputError(f'the label "{brief(text)}" is not one of the options.{hint}')
 

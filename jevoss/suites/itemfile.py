@@ -1,6 +1,6 @@
 """The items format: objects that each bring their own state, questions and targets."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -41,7 +41,8 @@ _decode_line = msgspec.json.Decoder(_Line).decode
 class ItemReader:
     """Checks items. Those with equal questions or targets get the same objects. A missing id is left empty."""
 
-    def __init__(self) -> None:
+    def __init__(self, language: str | None = None, abstain: bool = False) -> None:
+        self._language, self._abstain = language, abstain
         self._questions: dict[bytes, dict[str, Question]] = {}
         self._shared: dict[tuple[bytes, bytes, bytes], _Shared] = {}
         self._labels: dict[tuple[str | None, tuple[str, ...]], tuple[str | None, tuple[str, ...]]] = {}
@@ -95,8 +96,8 @@ class ItemReader:
     def _item(self, line: _Line) -> Item:
         key = (bytes(line.questions), bytes(line.targets), bytes(line.paraphrases))
         questions, targets, abstain, paraphrases = self._shared.get(key) or self._check(key)
-        lang, tags = pair = line.lang or None, line.tags
-        if lang or tags:
+        lang, tags = pair = line.lang or self._language, line.tags
+        if line.lang or tags:
             if len(self._labels) == MAX_SHARED:
                 self._labels.clear()
             lang, tags = self._labels.setdefault(pair, pair)
@@ -111,7 +112,8 @@ class ItemReader:
             questions = self._questions[key[0]] = check_questions(parse_json(key[0].decode()))
         given, wordings = parse_json(key[1].decode()), parse_json(key[2].decode())
         targets = {} if given is None else read_targets(given, questions)
-        shared = questions, targets, needs_abstain(targets, questions), check_paraphrases(wordings, questions)
+        abstain = self._abstain or needs_abstain(targets, questions)
+        shared = questions, targets, abstain, check_paraphrases(wordings, questions)
         self._shared[key] = shared
         return shared
 
@@ -136,7 +138,7 @@ def _raw(value: Any) -> Raw:
         raise InputError(f"the item holds something that JSON cannot carry: {brief(error)}") from None
 
 
-def check_paraphrases(value: Any, questions: dict[str, Question]) -> Paraphrases:
+def check_paraphrases(value: Any, questions: Collection[str]) -> Paraphrases:
     """Other wordings of the questions, by question id."""
     if not value:
         return None

@@ -5,7 +5,7 @@ from typing import Any
 
 from jevoss.errors import InputError
 from jevoss.protocol import Question, Request, check_questions, check_request
-from jevoss.suites.text import MAX_TEXT, parse_json, read_text
+from jevoss.suites.text import ENCODING_HINT, MAX_TEXT, UTF8_ONLY, parse_json, read_text
 
 
 def read_request(text_or_path: str, *, encoding: str | None = None) -> tuple[Request, dict[str, Any]]:
@@ -23,7 +23,7 @@ def read_request(text_or_path: str, *, encoding: str | None = None) -> tuple[Req
 
 def read_questions(text_or_path: str) -> tuple[dict[str, Question], str | None, bool]:
     """The questions, language and abstain flag of a request. It needs no state, and may be the questions alone."""
-    where, body = _read_body(text_or_path, None)
+    where, body = _read_body(text_or_path, None, UTF8_ONLY)
     try:
         if isinstance(body, dict) and not body.keys() & {"state", "questions"}:
             return check_questions(body), None, False
@@ -39,13 +39,13 @@ def is_json(text_or_path: str) -> bool:
     return text.startswith(("{", "[")) and not text.lower().endswith(".json")
 
 
-def _read_body(text_or_path: str, encoding: str | None) -> tuple[str, Any]:
+def _read_body(text_or_path: str, encoding: str | None, hint: str = ENCODING_HINT) -> tuple[str, Any]:
     if text_or_path == "-":
         where, text = "standard input", _read_input(encoding)
     elif is_json(text_or_path):
         where, text = "the request", text_or_path
     else:
-        where, text = text_or_path, read_text(text_or_path, encoding)
+        where, text = text_or_path, read_text(text_or_path, encoding, hint=hint)
     if not text.strip():
         raise InputError(f'{where} is empty; a request is a JSON object with "state" and "questions"')
     body = parse_json(text, where)
@@ -61,4 +61,4 @@ def _read_input(encoding: str | None) -> str:
     try:
         return data.decode(encoding or "utf-8-sig")
     except (UnicodeError, LookupError):
-        raise InputError(f"standard input is not {encoding or 'UTF-8'} text; see --encoding") from None
+        raise InputError(f"standard input is not {encoding or 'UTF-8'} text. {ENCODING_HINT}") from None

@@ -17,10 +17,12 @@ from jevoss.protocol import MAX_DEPTH
 
 MAX_TEXT = 16_000_000
 """Characters in a file that is read whole, or in one line or cell of a file that is streamed."""
+ENCODING_HINT = "Save it as UTF-8, or name its encoding with --encoding (such as cp1252 or utf-16)."
+UTF8_ONLY = "Save it as UTF-8."
 
 
 @contextmanager
-def open_text(path: str | PathLike[str], encoding: str | None = None) -> Iterator[TextIO]:
+def open_text(path: str | PathLike[str], encoding: str | None = None, hint: str = ENCODING_HINT) -> Iterator[TextIO]:
     """A text file whose line ends all read as a line feed. Failures, also later ones, become `InputError`."""
     try:
         codec = codecs.lookup(encoding or "utf-8").name
@@ -33,10 +35,7 @@ def open_text(path: str | PathLike[str], encoding: str | None = None) -> Iterato
         with file:
             yield file
     except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding with --encoding "
-            "(such as cp1252 or utf-16)."
-        ) from error
+        raise InputError(f"{path} is not {encoding or 'UTF-8'} text. {hint}") from error
     except OSError as error:
         raise unreadable(path, error) from error
 
@@ -46,9 +45,11 @@ def unreadable(path: str | PathLike[str], error: Exception) -> InputError:
     return InputError(f"cannot read {brief(path, 300)}: {brief(getattr(error, 'strerror', None) or error, 200)}")
 
 
-def read_text(path: str | PathLike[str], encoding: str | None = None, *, limit: int = MAX_TEXT) -> str:
+def read_text(
+    path: str | PathLike[str], encoding: str | None = None, *, limit: int = MAX_TEXT, hint: str = ENCODING_HINT
+) -> str:
     """A whole file, as UTF-8 with or without a byte-order mark unless `encoding` says otherwise."""
-    with open_text(path, encoding) as file:
+    with open_text(path, encoding, hint) as file:
         text = file.read(limit + 1)
     if len(text) > limit:
         raise InputError(f"{path} is too large: the limit is {limit:,} characters")
@@ -77,6 +78,8 @@ def parse_json(text: str, where: str | None = None) -> Any:
 
 def _json_fault(text: str, message: str) -> tuple[str, int | None]:
     message = message.removeprefix("JSON is malformed: ")
+    if "\0" in text[:100]:
+        return f"not valid JSON: it holds NUL characters, so it is not UTF-8 text. {ENCODING_HINT}", 1
     if "truncated" in message:
         return "not valid JSON: it ends too early", text.rstrip().count("\n") + 1
     if not (found := re.search(r" \(byte (\d+)\)", message)):
@@ -87,9 +90,9 @@ def _json_fault(text: str, message: str) -> tuple[str, int | None]:
     return f"not valid JSON: {message[: found.start()]} at column {column}, near {near}", before.count("\n") + 1
 
 
-def read_toml(path: str | PathLike[str], encoding: str | None = None) -> dict[str, Any]:
+def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
     """A TOML file's tables."""
-    text = read_text(path, encoding)
+    text = read_text(path, hint=UTF8_ONLY)
     try:
         return tomllib.loads(text)
     except RecursionError:

@@ -1,0 +1,82 @@
+"""CSV and TSV files, streamed."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from jevoss.errors import InputError, brief
+from jevoss.suites.notes import Notes
+from jevoss.suites.table import HEADER_WITHIN, Line, Table, Wanted, filled, grid_table
+from jevoss.suites.text import ENCODING_HINT, MAX_TEXT, read_lines
+
+SEPARATORS = ",;\t|"
+# In a file of one column no character separates anything, and people leave their commas unquoted.
+_NO_SEPARATOR = "\0"
+_OPEN_QUOTE = 'a cell starts with a quote that does not close at its end. Inside quotes, write a quote twice ("")'
+
+
+def delimited_table(path: Path, encoding: str | None, wanted: Wanted) -> Table:
+    """The file's table. The separator is the one under which a row near the top names the wanted columns."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT))
+    notes = Notes(str(path))
+    found = []
+    for separator in SEPARATORS:
+        if top := _top(path, encoding, separator):
+            found.append((wanted.header(top), separator))
+    if not found:
+        raise InputError(f"{path} is empty")
+    header, separator = max(found, key=lambda pair: wanted.score(pair[0][1]))
+    if any("\0" in cell for cell in header[1]):
+        raise InputError(f"{path} holds NUL characters, so it is not {encoding or 'UTF-8'} text. {ENCODING_HINT}")
+    if len(header[1]) == 1:
+        separator = _NO_SEPARATOR
+    return grid_table(notes, header, lambda: _body(read_lines(path, encoding), separator, header, notes))
+
+
+def _top(path: Path, encoding: str | None, separator: str) -> list[Line]:
+    """The first rows that hold anything. Each line is split alone, so that a quote in a title harms nothing."""
+    top: list[Line] = []
+    lines = ((number, line) for number, line in enumerate(read_lines(path, encoding), 1) if line.strip(' \n",;\t|'))
+    for number, line in islice(lines, HEADER_WITHIN):
+        with suppress(csv.Error):
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            if filled(cells):
+                top.append((number, cells))
+    return top
+
+
+def _body(lines: Iterable[str], separator: str, header: Line, notes: Notes) -> Iterator[Line]:
+    """The rows under the header, each with the line that it starts on."""
+    start, width = header[0], len(header[1])
+    named = max(i for i, name in enumerate(header[1], 1) if filled([name]))
+    reader = csv.reader(islice(lines, start, None), delimiter=separator, skipinitialspace=True, strict=True)
+    place, short = start + 1, 0
+    try:
+        for cells in reader:
+            count = len(cells)
+            if count > named and filled(cells[named:]):
+                notes.problem(
+                    place,
+                    f"{count} cells, but the header names {named}. "
+                    f"Put quotes around a cell that holds {separator!r}, or name every column",
+                )
+            elif count < named and short and short + count == width + 1 and filled(cells):
+                notes.problem(
+                    place,
+                    f"this line and the one before have fewer cells than the header's {named}. "
+                    f"Put quotes around a cell that holds a line break, or end each line with its {separator!r}",
+                )
+            else:
+                yield place, cells
+            short = count if 1 < count < named else 0
+            place = start + reader.line_num + 1
+    except csv.Error as error:
+        too_long = "field limit" in str(error)
+        notes.problem(place, f"a cell is longer than {MAX_TEXT:,} characters" if too_long else _quote_fault(error))
+        notes.check()
+
+
+def _quote_fault(error: csv.Error) -> str:
+    return _OPEN_QUOTE if "expected" in str(error) else brief(error)

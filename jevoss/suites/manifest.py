@@ -1,0 +1,168 @@
+"""Manifests: where a suite's rows are, and how they become items. A bare data file gets one from its options."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from jevoss.errors import InputError, brief, suggest
+from jevoss.items import Source
+from jevoss.protocol import Content, Kind
+from jevoss.suites.request import read_questions
+from jevoss.suites.text import read_toml
+
+DEFAULT_QUESTION = "answer"
+
+
+class Origin(Struct, frozen=True):
+    """The `[source]` table: one of `file`, `hub` and `github`."""
+
+    file: str | None = None
+    hub: str | None = None
+    github: str | None = None
+    revision: str | None = None
+    config: str | None = None
+    split: str = "test"
+    path: str | None = None
+    sha256: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    skip_empty: bool = False
+
+
+class Columns(Struct, frozen=True):
+    """The `[columns]` table. A column that is not named here is looked for under its usual name."""
+
+    text: str | tuple[str, ...] = ()
+    id: str | None = None
+    lang: str | None = None
+    tags: str | tuple[str, ...] = ()
+    label: str | None = None
+    question: str | None = None
+    questions: str | None = None
+    targets: str | None = None
+    json: str | tuple[str, ...] = ()
+
+
+class Ask(Struct, frozen=True):
+    """One `[questions.ID]` table: a question, with where its labels and its per-row parts are."""
+
+    type: Kind | None = None
+    instructions: Content | None = None
+    criteria: dict[str, Any] | list[Any] | None = None
+    label: str | None = None
+    label_map: dict[str, str | int | bool] = {}
+    paraphrases: list[Content] = []
+    instructions_from: str | None = None
+    criteria_from: str | tuple[str, ...] = ()
+
+
+class Manifest(Struct, frozen=True):
+    """A whole manifest. `description` and `kinds` serve only the list of built-in suites."""
+
+    source: Origin = Origin()
+    columns: Columns = Columns()
+    questions: dict[str, Ask] = {}
+    name: str | None = None
+    description: str | None = None
+    size: int | None = None
+    kinds: tuple[Kind, ...] = ()
+    language: str | None = None
+    abstain: bool = False
+    licence: str | None = None
+    credit: str | None = None
+    labels_by: str | None = None
+
+
+def names(value: str | tuple[str, ...]) -> tuple[str, ...]:
+    """A key that takes one column or several, as several."""
+    return (value,) if isinstance(value, str) else value
+
+
+def read_manifest(path: Path) -> Manifest:
+    """A checked manifest, whose `file` is no longer relative to it."""
+    data = read_toml(path)
+    questions = data.get("questions")
+    try:
+        _check_keys(data, Manifest, "the manifest")
+        _check_keys(data.get("source"), Origin, "[source]")
+        _check_keys(data.get("columns"), Columns, "[columns]")
+        for name, ask in questions.items() if isinstance(questions, dict) else ():
+            _check_keys(ask, Ask, f"[questions.{brief(name)}]")
+        # Through JSON, so that what TOML reads as a date is text again.
+        manifest = msgspec.json.decode(msgspec.json.encode(data), type=Manifest)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {brief(str(error).replace('$.', ''), 300)}") from None
+    origin = manifest.source
+    if sum(map(bool, (origin.file, origin.hub, origin.github))) != 1:
+        raise InputError(f'{path}: [source] needs exactly one of "file", "hub" and "github"')
+    if origin.github and not (origin.path and origin.revision):
+        raise InputError(f'{path}: a "github" source also needs "path" and "revision"')
+    if origin.file:
+        origin = replace(origin, file=str(path.parent / origin.file))
+    return replace(manifest, source=origin, name=manifest.name or path.stem)
+
+
+def _check_keys(table: object, shape: type[Struct], what: str) -> None:
+    for key in table if isinstance(table, dict) else ():
+        if key not in (known := shape.__struct_fields__):
+            hint = suggest(key, known) or f" Its keys are: {', '.join(known)}."
+            raise InputError(f'{what} has an unknown key "{brief(key)}".{hint}')
+
+
+def with_options(manifest: Manifest, source: Source) -> Manifest:
+    """The manifest with the user's options in place of what it says itself."""
+    try:
+        msgspec.json.encode((source.question, source.text, source.label, source.options))
+    except UnicodeError:
+        raise InputError("--question, --text, --label or --options holds bytes that are not text") from None
+    origin, columns = manifest.source, manifest.columns
+    manifest = replace(
+        manifest,
+        source=replace(origin, encoding=source.encoding or origin.encoding, sheet=source.sheet or origin.sheet),
+        columns=replace(columns, text=source.text or columns.text, label=source.label or columns.label),
+    )
+    if source.questions is not None:
+        if source.question is not None or source.options:
+            raise InputError("--questions brings the wording and the options, so it takes no --question or --options")
+        manifest = _with_request(manifest, source.questions)
+    elif source.question is not None or source.options:
+        manifest = _with_question(manifest, source)
+    if source.label and len(manifest.questions) == 1:
+        ((name, ask),) = manifest.questions.items()
+        manifest = replace(manifest, questions={name: replace(ask, label=source.label)})
+    return manifest
+
+
+def _with_request(manifest: Manifest, request: str) -> Manifest:
+    questions, language, abstain = read_questions(request)
+    asks = {}
+    for name, question in questions.items():
+        own = manifest.questions.get(name, Ask())
+        if len(questions) == len(manifest.questions) == 1:
+            (own,) = manifest.questions.values()
+        asks[name] = Ask(
+            question["type"], question.get("instructions"), question.get("criteria"), own.label, own.label_map
+        )
+    return replace(
+        manifest, questions=asks, language=language or manifest.language, abstain=abstain or manifest.abstain
+    )
+
+
+def _with_question(manifest: Manifest, source: Source) -> Manifest:
+    if len(manifest.questions) > 1:
+        raise InputError(f"{source.name} asks several questions; replace them with --questions FILE")
+    if not (manifest.questions or source.question):
+        raise InputError('--options needs the question that they answer: add --question "…"')
+    name, ask = next(iter(manifest.questions.items()), (DEFAULT_QUESTION, Ask()))
+    if source.question is not None:
+        if not source.question.strip():
+            raise InputError("--question is empty")
+        ask = replace(ask, instructions=source.question, instructions_from=None, paraphrases=[])
+    if options := source.options:
+        if len(options) == 1:
+            options = tuple(options[0].split(","))
+        ask = replace(ask, type="score" if ask.type == "score" else None, criteria=list(options), criteria_from=())
+    return replace(manifest, questions={name: ask})

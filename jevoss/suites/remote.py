@@ -1,0 +1,101 @@
+"""Data that is fetched: hub data sets and files on GitHub, or the user's own copies of them."""
+
+import hashlib
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from jevoss.errors import InputError, brief, missing_extra
+from jevoss.suites.manifest import Origin
+
+MAX_DOWNLOAD = 1_000_000_000
+
+
+def hub_split(origin: Origin, data_dir: str | None) -> Any:
+    """One split of a hub data set. `datasets` keeps the download, and uses it again when offline."""
+    name = _safe(origin.hub or "", "hub")
+    copy = _copy(data_dir, name) if data_dir else None
+    try:
+        import datasets
+    except ImportError:
+        raise missing_extra("suites", f"The data set {name}") from None
+    # Indexing a local copy takes a moment and needs no progress bar; a download keeps its own.
+    quiet = copy is not None and not datasets.are_progress_bars_disabled()
+    if quiet:
+        datasets.disable_progress_bars()
+    try:
+        if copy:
+            return datasets.load_dataset(str(copy), origin.config, split=origin.split)
+        return datasets.load_dataset(name, origin.config, split=origin.split, revision=origin.revision)
+    except Exception as error:  # datasets passes on the errors of every library under it
+        wanted = f'the split "{origin.split}" of {name}' + (f' (config "{origin.config}")' if origin.config else "")
+        if copy:
+            raise InputError(f"cannot read {wanted} from {copy}: {brief(error, 300)}") from error
+        raise _not_fetched(f"{wanted} from the Hugging Face hub", name, error) from error
+    finally:
+        if quiet:
+            datasets.enable_progress_bars()
+
+
+def github_file(origin: Origin, data_dir: str | None) -> Path:
+    """A file of a GitHub repository at one revision, downloaded once into the user's cache."""
+    repository, path = _safe(origin.github or "", "github"), _safe(origin.path or "", "path")
+    if data_dir:
+        return _copy(data_dir, f"{repository}/{path}")
+    import httpx
+    from platformdirs import user_cache_path
+
+    address = f"{repository}/{_safe(origin.revision or '', 'revision')}/{path}"
+    cached = user_cache_path("jevoss") / "github" / address
+    if not cached.is_file():
+        try:
+            _download(f"https://raw.githubusercontent.com/{quote(address)}", cached, origin.sha256)
+        except (httpx.HTTPError, OSError, InputError) as error:
+            raise _not_fetched(f"{path} from {repository} on GitHub", f"{repository}/{path}", error) from error
+    return cached
+
+
+def _download(url: str, target: Path, sha256: str | None) -> None:
+    import httpx
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    digest = hashlib.sha256()
+    # The file takes its name only when whole, so an interrupted download is never mistaken for the data.
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        partial = Path(folder) / "download"
+        with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response, partial.open("wb") as file:
+            if not response.is_success:
+                raise InputError(f"the server answered {response.status_code}")
+            for chunk in response.iter_bytes():
+                digest.update(chunk)
+                file.write(chunk)
+                if file.tell() > MAX_DOWNLOAD:
+                    raise InputError(f"it is larger than {MAX_DOWNLOAD:,} bytes")
+        if sha256 and digest.hexdigest() != sha256.lower():
+            raise InputError("its SHA-256 is not the one in the manifest")
+        partial.replace(target)
+
+
+def _safe(value: str, key: str) -> str:
+    """A name from a manifest that stays inside the folder or address that it is joined to."""
+    if not all(re.fullmatch(r"[\w .@+=-]+", part) and part.strip(". ") for part in value.split("/")):
+        raise InputError(f'"{key}" in [source] must be plain names joined by "/", not "{brief(value)}"')
+    return value
+
+
+def _copy(data_dir: str, name: str) -> Path:
+    copy = Path(data_dir) / name
+    if not copy.exists():
+        raise InputError(
+            f"{data_dir} has no copy of {name}. Put one there, or leave out --data-dir and JEVOSS_DATA_DIR."
+        )
+    return copy
+
+
+def _not_fetched(wanted: str, copy: str, error: Exception) -> InputError:
+    return InputError(
+        f"cannot download {wanted}: {brief(error, 200) or type(error).__name__}\n"
+        f'Without a network, put a copy at DIR/{copy} and pass --data-dir DIR. The suite "starter" needs no download.'
+    )
