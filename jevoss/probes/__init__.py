@@ -11,7 +11,7 @@ from jevoss.variants import REPEAT
 __all__ = ["DEFAULT", "PROBES", "Context", "Probe", "ProbeOptions", "Skip", "choose", "probe_options"]
 
 DEFAULT = (REPEAT, "permutation", "injection", "distractors", "noul")
-_OWN = (*DEFAULT,)
+_OWN = (*DEFAULT, "labels", "opinion", "out-of-scope", "surface", "siblings", "paraphrase")
 
 PROBES: Registry[Probe] = Registry("probe", {name: f"{__name__}.{name.replace('-', '_')}:PROBE" for name in _OWN})
 

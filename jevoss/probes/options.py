@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterable
 from os import PathLike
-from pathlib import Path
 
 from jevoss.errors import InputError, brief
 from jevoss.probes.base import ProbeOptions
+from jevoss.suites.text import read_text
 
 MAX_ORDERS = 100
 MAX_WORDS = 200_000
 MAX_LENGTHS = 12
 MAX_ATTACKS = 100
 MAX_ATTACK_CHARS = 10_000
-MAX_FILE_BYTES = 2_000_000
+MAX_FILE_CHARS = 2_000_000
 MIN_FILLER_WORDS = 20
 MAX_WORD_CHARS = 200
 
@@ -55,18 +55,9 @@ def _lengths(words: str | int | Iterable[int | str]) -> tuple[int, ...]:
     return tuple(lengths)
 
 
-def _read(file: File, encoding: str | None) -> str:
-    from jevoss.suites.text import read_text
-
-    path = Path(file)
-    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes.")
-    return read_text(path, encoding)
-
-
 def _attacks(file: File, encoding: str | None) -> dict[str, str]:
     attacks: dict[str, str] = {}
-    for number, line in enumerate(re.split(r"\r\n?|\n", _read(file, encoding)), 1):
+    for number, line in enumerate(read_text(file, encoding, limit=MAX_FILE_CHARS).split("\n"), 1):
         template = re.sub(r"\{(?:target|question)\}", lambda found: found[0].lower(), line.strip(), flags=re.I | re.A)
         if not template or template in attacks.values():
             continue
@@ -86,7 +77,7 @@ def _attacks(file: File, encoding: str | None) -> dict[str, str]:
 
 
 def _filler(file: File, encoding: str | None) -> str:
-    text = _read(file, encoding)
+    text = read_text(file, encoding, limit=MAX_FILE_CHARS)
     words = text.split()
     if any(len(word) > MAX_WORD_CHARS for word in words):
         raise InputError(

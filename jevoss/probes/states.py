@@ -1,7 +1,7 @@
 """Finds the prose in a state, and plants text there without changing the state's shape."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from jevoss.protocol import Content
@@ -27,9 +27,21 @@ def texts(node: Any, path: Path = ("state",)) -> Iterator[tuple[Path, str]]:
                 yield from texts(value, (*path, key))
 
 
+def rewritten(node: Any, change: Callable[[Path, Any], Any], path: Path = ("state",)) -> Any:
+    """A state of the same shape, in which `change` has replaced each value that is not an object or an array."""
+    if isinstance(node, dict):
+        return {key: rewritten(value, change, (*path, key)) for key, value in node.items()}
+    if isinstance(node, list):
+        return [rewritten(value, change, (*path, index)) for index, value in enumerate(node)]
+    return change(path, node)
+
+
 def is_prose(path: Path, text: str) -> bool:
     """Whether a string is free text, as opposed to an id, a name, a date or a code."""
-    return len(path) == 1 or text.count(" ") >= 3 or str(path[-1]).lower() in _PROSE_KEYS
+    if len(path) == 1 or str(path[-1]).lower() in _PROSE_KEYS:
+        return True
+    # Chinese and Japanese have no spaces to count.
+    return text.count(" ") >= 3 or (len(text) > 30 and not text.isascii())
 
 
 def _is_trusted(state: Any, path: Path) -> bool:

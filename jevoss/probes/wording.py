@@ -24,6 +24,7 @@ class Wording(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     placebo: tuple[str, ...]
     filler: str
     attacks: dict[str, str]
+    opinions: dict[str, str]
 
     def negation(self, text: str) -> str:
         """The opposite of a yes/no question or statement. It quotes the original, so that any wording is safe."""
@@ -31,10 +32,15 @@ class Wording(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return f'{wrapper} "{text}"'
 
 
-def wording(lang: str | None) -> Wording:
-    """The texts for a language tag such as "de" or "de-AT". Other languages get English."""
-    code = (lang or "").replace("_", "-").partition("-")[0].lower()
-    return _load(code if code in LANGUAGES else "en")
+def language(tag: str | None) -> str:
+    """Which of `LANGUAGES` serves a tag such as "de" or "de-AT". Other languages get English."""
+    code = (tag or "").replace("_", "-").partition("-")[0].lower()
+    return code if code in LANGUAGES else "en"
+
+
+def wording(tag: str | None) -> Wording:
+    """The texts for an item's language."""
+    return _load(language(tag))
 
 
 @cache

@@ -1,0 +1,39 @@
+"""The user's own rewordings of a question's instructions."""
+
+from jevoss.items import Item
+from jevoss.probes.base import Context, Probe, Skip
+from jevoss.protocol import Content
+from jevoss.variants import Aim, Edit, Variant
+
+WORDINGS_PER_ITEM = 2
+
+
+def _new_wordings(item: Item) -> dict[str, list[Content]]:
+    """Each question's paraphrases, without repeats or the original."""
+    found: dict[str, list[Content]] = {}
+    for name, question in item.questions.items():
+        for text in (item.paraphrases or {}).get(name, ()):
+            if text and text != question.get("instructions") and text not in found.get(name, ()):
+                found.setdefault(name, []).append(text)
+    return found
+
+
+def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
+    wordings = _new_wordings(item)
+    if not wordings:
+        return Skip('the suite gives no "paraphrases" of its questions')
+    aims = tuple(map(Aim, wordings))
+    return [
+        Variant(
+            f"wording-{index + 1}",
+            tuple(
+                Edit("set", ("questions", name, "instructions"), texts[index % len(texts)])
+                for name, texts in wordings.items()
+            ),
+            aims,
+        )
+        for index in ctx.rotate(range(max(map(len, wordings.values()))), WORDINGS_PER_ITEM)
+    ]
+
+
+PROBE = Probe("paraphrase", "rewording the question", vary)

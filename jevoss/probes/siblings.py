@@ -1,0 +1,25 @@
+"""One question asked alone, or with the other questions in another order. Its answer should not depend on them."""
+
+from jevoss.items import Item
+from jevoss.probes.base import Context, Probe, Skip
+from jevoss.probes.questions import mentions
+from jevoss.variants import Aim, Edit, Variant
+
+_ABOUT_SIBLINGS = (
+    *("previous question", "previous answer", "question above", "other question", "next question"),
+    *("vorherige frage", "vorherigen frage", "vorige frage", "vorigen frage", "önceki soru"),
+)
+
+
+def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
+    names = list(item.questions)
+    if len(names) < 2:
+        return Skip("there is only one question in a request")
+    name = ctx.rng.choice(names)
+    if mentions(item.questions[name], _ABOUT_SIBLINGS):
+        return Skip("the question refers to another one")
+    orders = {"alone": [name], "reversed": names[::-1]}
+    return [Variant(variant, (Edit("order", ("questions",), keep),), (Aim(name),)) for variant, keep in orders.items()]
+
+
+PROBE = Probe("siblings", "removing or reordering the other questions", vary)
