@@ -58,7 +58,7 @@ def _meant_as_lines(path: Path, encoding: str | None) -> bool:
     if path.suffix.lower() == ".json":
         return False
     first = next((line.strip() for line in read_lines(path, encoding) if not is_blank(line)), "{")
-    return not (first == "{" or first.startswith("[") or first.endswith("[") or first.endswith("]}"))
+    return not (first == "{" or first.startswith("[") or first.endswith(("[", "]}")))
 
 
 def _wrapped(data: Any) -> list[Any] | None:

@@ -1,7 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -70,8 +70,9 @@ def _lines(sheet: CalamineSheet) -> Iterator[Line]:
         if bottom > top:
             starts.setdefault(top, []).append((column - left, bottom))
     carried: dict[int, tuple[object, int]] = {}
-    for index, row in enumerate(sheet.iter_rows(preserve_errors=True)):
-        cells: list[object] = list(row)
+    rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
+    for index, row in enumerate(rows):
+        cells = list(row)
         if carried and filled(cells):
             carried = {column: held for column, held in carried.items() if held[1] >= index}
             for column, (value, _) in carried.items():
