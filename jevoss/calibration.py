@@ -4,7 +4,6 @@ import hashlib
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief, suggest
 from jevoss.protocol import KINDS, PLACES, Answer, Question, Reply, Request, labels
+from jevoss.suites.text import UTF8_ONLY, parse_json, read_text
 
 FORMAT = 1
 # No temperature moves an exact zero, and servers that round to two decimals give many. The floor is applied
@@ -19,7 +19,6 @@ FORMAT = 1
 FLOOR = 1e-4
 # Joins the names of the models behind one reply, the first asked first.
 MODEL_JOINER = "+"
-MAX_FILE_BYTES = 16 * 2**20
 
 Calibration = Mapping[str, Any]
 
@@ -34,28 +33,12 @@ class _FittedOn(msgspec.Struct):
 def load_calibration(source: str | os.PathLike[str] | Calibration) -> dict[str, Any]:
     """The checked content of a calibration file, ours or JevAlt's. Keys that we do not use are kept."""
     where = "the calibration" if isinstance(source, Mapping) else os.fspath(source)
-    data = source if isinstance(source, Mapping) else _read(Path(source))
+    data = source if isinstance(source, Mapping) else parse_json(read_text(source, hint=UTF8_ONLY), where)
     try:
         _check(data)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     return dict(data)
-
-
-def _read(path: Path) -> Any:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read the calibration file {path}: {error.strerror}") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, so it is not a calibration file")
-    try:
-        return msgspec.json.decode(content.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {brief(error)}") from None
 
 
 def _check(data: Any) -> None:

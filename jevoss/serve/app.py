@@ -1,0 +1,119 @@
+"""The routes."""
+
+import logging
+from collections.abc import AsyncIterator, Callable
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
+
+from jevoss.backends.calls import Slot
+from jevoss.backends.modes import calls_for
+from jevoss.errors import InputError
+from jevoss.protocol import Request
+from jevoss.runs.engine import Engine
+from jevoss.serve.access import Access
+from jevoss.serve.body import MAX_BODY_BYTES, read_body
+from jevoss.serve.notices import Notices
+from jevoss.serve.refusals import InvalidError, RefusalError, from_failure, json_response
+from jevoss.serve.replies import model_list, reply_for
+from jevoss.target import Target
+
+# Modes multiply a request, so one small body could otherwise run up a large bill.
+MAX_CALLS = 4096
+MAX_PENDING = 512
+
+_ROUTES = "this server has POST /v1/systemone, GET /v1/models and GET /health"
+_log = logging.getLogger("jevoss.serve")
+# aiohttp logs malformed HTTP with a traceback that quotes the offending line, which may hold a key.
+_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
+
+def create_app(target: Target, *, key: str | None = None, warn: Callable[[str], None] | None = None) -> web.Application:
+    """The application. Starting it reaches the target, or raises `RunError`.
+
+    `warn` hears, once each, of things such as a calibration that was fitted on another model.
+    """
+    service = _Service(target, Access(key), Notices(target, warn or _log.warning))
+    app = web.Application(
+        middlewares=[service.guard],
+        client_max_size=MAX_BODY_BYTES,
+        # Bodies are unpacked only once the caller is let in, and only as far as the limit.
+        handler_args={"auto_decompress": False, "logger": _log},
+    )
+    app.cleanup_ctx.append(service.connected)
+    app.router.add_post("/v1/systemone", service.decide)
+    app.router.add_get("/v1/models", service.models)
+    app.router.add_get("/health", service.health)
+    return app
+
+
+class _Service:
+    def __init__(self, target: Target, access: Access, notices: Notices) -> None:
+        self._target = target
+        self._access = access
+        self._notices = notices
+        self._engine = Engine(target, patient=False)
+        self._pending = 0
+
+    async def connected(self, _: web.Application) -> AsyncIterator[None]:
+        async with self._engine:
+            yield
+
+    @web.middleware
+    async def guard(self, http: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            self._access.check_source(http)
+            if http.path != "/health":
+                self._access.check_key(http)
+            return await handler(http)
+        except RefusalError as refusal:
+            return refusal.response()
+        except web.HTTPNotFound:
+            return RefusalError(404, _ROUTES, "not_found_error").response()
+        except web.HTTPMethodNotAllowed as error:
+            return RefusalError(405, _ROUTES, headers={"Allow": error.headers["Allow"]}).response()
+        except Exception:
+            _log.exception("A request failed inside jevoss")
+            return RefusalError(500, "the request failed inside jevoss; see the server's log", "api_error").response()
+
+    async def decide(self, http: web.Request) -> web.Response:
+        if self._pending >= MAX_PENDING:
+            message = f"{MAX_PENDING} requests are under way already"
+            raise RefusalError(529, message, "overloaded_error", {"Retry-After": "1"})
+        self._pending += 1
+        try:
+            return await self._decide(http)
+        finally:
+            self._pending -= 1
+
+    async def _decide(self, http: web.Request) -> web.Response:
+        asked = await read_body(http)
+        self._check(asked.request)
+        outcome = await self._engine.ask(asked.request, Slot(0))
+        self._notices.observe(asked.request, outcome)
+        self._notices.say(self._engine.notes)
+        if outcome.failure is not None:
+            raise from_failure(outcome.failure)
+        assert outcome.reply is not None
+        return json_response(reply_for(self._target, asked, outcome.reply, outcome.usage))
+
+    def _check(self, request: Request) -> None:
+        try:
+            self._engine.check(request)
+        except InputError as error:
+            raise InvalidError(str(error)) from None
+        calls = 0
+        link: Target | None = self._target
+        while link is not None:
+            calls += calls_for(link, request)
+            link = link.fallback
+        if calls > MAX_CALLS:
+            message = f"this request could take {calls:,} calls to the model; the limit is {MAX_CALLS:,}"
+            raise InvalidError(message, "questions")
+
+    async def models(self, _: web.Request) -> web.Response:
+        return json_response(model_list(self._target, self._engine.models))
+
+    async def health(self, _: web.Request) -> web.Response:
+        return json_response({"status": "ok"})
