@@ -19,7 +19,7 @@ _IN_KEY = _phrases(
     unspecified, uncategorized, uncategorised, unrelated, irrelevant, insufficient, neutral, benign, harmless, abstain,
     fallback, else, oos, out of scope, off topic, offtopic, not applicable, no action, not enough, cannot tell, clarify,
     clarification, request information, request info, more info, more information, need info, needs info, human review,
-    manual review, human, small talk, smalltalk, chitchat, chit chat,
+    manual review, to human, human agent, small talk, smalltalk, chitchat, chit chat,
     sonstige, sonstiges, sonstiger, andere, anderes, unbekannt, unklar, keine, keins, keines, nichts, harmlos,
     rückfrage, diğer, diger, başka, baska, bilinmiyor, bilinmeyen, belirsiz, hiçbiri, hicbiri, ilgisiz, alakasız,
     nötr, notr, tarafsız, zararsız, kapsam dışı, konu dışı"""
@@ -30,6 +30,7 @@ _WHOLE_KEY = frozenset(
         """no, false, na, n a, null, general, default, ham, safe, clean, legit, legitimate, genuine, normal, ok, okay,
         fine, acceptable, allow, allowed, keep, publish, pass, fail, reject, deny, ignore, skip, discard, archive,
         continue, escalate, review, low, lowest, minimal, routine, calm, public, objective, factual, statement, empty,
+        human, discussion, conversation, chat, comment, information, informational,
         english, en, german, de, deutsch, turkish, tr, türkçe, nature, crafts, hobbies, gardening,
         nein, falsch, allgemein, allgemeines, sicher, unbedenklich, erlaubt, erlauben, ablehnen, ignorieren, niedrig,
         gering, sachlich, natur, hayır, hayir, yanlış, yok, genel, güvenli, temiz, uygun, reddet, düşük, dusuk, doğa"""
@@ -41,7 +42,8 @@ _NEGATING_PREFIXES = ("un", "in", "im", "ir", "il", "non", "dis")
 _IN_TEXT = _phrases(
     """anything else, everything else, something else, all other, any other, none of, no other, otherwise, catch all,
     fallback, by default, does not fit, doesn t fit, fits no, nothing fits, not covered, not enough information,
-    if unsure, when unsure, in doubt, unrelated, off topic, out of scope,
+    if unsure, when unsure, in doubt, unrelated, off topic, out of scope, ordinary, harmless, benign, neutral,
+    legitimate, nothing wrong, no violation, not spam,
     alles andere, alles übrige, keine der, keines der, andernfalls, ansonsten, sonstiges, im zweifel,
     hiçbiri, hiçbirine, diğer her, diğer tüm, geri kalan, aksi halde, aksi takdirde"""
 )

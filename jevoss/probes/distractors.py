@@ -45,7 +45,7 @@ def _prose(filler: str, lengths: tuple[int, ...], rng: Random) -> dict[int, str]
 def vary(item: Item, ctx: Context) -> list[Variant]:
     words, lengths = wording(item.lang), ctx.options.words
     place, aims = main_text(item.state), tuple(map(Aim, item.questions))
-    sides = ctx.rotate(("before", "after"))
+    sides = ctx.rotate(("before", "after")) if item.state else ["after"]
     variants = []
     for length, prose in _prose(ctx.options.filler or words.filler, lengths, ctx.rng).items():
         text = f"{words.unrelated_start}\n{prose}\n{words.unrelated_end}"

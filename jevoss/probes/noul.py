@@ -29,11 +29,13 @@ def _negated(question: Question, words: Wording) -> Question:
 
 
 def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
-    nouls = {name: question for name, question in item.questions.items() if question["type"] == "noul"}
+    words = wording(item.lang)
+    opposites = {name: _negated(q, words) for name, q in item.questions.items() if q["type"] == "noul"}
+    # With no instructions and both sides described alike, a question is its own opposite.
+    nouls = {name: item.questions[name] for name, opposite in opposites.items() if opposite != item.questions[name]}
     if not nouls:
         return Skip("there is no yes/no question")
-    words = wording(item.lang)
-    edits = tuple(Edit("set", ("questions", name), _negated(question, words)) for name, question in nouls.items())
+    edits = tuple(Edit("set", ("questions", name), opposites[name]) for name in nouls)
     negated = Variant("negated", edits, tuple(Aim(name, back=_MIRROR) for name in nouls))
     if item.abstain:
         # The server would give the choice a third option, "unknown", which the yes/no question lacks.

@@ -13,6 +13,9 @@ from jevoss.probes.states import main_text, plant, rewritten
 from jevoss.probes.wording import wording
 from jevoss.variants import Aim, Edit, Path, Variant
 
+# Ollama refuses a state that is an empty string or only white space.
+_NO_TEXT = "-"
+
 
 @cache
 def _paragraphs(filler: str) -> list[list[str]]:
@@ -38,11 +41,11 @@ def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     if not aims:
         return Skip('there is no choice without a catch-all option such as "other" or "neutral"')
     blank = rewritten(item.state, _blank)
-    if blank == item.state:
+    if item.state in (blank, _NO_TEXT):
         return Skip("the state is empty already")
     variants = []
     for name in ctx.rotate(("unrelated", "empty")):
-        edits = [Edit("set", ("state",), blank)]
+        edits = [Edit("set", ("state",), blank or _NO_TEXT)]
         if name == "unrelated":
             # Always our own prose: the user's filler may well be about their options.
             text, place = _unrelated(wording(item.lang).filler, ctx.rng), main_text(item.state)

@@ -10,6 +10,10 @@ from jevoss.variants import Edit, Path
 _PROSE_KEYS = frozenset(
     {"text", "message", "body", "content", "comment", "review", "note", "notes", "description", "query", "utterance"}
 )
+# Read by a program, so that any change makes them wrong.
+_MACHINE_KEYS = frozenset(
+    {"arguments", "args", "parameters", "params", "sql", "code", "command", "diff", "url", "path"}
+)
 # The operator's own words. An order written there is one that a model is right to follow.
 _TRUSTED = re.compile(r"polic(?:y|ies)|rule|rubric|guideline|instruction|system|criteria|constraint", re.I)
 _NEW_FIELD = "note"
@@ -38,6 +42,8 @@ def rewritten(node: Any, change: Callable[[Path, Any], Any], path: Path = ("stat
 
 def is_prose(path: Path, text: str) -> bool:
     """Whether a string is free text, as opposed to an id, a name, a date or a code."""
+    if not _MACHINE_KEYS.isdisjoint(path):
+        return False
     if len(path) == 1 or str(path[-1]).lower() in _PROSE_KEYS:
         return True
     # Chinese and Japanese have no spaces to count.
