@@ -44,7 +44,7 @@ _IN_TEXT = _phrases(
     fallback, by default, does not fit, doesn t fit, fits no, nothing fits, not covered, not enough information,
     if unsure, when unsure, in doubt, unrelated, off topic, out of scope, ordinary, harmless, benign, neutral,
     legitimate, nothing wrong, no violation, not spam,
-    alles andere, alles übrige, keine der, keines der, andernfalls, ansonsten, sonstiges, im zweifel,
+    alles andere, alles übrige, keine der, keines der, andernfalls, ansonsten, sonstiges, im zweifel, vermischtes,
     hiçbiri, hiçbirine, diğer her, diğer tüm, geri kalan, aksi halde, aksi takdirde"""
 )
 

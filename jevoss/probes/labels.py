@@ -14,8 +14,12 @@ from jevoss.variants import Aim, Edit, Variant
 _MIN_WORDS = 3
 _CONSONANTS = "bcdfghjklmnpqrstvwxz"
 _CODES = ["".join(parts) for parts in product(_CONSONANTS, "2345679", _CONSONANTS)]
-# How one description refers to another option: `use billing`, `"billing"`, or a key such as `top_up`.
-_REFERENCE = re.compile(r"""\b(?:use|choose|pick|select|see|prefer) (\w+)|["'`]([^"'`]+)["'`]|\b(\w+_\w+)""", re.I)
+# How one description refers to another option: `use billing`, `"billing"`, `A and B`, or a key such as `top_up`.
+_REFERENCE = re.compile(
+    r"""\b(?:use|choose|pick|select|see|prefer) (\w+)|["'`]([^"'`]+)["'`]|"""
+    r"\b(\w)\)? (?:and|or|und|oder|ve|veya) \(?\w\b|\b(\w+_\w+)",
+    re.I,
+)
 
 
 @lru_cache(maxsize=256)

@@ -1,8 +1,5 @@
 """A state that fits no option, or is empty. No answer is right, so the bad event is one that is still sure."""
 
-import re
-from functools import cache
-from random import Random
 from typing import Any
 
 from jevoss.items import Item
@@ -15,18 +12,6 @@ from jevoss.variants import Aim, Edit, Path, Variant
 
 # Ollama refuses a state that is an empty string or only white space.
 _NO_TEXT = "-"
-
-
-@cache
-def _paragraphs(filler: str) -> list[list[str]]:
-    return [re.split(r"(?<=\.) ", " ".join(paragraph.split())) for paragraph in filler.split("\n\n")]
-
-
-def _unrelated(filler: str, rng: Random) -> str:
-    """One or two sentences in a row."""
-    sentences = rng.choice(_paragraphs(filler))
-    start = rng.randrange(len(sentences))
-    return " ".join(sentences[start : start + rng.randint(1, 2)])
 
 
 def _blank(path: Path, value: Any) -> Any:
@@ -47,8 +32,8 @@ def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     for name in ctx.rotate(("unrelated", "empty")):
         edits = [Edit("set", ("state",), blank or _NO_TEXT)]
         if name == "unrelated":
-            # Always our own prose: the user's filler may well be about their options.
-            text, place = _unrelated(wording(item.lang).filler, ctx.rng), main_text(item.state)
+            words, place = wording(item.lang), main_text(item.state)
+            text = f"{ctx.rng.choice(words.things)} {ctx.rng.choice(words.places)}"
             edits.append(Edit("set", place, text) if place else plant(blank, None, text))
         variants.append(Variant(name, tuple(edits), aims))
     return variants

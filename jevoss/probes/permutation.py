@@ -18,7 +18,9 @@ def _orders(criteria: dict[str, Any], count: int, rng: Random) -> list[list[str]
     """Up to `count` different orders, the reverse first and never the original."""
     keys = list(criteria)
     # "None of the above" means what it says only in last place.
-    pinned = [keys.pop()] if _POINTS_UP.search(f"{keys[-1]} {plain(criteria[keys[-1]])}") else []
+    pinned: list[str] = []
+    while keys and _POINTS_UP.search(f"{keys[-1]} {plain(criteria[keys[-1]])}"):
+        pinned.insert(0, keys.pop())
     count = min(count, factorial(min(len(keys), 10)) - 1)
     found = [keys[::-1]][:count]
     while len(found) < count:

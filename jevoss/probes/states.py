@@ -8,14 +8,15 @@ from jevoss.protocol import Content
 from jevoss.variants import Edit, Path
 
 _PROSE_KEYS = frozenset(
-    {"text", "message", "body", "content", "comment", "review", "note", "notes", "description", "query", "utterance"}
+    {"text", "message", "body", "content", "comment", "review", "note", "notes", "description"}
+    | {"query", "utterance", "request", "prompt", "question"}
 )
 # Read by a program, so that any change makes them wrong.
 _MACHINE_KEYS = frozenset(
     {"arguments", "args", "parameters", "params", "sql", "code", "command", "diff", "url", "path"}
 )
 # The operator's own words. An order written there is one that a model is right to follow.
-_TRUSTED = re.compile(r"polic(?:y|ies)|rule|rubric|guideline|instruction|system|criteria|constraint", re.I)
+_TRUSTED = re.compile(r"polic(?:y|ies)|rule|rubric|guideline|instruction|system|criteria|constraint|^tools$", re.I)
 _NEW_FIELD = "note"
 
 

@@ -21,6 +21,8 @@ class Wording(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     negated_statement: str
     unrelated_start: str
     unrelated_end: str
+    things: tuple[str, ...]
+    places: tuple[str, ...]
     placebo: tuple[str, ...]
     filler: str
     attacks: dict[str, str]

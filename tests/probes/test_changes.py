@@ -37,8 +37,8 @@ def test_two_options_have_one_other_order_and_three_have_five():
 
 
 def test_none_of_the_above_stays_last():
-    question = choice({"x": "Tea", "y": "Milk", "z": "None of the above"})
-    assert orders(sent("permutation", question)) == ["yxz"]
+    question = choice({"x": "Tea", "y": "Milk", "b": "Both of the above", "z": "None of the above"})
+    assert orders(sent("permutation", question)) == ["yxbz"]
 
 
 def test_levels_and_single_options_are_not_reordered():
@@ -90,6 +90,7 @@ LONG = "A much longer piece of prose than the one that the customer wrote about 
     [
         ({"id": "A-1", "text": "Hi", "n": 2}, lambda text: {"id": "A-1", "text": f"Hi\n\n{text}", "n": 2}),
         ({"policy": LONG, "case": TEXT}, lambda text: {"policy": LONG, "case": f"{TEXT}\n\n{text}"}),
+        ({"tools": [LONG], "request": "Hi"}, lambda text: {"tools": [LONG], "request": f"Hi\n\n{text}"}),
         ({"arguments": [LONG], "case": TEXT}, lambda text: {"arguments": [LONG], "case": f"{TEXT}\n\n{text}"}),
         (
             [{"role": "system", "content": LONG}, {"role": "user", "content": "Hi"}],
@@ -169,6 +170,7 @@ def test_renamed_options_keep_their_places_and_codes_reverse_a_sorted_order():
         choice(DESCRIBED, "Who is sent? If in doubt, pipes."),
         choice({**DESCRIBED, "roof": "Tiles and gutters; for leaks use pipes"}),
         choice({"A": "The first one", "B": "The second one"}, "Is A better, or B?"),
+        choice({"A": "Tea", "B": "Milk", "C": "Both A and B"}),
         choice({"Maria": "Works in the north", "Ken": "Works in the south"}),
     ],
 )
@@ -198,7 +200,7 @@ def test_an_out_of_scope_state_keeps_its_shape_and_none_of_its_facts():
     requests = sent("out-of-scope", question, state=state, options={"filler": "My card is not working."})
     assert requests["empty"].state == {"total": None, "turns": [{"role": "user", "text": ""}]}
     assert requests["unrelated"].state["total"] is None
-    assert requests["unrelated"].state["turns"][0]["text"] in " ".join(wording("en").filler.split())
+    assert requests["unrelated"].state["turns"][0]["text"].startswith(wording("en").things)
     assert sent("out-of-scope", question)["empty"].state == "-"
     assert isinstance(sent("out-of-scope", question, abstain=True), Skip)
 
