@@ -61,12 +61,12 @@ class _Service:
             yield
 
     @web.middleware
-    async def guard(self, http: web.Request, handler: Handler) -> web.StreamResponse:
+    async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            self._access.check_source(http)
-            if http.path != "/health":
-                self._access.check_key(http)
-            return await handler(http)
+            self._access.check_source(request)
+            if request.path != "/health":
+                self._access.check_key(request)
+            return await handler(request)
         except RefusalError as refusal:
             return refusal.response()
         except web.HTTPNotFound:
