@@ -36,6 +36,11 @@ _NUMBERS = """zero one two three four five six seven eight nine ten eleven twelv
 # Two letters swapped make each of these another word.
 _ONE_SLIP_APART = "complaint compliant martial marital conserve converse"
 _KEPT = frozenset(f"{_NEGATIONS} {_NUMBERS} {_ONE_SLIP_APART}".split())
+_COMMON = """about after again also because been before could does from have here into just like more need only please
+    should some still than that their them then there they this very want were what when where which with would your
+    aber auch bitte dass diese eine einen habe haben kann meine meinen mich nach noch oder schon sich sind wenn wird
+    bana benim böyle çünkü daha gibi için kadar lütfen nasıl neden olan önce sonra şimdi"""
+_NEVER_NAMES = frozenset(_COMMON.split())
 # Turkish negates inside the word: gelmedi, gelmiyor, gelmez, parasız.
 _TURKISH_NEGATION = re.compile(r"..m[ae](?:[dzmy]|s[ıi]|$)|m[ıiuü]yor|s[ıiuü]z|^değil|^yok")
 _ABOUT_FORM = (
@@ -69,6 +74,9 @@ def _slip(word: str, rng: Random) -> str:
 
 def _typos(text: str, lang: str, rng: Random) -> str:
     words = [found for found in _WORD.finditer(text) if _may_change(found[1], lang) and len(found[1]) > 3]
+    if text.islower():
+        # With no capitals to mark the names, any but the commonest words could be one.
+        words = [found for found in words if found[1] in _NEVER_NAMES]
     picked = rng.sample(words, min(len(words), 1 + text.count(" ") // WORDS_PER_TYPO))
     parts, done = [], 0
     for found in sorted(picked, key=re.Match.start):

@@ -218,6 +218,10 @@ def test_surface_changes_leave_numbers_ids_names_urls_and_negations(seed):
         assert request.state | {"text": text} == state
 
 
+def test_names_get_no_typos_in_text_without_capitals():
+    assert sent("surface", state="belushi with seine")["typos"].state == "belushi withh seine"
+
+
 def test_turkish_keeps_its_negated_verbs_and_its_dotted_capital():
     state = sent("surface", state="Kargo gelmedi, iade istiyorum.", lang="tr")["case"].state
     assert state == "Kargo gelmedi, İade İstiyorum."
