@@ -20,22 +20,25 @@ Pricer = Callable[[str | None, Usage], float | None]
 
 
 class _Shape(NamedTuple):
-    """A generous picture of one call. English runs at about four characters a token."""
+    """A generous picture of one call."""
 
     characters_per_token: float
+    """For the first `_DENSE` characters, which may all be option names. Those take far more tokens than prose."""
     overhead: int
     output: int
 
 
-# A one-sentence request is about 330 tokens on Jev and 155 on OpenAI's Decisions (Kungie/haiku-decides). A chat
-# prompt names each option twice, once in the schema. The `claude` program adds a tool definition and a second turn.
+# Set to exceed the costs recorded in Kungie/haiku-decides, from one sentence to 77 options. A chat prompt names each
+# option twice, once in the schema. The `claude` program adds a tool definition and a second turn.
 _SHAPES = {
-    "openai-decisions": _Shape(2.5, 200, 0),
-    "openai": _Shape(2, 250, 40),
-    "anthropic": _Shape(2, 500, 40),
-    "claude-cli": _Shape(1, 3000, 300),
+    "openai-decisions": _Shape(2, 200, 0),
+    "openai": _Shape(1.5, 250, 40),
+    "anthropic": _Shape(0.8, 450, 40),
+    "claude-cli": _Shape(0.5, 3000, 300),
 }
-_DEFAULT_SHAPE = _Shape(2.5, 350, 100)
+_DEFAULT_SHAPE = _Shape(1.4, 350, 100)
+_DENSE = 3000
+_PROSE = 2.5  # English runs at about four characters a token.
 _THINKING_TOKENS = 600
 _PROVIDERS = {"anthropic": "anthropic", "claude-cli": "anthropic", "openai-decisions": "openai-decisions"}
 
@@ -57,13 +60,14 @@ def estimate_cost(target: Target, calls: int, characters: int) -> float | None:
     """
     shape = _SHAPES.get(target.backend, _DEFAULT_SHAPE)
     # The mean call is priced, not the total, because a very long prompt moves to a dearer tier.
-    tokens = math.ceil(characters / max(calls, 1) / shape.characters_per_token) + shape.overhead
-    output = shape.output + (_THINKING_TOKENS if may_think(target) else 0)
+    mean = characters / max(calls, 1)
+    tokens = math.ceil(min(mean, _DENSE) / shape.characters_per_token + max(mean - _DENSE, 0) / _PROSE) + shape.overhead
+    output = shape.output + (_THINKING_TOKENS if _may_think(target) else 0)
     each = pricer(target)(None, Usage(tokens, output))
     return None if each is None else each * calls
 
 
-def may_think(target: Target) -> bool:
+def _may_think(target: Target) -> bool:
     """Whether a chat model may write reasoning, which is billed as output. Of Claude 5.5, only Haiku can do without."""
     if target.backend in ("anthropic", "claude-cli") and "haiku" not in target.model.lower():
         return True
@@ -102,8 +106,9 @@ def _provider(target: Target) -> tuple[str | None, str | None] | None:
         provider = "openai"
     if remote and target.backend == "systemone" and (TYPESAFE.serves(remote) or VERCEL.serves(remote)):
         provider = "typesafe"
-    if remote and OPENAI.home == f"https://{urlsplit(remote).netloc}" and provider:
-        remote = None  # Two price lists share this host.
+    # Two of the library's lists share OpenAI's host, and its patterns match any host that starts with a vendor's.
+    if remote and remote.startswith((OPENAI.home, TYPESAFE.home)):
+        remote = None
     return (remote, provider) if remote or provider else None
 
 

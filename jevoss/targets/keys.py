@@ -8,6 +8,7 @@ from jevoss.errors import InputError, brief
 from jevoss.target import DecideFunction, Secrets, Target, is_loopback
 from jevoss.targets import urls
 from jevoss.targets.config import load_config, place_of
+from jevoss.targets.options import tune
 from jevoss.targets.settings import PRESETS, SERVER_KEYS, Settings, locate, with_preset
 from jevoss.targets.vendors import guard, variable, vendor_at
 
@@ -89,7 +90,10 @@ def reconnect(saved: Target, *, api_key: str | None = None, function: DecideFunc
     fallback = saved.fallback
     if fallback is not None:
         fallback = reconnect(fallback, function=None if saved.backend == "function" else function)
-    target = replace(saved.public(), fallback=fallback)
+    limits = {
+        name: value for name in ("samples", "workers", "rate", "timeout") if (value := getattr(saved, name)) is not None
+    }
+    target = tune(replace(saved.public(), fallback=fallback), limits)
     if saved.backend == "function":
         if function is None:
             raise InputError(f'"{brief(saved.name)}" is a Python function. Resume from Python, and pass it again.')

@@ -67,12 +67,13 @@ def _number(value: object) -> float:
 
 
 def _price(value: object) -> Price:
-    try:
-        price = value if isinstance(value, Price) else Price(*map(float, str(value).replace("$", "").split(",")))
-        if all(part is None or 0 <= _number(part) < 1e6 for part in astuple(price)):
+    parts = str(value).replace("$", "").strip().split(",", 1)
+    with suppress(ValueError):
+        price = value if isinstance(value, Price) else Price(*map(float, parts))
+        decimal_comma = parts[0] == "0" and price.output > 0  # "0,042" is not free input and dear output.
+        if not decimal_comma and all(part is None or 0 <= _number(part) < 1e6 for part in astuple(price)):
             return price
-    except (TypeError, ValueError):
-        pass
     raise InputError(
-        f'The price "{brief(value)}" is not IN or IN,OUT in dollars per million tokens, such as 0.042 or 0.10,0.50.'
+        f'The price "{brief(value)}" is not IN or IN,OUT in dollars per million tokens, with a decimal point, '
+        "such as 0.042 or 0.10,0.50."
     )

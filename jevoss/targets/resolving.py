@@ -69,16 +69,20 @@ def _resolve(spec: TargetSpec | None, given: dict[str, Any], depth: int) -> Targ
         target = _from_function(spec, given)
     elif spec is None or isinstance(spec, str):
         name, settings = _look_up(spec, given)
-        target = _from_settings(name, settings, given)
         written = {key: value for key, value in asdict(settings).items() if value is not None}
         try:
+            target = _from_settings(name, settings, given)
             target = tune(target, {key: value for key, value in written.items() if key not in given})
         except InputError as error:
-            raise InputError(f"In {place_of(target.name)}: {error}") from None
+            if name != spec or name in (None, *PRESETS) or place_of(str(name)) in str(error):
+                raise
+            raise InputError(f"With {place_of(str(name))}: {error}") from None
         given = {key: written[key] for key in ("calibration", "fallback") if key in written} | given
     else:
         raise InputError(f"A target is a name, a URL, a Target or a function, not {type(spec).__name__}.")
     target = tune(target, given)
+    if "samples" in given and "mode" not in given and target.mode == "single":
+        raise InputError("--samples needs --mode sampled or --mode shuffled.")
     if "calibration" in given:
         from jevoss.calibration import load_calibration
 

@@ -50,10 +50,12 @@ def parse(text: str, what: str = "The endpoint") -> Address:
             host = host.encode("idna").decode()
     except ValueError:
         host, port = "", None
-    if not re.fullmatch(r"[\w.:-]+", host) or port == 0:
+    # In `user:123/abc@host` a slash in the password makes its first part look like a port.
+    split_password = port is not None and re.search(r"[^/]@", f"{parts.path}?{parts.query}#{parts.fragment}")
+    if not re.fullmatch(r"[\w.:-]+", host) or port == 0 or split_password:
         raise InputError(f"{what} has no valid host and port. In a password, write /, ? and # as %2F, %3F and %23.")
-    if "@" in parts.fragment or {".", ".."} & set(unquote(parts.path).split("/")):
-        raise InputError(f'{what} holds a "#" before an "@", or a "." or ".." step in its path.')
+    if {".", ".."} & set(unquote(parts.path).split("/")):
+        raise InputError(f'{what} holds a "." or ".." step in its path.')
     for name, value in parse_qsl(parts.query, keep_blank_values=True):
         if looks_secret(name, value):
             where = f'the parameter "{brief(name, 30)}"' if value else "its query"

@@ -1,0 +1,153 @@
+import asyncio
+import copy
+import functools
+import json
+import threading
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from typesafe_sdk import SystemOneResponse
+
+from jevoss.protocol import Answer, NoAnswer
+from jevoss.targets import resolve
+from tests.support.vendors import CHOICE, NOUL, QUESTIONS, STATE, ask, attempts, backend_for
+
+REPLY = {"model": "m", "usage": {"input_tokens": 1}, "answers": {"risk": {"type": "noul", "noul": 0.75}}}
+YES = {"risk": Answer("yes", (0.25, 0.75), 0.75)}
+
+
+async def decide(request):
+    return REPLY
+
+
+class Model:
+    async def __call__(self, request):
+        return REPLY
+
+
+def together(function, calls):
+    async def run():
+        backend = backend_for(resolve(function))
+        try:
+            return await asyncio.wait_for(asyncio.gather(*[backend.send(NOUL) for _ in range(calls)]), 30)
+        finally:
+            await backend.close()
+
+    return asyncio.run(run())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda _: REPLY,
+        lambda _: json.dumps(REPLY),
+        lambda _: SystemOneResponse.model_validate(REPLY),
+        lambda request: decide(request),
+        decide,
+        functools.partial(decide),
+        Model(),
+    ],
+)
+def test_any_kind_of_function_and_reply_is_understood(function):
+    assert ask(resolve(function), NOUL).answers == YES
+
+
+def test_the_function_gets_the_wire_request():
+    seen = []
+    ask(resolve(lambda request: seen.append(request) or REPLY, model="mine"), replace(NOUL, language="en"))
+    assert seen == [{"model": "mine", "state": STATE, "questions": NOUL.questions, "language": "en"}]
+
+
+def test_numpy_numbers_and_names_are_plain_in_the_reply():
+    names, chances = np.array(["plumber", "electrician"]), np.array([0.25, 0.75], dtype=np.float32)
+    answer = {"type": "choice", "choice": names[1], "probabilities": dict(zip(names, chances, strict=True))}
+    reply = ask(resolve(lambda _: {"answers": {"trade": answer}, "usage": {"input_tokens": np.int64(3)}}), CHOICE)
+    assert reply.answers["trade"] == Answer("electrician", (0.25, 0, 0.75), 0.75)
+    assert reply.usage.input_tokens == 3
+
+
+def test_nan_is_a_failed_answer():
+    reply = ask(resolve(lambda _: {"answers": {"risk": {"noul": np.float64("nan")}}}), NOUL)
+    assert isinstance(reply.answers["risk"], NoAnswer)
+
+
+def test_a_function_that_changes_its_request_does_not_change_the_item():
+    request = replace(CHOICE, state={"notes": ["a"]}, questions=copy.deepcopy(QUESTIONS))
+
+    def vandal(given):
+        given["state"]["notes"].clear()
+        given["questions"]["trade"]["criteria"].clear()
+        return REPLY
+
+    ask(resolve(vandal), request)
+    assert (request.state, request.questions) == ({"notes": ["a"]}, QUESTIONS)
+
+
+@pytest.mark.parametrize("kind", [ValueError, TimeoutError, StopIteration, SystemExit, asyncio.CancelledError])
+def test_an_exception_fails_one_call_and_is_named(kind):
+    outcomes = [kind("private text"), None]
+
+    def flaky(_):
+        if error := outcomes.pop(0):
+            raise error
+        return REPLY
+
+    failure, sent = attempts(backend_for(resolve(flaky)), NOUL, NOUL)
+    assert (failure.cause, failure.message) == ("rejected", f"the function raised {kind.__name__}")
+    assert failure.detail == "private text"
+    assert json.loads(sent.reply) == REPLY
+
+
+def test_an_exception_in_an_async_function_is_named():
+    async def broken(request):
+        return request["nothing"]
+
+    assert str(ask(resolve(broken), NOUL)) == "the function raised KeyError: 'nothing'"
+
+
+@pytest.mark.parametrize("returned", [None, "yes", REPLY["answers"], {"answers": {"risk": object()}}])
+def test_something_other_than_a_reply_is_explained_and_not_retried(returned):
+    failure = ask(resolve(lambda _: returned), NOUL)
+    assert failure.cause == "rejected" and '{"answers"' in failure.message
+
+
+def test_a_sync_function_runs_on_one_thread_off_the_loop_which_ends_with_the_backend():
+    threads = []
+    together(lambda _: threads.append(threading.current_thread()) or REPLY, 20)
+    (thread,) = set(threads)
+    assert len(threads) == 20 and thread is not threading.current_thread()
+    thread.join(30)
+    assert not thread.is_alive()
+
+
+def test_async_calls_overlap():
+    barrier = asyncio.Barrier(5)
+
+    async def meet(_):
+        await barrier.wait()
+        return REPLY
+
+    assert len(together(meet, 5)) == 5
+
+
+def test_a_call_that_was_cancelled_while_waiting_never_runs():
+    release, states = threading.Event(), []
+
+    def slow(request):
+        states.append(request["state"])
+        release.wait(30)
+        return REPLY
+
+    async def run():
+        backend = backend_for(resolve(slow))
+        first, second, third = (asyncio.create_task(backend.send(replace(NOUL, state=s))) for s in "abc")
+        await asyncio.sleep(0)
+        second.cancel()
+        await asyncio.wait([second])
+        release.set()
+        await asyncio.gather(first, third)
+        await backend.close()
+
+    asyncio.run(run())
+    assert states == ["a", "c"]

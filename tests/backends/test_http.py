@@ -1,0 +1,153 @@
+import gzip
+import json
+import socket
+import time
+from base64 import b64encode
+from email.utils import formatdate
+from pathlib import Path
+
+import pytest
+
+from jevoss.backends import http
+from jevoss.errors import InputError
+from jevoss.protocol import Request
+from jevoss.targets import resolve
+from tests.support.vendors import KEY, NOUL, Server, ask, attempts, backend_for
+from tests.support.vendors import clean_environment as clean_environment
+
+REPLY = {"answers": {"risk": {"type": "noul", "noul": 0.8}}}
+
+
+@pytest.fixture
+def exchanges(monkeypatch):
+    """What would have gone to the network."""
+    seen = []
+
+    async def exchange(self, method, url, headers, body):
+        seen.append((str(url), headers.get("Authorization")))
+        return http.Response(500, {}, b"")
+
+    monkeypatch.setattr(http.Transport, "exchange", exchange)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("preset", "url", "key"),
+    [
+        (None, "http://127.0.0.1:8000/v1/systemone", None),
+        ("kev", "http://127.0.0.1:8008/v1/systemone", None),
+        ("jev", "https://api.typesafe.ai/v1/systemone", "Bearer dummy-TYPESAFE"),
+        ("haiku", "https://api.anthropic.com/v1/messages", "Bearer dummy-ANTHROPIC"),
+        ("openai-decisions", "https://api.openai.com/v1/decisions", "Bearer dummy-OPENAI"),
+    ],
+)
+def test_each_default_address_gets_its_own_vendors_key_and_no_other(exchanges, monkeypatch, preset, url, key):
+    for vendor in ("TYPESAFE", "ANTHROPIC", "OPENAI"):
+        monkeypatch.setenv(f"{vendor}_API_KEY", f"dummy-{vendor}")
+    ask(resolve(preset), NOUL)
+    assert exchanges == [(url, key)]
+
+
+@pytest.mark.parametrize(("preset", "variable"), [("jev", "TYPESAFE_API_KEY"), ("opus", "ANTHROPIC_API_KEY")])
+def test_a_missing_key_is_named_before_any_data_is_sent(exchanges, preset, variable):
+    with pytest.raises(InputError, match=f"Set {variable}"):
+        ask(resolve(preset), NOUL, opened=True)
+    assert not exchanges
+
+
+@pytest.mark.parametrize(
+    ("headers", "wait"),
+    [
+        ({"Retry-After": "2"}, 2),
+        ({"retry-after": "0"}, 0),
+        ({"Retry-After": "2", "Retry-After-Ms": "250"}, 0.25),
+        ({"Retry-After": "2", "Retry-After-Ms": "soon"}, 2),
+        ({"Retry-After": "-5"}, None),
+        ({"Retry-After": "soon"}, None),
+        ({"Retry-After": "nan"}, None),
+        ({"Retry-After": "inf"}, None),
+        ({"Retry-After": "Thu, 01 Jan 2015 00:00:00 GMT"}, None),
+        ({}, None),
+    ],
+)
+def test_a_usable_wait_is_passed_on(headers, wait):
+    with Server((429, b"", headers)) as server:
+        assert ask(resolve(server.url), NOUL).wait == wait
+
+
+def test_a_wait_can_be_a_date(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 1_800_000_000)
+    assert http.retry_after({"retry-after": formatdate(1_800_000_030, usegmt=True)}) == 30
+
+
+def test_a_redirect_is_not_followed():
+    with Server(REPLY) as elsewhere, Server((307, b"", {"Location": f"{elsewhere.url}/v1/systemone"})) as server:
+        assert "redirect" in ask(resolve(server.url, api_key=KEY), NOUL).message
+    assert not elsewhere.seen
+
+
+def test_an_echoed_key_reaches_neither_an_error_nor_a_saved_reply():
+    echo = f"Bad header: Bearer {KEY}"
+    with Server((401, {"error": echo}), (500, echo.encode()), REPLY | {"debug": echo}) as server:
+        *failures, sent = attempts(backend_for(resolve(server.url, api_key=KEY)), NOUL, NOUL, NOUL)
+    assert [failure.detail for failure in failures] == ["Bad header: Bearer [hidden]"] * 2
+    assert json.loads(sent.reply)["debug"] == "Bad header: Bearer [hidden]"
+
+
+def test_a_login_in_the_address_becomes_a_header_and_is_hidden_when_echoed():
+    token = b64encode(b"ann:p@ss/word").decode()
+    with Server((401, {"error": f"p@ss/word, or {token}, is wrong"})) as server:
+        failure = ask(resolve(server.url.replace("//", "//ann:p%40ss%2Fword@")), NOUL)
+    assert server.seen[0].headers["authorization"] == f"Basic {token}"
+    assert failure.detail == "[hidden], or [hidden], is wrong"
+
+
+def test_a_one_letter_key_does_not_garble_messages():
+    with Server((400, {"error": "max_tokens_exceeded"})) as server:
+        assert ask(resolve(server.url, api_key="x"), NOUL).detail == "max_tokens_exceeded"
+
+
+def test_headers_arrive_once_and_one_that_equals_an_option_does_not_corrupt_the_answer():
+    request = Request("s", {"q": {"type": "choice", "criteria": {"customer_support": None, "sales": None}}})
+    with Server({"answers": {"q": {"type": "choice", "choice": "customer_support"}}}) as server:
+        headers = '{ x-team = "customer_support", user-agent = "mine" }'
+        Path("jevoss.toml").write_text(f'[targets.t]\nendpoint = "{server.url}"\nheaders = {headers}', encoding="utf-8")
+        assert ask(resolve("t"), request).answers["q"].label == "customer_support"
+    assert [server.seen[0].headers[name] for name in ("x-team", "user-agent")] == ["customer_support", "mine"]
+
+
+def test_a_servers_message_is_short_and_can_always_be_encoded():
+    with Server((400, b'{"error": "half \\ud83c ' + b"word " * 1000 + b'"}')) as server:
+        detail = ask(resolve(server.url), NOUL).detail
+    assert detail.encode().startswith(b"half \\ud83c word") and len(detail) <= 300
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_an_oversized_reply_is_refused(monkeypatch, compressed):
+    monkeypatch.setattr(http, "MAX_REPLY_BYTES", 1000)
+    body = b" " * 5000
+    with Server((200, gzip.compress(body), {"Content-Encoding": "gzip"}) if compressed else body) as server:
+        assert "larger than" in ask(resolve(server.url), NOUL).message
+
+
+def test_a_dropped_connection_is_broken_and_a_stopped_server_is_unreachable():
+    with Server((None, b"")) as server:
+        assert ask(resolve(server.url), NOUL).cause == "broken"
+    failure = ask(resolve(server.url), NOUL)
+    assert (failure.cause, failure.message) == ("unreachable", f"nothing answers at {server.url}")
+
+
+def test_a_loopback_server_is_not_reached_through_a_proxy(monkeypatch):
+    with Server(REPLY) as proxy, Server(REPLY) as server:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        ask(resolve(server.url), NOUL)
+    assert (len(server.seen), len(proxy.seen)) == (1, 0)
+
+
+def test_ipv4_limits_the_connection_to_ipv4(monkeypatch):
+    families, connector = [], http.aiohttp.TCPConnector
+    monkeypatch.setattr(http.aiohttp, "TCPConnector", lambda **k: families.append(k["family"]) or connector(**k))
+    with Server(REPLY) as server:
+        for ipv4 in (True, None):
+            ask(resolve(server.url, ipv4=ipv4), NOUL)
+    assert families == [socket.AF_INET, socket.AF_UNSPEC]
