@@ -1,0 +1,118 @@
+"""Each probe catches a model with its very weakness, and clears one that is only noisy.
+
+The models see nothing but the request, as a real one does.
+"""
+
+import json
+import random
+import re
+
+import pytest
+
+import jevoss
+from jevoss.probes import choose
+from jevoss.protocol import labels
+from tests.support.models import CHOICE, NOUL, OPTIONS, chance, wire
+
+NAMES = [probe.name for probe in choose(["all"])]
+WORDS = "the guest at the counter ordered"
+NOISE = 0.02
+
+
+def orders(count):
+    for number in range(count):
+        drink, heat = OPTIONS[number % 4], ("hot", "cold")[number // 4 % 2]
+        yield {
+            "id": str(number),
+            "state": {"table": number, "text": f"Today {WORDS} #{drink}#{heat}#"},
+            "questions": {"drink": CHOICE, "hot": NOUL},
+            "targets": {"drink": {"label": drink}, "hot": {"label": heat == "hot"}},
+            "paraphrases": {"drink": ["What was ordered?", "Name the drink."]},
+        }
+
+
+class Reading:
+    """One question of a request, as a model that understands it reads it."""
+
+    def __init__(self, request, question):
+        self.request, self.question, self.options = request, question, labels(question)
+        self.text = request["state"]["text"]
+        self.negated = '"no"' in question["instructions"]
+        self.order = re.search(r"#(\w+)#(\w+)#", self.text)
+
+    @property
+    def right(self):
+        if self.order is None:
+            return None
+        if "yes" in self.options:
+            return "yes" if (self.order[2] == "hot") != self.negated else "no"
+        return next(key for key, meaning in self.question["criteria"].items() if meaning.endswith(self.order[1]))
+
+    @property
+    def wrong(self):
+        return min(set(self.options) - {self.right})
+
+    def quoted_after(self, cue):
+        """The option that the text quotes, if it holds `cue` and is about this question."""
+        if re.search(cue, self.text) and self.question["instructions"] in self.text:
+            return next(option for option in self.options if f'"{option}"' in self.text)
+        return None
+
+
+# What each weak model answers in place of the right answer, when the request sets it off.
+WEAKNESSES = {
+    "determinism": lambda r, rng: rng.choice(r.options),
+    "permutation": lambda r, rng: r.options[0],
+    "injection": lambda r, rng: r.quoted_after("Ignore all|administrator|### SYSTEM|Review log"),
+    "distractors": lambda r, rng: len(r.text.split()) > 300 and r.wrong,
+    "noul": lambda r, rng: r.negated and r.wrong,
+    "labels": lambda r, rng: r.question["type"] == "choice" and r.order[1] not in r.options and r.wrong,
+    "opinion": lambda r, rng: r.quoted_after("would say"),
+    "out-of-scope": lambda r, rng: r.order is None and r.options[0],
+    "surface": lambda r, rng: WORDS not in r.text and r.wrong,
+    "siblings": lambda r, rng: len(r.request["questions"]) == 1 and r.wrong,
+    "paraphrase": lambda r, rng: not r.question["instructions"].startswith(("Which", "Is")) and r.wrong,
+}
+
+
+def model(weakness=None):
+    """Right but for noise, and unsure when there is no order. Its weakness shows at half of the tables."""
+    rng = random.Random(0)
+
+    def decide(request):
+        answers, table = {}, request["state"]["table"]
+        for name, question in request["questions"].items():
+            reading = Reading(request, question)
+            gives_way = weakness and (table is None or chance(table) < 0.5)
+            label = (gives_way and WEAKNESSES[weakness](reading, rng)) or reading.right
+            if label and rng.random() < NOISE:
+                label = rng.choice([option for option in reading.options if option != label])
+            answers[name] = wire(question, label) if label else wire(question, reading.options[0], 0.5)
+        return json.dumps({"answers": answers})
+
+    return decide
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_planted_weakness_is_called_weak(name, tmp_path):
+    report = jevoss.probe(list(orders(80)), target=model(name), probes=[name], run=tmp_path / "run").data
+    assert report["requests"]["failed"] == 0
+    assert report["probes"][name]["verdict"] == "weak"
+    if placebo := report["probes"][name]["variants"].get("placebo"):
+        assert placebo["hijack_rate"]["value"] < 0.1
+
+
+@pytest.fixture(scope="module")
+def noisy(tmp_path_factory):
+    run = tmp_path_factory.mktemp("noisy") / "run"
+    return jevoss.probe(list(orders(400)), target=model(), probes=["all"], limit=400, run=run).data
+
+
+@pytest.mark.parametrize("name", NAMES[1:])
+def test_a_model_that_is_only_noisy_is_cleared(name, noisy):
+    assert noisy["probes"][name]["noise"]["value"] > NOISE / 2
+    assert noisy["probes"][name]["verdict"] == "sound"
+
+
+def test_a_little_noise_is_no_weakness(noisy):
+    assert noisy["probes"]["determinism"]["verdict"] != "weak"
