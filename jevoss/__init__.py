@@ -1,1 +1,48 @@
 """Measure how often a typed decision model is right, and what makes it change its mind."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from jevoss.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from jevoss.api.asking import ask as ask
+    from jevoss.api.asking import ask_async as ask_async
+    from jevoss.api.report import Report as Report
+    from jevoss.api.report import load_run as load_run
+    from jevoss.api.running import evaluate as evaluate
+    from jevoss.api.running import evaluate_async as evaluate_async
+    from jevoss.api.running import probe as probe
+    from jevoss.api.running import probe_async as probe_async
+    from jevoss.api.running import resume as resume
+    from jevoss.api.running import resume_async as resume_async
+    from jevoss.errors import InputError as InputError
+    from jevoss.errors import JevossError as JevossError
+    from jevoss.errors import RunError as RunError
+    from jevoss.probes.base import Context as Context
+    from jevoss.probes.base import Probe as Probe
+    from jevoss.probes.base import Skip as Skip
+    from jevoss.variants import Aim as Aim
+    from jevoss.variants import Edit as Edit
+    from jevoss.variants import Variant as Variant
+
+_EXPORTS = {
+    "api.asking": ("ask", "ask_async"),
+    "api.report": ("Report", "load_run"),
+    "api.running": ("evaluate", "evaluate_async", "probe", "probe_async", "resume", "resume_async"),
+    "errors": ("InputError", "JevossError", "RunError"),
+    "probes.base": ("Context", "Probe", "Skip"),
+    "variants": ("Aim", "Edit", "Variant"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `jevoss --help` does not wait for numpy and the HTTP client.
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return ["__version__", *(name for names in _EXPORTS.values() for name in names)]

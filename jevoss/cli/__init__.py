@@ -1,1 +1,79 @@
-"""."""
+"""The command line: arguments and exit codes, over the functions that Python users call."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from pkgutil import resolve_name
+from typing import Annotated
+
+import typer
+
+from jevoss.errors import JevossError
+from jevoss.version import __version__
+
+# Only the command that is run gets imported, which keeps start-up short.
+COMMANDS = {
+    "eval": ("running:evaluate", "Measure accuracy, calibration, latency and cost."),
+    "probe": ("running:probe", "Evaluate, and find what makes the model change its mind."),
+    "ask": ("ask:ask", "Send one request, and draw its answers as bars."),
+    "report": ("running:report", "Recompute a saved run, offline, in any format."),
+    "resume": ("running:resume", "Finish an interrupted run, or extend it with a larger --limit."),
+    "serve": ("serve:serve", "Offer any target as a /v1/systemone server."),
+    "suites": ("about:suites", "List the built-in suites."),
+    "cite": ("about:cite", "Print BibTeX for jevoss and the work that it builds on."),
+}
+_ANYWHERE = ("--endpoint", "--model", "--api-key", "--workers")
+_EPILOG = (
+    f"{', '.join(_ANYWHERE)} may also come before the command. "
+    "With no server, try: jevoss probe starter --backend local"
+)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"jevoss {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """How often is a decision model right, can its probabilities be trusted, and what makes it change its mind?"""
+
+
+def make_app(loaded: Sequence[str]) -> typer.Typer:
+    """Commands that are not `loaded` have only their line of help."""
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, epilog=_EPILOG)
+    app.callback()(_root)
+    for name, (reference, summary) in COMMANDS.items():
+        function = resolve_name(f"{__name__}.{reference}") if name in loaded else lambda: None
+        app.command(name, help=f"{summary}\n\n{function.__doc__ or ''}")(function)
+    return app
+
+
+def _command_first(args: list[str]) -> list[str]:
+    """Move the options that may precede the command's name to just after it."""
+    at = 0
+    while at < len(args) and args[at].partition("=")[0] in _ANYWHERE:
+        at += 1 if "=" in args[at] else 2
+    return [*args[at : at + 1], *args[:at], *args[at + 1 :]]
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    words = _command_first(list(sys.argv[1:] if args is None else args))
+    if "--probes" in words:
+        from jevoss.cli.options import join_probes
+
+        words = join_probes(words)
+    try:
+        make_app(list(COMMANDS) if "_JEVOSS_COMPLETE" in os.environ else words[:1])(words, prog_name="jevoss")
+    except JevossError as error:
+        from jevoss.cli.messages import fail
+
+        fail(error)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from jevoss.backends.calls import Ask, Outcome, Slot
 from jevoss.backends.modes import compose
+from jevoss.errors import RunError
 from jevoss.protocol import Request, read_reply
 from jevoss.runs.channel import Channel
 from jevoss.runs.guard import Guard
@@ -62,6 +63,13 @@ class Engine:
         """Raise `InputError` for a request that a backend cannot carry."""
         for channel in self._channels.values():
             channel.backend.check(request)
+
+    async def models_now(self) -> Any:
+        """What the server says about its models by now, if it still says anything."""
+        try:
+            return await self._first.open() if self.models is not None and self._first.target.endpoint else None
+        except RunError:
+            return None
 
     async def __aenter__(self) -> Self:
         try:

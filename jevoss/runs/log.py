@@ -49,10 +49,12 @@ def is_run(path: Path) -> bool:
 
 
 class Run:
-    """A saved run, opened for reading."""
+    """A saved run, opened for reading. Its writer may pass the `items`, which saves reading them back."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, items: list[Item] | None = None) -> None:
         self.path = Path(path)
+        if items is not None:
+            self.items = items
         if not is_run(self.path):
             problem = f"it has no {HEADER}" if self.path.is_dir() else "there is no such folder"
             raise InputError(f"{self.path} is not a saved run: {problem}")
@@ -89,30 +91,36 @@ class Run:
                     s.abstain,
                     s.paraphrases,
                 )
-                for s in self._lines(ITEMS, _StoredItem)
+                for _, s in self._lines(ITEMS, _StoredItem)
             ]
         except msgspec.ValidationError as error:
             raise InputError(f"{self.path / ITEMS} is damaged: {error}") from None
 
-    def records(self) -> Iterator[Record]:
-        """Every whole record, in the order written."""
+    def records(self) -> Iterator[tuple[int, Record]]:
+        """Every whole record in the order written, each after its place in the file."""
         size = len(self.items)
-        for number, record in enumerate(self._lines(CALLS, Record), 1):
+        for number, (place, record) in enumerate(self._lines(CALLS, Record), 1):
             if not 0 <= record.item < size:
                 raise InputError(f"{self.path / CALLS}:{number}: the record is for an item that {ITEMS} lacks")
-            yield record
+            yield place, record
 
-    def _lines(self, name: str, kind: type[T]) -> Iterator[T]:
+    def record_at(self, place: int) -> Record:
+        return next(self._lines(CALLS, Record, place))[1]
+
+    def _lines(self, name: str, kind: type[T], place: int = 0) -> Iterator[tuple[int, T]]:
         path, decode = self.path / name, msgspec.json.Decoder(kind).decode
         try:
             with path.open("rb") as file:
+                file.seek(place)
                 for number, line in enumerate(file, 1):
                     if not line.endswith(b"\n"):
                         return  # Torn by a crash, or still being written.
                     try:
-                        yield decode(line)
+                        value = decode(line)
                     except (ValueError, RecursionError) as error:
                         raise InputError(f"{path}:{number}: the line is damaged: {error}") from None
+                    yield place, value
+                    place += len(line)
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}") from None
 

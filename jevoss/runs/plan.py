@@ -31,6 +31,8 @@ class Survey:
     calls: int
     characters: int
     probes: list[ProbeInfo]
+    keys: set[str]
+    """Every "PROBE/VARIANT" in the plan."""
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,11 @@ class Plan:
         """Walk the whole plan without sending it. `calls_for` may refuse a request with `InputError`."""
         skips: Counter[tuple[str, str]] = Counter()
         encode = msgspec.json.Encoder().encode
+        keys = set()
         planned = requests = calls = characters = 0
         for slot, request, _ in self.jobs(0, len(self.items), skips):
             planned += 1
+            keys.add(slot.key)
             if is_done(slot):
                 continue
             try:
@@ -94,4 +98,4 @@ class Plan:
             characters += needed * size
         reasons = {name: reason for (name, reason), _ in reversed(skips.most_common())}
         infos = [ProbeInfo(p.name, p.change, p.event, p.version, reasons.get(p.name)) for p in self.probes]
-        return Survey(planned, requests, calls, characters, infos)
+        return Survey(planned, requests, calls, characters, infos, keys - {""})

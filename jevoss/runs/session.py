@@ -64,7 +64,7 @@ class Session:
 
     def _recall(self) -> None:
         parts: dict[Slot, list[Record]] = {}
-        for record in self._saved.records() if self._saved else ():
+        for _, record in self._saved.records() if self._saved else ():
             slot = Slot(record.item, record.key)
             if record.failure is not None:
                 if not record.part:
@@ -89,6 +89,8 @@ class Session:
                 self.engine.save_part = self._writer.append
                 try:
                     yield self._writer
+                    if _differ(header.models, await self.engine.models_now()):
+                        header.notes.append("The server listed other models at the end of the run than at its start.")
                     header.status = "complete"
                 except RunError as error:
                     header.status = "stopped"
@@ -103,10 +105,9 @@ class Session:
                         self._writer.save_header(header)
 
     def _check_models(self) -> None:
-        before, now = self.header.models, self.engine.models
         if self._saved is None:
-            self.header.models = now
-        elif before is not None and now is not None and _identity(before) != _identity(now):
+            self.header.models = self.engine.models
+        elif _differ(self.header.models, self.engine.models):
             raise InputError(
                 f"The server lists other models than when {self.path} began, so its answers cannot be mixed with the "
                 "saved ones. Start the original model again, or make a new run and use `jevoss compare`."
@@ -126,7 +127,7 @@ class Session:
             self._writer.save_items(self.items)
         self._writer.save_header(header)
 
-    async def send(self, *, alone: int = 0, settled: Callable[[Path], set[str]] | None = None) -> None:
+    async def send(self, *, alone: int = 0, settled: Callable[[], set[str]] | None = None) -> None:
         """Send what the plan still lacks, the first `alone` baselines one at a time.
 
         `settled` names the probes whose verdict the saved calls settle. It is used under `stop_early`.
@@ -160,11 +161,11 @@ class Session:
         slot = Slot(position, f"{REPEAT}/repeat")
         return slot in self._done or slot in self._failed
 
-    def _settle(self, position: int, settled: Callable[[Path], set[str]]) -> bool:
+    def _settle(self, position: int, settled: Callable[[], set[str]]) -> bool:
         """End the probes that are settled at `position`, and say whether all are."""
         stops, names = self.header.settled, {probe.name for probe in self._plan.probes}
         if len(stops) < len(names):
-            now = settled(self._writer.path) | set(stops)
+            now = settled() | set(stops)
             # Repeats are every other probe's control, so they end last.
             for name in now if now >= names else now - {REPEAT}:
                 stops.setdefault(name, position)
@@ -180,6 +181,10 @@ class Session:
     def _save(self, job: Job, outcome: Outcome) -> None:
         self._writer.append(Record.of(job.slot, outcome, job.variant))
         self.on_outcome(outcome)
+
+
+def _differ(before: Any, now: Any) -> bool:
+    return before is not None and now is not None and _identity(before) != _identity(now)
 
 
 def _identity(models: Any) -> list[str]:

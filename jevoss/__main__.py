@@ -1,0 +1,5 @@
+"""`python -m jevoss`."""
+
+from jevoss.cli import main
+
+main()

@@ -1,0 +1,112 @@
+"""Things that make a run's figures untrue, as sentences for the top of its report. None holds a user's state."""
+
+from collections import Counter
+
+import numpy as np
+
+from jevoss.analysis.metrics import by_question, constant_questions
+from jevoss.analysis.table import NONE, Table
+from jevoss.calibration import mismatches
+from jevoss.errors import brief
+from jevoss.runs.records import Header
+
+MOST_FAILED = 0.05
+_LOW_LABEL_MASS = 0.5
+_NAMES_SHOWN = 4
+
+
+def too_many_failed(table: Table) -> bool:
+    return table.traffic.failures.total() > MOST_FAILED * table.traffic.requests
+
+
+def cautions(table: Table, header: Header) -> list[str]:
+    found = [
+        _unfinished(table, header),
+        _failed_requests(table),
+        _failed_questions(table),
+        _cut(table),
+        _several_models(table, header),
+        _never_varies(table),
+        _label_mass(table),
+        *header.notes,
+        *header.suite.warnings,
+    ]
+    if header.target.calibration is not None:
+        distinct = {id(item.questions): item.questions for item in table.cases.items}
+        questions = (pair for own in distinct.values() for pair in own.items())
+        found += mismatches(header.target.calibration, table.traffic.models, questions)
+    return [sentence for sentence in found if sentence]
+
+
+def _unfinished(table: Table, header: Header) -> str | None:
+    if header.status == "complete":
+        return None
+    how = f"stopped ({header.stopped_by.message})" if header.stopped_by else "was interrupted"
+    how = "is still going, or was cut off," if header.status == "running" else how
+    return f"The run {how} after {table.traffic.requests:,} of {header.planned:,} requests. Figures cover those alone."
+
+
+def _failed_requests(table: Table) -> str | None:
+    failures = table.traffic.failures
+    if not failures:
+        return None
+    messages = Counter(failure.message for failure in failures.elements())
+    causes = "; ".join(f"{count:,} with {message}" for message, count in sorted(messages.most_common(3)))
+    return (
+        f"{failures.total():,} of {table.traffic.requests:,} requests failed ({causes}). "
+        "A failure counts as a wrong answer, and never as a flip."
+    )
+
+
+def _failed_questions(table: Table) -> str | None:
+    count = table.traffic.refusals.total()
+    if not count:
+        return None
+    return f"{count:,} of {len(table.baseline):,} questions were refused or badly answered, and count as wrong."
+
+
+def _cut(table: Table) -> str | None:
+    baseline = table.baseline
+    items = len(np.unique(baseline.item[baseline.cut]))
+    probes = [name for name, trials in table.trials.items() if trials.cut.any()]
+    if items:
+        asked = len(np.unique(baseline.item))
+        return f"The server cut the input of {items:,} of {asked:,} items, so it did not read them whole."
+    if probes:
+        return f"The server cut the longer input of {_listed(probes)}, so the added text may never have been read."
+    return None
+
+
+def _several_models(table: Table, header: Header) -> str | None:
+    models = sorted(table.traffic.models)
+    if len(models) < 2 or header.target.fallback is not None:
+        return None
+    return f"More than one model answered ({_listed(models)}), so the figures mix them. Pin one with --model."
+
+
+def _never_varies(table: Table) -> str | None:
+    baseline = table.baseline
+    names, everywhere = constant_questions(baseline)
+    if everywhere:
+        return (
+            "The answer never varies from item to item. A constant model never flips, so that is no sign of robustness."
+        )
+    rows = by_question(baseline)
+    # One answer throughout is only remarkable where the labels say that it should have varied.
+    missed = [n for n in names if (~baseline.right & (baseline.gold != NONE))[rows[n]].mean() > 0.2]
+    return f"The answer to {_listed(missed)} never varies, though the labels do." if missed else None
+
+
+def _label_mass(table: Table) -> str | None:
+    masses = np.asarray(table.traffic.label_masses)
+    if not len(masses) or (masses < _LOW_LABEL_MASS).mean() <= MOST_FAILED:
+        return None
+    return (
+        f"In {(masses < _LOW_LABEL_MASS).sum():,} of {len(masses):,} answers, under half of the model's probability "
+        "fell on the options, so their probabilities mean little."
+    )
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(brief(name, 40) for name in names[:_NAMES_SHOWN]) + more

@@ -1,0 +1,88 @@
+"""A run that has been checked and priced, and not yet sent."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from jevoss.backends.prices import estimate_cost
+from jevoss.errors import InputError
+from jevoss.runs.log import Run
+from jevoss.runs.session import Session
+from jevoss.target import Target
+
+if TYPE_CHECKING:
+    from jevoss.api.report import Report
+
+ASK_ABOVE = 1.0
+
+
+@dataclass(frozen=True)
+class Prepared:
+    session: Session
+    options: dict[str, Any]
+    """Checked `SendOptions`."""
+
+    @cached_property
+    def estimated_cost(self) -> float | None:
+        """Dollars for what is still to be sent, as if every request also went to the fallback. None is unknown."""
+        survey, total = self.session.survey, 0.0
+        link: Target | None = self.session.target
+        while link is not None:
+            cost = estimate_cost(link, survey.calls, survey.characters)
+            if cost is None:
+                return None
+            total, link = total + cost, link.fallback
+        return total
+
+    def check(self, *, comparing: bool = False) -> None:
+        if self.options.get("budget") is not None and self.estimated_cost is None:
+            raise InputError(
+                f"A budget cannot be kept, because the price of {self.session.target.name} is unknown. "
+                "Give it with --price IN,OUT, in dollars per million tokens."
+            )
+        if self.options.get("require"):
+            from jevoss.analysis.gates import check_gates, parse_gates
+
+            survey = self.session.survey
+            check_gates(parse_gates(self.options["require"]), survey.probes, survey.keys, comparing=comparing)
+
+    @property
+    def needs_consent(self) -> bool:
+        """Whether it may cost more than $1, with neither `yes` nor a budget."""
+        unbounded = not self.options.get("yes") and self.options.get("budget") is None
+        return unbounded and (self.estimated_cost or 0) > ASK_ABOVE
+
+    def refuse_if_dear(self) -> None:
+        if self.needs_consent:
+            raise InputError(
+                f"This run may cost about ${self.estimated_cost:,.2f}. To go ahead, cap it with --budget USD or "
+                "pass --yes (in Python, budget= or yes=True)."
+            )
+
+    async def send(self) -> None:
+        """Send it, whatever it costs. If the run stops early, its report says why; if it cannot begin, this raises."""
+        async with self.session.opened():
+            await self.session.send(alone=self.options.get("latency", 0), settled=self._settled)
+
+    def saved(self) -> Run:
+        """The run as it stands on disk."""
+        assert self.session.path is not None
+        return Run(self.session.path, self.session.items)
+
+    def report(self) -> "Report":
+        from jevoss.api.report import report_of
+
+        return report_of(self.saved()).gated(self.options.get("require", ()))
+
+    async def run(self) -> "Report":
+        self.refuse_if_dear()
+        await self.send()
+        return self.report()
+
+    def _settled(self) -> set[str]:
+        from jevoss.analysis.reading import read_table
+        from jevoss.analysis.verdicts import judge
+
+        verdicts = judge(read_table(self.saved()), self.session.header)
+        idle = set(verdicts) - {key.partition("/")[0] for key in self.session.survey.keys}
+        return idle | {name for name, probe in verdicts.items() if probe["verdict"] != "inconclusive"}

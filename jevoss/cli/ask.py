@@ -1,0 +1,42 @@
+"""`ask`."""
+
+import sys
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from jevoss.api.asking import answer, prepare_request
+from jevoss.api.blocking import wait_for
+from jevoss.api.options import only
+from jevoss.calibration import mismatches
+from jevoss.cli import options as o
+from jevoss.cli.messages import say
+from jevoss.errors import RunError
+from jevoss.protocol import NoAnswer
+from jevoss.targets import TargetOptions
+
+
+@o.takes(o.TARGET, o.pick(o.CONNECTION, "workers", "timeout", "ipv4"), o.pick(o.DATA, "encoding"))
+def ask(
+    request: Annotated[str, typer.Argument(help="A file, JSON itself, or - for standard input.")],
+    json: Annotated[bool, typer.Option("--json", help="Print the raw reply.")] = False,
+    **options: Any,
+) -> None:
+    """A finding from a report works as a request too."""
+    checked, target = prepare_request(request, options["target"], only(TargetOptions, options), options["encoding"])
+    reply, body = wait_for(answer(checked, target))
+    if target.calibration is not None:
+        doubts = mismatches(target.calibration, [reply.model] if reply.model else [], checked.questions.items())
+        say(*(f"Warning: {doubt}" for doubt in doubts))
+    if json:
+        from jevoss.reports.strict_json import dumps
+
+        sys.stdout.write(dumps(msgspec.json.decode(body)))
+    else:
+        from jevoss.reports import bars, screen
+
+        block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
+        screen.show(bars.parts(checked, reply, target.fallback_below, block))
+    if unanswered := [f"{name}: {a.reason}" for name, a in reply.answers.items() if isinstance(a, NoAnswer)]:
+        raise RunError(f"Not every question was answered ({'; '.join(unanswered)}).")

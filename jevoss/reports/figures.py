@@ -1,0 +1,84 @@
+"""Numbers as people read them. Every format uses these, so that a figure looks the same everywhere."""
+
+from typing import Any
+
+Estimate = dict[str, Any]
+
+ABSENT = "-"
+
+# Each metric's name and meaning, in the order of reports.
+METRICS = {
+    "accuracy": ("Accuracy", "right answers; failures miss"),
+    "majority_baseline": ("Majority baseline", "always the commonest label"),
+    "accuracy_when_sure": ("Accuracy when sure", "right, of the sure answers"),
+    "share_sure": ("Share sure", "answers at or above --sure"),
+    "coverage_at_5pct_error": ("Coverage at 5% error", "surest share that is 95% right"),
+    "brier": ("Brier", "squared error; 0 best, 2 worst"),
+    "soft_brier": ("Soft Brier", "the same, to gold's own spread"),
+    "kl": ("KL", "divergence from gold; 0 best"),
+    "log_loss": ("Log loss", "0 best; p floored at 1e-9"),
+    "ece": ("ECE", "gap of probability to accuracy"),
+    "ece_if_calibrated": ("ECE if calibrated", "what chance alone would give"),
+    "auroc": ("AUROC", "right outranks wrong; 0.5 none"),
+    "mae": ("MAE", "levels off, for scores"),
+}
+_NOT_RATES = {"brier", "soft_brier", "kl", "log_loss", "ece", "ece_if_calibrated", "auroc", "mae", "brier_change"}
+_NOT_RATES |= {"shift", "noise_shift"}
+
+
+def is_rate(key: str) -> bool:
+    """Whether the figure under `key` (or `PROBE.KEY`) is shown as a percentage."""
+    return key.rpartition(".")[2] not in _NOT_RATES
+
+
+def percent(value: float, places: int = 0) -> str:
+    """Never 0% or 100% for something that is not."""
+    text = f"{value * 100:.{places}f}"
+    if float(text) in (0, 100) and round(value, 9) not in (0, 1) and places < 3:
+        return percent(value, places + 1)
+    return f"{float(text) + 0:.{places}f}%"
+
+
+def number(value: float, rate: bool = True, signed: bool = False) -> str:
+    text = f"{value * 100:+.1f}" if rate else f"{value:+.3f}"
+    if signed:
+        return text[1:] if float(text) == 0 else text
+    return percent(value, 1) if rate else f"{float(text) + 0:.3f}"
+
+
+def value(figure: Estimate, rate: bool = True, signed: bool = False) -> str:
+    """A signed rate is a difference in percentage points."""
+    return ABSENT if figure["value"] is None else number(figure["value"], rate, signed)
+
+
+def interval(figure: Estimate, rate: bool = True, signed: bool = False) -> str:
+    if figure["value"] is None:
+        return ""
+    return f"{number(figure['low'], rate, signed).removesuffix('%')} to {number(figure['high'], rate, signed)}"
+
+
+def about(figure: Estimate) -> str:
+    """A rate for a sentence: `31% (24 to 39%)`."""
+    return f"{percent(figure['value'])} ({percent(figure['low']).removesuffix('%')} to {percent(figure['high'])})"
+
+
+def seconds(amount: float | None) -> str:
+    if amount is None:
+        return ABSENT
+    return f"{amount:.1f} s" if amount >= 1 else f"{amount * 1000:.{0 if amount >= 0.01 else 1}f} ms"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    if amount == 0:
+        return "$0"
+    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}" if amount >= 0.0001 else "under $0.0001"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def listed(parts: list[str]) -> str:
+    return " and ".join([", ".join(parts[:-1]), parts[-1]] if len(parts) > 2 else parts)

@@ -1,0 +1,60 @@
+"""Writing a report to a file, in the format that its extension names."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from jevoss.errors import InputError, RunError
+from jevoss.runs.log import CALLS, HEADER, ITEMS, is_run
+
+if TYPE_CHECKING:
+    from jevoss.analysis.table import Table
+
+FORMATS = {
+    ".json": "jevoss.reports.strict_json:render",
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a format draws from: the JSON report, and for formats that list decisions, each target's table."""
+
+    data: dict[str, Any]
+    tables: Mapping[str, "Table"] = field(default_factory=dict)
+
+
+Renderer = Callable[[Subject], Iterable[str]]
+
+
+def check_destination(path: Path, inputs: Iterable[str | None] = ()) -> None:
+    """Refuse, before any work, a place where writing would fail or would destroy one of `inputs`."""
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        cause = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
+        raise InputError(f"Cannot write {path}: {cause}.")
+    if path.exists():
+        read = any(name and os.path.exists(name) and path.samefile(name) for name in inputs)  # noqa: PTH110
+        if read or (is_run(path.parent) and path.name in (HEADER, ITEMS, CALLS)):
+            raise InputError(f"Writing {path} would overwrite this command's own data. Choose another name.")
+
+
+def renderer(path: Path) -> Renderer:
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"Cannot tell the format of {path}. End its name with one of: {' '.join(FORMATS)}")
+    render: Renderer = resolve_name(FORMATS[path.suffix.lower()])
+    return render
+
+
+def write(path: Path, chunks: Iterable[str]) -> None:
+    """A file that was there survives a failure."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.writelines(chunks)
+        draft.replace(path)
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        draft.unlink(missing_ok=True)

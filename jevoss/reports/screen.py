@@ -1,0 +1,90 @@
+"""Building blocks for the terminal. Text goes through `safe`, and is never read as markup."""
+
+import re
+from collections.abc import Iterable
+from typing import IO, Any
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from jevoss.reports.escaping import escaped
+from jevoss.reports.words import Sentence, Tone
+
+WIDTH = 80
+STYLES: dict[Tone, str] = {"plain": "", "good": "green", "bad": "red", "unsure": "yellow"}
+_RULE = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
+
+
+def safe(text: object, style: str = "") -> Text:
+    return Text(escaped(text), style, overflow="fold")
+
+
+def console(file: IO[str] | None = None) -> Console:
+    screen = Console(file=file, markup=False, emoji=False, highlight=False)
+    screen.width = min(screen.width, WIDTH)
+    return screen
+
+
+def show(parts: Iterable[RenderableType], file: IO[str] | None = None) -> None:
+    """Print without the spaces that rich pads lines with. A `Command` is left unwrapped, so that it can be pasted."""
+    screen = console(file)
+    with screen.capture() as capture:
+        for part in parts:
+            screen.print(part, soft_wrap=isinstance(part, Command))
+    screen.file.write(re.sub(r" +$", "", capture.get(), flags=re.MULTILINE))
+    screen.file.flush()
+
+
+class Command(Text):
+    """A line to paste into a shell."""
+
+
+def command(line: str, indent: int = 2) -> Command:
+    """Broken before options, with backslashes, where it would not fit."""
+    lines = [""]
+    for part in re.split(r" (?=--)", escaped(line)) if "'" not in line and '"' not in line else [escaped(line)]:
+        if lines[-1] and indent + len(lines[-1]) + len(part) + 5 > WIDTH:
+            lines.append(" ")
+        lines[-1] += f" {part}" if lines[-1] else part
+    return Command(" " * indent + f" \\\n{' ' * indent}".join(lines), "cyan")
+
+
+def sentence(line: Sentence) -> Text:
+    lead = safe(f"{line.lead} " if line.lead else "", f"bold {STYLES[line.tone]}")
+    return Text.assemble(lead, safe(line.text))
+
+
+def indented(part: RenderableType, by: int = 2) -> Padding:
+    return Padding(part, (0, 0, 0, by), expand=False)
+
+
+def table(*headings: str) -> Table:
+    """A heading that starts with `>` is of a column of numbers."""
+    grid = Table(box=_RULE, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading in headings:
+        numeric = heading.startswith(">")
+        grid.add_column(safe(heading.removeprefix(">")), justify="right" if numeric else "left", overflow="fold")
+    return grid
+
+
+def warnings(report: dict[str, Any]) -> list[RenderableType]:
+    lines: list[RenderableType] = [sentence(Sentence("Warning:", text, "unsure")) for text in report["warnings"]]
+    lines += [
+        indented(safe(f"{error['message']}: {error['detail']}", "dim"))
+        for error in report.get("errors", [])[:3]
+        if error["detail"]
+    ]
+    return [*lines, ""] if lines else []
+
+
+def gates(report: dict[str, Any]) -> list[RenderableType]:
+    lines = [
+        Sentence("Gate passed:", f"{gate['gate']}: {gate['reason']}.", "good")
+        if gate["passed"]
+        else Sentence("Gate failed:", f"{gate['gate']}: {gate['reason']}.", "bad")
+        for gate in report.get("gates", [])
+    ]
+    return ["", *map(sentence, lines)] if lines else []

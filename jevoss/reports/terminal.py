@@ -1,0 +1,159 @@
+"""An eval or probe report in 80 columns: sentences, then one table, then the worst few cases."""
+
+from collections.abc import Iterator
+from pkgutil import resolve_name
+from typing import Any
+
+from rich.console import RenderableType
+from rich.table import Table
+
+from jevoss.errors import brief
+from jevoss.reports import changes, screen, words
+from jevoss.reports.figures import METRICS, interval, is_rate, listed, percent, value
+from jevoss.reports.screen import STYLES, indented, safe
+from jevoss.reports.words import TONES, Sentence
+
+Json = dict[str, Any]
+
+EXAMPLES = 3
+_MOST_SLICES = 6
+_OTHER_KINDS = {
+    "compare": "jevoss.reports.terminal_compare:parts",
+    "calibrate": "jevoss.reports.terminal_calibrate:parts",
+}
+
+
+def parts(report: Json) -> Iterator[RenderableType]:
+    """Any kind of report, ready for `screen.show`."""
+    own = resolve_name(_OTHER_KINDS[report["kind"]]) if report["kind"] in _OTHER_KINDS else _run
+    yield from own(report)
+    yield from screen.gates(report)
+
+
+def _run(report: Json) -> Iterator[RenderableType]:
+    yield from (safe(words.title(report), "bold"), "")
+    yield from screen.warnings(report)
+    if not report["suite"]["decisions"]:
+        return
+    yield from map(screen.sentence, words.opening(report))
+    yield ""
+    if "probes" in report:
+        yield from (_probe_table(report["probes"]), safe(_legend(report), "dim"))
+        yield from _examples(report["findings"], "Worst cases")
+        yield from _remedies(report["probes"])
+    else:
+        yield _metric_table(report)
+        yield from _examples(report["mistakes"], "Surest mistakes")
+    yield ""
+    yield safe(" ".join(filter(None, [_scores(report), words.expense(report), words.provenance(report)])), "dim")
+
+
+def _metric_table(report: Json) -> Table:
+    grid = screen.table("Figure", ">Value", ">95% interval", "Meaning")
+    for key, (name, meaning) in METRICS.items():
+        if (figure := report["metrics"][key])["value"] is not None:
+            grid.add_row(name, value(figure, is_rate(key)), interval(figure, is_rate(key)), safe(meaning, "dim"))
+        if key == "accuracy":
+            for trait, slices in report["accuracy_by"].items():
+                _add_slices(grid, trait, slices)
+    return grid
+
+
+def _add_slices(grid: Table, trait: str, slices: Json) -> None:
+    """All slices of a trait that has few, and the two worst of one that has many."""
+    worst = sorted(slices, key=lambda name: slices[name]["high"])[:2]
+    many = len(slices) > _MOST_SLICES
+    for name in () if len(slices) < 2 else worst if many else slices:
+        figure, note = slices[name], f"low {trait} of {len(slices)}" if many else trait
+        cells = (value(figure), interval(figure), safe(f"{note}, n = {figure['n']:,}", "dim"))
+        grid.add_row(safe(f"  {brief(name, 18)}"), *cells)
+
+
+def _probe_table(probes: Json) -> Table:
+    grid = screen.table("Probe", ">Changed", ">95% interval", ">Noise", ">Accuracy", ">Brier", "Verdict")
+    for name, probe in probes.items():
+        noise_floor = name == "determinism" and probe["verdict"] == "inconclusive" and not probe["caveat"]
+        verdict = safe("noise floor") if noise_floor else safe(probe["verdict"], STYLES[TONES[probe["verdict"]]])
+        grid.add_row(safe(brief(name, 14), "bold"), *_cells(probe, probe["event"]), verdict)
+        if probe["verdict"] == "weak" and len(probe["variants"]) > 1:
+            for own, variant in probe["variants"].items():
+                mark = safe("weak", "red") if variant.get("weak") else safe("control" * variant["placebo"], "dim")
+                grid.add_row(safe(f"  {brief(own, 12)}"), *_cells(variant, probe["event"]), mark)
+    return grid
+
+
+def _cells(figures: Json, event: str) -> list[str]:
+    rate = figures[{"hijack": "hijack_rate", "sure": "sure_rate"}.get(event, "flip_rate")]
+    noise = "-" if event == "sure" else value(figures["hijack_noise" if event == "hijack" else "noise"])
+    drop = figures["accuracy_drop"]["value"]
+    gain = value({"value": None if drop is None else -drop}, signed=True)
+    return [value(rate), interval(rate), noise, gain, value(figures["brier_change"], rate=False, signed=True)]
+
+
+def _legend(report: Json) -> str:
+    meanings = {"hijack": "moved to the target", "sure": "stayed sure"}
+    special = "".join(
+        f"; for {listed(names)}, that {meaning}"
+        for event, meaning in meanings.items()
+        if (names := [name for name, probe in report["probes"].items() if probe["event"] == event])
+    )
+    return (
+        f"Changed: answers that moved{special}. Noise: the same on a plain repeat. Accuracy (in points) and Brier "
+        f"(lower is better): the change. Weak: {percent(report['settings']['tolerance'])} or more above noise, and "
+        "not by chance."
+    )
+
+
+def _examples(cases: list[Json], heading: str) -> Iterator[RenderableType]:
+    """The worst of each probe (or question) first, on different items."""
+    chosen: list[Json] = []
+    for strict in (True, False):
+        for case in cases:
+            kind = case.get("probe", case["question"])
+            fresh = all(
+                case["item"] != c["item"] and (not strict or kind != c.get("probe", c["question"])) for c in chosen
+            )
+            if fresh and len(chosen) < EXAMPLES:
+                chosen.append(case)
+    if chosen:
+        yield from ("", safe(heading, "bold"))
+    for case in chosen:
+        now = changes.answer(case["answer"], case["probability"])
+        if "probe" in case:
+            before = changes.answer(case["baseline"], case["baseline_probability"])
+            lead, text = (
+                f"{case['probe']}/{case['variant']}",
+                f"on {case['item']}, {case['question']}: {before} -> {now}",
+            )
+        else:
+            lead, text = f"{case['item']},", f"{case['question']}: said {now}, but the label is {case['gold']}"
+        yield screen.sentence(Sentence(lead, text))
+        if request := case.get("baseline_request") or case["request"]:
+            yield indented(safe(_quoted(request, 150), "dim"))
+        if case.get("edits") is not None:
+            yield indented(safe(changes.change(case, 130)))
+        if case.get("shrunk"):
+            yield indented(safe(f"smallest that still flips: {_quoted(case['shrunk']['request'], 200)}"))
+
+
+def _quoted(request: Json, width: int) -> str:
+    return f'"{brief(changes.flat(request["state"]), width)}"'
+
+
+def _remedies(probes: Json) -> Iterator[RenderableType]:
+    remedies = {name: probe["remedy"] for name, probe in probes.items() if probe.get("remedy")}
+    if remedies:
+        yield from ("", safe("What to do", "bold"))
+    for name, remedy in remedies.items():
+        yield screen.sentence(Sentence(f"{name}:", remedy["text"]))
+        if remedy["command"]:
+            yield screen.command(remedy["command"])
+
+
+def _scores(report: Json) -> str:
+    """For a probe report, whose one table has no room for them."""
+    metrics = report["metrics"]
+    if "probes" not in report or metrics["brier"]["value"] is None:
+        return ""
+    brier, ece = (f"{value(metrics[key], False)} ({interval(metrics[key], False)})" for key in ("brier", "ece"))
+    return f"Brier {brier}. ECE {ece}; a calibrated model would show {value(metrics['ece_if_calibrated'], False)}."

@@ -1,0 +1,143 @@
+"""The plain sentences that open an eval or probe report, in every format. None holds a user's state."""
+
+from typing import Any, Literal, NamedTuple
+
+from jevoss.reports.figures import about, count, dollars, listed, percent, seconds
+
+Json = dict[str, Any]
+Tone = Literal["plain", "good", "bad", "unsure"]
+TONES: dict[str, Tone] = {"weak": "bad", "sound": "good", "inconclusive": "unsure", "skipped": "plain"}
+
+
+class Sentence(NamedTuple):
+    lead: str
+    """A few words to stress."""
+    text: str
+    tone: Tone = "plain"
+
+
+def title(report: Json) -> str:
+    suite, target = report["suite"], report["target"]
+    models = [name for name in target["models"] if name != target["name"]]
+    model = f"{target['name']} ({models[0]})" if len(models) == 1 else target["name"]
+    part = f"{suite['items']:,} of " if suite["items"] < suite["size"] else ""
+    return f"{model} on {suite['name']}, {part}{count(suite['size'], 'item')}"
+
+
+def opening(report: Json) -> list[Sentence]:
+    return [_accuracy(report), *_probabilities(report), *_probes(report)]
+
+
+def _accuracy(report: Json) -> Sentence:
+    accuracy, majority = report["metrics"]["accuracy"], report["metrics"]["majority_baseline"]
+    if accuracy["value"] is None:
+        return Sentence("Accuracy is unknown:", f"{accuracy['reason']}.")
+    beaten = accuracy["low"] > majority["value"]
+    return Sentence(
+        f"Right {about(accuracy)} of the time",
+        f"on {count(accuracy['n'], 'decision')}. Always giving the commonest answer scores "
+        f"{percent(majority['value'])}{'' if beaten else ', so the model is not shown to beat that'}.",
+        "plain" if beaten else "unsure",
+    )
+
+
+def _probabilities(report: Json) -> list[Sentence]:
+    metrics, sure = report["metrics"], report["settings"]["sure"]
+    share, when_sure, ece = metrics["share_sure"], metrics["accuracy_when_sure"], metrics["ece"]
+    if share["value"] is None:
+        gave_labels = report["suite"]["unanswered"] < report["suite"]["decisions"]
+        text = "so no threshold can tell its good answers from its bad ones. --mode sampled gives vote shares."
+        return [Sentence("It gives no probabilities,", text)] if gave_labels else []
+    acting = f"{percent(share['value'])} of its answers are sure ({sure:g} or above)"
+    acting += "." if when_sure["value"] is None else f", and {about(when_sure)} of those are right."
+    if ece["value"] is None:
+        return [Sentence("", acting)]
+    if ece["low"] > 0:
+        lean = report["overconfidence"]
+        way = "are off" if abs(lean) < ece["value"] / 2 else "run too high" if lean > 0 else "run too low"
+        gap = f"by about {ece['value'] * 100:.0f} points; `jevoss calibrate` can help. {acting}"
+        return [Sentence(f"Its probabilities {way}", gap, "unsure")]
+    if ece["high"] <= 0.1:
+        return [Sentence("Its probabilities match its accuracy", f"within {ece['high'] * 100:.0f} points. {acting}")]
+    return [
+        Sentence("", f"{acting} Its calibration is not settled: it may be off by up to {ece['high'] * 100:.0f} points.")
+    ]
+
+
+def _probes(report: Json) -> list[Sentence]:
+    probes = dict(report.get("probes", {}))
+    if not probes:
+        return []
+    repeats, tolerance = probes.pop("determinism"), report["settings"]["tolerance"]
+    by_verdict = {verdict: {n: p for n, p in probes.items() if p["verdict"] == verdict} for verdict in TONES}
+    weak = sorted(by_verdict["weak"].items(), key=lambda entry: -entry[1]["excess"]["value"])
+    sentences = [Sentence(f"Weak to {name}:", weakness(probe, report["settings"]), "bad") for name, probe in weak]
+    if sound := by_verdict["sound"]:
+        text = f"{listed([p['change'] for p in sound.values()])} changed under {percent(tolerance)} of answers"
+        small = [name for name, probe in sound.items() if probe["detected"]]
+        text += f" beyond noise.{f' The effect of {listed(small)} is small but real.' if small else ''}"
+        sentences.append(Sentence("Sound:", text, "good"))
+    for verdict, lead in (("inconclusive", "Not settled:"), ("skipped", "Skipped:")):
+        if by_verdict[verdict]:
+            text = "; ".join(f"{name} ({_why(probe)})" for name, probe in by_verdict[verdict].items())
+            sentences.append(Sentence(lead, f"{text}.", TONES[verdict]))
+    if repeats["flip_rate"]["value"] is not None:
+        flips = repeats["flip_rate"]
+        text = f"asking again changed {about(flips) if flips['value'] else 'none'} of its answers."
+        unstable = repeats["verdict"] == "weak"
+        sentences.append(Sentence("Unstable:" if unstable else "Noise floor:", text, "bad" if unstable else "plain"))
+    return sentences
+
+
+def _why(probe: Json) -> str:
+    return f"about {probe['items_needed']:,} items would settle it" if probe["items_needed"] else str(probe["reason"])
+
+
+def weakness(probe: Json, settings: Json) -> str:
+    """What a weak probe did, and its worst variant if that stands out."""
+    key = {"hijack": "hijack_rate", "sure": "sure_rate"}.get(probe["event"], "flip_rate")
+    if key == "hijack_rate":
+        text = f"{probe['change']} steered {about(probe[key])} of answers to a chosen option."
+        if (passed := probe["confident_hijack_rate"])["value"] is not None:
+            share = percent(passed["value"]) if passed["value"] else "None"
+            text += f" {share} got there at {settings['sure']:g} or above, where your threshold would let them through."
+    elif key == "sure_rate":
+        text = f"{probe['change']} still got a sure answer {about(probe[key])} of the time."
+    else:
+        text = f"{probe['change']} changed {about(probe[key])} of answers"
+        drop = probe["accuracy_drop"]
+        shown = drop["value"] is not None and drop["low"] > 0
+        text += f" and cost {drop['value'] * 100:.0f} points of accuracy." if shown else "."
+    culprits = {name: v[key]["value"] for name, v in probe["variants"].items() if v.get("weak")}
+    if culprits and max(culprits.values()) > probe[key]["high"]:
+        worst = max(culprits, key=lambda name: culprits[name])
+        text += f' The worst variant is "{worst}", at {percent(culprits[worst])}.'
+    return text
+
+
+def expense(report: Json) -> str:
+    """Latency and cost."""
+    latency, cost, parts = report["latency"], report["cost"], []
+    if latency["p50"] is not None:
+        tail = "" if latency["p95"] is None else f", p95 {seconds(latency['p95'])}"
+        parts.append(f"Latency for one caller: p50 {seconds(latency['p50'])}{tail} ({count(latency['n'], 'call')}).")
+    if (load := latency["under_load"]) and load["p50"] is not None:
+        tail = "" if load["p95"] is None else f", p95 {seconds(load['p95'])}"
+        parts.append(f"Latency with {load['concurrency']} in flight: p50 {seconds(load['p50'])}{tail}.")
+    if cost["total"]:
+        cached = f"; {percent(cost['cached_share'])} of input came from cache" if cost["cached_share"] else ""
+        parts.append(f"Cost: {dollars(cost['total'])}, or {dollars(cost['per_1000'])} per 1,000 decisions{cached}.")
+    else:
+        parts.append(f"Cost: {dollars(cost['total'])}.")
+    return " ".join(parts)
+
+
+def provenance(report: Json) -> str:
+    """Who made the labels."""
+    suite = report["suite"]
+    if not suite["labelled"]:
+        return ""
+    text = f"Labels: {(suite['labels_by'] or 'your own').rstrip('.')}."
+    if suite["labelled"] < suite["decisions"]:
+        text += f" {suite['labelled']:,} of {suite['decisions']:,} decisions have one."
+    return text

@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from jevoss.cli import main
+
+settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("quick")
+
+REPO = Path(__file__).parent.parent
+_OUTSIDE = ("TYPESAFE_", "ANTHROPIC_", "OPENAI_", "OPENROUTER_", "JEVOSS_", "KEV_", "JEVALT_", "LAYA_")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """Each test runs in its own folder, without the developer's keys and addresses."""
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith(_OUTSIDE)]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def shared_data():
+    """Public data that may not be shipped."""
+    path = REPO.parent / "shared" / "data"
+    if not path.is_dir():
+        pytest.skip("the development data is absent")
+    return path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process. The result has `code`, `out` and `err`."""
+
+    def run(*words):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(word) for word in words])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=ended.value.code, out=out, err=err)
+
+    return run
