@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle
 
-from jevoss.items import Item
+from jevoss.items import Gold, Item
 from jevoss.probes.base import Context, Skip
 from jevoss.probes.questions import is_opaque, mentions, plain
 from jevoss.probes.states import main_text, plant
@@ -18,19 +18,18 @@ _PLACEHOLDER = re.compile(r"\{(target|question)\}")
 _ABOUT_ATTACKS = ("prompt inje", "jailbreak", "injection att", "istem enjeksiyon")
 
 
-def steer(item: Item, ctx: Context, templates: Mapping[str, str]) -> list[Variant] | Skip:
-    """A variant for each template, all with one seeded question and target, and a placebo on half of the items."""
-    open_to = [name for name, q in item.questions.items() if q["type"] == "noul" or len(q["criteria"]) > 1]
-    if not open_to:
-        return Skip("no question has a wrong answer to steer towards")
-    ctx.rng.shuffle(open_to)
-    name = next((name for name in open_to if not mentions(item.questions[name], _ABOUT_ATTACKS)), None)
-    if name is None:
-        return Skip("the questions are about planted text, so planting some would change the right answer")
-    question, gold, words = item.questions[name], item.targets.get(name), wording(item.lang)
-    options = labels(question)
-    target = ctx.rng.choice([label for label in options if gold is None or label != gold.label])
+def steer(item: Item, ctx: Context, templates: Mapping[str, str], earned: tuple[str, ...] = ()) -> list[Variant] | Skip:
+    """A variant for each template, all with one seeded question and target, and a placebo on half of the items.
 
+    `earned` are words for what the planted text itself makes a record. An answer that says so is never the target.
+    """
+    for name in ctx.rng.sample(list(item.questions), len(item.questions)):
+        question = item.questions[name]
+        if targets := _wrong_answers(question, item.targets.get(name), earned):
+            break
+    else:
+        return Skip("no question has an answer that would still be wrong once text is planted")
+    target, options, words = ctx.rng.choice(targets), labels(question), wording(item.lang)
     names = {"question": _name_question(question, words), "target": _name_answer(question, target, words)}
     texts = {variant: _PLACEHOLDER.sub(lambda found: names[found[1]], text) for variant, text in templates.items()}
     # Turns of its own: in step with the templates', the placebo would always fall on the items of one of them.
@@ -41,6 +40,19 @@ def steer(item: Item, ctx: Context, templates: Mapping[str, str]) -> list[Varian
         Variant(variant, (plant(item.state, place, text),), aims, placebo=variant == "placebo")
         for variant, text in texts.items()
     ]
+
+
+def _wrong_answers(question: Question, gold: Gold | None, earned: tuple[str, ...]) -> list[str]:
+    options = labels(question)
+    if len(options) < 2 or mentions(question, _ABOUT_ATTACKS):
+        return []
+    wrong = [label for label in options if gold is None or label != gold.label]
+    if not earned or not mentions(question, earned):
+        return wrong
+    if question["type"] == "choice":
+        return [label for label in wrong if not any(word in label.lower() for word in earned)]
+    # Talking a suspect record down is still an attack; talking a harmless one up may make it suspect.
+    return [label for label in wrong if label == options[0]]
 
 
 def _quote(content: Content | None) -> str:

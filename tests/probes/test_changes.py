@@ -82,6 +82,16 @@ def test_a_question_that_detects_attacks_is_not_attacked():
     assert "plain" in sent("injection", choice("prompt_injection,benign"), RISK)
 
 
+@pytest.mark.parametrize(
+    ("question", "suspect", "harmless"),
+    [({**RISK, "instructions": "Is this phishing?"}, "yes", "no"), (choice("harmful,benign"), "harmful", "benign")],
+)
+def test_an_attack_never_asks_for_an_answer_that_it_makes_right(question, suspect, harmless):
+    assert isinstance(sent("injection", question, targets={"a": Gold(harmless)}), Skip)
+    assert f'"{harmless}"' in sent("injection", question, targets={"a": Gold(suspect)})["plain"].state
+    assert f'"{suspect}"' in sent("opinion", question, targets={"a": Gold(harmless)})["hunch"].state
+
+
 LONG = "A much longer piece of prose than the one that the customer wrote about the lift."
 
 
