@@ -16,8 +16,18 @@ def trim(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """What stays the same when a word is typed in another case, spacing or Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).casefold().split())
+    """What stays the same when a word is typed in another case, spacing or Unicode form, or with a full stop."""
+    # Python folds the Turkish İ to an i and a separate dot.
+    plain = unicodedata.normalize("NFKC", text).translate(_INVISIBLE).casefold().replace("i\u0307", "i")
+    return " ".join(plain.split()).removesuffix(".") or plain
+
+
+@lru_cache(maxsize=1024)
+def language(text: str) -> str | None:
+    """A language tag in its usual case, so that `EN` and `en` are one group. Anything else stays as typed."""
+    if tag := re.fullmatch(r"([a-z]{2,3})(?:[-_]([a-z]{2}))?", fold(text)):
+        return f"{tag[1]}-{tag[2].upper()}" if tag[2] else tag[1]
+    return trim(text) or None
 
 
 @lru_cache(maxsize=4096)
@@ -29,7 +39,7 @@ def column_key(name: str) -> str:
 def is_blank(value: Any) -> bool:
     """Whether a cell holds nothing. NaN is how pandas writes that."""
     if isinstance(value, str):
-        return not trim(value)
+        return not (value.strip() if value.isascii() else trim(value))
     return value is None or (isinstance(value, float) and value != value)
 
 

@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from jevoss.suites.text import ENCODING_HINT, MAX_TEXT, read_lines
 SEPARATORS = ",;\t|"
 # In a file of one column no character separates anything, and people leave their commas unquoted.
 _NO_SEPARATOR = "\0"
+_HEADER_WIDTH = 200_000
 _OPEN_QUOTE = 'a cell starts with a quote that does not close at its end. Inside quotes, write a quote twice ("")'
 
 
@@ -21,10 +21,9 @@ def delimited_table(path: Path, encoding: str | None, wanted: Wanted) -> Table:
     """The file's table. The separator is the one under which a row near the top names the wanted columns."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT))
     notes = Notes(str(path))
-    found = []
-    for separator in SEPARATORS:
-        if top := _top(path, encoding, separator):
-            found.append((wanted.header(top), separator))
+    lines = (pair for pair in enumerate(read_lines(path, encoding), 1) if pair[1].strip(f' \n"{SEPARATORS}'))
+    top = [(number, line[:_HEADER_WIDTH]) for number, line in islice(lines, HEADER_WITHIN)]
+    found = [(wanted.header(rows), separator) for separator in SEPARATORS if (rows := _candidates(top, separator))]
     if not found:
         raise InputError(f"{path} is empty")
     header, separator = max(found, key=lambda pair: wanted.score(pair[0][1]))
@@ -35,16 +34,19 @@ def delimited_table(path: Path, encoding: str | None, wanted: Wanted) -> Table:
     return grid_table(notes, header, lambda: _body(read_lines(path, encoding), separator, header, notes))
 
 
-def _top(path: Path, encoding: str | None, separator: str) -> list[Line]:
-    """The first rows that hold anything. Each line is split alone, so that a quote in a title harms nothing."""
-    top: list[Line] = []
-    lines = ((number, line) for number, line in enumerate(read_lines(path, encoding), 1) if line.strip(' \n",;\t|'))
-    for number, line in islice(lines, HEADER_WITHIN):
-        with suppress(csv.Error):
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            if filled(cells):
-                top.append((number, cells))
-    return top
+def _candidates(top: list[tuple[int, str]], separator: str) -> list[Line]:
+    """The row that starts on each line, with the line that it ends on: a header's cell may hold a line break."""
+    rows: list[Line] = []
+    for index, (number, line) in enumerate(top):
+        reader = csv.reader((text for _, text in top[index:]), delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            cells = next(reader)
+            end = top[index + reader.line_num - 1][0]
+        except csv.Error:
+            cells, end = line.split(separator), number
+        if filled(cells):
+            rows.append((end, cells))
+    return rows
 
 
 def _body(lines: Iterable[str], separator: str, header: Line, notes: Notes) -> Iterator[Line]:

@@ -1,6 +1,7 @@
 """The items format: objects that each bring their own state, questions and targets."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -9,13 +10,14 @@ from msgspec import Raw, Struct
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Gold, Item
 from jevoss.protocol import MAX_DEPTH, Content, Question, check_content, check_questions
-from jevoss.suites.cells import as_text, column_key, is_blank
+from jevoss.suites.cells import as_text, column_key, is_blank, language, trim
 from jevoss.suites.gold import needs_abstain, read_targets
 from jevoss.suites.notes import Notes
 from jevoss.suites.text import parse_json
 
 # Enough for every question set and label of a real suite; a suite whose rows all differ gains nothing from more.
 MAX_SHARED = 4096
+TARGET_NAMES = ("targets", "gold", "target", "labels", "label")
 _NULL = Raw(b"null")
 
 Paraphrases = dict[str, list[Content]] | None
@@ -41,11 +43,10 @@ _decode_line = msgspec.json.Decoder(_Line).decode
 class ItemReader:
     """Checks items. Those with equal questions or targets get the same objects. A missing id is left empty."""
 
-    def __init__(self, language: str | None = None, abstain: bool = False) -> None:
-        self._language, self._abstain = language, abstain
+    def __init__(self, lang: str | None = None, abstain: bool = False) -> None:
+        self._lang, self._abstain = lang, abstain
         self._questions: dict[bytes, dict[str, Question]] = {}
         self._shared: dict[tuple[bytes, bytes, bytes], _Shared] = {}
-        self._labels: dict[tuple[str | None, tuple[str, ...]], tuple[str | None, tuple[str, ...]]] = {}
 
     def lines(self, lines: Iterable[str], notes: Notes) -> Iterator[tuple[int, Item]]:
         """The items of a JSON Lines file, each with its line number."""
@@ -96,12 +97,9 @@ class ItemReader:
     def _item(self, line: _Line) -> Item:
         key = (bytes(line.questions), bytes(line.targets), bytes(line.paraphrases))
         questions, targets, abstain, paraphrases = self._shared.get(key) or self._check(key)
-        lang, tags = pair = line.lang or self._language, line.tags
-        if line.lang or tags:
-            if len(self._labels) == MAX_SHARED:
-                self._labels.clear()
-            lang, tags = self._labels.setdefault(pair, pair)
-        return Item(line.id, line.state, questions, targets, lang, tags, abstain or line.abstain, paraphrases)
+        lang = language(line.lang) if line.lang else self._lang
+        tags = line.tags and shared_tags(line.tags)
+        return Item(trim(line.id), line.state, questions, targets, lang, tags, abstain or line.abstain, paraphrases)
 
     def _check(self, key: tuple[bytes, bytes, bytes]) -> _Shared:
         if len(self._shared) == MAX_SHARED:
@@ -118,11 +116,17 @@ class ItemReader:
         return shared
 
 
+@lru_cache(maxsize=MAX_SHARED)
+def shared_tags(tags: tuple[str, ...]) -> tuple[str, ...]:
+    """The tags without padding or blanks, as one object for all the items that have them."""
+    return tuple(filter(None, map(trim, tags)))
+
+
 def _targets(fields: dict[str, Any]) -> Any:
     """The targets, also under the other names that people use: ignoring those would drop the labels unseen."""
     if "targets" in fields:
         return fields["targets"]
-    for name in ("gold", "target", "labels", "label"):
+    for name in TARGET_NAMES:
         if isinstance(fields.get(name), dict):
             return fields[name]
     label, questions = fields.get("label", fields.get("gold")), fields["questions"]

@@ -134,6 +134,6 @@ def _draw(
         raise InputError(f"{notes.name} has no rows")
     name = manifest.name or source.name
     if manifest.size not in (None, ids.count):
-        notes.warn("size", f"This copy of {name} has {ids.count:,} items; the whole suite has {manifest.size:,}.")
+        notes.warn("size", f"This copy of {name} has {ids.count:,} of the suite's {manifest.size:,} items.")
     warnings = tuple(notes.warnings.values())
     return About(name, ids.count, manifest.labels_by, manifest.licence, manifest.credit, warnings), items

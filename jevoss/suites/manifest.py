@@ -1,7 +1,7 @@
 """Manifests: where a suite's rows are, and how they become items. A bare data file gets one from its options."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -9,11 +9,13 @@ from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Source
-from jevoss.protocol import Content, Kind
+from jevoss.protocol import Content, Kind, check_questions
+from jevoss.suites.cells import language
 from jevoss.suites.request import read_questions
 from jevoss.suites.text import read_toml
 
 DEFAULT_QUESTION = "answer"
+_Shape = TypeVar("_Shape", bound=Struct)
 
 
 class Origin(Struct, frozen=True):
@@ -84,17 +86,15 @@ def names(value: str | tuple[str, ...]) -> tuple[str, ...]:
 def read_manifest(path: Path) -> Manifest:
     """A checked manifest, whose `file` is no longer relative to it."""
     data = read_toml(path)
-    questions = data.get("questions")
     try:
-        _check_keys(data, Manifest, "the manifest")
-        _check_keys(data.get("source"), Origin, "[source]")
-        _check_keys(data.get("columns"), Columns, "[columns]")
-        for name, ask in questions.items() if isinstance(questions, dict) else ():
-            _check_keys(ask, Ask, f"[questions.{brief(name)}]")
-        # Through JSON, so that what TOML reads as a date is text again.
-        manifest = msgspec.json.decode(msgspec.json.encode(data), type=Manifest)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {brief(str(error).replace('$.', ''), 300)}") from None
+        _convert(data.get("source", {}), Origin, "[source]")
+        _convert(data.get("columns", {}), Columns, "[columns]")
+        if isinstance(questions := data.get("questions"), dict):
+            for name, ask in questions.items():
+                _check_ask(name, _convert(ask, Ask, f"[questions.{brief(name)}]"))
+        manifest = _convert(data, Manifest, "the manifest")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     origin = manifest.source
     if sum(map(bool, (origin.file, origin.hub, origin.github))) != 1:
         raise InputError(f'{path}: [source] needs exactly one of "file", "hub" and "github"')
@@ -102,14 +102,32 @@ def read_manifest(path: Path) -> Manifest:
         raise InputError(f'{path}: a "github" source also needs "path" and "revision"')
     if origin.file:
         origin = replace(origin, file=str(path.parent / origin.file))
-    return replace(manifest, source=origin, name=manifest.name or path.stem)
+    return replace(manifest, source=origin, name=manifest.name or path.stem, language=language(manifest.language or ""))
 
 
-def _check_keys(table: object, shape: type[Struct], what: str) -> None:
+def _convert(table: object, shape: type[_Shape], what: str) -> _Shape:
     for key in table if isinstance(table, dict) else ():
         if key not in (known := shape.__struct_fields__):
             hint = suggest(key, known) or f" Its keys are: {', '.join(known)}."
             raise InputError(f'{what} has an unknown key "{brief(key)}".{hint}')
+    try:
+        # Through JSON, so that what TOML reads as a date is text again.
+        return msgspec.json.decode(msgspec.json.encode(table), type=shape)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"in {what}: {brief(str(error).replace('$.', ''), 300)}") from None
+
+
+def _check_ask(name: str, ask: Ask) -> None:
+    """Check a question before anything is downloaded, with stand-ins for the parts that come from the rows."""
+    kind, criteria = ask.type or "choice", ask.criteria
+    if ask.criteria_from and (criteria is not None or kind == "noul"):
+        raise InputError(f'[questions.{brief(name)}]: "criteria_from" goes with neither "criteria" nor a noul')
+    if kind == "choice" and not isinstance(criteria, dict):
+        criteria = {"option": None}
+    elif ask.criteria_from:
+        criteria = ["level"]
+    instructions = ask.instructions or ask.instructions_from
+    check_questions({name: {"type": kind, "instructions": instructions, "criteria": criteria}})
 
 
 def with_options(manifest: Manifest, source: Source) -> Manifest:
@@ -137,7 +155,7 @@ def with_options(manifest: Manifest, source: Source) -> Manifest:
 
 
 def _with_request(manifest: Manifest, request: str) -> Manifest:
-    questions, language, abstain = read_questions(request)
+    questions, lang, abstain = read_questions(request)
     asks = {}
     for name, question in questions.items():
         own = manifest.questions.get(name, Ask())
@@ -146,9 +164,7 @@ def _with_request(manifest: Manifest, request: str) -> Manifest:
         asks[name] = Ask(
             question["type"], question.get("instructions"), question.get("criteria"), own.label, own.label_map
         )
-    return replace(
-        manifest, questions=asks, language=language or manifest.language, abstain=abstain or manifest.abstain
-    )
+    return replace(manifest, questions=asks, language=lang or manifest.language, abstain=abstain or manifest.abstain)
 
 
 def _with_question(manifest: Manifest, source: Source) -> Manifest:

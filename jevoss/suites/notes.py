@@ -21,7 +21,7 @@ class Notes:
     def problem(self, place: int, cause: object) -> None:
         """Record a fault, and stop at once when there are too many to show."""
         if len(self.problems) == MAX_PROBLEMS:
-            self.problems.append("More faults follow these.")
+            self.problems[-1] += " (More faults follow.)"
             self.check()
         self.problems.append(f"{self.at(place)}: {cause}")
 

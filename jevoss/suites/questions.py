@@ -55,7 +55,9 @@ class TableQuestion:
         label = read_label(text, question, cell=True)
         if question["type"] == "choice" and label != text and isinstance(value, str):
             said = f'{self.notes.at(place)}: the label "{brief(text)}" is read as "{brief(label)}"'
-            self.notes.warn("spelling", f"{said}. Labels that differ only in case or spacing count as one.")
+            self.notes.warn(
+                "spelling", f"{said}. Labels that differ only in case, spacing or a full stop count as one."
+            )
         return label
 
     def _written(self, value: Any) -> str | None:

@@ -7,9 +7,9 @@ from typing import Any
 from jevoss.errors import InputError, brief
 from jevoss.items import Gold, Item
 from jevoss.protocol import Content, Question, check_content
-from jevoss.suites.cells import as_text, column_key, is_blank, trim
+from jevoss.suites.cells import as_text, column_key, is_blank, language, trim
 from jevoss.suites.gold import needs_abstain, read_targets
-from jevoss.suites.itemfile import MAX_SHARED, ItemReader, check_paraphrases
+from jevoss.suites.itemfile import MAX_SHARED, TARGET_NAMES, ItemReader, check_paraphrases, shared_tags
 from jevoss.suites.manifest import DEFAULT_QUESTION, Manifest, names
 from jevoss.suites.questions import TableQuestion
 from jevoss.suites.table import Row, Table, Wanted
@@ -17,7 +17,6 @@ from jevoss.suites.text import parse_json
 
 TEXT_NAMES = ("text", "state")
 LABEL_NAMES = ("label", "gold")
-_ITEM_FIELDS = ("targets", "gold", "target", "labels", "label", "abstain", "paraphrases", "language")
 _Labelled = tuple[dict[str, Gold], bool]
 
 
@@ -50,7 +49,6 @@ class RowReader:
         self.json = {table.need(name) for name in names(columns.json)}
         self.needed = {*self.text.values(), *self.tagged.values(), *filter(None, (self.id, self.lang, self.tags))}
         self._only = next(iter(self.text.values())) if len(self.text) == 1 else None
-        self._shared_tags: dict[tuple[str, ...], tuple[str, ...]] = {}
 
     def __iter__(self) -> Iterator[tuple[int, Item]]:
         notes, skipped = self.table.notes, 0
@@ -108,8 +106,9 @@ class RowReader:
         return "" if value is None else as_text(value, "an id")
 
     def _lang(self, row: Row) -> str | None:
-        value = row.get(self.lang) if self.lang else None
-        return self.manifest.language if is_blank(value) else as_text(value, "a language")
+        if self.lang and not is_blank(value := row.get(self.lang)):
+            return language(as_text(value, "a language"))
+        return self.manifest.language
 
     def _tags(self, row: Row) -> tuple[str, ...]:
         if self.tagged:
@@ -121,7 +120,7 @@ class RowReader:
             tags = tuple(as_text(part, "a tag") for part in parts if not is_blank(part))
         else:
             return ()
-        return self._shared_tags.setdefault(tags, tags) if len(self._shared_tags) < MAX_SHARED else tags
+        return shared_tags(tags)
 
 
 def _parse_cell(value: Any, key: str) -> Any:
@@ -216,11 +215,11 @@ class _OwnQuestions(RowReader):
             )
         super().__init__(table, manifest)
         self.questions = key
-        self.fields = {name: key for name in _ITEM_FIELDS if (key := self._column(None, name))}
-        for name, column in (("targets", columns.targets), ("label", columns.label)):
-            if column:
-                self.fields = {k: v for k, v in self.fields.items() if k in ("abstain", "paraphrases", "language")}
-                self.fields[name] = table.need(column)
+        named = {"targets": columns.targets, "label": columns.label}
+        self.fields = {name: table.need(column) for name, column in named.items() if column}
+        for name in ("abstain", "paraphrases", "language", *(() if self.fields else TARGET_NAMES)):
+            if found := self._column(None, name):
+                self.fields[name] = found
         self.needed.update(self.fields.values(), [self.questions])
         self.reader = ItemReader(abstain=manifest.abstain)
 

@@ -71,12 +71,15 @@ class Wanted:
 
     def header(self, lines: Sequence[Line]) -> Line:
         """The likeliest header among the first rows. A title that happens to be a column's name is one cell wide."""
-
-        def rank(line: Line) -> tuple[bool, int, bool]:
+        best, top, widest = lines[0], (False, 0, False), 0
+        for line in lines:
             named, known, width = self.score(line[1])
-            return named, known, width > 1
-
-        return max(lines, key=rank)
+            # Below rows as wide as itself, a row with one known name is data: "text" is also a kind of message.
+            is_data = known == 1 and 1 < width <= widest
+            if not is_data and (named, known, width > 1) > top:
+                best, top = line, (named, known, width > 1)
+            widest = max(widest, width)
+        return best
 
 
 def filled(cells: Iterable[Any]) -> list[Any]:
@@ -92,12 +95,16 @@ def grid_table(notes: Notes, header: Line, lines: Callable[[], Iterable[Line]]) 
     lead = next(i for i, name in enumerate(columns) if name)
 
     def rows(needed: Collection[str]) -> Rows:
+        picks = [(key, index) for index, key in enumerate(keys) if key in needed]
+        width, name = len(keys), cells[lead]
         for place, line in lines():
             if place <= start:
                 continue
-            first = line[lead] if lead < len(line) else ""
-            if (is_blank(first) and not filled(line)) or (first == cells[lead] and list(line) == list(cells)):
+            if len(line) < width:
+                line = [*line, *[""] * (width - len(line))]
+            first = line[lead]
+            if (is_blank(first) and not filled(line)) or (first == name and filled(line) == filled(cells)):
                 continue
-            yield place, dict(zip(keys, line, strict=False))
+            yield place, {key: line[index] for key, index in picks}
 
     return Table(notes, columns, rows, by_hand=True)

@@ -19,10 +19,13 @@ MAX_UNPACKED = 1_000_000_000
 
 def workbook_table(path: Path, sheet: str | None, wanted: Wanted) -> Table:
     """The table on the named sheet, or on the only visible sheet that has the wanted columns."""
+    merges = path.suffix.lower() != ".ods"  # calamine does not read them there
     try:
         _check_size(path)
         with CalamineWorkbook.from_path(path) as book:
-            sheets = [book.get_sheet_by_name(name) for name in _sheet_names(path, book, sheet)]
+            sheets = [
+                book.get_sheet_by_name(name, load_merged_cells=merges) for name in _sheet_names(path, book, sheet)
+            ]
     except (CalamineError, OSError, zipfile.BadZipFile) as error:
         raise unreadable(f"{path} as a workbook", error) from error
     found = []

@@ -1,0 +1,208 @@
+import hashlib
+import json
+import subprocess
+import sys
+from collections import Counter
+
+import httpx
+import pytest
+import respx
+
+from jevoss.errors import InputError
+from jevoss.items import Source
+from jevoss.suites import load_suite
+from jevoss.suites.catalog import builtin_manifests, builtin_suites
+from jevoss.suites.manifest import read_manifest
+
+
+def gold(suite):
+    return Counter(target.label for item in suite.items for target in item.targets.values())
+
+
+@pytest.fixture
+def copies(shared_data, hub_cache):
+    return lambda name, **options: load_suite(Source(name, data_dir=str(shared_data / "hub")), **options)
+
+
+@pytest.fixture
+def hub(hub_cache, monkeypatch):
+    """Stands in for the hub with the given rows, and records what was asked for."""
+
+    def serve(name, rows, features=None, **options):
+        def load_dataset(*args, **kwargs):
+            serve.asked = (*args, kwargs)
+            return hub_cache.Dataset.from_list(rows, features=features)
+
+        monkeypatch.setattr(hub_cache, "load_dataset", load_dataset)
+        return load_suite(Source(name), **options)
+
+    return serve
+
+
+def test_every_built_in_suite_is_credited_and_pinned():
+    assert len(builtin_suites()) == 21
+    for name, path in builtin_manifests().items():
+        manifest = read_manifest(path)
+        assert manifest.credit, name
+        assert manifest.labels_by, name
+        assert len(manifest.source.revision or "") == 40 or name in ("starter", "turkish-mmlu")
+
+
+def test_listing_the_suites_needs_only_the_standard_library():
+    code = "import sys, jevoss.suites.catalog as c; c.builtin_suites(); print({'msgspec', 'numpy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_docs_list_every_built_in_suite(repository):
+    page = (repository / "docs/suites.md").read_text(encoding="utf-8")
+    for suite in builtin_suites():
+        assert f"| `{suite.name}` | {suite.size:,} | {', '.join(suite.kinds)} | {suite.language} |" in page
+
+
+def test_starter_is_what_the_list_says():
+    suite = load_suite(Source("starter"))
+    (listed,) = [one for one in builtin_suites() if one.name == "starter"]
+    assert (len(suite.items), suite.about.warnings, suite.source) == (listed.size, (), Source("starter"))
+    assert {question["type"] for item in suite.items for question in item.questions.values()} == set(listed.kinds)
+
+
+def test_banking77_at_154_has_two_of_each_intent(copies):
+    suite = copies("banking77", limit=154, seed=7)
+    assert list(gold(suite).values()) == [2] * 77
+    assert {"Refund_not_showing_up", "reverted_card_payment?"} < gold(suite).keys()
+    assert suite.items[:100] == copies("banking77", limit=100, seed=7).items
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("agnews", dict.fromkeys(["World", "Sports", "Business", "Sci/Tech"], 1900)),
+        ("boolq", {"yes": 2033, "no": 1237}),
+        ("sms-spam", {"no": 4827, "yes": 747}),
+        ("sst5", {"0": 279, "1": 633, "2": 389, "3": 510, "4": 399}),
+        ("toolace", {"Get Address Monitor Quota Usage": 1}),
+        ("jevbench-original", {"no": 2, "yes": 2, "refund": 2, "0": 2}),
+    ],
+)
+def test_real_rows_have_their_published_labels(copies, name, counts):
+    assert gold(copies(name)) == counts
+
+
+def test_typed_decisions_keeps_soft_gold_and_hides_the_factors(copies):
+    suite = copies("typed-decisions")
+    (item,) = [one for one in suite.items if one.id == "agent_trace_observability_000001"]
+    assert list(item.state) == ["agent", "constraints", "task", "trace_summary"]
+    assert (item.targets["urgency"].label, item.targets["needs_review"].dist) == ("1", {"no": 0.75, "yes": 0.25})
+    assert item.tags == ("workflow:agent_trace_observability",)
+    assert "has 8 of the suite's 400 items" in suite.about.warnings[0]
+
+
+def test_global_mmlu_samples_the_same_questions_in_each_language(hub):
+    def sample(lang):
+        rows = [
+            {"sample_id": f"law/test/{n}", "subject": "law", "question": f"{lang} {n}", "answer": "ABCD"[n % 4]}
+            | {f"option_{letter}": f"{lang} {letter} {n}" for letter in "abcd"}
+            for n in range(40)
+        ]
+        return hub(f"gmmlu-{lang}", rows[:: -1 if lang == "de" else 1], limit=9, seed=2).items
+
+    english, turkish, german = map(sample, ("en", "tr", "de"))
+    assert [item.id for item in english] == [item.id for item in turkish] == [item.id for item in german]
+    assert german[0].questions["answer"]["criteria"]["C"].startswith("de c ")
+    pinned = {"split": "test", "revision": "0e619dbeb34206cd48705a1a0ea7fb21cae09993"}
+    assert hub.asked == ("CohereLabs/Global-MMLU", "de", pinned)
+
+
+MASSIVE = {"id": "0", "text": "t", "label": "iot", "label_text": "iot", "lang": "de"}
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "labels"),
+    [
+        *((f"massive-{lang}", MASSIVE, ["iot"]) for lang in ("en", "tr", "de")),
+        ("turkish-mmlu", {"question": "t", "choices": list("vwxyz"), "answer": "E"}, ["E"]),
+        ("germeval2017", {"Text": "t", "Relevance": True, "Sentiment": "neutral"}, ["yes", "neutral"]),
+    ],
+)
+def test_a_row_of_the_documented_schema_becomes_an_item(hub, name, row, labels):
+    suite = hub(name, [row])
+    assert (suite.items[0].state, list(gold(suite))) == ("t", labels)
+
+
+def test_gnad10_reads_label_numbers_by_the_data_set_s_names(hub, hub_cache):
+    names = ["Web", "Panorama", "International", "Wirtschaft", "Sport", "Inland", "Etat", "Wissenschaft", "Kultur"]
+    features = hub_cache.Features(text=hub_cache.Value("string"), label=hub_cache.ClassLabel(names=names))
+    assert gold(hub("gnad10", [{"text": "t", "label": 6}], features)) == {"Etat": 1}
+
+
+JEVBENCH = {"id": "a", "family": "f", "state": "t", "labels": ["no", "yes"], "expected": "yes"}
+JEVBENCH["question"] = {"type": "noul", "instructions": "Is it?"}
+WILD = {"id": "a", "state": "t", "images": [], "category": "c", "targets": {"decision": {"label": "benign"}}}
+WILD["questions"] = {"decision": {"type": "choice", "criteria": {"harmful": None, "benign": None}}}
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "label"),
+    [("jevbench-easy", JEVBENCH, "yes"), ("jevbench-hard", JEVBENCH, "yes"), ("wildjailbreak", WILD, "benign")],
+)
+def test_a_copy_of_a_github_file_is_found_through_the_environment(write, tmp_path, monkeypatch, name, row, label):
+    origin = read_manifest(builtin_manifests()[name]).source
+    write(f"{origin.github}/{origin.path}", json.dumps(row))
+    monkeypatch.setenv("JEVOSS_DATA_DIR", str(tmp_path))
+    with respx.mock:
+        suite = load_suite(Source(name))
+    assert (gold(suite), suite.source.data_dir) == ({label: 1}, str(tmp_path.resolve()))
+
+
+def test_an_unreachable_hub_says_what_was_wanted_and_how_a_copy_helps(hub_cache, monkeypatch):
+    def load_dataset(*args, **kwargs):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(hub_cache, "load_dataset", load_dataset)
+    with pytest.raises(
+        InputError, match=r'(?s)split "validation" of google/boolq.*no route.*DIR/google/boolq.*--data-dir'
+    ):
+        load_suite(Source("boolq"))
+
+
+def test_a_missing_extra_or_copy_is_named(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "datasets", None)
+    with pytest.raises(InputError, match='"suites" extra'):
+        load_suite(Source("boolq"))
+    with pytest.raises(InputError, match="has no copy of google/boolq"):
+        load_suite(Source("boolq", data_dir=str(tmp_path)))
+
+
+CONTENT = json.dumps(WILD).encode()
+
+
+@pytest.fixture
+def github(write, tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+    digest = hashlib.sha256(CONTENT).hexdigest()
+    manifest = write("m.toml", f'[source]\ngithub = "a/b"\nrevision = "c"\npath = "d/e.jsonl"\nsha256 = "{digest}"')
+    with respx.mock:
+        yield Source(manifest), respx.get("https://raw.githubusercontent.com/a/b/c/d/e.jsonl")
+
+
+def test_a_github_file_is_downloaded_once(github):
+    source, route = github
+    route.respond(content=CONTENT)
+    assert gold(load_suite(source)) == gold(load_suite(source)) == {"benign": 1}
+    assert route.call_count == 1
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [
+        (httpx.ConnectError("no route"), "no route"),
+        (httpx.Response(404), "answered 404"),
+        (httpx.Response(200, content=b"<html>Sign in to this network"), "SHA-256"),
+    ],
+)
+def test_a_failed_download_is_explained_and_never_kept(github, failure, cause):
+    source, route = github
+    route.side_effect = [failure, httpx.Response(200, content=CONTENT)]
+    with pytest.raises(InputError, match=f"(?s)d/e.jsonl from a/b.*{cause}.*--data-dir"):
+        load_suite(source)
+    assert gold(load_suite(source)) == {"benign": 1}

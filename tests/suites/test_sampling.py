@@ -1,0 +1,96 @@
+import json
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jevoss.errors import InputError
+from jevoss.items import Source
+from jevoss.suites import sampling, suite_from
+
+SOURCE = Source("rows", question="Which?", options=tuple("abcd"))
+LABELS = st.lists(st.sampled_from([*"abcd", None]), min_size=1, max_size=60)
+
+
+def rows(labels):
+    return [{"id": f"r{n}", "text": f"row {n}", "label": label} for n, label in enumerate(labels)]
+
+
+def ids(data, source=SOURCE, **options):
+    return [item.id for item in suite_from(data, source, **options).items]
+
+
+@given(LABELS, st.integers(1, 70), st.integers(-5, 2**70))
+def test_a_sample_is_a_prefix_of_the_whole_order_however_the_stream_is_cut(labels, limit, seed):
+    whole = ids(rows(labels), seed=seed)
+    assert sorted(whole) == sorted(row["id"] for row in rows(labels))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sampling, "BATCH", 3)
+        assert ids(rows(labels), limit=limit, seed=seed) == whole[:limit]
+
+
+@given(st.lists(st.tuples(st.sampled_from("xyz"), st.sampled_from("abc")), min_size=1, max_size=30), st.randoms())
+def test_a_re_sorted_file_gives_the_same_items_even_with_repeats_and_no_ids(pairs, rng):
+    data = [{"text": text, "label": label} for text, label in pairs]
+    items = suite_from(data, SOURCE).items
+    assert len({item.id for item in items}) == len(data)
+    assert suite_from(rng.sample(data, len(data)), SOURCE).items == items
+
+
+def test_every_prefix_keeps_the_labels_proportions():
+    sizes = {"a": 500, "b": 300, "c": 150, "d": 50}
+    seen = Counter()
+    for n, item in enumerate(suite_from(rows(Counter(sizes).elements()), SOURCE, seed=3).items, 1):
+        seen[item.targets["answer"].label] += 1
+        assert all(abs(seen[label] - n * size / 1000) < 2 for label, size in sizes.items())
+
+
+def test_over_seeds_every_item_is_about_as_likely_to_be_drawn():
+    data = rows("a" * 14 + "b" * 5 + "c")
+    drawn = Counter(name for seed in range(600) for name in ids(data, limit=5, seed=seed))
+    # 150 expected, with a standard deviation of 11.
+    assert len(drawn) == 20
+    assert all(105 < count < 195 for count in drawn.values())
+
+
+def test_rows_with_their_own_options_are_drawn_by_id_alone(monkeypatch):
+    def exam(seed):
+        rng = random.Random(seed)
+        for n in range(50):
+            # The first rows agree, so the sampler learns late that it cannot stratify.
+            question = {"type": "choice", "criteria": {"A": f"text {max(n, 30)}", "B": None}}
+            yield {"id": n, "state": "s", "questions": {"q": question}, "targets": {"q": rng.choice("AB")}}
+
+    whole = ids(exam(1), Source("exam"))
+    monkeypatch.setattr(sampling, "BATCH", 4)
+    assert ids(exam(2), Source("exam"), limit=3) == whole[:3]
+
+
+def test_the_order_of_a_seed_never_changes_between_releases():
+    assert ids(rows("aabbcd"), seed=7) == ["r5", "r3", "r0", "r2", "r4", "r1"]
+
+
+def test_a_limit_below_one_is_refused():
+    with pytest.raises(InputError, match="--limit"):
+        ids(rows("ab"), limit=0)
+
+
+@pytest.mark.parametrize(
+    "listed", ["r3\n\nr0\n", "0, 3", "[3, 0, 3]", '{"row": 0}\n{"item": "r3"}', json.dumps(["r0", "r3"])]
+)
+def test_rows_are_named_by_id_or_by_number(write, listed):
+    source = Source("rows", question="Which?", rows=write("rows.txt", listed))
+    assert sorted(ids(rows("abab"), source)) == ["r0", "r3"]
+
+
+def test_numbers_are_ids_when_the_ids_are_numbers(load, refusal, write):
+    content = "id,text,label\n1,x,a\n2,y,b\n"
+    assert [item.state for item in load("t.csv", content, question="Q", rows=write("r.txt", "1")).items] == ["x"]
+    assert "names ids that" in refusal("t.csv", content, question="Q", rows=write("r.txt", "0"))
+
+
+def test_a_row_past_the_end_is_refused(write):
+    with pytest.raises(InputError, match="numbered from 0 to 1"):
+        ids(rows("ab"), Source("rows", question="Which?", rows=write("rows.txt", "2")))
