@@ -11,6 +11,7 @@ from jevoss.analysis.intervals import Level
 from jevoss.analysis.metrics import breakdown, confusions, metrics, scorable
 from jevoss.analysis.table import NONE, Table
 from jevoss.analysis.verdicts import probe_reports
+from jevoss.runs.command import repeat
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 
@@ -61,6 +62,7 @@ def scores(table: Table, header: Header, path: str) -> Json:
             "credit": header.suite.credit,
         },
         "settings": {
+            "command": repeat(header, path),
             "source": msgspec.json.decode(msgspec.json.encode(header.source)),
             "seed": header.seed,
             "limit": header.limit,

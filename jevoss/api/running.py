@@ -14,6 +14,7 @@ from jevoss.api.prepared import Prepared
 from jevoss.errors import InputError
 from jevoss.items import Item, Source, Suite
 from jevoss.probes import Probe, choose, probe_options
+from jevoss.runs.command import PROBE_LIMIT, spelled
 from jevoss.runs.log import Run, check_free
 from jevoss.runs.records import DEFAULT_TOLERANCE, Header
 from jevoss.runs.session import Session
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from jevoss.api.report import Report
 
 DEFAULT_SUITE = "typed-decisions"
-PROBE_LIMIT = 100
 
 SuiteSpec = FilePath | Iterable[Any] | Suite
 """A built-in suite's name, a file, or items in memory: a list, a DataFrame or a `datasets.Dataset`."""
@@ -79,6 +79,7 @@ def prepare(suite: SuiteSpec, target: TargetSpec | None, options: Mapping[str, A
     header = Header(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         target=resolved.public(),
+        options=spelled(target, resolved, options),
         suite=sample.about,
         source=sample.source,
         seed=options.get("seed", 0),

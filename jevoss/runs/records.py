@@ -37,6 +37,8 @@ class Header(Struct, kw_only=True):
     stopped_by: Failure | None = None
     created: str
     target: Target
+    options: dict[str, Any] | None = None
+    """The command line's options that name the target and the user's files. None when there are none that could."""
     models: Any = None
     """What `GET /v1/models` said."""
     suite: About
