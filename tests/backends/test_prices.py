@@ -101,10 +101,15 @@ def test_a_long_prompt_is_dearer_but_many_short_ones_are_not():
     assert estimate_cost(haiku, 0, 0) == 0
 
 
-@pytest.mark.parametrize(("spec", "tokens"), [("jev", 330), ("openai-decisions", 155)])
-def test_an_estimate_covers_a_recorded_short_call_without_being_absurd(spec, tokens):
-    real = cost(resolve(spec), usage=Usage(tokens, 0))
-    assert real < estimate_cost(resolve(spec), 1, 200) < 3 * real
+# Dollars per 1,000 calls in the scorecard of Kungie/haiku-decides: SMS Spam, and Banking77's 77 options. Haiku's
+# Banking77 figure is a tenth of the shuffled mode's, which had the fewest cache hits.
+@pytest.mark.parametrize(
+    ("spec", "short", "long"),
+    [("jev", 0.0139, 0.0708), ("openai-decisions", 0.0202, 0.0986), ("haiku", 0.0402, 0.2113)],
+)
+def test_an_estimate_covers_recorded_costs_without_being_absurd(spec, short, long):
+    for characters, recorded in ((320, short), (2400, long)):
+        assert recorded < estimate_cost(resolve(spec), 1000, 1000 * characters) < 3 * recorded
 
 
 def test_a_chat_estimate_covers_the_whole_prompt_at_three_characters_a_token():
