@@ -1,0 +1,210 @@
+"""jevoss beside its peers, on one loopback server. Run: python -m benchmarks.speed [CASE ...]
+
+Each tool gets an environment of its own in the user's cache folder. All cases take about a quarter of an hour.
+"""
+
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import time
+from http.client import HTTPConnection
+
+from benchmarks.stub import counts, stub
+from benchmarks.timing import median_of, timed
+from benchmarks.tools import (
+    QUESTION,
+    VERSIONS,
+    install_all,
+    scratch,
+    send_and_score,
+    write_items,
+    write_lines,
+    write_pack,
+)
+from tests.support.models import make_items
+
+OURS = ("jevoss", "python")
+
+
+def race(programs, n, delay, workers=None, times=1):
+    # jev-eval cannot be told a concurrency.
+    peers = [peer for peer in VERSIONS if not (workers and peer == "jev-eval")]
+    found = {}
+    with stub(delay=delay) as url:
+        for tool in (*OURS, *peers):
+            send_and_score(programs, tool, url, 10)
+            counts(url)
+            repeats = 3 if tool in OURS else times
+            found[tool] = median_of(repeats, lambda tool=tool: send_and_score(programs, tool, url, n, workers))
+            assert len(counts(url)["accepted"]) == n * repeats, f"{tool} did not send every item once"
+            print(f"  {tool}: {found[tool]}")
+    for tool in OURS:
+        wall, cpu = (min(getattr(found[p], key) for p in peers) / getattr(found[tool], key) for key in ("wall", "cpu"))
+        print(f"  => {tool}: {wall:.1f}x the fastest peer in wall time, {cpu:.1f}x in CPU")
+    return found
+
+
+def defaults(programs):
+    """2,000 items, 50 ms a call, everyone at their defaults"""
+    race(programs, 2000, 0.05)
+
+
+def equal(programs):
+    """2,000 items, 50 ms a call, 32 in flight"""
+    found = race(programs, 2000, 0.05, 32)
+    print(f"  => {found['jevoss'].wall / (2000 * 0.05 / 32) - 1:.0%} over the ideal time")
+
+
+def instant(programs):
+    """5,000 items, 0 ms a call"""
+    race(programs, 5000, 0)
+
+
+def small(programs):
+    """50 items, 50 ms a call, everyone at their defaults"""
+    race(programs, 50, 0.05, times=3)
+
+
+def limited(programs):
+    """400 items, a server that allows 20 requests a second"""
+    for burst, options in ((20, []), (2, []), (20, ["--rate", 20])):
+        with stub(delay=0.05, limit=20, burst=burst) as url, scratch() as folder:
+            write_items(folder, 400)
+            timing = timed(folder, [programs["jevoss"], "eval", "items.jsonl", "--endpoint", url, *options])
+            seen = counts(url)
+        last = seen["accepted"][-100:]
+        share = (len(last) - 1) / (last[-1] - last[0]) / 20
+        failed = 400 - len(seen["accepted"])
+        print(
+            f"  burst {burst} {options}: {timing.wall:.1f} s, {failed} failed, {seen['refused']} refused, ends at {share:.0%}"
+        )
+
+
+def early(programs):
+    """400 items, a serial server with 1% noise that is weak to injection and distractors on 30% of them"""
+    model = {"accuracy": 0.9, "noise": 0.01, "weak": {"injection": 0.3, "distractors": 0.3}}
+    sent = []
+    for options in ([], ["--stop-early"]):
+        with stub(delay=0.002, serial=True, model=model) as url, scratch() as folder:
+            write_lines(folder / "items.jsonl", make_items(400, ("choice", "noul")))
+            probe = ["probe", "items.jsonl", "--limit", 400, "--endpoint", url, "--out", "report.json"]
+            timed(folder, [programs["jevoss"], *probe, *options])
+            report = json.loads((folder / "report.json").read_bytes())
+        sent.append(report["requests"]["sent"])
+        print(f"  {options}: {sent[-1]:,} requests,", {name: p["verdict"] for name, p in report["probes"].items()})
+    print(f"  => {sent[1] / sent[0]:.0%} of the requests")
+
+
+def scoring(programs):
+    """Scoring a saved run of 100,000 decisions"""
+    with stub() as url, scratch() as folder:
+        write_items(folder, 100_000)
+        write_pack(folder, 100_000)
+        timed(folder, [programs["jevoss"], "eval", "items.jsonl", "--endpoint", url, "--run", "run"])
+        ours = timed(folder, [programs["jevoss"], "report", "run", "--json"])
+        # Recording takes the peer minutes and is not what is timed, so its file is made from our run's replies.
+        ids = [json.loads(line)["id"] for line in (folder / "run" / "items.jsonl").read_bytes().splitlines()]
+        calls = map(json.loads, (folder / "run" / "calls.jsonl").read_bytes().splitlines())
+        write_lines(
+            folder / "base.jsonl",
+            ({"case_id": ids[c["item"]], "latency_ms": 1, "error": None} | c["reply"] for c in calls),
+        )
+        theirs = timed(folder, [programs["jevassert"], "check", "pack", "-p", "base.jsonl", "--json"])
+    print(f"  jevoss: {ours}\n  jevassert: {theirs}\n  => {theirs.wall / ours.wall:.0f}x")
+
+
+def scale(programs):
+    """Ten times the items, up to a million decisions; and a probe of 3,000 items"""
+    before = None
+    for n in (10_000, 100_000, 1_000_000):
+        with stub() as url, scratch() as folder:
+            write_items(folder, n)
+            run = timed(folder, [programs["jevoss"], "eval", "items.jsonl", "--endpoint", url, "--run", "run"])
+            report = timed(folder, [programs["jevoss"], "report", "run"])
+        growth = f" => {run.wall / before[0].wall:.1f}x and {report.wall / before[1].wall:.1f}x" if before else ""
+        print(f"  {n:,}: eval {run}; report {report}{growth}")
+        before = run, report
+    with stub() as url, scratch() as folder:
+        write_items(folder, 3000)
+        print(
+            f"  probe: {timed(folder, [programs['jevoss'], 'probe', 'items.jsonl', '--limit', 3000, '--endpoint', url])}"
+        )
+
+
+def startup(programs):
+    """Start-up, against a bare typer program"""
+    with scratch() as folder:
+        source = "import typer\napp = typer.Typer()\nfor n in 'ab': app.command(n)(lambda: print(1))\napp()\n"
+        (folder / "bare.py").write_text(source, encoding="utf-8")
+        for ours, bare in (("--help", "--help"), ("cite", "a"), ("suites", "a")):
+            commands = ([programs["jevoss"], ours], [programs["python"], "bare.py", bare])
+            pairs = [[timed(folder, command).wall for command in commands] for _ in range(15)]
+            own, base = map(statistics.median, zip(*pairs, strict=True))
+            print(f"  {ours}: {own * 1000:.0f} ms against {base * 1000:.0f} ms => {own / base:.2f}x")
+
+
+def commands(programs):
+    """The other commands, on runs of 100 and 3,000 items with the default probes"""
+    request = json.dumps({"state": "About pipes", "questions": {"q": QUESTION}})
+    with stub() as url:
+        for n in (100, 3000):
+            with scratch() as folder:
+                write_items(folder, n)
+                probe = ["probe", "items.jsonl", "--limit", n, "--endpoint", url, "--run"]
+                timed(folder, [programs["jevoss"], *probe, "b"])
+                offline = (
+                    ["report", "a"],
+                    ["report", "a", "--out", "a.html"],
+                    ["compare", "a", "b"],
+                    ["calibrate", "a"],
+                )
+                for words in ([*probe, "a"], *offline, ["ask", request, "--endpoint", url]):
+                    print(
+                        f"  {n:,} {words[0]}{' html' * ('a.html' in words)}: {timed(folder, [programs['jevoss'], *words])}"
+                    )
+
+
+def serve(programs):
+    """What `serve` adds in front of a 0 ms server"""
+    body = json.dumps({"model": "jev-latest", "state": "About pipes. " * 20, "questions": {"q": QUESTION}})
+    with stub() as url:
+        words = [programs["jevoss"], "serve", "--endpoint", url, "--port", "0"]
+        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as front:
+            try:
+                ends = [HTTPConnection(u.removeprefix("http://")) for u in (url, front.stdout.readline().strip())]
+                pairs = [[_round_trip(end, body) for end in ends] for _ in range(3000)]
+            finally:
+                front.terminate()
+    direct, through = (1000 * statistics.median(times) for times in zip(*pairs, strict=True))
+    print(f"  median {direct:.2f} ms direct, {through:.2f} ms through serve => adds {through - direct:.2f} ms")
+
+
+def _round_trip(connection, body):
+    began = time.perf_counter()
+    connection.request("POST", "/v1/systemone", body.encode(), {"Content-Type": "application/json"})
+    response = connection.getresponse()
+    response.read()
+    assert response.status == 200
+    return time.perf_counter() - began
+
+
+CASES = (defaults, equal, instant, small, limited, early, scoring, scale, startup, commands, serve)
+
+
+def main(names):
+    by_name = {case.__name__: case for case in CASES}
+    if unknown := set(names) - set(by_name):
+        raise SystemExit(f"Unknown case {', '.join(unknown)}. Choose from: {', '.join(by_name)}")
+    sys.stdout.reconfigure(line_buffering=True)
+    programs = install_all()
+    print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    for name in names or by_name:
+        print(f"{name}: {by_name[name].__doc__}")
+        by_name[name](programs)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,54 @@
+"""Many runs of a model with a known truth, quickly: the real plan is run once, and its answers are drawn anew."""
+
+import tempfile
+from dataclasses import replace
+
+import numpy as np
+
+import jevoss
+from jevoss.analysis.reading import read_table
+from jevoss.runs.log import Run
+from tests.support.models import QUESTIONS, make_items, wire
+
+FIVE = ("choice", "choice", "noul", "noul", "score")
+
+
+class Simulation:
+    def __init__(self, items, kinds, probes=None):
+        async def first_option(request):
+            questions = request["questions"].items()
+            return {"answers": {name: wire(q, jevoss.protocol.labels(q)[0], 0.5) for name, q in questions}}
+
+        wordings = {f"q{i}": [f"Tell me: {QUESTIONS[kind]['instructions']}"] for i, kind in enumerate(kinds)}
+        suite = [item | {"paraphrases": wordings} for item in make_items(items, kinds)]
+        with tempfile.TemporaryDirectory() as folder:
+            jevoss.probe(suite, first_option, probes=probes, limit=items, run=folder)
+            run = Run(folder)
+            self.header, self._table = run.header, read_table(run)
+
+    def draw(self, rng, noise=0.0, weak=None, share=0.2, variant=None, accuracy=0.85):
+        """A table in which each reply is wrong at random with chance `noise`, all its answers together.
+
+        The probe `weak` (or only its `variant`) works on each item with chance `share`.
+        """
+        table = self._table
+        cases, n = table.cases, len(table.cases.items)
+        settled = (cases.gold + (rng.random(n) >= accuracy)[cases.item]) % cases.size
+        gives_way = rng.random(n) < share
+
+        def answered(rows, label, reply):
+            size = cases.size[rows.case]
+            noisy = rng.random(reply.max(initial=0) + 1)[reply] < noise
+            label = (label + noisy * rng.integers(1, size)) % size
+            # Noise can make an out-of-scope answer sure, too.
+            return replace(rows, label=label, stated=np.where(noisy, 0.9, 0.5))
+
+        trials = {}
+        for name, rows in table.trials.items():
+            label, names = settled[rows.case], [info.name for info in table.variants[name]]
+            if name == weak:
+                works = [not i.placebo and variant in (None, i.name) for i in table.variants[name]]
+                moved = np.where(rows.target >= 0, rows.target, label + 1)
+                label = np.where(gives_way[rows.item] & np.array(works)[rows.variant], moved, label)
+            trials[name] = answered(rows, label, rows.item * len(names) + rows.variant)
+        return replace(table, baseline=answered(table.baseline, settled, cases.item), trials=trials)
