@@ -19,6 +19,8 @@ MAX_DEPTH = 64
 MAX_OPTIONS = 1000
 # Marks an answer whose numbers only satisfy the wire format: the model gave a label and no probabilities.
 LABEL_ONLY = "x_label_only"
+# Lists the token counts that are 0 only because the wire format has no way to say "unknown".
+UNKNOWN_COUNTS = "x_unknown"
 # Probabilities are rounded to this many places so that float residue never decides a tie or a threshold.
 PLACES = 9
 
@@ -207,6 +209,8 @@ def read_reply(body: bytes | msgspec.Raw, request: Request) -> Reply:
     usage, model = data.get("usage"), data.get("model")
     if type(usage) is not dict:
         usage = {}
+    elif type(unknown := usage.get(UNKNOWN_COUNTS)) is list:
+        usage = {name: value for name, value in usage.items() if name not in unknown}
     cost = usage.get("cost")
     if cost is None and "provider_metadata" in data:
         cost = _at(data, "provider_metadata", "gateway", "cost")

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jevoss.calibration import conformal_set
-from jevoss.protocol import Answer, Reply, Usage, labels, write_reply
+from jevoss.protocol import UNKNOWN_COUNTS, Answer, Reply, Usage, labels, write_reply
 from jevoss.serve.body import Asked
 from jevoss.target import DEFAULT_MODEL, Target
 
@@ -18,7 +18,7 @@ def reply_for(target: Target, asked: Asked, reply: Reply, usage: Usage) -> dict[
     data: dict[str, Any] = msgspec.json.decode(write_reply(reply, asked.request))
     # The protocol requires both counts, and has no way to say that one is unknown.
     if unknown := [count for count in ("input_tokens", "output_tokens") if count not in data["usage"]]:
-        data["usage"] |= dict.fromkeys(unknown, 0) | {"x_unknown": unknown}
+        data["usage"] |= dict.fromkeys(unknown, 0) | {UNKNOWN_COUNTS: unknown}
     if asked.coverage is not None:
         for name, question in asked.request.questions.items():
             answer = reply.answers[name]
