@@ -8,6 +8,8 @@ from jevoss.version import __version__ as __version__
 if TYPE_CHECKING:
     from jevoss.api.asking import ask as ask
     from jevoss.api.asking import ask_async as ask_async
+    from jevoss.api.calibrating import calibrate as calibrate
+    from jevoss.api.calibrating import calibrate_async as calibrate_async
     from jevoss.api.report import Report as Report
     from jevoss.api.report import load_run as load_run
     from jevoss.api.running import evaluate as evaluate
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "api.asking": ("ask", "ask_async"),
+    "api.calibrating": ("calibrate", "calibrate_async"),
     "api.report": ("Report", "load_run"),
     "api.running": ("evaluate", "evaluate_async", "probe", "probe_async", "resume", "resume_async"),
     "errors": ("InputError", "JevossError", "RunError"),

@@ -166,10 +166,18 @@ def conformal_set(
     return [option for option, p in ranked if p >= least], level
 
 
+def unfinished(calibration: Calibration) -> str | None:
+    """What the file came from, if that was a failed fit or an incomplete run."""
+    fit = calibration.get("fit")
+    if isinstance(fit, Mapping) and fit.get("status") == "failed":
+        return "a fit that failed"
+    return "an incomplete run" if calibration.get("complete") is False else None
+
+
 def mismatches(calibration: Calibration, models: Iterable[str], questions: Iterable[tuple[str, Question]]) -> list[str]:
     """How the models and questions in use differ from those of the fit, as sentences. Empty if it does not say."""
     fitted = _fitted_on(calibration)
-    found = []
+    found = [f"The calibration comes from {flaw}. Fit it again."] if (flaw := unfinished(calibration)) else []
     # A fallback's name follows the joiner, and its answers are not tempered by this file.
     others = [m for m in models if m not in fitted.models and m.partition(MODEL_JOINER)[0] not in fitted.models]
     if fitted.models and others:
