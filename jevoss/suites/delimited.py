@@ -70,6 +70,8 @@ def _body(lines: Iterable[str], separator: str, header: Line, notes: Notes) -> I
                     f"this line and the one before have fewer cells than the header's {named}. "
                     f"Put quotes around a cell that holds a line break, or end each line with its {separator!r}",
                 )
+            elif separator == "\t" and start + reader.line_num > place and _swallows_rows(cells):
+                notes.problem(place, f"whole rows lie inside one cell: {_OPEN_QUOTE}")
             else:
                 yield place, cells
             short = count if 1 < count < named else 0
@@ -78,6 +80,11 @@ def _body(lines: Iterable[str], separator: str, header: Line, notes: Notes) -> I
         too_long = "field limit" in str(error)
         notes.problem(place, f"a cell is longer than {MAX_TEXT:,} characters" if too_long else _quote_fault(error))
         notes.check()
+
+
+def _swallows_rows(cells: list[str]) -> bool:
+    """Whether each line of a row is a whole row. Many programs write TSV without quoting, so stray quotes pair up."""
+    return all(line.count("\t") == len(cells) - 1 for line in "\t".join(cells).split("\n"))
 
 
 def _quote_fault(error: csv.Error) -> str:

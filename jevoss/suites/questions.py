@@ -147,6 +147,8 @@ class TableQuestion:
                     break
             counts[text] += 1
         self.notes.check()
+        if not counts and not any(table.rows([column])):
+            raise InputError(f"{self.notes.name} has no rows")
         return counts
 
     def _warn_of_typos(self, spellings: dict[str, str], counts: Counter[str]) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from jevoss.errors import InputError, brief
@@ -71,6 +72,8 @@ class RowReader:
 
     def _usual_text(self) -> dict[str, str]:
         if key := self.table.find(*TEXT_NAMES, option="--text"):
+            if key == "state" and self.table.by_hand:
+                _refuse_a_status(self.table)
             return {key: key}
         raise InputError(
             f'{self.table.notes.name} has no column called "text" or "state". '
@@ -121,6 +124,22 @@ class RowReader:
         else:
             return ()
         return shared_tags(tags)
+
+
+def _refuse_a_status(table: Table) -> None:
+    """In a tracker's export, "state" holds open or closed, and the text is in another column."""
+    others = {column_key(name): name for name in table.columns if name}
+    rows = [row for _, row in islice(table.rows(others), 50)]
+    table.notes.check()
+    states = [str(row["state"]) for row in rows]
+    if len(set(states)) * 2 > len(states) or max(map(len, states), default=0) > 20 or not rows:
+        return
+    for key, name in others.items():
+        if key not in ("id", "questions", "targets") and sum(len(str(row[key])) for row in rows) > 25 * len(rows):
+            raise InputError(
+                f'in {table.notes.name}, "state" holds a few short values such as "{brief(states[0])}", so the text '
+                f'may be in "{brief(name)}". Say which column to judge with --text.'
+            )
 
 
 def _parse_cell(value: Any, key: str) -> Any:

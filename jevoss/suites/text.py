@@ -3,6 +3,7 @@
 import codecs
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -86,8 +87,17 @@ def _json_fault(text: str, message: str) -> tuple[str, int | None]:
         return f"not valid JSON: {brief(message)}", None
     before = text.encode(errors="replace")[: int(found[1])].decode(errors="ignore")
     column = len(before) - before.rfind("\n")
-    near = ascii(text[len(before) : len(before) + 20].partition("\n")[0])
-    return f"not valid JSON: {message[: found.start()]} at column {column}, near {near}", before.count("\n") + 1
+    near = _near(text, len(before))
+    return f"not valid JSON: {message[: found.start()]} at column {column}{near}", before.count("\n") + 1
+
+
+def _near(text: str, offset: int) -> str:
+    """The text at a syntax error. A no-break space or a curly quote is hard to see, so it is named."""
+    excerpt = text[offset : offset + 20].partition("\n")[0]
+    if not excerpt:
+        return ""
+    name = "" if excerpt[0].isascii() else unicodedata.name(excerpt[0], "").lower()
+    return f", near {excerpt!r}" + (f", which starts with the character {name}" if name else "")
 
 
 def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
@@ -98,4 +108,6 @@ def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{path} is nested more than {MAX_DEPTH} levels deep") from None
     except ValueError as error:
-        raise InputError(f"{path} is not valid TOML: {brief(error, 200)}") from error
+        at = re.search(r"line (\d+), column (\d+)\)$", str(error))
+        near = _near(text.split("\n")[int(at[1]) - 1], int(at[2]) - 1) if at else ""
+        raise InputError(f"{path} is not valid TOML: {brief(error, 200)}{near}") from error

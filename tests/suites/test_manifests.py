@@ -60,9 +60,10 @@ def test_options_may_come_from_a_list_in_each_row(load, write, cell):
         ('[source]\ngithub = "a/b"\nrevision = "c"\npath = "../../x.csv"', "plain names"),
         ('[source]\nfile = "gone.csv"\n' + NOUL, "gone.csv: No such file"),
         (HEAD + "\nsheet = Data", "line 4"),
+        ('name =\u00a0"x"', "starts with the character no-break space"),
         ("a = " + "[" * 5000, "nested more than"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_manifest_is_refused_with_its_cause(refusal, write, content, cause):
     write("t.csv", "text\nx\n")

@@ -3,7 +3,7 @@ import io
 import json
 
 import msgspec
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from jevoss.errors import InputError
@@ -56,6 +56,8 @@ def sound_or_refused(load, name, content, **options):
 @quick
 @given(st.lists(CELLS, min_size=1, max_size=6), st.sampled_from(",;\t|"), st.sampled_from(["\n", "\r\n"]))
 def test_any_table_that_is_written_is_read_back(load, texts, separator, line_end):
+    # A cell with one tab on each of two lines is refused as ambiguous.
+    assume(separator != "\t" or not any("\t" in text and "\n" in text for text in texts))
     rows = [(str(n), text, "ab"[n % 2]) for n, text in enumerate(texts)]
     csv.writer(file := io.StringIO(), delimiter=separator, lineterminator=line_end).writerows(
         [("id", "text", "label"), *rows]

@@ -168,10 +168,13 @@ def test_questions_come_from_a_request_with_labels_in_columns_of_their_ids(load,
         (CLEAN + 'd,"open,tech\ne,x,tech\n', ASK, "line 6: a cell starts with a quote"),
         (CLEAN + "d,,tech\n", ASK, 'line 6: "text" is empty'),
         (CLEAN + "a,again,tech\n", ASK, 'line 6: the id "a" is also on line 2'),
+        ('label\ttext\na\t"Go now\nb\thello\na\the said go"\n', ASK, "line 2: whole rows lie inside one cell"),
+        ("state,body,label\n" + "open,My parcel has not arrived yet,a\n" * 2, ASK, 'the text may be in "body"'),
+        ("text,label\n", ASK, "has no rows"),
         ("\n\n", ASK, "is empty"),
         ("text\n", {"options": ("a", "b"), **ASK}, "has no rows"),
     ],
-    ids=range(18),
+    ids=range(21),
 )
 def test_a_bad_table_is_refused_with_its_cause(refusal, content, options, cause):
     assert cause in refusal("t.csv", content, **options)
