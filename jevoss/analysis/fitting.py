@@ -124,8 +124,12 @@ def _gains(before: Answers, after: Answers) -> Json:
     sides = {"before": before, "after": after}
     figures = {name: metrics(answers, 1, FIXED) for name, answers in sides.items()}
     old, new = (-np.log(np.clip(a.dists.pick(a.gold), LOG_FLOOR, 1)) for a in sides.values())
+    p, q = before.dists, after.dists
+    # The most that the Brier score of any answer could have moved, whatever its label. Far under 2, as a rule.
+    moves = np.repeat(p.sums(q.flat() ** 2 - p.flat() ** 2), p.size) - 2 * (q.flat() - p.flat())
+    reach = float(np.abs(moves).max()) + 1e-6
     change = {
-        "brier": difference(brier_scores(after), brier_scores(before), before.item, FIXED, "", top=2),
+        "brier": difference(brier_scores(after), brier_scores(before), before.item, FIXED, "", top=reach),
         "log_loss": difference(new, old, before.item, FIXED, "", top=max(float(np.abs(new - old).max()), 2)),
     }
     brier, loss = change.values()

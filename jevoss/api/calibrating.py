@@ -23,6 +23,7 @@ from jevoss.targets import TargetOptions, TargetSpec, resolve
 DEFAULT_ACCURACY = 0.95
 _NEEDS_LABELS = 'Calibrating needs the right answers: name their column with --label, or give each item "targets".'
 _NEEDS_PROBABILITIES = "so there is nothing to calibrate. --mode sampled turns repeated answers into vote shares."
+_LABELS_ONLY = ("openai", "anthropic", "claude-cli")
 _ALONE = "A fit needs one model's own probabilities"
 
 
@@ -89,6 +90,8 @@ def prepare_calibration(suite: SuiteSpec, options: Mapping[str, Any]) -> Prepare
     if options.get("require"):
         raise InputError("Calibrate takes no gates. Set the accuracy to promise with accuracy=.")
     named = resolve(options.get("target"), **only(TargetOptions, options))
+    if named.backend in _LABELS_ONLY and named.mode == "single":
+        raise InputError(f"{named.name} gives no probabilities, {_NEEDS_PROBABILITIES}")
     rest = {
         name: value for name, value in options.items() if name == "sure" or name not in TargetOptions.__annotations__
     }

@@ -16,6 +16,7 @@ from jevoss.version import __version__
 COMMANDS = {
     "eval": ("running:evaluate", "Measure accuracy, calibration, latency and cost."),
     "probe": ("running:probe", "Evaluate, and find what makes the model change its mind."),
+    "calibrate": ("calibrate:calibrate", "Mend the probabilities, and find a threshold that is safe to act on."),
     "ask": ("ask:ask", "Send one request, and draw its answers as bars."),
     "report": ("running:report", "Recompute a saved run, offline, in any format."),
     "resume": ("running:resume", "Finish an interrupted run, or extend it with a larger --limit."),
