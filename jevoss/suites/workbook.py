@@ -26,11 +26,11 @@ def workbook_table(path: Path, sheet: str | None, wanted: Wanted) -> Table:
             sheets = [
                 book.get_sheet_by_name(name, load_merged_cells=merges) for name in _sheet_names(path, book, sheet)
             ]
-    except (CalamineError, OSError, zipfile.BadZipFile) as error:
+    except (CalamineError, OSError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise unreadable(f"{path} as a workbook", error) from error
     found = []
     for one in sheets:
-        if top := list(islice((line for line in _lines(one) if filled(line[1])), HEADER_WITHIN)):
+        if top := list(islice((line for line in _lines(one, merges) if filled(line[1])), HEADER_WITHIN)):
             found.append((one, wanted.header(top)))
     if not found:
         raise InputError(f"{path} is empty" if sheet is None else f'the sheet "{brief(sheet)}" of {path} is empty')
@@ -39,7 +39,7 @@ def workbook_table(path: Path, sheet: str | None, wanted: Wanted) -> Table:
         listed = brief(", ".join(one.name for one, _ in fitting), 200)
         raise InputError(f"{path} has a table on several sheets: {listed}. Say which to use with --sheet.")
     one, header = max(found, key=lambda pair: wanted.score(pair[1][1]))
-    return grid_table(Notes(f'{path}, sheet "{brief(one.name)}"', "row"), header, partial(_lines, one))
+    return grid_table(Notes(f'{path}, sheet "{brief(one.name)}"', "row"), header, partial(_lines, one, merges))
 
 
 def _check_size(path: Path) -> None:
@@ -63,13 +63,13 @@ def _sheet_names(path: Path, book: CalamineWorkbook, sheet: str | None) -> list[
     raise InputError(f'{path} has no sheet "{brief(sheet)}".{hint}')
 
 
-def _lines(sheet: CalamineSheet) -> Iterator[Line]:
+def _lines(sheet: CalamineSheet, merges: bool) -> Iterator[Line]:
     """Rows by their number on the sheet. A cell merged down over several rows belongs to each of them."""
     if sheet.start is None:
         return
     left = sheet.start[1]
     starts: dict[int, list[tuple[int, int]]] = {}
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, column), (bottom, _) in (sheet.merged_cell_ranges or ()) if merges else ():
         if bottom > top:
             starts.setdefault(top, []).append((column - left, bottom))
     carried: dict[int, tuple[object, int]] = {}

@@ -1,5 +1,6 @@
 import io
 import json
+import zipfile
 
 import pytest
 
@@ -192,6 +193,22 @@ def test_a_workbook_s_numbers_and_merged_cells_read_as_they_show(load):
     suite = load("t.xlsx", xlsx(lambda book: book["Data"].merge_cells("D3:D4"), Data=rows), **ASK)
     assert [(item.id, item.state) for item in suite.items] == [("1", "42"), ("2", "b"), ("3", "c")]
     assert (gold(suite), list(question(suite)["criteria"])) == (["3", "3", "10"], ["3", "10"])
+
+
+def test_an_opendocument_sheet_is_read(load):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in ROWS)
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="S">{rows}</table:table>')
+    assert load("t.ods", file.getvalue(), **ASK).items == load("t.csv", CLEAN, **ASK).items
+
+
+def test_a_workbook_with_a_damaged_directory_is_refused(refusal):
+    content = bytearray(xlsx(Data=ROWS))
+    content[content.index(b"PK\x01\x02") + 6] = 99  # the zip version needed to read it
+    assert "as a workbook" in refusal("t.xlsx", bytes(content), **ASK)
 
 
 def test_a_spreadsheet_error_is_not_a_label(refusal):
