@@ -18,12 +18,17 @@ if TYPE_CHECKING:
     from jevoss.api.running import probe_async as probe_async
     from jevoss.api.running import resume as resume
     from jevoss.api.running import resume_async as resume_async
+    from jevoss.backends.base import Backend as Backend
+    from jevoss.backends.base import CallError as CallError
+    from jevoss.backends.base import Sent as Sent
     from jevoss.errors import InputError as InputError
     from jevoss.errors import JevossError as JevossError
     from jevoss.errors import RunError as RunError
+    from jevoss.items import Item as Item
     from jevoss.probes.base import Context as Context
     from jevoss.probes.base import Probe as Probe
     from jevoss.probes.base import Skip as Skip
+    from jevoss.protocol import Request as Request
     from jevoss.variants import Aim as Aim
     from jevoss.variants import Edit as Edit
     from jevoss.variants import Variant as Variant
@@ -33,8 +38,11 @@ _EXPORTS = {
     "api.calibrating": ("calibrate", "calibrate_async"),
     "api.report": ("Report", "load_run"),
     "api.running": ("evaluate", "evaluate_async", "probe", "probe_async", "resume", "resume_async"),
+    "backends.base": ("Backend", "CallError", "Sent"),
     "errors": ("InputError", "JevossError", "RunError"),
+    "items": ("Item",),
     "probes.base": ("Context", "Probe", "Skip"),
+    "protocol": ("Request",),
     "variants": ("Aim", "Edit", "Variant"),
 }
 

@@ -1,5 +1,7 @@
 """The single cases behind a probe's rate, worst first, each with a request that `ask` replays."""
 
+from hashlib import blake2b
+
 import msgspec
 import numpy as np
 
@@ -7,14 +9,19 @@ from jevoss.analysis.arrays import Json
 from jevoss.analysis.effects import Pairs
 from jevoss.analysis.table import Answers, Table
 from jevoss.analysis.verdicts import without_placebos
+from jevoss.runs.command import asking
 from jevoss.runs.log import Run
+from jevoss.runs.shrunk import Checked, read_shrunk
 
 PER_PROBE = 50
 
 
 def findings(run: Run, table: Table, probes: dict[str, Json]) -> list[Json]:
-    """Weak probes come first; then answers that were right (or unlabelled) before; then the surest."""
-    ranked = []
+    """Weak probes come first; then answers that were right (or unlabelled) before; then the surest.
+
+    Those that `--shrink` confirmed go ahead of them all, and those that it could not reproduce go last.
+    """
+    ranked, checked = [], read_shrunk(run.path)
     for probe in run.header.probes:
         pairs = without_placebos(Pairs.of(table, probe, run.header.sure), table)
         # A decision that a plain repeat also changes is noise, not a finding.
@@ -22,10 +29,32 @@ def findings(run: Run, table: Table, probes: dict[str, Json]) -> list[Json]:
         harmless = (pairs.base.gold >= 0) & ~pairs.base.right & (probe.event != "sure")
         doubt = -np.nan_to_num(pairs.trial.stated)
         earlier_doubt = -np.nan_to_num(pairs.base.stated)
-        for row in np.lexsort((earlier_doubt, doubt, harmless))[:PER_PROBE].tolist():
+        rows = np.lexsort((earlier_doubt, doubt, harmless)).tolist()
+        # A longer run may have worse findings, but those that were paid for stay.
+        paid_for = [row for row in rows[PER_PROBE:] if _id(table, pairs, row) in checked] if checked else []
+        for row in rows[:PER_PROBE] + paid_for:
+            name = _id(table, pairs, row)
             rank = (probes[probe.name]["verdict"] != "weak", harmless[row], doubt[row], earlier_doubt[row])
-            ranked.append((rank, _finding(run, pairs, row)))
+            finding = {"id": name} | _finding(run, pairs, row) | _follow_up(run, name, checked.get(name))
+            standing = {True: 0, None: 1, False: 2}[finding["reproduced"]]
+            ranked.append(((standing, finding["shrunk"] is None, *rank), finding))
     return [finding for _, finding in sorted(ranked, key=lambda entry: entry[0])]
+
+
+def _id(table: Table, pairs: Pairs, row: int) -> str:
+    """Short enough to type, and the same however the run is ordered or extended."""
+    trial, probe = pairs.trial, pairs.probe.name
+    variant, item = table.variants[probe][trial.variant[row]], table.cases.items[trial.item[row]]
+    names = (probe, variant.name, item.id, table.cases.shapes[trial.shape[row]].name)
+    return blake2b(msgspec.json.encode(names), digest_size=4).hexdigest()
+
+
+def _follow_up(run: Run, name: str, checked: Checked | None) -> Json:
+    return {
+        "reproduced": checked and checked.reproduced,
+        "shrunk": msgspec.to_builtins(checked and checked.shrunk),
+        "replay": asking(run.header, "ask", run.path, "--finding", name),
+    }
 
 
 def _finding(run: Run, pairs: Pairs, row: int) -> Json:

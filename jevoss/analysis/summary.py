@@ -5,10 +5,11 @@ import numpy as np
 
 from jevoss.analysis import expense, reliability, selective
 from jevoss.analysis.arrays import Json
-from jevoss.analysis.cautions import cautions, too_many_failed
+from jevoss.analysis.cautions import cautions, is_complete
 from jevoss.analysis.findings import findings, mistakes
 from jevoss.analysis.intervals import Level
 from jevoss.analysis.metrics import breakdown, confusions, metrics, scorable
+from jevoss.analysis.remedies import remedies
 from jevoss.analysis.table import NONE, Table
 from jevoss.analysis.verdicts import probe_reports
 from jevoss.runs.command import repeat
@@ -23,6 +24,8 @@ def summarise(run: Run, table: Table) -> Json:
     report = scores(table, run.header, str(run.path))
     if run.header.probes:
         report["probes"] = probe_reports(table, run.header)
+        for name, remedy in remedies(run, table, report["probes"]).items():
+            report["probes"][name]["remedy"] = remedy
         report["findings"] = findings(run, table, report["probes"])
     return report
 
@@ -36,7 +39,7 @@ def scores(table: Table, header: Header, path: str) -> Json:
         "kind": "probe" if header.probes else "eval",
         "run": path,
         "status": header.status,
-        "complete": header.status == "complete" and not too_many_failed(table),
+        "complete": is_complete(table, header),
         "target": {
             "name": target.name,
             "backend": target.backend,

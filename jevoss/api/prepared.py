@@ -8,6 +8,7 @@ from jevoss.backends.prices import estimate_cost
 from jevoss.errors import InputError
 from jevoss.runs.log import Run
 from jevoss.runs.session import Session
+from jevoss.runs.shrinking import budget_of, shrink, with_shrinking
 from jevoss.target import Target
 
 if TYPE_CHECKING:
@@ -21,6 +22,14 @@ class Prepared:
     session: Session
     options: dict[str, Any]
     """Checked `SendOptions`."""
+
+    def __post_init__(self) -> None:
+        if self.shrink_budget:
+            self.session.survey = with_shrinking(self.session, self.shrink_budget)
+
+    @cached_property
+    def shrink_budget(self) -> int:
+        return budget_of(self.options, [probe.name for probe in self.session.header.probes])
 
     @cached_property
     def estimated_cost(self) -> float | None:
@@ -61,13 +70,20 @@ class Prepared:
 
     async def send(self) -> None:
         """Send it, whatever it costs. If the run stops early, its report says why; if it cannot begin, this raises."""
-        async with self.session.opened():
+        async with self.session.opened() as writer:
             await self.session.send(alone=self.options.get("latency", 0), settled=self._settled)
+            if self.shrink_budget:
+                from jevoss.api.report import report_of
+
+                so_far = report_of(self.saved())
+                await shrink(self.session, writer, so_far["findings"], so_far["probes"], self.shrink_budget)
 
     def saved(self) -> Run:
-        """The run as it stands on disk."""
+        """The run as it stands on disk, under the header that a full disk may have kept from being saved."""
         assert self.session.path is not None
-        return Run(self.session.path, self.session.items)
+        run = Run(self.session.path, self.session.items)
+        run.header = self.session.header
+        return run
 
     def report(self) -> "Report":
         from jevoss.api.report import report_of
@@ -84,5 +100,4 @@ class Prepared:
         from jevoss.analysis.verdicts import judge
 
         verdicts = judge(read_table(self.saved()), self.session.header)
-        idle = set(verdicts) - {key.partition("/")[0] for key in self.session.survey.keys}
-        return idle | {name for name, probe in verdicts.items() if probe["verdict"] != "inconclusive"}
+        return {name for name, probe in verdicts.items() if probe["verdict"] != "inconclusive"}

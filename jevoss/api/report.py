@@ -5,11 +5,16 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from jevoss.analysis.gates import apply_gates, check_gates, parse_gates
 from jevoss.analysis.reading import read_table
+from jevoss.analysis.regression import Regression, regression
 from jevoss.analysis.summary import summarise
 from jevoss.analysis.table import Table
+from jevoss.api.findings import check_findings_file
 from jevoss.api.options import FilePath, given
+from jevoss.errors import InputError, brief
 from jevoss.reports import files
 from jevoss.reports.privacy import without_text
 from jevoss.runs.log import Run
@@ -71,11 +76,36 @@ class Report:
         files.check_destination(path)
         files.write(path, files.renderer(path)(files.Subject(self.data, self._tables)))
 
+    def finding(self, name: str) -> dict[str, Any]:
+        """The finding whose "id" is `name`."""
+        known: dict[str, dict[str, Any]] = {finding["id"]: finding for finding in self.data.get("findings", ())}
+        if name not in known:
+            hint = f" Its first are: {', '.join(list(known)[:5])}." if known else " It has none."
+            raise InputError(f'The run has no finding "{brief(name)}".{hint}')
+        return known[name]
+
+    def save_findings(self, path: FilePath) -> Regression:
+        """Write the findings as a .jsonl suite that `evaluate` reads. With none to write, `path` is left as it was.
+
+        The result has the `items`, what was `left_out`, and the `gate` that passes when all items are right.
+        """
+        check_findings_file(path := Path(path))
+        suite = regression(self.data)
+        if suite.items:
+            files.write(path, [msgspec.json.Encoder().encode_lines(suite.items).decode()])
+        return suite
+
     def __repr__(self) -> str:
         from jevoss.reports import screen, terminal
 
         screen.show(terminal.parts(self.data), text := StringIO())
         return text.getvalue()
+
+    def _repr_html_(self) -> str:
+        """The page, for Jupyter."""
+        from jevoss.reports.html import framed
+
+        return framed(files.Subject(self.data))
 
 
 def load_run(run: FilePath, *, sure: float | None = None, tolerance: float | None = None) -> Report:

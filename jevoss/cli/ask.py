@@ -11,6 +11,7 @@ from jevoss.api.blocking import wait_for
 from jevoss.api.options import only
 from jevoss.calibration import mismatches
 from jevoss.cli import options as o
+from jevoss.cli.findings import to_ask
 from jevoss.cli.messages import say
 from jevoss.errors import RunError
 from jevoss.protocol import NoAnswer
@@ -21,10 +22,13 @@ from jevoss.targets import TargetOptions
 def ask(
     request: Annotated[str, typer.Argument(help="A file, JSON itself, or - for standard input.")],
     json: Annotated[bool, typer.Option("--json", help="Print the raw reply.")] = False,
+    finding: Annotated[str | None, typer.Option(metavar="ID", help="Replay this finding of a saved run.")] = None,
+    baseline: Annotated[bool, typer.Option("--baseline", help="With --finding: its unchanged request.")] = False,
     **options: Any,
 ) -> None:
-    """A finding from a report works as a request too."""
-    checked, target = prepare_request(request, options["target"], only(TargetOptions, options), options["encoding"])
+    """With --finding, REQUEST is a run's folder."""
+    given = to_ask(request, finding, baseline, options["sure"])
+    checked, target = prepare_request(given, options["target"], only(TargetOptions, options), options["encoding"])
     reply, body = wait_for(answer(checked, target))
     if target.calibration is not None:
         doubts = mismatches(target.calibration, [reply.model] if reply.model else [], checked.questions.items())

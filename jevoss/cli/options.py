@@ -117,6 +117,7 @@ OUTPUT = group(
     out=(list[Path], "FILE", "Also write .json .html .md .xml .csv or .jsonl. Repeatable."),
     no_text=(bool, "", "Leave states and servers' error texts out of every output."),
 )
+FINDINGS = group("Output", findings=(Path, "FILE", "Write the findings as a .jsonl suite: a regression test."))
 GATES = group(
     "Output", require=(list[str], "EXPR", "A gate, such as 'accuracy>=0.9'. Exits 1 if it fails. Repeatable.")
 )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from jevoss.cli.findings import check_findings, save_findings
 from jevoss.cli.messages import say
 from jevoss.reports import files
 from jevoss.targets.config import load_config
@@ -24,6 +25,8 @@ def check_outputs(options: Mapping[str, Any], *inputs: str) -> None:
     for path in options.get("out") or ():
         files.renderer(path)
         files.check_destination(path, [*inputs, *map(options.get, _INPUTS)])
+    if options.get("findings"):
+        check_findings(options, [*inputs, *map(options.get, _INPUTS)])
 
 
 def gates_for(command: str, options: Mapping[str, Any]) -> list[str]:
@@ -37,6 +40,7 @@ def deliver(report: "Report", options: Mapping[str, Any]) -> None:
     # Files first: a reader that closes the pipe early must not cost them.
     for path in options.get("out") or ():
         report.save(path)
+    saved = save_findings(report, options["findings"]) if options.get("findings") else []
     if options.get("json"):
         from jevoss.reports.strict_json import dumps
 
@@ -47,7 +51,7 @@ def deliver(report: "Report", options: Mapping[str, Any]) -> None:
         from jevoss.reports import screen, terminal
 
         screen.show(terminal.parts(report.data))
-    say(*(f"Wrote {path}" for path in options.get("out") or ()))
+    say(*(f"Wrote {path}" for path in options.get("out") or ()), *saved)
 
 
 def leave(report: "Report", interrupted: bool = False) -> None:

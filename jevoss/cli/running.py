@@ -8,8 +8,10 @@ import typer
 from jevoss.api.prepared import Prepared
 from jevoss.api.running import DEFAULT_SUITE, prepare, prepare_resume
 from jevoss.cli import options as o
+from jevoss.cli.findings import check_findings
 from jevoss.cli.output import check_outputs, deliver, gates_for, leave
 from jevoss.cli.sending import announce, say_where, send
+from jevoss.errors import InputError
 from jevoss.runs.log import Run
 
 Suite = Annotated[str, typer.Argument(help="A built-in suite, a manifest or a data file.")]
@@ -21,7 +23,9 @@ def evaluate(suite: Suite = DEFAULT_SUITE, **options: Any) -> None:
     _start("eval", suite, options | {"probes": ["none"]})
 
 
-@o.takes(o.TARGET, o.DATA, o.SAMPLE, o.PROBING, o.SHRINKING, o.CONNECTION, o.SENDING, o.SAVING, o.OUTPUT, o.GATES)
+@o.takes(
+    o.TARGET, o.DATA, o.SAMPLE, o.PROBING, o.SHRINKING, o.CONNECTION, o.SENDING, o.SAVING, o.OUTPUT, o.FINDINGS, o.GATES
+)
 def probe(suite: Suite = DEFAULT_SUITE, **options: Any) -> None:
     _start("probe", suite, options)
 
@@ -33,6 +37,7 @@ def probe(suite: Suite = DEFAULT_SUITE, **options: Any) -> None:
     o.pick(o.CONNECTION, "workers", "rate", "timeout"),
     o.pick(o.SENDING, "budget", "yes", "dry_run", "latency"),
     o.OUTPUT,
+    o.FINDINGS,
     o.GATES,
 )
 def resume(run: SavedRun, **options: Any) -> None:
@@ -42,7 +47,7 @@ def resume(run: SavedRun, **options: Any) -> None:
     _finish(prepare_resume(run, options | {"require": gates}), options)
 
 
-@o.takes(o.pick(o.TARGET, "sure"), o.pick(o.PROBING, "tolerance"), o.OUTPUT, o.GATES)
+@o.takes(o.pick(o.TARGET, "sure"), o.pick(o.PROBING, "tolerance"), o.OUTPUT, o.FINDINGS, o.GATES)
 def report(run: SavedRun, **options: Any) -> None:
     from jevoss.api.report import load_run
 
@@ -59,6 +64,11 @@ def _start(command: str, suite: str, options: dict[str, Any]) -> None:
 
 
 def _finish(prepared: Prepared, options: Mapping[str, Any]) -> None:
+    if options.get("findings"):
+        if not prepared.session.header.probes:
+            raise InputError("--findings saves the findings of probes, and this run has none. Use `jevoss probe`.")
+        source = prepared.session.header.source
+        check_findings(options, [source and source.name])
     announce([prepared], options)
     interrupted = send(prepared.send(), [prepared])
     result = prepared.report()

@@ -133,7 +133,18 @@ def _examples(cases: list[Json], heading: str) -> Iterator[RenderableType]:
         if case.get("edits") is not None:
             yield indented(safe(changes.change(case, 130)))
         if case.get("shrunk"):
-            yield indented(safe(f"smallest that still flips: {_quoted(case['shrunk']['request'], 200)}"))
+            yield indented(safe(_shrunk(case["shrunk"], case["question"])))
+        if case.get("reproduced") is False:
+            yield indented(safe("repeats did not reproduce this, so it may be noise", "yellow"))
+        if case.get("replay"):
+            yield screen.command(case["replay"])
+
+
+def _shrunk(shrunk: Json, question: str) -> str:
+    request = shrunk["request"]
+    asked = request["questions"][question]
+    options = f", options: {brief(', '.join(asked['criteria']), 100)}" if asked["type"] == "choice" else ""
+    return f"shrunk from {shrunk['original_size']:,} to {shrunk['size']:,} bytes: {_quoted(request, 200)}{options}"
 
 
 def _quoted(request: Json, width: int) -> str:

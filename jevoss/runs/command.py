@@ -11,7 +11,7 @@ import msgspec
 
 from jevoss.items import Source
 from jevoss.probes import DEFAULT
-from jevoss.probes.base import ProbeOptions
+from jevoss.probes.base import Probe, ProbeOptions
 from jevoss.runs.log import ITEMS
 from jevoss.runs.records import DEFAULT_TOLERANCE, Header
 from jevoss.target import DEFAULT_SURE, Target
@@ -55,6 +55,8 @@ def spelled(spec: object, target: Target, options: Mapping[str, Any]) -> dict[st
     if target.fallback and (resolved or "fallback" in options):
         found["fallback"] = options["fallback"] if _is_name(options.get("fallback")) else target.fallback.endpoint
     in_memory = target.calibration and "calibration" not in found and (resolved or "calibration" in options)
+    probes = options.get("probes") or ()
+    in_memory = in_memory or isinstance(probes, Probe) or any(isinstance(probe, Probe) for probe in probes)
     return None if target.backend == "function" or in_memory or None in found.values() else found
 
 

@@ -1,0 +1,50 @@
+"""`--findings`, and replaying a finding with `ask`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jevoss.api.findings import check_findings_file, request_of
+from jevoss.errors import InputError
+from jevoss.reports.figures import count
+from jevoss.runs.command import asking, shell_line
+from jevoss.runs.log import Run, is_run
+
+if TYPE_CHECKING:
+    from jevoss.api.report import Report
+
+
+def check_findings(options: Mapping[str, Any], inputs: Iterable[str | None]) -> None:
+    path: Path = options["findings"]
+    if options.get("no_text"):
+        raise InputError("--findings writes the states of the findings, which --no-text forbids. Give one of them.")
+    if path.resolve() in [other.resolve() for other in options.get("out") or ()]:
+        raise InputError(f"--findings and --out both name {path}. Give each a file of its own.")
+    check_findings_file(path, inputs)
+
+
+def save_findings(report: "Report", path: Path) -> list[str]:
+    """Write the file, and return what there is to say about it."""
+    suite = report.save_findings(path)
+    left_out = ", ".join(f"{number:,} {reason}" for reason, number in suite.left_out.items())
+    left_out = left_out and f" Left out: {left_out}."
+    if suite.gate is None:
+        return [f"No finding makes a test, so {path} was not written.{left_out}"]
+    words = ("eval", path, "--require", suite.gate)
+    command = asking(Run(report["run"]).header, *words) or shell_line("jevoss", *words)
+    return [
+        f"Wrote {count(len(suite.items), 'finding')} to {path}.{left_out}",
+        f"This passes once all are right: {command}",
+    ]
+
+
+def to_ask(request: str, finding: str | None, baseline: bool, sure: float | None) -> str | dict[str, Any]:
+    """What `ask` is to send."""
+    if finding is not None:
+        return request_of(request, finding, baseline=baseline, sure=sure)
+    if baseline:
+        raise InputError("--baseline goes with a run's folder and --finding ID.")
+    if os.path.isdir(request) and is_run(Path(request)):  # noqa: PTH112 (never raises, even for JSON text)
+        raise InputError(f"{request} is a saved run. Name one of its findings with --finding ID.")
+    return request
