@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from jevoss.api.asking import ask_async as ask_async
     from jevoss.api.calibrating import calibrate as calibrate
     from jevoss.api.calibrating import calibrate_async as calibrate_async
+    from jevoss.api.comparing import compare as compare
+    from jevoss.api.comparing import compare_async as compare_async
     from jevoss.api.report import Report as Report
     from jevoss.api.report import load_run as load_run
     from jevoss.api.running import evaluate as evaluate
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "api.asking": ("ask", "ask_async"),
     "api.calibrating": ("calibrate", "calibrate_async"),
+    "api.comparing": ("compare", "compare_async"),
     "api.report": ("Report", "load_run"),
     "api.running": ("evaluate", "evaluate_async", "probe", "probe_async", "resume", "resume_async"),
     "backends.base": ("Backend", "CallError", "Sent"),

@@ -37,7 +37,8 @@ class Side:
 
     @cached_property
     def report(self) -> Json:
-        report = summarise(self.run, self.table) if self.run else scores(self.table, self.header, "") | {"run": None}
+        report: Json = scores(self.table, self.header, "") if self.run is None else summarise(self.run, self.table)
+        report["run"] = report["run"] or None
         return report | {"target": report["target"] | {"name": self.name}, "taken_as": self.origin}
 
     @cached_property

@@ -10,6 +10,7 @@ from jevoss.analysis.metrics import NO_LABELS
 from jevoss.analysis.pairing import Shared, Side
 
 _CURVE_POINTS = 100
+_ROUND_THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1.0)
 # Medians nearer than this could swap places from one run to the next.
 _SLOWER = 1.2
 
@@ -83,10 +84,10 @@ class _Cascade:
         return {"latency": _known(seconds.mean()), "cost_per_1000": _known(1000 * cost.sum() / self._sizes.sum())}
 
     def thresholds(self, sure: float) -> list[float]:
-        """Up to 100 at which the route changes, spread evenly over the answers, with 0, `sure` and 1."""
+        """Up to 100 at which the route changes, spread evenly over the answers, with `sure` and round ones."""
         stated = self.cheap.stated[self.cheap.dists.known]
         steps = np.quantile(stated, np.linspace(0, 1, _CURVE_POINTS), method="lower")
-        return sorted({0.0, sure, 1.0, *steps.tolist()})
+        return sorted({*_ROUND_THRESHOLDS, sure, *steps.tolist()})
 
     def point(self, threshold: float) -> Json:
         unsure = self.unsure(threshold)

@@ -1,5 +1,7 @@
 """The command line: arguments and exit codes, over the functions that Python users call."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -16,6 +18,7 @@ from jevoss.version import __version__
 COMMANDS = {
     "eval": ("running:evaluate", "Measure accuracy, calibration, latency and cost."),
     "probe": ("running:probe", "Evaluate, and find what makes the model change its mind."),
+    "compare": ("compare:compare", "Say which of two or more models or runs is better, and on what."),
     "calibrate": ("calibrate:calibrate", "Mend the probabilities, and find a threshold that is safe to act on."),
     "ask": ("ask:ask", "Send one request, and draw its answers as bars."),
     "report": ("running:report", "Recompute a saved run, offline, in any format."),
@@ -63,7 +66,18 @@ def _command_first(args: list[str]) -> list[str]:
     return [*args[at : at + 1], *args[:at], *args[at + 1 :]]
 
 
+def _tune_process() -> None:
+    """Settings for a process that is ours alone. Each saves a tenth of a second or so."""
+    # Imports and saved items make many objects that never become garbage.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # numpy's pool of threads spins at start-up, and no matrix here is large enough to use it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def main(args: Sequence[str] | None = None) -> None:
+    if args is None:
+        _tune_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,0 +1,113 @@
+"""What each argument of `compare` stands for, and what it is called."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from jevoss.analysis.decisions import read_decisions
+from jevoss.analysis.pairing import Side
+from jevoss.analysis.reading import read_table
+from jevoss.api.options import FilePath
+from jevoss.api.report import Report
+from jevoss.errors import InputError, brief
+from jevoss.runs.log import CALLS, HEADER, Run, is_run
+from jevoss.target import Target
+from jevoss.targets import TargetSpec, known_targets
+from jevoss.targets.config import NAME
+
+Entry = TargetSpec | FilePath | Report
+"""A run's folder, a `Report`, a decisions file, a target's name, a URL, `NAME=` any of those texts, or a function."""
+
+_DATED = re.compile(r"\d{8}-\d{6}-")
+
+
+@dataclass
+class Entrant:
+    """Either `saved`, from `path`, or a `spec` that is still to be run."""
+
+    names: list[str]
+    """What it could be called, best first. A live target gets its own name once it is resolved."""
+    path: Path | None = None
+    saved: Side | None = None
+    spec: TargetSpec | None = None
+    note: str | None = None
+
+
+def entrant(entry: Entry, encoding: str | None) -> Entrant:
+    """An existing path wins over a name."""
+    if isinstance(entry, Report):
+        return _from_report(entry)
+    if isinstance(entry, os.PathLike):
+        return _from_path(Path(entry), [], encoding)
+    if not isinstance(entry, str):
+        return Entrant([], spec=entry)
+    name, _, rest = entry.partition("=")
+    named = bool(rest and NAME.fullmatch(name.replace(" ", "_")) and not os.path.exists(entry))  # noqa: PTH110
+    names, text = ([name], os.path.expanduser(rest)) if named else ([], entry)  # noqa: PTH111
+    if os.path.exists(text):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+        shadows = text in known_targets()
+        hint = f'To ask the target "{text}", give its URL or work from another folder.'
+        try:
+            found = _from_path(Path(text), names, encoding)
+        except InputError as error:
+            raise InputError(f"{error}. {hint}") if shadows else error from None
+        found.note = f'"{text}" was taken as the path of that name. {hint}' if shadows else None
+        return found
+    if "://" in text:
+        return Entrant(names, spec=entry)
+    # Text with an @ or a colon may be an address with a password, which `resolve` refuses without quoting it.
+    if re.search(r"[/\\]|\.jsonl?$", text) and not re.search(r"@|:\d", text):
+        raise InputError(f"There is no run or decisions file at {brief(text, 200)}.")
+    return Entrant(names, spec=text)
+
+
+def _from_report(report: Report) -> Entrant:
+    if report["kind"] not in ("eval", "probe"):
+        raise InputError(f"Only the report of an eval or probe run can be compared, not that of {report['kind']}.")
+    found = _from_path(Path(report["run"]), [], None)
+    assert found.saved is not None
+    found.saved.header.sure, found.saved.header.tolerance = (report["settings"][key] for key in ("sure", "tolerance"))
+    return found
+
+
+def _from_path(path: Path, names: list[str], encoding: str | None) -> Entrant:
+    if path.name in (HEADER, CALLS) and is_run(path.parent):
+        path = path.parent
+    if path.exists() and not path.is_dir():
+        side = Side(path.stem, "decisions", *read_decisions(path, encoding))
+        return Entrant(names or [path.stem, str(path)], path, side)
+    run = Run(path)
+    table, target, folder = read_table(run), run.header.target, path.resolve().name
+    # A folder that the user named says more than an address does.
+    chosen = [] if _DATED.match(folder) else [folder]
+    own = [target.name, *chosen] if _has_name(target) else [*chosen, target.name]
+    if len(table.traffic.models) == 1:
+        own += table.traffic.models
+    own += [str(path)] if chosen else []
+    return Entrant(names or own, path, Side(own[0], "run", table, run.header, run))
+
+
+def _has_name(target: Target) -> bool:
+    return target.name != urlsplit(target.endpoint or "").netloc
+
+
+def unique_names(entrants: Sequence[Entrant]) -> list[str]:
+    """Each one's best name that no other has. Those that cannot be told apart are numbered."""
+    names = [own.names[0] for own in entrants]
+    for step in range(1, max(len(own.names) for own in entrants)):
+        counts = Counter(names)
+        offers = [
+            own.names[step] if counts[name] > 1 and step < len(own.names) else name
+            for own, name in zip(entrants, names, strict=True)
+        ]
+        counts = Counter(offers)
+        names = [offer if counts[offer] == 1 else name for offer, name in zip(offers, names, strict=True)]
+    counts = Counter(names)
+    for at, name in enumerate(names):
+        if counts[name] > 1:
+            names[at] = next(new for n in range(1, 2 * len(names)) if (new := f"{name}-{n}") not in names)
+    return names
