@@ -6,7 +6,7 @@ import numpy as np
 
 from jevoss.analysis.metrics import by_question, constant_questions
 from jevoss.analysis.table import NONE, Table
-from jevoss.calibration import mismatches
+from jevoss.calibration import MODEL_JOINER, mismatches
 from jevoss.errors import brief
 from jevoss.runs.records import Header
 
@@ -17,6 +17,11 @@ _NAMES_SHOWN = 4
 
 def too_many_failed(table: Table) -> bool:
     return table.traffic.failures.total() > MOST_FAILED * table.traffic.requests
+
+
+def is_complete(table: Table, header: Header) -> bool:
+    """Whether the figures stand for the whole plan."""
+    return _unfinished(table, header) is None and not too_many_failed(table)
 
 
 def cautions(table: Table, header: Header) -> list[str]:
@@ -39,11 +44,17 @@ def cautions(table: Table, header: Header) -> list[str]:
 
 
 def _unfinished(table: Table, header: Header) -> str | None:
+    sent, planned = table.traffic.requests, header.planned
+    if planned and sent > planned:
+        return f"The run's log holds {sent:,} requests of {planned:,} planned, so it was altered and some count twice."
     if header.status == "complete":
-        return None
+        lost = sent < planned and not header.settled
+        return (
+            f"The run's log holds only {sent:,} of {planned:,} requests. Figures cover those alone." if lost else None
+        )
     how = f"stopped ({header.stopped_by.message})" if header.stopped_by else "was interrupted"
     how = "is still going, or was cut off," if header.status == "running" else how
-    return f"The run {how} after {table.traffic.requests:,} of {header.planned:,} requests. Figures cover those alone."
+    return f"The run {how} after {sent:,} of {planned:,} requests. Figures cover those alone."
 
 
 def _failed_requests(table: Table) -> str | None:
@@ -79,7 +90,12 @@ def _cut(table: Table) -> str | None:
 
 def _several_models(table: Table, header: Header) -> str | None:
     models = sorted(table.traffic.models)
-    if len(models) < 2 or header.target.fallback is not None:
+    expected, link = 1, header.target.fallback
+    if link is not None:
+        models = sorted({part for model in models for part in model.split(MODEL_JOINER)})
+    while link is not None:
+        expected, link = expected + 1, link.fallback
+    if len(models) <= expected:
         return None
     return f"More than one model answered ({_listed(models)}), so the figures mix them. Pin one with --model."
 

@@ -5,7 +5,6 @@ import math
 import re
 import socket
 import time
-from base64 import b64decode
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -18,12 +17,16 @@ from msgspec import Struct
 from yarl import URL
 
 from jevoss.backends.base import Backend, CallError, Cause
+from jevoss.backends.hiding import Hider
 from jevoss.errors import InputError, brief
+from jevoss.protocol import MAX_DEPTH, check_content
 from jevoss.target import Secrets, Target, is_loopback
 from jevoss.version import __version__
 
 MAX_REPLY_BYTES = 16 * 2**20
 CONNECT_SECONDS = 10
+# A reply with no more brackets than this is too shallow to do harm, and is not examined.
+_FEW_BRACKETS = 200
 _OUT_OF_CREDIT = (b"insufficient_quota", b"enforced_spend_limit_reached", b"billing_error")
 _LOW_BALANCE = "Your credit balance is too low"  # Anthropic says so with a 400.
 _STRICT = re.compile(r"(unknown|extra|unexpected|additional|unrecogni[sz]ed) (field|input|propert|key)", re.I)
@@ -105,9 +108,7 @@ class HttpBackend(Backend):
             **({"Authorization": f"Bearer {secrets.api_key}"} if secrets.api_key else {}),
             **secrets.headers,
         }
-        self._secrets = _secret_texts(secrets)
-        # A short dummy key could be part of any word or number, and hiding that would corrupt the answer.
-        self._long_secrets = [s.encode() for s in self._secrets if len(s) >= 12]
+        self._hider = Hider(secrets)
         self._refused: set[tuple[str, str]] = set()
 
     async def open(self) -> Any:
@@ -148,12 +149,8 @@ class HttpBackend(Backend):
         response = await self.transport.exchange(method, url, self.headers, body)
         if not 200 <= response.status < 300:
             raise self._error(response)
-        received = response.body
-        for secret in self._long_secrets:
-            # A header's value that is in the request too may be an option's name, and is no secret.
-            if secret in received and secret not in (body or b""):
-                received = received.replace(secret, b"[hidden]")
-        return received
+        _check_depth(response.body)
+        return self._hider.in_reply(response.body, body or b"")
 
     def decode(self, body: bytes, shape: type[T], dialect: str) -> T:
         """A successful reply in the shape of its dialect."""
@@ -169,8 +166,7 @@ class HttpBackend(Backend):
         except (ValueError, RecursionError):
             data = None
         detail = "an HTML page" if _is_page(body) else _message(data) or otherwise
-        for secret in self._secrets:
-            detail = detail.replace(secret, "[hidden]")
+        detail = self._hider.in_message(detail[:4000])
         return brief(detail[:2000].encode(errors="backslashreplace").decode(), 300)
 
     def _error(self, response: Response) -> CallError:
@@ -206,18 +202,14 @@ def classify(status: int) -> tuple[Cause, str]:
     return "broken" if status == 408 or (status >= 500 and status != 501) else "rejected", message
 
 
-def _secret_texts(secrets: Secrets) -> list[str]:
-    """Whatever a server might echo, longest first. Hiding a key such as "x" would only garble its messages."""
-    texts = {secrets.api_key or "", *secrets.headers.values()}
-    for value in secrets.headers.values():
-        scheme, _, token = value.partition(" ")
-        if scheme.lower() in ("bearer", "basic"):
-            texts.add(token)
-        if scheme.lower() == "basic":
-            with suppress(ValueError):
-                user, _, password = b64decode(token).decode().partition(":")
-                texts.add(password or user)
-    return sorted((text for text in texts if len(text) >= 4), key=len, reverse=True)
+def _check_depth(body: bytes) -> None:
+    """A reply that only just decodes here would not decode where the stack is deeper, and spoil the run's log."""
+    if body.count(b"[") + body.count(b"{") > _FEW_BRACKETS:
+        with suppress(msgspec.DecodeError, UnicodeError):  # Whoever reads the reply says so.
+            try:
+                check_content([msgspec.json.decode(body)], "the reply")
+            except (InputError, RecursionError):
+                raise CallError("rejected", f"the reply is nested more than {MAX_DEPTH} levels deep") from None
 
 
 def _is_page(body: bytes) -> bool:

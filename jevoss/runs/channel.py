@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections import Counter
 from typing import Any
 
 import msgspec
@@ -14,13 +15,13 @@ from jevoss.backends.prices import estimate_cost, pricer
 from jevoss.errors import RunError, UnreachableError
 from jevoss.protocol import Answer, MalformedReplyError, NoAnswer, Request, read_reply
 from jevoss.runs.concurrency import Concurrency
-from jevoss.runs.guard import Guard, Streak
+from jevoss.runs.guard import Guard, StopError, Streak
 from jevoss.runs.pace import Pace
 from jevoss.target import Target
 
-# Attempts allowed, by the cause of the last failure. Other causes get one.
+# A call is given up when it has failed this often by one cause. Other causes get one attempt.
 ATTEMPTS = {"limited": 12, "overloaded": 12, "broken": 6, "unreachable": 6, "adjusted": 4, "timeout": 2}
-# For a caller who is waiting, and while the server has failed every call since its last answer.
+# For a caller who is waiting, and against a cause that has just outlasted other calls' retries.
 FEW_ATTEMPTS = 2
 FIRST_WAIT = 0.15
 LONGEST_BACKOFF = 8.0
@@ -44,7 +45,9 @@ class Channel:
         self._streak = Streak()
         self._sending = 0
         self._typical = 0.0
-        self._dearest = 0.0
+        self._dearest: float | None = None
+        self._surprise = 1.0
+        """The most that a call has cost, as a multiple of its estimate."""
 
     async def open(self) -> Any:
         """What the server says about its models."""
@@ -59,18 +62,16 @@ class Channel:
 
     async def call(self, request: Request, slot: Slot) -> Outcome:
         """Make one call, with retries. Raises `StopError` when the run has to end."""
-        attempts = 0
-        while True:
-            attempts += 1
+        try:
             try:
-                outcome = await self._attempt(request, attempts)
-                break
+                outcome = await self._attempt(request, 1)
             except CallError as error:
-                wait = self._wait_after(error, attempts)
-                if wait is None:
-                    outcome = Outcome(failure=self._failure(error), attempts=attempts)
-                    break
-            await asyncio.sleep(wait)
+                outcome = await self._retry(request, slot, error)
+        except StopError:
+            # Whoever meets this error cancels all other work, which must not cost a reply that is paid for.
+            while self._guard.in_flight:
+                await self._guard.next_landing()
+            raise
         if outcome.failure is None:
             self._streak.answered()
         elif self._patient and self._streak.failed(slot.item, outcome.failure, self._sending):
@@ -78,13 +79,26 @@ class Channel:
             self._guard.halt(replace(outcome.failure, message=message), hopeless=True)
         return outcome
 
-    def _wait_after(self, error: CallError, attempts: int) -> float | None:
-        """Seconds until the next attempt, or None when there is none."""
+    async def _retry(self, request: Request, slot: Slot, error: CallError) -> Outcome:
+        failed = Counter([error.cause])
+        while (wait := self._wait_after(error, failed[error.cause], slot.item)) is not None:
+            await asyncio.sleep(wait)
+            try:
+                return await self._attempt(request, failed.total() + 1)
+            except CallError as again:
+                error = again
+                failed[error.cause] += 1
+        return Outcome(failure=self._failure(error), attempts=failed.total())
+
+    def _wait_after(self, error: CallError, attempts: int, item: int) -> float | None:
+        """Seconds until the next attempt, or None when there is none. `attempts` have failed by this cause."""
         allowed = ATTEMPTS.get(error.cause, 1)
         if error.cause == "adjusted":
             return 0 if attempts < allowed else None
-        if not self._patient or self._streak.calls:
+        if not self._patient:
             allowed = min(allowed, FEW_ATTEMPTS)
+        elif self._streak.foretells(item, error.cause):
+            allowed = min(allowed - 1, FEW_ATTEMPTS)
         if attempts >= allowed or self._too_long(error):
             return None
         backoff = min(FIRST_WAIT * 2.0 ** (attempts - 1), LONGEST_BACKOFF) * random.uniform(0.75, 1)
@@ -111,22 +125,34 @@ class Channel:
                 await self._pace.wait()
             if guard.stop is not None:
                 raise guard.stop
-            if guard.budget is None:
-                return await self._send(request, attempts)
-            estimate = max(estimate_cost(self.target, 1, len(msgspec.json.encode(request))) or 0, self._dearest)
-            guard.reserve(estimate)
-            try:
-                outcome = await self._send(request, attempts)
-            except CallError as error:
-                # A call that timed out or broke off may have been billed all the same.
-                guard.committed -= 0 if error.cause in ("timeout", "broken") else estimate
-                raise
-            if outcome.usage.cost is not None:
-                guard.committed += outcome.usage.cost - estimate
-                self._dearest = max(self._dearest, outcome.usage.cost)
-            return outcome
+            return await (self._send if guard.budget is None else self._send_on_budget)(request, attempts)
         finally:
             self.concurrency.release()
+
+    async def _send_on_budget(self, request: Request, attempts: int) -> Outcome:
+        guard = self._guard
+        listed = estimate_cost(self.target, 1, len(msgspec.json.encode(request))) or 0
+        while True:
+            estimate = max(listed * self._surprise, self._dearest or 0)
+            # Calls go one at a time until one has shown what they really cost.
+            if (self._dearest is not None or not self._sending) and guard.reserve(estimate):
+                break
+            await guard.next_landing()
+            await self._pace.wait()
+            if guard.stop is not None:
+                raise guard.stop
+        try:
+            outcome = await self._send(request, attempts)
+        except CallError as error:
+            # A call that timed out or broke off may have been billed all the same.
+            guard.committed -= 0 if error.cause in ("timeout", "broken") else estimate
+            raise
+        cost = outcome.usage.cost
+        self._dearest = max(self._dearest or 0, cost or 0)
+        if cost is not None:
+            guard.committed += cost - estimate
+            self._surprise = max(self._surprise, cost / listed if listed else 1)
+        return outcome
 
     async def _send(self, request: Request, attempts: int) -> Outcome:
         clock = asyncio.get_running_loop().time
@@ -134,6 +160,7 @@ class Channel:
         # Time spent queueing behind our own calls is not the server's fault.
         allowed = self.target.timeout + self._sending * self._typical
         self._sending = load = self._sending + 1
+        self._guard.in_flight += 1
         try:
             async with asyncio.timeout(allowed):
                 sent = await self.backend.send(request)
@@ -149,6 +176,7 @@ class Channel:
             raise
         finally:
             self._sending -= 1
+            self._guard.landed()
         try:
             reply = read_reply(sent.reply, request)
         except MalformedReplyError as error:

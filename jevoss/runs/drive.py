@@ -5,28 +5,27 @@ from collections.abc import Callable, Iterator
 
 from jevoss.backends.calls import Outcome
 from jevoss.runs.engine import Engine
-from jevoss.runs.guard import StopError
 from jevoss.runs.plan import Job
 
 
 async def drive(
     engine: Engine, jobs: Iterator[Job], done: Callable[[Job, Outcome], None], *, alone: bool = False
 ) -> None:
-    """Tell `done` of each outcome as it comes. After a `StopError`, calls in flight finish before it is raised."""
+    """Tell `done` of each outcome as it comes. The first error ends all work, and is raised as itself."""
     workers = 0
-    exhausted = stopped = False
+    exhausted = False
 
     def capacity() -> int:
         return 1 if alone else engine.capacity
 
     def hire() -> None:
         nonlocal workers
-        while workers < capacity() and not (exhausted or stopped):
+        while workers < capacity() and not exhausted:
             workers += 1
             group.create_task(work())
 
     async def work() -> None:
-        nonlocal workers, exhausted, stopped
+        nonlocal workers, exhausted
         try:
             while workers <= capacity():
                 job = next(jobs, None)
@@ -35,8 +34,6 @@ async def drive(
                     return
                 done(job, await engine.ask(job.request, job.slot))
                 hire()
-        except StopError:
-            stopped = True
         finally:
             workers -= 1
 
@@ -45,5 +42,3 @@ async def drive(
             hire()
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
-    if stopped and engine.guard.stop:
-        raise engine.guard.stop

@@ -1,12 +1,13 @@
 """A target, ready to be asked: its modes on top of one scheduler for each server."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 from jevoss.backends.calls import Ask, Outcome, Slot
 from jevoss.backends.modes import compose
 from jevoss.errors import RunError
-from jevoss.protocol import Request, read_reply
+from jevoss.protocol import MalformedReplyError, Request, read_reply
 from jevoss.runs.channel import Channel
 from jevoss.runs.guard import Guard
 from jevoss.runs.records import Record
@@ -43,7 +44,9 @@ class Engine:
                 return await channel.call(request, slot)
             if saved := self.saved_parts.pop(slot, None):
                 body = bytes(saved.reply)
-                return Outcome(read_reply(body, request), None, body, None, saved.seconds, saved.load, 0, saved.usage)
+                with suppress(MalformedReplyError):  # A damaged one is asked again.
+                    reply = read_reply(body, request)
+                    return Outcome(reply, None, body, None, saved.seconds, saved.load, 0, saved.usage)
             outcome = await channel.call(request, slot)
             self.save_part(Record.of(slot, outcome))
             return outcome

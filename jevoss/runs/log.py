@@ -1,11 +1,12 @@
 """A run folder: reading one, and writing one so that a crash at any moment loses only the calls in flight."""
 
 import mmap
+import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from time import strftime
 from typing import Any, Self, TypeVar
@@ -15,13 +16,16 @@ from msgspec import Raw, Struct
 
 from jevoss.errors import InputError, RunError
 from jevoss.items import Gold, Item
-from jevoss.protocol import Content, Question
+from jevoss.protocol import Content, Question, check_questions
 from jevoss.runs.records import FORMAT, Header, Record
 
 HEADER = "run.json"
 ITEMS = "items.jsonl"
 CALLS = "calls.jsonl"
 RUNS_FOLDER = Path("jevoss-runs")
+_LOCK = ".lock"
+_IGNORE = ".gitignore"
+_IGNORE_ALL = b"# A run holds your data, so git ignores it.\n*\n"
 
 T = TypeVar("T")
 _encoder = msgspec.json.Encoder()
@@ -45,7 +49,7 @@ class _StoredItem(Struct, gc=False):
 
 
 def is_run(path: Path) -> bool:
-    return (path / HEADER).is_file()
+    return os.path.isfile(path / HEADER)  # noqa: PTH113 (Path.is_file raises for a name that is too long or forbidden)
 
 
 class Run:
@@ -56,10 +60,10 @@ class Run:
         if items is not None:
             self.items = items
         if not is_run(self.path):
-            problem = f"it has no {HEADER}" if self.path.is_dir() else "there is no such folder"
+            problem = f"it has no {HEADER}" if os.path.isdir(self.path) else "there is no such folder"  # noqa: PTH112
             raise InputError(f"{self.path} is not a saved run: {problem}")
         try:
-            self._log_size = (self.path / CALLS).stat().st_size
+            self._stamp = _stamp(self.path)
             data = (self.path / HEADER).read_bytes()
             found = msgspec.json.decode(data, type=_Format).format
             if found <= FORMAT:
@@ -72,15 +76,16 @@ class Run:
             )
 
     def changed(self) -> bool:
-        """Whether calls were saved since this was opened."""
-        return (self.path / CALLS).stat().st_size != self._log_size
+        """Whether anything was saved since this was opened."""
+        with _writing(self.path):
+            return _stamp(self.path) != self._stamp
 
     @cached_property
     def items(self) -> list[Item]:
-        questions = lru_cache(4096)(msgspec.json.Decoder(dict[str, Question]).decode)
+        questions = lru_cache(4096)(_read_questions)
         targets = lru_cache(4096)(msgspec.json.Decoder(dict[str, Gold]).decode)
         try:
-            return [
+            items = [
                 Item(
                     s.id,
                     s.state,
@@ -91,10 +96,15 @@ class Run:
                     s.abstain,
                     s.paraphrases,
                 )
-                for _, s in self._lines(ITEMS, _StoredItem)
+                for _, s in islice(self._lines(ITEMS, _StoredItem), self.header.items)
             ]
-        except msgspec.ValidationError as error:
+        except InputError:
+            raise
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{self.path / ITEMS} is damaged: {error}") from None
+        if len(items) < (self.header.items or 1):
+            raise InputError(f"{self.path / ITEMS} is damaged: it ends after {len(items):,} of the run's items")
+        return items
 
     def records(self) -> Iterator[tuple[int, Record]]:
         """Every whole record in the order written, each after its place in the file."""
@@ -125,12 +135,38 @@ class Run:
             raise InputError(f"{path} cannot be read: {error.strerror}") from None
 
 
+def _stamp(path: Path) -> list[tuple[int, int]]:
+    return [(stat.st_size, stat.st_mtime_ns) for stat in ((path / CALLS).stat(), (path / HEADER).stat())]
+
+
+def _read_questions(data: bytes) -> dict[str, Question]:
+    try:
+        return check_questions(msgspec.json.decode(data))
+    except InputError as error:
+        raise ValueError(error) from None  # To be told with the file's name.
+
+
 def check_free(path: Path) -> None:
-    """Refuse a place where a new run would overwrite, or mix with, something else."""
+    """Refuse a place where a new run would overwrite, or mix with, something else, or cannot be written."""
     if is_run(path):
         raise InputError(f"{path} already holds a run. Continue it with `jevoss resume`, or name another folder.")
-    if path.exists() and (not path.is_dir() or any(entry.name != ".lock" for entry in path.iterdir())):
-        raise InputError(f"{path} is in use. A run needs a new or empty folder.")
+    try:
+        nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+        if not nearest.is_dir() or (nearest == path and not _is_blank(path)):
+            raise InputError(f"{nearest} is in use. A run needs a new or empty folder.")
+    except OSError as error:
+        raise InputError(f"Cannot save a run in {path}: {error.strerror}.") from None
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"Cannot save a run in {path}: {nearest} is read-only.")
+
+
+def _is_blank(path: Path) -> bool:
+    """Whether a folder is empty, but for what a crash may have left of a run that had not yet begun."""
+    names = {entry.name for entry in path.iterdir()} - {_LOCK, f"{_IGNORE}.new"}
+    ours = {_IGNORE, CALLS, ITEMS} | {f"{name}.new" for name in (CALLS, ITEMS, HEADER)}
+    if _IGNORE not in names or not names <= ours:
+        return not names
+    return (path / _IGNORE).read_bytes() == _IGNORE_ALL and not (CALLS in names and (path / CALLS).stat().st_size)
 
 
 def new_folder(*names: str) -> Path:
@@ -166,7 +202,7 @@ class RunWriter:
         from filelock import FileLock
 
         self.path = path
-        self._lock = FileLock(path / ".lock", blocking=False, thread_local=False)
+        self._lock = FileLock(path / _LOCK, blocking=False, thread_local=False)
         self._failed: RunError | None = None
 
     def __enter__(self) -> Self:
@@ -182,7 +218,7 @@ class RunWriter:
 
     def create(self, header: Header, items: list[Item]) -> None:
         check_free(self.path)
-        self._replace(".gitignore", [b"# A run holds your data, so git ignores it.\n*\n"])
+        self._replace(_IGNORE, [_IGNORE_ALL])
         self._replace(CALLS, [])
         self.save_items(items)
         self.save_header(header)
@@ -198,10 +234,14 @@ class RunWriter:
 
     def _replace(self, name: str, chunks: Iterable[bytes]) -> None:
         draft = self.path / f"{name}.new"
-        with _writing(self.path / name):
+        try:
             with draft.open("wb") as file:
                 file.writelines(chunks)
             draft.replace(self.path / name)
+        except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
+            raise _unwritable(self.path / name, error) from None
 
     @cached_property
     def _calls(self) -> Any:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import msgspec
@@ -44,11 +44,15 @@ class Plan:
     settled: dict[str, int]
     """The number of items at which a probe ends, for those that ended early."""
 
+    @property
+    def _end(self) -> int:
+        """The number of items that are asked at all."""
+        size = len(self.items)
+        return min(size, max((self.settled.get(probe.name, size) for probe in self.probes), default=size))
+
     def jobs(self, start: int, stop: int, skips: Counter[tuple[str, str]] | None = None) -> Iterator[Job]:
         """The requests for the items from `start` to `stop`. Reasons for skipping are counted in `skips`."""
-        if self.probes and len(self.settled) == len(self.probes):
-            stop = min(stop, max(self.settled.values()))
-        for position in range(start, min(stop, len(self.items))):
+        for position in range(start, min(stop, self._end)):
             item = self.items[position]
             request = item.request()
             yield Job(Slot(position), request)
@@ -84,10 +88,12 @@ class Plan:
         encode = msgspec.json.Encoder().encode
         keys = set()
         planned = requests = calls = characters = 0
-        for slot, request, _ in self.jobs(0, len(self.items), skips):
+        end = self._end
+        # Probes that ended early are walked too, so that a resumed run describes itself as an unbroken one does.
+        for slot, request, _ in replace(self, settled={}).jobs(0, len(self.items), skips):
             planned += 1
             keys.add(slot.key)
-            if is_done(slot):
+            if is_done(slot) or slot.item >= self.settled.get(slot.key.partition("/")[0], end):
                 continue
             try:
                 needed, size = calls_for(request), len(encode(request))

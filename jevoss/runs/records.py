@@ -1,8 +1,8 @@
 """What a run folder holds. These types are the stored format: a change that old runs cannot meet needs a new FORMAT."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from jevoss.backends.calls import Failure, Outcome, Slot
 from jevoss.items import About, Source
@@ -15,6 +15,8 @@ FORMAT = 1
 DEFAULT_TOLERANCE = 0.05
 
 Status = Literal["running", "complete", "stopped", "interrupted"]
+_Count = Annotated[int, Meta(ge=0, le=2**40)]
+_Share = Annotated[float, Meta(ge=0, le=1)]
 _ABSENT = Raw()
 
 
@@ -45,14 +47,16 @@ class Header(Struct, kw_only=True):
     source: Source | None = None
     seed: int = 0
     limit: int | None = None
-    planned: int = 0
+    items: _Count | None = None
+    """How many lines of `items.jsonl` belong to the run. A crash while it was being extended may have left more."""
+    planned: _Count = 0
     """Requests in the full plan."""
     probes: list[ProbeInfo] = []
     probe_options: ProbeOptions = ProbeOptions()
-    sure: float = DEFAULT_SURE
-    tolerance: float = DEFAULT_TOLERANCE
+    sure: _Share = DEFAULT_SURE
+    tolerance: _Share = DEFAULT_TOLERANCE
     stop_early: bool = False
-    settled: dict[str, int] = {}
+    settled: dict[str, _Count] = {}
     """Under `stop_early`, the number of items after which each probe stopped."""
     location: str | None = None
     notes: list[str] = []
@@ -73,9 +77,9 @@ class Record(Struct, omit_defaults=True, gc=False):
     reply: Raw = _ABSENT
     raw: Raw = _ABSENT
     failure: Failure | None = None
-    seconds: float = 0.0
-    load: int = 1
-    attempts: int = 0
+    seconds: Annotated[float, Meta(ge=0, le=1e12)] = 0.0
+    load: Annotated[int, Meta(ge=1, le=2**40)] = 1
+    attempts: _Count = 0
     usage: Usage = Usage()
 
     @classmethod

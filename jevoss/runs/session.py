@@ -3,7 +3,7 @@
 import asyncio
 import platform
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,13 @@ import msgspec
 
 from jevoss.backends.calls import Failure, Outcome, Slot
 from jevoss.backends.modes import calls_for
-from jevoss.errors import InputError, RunError
+from jevoss.errors import InputError, RunError, brief
 from jevoss.items import Item
 from jevoss.probes.base import Probe
 from jevoss.protocol import Request
 from jevoss.runs.drive import drive
 from jevoss.runs.engine import Engine
-from jevoss.runs.guard import StopError
+from jevoss.runs.guard import REFUSALS, StopError
 from jevoss.runs.log import Run, RunWriter, new_folder
 from jevoss.runs.plan import Job, Plan
 from jevoss.runs.records import Header, Record
@@ -53,10 +53,17 @@ class Session:
         self._saved = saved
         self._plan = Plan(items, probes, header.seed, header.probe_options, header.settled)
         self._done: set[Slot] = set()
-        self._failed: set[Slot] = set()
+        self._failed: dict[Slot, tuple[int, bool]] = {}
+        """For each failed request, how often it has failed and whether it was refused. The least go first."""
+        self._furthest = -1
+        """The last item that has a saved variant."""
         self._recall()
         self.survey = self._plan.survey(self._done.__contains__, self._calls_for)
-        header.probes, header.planned = self.survey.probes, self.survey.planned
+        header.probes, header.planned, header.items = self.survey.probes, self.survey.planned, len(items)
+        try:
+            msgspec.json.encode(header)
+        except UnicodeError as error:
+            raise InputError(f'An option or file name is not valid text: "{brief(error.args[1])}".') from None
 
     def _calls_for(self, request: Request) -> int:
         self.engine.check(request)
@@ -66,14 +73,16 @@ class Session:
         parts: dict[Slot, list[Record]] = {}
         for _, record in self._saved.records() if self._saved else ():
             slot = Slot(record.item, record.key)
+            if record.key:
+                self._furthest = max(self._furthest, record.item)
             if record.failure is not None:
                 if not record.part:
-                    self._failed.add(slot)
+                    self._failed[slot] = self._failed.get(slot, (0,))[0] + 1, record.failure.cause in REFUSALS
             elif record.part:
                 parts.setdefault(slot, []).append(record)
             else:
                 self._done.add(slot)
-                self._failed.discard(slot)
+                self._failed.pop(slot, None)
                 parts.pop(slot, None)
         self.engine.saved_parts = {Slot(r.item, r.key, r.part): r for records in parts.values() for r in records}
 
@@ -93,16 +102,22 @@ class Session:
                         header.notes.append("The server listed other models at the end of the run than at its start.")
                     header.status = "complete"
                 except RunError as error:
-                    header.status = "stopped"
-                    header.stopped_by = error.failure if isinstance(error, StopError) else Failure("denied", str(error))
+                    self._stopped_by(error)
                 except (asyncio.CancelledError, KeyboardInterrupt):
                     header.status = "interrupted"
                     raise
                 finally:
                     header.notes = list(dict.fromkeys(header.notes + self.engine.notes))
-                    # On a full disk the header stays at "running", which reads as unfinished.
-                    with suppress(RunError):
+                    try:
                         self._writer.save_header(header)
+                    except RunError as error:
+                        # The saved header stays at "running", which reads as unfinished. This one tells the cause.
+                        if header.status == "complete":
+                            self._stopped_by(error)
+
+    def _stopped_by(self, error: RunError) -> None:
+        self.header.status = "stopped"
+        self.header.stopped_by = error.failure if isinstance(error, StopError) else Failure("denied", str(error))
 
     def _check_models(self) -> None:
         if self._saved is None:
@@ -143,34 +158,36 @@ class Session:
             looking = settled is not None and self.header.stop_early
             stop = min(start + max(FIRST_LOOK, start // 10), size) if looking else size
             await drive(self.engine, self._missing(start, stop), self._save)
-            # A resumed run has already looked at every stage before the one that it was cut off in.
-            if settled and looking and stop < size and not self._begun(stop) and self._settle(stop, settled):
+            # A resumed run has already looked at every stage that it went beyond.
+            if settled and looking and self._furthest < stop < size and self._settle(stop, settled):
                 break
             start = stop
         if self._failed:
             # Last, so that requests that always fail cannot keep the rest from being asked.
             try:
-                await drive(self.engine, (j for j in self._plan.jobs(0, size) if j.slot in self._failed), self._save)
+                await drive(self.engine, self._retries(), self._save)
             except StopError as error:
                 if not error.hopeless:
                     raise
                 self.engine.guard.stop = None
 
-    def _begun(self, position: int) -> bool:
-        """Whether an earlier command sent anything for this item. Baselines may have gone ahead, so they don't tell."""
-        slot = Slot(position, f"{REPEAT}/repeat")
-        return slot in self._done or slot in self._failed
+    def _retries(self) -> Iterator[Job]:
+        """The requests that failed under earlier commands, the most promising first."""
+        for rank, item in sorted({(rank, slot.item) for slot, rank in self._failed.items()}):
+            yield from (job for job in self._plan.jobs(item, item + 1) if self._failed.get(job.slot) == rank)
 
     def _settle(self, position: int, settled: Callable[[], set[str]]) -> bool:
         """End the probes that are settled at `position`, and say whether all are."""
         stops, names = self.header.settled, {probe.name for probe in self._plan.probes}
-        if len(stops) < len(names):
+        if not names <= stops.keys():
             now = settled() | set(stops)
+            # A probe that suits none of these items holds nothing up, but may suit those that an extension adds.
+            idle = names - {key.partition("/")[0] for key in self.survey.keys}
             # Repeats are every other probe's control, so they end last.
-            for name in now if now >= names else now - {REPEAT}:
+            for name in names if now | idle >= names else now - idle - {REPEAT}:
                 stops.setdefault(name, position)
             self._writer.save_header(self.header)
-        return len(stops) == len(names)
+        return names <= stops.keys()
 
     def _missing(self, start: int, stop: int) -> Iterator[Job]:
         jobs = self._plan.jobs(start, stop)
@@ -187,10 +204,10 @@ def _differ(before: Any, now: Any) -> bool:
     return before is not None and now is not None and _identity(before) != _identity(now)
 
 
-def _identity(models: Any) -> list[str]:
+def _identity(models: Any) -> object:
     if isinstance(models, list):
-        return sorted(part for entry in models for part in _identity(entry))
+        return sorted(str(_identity(entry)) for entry in models)
     if not isinstance(models, dict):
-        return [str(models)]
-    own = [f"{key}={value}" for key, value in models.items() if key in _IDENTITY]
-    return sorted(own + [part for key in ("models", "data") for part in _identity(models.get(key, []))])
+        return models
+    own = sorted(f"{key}={value}" for key, value in models.items() if key in _IDENTITY)
+    return own, [_identity(models.get(key)) for key in ("models", "data")]

@@ -1,0 +1,94 @@
+"""Taking a target's own secrets out of what its server sends back, whole, cut short or escaped."""
+
+import re
+from base64 import b64decode
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from jevoss.target import Secrets
+
+HIDDEN = "[hidden]"
+# Any stretch of a secret this long is hidden, because servers cut the keys that they quote.
+_STRETCH = 12
+# Hiding a key such as "x" would only garble messages, and one such as "type" would corrupt answers.
+_SHORTEST_IN_MESSAGES = 4
+_SHORTEST_IN_REPLIES = 8
+_ESCAPE = re.compile(r'\\+(?:u00([2-7][0-9a-f])|([/"]))|%([2-7][0-9a-f])', re.I)
+
+
+class Hider:
+    def __init__(self, secrets: Secrets) -> None:
+        texts = [text for text in _texts(secrets) if len(text) >= _SHORTEST_IN_MESSAGES]
+        self._stretches = {text[i : i + _STRETCH] for text in texts for i in range(max(len(text) - _STRETCH, 0) + 1)}
+        # Every stretch holds one of these, so a reply that holds none of them, and no escape, needs no closer look.
+        half = _STRETCH // 2
+        long = [text for text in texts if len(text) >= _SHORTEST_IN_REPLIES]
+        signs = {text[i : i + half].encode() for text in long for i in range(0, len(text) - half + 1, half)}
+        self._signs = [*signs, b"\\", b"%"] if signs else []
+
+    def in_message(self, text: str) -> str:
+        return _hidden(text, self._stretches)
+
+    def in_reply(self, reply: bytes, request: bytes) -> bytes:
+        """`reply` with secrets hidden in its strings. One that holds none comes back byte for byte."""
+        if not any(sign in reply for sign in self._signs):
+            return reply
+        text = reply.decode(errors="replace")
+        plain = _unescaped(text)
+        # A header's value that is in the request too may be an option's name, and is no secret.
+        found = {
+            stretch
+            for stretch in self._stretches
+            if len(stretch) >= _SHORTEST_IN_REPLIES
+            and (stretch in plain or stretch in text)
+            and stretch.encode() not in request
+        }
+        if not found:
+            return reply
+        try:
+            return msgspec.json.encode(_hidden_within(msgspec.json.decode(reply), found))
+        except (ValueError, RecursionError):
+            return _hidden(text, found).encode()
+
+
+def _texts(secrets: Secrets) -> set[str]:
+    texts = {secrets.api_key or ""}
+    for value in secrets.headers.values():
+        scheme, _, token = value.partition(" ")
+        texts.add(token if scheme.lower() in ("bearer", "basic") else value)
+        if scheme.lower() == "basic":
+            with suppress(ValueError):
+                user, _, password = b64decode(token).decode().partition(":")
+                texts.add(password or user)
+    return texts
+
+
+def _unescaped(text: str) -> str:
+    """With ASCII as itself, where JSON or a URL has escaped it."""
+    return _ESCAPE.sub(lambda match: match[2] or chr(int(match[1] or match[3], 16)), text)
+
+
+def _hidden(text: str, stretches: set[str]) -> str:
+    text = _covered(text, stretches)
+    plain = _unescaped(text)
+    return covered if plain != text and (covered := _covered(plain, stretches)) != plain else text
+
+
+def _covered(text: str, stretches: set[str]) -> str:
+    spans = sorted(m.span() for stretch in stretches if stretch in text for m in re.finditer(re.escape(stretch), text))
+    parts, shown_from = list[str](), 0
+    for start, end in spans:
+        if start > shown_from or not parts:
+            parts += [text[shown_from:start], HIDDEN]
+        shown_from = max(shown_from, end)
+    return "".join(parts) + text[shown_from:]
+
+
+def _hidden_within(value: Any, stretches: set[str]) -> Any:
+    if isinstance(value, dict):
+        return {_hidden(key, stretches): _hidden_within(part, stretches) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_hidden_within(part, stretches) for part in value]
+    return _hidden(value, stretches) if isinstance(value, str) else value
