@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 FORMATS = {
     ".json": "jevoss.reports.strict_json:render",
+    ".html": "jevoss.reports.html:render",
+    ".md": "jevoss.reports.markdown:render",
+    ".xml": "jevoss.reports.junit:render",
+    ".csv": "jevoss.reports.spreadsheet:render",
+    ".jsonl": "jevoss.reports.decisions:render",
 }
 
 

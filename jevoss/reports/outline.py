@@ -1,0 +1,135 @@
+"""A report as sections of sentences, tables and plots. The page and the Markdown are both drawn from this."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, Literal, NamedTuple
+
+from jevoss.reports.figures import Estimate, interval, value
+from jevoss.reports.words import Sentence, Tone
+
+Json = dict[str, Any]
+
+# A sentence may name a command in backticks. Nothing else in it is markup.
+OWN_COMMAND = re.compile(r"`(jevoss [a-z]+)`")
+# For each kind of report, the modules of its sentences and of its sections.
+_KINDS = {
+    "eval": ("words", "sections"),
+    "probe": ("words", "sections"),
+    "compare": ("words_compare", "sections_compare"),
+    "calibrate": ("words_calibrate", "sections_calibrate"),
+}
+
+
+class Cell(NamedTuple):
+    text: str
+    aside: str = ""
+    """Shown smaller, such as an interval."""
+    tone: Tone | None = None
+
+
+class Bar(NamedTuple):
+    """A figure drawn with its interval, on an axis that its table shares."""
+
+    figure: Estimate
+    tone: Tone = "plain"
+    mark: float | None = None
+    """What to read the figure against."""
+    band: float | None = None
+    """The axis is shaded from zero to this."""
+
+
+class Row(NamedTuple):
+    cells: Sequence[Cell | str]
+    bar: Bar | None = None
+    minor: bool = False
+    """A part of the row above."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    headings: Sequence[str]
+    """One that starts with `>` is of a column of numbers."""
+    rows: Sequence[Row]
+    note: str = ""
+    key: str = ""
+    """How to read the bars, for formats that draw them."""
+    fold: str = ""
+    """With a name here, the table starts closed."""
+    signed: bool = False
+    """Whether the bars are differences in points."""
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    tip: str = ""
+    low: float | None = None
+    high: float | None = None
+
+
+class Series(NamedTuple):
+    name: str
+    points: Sequence[Point]
+    style: Literal["line", "dots", "both", "guide"] = "both"
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Rates against something. Text formats leave it out."""
+
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    note: str = ""
+    x_ticks: Sequence[tuple[float, str]] = ()
+    """Places from 0 to 1, with their labels. Percentages by default."""
+    from_zero: bool = True
+    shade: tuple[float, str] | None = None
+    """The plot is shaded from this place rightwards, with this label."""
+
+
+class Code(NamedTuple):
+    text: str
+    language: str = "sh"
+
+
+class Facts(NamedTuple):
+    pairs: Sequence[tuple[str, str]]
+
+
+Block = Sentence | Grid | Plot | Code | Facts
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: Sequence[Block]
+
+
+def cell(figure: Estimate, rate: bool = True, signed: bool = False) -> Cell:
+    return Cell(value(figure, rate, signed), interval(figure, rate, signed))
+
+
+def _part(report: Json, module: int, function: str) -> Any:
+    return resolve_name(f"jevoss.reports.{_KINDS[report['kind']][module]}:{function}")(report)
+
+
+def title(report: Json) -> str:
+    return str(_part(report, 0, "title"))
+
+
+def opening(report: Json) -> list[Sentence]:
+    """The verdict: the gates, if there are any, then the figures in words."""
+    gates = [
+        Sentence(f"Gate {outcome}:", f"{gate['gate']}: {gate['reason']}.", "good" if gate["passed"] else "bad")
+        for gate in report.get("gates", [])
+        for outcome in ["passed" if gate["passed"] else "failed"]
+    ]
+    return [*gates, *_part(report, 0, "opening")]
+
+
+def sections(report: Json) -> list[Section]:
+    """Those that have something to show. The last is how to repeat the work."""
+    return [section for section in _part(report, 1, "sections") if section.blocks]
