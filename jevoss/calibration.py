@@ -16,7 +16,9 @@ from jevoss.suites.text import UTF8_ONLY, parse_json, read_text
 FORMAT = 1
 # No temperature moves an exact zero, and servers that round to two decimals give many. The floor is applied
 # as max(p, FLOOR), which keeps the order of answers, and is small enough that 100 zeros gain only 1% in all.
+# A file may give each group its own under "floors", up to the most that rounds to 0.00.
 FLOOR = 1e-4
+HIGHEST_FLOOR = 0.005
 # Joins the names of the models behind one reply, the first asked first.
 MODEL_JOINER = "+"
 
@@ -55,6 +57,11 @@ def _check(data: Any) -> None:
     for group, temperature in _groups(data, "temperatures"):
         if not _within(temperature, 1e-6, 1e6):
             raise InputError(f'the temperature of "{brief(group)}" must be a positive number, not {brief(temperature)}')
+    for group, floor in _groups(data, "floors"):
+        if not _within(floor, _STEP, HIGHEST_FLOOR):
+            raise InputError(
+                f'the floor of "{brief(group)}" must be from {_STEP:g} to {HIGHEST_FLOOR}, not {brief(floor)}'
+            )
     for group, levels in _groups(data, "conformal"):
         if not isinstance(levels, Mapping):
             raise InputError(f'"conformal" for "{brief(group)}" must map each coverage level to a threshold')
@@ -103,10 +110,10 @@ def fingerprint(question: Question) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
-def temper(probs: Sequence[float], temperature: float) -> tuple[float, ...]:
-    """softmax(log(max(p, FLOOR)) / temperature). Above 1 it flattens, and below 1 it sharpens."""
-    top = max(*probs, FLOOR)
-    weights = [math.pow(max(p, FLOOR) / top, 1 / temperature) for p in probs]
+def temper(probs: Sequence[float], temperature: float, floor: float = FLOOR) -> tuple[float, ...]:
+    """softmax(log(max(p, floor)) / temperature). Above 1 it flattens, and below 1 it sharpens."""
+    top = max(*probs, floor)
+    weights = [math.pow(max(p, floor) / top, 1 / temperature) for p in probs]
     total = math.fsum(weights)
     return tuple(weight / total for weight in weights)
 
@@ -129,7 +136,8 @@ def apply_calibration(calibration: Calibration, request: Request, reply: Reply) 
         temperature = _look_up(calibration, "temperatures", question["type"], request.language)
         if not isinstance(answer, Answer) or answer.probs is None or temperature is None:
             continue
-        probs = [round(p, PLACES) for p in temper(answer.probs, temperature)]
+        floor = _look_up(calibration, "floors", question["type"], request.language) or FLOOR
+        probs = [round(p, PLACES) for p in temper(answer.probs, temperature, floor)]
         chosen = labels(question, request.abstain).index(answer.label)
         if question["type"] != "choice":
             _keep_lead(answer.probs, probs, chosen)

@@ -18,7 +18,7 @@ _LOWER_AIMS = (0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7)
 
 
 def thresholds(table: Table, header: Header, raw: Answers, after: Answers, used: Floats, accuracy: float) -> Json:
-    """`raw` is the labelled answers with probabilities, and `after` the same under the temperatures `used`."""
+    """`raw` is the labelled answers with probabilities, and `after` the same under the scales `used`."""
     asked = table.baseline[table.baseline.gold >= 0]
     whole = _line(asked, raw, after, used, accuracy, "answer")
     of_question = by_question(asked)
@@ -64,7 +64,7 @@ def _line(asked: Answers, raw: Answers, after: Answers, used: Floats, accuracy: 
 
 def _translated(value: float, raw: Answers, after: Answers, used: Floats) -> float | None:
     """The calibrated line that accepts the very same nouls, if there is one."""
-    line = round(temper((value, 1 - value), float(used[0]))[0], PLACES)
+    line = round(temper((value, 1 - value), *used[0].tolist())[0], PLACES)
     return line if (used == used[0]).all() and ((after.stated >= line) == (raw.stated >= value)).all() else None
 
 

@@ -1,7 +1,7 @@
 """The report of `calibrate`, which is also the calibration file. It holds no state. With `E` for an estimate:
 
 {"format": 1, "kind": "calibrate", "run", "status", "complete", "target", "suite", "settings", "warnings",
- "temperatures": {"default": 1.8, "choice": 1.9, "choice:tr": 2.4},
+ "temperatures": {"default": 1.8, "choice": 1.9, "choice:tr": 2.4}, "floors": {"default": 0.0004, …},
  "conformal": {"default": {"0.8": 0.55, "0.9": 0.81}, "choice": {…}},
  "fit": {"status": "fitted" or "failed", "reason": null, "items": 500, "decisions": 900,
          "groups": {"choice": {"temperature": 1.9, "status": "fitted", "borrowed" or "failed", "reason", "items"}}},
@@ -63,8 +63,8 @@ def calibration_report(table: Table, header: Header, path: str, accuracy: float)
     own = fit_groups(raw, among, keys)
     fits = _with_borrowed(own, among.keys(raw))
     # Every type is written out, so that the file shows what each one gets.
-    temperatures = {key: fit.temperature for key, fit in fits.items() if key in own or ":" not in key}
-    used = among.temperatures(raw, temperatures)
+    written = {key: fit for key, fit in fits.items() if key in own or ":" not in key}
+    used = among.scales(raw, written)
     after = tempered(raw, used)
     unseen, cutoffs = _cross_fit(raw, among, keys, header.seed)
     serving = [fits[key] for key in among.served(raw, own or [DEFAULT])]
@@ -72,7 +72,8 @@ def calibration_report(table: Table, header: Header, path: str, accuracy: float)
     return {
         "format": FORMAT,
         "kind": "calibrate",
-        "temperatures": temperatures,
+        "temperatures": {key: fit.temperature for key, fit in written.items()},
+        "floors": {key: fit.floor for key, fit in written.items()},
         "conformal": conformal.fit_sets(after, among, keys),
         **{key: summary[key] for key in _COPIED},
         "warnings": summary["warnings"] + _cautions(summary, raw, among, {} if failed else own),
@@ -100,7 +101,7 @@ def _with_borrowed(own: dict[str, Fit], keys: list[str]) -> dict[str, Fit]:
     for key in keys[1:]:
         wider = key.partition(":")[0] if ":" in key else DEFAULT
         reason = f'under {FEWEST_FOR_GROUP} items, so it takes "{wider}"'
-        fits[key] = own.get(key, Fit(fits[wider].temperature, "borrowed", reason))
+        fits[key] = own.get(key, fits[wider]._replace(status="borrowed", reason=reason))
     return fits
 
 
@@ -108,13 +109,13 @@ def _cross_fit(raw: Answers, among: Groups, keys: list[str], seed: int) -> tuple
     """Each answer tempered, and its conformal cutoffs, by a fit that saw nothing of its item."""
     _, owner = np.unique(raw.item, return_inverse=True)
     fold = (np.random.default_rng(seed).permutation(owner[-1] + 1) % FOLDS)[owner]
-    used, cutoffs = np.ones(len(raw)), {level: np.full(len(raw), np.nan) for level in conformal.LEVELS}
+    used, cutoffs = among.scales(raw, {}), {level: np.full(len(raw), np.nan) for level in conformal.LEVELS}
     for number in range(FOLDS if keys else 0):
         rows = fold == number
         seen, unseen = raw[~rows], raw[rows]
-        temperatures = {key: fit.temperature for key, fit in fit_groups(seen, among, keys).items()}
-        used[rows] = among.temperatures(unseen, temperatures)
-        sets = conformal.fit_sets(tempered(seen, among.temperatures(seen, temperatures)), among, keys)
+        fits = fit_groups(seen, among, keys)
+        used[rows] = among.scales(unseen, fits)
+        sets = conformal.fit_sets(tempered(seen, among.scales(seen, fits)), among, keys)
         for level, each in cutoffs.items():
             each[rows] = conformal.cutoff_of_each(unseen, among, sets, level)
     return tempered(raw, used), cutoffs

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize
 
 from jevoss.analysis.arrays import Dists, Flags, Floats, group_starts
 from jevoss.analysis.table import Answers
-from jevoss.calibration import FLOOR, group_keys
+from jevoss.calibration import FLOOR, HIGHEST_FLOOR, group_keys
 from jevoss.protocol import PLACES
 
 DEFAULT = "default"
@@ -18,12 +18,15 @@ LOWEST, HIGHEST = 0.02, 50.0
 FEWEST_ITEMS = 10
 FEWEST_FOR_GROUP = 50
 _MOST_STEPS = 100
+# The standard deviation of a prior on the floor's logarithm. It settles what the data leave open.
+_FLOOR_SPREAD = 3.0
 
 
 class Fit(NamedTuple):
     temperature: float
     status: Literal["fitted", "borrowed", "failed"] = "fitted"
     reason: str | None = None
+    floor: float = FLOOR
 
 
 class Groups:
@@ -41,7 +44,8 @@ class Groups:
 
     def rows(self, answers: Answers, key: str) -> Flags:
         """The answers that belong to a group, whether or not a narrower one takes them first."""
-        return np.array([key in chain for chain in self._chains])[self._code[answers.case]]
+        member: Flags = np.array([key in chain for chain in self._chains])[self._code[answers.case]]
+        return member
 
     def keys(self, answers: Answers) -> list[str]:
         """Every group, the wider first. A language that is all of its type is no group of its own."""
@@ -61,10 +65,11 @@ class Groups:
                 first[found][code] = True
         return {key: chains[self._code[answers.case]] for key, chains in first.items() if chains.any()}
 
-    def temperatures(self, answers: Answers, by_key: Mapping[str, float]) -> Floats:
-        each = np.ones(len(answers))
-        for key, rows in self.served(answers, by_key).items():
-            each[rows] = by_key[key]
+    def scales(self, answers: Answers, fits: Mapping[str, Fit]) -> Floats:
+        """A row for each answer: its temperature and its floor."""
+        each = np.tile([1.0, FLOOR], (len(answers), 1))
+        for key, rows in self.served(answers, fits).items():
+            each[rows] = fits[key].temperature, fits[key].floor
         return each
 
 
@@ -72,52 +77,84 @@ def count_items(answers: Answers) -> int:
     return len(group_starts(answers.item))
 
 
-def _logits(dists: Dists) -> Floats:
-    """Floored log probabilities, less each row's largest, laid out like `flat()`."""
-    logs = np.log(np.maximum(dists.flat(), FLOOR))
+def _logits(dists: Dists, logs: Floats) -> Floats:
+    """`logs`, which are laid out like `flat()`, less each row's largest."""
     logits: Floats = logs - np.repeat(np.maximum.reduceat(logs, dists.starts), dists.size)
     return logits
 
 
-def tempered(answers: Answers, temperature: Floats) -> Answers:
-    """What `apply_calibration` makes of answers that have probabilities, given a temperature for each."""
+def _softmax(dists: Dists, logits: Floats) -> Floats:
+    weights = np.exp(logits)
+    shares: Floats = weights / np.repeat(dists.sums(weights), dists.size)
+    return shares
+
+
+def tempered(answers: Answers, scales: Floats) -> Answers:
+    """What `apply_calibration` makes of answers that have probabilities, given `Groups.scales`."""
     old = answers.dists
-    weights = np.exp(_logits(old) / np.repeat(temperature, old.size))
-    dists = Dists((weights / np.repeat(old.sums(weights), old.size)).round(PLACES), old.starts, old.size)
+    temperature, floor = np.repeat(scales, old.size, axis=0).T
+    shares = _softmax(old, _logits(old, np.log(np.maximum(old.flat(), floor))) / temperature)
+    dists = Dists(shares.round(PLACES), old.starts, old.size)
     return replace(answers, dists=dists, stated=dists.pick(answers.label))
 
 
 def fit_temperature(answers: Answers) -> Fit:
-    """The temperature with the least log loss on labelled answers. A failed fit leaves it at 1.
+    """The temperature and floor with the least log loss on labelled answers. A failed fit leaves it at 1.
 
     The labels are softened by one imagined miss in `items + 2`, as in Platt scaling. Otherwise a sample with no
     wrong answer would send the temperature to zero, and every probability to 1.
     """
     if not len(answers):
         return Fit(1.0, "failed", "it has no labelled answers")
-    dists, logits = answers.dists, _logits(answers.dists)
+    dists, doubt = answers.dists, 1 / (count_items(answers) + 2)
+    truth = np.repeat(doubt / np.maximum(dists.size - 1, 1), dists.size)
+    truth[dists.starts + answers.gold] = np.where(dists.size > 1, 1 - doubt, 1)
+    logs = np.log(np.maximum(dists.flat(), 10.0**-PLACES / 2))
+    floor = _fit_floor(dists, logs, truth)
+    logits = _logits(dists, np.maximum(logs, math.log(floor)))
     if logits.min() > -1e-9:
         return Fit(1.0, "failed", "every option always has the same probability")
-    gold, doubt = logits[dists.starts + answers.gold], 1 / (count_items(answers) + 2)
-    others = (dists.sums(logits) - gold) / np.maximum(dists.size - 1, 1)
-    observed = float(((1 - doubt) * gold + doubt * others).sum())
 
     def slope(log_temperature: float) -> float:
         # The loss is convex in 1 / T, and this is its derivative, so a root is the one minimum.
-        weights = np.exp(logits * math.exp(-log_temperature))
-        return float((dists.sums(weights * logits) / dists.sums(weights)).sum()) - observed
+        return float(((_softmax(dists, logits * math.exp(-log_temperature)) - truth) * logits).sum())
 
     low, high = math.log(LOWEST), math.log(HIGHEST)
     if slope(high) >= 0:
-        return Fit(
-            1.0, "failed", f"even a temperature of {HIGHEST:g} leaves it too sure: it does no better than chance"
-        )
+        return Fit(1.0, "failed", f"it is hardly better than chance, and too sure even at a temperature of {HIGHEST:g}")
     if slope(low) <= 0:
-        return Fit(1.0, "failed", f"even a temperature of {LOWEST:g} leaves it too unsure")
+        return Fit(1.0, "failed", f"it is too unsure even at a temperature of {LOWEST:g}")
     root, search = brentq(slope, low, high, xtol=1e-5, maxiter=_MOST_STEPS, full_output=True, disp=False)
     if not search.converged:
         return Fit(1.0, "failed", "the search for a temperature did not converge")
-    return Fit(float(f"{math.exp(root):.4g}"))
+    return Fit(float(f"{math.exp(root):.4g}"), floor=floor)
+
+
+def _fit_floor(dists: Dists, logs: Floats, truth: Floats) -> float:
+    """What a probability of about zero is worth, judged by how often such options are right.
+
+    With a fixed floor the temperature would have to make up for it, and on replies with two decimals would come out
+    some 15% too high. Any floor is valid, so the search need not converge.
+    """
+    usual, rows = math.log(FLOOR), len(dists.size)
+    if logs.min() >= math.log(HIGHEST_FLOOR):
+        return FLOOR
+
+    def loss(point: Floats) -> tuple[float, list[float]]:
+        sharpness, away = math.exp(-point[0]), float(point[1])
+        log_floor = usual + away * _FLOOR_SPREAD
+        logits = _logits(dists, np.maximum(logs, log_floor)) * sharpness
+        shares = _softmax(dists, logits)
+        # Each row's largest logit is 0, so its largest share is one over the softmax's sum.
+        total = -np.log(np.maximum.reduceat(shares, dists.starts)).sum() - (truth * logits).sum() + away**2 / 2
+        excess = shares - truth
+        slopes = [-(excess * logits).sum(), excess[logs < log_floor].sum() * sharpness * _FLOOR_SPREAD + away]
+        return total / rows, [slope / rows for slope in slopes]
+
+    least, most = ((math.log(floor) - usual) / _FLOOR_SPREAD for floor in (10.0**-PLACES, HIGHEST_FLOOR))
+    bounds = [(math.log(LOWEST), math.log(HIGHEST)), (least, most)]
+    best = minimize(loss, [0.0, 0.0], jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 40})
+    return float(f"{math.exp(usual + best.x[1] * _FLOOR_SPREAD):.2g}")
 
 
 def large_enough(answers: Answers, among: Groups) -> list[str]:

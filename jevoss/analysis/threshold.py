@@ -7,13 +7,12 @@ bets depend on the probabilities alone, never on the labels.
 """
 
 import math
-from statistics import NormalDist
 
 import numpy as np
 from scipy.special import bdtr, logsumexp
 
 from jevoss.analysis.arrays import Flags, Floats, Ints, Json, group_starts
-from jevoss.analysis.intervals import FIXED, Sample, mean
+from jevoss.analysis.intervals import FIXED, mean
 from jevoss.analysis.selective import above_each
 from jevoss.protocol import PLACES
 
@@ -24,6 +23,9 @@ _START_GROWTH = 3
 _CROWDED = 0.025
 # Fewer answers than this say nothing of how good the surest ones are.
 _FEWEST_TO_JUDGE = 30
+_MULTIPLES = [1.1**power for power in range(120)]
+# A sample just large enough to pass if it looked the same would pass only half the time.
+_MARGIN = 1.75
 
 
 def _rounded_down(stated: Floats) -> Floats:
@@ -37,23 +39,29 @@ def _rounded_down(stated: Floats) -> Floats:
         rows = rows[((counts > max(_CROWDED * len(units), 10)) & varied)[step]]
         if not len(rows):
             break
-    return marks / 10.0**PLACES
+    return np.asarray(marks / 10.0**PLACES, np.float64)
 
 
-def p_value(taken: Ints, wrong: Ints, most: int, error: float, risk: float) -> float:
+def p_value(taken: Ints, wrong: Ints, most: int, error: float, risk: float, times: float = 1) -> float:
     """Against an error rate of `error` or more, from each item's counts of accepted and of wrong accepted answers.
 
     With one question an item it is the exact binomial test. With up to `most`, it is one over the wealth of a bettor
     who stakes the same share on every item (Waudby-Smith and Ramdas, 2024), which holds however an item's answers
     move together. The stakes suit questions that err together, apart, and in between, at a test of size `risk`.
+    `times` imagines that many copies of the sample.
     """
     if most == 1:
-        return float(bdtr(int(wrong.sum()), int(taken.sum()), error))
+        return float(bdtr(round(wrong.sum() * times), round(taken.sum() * times), error))
     gains, counts = np.unique((error * taken - wrong) / ((1 - error) * most), return_counts=True)
-    variance = np.geomspace(np.square(taken).sum(), taken.sum(), 3) * error / (1 - error) / most**2
+    variance = np.geomspace(np.square(taken).sum(), taken.sum(), 3) * times * error / (1 - error) / most**2
     stakes = np.minimum(np.tanh(np.sqrt(-2 * math.log(risk) / variance)), 0.999)
-    wealth = logsumexp(np.log1p(np.outer(stakes, gains)) @ counts) - math.log(len(stakes))
+    wealth = logsumexp(np.log1p(np.outer(stakes, gains)) @ counts * times) - math.log(len(stakes))
     return math.exp(-max(wealth, 0))
+
+
+def _tally(above: Flags, right: Flags, starts: Ints) -> tuple[Ints, Ints]:
+    """Each item's number of accepted answers, and of wrong ones among them."""
+    return np.add.reduceat(above.astype(np.int64), starts), np.add.reduceat((above & ~right).astype(np.int64), starts)
 
 
 def _shares(counts: Floats, fewest: float) -> Floats:
@@ -70,15 +78,13 @@ def certify(stated: Floats, right: Flags, item: Ints, accuracy: float) -> float 
     if not len(item):
         return None
     error, marks, starts = 1 - accuracy, _rounded_down(stated), group_starts(item)
-    most = int(np.diff(starts, append=len(item)).max())
+    most = int(np.bincount(item).max())
     candidates, counts, _ = above_each(marks, right)
     fewest = math.log(_RISK / 2) / math.log(accuracy) * (1 if most == 1 else 1.1 * most)
     found, risk = None, 0.0
     for candidate, share in zip(candidates.tolist(), _shares(counts, fewest).tolist(), strict=True):
         if risk := risk + share:
-            above = marks >= candidate
-            taken, wrong = (np.add.reduceat(flags.astype(np.int64), starts) for flags in (above, above & ~right))
-            if p_value(taken, wrong, most, error, risk) <= risk:
+            if p_value(*_tally(marks >= candidate, right, starts), most, error, risk) <= risk:
                 found = candidate
             else:
                 risk = 0.0
@@ -87,7 +93,7 @@ def certify(stated: Floats, right: Flags, item: Ints, accuracy: float) -> float 
 
 def shortfall(stated: Floats, right: Flags, item: Ints, accuracy: float) -> Json:
     """Why `certify` found nothing: a `cause`, a `reason` in words, and `more_items` if those could settle it."""
-    marks, items, error = _rounded_down(stated), len(group_starts(item)), 1 - accuracy
+    marks, starts, most = _rounded_down(stated), group_starts(item), int(np.bincount(item).max())
     candidates, counts, observed = above_each(marks, right)
     # Of the slices that look good enough, the one nearest to proof; failing that, the one that could be best.
     margin = (observed - accuracy) * np.sqrt(counts)
@@ -101,16 +107,10 @@ def shortfall(stated: Floats, right: Flags, item: Ints, accuracy: float) -> Json
     if best["high"] < accuracy:
         reason = f"the model is not accurate enough, even where it is surest. At best, {answers}"
         return {"cause": "not_accurate", "reason": reason, "more_items": None}
-    if best["value"] <= accuracy + 1e-9:
+    tally = _tally(rows, right, starts)
+    times = next((t for t in _MULTIPLES if p_value(*tally, most, 1 - accuracy, _RISK / 2, t) <= _RISK / 2), None)
+    if times is None:
         reason = f"no line looks accurate enough, though that may be chance. At best, {answers}"
         return {"cause": "doubtful", "reason": reason, "more_items": None}
-    # The sample at which the test passes four times in five, if the error rate stays as seen but is not zero.
-    seen = max(1 - best["value"], error / 5)
-    z = NormalDist().inv_cdf(1 - _RISK / 2) if items == len(item) else math.sqrt(-2 * math.log(_RISK / 2))
-    needed = ((z * math.sqrt(error * accuracy) + 0.84 * math.sqrt(seen * (1 - seen))) / (error - seen)) ** 2
-    have = Sample(right[rows], item[rows]).n
-    if items < len(item):
-        # A bet gains no faster than if every item were one trial, and a partly accepted item is part of one.
-        have = min(have, rows.sum() / np.bincount(item).max() * error / (error - seen))
-    more = int(float(f"{max(items * (needed / have - 1), items / 4, 10):.2g}"))
-    return {"cause": "too_few_items", "reason": f"{answers}, which is too few to prove it", "more_items": more}
+    more = int(float(f"{max(len(starts) * (times * _MARGIN - 1), 10):.2g}"))
+    return {"cause": "too_few_items", "reason": f"{answers}, which is not enough to prove it", "more_items": more}

@@ -74,7 +74,7 @@ def saved_run(source: SuiteSpec | Report, options: Mapping[str, Any]) -> Run | N
         source = source["run"]
     elif not (isinstance(source, str | os.PathLike) and is_run(Path(source))):
         return None
-    run = Run(Path(source))  # type: ignore[arg-type]
+    run = Run(Path(source))
     if unused := [name for name, value in options.items() if value is not None and value is not False]:
         names = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
         raise InputError(f"{run.path} is a saved run, and is calibrated as it stands, so it cannot take {names}.")

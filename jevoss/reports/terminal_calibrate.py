@@ -27,7 +27,8 @@ def parts(report: Json) -> Iterator[RenderableType]:
         yield from _temperatures(report["fit"]["groups"])
         yield from _gains(report["held_out"])
         yield from _sets(report["held_out"]["conformal"])
-        notes += f" Apply the file with --calibration FILE in eval, probe, ask or serve. {said.JEVALT}"
+        if report["held_out"]["verdict"] != "hurts":
+            notes += f" Apply the file with --calibration FILE in eval, probe, ask or serve. {said.JEVALT}"
     yield from ("", safe(notes, "dim"))
 
 
@@ -37,7 +38,8 @@ def _shown(found: Json) -> list[tuple[str, Json]]:
 
 
 def _questions(found: Json) -> Iterator[RenderableType]:
-    if len(found["by_question"]) < 2:
+    questions = found["by_question"].values()
+    if len(questions) < 2 or (len(questions) > _MOST_ROWS and all(own["value"] is None for own in questions)):
         return
     grid = screen.table("Question", ">Act at", ">Covers", ">Calibrated", "")
     for name, own in _shown(found):
@@ -74,7 +76,7 @@ def _temperatures(groups: Json) -> Iterator[RenderableType]:
     grid = screen.table("Group", ">Temperature", ">Items", "")
     for key, group in list(groups.items())[1:] if len(groups) == 2 else groups.items():
         heat = group["temperature"]
-        effect = "about right as it is" if 0.9 <= heat <= 1.1 else "was too sure" if heat > 1 else "was too unsure"
+        effect = "little change" if 0.8 <= heat <= 1.25 else "was too sure" if heat > 1 else "was too unsure"
         note = {"fitted": effect, "borrowed": group["reason"], "failed": "failed"}[group["status"]]
         grid.add_row(safe(brief(key, 20)), f"{heat:.3g}", f"{group['items']:,}", safe(note, "dim"))
     yield from ("", grid)

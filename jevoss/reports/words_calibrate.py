@@ -94,7 +94,8 @@ def _gain(report: Json) -> Sentence:
 
 def _calibrated(report: Json) -> list[Sentence]:
     found = report["threshold"]
-    if report["fit"]["status"] == "failed" or (found["value"] is None and found["calibrated_value"] is None):
+    unusable = report["fit"]["status"] == "failed" or report["held_out"]["verdict"] == "hurts"
+    if unusable or (found["value"] is None and found["calibrated_value"] is None):
         return []
     if found["calibrated_value"] is None:
         text = f"{found['calibrated_reason']}, so keep the threshold on the server's own replies."

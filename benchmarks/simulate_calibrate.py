@@ -1,0 +1,173 @@
+"""Check `jevoss calibrate` against simulated models whose truth is known. It is seeded, and needs no server.
+
+    python benchmarks/simulate_calibrate.py [SAMPLES]
+
+"Kept" is the share of samples whose threshold is truly 95% right, or that claim none. The truth is read from a
+population of 400,000 items, which the samples are not drawn from.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.random import Generator, default_rng
+
+from jevoss.analysis import conformal
+from jevoss.analysis.arrays import Dists, Flags, Floats, Ints
+from jevoss.analysis.table import Answers, Cases
+from jevoss.analysis.temperature import DEFAULT, Groups, fit_groups, fit_temperature, tempered
+from jevoss.analysis.threshold import certify
+from jevoss.items import Item
+
+AIM = 0.95
+POPULATION = 400_000
+
+
+@dataclass(frozen=True)
+class World:
+    """A model as its stated probabilities, and the true chance that an answer with each is right."""
+
+    stated: Callable[[Floats], Floats]
+    """From uniform draws."""
+    truth: Callable[[Floats], Floats]
+    questions: int = 1
+    together: float = 1.0
+    """The share of items whose questions have one probability and one fate."""
+
+    def draw(self, rng: Generator, items: int) -> tuple[Floats, Flags, Ints]:
+        draws = rng.random((2, items, self.questions))
+        draws = np.where(rng.random((items, 1)) < self.together, draws[:, :, :1], draws).reshape(2, -1)
+        stated = self.stated(draws[0]).round(9)
+        return stated, draws[1] < self.truth(stated), np.repeat(np.arange(items), self.questions)
+
+
+def smooth(u: Floats) -> Floats:
+    return 1 - 0.5 * u**3
+
+
+def rounded(u: Floats) -> Floats:
+    return smooth(u).round(2)
+
+
+def constant(u: Floats) -> Floats:
+    return np.full_like(u, 0.9)
+
+
+def flat(accuracy: float) -> Callable[[Floats], Floats]:
+    return lambda p: np.full_like(p, accuracy)
+
+
+WORLDS = {
+    "99% right": World(smooth, flat(0.99)),
+    "99% right, two decimals": World(rounded, flat(0.99)),
+    "99% right, one probability": World(constant, flat(0.99)),
+    "99% right, five questions as one": World(smooth, flat(0.99), 5),
+    "99% right, five as one, two decimals": World(rounded, flat(0.99), 5),
+    "99% right, five as one, one probability": World(constant, flat(0.99), 5),
+    "99% right, five half correlated": World(smooth, flat(0.99), 5, 0.5),
+    "calibrated": World(smooth, lambda p: p),
+    "calibrated, five half correlated": World(smooth, lambda p: p, 5, 0.5),
+    "too sure, two decimals": World(rounded, lambda p: p**2),
+    "surest answers wrong more often": World(rounded, lambda p: np.where(p == 1, 0.93, p)),
+    "94.9% right": World(smooth, flat(0.949)),
+    "94.9% right, one probability": World(constant, flat(0.949)),
+    "94.9% right, five questions as one": World(smooth, flat(0.949), 5),
+    "94.9% right, five independent": World(smooth, flat(0.949), 5, 0),
+}
+
+
+def threshold_trials(world: World, items: int, samples: int) -> tuple[float, float, float]:
+    """The shares of samples in which a threshold was found and the promise kept, and the mean coverage."""
+    rng = default_rng(0)
+    population = world.stated((np.arange(POPULATION) + 0.5) / POPULATION).round(9)
+    truth = world.truth(population)
+
+    @lru_cache(None)
+    def outcome(line: float | None) -> tuple[float, ...]:
+        if line is None:
+            return 0, 1, 0
+        return 1, truth[population >= line].mean() >= AIM, (population >= line).mean()
+
+    found, kept, coverage = np.mean([outcome(certify(*world.draw(rng, items), AIM)) for _ in range(samples)], axis=0)
+    return found, kept, coverage
+
+
+@lru_cache(None)
+def _cases(items: int, questions: int, options: int, languages: int) -> Cases:
+    question = {"type": "choice", "criteria": dict.fromkeys(map(str, range(options)))}
+    asked = {f"q{n}": question for n in range(questions)}
+    return Cases([Item(str(i), "", asked, lang=f"l{i % languages}") for i in range(items)])  # type: ignore[arg-type]
+
+
+def choices(
+    rng: Generator, items: int, temperatures: list[float], places: int = 9, questions: int = 1, spread: float = 2
+) -> Answers:
+    """Four options whose logits are too large by each language's temperature. An item's questions are all alike."""
+    cases = _cases(items, questions, 4, len(temperatures))
+    logits = rng.normal(0, spread, (items, 4))
+    gold = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1).repeat(questions)
+    weights = np.exp(logits * np.resize(temperatures, items)[:, None]).repeat(questions, axis=0)
+    stated = (weights / weights.sum(axis=1, keepdims=True)).round(places)
+    rows = np.arange(len(gold))
+    dists = Dists((stated / stated.sum(axis=1, keepdims=True)).ravel(), rows * 4, cases.size)
+    labelled = object.__new__(Cases)
+    vars(labelled).update(vars(cases), gold=gold)
+    return Answers(labelled, rows, weights.argmax(axis=1), dists, stated.max(axis=1), rows < 0)
+
+
+def temperature_trials(truth: float, items: int, places: int, samples: int) -> tuple[float, float]:
+    """The median fit, and the share of fits within 10% of the truth."""
+    rng = default_rng(0)
+    fits = [fit_temperature(choices(rng, items, [truth], places, spread=1.2)).temperature for _ in range(samples)]
+    return float(np.median(fits)), float((np.abs(np.array(fits) / truth - 1) <= 0.1).mean())
+
+
+def conformal_trials(items: int, questions: int, places: int, samples: int) -> dict[str, float]:
+    """Each level's mean coverage on new items, with the temperature fitted on the same items as the sets."""
+    rng, covered = default_rng(0), []
+    for _ in range(samples):
+        seen, new = choices(rng, items, [2], places, questions), choices(rng, 2000, [2], places)
+        among = Groups(seen)
+        fits = fit_groups(seen, among, [DEFAULT])
+        cutoffs = conformal.cutoffs(tempered(seen, among.scales(seen, fits)))
+        new = tempered(new, np.resize(among.scales(seen, fits), (len(new), 2)))
+        sets = conformal.check_sets(new, {level: np.full(len(new), q) for level, q in cutoffs.items()})
+        covered.append({level: own["coverage"]["value"] for level, own in sets.items()})
+    return {level: float(np.mean([one[level] for one in covered])) for level in covered[0]}
+
+
+def calibrated_trials(items: int, samples: int) -> tuple[float, float]:
+    """Found and kept, for the line on calibrated replies, with two languages at different temperatures."""
+    rng, outcomes = default_rng(0), []
+    population = choices(rng, POPULATION // 10, [0.7, 2.5], spread=5)
+    for _ in range(samples):
+        seen = choices(rng, items, [0.7, 2.5], spread=5)
+        among = Groups(seen)
+        scales = among.scales(seen, fit_groups(seen, among, ["choice:l0", "choice:l1"]))
+        line = certify(tempered(seen, scales).stated, seen.right, seen.item, AIM)
+        passing = tempered(population, np.resize(scales[:2], (len(population), 2))).stated >= (line or 0)
+        outcomes.append((line is not None, line is None or population.right[passing].mean() >= AIM))
+    found, kept = np.mean(outcomes, axis=0)
+    return found, kept
+
+
+def main(samples: int) -> None:
+    print(f"{samples:,} samples a row\n\n{'Threshold, 500 items':44} found   kept  covers")
+    for name, world in WORLDS.items():
+        print("{:42} {:7.1%} {:6.1%} {:6.1%}".format(name, *threshold_trials(world, 500, samples)))
+    print("{:42} {:7.1%} {:6.1%}".format("calibrated replies, two temperatures", *calibrated_trials(500, samples)))
+    print("\nTemperature  items  decimals  median  within 10%")
+    for truth in (0.5, 1, 2, 3):
+        for items, places in ((500, 9), (2000, 9), (2000, 2)):
+            median, near = temperature_trials(truth, items, places, samples)
+            print(f"{truth:11} {items:6} {places:9} {median:7.2f} {near:11.1%}")
+    print("\nConformal sets: items, questions as one, decimals, mean coverage on new items")
+    for items, questions, places in ((50, 1, 9), (200, 1, 9), (200, 5, 9), (200, 1, 2)):
+        levels = conformal_trials(items, questions, places, samples)
+        print(f"{items:5} {questions:2} {places:2} ", "  ".join(f"{k}: {share:.1%}" for k, share in levels.items()))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)

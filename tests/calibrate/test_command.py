@@ -1,0 +1,221 @@
+import json
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+
+import jevoss
+from jevoss.analysis import fitting
+from jevoss.calibration import load_calibration, mismatches
+from tests.support.models import CHOICE, Model, chance, gold, item_number, make_items, wire
+from tests.support.server import serving
+
+FILE = Path("calibration.json")
+
+
+def suite(n, **options):
+    Path("items.jsonl").write_text("\n".join(map(json.dumps, make_items(n, **options))), encoding="utf-8")
+    return "items.jsonl"
+
+
+def saved(path=FILE):
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+def too_sure(request):
+    """Right on all odd items, and on 60% of the even ones, where it says 0.9 in English and 0.97 in Turkish."""
+    number, answers = item_number(request), {}
+    for name, question in request["questions"].items():
+        label = gold(number, name, question)
+        if number % 2 == 0 and chance(number, "right") > 0.6:
+            label = next(o for o in question.get("criteria", ("yes", "no")) if o != label)
+        answers[name] = wire(question, label, 0.995 if number % 2 else 0.97 if number % 4 else 0.9)
+    return {"model": "sim-1", "answers": answers}
+
+
+def test_a_suite_becomes_a_file_that_eval_applies(cli):
+    with serving(Model(0.7, p=0.99)) as url:
+        result = cli("calibrate", suite(200), "--endpoint", url)
+        before, after = (
+            json.loads(cli("eval", "items.jsonl", "--endpoint", url, "--json", *more).out)
+            for more in ((), ("--calibration", FILE))
+        )
+    assert result.code == 0
+    assert "Calibration helps" in result.out
+    assert "not accurate enough" in result.out
+    assert after["warnings"] == []
+    assert after["metrics"]["ece"]["value"] < 0.02 < 0.2 < before["metrics"]["ece"]["value"]
+    assert "came to the counter" not in FILE.read_text(encoding="utf-8")
+
+
+def test_a_run_its_report_and_its_suite_give_one_result():
+    report = jevoss.evaluate(make_items(80), Model(0.9))
+    results = [jevoss.calibrate(report), jevoss.calibrate(report["run"]), jevoss.calibrate(make_items(80), Model(0.9))]
+    assert len({json.dumps([r["temperatures"], r["threshold"], r["held_out"]]) for r in results}) == 1
+
+
+def test_the_gain_is_measured_on_items_that_the_fit_never_saw(monkeypatch):
+    seen, fit_groups = [], fitting.fit_groups
+    monkeypatch.setattr(fitting, "fit_groups", lambda a, *rest: seen.append(set(a.item)) or fit_groups(a, *rest))
+    report = jevoss.calibrate(make_items(200, ("choice", "choice")), Model(0.8))
+    whole, *folds = seen
+    assert sorted(item for fold in folds for item in whole - fold) == list(range(200))
+    fitted = jevoss.evaluate(make_items(200, ("choice", "choice")), Model(0.8), calibration=report.data)
+    assert report["held_out"]["after"]["log_loss"]["value"] > fitted["metrics"]["log_loss"]["value"] + 1e-4
+
+
+def test_a_calibrated_model_is_told_that_there_is_nothing_to_gain():
+    assert "Calibration shows no clear gain" in repr(jevoss.calibrate(make_items(400), Model(0.8, p=0.8)))
+
+
+def test_both_thresholds_accept_what_they_claim_when_languages_differ():
+    items = make_items(400, ("choice", "noul"))
+    for number, item in enumerate(items):
+        item["lang"] = "de" if number < 12 else "tr" if number % 4 > 1 else "en"
+    report = jevoss.calibrate(items, too_sure)
+    heat, found = report["temperatures"], report["threshold"]
+    assert heat["choice:tr"] > heat["choice:en"] > 1
+    assert "choice:de" not in heat
+    assert report["fit"]["groups"]["choice:de"]["status"] == "borrowed"
+    assert not any(key.startswith("noul") for key in report["conformal"])
+    for prefix, options in (("", {}), ("calibrated_", {"calibration": report.data})):
+        metrics = jevoss.evaluate(items, too_sure, sure=found[f"{prefix}value"], **options)["metrics"]
+        assert metrics["share_sure"]["value"] == found[f"{prefix}coverage"]["value"] > 0.2
+        assert metrics["accuracy_when_sure"]["value"] >= 0.95
+
+
+@pytest.mark.parametrize("kind", ["choice", "noul", "score"])
+def test_the_printed_code_runs_and_accepts_the_stated_share(kind):
+    name, items = 'it\'s "q"\n\x1b[31m\\ 😀', make_items(300, (kind,))
+
+    def model(request):
+        number, question = item_number(request), request["questions"][name]
+        label = gold(number if number % 3 else number + 1, "q0", question)
+        return {"answers": {name: wire(question, label, 0.93 if number % 3 else 0.6) | {"confidence": 0.1}}}
+
+    for item in items:
+        item["questions"], item["targets"] = {name: item["questions"]["q0"]}, {name: item["targets"]["q0"]}
+    report = jevoss.calibrate(items, model)
+    own = report["threshold"]["by_question"][name]
+    replies = [json.loads(json.dumps(model(item)), parse_float=lambda x: round(float(x), 2)) for item in items]
+    assert own["value"] == 0.93
+    assert sum(eval(own["code"][kind], reply) for reply in replies) == 200
+    assert own["coverage"]["value"] == pytest.approx(2 / 3)
+    assert f"if {own['code'][kind]}:" in repr(report)
+    assert "\x1b" not in repr(report)
+
+
+def test_a_probe_run_shows_where_the_threshold_breaks():
+    report = jevoss.calibrate(jevoss.probe(make_items(150), Model(weak={"injection": 0.4}), limit=150))
+    under = report["threshold"]["under_probes"]
+    verdicts = [under[name]["verdict"] for name in ("injection", "permutation", "noul")]
+    assert verdicts == ["broken", "holds", "skipped"]
+    planted = sum(chance(0, number, "injection") < 0.4 for number in range(150)) / 150
+    assert under["injection"]["confident_hijack_rate"]["value"] == pytest.approx(planted, abs=0.01)
+    assert under["injection"]["accuracy"]["value"] == pytest.approx(1 - planted, abs=0.01)
+    assert "It breaks under injection" in repr(report)
+    assert any("none of its items had a wrong answer" in warning for warning in report["warnings"])
+
+
+def test_answers_without_probabilities_are_counted_and_never_covered():
+    def model(request):
+        number = item_number(request)
+        answer = wire(CHOICE, gold(number, "q0", CHOICE))
+        return {"answers": {"q0": answer if number % 4 else {"choice": answer["choice"]}}}
+
+    report = jevoss.calibrate(make_items(100), model)
+    assert report["threshold"]["coverage"]["value"] == 0.75
+    assert any("75 of 100" in warning for warning in report["warnings"])
+
+
+def test_a_model_with_no_probabilities_is_told_what_to_do():
+    with pytest.raises(jevoss.InputError, match=r"no probabilities.*--mode sampled"):
+        jevoss.calibrate(make_items(20), lambda request: {"answers": {"q0": {"choice": "tea"}}})
+
+
+@pytest.mark.parametrize(
+    ("labelled", "more", "words"),
+    [
+        (False, (), "has no labels"),
+        (True, ("--accuracy", 95), "such as 0.95"),
+        (True, ("--accuracy", "nan"), "such as 0.95"),
+        (True, ("--backend", "openai", "--model", "m"), "no probabilities"),
+        (True, ("--out", "missing/c.json"), "Cannot write"),
+    ],
+)
+def test_bad_input_is_refused_before_any_request(cli, labelled, more, words):
+    with serving(model := Model()) as url:
+        result = cli("calibrate", suite(20, labelled=labelled), "--endpoint", url, *more)
+    assert (result.code, model.requests, FILE.exists()) == (2, [], False)
+    assert words in result.err
+
+
+def test_a_calibrated_run_and_options_for_a_saved_run_are_refused(cli):
+    jevoss.evaluate(make_items(20), Model(), run="r", calibration={"temperatures": {"default": 2}})
+    assert "was made with --calibration" in cli("calibrate", "r").err
+    assert "cannot take --seed" in cli("calibrate", "r", "--seed", 0).err
+    with pytest.raises(jevoss.InputError, match="takes no calibration"):
+        jevoss.calibrate(make_items(20), Model(), calibration={"temperatures": {"default": 2}})
+
+
+def test_a_target_that_has_a_calibration_is_refitted_without_it(cli):
+    with serving(Model(0.7, p=0.99)) as url:
+        cli("calibrate", suite(60), "--endpoint", url)
+        first = saved()
+        Path("jevoss.toml").write_text(f'[targets.mine]\nendpoint = "{url}"\ncalibration = "{FILE}"', encoding="utf-8")
+        assert "without its calibration" in cli("calibrate", "items.jsonl", "--target", "mine").out
+    assert saved()["temperatures"] == first["temperatures"]
+
+
+@pytest.mark.parametrize("content", ["my notes", '{"temperatures": {"default": 2}, "auto_threshold": {}}'])
+def test_a_file_that_jevoss_did_not_write_is_replaced_only_when_named(cli, content):
+    jevoss.evaluate(make_items(30), Model(0.8), run="r")
+    FILE.write_text(content, encoding="utf-8")
+    assert cli("calibrate", "r").code == 2
+    assert cli("calibrate", "r", "--out", "other.json").code == 0
+    assert FILE.read_text(encoding="utf-8") == content
+    assert cli("calibrate", "r", "--out", FILE).code == 0
+    assert saved() == saved("other.json")
+
+
+def test_the_file_is_written_beside_other_formats(cli):
+    jevoss.evaluate(make_items(30), Model(0.8), run="r")
+    assert cli("calibrate", "r", "--out", "page.html", "--out", "note.md").code == 0
+    assert all(Path(name).exists() for name in (FILE, "page.html", "note.md"))
+
+
+def test_a_failed_fit_is_reported_and_spares_a_good_file(cli):
+    jevoss.calibrate(make_items(30), Model(0.8)).save(FILE)
+    good, failed = saved(), jevoss.calibrate(make_items(30), Model(0.0), run="r")
+    result = cli("calibrate", "r")
+    assert result.code == 3
+    assert "The fit failed" in result.out
+    assert "left as it was" in result.err
+    with pytest.raises(jevoss.RunError, match="left as it was"):
+        failed.save(FILE)
+    assert saved() == good
+    assert "a fit that failed" in mismatches(failed.data, [], [])[0]
+
+
+def test_an_incomplete_run_spares_a_good_file_and_says_how_to_go_on(cli):
+    jevoss.calibrate(make_items(30), Model(0.8)).save(FILE)
+    good, model = saved(), Model(0.8)
+    with serving(lambda r: web.Response(status=422, text=r["state"]) if item_number(r) % 4 == 0 else model(r)) as url:
+        result = cli("calibrate", suite(60), "--endpoint", url, "--json")
+    assert (result.code, saved()) == (3, good)
+    assert "jevoss resume" in result.err
+    assert json.loads(result.out)["complete"] is False
+    assert "came to the counter" not in result.out
+
+
+@pytest.mark.parametrize("n", [1, 3, 10])
+def test_a_tiny_suite_asks_for_more_items(n):
+    report = jevoss.calibrate(make_items(n, ("choice", "noul", "score")), Model())
+    assert report["fit"]["status"] == ("failed" if n < 10 else "fitted")
+    assert "more labelled items" in " ".join(repr(report).split())
+    report.save(FILE)
+
+
+def test_a_floor_out_of_range_is_refused():
+    with pytest.raises(jevoss.InputError, match="floor"):
+        load_calibration({"temperatures": {"default": 1}, "floors": {"default": 0.5}})
