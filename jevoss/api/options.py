@@ -53,6 +53,8 @@ class ProbeRunOptions(EvalOptions, total=False):
 
 
 class ResumeOptions(SendOptions, total=False):
+    endpoint: str | None
+    """The run's own, with the user name and password that were not saved."""
     api_key: str | None
     workers: int | None
     rate: float | None

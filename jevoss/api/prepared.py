@@ -32,16 +32,24 @@ class Prepared:
         return budget_of(self.options, [probe.name for probe in self.session.header.probes])
 
     @cached_property
-    def estimated_cost(self) -> float | None:
-        """Dollars for what is still to be sent, as if every request also went to the fallback. None is unknown."""
-        survey, total = self.session.survey, 0.0
+    def _costs(self) -> list[float | None]:
+        """Dollars for what is still to be sent, if all of it went to the target, and to each of its fallbacks."""
+        survey, costs = self.session.survey, []
         link: Target | None = self.session.target
         while link is not None:
-            cost = estimate_cost(link, survey.calls, survey.characters)
-            if cost is None:
-                return None
-            total, link = total + cost, link.fallback
-        return total
+            costs.append(estimate_cost(link, survey.calls, survey.characters))
+            link = link.fallback
+        return costs
+
+    @property
+    def known_cost(self) -> float:
+        """The part of `estimated_cost` that has a price."""
+        return sum(filter(None, self._costs))
+
+    @property
+    def estimated_cost(self) -> float | None:
+        """Dollars for what is still to be sent, as if every request also went to the fallback. None is unknown."""
+        return None if None in self._costs else float(self.known_cost)
 
     def check(self, *, comparing: bool = False) -> None:
         if self.options.get("budget") is not None and self.estimated_cost is None:
@@ -59,12 +67,12 @@ class Prepared:
     def needs_consent(self) -> bool:
         """Whether it may cost more than $1, with neither `yes` nor a budget."""
         unbounded = not self.options.get("yes") and self.options.get("budget") is None
-        return unbounded and (self.estimated_cost or 0) > ASK_ABOVE
+        return unbounded and self.known_cost > ASK_ABOVE
 
     def refuse_if_dear(self) -> None:
         if self.needs_consent:
             raise InputError(
-                f"This run may cost about ${self.estimated_cost:,.2f}. To go ahead, cap it with --budget USD or "
+                f"This run may cost about ${self.known_cost:,.2f}. To go ahead, cap it with --budget USD or "
                 "pass --yes (in Python, budget= or yes=True)."
             )
 

@@ -19,8 +19,8 @@ from jevoss.runs.log import Run, check_free
 from jevoss.runs.records import DEFAULT_TOLERANCE, Header
 from jevoss.runs.session import Session
 from jevoss.suites import load_suite, suite_from
-from jevoss.target import DEFAULT_SURE, DecideFunction
-from jevoss.targets import TargetOptions, TargetSpec, reconnect, resolve
+from jevoss.target import DEFAULT_SURE, DecideFunction, Target
+from jevoss.targets import TargetOptions, TargetSpec, reconnect, resolve, urls
 
 if TYPE_CHECKING:
     from jevoss.api.report import Report
@@ -121,21 +121,32 @@ def prepare_resume(
     options = given(options)
     saved = Run(Path(run))
     header = saved.header
-    target = reconnect(header.target, api_key=options.get("api_key"), function=function)
+    target = _with_login(header.target, options["endpoint"]) if "endpoint" in options else header.target
+    target = reconnect(target, api_key=options.get("api_key"), function=function)
     target = resolve(target, **{name: options[name] for name in ("workers", "rate", "timeout") if name in options})
     by_name = {probe.name: probe for probe in own}
     probes = choose([by_name.get(info.name, info.name) for info in header.probes] or ["none"])
-    for info, probe in zip(header.probes, probes, strict=True):
-        if info.version != probe.version:
-            raise InputError(
-                f'The "{info.name}" probe has changed since {saved.path} began, so its old and new variants cannot be '
-                "mixed. `jevoss report` still reads the run; to go on, start a new one."
-            )
+    if changed := {(p.name, p.version) for p in probes} ^ {(info.name, info.version) for info in header.probes}:
+        raise InputError(
+            f'The "{min(changed)[0]}" probe has changed since {saved.path} began, so its old and new variants cannot '
+            "be mixed. `jevoss report` still reads the run; to go on, start a new one."
+        )
+    probe_options(orders=header.probe_options.orders, words=header.probe_options.words)  # Refuses absurd ones.
     items = _extended(saved, options["limit"]) if "limit" in options else saved.items
     session = Session(header, items, probes, target, path=saved.path, saved=saved, budget=options.get("budget"))
     prepared = Prepared(session, options)
     prepared.check()
     return prepared
+
+
+def _with_login(saved: Target, endpoint: str) -> Target:
+    """A password in an address is never saved, so it has to be given again."""
+    if urls.complete(urls.parse(endpoint).url, saved.backend) != saved.endpoint:
+        raise InputError(
+            "A run's answers must all come from one endpoint, so --endpoint may only add a user name and password "
+            f"to the saved one ({saved.endpoint or 'none'})."
+        )
+    return msgspec.structs.replace(saved, endpoint=urls.complete(endpoint.strip(), saved.backend))
 
 
 def _extended(saved: Run, limit: int) -> list[Item]:

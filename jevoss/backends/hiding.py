@@ -15,6 +15,8 @@ _STRETCH = 12
 # Hiding a key such as "x" would only garble messages, and one such as "type" would corrupt answers.
 _SHORTEST_IN_MESSAGES = 4
 _SHORTEST_IN_REPLIES = 8
+# A name such as "probabilities" is the protocol's, even where a header's value happens to hold it.
+_FIELD = re.compile(r"[a-z_]+")
 _ESCAPE = re.compile(r'\\+(?:u00([2-7][0-9a-f])|([/"]))|%([2-7][0-9a-f])', re.I)
 
 
@@ -88,7 +90,8 @@ def _covered(text: str, stretches: set[str]) -> str:
 
 def _hidden_within(value: Any, stretches: set[str]) -> Any:
     if isinstance(value, dict):
-        return {_hidden(key, stretches): _hidden_within(part, stretches) for key, part in value.items()}
+        names = [key if _FIELD.fullmatch(key) else _hidden(key, stretches) for key in value]
+        return {name: _hidden_within(part, stretches) for name, part in zip(names, value.values(), strict=True)}
     if isinstance(value, list):
         return [_hidden_within(part, stretches) for part in value]
     return _hidden(value, stretches) if isinstance(value, str) else value

@@ -11,7 +11,8 @@ from typing import Annotated
 
 import typer
 
-from jevoss.errors import JevossError
+from jevoss.cli.messages import fail, writing_to
+from jevoss.errors import InputError, JevossError, RunError
 from jevoss.version import __version__
 
 # Only the command that is run gets imported, which keeps start-up short.
@@ -87,8 +88,12 @@ def main(args: Sequence[str] | None = None) -> None:
 
         words = join_probes(words)
     try:
-        make_app(list(COMMANDS) if "_JEVOSS_COMPLETE" in os.environ else words[:1])(words, prog_name="jevoss")
+        try:
+            make_app(list(COMMANDS) if "_JEVOSS_COMPLETE" in os.environ else words[:1])(words, prog_name="jevoss")
+        finally:
+            with writing_to(sys.stdout):
+                sys.stdout.flush()
     except JevossError as error:
-        from jevoss.cli.messages import fail
-
         fail(error)
+    except OSError as error:  # Such as a name that is too long, or a folder that may not be read.
+        fail(InputError(f"{error.filename}: {error.strerror}.") if error.filename else RunError(str(error)))

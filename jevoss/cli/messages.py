@@ -1,9 +1,12 @@
 """What the command line says on stderr."""
 
+import os
 import sys
-from typing import NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn, TextIO
 
-from jevoss.errors import JevossError, UnreachableError
+from jevoss.errors import JevossError, RunError, UnreachableError
 from jevoss.reports.escaping import escaped
 
 _NO_SERVER = """\
@@ -11,9 +14,23 @@ Start a server there (such as Kev, Deem or Laya; see docs/targets.md), or name
 another with --endpoint URL. To try jevoss with no server, add --backend local."""
 
 
+@contextmanager
+def writing_to(stream: TextIO) -> Iterator[None]:
+    """A reader that leaves early, as `head` does, changes neither the work nor the exit code."""
+    try:
+        yield
+        stream.flush()
+    except OSError as error:
+        # Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise RunError(f"Cannot write the output: {error.strerror}.") from None
+
+
 def say(*lines: str) -> None:
-    for line in lines:
-        print(escaped(line), file=sys.stderr)
+    with suppress(RunError), writing_to(sys.stderr):
+        for line in lines:
+            print(escaped(line), file=sys.stderr)
 
 
 def fail(error: JevossError) -> NoReturn:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from jevoss.cli.findings import check_findings, save_findings
-from jevoss.cli.messages import say
+from jevoss.cli.messages import say, writing_to
 from jevoss.reports import files
 from jevoss.targets.config import load_config
 
@@ -44,13 +44,14 @@ def deliver(report: "Report", options: Mapping[str, Any]) -> None:
     if options.get("json"):
         from jevoss.reports.strict_json import dumps
 
-        sys.stdout.write(dumps(report.data))
-        sys.stdout.flush()
+        with writing_to(sys.stdout):
+            sys.stdout.write(dumps(report.data))
         say(*(f"Gate failed: {g['gate']}: {g['reason']}." for g in report.data.get("gates", []) if not g["passed"]))
     else:
         from jevoss.reports import screen, terminal
 
-        screen.show(terminal.parts(report.data))
+        with writing_to(sys.stdout):
+            screen.show(terminal.parts(report.data))
     say(*(f"Wrote {path}" for path in options.get("out") or ()), *saved)
 
 

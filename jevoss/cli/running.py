@@ -33,6 +33,7 @@ def probe(suite: Suite = DEFAULT_SUITE, **options: Any) -> None:
 @o.takes(
     o.pick(o.SAMPLE, "limit"),
     o.pick(o.TARGET, "api_key"),
+    o.group("The model", endpoint=(str, "URL", "The run's own, with the user name and password that it had.")),
     o.SHRINKING,
     o.pick(o.CONNECTION, "workers", "rate", "timeout"),
     o.pick(o.SENDING, "budget", "yes", "dry_run", "latency"),
@@ -68,12 +69,14 @@ def _finish(prepared: Prepared, options: Mapping[str, Any]) -> None:
         if not prepared.session.header.probes:
             raise InputError("--findings saves the findings of probes, and this run has none. Use `jevoss probe`.")
         source = prepared.session.header.source
-        check_findings(options, [source and source.name])
+        check_findings(options, [source.name] if source else [])
     announce([prepared], options)
     interrupted = send(prepared.send(), [prepared])
-    result = prepared.report()
+    complete = False
     try:
+        result = prepared.report()
+        complete = result.complete
         deliver(result, options)
-    finally:
-        say_where(prepared, result.complete)
+    finally:  # A second Ctrl-C skips the report, but not this.
+        say_where(prepared, complete)
     leave(result, interrupted)

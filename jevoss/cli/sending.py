@@ -62,8 +62,16 @@ def announce(runs: Sequence[Prepared], options: Mapping[str, Any]) -> None:
     for prepared in runs:
         if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
             prepared.refuse_if_dear()
-        elif prepared.needs_consent and not typer.confirm(f"Spend about {dollars(prepared.estimated_cost)}?", err=True):
+        elif prepared.needs_consent and not _agreed(f"Spend about {dollars(prepared.known_cost)}?"):
             raise InputError("Nothing was sent.")
+
+
+def _agreed(question: str) -> bool:
+    try:
+        return typer.confirm(question, err=True)
+    except typer.Abort:  # Its exit code is that of a failed gate.
+        say("")
+        return False
 
 
 def send(work: Coroutine[Any, Any, None], runs: Sequence[Prepared]) -> bool:
@@ -85,6 +93,8 @@ def say_where(prepared: Prepared, complete: bool) -> None:
         return
     target = session.target
     key = ["--api-key", "KEY"] if target.secrets and target.secrets.api_key and not target.key_env else []
+    if "endpoint" in (session.header.options or ()) and target.secrets and "Authorization" in target.secrets.headers:
+        key = ["--endpoint", str(target.endpoint).replace("//", "//USER:PASSWORD@", 1)]
     say(f"The run is incomplete. To go on: {shell_line('jevoss', 'resume', session.path, *key)}")
 
 
