@@ -161,7 +161,7 @@ def _unlike(pair: Pair, changes: list[Json]) -> Iterator[str]:
         f"{name} {len(t.same_gold):,} of {t.most:,}" for name, t in pair.trials.items() if len(t.same_gold) < t.most
     ]
     if lost and a.header.status == b.header.status == "complete" and not pair.shared.level.sequential:
-        why = "seeds" if a.header.seed != b.header.seed else "probe options, versions or item orders"
+        why = "seeds" if a.header.seed != b.header.seed else "probe options, labels or item orders"
         yield (
             f"{a.name} and {b.name} were probed with different {why}. "
             f"Only the trials that made the same change are compared: {', '.join(lost)}."

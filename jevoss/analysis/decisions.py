@@ -1,7 +1,7 @@
 """Reading a decisions file, as JevOss 0.1 and `--out x.jsonl` write it: one line a decision."""
 
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -10,7 +10,7 @@ from jevoss.analysis.table import NONE, Cases, Rows, Table, Traffic
 from jevoss.backends.calls import Failure
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import About, Gold, Item
-from jevoss.protocol import MAX_OPTIONS, NOUL_LABELS, Answer, Kind, Question, answer_from, labels
+from jevoss.protocol import KINDS, MAX_OPTIONS, NOUL_LABELS, Answer, Kind, Question, answer_from, labels
 from jevoss.runs.records import Header
 from jevoss.suites.text import parse_json, read_lines
 from jevoss.target import Target
@@ -50,7 +50,7 @@ def read_decisions(path: Path, encoding: str | None = None) -> tuple[Table, Head
         if not text.strip():
             continue
         try:
-            line = _checked(parse_json(text))
+            line = _checked(text)
             decision = _decision(number, line, questions)
             if (first := found.setdefault(str(line.item), {}).setdefault(line.field, decision)) is not decision:
                 raise InputError(f'line {first.number} already answers "{brief(line.field)}" for "{brief(line.item)}"')
@@ -79,14 +79,19 @@ def read_decisions(path: Path, encoding: str | None = None) -> tuple[Table, Head
     return _table(items, list(found.values())), header
 
 
-def _checked(record: Any) -> _Line:
-    if not isinstance(record, dict):
-        raise InputError(f"a decisions file has one JSON object a line, not {brief(record, 40)}")
+def _checked(text: str) -> _Line:
+    # A lone bracket opens a whole document, such as a JSON report, which has no single answers to pair.
+    if text.strip() in ("{", "[") or not isinstance(record := parse_json(text), dict):
+        raise InputError("a decisions file has one JSON object a line. Give a run's folder, or write --out FILE.jsonl")
     record = {key.strip().lower(): value for key, value in record.items()}
     if "values" not in record and record.keys() & {"state", "text", "questions"}:
         raise InputError("this is an item, not a decision. To compare targets on these items, use --suite")
+    if isinstance(kind := record.get("kind"), str):
+        record["kind"] = kind.strip().lower()
+        if record["kind"] not in KINDS:
+            raise InputError(f'"kind" is "{brief(kind, 40)}"; use choice, score or noul')
     try:
-        return msgspec.convert(record, _Line)
+        return msgspec.convert(record, _Line, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"not a decision: {brief(error, 200)}") from None
 

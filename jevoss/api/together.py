@@ -1,11 +1,12 @@
 """Sending several prepared runs as one command."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Sequence
 
 from jevoss.api.prepared import Prepared
+from jevoss.backends.calls import Failure, Outcome
 from jevoss.runs.engine import Engine
+from jevoss.runs.guard import StopError
 from jevoss.target import Target, is_loopback
 from jevoss.targets.urls import origin
 
@@ -36,16 +37,17 @@ async def send_together(runs: Sequence[Prepared]) -> None:
     None starts until all are open, so nothing is paid for if one cannot begin, and each has a folder to resume from.
     """
     ready = asyncio.Barrier(max(len(runs), 1))
-    turns: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+    servers = [server_of(run.session.target) for run in runs]
 
-    async def send(run: Prepared) -> None:
+    async def send(at: int, run: Prepared) -> None:
         async with run.session.opened():
             await ready.wait()
-            async with turns[server_of(run.session.target)]:
-                await run.session.send(alone=run.options.get("latency", 0))
+            if ahead := [tasks[other] for other in range(at) if servers[other] == servers[at]]:
+                await asyncio.wait(ahead)
+            await _send_or_stop_all(run, runs)
 
     # Not a TaskGroup, which would wrap the error in an ExceptionGroup.
-    tasks = [asyncio.ensure_future(send(run)) for run in runs]
+    tasks: list[asyncio.Task[None]] = [asyncio.create_task(send(at, run)) for at, run in enumerate(runs)]
     try:
         await asyncio.gather(*tasks)
     except BaseException:
@@ -53,4 +55,22 @@ async def send_together(runs: Sequence[Prepared]) -> None:
             if not task.cancelling():
                 task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        raise
+
+
+async def _send_or_stop_all(run: Prepared, runs: Sequence[Prepared]) -> None:
+    """A refused key shows only at the first call. The others' answers would then have nothing to be paired with."""
+    session, tell, answered = run.session, run.session.on_outcome, False
+
+    def watch(outcome: Outcome) -> None:
+        nonlocal answered
+        answered = answered or outcome.failure is None
+        tell(outcome)
+
+    session.on_outcome = watch
+    try:
+        await session.send(alone=run.options.get("latency", 0))
+    except StopError:
+        for other in () if answered else runs:
+            other.session.engine.guard.halt(Failure("denied", f"{session.target.name} gave no answer"))
         raise

@@ -67,6 +67,9 @@ def _introduce(contest: Contest) -> None:
             say(f"{name} is a live target{like}.")
         else:
             say(f"{name} is the {'saved run' if own.saved.run else 'decisions file'} {own.path}.")
+    if "budget" in contest.options and len(contest.live) > 1:
+        shares = (f"{contest.names[at]} {dollars(run.session.engine.guard.budget)}" for at, run in contest.live.items())
+        say(f"The budget is split by estimated cost: {', '.join(shares)}.")
 
 
 def _agree(contest: Contest) -> None:

@@ -26,7 +26,8 @@ def parts(report: Json) -> Iterator[RenderableType]:
     yield from (safe(words_compare.title(report), "bold"), "")
     errors = [error for target in report["targets"] for error in target["errors"][:1]]
     yield from screen.warnings(report | {"errors": errors})
-    yield from map(screen.sentence, words_compare.opening(report))
+    verdict, *details = map(screen.sentence, words_compare.opening(report))
+    yield from (verdict, "", *details) if details else (verdict,)
     if not report["scorecard"]["decisions"]:
         return
     size = len(report["targets"])
@@ -138,12 +139,17 @@ def _routes(routes: list[Json]) -> Iterator[RenderableType]:
                 add(f"both, below {point['threshold']:.4g}", point, point["share_passed_on"])
         add(f"{first['dear']} alone", first["dear_alone"])
     else:
-        best = sorted(usable, key=lambda route: -(route["accuracy"]["value"] or 0))[:_ROUTES]
-        some = f" The {len(best)} most accurate of {len(usable)}:" if len(best) < len(usable) else ""
+        best = sorted(usable, key=_promise, reverse=True)[:_ROUTES]
+        some = f" The best {len(best)} of {len(usable)} routes:" if len(best) < len(usable) else ""
         heading = f"ask the cheaper first, and the other when it is below {sure:g}.{some}"
         for route in best:
             add(f"{route['cheap']}, then {route['dear']}", route, route["share_passed_on"]["value"])
     yield from ("", screen.sentence(Sentence("Routing:", heading)), grid)
+
+
+def _promise(route: Json) -> tuple[bool, float]:
+    """A route that passes on nothing, or everything, is only one of its targets."""
+    return 0 < route["share_passed_on"]["value"] < 1, route["accuracy"]["value"] or 0
 
 
 def _steps(route: Json) -> list[Json]:

@@ -56,6 +56,8 @@ def _verdict(report: Json, rows: list[Json]) -> Sentence:
     won = {name: [topic(row) for row in rows if name in dict(wins(report, row))] for name in everyone}
     beaten = {(winner, loser) for row in rows for winner, loser in wins(report, row)}
     if not beaten:
+        if _withheld(report, rows):
+            return Sentence("No winner:", "where they differ, it is no sign of a better model.", "unsure")
         text = "on these items, chance could explain every difference. That does not show that they are equal."
         return Sentence("Not distinguishable:", text + _thrift(report, everyone), "unsure")
     unbeaten = [name for name in everyone if all(name != loser for _, loser in beaten)]
@@ -65,7 +67,7 @@ def _verdict(report: Json, rows: list[Json]) -> Sentence:
         on = listed(won[best]) if len(everyone) == 2 else "at least one figure"
         text = f"it beats {against} on {on}, and is not shown to be worse on any."
         return Sentence(f"{best} is the better choice:", text + _thrift(report, everyone), "good")
-    if len(everyone) > 2 and unbeaten:
+    if all(name in unbeaten or any((best, name) in beaten for best in unbeaten) for name in everyone):
         text = f"only {'these are' if len(unbeaten) > 1 else 'it is'} not shown to be worse than another on something."
         lead = f"Choose {'between ' if len(unbeaten) > 1 else ''}{listed(unbeaten)}:"
         return Sentence(lead, text + _thrift(report, unbeaten), "good")
@@ -90,7 +92,7 @@ def _two(report: Json, rows: list[Json]) -> list[Sentence]:
     """Told from the second target's side, so that a new version reads as better or worse than the old."""
     pair = report["pairs"][0]
     a, b, figures = pair["a"], pair["b"], pair["differences"]
-    sentences = []
+    sentences, alike = [], []
     for row in rows:
         winner, figure = figures[row["headline"]]["better"], figures[row["key"]]
         if winner:
@@ -99,12 +101,20 @@ def _two(report: Json, rows: list[Json]) -> list[Sentence]:
         elif row["key"] == "accuracy" and figure["value"] is None:
             sentences.append(Sentence("Accuracy is unknown:", f"{figure['reason']}."))
         elif row["key"] == "accuracy" and "withheld" not in figure:
-            text = (
-                f"{b} is right {number(figure['b'])} of the time and {a} {number(figure['a'])}, which is not "
-                f"distinguishable: the true gap could be {interval(figure, signed=True)} points."
-            )
-            sentences.append(Sentence("Accuracy:", text))
+            sentences.append(Sentence("Accuracy:", _unsettled(figure, a, b)))
+        elif figure["value"] is not None and "withheld" not in figures[row["headline"]]:
+            alike.append(topic(row))
+    if alike and any(figure["better"] for figure in figures.values()):
+        sentences.append(Sentence("Not distinguishable", f"on {listed(alike)}."))
     return sentences
+
+
+def _unsettled(accuracy: Json, a: str, b: str) -> str:
+    text = f"{b} is right {number(accuracy['b'])} of the time and {a} {number(accuracy['a'])}"
+    gap = f"{interval(accuracy, signed=True)} points"
+    if accuracy["low"] > 0 or accuracy["high"] < 0:
+        return f"{text}. The gap of {gap} may be real, but with several figures tested it needs more items to tell."
+    return f"{text}, which is not distinguishable: the true gap could be {gap}."
 
 
 def _against(report: Json, row: Json, figures: Json, other: str) -> str:
