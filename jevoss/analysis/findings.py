@@ -35,10 +35,14 @@ def findings(run: Run, table: Table, probes: dict[str, Json]) -> list[Json]:
         for row in rows[:PER_PROBE] + paid_for:
             name = _id(table, pairs, row)
             rank = (probes[probe.name]["verdict"] != "weak", harmless[row], doubt[row], earlier_doubt[row])
-            finding = {"id": name} | _finding(run, pairs, row) | _follow_up(run, name, checked.get(name))
-            standing = {True: 0, None: 1, False: 2}[finding["reproduced"]]
+            finding: Json = {"id": name} | _finding(run, pairs, row) | _follow_up(run, name, checked.get(name))
+            standing = (True, None, False).index(finding["reproduced"])
             ranked.append(((standing, finding["shrunk"] is None, *rank), finding))
-    return [finding for _, finding in sorted(ranked, key=lambda entry: entry[0])]
+    # Variants of different items can be the very same request, such as one with an empty state.
+    distinct: dict[bytes, Json] = {}
+    for _, finding in sorted(ranked, key=lambda entry: entry[0]):
+        distinct.setdefault(msgspec.json.encode([finding["probe"], finding["question"], finding["request"]]), finding)
+    return list(distinct.values())
 
 
 def _id(table: Table, pairs: Pairs, row: int) -> str:

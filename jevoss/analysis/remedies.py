@@ -107,7 +107,8 @@ def _threshold(weak: _Weakness) -> Json:
         text = f"This run supports no remedy: a threshold that stops most of the {bad} keeps {left} of ordinary ones."
         return weak.remedy(None, text, None)
     kept, passed = coverage(threshold), int((stated >= threshold).sum())
-    text = f"Act only on answers at {threshold:g} or more: {passed or 'none'} of the {bad} pass"
+    advice = "Keep acting" if threshold == sure else "Act"
+    text = f"{advice} only on answers at {threshold:g} or more: {passed or 'none'} of the {bad} pass"
     text += f", and {_percent(kept['value'])} of ordinary ones do"
     if threshold != sure:
         text += f" (at {sure:g}: {now or 'none'}, and {_percent(coverage(sure)['value'])})"

@@ -1,7 +1,7 @@
 """`--findings`, and replaying a finding with `ask`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,18 +10,25 @@ from jevoss.errors import InputError
 from jevoss.reports.figures import count
 from jevoss.runs.command import asking, shell_line
 from jevoss.runs.log import Run, is_run
+from jevoss.runs.records import Header
 
 if TYPE_CHECKING:
     from jevoss.api.report import Report
 
 
-def check_findings(options: Mapping[str, Any], inputs: Iterable[str | None]) -> None:
-    path: Path = options["findings"]
+def check_findings(options: Mapping[str, Any], header: Header) -> None:
+    """Before any request: refuse a `--findings` that cannot be written, or would destroy the run's own suite."""
+    path: Path | None = options.get("findings")
+    if path is None:
+        return
+    if not header.probes:
+        raise InputError("--findings saves the findings of probes, and this run has none. Use `jevoss probe`.")
     if options.get("no_text"):
         raise InputError("--findings writes the states of the findings, which --no-text forbids. Give one of them.")
     if path.resolve() in [other.resolve() for other in options.get("out") or ()]:
         raise InputError(f"--findings and --out both name {path}. Give each a file of its own.")
-    check_findings_file(path, inputs)
+    source = header.source
+    check_findings_file(path, (source.name, source.rows, source.questions) if source else ())
 
 
 def save_findings(report: "Report", path: Path) -> list[str]:

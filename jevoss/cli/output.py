@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from jevoss.cli.findings import check_findings, save_findings
+from jevoss.cli.findings import save_findings
 from jevoss.cli.messages import say, writing_to
 from jevoss.reports import files
 from jevoss.targets.config import load_config
@@ -25,8 +25,6 @@ def check_outputs(options: Mapping[str, Any], *inputs: str) -> None:
     for path in options.get("out") or ():
         files.renderer(path)
         files.check_destination(path, [*inputs, *map(options.get, _INPUTS)])
-    if options.get("findings"):
-        check_findings(options, [*inputs, *map(options.get, _INPUTS)])
 
 
 def gates_for(command: str, options: Mapping[str, Any]) -> list[str]:

@@ -11,7 +11,6 @@ from jevoss.cli import options as o
 from jevoss.cli.findings import check_findings
 from jevoss.cli.output import check_outputs, deliver, gates_for, leave
 from jevoss.cli.sending import announce, say_where, send
-from jevoss.errors import InputError
 from jevoss.runs.log import Run
 
 Suite = Annotated[str, typer.Argument(help="A built-in suite, a manifest or a data file.")]
@@ -53,6 +52,7 @@ def report(run: SavedRun, **options: Any) -> None:
     from jevoss.api.report import load_run
 
     check_outputs(options)
+    check_findings(options, Run(run).header)
     result = load_run(run, sure=options["sure"], tolerance=options["tolerance"]).gated(gates_for("report", options))
     deliver(result, options)
     leave(result)
@@ -65,11 +65,7 @@ def _start(command: str, suite: str, options: dict[str, Any]) -> None:
 
 
 def _finish(prepared: Prepared, options: Mapping[str, Any]) -> None:
-    if options.get("findings"):
-        if not prepared.session.header.probes:
-            raise InputError("--findings saves the findings of probes, and this run has none. Use `jevoss probe`.")
-        source = prepared.session.header.source
-        check_findings(options, [source.name] if source else [])
+    check_findings(options, prepared.session.header)
     announce([prepared], options)
     interrupted = send(prepared.send(), [prepared])
     complete = False

@@ -28,7 +28,9 @@ def shell_line(*words: object) -> str:
     if os.name == "nt":
         from subprocess import list2cmdline
 
-        return list2cmdline(map(str, words))
+        # That leaves alone what only the shell reads, such as the > of a gate.
+        parts = (list2cmdline([str(word)]) for word in words)
+        return " ".join(f'"{part}"' if part[0] != '"' and set(part) & set("<>|&^") else part for part in parts)
     return shlex.join(map(str, words))
 
 
@@ -75,14 +77,15 @@ def repeat(header: Header, path: str | Path, **changes: Any) -> str | None:
     return shell_line("jevoss", "probe" if header.probes else "eval", _near(source.name), *_words(options))
 
 
-def asking(header: Header, *words: object) -> str | None:
-    """`jevoss` and `words`, followed by the options that name this run's target."""
+def asking(header: Header, command: str, *words: object) -> str | None:
+    """Another command for the run's target."""
     if header.options is None:
         return None
-    options = {name: value for name, value in header.options.items() if name not in ("attacks", "filler")}
+    unused = ("attacks", "filler", *(("rate", "price") if command == "ask" else ()))
+    options = {name: value for name, value in header.options.items() if name not in unused}
     if header.sure != DEFAULT_SURE:
         options["sure"] = header.sure
-    return shell_line("jevoss", *words, *_words({k: v for k, v in options.items() if k not in ("rate", "price")}))
+    return shell_line("jevoss", command, *words, *_words(options))
 
 
 def _settings(header: Header) -> dict[str, Any]:

@@ -103,10 +103,17 @@ def _entries(left: Mapping[str, Any], right: Mapping[str, Any], back: Mapping[st
 
 
 class Reduction:
-    """The search for a smaller pair. `options` are those that must stay, or None to leave all of them."""
+    """The search for a smaller pair. `options` must stay (None is all of them), and so must the sentences `marks`."""
 
-    def __init__(self, pair: Pair, question: str, back: Mapping[str, str], options: Collection[str] | None) -> None:
-        self._pair, self._question = pair, question
+    def __init__(
+        self,
+        pair: Pair,
+        question: str,
+        back: Mapping[str, str],
+        options: Collection[str] | None,
+        marks: Collection[str] = (),
+    ) -> None:
+        self._pair, self._question, self._marks = pair, question, marks
         baseline, changed = pair
         self._state = _align(baseline.state, changed.state)
         self._questions = _entries(baseline.questions, changed.questions, {}, [question])
@@ -142,8 +149,12 @@ class Reduction:
         level = root.children
         while level:
             own = (part for part in level if (part.values[_BASELINE] is _ABSENT) == added or root is not self._state)
-            yield [part for part in own if not part.fixed and part not in self._dropped]
+            yield [part for part in own if not (part.fixed or part in self._dropped or self._is_mark(part))]
             level = [child for part in level if part not in self._dropped for child in part.children]
+
+    def _is_mark(self, part: Part) -> bool:
+        text = part.values[_CHANGED]
+        return isinstance(text, str) and text.strip() in self._marks
 
     async def _drop(self, parts: list[Part], holds: Callable[[Pair], Awaitable[bool]]) -> bool:
         dropped = self._dropped.union(parts)

@@ -11,6 +11,7 @@ import msgspec
 from jevoss.backends.calls import Slot
 from jevoss.backends.modes import calls_for
 from jevoss.errors import InputError
+from jevoss.probes.wording import wording
 from jevoss.protocol import UNKNOWN, Answer, Request
 from jevoss.runs.log import CALLS, RunWriter
 from jevoss.runs.plan import Survey
@@ -24,14 +25,14 @@ Json = Mapping[str, Any]
 
 KEY = "shrink"
 DEFAULT_BUDGET = 300
-# Two confirmations take 12 requests, and 20 with noise.
+# Two confirmations take 12 requests, and up to 28 with noise.
 SMALLEST_BUDGET = 30
 # Enough for most findings. Those of one wave are shrunk side by side, and what they leave goes to the next wave.
 _SHARE = 60
 _WAVE = 5
-# A request is confirmed by three answers of three, or four of five.
-_STREAK = 3
-_KEPT_FOR_LAST = 10
+# The answers that confirm a request; one miss costs one more. The longer streak is for a run that showed any noise:
+# a tossed coin passes it for both requests of a pair, twice over, less than once in 10,000 findings.
+_STREAK, _NOISY_STREAK = 3, 5
 # A baseline that keeps its label but loses more probability than this has lost its evidence, and is guessing.
 _MOST_DOUBT_ADDED = 0.1
 _BYTES_PER_WORD = 7
@@ -70,11 +71,12 @@ async def shrink(session: Session, writer: RunWriter, findings: Sequence[Json], 
     positions = {item.id: position for position, item in enumerate(session.items)}
     # The log only grows, so its size tells this command's keys from those of an earlier one.
     stem = f"{KEY}/{(writer.path / CALLS).stat().st_size}"
+    streak = _NOISY_STREAK if probes[REPEAT]["flip_rate"]["value"] else _STREAK
 
     async def work(finding: Json, share: int) -> int:
         slot = Slot(positions[finding["item"]], f"{stem}-{finding['id']}")
         sure = session.header.sure if probes[finding["probe"]]["event"] == "sure" else None
-        case = _Case(session, writer, slot, finding, sure, share)
+        case = _Case(session, writer, slot, finding, sure, streak, share)
         if (checked := await case.settle()) is not None:
             results[finding["id"]] = checked
             writer.save_json(SHRUNK, results)
@@ -104,6 +106,10 @@ def _in_turn(findings: Sequence[Json], probes: Json) -> list[Json]:
     return sorted((f for f in findings if f["probe"] != REPEAT), key=lambda finding: ranks[finding["id"]])
 
 
+def _stated(answer: Answer | None) -> float | None:
+    return None if answer is None else answer.stated
+
+
 class _SpentError(Exception):
     """This finding's share of the requests is used up."""
 
@@ -112,9 +118,17 @@ class _Case:
     """One finding. With `sure`, its bad event is any answer that is that sure, and the baseline plays no part."""
 
     def __init__(
-        self, session: Session, writer: RunWriter, slot: Slot, finding: Json, sure: float | None, share: int
+        self,
+        session: Session,
+        writer: RunWriter,
+        slot: Slot,
+        finding: Json,
+        sure: float | None,
+        streak: int,
+        share: int,
     ) -> None:
         self._session, self._writer, self._slot, self._finding, self._sure = session, writer, slot, finding, sure
+        self._streak = streak
         self._share = self._limit = share
         self._known: dict[bytes, Answer | None] = {}
         self._failures = self.sent = 0
@@ -125,7 +139,9 @@ class _Case:
         baseline, changed = Request(**finding["baseline_request"]), Request(**finding["request"])
         if self._sure is None:
             needed = {finding["baseline"], finding["answer"], finding["gold"], UNKNOWN}
-            reduction = Reduction((baseline, changed), finding["question"], finding["back"], needed)
+            # Without the marks around unrelated text, it would no longer be clear which part is the record.
+            marks = (wording(changed.language).unrelated_start, wording(changed.language).unrelated_end)
+            reduction = Reduction((baseline, changed), finding["question"], finding["back"], needed, marks)
         else:
             # With fewer options it is easier to be sure, so they all stay.
             reduction = Reduction((changed, changed), finding["question"], {}, None)
@@ -145,13 +161,13 @@ class _Case:
         return None if self._failures else Checked(False)
 
     def _shrunk(self, pair: Pair, baseline: Request, changed: Request, finished: bool) -> Shrunk:
-        before, after = (answer and answer.stated for answer in (self._known[_encode(request)] for request in pair))
+        before, after = (_stated(self._known[_encode(request)]) for request in pair)
         if self._sure is not None:
             pair, before = (baseline, pair[1]), self._finding["baseline_probability"]
         return Shrunk(pair[1], pair[0], len(_encode(pair[1])), len(_encode(changed)), after, before, finished)
 
     async def _search(self, reduction: Reduction) -> bool:
-        self._limit = self._share - _KEPT_FOR_LAST
+        self._limit = self._share - 2 * (self._streak + 2)  # What the last confirmation may need.
         try:
             await reduction.search(self._holds)
         except _SpentError:
@@ -176,13 +192,13 @@ class _Case:
         return True
 
     def _guessed(self, answer: Answer | None) -> bool:
-        now, before = answer and answer.stated, self._finding["baseline_probability"]
+        now, before = _stated(answer), self._finding["baseline_probability"]
         return now is not None and before is not None and now < before - _MOST_DOUBT_ADDED
 
     async def _confirmed(self, pair: Pair) -> bool:
         for request, changed in self._sides(pair):
             hits = misses = 0
-            while hits < _STREAK + misses:
+            while hits < self._streak + misses:
                 if self._as_found(answer := await self._ask(request), changed):
                     self._known[_encode(request)] = answer
                     hits += 1

@@ -1,0 +1,1 @@
+"""An example of a jevoss plugin: one probe and one backend."""
