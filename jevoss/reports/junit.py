@@ -48,7 +48,10 @@ def _text(plain: str) -> str:
 
 
 def _cases(report: Json) -> Iterator[_Case]:
-    if report.get("complete", True):
+    if "fit" in report:
+        failed = report["fit"]["status"] == "failed"
+        yield _Case("run", "fit", "error" if failed else None, report["fit"]["reason"] or "The fit converged.")
+    if report["complete"]:
         yield _Case("run", "complete", None, "The run is complete.")
     else:
         yield _Case("run", "complete", "error", " ".join(["The run is incomplete.", *report["warnings"]]))
@@ -65,7 +68,7 @@ def _cases(report: Json) -> Iterator[_Case]:
 def _account(name: str, probe: Json, settings: Json) -> str:
     if probe["verdict"] == "weak":
         gate = f"{name}.excess<={settings['tolerance']:g}"
-        return f"{words.weakness(probe, settings)} Only a gate fails the command, such as --require '{gate}'."
+        return f"{words.weakness(probe, settings)} That alone fails nothing; --require '{gate}' would."
     key = RATES[probe["event"]][0]
-    measured = probe[key]["value"] is not None and f"{key} is {about(probe[key])}"
+    measured = "" if probe[key]["value"] is None else f"{key} is {about(probe[key])}"
     return "; ".join(filter(None, [measured, probe["reason"]]))

@@ -16,7 +16,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<|~&$]|(?<![^\W_])_|_(?![^\W_])|^[>#+-](?![\d.])
 _LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
 # GitHub finds mentions, issue numbers, addresses and emoji after it has read the Markdown, so a backslash does not
 # stop them. A word joiner, which has no width, does.
-_LINKED = re.compile(r"@(?=\S)|#(?=\d)|\bGH(?=-\d)|:(?=//|[a-z0-9_+-]+:)|\bwww(?=\.)", re.I)
+_LINKED = re.compile(r"@(?=\S)|#(?=\d)|\bGH(?=-\d)|:(?=//|(?!\d\d:)[a-z0-9_+-]+:)|\bwww(?=\.)", re.I)
 
 
 def text(plain: str) -> str:
@@ -60,11 +60,13 @@ def _block(block: Block) -> str:
         first, *rest = map(_cell, row.cells)
         lines.append(["&emsp;" * row.minor + first, *rest])
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines) + (f"\n\n{text(block.note)}" if block.note else "")
-    return f"<details><summary>{escape(block.fold)}</summary>\n\n{table}\n\n</details>" if block.fold else table
+    if block.folded:
+        return f"<details><summary>{escape(block.title)}</summary>\n\n{table}\n\n</details>"
+    return f"**{text(block.title)}**\n\n{table}" if block.title else table
 
 
 def _cell(cell: Cell | str) -> str:
     if isinstance(cell, str):
         return text(cell)
-    main = f"**{text(cell.text)}**" if cell.tone == "bad" else text(cell.text)
+    main = f"**{text(cell.text)}**" if cell.tone in ("good", "bad") else text(cell.text)
     return f"{main} ({text(cell.aside)})" if cell.aside else main

@@ -55,8 +55,8 @@ class Grid:
     note: str = ""
     key: str = ""
     """How to read the bars, for formats that draw them."""
-    fold: str = ""
-    """With a name here, the table starts closed."""
+    title: str = ""
+    folded: bool = False
     signed: bool = False
     """Whether the bars are differences in points."""
 

@@ -81,7 +81,7 @@ def _sweep(report: Json) -> Iterator[Block]:
     series = [
         Series(name, points)
         for name, key in (("Accuracy", "accuracy"), ("Answers changed", "flip_rate"))
-        if (points := [_point(x, n[key], count(n["words"], "word")) for x, n in zip(places, lengths, strict=True)
+        if (points := [point(x, n[key], count(n["words"], "word")) for x, n in zip(places, lengths, strict=True)
                        if n[key]["value"] is not None])
     ]  # fmt: skip
     if (plain := report["metrics"]["accuracy"]["value"]) is not None:
@@ -103,7 +103,7 @@ def _sweep(report: Json) -> Iterator[Block]:
     yield Grid(("Words added", ">Accuracy", ">Changed", ">Input cut"), rows, note)
 
 
-def _point(x: float, figure: Json, where: str) -> Point:
+def point(x: float, figure: Json, where: str) -> Point:
     tip = f"{where}: {' ('.join(cell(figure)[:2])}), n = {figure['n']:,}"
     return Point(x, figure["value"], tip, figure["low"], figure["high"])
 
@@ -119,7 +119,7 @@ def _remedies(probes: Json) -> Iterator[Block]:
 def reliability(diagrams: dict[str, Sequence[Json]]) -> Iterator[Plot]:
     """One plot of the named diagrams, unless all are empty."""
     series = [
-        Series(name, [_point(b["probability"], b["accuracy"], f"Said {b['from']:g} to {b['to']:g}") for b in bins])
+        Series(name, [point(b["probability"], b["accuracy"], f"Said {b['from']:g} to {b['to']:g}") for b in bins])
         for name, bins in diagrams.items()
         if bins
     ]
@@ -134,27 +134,34 @@ def reliability(diagrams: dict[str, Sequence[Json]]) -> Iterator[Plot]:
 
 
 def coverage(reports: dict[str, Json]) -> Iterator[Plot]:
-    """One plot of the named reports' curves, with each one's threshold marked."""
-    series = []
-    for name, report in reports.items():
-        points = [
-            Point(p["coverage"], p["accuracy"], f"From {p['threshold']:.3g}: {percent(p['accuracy'], 1)} right")
-            for p in report["coverage_curve"]
-        ]
-        if points:
-            series.append(Series(name, points, "line"))
+    """One plot of the named reports' curves. A single one has its threshold marked."""
+    series = [line for name, report in reports.items() for line in curve(name, report["coverage_curve"])]
     if len(series) == len(reports) == 1:
         (report,) = reports.values()
-        share, right = report["metrics"]["share_sure"], report["metrics"]["accuracy_when_sure"]
-        if right["value"] is not None:
-            name = f"Your threshold, {report['settings']['sure']:g}"
-            series.append(Series(name, [_point(share["value"], right, name)], "dots"))
+        metrics, name = report["metrics"], f"Your threshold, {report['settings']['sure']:g}"
+        series += threshold(name, metrics["share_sure"], metrics["accuracy_when_sure"])
+    return coverage_plot(series)
+
+
+def curve(name: str, steps: Sequence[Json]) -> list[Series]:
+    points = [
+        Point(step["coverage"], step["accuracy"], f"From {step['threshold']:.3g}: {percent(step['accuracy'], 1)} right")
+        for step in steps
+    ]
+    return [Series(name, points, "line")] if points else []
+
+
+def threshold(name: str, share: Json, right: Json) -> list[Series]:
+    return [] if right["value"] is None else [Series(name, [point(share["value"], right, name)], "dots")]
+
+
+def coverage_plot(series: list[Series], *levels: tuple[str, float]) -> Iterator[Plot]:
     if series:
         yield Plot(
             "Accuracy against coverage",
             "Share of answers acted on, surest first",
             "How often those were right",
-            series,
+            [*series, *(Series(name, [Point(0, y), Point(1, y)], "guide") for name, y in levels)],
             "A higher threshold moves you left. A line that falls means that surer answers are better ones.",
             from_zero=False,
         )
@@ -179,7 +186,8 @@ def _confusions(report: Json) -> Iterator[Grid]:
         yield Grid(
             ("Question", "Label", "It said", ">Times"),
             rows,
-            "The commonest confusions, out of the cases with that label.",
+            "Times: out of the cases with that label.",
+            title="Commonest confusions",
         )
 
 
@@ -199,5 +207,6 @@ def _slices(report: Json) -> Iterator[Grid]:
             rows,
             f"The lowest {len(rows)} of {len(slices):,}; the JSON report has all." if len(rows) < len(slices) else "",
             "The upright stroke is the accuracy over everything.",
-            f"Accuracy by {trait} ({len(slices):,})" if len(slices) > _OPEN_SLICES else "",
+            f"Accuracy by {trait}",
+            folded=len(slices) > _OPEN_SLICES,
         )

@@ -4,6 +4,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from jevoss.reports.changes import answer, flat
@@ -21,17 +23,19 @@ class Said(NamedTuple):
     tone: Tone
 
 
-class Case(NamedTuple):
+@dataclass
+class Case:
     group: str
     variant: str
     item: str
     question: str
     answers: list[Said]
-    state: list[Line]
-    asked: list[Line]
-    note: str
-    shrunk: list[Line]
-    requests: dict[str, str | None]
+    replay: str | None
+    note: str = ""
+    state: list[Line] = field(default_factory=list)
+    asked: list[Line] = field(default_factory=list)
+    shrunk: list[Line] = field(default_factory=list)
+    requests: dict[str, str | None] = field(default_factory=dict)
     """JSON to replay, by name. None when it is too long for a page."""
 
 
@@ -44,20 +48,27 @@ class CaseList(NamedTuple):
 
 
 def lists(report: Json) -> list[CaseList]:
-    flips = [_flip(finding) for finding in report.get("findings", [])]
-    wrong = [
-        _case(m, m["question"], [_said("It said", m["answer"], m["probability"], m)])
-        for m in report.get("mistakes", [])
-    ]
+    flips = "Each probe's worst cases. What was added is highlighted, and what was removed is struck out."
+    mistakes = "The wrong answers to unchanged items that it was surest of. Check their labels too."
+    splits = "Different answers to the same decision, those that both were surest of first."
     found = [
-        ("Flipped cases", "The worst of each probe, worst first. The probability follows each answer.", "probe", flips),
-        ("Surest mistakes", "Wrong answers to unchanged items, surest first. Check the label too.", "question", wrong),
+        ("findings", _flip, "Flipped cases", flips, "probe"),
+        ("mistakes", _mistake, "Surest mistakes", mistakes, "question"),
+        ("disagreements", _disagreement, "Where they disagree", splits, "question"),
     ]
     return [
-        CaseList(title, intro, name, Counter(case.group for case in cases), cases)
-        for title, intro, name, cases in found
-        if cases
+        CaseList(title, f"{intro} Probabilities are in brackets.", name, Counter(c.group for c in cases), cases)
+        for key, make, title, intro, name in found
+        if (cases := _in_turn([make(entry) for entry in report.get(key, [])]))
     ]
+
+
+def _in_turn(cases: list[Case]) -> list[Case]:
+    """The first of each group, then the second, so that the first screen shows every kind."""
+    groups: dict[str, list[Case]] = {}
+    for case in cases:
+        groups.setdefault(case.group, []).append(case)
+    return [case for turn in zip_longest(*groups.values()) for case in turn if case]
 
 
 def _said(when: str, label: str | None, probability: float | None, entry: Json) -> Said:
@@ -67,37 +78,47 @@ def _said(when: str, label: str | None, probability: float | None, entry: Json) 
 
 
 def _flip(finding: Json) -> Case:
-    answers = [
-        _said("Before", finding["baseline"], finding["baseline_probability"], finding),
-        _said("After", finding["answer"], finding["probability"], finding),
-    ]
-    notes = []
-    if finding["edits"] == []:
-        notes.append("Nothing changed: the same request was sent again.")
-    if sent := next((own for own, base in finding["back"].items() if base == finding["answer"] != own), None):
-        notes.append(f'To the changed question it answered "{sent}", which stands for "{finding["answer"]}".')
-    return _case(finding, finding["probe"], answers, " ".join(notes))
-
-
-def _case(entry: Json, group: str, answers: list[Said], note: str = "") -> Case:
-    if entry["gold"] is not None:
-        answers = [*answers, Said("Label", entry["gold"], "plain")]
-    case = Case(group, entry.get("variant", ""), entry["item"], entry["question"], answers, [], [], note, [], {})
-    if not (after := entry.get("request")):
-        return case
-    before = entry.get("baseline_request") or after
-    case = case._replace(
-        state=_fewer(
-            [*lines(before["state"], after["state"]), *_order("order of fields", before["state"], after["state"])]
-        ),
-        asked=list(_asked(before["questions"], after["questions"], entry["question"])),
-        requests={"The request": _replayable(after)},
-    )
-    if shrunk := entry.get("shrunk"):
-        state = shrunk["request"]["state"]
-        case.requests["The smallest request"] = _replayable(shrunk["request"])
-        case.shrunk.extend(_fewer(lines(state, state)))
+    before = _said("Before", finding["baseline"], finding["baseline_probability"], finding)
+    case = _case(finding, finding["probe"], before, _said("After", finding["answer"], finding["probability"], finding))
+    sent = next((own for own, base in finding["back"].items() if base == finding["answer"] != own), None)
+    notes = {
+        "Nothing changed: the same request was sent again.": finding["edits"] == [],
+        f'To the changed question it answered "{sent}", which stands for "{finding["answer"]}".': sent is not None,
+        "It did not flip when it was sent again.": finding["reproduced"] is False,
+    }
+    case.note = " ".join(note for note, holds in notes.items() if holds)
+    if shrunk := finding["shrunk"]:
+        old, new = shrunk["baseline_request"], shrunk["request"]
+        case.shrunk = [*_state(old["state"], new["state"]), *_asked(old, new, case.question)]
+        case.requests["The smallest request"] = _replayable(new)
     return case
+
+
+def _mistake(entry: Json) -> Case:
+    return _case(entry, entry["question"], _said("It said", entry["answer"], entry["probability"], entry))
+
+
+def _disagreement(entry: Json) -> Case:
+    answers = (_said(own["target"], own["answer"], own["probability"], entry) for own in entry["answers"])
+    case = _case(entry, entry["question"], *answers)
+    case.state = _state(entry["state"], entry["state"])
+    return case
+
+
+def _case(entry: Json, group: str, *answers: Said) -> Case:
+    label = [] if entry["gold"] is None else [Said("Label", entry["gold"], "plain")]
+    case = Case(
+        group, entry.get("variant", ""), entry["item"], entry["question"], [*answers, *label], entry.get("replay")
+    )
+    if after := entry.get("request"):
+        before = entry.get("baseline_request") or after
+        case.state, case.asked = _state(before["state"], after["state"]), list(_asked(before, after, case.question))
+        case.requests["The request"] = _replayable(after)
+    return case
+
+
+def _state(before: Any, after: Any) -> list[Line]:
+    return [*_fewer(lines(before, after)), *_order("order of fields", before, after)]
 
 
 def _fewer(all_lines: list[Line]) -> list[Line]:
@@ -120,14 +141,14 @@ def _replaced(before: str, after: str) -> list[Piece]:
 
 
 def _asked(before: Json, after: Json, name: str) -> Iterator[Line]:
-    old, new = before[name], after[name]
+    old, new = before["questions"][name], after["questions"][name]
     yield Line("question", pieces(flat(old.get("instructions") or name), flat(new.get("instructions") or name)))
     if old["type"] != new["type"]:
         yield Line("type", pieces(old["type"], new["type"]))
     was, now = _options(old), _options(new)
     if was or now:
         yield Line("options", _replaced(was, now) if was else pieces("", now))
-    yield from _order("questions sent", before, after)
+    yield from _order("questions sent", before["questions"], after["questions"])
 
 
 def _options(question: Json) -> str:

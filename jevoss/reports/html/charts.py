@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import ceil, floor
 from typing import NamedTuple
 
-from jevoss.reports.outline import Grid, Plot, Point
+from jevoss.reports.outline import Cell, Grid, Plot, Point
 
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1.0)
 # The least distance between two labels under a plot, which fits a phone.
@@ -52,6 +52,15 @@ def bar_axis(grid: Grid) -> Axis | None:
     if grid.signed:
         ends += [-end for end in ends if end]
     return _around(ends, 4) if bars else None
+
+
+def column_classes(grid: Grid) -> list[str]:
+    """A column is `ranged` when its numbers have intervals beside them."""
+    ranged = {at for row in grid.rows for at, cell in enumerate(row.cells) if isinstance(cell, Cell) and cell.aside}
+    return [
+        ("number ranged" if at in ranged else "number") if heading.startswith(">") else ""
+        for at, heading in enumerate(grid.headings)
+    ]
 
 
 def y_axis(plot: Plot) -> Axis:

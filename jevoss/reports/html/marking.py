@@ -72,7 +72,7 @@ def _piece(mark: Mark, text: str) -> Piece:
     if len(text) <= 4 * _SHOWN:
         return Piece(mark, text)
     start = text.rfind(" ", 0, _SHOWN) + 1 or _SHOWN
-    end = max(text.find(" ", -_SHOWN // 2), len(text) - _SHOWN // 2)
+    end = max(text.find(" ", -_SHOWN // 2) + 1, len(text) - _SHOWN // 2)
     middle = text[start:end]
     words = len(middle.split())
     name = f"{words:,} more words" if words > 20 else f"{len(middle):,} more characters"

@@ -24,6 +24,7 @@ def render(subject: Subject) -> Iterable[str]:
     page = _templates().get_template("page.html")
     return page.generate(
         report=report,
+        errors=[e for run in report.get("targets", [report]) for e in run.get("errors", []) if e["detail"]],
         title=outline.title(report),
         opening=outline.opening(report),
         sections=sections,

@@ -1,14 +1,20 @@
 "use strict";
 // Without this script the page still reads in full: it only adds filters and buttons.
 
+function searchable(element) {
+  // Long filler holds nearly every common word, and a request repeats the other questions.
+  const copy = element.cloneNode(true);
+  for (const part of copy.querySelectorAll(".replay, ins details")) part.remove();
+  return copy.textContent.toLowerCase();
+}
+
 for (const list of document.querySelectorAll(".cases")) {
   const FIRST = 5, MORE = 20;
   const [filter, group, search, count, more] =
     [".filter", "select", "input", "output", ".more"].map((query) => list.querySelector(query));
   const cases = [...list.querySelectorAll("article")].map((element) => ({
     element,
-    text: [...element.children].filter((part) => !part.matches(".replay"))
-      .map((part) => part.textContent).join(" ").toLowerCase(),
+    text: searchable(element),
   }));
   let limit = FIRST;
   const show = () => {

@@ -1,0 +1,115 @@
+"""The sections of a calibration report. None holds a user's state."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from jevoss.reports import repeat
+from jevoss.reports import words_calibrate as said
+from jevoss.reports.escaping import shell_line
+from jevoss.reports.figures import ABSENT, METRICS, about, percent, value
+from jevoss.reports.outline import Bar, Block, Cell, Code, Grid, Json, Row, Section, cell
+from jevoss.reports.sections import coverage_plot, curve, reliability, threshold
+from jevoss.reports.words import Sentence
+
+_OPEN_QUESTIONS = 10
+_MOST_QUESTIONS = 100
+
+
+def sections(report: Json) -> list[Section]:
+    found, fitted = report["threshold"], report["fit"]["status"] == "fitted"
+    again = shell_line("jevoss", "calibrate", report["run"], "--accuracy", found["accuracy"])
+    return [
+        Section("When to act", [*_code(found), *_coverage(report), *_questions(found)]),
+        Section("The threshold under each probe", list(_probes(found))),
+        Section("Before and after calibration", list(_gains(report)) if fitted else []),
+        Section("Conformal sets", list(_sets(report["held_out"]["conformal"])) if fitted else []),
+        repeat.section([report], [Sentence("", "This fits the saved run again, with no network:"), Code(again)]),
+    ]
+
+
+def _shown(found: Json) -> list[tuple[str, Json]]:
+    """Those with a threshold first."""
+    return sorted(found["by_question"].items(), key=lambda entry: entry[1]["value"] is None)[:_MOST_QUESTIONS]
+
+
+def _code(found: Json) -> Iterator[Block]:
+    if lines := [f"if {line}:" for _, own in _shown(found) for line in own["code"].values()]:
+        yield Sentence("In your code,", "with answers = reply['answers'] as the server sends it:")
+        yield Code("\n".join(lines), "python")
+    if found["code"] and len(found["by_question"]) > 1:
+        yield Sentence("One threshold for every answer,", "whatever its question:")
+        yield Code("\n".join(f"if {line}:  # {kind}" for kind, line in found["code"].items()), "python")
+
+
+def _coverage(report: Json) -> Iterator[Block]:
+    found = report["threshold"]
+    series = [*curve("", report["coverage_curve"])]
+    if found["value"] is not None:
+        series += threshold(f"Act at {said.line(found['value'])}", found["coverage"], found["observed_accuracy"])
+    yield from coverage_plot(series, (f"The promise, {said.promise(found['accuracy'])}", found["accuracy"]))
+    yield Sentence("", f"With no threshold, it is right {about(report['accuracy'])} of the time.")
+
+
+def _questions(found: Json) -> Iterator[Grid]:
+    rows, size = [], len(found["by_question"])
+    for name, own in _shown(found):
+        raw, calibrated = (ABSENT if own[key] is None else said.line(own[key]) for key in ("value", "calibrated_value"))
+        label = Cell(name, said.why_none(own) if own["value"] is None else "")
+        rows.append(Row((label, raw, cell(own["coverage"]), value(own["observed_accuracy"]), calibrated)))
+    if size > 1:
+        yield Grid(
+            ("Question", ">Act at", ">Covers", ">Right here", ">Calibrated"),
+            rows,
+            "Act at: on the server's own probabilities. Calibrated: on those after --calibration."
+            + (f" The calibration file has all {size:,} questions." if size > len(rows) else ""),
+            title="A threshold for each question",
+            folded=size > _OPEN_QUESTIONS,
+        )
+
+
+def _probes(found: Json) -> Iterator[Grid]:
+    rows = []
+    for name, probe in found["under_probes"].items():
+        tone, right = said.PROBE_TONES[probe["verdict"]], probe["accuracy"]
+        cells = (cell(right), value(probe["baseline_accuracy"]), value(probe["coverage"]))
+        verdict = Cell(probe["verdict"], tone=tone)
+        rows.append(Row((Cell(name, probe["change"]), *cells, verdict), Bar(right, tone, found["accuracy"])))
+    if rows:
+        yield Grid(
+            ("Probe", ">Right", ">Unprobed", ">Pass", "Promise"),
+            rows,
+            "Pass: answers that reach the threshold after the change. Right: how many of those are. Unprobed: the "
+            "same before the change.",
+            "The upright stroke is the promise.",
+        )
+
+
+def _gains(report: Json) -> Iterator[Block]:
+    held, diagrams = report["held_out"], report["reliability"]
+    for when in ("before", "after"):
+        yield from (replace(plot, title=when.capitalize()) for plot in reliability({"": diagrams[when]}))
+    rows = []
+    for key in held["before"]:
+        change = cell(held["change"][key], False, signed=True) if key in held["change"] else ""
+        rows.append(
+            Row((Cell(*METRICS[key]), cell(held["before"][key], False), cell(held["after"][key], False), change))
+        )
+    yield Grid(("Figure", ">Before", ">After", ">Change"), rows, "On items that the fit never saw, with 95% intervals.")
+    rows = [
+        Row((Cell(key, group["reason"] or ""), f"{group['temperature']:.3g}", f"{group['items']:,}"))
+        for key, group in report["fit"]["groups"].items()
+    ]
+    note = "Above 1, the model was too sure; below 1, too unsure."
+    yield Grid(("Group", ">Temperature", ">Items"), rows, note, title="Temperatures")
+    if held["verdict"] != "hurts":
+        yield Sentence("", f"Apply the file with --calibration FILE in eval, probe, ask or serve. {said.JEVALT}")
+
+
+def _sets(levels: Json) -> Iterator[Grid]:
+    rows = [
+        Row((said.promise(float(level)), cell(own["coverage"]), f"{own['size']:.1f}", percent(own["share_single"])))
+        for level, own in levels.items()
+    ]
+    if rows:
+        note = "A set is the options to keep so that the right one is among them. On items that the fit never saw."
+        yield Grid(("Aim", ">Holds the answer", ">Mean size", ">One option"), rows, note)
