@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from time import perf_counter as clock
 from collections import Counter
 from typing import Any
 
@@ -46,8 +47,7 @@ class Channel:
         self._sending = 0
         self._typical = 0.0
         self._dearest: float | None = None
-        self._surprise = 1.0
-        """The most that a call has cost, as a multiple of its estimate."""
+        self._dearest_byte = 0.0
 
     async def open(self) -> Any:
         """What the server says about its models."""
@@ -131,9 +131,11 @@ class Channel:
 
     async def _send_on_budget(self, request: Request, attempts: int) -> Outcome:
         guard = self._guard
-        listed = estimate_cost(self.target, 1, len(msgspec.json.encode(request))) or 0
+        size = len(msgspec.json.encode(request))
+        listed = estimate_cost(self.target, 1, size) or 0
         while True:
-            estimate = max(listed * self._surprise, self._dearest or 0)
+            # A shorter request costs no more than an earlier one did, and a longer one no more for each byte.
+            estimate = max(listed, self._dearest or 0, size * self._dearest_byte)
             # Calls go one at a time until one has shown what they really cost.
             if (self._dearest is not None or not self._sending) and guard.reserve(estimate):
                 break
@@ -151,14 +153,13 @@ class Channel:
         self._dearest = max(self._dearest or 0, cost or 0)
         if cost is not None:
             guard.committed += cost - estimate
-            self._surprise = max(self._surprise, cost / listed if listed else 1)
+            self._dearest_byte = max(self._dearest_byte, cost / size)
         return outcome
 
     async def _send(self, request: Request, attempts: int) -> Outcome:
-        clock = asyncio.get_running_loop().time
         round, started = self.concurrency.round, clock()
         # Time spent queueing behind our own calls is not the server's fault.
-        allowed = self.target.timeout + self._sending * self._typical
+        allowed = self.target.timeout * (2 if self._sending else 1) + self._sending * self._typical
         self._sending = load = self._sending + 1
         self._guard.in_flight += 1
         try:
@@ -169,7 +170,7 @@ class Channel:
             self.concurrency.overloaded(round)
             raise CallError("timeout", f"no reply within {self.target.timeout:g} s") from None
         except CallError as error:
-            if error.cause in ("limited", "overloaded"):
+            if error.cause == "overloaded" or (error.cause == "limited" and not self._pace.in_charge):
                 self.concurrency.overloaded(round)
             if error.cause == "limited" and not self._too_long(error):
                 self._pace.refused(started, clock(), error.wait)
@@ -183,7 +184,7 @@ class Channel:
             raise CallError("broken", str(error)) from None
         seconds = ended - started
         self._typical = seconds / load
-        self._pace.accepted(ended)
+        self._pace.accepted(started, ended)
         self.concurrency.answered(round, seconds, load)
         cost = self._price(reply.model, reply.usage)
         usage = reply.usage if cost == reply.usage.cost else replace(reply.usage, cost=cost)

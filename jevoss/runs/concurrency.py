@@ -5,6 +5,12 @@ from collections import deque
 
 # The first calls go alone. They are the run's measure of what one caller would see.
 ALONE = 5
+# While they have taken less than this many seconds in all, more go alone: enough for a p95.
+ALONE_SECONDS = 0.2
+MOST_ALONE = 25
+# A latency below this is as good as none. Our own work for a call is cheaper in batches, and a queue so short
+# hurts no one.
+NEGLIGIBLE = 0.01
 # Doubling the calls in flight must raise throughput by this factor, or it is undone.
 WORTHWHILE = 1.2
 MAX_PATIENCE = 32
@@ -63,9 +69,11 @@ class Concurrency:
         self._seconds.append(seconds)
         self._loads += load
         count = len(self._seconds)
-        if count < max(self.limit, 4 if self.round else ALONE):
+        if count < max(self.limit, 4):
             return
-        throughput = self._loads / count / max(sorted(self._seconds)[count // 2], 1e-6)
+        if not self.round and (count < ALONE or (count < MOST_ALONE and sum(self._seconds) < ALONE_SECONDS)):
+            return
+        throughput = self._loads / count / max(sorted(self._seconds)[count // 2], NEGLIGIBLE)
         self._throughput[self.limit] = throughput
         if throughput < WORTHWHILE * self._throughput.get(self.limit // 2, 0):
             self._retreat()

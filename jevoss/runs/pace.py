@@ -3,91 +3,110 @@
 import asyncio
 import math
 from collections import deque
+from time import perf_counter as clock
 from typing import Literal
 
 # The limit is shared with the user's production traffic, so a third of it is left alone.
 SHARE = 2 / 3
-# With `--rate`, the user has said how much to take.
-SHARE_WITH_CAP = 0.95
-TRIAL_SECONDS = 4.0
-SEARCH_SECONDS = 10.0
-SETTLED_SECONDS = 300.0
-DEAF_SECONDS = 30.0
-MAX_CUTS = 3
+# With `--rate`, the user has said how much to take. The margin keeps jitter from crossing a limit of that size.
+SHARE_WITH_CAP = 0.97
+# The least that a first refusal brings the pace to, in calls a second.
+LOWEST_GUESS = 10
+# The search ends when a rate that was refused is within this factor of one that was sustained.
+NEAR = 1.45
+# After so many rates pass with none refused, the refusal was a one-off.
+MOST_PASSES = 4
+# After so many refusals below a sustained rate, they are not about our rate.
+MOST_SURPRISES = 2
 
-Phase = Literal["free", "search", "trial", "settled", "deaf"]
+Phase = Literal["free", "trying", "settled", "deaf"]
+SECONDS: dict[Phase, float] = {"free": math.inf, "trying": 5, "settled": 300, "deaf": 30}
 
 
 class Pace:
     """Finds a server's rate limit from a few refusals.
 
-    A first 429 says little, because a burst allowance hides the steady limit. So the pace *searches* upwards until
-    it is refused again, *tries* just under the rate that was accepted then, and *settles* on a share of it once the
-    trial passes. When cutting the pace does not end the refusals, they are not about our rate: it turns *deaf* to
-    them for a while, and only their `Retry-After` holds.
+    The calls accepted just before a 429 may overstate the limit (a burst allowance) or understate it (the run had just
+    begun). So rates are *tried* for a few seconds each, closing in on the limit from both sides, and the pace then
+    *settles* on a share of it. When slowing down does not end the refusals, it turns *deaf* to them for a while, and
+    only their `Retry-After` holds.
     """
 
     def __init__(self, cap: float | None) -> None:
-        self._cap = cap or math.inf
+        self._cap = cap * SHARE_WITH_CAP if cap else math.inf
         self._share = SHARE_WITH_CAP if cap else SHARE
-        self._phase: Phase = "free"
-        self._until = math.inf
-        self._rate = self._cap
-        self._limit = math.inf
-        self._cuts = 0
+        self._enter("free", math.inf, 0)
+        self._sustained, self._too_fast = 0.0, math.inf
+        self._passes = self._surprises = 0
         self._due = self._paused_until = self._refused_at = -math.inf
-        self._accepted: deque[float] = deque()
+        self._recent: deque[float] = deque()
+        """When the last second's calls began, less those that were refused."""
         self._since_refusal = 0
+        self._relented = True
         self._turn = asyncio.Lock()
+
+    @property
+    def in_charge(self) -> bool:
+        """Whether pacing is the answer to 429s. When it is not, fewer calls at once may be."""
+        return self._phase in ("trying", "settled")
 
     async def wait(self) -> None:
         """Return when the next call may start."""
-        clock = asyncio.get_running_loop().time
-        if self._rate == math.inf and clock() >= self._paused_until:
-            return
-        async with self._turn:
-            while (delay := max(self._due, self._paused_until) - clock()) > 0:
-                await asyncio.sleep(delay)
-            # A sleep ends a little late. Making up to 5 ms of that good keeps the rate without allowing a burst.
-            self._due = max(self._due, clock() - 0.005) + 1 / self._rate
-
-    def accepted(self, now: float) -> None:
-        self._accepted.append(now)
+        if self._rate < math.inf or clock() < self._paused_until:
+            async with self._turn:
+                while (delay := max(self._due, self._paused_until) - clock()) > 0:
+                    await asyncio.sleep(delay)
+                # A sleep ends a little late. Making up to 5 ms of that good keeps the rate, and allows no burst.
+                self._due = max(self._due, clock() - 0.005) + 1 / self._rate
+        self._recent.append(now := clock())
         self._since_refusal += 1
-        self._last_second(now)
-        if now >= self._until:
-            if self._phase == "trial":
-                self._enter("settled", self._limit * self._share, now + SETTLED_SECONDS)
-            else:
-                self._enter("free", math.inf, math.inf)
-            self._cuts = 0
-        elif self._phase == "search":
-            self._rate = min(self._rate + 0.25, self._cap)
+        while self._recent[0] <= now - 1:
+            self._recent.popleft()
+
+    def accepted(self, started: float, now: float) -> None:
+        """Learn from an answer to a call that began at `started`."""
+        self._relented |= started > self._refused_at
+        if now < self._until:
+            return
+        self._passes += 1
+        if self._phase != "trying" or (self._too_fast == math.inf and self._passes >= MOST_PASSES):
+            self._enter("free", math.inf, now)
+        else:
+            # Concurrency may have held the calls below the rate on trial.
+            self._sustained = min(self._rate, len(self._recent) + 1)
+            self._close_in(now)
 
     def refused(self, started: float, now: float, wait: float | None) -> None:
         """Learn from a 429 to a call that began at `started`."""
         if wait:
             self._paused_until = max(self._paused_until, now + wait)
-        if started <= self._refused_at or (self._phase == "deaf" and now < self._until):
-            return  # It was already on its way when we last slowed down.
+        if self._recent:
+            self._recent.pop()
+        self._since_refusal -= started > self._refused_at
+        if not self._relented or (self._phase == "deaf" and now < self._until):
+            return  # It belongs to the refusal that last slowed us down.
         resumes = now + (wait or 0)
-        recent = max(self._last_second(now), 1)
+        # Any allowance was empty at both refusals, so the server sustains at least the rate between them.
+        between = min(max(self._since_refusal / max(now - self._refused_at, 1), 1), self._rate)
+        self._refused_at, self._since_refusal, self._relented = now, 0, False
         if self._phase in ("free", "deaf"):
-            self._enter("search", max(0.9 * recent, 10), resumes + SEARCH_SECONDS)
-        elif self._cuts == MAX_CUTS:
-            self._enter("deaf", math.inf, resumes + DEAF_SECONDS)
+            self._sustained, self._too_fast, self._passes, self._surprises = 0, math.inf, 0, 0
+            self._enter("trying", 0.9 * max(len(self._recent), LOWEST_GUESS), resumes)
+            return
+        surprised = self._phase == "settled"
+        self._surprises += surprised
+        self._sustained, self._too_fast = between if surprised else max(between, self._sustained), self._rate
+        if self._surprises >= MOST_SURPRISES:
+            self._enter("deaf", math.inf, resumes)
         else:
-            # Any allowance was empty at both refusals, so the server sustains at least the rate between them.
-            sustained = self._since_refusal / max(now - self._refused_at, 1)
-            self._limit = recent if self._phase == "search" else max(min(sustained, self._rate), 0.7 * self._rate, 1)
-            self._cuts += 1
-            self._enter("trial", 0.9 * self._limit, resumes + TRIAL_SECONDS)
-        self._refused_at, self._since_refusal = now, 0
+            self._close_in(resumes)
 
-    def _last_second(self, now: float) -> int:
-        while self._accepted and self._accepted[0] <= now - 1:
-            self._accepted.popleft()
-        return len(self._accepted)
+    def _close_in(self, now: float) -> None:
+        low, high = self._sustained, self._too_fast
+        if high <= low * NEAR * 1.001:
+            self._enter("settled", low * self._share, now)
+        else:
+            self._enter("trying", low * NEAR if high == math.inf else math.sqrt(low * high), now)
 
-    def _enter(self, phase: Phase, rate: float, until: float) -> None:
-        self._phase, self._rate, self._until = phase, min(rate, self._cap), until
+    def _enter(self, phase: Phase, rate: float, now: float) -> None:
+        self._phase, self._rate, self._until = phase, min(rate, self._cap), now + SECONDS[phase]

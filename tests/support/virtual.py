@@ -1,0 +1,53 @@
+"""A scheduler and a simulated server on a clock that jumps, so that hours of pacing take no time."""
+
+import asyncio
+import selectors
+
+from jevoss.backends.base import Backend, Sent
+from jevoss.backends.calls import Slot
+from jevoss.protocol import Request
+from jevoss.runs.drive import drive
+from jevoss.runs.engine import Engine
+from jevoss.runs.plan import Job
+from jevoss.target import Target
+
+REPLY = Sent(b'{"answers": {"q": {"noul": 0.9}}}')
+REQUEST = Request("text", {"q": {"type": "noul", "instructions": "Is it?"}})
+
+
+class _Jumping(selectors.DefaultSelector):
+    now = 0.0
+
+    def select(self, timeout=None):
+        self.now += max(timeout or 0, 1e-6)
+        return []
+
+
+def now():
+    return asyncio.get_running_loop().time()
+
+
+def simulate(monkeypatch, serve, requests, **settings):
+    """Send `requests` to the async function `serve`. Returns each outcome after the time at which it came."""
+
+    class Simulated(Backend):
+        async def send(self, request):
+            await serve()
+            return REPLY
+
+    async def work():
+        jobs = (Job(Slot(i), REQUEST) for i in range(requests))
+        async with Engine(Target(name="simulated", **settings)) as engine:
+            await drive(engine, jobs, lambda _, outcome: outcomes.append((now(), outcome)))
+
+    outcomes, selector = [], _Jumping()
+    loop = asyncio.SelectorEventLoop(selector)
+    loop.time = lambda: selector.now
+    monkeypatch.setattr("jevoss.backends.BACKENDS.get", lambda _: Simulated)
+    for module in ("channel", "pace"):
+        monkeypatch.setattr(f"jevoss.runs.{module}.clock", loop.time)
+    try:
+        loop.run_until_complete(work())
+    finally:
+        loop.close()
+    return outcomes
