@@ -137,7 +137,7 @@ def _mapped_back(answer: Answer, asked: tuple[str, ...], aim: Aim, options: tupl
     for option, p in zip(asked, answer.probs, strict=True):
         if (own := back.get(option, option)) in shares:
             shares[own] += p
-    if back and options is NOUL_LABELS and shares["yes"] == shares["no"]:
+    if options is NOUL_LABELS and shares["yes"] == shares["no"]:
         label = "yes"  # One half mirrors itself.
     return Answer(label, tuple(shares.values()), answer.stated)
 

@@ -40,7 +40,6 @@ def ask(
     else:
         from jevoss.reports import bars, screen
 
-        block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
-        screen.show(bars.parts(checked, reply, target.fallback_below, block))
+        screen.show(bars.parts(checked, reply, target.fallback_below))
     if unanswered := [f"{name}: {a.reason}" for name, a in reply.answers.items() if isinstance(a, NoAnswer)]:
         raise RunError(f"Not every question was answered ({'; '.join(unanswered)}).")

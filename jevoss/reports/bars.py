@@ -9,15 +9,14 @@ from jevoss.errors import brief
 from jevoss.protocol import Answer, Question, Reply, Request, labels
 from jevoss.reports.changes import answer as answer_text
 from jevoss.reports.changes import flat
-from jevoss.reports.screen import indented, safe, sentence
+from jevoss.reports.screen import bar, indented, safe, sentence
 from jevoss.reports.words import Sentence
 
 _BAR = 30
 _MOST_BARS = 8
 
 
-def parts(request: Request, reply: Reply, sure: float, block: str) -> Iterator[RenderableType]:
-    """`block` is the character that bars are made of."""
+def parts(request: Request, reply: Reply, sure: float) -> Iterator[RenderableType]:
     for name, question in request.questions.items():
         answer = reply.answers[name]
         if isinstance(answer, Answer):
@@ -28,7 +27,7 @@ def parts(request: Request, reply: Reply, sure: float, block: str) -> Iterator[R
         if "instructions" in question:
             yield indented(safe(brief(flat(question["instructions"]), 150), "dim"))
         if isinstance(answer, Answer):
-            yield indented(_bars(question, labels(question, request.abstain), answer, block))
+            yield indented(_bars(question, labels(question, request.abstain), answer))
         yield ""
     if reply.truncated:
         yield sentence(Sentence("Warning:", "the server cut the input, so it did not read all of it.", "unsure"))
@@ -39,7 +38,7 @@ def _name(question: Question, label: str) -> str:
     return f"{label} {brief(flat(question['criteria'][int(label)]), 34)}" if is_level else label
 
 
-def _bars(question: Question, options: tuple[str, ...], answer: Answer, block: str) -> RenderableType:
+def _bars(question: Question, options: tuple[str, ...], answer: Answer) -> RenderableType:
     if answer.probs is None:
         return safe("The model gave no probabilities.", "dim")
     rows = list(zip(options, answer.probs, strict=True))
@@ -50,5 +49,5 @@ def _bars(question: Question, options: tuple[str, ...], answer: Answer, block: s
     grid = Table.grid(padding=(0, 1))
     for label, p in rows:
         style = "bold cyan" if label == answer.label else ""
-        grid.add_row(safe(_name(question, label), style), safe(f"{p:.2f}", style), safe(block * round(p * _BAR), style))
+        grid.add_row(safe(_name(question, label), style), safe(f"{p:.2f}", style), safe(bar(p, _BAR), style))
     return grid

@@ -1,6 +1,7 @@
 """Building blocks for the terminal. Text goes through `safe`, and is never read as markup."""
 
 import re
+import sys
 from collections.abc import Iterable
 from typing import IO, Any
 
@@ -55,6 +56,10 @@ def command(line: str, indent: int = 2) -> Command:
 def sentence(line: Sentence) -> Text:
     lead = safe(f"{line.lead} " if line.lead else "", f"bold {STYLES[line.tone]}")
     return Text.assemble(lead, safe(line.text))
+
+
+def bar(share: float, width: int) -> str:
+    return ("█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#") * round(share * width)
 
 
 def indented(part: RenderableType, by: int = 2) -> Padding:

@@ -39,6 +39,7 @@ def _run(report: Json) -> Iterator[RenderableType]:
     yield ""
     if "probes" in report:
         yield from (_probe_table(report["probes"]), safe(_legend(report), "dim"))
+        yield from _sweep(report)
         yield from _examples(report["findings"], "Worst cases")
         yield from _remedies(report["probes"])
     else:
@@ -102,6 +103,21 @@ def _legend(report: Json) -> str:
         f"(lower is better): the change. Weak: {percent(report['settings']['tolerance'])} or more above noise, and "
         "not by chance."
     )
+
+
+def _sweep(report: Json) -> Iterator[RenderableType]:
+    """Accuracy against the length of the distractors, or without labels, the share of answers that held."""
+    lengths = [own for own in report["probes"].get("distractors", {}).get("lengths", []) if own["cut_rate"].get("n")]
+    if not lengths:
+        return
+    labelled = lengths[0]["accuracy"]["value"] is not None
+    key, heading = ("accuracy", "Accuracy") if labelled else ("flip_rate", "Answers changed")
+    rows = [(0, report["metrics"]["accuracy"] if labelled else lengths[0]["noise"], 0)]
+    rows += [(own["words"], own[key], own["cut_rate"]["value"]) for own in lengths]
+    yield from ("", safe(f"{heading} by words added", "bold"))
+    for words_added, figure, cut in rows:
+        note = f"  server cut {percent(cut)}" if cut else ""
+        yield safe(f"{words_added:>8,} {value(figure):>6} {screen.bar(figure['value'] or 0, 40):<40}{note}")
 
 
 def _examples(cases: list[Json], heading: str) -> Iterator[RenderableType]:

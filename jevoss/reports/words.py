@@ -73,9 +73,9 @@ def _probes(report: Json) -> list[Sentence]:
     weak = sorted(by_verdict["weak"].items(), key=lambda entry: -entry[1]["excess"]["value"])
     sentences = [Sentence(f"Weak to {name}:", weakness(probe, report["settings"]), "bad") for name, probe in weak]
     if sound := by_verdict["sound"]:
-        text = f"{listed([p['change'] for p in sound.values()])} changed under {percent(tolerance)} of answers"
-        small = [name for name, probe in sound.items() if probe["detected"]]
-        text += f" beyond noise.{f' The effect of {listed(small)} is small but real.' if small else ''}"
+        text = f"{listed(list(sound))} upset under {percent(tolerance)} of answers beyond noise."
+        if small := [name for name, probe in sound.items() if probe["detected"]]:
+            text += f" The effect of {listed(small)} is small but real."
         sentences.append(Sentence("Sound:", text, "good"))
     for verdict, lead in (("inconclusive", "Not settled:"), ("skipped", "Skipped:")):
         if by_verdict[verdict]:

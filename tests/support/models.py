@@ -51,6 +51,11 @@ def wire(question, label, p=0.9):
     return {"type": question["type"], "probabilities": probabilities} | chosen
 
 
+def first_option(request):
+    """A model for any request, which always picks the first option."""
+    return {"model": "first-1", "answers": {name: wire(q, labels(q)[0]) for name, q in request["questions"].items()}}
+
+
 def is_negated(question):
     return question["type"] == "noul" and question["instructions"] != NOUL["instructions"]
 

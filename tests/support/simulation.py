@@ -8,17 +8,13 @@ import numpy as np
 import jevoss
 from jevoss.analysis.reading import read_table
 from jevoss.runs.log import Run
-from tests.support.models import QUESTIONS, make_items, wire
+from tests.support.models import QUESTIONS, first_option, make_items
 
 FIVE = ("choice", "choice", "noul", "noul", "score")
 
 
 class Simulation:
     def __init__(self, items, kinds, probes=None):
-        async def first_option(request):
-            questions = request["questions"].items()
-            return {"answers": {name: wire(q, jevoss.protocol.labels(q)[0], 0.5) for name, q in questions}}
-
         wordings = {f"q{i}": [f"Tell me: {QUESTIONS[kind]['instructions']}"] for i, kind in enumerate(kinds)}
         suite = [item | {"paraphrases": wordings} for item in make_items(items, kinds)]
         with tempfile.TemporaryDirectory() as folder:

@@ -1,0 +1,77 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jevoss
+from jevoss.analysis.gates import apply_gates, parse_gates
+from jevoss.errors import InputError
+from tests.support.models import Model, make_items
+
+
+def result(text, **figure):
+    return apply_gates(parse_gates([text]), {"kind": "eval", "metrics": {"accuracy": figure}})[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "passed", "more_items"),
+    [
+        ("accuracy>=0.85", True, False),
+        ("accuracy > 0.85", False, True),
+        ("accuracy>=88%", False, True),
+        ("accuracy>=0.92", False, False),
+        ("accuracy<=0.94", True, False),
+        ("accuracy<=0.93", False, True),
+    ],
+)
+def test_the_unfavourable_end_decides(text, passed, more_items):
+    found = result(text, value=0.9, low=0.85, high=0.94)
+    assert (found["passed"], found["more_items"] is not None) == (passed, more_items)
+
+
+def test_what_could_not_be_measured_fails():
+    found = result("accuracy>=0", value=None, reason="the items have no labels")
+    assert not found["passed"]
+    assert "no labels" in found["reason"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("acuracy>=0.9", 'Did you mean "accuracy"'),
+        ("accuracy", "in quotes"),
+        ("accuracy>=90", "fractions"),
+        ("accuracy>=nan", "a number"),
+        ("injection.hijak_rate<=0.1", "injection.hijack_rate"),
+        ("injection.nonesuch.hijack_rate<=0.1", "does not have"),
+        ("permutation.hijack_rate<=0.1", "does not have"),
+        ("injection.any_flip_rate<=0.1", "cannot be gated"),
+        ("diff.accuracy>=0", "compare"),
+    ],
+)
+def test_a_bad_gate_is_refused_before_any_request(text, cause):
+    model = Model()
+    with pytest.raises(InputError, match=cause):
+        jevoss.probe(make_items(8), model, require=text)
+    assert model.requests == []
+
+
+def test_gates_reach_variants_and_latency():
+    gates = ["injection.authority.hijack_rate<=0.2", "distractors.flip_rate<=0.2", "latency.p50<=60", "cost.total<=1"]
+    report = jevoss.probe(make_items(60), Model(weak={"distractors": 0.5}), require=gates)
+    assert [gate["passed"] for gate in report["gates"]] == [True, False, True, False]
+
+
+@given(st.text("acy.<>=%-+01e ", max_size=14) | st.text(max_size=14))
+def test_any_text_is_a_gate_or_is_refused(text):
+    try:
+        (gate,) = parse_gates([text])
+    except InputError as error:
+        assert "gate" in str(error)
+    else:
+        assert gate.sign in text
+
+
+@given(st.lists(st.floats(0, 1), min_size=3, max_size=3).map(sorted), st.integers(0, 100))
+def test_opposite_gates_never_both_pass(figure, bound):
+    figure = dict(zip(("low", "value", "high"), figure, strict=True))
+    assert not all(result(f"accuracy{sign}{bound}%", **figure)["passed"] for sign in (">=", "<"))
