@@ -39,7 +39,7 @@ def regression(report: Json) -> Regression:
     for finding in report["findings"]:
         if finding["request"] is None:
             raise InputError("A suite of findings holds their states, and this report has had its text removed.")
-        request = (finding["shrunk"] or finding)["request"]
+        request = _request(finding)
         question, abstain = finding["question"], request.get("abstain", False)
         forth = {own: renamed for renamed, own in finding["back"].items()}
         label = forth.get(finding["baseline"], finding["baseline"])
@@ -60,6 +60,18 @@ def regression(report: Json) -> Regression:
                 | ({"abstain": True} if abstain else {})
             )
     return Regression(items, dict(left_out))
+
+
+def _request(finding: Json) -> Json:
+    """The shrunk request, unless it lost part of the record.
+
+    The weak model decided which parts matter, and it may be right for the wrong reason. The label could then be
+    untrue of what is left, and a better model would fail the test.
+    """
+    shrunk = finding["shrunk"]
+    whole = shrunk and shrunk["baseline_request"]["state"] == finding["baseline_request"]["state"]
+    request: Json = (shrunk if whole else finding)["request"]
+    return request
 
 
 def _unfit(finding: Json, probe: Json) -> str | None:

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import jevoss
 from jevoss.analysis.gates import parse_gates
 from jevoss.analysis.intervals import FIXED, mean
 from jevoss.analysis.regression import Regression
-from tests.support.models import Model, make_items, wire
+from tests.support.models import OPTIONS, Model, make_items, wire
 from tests.support.running import pasted, read_lines, write_items
 from tests.support.server import serving
 
@@ -26,7 +27,28 @@ def test_the_weak_model_fails_its_findings_and_the_mended_one_passes(cli, barist
     assert (mended.code, json.loads(mended.out)["metrics"]["accuracy"]["value"]) == (0, 1)
     lines = read_lines("f.jsonl")
     assert all(list(line["targets"]) == ["drink"] for line in lines)
-    assert len(lines[0]["state"]) < len(lines[-1]["state"]) / 2
+
+
+def test_a_shrunk_request_is_saved_when_its_record_is_whole(barista, orders):
+    items = orders(24, lambda sentences: next(s for s in sentences if "like" in s), siblings=True)
+    report = jevoss.probe(items, barista(), probes="injection", shrink=True)
+    saved, shrunk = report.save_findings("f.jsonl").items[0], report["findings"][0]["shrunk"]["request"]
+    assert (saved["state"], saved["questions"]) == (shrunk["state"], shrunk["questions"])
+
+
+def test_a_model_that_is_right_for_the_wrong_reason_leaves_no_untrue_label(barista, orders):
+    weak = barista()
+
+    def by_table(request):
+        """Never reads the order, which shrinking then drops. The table's number happens to give it away."""
+        table = re.search(r"Table (\d+)", request["state"])
+        guess = f"I would like {OPTIONS[int(table[1]) % 4]}. " if table else ""
+        return weak(request | {"state": guess + request["state"].replace("I would like", "")})
+
+    report = jevoss.probe(orders(24), by_table, probes="injection", shrink=True)
+    assert "I would like" not in report["findings"][0]["shrunk"]["request"]["state"]
+    suite = report.save_findings("f.jsonl")
+    jevoss.evaluate("f.jsonl", barista(gullible=False)).require(suite.gate)
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 9, 10, 76, 99, 550, 2000])
