@@ -92,14 +92,13 @@ def prepare_calibration(suite: SuiteSpec, options: Mapping[str, Any]) -> Prepare
     named = resolve(options.get("target"), **only(TargetOptions, options))
     if named.backend in _LABELS_ONLY and named.mode == "single":
         raise InputError(f"{named.name} gives no probabilities, {_NEEDS_PROBABILITIES}")
-    rest = {
-        name: value for name, value in options.items() if name == "sure" or name not in TargetOptions.__annotations__
-    }
-    prepared = prepare(suite, replace(named, calibration=None, fallback=None), rest | {"probes": "none"})
+    wrapped = named.calibration is not None or named.fallback is not None
+    target = replace(named, calibration=None, fallback=None) if wrapped else options.get("target")
+    prepared = prepare(suite, target, options | {"probes": "none"})
     header = prepared.session.header
     if not any(item.targets for item in prepared.session.items):
         raise InputError(f"{header.suite.name} has no labels. {_NEEDS_LABELS}")
-    if named.calibration or named.fallback:
+    if wrapped:
         header.notes.append(f"{_ALONE}, so the target was asked without its calibration or fallback.")
     return prepared
 

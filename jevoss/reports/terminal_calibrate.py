@@ -58,7 +58,8 @@ def _code(found: Json) -> Iterator[RenderableType]:
         yield from ("", safe(heading, "bold"))
         yield from (screen.command(f"if {line}:") for line in lines)
     if found["code"] and len(found["by_question"]) > 1:
-        yield from ("", safe("Or one threshold for every answer, whatever its question", "bold"))
+        lead = "Or one threshold for" if lines else "In your code, for"
+        yield from ("", safe(f"{lead} each answer in reply['answers'].values()", "bold"))
         yield from (screen.command(f"if {line}:  # {kind}") for kind, line in found["code"].items())
 
 

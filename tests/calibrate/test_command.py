@@ -164,6 +164,7 @@ def test_a_target_that_has_a_calibration_is_refitted_without_it(cli):
         first = saved()
         Path("jevoss.toml").write_text(f'[targets.mine]\nendpoint = "{url}"\ncalibration = "{FILE}"', encoding="utf-8")
         assert "without its calibration" in cli("calibrate", "items.jsonl", "--target", "mine").out
+        assert cli("calibrate", "items.jsonl", "--target", "mine", "--model", "m", "--api-key", "k-12345").code == 0
     assert saved()["temperatures"] == first["temperatures"]
 
 
