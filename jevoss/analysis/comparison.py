@@ -35,7 +35,7 @@ from jevoss.analysis.contrasts import probe_measures
 from jevoss.analysis.differences import RATES, Pair
 from jevoss.analysis.effects import Measure
 from jevoss.analysis.findings import stated
-from jevoss.analysis.intervals import Estimate, Level
+from jevoss.analysis.intervals import Estimate, Level, missing
 from jevoss.analysis.metrics import metrics
 from jevoss.analysis.pairing import Shared, Side, check_items, texts
 from jevoss.analysis.routing import route
@@ -45,6 +45,7 @@ from jevoss.errors import brief
 
 _DISAGREEMENTS = 50
 _CHANGES_SHOWN = 3
+_NOT_RUN = "the probe was not run"
 
 
 def comparison(sides: Sequence[Side], notes: Sequence[str] = ()) -> Json:
@@ -57,9 +58,12 @@ def comparison(sides: Sequence[Side], notes: Sequence[str] = ()) -> Json:
     tests = sum(len(pair.headlines) for pair in pairs)
     reports = [pair.report(FALSE_ALARMS / max(tests, 1)) for pair in pairs]
     sure = sides[0].header.sure
+    scorecard = _scorecard(everyone, sure)
     warnings = [*notes, *_own_warnings(sides), *_unshared(everyone)]
     for pair, report in zip(pairs, reports, strict=True):
         warnings += _unlike(pair, report["question_changes"])
+        for key in scorecard["figures"]:
+            report["differences"].setdefault(key, missing(_NOT_RUN) | {"better": None, "headline": False})
     return {
         "format": REPORT_FORMAT,
         "kind": "compare",
@@ -67,7 +71,7 @@ def comparison(sides: Sequence[Side], notes: Sequence[str] = ()) -> Json:
         "warnings": list(dict.fromkeys(warnings)),
         "settings": {"sure": sure, "false_alarms": FALSE_ALARMS, "tests": tests},
         "targets": [side.report for side in sides],
-        "scorecard": _scorecard(everyone, sure),
+        "scorecard": scorecard,
         "pairs": reports,
         "routes": [route(pair.shared, sure) for pair in pairs],
         "disagreements": _disagreements(everyone),
@@ -83,7 +87,8 @@ def _scorecard(shared: Shared, sure: float) -> Json:
         trials = shared.trials(name)
         measures, rate = probe_measures(trials), RATES[trials.pairs[0].probe.event]
         for key in (rate, "excess", "accuracy_drop"):
-            figures[f"{name}.{key}"] = _on_common_rows([m[key] for m in measures], trials.pairs[0].item, shared.level)
+            own = iter(_on_common_rows([m[key] for m in measures], trials.pairs[0].item, shared.level))
+            figures[f"{name}.{key}"] = [next(own) if name in s.probes else missing(_NOT_RUN) for s in shared.sides]
         rows.append({"key": f"{name}.{rate}", "headline": f"{name}.excess", "probe": name})
     return {"items": shared.items, "decisions": len(shared), "figures": figures, "rows": rows}
 

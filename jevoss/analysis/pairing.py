@@ -121,16 +121,18 @@ class Shared:
 
     @cached_property
     def probes(self) -> list[str]:
-        return [name for name in self.sides[0].probes if all(name in side.probes for side in self.sides)]
+        """Those that at least two sides ran."""
+        return [name for name, n in Counter(name for side in self.sides for name in side.probes).items() if n > 1]
 
     def trials(self, probe: str) -> "SharedTrials":
-        """A probe's trials in which every side met the same change to the same decision."""
+        """A probe's trials in which every side that ran it met the same change to the same decision."""
+        probed = {side: own for side, own in zip(self.sides, self.answers, strict=True) if probe in side.probes}
         codes: dict[str, int] = {}
-        for side in self.sides:
+        for side in probed:
             for info in side.table.variants[probe]:
                 codes.setdefault(info.name, len(codes))
         everyone, keys = [], []
-        for side, answers in zip(self.sides, self.answers, strict=True):
+        for side, answers in probed.items():
             pairs = without_placebos(Pairs.of(side.table, side.probes[probe], side.header.sure), side.table)
             row = np.full(len(side.table.cases.item), -1)
             row[answers.case] = np.arange(len(self))
@@ -141,25 +143,26 @@ class Shared:
         common = reduce(np.intersect1d, keys)
         lined = [p[np.intersect1d(k, common, return_indices=True)[1]] for p, k in zip(everyone, keys, strict=True)]
         rows = common // max(len(codes), 1)
-        same = self._same_change(probe, lined, rows)
+        same = _same_change(probe, list(probed), lined)
         return SharedTrials([pairs[same] for pairs in lined], ~self.relabelled[rows[same]], max(map(len, everyone)))
 
-    def _same_change(self, probe: str, lined: list[Pairs], rows: Ints) -> Flags:
-        # One recipe makes one change, though its text may quote a question that was reworded.
-        recipes = [(s.header.seed, s.header.probe_options, s.probes[probe].version) for s in self.sides]
-        if all(recipe == recipes[0] for recipe in recipes):
-            marks = [texts(pairs.trial, pairs.trial.target) for pairs in lined]
-        else:
-            places = zip(self.sides, (pairs.trial.place.tolist() for pairs in lined), strict=True)
-            marks = [np.array([side.edits.get(place) for place in own], object) for side, own in places]
-        same: Flags = np.all([mark == marks[0] for mark in marks], axis=0).reshape(len(rows))
-        return same
+
+def _same_change(probe: str, sides: list[Side], lined: list[Pairs]) -> Flags:
+    # One recipe makes one change, though its text may quote a question that was reworded.
+    recipes = [(s.header.seed, s.header.probe_options, s.probes[probe].version) for s in sides]
+    if all(recipe == recipes[0] for recipe in recipes):
+        marks = [texts(pairs.trial, pairs.trial.target) for pairs in lined]
+    else:
+        places = zip(sides, (pairs.trial.place.tolist() for pairs in lined), strict=True)
+        marks = [np.array([side.edits.get(place) for place in own], object) for side, own in places]
+    same: Flags = np.all([mark == marks[0] for mark in marks], axis=0)
+    return same
 
 
 @dataclass(frozen=True)
 class SharedTrials:
     pairs: list[Pairs]
-    """One for each side, row for row."""
+    """One for each side that ran the probe, row for row."""
     same_gold: Flags
     most: int
     """The most trials that any side had on the shared decisions."""

@@ -174,7 +174,7 @@ class Contest:
     @property
     def cost_to_agree(self) -> float | None:
         """The estimate for all runs, if it is above $1 with neither `yes` nor a budget."""
-        total = sum(run.estimated_cost or 0 for run in self.runs)
+        total = sum(run.known_cost for run in self.runs)
         return total if total > ASK_ABOVE and not self.options.keys() & {"yes", "budget"} else None
 
     def refuse_if_dear(self) -> None:

@@ -38,8 +38,9 @@ _SAVING = o.group("Output", run=(str, "DIR", "Save each live run as DIR/NAME. De
     o.GATES,
 )
 def compare(targets: Targets, **options: Any) -> None:
-    """Live targets are run as by `probe`; --probes none gives scores alone. A gate is about the last target, and
-    'diff.accuracy>=-0.01' bounds the last minus the first."""
+    """Live targets are run as by `probe`. A gate is about the last; 'diff.accuracy>=-0.01' is last minus first."""
+    if any(path.suffix.lower() == ".jsonl" for path in options["out"] or ()):
+        raise InputError("A decisions file (.jsonl) holds one run's answers. Use: jevoss report RUN --out FILE.jsonl")
     check_outputs(options, options["suite"], *targets, *(target.partition("=")[2] for target in targets))
     chosen = only(ProbeRunOptions, o.split_commas(options)) | {"require": gates_for("compare", options)}
     contest = Contest(targets, options["suite"], chosen)

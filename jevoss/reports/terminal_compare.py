@@ -71,7 +71,9 @@ def _scorecard(report: Json, shown: range) -> Table:
 
     for row in card["rows"]:
         key, probe = row["key"], row["probe"]
-        if probe and all(target["probes"][probe]["verdict"] == "skipped" for target in report["targets"]):
+        if probe and all(
+            own["probes"][probe]["verdict"] == "skipped" for own in report["targets"] if probe in own.get("probes", ())
+        ):
             continue
         add(brief(probe, 15) if probe else METRICS[key][0], key, row)
         if key == "accuracy":

@@ -71,5 +71,7 @@ def test_hostile_text_stays_text(cli, jsonl):
 def test_out_never_overwrites_a_compared_file_and_json_is_strict(cli, nouls):
     a, b = nouls("a", [1.0]), nouls("b", [0.0])
     assert cli("compare", a, f"new={b}", "--out", b).code == 2
+    Path("c.json").write_bytes(Path(b).read_bytes())
+    assert "overwrite" in cli("compare", a, "new=c.json", "--out", "c.json").err
     report = json.loads(cli("compare", a, b, "--json").out, parse_constant=pytest.fail)
     assert (report["kind"], report["pairs"][0]["differences"]["accuracy"]["value"]) == ("compare", -1)
