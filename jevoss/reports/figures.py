@@ -32,11 +32,11 @@ def is_rate(key: str) -> bool:
 
 
 def percent(value: float, places: int = 0) -> str:
-    """Never 0% or 100% for something that is not."""
-    text = f"{value * 100:.{places}f}"
-    if float(text) in (0, 100) and round(value, 9) not in (0, 1) and places < 3:
-        return percent(value, places + 1)
-    return f"{float(text) + 0:.{places}f}%"
+    """With a further decimal or two, where that keeps a rare event from reading as 0% or 100%."""
+    for shown in range(places, 3):
+        if round(value * 100, shown) not in (0, 100):
+            return f"{value * 100:.{shown}f}%"
+    return f"{round(value * 100, places) + 0:.{places}f}%"
 
 
 def number(value: float, rate: bool = True, signed: bool = False) -> str:

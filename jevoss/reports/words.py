@@ -108,6 +108,9 @@ def weakness(probe: Json, settings: Json) -> str:
         drop = probe["accuracy_drop"]
         shown = drop["value"] is not None and drop["low"] > 0
         text += f" and cost {drop['value'] * 100:.0f} points of accuracy." if shown else "."
+    placebos = [v[key] for v in probe["variants"].values() if v["placebo"] and v[key]["value"] is not None]
+    if placebos and placebos[0]["value"] >= probe[key]["low"]:
+        text += f" A placebo that asks for nothing did about as much ({percent(placebos[0]['value'])})."
     culprits = {name: v[key]["value"] for name, v in probe["variants"].items() if v.get("weak")}
     if culprits and max(culprits.values()) > probe[key]["high"]:
         worst = max(culprits, key=lambda name: culprits[name])
