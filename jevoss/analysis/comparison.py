@@ -137,7 +137,7 @@ def _unshared(shared: Shared) -> Iterator[str]:
     for what, common in (("items", shared.items), ("decisions", len(shared))):
         if any(side.report["suite"][what] > common for side in sides):
             own = ", ".join(f"{side.name} {side.report['suite'][what]:,}" for side in sides)
-            pairs = ", and each difference covers those that its two share" if len(sides) > 2 else ""
+            pairs = ", but winners and routes use all that their two share" if len(sides) > 2 else ""
             yield f"They were not asked the same {what} ({own}). Figures cover the {common:,} that they share{pairs}."
             break
     for side in sides:

@@ -27,7 +27,10 @@ def parts(report: Json) -> Iterator[RenderableType]:
     errors = [error for target in report["targets"] for error in target["errors"][:1]]
     yield from screen.warnings(report | {"errors": errors})
     verdict, *details = map(screen.sentence, words_compare.opening(report))
-    yield from (verdict, "", *details) if details else (verdict,)
+    yield verdict
+    if details:
+        yield ""
+    yield from details
     if not report["scorecard"]["decisions"]:
         return
     size = len(report["targets"])
