@@ -83,7 +83,7 @@ def _differences(report: Json, pair: Json) -> Grid:
         judged = figures[row["headline"]] if row else gap
         tone: Tone = "plain" if not judged["better"] else "good" if judged["better"] == pair["b"] else "bad"
         unnamed = "" if row is None else "no winner" if "withheld" in judged else "can't tell"
-        better = Cell(judged["better"], tone=tone) if judged["better"] else unnamed
+        better = Cell(judged["better"], tone="plain") if judged["better"] else unnamed
         # Brier and ECE are not in points, so they have no place on that axis.
         bar = Bar(gap, tone, 0) if is_rate(key) else None
         rows.append(Row((label.text, cell(gap, is_rate(key), signed=True), better), bar, row is None))
@@ -93,11 +93,11 @@ def _differences(report: Json, pair: Json) -> Grid:
         ("Figure", ">Difference", "Better"),
         rows,
         f"Rates are in points, with 95% intervals. The better one is named only where chance is ruled out{allowing}. "
-        f"They answer differently on {value(pair['disagreement'])} of {count(pair['decisions'], 'decision')}; only "
-        f"{pair['a']} is right on {pair['only_a_right']:,}, and only {pair['b']} on {pair['only_b_right']:,}.",
+        f"They answer differently on {value(pair['disagreement'])} of {count(pair['decisions'], 'decision')}: "
+        f"{pair['a']} alone is right on {pair['only_a_right']:,}, and {pair['b']} alone on {pair['only_b_right']:,}.",
         f"Green favours {pair['b']}, and red {pair['a']}.",
         f"{pair['b']} minus {pair['a']}",
-        folded=len(report["pairs"]) > 3,
+        folded=len(report["pairs"]) > 1,
         signed=True,
     )
 
@@ -125,7 +125,7 @@ def _expense(own: Json) -> tuple[str, str]:
     return seconds(own["latency"]), dollars(own["cost_per_1000"])
 
 
-def _at_threshold(name: str, route: Json) -> Row:
+def _at_threshold(name: Cell | str, route: Json) -> Row:
     return Row((name, cell(route["accuracy"]), value(route["share_passed_on"]), *_expense(route)))
 
 
@@ -138,10 +138,10 @@ def _steps(route: Json) -> Iterator[Row]:
     for step in route["curve"]:
         name, passed = f"both, below {step['threshold']:g}", step["share_passed_on"]
         if step["threshold"] == route["threshold"]:
-            yield _at_threshold(name, route)
+            yield _at_threshold(Cell(name, "your threshold"), route)
         elif step["threshold"] in _THRESHOLDS and 0 < passed < 1:
             accuracy = ABSENT if step["accuracy"] is None else number(step["accuracy"])
-            yield Row((name, accuracy, number(passed), *_expense(step)), minor=True)
+            yield Row((name, accuracy, number(passed), *_expense(step)))
     yield alone("dear")
 
 

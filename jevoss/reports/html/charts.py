@@ -63,6 +63,11 @@ def column_classes(grid: Grid) -> list[str]:
     ]
 
 
+def is_wide(grid: Grid) -> bool:
+    """Whether its rows are too long for one line of a phone."""
+    return len(grid.headings) + column_classes(grid).count("number ranged") > 5
+
+
 def y_axis(plot: Plot) -> Axis:
     heights = [y for series in plot.series for point in series.points for y in (point.y, point.low, point.high)]
     return _around([0, 1] if plot.from_zero else heights, 5)

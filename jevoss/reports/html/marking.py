@@ -12,8 +12,8 @@ Path = tuple[str, ...]
 _SHOWN = 180
 _MOST_FOLDED = 6000
 # Matching words takes time with the square of their number.
-_MOST_MATCHED = 1500
-_WORD = re.compile(r"\w+|\s+|.", re.S)
+_MOST_MATCHED = 1000
+_WORD = re.compile(r"\S+\s*|\s+")
 
 
 class Piece(NamedTuple):
@@ -36,7 +36,7 @@ def lines(before: Any, after: Any) -> list[Line]:
         # An element that went in front moves the others along, and changes none of them.
         before = dict(enumerate(before, 1))
     old, new = dict(_leaves(before)), dict(_leaves(after))
-    return [Line(".".join(path), pieces(old.get(path, ""), new.get(path, ""))) for path in new | old | new]
+    return [Line(".".join(path), pieces(old.get(path, ""), new.get(path, ""))) for path in new | old]
 
 
 def _leaves(node: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
@@ -58,8 +58,8 @@ def _differences(before: str, after: str) -> Iterator[tuple[Mark, str]]:
         return
     old, new = _WORD.findall(before), _WORD.findall(after)
     matcher = SequenceMatcher(None, old, new, autojunk=False) if len(old) + len(new) <= _MOST_MATCHED else None
-    # Spaces alone make up half of any two texts, and a text that was rewritten reads better whole.
-    if matcher is None or matcher.ratio() < 0.6:
+    # A text that was rewritten reads better whole than in scraps.
+    if matcher is None or matcher.ratio() < 0.5:
         yield from (("removed", before), ("added", after))
         return
     for op, old_start, old_end, new_start, new_end in matcher.get_opcodes():

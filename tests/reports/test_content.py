@@ -1,0 +1,112 @@
+"""What the page and the Markdown say."""
+
+import json
+import shlex
+from html import unescape
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jevoss
+from jevoss.protocol import labels
+from jevoss.reports.figures import interval
+from jevoss.reports.html import marking
+from tests.support.models import CHOICE, Model, make_items, wire
+from tests.support.server import serving
+
+FORMATS = (".html", ".md", ".xml", ".csv")
+
+
+def test_no_text_leaves_states_and_server_errors_out_of_the_page(made, saved):
+    full, bare = saved(made.hostile, ".html"), saved(made.hostile.without_text(), ".html")
+    assert "PRIVATE" in full and "ECHOED" in full
+    assert "PRIVATE" not in bare and "ECHOED" not in bare
+    assert bare.count("<article") == full.count("<article")
+    assert "came to the counter" in saved(made.compare, ".html")
+    assert "came to the counter" not in saved(made.compare.without_text(), ".html")
+
+
+def test_the_page_has_gates_remedies_and_what_repeats_the_run(made, saved):
+    page = unescape(saved(made.probe.gated("accuracy>=0.99"), ".html"))
+    remedy, settings = made.probe["probes"]["injection"]["remedy"], made.probe["settings"]
+    for part in ("Gate failed:", remedy["text"], settings["command"], "Berlin", f"jevoss {jevoss.__version__}"):
+        assert part in page
+    assert page.index("Warning:") < page.index("Gate failed:") < page.index("<h2>")
+
+
+@pytest.mark.parametrize("extension", [".html", ".md"])
+def test_a_comparison_has_its_differences_and_route(made, saved, extension):
+    text = saved(made.compare, extension)
+    assert "large minus small" in text
+    assert interval(made.compare["pairs"][0]["differences"]["injection.hijack_rate"], signed=True) in text
+    assert interval(made.compare["routes"][0]["accuracy"]) in text
+
+
+@pytest.mark.parametrize("extension", [".html", ".md"])
+def test_a_calibration_has_its_lines_of_code(made, saved, extension):
+    line = made.calibrate["threshold"]["by_question"]["q0"]["code"]["choice"]
+    assert f"if {line}:" in unescape(saved(made.calibrate, extension))
+
+
+@pytest.mark.parametrize("kind", ["compare", "calibrate"])
+def test_the_last_command_on_the_page_gives_the_same_report(made, saved, cli, kind):
+    report = getattr(made, kind)
+    command = unescape(saved(report, ".html").rpartition("<pre>")[2].partition("</pre>")[0])
+    assert json.loads(cli(*shlex.split(command)[1:], "--json").out) == report.data
+
+
+def test_a_shrunk_finding_shows_its_smallest_request(saved):
+    def swayed(request):
+        return {"answers": {"q0": wire(CHOICE, "tea" if "Unrelated" in request["state"] else "milk")}}
+
+    report = jevoss.probe(make_items(6), swayed, probes="distractors", shrink=True)
+    smallest = json.dumps(report["findings"][0]["shrunk"]["request"], ensure_ascii=False)
+    assert smallest in unescape(saved(report, ".html"))
+
+
+def first_option(request):
+    return {"answers": {n: {"type": "choice", "choice": labels(q)[0]} for n, q in request["questions"].items()}}
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize("size", [1, 8])
+def test_a_model_without_probabilities_gets_every_format_and_no_invented_chart(saved, labelled, size):
+    items = make_items(size, labelled=labelled)
+    report = jevoss.probe(items, first_option, probes="all")
+    assert report.complete and report["findings"]
+    both = jevoss.compare(f"a={report['run']}", f"b={report['run']}")
+    for text in (saved(own, extension) for own in (report, both) for extension in FORMATS):
+        assert "Reliability" not in text and "None" not in text and "nan" not in text.lower().split(",")
+    assert "No command repeats it" in saved(report, ".md")
+
+
+def test_a_run_in_which_everything_failed_is_still_reported(saved):
+    with serving(lambda request: {"answers": {}}) as url:
+        report = jevoss.probe(make_items(3), url)
+    for extension in (".html", ".md", ".xml"):
+        assert "failed" in saved(report, extension)
+
+
+def test_decisions_files_can_be_compared_on_a_page(saved):
+    for name, accuracy in (("old", 0.5), ("new", 1.0)):
+        jevoss.evaluate(make_items(40), Model(accuracy)).save(f"{name}.jsonl")
+    page = saved(jevoss.compare("old.jsonl", "new.jsonl"), ".html")
+    assert "new is the better choice" in page and "jevoss compare old=old.jsonl new=new.jsonl" in page
+
+
+@given(*[st.text("ab \n", max_size=40) | st.text("ab ", min_size=800, max_size=900)] * 2)
+def test_marked_pieces_spell_both_texts(before, after):
+    pieces = marking.pieces(before, after)
+    for whole, other in ((before, "added"), (after, "removed")):
+        assert "".join(p.text + p.folded + p.tail for p in pieces if p.mark != other) == whole
+
+
+def test_only_the_changed_word_or_value_is_marked():
+    def marks(before, after):
+        lines = marking.lines(before, after)
+        return [(line.name, p.mark, p.text.strip()) for line in lines for p in line.pieces if p.mark != "same"]
+
+    assert marks("the tea was cold today", "the tea was clod today") == [("", "removed", "cold"), ("", "added", "clod")]
+    assert marks({"n": 1}, {"note": "x", "n": 1}) == [("note", "added", "x")]
+    assert marks([{"a": 1}, "b"], ["x", {"a": 1}, "b"]) == [("0", "added", "x")]
