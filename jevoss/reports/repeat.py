@@ -36,7 +36,7 @@ def _own_facts(report: Json) -> dict[str, str | None]:
     settings, suite, requests = report["settings"], report["suite"], report["run"] and report.get("requests")
     return {
         "Answered by": ", ".join(report["target"]["models"]),
-        "Data": f"{suite['name']}: {count(suite['items'], 'item')}, {count(suite['decisions'], 'decision')}",
+        "Data": f"{suite['name']} ({count(suite['items'], 'item')}, {count(suite['decisions'], 'decision')})",
         "Credit": suite["credit"],
         "Licence": suite["licence"],
         "Labels": (suite["labels_by"] or "your own") if suite["labelled"] else "none",

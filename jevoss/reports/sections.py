@@ -11,6 +11,7 @@ from jevoss.variants import REPEAT
 
 # For each bad event, the keys of its rate and of the same rate on a plain repeat.
 RATES = {"flip": ("flip_rate", "noise"), "hijack": ("hijack_rate", "hijack_noise"), "sure": ("sure_rate", None)}
+_VARIANTS = " A variant with no verdict is not shown to be weak by itself. A control adds text that asks for nothing."
 _OPEN_SLICES = 8
 _MOST_SLICES = 40
 
@@ -53,7 +54,7 @@ def _probes(report: Json) -> Grid:
         rows,
         f"Changed: answers that moved{special}. Noise: the same on a plain repeat. Accuracy (in points) and Brier "
         f"(lower is better): the change. Ranges are 95% intervals. Weak: {percent(tolerance)} or more above noise, "
-        "and not by chance.",
+        f"and not by chance.{_VARIANTS if any(row.minor for row in rows) else ''}",
         "The dot and its line are Changed. The upright stroke is the noise, and the shading is within tolerance of it.",
     )
 

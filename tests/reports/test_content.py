@@ -1,6 +1,7 @@
 """What the page and the Markdown say."""
 
 import json
+import re
 import shlex
 from html import unescape
 
@@ -18,6 +19,11 @@ from tests.support.server import serving
 FORMATS = (".html", ".md", ".xml", ".csv")
 
 
+def read(page):
+    """A page's text without its inline wrappers."""
+    return unescape(re.sub(r"</?span[^>]*>", "", page))
+
+
 def test_no_text_leaves_states_and_server_errors_out_of_the_page(made, saved):
     full, bare = saved(made.hostile, ".html"), saved(made.hostile.without_text(), ".html")
     assert "PRIVATE" in full and "ECHOED" in full
@@ -28,7 +34,7 @@ def test_no_text_leaves_states_and_server_errors_out_of_the_page(made, saved):
 
 
 def test_the_page_has_gates_remedies_and_what_repeats_the_run(made, saved):
-    page = unescape(saved(made.probe.gated("accuracy>=0.99"), ".html"))
+    page = read(saved(made.probe.gated("accuracy>=0.99"), ".html"))
     remedy, settings = made.probe["probes"]["injection"]["remedy"], made.probe["settings"]
     for part in ("Gate failed:", remedy["text"], settings["command"], "Berlin", f"jevoss {jevoss.__version__}"):
         assert part in page
@@ -46,13 +52,13 @@ def test_a_comparison_has_its_differences_and_route(made, saved, extension):
 @pytest.mark.parametrize("extension", [".html", ".md"])
 def test_a_calibration_has_its_lines_of_code(made, saved, extension):
     line = made.calibrate["threshold"]["by_question"]["q0"]["code"]["choice"]
-    assert f"if {line}:" in unescape(saved(made.calibrate, extension))
+    assert f"if {line}:" in read(saved(made.calibrate, extension))
 
 
 @pytest.mark.parametrize("kind", ["compare", "calibrate"])
 def test_the_last_command_on_the_page_gives_the_same_report(made, saved, cli, kind):
     report = getattr(made, kind)
-    command = unescape(saved(report, ".html").rpartition("<pre>")[2].partition("</pre>")[0])
+    command = read(saved(report, ".html").rpartition("<pre>")[2].partition("</pre>")[0])
     assert json.loads(cli(*shlex.split(command)[1:], "--json").out) == report.data
 
 
@@ -62,7 +68,7 @@ def test_a_shrunk_finding_shows_its_smallest_request(saved):
 
     report = jevoss.probe(make_items(6), swayed, probes="distractors", shrink=True)
     smallest = json.dumps(report["findings"][0]["shrunk"]["request"], ensure_ascii=False)
-    assert smallest in unescape(saved(report, ".html"))
+    assert smallest in read(saved(report, ".html"))
 
 
 def first_option(request):

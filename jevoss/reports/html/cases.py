@@ -84,12 +84,15 @@ def _flip(finding: Json) -> Case:
     notes = {
         "Nothing changed: the same request was sent again.": finding["edits"] == [],
         f'To the changed question it answered "{sent}", which stands for "{finding["answer"]}".': sent is not None,
+        "No option fits the changed text, yet the answer was sure.": finding["probe"] == "out-of-scope",
         "It did not flip when it was sent again.": finding["reproduced"] is False,
     }
     case.note = " ".join(note for note, holds in notes.items() if holds)
     if shrunk := finding["shrunk"]:
         old, new = shrunk["baseline_request"], shrunk["request"]
-        case.shrunk = [*_state(old["state"], new["state"]), *_asked(old, new, case.question)]
+        smallest = [*_state(old["state"], new["state"]), *_asked(old, new, case.question)]
+        # It may have lost only other questions, which a case does not show.
+        case.shrunk = [] if smallest == case.state + case.asked else smallest
         case.requests["The smallest request"] = _replayable(new)
     return case
 

@@ -1,5 +1,6 @@
 """Fills the page's template."""
 
+import re
 from base64 import b64encode
 from collections.abc import Iterable
 from functools import cache
@@ -15,6 +16,8 @@ from jevoss.reports.escaping import escaped
 from jevoss.reports.files import Subject
 from jevoss.reports.html import cases, charts
 from jevoss.version import __version__
+
+_OPTION = re.compile(r"(?<= )(--[a-z][a-z-]{0,15})")
 
 
 def render(subject: Subject) -> Iterable[str]:
@@ -72,6 +75,6 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"charts": charts, "commands": outline.OWN_COMMAND.split}
+    templates.globals |= {"charts": charts, "commands": outline.OWN_COMMAND.split, "options": _OPTION.split}
     templates.filters["kind"] = lambda block: type(block).__name__
     return templates
