@@ -18,6 +18,7 @@ from jevoss.errors import InputError, RunError
 from jevoss.items import Gold, Item
 from jevoss.protocol import Content, Question, check_questions
 from jevoss.runs.records import FORMAT, Header, Record
+from jevoss.variants import REPEAT
 
 HEADER = "run.json"
 ITEMS = "items.jsonl"
@@ -74,6 +75,8 @@ class Run:
             raise InputError(
                 f"{self.path} has run format {found}, and this jevoss reads up to format {FORMAT}. Upgrade jevoss."
             )
+        if self.header.probes and self.header.probes[0].name != REPEAT:
+            raise InputError(f"{self.path / HEADER} is damaged: its probes lack their control, {REPEAT}")
 
     def changed(self) -> bool:
         """Whether anything was saved since this was opened."""

@@ -94,6 +94,10 @@ def reconnect(saved: Target, *, api_key: str | None = None, function: DecideFunc
         name: value for name in ("samples", "workers", "rate", "timeout") if (value := getattr(saved, name)) is not None
     }
     target = tune(replace(saved.public(), fallback=fallback), limits)
+    if saved.calibration is not None:
+        from jevoss.calibration import load_calibration
+
+        target = replace(target, calibration=load_calibration(saved.calibration))
     if saved.backend == "function":
         if function is None:
             raise InputError(f'"{brief(saved.name)}" is a Python function. Resume from Python, and pass it again.')

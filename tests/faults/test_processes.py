@@ -10,11 +10,20 @@ from pathlib import Path
 import pytest
 
 import jevoss
+from jevoss.api import blocking
 from jevoss.runs import log
 from tests.support.faults import faulty, figures, finish, records, stall, start, steady_model, write_items
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 WORKERS = 4
+
+
+@pytest.fixture(autouse=True)
+def _interruptible():
+    """A shell starts a background job with Ctrl-C ignored, and its children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 def hold_from(server, n):
@@ -51,6 +60,23 @@ def test_ctrl_c_reports_what_there_is_and_no_second_writer_gets_in(cli):
     assert reader.code == 3 and "still going" in reader.out
     assert result.code == 130 and "interrupted after 30 of" in result.out and "Right " in result.out
     assert result.err.splitlines()[1:] == ["The run is incomplete. To go on: jevoss resume r"]
+
+
+def test_a_quick_second_ctrl_c_lets_the_first_tidy_up(monkeypatch):
+    monkeypatch.setattr(blocking, "_TIDY_SECONDS", 600)
+    tidied = []
+
+    async def work():
+        signal.raise_signal(signal.SIGINT)
+        try:
+            await stall(None)
+        finally:
+            signal.raise_signal(signal.SIGINT)
+            tidied.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        blocking.wait_for(work())
+    assert tidied and signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_a_second_ctrl_c_skips_the_report_but_not_the_way_to_go_on(cli, monkeypatch):

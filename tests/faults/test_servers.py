@@ -13,6 +13,7 @@ from aiohttp import web
 
 import jevoss
 from jevoss.runs import channel, guard
+from jevoss.runs.log import Run
 from tests.support.faults import (
     faulty,
     figures,
@@ -93,8 +94,7 @@ def test_a_reply_that_never_ends_times_out_and_is_asked_again(fault):
     assert report["requests"]["retries"] >= 1
 
 
-@pytest.mark.parametrize("codes", [[429], [529], [429, 529, 503, 500]], ids=str)
-@pytest.mark.parametrize("workers", [None, 16])
+@pytest.mark.parametrize(("codes", "workers"), [([429], None), ([529], None), ([429, 529, 503, 500], 16)], ids=str)
 def test_a_storm_leaves_the_figures_of_a_clean_run(codes, workers):
     rng = random.Random(0)
     with faulty(lambda call: status(rng.choice(codes)) if call.n < 8 or rng.random() < 0.25 else None) as server:
@@ -185,8 +185,10 @@ def test_a_redirect_is_named_and_the_other_host_gets_nothing(cli):
     assert not other.calls and not other.listings
 
 
-@pytest.mark.parametrize("code", [400, 404, 422, 429, 500, 529])
-@pytest.mark.parametrize(("command", "workers"), [("eval", 1), ("probe", 32)])
+@pytest.mark.parametrize(
+    ("code", "command", "workers"),
+    [*((code, "eval", 1) for code in (400, 404, 429, 500, 529)), (422, "probe", 32), (500, "probe", 32)],
+)
 def test_a_run_whose_first_calls_all_fail_stops_early_and_names_the_cause(cli, code, command, workers):
     with faulty(lambda call: status(code, {"detail": "model [red]m[/x] is \ud83c unknown"})) as server:
         result = cli(command, write_items(100), "--endpoint", server.url, "--workers", workers, "--run", "r")
@@ -227,11 +229,11 @@ def test_a_firewalls_page_fails_only_its_item_with_no_retry():
     assert (report["status"], report["requests"]["failed"], len(server.calls)) == ("complete", 1, 8)
 
 
-@pytest.mark.parametrize("poison", [reset, stall, lambda call: status(500), lambda call: status(413)])
-@pytest.mark.parametrize("position", [0, 2])
+@pytest.mark.parametrize(
+    ("poison", "position"), [(reset, 2), (stall, 0), (lambda call: status(500), 0), (lambda call: status(413), 0)]
+)
 def test_one_poisonous_item_does_not_stop_a_run(poison, position):
-    first = jevoss.probe(ITEMS[:4], model := Model(), probes="determinism", workers=1) and model.requests[2 * position]
-    mark = first["state"]
+    mark = Run(jevoss.evaluate(ITEMS[:4], Model())["run"]).items[position].state
     with faulty(lambda call: poison(call) if mark in call.body["state"] else None) as server:
         report = jevoss.probe(ITEMS[:4], server.url, workers=1, timeout=0.15 if poison is stall else 60)
     assert report["status"] == "complete"

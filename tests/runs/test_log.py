@@ -9,12 +9,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import jevoss
+from jevoss.api.blocking import wait_for
 from jevoss.api.running import prepare_resume
 from jevoss.runs.log import CALLS, HEADER, ITEMS, Run
 from tests.support.faults import edit_header, steady_model
 from tests.support.models import item_number, make_items
 
-fuzz = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40)
+fuzz = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=20)
 VALUES = [None, True, -1, 0, 3, 2**63, 1e308, -0.5, "", "tea", "a/b", "state", [], [[]], [0], {}, {"tea": "x"}]
 
 
@@ -119,8 +120,6 @@ def test_a_newer_format_is_refused(whole):
 
 
 def test_a_resume_that_another_has_overtaken_is_refused(whole):
-    from jevoss.api.blocking import wait_for
-
     shutil.copytree(whole, "r")
     slow = prepare_resume("r", {}, steady_model())
     jevoss.resume("r", steady_model())

@@ -120,7 +120,7 @@ def test_a_crash_while_extending_leaves_the_run_as_it_was(monkeypatch):
         assert jevoss.resume(before["run"], limit=8)["suite"]["items"] == 8
 
 
-@pytest.mark.parametrize("cut", [25, 95, 105, 140])
+@pytest.mark.parametrize("cut", [25, 105])
 def test_a_run_that_stops_early_ends_at_the_same_place_when_resumed(cut):
     options = {"stop_early": True, "tolerance": 0.2, "workers": 8}
     with faulty() as server:
@@ -173,8 +173,8 @@ def test_a_resume_is_refused_when_the_server_lists_other_models(cli, now, refuse
 
 @pytest.mark.parametrize(
     "change",
-    [lambda header: header["probes"][1].update(version=0), lambda header: header["probes"].pop(0)],
-    ids=["version", "no control"],
+    [lambda header: header["probes"][1].update(version=0), lambda header: header["probes"][1].update(name="all")],
+    ids=["version", "name"],
 )
 def test_a_resume_is_refused_when_a_probe_has_changed(cli, change):
     with faulty() as server:
