@@ -79,6 +79,10 @@ def _tune_process() -> None:
 def main(args: Sequence[str] | None = None) -> None:
     if args is None:
         _tune_process()
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        # A stream that the caller closed leaves its number to the next socket or file, and libuv aborts on that.
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: PTH123, SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

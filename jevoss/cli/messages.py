@@ -1,6 +1,7 @@
 """What the command line says on stderr."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,8 @@ from jevoss.reports.escaping import escaped
 _NO_SERVER = """\
 Start a server there (such as Kev, Deem or Laya; see docs/targets.md), or name
 another with --endpoint URL. To try jevoss with no server, add --backend local."""
+# An address that was given in place of a file is quoted as one.
+_LOGIN = re.compile(r"(https?:[/\\]+)[^\s/\\]*@", re.I)
 
 
 @contextmanager
@@ -34,7 +37,7 @@ def say(*lines: str) -> None:
 
 
 def fail(error: JevossError) -> NoReturn:
-    say(*f"Error: {error}".split("\n"))
+    say(*_LOGIN.sub(r"\1[hidden]@", f"Error: {error}").split("\n"))
     if isinstance(error, UnreachableError):
         say(*_NO_SERVER.splitlines())
     sys.exit(error.exit_code)

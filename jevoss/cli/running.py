@@ -11,6 +11,7 @@ from jevoss.cli import options as o
 from jevoss.cli.findings import check_findings
 from jevoss.cli.output import check_outputs, deliver, gates_for, leave
 from jevoss.cli.sending import announce, say_where, send
+from jevoss.errors import RunError, UnreachableError
 from jevoss.runs.log import Run
 
 Suite = Annotated[str, typer.Argument(help="A built-in suite, a manifest or a data file.")]
@@ -44,7 +45,10 @@ def resume(run: SavedRun, **options: Any) -> None:
     """Only what is missing or failed is asked."""
     check_outputs(options)
     gates = gates_for("probe" if Run(run).header.probes else "eval", options)
-    _finish(prepare_resume(run, options | {"require": gates}), options)
+    try:
+        _finish(prepare_resume(run, options | {"require": gates}), options)
+    except UnreachableError as error:  # The usual advice, to name another server, does not hold for a saved run.
+        raise RunError(f"{error}. Start the run's server again, and repeat this command.") from None
 
 
 @o.takes(o.pick(o.TARGET, "sure"), o.pick(o.PROBING, "tolerance"), o.OUTPUT, o.FINDINGS, o.GATES)

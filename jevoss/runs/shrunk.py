@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from jevoss.errors import InputError
-from jevoss.protocol import Request
+from jevoss.protocol import Request, check_questions
 
 SHRUNK = "shrunk.json"
 
@@ -22,6 +22,10 @@ class Shrunk(Struct, frozen=True):
     baseline_probability: float | None
     finished: bool
     """False when the requests ran out, or noise forced a step back, so that a smaller pair may exist."""
+
+    def __post_init__(self) -> None:
+        for request in (self.request, self.baseline_request):
+            check_questions(request.questions)
 
 
 class Checked(Struct, frozen=True):

@@ -162,3 +162,10 @@ def test_a_closed_pipe_changes_neither_the_files_nor_the_exit_code(words, stream
     os.close(writer)
     assert result.code == 0 and "Error" not in (result.err or "")
     assert json.loads(Path("x.json").read_bytes())["complete"]
+
+
+def test_a_run_needs_no_standard_stream():
+    write_items(3)
+    with faulty() as server:
+        assert finish(probe(server, preexec_fn=lambda: os.closerange(0, 3))).code == 0
+    assert jevoss.load_run("r").complete

@@ -134,6 +134,15 @@ def test_a_refusal_never_quotes_a_key(cli, words):
     assert_absent(KEY, everything(result))
 
 
+@pytest.mark.parametrize("command", ["eval", "report", "resume", "ask"])
+def test_an_address_given_in_place_of_a_file_is_quoted_without_its_password(cli, monkeypatch, command):
+    with faulty() as server:
+        target = ["--endpoint", server.url] if command in ("eval", "ask") else []
+        result = cli(command, by_login(server.url, monkeypatch)[1], *target)
+    assert result.code == 2 and "[hidden]@127.0.0.1" in result.err
+    assert_absent(KEY, everything(result))
+
+
 def test_neither_a_fallback_nor_a_proxy_gets_the_key(cli, monkeypatch):
     with faulty() as server, faulty() as fallback, faulty() as proxy:
         for name in ("http_proxy", "HTTP_PROXY", "ALL_PROXY"):

@@ -12,6 +12,8 @@ import pytest
 from aiohttp import web
 
 import jevoss
+from jevoss.backends.base import CallError
+from jevoss.backends.http import Transport
 from jevoss.runs import channel, guard
 from jevoss.runs.log import Run
 from tests.support.faults import (
@@ -298,6 +300,17 @@ def test_a_server_that_dies_stops_the_run_and_a_resume_finishes_it():
     assert "nothing answers" in stopped["warnings"][0]
     assert (stopped["requests"]["sent"], stopped["requests"]["failed"]) == (29, 0)
     assert figures(resumed) == clean()
+
+
+def test_a_resume_without_its_server_says_to_start_it(cli, monkeypatch):
+    async def nobody(*_):
+        raise CallError("unreachable", "nothing answers")
+
+    with faulty() as server:
+        cli("eval", write_items(2), "--endpoint", server.url, "--run", "r")
+        monkeypatch.setattr(Transport, "exchange", nobody)
+        result = cli("resume", "r")
+    assert result.code == 3 and "Start the run's server again" in result.err and "--backend" not in result.err
 
 
 def test_a_plain_server_reached_by_https_is_named(cli):
