@@ -2,8 +2,8 @@
 
 import asyncio
 import random
-from time import perf_counter as clock
 from collections import Counter
+from time import perf_counter as clock
 from typing import Any
 
 import msgspec
