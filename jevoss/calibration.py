@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief, suggest
 from jevoss.protocol import KINDS, PLACES, Answer, Question, Reply, Request, labels
-from jevoss.suites.text import UTF8_ONLY, parse_json, read_text
+from jevoss.text import UTF8_ONLY, parse_json, read_text
 
 FORMAT = 1
 # No temperature moves an exact zero, and servers that round to two decimals give many. The floor is applied

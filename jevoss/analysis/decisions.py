@@ -12,8 +12,8 @@ from jevoss.errors import InputError, brief, suggest
 from jevoss.items import About, Gold, Item
 from jevoss.protocol import KINDS, MAX_OPTIONS, NOUL_LABELS, Answer, Kind, Question, answer_from, labels
 from jevoss.runs.records import Header
-from jevoss.suites.text import parse_json, read_lines
 from jevoss.target import Target
+from jevoss.text import parse_json, read_lines
 
 _Label = str | int | bool
 _Shares = list[Annotated[float, msgspec.Meta(ge=0, le=1.000001)]]

@@ -27,7 +27,7 @@ from jevoss.runs.session import Session
 from jevoss.target import DEFAULT_SURE, Target
 from jevoss.targets import TargetOptions, resolve
 from jevoss.targets.config import NAME
-from jevoss.targets.urls import origin
+from jevoss.urls import origin
 
 MAX_TARGETS = 12
 _FOR_SAVED = ("sure", "tolerance", "require", "encoding", "yes", "budget")

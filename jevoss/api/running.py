@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import msgspec
 
+from jevoss import urls
 from jevoss.api.blocking import blocking
 from jevoss.api.options import DataOptions, EvalOptions, FilePath, ProbeRunOptions, ResumeOptions, given, only
 from jevoss.api.prepared import Prepared
@@ -20,7 +21,7 @@ from jevoss.runs.records import DEFAULT_TOLERANCE, Header
 from jevoss.runs.session import Session
 from jevoss.suites import load_suite, suite_from
 from jevoss.target import DEFAULT_SURE, DecideFunction, Target
-from jevoss.targets import TargetOptions, TargetSpec, reconnect, resolve, urls
+from jevoss.targets import TargetOptions, TargetSpec, reconnect, resolve
 
 if TYPE_CHECKING:
     from jevoss.api.report import Report

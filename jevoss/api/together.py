@@ -8,7 +8,7 @@ from jevoss.backends.calls import Failure, Outcome
 from jevoss.runs.engine import Engine
 from jevoss.runs.guard import StopError
 from jevoss.target import Target, is_loopback
-from jevoss.targets.urls import origin
+from jevoss.urls import origin
 
 
 def server_of(target: Target) -> object:

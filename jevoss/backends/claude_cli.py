@@ -22,7 +22,7 @@ from jevoss.backends.http import MAX_REPLY_BYTES, classify
 from jevoss.errors import InputError, brief
 from jevoss.protocol import Answer, NoAnswer, Request
 from jevoss.target import Target
-from jevoss.targets.vendors import VENDORS, variable
+from jevoss.vendors import VENDORS, variable
 
 MAX_PROMPT_BYTES = 10_000_000
 MAX_SCHEMA_BYTES = 24_000  # A Windows command line ends at 32,767 characters, quoting included.

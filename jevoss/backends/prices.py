@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from jevoss.protocol import Usage
 from jevoss.target import Price, Target, is_loopback
-from jevoss.targets.vendors import OPENAI, TYPESAFE, VERCEL
+from jevoss.vendors import OPENAI, TYPESAFE, VERCEL
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice

@@ -6,7 +6,7 @@ from os import PathLike
 
 from jevoss.errors import InputError, brief
 from jevoss.probes.base import ProbeOptions
-from jevoss.suites.text import read_text
+from jevoss.text import read_text
 
 MAX_ORDERS = 100
 MAX_WORDS = 200_000

@@ -12,7 +12,7 @@ from aiohttp import web
 from jevoss.errors import InputError, brief
 from jevoss.serve.app import create_app
 from jevoss.target import Target, is_loopback
-from jevoss.targets.urls import origin
+from jevoss.urls import origin
 
 DEFAULT_HOST = "127.0.0.1"
 # Not 8000, where the model behind the server usually is.

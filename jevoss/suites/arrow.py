@@ -11,7 +11,7 @@ from jevoss.suites.cells import column_key
 from jevoss.suites.notes import Notes
 from jevoss.suites.records import as_json
 from jevoss.suites.table import Rows, Table
-from jevoss.suites.text import unreadable
+from jevoss.text import unreadable
 
 BATCH = 2000
 

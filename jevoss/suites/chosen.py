@@ -8,7 +8,7 @@ from jevoss.errors import InputError, brief
 from jevoss.items import Item
 from jevoss.suites.cells import as_text, is_blank, trim
 from jevoss.suites.notes import Notes
-from jevoss.suites.text import UTF8_ONLY, parse_json, read_text
+from jevoss.text import UTF8_ONLY, parse_json, read_text
 
 
 class Chosen:

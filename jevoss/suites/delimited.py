@@ -8,7 +8,7 @@ from pathlib import Path
 from jevoss.errors import InputError, brief
 from jevoss.suites.notes import Notes
 from jevoss.suites.table import HEADER_WITHIN, Line, Table, Wanted, filled, grid_table
-from jevoss.suites.text import ENCODING_HINT, MAX_TEXT, read_lines
+from jevoss.text import ENCODING_HINT, MAX_TEXT, read_lines
 
 SEPARATORS = ",;\t|"
 # In a file of one column no character separates anything, and people leave their commas unquoted.

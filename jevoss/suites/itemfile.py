@@ -13,7 +13,7 @@ from jevoss.protocol import MAX_DEPTH, Content, Question, check_content, check_q
 from jevoss.suites.cells import as_text, column_key, is_blank, language, trim
 from jevoss.suites.gold import needs_abstain, read_targets
 from jevoss.suites.notes import Notes
-from jevoss.suites.text import parse_json
+from jevoss.text import parse_json
 
 # Enough for every question set and label of a real suite; a suite whose rows all differ gains nothing from more.
 MAX_SHARED = 4096

@@ -24,7 +24,7 @@ from jevoss.suites.request import is_json
 from jevoss.suites.rows import table_items, wanted_columns
 from jevoss.suites.sampling import sample
 from jevoss.suites.table import Table
-from jevoss.suites.text import read_lines
+from jevoss.text import read_lines
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

@@ -12,7 +12,7 @@ from jevoss.items import Source
 from jevoss.protocol import Content, Kind, check_questions
 from jevoss.suites.cells import language
 from jevoss.suites.request import read_questions
-from jevoss.suites.text import read_toml
+from jevoss.text import read_toml
 
 DEFAULT_QUESTION = "answer"
 _Shape = TypeVar("_Shape", bound=Struct)

@@ -13,7 +13,7 @@ from jevoss.suites.cells import as_text, fold, is_blank
 from jevoss.suites.gold import YES_NO, read_label
 from jevoss.suites.manifest import Ask, names
 from jevoss.suites.table import Row, Table
-from jevoss.suites.text import parse_json
+from jevoss.text import parse_json
 
 
 class TableQuestion:

@@ -11,7 +11,7 @@ from jevoss.items import Item
 from jevoss.suites.cells import column_key, is_blank
 from jevoss.suites.notes import Notes
 from jevoss.suites.table import Rows, Table
-from jevoss.suites.text import parse_json, read_lines, read_text
+from jevoss.text import parse_json, read_lines, read_text
 
 MAX_DOCUMENT = 200_000_000
 """Characters in a JSON file, which unlike JSON Lines is decoded whole."""

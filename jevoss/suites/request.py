@@ -5,7 +5,7 @@ from typing import Any
 
 from jevoss.errors import InputError
 from jevoss.protocol import Question, Request, check_questions, check_request
-from jevoss.suites.text import ENCODING_HINT, MAX_TEXT, UTF8_ONLY, parse_json, read_text
+from jevoss.text import ENCODING_HINT, MAX_TEXT, UTF8_ONLY, parse_json, read_text
 
 
 def read_request(text_or_path: str, *, encoding: str | None = None) -> tuple[Request, dict[str, Any]]:

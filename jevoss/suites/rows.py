@@ -14,7 +14,7 @@ from jevoss.suites.itemfile import MAX_SHARED, TARGET_NAMES, ItemReader, check_p
 from jevoss.suites.manifest import DEFAULT_QUESTION, Manifest, names
 from jevoss.suites.questions import TableQuestion
 from jevoss.suites.table import Row, Table, Wanted
-from jevoss.suites.text import parse_json
+from jevoss.text import parse_json
 
 TEXT_NAMES = ("text", "state")
 LABEL_NAMES = ("label", "gold")

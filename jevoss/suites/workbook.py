@@ -12,7 +12,7 @@ from jevoss.errors import InputError, brief, suggest
 from jevoss.suites.cells import fold
 from jevoss.suites.notes import Notes
 from jevoss.suites.table import HEADER_WITHIN, Line, Table, Wanted, filled, grid_table
-from jevoss.suites.text import unreadable
+from jevoss.text import unreadable
 
 MAX_UNPACKED = 1_000_000_000
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from jevoss.errors import InputError, brief, suggest
 from jevoss.targets.settings import PRESETS, Settings
-from jevoss.targets.urls import looks_secret
+from jevoss.urls import looks_secret
 
 FILE = "jevoss.toml"
 MAX_BYTES = 2**20

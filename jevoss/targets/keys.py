@@ -4,13 +4,13 @@ import re
 
 from msgspec.structs import replace
 
+from jevoss import urls
 from jevoss.errors import InputError, brief
 from jevoss.target import DecideFunction, Secrets, Target, is_loopback
-from jevoss.targets import urls
 from jevoss.targets.config import load_config, place_of
 from jevoss.targets.options import tune
 from jevoss.targets.settings import PRESETS, SERVER_KEYS, Settings, locate, with_preset
-from jevoss.targets.vendors import guard, variable, vendor_at
+from jevoss.vendors import guard, variable, vendor_at
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 # These would change where a request goes or how it is framed.

@@ -6,15 +6,15 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import asdict, replace
 
+from jevoss import urls
 from jevoss.backends import BACKENDS
 from jevoss.errors import InputError, brief, suggest
 from jevoss.target import DEFAULT_MODEL, DecideFunction, Mode, Price, Reasoning, Secrets, Target
-from jevoss.targets import urls
 from jevoss.targets.config import FILE, NAME, load_config, place_of
 from jevoss.targets.keys import check_value, connect
 from jevoss.targets.options import tune
 from jevoss.targets.settings import DEFAULT_MODELS, PRESETS, Settings, locate, with_preset
-from jevoss.targets.vendors import ANTHROPIC, OPENAI
+from jevoss.vendors import ANTHROPIC, OPENAI
 
 TargetSpec = str | Target | DecideFunction
 MAX_FALLBACKS = 4

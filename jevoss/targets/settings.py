@@ -5,9 +5,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from jevoss import urls
 from jevoss.target import DEFAULT_ENDPOINT, Mode, Price, Reasoning
-from jevoss.targets import urls
-from jevoss.targets.vendors import OPENAI, OWNERS, TYPESAFE
+from jevoss.vendors import OPENAI, OWNERS, TYPESAFE
 
 HAIKU = "claude-haiku-5-5"
 LUNA = "gpt-6-luna"

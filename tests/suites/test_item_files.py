@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from jevoss import text
 from jevoss.items import Gold, Source
-from jevoss.suites import load_suite, text
+from jevoss.suites import load_suite
 
 CHOICE = {"type": "choice", "instructions": "Which?", "criteria": {"tech": None, "billing": None}}
 NOUL = {"type": "noul", "instructions": "Is it?"}

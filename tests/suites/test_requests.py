@@ -6,7 +6,7 @@ import pytest
 from jevoss.errors import InputError
 from jevoss.protocol import Request
 from jevoss.suites import read_request
-from jevoss.suites.text import read_text
+from jevoss.text import read_text
 
 QUESTIONS = {"q": {"type": "noul", "instructions": "Größe?"}}
 BODY = {"model": "m", "state": "s", "questions": QUESTIONS}

@@ -6,9 +6,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from yarl import URL
 
+from jevoss import urls
 from jevoss.errors import InputError
 from jevoss.target import Price, Target
-from jevoss.targets import is_hosted, resolve, urls
+from jevoss.targets import is_hosted, resolve
 from tests.support.vendors import KEY
 from tests.support.vendors import clean_environment as clean_environment
 

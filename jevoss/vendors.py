@@ -3,8 +3,8 @@
 import os
 from typing import NamedTuple
 
+from jevoss import urls
 from jevoss.errors import InputError
-from jevoss.targets import urls
 
 
 class Vendor(NamedTuple):
