@@ -106,7 +106,7 @@ def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except RecursionError:
-        raise InputError(f"{path} is nested more than {MAX_DEPTH} levels deep") from None
+        raise InputError(f"{path} is not valid TOML: it is nested more than {MAX_DEPTH} levels deep") from None
     except ValueError as error:
         at = re.search(r"line (\d+), column (\d+)\)$", str(error))
         near = _near(text.split("\n")[int(at[1]) - 1], int(at[2]) - 1) if at else ""

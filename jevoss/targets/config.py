@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from jevoss.errors import InputError, brief, suggest
 from jevoss.targets.settings import PRESETS, Settings
+from jevoss.text import read_toml
 from jevoss.urls import looks_secret
 
 FILE = "jevoss.toml"
@@ -44,25 +45,12 @@ def place_of(name: str) -> str:
 
 
 def _read() -> dict[str, Any]:
-    try:
-        with Path(FILE).open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except FileNotFoundError:
+    path = Path(FILE)
+    if not path.exists():
         return {}
-    except OSError as error:
-        raise InputError(f"{FILE} cannot be read: {error.strerror}.") from None
-    if len(content) > MAX_BYTES:
+    if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{FILE} is larger than {MAX_BYTES >> 20} MiB.")
-    import tomllib
-
-    try:
-        return tomllib.loads(content.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{FILE} is not UTF-8. Save it as UTF-8.") from None
-    except ValueError as error:
-        raise InputError(f"{FILE} is not valid TOML: {error}") from None
-    except RecursionError:
-        raise InputError(f"{FILE} is nested too deeply.") from None
+    return read_toml(path)
 
 
 def _table(value: object, place: str) -> dict[str, Any]:
