@@ -1,6 +1,6 @@
 """The errors that jevoss raises on purpose. Each message names the place and the cause, as plain text."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class JevossError(Exception):
@@ -35,6 +35,12 @@ def suggest(word: str, known: Iterable[str]) -> str:
     folded = {name.casefold(): name for name in known}
     near = get_close_matches(word.strip().casefold()[:200], folded, n=1)
     return f' Did you mean "{folded[near[0]]}"?' if near else ""
+
+
+def unknown_name(noun: str, word: object, known: Collection[str]) -> InputError:
+    """The error for a name that is not one of `known`."""
+    hint = suggest(str(word), known) or f" Choose from: {', '.join(known)}."
+    return InputError(f'There is no {noun} "{brief(word)}".{hint}')
 
 
 def brief(value: object, width: int = 80) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Generic, TypeVar, cast
 
-from jevoss.errors import InputError, suggest
+from jevoss.errors import InputError, unknown_name
 
 T = TypeVar("T")
 
@@ -30,8 +30,7 @@ class Registry(Generic[T]):
             return cast(T, resolve_name(self._own[name]))
         known = self._all()
         if name not in known:
-            hint = suggest(name, known) or f" Choose from: {', '.join(known)}."
-            raise InputError(f'There is no {self._noun} "{name}".{hint}')
+            raise unknown_name(self._noun, name, known)
         try:
             return cast(T, resolve_name(known[name]))
         except Exception as error:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from msgspec.structs import astuple, replace
 
-from jevoss.errors import InputError, brief, suggest
+from jevoss.errors import InputError, brief, unknown_name
 from jevoss.target import Mode, Price, Reasoning, Target
 
 MAX_SAMPLES = 1000
@@ -26,9 +26,7 @@ def tune(target: Target, given: Mapping[str, Any]) -> Target:
     for name, value in given.items():
         if name in _WORDS:
             if value not in _WORDS[name]:
-                words = _WORDS[name]
-                hint = suggest(str(value), words) or f" Choose from: {', '.join(words)}."
-                raise InputError(f'There is no {name} "{brief(value)}".{hint}')
+                raise unknown_name(name, value, _WORDS[name])
             changes[name] = str(value)
         elif name in _COUNTS:
             low, high = _COUNTS[name]
