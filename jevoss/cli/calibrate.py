@@ -12,7 +12,7 @@ from jevoss.cli.messages import say
 from jevoss.cli.output import INCOMPLETE, INTERRUPTED, check_outputs, deliver, leave
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import InputError, JevossError
-from jevoss.reports.escaping import shell_line
+from jevoss.runs.command import shell_line
 
 DEFAULT_FILE = Path("calibration.json")
 

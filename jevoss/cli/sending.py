@@ -13,8 +13,9 @@ from jevoss.api.blocking import wait_for
 from jevoss.api.prepared import Prepared
 from jevoss.cli.messages import say
 from jevoss.errors import InputError
-from jevoss.reports.escaping import escaped, shell_line
+from jevoss.reports.escaping import escaped
 from jevoss.reports.figures import count, dollars
+from jevoss.runs.command import shell_line
 from jevoss.runs.log import is_run
 from jevoss.targets import is_hosted
 

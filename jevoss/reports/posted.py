@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from jevoss.reports.escaping import shell_line
 from jevoss.reports.outline import Json
 from jevoss.reports.privacy import without_text
+from jevoss.runs.command import shell_line
 
 # The keys whose whole value may be a path. Some servers name a model by its file.
 _PATHS = frozenset({"run", "name", "model", "models", "questions", "rows", "data_dir"})

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from jevoss.reports import repeat
 from jevoss.reports import words_calibrate as said
-from jevoss.reports.escaping import shell_line
 from jevoss.reports.figures import ABSENT, METRICS, about, percent, value
 from jevoss.reports.outline import Bar, Block, Cell, Code, Grid, Json, Row, Section, cell
 from jevoss.reports.sections import coverage_plot, curve, reliability, threshold
 from jevoss.reports.words import Sentence
+from jevoss.runs.command import shell_line
 
 _OPEN_QUESTIONS = 10
 _MOST_QUESTIONS = 100

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from jevoss.reports import repeat, words_compare
-from jevoss.reports.escaping import shell_line
 from jevoss.reports.figures import ABSENT, METRICS, count, dollars, is_rate, number, seconds, value
 from jevoss.reports.outline import Bar, Block, Cell, Code, Grid, Json, Plot, Point, Row, Section, Series, cell
 from jevoss.reports.sections import coverage, point, reliability
 from jevoss.reports.words import Sentence, Tone
+from jevoss.runs.command import shell_line
 from jevoss.target import DEFAULT_SURE
 from jevoss.targets.config import NAME
 
