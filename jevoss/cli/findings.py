@@ -25,7 +25,7 @@ def check_findings(options: Mapping[str, Any], header: Header) -> None:
         raise InputError("--findings saves the findings of probes, and this run has none. Use `jevoss probe`.")
     if options.get("no_text"):
         raise InputError("--findings writes the states of the findings, which --no-text forbids. Give one of them.")
-    if path.resolve() in [other.resolve() for other in options.get("out") or ()]:
+    if os.path.realpath(path) in map(os.path.realpath, options.get("out") or ()):
         raise InputError(f"--findings and --out both name {path}. Give each a file of its own.")
     source = header.source
     check_findings_file(path, (source.name, source.rows, source.questions) if source else ())
