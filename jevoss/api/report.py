@@ -96,9 +96,9 @@ class Report:
         return suite
 
     def __repr__(self) -> str:
-        from jevoss.reports import screen, terminal
+        from jevoss.reports.terminal import parts, screen
 
-        screen.show(terminal.parts(self.data), text := StringIO())
+        screen.show(parts(self.data), text := StringIO())
         return text.getvalue()
 
     def _repr_html_(self) -> str:

@@ -38,7 +38,7 @@ def ask(
 
         sys.stdout.write(dumps(msgspec.json.decode(body)))
     else:
-        from jevoss.reports import bars, screen
+        from jevoss.reports.terminal import bars, screen
 
         screen.show(bars.parts(checked, reply, target.fallback_below))
     if unanswered := [f"{name}: {a.reason}" for name, a in reply.answers.items() if isinstance(a, NoAnswer)]:

@@ -8,7 +8,7 @@ import typer
 
 from jevoss.cli.findings import save_findings
 from jevoss.cli.messages import say, writing_to
-from jevoss.reports import files
+from jevoss.reports import files, words
 from jevoss.targets.config import load_config
 
 if TYPE_CHECKING:
@@ -44,12 +44,12 @@ def deliver(report: "Report", options: Mapping[str, Any]) -> None:
 
         with writing_to(sys.stdout):
             sys.stdout.write(dumps(report.data))
-        say(*(f"Gate failed: {g['gate']}: {g['reason']}." for g in report.data.get("gates", []) if not g["passed"]))
+        say(*(f"{line.lead} {line.text}" for line in words.gates(report.data) if line.tone == "bad"))
     else:
-        from jevoss.reports import screen, terminal
+        from jevoss.reports.terminal import parts, screen
 
         with writing_to(sys.stdout):
-            screen.show(terminal.parts(report.data))
+            screen.show(parts(report.data))
     say(*(f"Wrote {path}" for path in options.get("out") or ()), *saved)
 
 

@@ -3,8 +3,7 @@
 from typing import Any
 
 from jevoss.errors import brief
-
-Json = dict[str, Any]
+from jevoss.reports.kinds import Json
 
 
 def flat(content: Any) -> str:

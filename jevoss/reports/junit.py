@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from jevoss.reports import outline, words
+from jevoss.reports import outline
 from jevoss.reports.escaping import escaped
 from jevoss.reports.figures import about
 from jevoss.reports.files import Subject
-from jevoss.reports.outline import Json
+from jevoss.reports.kinds import Json
 from jevoss.reports.posted import for_posting
-from jevoss.reports.sections import RATES, verdict
+from jevoss.reports.sections.run import RATES, verdict
+from jevoss.reports.words.run import weakness
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 # With what `escaped` covers, these are all the characters that XML 1.0 forbids.
@@ -68,7 +69,7 @@ def _cases(report: Json) -> Iterator[_Case]:
 def _account(name: str, probe: Json, settings: Json) -> str:
     if probe["verdict"] == "weak":
         gate = f"{name}.excess<={settings['tolerance']:g}"
-        return f"{words.weakness(probe, settings)} That alone fails nothing; --require '{gate}' would."
+        return f"{weakness(probe, settings)} That alone fails nothing; --require '{gate}' would."
     key = RATES[probe["event"]][0]
     measured = "" if probe[key]["value"] is None else f"{key} is {about(probe[key])}"
     return "; ".join(filter(None, [measured, probe["reason"]]))

@@ -3,23 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pkgutil import resolve_name
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from jevoss.reports.figures import Estimate, interval, value
-from jevoss.reports.words import Sentence, Tone
-
-Json = dict[str, Any]
+from jevoss.reports.kinds import Json, drawn_by
+from jevoss.reports.words import Sentence, Tone, gates
 
 # A sentence may name a command in backticks. Nothing else in it is markup.
 OWN_COMMAND = re.compile(r"`(jevoss [a-z]+)`")
-# For each kind of report, the modules of its sentences and of its sections.
-_KINDS = {
-    "eval": ("words", "sections"),
-    "probe": ("words", "sections"),
-    "compare": ("words_compare", "sections_compare"),
-    "calibrate": ("words_calibrate", "sections_calibrate"),
-}
 
 
 class Cell(NamedTuple):
@@ -112,24 +103,15 @@ def cell(figure: Estimate, rate: bool = True, signed: bool = False) -> Cell:
     return Cell(value(figure, rate, signed), interval(figure, rate, signed))
 
 
-def _part(report: Json, module: int, function: str) -> Any:
-    return resolve_name(f"jevoss.reports.{_KINDS[report['kind']][module]}:{function}")(report)
-
-
 def title(report: Json) -> str:
-    return str(_part(report, 0, "title"))
+    return str(drawn_by("words", "title", report))
 
 
 def opening(report: Json) -> list[Sentence]:
     """The verdict: the gates, if there are any, then the figures in words."""
-    gates = [
-        Sentence(f"Gate {outcome}:", f"{gate['gate']}: {gate['reason']}.", "good" if gate["passed"] else "bad")
-        for gate in report.get("gates", [])
-        for outcome in ["passed" if gate["passed"] else "failed"]
-    ]
-    return [*gates, *_part(report, 0, "opening")]
+    return [*gates(report), *drawn_by("words", "opening", report)]
 
 
 def sections(report: Json) -> list[Section]:
     """Those that have something to show. The last is how to repeat the work."""
-    return [section for section in _part(report, 1, "sections") if section.blocks]
+    return [section for section in drawn_by("sections", "sections", report) if section.blocks]

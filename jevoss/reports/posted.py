@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from jevoss.reports.outline import Json
+from jevoss.reports.kinds import Json
 from jevoss.reports.privacy import without_text
 from jevoss.runs.command import shell_line
 

@@ -11,7 +11,7 @@ import numpy as np
 from jevoss.analysis.table import Answers, Table
 from jevoss.errors import InputError
 from jevoss.reports.files import Subject
-from jevoss.reports.outline import Json
+from jevoss.reports.kinds import Json
 
 COLUMNS = (
     *("target", "item", "question", "probe", "variant", "gold", "answer", "probability", "right"),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from jevoss.reports.changes import answer, flat
 from jevoss.reports.html.marking import Line, Piece, lines, pieces
-from jevoss.reports.outline import Json
+from jevoss.reports.kinds import Json
 from jevoss.reports.words import Tone
 
 _LONGEST_REQUEST = 30_000

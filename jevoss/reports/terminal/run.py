@@ -1,36 +1,23 @@
 """An eval or probe report in 80 columns: sentences, then one table, then the worst few cases."""
 
 from collections.abc import Iterator
-from pkgutil import resolve_name
-from typing import Any
 
 from rich.console import RenderableType
 from rich.table import Table
 
 from jevoss.errors import brief
-from jevoss.reports import changes, screen, words
+from jevoss.reports import changes
 from jevoss.reports.figures import METRICS, interval, is_rate, listed, percent, value
-from jevoss.reports.screen import STYLES, indented, safe
+from jevoss.reports.kinds import Json
+from jevoss.reports.terminal import screen
+from jevoss.reports.terminal.screen import EXAMPLES, STYLES, indented, safe
 from jevoss.reports.words import TONES, Sentence
+from jevoss.reports.words import run as words
 
-Json = dict[str, Any]
-
-EXAMPLES = 3
 _MOST_SLICES = 6
-_OTHER_KINDS = {
-    "compare": "jevoss.reports.terminal_compare:parts",
-    "calibrate": "jevoss.reports.terminal_calibrate:parts",
-}
 
 
 def parts(report: Json) -> Iterator[RenderableType]:
-    """Any kind of report, ready for `screen.show`."""
-    own = resolve_name(_OTHER_KINDS[report["kind"]]) if report["kind"] in _OTHER_KINDS else _run
-    yield from own(report)
-    yield from screen.gates(report)
-
-
-def _run(report: Json) -> Iterator[RenderableType]:
     yield from (safe(words.title(report), "bold"), "")
     yield from screen.warnings(report)
     if not report["suite"]["decisions"]:

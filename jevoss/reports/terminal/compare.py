@@ -1,20 +1,19 @@
 """A comparison in 80 columns: sentences, one scorecard, routing, and the sharpest disagreements."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from jevoss.errors import brief
-from jevoss.reports import changes, screen, words_compare
+from jevoss.reports import changes
 from jevoss.reports.figures import ABSENT, METRICS, dollars, interval, is_rate, number, seconds, value
-from jevoss.reports.screen import indented, safe
-from jevoss.reports.terminal import EXAMPLES
+from jevoss.reports.kinds import Json
+from jevoss.reports.terminal import screen
+from jevoss.reports.terminal.screen import EXAMPLES, indented, safe
 from jevoss.reports.words import Sentence
-
-Json = dict[str, Any]
+from jevoss.reports.words import compare as words
 
 _COLUMNS = 5
 _ROUTES = 4
@@ -23,10 +22,10 @@ _ORDERS = {"cost": "it costs less", "latency": "it is faster", "order": "it was 
 
 
 def parts(report: Json) -> Iterator[RenderableType]:
-    yield from (safe(words_compare.title(report), "bold"), "")
+    yield from (safe(words.title(report), "bold"), "")
     errors = [error for target in report["targets"] for error in target["errors"][:1]]
     yield from screen.warnings(report | {"errors": errors})
-    verdict, *details = map(screen.sentence, words_compare.opening(report))
+    verdict, *details = map(screen.sentence, words.opening(report))
     yield verdict
     if details:
         yield ""
@@ -43,7 +42,7 @@ def parts(report: Json) -> Iterator[RenderableType]:
 
 def _scorecard(report: Json, shown: range) -> Table:
     """Two targets leave room for their difference. With more, a mark says who is beaten."""
-    names, card = words_compare.names(report), report["scorecard"]
+    names, card = words.names(report), report["scorecard"]
     pair = report["pairs"][0] if len(names) == 2 else None
     grid = screen.table("Figure", *(f">{names[at]}{'' if pair else ' '}" for at in shown))
     for column in grid.columns[1:]:
@@ -59,7 +58,7 @@ def _scorecard(report: Json, shown: range) -> Table:
         if key != "accuracy" and not (row and row["probe"]) and all(own["value"] is None for own in figures):
             return
         cells = [safe(value(own, rate, signed=False)) for own in figures]
-        wins = words_compare.wins(report, row) if row else []
+        wins = words.wins(report, row) if row else []
         if pair is None:
             losers, winners = {loser for _, loser in wins}, {winner for winner, _ in wins}
             for cell, at in zip(cells, shown, strict=True):
@@ -104,7 +103,7 @@ def _better(headline: Json) -> Text:
 
 
 def _legend(report: Json) -> str:
-    names, tests = words_compare.names(report), report["settings"]["tests"]
+    names, tests = words.names(report), report["settings"]["tests"]
     allowing = f"allowing for all {tests} tests" if tests > 1 else "by a paired test"
     text = f"* Beats another, {allowing}, and is beaten by none. --json has each difference and its interval."
     if len(names) == 2:

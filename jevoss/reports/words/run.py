@@ -1,19 +1,8 @@
-"""The plain sentences that open an eval or probe report, in every format. None holds a user's state."""
-
-from typing import Any, Literal, NamedTuple
+"""The plain sentences that open an eval or probe report."""
 
 from jevoss.reports.figures import about, count, dollars, listed, percent, seconds
-
-Json = dict[str, Any]
-Tone = Literal["plain", "good", "bad", "unsure"]
-TONES: dict[str, Tone] = {"weak": "bad", "sound": "good", "inconclusive": "unsure", "skipped": "plain"}
-
-
-class Sentence(NamedTuple):
-    lead: str
-    """A few words to stress."""
-    text: str
-    tone: Tone = "plain"
+from jevoss.reports.kinds import Json
+from jevoss.reports.words import TONES, Sentence
 
 
 def title(report: Json) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from jevoss.reports.figures import count
-from jevoss.reports.outline import Block, Code, Facts, Json, Section
+from jevoss.reports.kinds import Json
+from jevoss.reports.outline import Block, Code, Facts, Section
 from jevoss.reports.words import Sentence
 
 _NO_COMMAND = "No command repeats it: its model or its settings were objects in a Python program."

@@ -1,8 +1,8 @@
-"""The plain sentences of a calibration report, in every format. None holds a user's state."""
+"""The plain sentences of a calibration report."""
 
-from jevoss.reports import words
 from jevoss.reports.figures import about, count, listed, percent, value
-from jevoss.reports.words import Json, Sentence, Tone
+from jevoss.reports.kinds import Json
+from jevoss.reports.words import Sentence, Tone, run
 
 PROBE_TONES: dict[str, Tone] = {"holds": "good", "broken": "bad", "unclear": "unsure", "skipped": "plain"}
 JEVALT = (
@@ -11,7 +11,7 @@ JEVALT = (
 
 
 def title(report: Json) -> str:
-    return f"Calibration of {words.title(report)}"
+    return f"Calibration of {run.title(report)}"
 
 
 def opening(report: Json) -> list[Sentence]:

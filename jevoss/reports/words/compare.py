@@ -1,12 +1,9 @@
-"""The plain sentences that open a comparison, in every format. None holds a user's state."""
-
-from typing import Any
+"""The plain sentences that open a comparison."""
 
 from jevoss.analysis.cautions import MOST_FAILED
 from jevoss.reports.figures import about, count, dollars, interval, listed, number, percent, seconds
+from jevoss.reports.kinds import Json
 from jevoss.reports.words import Sentence
-
-Json = dict[str, Any]
 
 _SCORES = {"accuracy": "accuracy", "brier": "Brier score", "ece": "calibration", "determinism": "repeatability"}
 # A route is worth a sentence at the top only if it spares the dear target this share of requests.

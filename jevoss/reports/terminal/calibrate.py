@@ -5,30 +5,31 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from jevoss.errors import brief
-from jevoss.reports import screen, words
-from jevoss.reports import words_calibrate as said
 from jevoss.reports.figures import ABSENT, METRICS, about, count, interval, percent, value
-from jevoss.reports.screen import STYLES, safe
-from jevoss.reports.words import Json
+from jevoss.reports.kinds import Json
+from jevoss.reports.terminal import screen
+from jevoss.reports.terminal.screen import STYLES, safe
+from jevoss.reports.words import calibrate as words
+from jevoss.reports.words.run import provenance
 
 _MOST_ROWS = 10
 
 
 def parts(report: Json) -> Iterator[RenderableType]:
-    yield from (safe(said.title(report), "bold"), "")
+    yield from (safe(words.title(report), "bold"), "")
     yield from screen.warnings(report)
-    yield from map(screen.sentence, said.opening(report))
+    yield from map(screen.sentence, words.opening(report))
     found = report["threshold"]
     yield from _questions(found)
     yield from _code(found)
     yield from _probes(found["under_probes"])
-    notes = f"Right {about(report['accuracy'])} of the time in all. {words.provenance(report)}"
+    notes = f"Right {about(report['accuracy'])} of the time in all. {provenance(report)}"
     if report["fit"]["status"] == "fitted":
         yield from _temperatures(report["fit"]["groups"])
         yield from _gains(report["held_out"])
         yield from _sets(report["held_out"]["conformal"])
         if report["held_out"]["verdict"] != "hurts":
-            notes += f" Apply the file with --calibration FILE in eval, probe, ask or serve. {said.JEVALT}"
+            notes += f" Apply the file with --calibration FILE in eval, probe, ask or serve. {words.JEVALT}"
     yield from ("", safe(notes, "dim"))
 
 
@@ -43,8 +44,10 @@ def _questions(found: Json) -> Iterator[RenderableType]:
         return
     grid = screen.table("Question", ">Act at", ">Covers", ">Calibrated", "")
     for name, own in _shown(found):
-        raw, calibrated = (ABSENT if own[key] is None else said.line(own[key]) for key in ("value", "calibrated_value"))
-        note = said.why_none(own) if own["value"] is None else f"{value(own['observed_accuracy'])} right here"
+        raw, calibrated = (
+            ABSENT if own[key] is None else words.line(own[key]) for key in ("value", "calibrated_value")
+        )
+        note = words.why_none(own) if own["value"] is None else f"{value(own['observed_accuracy'])} right here"
         grid.add_row(safe(brief(name, 20)), raw, value(own["coverage"]), calibrated, safe(note, "dim"))
     yield from ("", grid)
     if (rest := len(found["by_question"]) - _MOST_ROWS) > 0:
@@ -66,7 +69,7 @@ def _code(found: Json) -> Iterator[RenderableType]:
 def _probes(probes: Json) -> Iterator[RenderableType]:
     grid = screen.table("At the threshold", ">Pass", ">Right", ">95% interval", ">Unprobed", "Promise")
     for name, probe in probes.items():
-        right, verdict = probe["accuracy"], safe(probe["verdict"], STYLES[said.PROBE_TONES[probe["verdict"]]])
+        right, verdict = probe["accuracy"], safe(probe["verdict"], STYLES[words.PROBE_TONES[probe["verdict"]]])
         cells = (value(probe["coverage"]), value(right), interval(right), value(probe["baseline_accuracy"]))
         grid.add_row(safe(brief(name, 16)), *cells, verdict)
     if probes:
@@ -96,6 +99,6 @@ def _sets(levels: Json) -> Iterator[RenderableType]:
     grid = screen.table("Conformal set", ">Holds the answer", ">95% interval", ">Mean size", ">One option")
     for level, own in levels.items():
         cells = (value(own["coverage"]), interval(own["coverage"]), f"{own['size']:.1f}", percent(own["share_single"]))
-        grid.add_row(f"for {said.promise(float(level))}", *cells)
+        grid.add_row(f"for {words.promise(float(level))}", *cells)
     if levels:
         yield from ("", grid)

@@ -1,12 +1,14 @@
-"""The sections of a comparison. None holds a user's state."""
+"""The sections of a comparison."""
 
 from collections.abc import Iterator
 
-from jevoss.reports import repeat, words_compare
 from jevoss.reports.figures import ABSENT, METRICS, count, dollars, is_rate, number, seconds, value
-from jevoss.reports.outline import Bar, Block, Cell, Code, Grid, Json, Plot, Point, Row, Section, Series, cell
-from jevoss.reports.sections import coverage, point, reliability
+from jevoss.reports.kinds import Json
+from jevoss.reports.outline import Bar, Block, Cell, Code, Grid, Plot, Point, Row, Section, Series, cell
+from jevoss.reports.sections import repeat
+from jevoss.reports.sections.plots import coverage, point, reliability
 from jevoss.reports.words import Sentence, Tone
+from jevoss.reports.words import compare as words
 from jevoss.runs.command import shell_line
 from jevoss.target import DEFAULT_SURE
 from jevoss.targets.config import NAME
@@ -51,9 +53,9 @@ def _lines(report: Json) -> Iterator[tuple[Cell, str, Json | None]]:
 
 
 def _scorecard(report: Json) -> Grid:
-    names, card, rows = words_compare.names(report), report["scorecard"], []
+    names, card, rows = words.names(report), report["scorecard"], []
     for label, key, row in _lines(report):
-        wins = words_compare.wins(report, row) if row else []
+        wins = words.wins(report, row) if row else []
         best = {winner for winner, _ in wins} - {loser for _, loser in wins}
         cells = [
             cell(own, is_rate(key))._replace(tone="good" if name in best else None)

@@ -1,14 +1,15 @@
-"""The sections of a calibration report. None holds a user's state."""
+"""The sections of a calibration report."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jevoss.reports import repeat
-from jevoss.reports import words_calibrate as said
 from jevoss.reports.figures import ABSENT, METRICS, about, percent, value
-from jevoss.reports.outline import Bar, Block, Cell, Code, Grid, Json, Row, Section, cell
-from jevoss.reports.sections import coverage_plot, curve, reliability, threshold
+from jevoss.reports.kinds import Json
+from jevoss.reports.outline import Bar, Block, Cell, Code, Grid, Row, Section, cell
+from jevoss.reports.sections import repeat
+from jevoss.reports.sections.plots import coverage_plot, curve, reliability, threshold
 from jevoss.reports.words import Sentence
+from jevoss.reports.words import calibrate as words
 from jevoss.runs.command import shell_line
 
 _OPEN_QUESTIONS = 10
@@ -45,16 +46,18 @@ def _coverage(report: Json) -> Iterator[Block]:
     found = report["threshold"]
     series = [*curve("", report["coverage_curve"])]
     if found["value"] is not None:
-        series += threshold(f"Act at {said.line(found['value'])}", found["coverage"], found["observed_accuracy"])
-    yield from coverage_plot(series, (f"The promise, {said.promise(found['accuracy'])}", found["accuracy"]))
+        series += threshold(f"Act at {words.line(found['value'])}", found["coverage"], found["observed_accuracy"])
+    yield from coverage_plot(series, (f"The promise, {words.promise(found['accuracy'])}", found["accuracy"]))
     yield Sentence("", f"With no threshold, it is right {about(report['accuracy'])} of the time.")
 
 
 def _questions(found: Json) -> Iterator[Grid]:
     rows, size = [], len(found["by_question"])
     for name, own in _shown(found):
-        raw, calibrated = (ABSENT if own[key] is None else said.line(own[key]) for key in ("value", "calibrated_value"))
-        label = Cell(name, said.why_none(own) if own["value"] is None else "")
+        raw, calibrated = (
+            ABSENT if own[key] is None else words.line(own[key]) for key in ("value", "calibrated_value")
+        )
+        label = Cell(name, words.why_none(own) if own["value"] is None else "")
         rows.append(Row((label, raw, cell(own["coverage"]), value(own["observed_accuracy"]), calibrated)))
     if size > 1:
         yield Grid(
@@ -70,7 +73,7 @@ def _questions(found: Json) -> Iterator[Grid]:
 def _probes(found: Json) -> Iterator[Grid]:
     rows = []
     for name, probe in found["under_probes"].items():
-        tone, right = said.PROBE_TONES[probe["verdict"]], probe["accuracy"]
+        tone, right = words.PROBE_TONES[probe["verdict"]], probe["accuracy"]
         cells = (cell(right), value(probe["baseline_accuracy"]), value(probe["coverage"]))
         verdict = Cell(probe["verdict"], tone=tone)
         rows.append(Row((Cell(name, probe["change"]), *cells, verdict), Bar(right, tone, found["accuracy"])))
@@ -102,12 +105,12 @@ def _gains(report: Json) -> Iterator[Block]:
     note = "Above 1, the model was too sure; below 1, too unsure."
     yield Grid(("Group", ">Temperature", ">Items"), rows, note, title="Temperatures")
     if held["verdict"] != "hurts":
-        yield Sentence("", f"Apply the file with --calibration FILE in eval, probe, ask or serve. {said.JEVALT}")
+        yield Sentence("", f"Apply the file with --calibration FILE in eval, probe, ask or serve. {words.JEVALT}")
 
 
 def _sets(levels: Json) -> Iterator[Grid]:
     rows = [
-        Row((said.promise(float(level)), cell(own["coverage"]), f"{own['size']:.1f}", percent(own["share_single"])))
+        Row((words.promise(float(level)), cell(own["coverage"]), f"{own['size']:.1f}", percent(own["share_single"])))
         for level, own in levels.items()
     ]
     if rows:

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable
-from typing import IO, Any
+from typing import IO
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -12,9 +12,12 @@ from rich.table import Table
 from rich.text import Text
 
 from jevoss.reports.escaping import escaped
+from jevoss.reports.kinds import Json
 from jevoss.reports.words import Sentence, Tone
 
 WIDTH = 80
+# How many cases a report quotes.
+EXAMPLES = 3
 STYLES: dict[Tone, str] = {"plain": "", "good": "green", "bad": "red", "unsure": "yellow"}
 _RULE = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 
@@ -75,7 +78,7 @@ def table(*headings: str) -> Table:
     return grid
 
 
-def warnings(report: dict[str, Any]) -> list[RenderableType]:
+def warnings(report: Json) -> list[RenderableType]:
     lines: list[RenderableType] = [sentence(Sentence("Warning:", text, "unsure")) for text in report["warnings"]]
     lines += [
         indented(safe(f"{error['message']}: {error['detail']}", "dim"))
@@ -83,13 +86,3 @@ def warnings(report: dict[str, Any]) -> list[RenderableType]:
         if error["detail"]
     ]
     return [*lines, ""] if lines else []
-
-
-def gates(report: dict[str, Any]) -> list[RenderableType]:
-    lines = [
-        Sentence("Gate passed:", f"{gate['gate']}: {gate['reason']}.", "good")
-        if gate["passed"]
-        else Sentence("Gate failed:", f"{gate['gate']}: {gate['reason']}.", "bad")
-        for gate in report.get("gates", [])
-    ]
-    return ["", *map(sentence, lines)] if lines else []

@@ -1,12 +1,15 @@
-"""The sections of an eval or probe report. None holds a user's state."""
+"""The sections of an eval or probe report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import log
 
-from jevoss.reports import repeat, words
 from jevoss.reports.figures import METRICS, count, is_rate, listed, percent, value
-from jevoss.reports.outline import Bar, Block, Cell, Code, Grid, Json, Plot, Point, Row, Section, Series, cell
+from jevoss.reports.kinds import Json
+from jevoss.reports.outline import Bar, Block, Cell, Code, Grid, Plot, Point, Row, Section, Series, cell
+from jevoss.reports.sections import repeat
+from jevoss.reports.sections.plots import coverage, point, reliability
 from jevoss.reports.words import TONES, Sentence, Tone
+from jevoss.reports.words import run as words
 from jevoss.variants import REPEAT
 
 # For each bad event, the keys of its rate and of the same rate on a plain repeat.
@@ -104,68 +107,12 @@ def _sweep(report: Json) -> Iterator[Block]:
     yield Grid(("Words added", ">Accuracy", ">Changed", ">Input cut"), rows, note)
 
 
-def point(x: float, figure: Json, where: str) -> Point:
-    tip = f"{where}: {' ('.join(cell(figure)[:2])}), n = {figure['n']:,}"
-    return Point(x, figure["value"], tip, figure["low"], figure["high"])
-
-
 def _remedies(probes: Json) -> Iterator[Block]:
     for name, probe in probes.items():
         if remedy := probe.get("remedy"):
             yield Sentence(f"{name}:", remedy["text"])
             if remedy["command"]:
                 yield Code(remedy["command"])
-
-
-def reliability(diagrams: dict[str, Sequence[Json]]) -> Iterator[Plot]:
-    """One plot of the named diagrams, unless all are empty."""
-    series = [
-        Series(name, [point(b["probability"], b["accuracy"], f"Said {b['from']:g} to {b['to']:g}") for b in bins])
-        for name, bins in diagrams.items()
-        if bins
-    ]
-    if series:
-        yield Plot(
-            "Reliability",
-            "Probability that it gave its answer",
-            "How often it was right",
-            [*series, Series("Perfectly calibrated", [Point(0, 0), Point(1, 1)], "guide")],
-            "A dot under the dashed line is overconfident. Upright lines are 95% intervals.",
-        )
-
-
-def coverage(reports: dict[str, Json]) -> Iterator[Plot]:
-    """One plot of the named reports' curves. A single one has its threshold marked."""
-    series = [line for name, report in reports.items() for line in curve(name, report["coverage_curve"])]
-    if len(series) == len(reports) == 1:
-        (report,) = reports.values()
-        metrics, name = report["metrics"], f"Your threshold, {report['settings']['sure']:g}"
-        series += threshold(name, metrics["share_sure"], metrics["accuracy_when_sure"])
-    return coverage_plot(series)
-
-
-def curve(name: str, steps: Sequence[Json]) -> list[Series]:
-    points = [
-        Point(step["coverage"], step["accuracy"], f"From {step['threshold']:.3g}: {percent(step['accuracy'], 1)} right")
-        for step in steps
-    ]
-    return [Series(name, points, "line")] if points else []
-
-
-def threshold(name: str, share: Json, right: Json) -> list[Series]:
-    return [] if right["value"] is None else [Series(name, [point(share["value"], right, name)], "dots")]
-
-
-def coverage_plot(series: list[Series], *levels: tuple[str, float]) -> Iterator[Plot]:
-    if series:
-        yield Plot(
-            "Accuracy against coverage",
-            "Share of answers acted on, surest first",
-            "How often those were right",
-            [*series, *(Series(name, [Point(0, y), Point(1, y)], "guide") for name, y in levels)],
-            "A higher threshold moves you left. A line that falls means that surer answers are better ones.",
-            from_zero=False,
-        )
 
 
 def _scores(report: Json) -> Iterator[Block]:

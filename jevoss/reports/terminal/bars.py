@@ -9,7 +9,7 @@ from jevoss.errors import brief
 from jevoss.protocol import Answer, Question, Reply, Request, labels
 from jevoss.reports.changes import answer as answer_text
 from jevoss.reports.changes import flat
-from jevoss.reports.screen import bar, indented, safe, sentence
+from jevoss.reports.terminal.screen import bar, indented, safe, sentence
 from jevoss.reports.words import Sentence
 
 _BAR = 30
