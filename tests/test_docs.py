@@ -1,0 +1,73 @@
+"""The manual's `sh` examples run as written, and its reference is complete."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+
+import jevoss
+from jevoss.cli import COMMANDS, make_app
+from jevoss.protocol import labels
+from tests.conftest import REPO
+from tests.support.models import Model, make_items, wire
+from tests.support.server import serving
+
+PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+
+
+def commands_of(page):
+    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    lines = "".join(blocks).replace("\\\n", " ").splitlines()
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def by_shared_words(request):
+    """Picks the option that has most words in common with the state, so it is often right, and easily steered."""
+
+    def pick(question):
+        described = question.get("criteria") if question["type"] == "choice" else {}
+        overlap = {
+            o: len(state & set(re.findall(r"\w{4,}", f"{o} {described.get(o)}".lower()))) for o in labels(question)
+        }
+        best = max(overlap, key=overlap.get)
+        return wire(question, best, 1 - 0.4 / (1 + overlap[best]))
+
+    state = set(re.findall(r"\w{4,}", str(request["state"]).lower()))
+    return {"model": "words-1", "answers": {name: pick(question) for name, question in request["questions"].items()}}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, cli, monkeypatch):
+    from jevoss.backends.http import Transport
+
+    shutil.copytree(REPO / "examples", "examples")
+    exchange = Transport.exchange
+    with serving(by_shared_words) as url:
+
+        def to_our_server(self, method, address, *rest):
+            assert address.origin().human_repr().rstrip("/") == "http://127.0.0.1:8000"
+            return exchange(self, method, address.with_port(int(url.rpartition(":")[2])), *rest)
+
+        monkeypatch.setattr(Transport, "exchange", to_our_server)
+        for program, *words in commands_of(page):
+            done = cli(*words)
+            assert (program, done.code) == ("jevoss", 0), (words, done.out, done.err)
+
+
+def test_every_option_is_in_the_reference_and_no_page_names_one_that_is_not():
+    commands = typer.main.get_command(make_app(list(COMMANDS)))
+    real = {name for c in (commands, *commands.commands.values()) for p in c.params for name in p.opts if "--" in name}
+    assert set(re.findall(r"--[a-z0-9-]{2,}", (REPO / "docs/commands.md").read_text(encoding="utf-8"))) >= real
+    for page in PAGES:
+        for line in re.findall(r"^ *jevoss .*", page.read_text(encoding="utf-8").replace("\\\n", " "), re.MULTILINE):
+            assert set(re.findall(r" (--[a-z0-9-]+)", line)) <= real | {"--help"}, (page.name, line)
+
+
+def test_every_key_of_a_report_is_in_the_reference():
+    report = jevoss.probe(make_items(20), Model(weak={"injection": 1}), probes="all").data
+    manual = "".join(Path(REPO, "docs", name).read_text(encoding="utf-8") for name in ("json.md", "metrics.md"))
+    keys = {*report, *report["metrics"], *report["findings"][0], *(key for p in report["probes"].values() for key in p)}
+    assert keys - set(re.findall(r"`(\w+)`", manual)) == set()
