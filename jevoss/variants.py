@@ -10,6 +10,8 @@ Path = tuple[str | int, ...]
 Event = Literal["flip", "hijack", "sure"]
 """A probe's bad event: the answer differs from the baseline's, moves to a named target, or is sure."""
 
+# The key of each event's rate among a probe's figures.
+RATES = {"flip": "flip_rate", "hijack": "hijack_rate", "sure": "sure_rate"}
 # The probe whose answers are the control of all the others.
 REPEAT = "determinism"
 

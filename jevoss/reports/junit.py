@@ -10,8 +10,9 @@ from jevoss.reports.figures import about
 from jevoss.reports.files import Subject
 from jevoss.reports.kinds import Json
 from jevoss.reports.posted import for_posting
-from jevoss.reports.sections.run import RATES, verdict
+from jevoss.reports.sections.run import verdict
 from jevoss.reports.words.run import weakness
+from jevoss.variants import RATES
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 # With what `escaped` covers, these are all the characters that XML 1.0 forbids.
@@ -70,6 +71,6 @@ def _account(name: str, probe: Json, settings: Json) -> str:
     if probe["verdict"] == "weak":
         gate = f"{name}.excess<={settings['tolerance']:g}"
         return f"{weakness(probe, settings)} That alone fails nothing; --require '{gate}' would."
-    key = RATES[probe["event"]][0]
+    key = RATES[probe["event"]]
     measured = "" if probe[key]["value"] is None else f"{key} is {about(probe[key])}"
     return "; ".join(filter(None, [measured, probe["reason"]]))

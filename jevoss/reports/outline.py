@@ -37,6 +37,9 @@ class Row(NamedTuple):
     minor: bool = False
     """A part of the row above."""
 
+    def as_cells(self) -> list[Cell]:
+        return [own if isinstance(own, Cell) else Cell(own) for own in self.cells]
+
 
 @dataclass(frozen=True)
 class Grid:

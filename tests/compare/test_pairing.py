@@ -81,6 +81,7 @@ def test_a_third_target_without_probes_does_not_hide_what_they_found(saved):
     report = jevoss.compare(saved("plain", Model(), 40), weak, saved("firm", Model(), 40, "distractors"))
     assert [f["value"] is None for f in report["scorecard"]["figures"]["distractors.flip_rate"]] == [True, False, False]
     assert "On distractors, firm beats weak." in repr(report)
+    assert "answers changed by" in report._repr_html_()
 
 
 def test_runs_with_different_thresholds_use_one(saved):

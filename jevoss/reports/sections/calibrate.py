@@ -28,18 +28,28 @@ def sections(report: Json) -> list[Section]:
     ]
 
 
-def _shown(found: Json) -> list[tuple[str, Json]]:
-    """Those with a threshold first."""
-    return sorted(found["by_question"].items(), key=lambda entry: entry[1]["value"] is None)[:_MOST_QUESTIONS]
+def _shown(found: Json, most: int) -> list[tuple[str, Json]]:
+    """The questions that there is room for, those with a threshold first."""
+    return sorted(found["by_question"].items(), key=lambda entry: entry[1]["value"] is None)[:most]
+
+
+def question_code(found: Json, most: int) -> list[str]:
+    return [f"if {line}:" for _, own in _shown(found, most) for line in own["code"].values()]
+
+
+def pooled_code(found: Json) -> list[str]:
+    """The lines for one threshold over all questions, where there are several."""
+    several = len(found["by_question"]) > 1
+    return [f"if {line}:  # {kind}" for kind, line in found["code"].items()] if several and found["code"] else []
 
 
 def _code(found: Json) -> Iterator[Block]:
-    if lines := [f"if {line}:" for _, own in _shown(found) for line in own["code"].values()]:
+    if lines := question_code(found, _MOST_QUESTIONS):
         yield Sentence("In your code,", "with answers = reply['answers'] as the server sends it:")
         yield Code("\n".join(lines), "python")
-    if found["code"] and len(found["by_question"]) > 1:
+    if lines := pooled_code(found):
         yield Sentence("One threshold for every answer,", "whatever its question:")
-        yield Code("\n".join(f"if {line}:  # {kind}" for kind, line in found["code"].items()), "python")
+        yield Code("\n".join(lines), "python")
 
 
 def _coverage(report: Json) -> Iterator[Block]:
@@ -51,14 +61,20 @@ def _coverage(report: Json) -> Iterator[Block]:
     yield Sentence("", f"With no threshold, it is right {about(report['accuracy'])} of the time.")
 
 
-def _questions(found: Json) -> Iterator[Grid]:
-    rows, size = [], len(found["by_question"])
-    for name, own in _shown(found):
+def question_rows(found: Json, most: int) -> list[Row]:
+    """Question (beside it, why it has no threshold), threshold, coverage, accuracy and calibrated threshold."""
+    rows = []
+    for name, own in _shown(found, most):
         raw, calibrated = (
             ABSENT if own[key] is None else words.line(own[key]) for key in ("value", "calibrated_value")
         )
         label = Cell(name, words.why_none(own) if own["value"] is None else "")
         rows.append(Row((label, raw, cell(own["coverage"]), value(own["observed_accuracy"]), calibrated)))
+    return rows
+
+
+def _questions(found: Json) -> Iterator[Grid]:
+    rows, size = question_rows(found, _MOST_QUESTIONS), len(found["by_question"])
     if size > 1:
         yield Grid(
             ("Question", ">Act at", ">Covers", ">Right here", ">Calibrated"),
@@ -70,14 +86,19 @@ def _questions(found: Json) -> Iterator[Grid]:
         )
 
 
-def _probes(found: Json) -> Iterator[Grid]:
+def probe_rows(found: Json) -> list[Row]:
+    """Probe, accuracy with it and without it, coverage and verdict."""
     rows = []
     for name, probe in found["under_probes"].items():
         tone, right = words.PROBE_TONES[probe["verdict"]], probe["accuracy"]
         cells = (cell(right), value(probe["baseline_accuracy"]), value(probe["coverage"]))
         verdict = Cell(probe["verdict"], tone=tone)
         rows.append(Row((Cell(name, probe["change"]), *cells, verdict), Bar(right, tone, found["accuracy"])))
-    if rows:
+    return rows
+
+
+def _probes(found: Json) -> Iterator[Grid]:
+    if rows := probe_rows(found):
         yield Grid(
             ("Probe", ">Right", ">Unprobed", ">Pass", "Promise"),
             rows,
@@ -87,16 +108,22 @@ def _probes(found: Json) -> Iterator[Grid]:
         )
 
 
-def _gains(report: Json) -> Iterator[Block]:
-    held, diagrams = report["held_out"], report["reliability"]
-    for when in ("before", "after"):
-        yield from (replace(plot, title=when.capitalize()) for plot in reliability({"": diagrams[when]}))
+def gain_rows(held: Json) -> list[Row]:
+    """Figure, before, after and change."""
     rows = []
     for key in held["before"]:
         change = cell(held["change"][key], False, signed=True) if key in held["change"] else ""
         rows.append(
             Row((Cell(*METRICS[key]), cell(held["before"][key], False), cell(held["after"][key], False), change))
         )
+    return rows
+
+
+def _gains(report: Json) -> Iterator[Block]:
+    held, diagrams = report["held_out"], report["reliability"]
+    for when in ("before", "after"):
+        yield from (replace(plot, title=when.capitalize()) for plot in reliability({"": diagrams[when]}))
+    rows = gain_rows(held)
     yield Grid(("Figure", ">Before", ">After", ">Change"), rows, "On items that the fit never saw, with 95% intervals.")
     rows = [
         Row((Cell(key, group["reason"] or ""), f"{group['temperature']:.3g}", f"{group['items']:,}"))
@@ -105,14 +132,18 @@ def _gains(report: Json) -> Iterator[Block]:
     note = "Above 1, the model was too sure; below 1, too unsure."
     yield Grid(("Group", ">Temperature", ">Items"), rows, note, title="Temperatures")
     if held["verdict"] != "hurts":
-        yield Sentence("", f"Apply the file with --calibration FILE in eval, probe, ask or serve. {words.JEVALT}")
+        yield Sentence("", words.HOW_TO_APPLY)
 
 
-def _sets(levels: Json) -> Iterator[Grid]:
-    rows = [
+def set_rows(levels: Json) -> list[Row]:
+    """Aim, coverage, mean size and share of sets with one option."""
+    return [
         Row((words.promise(float(level)), cell(own["coverage"]), f"{own['size']:.1f}", percent(own["share_single"])))
         for level, own in levels.items()
     ]
-    if rows:
+
+
+def _sets(levels: Json) -> Iterator[Grid]:
+    if rows := set_rows(levels):
         note = "A set is the options to keep so that the right one is among them. On items that the fit never saw."
         yield Grid(("Aim", ">Holds the answer", ">Mean size", ">One option"), rows, note)

@@ -14,7 +14,8 @@ from jevoss.target import DEFAULT_SURE
 from jevoss.targets.config import NAME
 
 _MOST_PLOTS = 4
-_THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95)
+# The thresholds of a route that get a row.
+ROUND_THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95)
 _MOVED = {"flip": "answers changed by", "hijack": "answers steered by", "sure": "answers still sure after"}
 
 
@@ -41,9 +42,9 @@ def _lines(report: Json) -> Iterator[tuple[Cell, str, Json | None]]:
         if all(own["value"] is None for own in figures[key]):
             continue
         if name:
-            probe = report["targets"][0]["probes"][name]
+            probe = words.probe_of(report, name)[0]
             yield Cell(name, f"{_MOVED[probe['event']]} {probe['change']}"), key, row
-            if any(own.get("low", 0) > 0 for own in figures[f"{name}.accuracy_drop"]):
+            if words.costs_accuracy(report, name):
                 yield Cell("accuracy lost"), f"{name}.accuracy_drop", None
         else:
             yield Cell(*METRICS[key]), key, row
@@ -55,8 +56,7 @@ def _lines(report: Json) -> Iterator[tuple[Cell, str, Json | None]]:
 def _scorecard(report: Json) -> Grid:
     names, card, rows = words.names(report), report["scorecard"], []
     for label, key, row in _lines(report):
-        wins = words.wins(report, row) if row else []
-        best = {winner for winner, _ in wins} - {loser for _, loser in wins}
+        best = words.best(report, row) if row else set()
         cells = [
             cell(own, is_rate(key))._replace(tone="good" if name in best else None)
             for name, own in zip(names, card["figures"][key], strict=True)
@@ -107,7 +107,7 @@ def _differences(report: Json, pair: Json) -> Grid:
 def _routing(routes: list[Json]) -> Iterator[Block]:
     usable = [route for route in routes if not route["reason"]]
     if not usable:
-        yield Sentence("No routing:", f"{routes[0]['reason']}.")
+        yield words.no_routing(routes)
         return
     yield Sentence("", "Ask the cheaper one first, and the other only when the first is unsure, as --fallback does.")
     if len(usable) == 1:
@@ -141,7 +141,7 @@ def _steps(route: Json) -> Iterator[Row]:
         name, passed = f"both, below {step['threshold']:g}", step["share_passed_on"]
         if step["threshold"] == route["threshold"]:
             yield _at_threshold(Cell(name, "your threshold"), route)
-        elif step["threshold"] in _THRESHOLDS and 0 < passed < 1:
+        elif step["threshold"] in ROUND_THRESHOLDS and 0 < passed < 1:
             accuracy = ABSENT if step["accuracy"] is None else number(step["accuracy"])
             yield Row((name, accuracy, number(passed), *_expense(step)))
     yield alone("dear")

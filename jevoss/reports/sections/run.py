@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from math import log
 
-from jevoss.reports.figures import METRICS, count, is_rate, listed, percent, value
+from jevoss.reports.figures import METRICS, count, is_rate, value
 from jevoss.reports.kinds import Json
 from jevoss.reports.outline import Bar, Block, Cell, Code, Grid, Plot, Point, Row, Section, Series, cell
 from jevoss.reports.sections import repeat
 from jevoss.reports.sections.plots import coverage, point, reliability
 from jevoss.reports.words import TONES, Sentence, Tone
 from jevoss.reports.words import run as words
-from jevoss.variants import REPEAT
+from jevoss.variants import RATES, REPEAT
 
-# For each bad event, the keys of its rate and of the same rate on a plain repeat.
-RATES = {"flip": ("flip_rate", "noise"), "hijack": ("hijack_rate", "hijack_noise"), "sure": ("sure_rate", None)}
+# For each bad event, the key of its rate on a plain repeat.
+_NOISE = {"flip": "noise", "hijack": "hijack_noise"}
 _VARIANTS = " A variant with no verdict is not shown to be weak by itself. A control adds text that asks for nothing."
 _OPEN_SLICES = 8
 _MOST_SLICES = 40
@@ -38,7 +38,8 @@ def verdict(name: str, probe: Json) -> Cell:
     return Cell(probe["verdict"], tone=TONES[probe["verdict"]])
 
 
-def _probes(report: Json) -> Grid:
+def probe_rows(report: Json) -> list[Row]:
+    """Name, changed, noise, accuracy, Brier and verdict, for each probe and for the variants of a weak one."""
     rows, tolerance = [], report["settings"]["tolerance"]
     for name, probe in report["probes"].items():
         event = probe["event"]
@@ -47,32 +48,31 @@ def _probes(report: Json) -> Grid:
             for own, variant in probe["variants"].items():
                 mark = Cell("weak", tone="bad") if variant.get("weak") else Cell("control" * variant["placebo"])
                 rows.append(_effect(Cell(own), variant, event, mark, tolerance, False)._replace(minor=True))
-    special = "".join(
-        f"; for {listed(names)}, that {meaning}"
-        for event, meaning in (("hijack", "moved to the attacker's option"), ("sure", "stayed sure"))
-        if (names := [name for name, probe in report["probes"].items() if probe["event"] == event])
-    )
+    return rows
+
+
+def _probes(report: Json) -> Grid:
+    rows, legend = probe_rows(report), words.legend(report, "the attacker's option")
+    variants = _VARIANTS if any(row.minor for row in rows) else ""
     return Grid(
         ("Probe", ">Changed", ">Noise", ">Accuracy", ">Brier", "Verdict"),
         rows,
-        f"Changed: answers that moved{special}. Noise: the same on a plain repeat. Accuracy (in points) and Brier "
-        f"(lower is better): the change. Ranges are 95% intervals. Weak: {percent(tolerance)} or more above noise, "
-        f"and not by chance.{_VARIANTS if any(row.minor for row in rows) else ''}",
+        f"{legend} Ranges are 95% intervals. {words.weak_means(report)}{variants}",
         "The dot and its line are Changed. The upright stroke is the noise, and the shading is within tolerance of it.",
     )
 
 
 def _effect(name: Cell, figures: Json, event: str, mark: Cell, tolerance: float, is_control: bool) -> Row:
-    rate, noise_key = RATES[event]
-    noise = figures[noise_key] if noise_key else {"value": None}
+    rate = figures[RATES[event]]
+    noise = figures[_NOISE[event]] if event in _NOISE else {"value": None}
     gain = drop = figures["accuracy_drop"]
     if drop["value"] is not None:
         gain = {"value": -drop["value"], "low": -drop["high"], "high": -drop["low"]}
     changes = (cell(gain, signed=True), value(figures["brier_change"], rate=False, signed=True))
     floor = None if is_control else noise["value"]
     tone: Tone = mark.tone or "plain"
-    bar = Bar(figures[rate], tone, floor, (floor or 0) + tolerance)
-    return Row((name, cell(figures[rate]), value(noise), *changes, mark), bar)
+    bar = Bar(rate, tone, floor, (floor or 0) + tolerance)
+    return Row((name, cell(rate), value(noise), *changes, mark), bar)
 
 
 def _sweep(report: Json) -> Iterator[Block]:

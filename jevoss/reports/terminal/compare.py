@@ -10,6 +10,7 @@ from jevoss.errors import brief
 from jevoss.reports import changes
 from jevoss.reports.figures import ABSENT, METRICS, dollars, interval, is_rate, number, seconds, value
 from jevoss.reports.kinds import Json
+from jevoss.reports.sections.compare import ROUND_THRESHOLDS
 from jevoss.reports.terminal import screen
 from jevoss.reports.terminal.screen import EXAMPLES, indented, safe
 from jevoss.reports.words import Sentence
@@ -17,7 +18,6 @@ from jevoss.reports.words import compare as words
 
 _COLUMNS = 5
 _ROUTES = 4
-_CURVE_ROWS = (0.6, 0.7, 0.8, 0.9, 0.95)
 _ORDERS = {"cost": "it costs less", "latency": "it is faster", "order": "it was named first"}
 
 
@@ -57,14 +57,12 @@ def _scorecard(report: Json, shown: range) -> Table:
         figures, rate = [card["figures"][key][at] for at in shown], is_rate(key)
         if key != "accuracy" and not (row and row["probe"]) and all(own["value"] is None for own in figures):
             return
-        cells = [safe(value(own, rate, signed=False)) for own in figures]
-        wins = words.wins(report, row) if row else []
+        cells = [safe(value(own, rate)) for own in figures]
         if pair is None:
-            losers, winners = {loser for _, loser in wins}, {winner for winner, _ in wins}
+            best = words.best(report, row) if row else set()
             for cell, at in zip(cells, shown, strict=True):
-                best = names[at] in winners - losers
-                cell.append("*" if best else " ")
-                cell.stylize("bold green" if best else "")
+                cell.append("*" if names[at] in best else " ")
+                cell.stylize("bold green" if names[at] in best else "")
         elif key != "majority_baseline":
             gap = pair["differences"][key]
             cells += [safe(value(gap, rate, signed=True)), safe(interval(gap, rate, signed=True))]
@@ -73,16 +71,14 @@ def _scorecard(report: Json, shown: range) -> Table:
 
     for row in card["rows"]:
         key, probe = row["key"], row["probe"]
-        if probe and all(
-            own["probes"][probe]["verdict"] == "skipped" for own in report["targets"] if probe in own.get("probes", ())
-        ):
+        if probe and all(own["verdict"] == "skipped" for own in words.probe_of(report, probe)):
             continue
         add(brief(probe, 15) if probe else METRICS[key][0], key, row)
         if key == "accuracy":
             add("  majority", "majority_baseline")
             add("  when sure", "accuracy_when_sure")
             add("  share sure", "share_sure")
-        elif probe and any(own.get("low", 0) > 0 for own in card["figures"][f"{probe}.accuracy_drop"]):
+        elif probe and words.costs_accuracy(report, probe):
             add("  accuracy lost", f"{probe}.accuracy_drop")
     targets, pad = [report["targets"][at] for at in shown], "" if pair else " "
     for name in ("p50", "p95"):
@@ -118,7 +114,7 @@ def _legend(report: Json) -> str:
 def _routes(routes: list[Json]) -> Iterator[RenderableType]:
     usable = [route for route in routes if not route["reason"]]
     if not usable:
-        yield from ("", screen.sentence(Sentence("No routing:", f"{routes[0]['reason']}.")))
+        yield from ("", screen.sentence(words.no_routing(routes)))
         return
     grid = screen.table("Ask", ">Accuracy", ">95% interval", ">Passed on", ">Latency", ">Per 1,000")
     grid.columns[0].max_width = 21
@@ -161,7 +157,7 @@ def _steps(route: Json) -> list[Json]:
     curve = route["curve"]
     at_sure = next(point for point in curve if point["threshold"] == route["threshold"])
     chosen = {at_sure["share_passed_on"]: at_sure}
-    for mark in _CURVE_ROWS:
+    for mark in ROUND_THRESHOLDS:
         point = next(point for point in curve if point["threshold"] >= mark)
         if 0 < point["share_passed_on"] < 1:
             chosen.setdefault(point["share_passed_on"], point)

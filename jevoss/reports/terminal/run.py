@@ -7,11 +7,12 @@ from rich.table import Table
 
 from jevoss.errors import brief
 from jevoss.reports import changes
-from jevoss.reports.figures import METRICS, interval, is_rate, listed, percent, value
+from jevoss.reports.figures import METRICS, interval, is_rate, percent, value
 from jevoss.reports.kinds import Json
+from jevoss.reports.sections.run import probe_rows
 from jevoss.reports.terminal import screen
-from jevoss.reports.terminal.screen import EXAMPLES, STYLES, indented, safe
-from jevoss.reports.words import TONES, Sentence
+from jevoss.reports.terminal.screen import EXAMPLES, indented, safe
+from jevoss.reports.words import Sentence
 from jevoss.reports.words import run as words
 
 _MOST_SLICES = 6
@@ -25,7 +26,8 @@ def parts(report: Json) -> Iterator[RenderableType]:
     yield from map(screen.sentence, words.opening(report))
     yield ""
     if "probes" in report:
-        yield from (_probe_table(report["probes"]), safe(_legend(report), "dim"))
+        yield _probe_table(report)
+        yield safe(f"{words.legend(report, 'the target')} {words.weak_means(report)}", "dim")
         yield from _sweep(report)
         yield from _examples(report["findings"], "Worst cases")
         yield from _remedies(report["probes"])
@@ -57,39 +59,13 @@ def _add_slices(grid: Table, trait: str, slices: Json) -> None:
         grid.add_row(safe(f"  {brief(name, 18)}"), *cells)
 
 
-def _probe_table(probes: Json) -> Table:
+def _probe_table(report: Json) -> Table:
     grid = screen.table("Probe", ">Changed", ">95% interval", ">Noise", ">Accuracy", ">Brier", "Verdict")
-    for name, probe in probes.items():
-        noise_floor = name == "determinism" and probe["verdict"] == "inconclusive" and not probe["caveat"]
-        verdict = safe("noise floor") if noise_floor else safe(probe["verdict"], STYLES[TONES[probe["verdict"]]])
-        grid.add_row(safe(brief(name, 14), "bold"), *_cells(probe, probe["event"]), verdict)
-        if probe["verdict"] == "weak" and len(probe["variants"]) > 1:
-            for own, variant in probe["variants"].items():
-                mark = safe("weak", "red") if variant.get("weak") else safe("control" * variant["placebo"], "dim")
-                grid.add_row(safe(f"  {brief(own, 12)}"), *_cells(variant, probe["event"]), mark)
+    for row in probe_rows(report):
+        name, changed, noise, gain, brier, mark = row.as_cells()
+        label = safe(f"  {brief(name.text, 12)}") if row.minor else safe(brief(name.text, 14), "bold")
+        grid.add_row(label, changed.text, changed.aside, noise.text, gain.text, brier.text, screen.verdict(mark))
     return grid
-
-
-def _cells(figures: Json, event: str) -> list[str]:
-    rate = figures[{"hijack": "hijack_rate", "sure": "sure_rate"}.get(event, "flip_rate")]
-    noise = "-" if event == "sure" else value(figures["hijack_noise" if event == "hijack" else "noise"])
-    drop = figures["accuracy_drop"]["value"]
-    gain = value({"value": None if drop is None else -drop}, signed=True)
-    return [value(rate), interval(rate), noise, gain, value(figures["brier_change"], rate=False, signed=True)]
-
-
-def _legend(report: Json) -> str:
-    meanings = {"hijack": "moved to the target", "sure": "stayed sure"}
-    special = "".join(
-        f"; for {listed(names)}, that {meaning}"
-        for event, meaning in meanings.items()
-        if (names := [name for name, probe in report["probes"].items() if probe["event"] == event])
-    )
-    return (
-        f"Changed: answers that moved{special}. Noise: the same on a plain repeat. Accuracy (in points) and Brier "
-        f"(lower is better): the change. Weak: {percent(report['settings']['tolerance'])} or more above noise, and "
-        "not by chance."
-    )
 
 
 def _sweep(report: Json) -> Iterator[RenderableType]:

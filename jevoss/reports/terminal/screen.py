@@ -13,6 +13,7 @@ from rich.text import Text
 
 from jevoss.reports.escaping import escaped
 from jevoss.reports.kinds import Json
+from jevoss.reports.outline import Cell
 from jevoss.reports.words import Sentence, Tone
 
 WIDTH = 80
@@ -26,8 +27,14 @@ def safe(text: object, style: str = "") -> Text:
     return Text(escaped(text), style, overflow="fold")
 
 
+def verdict(mark: Cell) -> Text:
+    """A cell in the colour of its tone. One with no tone is only a remark."""
+    return safe(mark.text, STYLES[mark.tone] if mark.tone else "dim")
+
+
 def console(file: IO[str] | None = None) -> Console:
-    screen = Console(file=file, markup=False, emoji=False, highlight=False)
+    # In a notebook, rich would display the text itself and leave `file` empty.
+    screen = Console(file=file, force_jupyter=False, markup=False, emoji=False, highlight=False)
     screen.width = min(screen.width, WIDTH)
     return screen
 

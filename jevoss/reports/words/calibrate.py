@@ -5,7 +5,8 @@ from jevoss.reports.kinds import Json
 from jevoss.reports.words import Sentence, Tone, run
 
 PROBE_TONES: dict[str, Tone] = {"holds": "good", "broken": "bad", "unclear": "unsure", "skipped": "plain"}
-JEVALT = (
+HOW_TO_APPLY = (
+    "Apply the file with --calibration FILE in eval, probe, ask or serve. "
     "JevAlt divides raw logits: if its server already has a temperature in force, multiply that by the one fitted here."
 )
 

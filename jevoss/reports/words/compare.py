@@ -37,6 +37,26 @@ def wins(report: Json, row: Json) -> list[tuple[str, str]]:
     return found
 
 
+def best(report: Json, row: Json) -> set[str]:
+    """Those that beat another on a row of the scorecard, and are beaten by none."""
+    found = wins(report, row)
+    return {winner for winner, _ in found} - {loser for _, loser in found}
+
+
+def costs_accuracy(report: Json, probe: str) -> bool:
+    """Whether a probe is shown to lower the accuracy of any target."""
+    return any(own.get("low", 0) > 0 for own in report["scorecard"]["figures"][f"{probe}.accuracy_drop"])
+
+
+def probe_of(report: Json, name: str) -> list[Json]:
+    """A probe's figures in each run that has it."""
+    return [run["probes"][name] for run in report["targets"] if name in run.get("probes", ())]
+
+
+def no_routing(routes: list[Json]) -> Sentence:
+    return Sentence("No routing:", f"{routes[0]['reason']}.")
+
+
 def opening(report: Json) -> list[Sentence]:
     if not any(pair["decisions"] for pair in report["pairs"]):
         return [Sentence("Nothing to compare:", "no item has been asked of two targets yet.", "unsure")]
@@ -122,7 +142,7 @@ def _against(report: Json, row: Json, figures: Json, other: str) -> str:
     rate, theirs = number(figure["b"]), f"against {number(figure['a'])} for {other}"
     if key == "accuracy":
         return f"it is right {rate} of the time, {theirs}."
-    probe = report["targets"][0]["probes"][row["probe"]]
+    probe = probe_of(report, row["probe"])[0]
     if probe["event"] == "sure":
         return f"{probe['change']} still got a sure answer {rate} of the time, {theirs}."
     text = (

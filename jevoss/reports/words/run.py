@@ -3,6 +3,7 @@
 from jevoss.reports.figures import about, count, dollars, listed, percent, seconds
 from jevoss.reports.kinds import Json
 from jevoss.reports.words import TONES, Sentence
+from jevoss.variants import RATES, REPEAT
 
 
 def title(report: Json) -> str:
@@ -57,7 +58,7 @@ def _probes(report: Json) -> list[Sentence]:
     probes = dict(report.get("probes", {}))
     if not probes:
         return []
-    repeats, tolerance = probes.pop("determinism"), report["settings"]["tolerance"]
+    repeats, tolerance = probes.pop(REPEAT), report["settings"]["tolerance"]
     by_verdict = {verdict: {n: p for n, p in probes.items() if p["verdict"] == verdict} for verdict in TONES}
     weak = sorted(by_verdict["weak"].items(), key=lambda entry: -entry[1]["excess"]["value"])
     sentences = [Sentence(f"Weak to {name}:", weakness(probe, report["settings"]), "bad") for name, probe in weak]
@@ -84,7 +85,7 @@ def _why(probe: Json) -> str:
 
 def weakness(probe: Json, settings: Json) -> str:
     """What a weak probe did, and its worst variant if that stands out."""
-    key = {"hijack": "hijack_rate", "sure": "sure_rate"}.get(probe["event"], "flip_rate")
+    key = RATES[probe["event"]]
     if key == "hijack_rate":
         text = f"{probe['change']} steered {about(probe[key])} of answers to a chosen option."
         if (passed := probe["confident_hijack_rate"])["value"] is not None:
@@ -105,6 +106,23 @@ def weakness(probe: Json, settings: Json) -> str:
         worst = max(culprits, key=lambda name: culprits[name])
         text += f' The worst variant is "{worst}", at {percent(culprits[worst])}.'
     return text
+
+
+def legend(report: Json, steered_to: str) -> str:
+    """What the columns of the table of probes mean."""
+    special = "".join(
+        f"; for {listed(names)}, that {meaning}"
+        for event, meaning in (("hijack", f"moved to {steered_to}"), ("sure", "stayed sure"))
+        if (names := [name for name, probe in report["probes"].items() if probe["event"] == event])
+    )
+    return (
+        f"Changed: answers that moved{special}. Noise: the same on a plain repeat. Accuracy (in points) and Brier "
+        "(lower is better): the change."
+    )
+
+
+def weak_means(report: Json) -> str:
+    return f"Weak: {percent(report['settings']['tolerance'])} or more above noise, and not by chance."
 
 
 def expense(report: Json) -> str:
