@@ -68,6 +68,10 @@ class Target(Struct, frozen=True, omit_defaults=True, kw_only=True):
     function: Any = None
     """The `DecideFunction` of the `function` backend. Never saved."""
 
+    def chain(self) -> list["Target"]:
+        """This target and its fallbacks, in the order that they are asked."""
+        return [self, *(self.fallback.chain() if self.fallback else ())]
+
     def public(self) -> "Target":
         """This target without anything that must not, or cannot, be written to a file."""
         return replace(self, secrets=None, function=None, fallback=self.fallback and self.fallback.public())

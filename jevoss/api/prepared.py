@@ -9,7 +9,6 @@ from jevoss.errors import InputError
 from jevoss.runs.log import Run
 from jevoss.runs.session import Session
 from jevoss.runs.shrinking import budget_of, shrink, with_shrinking
-from jevoss.target import Target
 
 if TYPE_CHECKING:
     from jevoss.api.report import Report
@@ -34,12 +33,8 @@ class Prepared:
     @cached_property
     def _costs(self) -> list[float | None]:
         """Dollars for what is still to be sent, if all of it went to the target, and to each of its fallbacks."""
-        survey, costs = self.session.survey, []
-        link: Target | None = self.session.target
-        while link is not None:
-            costs.append(estimate_cost(link, survey.calls, survey.characters))
-            link = link.fallback
-        return costs
+        survey = self.session.survey
+        return [estimate_cost(link, survey.calls, survey.characters) for link in self.session.target.chain()]
 
     @property
     def known_cost(self) -> float:

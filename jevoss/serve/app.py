@@ -103,11 +103,7 @@ class _Service:
             self._engine.check(request)
         except InputError as error:
             raise InvalidError(str(error)) from None
-        calls = 0
-        link: Target | None = self._target
-        while link is not None:
-            calls += calls_for(link, request)
-            link = link.fallback
+        calls = sum(calls_for(link, request) for link in self._target.chain())
         if calls > MAX_CALLS:
             message = f"this request could take {calls:,} calls to the model; the limit is {MAX_CALLS:,}"
             raise InvalidError(message, "questions")

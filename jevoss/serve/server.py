@@ -90,16 +90,15 @@ def _is_local(host: str) -> bool:
         return False
 
 
-def _refuse_itself(target: Target | None, host: str, port: int) -> None:
-    while target is not None:
-        _, its_host, its_port = origin(target.endpoint)
-        everywhere = host in _EVERY_ADDRESS and is_loopback(target.endpoint)
+def _refuse_itself(target: Target, host: str, port: int) -> None:
+    for link in target.chain():
+        _, its_host, its_port = origin(link.endpoint)
+        everywhere = host in _EVERY_ADDRESS and is_loopback(link.endpoint)
         if its_port == port and (its_host == host or {its_host, host} <= _LOCALHOST or everywhere):
             raise InputError(
                 f"The model's address, {_url(its_host or host, port)}, is this server's own, so it would ask itself. "
                 "Choose another --port, or name the model with --endpoint or --target."
             )
-        target = target.fallback
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -9,5 +9,7 @@ __all__ = ["TargetOptions", "TargetSpec", "is_hosted", "known_targets", "reconne
 
 def is_hosted(target: Target) -> bool:
     """Whether asking this target, or its fallback, sends data off this machine."""
-    remote = target.backend == "claude-cli" or (target.endpoint is not None and not is_loopback(target.endpoint))
-    return remote or (target.fallback is not None and is_hosted(target.fallback))
+    return any(
+        link.backend == "claude-cli" or (link.endpoint is not None and not is_loopback(link.endpoint))
+        for link in target.chain()
+    )
