@@ -43,6 +43,11 @@ def unknown_name(noun: str, word: object, known: Collection[str]) -> InputError:
     return InputError(f'There is no {noun} "{brief(word)}".{hint}')
 
 
+def flag(name: str) -> str:
+    """An option's keyword as the command line spells it."""
+    return f"--{name.replace('_', '-')}"
+
+
 def brief(value: object, width: int = 80) -> str:
     """A user's value on one line, short enough for a message."""
     text = " ".join(str(value)[: width * 4].split())

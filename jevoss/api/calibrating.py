@@ -16,7 +16,7 @@ from jevoss.api.prepared import Prepared
 from jevoss.api.report import Report
 from jevoss.api.running import SuiteSpec, prepare
 from jevoss.calibration import load_calibration, unfinished
-from jevoss.errors import InputError, RunError, brief
+from jevoss.errors import InputError, RunError, brief, flag
 from jevoss.runs.log import Run, is_run
 from jevoss.targets import TargetOptions, TargetSpec, resolve
 
@@ -76,7 +76,7 @@ def saved_run(source: SuiteSpec | Report, options: Mapping[str, Any]) -> Run | N
         return None
     run = Run(Path(source))
     if unused := [name for name, value in options.items() if value is not None and value is not False]:
-        names = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
+        names = ", ".join(flag(name) for name in unused)
         raise InputError(f"{run.path} is a saved run, and is calibrated as it stands, so it cannot take {names}.")
     return run
 

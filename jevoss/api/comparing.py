@@ -18,7 +18,7 @@ from jevoss.api.prepared import ASK_ABOVE, Prepared
 from jevoss.api.report import Report
 from jevoss.api.running import DEFAULT_SUITE, SuiteSpec, prepare
 from jevoss.api.together import reach, send_together, server_of, share_budget
-from jevoss.errors import InputError, UnreachableError
+from jevoss.errors import InputError, UnreachableError, flag
 from jevoss.items import Suite
 from jevoss.probes import choose
 from jevoss.runs.command import repeat, shell_line
@@ -67,7 +67,7 @@ class Contest:
             )
         self.options = options = {name: value for name, value in given(options).items() if value is not False}
         for name in options.keys() & _NOT_HERE.keys():
-            raise InputError(f"A comparison takes no {_flag(name)}: {_NOT_HERE[name]}.")
+            raise InputError(f"A comparison takes no {flag(name)}: {_NOT_HERE[name]}.")
         self.entrants = [entrant(entry, options.get("encoding")) for entry in entries]
         self.notes = [own.note for own in self.entrants if own.note]
         runs = [own.saved.run for own in self.entrants if own.saved and own.saved.run]
@@ -96,7 +96,7 @@ class Contest:
         options = {name: value for name, value in self.options.items() if name not in ("run", "require")}
         if not waiting:
             for name in ["suite"] if suite is not None else [name for name in self.options if name not in _FOR_SAVED]:
-                raise InputError(f"{_flag(name)} is for live targets, and these are all saved.")
+                raise InputError(f"{flag(name)} is for live targets, and these are all saved.")
             return {}
         if suite is None and self.model_run is None and len(waiting) < len(self.entrants):
             raise InputError("A decisions file holds no states to send. Name the items that it answers with --suite.")
@@ -125,7 +125,7 @@ class Contest:
         for name, setting, servers in (("api_key", "key_env", hosts), ("model", "model", hosts | others)):
             if name in self.options and len(servers) > 1:
                 raise InputError(
-                    f"One {_flag(name)} would go to {len(servers)} different servers. Give each target its own "
+                    f"One {flag(name)} would go to {len(servers)} different servers. Give each target its own "
                     f"{setting} in a [targets.NAME] table of jevoss.toml, or probe each alone and compare the runs."
                 )
         for a, b in combinations(targets, 2):
@@ -227,7 +227,7 @@ def _as_saved(saved: Run, own: Entrant, options: dict[str, Any]) -> Prepared:
     for name in _INHERITED:
         if name in options and name != "encoding":
             raise InputError(
-                f"Without --suite, live targets get the items and variants of {saved.path}, so {_flag(name)} "
+                f"Without --suite, live targets get the items and variants of {saved.path}, so {flag(name)} "
                 "cannot apply. Leave it out, or name the data with --suite."
             )
     old, limit = saved.header, options.get("limit")
@@ -250,7 +250,3 @@ def _as_saved(saved: Run, own: Entrant, options: dict[str, Any]) -> Prepared:
 def _identity(target: Target) -> tuple[Any, ...]:
     asked = (target.model, target.mode, target.samples, target.reasoning, target.extra, target.calibration)
     return server_of(target), str(target.endpoint).split("/", 3)[3:], *asked, target.fallback
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from jevoss.errors import suggest
+from jevoss.errors import flag, suggest
 
 F = TypeVar("F", bound=Callable[..., None])
 Group = dict[str, Any]
@@ -18,7 +18,7 @@ def group(panel: str, **options: tuple[Any, str, str]) -> Group:
     return {
         name: Annotated[
             kind if kind is bool else kind | None,
-            typer.Option(f"--{name.replace('_', '-')}", metavar=metavar or None, help=text, rich_help_panel=panel),
+            typer.Option(flag(name), metavar=metavar or None, help=text, rich_help_panel=panel),
         ]
         for name, (kind, metavar, text) in options.items()
     }
