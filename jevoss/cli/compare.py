@@ -1,6 +1,5 @@
 """`compare`."""
 
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -10,7 +9,7 @@ from jevoss.api.options import ProbeRunOptions, only
 from jevoss.cli import options as o
 from jevoss.cli.messages import say
 from jevoss.cli.output import check_outputs, deliver, gates_for, leave
-from jevoss.cli.sending import announce, say_where, send
+from jevoss.cli.sending import announce, ask_to_spend, say_where, send
 from jevoss.errors import InputError, RunError, UnreachableError
 from jevoss.reports.figures import dollars
 
@@ -46,7 +45,8 @@ def compare(targets: Targets, **options: Any) -> None:
     contest = Contest(targets, options["suite"], chosen)
     _introduce(contest)
     announce(contest.runs, options)
-    _agree(contest)
+    if contest.cost_to_agree:
+        ask_to_spend(f"Spend about {dollars(contest.cost_to_agree)} in all?", contest.refuse_if_dear)
     try:
         interrupted = bool(contest.runs) and send(contest.send(), contest.runs)
     except UnreachableError as error:
@@ -71,10 +71,3 @@ def _introduce(contest: Contest) -> None:
     if "budget" in contest.options and len(contest.live) > 1:
         shares = (f"{contest.names[at]} {dollars(run.session.engine.guard.budget)}" for at, run in contest.live.items())
         say(f"The budget is split by estimated cost: {', '.join(shares)}.")
-
-
-def _agree(contest: Contest) -> None:
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
-        contest.refuse_if_dear()
-    elif contest.cost_to_agree and not typer.confirm(f"Spend about {dollars(contest.cost_to_agree)} in all?", err=True):
-        raise InputError("Nothing was sent.")

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
@@ -61,10 +61,16 @@ def announce(runs: Sequence[Prepared], options: Mapping[str, Any]) -> None:
         if is_hosted(prepared.session.target):
             say("Your data leaves this machine, and the rate limit is shared with your production traffic.")
     for prepared in runs:
-        if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
-            prepared.refuse_if_dear()
-        elif prepared.needs_consent and not _agreed(f"Spend about {dollars(prepared.known_cost)}?"):
-            raise InputError("Nothing was sent.")
+        if prepared.needs_consent:
+            ask_to_spend(f"Spend about {dollars(prepared.known_cost)}?", prepared.refuse_if_dear)
+
+
+def ask_to_spend(question: str, refuse: Callable[[], None]) -> None:
+    """Go on only if the user agrees. With nobody to ask, `refuse` raises the error that names the options."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        refuse()
+    elif not _agreed(question):
+        raise InputError("Nothing was sent.")
 
 
 def _agreed(question: str) -> bool:
