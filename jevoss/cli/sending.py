@@ -29,7 +29,7 @@ def _outline(prepared: Prepared) -> str:
     survey, cost = prepared.session.survey, prepared.estimated_cost
     calls = f" in {count(survey.calls, 'call')}" if survey.calls != survey.requests else ""
     price = "cost unknown" if cost is None else f"estimated cost {dollars(cost)}"
-    most = "up to " if prepared.session.header.stop_early else ""
+    most = "up to " if prepared.session.header.stop_early or prepared.shrink_budget else ""
     items = count(len(prepared.session.items), "item")
     return f"{_host(prepared)}: {items}, {most}{count(survey.requests, 'request')}{calls}, {price}."
 
@@ -102,7 +102,10 @@ def say_where(prepared: Prepared, complete: bool) -> None:
     key = ["--api-key", "KEY"] if target.secrets and target.secrets.api_key and not target.key_env else []
     if "endpoint" in (session.header.options or ()) and target.secrets and "Authorization" in target.secrets.headers:
         key = ["--endpoint", str(target.endpoint).replace("//", "//USER:PASSWORD@", 1)]
-    say(f"The run is incomplete. To go on: {shell_line('jevoss', 'resume', session.path, *key)}")
+    shrink = ["--shrink"] if prepared.options.get("shrink") else []
+    if "shrink_budget" in prepared.options:
+        shrink = ["--shrink-budget", str(prepared.shrink_budget)]
+    say(f"The run is incomplete. To go on: {shell_line('jevoss', 'resume', session.path, *key, *shrink)}")
 
 
 @contextmanager

@@ -70,3 +70,12 @@ def test_items_from_memory_are_repeated_from_the_run_folder(cli):
 
 def test_a_function_has_no_command():
     assert jevoss.evaluate(make_items(3), Model())["settings"]["command"] is None
+
+
+@pytest.mark.parametrize("words", [["--shrink"], ["--shrink-budget", "40"]])
+def test_shrinking_is_announced_as_a_limit_and_kept_for_resume(cli, words):
+    with serving(Model()) as url:
+        result = cli("probe", write_items(make_items(6)), "--endpoint", url, "--price", "1", "--budget", 0.002, *words)
+    assert result.code == 3
+    assert "6 items, up to " in result.err
+    assert result.err.rstrip().endswith(" ".join(words))
