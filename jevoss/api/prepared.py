@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from jevoss.backends.prices import estimate_cost
+from jevoss.backends.prices import check_priced, estimate_cost
 from jevoss.errors import InputError
 from jevoss.runs.log import Run
 from jevoss.runs.session import Session
@@ -47,11 +47,8 @@ class Prepared:
         return None if None in self._costs else float(self.known_cost)
 
     def check(self, *, comparing: bool = False) -> None:
-        if self.options.get("budget") is not None and self.estimated_cost is None:
-            raise InputError(
-                f"A budget cannot be kept, because the price of {self.session.target.name} is unknown. "
-                "Give it with --price IN,OUT, in dollars per million tokens."
-            )
+        if self.options.get("budget") is not None:
+            check_priced(self.session.target)
         if self.options.get("require"):
             from jevoss.analysis.gates import check_gates, parse_gates
 

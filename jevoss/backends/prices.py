@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
+from jevoss.errors import InputError
 from jevoss.protocol import Usage
 from jevoss.target import Price, Target, is_loopback
 from jevoss.vendors import OPENAI, TYPESAFE, VERCEL
@@ -65,6 +66,17 @@ def estimate_cost(target: Target, calls: int, characters: int) -> float | None:
     output = shape.output + (_THINKING_TOKENS if _may_think(target) else 0)
     each = pricer(target)(None, Usage(tokens, output))
     return None if each is None else each * calls
+
+
+def check_priced(target: Target) -> None:
+    """Refuse a budget for a target, or a fallback, whose price is unknown."""
+    for link in target.chain():
+        if estimate_cost(link, 1, 0) is None:
+            way = "with --price IN,OUT" if link is target else "as price in its table of jevoss.toml"
+            raise InputError(
+                f"A budget cannot be kept, because the price of {link.name} is unknown. "
+                f"Give it {way}, in dollars per million tokens."
+            )
 
 
 def _may_think(target: Target) -> bool:

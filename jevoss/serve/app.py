@@ -9,9 +9,11 @@ from aiohttp.typedefs import Handler
 
 from jevoss.backends.calls import Slot
 from jevoss.backends.modes import calls_for
+from jevoss.backends.prices import check_priced
 from jevoss.errors import InputError
 from jevoss.protocol import Request
 from jevoss.runs.engine import Engine
+from jevoss.runs.guard import StopError
 from jevoss.serve.access import Access
 from jevoss.serve.body import MAX_BODY_BYTES, read_body
 from jevoss.serve.notices import Notices
@@ -29,12 +31,17 @@ _log = logging.getLogger("jevoss.serve")
 _log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 
-def create_app(target: Target, *, key: str | None = None, warn: Callable[[str], None] | None = None) -> web.Application:
+def create_app(
+    target: Target, *, key: str | None = None, budget: float | None = None, warn: Callable[[str], None] | None = None
+) -> web.Application:
     """The application. Starting it reaches the target, or raises `RunError`.
 
+    `budget` is the most dollars to spend while it runs.
     `warn` hears, once each, of things such as a calibration that was fitted on another model.
     """
-    service = _Service(target, Access(key), Notices(target, warn or _log.warning))
+    if budget is not None:
+        check_priced(target)
+    service = _Service(target, Access(key), Notices(target, warn or _log.warning), budget)
     app = web.Application(
         middlewares=[service.guard],
         client_max_size=MAX_BODY_BYTES,
@@ -49,11 +56,11 @@ def create_app(target: Target, *, key: str | None = None, warn: Callable[[str], 
 
 
 class _Service:
-    def __init__(self, target: Target, access: Access, notices: Notices) -> None:
+    def __init__(self, target: Target, access: Access, notices: Notices, budget: float | None) -> None:
         self._target = target
         self._access = access
         self._notices = notices
-        self._engine = Engine(target, patient=False)
+        self._engine = Engine(target, patient=False, budget=budget)
         self._pending = 0
 
     async def connected(self, _: web.Application) -> AsyncIterator[None]:
@@ -90,7 +97,11 @@ class _Service:
     async def _decide(self, http: web.Request) -> web.Response:
         asked = await read_body(http)
         self._check(asked.request)
-        outcome = await self._engine.ask(asked.request, Slot(0))
+        try:
+            outcome = await self._engine.ask(asked.request, Slot(0))
+        except StopError as stop:
+            self._notices.say([f"Requests are refused from now on: {stop}."])
+            raise RefusalError(402, "this server has spent its budget", "billing_error") from None
         self._notices.observe(asked.request, outcome)
         self._notices.say(self._engine.notes)
         if outcome.failure is not None:

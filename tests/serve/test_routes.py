@@ -9,6 +9,7 @@ import pytest
 
 from jevoss.backends.base import CallError
 from jevoss.calibration import fingerprint
+from jevoss.errors import InputError
 from jevoss.serve import app, body
 from jevoss.serve.body import zstd
 
@@ -198,6 +199,27 @@ def test_an_upstream_failure_gets_a_fitting_status_and_the_server_carries_on(ser
     assert response.status_code == status
     assert ("the upstream's words" in response.text) == (cause == "rejected")
     assert post(url).status_code == 200
+
+
+@pytest.mark.parametrize("mode", ["single", "sampled"])
+def test_a_budget_is_never_passed_and_its_end_is_said_once(served, model, mode):
+    calls, heard = [], []
+
+    async def decide(request):
+        calls.append(request)
+        return json.loads(await model(request)) | {"usage": {"cost": 0.25}}
+
+    url = served(decide, price="0.01", budget=1.1, mode=mode, samples=2, warn=heard.append)
+    statuses = [post(url).status_code for _ in range(6)]
+    answered = 4 if mode == "single" else 2
+    assert statuses == [200] * answered + [402] * (6 - answered)
+    assert len(calls) == 4
+    assert ["budget of $1.1" in notice for notice in heard] == [True]
+
+
+def test_a_budget_without_a_price_is_refused(served):
+    with pytest.raises(InputError, match="--price"):
+        served(budget=1)
 
 
 def test_a_reply_without_any_answer_is_an_error_that_clients_do_not_retry(served):
