@@ -68,6 +68,11 @@ class Target(Struct, frozen=True, omit_defaults=True, kw_only=True):
     function: Any = None
     """The `DecideFunction` of the `function` backend. Never saved."""
 
+    @property
+    def thinks(self) -> bool:
+        """Whether the model is allowed to reason before it answers."""
+        return self.reasoning in ("on", "auto")
+
     def chain(self) -> list["Target"]:
         """This target and its fallbacks, in the order that they are asked."""
         return [self, *(self.fallback.chain() if self.fallback else ())]

@@ -4,7 +4,7 @@ from msgspec import Struct, field
 
 from jevoss.backends import prompt
 from jevoss.backends.base import Sent
-from jevoss.backends.claude import ClaudeUsage, stopped
+from jevoss.backends.claude import ClaudeUsage, effort, stopped
 from jevoss.backends.http import HttpBackend
 from jevoss.protocol import Answer, NoAnswer, Request
 from jevoss.target import Target
@@ -14,7 +14,6 @@ VERSION = "2026-10-21"
 ANSWER_TOKENS = 1024
 THINKING_TOKENS = 8192
 _ALWAYS_THINKS = "claude-opus-5-5"
-_EFFORT = {"on": "high", "auto": "medium"}
 
 
 class _Block(Struct):
@@ -40,9 +39,9 @@ class Anthropic(HttpBackend):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self.headers.setdefault("Anthropic-Version", VERSION)
-        self._effort = _EFFORT.get(target.reasoning or "", "low")
+        self._effort = effort(target)
         self._thinking = None
-        if target.reasoning in _EFFORT:
+        if target.thinks:
             self._thinking = {"type": "adaptive"}
         elif _ALWAYS_THINKS not in target.model:
             self._thinking = {"type": "disabled"}

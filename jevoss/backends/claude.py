@@ -1,10 +1,11 @@
-"""What Claude's replies have in common, whether they come from the API or from the `claude` program."""
+"""What Anthropic's API and the `claude` program have in common."""
 
 from msgspec import Struct
 
 from jevoss.backends import prompt
 from jevoss.errors import brief
 from jevoss.protocol import NoAnswer, Usage
+from jevoss.target import Target
 
 _STOPS = {
     "refusal": prompt.REFUSED,
@@ -25,6 +26,10 @@ class ClaudeUsage(Struct):
         read, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
         tokens = None if self.input_tokens is None else self.input_tokens + (read or 0) + (written or 0)
         return Usage(tokens, self.output_tokens, read, written, cost)
+
+
+def effort(target: Target) -> str:
+    return {"on": "high", "auto": "medium"}.get(target.reasoning or "", "low")
 
 
 def stopped(reason: str | None, category: str | None = None) -> NoAnswer:

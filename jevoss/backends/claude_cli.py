@@ -17,7 +17,7 @@ from msgspec import Struct, field
 
 from jevoss.backends import prompt
 from jevoss.backends.base import Backend, CallError, Sent
-from jevoss.backends.claude import ClaudeUsage, stopped
+from jevoss.backends.claude import ClaudeUsage, effort, stopped
 from jevoss.backends.http import MAX_REPLY_BYTES, classify
 from jevoss.errors import InputError, brief
 from jevoss.protocol import Answer, NoAnswer, Request
@@ -40,7 +40,6 @@ _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_MAX_RETRIES": "0",  # Retries are the scheduler's.
 }
-_EFFORT = {"on": "high", "auto": "medium"}
 _LOGGED_OUT = re.compile(r"/login|not logged in|invalid api key|credit balance", re.I)
 _USED_UP = re.compile(r"usage limit|hit your .{0,20}limit", re.I)
 _GAVE_UP = ("error_max_turns", "error_max_structured_output_retries")
@@ -73,7 +72,7 @@ class ClaudeCli(Backend):
             raise InputError(f'"{brief(target.model)}" is not the name of a model.')
         self._program = ""
         self._environment = {**os.environ, **_ENVIRONMENT}
-        if target.reasoning not in _EFFORT and "haiku" in target.model:
+        if not target.thinks and "haiku" in target.model:
             self._environment["MAX_THINKING_TOKENS"] = "0"
         self._keys = [key for vendor in VENDORS if len(key := variable(vendor.key_env) or "") >= 12]
 
@@ -103,7 +102,7 @@ class ClaudeCli(Backend):
         arguments = [
             *_FLAGS,
             *("--model", self.target.model),
-            *("--effort", _EFFORT.get(self.target.reasoning or "", "low")),
+            *("--effort", effort(self.target)),
             *("--json-schema", msgspec.json.encode(prompt.schema(request)).decode()),
         ]
         status, raw, complaint = await self._run(arguments, prompt.build(request).text().encode())

@@ -40,7 +40,7 @@ class _Choice(Struct):
     logprobs: _Logprobs | None = None
 
 
-class _Details(Struct):
+class CacheDetails(Struct):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
 
@@ -48,11 +48,11 @@ class _Details(Struct):
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
-    prompt_tokens_details: _Details | None = None
+    prompt_tokens_details: CacheDetails | None = None
     cost: Any = None  # OpenRouter's is a number, and others' is not.
 
     def total(self) -> Usage:
-        cache = self.prompt_tokens_details or _Details()
+        cache = self.prompt_tokens_details or CacheDetails()
         cost = self.cost if type(self.cost) in (int, float) else None
         return Usage(self.prompt_tokens, self.completion_tokens, cache.cached_tokens, cache.cache_write_tokens, cost)
 
@@ -71,7 +71,6 @@ class OpenAIChat(HttpBackend):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._logprobs = target.mode == "logprobs"
-        self._thinks = target.reasoning in _EFFORT
         self._by_openai = bool(_OPENAI_MODEL.match(target.model))
         # Votes estimate the model's own distribution only if nothing sharpens or trims it, and servers do by default.
         untrimmed = target.mode in ("sampled", "logprobs")
@@ -80,7 +79,7 @@ class OpenAIChat(HttpBackend):
         if not self._by_openai:
             self._settings |= {"top_k": 0, "min_p": 0} if untrimmed else {}
             if target.reasoning != "auto":
-                self._settings["chat_template_kwargs"] = {"enable_thinking": self._thinks}
+                self._settings["chat_template_kwargs"] = {"enable_thinking": target.thinks}
 
     def check(self, request: Request) -> None:
         for name, question in request.questions.items() if self._logprobs else ():
@@ -97,7 +96,7 @@ class OpenAIChat(HttpBackend):
             body: dict[str, Any] = {"logprobs": True, "top_logprobs": logprobs.TOP}
         else:
             text = prompt.build(request)
-            limit = THINKING_TOKENS if self._thinks or "reasoning_effort" not in offered else ANSWER_TOKENS
+            limit = THINKING_TOKENS if self.target.thinks or "reasoning_effort" not in offered else ANSWER_TOKENS
             schema = {"name": prompt.FIELD, "strict": True, "schema": prompt.schema(request)}
             body = {"response_format": {"type": "json_schema", "json_schema": schema}}
         if self.target.model:

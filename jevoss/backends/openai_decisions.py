@@ -8,6 +8,7 @@ from msgspec import Struct
 from jevoss.backends import prompt
 from jevoss.backends.base import Sent
 from jevoss.backends.http import HttpBackend
+from jevoss.backends.openai import CacheDetails
 from jevoss.errors import InputError, brief
 from jevoss.protocol import Question, Request, Usage, labels
 
@@ -32,15 +33,10 @@ class _Answer(Struct):
     probabilities: list[_Chance] | None = None
 
 
-class _Details(Struct):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-
-
 class _Usage(Struct):
     input_tokens: int | None = None
     output_tokens: int | None = None
-    input_tokens_details: _Details | None = None
+    input_tokens_details: CacheDetails | None = None
 
 
 class _Decision(Struct):
@@ -78,7 +74,7 @@ class OpenAIDecisions(HttpBackend):
             if (name := answer.name or place) in request.questions
         }
         used = decision.usage or _Usage()
-        cache = used.input_tokens_details or _Details()
+        cache = used.input_tokens_details or CacheDetails()
         usage = Usage(used.input_tokens, used.output_tokens, cache.cached_tokens, cache.cache_write_tokens)
         # Not `write_reply`, which would replace the probabilities as stated with normalised ones.
         return Sent(msgspec.json.encode({"model": decision.model, "answers": answers, "usage": usage}), raw)

@@ -83,7 +83,7 @@ def _may_think(target: Target) -> bool:
     """Whether a chat model may write reasoning, which is billed as output. Of Claude 5.5, only Haiku can do without."""
     if target.backend in ("anthropic", "claude-cli") and "haiku" not in target.model.lower():
         return True
-    return target.reasoning in ("on", "auto")
+    return target.thinks
 
 
 def _by_tokens(target: Target) -> Pricer | None:

@@ -51,7 +51,7 @@ def tune(target: Target, given: Mapping[str, Any]) -> Target:
             f"Mode logprobs reads token probabilities, which only the openai backend gives, not {target.backend}. "
             "Use single, sampled or shuffled."
         )
-    if target.mode == "logprobs" and target.reasoning in ("on", "auto"):
+    if target.mode == "logprobs" and target.thinks:
         raise InputError("Mode logprobs reads the first token of the reply, so reasoning must be off.")
     return target
 
