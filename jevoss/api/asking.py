@@ -11,9 +11,9 @@ from jevoss.api.blocking import blocking
 from jevoss.api.options import FilePath
 from jevoss.backends.calls import Slot
 from jevoss.errors import RunError
-from jevoss.protocol import Reply, Request, check_request
+from jevoss.protocol import Reply, Request
 from jevoss.runs.engine import Engine
-from jevoss.suites import read_request
+from jevoss.suites.request import read_request, request_from
 from jevoss.target import DEFAULT_MODEL, Target
 from jevoss.targets import TargetOptions, TargetSpec, resolve
 
@@ -38,8 +38,7 @@ def prepare_request(
 ) -> tuple[Request, Target]:
     """The request's own `model` and further fields apply unless an option or a named target says otherwise."""
     if isinstance(request, Mapping):
-        body = request if "state" in request else request.get("request", request)
-        checked, others = check_request(body), {k: v for k, v in body.items() if k not in Request.__struct_fields__}
+        checked, others = request_from(request)
     else:
         checked, others = read_request(os.fspath(request), encoding=encoding)
     target = resolve(spec, **options)

@@ -1,6 +1,7 @@
 """One request, as `jevoss ask` and `--questions` take it."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from jevoss.errors import InputError
@@ -9,21 +10,30 @@ from jevoss.text import ENCODING_HINT, MAX_TEXT, UTF8_ONLY, parse_json, read_tex
 
 
 def read_request(text_or_path: str, *, encoding: str | None = None) -> tuple[Request, dict[str, Any]]:
-    """The checked request in a file, in JSON text or on standard input ("-"), and the body's other fields.
-
-    A finding, which holds its request under "request", is read as that request.
-    """
+    """`request_from` a file, JSON text or standard input ("-")."""
     where, body = _read_body(text_or_path, encoding)
     try:
-        request = check_request(body)
+        return request_from(body)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    return request, {key: value for key, value in body.items() if key not in Request.__struct_fields__}
+
+
+def request_from(body: Any) -> tuple[Request, dict[str, Any]]:
+    """The checked request in a body or a finding, and the body's other fields."""
+    body = _unwrapped(body)
+    return check_request(body), {key: value for key, value in body.items() if key not in Request.__struct_fields__}
+
+
+def _unwrapped(body: Any) -> Any:
+    """A finding holds its request under "request"."""
+    wrapped = isinstance(body, Mapping) and "questions" not in body and isinstance(body.get("request"), Mapping)
+    return body["request"] if wrapped else body
 
 
 def read_questions(text_or_path: str) -> tuple[dict[str, Question], str | None, bool]:
     """The questions, language and abstain flag of a request. It needs no state, and may be the questions alone."""
     where, body = _read_body(text_or_path, None, UTF8_ONLY)
+    body = _unwrapped(body)
     try:
         if isinstance(body, dict) and not body.keys() & {"state", "questions"}:
             return check_questions(body), None, False
@@ -48,10 +58,7 @@ def _read_body(text_or_path: str, encoding: str | None, hint: str = ENCODING_HIN
         where, text = text_or_path, read_text(text_or_path, encoding, hint=hint)
     if not text.strip():
         raise InputError(f'{where} is empty; a request is a JSON object with "state" and "questions"')
-    body = parse_json(text, where)
-    if isinstance(body, dict) and "questions" not in body and isinstance(body.get("request"), dict):
-        body = body["request"]
-    return where, body
+    return where, parse_json(text, where)
 
 
 def _read_input(encoding: str | None) -> str:
