@@ -176,7 +176,12 @@ def test_a_spend_cap_stops_the_run_although_it_is_a_429():
         assert ask(target(server), CHOICE).cause == "denied"
 
 
-@pytest.mark.parametrize("body", [b"", b"<html>Sign in</html>", b"[]", b'{"content": "text"}', b"[" * 100_000])
+@pytest.mark.parametrize("body", [b"", b"<html>Sign in</html>", b"[]", b'{"content": "text"}'])
 def test_a_body_in_another_dialect_is_broken(body):
     with Server(body) as server:
         assert ask(target(server), CHOICE).cause == "broken"
+
+
+def test_a_body_that_is_nested_too_deeply_is_not_asked_for_again():
+    with Server(b"[" * 100_000) as server:
+        assert ask(target(server), CHOICE).cause == "rejected"
