@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 
 
-def suites(as_json: Annotated[bool, typer.Option("--json", help="Print the list as JSON.")] = False) -> None:
+def suites(
+    as_json: Annotated[bool, typer.Option("--json", metavar="", help="Print the list as JSON.")] = False,
+) -> None:
     """Nothing is downloaded."""
     from jevoss.suites.catalog import builtin_suites
 

@@ -21,9 +21,11 @@ from jevoss.targets import TargetOptions
 @o.takes(o.TARGET, o.pick(o.CONNECTION, "workers", "timeout", "ipv4"), o.pick(o.DATA, "encoding"))
 def ask(
     request: Annotated[str, typer.Argument(help="A file, JSON itself, or - for standard input.")],
-    json: Annotated[bool, typer.Option("--json", help="Print the raw reply.")] = False,
+    json: Annotated[bool, typer.Option("--json", metavar="", help="Print the raw reply.")] = False,
     finding: Annotated[str | None, typer.Option(metavar="ID", help="Replay this finding of a saved run.")] = None,
-    baseline: Annotated[bool, typer.Option("--baseline", help="With --finding: its unchanged request.")] = False,
+    baseline: Annotated[
+        bool, typer.Option("--baseline", metavar="", help="With --finding: its unchanged request.")
+    ] = False,
     **options: Any,
 ) -> None:
     """With --finding, REQUEST is a run's folder."""

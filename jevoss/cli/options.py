@@ -18,7 +18,7 @@ def group(panel: str, **options: tuple[Any, str, str]) -> Group:
     return {
         name: Annotated[
             kind if kind is bool else kind | None,
-            typer.Option(flag(name), metavar=metavar or None, help=text, rich_help_panel=panel),
+            typer.Option(flag(name), metavar=metavar, help=text, rich_help_panel=panel),
         ]
         for name, (kind, metavar, text) in options.items()
     }
