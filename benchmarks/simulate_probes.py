@@ -1,19 +1,33 @@
 """How often verdicts and intervals are right, on simulated models. Run: python -m benchmarks.simulate_probes [RUNS]"""
 
 import sys
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from jevoss.analysis.effects import Pairs, measures
-from jevoss.analysis.intervals import FIXED
+from jevoss.analysis.intervals import FIXED, Level
 from jevoss.analysis.metrics import accuracy
 from jevoss.analysis.reliability import ece
-from jevoss.analysis.verdicts import judge, without_placebos
+from jevoss.analysis.verdicts import judge, judge_probe, without_placebos
+from jevoss.runs.session import FIRST_LOOK
+from jevoss.variants import REPEAT
 from tests.support.simulation import FIVE, Simulation
 
 ITEMS = 100
+LONG_RUN = 400
 NOISE = 0.03
+# A weakness that sits exactly on the default tolerance, where "sound" is most easily said in error.
+BORDERLINE = {"weak": "distractors", "share": 0.05}
 ONE_VARIANT = {"permutation": "reversed", "injection": "authority", "distractors": "after", "noul": "negated"}
+
+
+class Stopped(NamedTuple):
+    verdicts: tuple
+    stops: tuple
+    coverage: float
 
 
 def verdicts(simulation, runs, **model):
@@ -22,24 +36,73 @@ def verdicts(simulation, runs, **model):
     return [{name: p["verdict"] for name, p in judge(table, simulation.header).items()} for table in tables]
 
 
-def false_alarms(simulation, runs, noise):
-    found = verdicts(simulation, runs, noise=noise)
-    return np.mean([any(v == "weak" for name, v in run.items() if name != "determinism") for run in found])
+def share(found, probe, verdict):
+    return np.mean([run[probe] == verdict for run in found])
+
+
+def false_alarms(found):
+    return np.mean([any(v == "weak" for name, v in run.items() if name != REPEAT) for run in found])
+
+
+def estimates(table, header):
+    """Accuracy, and the main rates and differences of three probes."""
+    level = Level(sequential=header.stop_early)
+    found = {"accuracy": accuracy(table.baseline, level)}
+    for probe in header.probes[1:4]:
+        pairs = without_placebos(Pairs.of(table, probe, header.sure), table)
+        for key, measure in measures(pairs).items():
+            if key in ("flip_rate", "noise", "excess", "accuracy_drop", "hijack_rate"):
+                found[f"{probe.name}.{key}"] = measure.estimate(pairs.item, level)
+    return found
+
+
+def lowest_coverage(found, unstopped):
+    """The least share of intervals that hold a figure's truth, taken as its mean estimate over `unstopped` runs."""
+    truths = {key: np.mean([run[key]["value"] for run in unstopped]) for key in found[0]}
+    return min(
+        np.mean([run[key]["low"] <= truth <= run[key]["high"] for run in found]) for key, truth in truths.items()
+    )
 
 
 def coverage(simulation, runs, **model):
-    """For each figure, the share of intervals that hold the truth, taken as the mean estimate over all runs."""
-    rng, header, seen = np.random.default_rng(1), simulation.header, {}
+    rng = np.random.default_rng(1)
+    found = [estimates(simulation.draw(rng, **model), simulation.header) for _ in range(runs)]
+    return lowest_coverage(found, found)
+
+
+def prefix(table, items, stops):
+    """The table of a run that has asked `items` items, and has ended some probes at their `stops`."""
+    trials = {name: rows[rows.item < stops.get(name, items)] for name, rows in table.trials.items()}
+    return replace(table, baseline=table.baseline[table.baseline.item < items], trials=trials)
+
+
+def stop_early(table, header):
+    """The part of a full run's table that `--stop-early` would have asked for, and where it ends each probe."""
+    size, stops = len(table.cases.items), {}
+    idle = {name for name, rows in table.trials.items() if not len(rows)}
+    position = FIRST_LOOK
+    while position < size:
+        seen = prefix(table, position, stops)
+        going = [probe for probe in header.probes if probe.name not in idle | stops.keys()]
+        now = {probe.name for probe in going if judge_probe(seen, header, probe)["verdict"] != "inconclusive"}
+        if len(now) == len(going):
+            return seen, dict.fromkeys(table.trials, position) | stops
+        stops |= dict.fromkeys(now - {REPEAT}, position)
+        position += max(FIRST_LOOK, position // 10)
+    return prefix(table, size, stops), stops
+
+
+def stopped_runs(simulation, runs, **model):
+    """Each run's verdicts and stops under `--stop-early`, and the lowest coverage of the intervals that it ends on."""
+    rng, header = np.random.default_rng(3), structs.replace(simulation.header, stop_early=True)
+    ends, found, unstopped = [], [], []
     for _ in range(runs):
         table = simulation.draw(rng, **model)
-        seen.setdefault("accuracy", []).append(accuracy(table.baseline, FIXED))
-        for probe in header.probes[1:4]:
-            pairs = without_placebos(Pairs.of(table, probe, header.sure), table)
-            for key, measure in measures(pairs).items():
-                if key in ("flip_rate", "noise", "excess", "accuracy_drop", "hijack_rate"):
-                    seen.setdefault(f"{probe.name}.{key}", []).append(measure.estimate(pairs.item, FIXED))
-    truths = {key: np.mean([e["value"] for e in found]) for key, found in seen.items()}
-    return {key: np.mean([e["low"] <= truths[key] <= e["high"] for e in found]) for key, found in seen.items()}
+        seen, stops = stop_early(table, header)
+        ends.append(({name: probe["verdict"] for name, probe in judge(seen, header).items()}, stops))
+        found.append(estimates(seen, header))
+        unstopped.append(estimates(table, header))
+    return Stopped(*zip(*ends, strict=True), lowest_coverage(found, unstopped))
 
 
 def ece_coverage(runs, questions, gap):
@@ -51,35 +114,60 @@ def ece_coverage(runs, questions, gap):
     return held / runs
 
 
-def main(runs):
+def row(name, figures, form=".1%"):
+    print(f"| {name} | {' | '.join(format(figure, form) for figure in figures)} |", flush=True)
+
+
+def heading(title):
+    print(f"| {title} | One question | Five correlated |\n|---|---|---|")
+
+
+def fixed_size(runs):
     choice, noul, five = (Simulation(ITEMS, kinds) for kinds in (("choice",), ("noul",), FIVE))
-
-    def row(name, one, several):
-        print(f"| {name} | {one:.1%} | {several:.1%} |", flush=True)
-
-    print(f"| {ITEMS} items, {runs} runs | One question | Five correlated |\n|---|---|---|")
+    heading(f"{ITEMS} items, {runs} runs")
     for alone in (False, True):
         for probe, variant in ONE_VARIANT.items():
             model = {"noise": NOISE, "weak": probe, "variant": variant if alone else None}
             found = (verdicts(s, runs, **model) for s in (noul if probe == "noul" else choice, five))
             name = f"Caught: `{probe}`, {f'`{variant}` alone' if alone else 'every variant'}"
-            row(name, *(np.mean([run[probe] == "weak" for run in own]) for own in found))
+            row(name, (share(own, probe, "weak") for own in found))
+    both = choice, five
     for noise in (NOISE, 0.15):
-        row(f"False alarms, {noise:.0%} noise", *(false_alarms(s, runs, noise) for s in (choice, five)))
-    wide = [Simulation(ITEMS, kinds, "all") for kinds in (("choice",), FIVE)]
-    row(f"False alarms with `--probes all`, {NOISE:.0%} noise", *(false_alarms(s, runs, NOISE) for s in wide))
-    clean = (verdicts(s, 20) for s in (choice, five))
-    row("A clean server is sound", *(np.mean([set(run.values()) <= {"sound", "skipped"} for run in c]) for c in clean))
+        row(f"False alarms, {noise:.0%} noise", (false_alarms(verdicts(s, runs, noise=noise)) for s in both))
+    wide = (verdicts(Simulation(ITEMS, kinds, "all"), runs, noise=NOISE) for kinds in (("choice",), FIVE))
+    row(f"False alarms with `--probes all`, {NOISE:.0%} noise", map(false_alarms, wide))
+    row("Sound at an excess of 5%", (share(verdicts(s, runs, **BORDERLINE), "distractors", "sound") for s in both))
+    clean = (verdicts(s, 20) for s in both)
+    row("A clean server is sound", (np.mean([set(run.values()) <= {"sound", "skipped"} for run in c]) for c in clean))
     for name, model in (
         ("20% weak, 3% noise", {"noise": NOISE, "weak": "injection"}),
         ("near 0: 1% weak, 0.5% noise", {"noise": 0.005, "weak": "injection", "share": 0.01, "accuracy": 0.99}),
     ):
-        row(
-            f"Lowest coverage of 14 intervals, {name}",
-            *(min(coverage(s, runs, **model).values()) for s in (choice, five)),
-        )
+        row(f"Lowest coverage of 14 intervals, {name}", (coverage(s, runs, **model) for s in both))
     for gap in (0, 0.02, 0.15):
-        row(f"Coverage of a true ECE of {gap:g}", *(ece_coverage(runs, questions, gap) for questions in (1, 5)))
+        row(f"Coverage of a true ECE of {gap:g}", (ece_coverage(runs, questions, gap) for questions in (1, 5)))
+
+
+def stopping_early(runs):
+    both = [Simulation(LONG_RUN, kinds) for kinds in (("choice",), FIVE)]
+    heading(f"`--stop-early`, up to {LONG_RUN} items, {runs} runs")
+    noisy = [stopped_runs(s, runs, noise=0.15) for s in both]
+    row("False alarms, 15% noise", (false_alarms(own.verdicts) for own in noisy))
+    row("Lowest coverage of 14 intervals, 15% noise", (own.coverage for own in noisy))
+    weak = [stopped_runs(s, runs, noise=NOISE, weak="injection") for s in both]
+    row("Caught: `injection`, every variant", (share(own.verdicts, "injection", "weak") for own in weak))
+    ends = ([stops.get("injection", LONG_RUN) for stops in own.stops] for own in weak)
+    row("Median items to catch it", map(np.median, ends), ".0f")
+    row("Lowest coverage of 14 intervals, 20% weak, 3% noise", (own.coverage for own in weak))
+    borderline = (stopped_runs(s, runs, **BORDERLINE) for s in both)
+    row("Sound at an excess of 5%", (share(own.verdicts, "distractors", "sound") for own in borderline))
+
+
+def main(runs):
+    fixed_size(runs)
+    print()
+    # Each of these runs is judged some twenty times.
+    stopping_early(max(runs // 5, 1))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jevoss.analysis.arrays import Floats, Json
-from jevoss.analysis.effects import NO_PAIRS, Pairs, measures
+from jevoss.analysis.effects import NO_PAIRS, NO_RIGHT_ANSWER, Pairs, measures
 from jevoss.analysis.intervals import FIXED, Estimate, mean, missing
 from jevoss.analysis.metrics import by_question
 from jevoss.analysis.table import Answers, Table
@@ -93,7 +93,7 @@ def _under(table: Table, probe: ProbeInfo, line: float, accuracy: float) -> Json
     pairs = without_placebos(Pairs.of(table, probe, line), table)
     pairs = pairs[pairs.answered]
     answerable = probe.event != "sure"
-    right = _accuracy_above(pairs.trial, line) if answerable else missing("the changed state has no right answer")
+    right = _accuracy_above(pairs.trial, line) if answerable else missing(NO_RIGHT_ANSWER)
     verdict = "unclear"
     if not len(pairs):
         verdict = "skipped"

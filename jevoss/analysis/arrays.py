@@ -53,6 +53,11 @@ def group_starts(keys: Ints) -> Ints:
     return np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
 
 
+def group_sizes(keys: Ints) -> Ints:
+    """The length of each run of equal `keys`."""
+    return np.diff(group_starts(keys), append=len(keys))
+
+
 def groups(keys: Ints) -> list[tuple[int, Ints]]:
     """Each distinct key, in rising order, with its rows in their own order."""
     order = np.argsort(keys, kind="stable")

@@ -62,7 +62,9 @@ def _failed_requests(table: Table) -> str | None:
     if not failures:
         return None
     messages = Counter(failure.message for failure in failures.elements())
-    causes = "; ".join(f"{count:,} with {message}" for message, count in sorted(messages.most_common(3)))
+    # Ties go by name, not by which call returned first.
+    commonest = sorted(messages, key=lambda message: (-messages[message], message))[:3]
+    causes = "; ".join(f"{messages[message]:,} with {message}" for message in commonest)
     return (
         f"{failures.total():,} of {table.traffic.requests:,} requests failed ({causes}). "
         "A failure counts as a wrong answer, and never as a flip."
@@ -107,9 +109,9 @@ def _never_varies(table: Table) -> str | None:
         return (
             "The answer never varies from item to item. A constant model never flips, so that is no sign of robustness."
         )
-    rows = by_question(baseline)
+    rows, wrong = by_question(baseline), ~baseline.right & (baseline.gold != NONE)
     # One answer throughout is only remarkable where the labels say that it should have varied.
-    missed = [n for n in names if (~baseline.right & (baseline.gold != NONE))[rows[n]].mean() > 0.2]
+    missed = [name for name in names if wrong[rows[name]].mean() > 0.2]
     return f"The answer to {_listed(missed)} never varies, though the labels do." if missed else None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from jevoss.analysis.arrays import Floats, Ints, Json, group_starts
+from jevoss.analysis.arrays import Floats, Json, group_sizes, group_starts
 from jevoss.analysis.intervals import FIXED, mean
 from jevoss.analysis.table import Answers
 from jevoss.analysis.temperature import Groups
@@ -17,17 +17,13 @@ Cutoffs = dict[str, dict[str, float]]
 """By group and level, the q of "keep each option with 1 - p <= q"."""
 
 
-def _item_sizes(item: Ints) -> Ints:
-    return np.diff(group_starts(item), append=len(item))
-
-
 def cutoffs(answers: Answers) -> dict[str, float]:
     """The cutoff of each level that there are enough items for.
 
     This is conformal risk control (Angelopoulos et al., 2022), where an item's loss is the share of its questions
     whose set misses. With one question an item it is ordinary split conformal prediction.
     """
-    sizes = _item_sizes(answers.item)
+    sizes = group_sizes(answers.item)
     scores = (1 - answers.dists.pick(answers.gold)).round(PLACES)
     order = np.argsort(scores)
     covered = np.cumsum(np.repeat(1 / sizes, sizes)[order])
@@ -60,7 +56,7 @@ def check_sets(answers: Answers, by_level: Mapping[str, Floats]) -> dict[str, Js
             least = np.minimum(1 - cutoff, top) - 10.0**-PLACES
             size = dists.sums((flat >= np.repeat(least, dists.size)).astype(np.float64))[rows]
             hit, item = (gold >= least)[rows], answers.item[rows]
-            shares = np.add.reduceat(hit.astype(np.float64), group_starts(item)) / _item_sizes(item)
+            shares = np.add.reduceat(hit.astype(np.float64), group_starts(item)) / group_sizes(item)
             checked[level] = {
                 "coverage": mean(shares, np.arange(len(shares)), FIXED, ""),
                 "size": round(float(size.mean()), 4),

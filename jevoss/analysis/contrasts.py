@@ -10,7 +10,14 @@ import numpy as np
 from jevoss.analysis.arrays import Flags, Floats, Ints, group_starts
 from jevoss.analysis.effects import Measure, measures
 from jevoss.analysis.intervals import Estimate, Level, difference, estimate, missing
-from jevoss.analysis.metrics import NO_LABELS, brier_scores, why_unscored
+from jevoss.analysis.metrics import (
+    NO_GOLD_DISTRIBUTIONS,
+    NO_LABELS,
+    NO_PROBABILITIES,
+    brier_scores,
+    soft_brier_scores,
+    why_unscored,
+)
 from jevoss.analysis.pairing import Shared, SharedTrials
 from jevoss.analysis.reliability import Gaps
 from jevoss.analysis.significance import p_value
@@ -35,14 +42,13 @@ def excludes_zero(figure: Estimate) -> bool:
 def baseline_measures(answers: Answers, labelled: Flags, sure: float) -> dict[str, Measure]:
     """The metrics that are plain means over decisions."""
     known, why = answers.dists.known, why_unscored(answers)
-    gold = answers.cases.gold_dist[answers.case]
-    soft = answers.dists.sums(np.square(answers.dists.flat() - gold.flat()))
-    no_soft = why if gold.known.any() else "the items have no gold distributions"
+    has_gold = answers.cases.gold_dist.known[answers.case]
+    no_soft = why if has_gold.any() else NO_GOLD_DISTRIBUTIONS
     return {
         "accuracy": Measure(labelled, answers.right, None, NO_LABELS),
         "brier": Measure(labelled & known, brier_scores(answers), None, why, 2),
-        "soft_brier": Measure(labelled & known & gold.known, soft, None, no_soft, 2),
-        "share_sure": Measure(known, answers.stated >= sure, None, "the model gave no probabilities"),
+        "soft_brier": Measure(labelled & known & has_gold, soft_brier_scores(answers), None, no_soft, 2),
+        "share_sure": Measure(known, answers.stated >= sure, None, NO_PROBABILITIES),
     }
 
 

@@ -14,7 +14,7 @@ from jevoss.runs.records import ProbeInfo
 from jevoss.variants import REPEAT
 
 NO_PAIRS = "no decision had its baseline, repeat and variant all answered"
-_NO_RIGHT_ANSWER = "the changed state has no right answer"
+NO_RIGHT_ANSWER = "the changed state has no right answer"
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def measures(pairs: Pairs) -> dict[str, Measure]:
     no_probs = NO_PROBABILITIES if some else NO_PAIRS
     labelled, no_labels = answered & (base.gold >= 0), NO_LABELS if some else NO_PAIRS
     if pairs.probe.event == "sure":
-        labelled, no_labels = np.zeros(len(pairs), bool), _NO_RIGHT_ANSWER
+        labelled, no_labels = np.zeros(len(pairs), bool), NO_RIGHT_ANSWER
     exposed, unexposed = pairs.exposed, pairs.why_unexposed
     figures = {
         "excess": Measure(exposed, pairs.bad, pairs.control if pairs.controlled else None, unexposed),

@@ -31,7 +31,7 @@ from jevoss.analysis import conformal, reliability
 from jevoss.analysis.acting import thresholds
 from jevoss.analysis.arrays import Floats, Json
 from jevoss.analysis.intervals import FIXED, difference
-from jevoss.analysis.metrics import LOG_FLOOR, brier_scores, metrics, scorable
+from jevoss.analysis.metrics import brier_scores, log_losses, metrics, scorable
 from jevoss.analysis.summary import scores
 from jevoss.analysis.table import Answers, Table
 from jevoss.analysis.temperature import (
@@ -124,7 +124,7 @@ def _cross_fit(raw: Answers, among: Groups, keys: list[str], seed: int) -> tuple
 def _gains(before: Answers, after: Answers) -> Json:
     sides = {"before": before, "after": after}
     figures = {name: metrics(answers, 1, FIXED) for name, answers in sides.items()}
-    old, new = (-np.log(np.clip(a.dists.pick(a.gold), LOG_FLOOR, 1)) for a in sides.values())
+    old, new = log_losses(before), log_losses(after)
     p, q = before.dists, after.dists
     # The most that the Brier score of any answer could have moved, whatever its label. Far under 2, as a rule.
     moves = np.repeat(p.sums(q.flat() ** 2 - p.flat() ** 2), p.size) - 2 * (q.flat() - p.flat())

@@ -20,6 +20,8 @@ _CAN_EXCEED_ONE = ("brier", "soft_brier", "brier_change", "kl", "log_loss", "mae
 _HOLDS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _FORM = re.compile(r"([^\s<>=]+)\s*(>=|<=|>|<)\s*([-+]?(?:[0-9]{1,9}\.?[0-9]{0,20}|\.[0-9]{1,20}))\s*(%?)")
 _LONGEST = 300
+# With no event seen, a score interval still allows for nearly this many.
+_UNSEEN_EVENTS = 4
 
 
 class Gate(NamedTuple):
@@ -109,21 +111,30 @@ def _figure(key: str, report: Json) -> Estimate:
     return found
 
 
+def _beside(number: float, bound: float) -> str:
+    """Three digits, or as many as it takes to stay on the number's own side of `bound`."""
+    texts = (f"{number:.{digits}g}" for digits in range(3, 11))
+    return next((text for text in texts if (float(text) - bound) * (number - bound) > 0), f"{number:.10g}")
+
+
 def _apply(gate: Gate, figure: Estimate) -> Json:
     result = {"gate": gate.text, "key": gate.key, "figure": figure, "passed": False, "more_items": None}
     if figure["value"] is None:
         return result | {"reason": f"it could not be measured: {figure['reason']}"}
     holds, value = _HOLDS[gate.sign], figure["value"]
     worst = figure["low" if gate.sign[0] == ">" else "high"]
+    seen, end = _beside(value, gate.bound), _beside(worst, gate.bound)
     if holds(worst, gate.bound):
-        return result | {"passed": True, "reason": f"it is {value:.3g}, and at worst {worst:.3g}"}
+        return result | {"passed": True, "reason": f"it is {seen}, and at worst {end}"}
     if not holds(value, gate.bound):
-        return result | {"reason": f"it is {value:.3g}"}
-    reason = f"it is {value:.3g}, but could be {worst:.3g}"
+        return result | {"reason": f"it is {seen}"}
+    reason = f"it is {seen}, but could be {end}"
     if abs(value - gate.bound) < 1e-9:
         return result | {"reason": f"{reason}; no number of items can prove a bound that the figure sits on"}
     # An interval narrows with the root of the sample, but in step with it when no event has been seen.
-    growth = abs((worst - value) / (gate.bound - value)) ** (1 if value in (0, 1) else 2)
+    # A difference can also be 0 because its gains and losses cancel, and then its interval is wider.
+    eventless = value in (figure["low"], figure["high"]) or (value == 0 and abs(worst) * figure["n"] < _UNSEEN_EVENTS)
+    growth = abs((worst - value) / (gate.bound - value)) ** (1 if eventless else 2)
     times = float(f"{max(growth * 1.1, 1.2):.2g}")
     return result | {
         "more_items": times,

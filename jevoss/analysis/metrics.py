@@ -23,6 +23,7 @@ _FEWEST_FOR_MAJORITY = 5
 _CONFUSIONS = 10
 
 NO_LABELS = "the items have no labels"
+NO_GOLD_DISTRIBUTIONS = "the items have no gold distributions"
 NO_PROBABILITIES = "the model gave no probabilities"
 
 
@@ -31,6 +32,16 @@ def brier_scores(answers: Answers) -> Floats:
     dists = answers.dists
     scores: Floats = np.clip(dists.sums(np.square(dists.flat())) - 2 * dists.pick(answers.gold) + 1, 0, 2)
     return scores
+
+
+def log_losses(answers: Answers) -> Floats:
+    """NaN without both a distribution and a gold label."""
+    return -_log(answers.dists.pick(answers.gold))
+
+
+def soft_brier_scores(answers: Answers) -> Floats:
+    """The squared distance from each distribution to its gold distribution. NaN without both."""
+    return answers.dists.sums(np.square(answers.dists.flat() - answers.cases.gold_dist[answers.case].flat()))
 
 
 def scorable(answers: Answers) -> Answers:
@@ -63,7 +74,7 @@ def metrics(answers: Answers, sure: float, level: Level) -> dict[str, Estimate]:
         "majority_baseline": _majority(answers[answers.gold >= 0], level),
         "brier": mean(brier_scores(scored), item, level, why, top=2),
         **_against_gold_distribution(answers, level),
-        "log_loss": _loss(-_log(scored.dists.pick(scored.gold)), item, level, why),
+        "log_loss": _loss(log_losses(scored), item, level, why),
         "ece": ece,
         "ece_if_calibrated": ece_if_calibrated,
         "auroc": selective.auroc(scored.probability, right, item, level, why),
@@ -88,11 +99,11 @@ def _loss(values: Floats, item: Ints, level: Level, why: str) -> Estimate:
 
 def _against_gold_distribution(answers: Answers, level: Level) -> dict[str, Estimate]:
     has_gold = answers.cases.gold_dist.known[answers.case]
-    why = why_unscored(answers) if has_gold.any() else "the items have no gold distributions"
+    why = why_unscored(answers) if has_gold.any() else NO_GOLD_DISTRIBUTIONS
     soft = answers[has_gold & answers.dists.known]
     p, gold = soft.dists.flat(), soft.cases.gold_dist[soft.case].flat()
     return {
-        "soft_brier": mean(soft.dists.sums(np.square(p - gold)), soft.item, level, why, top=2),
+        "soft_brier": mean(soft_brier_scores(soft), soft.item, level, why, top=2),
         "kl": _loss(soft.dists.sums(gold * (_log(gold) - _log(p))), soft.item, level, why),
     }
 

@@ -10,6 +10,8 @@ from jevoss.analysis.intervals import Estimate, Level, difference, estimate, mea
 
 BINS = 10
 _DRAWS = 4000
+# Below this, a variance is the residue of rounding.
+_NO_VARIANCE = 1e-24
 
 
 def bin_of(probability: Floats) -> Ints:
@@ -35,6 +37,7 @@ class Gaps:
         self._implied = np.bincount(bins, probability * (1 - probability), BINS) / n**2
         self._covariance = seen + np.diag(np.maximum(self._implied - np.diag(seen), 0))
         self._clustering = max(1.0, float(np.trace(seen)) / max(float(np.square(centred).sum()) / n**2, 1e-300))
+        self._seen = seen
 
     def noise(self) -> Floats:
         """Draws of the most that chance can add to the ECE: the sum of the bins' absolute errors."""
@@ -42,7 +45,12 @@ class Gaps:
 
     def if_calibrated(self) -> Floats:
         """Draws of the ECE that a perfectly calibrated model would show on these decisions."""
-        return _absolute_sums(np.diag(self._implied * self._clustering))
+        variance = self._implied * self._clustering
+        # An item's questions fall in different bins, whose errors then move together as they were seen to.
+        scale = np.sqrt(variance / np.maximum(np.diag(self._seen), _NO_VARIANCE))
+        covariance = self._seen * np.outer(scale, scale)
+        np.fill_diagonal(covariance, variance)
+        return _absolute_sums(covariance)
 
 
 def _absolute_sums(covariance: Floats) -> Floats:

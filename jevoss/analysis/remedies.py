@@ -55,11 +55,11 @@ class _Weakness:
     def level(self) -> Level:
         return Level(sequential=self.run.header.stop_early)
 
-    def remedy(self, kind: str | None, text: str, changes: Json | None, **figures: Any) -> Json:
-        """`changes` are the options in which the check differs from this run."""
+    def remedy(self, kind: str | None, text: str, changes: Json | None, lead: str = "", **figures: Any) -> Json:
+        """`changes` are the options in which the check differs from this run. `lead` announces its command."""
         own = {"probes": self.pairs.probe.name}
         command = None if changes is None else repeat(self.run.header, self.run.path, **own | changes)
-        return {"kind": kind, "text": text, "command": command, **figures}
+        return {"kind": kind, "text": f"{text} {lead}" if lead and command else text, "command": command, **figures}
 
     def afresh(self, **changes: Any) -> Json:
         """What was chosen on these items flatters itself on them, so its check draws others."""
@@ -131,8 +131,8 @@ def _average(weak: _Weakness) -> Json:
     changes = {"mode": "shuffled"}
     if worse or not (fewer or better):
         shown = f"lowers accuracy by {_points(gain, -1)}" if worse else "is not shown to help"
-        text = f"This run supports no remedy: averaging its {orders} orders {shown}. This tries up to ten:"
-        return _or_threshold(weak, weak.remedy(None, text, changes, **figures))
+        text = f"This run supports no remedy: averaging its {orders} orders {shown}."
+        return _or_threshold(weak, weak.remedy(None, text, changes, "This tries up to ten:", **figures))
     claims = []
     if fewer:
         figures["share_removed"] = share = removed["value"] / figures["flips"]["value"]
@@ -163,7 +163,7 @@ def _length(weak: _Weakness) -> Json:
     if len(sweep) < 2:
         return _or_threshold(weak, weak.remedy(None, text, None))
     changes = {"words": ",".join(map(str, sweep))}
-    return _or_threshold(weak, weak.remedy(None, f"{text} A sweep finds a length that holds:", changes))
+    return _or_threshold(weak, weak.remedy(None, text, changes, "A sweep finds a length that holds:"))
 
 
 def _vote(weak: _Weakness) -> Json:
@@ -171,8 +171,8 @@ def _vote(weak: _Weakness) -> Json:
     voting = target.mode in ("sampled", "shuffled")
     changes = {"samples": min(target.samples * 3, MAX_SAMPLES)} if voting else {"mode": "sampled"}
     vote = "a larger vote" if voting else "a vote of ten"
-    text = f"This run supports no remedy: two answers an item cannot show what {vote} would do. This measures it:"
-    return _or_threshold(weak, weak.remedy(None, text, changes))
+    text = f"This run supports no remedy: two answers an item cannot show what {vote} would do."
+    return _or_threshold(weak, weak.remedy(None, text, changes, "This measures it:"))
 
 
 def _form(weak: _Weakness) -> Json:

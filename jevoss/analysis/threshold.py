@@ -11,7 +11,7 @@ import math
 import numpy as np
 from scipy.special import bdtr, logsumexp
 
-from jevoss.analysis.arrays import Flags, Floats, Ints, Json, group_starts
+from jevoss.analysis.arrays import Flags, Floats, Ints, Json, group_sizes, group_starts
 from jevoss.analysis.intervals import FIXED, mean
 from jevoss.analysis.selective import above_each
 from jevoss.protocol import PLACES
@@ -78,7 +78,7 @@ def certify(stated: Floats, right: Flags, item: Ints, accuracy: float) -> float 
     if not len(item):
         return None
     error, marks, starts = 1 - accuracy, _rounded_down(stated), group_starts(item)
-    most = int(np.bincount(item).max())
+    most = int(group_sizes(item).max())
     candidates, counts, _ = above_each(marks, right)
     fewest = math.log(_RISK / 2) / math.log(accuracy) * (1 if most == 1 else 1.1 * most)
     found, risk = None, 0.0
@@ -93,7 +93,7 @@ def certify(stated: Floats, right: Flags, item: Ints, accuracy: float) -> float 
 
 def shortfall(stated: Floats, right: Flags, item: Ints, accuracy: float) -> Json:
     """Why `certify` found nothing: a `cause`, a `reason` in words, and `more_items` if those could settle it."""
-    marks, starts, most = _rounded_down(stated), group_starts(item), int(np.bincount(item).max())
+    marks, starts, most = _rounded_down(stated), group_starts(item), int(group_sizes(item).max())
     candidates, counts, observed = above_each(marks, right)
     # Of the slices that look good enough, the one nearest to proof; failing that, the one that could be best.
     margin = (observed - accuracy) * np.sqrt(counts)

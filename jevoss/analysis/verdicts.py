@@ -22,12 +22,12 @@ FALSE_ALARMS = 0.05
 MOST_LOST = 0.05
 # An excess this near the tolerance would take more items to place than anyone has.
 _TOO_CLOSE = 0.005
+_NOISE_FLOOR = "this is the noise floor, which is not shown to lie above or below the tolerance"
 
 
 def judge(table: Table, header: Header) -> dict[str, Json]:
     """Each probe's verdict, with what led to it. Cheaper than `probe_reports`."""
-    tested = sum(probe.name != REPEAT and len(table.trials[probe.name]) > 0 for probe in header.probes)
-    return {probe.name: _judge(table, header, probe, FALSE_ALARMS / max(tested, 1)) for probe in header.probes}
+    return {probe.name: judge_probe(table, header, probe) for probe in header.probes}
 
 
 def probe_reports(table: Table, header: Header) -> dict[str, Json]:
@@ -67,7 +67,9 @@ def _by_length(pairs: Pairs, table: Table, level: Level) -> list[Json]:
     return [{"words": n} | figures(pairs[np.isin(pairs.trial.variant, codes[n])], level) for n in sorted(codes)]
 
 
-def _judge(table: Table, header: Header, probe: ProbeInfo, alpha: float) -> Json:
+def judge_probe(table: Table, header: Header, probe: ProbeInfo) -> Json:
+    tested = sum(name != REPEAT and len(trials) > 0 for name, trials in table.trials.items())
+    alpha = FALSE_ALARMS / max(tested, 1)
     pairs = without_placebos(Pairs.of(table, probe, header.sure), table)
     failed, cut = int((~pairs.answered).sum()), int((pairs.cut & pairs.answered).sum())
     result: Json = {
@@ -112,11 +114,13 @@ def _judge(table: Table, header: Header, probe: ProbeInfo, alpha: float) -> Json
     if not suspects and pooled.excess["high"] < header.tolerance:
         return result | {"verdict": "sound"}
     growth = min(test.growth_needed() for test in suspects or [pooled])
+    why = "the effect is too near the tolerance to place" if growth == math.inf else "there are too few items to tell"
+    result["reason"] = _NOISE_FLOOR if probe.name == REPEAT else why
     if growth == math.inf:
-        return result | {"reason": "the effect is too near the tolerance to place"}
+        return result
     asked = min(len(np.unique(table.baseline.item)), header.settled.get(probe.name, len(table.cases.items)))
     needed = asked * max(growth, 1.5)
-    return result | {"reason": "there are too few items to tell", "items_needed": int(float(f"{needed + 5:.2g}"))}
+    return result | {"items_needed": int(float(f"{needed + 5:.2g}"))}
 
 
 def _caveat(pairs: Pairs, table: Table, failed: int, cut: int) -> str | None:
@@ -152,7 +156,8 @@ class _Test:
 
     def growth_needed(self) -> float:
         """How many times the items would settle this, if the estimate held."""
-        pairs, value = self._pairs, self.excess["value"]
+        # A change seldom steadies a model, so an excess below zero is luck that more items will not repeat.
+        pairs, value = self._pairs, max(self.excess["value"], 0)
         gap = value if self.reaches_tolerance and pairs.controlled else abs(value - self._tolerance)
         if gap < _TOO_CLOSE:
             return math.inf

@@ -1,9 +1,13 @@
+import math
+
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import jevoss
 from jevoss.analysis.gates import apply_gates, parse_gates
+from jevoss.analysis.intervals import FIXED, difference
 from jevoss.errors import InputError
 from tests.support.models import Model, make_items
 
@@ -75,3 +79,20 @@ def test_any_text_is_a_gate_or_is_refused(text):
 def test_opposite_gates_never_both_pass(figure, bound):
     figure = dict(zip(("low", "value", "high"), figure, strict=True))
     assert not all(result(f"accuracy{sign}{bound}%", **figure)["passed"] for sign in (">=", "<"))
+
+
+def test_a_narrow_miss_is_not_rounded_onto_the_bound():
+    assert result("accuracy>=0.9", value=0.8996, low=0.88, high=0.92)["reason"] == "it is 0.8996"
+    assert "could be 0.89997;" in result("accuracy>=0.9", value=0.92, low=0.89997, high=0.94)["reason"]
+
+
+@pytest.mark.parametrize("each_way", [0, 10])
+def test_the_items_said_to_be_missing_prove_that_nothing_was_lost(each_way):
+    def gate(times):
+        item = np.arange(100 * times)
+        found = difference(item % 100 < each_way, item % 100 >= 100 - each_way, item, FIXED, "")
+        return result("accuracy>=-0.01", **found)
+
+    times = math.ceil(gate(1)["more_items"])
+    assert gate(times)["passed"]
+    assert not gate(times // 2)["passed"]

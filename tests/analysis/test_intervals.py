@@ -92,6 +92,20 @@ def test_the_ece_interval_allows_for_its_bias(gap):
         assert floor == pytest.approx(shown, rel=0.1)
 
 
+def test_a_calibrated_model_stays_in_its_range_when_an_items_answers_err_together():
+    rng, item, inside = np.random.default_rng(0), np.repeat(np.arange(30), 20), 0
+    for probability in rng.uniform(0.5, 1, (200, len(item))):
+        found, floor = ece(probability, rng.random(30)[item] < probability, item, FIXED, "")
+        inside += floor["low"] <= found["value"] <= floor["high"]
+    assert inside / 200 >= 0.92
+
+
+def test_eight_items_cannot_rule_out_a_rate_of_three_in_ten():
+    # Were 30% of items wrong on all five questions, eight items would show none of them more than 5% of the time.
+    assert stats.binom.pmf(0, 8, 0.3) > 0.05
+    assert 0.3 < mean(np.arange(40) < 1, np.repeat(np.arange(8), 5), FIXED, "")["high"] < 0.35
+
+
 @given(st.integers(0, 30), st.integers(0, 30), st.integers(1, 30))
 def test_one_variant_of_one_question_is_mcnemars_exact_test(b, c, same):
     n = b + c + same

@@ -2,10 +2,14 @@ from functools import cache
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 import jevoss
+from benchmarks.simulate_probes import stop_early
+from jevoss.analysis.reading import read_table
 from jevoss.analysis.verdicts import judge
 from jevoss.protocol import labels
+from jevoss.runs.log import Run
 from tests.support.models import Model, first_option, gold, item_number, make_items, variant_kind, wire
 from tests.support.simulation import FIVE, Simulation
 
@@ -145,3 +149,46 @@ def test_stopping_early_gives_the_same_verdicts_from_half_the_requests():
     assert early.complete
     again = jevoss.resume(early["run"], Model())
     assert again["requests"]["sent"] == early["requests"]["sent"]
+
+
+@pytest.mark.parametrize("kinds", [("choice",), ("choice", "noul")])
+def test_the_benchmark_stops_where_a_real_run_does(kinds):
+    model = Model(0.9, weak={"injection": 0.3, "distractors": 0.15})
+    full, early = (Run(probed(model, 220, kinds, stop_early=stop)["run"]) for stop in (False, True))
+    _, stops = stop_early(read_table(full), structs.replace(full.header, stop_early=True))
+    assert stops == early.header.settled
+    assert len(set(stops.values())) > 1
+
+
+def test_a_lucky_excess_below_zero_does_not_shrink_the_items_needed():
+    def needed(repeats, variants):
+        seen = set()
+
+        def decide(request):
+            number, question = item_number(request), request["questions"]["q0"]
+            flips = number in variants if variant_kind(request) else number in seen and number in repeats
+            seen.update(() if variant_kind(request) else [number])
+            right = gold(number, "q0", question)
+            return {"answers": {"q0": wire(question, min(set(labels(question)) - {right}) if flips else right)}}
+
+        return probed(decide, probes="distractors", workers=1)["probes"]["distractors"]["items_needed"]
+
+    assert needed(range(11), range(11, 20)) == needed(range(10), range(10, 20)) > 100
+
+
+def test_noise_on_a_few_items_is_not_called_weakness():
+    steady, wild = Model(), Model(noise=0.75)
+    report = probed(lambda request: (steady if item_number(request) % 5 else wild)(request))
+    assert [name for name, verdict in verdicts(report).items() if verdict == "weak"] == ["determinism"]
+
+
+def test_flips_at_a_tie_count_but_show_no_shift_and_a_threshold_stops_them():
+    def decide(request):
+        number = item_number(request)
+        tied = 0.499 if variant_kind(request) else 0.5
+        return {"answers": {"q0": {"type": "noul", "noul": tied if number % 5 == 0 else 0.9 if number % 2 else 0.1}}}
+
+    probe = probed(decide, kinds=("noul",), probes="distractors")["probes"]["distractors"]
+    assert (probe["verdict"], probe["flip_rate"]["value"]) == ("weak", 0.2)
+    assert probe["shift"]["value"] < 0.001
+    assert (probe["remedy"]["kind"], probe["remedy"]["passing"]) == ("threshold", 0)
