@@ -1,4 +1,5 @@
 import asyncio
+import io
 import json
 import shlex
 import signal
@@ -9,6 +10,7 @@ from aiohttp import web
 
 import jevoss
 from tests.support.models import Model, make_items
+from tests.support.running import write_items
 from tests.support.server import serving
 
 
@@ -89,6 +91,18 @@ def test_bad_options_are_refused_before_any_request(suite, options, cause):
         jevoss.compare(a, b, suite=suite, probes="none", **options)
     assert not model.requests
     assert "secret-1" not in str(caught.value)
+
+
+@pytest.mark.parametrize("typed", ["n\n", ""])
+def test_declining_the_cost_or_giving_no_answer_sends_nothing(cli, monkeypatch, typed):
+    model, keyboard = Model(), io.StringIO(typed)
+    keyboard.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", keyboard)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    with serving(model) as a, serving(model) as b:
+        result = cli("compare", a, b, "--suite", write_items(make_items(60)), "--probes", "none", "--price", 120)
+    assert (result.code, model.requests) == (2, [])
+    assert "Nothing was sent." in result.err
 
 
 def test_what_cannot_be_paired_or_gated_is_refused_before_any_request(saved, nouls):

@@ -116,3 +116,10 @@ def test_only_the_changed_word_or_value_is_marked():
     assert marks("the tea was cold today", "the tea was clod today") == [("", "removed", "cold"), ("", "added", "clod")]
     assert marks({"n": 1}, {"note": "x", "n": 1}) == [("note", "added", "x")]
     assert marks([{"a": 1}, "b"], ["x", {"a": 1}, "b"]) == [("0", "added", "x")]
+
+
+def test_a_report_has_its_text_in_a_notebook_too(monkeypatch):
+    report = jevoss.evaluate(make_items(3), Model())
+    plain = repr(report)
+    monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
+    assert repr(report) == plain != ""
