@@ -40,6 +40,7 @@ class Source(Struct, frozen=True, omit_defaults=True):
     """A file that holds an `ask` request, whose questions are asked of every row."""
     text: tuple[str, ...] = ()
     label: str | None = None
+    id: str | None = None
     options: tuple[str, ...] = ()
     encoding: str | None = None
     sheet: str | None = None

@@ -17,6 +17,7 @@ class DataOptions(TypedDict, total=False):
     questions: FilePath | Mapping[str, Any] | None
     text: str | Sequence[str] | None
     label: str | None
+    id: str | None
     options: Sequence[str] | None
     encoding: str | None
     sheet: str | None

@@ -79,6 +79,7 @@ DATA = group(
     questions=(str, "FILE", "Take the questions from an `ask` request."),
     text=(list[str], "COLUMN", "The column that holds the text. Several make an object."),
     label=(str, "COLUMN", "The column that holds the right answer."),
+    id=(str, "COLUMN", "The column that names each row in reports, such as a ticket number."),
     options=(list[str], "A,B,C", "The options. Repeat it for names that hold commas."),
     sheet=(str, "NAME", "The sheet of a workbook."),
     encoding=(str, "NAME", "For files that are not UTF-8, such as cp1252 or utf-16."),

@@ -140,7 +140,9 @@ def with_options(manifest: Manifest, source: Source) -> Manifest:
     manifest = replace(
         manifest,
         source=replace(origin, encoding=source.encoding or origin.encoding, sheet=source.sheet or origin.sheet),
-        columns=replace(columns, text=source.text or columns.text, label=source.label or columns.label),
+        columns=replace(
+            columns, text=source.text or columns.text, label=source.label or columns.label, id=source.id or columns.id
+        ),
     )
     if source.questions is not None:
         if source.question is not None or source.options:

@@ -15,6 +15,7 @@ Line = tuple[int, Sequence[Any]]
 
 HEADER_WITHIN = 50
 """The header is among this many rows that are not empty."""
+_TOTALS = frozenset(("total", "totals", "grand total"))
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,12 @@ def filled(cells: Iterable[Any]) -> list[Any]:
     return [cell for cell in cells if not is_blank(cell)]
 
 
+def _only_figures(cells: Iterable[Any]) -> bool:
+    return not any(character.isalpha() for cell in filled(cells) for character in str(cell))
+
+
 def grid_table(notes: Notes, header: Line, lines: Callable[[], Iterable[Line]]) -> Table:
-    """The table under a spreadsheet's header. Empty rows and repeats of the header are left out."""
+    """The table under a spreadsheet's header. Empty rows, repeats of the header and totals are left out."""
     start, cells = header
     columns = ["" if is_blank(cell) else str(cell).strip() for cell in cells]
     keys = [column_key(name) for name in columns]
@@ -97,6 +102,7 @@ def grid_table(notes: Notes, header: Line, lines: Callable[[], Iterable[Line]]) 
     def rows(needed: Collection[str]) -> Rows:
         picks = [(key, index) for index, key in enumerate(keys) if key in needed]
         width, name = len(keys), cells[lead]
+        held: tuple[int, Row] | None = None
         for place, line in lines():
             if place <= start:
                 continue
@@ -105,6 +111,15 @@ def grid_table(notes: Notes, header: Line, lines: Callable[[], Iterable[Line]]) 
             first = line[lead]
             if (is_blank(first) and not filled(line)) or (first == name and filled(line) == filled(cells)):
                 continue
-            yield place, {key: line[index] for key, index in picks}
+            if held:  # Only the last row can be the totals.
+                yield held
+                held = None
+            row = {key: line[index] for key, index in picks}
+            if type(first) is str and first[:20].strip(" :").lower() in _TOTALS and _only_figures(line[lead + 1 :]):
+                held = place, row
+            else:
+                yield place, row
+        if held:
+            notes.warn("totals", f"{notes.at(held[0])} holds totals, and is left out.")
 
     return Table(notes, columns, rows, by_hand=True)
