@@ -111,9 +111,10 @@ def _threshold(weak: _Weakness) -> Json:
     text = f"{advice} only on answers at {threshold:g} or more: {passed or 'none'} of the {bad} pass"
     text += f", and {_percent(kept['value'])} of ordinary ones do"
     if threshold != sure:
-        text += f" (at {sure:g}: {now or 'none'}, and {_percent(coverage(sure)['value'])})"
+        ordinary = _percent(coverage(sure)["value"])
+        text += f". At {sure:g}, {now or 'none'} of them would pass, and {ordinary} of ordinary ones"
     figures = {"threshold": threshold, "bad": len(stated), "passing": passed, "coverage": kept}
-    return weak.remedy("threshold", f"{text}.", weak.afresh(sure=threshold), **figures)
+    return weak.remedy("threshold", f"{text}.", weak.afresh(sure=threshold), "To check it:", **figures)
 
 
 def _or_threshold(weak: _Weakness, otherwise: Json) -> Json:
@@ -136,10 +137,11 @@ def _average(weak: _Weakness) -> Json:
     claims = []
     if fewer:
         figures["share_removed"] = share = removed["value"] / figures["flips"]["value"]
-        claims.append(f"averaging {(orders + 1) // 2} removes {_percent(share)} of the flips against held-out orders")
+        claims.append(f"averaging just {(orders + 1) // 2} orders removes {_percent(share)} of the changes")
     if gain["value"] is not None:
         claims.append(f"averaging all {orders} changes accuracy by {_points(gain)}")
-    return weak.remedy("average", f"Average over option orders. Here, {', and '.join(claims)}.", changes, **figures)
+    text = f"Average over option orders, as `jevoss serve --mode shuffled` does. Here, {', and '.join(claims)}."
+    return weak.remedy("average", text, changes, "To check it:", **figures)
 
 
 def _length(weak: _Weakness) -> Json:

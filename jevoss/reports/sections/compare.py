@@ -95,6 +95,7 @@ def _differences(report: Json, pair: Json) -> Grid:
         ("Figure", ">Difference", "Better"),
         rows,
         f"Rates are in points, with 95% intervals. The better one is named only where chance is ruled out{allowing}. "
+        "A probe is won only on what exceeds noise. "
         f"They answer differently on {value(pair['disagreement'])} of {count(pair['decisions'], 'decision')}: "
         f"{pair['a']} alone is right on {pair['only_a_right']:,}, and {pair['b']} alone on {pair['only_b_right']:,}.",
         f"Green favours {pair['b']}, and red {pair['a']}.",

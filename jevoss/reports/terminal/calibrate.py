@@ -92,4 +92,4 @@ def _sets(levels: Json) -> Iterator[RenderableType]:
         aim, holds, size, single = row.as_cells()
         grid.add_row(f"for {aim.text}", holds.text, holds.aside, size.text, single.text)
     if levels:
-        yield from ("", grid)
+        yield from ("", grid, safe("A conformal set is a shortlist of options, in place of one answer.", "dim"))

@@ -107,7 +107,8 @@ def _legend(report: Json) -> str:
         text += f"Better: named only where chance is ruled out, {allowing}."
     text += f" Majority: always the commonest label. Sure: {report['settings']['sure']:g} or above."
     if any(row["probe"] for row in report["scorecard"]["rows"]):
-        return f"{text} A probe's row is the share of answers that it moved. For those, Brier and ECE, lower is better."
+        text += " A probe's row is the share of answers that it moved, and is won only on what exceeds noise."
+        return f"{text} For those, Brier and ECE, lower is better."
     return f"{text} For Brier and ECE, lower is better."
 
 
@@ -131,6 +132,7 @@ def _routes(routes: list[Json]) -> Iterator[RenderableType]:
     first, sure = usable[0], usable[0]["threshold"]
     if len(routes) == 1:
         heading = f"ask {first['cheap']} ({_ORDERS[first['ordered_by']]}), then {first['dear']} when unsure."
+        heading += " `jevoss serve` does that with --fallback and --sure."
         add(f"{first['cheap']} alone", first["cheap_alone"])
         for point in _steps(first):
             if point["threshold"] == sure:

@@ -1,5 +1,6 @@
 """Building blocks for the terminal. Text goes through `safe`, and is never read as markup."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable
@@ -21,6 +22,8 @@ WIDTH = 80
 EXAMPLES = 3
 STYLES: dict[Tone, str] = {"plain": "", "good": "green", "bad": "red", "unsure": "yellow"}
 _RULE = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
+# Up to the next option that is outside quotes.
+_OPTION = re.compile(r"""(?:'[^']*'|"[^"]*"|[^ ])(?:'[^']*'|"[^"]*"|[^ ]| (?!--))*""")
 
 
 def safe(text: object, style: str = "") -> Text:
@@ -55,8 +58,9 @@ class Command(Text):
 
 def command(line: str, indent: int = 2) -> Command:
     """Broken before options, with backslashes, where it would not fit."""
-    lines = [""]
-    for part in re.split(r" (?=--)", escaped(line)) if "'" not in line and '"' not in line else [escaped(line)]:
+    lines, line = [""], escaped(line)
+    # Windows shells continue a line in other ways, and a backslash may escape a quote.
+    for part in [line] if os.name == "nt" or "\\" in line else _OPTION.findall(line):
         if lines[-1] and indent + len(lines[-1]) + len(part) + 5 > WIDTH:
             lines.append(" ")
         lines[-1] += f" {part}" if lines[-1] else part

@@ -7,7 +7,7 @@ from jevoss.reports.words import Sentence, Tone, run
 PROBE_TONES: dict[str, Tone] = {"holds": "good", "broken": "bad", "unclear": "unsure", "skipped": "plain"}
 HOW_TO_APPLY = (
     "Apply the file with --calibration FILE in eval, probe, ask or serve. "
-    "JevAlt divides raw logits: if its server already has a temperature in force, multiply that by the one fitted here."
+    "To load it into a JevAlt server instead, first multiply each temperature by the one that the server had."
 )
 
 
