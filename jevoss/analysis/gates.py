@@ -11,6 +11,7 @@ from jevoss.analysis.intervals import FIXED, Estimate, missing
 from jevoss.analysis.metrics import metrics
 from jevoss.analysis.table import Cases, Rows
 from jevoss.errors import InputError, brief, suggest
+from jevoss.probes import PROBES
 from jevoss.runs.records import ProbeInfo
 
 DIFF = "diff."
@@ -38,9 +39,10 @@ def parse_gates(texts: Iterable[str]) -> list[Gate]:
 def _parse(text: str) -> Gate:
     match = _FORM.fullmatch(text) if len(text) <= _LONGEST else None
     if match is None:
+        # A shell takes an unquoted sign, and all that follows it, for a redirect.
+        how = "For example" if set(text) & set("<>") else "Write it in quotes, so that the shell leaves it alone"
         raise InputError(
-            f'The gate "{brief(text)}" is not a figure, >= or <=, and a number. '
-            "Write it in quotes, so that the shell leaves it alone: 'accuracy>=0.9'."
+            f"""The gate "{brief(text)}" is not a figure, >= or <=, and a number. {how}: 'accuracy>=0.9'."""
         )
     key, sign, number, percent = match.groups()
     bound = round(float(number) / 100, 12) if percent else float(number)
@@ -65,12 +67,17 @@ def check_gates(
     for gate in gates:
         if gate.key in known:
             continue
+        probe = gate.key.removeprefix(DIFF).partition(".")[0]
         if gate.key.endswith("any_flip_rate"):
             why = " It grows with the number of variants, so it cannot be gated: use flip_rate or excess."
         elif gate.key.startswith(DIFF) and not comparing:
             why = " Only `jevoss compare` has differences."
         elif "." in gate.key.removeprefix(DIFF) and not probes:
             why = suggest(gate.key, _PLAIN) or " It has no probes: use `jevoss probe`."
+        elif probe in own and gate.key.endswith(probe):
+            why = f' Name one of the probe\'s figures, such as "{gate.key}.excess".'
+        elif probe not in own and probe in PROBES.names():
+            why = f" Add {probe} to --probes, or drop the gate from --require or jevoss.toml."
         else:
             why = suggest(gate.key, known) or " Examples: accuracy, ece, injection.hijack_rate."
         raise InputError(f'The gate "{gate.text}" names a figure that this report does not have.{why}')

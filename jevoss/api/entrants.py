@@ -15,6 +15,7 @@ from jevoss.api.options import FilePath
 from jevoss.api.report import Report
 from jevoss.errors import InputError, brief
 from jevoss.runs.log import CALLS, HEADER, Run, is_run
+from jevoss.suites.load import PARQUET, WORKBOOKS
 from jevoss.target import Target
 from jevoss.targets import TargetSpec, known_targets
 from jevoss.targets.config import NAME
@@ -22,6 +23,7 @@ from jevoss.targets.config import NAME
 Entry = TargetSpec | FilePath | Report
 """A run's folder, a `Report`, a decisions file, a target's name, a URL, `NAME=` any of those texts, or a function."""
 
+_TABLES = (".csv", ".tsv", *WORKBOOKS, *PARQUET)
 _DATED = re.compile(r"\d{8}-\d{6}-")
 
 
@@ -77,6 +79,8 @@ def _from_report(report: Report) -> Entrant:
 def _from_path(path: Path, names: list[str], encoding: str | None) -> Entrant:
     if path.name in (HEADER, CALLS) and is_run(path.parent):
         path = path.parent
+    if path.suffix.lower() in (*_TABLES, ".toml") and path.is_file():
+        raise InputError(f"{path} is not a run or a decisions file. To ask it of live targets, put --suite before it")
     if path.exists() and not path.is_dir():
         side = Side(path.stem, "decisions", *read_decisions(path, encoding))
         return Entrant(names or [path.stem, str(path)], path, side)

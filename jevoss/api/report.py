@@ -55,10 +55,10 @@ class Report:
             check_gates(parsed, infos, variants, comparing=comparing)
         return Report(self.data | {"gates": apply_gates(parsed, self.data)}, self._tables)
 
-    def require(self, *gates: str) -> None:
+    def require(self, *gates: str | Sequence[str]) -> None:
         """Raise a readable `AssertionError` unless the run is complete and passes `gates`, or those it was run with."""
         __tracebackhide__ = True  # pytest then points at the caller
-        report = self.gated(gates)
+        report = self.gated([gate for own in gates for gate in ([own] if isinstance(own, str) else own)])
         if not report.passed:
             lines = [f"{g['gate']} failed: {g['reason']}" for g in report.data.get("gates", []) if not g["passed"]]
             if not report.complete:

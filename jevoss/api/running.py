@@ -16,10 +16,11 @@ from jevoss.errors import InputError
 from jevoss.items import Item, Source, Suite
 from jevoss.probes import Probe, choose, probe_options
 from jevoss.runs.command import PROBE_LIMIT, spelled
-from jevoss.runs.log import Run, check_free
+from jevoss.runs.log import Run, check_free, is_run
 from jevoss.runs.records import DEFAULT_TOLERANCE, Header
 from jevoss.runs.session import Session
 from jevoss.suites import load_suite, suite_from
+from jevoss.suites.catalog import builtin_manifests
 from jevoss.target import DEFAULT_SURE, DecideFunction, Target
 from jevoss.targets import TargetOptions, TargetSpec, reconnect, resolve
 
@@ -112,6 +113,10 @@ def read_suite(suite: SuiteSpec, options: Mapping[str, Any], limit: int | None) 
             fields[name] = os.fspath(value)
     seed = options.get("seed", 0)
     if isinstance(suite, str | os.PathLike):
+        if is_run(Path(suite)) and suite not in builtin_manifests():
+            raise InputError(
+                f"{suite} is a saved run, not a suite. `jevoss report` shows it, and `jevoss resume` extends it."
+            )
         return load_suite(Source(os.fspath(suite), **fields), limit=limit, seed=seed)
     return suite_from(suite, Source("items", **fields), limit=limit, seed=seed)
 

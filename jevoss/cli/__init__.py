@@ -7,12 +7,13 @@ import os
 import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from jevoss.cli.messages import fail, writing_to
-from jevoss.errors import InputError, JevossError, RunError
+from jevoss.errors import InputError, JevossError, RunError, brief
 from jevoss.version import __version__
 
 # Only the command that is run gets imported, which keeps start-up short.
@@ -49,13 +50,28 @@ def _root(
     """How often is a decision model right, can its probabilities be trusted, and what makes it change its mind?"""
 
 
+class _Command(TyperCommand):
+    """Says how a stray word usually comes about."""
+
+    allow_extra_args = True
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        stray = super().parse_args(ctx, args)
+        if stray and not ctx.resilient_parsing:
+            raise InputError(
+                f'"{brief(stray[0])}" belongs to no option. Put quotes around a value that holds spaces, '
+                f"and an option's name before each value. `{ctx.command_path} --help` lists them."
+            )
+        return stray
+
+
 def make_app(loaded: Sequence[str]) -> typer.Typer:
     """Commands that are not `loaded` have only their line of help."""
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, epilog=_EPILOG)
     app.callback()(_root)
     for name, (reference, summary) in COMMANDS.items():
         function = resolve_name(f"{__name__}.{reference}") if name in loaded else lambda: None
-        app.command(name, help=f"{summary}\n\n{function.__doc__ or ''}")(function)
+        app.command(name, cls=_Command, help=f"{summary}\n\n{function.__doc__ or ''}")(function)
     return app
 
 

@@ -20,7 +20,7 @@ from jevoss.targets import TargetOptions
 
 @o.takes(o.TARGET, o.pick(o.CONNECTION, "workers", "timeout", "ipv4"), o.pick(o.DATA, "encoding"))
 def ask(
-    request: Annotated[str, typer.Argument(help="A file, JSON itself, or - for standard input.")],
+    request: Annotated[str, typer.Argument(help="A JSON request: a file, the JSON itself, or - for standard input.")],
     json: Annotated[bool, typer.Option("--json", metavar="", help="Print the raw reply.")] = False,
     finding: Annotated[str | None, typer.Option(metavar="ID", help="Replay this finding of a saved run.")] = None,
     baseline: Annotated[

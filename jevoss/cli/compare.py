@@ -67,7 +67,8 @@ def _introduce(contest: Contest) -> None:
         if own.saved is None:
             say(f"{name} is a live target{like}.")
         else:
-            say(f"{name} is the {'saved run' if own.saved.run else 'decisions file'} {own.path}.")
+            kind = "saved run" if own.saved.run else "decisions file"
+            say(f"{name} is a {kind}." if name == str(own.path) else f"{name} is the {kind} {own.path}.")
     if "budget" in contest.options and len(contest.live) > 1:
         shares = (f"{contest.names[at]} {dollars(run.session.engine.guard.budget)}" for at, run in contest.live.items())
         say(f"The budget is split by estimated cost: {', '.join(shares)}.")

@@ -11,9 +11,12 @@ from jevoss.reports.figures import count
 from jevoss.runs.command import asking, shell_line
 from jevoss.runs.log import Run, is_run
 from jevoss.runs.records import Header
+from jevoss.suites.request import is_json
 
 if TYPE_CHECKING:
     from jevoss.api.report import Report
+
+_EXAMPLE = '{"state": "Refund me", "questions": {"q": {"type": "noul", "instructions": "Is this about billing?"}}}'
 
 
 def check_findings(options: Mapping[str, Any], header: Header) -> None:
@@ -54,4 +57,6 @@ def to_ask(request: str, finding: str | None, baseline: bool, sure: float | None
         raise InputError("--baseline goes with a run's folder and --finding ID.")
     if os.path.isdir(request) and is_run(Path(request)):  # noqa: PTH112 (never raises, even for JSON text)
         raise InputError(f"{request} is a saved run. Name one of its findings with --finding ID.")
+    if " " in request and not (is_json(request) or os.path.exists(request) or Path(request).suffix == ".json"):  # noqa: PTH110
+        raise InputError(f"That is neither a file nor JSON. A request holds the text and its questions:\n  {_EXAMPLE}")
     return request

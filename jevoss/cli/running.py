@@ -15,7 +15,7 @@ from jevoss.errors import RunError, UnreachableError
 from jevoss.runs.log import Run
 
 Suite = Annotated[str, typer.Argument(help="A built-in suite, a manifest or a data file.")]
-SavedRun = Annotated[str, typer.Argument(help="A run's folder.")]
+SavedRun = Annotated[str, typer.Argument(help="A run's folder: the one given as --run, or one under jevoss-runs.")]
 
 
 @o.takes(o.TARGET, o.DATA, o.SAMPLE, o.CONNECTION, o.SENDING, o.SAVING, o.OUTPUT, o.GATES)

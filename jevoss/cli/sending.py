@@ -22,7 +22,8 @@ from jevoss.targets import is_hosted
 
 def _host(prepared: Prepared) -> str:
     target = prepared.session.target
-    return urlsplit(target.endpoint).netloc if target.endpoint else target.name
+    host = urlsplit(target.endpoint).netloc if target.endpoint else target.name
+    return host if host == target.name else f"{target.name} at {host}"
 
 
 def _outline(prepared: Prepared) -> str:

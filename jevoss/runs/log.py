@@ -62,7 +62,11 @@ class Run:
             self.items = items
         if not is_run(self.path):
             problem = f"it has no {HEADER}" if os.path.isdir(self.path) else "there is no such folder"  # noqa: PTH112
-            raise InputError(f"{self.path} is not a saved run: {problem}")
+            if os.path.isfile(self.path):  # noqa: PTH113
+                problem = "it is a file, and a run is the folder that `jevoss probe` or `jevoss eval` saves"
+            newest = max(RUNS_FOLDER.glob(f"[0-9]*/{HEADER}"), default=None)  # Such names start with the time.
+            hint = f". The newest in {RUNS_FOLDER} is {newest.parent}" if newest else ""
+            raise InputError(f"{self.path} is not a saved run: {problem}{hint}")
         try:
             self._stamp = _stamp(self.path)
             data = (self.path / HEADER).read_bytes()

@@ -85,6 +85,8 @@ def _existing(name: str) -> Path:
         raise InputError(f"{path} is a folder; name a data file, a manifest or a built-in suite")
     if os.path.exists(path):  # noqa: PTH110
         return path
+    if "://" in name:
+        raise InputError("A suite is a file or a built-in name, not an address. Name a server with --endpoint URL.")
     if path.suffix or len(path.parts) > 1:
         raise InputError(f"there is no file {brief(name, 300)}")
     hint = suggest(name, builtin_manifests()) or ' "jevoss suites" lists them.'
