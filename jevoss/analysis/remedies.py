@@ -113,7 +113,7 @@ def _threshold(weak: _Weakness) -> Json:
     if threshold != sure:
         ordinary = _percent(coverage(sure)["value"])
         text += f". At {sure:g}, {now or 'none'} of them would pass, and {ordinary} of ordinary ones"
-    figures = {"threshold": threshold, "bad": len(stated), "passing": passed, "coverage": kept}
+    figures: Json = {"threshold": threshold, "bad": len(stated), "passing": passed, "coverage": kept}
     return weak.remedy("threshold", f"{text}.", weak.afresh(sure=threshold), "To check it:", **figures)
 
 
