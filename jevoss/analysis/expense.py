@@ -11,6 +11,8 @@ FEWEST_FOR_P50 = 3
 FEWEST_FOR_P95 = 20
 # Calls under load count as "no slower" while their median is within this factor of those made alone.
 _NO_SLOWER = 1.1
+# And their mean within this one, since load can stall a few calls and leave the median as it was.
+_NO_STALLS = 1.25
 
 
 def latency(traffic: Traffic) -> Json:
@@ -20,7 +22,8 @@ def latency(traffic: Traffic) -> Json:
     usable = [alone]
     if len(alone) >= FEWEST_FOR_P50:
         for _, rows in groups(np.ceil(np.log2(loads)).astype(np.int64))[1:]:
-            if _quantile(seconds[rows], 0.5) > _NO_SLOWER * _quantile(alone, 0.5):
+            slower = _quantile(seconds[rows], 0.5) > _NO_SLOWER * _quantile(alone, 0.5)
+            if slower or seconds[rows].mean() > _NO_STALLS * alone.mean():
                 break
             usable.append(seconds[rows])
     result = _percentiles(np.concatenate(usable))

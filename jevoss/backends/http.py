@@ -25,6 +25,8 @@ from jevoss.version import __version__
 
 MAX_REPLY_BYTES = 16 * 2**20
 CONNECT_SECONDS = 10
+# A server that serves one connection at a time turns to our second only once the first is closed.
+IDLE_SECONDS = 3
 # A reply with no more brackets than this is too shallow to do harm, and is not examined.
 _FEW_BRACKETS = 200
 _OUT_OF_CREDIT = (b"insufficient_quota", b"enforced_spend_limit_reached", b"billing_error")
@@ -58,7 +60,7 @@ class Transport:
     async def exchange(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> Response:
         if self._session is None:
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, family=self._family),
+                connector=aiohttp.TCPConnector(limit=0, family=self._family, keepalive_timeout=IDLE_SECONDS),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
                 proxy=self._proxy,

@@ -45,7 +45,7 @@ class Channel:
         self._patient = patient
         self._streak = Streak()
         self._sending = 0
-        self._typical = 0.0
+        self._slowest = 0.0
         self._dearest: float | None = None
         self._dearest_byte = 0.0
 
@@ -157,35 +157,34 @@ class Channel:
         return outcome
 
     async def _send(self, request: Request, attempts: int) -> Outcome:
-        round, started = self.concurrency.round, clock()
+        ticket, started, seconds = self.concurrency.starting(), clock(), None
         # Time spent queueing behind our own calls is not the server's fault.
-        allowed = self.target.timeout * (2 if self._sending else 1) + self._sending * self._typical
+        allowed = self.target.timeout * (2 if self._sending else 1) + self._sending * self._slowest
         self._sending = load = self._sending + 1
         self._guard.in_flight += 1
         try:
             async with asyncio.timeout(allowed):
                 sent = await self.backend.send(request)
-            ended, load = clock(), max(load, self._sending)
+            seconds, load = clock() - started, max(load, self._sending)
         except TimeoutError:
-            self.concurrency.overloaded(round)
+            self.concurrency.overloaded(ticket)
             raise CallError("timeout", f"no reply within {self.target.timeout:g} s") from None
         except CallError as error:
             if error.cause == "overloaded" or (error.cause == "limited" and not self._pace.in_charge):
-                self.concurrency.overloaded(round)
+                self.concurrency.overloaded(ticket)
             if error.cause == "limited" and not self._too_long(error):
                 self._pace.refused(started, clock(), error.wait)
             raise
         finally:
             self._sending -= 1
             self._guard.landed()
+            self.concurrency.ended(ticket, seconds, load)
         try:
             reply = read_reply(sent.reply, request)
         except MalformedReplyError as error:
             raise CallError("broken", str(error)) from None
-        seconds = ended - started
-        self._typical = seconds / load
-        self._pace.accepted(started, ended)
-        self.concurrency.answered(round, seconds, load)
+        self._slowest = max(self._slowest, seconds / load)
+        self._pace.accepted(started, started + seconds)
         cost = self._price(reply.model, reply.usage)
         usage = reply.usage if cost == reply.usage.cost else replace(reply.usage, cost=cost)
         return Outcome(reply, _unanswered(reply.answers), sent.reply, sent.raw, seconds, load, attempts, usage)

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections import deque
+from time import perf_counter as clock
+from typing import NamedTuple
 
 # The first calls go alone. They are the run's measure of what one caller would see.
 ALONE = 5
@@ -16,26 +18,33 @@ WORTHWHILE = 1.2
 MAX_PATIENCE = 32
 
 
+class Ticket(NamedTuple):
+    """Of one attempt."""
+
+    round: int
+    sampled: bool
+
+
 class Concurrency:
     """A semaphore whose size climbs by doubling, one round of calls at a time.
 
-    By Little's law, throughput is the number in flight over the latency. Taking the median latency of a round
-    keeps a few long requests from passing for a queue.
+    By Little's law, throughput is the number in flight over the latency. A round is judged on the first calls to
+    *start* in it, once all have ended: the first to end would hide those that a full listen queue has stalled.
     """
 
     def __init__(self, pinned: int | None, ceiling: int) -> None:
         self.limit = pinned or 1
-        self.round = 0
-        """Changes with `limit`. Only calls that start in a round say anything about it."""
+        self._round = 0
         self._adaptive = pinned is None
         self._ceiling = ceiling
         self._taken = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._seconds: list[float] = []
-        self._loads = 0
+        self._loads = self._awaited = 0
         self._throughput: dict[int, float] = {}
         self._rest = 0
         self._patience = 1
+        self._rest_until = 0.0
 
     async def acquire(self) -> None:
         if self._taken < self.limit and not self._waiting:
@@ -62,30 +71,45 @@ class Concurrency:
                 self._taken += 1
                 turn.set_result(None)
 
-    def answered(self, round: int, seconds: float, load: int) -> None:
-        """Learn from a call that succeeded with `load` calls in flight."""
-        if not self._adaptive or round != self.round:
+    def starting(self) -> Ticket:
+        sampled = self._adaptive and self._wants(len(self._seconds) + self._awaited)
+        self._awaited += sampled
+        return Ticket(self._round, sampled)
+
+    def _wants(self, count: int) -> bool:
+        """Whether the round needs more than `count` calls."""
+        if self._round:
+            return count < max(self.limit, 4)
+        return count < ALONE or (count < MOST_ALONE and sum(self._seconds) < ALONE_SECONDS)
+
+    def ended(self, ticket: Ticket, seconds: float | None, load: int) -> None:
+        """Learn from a call that had `load` calls in flight. `seconds` is None if it failed."""
+        if not ticket.sampled or ticket.round != self._round:
             return
-        self._seconds.append(seconds)
-        self._loads += load
-        count = len(self._seconds)
-        if count < max(self.limit, 4):
-            return
-        if not self.round and (count < ALONE or (count < MOST_ALONE and sum(self._seconds) < ALONE_SECONDS)):
-            return
-        throughput = self._loads / count / max(sorted(self._seconds)[count // 2], NEGLIGIBLE)
-        self._throughput[self.limit] = throughput
+        self._awaited -= 1
+        if seconds is not None:
+            self._seconds.append(seconds)
+            self._loads += load
+        if not self._awaited and not self._wants(len(self._seconds)):
+            self._judge(sorted(self._seconds))
+
+    def _judge(self, seconds: list[float]) -> None:
+        count = len(seconds)
+        # The median keeps a few long requests from passing for a queue. The mean counts only when stalls dominate it.
+        latency = max(seconds[count // 2], sum(seconds) / count / 2, NEGLIGIBLE)
+        throughput = self._throughput[self.limit] = self._loads / count / latency
         if throughput < WORTHWHILE * self._throughput.get(self.limit // 2, 0):
+            self._rest_until = clock() + self._patience * 2 * seconds[-1]
             self._retreat()
-        elif self._rest:
-            self._rest -= 1
+        elif self._rest or clock() < self._rest_until:
+            self._rest = max(self._rest - 1, 0)
             self._begin(self.limit)
         else:
             self._begin(self.limit * 2 if self.limit * 2 <= self._ceiling else self.limit)
 
-    def overloaded(self, round: int) -> None:
+    def overloaded(self, ticket: Ticket) -> None:
         """Yield to a server that refused a call, or let it time out."""
-        if self._adaptive and round == self.round:
+        if self._adaptive and ticket.round == self._round:
             self._retreat()
 
     def _retreat(self) -> None:
@@ -95,6 +119,6 @@ class Concurrency:
 
     def _begin(self, limit: int) -> None:
         self.limit = limit
-        self.round += 1
-        self._seconds, self._loads = [], 0
+        self._round += 1
+        self._seconds, self._loads, self._awaited = [], 0, 0
         self._admit()

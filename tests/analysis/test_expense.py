@@ -25,6 +25,10 @@ def test_calls_under_load_count_while_they_are_no_slower():
     assert (found["p95"], found["n"]) == (1.02, 35)
 
 
+def test_a_few_calls_stalled_by_our_load_stay_out_of_the_p95():
+    assert timed(*[(0.1, 1)] * 20, *[(0.1, 64)] * 90, *[(1.1, 64)] * 10)["p95"] == 0.1
+
+
 def test_with_no_call_made_alone_latency_is_null():
     assert timed(*[(1.0, 8)] * 100)["p50"] is None
 

@@ -71,3 +71,21 @@ def test_it_yields_to_a_server_that_turns_calls_away(monkeypatch):
 
 def test_workers_pins_it(monkeypatch):
     assert set(loads(simulate(monkeypatch, lanes(1, lambda: 0.1), 100, workers=7))[:90]) == {7}
+
+
+def test_calls_stalled_by_a_full_listen_queue_hold_it_back(monkeypatch):
+    waiting, work = 0, lanes(1, lambda: 0.002)
+
+    async def serve():
+        nonlocal waiting
+        resend = 1
+        while waiting >= 6:  # The connection attempt is dropped, and the system tries again ever later.
+            await asyncio.sleep(resend)
+            resend *= 2
+        waiting += 1
+        await work()
+        waiting -= 1
+
+    outcomes = simulate(monkeypatch, serve, 3000)
+    assert max(loads(outcomes)) <= 8
+    assert outcomes[-1][0] < 3000 * 0.002 + 4

@@ -44,7 +44,7 @@ def simulate(monkeypatch, serve, requests, **settings):
     loop = asyncio.SelectorEventLoop(selector)
     loop.time = lambda: selector.now
     monkeypatch.setattr("jevoss.backends.BACKENDS.get", lambda _: Simulated)
-    for module in ("channel", "pace"):
+    for module in ("channel", "concurrency", "pace"):
         monkeypatch.setattr(f"jevoss.runs.{module}.clock", loop.time)
     try:
         loop.run_until_complete(work())
