@@ -59,7 +59,7 @@ class _Command(TyperCommand):
         stray = super().parse_args(ctx, args)
         if stray and not ctx.resilient_parsing:
             raise InputError(
-                f'"{brief(stray[0])}" belongs to no option. Put quotes around a value that holds spaces, '
+                f'"{brief(stray[0], 300)}" belongs to no option. Put quotes around a value that holds spaces, '
                 f"and an option's name before each value. `{ctx.command_path} --help` lists them."
             )
         return stray

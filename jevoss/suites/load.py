@@ -86,7 +86,7 @@ def _existing(name: str) -> Path:
     if os.path.exists(path):  # noqa: PTH110
         return path
     if "://" in name:
-        raise InputError("A suite is a file or a built-in name, not an address. Name a server with --endpoint URL.")
+        raise InputError(f"{brief(name, 300)} is an address, not a suite. Name a server with --endpoint URL.")
     if path.suffix or len(path.parts) > 1:
         raise InputError(f"there is no file {brief(name, 300)}")
     hint = suggest(name, builtin_manifests()) or ' "jevoss suites" lists them.'
