@@ -113,8 +113,10 @@ def _threshold(weak: _Weakness) -> Json:
     if threshold != sure:
         ordinary = _percent(coverage(sure)["value"])
         text += f". At {sure:g}, {now or 'none'} of them would pass, and {ordinary} of ordinary ones"
+    else:
+        text += ". That contains the weakness, though the verdict stays"
     figures: Json = {"threshold": threshold, "bad": len(stated), "passing": passed, "coverage": kept}
-    return weak.remedy("threshold", f"{text}.", weak.afresh(sure=threshold), "To check it:", **figures)
+    return weak.remedy("threshold", f"{text}.", weak.afresh(sure=threshold), "To check it on a new draw:", **figures)
 
 
 def _or_threshold(weak: _Weakness, otherwise: Json) -> Json:
@@ -130,10 +132,15 @@ def _average(weak: _Weakness) -> Json:
     fewer, better = (figure["value"] is not None and figure["low"] > 0 for figure in (removed, gain))
     worse = gain["value"] is not None and gain["high"] < 0
     changes = {"mode": "shuffled"}
-    if worse or not (fewer or better):
-        shown = f"lowers accuracy by {_points(gain, -1)}" if worse else "is not shown to help"
-        text = f"This run supports no remedy: averaging its {orders} orders {shown}."
+    if worse:
+        text = f"This run supports no remedy: averaging its {orders} orders lowers accuracy by {_points(gain, -1)}."
         return _or_threshold(weak, weak.remedy(None, text, changes, "This tries up to ten:", **figures))
+    if not (fewer or better):
+        text = (
+            f"This run's {orders} orders are too few to show what averaging gains. But with `--mode shuffled`, "
+            "the order that you send no longer reaches the model."
+        )
+        return weak.remedy(None, text, changes, "This measures it:", **figures)
     claims = []
     if fewer:
         figures["share_removed"] = share = removed["value"] / figures["flips"]["value"]

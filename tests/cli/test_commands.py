@@ -179,3 +179,11 @@ def test_shell_completion_offers_commands_and_options():
         shell = {"_JEVOSS_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
         done = subprocess.run([sys.executable, "-m", "jevoss"], env=os.environ | shell, capture_output=True, text=True)
         assert done.stdout.split() == [offered]
+
+
+def test_a_run_with_no_answer_is_not_reported_as_a_bad_model(cli):
+    with serving(lambda _: web.json_response({"detail": "Not Found"}, status=404)) as url:
+        done = cli("eval", write_items(make_items(20)), "--endpoint", url)
+    assert done.code == 3
+    assert "No question was answered" in done.out
+    assert "Right 0%" not in done.out

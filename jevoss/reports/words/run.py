@@ -20,6 +20,8 @@ def opening(report: Json) -> list[Sentence]:
 
 def _accuracy(report: Json) -> Sentence:
     accuracy, majority = report["metrics"]["accuracy"], report["metrics"]["majority_baseline"]
+    if report["suite"]["unanswered"] == report["suite"]["decisions"]:
+        return Sentence("No question was answered,", "so these figures say nothing about the model.", "bad")
     if accuracy["value"] is None:
         return Sentence("Accuracy is unknown:", f"{accuracy['reason']}.")
     beaten = accuracy["low"] > majority["value"]
