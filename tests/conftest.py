@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,6 +10,9 @@ from jevoss.cli import main
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("quick")
+
+# A shell ignores Ctrl-C for jobs in the background, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 REPO = Path(__file__).parent.parent
 _OUTSIDE = ("TYPESAFE_", "ANTHROPIC_", "OPENAI_", "OPENROUTER_", "JEVOSS_", "KEV_", "JEVALT_", "LAYA_")
