@@ -221,3 +221,10 @@ def test_the_examples_in_the_docs_run():
     )
     names["test_routing"]()
     assert asyncio.run(names["main"]()).complete
+
+
+def test_a_report_reads_like_its_data():
+    report = jevoss.evaluate(make_items(3), Model())
+    assert dict(report) == report.data
+    assert "metrics" in report
+    assert "probes" not in report

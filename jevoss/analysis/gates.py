@@ -125,7 +125,7 @@ def _beside(number: float, bound: float) -> str:
 
 
 def _apply(gate: Gate, figure: Estimate) -> Json:
-    result = {"gate": gate.text, "key": gate.key, "figure": figure, "passed": False, "more_items": None}
+    result = {"gate": gate.text, "key": gate.key, "figure": figure, "passed": False, "items_factor": None}
     if figure["value"] is None:
         return result | {"reason": f"it could not be measured: {figure['reason']}"}
     holds, value = _HOLDS[gate.sign], figure["value"]
@@ -144,6 +144,6 @@ def _apply(gate: Gate, figure: Estimate) -> Json:
     growth = abs((worst - value) / (gate.bound - value)) ** (1 if eventless else 2)
     times = float(f"{max(growth * 1.1, 1.2):.2g}")
     return result | {
-        "more_items": times,
+        "items_factor": times,
         "reason": f"{reason}; only more items are missing, about {times:g} times as many",
     }

@@ -29,7 +29,7 @@ def result(text, **figure):
 )
 def test_the_unfavourable_end_decides(text, passed, more_items):
     found = result(text, value=0.9, low=0.85, high=0.94)
-    assert (found["passed"], found["more_items"] is not None) == (passed, more_items)
+    assert (found["passed"], found["items_factor"] is not None) == (passed, more_items)
 
 
 def test_what_could_not_be_measured_fails():
@@ -93,6 +93,6 @@ def test_the_items_said_to_be_missing_prove_that_nothing_was_lost(each_way):
         found = difference(item % 100 < each_way, item % 100 >= 100 - each_way, item, FIXED, "")
         return result("accuracy>=-0.01", **found)
 
-    times = math.ceil(gate(1)["more_items"])
+    times = math.ceil(gate(1)["items_factor"])
     assert gate(times)["passed"]
     assert not gate(times // 2)["passed"]
