@@ -1,0 +1,61 @@
+"""Files that a release saved must open to the same figures in every later release. Never regenerate these."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import jevoss
+from tests.support.models import Model, make_items
+
+STORED = Path(__file__).parent / "format-1"
+
+
+def assert_holds(found, expected, place="report"):
+    """Later releases may add keys, but not change or drop any."""
+    if isinstance(expected, dict):
+        for key, part in expected.items():
+            assert key in found, f"{place}.{key}"
+            assert_holds(found[key], part, f"{place}.{key}")
+    elif isinstance(expected, list):
+        for index, (own, part) in enumerate(zip(found, expected, strict=True)):
+            assert_holds(own, part, f"{place}[{index}]")
+    else:
+        assert found == (pytest.approx(expected, abs=1e-8) if isinstance(expected, float) else expected), place
+
+
+def stored(name):
+    return json.loads((STORED / name).read_bytes())
+
+
+@pytest.mark.parametrize("name", ["probed", "voted"])
+def test_a_run_opens_to_the_same_figures(name):
+    report = jevoss.load_run(STORED / name)
+    assert_holds(report.data, stored(f"{name}.expected.json"))
+    for extension in ("json", "html", "md", "xml", "csv", "jsonl"):
+        report.save(f"report.{extension}")
+
+
+def test_an_unfinished_run_resumes_without_asking_again():
+    shutil.copytree(STORED / "voted", "run")
+    model, before = Model(), stored("voted.expected.json")["requests"]
+    report = jevoss.resume("run", model, yes=True)
+    assert report.complete
+    assert len(model.requests) == 3 * before["planned"] - before["calls"]
+
+
+def test_a_calibration_file_gives_the_same_probabilities():
+    request = {key: make_items(1, ("choice", "noul", "score"))[0][key] for key in ("state", "questions")}
+    reply = jevoss.ask(request, Model(), calibration=STORED / "calibration.json")
+    assert_holds(reply["answers"], stored("calibrated.expected.json"))
+
+
+@pytest.mark.parametrize("name", ["probed/run.json", "calibration.json"])
+def test_a_newer_format_is_refused(cli, name):
+    shutil.copytree(STORED, "copy")
+    Path("copy", name).write_text(json.dumps(stored(name) | {"format": 2}), encoding="utf-8")
+    calibrated = ("eval", "starter", "--dry-run", "--backend", "local", "--calibration", "copy/calibration.json")
+    done = cli(*(("report", "copy/probed") if name.endswith("run.json") else calibrated))
+    assert done.code == 2
+    assert "format 2" in done.err
