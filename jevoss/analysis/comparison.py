@@ -32,7 +32,7 @@ import numpy as np
 
 from jevoss.analysis.arrays import Ints, Json
 from jevoss.analysis.contrasts import probe_measures
-from jevoss.analysis.differences import RATES, Pair
+from jevoss.analysis.differences import Pair
 from jevoss.analysis.effects import Measure
 from jevoss.analysis.findings import stated
 from jevoss.analysis.intervals import Estimate, Level, missing
@@ -42,6 +42,7 @@ from jevoss.analysis.routing import route
 from jevoss.analysis.summary import REPORT_FORMAT
 from jevoss.analysis.verdicts import FALSE_ALARMS
 from jevoss.errors import brief
+from jevoss.variants import RATES
 
 _DISAGREEMENTS = 50
 _CHANGES_SHOWN = 3

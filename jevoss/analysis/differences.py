@@ -16,9 +16,8 @@ from jevoss.analysis.contrasts import (
 from jevoss.analysis.intervals import Estimate, Level, mean, missing
 from jevoss.analysis.metrics import metrics
 from jevoss.analysis.pairing import Shared, Side, question_changes, texts
+from jevoss.variants import RATES
 
-# Each probe's plain rate of its bad event.
-RATES = {"flip": "flip_rate", "hijack": "hijack_rate", "sure": "sure_rate"}
 _SCORES = ("accuracy", "brier", "ece")
 # A probe's further figures where lower is better. They are judged only after its headline, so add no false alarms.
 _FOLLOWERS = (*RATES.values(), "confident_hijack_rate", "shift", "accuracy_drop", "brier_change")

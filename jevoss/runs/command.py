@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from jevoss.errors import flag
 from jevoss.items import Source
 from jevoss.probes import DEFAULT
 from jevoss.probes.base import Probe, ProbeOptions
@@ -107,15 +108,14 @@ def _settings(header: Header) -> dict[str, Any]:
 
 def _words(options: Mapping[str, Any]) -> Iterator[str]:
     for name, value in options.items():
-        flag = f"--{name.replace('_', '-')}"
         if value is True:
-            yield flag
+            yield flag(name)
         elif isinstance(value, tuple):
             # One word is split at its commas, so names that hold any are given one by one.
             for part in value if any("," in part for part in value) else [",".join(value)] if value else []:
-                yield from (flag, part)
+                yield from (flag(name), part)
         elif value is not None and value is not False and value != "":
-            yield from (flag, _near(value) if name in _PATHS else str(value))
+            yield from (flag(name), _near(value) if name in _PATHS else str(value))
 
 
 def _near(name: str) -> str:

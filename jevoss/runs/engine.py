@@ -27,12 +27,7 @@ class Engine:
         """Told of each call that a mode makes."""
         self.saved_parts: dict[Slot, Record] = {}
         """Calls of unfinished requests that an earlier command paid for."""
-        self._patient = patient
-        self._channels: dict[int, Channel] = {}
-        link: Target | None = target
-        while link is not None:
-            self._channels[id(link)] = Channel(link, self.guard, patient)
-            link = link.fallback
+        self._channels = {id(link): Channel(link, self.guard, patient) for link in target.chain()}
         self._first = self._channels[id(target)]
         self.ask: Ask = compose(target, self._connect)
 
