@@ -10,7 +10,7 @@ import jevoss
 ROOT = Path(jevoss.__file__).parent
 # Lowest first. Each may import only from the rows above its own.
 LAYERS = [
-    {"errors", "version", "target"},
+    {"atomic", "errors", "version", "target"},
     {"citation", "protocol", "registry", "urls"},
     {"items", "text", "variants", "vendors"},
     {"calibration", "probes", "suites"},

@@ -7,6 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from jevoss.atomic import replacing
 from jevoss.errors import InputError, RunError
 from jevoss.runs.log import CALLS, HEADER, ITEMS, is_run
 
@@ -54,12 +55,11 @@ def renderer(path: Path) -> Renderer:
 
 def write(path: Path, chunks: Iterable[str]) -> None:
     """A file that was there survives a failure."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with (
+            replacing(path, f".{path.name}.{os.getpid()}") as draft,
+            draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        ):
             file.writelines(chunks)
-        draft.replace(path)
     except OSError as error:
         raise RunError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        draft.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import mmap
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from itertools import count, islice
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
+from jevoss.atomic import replacing
 from jevoss.errors import InputError, RunError
 from jevoss.items import Gold, Item
 from jevoss.protocol import Content, Question, check_questions
@@ -240,14 +241,10 @@ class RunWriter:
         self._replace(name, [msgspec.json.format(_encoder.encode(value)), b"\n"])
 
     def _replace(self, name: str, chunks: Iterable[bytes]) -> None:
-        draft = self.path / f"{name}.new"
         try:
-            with draft.open("wb") as file:
+            with replacing(self.path / name, f"{name}.new") as draft, draft.open("wb") as file:
                 file.writelines(chunks)
-            draft.replace(self.path / name)
         except OSError as error:
-            with suppress(OSError):
-                draft.unlink()
             raise _unwritable(self.path / name, error) from None
 
     @cached_property

@@ -2,11 +2,12 @@
 
 import hashlib
 import re
-import tempfile
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
+from uuid import uuid4
 
+from jevoss.atomic import replacing
 from jevoss.errors import InputError, brief, missing_extra
 from jevoss.suites.manifest import Origin
 
@@ -63,8 +64,7 @@ def _download(url: str, target: Path, sha256: str | None) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     digest = hashlib.sha256()
     # The file takes its name only when whole, so an interrupted download is never mistaken for the data.
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        partial = Path(folder) / "download"
+    with replacing(target, f".{target.name}.{uuid4().hex}") as partial:
         with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response, partial.open("wb") as file:
             if not response.is_success:
                 raise InputError(f"the server answered {response.status_code}")
@@ -75,7 +75,6 @@ def _download(url: str, target: Path, sha256: str | None) -> None:
                     raise InputError(f"it is larger than {MAX_DOWNLOAD:,} bytes")
         if sha256 and digest.hexdigest() != sha256.lower():
             raise InputError("its SHA-256 is not the one in the manifest")
-        partial.replace(target)
 
 
 def _safe(value: str, key: str) -> str:
