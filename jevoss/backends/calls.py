@@ -30,6 +30,8 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     cause: Cause | Literal["unanswered"]
     message: str
     detail: str = ""
+    wait: float | None = None
+    """Seconds that the server asked for, kept only for a caller who is waiting. A run sits them out itself."""
 
     def __str__(self) -> str:
         return f"{self.message}: {self.detail}" if self.detail else self.message

@@ -109,7 +109,7 @@ class Channel:
         return (error.wait or 0) > (LONGEST_WAIT if self._patient else LONGEST_IMPATIENT_WAIT)
 
     def _failure(self, error: CallError) -> Failure:
-        failure = Failure(error.cause, error.message, error.detail)
+        failure = Failure(error.cause, error.message, error.detail, None if self._patient else error.wait)
         if self._patient and error.cause in ("denied", "unreachable"):
             # No model saw this request, so it is left for `resume` rather than counted as a miss.
             raise self._guard.halt(failure)

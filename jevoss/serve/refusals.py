@@ -1,5 +1,6 @@
 """Errors in the shapes and with the statuses that Jev uses, so that its clients retry the right ones."""
 
+import math
 from typing import Any
 
 import msgspec
@@ -64,4 +65,5 @@ def from_failure(failure: Failure) -> RefusalError:
     if failure.cause == "rejected" and failure.detail == _TOO_LONG:
         kind = _TOO_LONG
     said = str(failure) if failure.cause in ("rejected", "unanswered") else failure.message
-    return RefusalError(status, f"from the model behind this server: {said}", kind)
+    headers = {"Retry-After": str(math.ceil(failure.wait))} if failure.wait else None
+    return RefusalError(status, f"from the model behind this server: {said}", kind, headers)

@@ -217,6 +217,15 @@ def test_a_budget_is_never_passed_and_its_end_is_said_once(served, model, mode):
     assert ["budget of $1.1" in notice for notice in heard] == [True]
 
 
+@pytest.mark.parametrize("mode", ["single", "shuffled"])
+def test_the_wait_that_the_upstream_asks_for_is_passed_on(served, mode):
+    async def decide(_):
+        raise CallError("limited", "HTTP 429", wait=29.5)
+
+    response = post(served(decide, mode=mode))
+    assert (response.status_code, response.headers["Retry-After"]) == (429, "30")
+
+
 def test_a_budget_without_a_price_is_refused(served):
     with pytest.raises(InputError, match="--price"):
         served(budget=1)
