@@ -14,7 +14,7 @@ from jevoss.analysis.reading import read_table
 from jevoss.api.blocking import blocking
 from jevoss.api.entrants import Entrant, Entry, entrant, unique_names
 from jevoss.api.options import DataOptions, ProbeRunOptions, given, only
-from jevoss.api.prepared import ASK_ABOVE, Prepared
+from jevoss.api.prepared import ASK_ABOVE, Prepared, too_dear
 from jevoss.api.report import Report
 from jevoss.api.running import DEFAULT_SUITE, SuiteSpec, prepare
 from jevoss.api.together import reach, send_together, server_of, share_budget
@@ -179,10 +179,7 @@ class Contest:
 
     def refuse_if_dear(self) -> None:
         if self.cost_to_agree:
-            raise InputError(
-                f"This comparison may cost about ${self.cost_to_agree:,.2f}. To go ahead, cap it with --budget USD "
-                "or pass --yes (in Python, budget= or yes=True)."
-            )
+            raise too_dear("comparison", self.cost_to_agree)
 
     async def send(self) -> None:
         for at, run in self.live.items():

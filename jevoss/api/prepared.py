@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 ASK_ABOVE = 1.0
 
 
+def too_dear(what: str, cost: float) -> InputError:
+    return InputError(
+        f"This {what} may cost about ${cost:,.2f}. To go ahead, cap it with --budget USD or "
+        "pass --yes (in Python, budget= or yes=True)."
+    )
+
+
 @dataclass(frozen=True)
 class Prepared:
     session: Session
@@ -63,10 +70,7 @@ class Prepared:
 
     def refuse_if_dear(self) -> None:
         if self.needs_consent:
-            raise InputError(
-                f"This run may cost about ${self.known_cost:,.2f}. To go ahead, cap it with --budget USD or "
-                "pass --yes (in Python, budget= or yes=True)."
-            )
+            raise too_dear("run", self.known_cost)
 
     async def send(self) -> None:
         """Send it, whatever it costs. If the run stops early, its report says why; if it cannot begin, this raises."""
