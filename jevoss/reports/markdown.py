@@ -13,7 +13,7 @@ from jevoss.reports.words import Sentence
 
 # An underscore inside a word, or a `>` inside a line, means nothing.
 _MARKUP = re.compile(r"[\\`*\[\]<|~&$]|(?<![^\W_])_|_(?![^\W_])|^[>#+-](?![\d.])|#$")
-_LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)](?= |$))")
 # GitHub finds mentions, issue numbers, addresses and emoji after it has read the Markdown, so a backslash does not
 # stop them. A word joiner, which has no width, does.
 _LINKED = re.compile(r"@(?=\S)|#(?=\d)|\bGH(?=-\d)|:(?=//|(?!\d\d:)[a-z0-9_+-]+:)|\bwww(?=\.)", re.I)

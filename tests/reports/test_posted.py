@@ -50,6 +50,7 @@ def test_each_hostile_option_stays_in_one_cell_as_text(made, saved):
 
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join))
 @example("a\\|b")
+@example("1. ")
 @example("__a__ a_b _a")
 def test_any_text_is_only_text_in_a_cell_and_on_a_line(plain):
     shown, written = escaped(plain).strip(), markdown.text(plain)
