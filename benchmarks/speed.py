@@ -69,33 +69,35 @@ def small(programs):
 
 
 def limited(programs):
-    """400 items, a server that allows 20 requests a second"""
+    """500 items, a server that allows 20 requests a second"""
     for burst, options in ((20, []), (2, []), (20, ["--rate", 20])):
         with stub(delay=0.05, limit=20, burst=burst) as url, scratch() as folder:
-            write_items(folder, 400)
-            timing = timed(folder, [programs["jevoss"], "eval", "items.jsonl", "--endpoint", url, *options])
+            write_items(folder, 500)
+            timed(folder, [programs["jevoss"], "eval", "items.jsonl", "--endpoint", url, *options])
             seen = counts(url)
-        last = seen["accepted"][-100:]
+        last, failed = seen["accepted"][-100:], 500 - len(seen["accepted"])
         share = (len(last) - 1) / (last[-1] - last[0]) / 20
-        failed = 400 - len(seen["accepted"])
-        print(
-            f"  burst {burst} {options}: {timing.wall:.1f} s, {failed} failed, {seen['refused']} refused, ends at {share:.0%}"
-        )
+        print(f"  burst {burst} {options}: {failed} failed, {seen['refused']} refused, ends at {share:.0%}")
 
 
 def early(programs):
-    """400 items, a serial server with 1% noise that is weak to injection and distractors on 30% of them"""
-    model = {"accuracy": 0.9, "noise": 0.01, "weak": {"injection": 0.3, "distractors": 0.3}}
-    sent = []
-    for options in ([], ["--stop-early"]):
-        with stub(delay=0.002, serial=True, model=model) as url, scratch() as folder:
-            write_lines(folder / "items.jsonl", make_items(400, ("choice", "noul")))
-            probe = ["probe", "items.jsonl", "--limit", 400, "--endpoint", url, "--out", "report.json"]
-            timed(folder, [programs["jevoss"], *probe, *options])
-            report = json.loads((folder / "report.json").read_bytes())
-        sent.append(report["requests"]["sent"])
-        print(f"  {options}: {sent[-1]:,} requests,", {name: p["verdict"] for name, p in report["probes"].items()})
-    print(f"  => {sent[1] / sent[0]:.0%} of the requests")
+    """400 items, a serial server with 1% noise and weaknesses on 30% of the items, five seeds"""
+    for weak in (("injection", "distractors"), ("injection", "distractors", "permutation")):
+        models = [{"accuracy": 0.9, "noise": 0.01, "weak": dict.fromkeys(weak, 0.3), "seed": s} for s in range(5)]
+        pairs = [[_probed(programs, model, *options) for options in ([], ["--stop-early"])] for model in models]
+        shares = [f"{stopped[0] / full[0]:.0%}" for full, stopped in pairs]
+        same = sum(full[1] == stopped[1] for full, stopped in pairs)
+        print(f"  weak to {', '.join(weak)}: {', '.join(shares)} of the requests; the same verdicts in {same} of 5")
+
+
+def _probed(programs, model, *options):
+    """The requests sent, and the verdicts."""
+    with stub(delay=0.0005, serial=True, model=model) as url, scratch() as folder:
+        write_lines(folder / "items.jsonl", make_items(400, ("choice", "noul")))
+        probe = ["probe", "items.jsonl", "--limit", 400, "--endpoint", url, "--out", "report.json"]
+        timed(folder, [programs["jevoss"], *probe, *options])
+        report = json.loads((folder / "report.json").read_bytes())
+    return report["requests"]["sent"], {name: probe["verdict"] for name, probe in report["probes"].items()}
 
 
 def scoring(programs):
@@ -130,7 +132,7 @@ def scale(programs):
     with stub() as url, scratch() as folder:
         write_items(folder, 3000)
         print(
-            f"  probe: {timed(folder, [programs['jevoss'], 'probe', 'items.jsonl', '--limit', 3000, '--endpoint', url])}"
+            "  probe:", timed(folder, [programs["jevoss"], "probe", "items.jsonl", "--limit", 3000, "--endpoint", url])
         )
 
 
@@ -162,9 +164,8 @@ def commands(programs):
                     ["calibrate", "a"],
                 )
                 for words in ([*probe, "a"], *offline, ["ask", request, "--endpoint", url]):
-                    print(
-                        f"  {n:,} {words[0]}{' html' * ('a.html' in words)}: {timed(folder, [programs['jevoss'], *words])}"
-                    )
+                    name = f"{n:,} {words[0]}{' html' * ('a.html' in words)}"
+                    print(f"  {name}: {timed(folder, [programs['jevoss'], *words])}")
 
 
 def serve(programs):
