@@ -6,15 +6,18 @@ from time import perf_counter as clock
 from typing import NamedTuple
 
 # The first calls go alone. They are the run's measure of what one caller would see.
-ALONE = 5
+ALONE = 3
 # While they have taken less than this many seconds in all, more go alone: enough for a p95.
 ALONE_SECONDS = 0.2
 MOST_ALONE = 25
 # A latency below this is as good as none. Our own work for a call is cheaper in batches, and a queue so short
 # hurts no one.
 NEGLIGIBLE = 0.01
-# Doubling the calls in flight must raise throughput by this factor, or it is undone.
-WORTHWHILE = 1.2
+# When calls alone take less than `QUICK` seconds, even a queue of `FIRST_STEP` is short, so small steps are skipped.
+QUICK = 0.5
+FIRST_STEP = 8
+# A step up must keep this share of the throughput for each call in flight (a doubling must gain a fifth), or is undone.
+WORTHWHILE = 0.6
 MAX_PATIENCE = 32
 
 
@@ -43,7 +46,7 @@ class Concurrency:
         self._loads = self._awaited = 0
         self._throughput: dict[int, float] = {}
         self._rest = 0
-        self._patience = 1
+        self._patience = self._proven = 1
         self._rest_until = 0.0
 
     async def acquire(self) -> None:
@@ -98,14 +101,24 @@ class Concurrency:
         # The median keeps a few long requests from passing for a queue. The mean counts only when stalls dominate it.
         latency = max(seconds[count // 2], sum(seconds) / count / 2, NEGLIGIBLE)
         throughput = self._throughput[self.limit] = self._loads / count / latency
-        if throughput < WORTHWHILE * self._throughput.get(self.limit // 2, 0):
-            self._rest_until = clock() + self._patience * 2 * seconds[-1]
+        below = max((limit for limit in self._throughput if limit < self.limit), default=None)
+        if below and throughput / self.limit < WORTHWHILE * self._throughput[below] / below:
+            if self.limit > below * 2:
+                self._begin(below)  # The first step was too bold. Small ones follow.
+                return
+            if latency > max(seconds[count // 2], NEGLIGIBLE):
+                # Each try stalls some calls, however quickly the rounds go by.
+                self._rest_until = clock() + self._patience * 2 * seconds[-1]
             self._retreat()
-        elif self._rest or clock() < self._rest_until:
+            return
+        if self.limit > self._proven:
+            self._proven, self._patience = self.limit, 1
+        if self._rest or clock() < self._rest_until:
             self._rest = max(self._rest - 1, 0)
             self._begin(self.limit)
         else:
-            self._begin(self.limit * 2 if self.limit * 2 <= self._ceiling else self.limit)
+            wanted = FIRST_STEP if not self._round and latency < QUICK else self.limit * 2
+            self._begin(min(wanted, self._ceiling))
 
     def overloaded(self, ticket: Ticket) -> None:
         """Yield to a server that refused a call, or let it time out."""

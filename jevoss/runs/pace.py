@@ -6,8 +6,9 @@ from collections import deque
 from time import perf_counter as clock
 from typing import Literal
 
-# The limit is shared with the user's production traffic, so a third of it is left alone.
-SHARE = 2 / 3
+# The limit is shared with the user's production traffic, so about a third of it is left alone. The share is a little
+# over two thirds because the rate that the search finds is seldom the whole limit.
+SHARE = 0.7
 # With `--rate`, the user has said how much to take. The margin keeps jitter from crossing a limit of that size.
 SHARE_WITH_CAP = 0.97
 # The least that a first refusal brings the pace to, in calls a second.

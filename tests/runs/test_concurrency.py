@@ -25,7 +25,7 @@ def loads(outcomes):
 
 def test_it_grows_while_throughput_grows(monkeypatch):
     outcomes = simulate(monkeypatch, lanes(1000, lambda: 0.05), 2000)
-    assert loads(outcomes)[:4] == [1, 1, 1, 1]
+    assert loads(outcomes)[:3] == [1, 1, 1]
     assert max(loads(outcomes)) == 128
     assert outcomes[-1][0] < 1.6
 
@@ -46,10 +46,11 @@ def test_a_slow_serial_server_sees_a_short_queue_and_no_timeouts(monkeypatch, se
     assert statistics.median(loads(outcomes)) <= 2
 
 
-def test_it_settles_near_a_batching_servers_width(monkeypatch):
-    outcomes = simulate(monkeypatch, lanes(8, lambda: 0.2), 2000)
-    assert statistics.median(loads(outcomes)) == 8
-    assert outcomes[-1][0] < 1.1 * 2000 * 0.2 / 8
+@pytest.mark.parametrize("width", [1, 2, 4, 8, 32])
+def test_it_settles_near_a_batching_servers_width(monkeypatch, width):
+    outcomes = simulate(monkeypatch, lanes(width, lambda: 0.2), 3000)
+    assert statistics.median(loads(outcomes)) == width
+    assert outcomes[-1][0] < 1.1 * 3000 * 0.2 / width
 
 
 def test_it_yields_to_a_server_that_turns_calls_away(monkeypatch):

@@ -53,7 +53,7 @@ def test_it_settles_near_two_thirds_of_a_limit(monkeypatch, kind, burst, wait, l
     assert all(outcome.failure is None for _, outcome in outcomes)
     assert server.refused <= 40
     # An allowance of several seconds can carry a trial at too high a rate, and the pace then settles nearer the limit.
-    assert 0.49 <= final_rate(outcomes) / 20 <= (0.95 if burst > 20 else 0.75)
+    assert 0.49 <= final_rate(outcomes) / 20 <= (1 if burst > 20 else 0.75)
 
 
 @pytest.mark.parametrize("kind", ["bucket", "fixed", "sliding"])
