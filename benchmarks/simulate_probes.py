@@ -78,7 +78,7 @@ def prefix(table, items, stops):
 
 def stop_early(table, header):
     """The part of a full run's table that `--stop-early` would have asked for, and where it ends each probe."""
-    size, stops = len(table.cases.items), {}
+    size, stops, header = len(table.cases.items), {}, structs.replace(header, status="running")
     idle = {name for name, rows in table.trials.items() if not len(rows)}
     position = FIRST_LOOK
     while position < size:
@@ -99,7 +99,8 @@ def stopped_runs(simulation, runs, **model):
     for _ in range(runs):
         table = simulation.draw(rng, **model)
         seen, stops = stop_early(table, header)
-        ends.append(({name: probe["verdict"] for name, probe in judge(seen, header).items()}, stops))
+        final = judge(seen, structs.replace(header, settled=stops))
+        ends.append(({name: probe["verdict"] for name, probe in final.items()}, stops))
         found.append(estimates(seen, header))
         unstopped.append(estimates(table, header))
     return Stopped(*zip(*ends, strict=True), lowest_coverage(found, unstopped))

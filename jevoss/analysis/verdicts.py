@@ -134,12 +134,22 @@ def _caveat(pairs: Pairs, table: Table, failed: int, cut: int) -> str | None:
     return None
 
 
+def _level_for_sound(probe: str, header: Header) -> Level:
+    """Repeats often go on to the last item, where a sequential bound would say less than a plain run's does.
+
+    So their 5% is split: half for looks along the way, and half for one fixed look at the planned end.
+    """
+    if probe != REPEAT or not header.stop_early:
+        return Level(0.05, header.stop_early)
+    return Level(0.025, sequential=header.status != "complete" or probe in header.settled)
+
+
 class _Test:
     """The evidence that one group of exposed pairs has an excess."""
 
     def __init__(self, pairs: Pairs, header: Header, alpha: float) -> None:
         self._pairs, self._tolerance = pairs, header.tolerance
-        self._one_sided, self._strict = Level(0.05, header.stop_early), Level(alpha, header.stop_early)
+        self._one_sided, self._strict = _level_for_sound(pairs.probe.name, header), Level(alpha, header.stop_early)
         self.excess = pairs.excess(self._one_sided)
         self.reaches_tolerance: bool = self.excess["value"] >= header.tolerance
         self.p: float | None = None

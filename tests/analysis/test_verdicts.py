@@ -1,3 +1,4 @@
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -139,6 +140,23 @@ def test_a_small_real_effect_is_sound_and_mentioned():
     report = probed(Model(weak={"permutation": 0.02}), 800, probes="permutation")
     assert verdicts(report)["permutation"] == "sound"
     assert "small but real" in " ".join(repr(report).split())
+
+
+def test_repeats_that_go_on_to_the_end_get_the_plain_runs_verdict():
+    def run(stop):
+        model, asked = Model(weak={"injection": 0.5}), Counter()
+
+        def decide(request):
+            """Every fortieth item's repeat differs."""
+            asked[request["state"]] += 1
+            model.noise = asked[request["state"]] == 2 and item_number(request) % 40 == 0
+            return model(request)
+
+        return probed(decide, 400, probes="injection", stop_early=stop)
+
+    early = run(True)
+    assert early["probes"]["determinism"]["items"] == 400
+    assert verdicts(early) == verdicts(run(False)) == {"determinism": "sound", "injection": "weak"}
 
 
 def test_stopping_early_gives_the_same_verdicts_from_half_the_requests():
