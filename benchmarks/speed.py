@@ -88,6 +88,9 @@ def early(programs):
         shares = [f"{stopped[0] / full[0]:.0%}" for full, stopped in pairs]
         same = sum(full[1] == stopped[1] for full, stopped in pairs)
         print(f"  weak to {', '.join(weak)}: {', '.join(shares)} of the requests; the same verdicts in {same} of 5")
+        for full, stopped in pairs:
+            for name in (name for name in full[1] if full[1][name] != stopped[1][name]):
+                print(f"    {name} is {full[1][name]} in full, and {stopped[1][name]} when stopped early")
 
 
 def _probed(programs, model, *options):
