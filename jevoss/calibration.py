@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from jevoss.errors import InputError, brief, suggest
+from jevoss.errors import InputError, as_json, brief, suggest
 from jevoss.protocol import KINDS, PLACES, Answer, Question, Reply, Request, labels
 from jevoss.text import UTF8_ONLY, parse_json, read_text
 
@@ -48,7 +48,7 @@ def _check(data: Any) -> None:
         raise InputError('it must be a JSON object, such as {"temperatures": {"default": 1.2}}')
     version = data.get("format", FORMAT)
     if type(version) is not int or version < 1:
-        raise InputError(f'"format" must be a whole number from 1, not {brief(version)}')
+        raise InputError(f'"format" must be a whole number from 1, not {as_json(version)}')
     if version > FORMAT:
         raise InputError(f"it is in format {version}, and this jevoss reads up to {FORMAT}. Upgrade jevoss.")
     if not {"temperatures", "conformal", "auto_threshold"} & data.keys():
@@ -56,11 +56,13 @@ def _check(data: Any) -> None:
         raise InputError(f'it has neither "temperatures" nor "conformal", so it would change nothing.{hint}')
     for group, temperature in _groups(data, "temperatures"):
         if not _within(temperature, 1e-6, 1e6):
-            raise InputError(f'the temperature of "{brief(group)}" must be a positive number, not {brief(temperature)}')
+            raise InputError(
+                f'the temperature of "{brief(group)}" must be a positive number, not {as_json(temperature)}'
+            )
     for group, floor in _groups(data, "floors"):
         if not _within(floor, _STEP, HIGHEST_FLOOR):
             raise InputError(
-                f'the floor of "{brief(group)}" must be from {_STEP:g} to {HIGHEST_FLOOR}, not {brief(floor)}'
+                f'the floor of "{brief(group)}" must be from {_STEP:g} to {HIGHEST_FLOOR}, not {as_json(floor)}'
             )
     for group, levels in _groups(data, "conformal"):
         if not isinstance(levels, Mapping):

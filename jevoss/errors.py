@@ -52,3 +52,10 @@ def brief(value: object, width: int = 80) -> str:
     """A user's value on one line, short enough for a message."""
     text = " ".join(str(value)[: width * 4].split())
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def as_json(value: object, width: int = 80) -> str:
+    """A value from a JSON file, for a message in which its quotes or its padding may be the fault."""
+    import json
+
+    return brief(json.dumps(value, ensure_ascii=False, default=str, skipkeys=True), width)

@@ -53,6 +53,7 @@ def test_a_file_without_our_keys_loads_even_with_a_byte_order_mark(tmp_path):
         (b'{"temperatures": {"Choice": 1.2}}', 'Did you mean "choice"'),
         (b'{"temperatures": {"noul": 0}}', "positive number"),
         (b'{"temperatures": {"noul": true}}', "positive number"),
+        (b'{"temperatures": {"noul": "1.5"}}', 'not "1.5"'),
         (b'{"conformal": {"default": 0.9}}', "each coverage level"),
         (b'{"conformal": {"default": {"90": 0.8}}}', "from 0 to 1"),
         (b'{"conformal": {"default": {"0.9": "high"}}}', "from 0 to 1"),

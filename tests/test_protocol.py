@@ -123,6 +123,7 @@ def test_what_is_no_reply_is_malformed(body):
         ({"state": [float("nan")], "questions": {"q": NOUL}}, "NaN"),
         ({"state": json.loads("[" * 70 + "]" * 70), "questions": {"q": NOUL}}, "64 levels"),
         ({"state": "x", "questions": {"q": NOUL | {"type": "Noul"}}}, 'Did you mean "noul"'),
+        ({"state": "x", "questions": {"q": NOUL | {"type": " noul "}}}, 'type " noul "'),
         ({"state": "x", "questions": {"q": NOUL | {"instruction": "?"}}}, 'Did you mean "instructions"'),
         ({"state": "x", "questions": {"q": SCORE | {"criteria": {"0": "low"}}}}, "lowest first"),
         ({"state": "x", "questions": {"q": choice(*map(str, range(1001)))}}, "limit is 1,000"),

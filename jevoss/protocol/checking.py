@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, cast
 
-from jevoss.errors import InputError, brief, suggest
+from jevoss.errors import InputError, as_json, brief, suggest
 from jevoss.protocol.types import (
     KINDS,
     Content,
@@ -53,7 +53,7 @@ def _check_question(what: str, spec: object) -> Question:
             raise InputError(f'{what} has an unknown field "{brief(key)}".{hint}')
     kind, criteria = spec.get("type"), spec.get("criteria")
     if kind not in KINDS:
-        raise InputError(f'{what} has type "{brief(kind)}"; use choice, score or noul.{suggest(str(kind), KINDS)}')
+        raise InputError(f"{what} has type {as_json(kind)}; use choice, score or noul.{suggest(str(kind), KINDS)}")
     if spec.get("instructions") is not None:
         check_content(spec["instructions"], f"the instructions of {what}")
     if kind == "choice":
