@@ -24,6 +24,7 @@ def check(requirement, folder):
     scripts = folder / "env" / ("Scripts" if sys.platform == "win32" else "bin")
     subprocess.run([scripts / "python", "-m", "pip", "install", "--quiet", requirement], cwd=folder, check=True)
     assert "banking77" in jevoss("suites").stdout
+    (folder / "fancyzhx" / "ag_news").mkdir(parents=True)
     with serving(first_option) as url:
         report = json.loads(jevoss("probe", "starter", "--endpoint", url, "--json", "--out", "report.html").stdout)
         assert "[suites]" in jevoss("eval", "agnews", "--endpoint", url, "--data-dir", ".", code=2).stderr
