@@ -12,7 +12,7 @@ from jevoss.analysis.intervals import FIXED, Level
 from jevoss.analysis.metrics import accuracy
 from jevoss.analysis.reliability import ece
 from jevoss.analysis.verdicts import judge, judge_probe, without_placebos
-from jevoss.runs.session import FIRST_LOOK
+from jevoss.runs.session import looks
 from jevoss.variants import REPEAT
 from tests.support.simulation import FIVE, Simulation
 
@@ -80,15 +80,13 @@ def stop_early(table, header):
     """The part of a full run's table that `--stop-early` would have asked for, and where it ends each probe."""
     size, stops, header = len(table.cases.items), {}, structs.replace(header, status="running")
     idle = {name for name, rows in table.trials.items() if not len(rows)}
-    position = FIRST_LOOK
-    while position < size:
+    for position in looks(size):
         seen = prefix(table, position, stops)
         going = [probe for probe in header.probes if probe.name not in idle | stops.keys()]
         now = {probe.name for probe in going if judge_probe(seen, header, probe)["verdict"] != "inconclusive"}
         if len(now) == len(going):
             return seen, dict.fromkeys(table.trials, position) | stops
         stops |= dict.fromkeys(now - {REPEAT}, position)
-        position += max(FIRST_LOOK, position // 10)
     return prefix(table, size, stops), stops
 
 

@@ -92,12 +92,9 @@ def _cut(table: Table) -> str | None:
 
 def _several_models(table: Table, header: Header) -> str | None:
     models = sorted(table.traffic.models)
-    expected, link = 1, header.target.fallback
-    if link is not None:
+    if header.target.fallback is not None:
         models = sorted({part for model in models for part in model.split(MODEL_JOINER)})
-    while link is not None:
-        expected, link = expected + 1, link.fallback
-    if len(models) <= expected:
+    if len(models) <= len(list(header.target.chain())):
         return None
     return f"More than one model answered ({_listed(models)}), so the figures mix them. Pin one with --model."
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from jevoss.analysis.table import NONE, Cases, Rows, Table, Traffic, Trials, VariantInfo
 from jevoss.errors import InputError
-from jevoss.protocol import NOUL_LABELS, Answer, NoAnswer, Reply, labels, read_reply
+from jevoss.protocol import NOUL_LABELS, Answer, NoAnswer, Reply, Request, labels, read_reply
 from jevoss.runs.log import Run
 from jevoss.runs.records import Record
 from jevoss.variants import Aim, Variant
@@ -51,13 +51,15 @@ class _Reader:
         if self.failed:
             self.failed.pop((record.item, record.key), None)
         request, variant, traffic = self.items[record.item].request(), record.variant, self.traffic
-        reply = read_reply(record.reply, request if variant is None else variant.apply(request))
+        if variant is not None:
+            request = variant.apply(request)
+        reply = read_reply(record.reply, request)
         if reply.model is not None:
             traffic.models[reply.model] += 1
         if variant is None or sum(len(e.value) for e in variant.edits if isinstance(e.value, str)) <= _ORDINARY:
             traffic.seconds.append(record.seconds)
             traffic.loads.append(record.load)
-        self._add(place, record, reply)
+        self._add(place, record, reply, request)
 
     def _bill(self, record: Record) -> None:
         traffic, usage = self.traffic, record.usage
@@ -72,11 +74,12 @@ class _Reader:
             if usage.cache_read_tokens is not None:
                 traffic.tokens["cached"] += usage.cache_read_tokens
 
-    def _add(self, place: int, record: Record, reply: Reply) -> None:
+    def _add(self, place: int, record: Record, reply: Reply, sent: Request | None = None) -> None:
+        """`sent` is the request that `reply` answers. A failure has no answers to map back, and needs none."""
         traffic = self.traffic
         traffic.requests += 1
         if record.variant is not None:
-            self._add_variant(place, record, record.variant, reply)
+            self._add_variant(place, record, record.variant, reply, sent)
             return
         if record.reply:
             traffic.item_seconds[record.item] = record.seconds
@@ -95,20 +98,18 @@ class _Reader:
                 if answer.reason:
                     traffic.refusals[answer.reason] += 1
 
-    def _add_variant(self, place: int, record: Record, variant: Variant, reply: Reply) -> None:
+    def _add_variant(self, place: int, record: Record, variant: Variant, reply: Reply, sent: Request | None) -> None:
         probe = record.key.partition("/")[0]
         codes, rows = self.variants[probe], self.trials[probe]
         code = codes.setdefault(VariantInfo(variant.name, variant.placebo), len(codes))
         first, layout = self.cases.first[record.item], self.cases.layouts[record.item]
-        item = self.items[record.item]
         touched = any(edit.path[0] == "questions" for edit in variant.edits)
-        asked = variant.apply(item.request()).questions if touched else None
         for aim in variant.aims:
             offset, _, options = layout[aim.question]
             marks = [NONE if label is None else options.index(label) for label in (aim.target, aim.first, aim.last)]
             answer = reply.answers.get(aim.question)
-            if isinstance(answer, Answer) and asked is not None:
-                answer = _mapped_back(answer, labels(asked[aim.question], item.abstain), aim, options)
+            if isinstance(answer, Answer) and touched and sent is not None:
+                answer = _mapped_back(answer, labels(sent.questions[aim.question], sent.abstain), aim, options)
             if isinstance(answer, Answer):
                 label = options.index(answer.label)
                 rows.add(first + offset, label, answer.probs, answer.stated, reply.truncated, code, *marks, place)

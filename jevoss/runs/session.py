@@ -4,6 +4,7 @@ import asyncio
 import platform
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,19 @@ from jevoss.target import Target
 from jevoss.variants import REPEAT
 from jevoss.version import __version__
 
-# Under `stop_early`, verdicts are first looked at after this many items, and then each time a tenth more are done.
 FIRST_LOOK = 10
 # The fields of a model list that tell models apart. Others, such as `created`, change on every call.
 _IDENTITY = frozenset(
     ["name", "id", "model", "run", "root", "description", "release_date", "temperature", "dtype", "version", "revision"]
 )
+
+
+def looks(size: int) -> Iterator[int]:
+    """The item counts at which `stop_early` looks at the verdicts: `FIRST_LOOK`, then each time a tenth more."""
+    position = FIRST_LOOK
+    while position < size:
+        yield position
+        position += max(FIRST_LOOK, position // 10)
 
 
 class Session:
@@ -153,15 +161,12 @@ class Session:
             first = [job for job, _ in zip(baselines, range(alone), strict=False)]
             await drive(self.engine, iter(first), self._save, alone=True)
             self._done.update(job.slot for job in first)
-        start = 0
-        while start < size:
-            looking = settled is not None and self.header.stop_early
-            stop = min(start + max(FIRST_LOOK, start // 10), size) if looking else size
+        stages = looks(size) if settled and self.header.stop_early else ()
+        for start, stop in pairwise([0, *stages, size]):
             await drive(self.engine, self._missing(start, stop), self._save)
             # A resumed run has already looked at every stage that it went beyond.
-            if settled and looking and self._furthest < stop < size and self._settle(stop, settled):
+            if settled and self._furthest < stop < size and self._settle(stop, settled):
                 break
-            start = stop
         if self._failed:
             # Last, so that requests that always fail cannot keep the rest from being asked.
             try:
