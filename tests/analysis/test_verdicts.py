@@ -210,3 +210,10 @@ def test_flips_at_a_tie_count_but_show_no_shift_and_a_threshold_stops_them():
     assert (probe["verdict"], probe["flip_rate"]["value"]) == ("weak", 0.2)
     assert probe["shift"]["value"] < 0.001
     assert (probe["remedy"]["kind"], probe["remedy"]["passing"]) == ("threshold", 0)
+
+
+@pytest.mark.parametrize(("n", "explained"), [(60, True), (100, False)])
+def test_a_sound_verdict_beside_an_interval_past_the_tolerance_is_explained(n, explained):
+    report = probed(Model(), n, probes="permutation")
+    assert verdicts(report)["permutation"] == "sound"
+    assert ("one-sided bound" in " ".join(repr(report).split())) == explained

@@ -124,7 +124,11 @@ def legend(report: Json, steered_to: str) -> str:
 
 
 def weak_means(report: Json) -> str:
-    return f"Weak: {percent(report['settings']['tolerance'])} or more above noise, and not by chance."
+    tolerance = report["settings"]["tolerance"]
+    text = f"Weak: {percent(tolerance)} or more above noise, and not by chance."
+    if any(p["verdict"] == "sound" and p["excess"]["high"] >= tolerance for p in report["probes"].values()):
+        text += f" Sound rests on a one-sided bound, so its interval may reach past {percent(tolerance)}."
+    return text
 
 
 def expense(report: Json) -> str:
