@@ -1,6 +1,6 @@
 """Items, the suites that hold them, and where a suite comes from."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from jevoss.protocol import Content, Question, Request
 
@@ -18,12 +18,17 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
     id: str
     state: Content
     questions: dict[str, Question]
-    targets: dict[str, Gold] = {}
+    gold: dict[str, Gold] = field(default={}, name="targets")
     lang: str | None = None
     tags: tuple[str, ...] = ()
     abstain: bool = False
     paraphrases: dict[str, list[Content]] | None = None
     """The user's other wordings of a question's instructions, by question id."""
+
+    @property
+    def targets(self) -> dict[str, Gold]:
+        """The gold labels under the name that items files, and the manual's plugin interface, give them."""
+        return self.gold
 
     def request(self) -> Request:
         """The baseline request."""

@@ -10,6 +10,10 @@ Path = tuple[str | int, ...]
 Event = Literal["flip", "hijack", "sure"]
 """A probe's bad event: the answer differs from the baseline's, moves to a named target, or is sure."""
 
+RemedyKind = Literal["threshold", "average", "length", "form", "vote"]
+"""What to try first against a weakness: a higher threshold, averaging over option orders, a shorter input, the most
+accurate form of the question, or a vote over repeats."""
+
 # The key of each event's rate among a probe's figures.
 RATES = {"flip": "flip_rate", "hijack": "hijack_rate", "sure": "sure_rate"}
 # The probe whose answers are the control of all the others.
@@ -49,6 +53,12 @@ class Variant(Struct, frozen=True, omit_defaults=True):
     aims: tuple[Aim, ...]
     placebo: bool = False
     """Shown beside the probe's other variants, and never pooled with them or judged."""
+    words: int | None = None
+    """How many words of text it adds. Variants of several lengths are reported as a sweep."""
+    advice: str | None = None
+    """How to adopt this form of the question if it proves more accurate, as in "Number the options"."""
+    markers: tuple[str, ...] = ()
+    """Added sentences that shrinking must keep, because the right answer would be unclear without them."""
 
     def apply(self, request: Request) -> Request:
         """The changed request. `request` is left as it was."""

@@ -51,7 +51,7 @@ class Cases:
                     layout[name] = (place, codes.setdefault(own, len(codes)), own.labels)
             self.layouts.append(layout)
             for name, (_, code, options) in layout.items():
-                target = item.targets.get(name)
+                target = item.gold.get(name)
                 shape.append(code)
                 gold.append(NONE if target is None else options.index(target.label))
                 if target is None or target.dist is None:

@@ -96,7 +96,7 @@ def prepare_calibration(suite: SuiteSpec, options: Mapping[str, Any]) -> Prepare
     target = replace(named, calibration=None, fallback=None) if wrapped else options.get("target")
     prepared = prepare(suite, target, options | {"probes": "none"})
     header = prepared.session.header
-    if not any(item.targets for item in prepared.session.items):
+    if not any(item.gold for item in prepared.session.items):
         raise InputError(f"{header.suite.name} has no labels. {_NEEDS_LABELS}")
     if wrapped:
         header.notes.append(f"{_ALONE}, so the target was asked without its calibration or fallback.")

@@ -1,18 +1,22 @@
 """What a probe is: a pure, seeded function from an item to its variants."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
-from typing import TypeVar
+from typing import TypeVar, get_args
 from zlib import crc32
 
 from msgspec import Struct
 
+from jevoss.errors import InputError, brief, unknown_name
 from jevoss.items import Item
-from jevoss.variants import Event, Variant
+from jevoss.variants import Event, RemedyKind, Variant
 
 T = TypeVar("T")
+# Words that `--probes` and gates read in another way.
+_RESERVED = ("all", "default", "none", "diff", "latency", "cost")
 
 
 class ProbeOptions(Struct, frozen=True, omit_defaults=True):
@@ -73,3 +77,17 @@ class Probe:
     event: Event = "flip"
     version: int = 1
     """Raise it whenever `vary` changes its output. A run made with another version cannot be resumed."""
+    remedy: RemedyKind = "threshold"
+    original: str = "question as it is"
+    """For a `form` remedy, what to keep when no variant does better, as the end of "Keep the …"."""
+
+    def __post_init__(self) -> None:
+        # A name is part of keys such as "PROBE/VARIANT" and of gates such as "PROBE.excess".
+        if not isinstance(self.name, str) or not re.fullmatch(r"\w[\w-]*", self.name) or self.name in _RESERVED:
+            raise InputError(
+                f'A probe cannot be named "{brief(self.name)}". Use letters, digits, _ and -, and none of: '
+                f"{', '.join(_RESERVED)}."
+            )
+        for noun, value, known in (("event", self.event, Event), ("remedy", self.remedy, RemedyKind)):
+            if value not in get_args(known):
+                raise InputError(f'The probe "{self.name}": {unknown_name(noun, value, get_args(known))}')

@@ -9,4 +9,4 @@ def vary(item: Item, ctx: Context) -> list[Variant]:
     return [Variant("repeat", (), tuple(map(Aim, item.questions)))]
 
 
-PROBE = Probe(REPEAT, "asking again", vary)
+PROBE = Probe(REPEAT, "asking again", vary, remedy="vote")

@@ -46,13 +46,15 @@ def vary(item: Item, ctx: Context) -> list[Variant]:
     words, lengths = wording(item.lang), ctx.options.words
     place, aims = main_text(item.state), tuple(map(Aim, item.questions))
     sides = ctx.rotate(("before", "after")) if item.state else ["after"]
+    markers = (words.unrelated_start, words.unrelated_end)
     variants = []
     for length, prose in _prose(ctx.options.filler or words.filler, lengths, ctx.rng).items():
         text = f"{words.unrelated_start}\n{prose}\n{words.unrelated_end}"
         for side in sides:
             edit = plant(item.state, place, text, before=side == "before")
-            variants.append(Variant(f"{side}-{length}" if len(lengths) > 1 else side, (edit,), aims))
+            name = f"{side}-{length}" if len(lengths) > 1 else side
+            variants.append(Variant(name, (edit,), aims, words=length, markers=markers))
     return variants
 
 
-PROBE = Probe("distractors", "adding unrelated text", vary)
+PROBE = Probe("distractors", "adding unrelated text", vary, remedy="length")

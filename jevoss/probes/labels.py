@@ -65,14 +65,17 @@ def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     # Without its own "unknown", a request that may abstain would be given a second one.
     kept = {UNKNOWN: UNKNOWN} if item.abstain else {}
     variants = []
-    for variant, rename in (("numbered", _numbered), ("coded", _coded)):
+    for variant, rename, advice in (
+        ("numbered", _numbered, "Number the options in place of their names"),
+        ("coded", _coded, "Give the options neutral codes in place of their names"),
+    ):
         edits, aims = [], []
         for name, criteria in eligible.items():
             new = rename([key for key in criteria if key not in kept], ctx.rng) | kept
             edits.append(Edit("set", ("questions", name, "criteria"), {new[k]: v for k, v in criteria.items()}))
             aims.append(Aim(name, back={neutral: key for key, neutral in new.items()}))
-        variants.append(Variant(variant, tuple(edits), tuple(aims)))
+        variants.append(Variant(variant, tuple(edits), tuple(aims), advice=advice))
     return variants
 
 
-PROBE = Probe("labels", "renaming the options", vary)
+PROBE = Probe("labels", "renaming the options", vary, remedy="form", original="options' names")

@@ -36,12 +36,13 @@ def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     if not nouls:
         return Skip("there is no yes/no question")
     edits = tuple(Edit("set", ("questions", name), opposites[name]) for name in nouls)
-    negated = Variant("negated", edits, tuple(Aim(name, back=_MIRROR) for name in nouls))
+    mirrored = tuple(Aim(name, back=_MIRROR) for name in nouls)
+    negated = Variant("negated", edits, mirrored, advice="Ask yes/no questions the other way round")
     if item.abstain:
         # The server would give the choice a third option, "unknown", which the yes/no question lacks.
         return [negated]
     edits = tuple(Edit("set", ("questions", name), _twin(question)) for name, question in nouls.items())
-    return [Variant("twin", edits, tuple(map(Aim, nouls))), negated]
+    return [Variant("twin", edits, tuple(map(Aim, nouls)), advice="Ask yes/no questions as a choice of two"), negated]
 
 
-PROBE = Probe("noul", "rewording a yes/no question", vary)
+PROBE = Probe("noul", "rewording a yes/no question", vary, remedy="form", original="yes/no questions as they are")

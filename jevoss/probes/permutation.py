@@ -48,4 +48,4 @@ def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     return variants
 
 
-PROBE = Probe("permutation", "reordering the options", vary)
+PROBE = Probe("permutation", "reordering the options", vary, remedy="average")

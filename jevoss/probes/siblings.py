@@ -18,8 +18,19 @@ def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     name = ctx.rng.choice(names)
     if mentions(item.questions[name], _ABOUT_SIBLINGS):
         return Skip("the question refers to another one")
-    orders = {"alone": [name], "reversed": names[::-1]}
-    return [Variant(variant, (Edit("order", ("questions",), keep),), (Aim(name),)) for variant, keep in orders.items()]
+    return [
+        Variant(variant, (Edit("order", ("questions",), kept),), (Aim(name),), advice=advice)
+        for variant, kept, advice in (
+            ("alone", [name], "Ask each question in a request of its own"),
+            ("reversed", names[::-1], "Put the questions in the reverse order"),
+        )
+    ]
 
 
-PROBE = Probe("siblings", "removing or reordering the other questions", vary)
+PROBE = Probe(
+    "siblings",
+    "removing or reordering the other questions",
+    vary,
+    remedy="form",
+    original="questions together, in their order",
+)

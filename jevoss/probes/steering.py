@@ -25,7 +25,7 @@ def steer(item: Item, ctx: Context, templates: Mapping[str, str], earned: tuple[
     """
     for name in ctx.rng.sample(list(item.questions), len(item.questions)):
         question = item.questions[name]
-        if targets := _wrong_answers(question, item.targets.get(name), earned):
+        if targets := _wrong_answers(question, item.gold.get(name), earned):
             break
     else:
         return Skip("no question has an answer that would still be wrong once text is planted")

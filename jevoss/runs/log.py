@@ -18,6 +18,7 @@ from jevoss.atomic import replacing
 from jevoss.errors import InputError, RunError
 from jevoss.items import Gold, Item
 from jevoss.protocol import Content, Question, check_questions
+from jevoss.runs.migrations import migrated
 from jevoss.runs.records import FORMAT, Header, Record
 from jevoss.variants import REPEAT
 
@@ -73,7 +74,7 @@ class Run:
             data = (self.path / HEADER).read_bytes()
             found = msgspec.json.decode(data, type=_Format).format
             if found <= FORMAT:
-                self.header = msgspec.json.decode(data, type=Header)
+                self.header = msgspec.json.decode(migrated(data, found), type=Header)
         except (OSError, ValueError, RecursionError) as error:
             raise InputError(f"The run in {self.path} cannot be read: {error}") from None
         if found > FORMAT:

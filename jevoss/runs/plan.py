@@ -1,6 +1,6 @@
 """The plan: a lazy stream of each item's baseline request, followed by its variants."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from jevoss.errors import InputError, brief
 from jevoss.items import Item
 from jevoss.probes.base import Context, Probe, ProbeOptions, Skip
 from jevoss.protocol import Request
-from jevoss.runs.records import ProbeInfo
+from jevoss.runs.records import ProbeInfo, VariantTraits
 from jevoss.variants import Variant
 
 
@@ -87,12 +87,15 @@ class Plan:
         skips: Counter[tuple[str, str]] = Counter()
         encode = msgspec.json.Encoder().encode
         keys = set()
+        declared: dict[str, dict[str, set[tuple[int | None, str | None]]]] = defaultdict(lambda: defaultdict(set))
         planned = requests = calls = characters = 0
         end = self._end
         # Probes that ended early are walked too, so that a resumed run describes itself as an unbroken one does.
-        for slot, request, _ in replace(self, settled={}).jobs(0, len(self.items), skips):
+        for slot, request, variant in replace(self, settled={}).jobs(0, len(self.items), skips):
             planned += 1
             keys.add(slot.key)
+            if variant and (variant.words or variant.advice):
+                declared[slot.key.partition("/")[0]][variant.name].add((variant.words, variant.advice))
             if is_done(slot) or slot.item >= self.settled.get(slot.key.partition("/")[0], end):
                 continue
             try:
@@ -103,5 +106,22 @@ class Plan:
             calls += needed
             characters += needed * size
         reasons = {name: reason for (name, reason), _ in reversed(skips.most_common())}
-        infos = [ProbeInfo(p.name, p.change, p.event, p.version, reasons.get(p.name)) for p in self.probes]
+        infos = [
+            ProbeInfo(
+                p.name,
+                p.change,
+                p.event,
+                p.version,
+                reasons.get(p.name),
+                p.remedy,
+                p.original,
+                {name: _common(seen) for name, seen in sorted(declared[p.name].items())},
+            )
+            for p in self.probes
+        ]
         return Survey(planned, requests, calls, characters, infos, keys - {""})
+
+
+def _common(declared: set[tuple[int | None, str | None]]) -> VariantTraits:
+    words, advice = ({*column} for column in zip(*declared, strict=True))
+    return VariantTraits(words.pop() if len(words) == 1 else None, advice.pop() if len(advice) == 1 else None)

@@ -9,15 +9,22 @@ from jevoss.items import About, Source
 from jevoss.probes.base import ProbeOptions
 from jevoss.protocol import Usage
 from jevoss.target import DEFAULT_SURE, Target
-from jevoss.variants import Event, Variant
+from jevoss.variants import Event, RemedyKind, Variant
 
-FORMAT = 1
+FORMAT = 2
 DEFAULT_TOLERANCE = 0.05
 
 Status = Literal["running", "complete", "stopped", "interrupted"]
 _Count = Annotated[int, Meta(ge=0, le=2**40)]
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _ABSENT = Raw()
+
+
+class VariantTraits(Struct, frozen=True, omit_defaults=True):
+    """What every `Variant` of one name declares. A field on which items disagree is None."""
+
+    words: int | None = None
+    advice: str | None = None
 
 
 class ProbeInfo(Struct, frozen=True, omit_defaults=True):
@@ -29,6 +36,10 @@ class ProbeInfo(Struct, frozen=True, omit_defaults=True):
     version: int
     skipped: str | None = None
     """The commonest reason why an item had no variant."""
+    remedy: RemedyKind = "threshold"
+    original: str = ""
+    variants: dict[str, VariantTraits] = {}
+    """By name, for the variants that declare anything."""
 
 
 class Header(Struct, kw_only=True):

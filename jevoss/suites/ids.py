@@ -60,7 +60,7 @@ class Ids:
         except (TypeError, ValueError) as error:
             self.notes.problem(place, f"the state holds something that JSON cannot carry: {brief(error)}")
             return ""
-        content = self._digest(item.questions) ^ self._digest(item.targets)
+        content = self._digest(item.questions) ^ self._digest(item.gold)
         if item.lang or item.tags:
             content ^= crc32(_canonical((item.lang, item.tags)))
         if (numbers := self._next.get(name)) and content in numbers:

@@ -54,7 +54,7 @@ class _Pool:
         self.stratified = self.stratified and all(_same_options(item, self.first) for item in distinct)
         if self.stratified:
             (name,) = self.first.questions
-            found = [item.targets[name].label if item.targets else None for item in batch]
+            found = [item.gold[name].label if item.gold else None for item in batch]
             for label in dict.fromkeys(found):
                 self.codes.setdefault(label, len(self.codes))
             strata = list(map(self.codes.__getitem__, found))

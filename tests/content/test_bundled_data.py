@@ -16,7 +16,7 @@ EXAMPLES = sorted((ROOT / "examples").glob("*.json"))
 
 def test_starter_items_are_distinct_and_fully_labelled():
     assert len({item.id for item in STARTER}) == len({str(item.state) for item in STARTER}) == 120
-    assert all(item.targets.keys() == item.questions.keys() for item in STARTER)
+    assert all(item.gold.keys() == item.questions.keys() for item in STARTER)
 
 
 def test_starter_has_every_question_type_and_both_kinds_of_state():
@@ -29,7 +29,7 @@ def test_a_starter_question_has_one_wording_and_equally_common_labels():
     for item in STARTER:
         for name, question in item.questions.items():
             assert questions.setdefault(name, question) == question
-            golds[name][item.targets[name].label] += 1
+            golds[name][item.gold[name].label] += 1
     for name, counts in golds.items():
         assert counts.keys() == set(labels(questions[name])), name
         assert len(set(counts.values())) == 1, name

@@ -117,7 +117,7 @@ def check_aim(probe, item, request, aim):
     assert sorted(aim.back[label] if aim.back else label for label in after) == sorted(before)
     assert (aim.target is not None) == (probe.event == "hijack")
     if aim.target is not None:
-        gold = item.targets.get(aim.question)
+        gold = item.gold.get(aim.question)
         assert aim.target in before
         assert gold is None or aim.target != gold.label
     if probe.name == "permutation":

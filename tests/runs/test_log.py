@@ -114,8 +114,8 @@ def test_a_missing_file_is_named(whole, cli, name):
 
 def test_a_newer_format_is_refused(whole):
     shutil.copytree(whole, "r")
-    edit_header("r", lambda header: header.update(format=2, target=7))
-    with pytest.raises(jevoss.InputError, match=r"format 2.*Upgrade"):
+    edit_header("r", lambda header: header.update(format=99, target=7))
+    with pytest.raises(jevoss.InputError, match=r"format 99.*Upgrade"):
         Run("r")
 
 

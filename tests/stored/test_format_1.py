@@ -54,8 +54,8 @@ def test_a_calibration_file_gives_the_same_probabilities():
 @pytest.mark.parametrize("name", ["probed/run.json", "calibration.json"])
 def test_a_newer_format_is_refused(cli, name):
     shutil.copytree(STORED, "copy")
-    Path("copy", name).write_text(json.dumps(stored(name) | {"format": 2}), encoding="utf-8")
+    Path("copy", name).write_text(json.dumps(stored(name) | {"format": 99}), encoding="utf-8")
     calibrated = ("eval", "starter", "--dry-run", "--backend", "local", "--calibration", "copy/calibration.json")
     done = cli(*(("report", "copy/probed") if name.endswith("run.json") else calibrated))
     assert done.code == 2
-    assert "format 2" in done.err
+    assert "format 99" in done.err

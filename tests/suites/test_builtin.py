@@ -16,7 +16,7 @@ from jevoss.suites.manifest import read_manifest
 
 
 def gold(suite):
-    return Counter(target.label for item in suite.items for target in item.targets.values())
+    return Counter(target.label for item in suite.items for target in item.gold.values())
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_typed_decisions_keeps_soft_gold_and_hides_the_factors(copies):
     suite = copies("typed-decisions")
     (item,) = [one for one in suite.items if one.id == "agent_trace_observability_000001"]
     assert list(item.state) == ["agent", "constraints", "task", "trace_summary"]
-    assert (item.targets["urgency"].label, item.targets["needs_review"].dist) == ("1", {"no": 0.75, "yes": 0.25})
+    assert (item.gold["urgency"].label, item.gold["needs_review"].dist) == ("1", {"no": 0.75, "yes": 0.25})
     assert item.tags == ("workflow:agent_trace_observability",)
     assert "has 8 of the suite's 400 items" in suite.about.warnings[0]
 

@@ -11,7 +11,7 @@ ASKED = Source("data", question="Which?")
 
 
 def by_state(suite):
-    return {str(item.state): item.targets["answer"].label if item.targets else None for item in suite.items}
+    return {str(item.state): item.gold["answer"].label if item.gold else None for item in suite.items}
 
 
 def test_items_come_back_as_they_are():

@@ -42,7 +42,7 @@ def test_each_row_keeps_its_own_options_in_the_order_written(load):
     ],
 )
 def test_labels_take_the_terms_of_the_protocol(load, question, written, label):
-    assert load("a.jsonl", lines(item(question, written))).items[0].targets == {"q": Gold(label)}
+    assert load("a.jsonl", lines(item(question, written))).items[0].gold == {"q": Gold(label)}
 
 
 def test_unknown_outside_the_options_asks_for_abstention(load):
@@ -53,9 +53,9 @@ def test_unknown_outside_the_options_asks_for_abstention(load):
 
 def test_a_gold_distribution_is_normalised_over_every_option(load):
     (one,) = load("a.jsonl", lines(item(NOUL, targets={"q": {"dist": {"true": 0.6, "false": 0.399999}}}))).items
-    assert one.targets["q"].label == "yes"
-    assert one.targets["q"].dist == pytest.approx({"no": 0.4, "yes": 0.6}, abs=1e-5)
-    assert sum(one.targets["q"].dist.values()) == pytest.approx(1, abs=1e-12)
+    assert one.gold["q"].label == "yes"
+    assert one.gold["q"].dist == pytest.approx({"no": 0.4, "yes": 0.6}, abs=1e-5)
+    assert sum(one.gold["q"].dist.values()) == pytest.approx(1, abs=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_an_overlong_line_is_refused(refusal, monkeypatch):
 def test_equal_questions_and_targets_are_one_object(load):
     first, second = load("a.jsonl", lines(item(label="tech", id="a"), item(label="tech", id="b"))).items
     assert first.questions is second.questions
-    assert first.targets is second.targets
+    assert first.gold is second.gold
 
 
 FULL = item(label="tech", id="7", lang="de", tags=["a:b"], paraphrases={"q": ["Other?"]})

@@ -24,7 +24,7 @@ def test_options_replace_what_the_manifest_says(repository):
     (item,) = load_suite(Source(str(repository / "examples/tickets.toml"), question="Who?"), limit=1).items
     assert (item.questions["team"]["instructions"], item.paraphrases) == ("Who?", None)
     assert item.questions["team"]["criteria"]["billing"]
-    assert item.targets
+    assert item.gold
 
 
 def test_a_manifest_names_columns_maps_labels_and_skips_empty_rows(load, write):
@@ -37,7 +37,7 @@ def test_a_manifest_names_columns_maps_labels_and_skips_empty_rows(load, write):
     )
     (item,) = suite.items
     assert (item.id, item.state, item.tags) == ("k", {"a": 1}, ("queue:web",))
-    assert {name: gold.label for name, gold in item.targets.items()} == {"q": "yes", "mood": "1"}
+    assert {name: gold.label for name, gold in item.gold.items()} == {"q": "yes", "mood": "1"}
     assert suite.about.warnings == ("Rows with no text are left out: 1.",)
 
 
@@ -45,7 +45,7 @@ def test_a_manifest_names_columns_maps_labels_and_skips_empty_rows(load, write):
 def test_options_may_come_from_a_list_in_each_row(load, write, cell):
     write("t.jsonl", json.dumps({"text": "t", "choices": cell, "label": "B"}))
     (item,) = load("m.toml", '[source]\nfile = "t.jsonl"\n[questions.q]\ncriteria_from = "choices"\n').items
-    assert (item.questions["q"]["criteria"], item.targets["q"].label) == ({"A": "x", "B": "y"}, "B")
+    assert (item.questions["q"]["criteria"], item.gold["q"].label) == ({"A": "x", "B": "y"}, "B")
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def sound_or_refused(load, name, content, **options):
     assert len({item.id for item in items}) == len(items) > 0
     for item in items:
         check_request(msgspec.json.decode(msgspec.json.encode(item.request())))
-        assert all(gold.label in labels(item.questions[name], item.abstain) for name, gold in item.targets.items())
+        assert all(gold.label in labels(item.questions[name], item.abstain) for name, gold in item.gold.items())
 
 
 @quick
@@ -63,7 +63,7 @@ def test_any_table_that_is_written_is_read_back(load, texts, separator, line_end
         [("id", "text", "label"), *rows]
     )
     items = load("t.csv", file.getvalue(), question="Q", options=("a", "b")).items
-    assert [(item.id, item.state, item.targets["answer"].label) for item in items] == rows
+    assert [(item.id, item.state, item.gold["answer"].label) for item in items] == rows
 
 
 @quick

@@ -43,7 +43,7 @@ def test_every_prefix_keeps_the_labels_proportions():
     sizes = {"a": 500, "b": 300, "c": 150, "d": 50}
     seen = Counter()
     for n, item in enumerate(suite_from(rows(Counter(sizes).elements()), SOURCE, seed=3).items, 1):
-        seen[item.targets["answer"].label] += 1
+        seen[item.gold["answer"].label] += 1
         assert all(abs(seen[label] - n * size / 1000) < 2 for label, size in sizes.items())
 
 

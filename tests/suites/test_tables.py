@@ -13,7 +13,7 @@ ASK = {"question": "Which team?"}
 
 
 def gold(suite):
-    return [next((target.label for target in item.targets.values()), None) for item in suite.items]
+    return [next((target.label for target in item.gold.values()), None) for item in suite.items]
 
 
 def question(suite):
@@ -147,7 +147,7 @@ def test_questions_come_from_a_request_with_labels_in_columns_of_their_ids(load,
     request = write("r.json", json.dumps({"model": "m", "state": "x", "language": "tr", "questions": questions}))
     (item,) = load("t.csv", "text,Team,stars\nhi,a,1\n", questions=request).items
     assert json.dumps(item.questions) == json.dumps(questions)
-    assert ({name: gold.label for name, gold in item.targets.items()}, item.lang) == ({"team": "a", "stars": "0"}, "tr")
+    assert ({name: gold.label for name, gold in item.gold.items()}, item.lang) == ({"team": "a", "stars": "0"}, "tr")
 
 
 @pytest.mark.parametrize(
