@@ -178,3 +178,18 @@ def test_a_written_reply_reads_back(question, weights):
     again = read_reply(write_reply(Reply({"q": answer}), request), request).answers["q"]
     assert again.label == answer.label
     assert again.probs == pytest.approx(answer.probs, abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("body", "steady", "message"),
+    [
+        (b'{"model": "m", "usage": {"input_tokens": 7}, "output": {}}', True, "its keys are model, usage, output"),
+        (b'{"result": {"model": "m", "usage": {"input_tokens": 7}, "answers": []}}', True, "usage, answers"),
+        (b'{"model": "m", "usage": {"input_tokens": 7}, "error": {"message": "upstream failed"}}', False, "error"),
+        (b'{"model": "m", "usage": {"input_tokens": 7}, "answers": {"q": {"no', False, "not valid JSON"),
+    ],
+)
+def test_a_malformed_reply_says_what_was_billed_and_whether_a_retry_could_help(body, steady, message):
+    with pytest.raises(MalformedReplyError, match=message) as raised:
+        read_reply(body, Request("", {"q": NOUL}))
+    assert (raised.value.steady, raised.value.model, raised.value.usage.input_tokens) == (steady, "m", 7)

@@ -1,12 +1,14 @@
 """Anthropic's Messages API, with the answer held to the options by a schema. It gives no probabilities."""
 
-from msgspec import Struct, field
+from typing import Any
+
+from msgspec import Struct, convert, field
 
 from jevoss.backends import prompt
 from jevoss.backends.base import Sent
 from jevoss.backends.claude import ClaudeUsage, effort, stopped
 from jevoss.backends.http import HttpBackend
-from jevoss.protocol import Answer, NoAnswer, Request
+from jevoss.protocol import Answer, NoAnswer, Request, Usage
 from jevoss.target import Target
 
 VERSION = "2026-10-21"
@@ -46,6 +48,13 @@ class Anthropic(HttpBackend):
         elif _ALWAYS_THINKS not in target.model:
             self._thinking = {"type": "disabled"}
 
+    def output_limit(self, request: Request) -> int:
+        silent = self.offer({"thinking": self._thinking}) == {"thinking": {"type": "disabled"}}
+        return int(self.target.extra.get("max_tokens", ANSWER_TOKENS if silent else THINKING_TOKENS))
+
+    def usage_of(self, reply: dict[str, Any]) -> Usage:
+        return convert(reply.get("usage"), ClaudeUsage).total()
+
     async def send(self, request: Request) -> Sent:
         offered = self.offer({"thinking": self._thinking, "effort": self._effort})
         text = prompt.build(request)
@@ -56,7 +65,7 @@ class Anthropic(HttpBackend):
         output = {"format": {"type": "json_schema", "schema": prompt.schema(request)}}
         body = {
             "model": self.target.model,
-            "max_tokens": ANSWER_TOKENS if offered.get("thinking") == {"type": "disabled"} else THINKING_TOKENS,
+            "max_tokens": self.output_limit(request),
             "system": prompt.SYSTEM,
             "messages": [{"role": "user", "content": content}],
             "output_config": output | ({"effort": self._effort} if "effort" in offered else {}),

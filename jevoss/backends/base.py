@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from jevoss.protocol import Request
+from jevoss.protocol import Request, Usage
 from jevoss.target import Target
 
 Cause = Literal[
@@ -23,13 +23,24 @@ Cause = Literal[
 class CallError(Exception):
     """An attempt failed. `message` is ours and safe to post; `detail` is the server's, and may echo a state."""
 
-    def __init__(self, cause: Cause, message: str, detail: str = "", wait: float | None = None) -> None:
+    def __init__(
+        self,
+        cause: Cause,
+        message: str,
+        detail: str = "",
+        wait: float | None = None,
+        usage: Usage | None = None,
+        model: str | None = None,
+    ) -> None:
         super().__init__(f"{message}: {detail}" if detail else message)
         self.cause: Cause = cause
         self.message = message
         self.detail = detail
         self.wait = wait
         """Seconds that the server asked us to wait."""
+        self.usage = usage
+        """What the failed attempt was billed, if the server said so. `model` is the model that it named."""
+        self.model = model
 
 
 class Sent(Struct, frozen=True):
@@ -56,6 +67,10 @@ class Backend(ABC):
 
     def check(self, request: Request) -> None:  # noqa: B027 (optional)
         """Raise `InputError` if this dialect cannot carry `request`. Called before anything is sent."""
+
+    def output_limit(self, request: Request) -> int | None:
+        """The most output tokens that the next attempt at `request` allows, or None if it sets no limit."""
+        return None
 
     async def open(self) -> Any:
         """Get ready, and return what the server says about its models, if anything. May raise `CallError`."""

@@ -115,7 +115,11 @@ class ClaudeCli(Backend):
         # The program can call a small model on the side.
         model = max(result.models, key=lambda name: result.models[name].cost, default=self.target.model)
         usage = result.usage.total(result.total_cost_usd)
-        return Sent(prompt.reply(request, _answer(result, request), model, usage), raw)
+        try:
+            return Sent(prompt.reply(request, _answer(result, request), model, usage), raw)
+        except CallError as error:
+            error.usage, error.model = usage, model
+            raise
 
     async def _run(self, arguments: list[str], text: bytes) -> tuple[int, bytes, bytes]:
         # An empty working directory has no hooks, settings or CLAUDE.md.

@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 
 from jevoss.backends.base import Backend, CallError, Sent
 from jevoss.errors import InputError, brief
-from jevoss.protocol import Request
+from jevoss.protocol import Request, malformed
 from jevoss.target import DecideFunction, Target
 
 _Jobs = SimpleQueue[tuple[Future[Any], dict[str, Any]] | None]
@@ -62,12 +62,14 @@ class Function(Backend):
             raise
         except Exception as error:
             raise _raised(error) from error
+        wire = b""
         try:
             wire = reply if isinstance(reply, bytes) else reply.encode() if isinstance(reply, str) else _encode(reply)
             _check(wire)
         except Exception as error:
             message = 'the function did not return a reply like {"answers": {ID: ANSWER}}'
-            raise CallError("rejected", message, brief(error, 300)) from error
+            billed = malformed(wire, "")
+            raise CallError("rejected", message, brief(error, 300), None, billed.usage, billed.model) from error
         return Sent(wire)
 
     def _in_thread(self, body: dict[str, Any]) -> asyncio.Future[Any]:

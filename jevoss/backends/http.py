@@ -19,7 +19,7 @@ from yarl import URL
 from jevoss.backends.base import Backend, CallError, Cause
 from jevoss.backends.hiding import Hider
 from jevoss.errors import InputError, brief
-from jevoss.protocol import MAX_DEPTH, check_content
+from jevoss.protocol import MAX_DEPTH, Usage, check_content, malformed, read_usage
 from jevoss.target import Secrets, Target, is_loopback
 from jevoss.version import __version__
 
@@ -151,7 +151,10 @@ class HttpBackend(Backend):
         response = await self.transport.exchange(method, url, self.headers, body)
         if not 200 <= response.status < 300:
             raise self._error(response)
-        _check_depth(response.body)
+        if _is_too_deep(response.body):
+            billed = malformed(response.body, "", self.usage_of)
+            message = f"the reply is nested more than {MAX_DEPTH} levels deep"
+            raise CallError("rejected", message, usage=billed.usage, model=billed.model)
         return self._hider.in_reply(response.body, body or b"")
 
     def decode(self, body: bytes, shape: type[T], dialect: str) -> T:
@@ -159,8 +162,13 @@ class HttpBackend(Backend):
         try:
             return msgspec.json.decode(body, type=shape)
         except (ValueError, RecursionError) as error:
-            # Some gateways report an upstream failure with status 200.
-            raise CallError("broken", f"the reply is not {dialect}", self._detail(body, str(error))) from None
+            fault = malformed(body, f"is not {dialect}", self.usage_of)
+            cause: Cause = "rejected" if fault.steady else "broken"
+            raise CallError(cause, str(fault), self._detail(body, str(error)), None, fault.usage, fault.model) from None
+
+    def usage_of(self, reply: dict[str, Any]) -> Usage:
+        """What a reply in this dialect says that its call used, however wrong the rest of it is."""
+        return read_usage(reply)
 
     def _detail(self, body: bytes, otherwise: str) -> str:
         try:
@@ -204,14 +212,15 @@ def classify(status: int) -> tuple[Cause, str]:
     return "broken" if status == 408 or (status >= 500 and status != 501) else "rejected", message
 
 
-def _check_depth(body: bytes) -> None:
+def _is_too_deep(body: bytes) -> bool:
     """A reply that only just decodes here would not decode where the stack is deeper, and spoil the run's log."""
     if body.count(b"[") + body.count(b"{") > _FEW_BRACKETS:
         with suppress(msgspec.DecodeError, UnicodeError):  # Whoever reads the reply says so.
             try:
                 check_content([msgspec.json.decode(body)], "the reply")
             except (InputError, RecursionError):
-                raise CallError("rejected", f"the reply is nested more than {MAX_DEPTH} levels deep") from None
+                return True
+    return False
 
 
 def _is_page(body: bytes) -> bool:

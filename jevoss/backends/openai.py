@@ -1,12 +1,12 @@
 """`POST /v1/chat/completions`: llama.cpp, vLLM, Ollama, OpenAI and the many that copy it."""
 
 import re
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct, convert
 
 from jevoss.backends import logprobs, prompt
-from jevoss.backends.base import Sent
+from jevoss.backends.base import CallError, Sent
 from jevoss.backends.http import HttpBackend
 from jevoss.errors import InputError, brief
 from jevoss.protocol import Answer, NoAnswer, Request, Usage, labels
@@ -58,7 +58,7 @@ class _Usage(Struct):
 
 
 class _Completion(Struct):
-    choices: Annotated[list[_Choice], Meta(min_length=1)]
+    choices: list[_Choice]
     model: str | None = None
     usage: _Usage | None = None
 
@@ -89,14 +89,24 @@ class OpenAIChat(HttpBackend):
                     f"{logprobs.TOP} tokens. Use --mode sampled or shuffled."
                 )
 
-    async def send(self, request: Request) -> Sent:
-        offered = self.offer(self._settings)
+    def output_limit(self, request: Request) -> int:
+        if given := self.target.extra.get("max_completion_tokens") or self.target.extra.get("max_tokens"):
+            return int(given)
         if self._logprobs:
-            text, limit = prompt.build(request, logprobs.tokens_for(request)), 1
+            return 1
+        silent = not self.target.thinks and "reasoning_effort" in self.offer(self._settings)
+        return ANSWER_TOKENS if silent else THINKING_TOKENS
+
+    def usage_of(self, reply: dict[str, Any]) -> Usage:
+        return convert(reply.get("usage"), _Usage).total()
+
+    async def send(self, request: Request) -> Sent:
+        offered, limit = self.offer(self._settings), self.output_limit(request)
+        if self._logprobs:
+            text = prompt.build(request, logprobs.tokens_for(request))
             body: dict[str, Any] = {"logprobs": True, "top_logprobs": logprobs.TOP}
         else:
             text = prompt.build(request)
-            limit = THINKING_TOKENS if self.target.thinks or "reasoning_effort" not in offered else ANSWER_TOKENS
             schema = {"name": prompt.FIELD, "strict": True, "schema": prompt.schema(request)}
             body = {"response_format": {"type": "json_schema", "json_schema": schema}}
         if self.target.model:
@@ -108,8 +118,10 @@ class OpenAIChat(HttpBackend):
             body["max_completion_tokens"] = limit
         raw = await self.post(body | offered, offered)
         completion = self.decode(raw, _Completion, "a chat completion")
-        answer = self._answer(completion.choices[0], request)
-        return Sent(prompt.reply(request, answer, completion.model, (completion.usage or _Usage()).total()), raw)
+        usage = (completion.usage or _Usage()).total()
+        if not completion.choices:  # Gateways send this when their upstream fails.
+            raise CallError("broken", "the reply has no choices", usage=usage, model=completion.model)
+        return Sent(prompt.reply(request, self._answer(completion.choices[0], request), completion.model, usage), raw)
 
     def _answer(self, choice: _Choice, request: Request) -> Answer | NoAnswer:
         if choice.message.refusal:

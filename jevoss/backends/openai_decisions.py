@@ -38,6 +38,10 @@ class _Usage(Struct):
     output_tokens: int | None = None
     input_tokens_details: CacheDetails | None = None
 
+    def total(self) -> Usage:
+        cache = self.input_tokens_details or CacheDetails()
+        return Usage(self.input_tokens, self.output_tokens, cache.cached_tokens, cache.cache_write_tokens)
+
 
 class _Decision(Struct):
     answers: list[_Answer]
@@ -58,6 +62,9 @@ class OpenAIDecisions(HttpBackend):
             if question["type"] == "score" and request.abstain:
                 raise InputError(f'The Decisions API cannot abstain on a score, such as question "{brief(name)}".')
 
+    def usage_of(self, reply: dict[str, Any]) -> Usage:
+        return msgspec.convert(reply.get("usage"), _Usage).total()
+
     async def send(self, request: Request) -> Sent:
         questions = [_question(name, question, request.abstain) for name, question in request.questions.items()]
         # A list would be read as messages, so a structured state goes as JSON text.
@@ -73,9 +80,7 @@ class OpenAIDecisions(HttpBackend):
             for answer, place in zip(decision.answers, order, strict=True)
             if (name := answer.name or place) in request.questions
         }
-        used = decision.usage or _Usage()
-        cache = used.input_tokens_details or CacheDetails()
-        usage = Usage(used.input_tokens, used.output_tokens, cache.cached_tokens, cache.cache_write_tokens)
+        usage = (decision.usage or _Usage()).total()
         # Not `write_reply`, which would replace the probabilities as stated with normalised ones.
         return Sent(msgspec.json.encode({"model": decision.model, "answers": answers, "usage": usage}), raw)
 

@@ -27,15 +27,17 @@ class _Shape(NamedTuple):
     """For the first `_DENSE` characters, which may all be option names. Those take far more tokens than prose."""
     overhead: int
     output: int
+    copies: int = 1
+    """How often the prompt may repeat a part of the request."""
 
 
 # Set to exceed the costs recorded in Kungie/haiku-decides, from one sentence to 77 options. A chat prompt names each
 # option twice, once in the schema. The `claude` program adds a tool definition and a second turn.
 _SHAPES = {
     "openai-decisions": _Shape(2, 200, 0),
-    "openai": _Shape(1.5, 250, 40),
-    "anthropic": _Shape(0.8, 450, 40),
-    "claude-cli": _Shape(0.5, 3000, 300),
+    "openai": _Shape(1.5, 250, 40, 2),
+    "anthropic": _Shape(0.8, 450, 40, 2),
+    "claude-cli": _Shape(0.5, 3000, 300, 4),
 }
 _DEFAULT_SHAPE = _Shape(1.4, 350, 100)
 _DENSE = 3000
@@ -68,6 +70,18 @@ def estimate_cost(target: Target, calls: int, characters: int) -> float | None:
     return None if each is None else each * calls
 
 
+def most_cost(target: Target, request_size: int, output_limit: int | None) -> float | None:
+    """An upper bound on the cost of one call, from its bytes of request JSON and `Backend.output_limit`.
+
+    None when the price is unknown, or when output is billed and has no limit.
+    """
+    shape, price = _SHAPES.get(target.backend, _DEFAULT_SHAPE), pricer(target)
+    # No token is shorter than a byte. That many tokens also reach the highest price tier that the call could.
+    tokens = request_size * shape.copies + 2 * shape.overhead
+    fresh, cached = price(None, Usage(tokens, output_limit)), price(None, Usage(tokens, output_limit, 0, tokens))
+    return None if fresh is None else max(fresh, cached or 0)
+
+
 def check_priced(target: Target) -> None:
     """Refuse a budget for a target, or a fallback, whose price is unknown."""
     for link in target.chain():
@@ -95,14 +109,10 @@ def _by_tokens(target: Target) -> Pricer | None:
     if source is None:
         return None
 
-    @lru_cache(maxsize=64)
-    def listed(model: str | None) -> "ModelPrice | None":
-        return _list_price(*source, [name for name in (model, _listed_name(target)) if name])
-
     # The library takes about 0.2 ms a call, and token counts repeat.
     @lru_cache(maxsize=4096)
     def by_list(model: str | None, usage: Usage) -> float | None:
-        rates = listed(model)
+        rates = _list_price(*source, tuple(filter(None, (model, _listed_name(target)))))
         return None if rates is None else _at_list_price(rates, usage)
 
     return by_list
@@ -131,7 +141,8 @@ def _listed_name(target: Target) -> str:
     return "jev-latest" if target.model == "typesafe-ai/jev" else target.model.removeprefix("typesafe-ai/")
 
 
-def _list_price(url: str | None, provider_id: str | None, models: list[str]) -> "ModelPrice | None":
+@lru_cache(maxsize=64)
+def _list_price(url: str | None, provider_id: str | None, models: tuple[str, ...]) -> "ModelPrice | None":
     from genai_prices.data_snapshot import get_snapshot
 
     snapshot = get_snapshot()

@@ -1,7 +1,7 @@
 """The `/v1/systemone` wire format."""
 
 from jevoss.protocol.checking import MAX_DEPTH, MAX_OPTIONS, check_content, check_questions, check_request
-from jevoss.protocol.reading import MalformedReplyError, read_reply
+from jevoss.protocol.reading import MalformedReplyError, malformed, read_reply, read_usage
 from jevoss.protocol.types import (
     KINDS,
     LABEL_ONLY,
@@ -47,6 +47,8 @@ __all__ = [
     "check_request",
     "labels",
     "likeliest",
+    "malformed",
     "read_reply",
+    "read_usage",
     "write_reply",
 ]

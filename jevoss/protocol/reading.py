@@ -1,6 +1,10 @@
 """Reading what servers write. The one place where a reply is checked and becomes a distribution."""
 
+import json
 import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -23,24 +27,31 @@ from jevoss.protocol.types import (
 
 
 class MalformedReplyError(ValueError):
-    """The body is not a decision reply at all."""
+    """The body is not a reply of the expected dialect."""
+
+    def __init__(self, message: str, steady: bool, usage: Usage | None = None, model: str | None = None) -> None:
+        super().__init__(message)
+        self.steady = steady
+        """Whether it is valid JSON of another shape, which a retry would only bring back again."""
+        self.usage = usage
+        """What the body says that the call used, if it says so."""
+        self.model = model
 
 
 _NUMBER = (float, int)
+_KEYS_SHOWN = 8
 _decode = msgspec.json.Decoder().decode
 
 
 def read_reply(body: bytes | msgspec.Raw, request: Request) -> Reply:
     """Check a `/v1/systemone` reply against its request. A bad answer fails that question alone."""
     try:
-        data = _decode(body)
-    except (ValueError, RecursionError) as error:
-        raise MalformedReplyError("the reply is not valid JSON") from error
-    if type(data) is dict and "answers" not in data:
-        data = data.get("result")  # Cloudflare's envelope
+        data = _unwrap(_decode(body))
+    except (ValueError, RecursionError):
+        data = None
     given = data.get("answers") if type(data) is dict else None
     if type(given) is not dict:
-        raise MalformedReplyError('the reply has no "answers" object')
+        raise malformed(bytes(body), 'has no "answers" object')
     diagnostics = data.get("diagnostics")
     answers = {
         name: _read_answer(given.get(name), question, request.abstain, _at(diagnostics, name, "label_mass"))
@@ -49,21 +60,10 @@ def read_reply(body: bytes | msgspec.Raw, request: Request) -> Reply:
     usage, model = data.get("usage"), data.get("model")
     if type(usage) is not dict:
         usage = {}
-    elif type(unknown := usage.get(UNKNOWN_COUNTS)) is list:
-        usage = {name: value for name, value in usage.items() if name not in unknown}
-    cost = usage.get("cost")
-    if cost is None and "provider_metadata" in data:
-        cost = _at(data, "provider_metadata", "gateway", "cost")
     return Reply(
         answers,
         model if type(model) is str else None,
-        Usage(
-            _count(usage.get("input_tokens")),
-            _count(usage.get("output_tokens")),
-            _count(usage.get("cache_read_tokens")),
-            _count(usage.get("cache_write_tokens")),
-            None if cost is None else _money(cost),
-        ),
+        read_usage(data),
         bool(
             data.get("truncated")
             or usage.get("truncated")
@@ -71,6 +71,70 @@ def read_reply(body: bytes | msgspec.Raw, request: Request) -> Reply:
             or usage.get("truncated_questions")
         ),
     )
+
+
+def _unwrap(data: Any) -> Any:
+    """The reply inside Cloudflare's envelope, which is `result` on one route and `result.result` on another."""
+    while type(data) is dict and "answers" not in data and type(data.get("result")) is dict:
+        data = data["result"]
+    return data
+
+
+def read_usage(reply: dict[str, Any]) -> Usage:
+    """What a decoded `/v1/systemone` reply says that its call used."""
+    usage = reply.get("usage")
+    if type(usage) is not dict:
+        usage = {}
+    elif type(unknown := usage.get(UNKNOWN_COUNTS)) is list:
+        usage = {name: value for name, value in usage.items() if name not in unknown}
+    cost = usage.get("cost")
+    if cost is None and "provider_metadata" in reply:
+        cost = _at(reply, "provider_metadata", "gateway", "cost")
+    return Usage(
+        _count(usage.get("input_tokens")),
+        _count(usage.get("output_tokens")),
+        _count(usage.get("cache_read_tokens")),
+        _count(usage.get("cache_write_tokens")),
+        None if cost is None else _money(cost),
+    )
+
+
+def malformed(body: bytes, fault: str, usage_of: Callable[[dict[str, Any]], Usage] = read_usage) -> MalformedReplyError:
+    """The error for a successful response that cannot be used. `fault` completes "the reply ..."."""
+    try:
+        outer = _decode(body)
+    except (ValueError, RecursionError):
+        data, steady, message = _salvage(body), False, "the reply is not valid JSON"
+    else:
+        data = _unwrap(outer) if type(outer) is dict else {}
+        steady = not (_reports_error(outer) or _reports_error(data))
+        keys = ", ".join(brief(key, 30) for key in list(data)[:_KEYS_SHOWN])
+        message = f"the reply {fault} ({f'its keys are {keys}' if keys else 'it has no keys'})"
+    model = data.get("model")
+    try:
+        usage = usage_of(data)
+    except msgspec.ValidationError:
+        usage = Usage()
+    return MalformedReplyError(
+        message, steady, None if usage == Usage() else usage, model if type(model) is str else None
+    )
+
+
+def _reports_error(data: Any) -> bool:
+    """Some gateways report an upstream failure with status 200."""
+    if type(data) is not dict:
+        return False
+    return any(data.get(key) for key in ("error", "errors", "detail")) or type(data.get("message")) is str
+
+
+def _salvage(body: bytes) -> dict[str, Any]:
+    """The model and usage of a reply that is cut short or damaged elsewhere, since its call was still billed."""
+    text, fields = body.decode(errors="replace"), {}
+    for key in ("model", "usage"):
+        if match := re.search(rf'"{key}"\s*:\s*', text):
+            with suppress(ValueError, RecursionError):
+                fields[key] = json.JSONDecoder().raw_decode(text, match.end())[0]
+    return fields
 
 
 def _at(data: Any, *path: str) -> Any:

@@ -177,9 +177,9 @@ def test_a_spend_cap_stops_the_run_although_it_is_a_429():
 
 
 @pytest.mark.parametrize("body", [b"", b"<html>Sign in</html>", b"[]", b'{"content": "text"}'])
-def test_a_body_in_another_dialect_is_broken(body):
+def test_a_body_in_another_dialect_is_retried_unless_it_is_valid_json(body):
     with Server(body) as server:
-        assert ask(target(server), CHOICE).cause == "broken"
+        assert ask(target(server), CHOICE).cause == ("rejected" if body[:1] in (b"[", b"{") else "broken")
 
 
 def test_a_body_that_is_nested_too_deeply_is_not_asked_for_again():

@@ -180,3 +180,7 @@ def test_options_too_long_for_a_command_line_are_refused(claude):
     criteria = dict.fromkeys(f"{n:0>100}" for n in range(300))
     with pytest.raises(InputError, match="too long for a command line"):
         claude.ask(Request(STATE, {"q": {"type": "choice", "criteria": criteria}}))
+
+
+def test_a_failure_keeps_the_cost_that_the_program_reports(claude):
+    assert claude.ask(out=result(subtype="error_during_execution"), status=1).usage.cost == 0.0041

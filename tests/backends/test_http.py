@@ -151,3 +151,30 @@ def test_ipv4_limits_the_connection_to_ipv4(monkeypatch):
         for ipv4 in (True, None):
             ask(resolve(server.url, ipv4=ipv4), NOUL)
     assert families == [socket.AF_INET, socket.AF_UNSPEC]
+
+
+@pytest.mark.parametrize(
+    ("backend", "usage"),
+    [
+        ("openai", {"prompt_tokens": 7, "completion_tokens": 2}),
+        ("openai-decisions", {"input_tokens": 7, "output_tokens": 2}),
+        ("anthropic", {"input_tokens": 3, "cache_read_input_tokens": 4, "output_tokens": 2}),
+    ],
+)
+def test_an_unusable_reply_is_billed_and_is_retried_only_if_it_could_change(backend, usage):
+    other_shape = {"model": "m", "usage": usage, "text": "yes"}
+    with Server(other_shape, json.dumps(other_shape).encode()[:-4], other_shape | {"error": "Down"}, b"<p>") as server:
+        *billed, page = attempts(backend_for(resolve(server.url, backend=backend)), *[NOUL] * 4)
+    assert [error.cause for error in (*billed, page)] == ["rejected", "broken", "broken", "broken"]
+    assert "its keys are model, usage, text" in billed[0].message
+    assert {(error.model, error.usage.input_tokens, error.usage.output_tokens) for error in billed} == {("m", 7, 2)}
+    assert page.usage is None
+
+
+@pytest.mark.parametrize("backend", ["openai", "anthropic"])
+@pytest.mark.parametrize("reasoning", ["off", "on", "auto"])
+def test_the_declared_output_limit_is_the_one_that_is_sent(backend, reasoning):
+    with Server((500, b"")) as server:
+        client = backend_for(resolve(server.url, backend=backend, reasoning=reasoning))
+        attempts(client, NOUL)
+    assert server.seen[0].body["max_tokens"] == client.output_limit(NOUL)

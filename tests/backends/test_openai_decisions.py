@@ -142,4 +142,4 @@ def test_errors_are_sorted_by_cause(status, code, cause):
 
 def test_a_systemone_reply_is_not_this_dialect():
     with Server({"answers": {"trade": {"type": "choice", "choice": "plumber"}}}) as server:
-        assert ask(target(server), CHOICE).cause == "broken"
+        assert ask(target(server), CHOICE).cause == "rejected"

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from jevoss.backends import prompt
-from jevoss.backends.prices import estimate_cost, pricer
+from jevoss.backends.prices import estimate_cost, most_cost, pricer
 from jevoss.protocol import Usage
 from jevoss.target import Price
 from jevoss.targets import resolve
@@ -128,3 +128,14 @@ def test_a_local_server_needs_neither_the_price_library_nor_aiohttp():
         "estimate_cost(resolve(), 1, 1); print(sorted({'genai_prices', 'aiohttp', 'numpy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], encoding="utf-8").strip() == "[]"
+
+
+def test_the_most_that_a_call_can_cost_covers_a_token_a_byte_a_cache_write_and_the_longest_reply():
+    for target in (resolve("haiku"), resolve("haiku", price=Price(1, 10, 0.1, 2))):
+        for size in (300, 150_000):
+            assert most_cost(target, size, 1024) >= cost(target, usage=Usage(size + 450, 1024, 0, size))
+
+
+def test_billed_output_without_a_limit_has_no_upper_bound():
+    assert most_cost(resolve(price="1,10"), 300, None) is most_cost(resolve(), 300, 10) is None
+    assert most_cost(resolve("jev"), 300, None) > estimate_cost(resolve("jev"), 1, 300)
