@@ -13,6 +13,7 @@ LAYERS = [
     {"atomic", "errors", "version", "target"},
     {"citation", "protocol", "registry", "urls"},
     {"items", "text", "variants", "vendors"},
+    {"results"},
     {"calibration", "probes", "suites"},
     {"backends"},
     {"runs", "targets"},

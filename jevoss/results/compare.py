@@ -1,0 +1,132 @@
+"""The result of `compare`. A figure's key is that of a metric, or `PROBE.FIGURE`."""
+
+from typing import Literal
+
+from msgspec import UNSET, UnsetType, field
+
+from jevoss.protocol import Content
+from jevoss.results.base import REPORT_FORMAT, Inline, Name, NameOrPath, Result, UserText
+from jevoss.results.estimate import Difference, Estimate, Figure, MissingDifference
+from jevoss.results.gate import GateResult
+from jevoss.results.messages import Message
+from jevoss.results.run import RunResult
+
+QuestionPart = Literal["options", "type", "wording", "descriptions", "option order"]
+RouteBasis = Literal["cost", "latency", "order"]
+
+
+class CompareSettings(Result, frozen=True):
+    sure: float
+    false_alarms: float
+    tests: int
+
+
+class ScorecardRow(Result, frozen=True):
+    key: Name
+    """The figure to show."""
+    headline: Name
+    """The difference that names the better target."""
+    probe: Name | None
+
+
+class Scorecard(Result, frozen=True):
+    """On the decisions that every target was asked."""
+
+    items: int
+    decisions: int
+    figures: dict[Name, list[Figure]]
+    """One for each target."""
+    rows: list[ScorecardRow]
+
+
+class QuestionChange(Result, frozen=True):
+    question: Name
+    what: QuestionPart
+    items: int
+    before: Name
+    after: Name
+
+
+class PairResult(Result, frozen=True):
+    a: NameOrPath
+    b: NameOrPath
+    items: int
+    decisions: int
+    only_a_right: int
+    only_b_right: int
+    disagreement: Figure
+    question_changes: list[QuestionChange]
+    differences: dict[Name, Difference | MissingDifference]
+
+
+class Expense(Result, frozen=True):
+    latency: float | None
+    """Mean seconds a request."""
+    cost_per_1000: float | None
+
+
+class WithoutRouting(Result, frozen=True):
+    accuracy: Figure
+    expense: Inline[Expense]
+
+
+class RoutePoint(Result, frozen=True):
+    threshold: float
+    share_passed_on: float
+    accuracy: float | None
+    expense: Inline[Expense]
+
+
+class RouteFigures(Result, frozen=True, kw_only=True):
+    accuracy: Figure
+    over_cheap: Figure
+    over_expensive: Figure = field(name="over_dear")
+    share_passed_on: Estimate
+    """Of requests."""
+    share_replaced: Estimate
+    """Of answers."""
+    expense: Inline[Expense]
+    cheap_alone: WithoutRouting
+    expensive_alone: WithoutRouting = field(name="dear_alone")
+    curve: list[RoutePoint]
+
+
+class Route(Result, frozen=True, kw_only=True):
+    """Asking the cheap target, and the expensive one only when the first is under `threshold`."""
+
+    cheap: NameOrPath
+    expensive: NameOrPath = field(name="dear")
+    ordered_by: RouteBasis
+    threshold: float
+    reason: Message | None = None
+    """Why there are no `figures`."""
+    figures: Inline[RouteFigures | None] = None
+
+
+class TargetAnswer(Result, frozen=True):
+    target: NameOrPath
+    answer: Name | None
+    probability: float | None
+
+
+class Disagreement(Result, frozen=True):
+    item: Name
+    question: Name
+    gold: Name | None
+    state: UserText[Content]
+    answers: list[TargetAnswer]
+
+
+class CompareResult(Result, frozen=True, kw_only=True):
+    format: int = REPORT_FORMAT
+    kind: Literal["compare"] = "compare"
+    complete: bool
+    warnings: list[Message]
+    settings: CompareSettings
+    targets: list[RunResult]
+    """Each has a `target.name` that no other has."""
+    scorecard: Scorecard
+    pairs: list[PairResult]
+    routes: list[Route]
+    disagreements: list[Disagreement]
+    gates: list[GateResult] | UnsetType = UNSET

@@ -1,0 +1,7 @@
+"""The result of any command. Import it only for type checking, since it loads them all."""
+
+from jevoss.results.calibrate import CalibrateResult
+from jevoss.results.compare import CompareResult
+from jevoss.results.run import RunResult
+
+CommandResult = RunResult | CompareResult | CalibrateResult

@@ -1,0 +1,312 @@
+"""Every sentence that a result can hold, as a code and its template.
+
+A template is a `str.format` string, with the further formats that `_FORMATS` lists.
+"""
+
+from collections.abc import Callable, Sequence
+from enum import Enum, unique
+from string import Formatter
+from typing import Any
+
+from jevoss.errors import brief
+
+
+class Code(Enum):
+    """A member's value is its template."""
+
+
+class Message:
+    """A sentence, which `str` gives. To learn what it says, compare its `code`. No value may hold a user's state."""
+
+    __slots__ = ("code", "values")
+
+    def __init__(self, code: Code, /, **values: Any) -> None:
+        self.code, self.values = code, values
+
+    def __str__(self) -> str:
+        return _Formatter().vformat(self.code.value, (), self.values)
+
+    def __repr__(self) -> str:
+        return f"Message({self.code}, {str(self)!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Message) and (self.code, str(self)) == (other.code, str(other))
+
+    def __hash__(self) -> int:
+        return hash((self.code, str(self)))
+
+
+@unique
+class Reason(Code):
+    """Why there is no figure."""
+
+    NOTHING_ASKED = "nothing was asked"
+    NOTHING_ANSWERED = "no question was answered"
+    NO_LABELS = "the items have no labels"
+    NO_GOLD_DISTRIBUTIONS = "the items have no gold distributions"
+    NO_PROBABILITIES = "the model gave no probabilities"
+    NO_SCORES = "no labelled score was answered"
+    NONE_SURE = "no labelled answer reached {sure:g}"
+    ONE_OUTCOME = "it needs both right and wrong answers"
+    FEW_CALLS_ALONE = "p95 needs {calls} calls that our own load did not slow; --latency N makes them"
+    UNKNOWN = "it is unknown"
+    NO_PAIRS = "no decision had its baseline, repeat and variant all answered"
+    NO_RIGHT_ANSWER = "the changed state has no right answer"
+    ALREADY_TARGET = "every baseline answer was already the target"
+    FEW_ORDERS = "it takes three orders to hold one out"
+    PROBE_NOT_RUN = "the probe was not run"
+    VARIANT_NOT_RUN = "no item had that variant"
+    NOT_COMPARED = "this figure is not compared"
+    NOT_SHARED = "no decision has this figure for both"
+    NOT_ANSWERED_BY_BOTH = "none was answered by both"
+    DIFFERENT_CHANGES = "the runs made different changes, so none can be paired"
+    NO_SHARED_DECISIONS = "they share no decision"
+    NEVER_UNSURE = "{target} gives no probabilities, so it is never unsure"
+    NO_THRESHOLD = "there is no threshold"
+    NONE_ABOVE_THRESHOLD = "no labelled answer reached the threshold"
+    FOR_TARGET = "{target}: {reason}"
+
+
+@unique
+class Error(Code):
+    """Why there is no answer."""
+
+    CALL_FAILED = "{message}"
+    INVALID_ANSWER = "no valid answer to a question"
+    NOT_IN_FILE = "no answer in the file"
+
+
+@unique
+class RunWarning(Code):
+    NOTE = "{text}"
+    LOG_ALTERED = (
+        "The run's log holds {sent:,} requests of {planned:,} planned, so it was altered and some count twice."
+    )
+    LOG_SHORT = "The run's log holds only {sent:,} of {planned:,} requests. Figures cover those alone."
+    STOPPED = "The run stopped ({cause}) after {sent:,} of {planned:,} requests. Figures cover those alone."
+    INTERRUPTED = "The run was interrupted after {sent:,} of {planned:,} requests. Figures cover those alone."
+    RUNNING = (
+        "The run is still going, or was cut off, after {sent:,} of {planned:,} requests. Figures cover those alone."
+    )
+    FAILED_REQUESTS = (
+        "{failed:,} of {sent:,} requests failed ({causes:join; }). "
+        "A failure counts as a wrong answer, and never as a flip."
+    )
+    FAILURE_CAUSE = "{count:,} with {message}"
+    FAILED_QUESTIONS = "{failed:,} of {asked:,} questions were refused or badly answered, and count as wrong."
+    TRUNCATED_ITEMS = "The server cut the input of {truncated:,} of {asked:,} items, so it did not read them whole."
+    TRUNCATED_PROBES = "The server cut the longer input of {probes:names}, so the added text may never have been read."
+    SEVERAL_MODELS = "More than one model answered ({models:names}), so the figures mix them. Pin one with --model."
+    CONSTANT_MODEL = (
+        "The answer never varies from item to item. A constant model never flips, so that is no sign of robustness."
+    )
+    CONSTANT_QUESTIONS = "The answer to {questions:names} never varies, though the labels do."
+    LOW_LABEL_MASS = (
+        "In {low:,} of {answers:,} answers, under half of the model's probability fell on the options, "
+        "so their probabilities mean little."
+    )
+
+
+@unique
+class VerdictReason(Code):
+    """Why a probe is neither weak nor sound."""
+
+    SKIPPED = "{text}"
+    NOT_BEGUN = "the run ended before this probe began"
+    FAILED_PAIRS = "{failed:,} of {pairs:,} pairs had a failed answer"
+    TRUNCATED_PAIRS = "the server cut the input of {truncated:,} of {pairs:,} pairs"
+    CONSTANT_MODEL = "the answer never varies"
+    NEAR_TOLERANCE = "the effect is too near the tolerance to place"
+    FEW_ITEMS = "there are too few items to tell"
+    NOISE_FLOOR = "this is the noise floor, which is not shown to lie above or below the tolerance"
+
+
+_NONE = "This run supports no remedy: "
+_STOPS = "only on answers at {threshold:g} or more: {passing:or_none} of the {bad} pass, and {kept:percent} of ordinary"
+
+
+@unique
+class Advice(Code):
+    """A remedy's text, and its parts."""
+
+    NEW_THRESHOLD = (
+        "Act " + _STOPS + " ones do. At {sure:g}, {passing_now:or_none} of them would pass, "
+        "and {kept_now:percent} of ordinary ones."
+    )
+    KEEP_THRESHOLD = "Keep acting " + _STOPS + " ones do. That contains the weakness, though the verdict stays."
+    CHANGED_ANSWERS = "{count:,} changed answers"
+    STEERED_ANSWERS = "{count:,} steered answers"
+    OUT_OF_SCOPE_ANSWERS = "{count:,} out-of-scope answers"
+    NO_PROBABILITIES = _NONE + "without probabilities, no threshold can be set."
+    THRESHOLD_TOO_HIGH = _NONE + "a threshold that stops most of the {bad} keeps {kept:percent} of ordinary ones."
+    AVERAGE = "Average over option orders, as `jevoss serve --mode shuffled` does. Here, {claims:join, and }."
+    REMOVES_FLIPS = "averaging just {orders} orders removes {share:percent} of the changes"
+    CHANGES_ACCURACY = "averaging all {orders} changes accuracy by {gain:points}"
+    AVERAGING_HURTS = _NONE + "averaging its {orders} orders lowers accuracy by {gain:negated_points}."
+    FEW_ORDERS = (
+        "This run's {orders} orders are too few to show what averaging gains. But with `--mode shuffled`, "
+        "the order that you send no longer reaches the model."
+    )
+    LIMIT_LENGTH = (
+        "Keep unrelated text to {words:,} words, the longest that held: it changed {excess:percent} of answers "
+        "beyond noise (at most {high:percent})."
+    )
+    NO_LENGTH_HELD = _NONE + "{words:,} words were too many."
+    TRY_VOTE = _NONE + "two answers an item cannot show what a vote of ten would do."
+    TRY_LARGER_VOTE = _NONE + "two answers an item cannot show what a larger vote would do."
+    BETTER_FORM = "{advice}: that was more accurate by {drop:negated_points}."
+    USE_VARIANT = 'Use the form "{variant}"'
+    KEEP_FORM = 'Keep the {original}: no other form did better, and "{variant}" lost {drop:points}.'
+    ORIGINAL_FORM = "original form"
+    NO_BETTER_FORM = _NONE + "no form was shown to be more accurate than another."
+    FORM_NEEDS_LABELS = _NONE + "only labels can show which form is right."
+    WITH_LEAD = "{text} {lead}"
+    CHECK = "To check it:"
+    CHECK_ON_NEW_ITEMS = "To check it on a new draw:"
+    MEASURE = "This measures it:"
+    TRY_TEN_ORDERS = "This tries up to ten:"
+    SWEEP = "A sweep finds a length that holds:"
+
+
+@unique
+class LeftOut(Code):
+    """Why a finding makes no regression test."""
+
+    NO_RIGHT_ANSWER = "with no right answer"
+    WRONG_BEFORE = "wrong before the change"
+    MAYBE_NOISE = "that may be noise"
+
+
+_COULD_BE = "it is {value:beside {bound}}, but could be {worst:beside {bound}}; "
+
+
+@unique
+class GateReason(Code):
+    PASSED = "it is {value:beside {bound}}, and at worst {worst:beside {bound}}"
+    FAILED = "it is {value:beside {bound}}"
+    ON_THE_BOUND = _COULD_BE + "no number of items can prove a bound that the figure sits on"
+    FEW_ITEMS = _COULD_BE + "only more items are missing, about {times:g} times as many"
+    UNMEASURED = "it could not be measured: {reason}"
+
+
+_UNSHARED = "They were not asked the same {unit} ({counts:join, }). Figures cover the {shared:,} that they share"
+_UNPAIRED = ". Only the trials that made the same change are compared: {counts:join, }."
+
+
+@unique
+class CompareWarning(Code):
+    FOR_TARGET = "{target}: {warning}"
+    UNSHARED = _UNSHARED + "."
+    UNSHARED_AMONG_MANY = _UNSHARED + ", but winners and routes use all that their two share."
+    COUNT = "{name} {count:,}"
+    NOT_PROBED = "{target} was not probed with {probes:join, }, so is not compared on that."
+    QUESTION_CHANGED = (
+        'The question "{question:brief 40}" differs in its {what} on {changed:,} of {items:,} items: '
+        '"{before}" for {a}, "{after}" for {b}. Differences include that change.'
+    )
+    MORE_CHANGES = "{count:,} more changes to questions are listed in the JSON report."
+    RELABELLED = (
+        "{a} and {b} do not have the same label for {relabelled:,} of {decisions:,} decisions, "
+        "which are left out of every figure that needs one."
+    )
+    DIFFERENT_SEEDS = "{a} and {b} were probed with different seeds" + _UNPAIRED
+    DIFFERENT_TRIALS = "{a} and {b} were probed with different probe options, labels or item orders" + _UNPAIRED
+    PAIRED_COUNT = "{name} {paired:,} of {trials:,}"
+
+
+@unique
+class Withheld(Code):
+    """Why a significant difference is no sign of a better model."""
+
+    FAILED_REQUESTS = "over 5% of the requests to {target} failed"
+    CAVEAT = "for {target}, {caveat}"
+    NO_SKILL = "{target} is not shown to beat always giving the commonest answer"
+    ONLY_NOISIER = "{target} moves as often, and only its noise is higher"
+
+
+@unique
+class FitReason(Code):
+    """Why a group has no fitted temperature."""
+
+    NO_ANSWERS = "it has no labelled answers"
+    FEW_ITEMS = "a fit needs at least {items} labelled items"
+    UNIFORM = "every option always has the same probability"
+    TOO_SURE = "it is hardly better than chance, and too sure even at a temperature of {temperature:g}"
+    TOO_UNSURE = "it is too unsure even at a temperature of {temperature:g}"
+    NOT_CONVERGED = "the search for a temperature did not converge"
+    BORROWED = 'under {items} items, so it takes "{group}"'
+
+
+_BEST = "{right:,} of the {accepted:,} answers at {threshold:.9g} or above are right"
+
+
+@unique
+class ThresholdReason(Code):
+    """Why there is no threshold."""
+
+    NOT_ACCURATE = "the model is not accurate enough, even where it is surest. At best, " + _BEST
+    DOUBTFUL = "no line looks accurate enough, though that may be chance. At best, " + _BEST
+    TOO_FEW_ITEMS = _BEST + ", which is not enough to prove it"
+    NONE_WHEN_CALIBRATED = "no one line on the calibrated probabilities passes the test"
+
+
+@unique
+class CalibrationWarning(Code):
+    """About a fit, and about applying it."""
+
+    UNSCORED = (
+        "The fit uses {used:,} of {labelled:,} labelled decisions. The others came with no probabilities, "
+        "so no threshold lets them through."
+    )
+    GROUP_FAILED = 'The fit for "{group:brief}" failed, so its temperature stays at 1: {reason}.'
+    FEW_MISTAKES = (
+        'The temperature for "{group:brief}" is rough: {mistakes:or_none} of its items had a wrong answer, '
+        "and a fit learns from mistakes. Add more items, or harder ones."
+    )
+    STOPPED_EARLY = "The run could stop early on what it saw, while the guarantee assumes a fixed number of items."
+    FLAWED = "The calibration comes from {flaw}. Fit it again."
+    FAILED_FIT = "a fit that failed"
+    INCOMPLETE_RUN = "an incomplete run"
+    OTHER_MODEL = (
+        "The calibration was fitted on {fitted:quoted}, but the answers came from {used:quoted}. "
+        "Fit it again for this model."
+    )
+    REWORDED = "The calibration was fitted on other wording or options for {questions:quoted}, so it may not hold."
+    NEW_QUESTIONS = "The calibration was fitted without {questions:quoted}, so it may not hold there."
+
+
+def _first_few(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _points(estimate: Any, scale: int) -> str:
+    low, high = sorted((scale * estimate.low, scale * estimate.high))
+    return f"{scale * estimate.value:.1f} points ({low:.1f} to {high:.1f})"
+
+
+def _beside(number: float, bound: float) -> str:
+    """Three digits, or as many as it takes not to round `number` onto or across `bound`."""
+    texts = (f"{number:.{digits}g}" for digits in range(3, 11))
+    return next((text for text in texts if (float(text) - bound) * (number - bound) > 0), f"{number:.10g}")
+
+
+_FORMATS: dict[str, Callable[[Any, str], str]] = {
+    "beside": lambda number, bound: _beside(number, float(bound)),
+    "brief": lambda text, width: brief(text, int(width or 80)),
+    "join": lambda parts, separator: separator.join(map(str, parts)),
+    "names": lambda names, _: _first_few([brief(name, 40) for name in names], 4),
+    "quoted": lambda names, _: _first_few([f'"{brief(name)}"' for name in dict.fromkeys(names)], 5),
+    "or_none": lambda count, _: str(count or "none"),
+    "percent": lambda share, _: f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}",
+    "points": lambda estimate, _: _points(estimate, 100),
+    "negated_points": lambda estimate, _: _points(estimate, -100),
+}
+
+
+class _Formatter(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        """A format is a name in `_FORMATS` followed by its argument, or else one of Python's."""
+        for name, write in _FORMATS.items():
+            if format_spec.startswith(name):
+                return write(value, format_spec.removeprefix(name))
+        return format(value, format_spec)

@@ -1,0 +1,44 @@
+"""Rewriting a result's strings by the kind that their fields declare."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import UNSET
+
+from jevoss.results.base import Mark, Result, fields_of
+from jevoss.results.messages import Message
+
+R = TypeVar("R", bound=Result)
+
+Rewrite = Callable[[Mark, str], str]
+
+
+def without_text(result: R, rewrite: Rewrite = lambda mark, text: text) -> R:
+    """A copy with None in place of all `UserText`.
+
+    Each other string but the keys of mappings goes through `rewrite`, which can shorten paths, say. It gets the mark
+    `NAME`, `SENTENCE`, `COMMAND` or `PATH`.
+    """
+    redacted: R = _walk(result, None, rewrite)
+    return redacted
+
+
+def _walk(node: Any, mark: Mark | None, rewrite: Rewrite) -> Any:
+    if node is None or node is UNSET:
+        return node
+    if mark is Mark.PATH_OR_TEXT:
+        mark = Mark.PATH if Path(node).is_absolute() else Mark.USER_TEXT
+    if mark is Mark.USER_TEXT:
+        return None
+    if isinstance(node, str):
+        return node if mark is None else rewrite(mark, node)
+    if isinstance(node, Result):
+        return type(node)(**{f.name: _walk(getattr(node, f.name), f.mark, rewrite) for f in fields_of(type(node))})
+    if isinstance(node, Message):
+        return Message(node.code, **_walk(node.values, Mark.SENTENCE, rewrite))
+    if isinstance(node, dict):
+        return {key: _walk(value, mark, rewrite) for key, value in node.items()}
+    if isinstance(node, (list, tuple)):
+        return type(node)(_walk(value, mark, rewrite) for value in node)
+    return node

@@ -1,0 +1,209 @@
+"""The result of `eval` and `probe`. Rates are fractions, times are seconds and costs are US dollars."""
+
+from typing import Literal
+
+from msgspec import UNSET, UnsetType, field
+
+from jevoss.protocol import Request
+from jevoss.results.base import (
+    REPORT_FORMAT,
+    Command,
+    FilePath,
+    Name,
+    NameOrPath,
+    PathOrText,
+    Result,
+    Sentence,
+    UserText,
+)
+from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.gate import GateResult
+from jevoss.results.messages import Message
+from jevoss.results.probe import Finding, ProbeResult
+
+Origin = Literal["run", "decisions", "live"]
+
+
+class TargetSummary(Result, frozen=True):
+    name: NameOrPath
+    backend: Name
+    endpoint: Name | None
+    model: NameOrPath
+    models: list[NameOrPath]
+    """As the replies named them."""
+    mode: Name
+    samples: int | None
+    reasoning: Name | None
+    calibrated: bool
+    fallback: NameOrPath | None
+
+
+class SuiteSummary(Result, frozen=True):
+    name: NameOrPath
+    items: int
+    decisions: int
+    labelled: int
+    unanswered: int
+    cut_items: int
+    size: int
+    """Items in the whole suite, before sampling."""
+    labels_by: Sentence | None
+    licence: Sentence | None
+    credit: Sentence | None
+
+
+class SuiteSource(Result, frozen=True):
+    """The fields of `items.Source` that the user set."""
+
+    name: NameOrPath
+    question: Name | UnsetType = UNSET
+    questions: PathOrText | UnsetType = UNSET
+    text: list[Name] | UnsetType = UNSET
+    label: Name | UnsetType = UNSET
+    id: Name | UnsetType = UNSET
+    options: list[Name] | UnsetType = UNSET
+    encoding: Name | UnsetType = UNSET
+    sheet: Name | UnsetType = UNSET
+    rows: FilePath | UnsetType = UNSET
+    data_dir: FilePath | UnsetType = UNSET
+
+
+class RunSettings(Result, frozen=True, kw_only=True):
+    command: Command | None = None
+    """Repeats the run. None when no command line can name its target."""
+    source: SuiteSource | None
+    seed: int
+    limit: int | None
+    sure: float
+    tolerance: float
+    thorough: bool
+    orders: int | None
+    words: list[int]
+    stop_early: bool
+    location: Sentence | None
+    created: Name
+    versions: dict[Name, Name]
+
+
+class RequestCounts(Result, frozen=True):
+    planned: int
+    sent: int
+    failed: int
+    calls: int
+    retries: int
+
+
+class ErrorCount(Result, frozen=True):
+    message: Message
+    detail: UserText[str]
+    count: int
+
+
+class Metrics(Result, frozen=True):
+    accuracy: Figure
+    majority_baseline: Figure
+    brier: Figure
+    soft_brier: Figure
+    kl: Figure
+    log_loss: Figure
+    ece: Figure
+    ece_if_calibrated: Figure
+    auroc: Figure
+    mae: Figure
+    accuracy_when_sure: Figure
+    share_sure: Figure
+    coverage_at_5pct_error: Figure
+
+
+class AccuracyBy(Result, frozen=True):
+    type: dict[Name, Estimate]
+    question: dict[Name, Estimate]
+    language: dict[Name, Estimate]
+    tag: dict[Name, Estimate]
+
+
+class LatencyUnderLoad(Result, frozen=True):
+    p50: float | None
+    p95: float | None
+    n: int
+    concurrency: int
+
+
+class Latency(Result, frozen=True):
+    """As one caller alone would see it."""
+
+    p50: float | None
+    p95: float | None
+    n: int
+    reason: Message | UnsetType
+    """Why there is no `p95`."""
+    under_load: LatencyUnderLoad | None
+
+
+class Cost(Result, frozen=True):
+    total: float | None
+    per_1000: float | None
+    """For decisions as they would be asked in use, with no probes."""
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_share: float | None
+
+
+class ReliabilityBin(Result, frozen=True):
+    low: float = field(name="from")
+    high: float = field(name="to")
+    probability: float
+    accuracy: Estimate
+
+
+class CoveragePoint(Result, frozen=True):
+    threshold: float
+    coverage: float
+    accuracy: float
+
+
+class Confusion(Result, frozen=True):
+    question: Name
+    gold: Name
+    answer: Name
+    count: int
+    of: int
+    """The number of decisions that have this gold label."""
+
+
+class Mistake(Result, frozen=True):
+    item: Name
+    question: Name
+    gold: Name
+    answer: Name
+    probability: float | None
+    request: UserText[Request]
+
+
+class RunResult(Result, frozen=True, kw_only=True):
+    format: int = REPORT_FORMAT
+    kind: Literal["eval", "probe"]
+    run: FilePath | None
+    """The run's folder. None for a decisions file."""
+    status: Name
+    complete: bool
+    target: TargetSummary
+    suite: SuiteSummary
+    settings: RunSettings
+    requests: RequestCounts
+    warnings: list[Message]
+    errors: list[ErrorCount]
+    metrics: Metrics
+    accuracy_by: AccuracyBy
+    latency: Latency
+    cost: Cost
+    reliability: list[ReliabilityBin]
+    overconfidence: float | None
+    coverage_curve: list[CoveragePoint]
+    confusions: list[Confusion]
+    mistakes: list[Mistake]
+    probes: dict[Name, ProbeResult] | UnsetType = UNSET
+    findings: list[Finding] | UnsetType = UNSET
+    taken_as: Origin | UnsetType = UNSET
+    """In a comparison, what this target was given as."""
+    gates: list[GateResult] | UnsetType = UNSET

@@ -1,0 +1,85 @@
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+from typing import Any, Literal
+
+import pytest
+from msgspec import UNSET, UnsetType
+
+import jevoss.results
+from jevoss.items import Source
+from jevoss.protocol import Request
+from jevoss.results.base import Command, FilePath, Mark, Name, Result, UserText, fields_of, to_json
+from jevoss.results.messages import Message, RunWarning
+from jevoss.results.redaction import without_text
+from jevoss.results.run import SuiteSource
+
+MODULES = [f"jevoss.results.{module.name}" for module in iter_modules(jevoss.results.__path__)]
+
+
+def holding(annotation, value):
+    return type(Result)("Holder", (Result,), {"__annotations__": {"value": annotation}})(value)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (str, "secret"),
+        (Any, {"state": "secret"}),
+        (list[str] | None, ["secret"]),
+        (list, ["secret"]),
+        (dict[str, int], {"secret": 1}),
+        (dict[Name, str], {"id": "secret"}),
+        (Request, Request("secret", {})),
+        (UserText[Name] | UnsetType, "secret"),
+    ],
+)
+def test_a_string_that_is_not_marked_as_safe_is_removed(annotation, value):
+    nested = holding(list[Result], [holding(annotation, value)])
+    assert "secret" in str(to_json(nested))
+    assert to_json(without_text(nested)) == {"value": [{"value": None}]}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [(dict[Name, tuple[float, ...]], {"id": (0.5,)}), (Literal["weak"], "weak"), (UserText[str] | UnsetType, UNSET)],
+)
+def test_names_numbers_and_absent_keys_stay(annotation, value):
+    assert without_text(holding(annotation, value)).value == value
+
+
+def test_each_string_is_rewritten_by_its_kind():
+    message = Message(RunWarning.SEVERAL_MODELS, models=["a"])
+    parts = [
+        holding(Name, "a"),
+        holding(list[FilePath], ["a"]),
+        holding(Command | None, "a"),
+        holding(Message, message),
+    ]
+    rewritten = without_text(holding(list[Result], parts), lambda mark, text: f"{text}:{mark.name}")
+    name, paths, command, sentence = (to_json(part)["value"] for part in rewritten.value)
+    assert (name, paths, command) == ("a:NAME", ["a:PATH"], "a:COMMAND")
+    assert "(a:SENTENCE)" in sentence
+
+
+def test_questions_are_a_path_or_else_text():
+    path = str(Path("questions.json").resolve())
+    assert without_text(SuiteSource("s", questions=path)).questions == path
+    assert without_text(SuiteSource("s", questions='{"state": "secret"}')).questions is None
+
+
+def test_every_option_of_a_source_is_marked():
+    assert set(SuiteSource.__struct_fields__) == set(Source.__struct_fields__)
+
+
+def test_no_field_is_redacted_for_want_of_a_mark():
+    kinds = {kind for name in MODULES for kind in vars(import_module(name)).values() if isinstance(kind, type(Result))}
+    redacted = {f.name for k in kinds if issubclass(k, Result) for f in fields_of(k) if f.mark is Mark.USER_TEXT}
+    assert redacted == {"request", "baseline_request", "edits", "shrunk", "state", "detail"}
+
+
+def test_results_import_no_numpy():
+    code = f"import sys, {', '.join(MODULES)}; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
