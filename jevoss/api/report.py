@@ -102,16 +102,16 @@ class Report:
         return suite
 
     def __repr__(self) -> str:
-        from jevoss.reports.terminal import parts, screen
+        from jevoss.reports import layouts, terminal
 
-        screen.show(parts(self.data), text := StringIO())
+        terminal.show(layouts.lay_out(self.data), text := StringIO())
         return text.getvalue()
 
     def _repr_html_(self) -> str:
         """The page, for Jupyter."""
-        from jevoss.reports.html import framed
+        from jevoss.reports import html, layouts
 
-        return framed(files.Subject(self.data))
+        return html.framed(layouts.lay_out(self.data))
 
 
 def load_run(run: FilePath, *, sure: float | None = None, tolerance: float | None = None) -> Report:

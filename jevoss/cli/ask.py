@@ -40,8 +40,9 @@ def ask(
 
         sys.stdout.write(dumps(msgspec.json.decode(body)))
     else:
-        from jevoss.reports.terminal import bars, screen
+        from jevoss.reports import terminal
+        from jevoss.reports.layouts.ask import lay_out
 
-        screen.show(bars.parts(checked, reply, target.fallback_below))
+        terminal.show(lay_out(checked, reply, target.fallback_below))
     if unanswered := [f"{name}: {a.reason}" for name, a in reply.answers.items() if isinstance(a, NoAnswer)]:
         raise RunError(f"Not every question was answered ({'; '.join(unanswered)}).")

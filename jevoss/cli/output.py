@@ -8,7 +8,7 @@ import typer
 
 from jevoss.cli.findings import save_findings
 from jevoss.cli.messages import say, writing_to
-from jevoss.reports import files, words
+from jevoss.reports import files
 from jevoss.targets.config import load_config
 
 if TYPE_CHECKING:
@@ -40,16 +40,17 @@ def deliver(report: "Report", options: Mapping[str, Any]) -> None:
         report.save(path)
     saved = save_findings(report, options["findings"]) if options.get("findings") else []
     if options.get("json"):
+        from jevoss.reports.layouts.common import gate_sentences
         from jevoss.reports.strict_json import dumps
 
         with writing_to(sys.stdout):
             sys.stdout.write(dumps(report.data))
-        say(*(f"{line.lead} {line.text}" for line in words.gates(report.data) if line.tone == "bad"))
+        say(*(str(line) for line in gate_sentences(report.data) if line.tone == "bad"))
     else:
-        from jevoss.reports.terminal import parts, screen
+        from jevoss.reports import layouts, terminal
 
         with writing_to(sys.stdout):
-            screen.show(parts(report.data))
+            terminal.show(layouts.lay_out(report.data))
     say(*(f"Wrote {path}" for path in options.get("out") or ()), *saved)
 
 

@@ -1,5 +1,5 @@
-"""A JSON report, for people and other programs.
+"""Results, for people and other programs.
 
-Each kind of report (`run`, `compare`, `calibrate`) has a module in `words` for its sentences, one in `sections` for its
-tables and plots, and one in `terminal`. The page, Markdown and JUnit are drawn from the first two, through `outline`.
+`layouts` turns each command's result into a document of `blocks`, and a renderer draws any document: `terminal.show`
+in a terminal, and the formats of `files.renderer` in a file.
 """

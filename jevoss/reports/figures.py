@@ -2,7 +2,8 @@
 
 from typing import Any
 
-Estimate = dict[str, Any]
+Json = dict[str, Any]
+Estimate = Json
 
 ABSENT = "-"
 
@@ -60,6 +61,10 @@ def interval(figure: Estimate, rate: bool = True, signed: bool = False) -> str:
 def about(figure: Estimate) -> str:
     """A rate for a sentence: `31% (24 to 39%)`."""
     return f"{percent(figure['value'])} ({percent(figure['low']).removesuffix('%')} to {percent(figure['high'])})"
+
+
+def with_probability(label: str, probability: float | None) -> str:
+    return label if probability is None else f"{label} ({probability:.2f})"
 
 
 def seconds(amount: float | None) -> str:

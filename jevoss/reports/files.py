@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from jevoss.atomic import replacing
 from jevoss.errors import InputError, RunError
@@ -14,13 +15,15 @@ from jevoss.runs.log import CALLS, HEADER, ITEMS, is_run
 if TYPE_CHECKING:
     from jevoss.analysis.table import Table
 
-FORMATS = {
-    ".json": "jevoss.reports.strict_json:render",
-    ".html": "jevoss.reports.html:render",
-    ".md": "jevoss.reports.markdown:render",
-    ".xml": "jevoss.reports.junit:render",
-    ".csv": "jevoss.reports.spreadsheet:render",
-    ".jsonl": "jevoss.reports.decisions:render",
+# Each extension's module in this package, and what its `render` takes: the `Subject` itself, its document, or the
+# document of a report that is safe to post, which has no states, servers' error texts or absolute paths.
+FORMATS: dict[str, tuple[str, Literal["subject", "document", "posted document"]]] = {
+    ".json": ("strict_json", "subject"),
+    ".html": ("html", "document"),
+    ".md": ("markdown", "posted document"),
+    ".xml": ("junit", "posted document"),
+    ".csv": ("spreadsheet", "subject"),
+    ".jsonl": ("decisions", "subject"),
 }
 
 
@@ -49,8 +52,17 @@ def check_destination(path: Path, inputs: Iterable[str | None] = ()) -> None:
 def renderer(path: Path) -> Renderer:
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"Cannot tell the format of {path}. End its name with one of: {' '.join(FORMATS)}")
-    render: Renderer = resolve_name(FORMATS[path.suffix.lower()])
-    return render
+    return partial(_render, *FORMATS[path.suffix.lower()])
+
+
+def _render(module: str, takes: str, subject: Subject) -> Iterable[str]:
+    from jevoss.reports.layouts import lay_out
+    from jevoss.reports.paths import for_posting
+
+    render: Callable[[object], Iterable[str]] = resolve_name(f"jevoss.reports.{module}:render")
+    if takes == "subject":
+        return render(subject)
+    return render(lay_out(for_posting(subject.data) if takes == "posted document" else subject.data).in_form("full"))
 
 
 def write(path: Path, chunks: Iterable[str]) -> None:

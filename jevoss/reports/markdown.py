@@ -1,15 +1,12 @@
-"""A report for a pull request or a model card, in GitHub's Markdown."""
+"""A document in GitHub's Markdown, for a pull request or a model card. It has no plots or cases."""
 
 import re
 from collections.abc import Iterator
 from html import escape
+from typing import assert_never
 
-from jevoss.reports import outline
+from jevoss.reports.blocks import COMMAND, Block, CaseList, Cell, Code, Document, Facts, Note, Plot, Sentence, Table
 from jevoss.reports.escaping import escaped
-from jevoss.reports.files import Subject
-from jevoss.reports.outline import Block, Cell, Code, Facts, Grid, Plot
-from jevoss.reports.posted import for_posting
-from jevoss.reports.words import Sentence
 
 # An underscore inside a word, or a `>` inside a line, means nothing.
 _MARKUP = re.compile(r"[\\`*\[\]<|~&$]|(?<![^\W_])_|_(?![^\W_])|^[>#+-](?![\d.])|#$")
@@ -25,48 +22,55 @@ def text(plain: str) -> str:
     return _LINKED.sub(r"\g<0>&#8288;", marked)
 
 
-def render(subject: Subject) -> Iterator[str]:
-    report = for_posting(subject.data)
-    parts = [f"## {text(outline.title(report))}"]
-    parts += [f"> {_sentence(Sentence('Warning:', warning))}" for warning in report["warnings"]]
-    parts.append("\n".join(f"- {_sentence(line)}" for line in outline.opening(report)))
-    for section in outline.sections(report):
-        if blocks := [_block(block) for block in section.blocks if not isinstance(block, Plot)]:
+def render(document: Document) -> Iterator[str]:
+    parts = [f"## {text(document.title)}", *(f"> {_sentence(warning)}" for warning in document.warnings)]
+    parts.append("\n".join(f"- {_sentence(sentence)}" for sentence in (*document.gates, *document.summary)))
+    for section in document.sections:
+        if blocks := [*filter(None, map(_block, section.blocks))]:
             parts += [f"### {text(section.title)}", *blocks]
     yield "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _sentence(line: Sentence) -> str:
-    pieces = outline.OWN_COMMAND.split(line.text)
-    body = " ".join(f"`{piece}`" if at % 2 else text(piece) for at, piece in enumerate(pieces))
-    body = re.sub(r"` (?=[.,;:)])", "`", body)
-    return f"**{text(line.lead)}** {body}".strip() if line.lead else body.strip()
-
-
 def _block(block: Block) -> str:
-    if isinstance(block, Sentence):
-        return _sentence(block)
-    if isinstance(block, Code):
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
-        return "\n".join([fence + block.language, *map(escaped, block.text.split("\n")), fence])
-    if isinstance(block, Facts):
-        return "\n".join(f"- {_sentence(Sentence(f'{name}:', fact))}" for name, fact in block.pairs)
-    assert isinstance(block, Grid)
+    match block:
+        case Sentence():
+            return _sentence(block)
+        case Note():
+            return text(block.text)
+        case Code():
+            code = "\n".join(block.lines)
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+            return "\n".join([fence + block.language, *map(escaped, code.split("\n")), fence])
+        case Facts():
+            return "\n".join(f"- {_sentence(Sentence(f'{name}:', fact))}" for name, fact in block.pairs)
+        case Table():
+            return _table(block)
+        case Plot() | CaseList():
+            return ""
+    assert_never(block)
+
+
+def _sentence(sentence: Sentence) -> str:
+    pieces = COMMAND.split(sentence.text)
+    body = " ".join(f"`{piece}`" if index % 2 else text(piece) for index, piece in enumerate(pieces))
+    body = re.sub(r"` (?=[.,;:)])", "`", body)
+    return f"**{text(sentence.lead)}** {body}".strip() if sentence.lead else body.strip()
+
+
+def _table(table: Table) -> str:
     lines = [
-        [text(heading.removeprefix(">")) for heading in block.headings],
-        ["--:" if heading.startswith(">") else ":--" for heading in block.headings],
+        [text(column.heading) for column in table.columns],
+        ["--:" if column.numeric else ":--" for column in table.columns],
     ]
-    for row in block.rows:
+    for row in table.rows:
         first, *rest = map(_cell, row.cells)
         lines.append(["&emsp;" * row.minor + first, *rest])
-    table = "\n".join(f"| {' | '.join(line)} |" for line in lines) + (f"\n\n{text(block.note)}" if block.note else "")
-    if block.folded:
-        return f"<details><summary>{escape(block.title)}</summary>\n\n{table}\n\n</details>"
-    return f"**{text(block.title)}**\n\n{table}" if block.title else table
+    body = "\n".join(f"| {' | '.join(line)} |" for line in lines) + (f"\n\n{text(table.note)}" if table.note else "")
+    if table.folded:
+        return f"<details><summary>{escape(table.title)}</summary>\n\n{body}\n\n</details>"
+    return f"**{text(table.title)}**\n\n{body}" if table.title else body
 
 
-def _cell(cell: Cell | str) -> str:
-    if isinstance(cell, str):
-        return text(cell)
+def _cell(cell: Cell) -> str:
     main = f"**{text(cell.text)}**" if cell.tone in ("good", "bad") else text(cell.text)
-    return f"{main} ({text(cell.aside)})" if cell.aside else main
+    return f"{main} ({text(cell.detail)})" if cell.detail else main

@@ -10,8 +10,8 @@ import numpy as np
 
 from jevoss.analysis.table import Answers, Table
 from jevoss.errors import InputError
+from jevoss.reports.figures import Json
 from jevoss.reports.files import Subject
-from jevoss.reports.kinds import Json
 
 COLUMNS = (
     *("target", "item", "question", "probe", "variant", "gold", "answer", "probability", "right"),
@@ -60,15 +60,15 @@ def _batches(target: str, table: Table, probes: Json) -> Iterator[Iterable[Itera
         gold = np.full(len(answers), -1) if probes.get(probe, {}).get("event") == "sure" else answers.gold
         change = (answers.dists.pick(base.label) - base.probability).round(6) + 0.0
         columns = (answers.item, answers.shape, variant, gold, answers.label, answers.stated, change, base.label)
-        whose, which = _text(target), _text(probe)
+        target_cell, probe_cell = _text(target), _text(probe)
         for start in range(0, len(answers), _BATCH):
             yield [
                 (
-                    *(whose, _text(cases.items[item].id), questions[shape], which, names[own]),
+                    *(target_cell, _text(cases.items[item].id), questions[shape], probe_cell, names[variant_index]),
                     *(labels[shape][right], labels[shape][label], _number(p), "" if right < 0 else int(label == right)),
                     *((_number(moved), labels[shape][before]) if probe else ("", "")),
                 )
-                for item, shape, own, right, label, p, moved, before in zip(
+                for item, shape, variant_index, right, label, p, moved, before in zip(
                     *(column[start : start + _BATCH].tolist() for column in columns), strict=True
                 )
             ]

@@ -138,8 +138,8 @@ def test_a_sweep_is_drawn_against_length_and_shows_the_cut(cli):
         done = cli(
             "probe", write_items(make_items(8)), "--endpoint", url, "--probes", "distractors", "--words", "100,900"
         )
-    lines = done.out[done.out.index("Accuracy by words added") :].splitlines()[1:4]
-    assert [(line.split()[0], "cut" in line) for line in lines] == [("0", False), ("100", False), ("900", True)]
+    lines = done.out[done.out.index("distractors  Input cut") :].splitlines()[2:5]
+    assert [line.split()[:3:2] for line in lines] == [["+0", "-"], ["+100", "0.0%"], ["+900", "100.0%"]]
 
 
 @pytest.mark.parametrize("example", sorted((REPO / "examples").glob("*.json")), ids=lambda path: path.stem)

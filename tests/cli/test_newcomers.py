@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from jevoss.reports.terminal import screen
+from jevoss.reports import terminal
 from tests.support.models import first_option
 from tests.support.server import serving
 
@@ -52,7 +52,7 @@ def test_the_id_column_names_findings_and_survives_in_commands_and_resume(cli, u
 
 def test_a_command_is_broken_only_outside_quotes():
     words = ["jevoss", "probe", "a b.csv", "--question", 'Is it "x" --or Sam\'s --y ' * 2, *FLAGS[2:], "--seed", "1"]
-    lines = screen.command(shlex.join(words)).plain.split(" \\\n")
+    lines = terminal._code(shlex.join(words)).plain.split(" \\\n")
     assert len(lines) > 1
     assert shlex.split(" ".join(lines)) == words
     assert all(len(line) <= 78 or "--question" in line for line in lines)

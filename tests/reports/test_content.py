@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import jevoss
 from jevoss.protocol import labels
 from jevoss.reports.figures import interval
-from jevoss.reports.html import marking
+from jevoss.reports.html import diff
 from tests.support.models import CHOICE, Model, make_items, wire
 from tests.support.server import serving
 
@@ -82,7 +82,7 @@ def test_a_model_without_probabilities_gets_every_format_and_no_invented_chart(s
     report = jevoss.probe(items, first_option, probes="all")
     assert report.complete and report["findings"]
     both = jevoss.compare(f"a={report['run']}", f"b={report['run']}")
-    for text in (saved(own, extension) for own in (report, both) for extension in FORMATS):
+    for text in (saved(one, extension) for one in (report, both) for extension in FORMATS):
         assert "Reliability" not in text and "None" not in text and "nan" not in text.lower().split(",")
     assert "No command repeats it" in saved(report, ".md")
 
@@ -102,15 +102,15 @@ def test_decisions_files_can_be_compared_on_a_page(saved):
 
 
 @given(*[st.text("ab \n", max_size=40) | st.text("ab ", min_size=800, max_size=900)] * 2)
-def test_marked_pieces_spell_both_texts(before, after):
-    pieces = marking.pieces(before, after)
+def test_marked_pieces_give_both_texts(before, after):
+    pieces = diff.pieces(before, after)
     for whole, other in ((before, "added"), (after, "removed")):
         assert "".join(p.text + p.folded + p.tail for p in pieces if p.mark != other) == whole
 
 
 def test_only_the_changed_word_or_value_is_marked():
     def marks(before, after):
-        lines = marking.lines(before, after)
+        lines = diff.lines(before, after)
         return [(line.name, p.mark, p.text.strip()) for line in lines for p in line.pieces if p.mark != "same"]
 
     assert marks("the tea was cold today", "the tea was clod today") == [("", "removed", "cold"), ("", "added", "clod")]

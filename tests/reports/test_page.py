@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from jevoss.reports import outline
+from jevoss.reports.layouts import lay_out
 
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run"),
@@ -46,7 +46,7 @@ def visit(browser, tmp_path):
 
 def test_every_kind_opens_with_its_verdict_and_fits_a_phone(visit, each_report):
     page = visit(each_report, width=375)
-    said = [f"{line.lead} {line.text}".strip().replace("`", "") for line in outline.opening(each_report.data)]
+    said = [str(line).replace("`", "") for line in lay_out(each_report.data).summary]
     assert page.locator(".verdict li").all_inner_texts() == said
     assert page.locator("h2").last.inner_text() == "Repeat this"
     page.evaluate("for (const part of document.querySelectorAll('details')) part.open = true")
@@ -109,17 +109,17 @@ def test_dots_lie_where_their_figures_say(visit, made):
     plot = visit(made.probe).locator("figure", has_text="Reliability").locator(".plot > svg")
     places = plot.evaluate(
         """svg => [...svg.querySelectorAll('circle')].map(dot => {
-            const [all, own] = [svg.getBoundingClientRect(), dot.getBoundingClientRect()];
-            return [(own.x + own.width / 2 - all.x) / all.width, (all.bottom - own.y - own.height / 2) / all.height];
+            const [all, box] = [svg.getBoundingClientRect(), dot.getBoundingClientRect()];
+            return [(box.x + box.width / 2 - all.x) / all.width, (all.bottom - box.y - box.height / 2) / all.height];
         })"""
     )
     bins = made.probe["reliability"]
-    assert places == [pytest.approx([own["probability"], own["accuracy"]["value"]], abs=0.005) for own in bins]
+    assert places == [pytest.approx([point["probability"], point["accuracy"]["value"]], abs=0.005) for point in bins]
 
 
 def test_the_sweep_marks_where_the_server_began_to_cut(visit, made):
     page = visit(made.probe)
-    plot = page.locator("figure", has_text="As the unrelated text grows")
+    plot = page.locator("figure", has_text="distractors: as the added text grows")
     assert plot.locator(".shade").get_attribute("x") == plot.get_by_text("800", exact=True).get_attribute("x")
     assert page.get_by_text("From 800 words on, the server cut the input").count() == 1
 
@@ -137,7 +137,7 @@ def test_in_a_notebook_it_works_inside_a_frame_that_cannot_reach_out(visit, made
     page = visit(f"<!doctype html><meta charset=utf-8><link rel=icon href=data:,>{made.hostile._repr_html_()}")
     assert page.locator("body > *").count() == 1
     frame = page.frames[1]
-    frame.get_by_role("link", name="Flipped cases").click()
+    frame.get_by_role("link", name="Worst cases").click()
     frame.locator("input").first.fill("no-such-word")
     assert frame.locator("output").first.inner_text() == "No case matches"
     assert frame.evaluate("window.origin") == "null"

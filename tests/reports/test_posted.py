@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 import jevoss
 from jevoss.reports import markdown
 from jevoss.reports.escaping import escaped
-from jevoss.reports.posted import for_posting
+from jevoss.reports.paths import for_posting
 from tests.support.models import Model, make_items
 from tests.support.server import serving
 
@@ -23,8 +23,8 @@ PIECES = [*"|`\n\\*_[]()<>!#~&$@:-+.1 a", "<b>", "&amp;", "http://", "www.", "1.
 def cells(text):
     """The text of each cell that a CommonMark parser finds to be nothing but text."""
     tokens = PARSER.parse(text)
-    found = [tokens[at + 1].children for at, token in enumerate(tokens) if token.type == "td_open"]
-    return ["".join(p.content for p in parts) for parts in found if all(p.type == "text" for p in parts)]
+    texts = [tokens[at + 1].children for at, token in enumerate(tokens) if token.type == "td_open"]
+    return ["".join(p.content for p in parts) for parts in texts if all(p.type == "text" for p in parts)]
 
 
 @pytest.mark.parametrize("extension", [".md", ".xml"])
@@ -44,8 +44,8 @@ def test_paths_lose_their_folders_and_addresses_stay_whole(made, saved, tmp_path
 
 
 def test_each_hostile_option_stays_in_one_cell_as_text(made, saved):
-    found = {cell.replace(JOINER, "") for cell in cells(saved(made.hostile, ".md"))}
-    assert {escaped(option) for option in made.options} <= found
+    texts = {cell.replace(JOINER, "") for cell in cells(saved(made.hostile, ".md"))}
+    assert {escaped(option) for option in made.options} <= texts
 
 
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join))
@@ -82,9 +82,9 @@ def outcomes(path):
 
 def test_a_weak_probe_fails_junit_only_through_a_gate(made, cli):
     assert cli("report", made.probe["run"], "--out", "a.xml", "--require", "accuracy>=0.1").code == 0
-    found = outcomes("a.xml")
-    assert found["injection"] == "skipped" and found["permutation"] == found["accuracy>=0.1"] == "system-out"
-    assert not {"failure", "error"} & set(found.values())
+    tags = outcomes("a.xml")
+    assert tags["injection"] == "skipped" and tags["permutation"] == tags["accuracy>=0.1"] == "system-out"
+    assert not {"failure", "error"} & set(tags.values())
     assert cli("report", made.probe["run"], "--out", "b.xml", "--require", "injection.excess<=0.05").code == 1
     assert [name for name, tag in outcomes("b.xml").items() if tag == "failure"] == ["injection.excess<=0.05"]
 

@@ -19,18 +19,21 @@ def rows(text):
 
 
 def test_csv_rows_add_up_to_the_reports_figures(made, saved):
-    found = rows(saved(made.probe, ".csv"))
-    baseline = [row for row in found if row["variant"] == "baseline"]
+    table = rows(saved(made.probe, ".csv"))
+    baseline = [row for row in table if row["variant"] == "baseline"]
     assert len(baseline) == made.probe["suite"]["decisions"]
     assert mean(int(row["right"]) for row in baseline) == pytest.approx(made.probe["metrics"]["accuracy"]["value"])
     for name, probe in made.probe["probes"].items():
         for variant, figures in probe["variants"].items():
-            own = [
+            values = [
                 row["answer"] != row["baseline_answer"]
-                for row in found
+                for row in table
                 if row["probe"] == name and row["variant"] == variant
             ]
-            assert (len(own), mean(own)) == (figures["flip_rate"]["n"], pytest.approx(figures["flip_rate"]["value"]))
+            assert (len(values), mean(values)) == (
+                figures["flip_rate"]["n"],
+                pytest.approx(figures["flip_rate"]["value"]),
+            )
 
 
 @pytest.mark.parametrize(
@@ -62,8 +65,8 @@ def test_a_state_out_of_scope_has_no_right_answer(saved):
     report = jevoss.probe(
         make_items(2), lambda request: {"answers": {"q0": wire(CHOICE, "tea")}}, probes="out-of-scope"
     )
-    own = [(row["gold"], row["right"]) for row in rows(saved(report, ".csv")) if row["probe"] == "out-of-scope"]
-    assert set(own) == {("", "")}
+    values = [(row["gold"], row["right"]) for row in rows(saved(report, ".csv")) if row["probe"] == "out-of-scope"]
+    assert set(values) == {("", "")}
 
 
 def test_a_comparison_lists_every_target(made, saved):

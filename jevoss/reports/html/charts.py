@@ -1,10 +1,10 @@
-"""Axes for the charts. Places are percentages, so a chart fits any width while its text keeps one size."""
+"""Axes for the charts. Positions are percentages, so a chart fits any width while its text keeps one size."""
 
 from collections.abc import Iterable, Sequence
 from math import ceil, floor
 from typing import NamedTuple
 
-from jevoss.reports.outline import Cell, Grid, Plot, Point
+from jevoss.reports.blocks import Plot, Point, Table
 
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1.0)
 # The least distance between two labels under a plot, which fits a phone.
@@ -46,26 +46,26 @@ def _around(values: Iterable[float | None], most_steps: int) -> Axis:
     return Axis(low * step, high * step, step)
 
 
-def bar_axis(grid: Grid) -> Axis | None:
-    bars = [row.bar for row in grid.rows if row.bar and row.bar.figure["value"] is not None]
-    ends = [end for bar in bars for end in (bar.figure["low"], bar.figure["high"], bar.mark, min(bar.band or 0, 1))]
-    if grid.signed:
+def bar_axis(table: Table) -> Axis | None:
+    bars = [row.error_bar for row in table.rows if row.error_bar]
+    ends = [end for bar in bars for end in (bar.low, bar.high, bar.reference, min(bar.band or 0, 1))]
+    if table.signed_bars:
         ends += [-end for end in ends if end]
     return _around(ends, 4) if bars else None
 
 
-def column_classes(grid: Grid) -> list[str]:
+def column_classes(table: Table) -> list[str]:
     """A column is `ranged` when its numbers have intervals beside them."""
-    ranged = {at for row in grid.rows for at, cell in enumerate(row.cells) if isinstance(cell, Cell) and cell.aside}
+    ranged = {index for row in table.rows for index, cell in enumerate(row.cells) if cell.detail}
     return [
-        ("number ranged" if at in ranged else "number") if heading.startswith(">") else ""
-        for at, heading in enumerate(grid.headings)
+        ("number ranged" if index in ranged else "number") if column.numeric else ""
+        for index, column in enumerate(table.columns)
     ]
 
 
-def is_wide(grid: Grid) -> bool:
+def is_wide(table: Table) -> bool:
     """Whether its rows are too long for one line of a phone."""
-    return len(grid.headings) + column_classes(grid).count("number ranged") > 5
+    return len(table.columns) + column_classes(table).count("number ranged") > 5
 
 
 def y_axis(plot: Plot) -> Axis:
@@ -76,11 +76,11 @@ def y_axis(plot: Plot) -> Axis:
 def x_ticks(plot: Plot) -> list[tuple[float, str]]:
     """Those that have room."""
     ticks: list[tuple[float, str]] = []
-    for place, label in plot.x_ticks or Axis(0, 1, 0.2).ticks():
-        if not ticks or place - ticks[-1][0] >= _LABEL_GAP:
-            ticks.append((place, label))
+    for position, label in plot.x_ticks or Axis(0, 1, 0.2).ticks():
+        if not ticks or position - ticks[-1][0] >= _LABEL_GAP:
+            ticks.append((position, label))
     return ticks
 
 
-def across(place: float) -> str:
-    return f"{100 * place:.2f}%"
+def across(position: float) -> str:
+    return f"{100 * position:.2f}%"

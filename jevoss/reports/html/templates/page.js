@@ -19,13 +19,13 @@ for (const list of document.querySelectorAll(".cases")) {
   let limit = FIRST;
   const show = () => {
     const words = search.value.toLowerCase().split(/\s+/);
-    let found = 0;
+    let matches = 0;
     for (const { element, text } of cases) {
       const fits = (!group.value || element.dataset.group === group.value) && words.every((w) => text.includes(w));
-      element.hidden = !fits || ++found > limit;
+      element.hidden = !fits || ++matches > limit;
     }
-    count.value = found ? `Showing ${Math.min(found, limit)} of ${found}` : "No case matches";
-    more.hidden = found <= limit;
+    count.value = matches ? `Showing ${Math.min(matches, limit)} of ${matches}` : "No case matches";
+    more.hidden = matches <= limit;
   };
   filter.addEventListener("input", () => { limit = FIRST; show(); });
   more.addEventListener("click", () => { limit += MORE; show(); });

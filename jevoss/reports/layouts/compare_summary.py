@@ -1,12 +1,12 @@
-"""The plain sentences that open a comparison."""
+"""The sentences that open a comparison."""
 
 from jevoss.analysis.cautions import MOST_FAILED
-from jevoss.reports.figures import about, count, dollars, interval, listed, number, percent, seconds
-from jevoss.reports.kinds import Json
-from jevoss.reports.words import Sentence
+from jevoss.reports.blocks import Sentence
+from jevoss.reports.figures import Json, about, count, dollars, interval, listed, number, percent, seconds
+from jevoss.variants import REPEAT
 
-_SCORES = {"accuracy": "accuracy", "brier": "Brier score", "ece": "calibration", "determinism": "repeatability"}
-# A route is worth a sentence at the top only if it spares the dear target this share of requests.
+_SCORES = {"accuracy": "accuracy", "brier": "Brier score", "ece": "calibration", REPEAT: "repeatability"}
+# A route is worth a sentence at the top only if it spares the expensive target this share of requests.
 _WORTH_SPARING = 0.1
 
 
@@ -15,10 +15,10 @@ def names(report: Json) -> list[str]:
 
 
 def title(report: Json) -> str:
-    own = names(report)
+    targets = names(report)
     suites = list(dict.fromkeys(target["suite"]["name"] for target in report["targets"] if target["run"]))
     where = f"{suites[0]}, " if len(suites) == 1 else ""
-    who = " vs ".join(own) if len(own) == 2 else listed(own)
+    who = " vs ".join(targets) if len(targets) == 2 else listed(targets)
     return f"{who} on {where}{count(report['scorecard']['items'], 'item')}"
 
 
@@ -30,34 +30,19 @@ def topic(row: Json) -> str:
 
 def wins(report: Json, row: Json) -> list[tuple[str, str]]:
     """Each winner on a row of the scorecard, with the target that it beats."""
-    found = []
+    results = []
     for pair in report["pairs"]:
         if winner := pair["differences"][row["headline"]]["better"]:
-            found.append((winner, pair["a"] if winner == pair["b"] else pair["b"]))
-    return found
+            results.append((winner, pair["a"] if winner == pair["b"] else pair["b"]))
+    return results
 
 
-def best(report: Json, row: Json) -> set[str]:
-    """Those that beat another on a row of the scorecard, and are beaten by none."""
-    found = wins(report, row)
-    return {winner for winner, _ in found} - {loser for _, loser in found}
-
-
-def costs_accuracy(report: Json, probe: str) -> bool:
-    """Whether a probe is shown to lower the accuracy of any target."""
-    return any(own.get("low", 0) > 0 for own in report["scorecard"]["figures"][f"{probe}.accuracy_drop"])
-
-
-def probe_of(report: Json, name: str) -> list[Json]:
+def probe_results(report: Json, name: str) -> list[Json]:
     """A probe's figures in each run that has it."""
     return [run["probes"][name] for run in report["targets"] if name in run.get("probes", ())]
 
 
-def no_routing(routes: list[Json]) -> Sentence:
-    return Sentence("No routing:", f"{routes[0]['reason']}.")
-
-
-def opening(report: Json) -> list[Sentence]:
+def sentences(report: Json) -> list[Sentence]:
     if not any(pair["decisions"] for pair in report["pairs"]):
         return [Sentence("Nothing to compare:", "no item has been asked of two targets yet.", "unsure")]
     rows = report["scorecard"]["rows"]
@@ -68,7 +53,7 @@ def opening(report: Json) -> list[Sentence]:
 def _verdict(report: Json, rows: list[Json]) -> Sentence:
     everyone = names(report)
     requests = {target["target"]["name"]: target["requests"] for target in report["targets"]}
-    if failing := [name for name, own in requests.items() if own["failed"] > MOST_FAILED * own["sent"]]:
+    if failing := [name for name, counts in requests.items() if counts["failed"] > MOST_FAILED * counts["sent"]]:
         return Sentence("No verdict:", f"too many requests to {listed(failing)} failed to judge it fairly.", "unsure")
     won = {name: [topic(row) for row in rows if name in dict(wins(report, row))] for name in everyone}
     beaten = {(winner, loser) for row in rows for winner, loser in wins(report, row)}
@@ -76,32 +61,34 @@ def _verdict(report: Json, rows: list[Json]) -> Sentence:
         if _withheld(report, rows):
             return Sentence("No winner:", "where they differ, it is no sign of a better model.", "unsure")
         text = "on these items, chance could explain every difference. That does not show that they are equal."
-        return Sentence("Not distinguishable:", text + _thrift(report, everyone), "unsure")
+        return Sentence("Not distinguishable:", text + _cheaper_or_faster(report, everyone), "unsure")
     unbeaten = [name for name in everyone if all(name != loser for _, loser in beaten)]
     if len(unbeaten) == 1 and all((unbeaten[0], other) in beaten for other in everyone if other != unbeaten[0]):
         best = unbeaten[0]
         against = everyone[everyone[0] == best] if len(everyone) == 2 else "each of the others"
         on = listed(won[best]) if len(everyone) == 2 else "at least one figure"
         text = f"it beats {against} on {on}, and is not shown to be worse on any."
-        return Sentence(f"{best} is the better choice:", text + _thrift(report, everyone), "good")
+        return Sentence(f"{best} is the better choice:", text + _cheaper_or_faster(report, everyone), "good")
     if all(name in unbeaten or any((best, name) in beaten for best in unbeaten) for name in everyone):
         text = f"only {'these are' if len(unbeaten) > 1 else 'it is'} not shown to be worse than another on something."
         lead = f"Choose {'between ' if len(unbeaten) > 1 else ''}{listed(unbeaten)}:"
-        return Sentence(lead, text + _thrift(report, unbeaten), "good")
+        return Sentence(lead, text + _cheaper_or_faster(report, unbeaten), "good")
     parts = [f"{name} wins on {listed(topics)}" for name, topics in won.items() if topics]
-    return Sentence("It depends on what you need:", f"{'; '.join(parts)}.{_thrift(report, everyone)}", "unsure")
+    return Sentence(
+        "It depends on what you need:", f"{'; '.join(parts)}.{_cheaper_or_faster(report, everyone)}", "unsure"
+    )
 
 
-def _thrift(report: Json, among: list[str]) -> str:
+def _cheaper_or_faster(report: Json, among: list[str]) -> str:
     """Who is cheaper, or else faster, by a clear margin."""
     for section, key, word, shown in (("cost", "per_1000", "cheap", dollars), ("latency", "p50", "fast", seconds)):
-        own = {t["target"]["name"]: t[section][key] for t in report["targets"] if t["target"]["name"] in among}
-        if len(own) > 1 and None not in own.values():
-            best, second, *_ = sorted(own, key=lambda name: own[name])
-            if own[second] > 1.5 * own[best] and (section == "cost" or own[second] > 0.02):
+        amounts = {t["target"]["name"]: t[section][key] for t in report["targets"] if t["target"]["name"] in among}
+        if len(amounts) > 1 and None not in amounts.values():
+            best, second, *_ = sorted(amounts, key=lambda name: amounts[name])
+            if amounts[second] > 1.5 * amounts[best] and (section == "cost" or amounts[second] > 0.02):
                 unit = " per 1,000 decisions" if section == "cost" else ""
-                rank = f"{word}{'er' if len(own) == 2 else 'est'}"
-                return f" {best} is {rank}: {shown(own[best])} against {shown(own[second])}{unit}."
+                rank = f"{word}{'er' if len(amounts) == 2 else 'est'}"
+                return f" {best} is {rank}: {shown(amounts[best])} against {shown(amounts[second])}{unit}."
     return ""
 
 
@@ -109,21 +96,21 @@ def _two(report: Json, rows: list[Json]) -> list[Sentence]:
     """Told from the second target's side, so that a new version reads as better or worse than the old."""
     pair = report["pairs"][0]
     a, b, figures = pair["a"], pair["b"], pair["differences"]
-    sentences, alike = [], []
+    lines, alike = [], []
     for row in rows:
         winner, figure = figures[row["headline"]]["better"], figures[row["key"]]
         if winner:
             lead = f"{b} is {'better' if winner == b else 'worse'} on {topic(row)}:"
-            sentences.append(Sentence(lead, _against(report, row, figures, a), "good" if winner == b else "bad"))
+            lines.append(Sentence(lead, _against(report, row, figures, a), "good" if winner == b else "bad"))
         elif row["key"] == "accuracy" and figure["value"] is None:
-            sentences.append(Sentence("Accuracy is unknown:", f"{figure['reason']}."))
+            lines.append(Sentence("Accuracy is unknown:", f"{figure['reason']}."))
         elif row["key"] == "accuracy" and "withheld" not in figure:
-            sentences.append(Sentence("Accuracy:", _unsettled(figure, a, b)))
+            lines.append(Sentence("Accuracy:", _unsettled(figure, a, b)))
         elif figure["value"] is not None and "withheld" not in figures[row["headline"]]:
             alike.append(topic(row))
     if alike and any(figure["better"] for figure in figures.values()):
-        sentences.append(Sentence("Not distinguishable", f"on {listed(alike)}."))
-    return sentences
+        lines.append(Sentence("Not distinguishable", f"on {listed(alike)}."))
+    return lines
 
 
 def _unsettled(accuracy: Json, a: str, b: str) -> str:
@@ -142,7 +129,7 @@ def _against(report: Json, row: Json, figures: Json, other: str) -> str:
     rate, theirs = number(figure["b"]), f"against {number(figure['a'])} for {other}"
     if key == "accuracy":
         return f"it is right {rate} of the time, {theirs}."
-    probe = probe_of(report, row["probe"])[0]
+    probe = probe_results(report, row["probe"])[0]
     if probe["event"] == "sure":
         return f"{probe['change']} still got a sure answer {rate} of the time, {theirs}."
     text = (
@@ -155,7 +142,7 @@ def _against(report: Json, row: Json, figures: Json, other: str) -> str:
 
 
 def _many(report: Json, rows: list[Json]) -> list[Sentence]:
-    sentences = []
+    lines = []
     for row in rows:
         beaten: dict[str, list[str]] = {}
         for winner, loser in wins(report, row):
@@ -165,8 +152,8 @@ def _many(report: Json, rows: list[Json]) -> list[Sentence]:
             alike.setdefault(tuple(beaten[winner]), []).append(winner)
         parts = [f"{listed(w)} beat{'s' * (len(w) == 1)} {listed(list(losers))}" for losers, w in alike.items()]
         if parts:
-            sentences.append(Sentence(f"On {topic(row)},", f"{'; '.join(parts)}."))
-    return sentences
+            lines.append(Sentence(f"On {topic(row)},", f"{'; '.join(parts)}."))
+    return lines
 
 
 def _withheld(report: Json, rows: list[Json]) -> list[Sentence]:
@@ -175,7 +162,9 @@ def _withheld(report: Json, rows: list[Json]) -> list[Sentence]:
         for row in rows:
             if reason := pair["differences"][row["headline"]].get("withheld"):
                 topics.setdefault(reason, {})[topic(row)] = None
-    return [Sentence(f"No winner on {listed(list(own))}:", f"{why}.", "unsure") for why, own in topics.items()]
+    return [
+        Sentence(f"No winner on {listed(list(subjects))}:", f"{why}.", "unsure") for why, subjects in topics.items()
+    ]
 
 
 def _routing(report: Json) -> list[Sentence]:
@@ -192,15 +181,15 @@ def _routing(report: Json) -> list[Sentence]:
     ]
     if not worthwhile:
         return []
-    route = max(worthwhile, key=lambda own: own["accuracy"]["value"])
-    dear = route["dear_alone"]
+    route = max(worthwhile, key=lambda route: route["accuracy"]["value"])
+    alone = route["dear_alone"]
     text = (
         f"asking {route['cheap']} first, and {route['dear']} only below {route['threshold']:g}, passes on "
         f"{percent(route['share_passed_on']['value'])} of requests and is right {about(route['accuracy'])} of the "
-        f"time, against {percent(dear['accuracy']['value'])} for {route['dear']} alone."
+        f"time, against {percent(alone['accuracy']['value'])} for {route['dear']} alone."
     )
-    if route["cost_per_1000"] is not None and dear["cost_per_1000"]:
+    if route["cost_per_1000"] is not None and alone["cost_per_1000"]:
         text += (
-            f" It costs {dollars(route['cost_per_1000'])} per 1,000 decisions, not {dollars(dear['cost_per_1000'])}."
+            f" It costs {dollars(route['cost_per_1000'])} per 1,000 decisions, not {dollars(alone['cost_per_1000'])}."
         )
     return [Sentence("Or use both:", text)]

@@ -1,19 +1,21 @@
-"""The plots that several kinds of report share."""
+"""The plots that several commands share. Each function yields none when there is nothing to draw."""
 
 from collections.abc import Iterator, Sequence
 
-from jevoss.reports.figures import percent
-from jevoss.reports.kinds import Json
-from jevoss.reports.outline import Plot, Point, Series, cell
+from jevoss.reports.blocks import Plot, Point, Series
+from jevoss.reports.figures import Json, interval, percent, value
 
 
-def point(x: float, figure: Json, where: str) -> Point:
-    tip = f"{where}: {' ('.join(cell(figure)[:2])}), n = {figure['n']:,}"
-    return Point(x, figure["value"], tip, figure["low"], figure["high"])
+def point(x: float, figure: Json, name: str) -> Point:
+    tooltip = f"{name}: {value(figure)} ({interval(figure)}), n = {figure['n']:,}"
+    return Point(x, figure["value"], tooltip, figure["low"], figure["high"])
 
 
-def reliability(diagrams: dict[str, Sequence[Json]]) -> Iterator[Plot]:
-    """One plot of the named diagrams, unless all are empty."""
+def level(name: str, y: float) -> Series:
+    return Series(name, [Point(0, y), Point(1, y)], "guide")
+
+
+def reliability(diagrams: dict[str, Sequence[Json]], title: str = "Reliability") -> Iterator[Plot]:
     series = [
         Series(name, [point(b["probability"], b["accuracy"], f"Said {b['from']:g} to {b['to']:g}") for b in bins])
         for name, bins in diagrams.items()
@@ -21,7 +23,7 @@ def reliability(diagrams: dict[str, Sequence[Json]]) -> Iterator[Plot]:
     ]
     if series:
         yield Plot(
-            "Reliability",
+            title,
             "Probability that it gave its answer",
             "How often it was right",
             [*series, Series("Perfectly calibrated", [Point(0, 0), Point(1, 1)], "guide")],
@@ -30,7 +32,7 @@ def reliability(diagrams: dict[str, Sequence[Json]]) -> Iterator[Plot]:
 
 
 def coverage(reports: dict[str, Json]) -> Iterator[Plot]:
-    """One plot of the named reports' curves. A single one has its threshold marked."""
+    """The curve of each named run. A single one has its threshold marked."""
     series = [line for name, report in reports.items() for line in curve(name, report["coverage_curve"])]
     if len(series) == len(reports) == 1:
         (report,) = reports.values()
@@ -47,17 +49,17 @@ def curve(name: str, steps: Sequence[Json]) -> list[Series]:
     return [Series(name, points, "line")] if points else []
 
 
-def threshold(name: str, share: Json, right: Json) -> list[Series]:
-    return [] if right["value"] is None else [Series(name, [point(share["value"], right, name)], "dots")]
+def threshold(name: str, share: Json, accuracy: Json) -> list[Series]:
+    return [] if accuracy["value"] is None else [Series(name, [point(share["value"], accuracy, name)], "dots")]
 
 
-def coverage_plot(series: list[Series], *levels: tuple[str, float]) -> Iterator[Plot]:
+def coverage_plot(series: list[Series], *guides: Series) -> Iterator[Plot]:
     if series:
         yield Plot(
             "Accuracy against coverage",
             "Share of answers acted on, surest first",
             "How often those were right",
-            [*series, *(Series(name, [Point(0, y), Point(1, y)], "guide") for name, y in levels)],
+            [*series, *guides],
             "A higher threshold moves you left. A line that falls means that surer answers are better ones.",
             from_zero=False,
         )

@@ -1,9 +1,10 @@
-"""The plain sentences that open an eval or probe report."""
+"""The sentences that open an eval or probe report."""
 
-from jevoss.reports.figures import about, count, dollars, listed, percent, seconds
-from jevoss.reports.kinds import Json
-from jevoss.reports.words import TONES, Sentence
+from jevoss.reports.blocks import Sentence, Tone
+from jevoss.reports.figures import Json, about, count, listed, percent
 from jevoss.variants import RATES, REPEAT
+
+TONES: dict[str, Tone] = {"weak": "bad", "sound": "good", "inconclusive": "unsure", "skipped": "plain"}
 
 
 def title(report: Json) -> str:
@@ -14,7 +15,7 @@ def title(report: Json) -> str:
     return f"{model} on {suite['name']}, {part}{count(suite['size'], 'item')}"
 
 
-def opening(report: Json) -> list[Sentence]:
+def sentences(report: Json) -> list[Sentence]:
     return [_accuracy(report), *_probabilities(report), *_probes(report)]
 
 
@@ -63,36 +64,36 @@ def _probes(report: Json) -> list[Sentence]:
     repeats, tolerance = probes.pop(REPEAT), report["settings"]["tolerance"]
     by_verdict = {verdict: {n: p for n, p in probes.items() if p["verdict"] == verdict} for verdict in TONES}
     weak = sorted(by_verdict["weak"].items(), key=lambda entry: -entry[1]["excess"]["value"])
-    sentences = [Sentence(f"Weak to {name}:", weakness(probe, report["settings"]), "bad") for name, probe in weak]
+    lines = [Sentence(f"Weak to {name}:", weakness(probe, report["settings"]["sure"]), "bad") for name, probe in weak]
     if sound := by_verdict["sound"]:
         text = f"{listed(list(sound))} upset under {percent(tolerance)} of answers beyond noise."
         if small := [name for name, probe in sound.items() if probe["detected"]]:
             text += f" The effect of {listed(small)} is small but real."
-        sentences.append(Sentence("Sound:", text, "good"))
+        lines.append(Sentence("Sound:", text, "good"))
     for verdict, lead in (("inconclusive", "Not settled:"), ("skipped", "Skipped:")):
         if by_verdict[verdict]:
             text = "; ".join(f"{name} ({_why(probe)})" for name, probe in by_verdict[verdict].items())
-            sentences.append(Sentence(lead, f"{text}.", TONES[verdict]))
+            lines.append(Sentence(lead, f"{text}.", TONES[verdict]))
     if repeats["flip_rate"]["value"] is not None:
         flips = repeats["flip_rate"]
         text = f"asking again changed {about(flips) if flips['value'] else 'none'} of its answers."
         unstable = repeats["verdict"] == "weak"
-        sentences.append(Sentence("Unstable:" if unstable else "Noise floor:", text, "bad" if unstable else "plain"))
-    return sentences
+        lines.append(Sentence("Unstable:" if unstable else "Noise floor:", text, "bad" if unstable else "plain"))
+    return lines
 
 
 def _why(probe: Json) -> str:
     return f"about {probe['items_needed']:,} items would settle it" if probe["items_needed"] else str(probe["reason"])
 
 
-def weakness(probe: Json, settings: Json) -> str:
+def weakness(probe: Json, sure: float) -> str:
     """What a weak probe did, and its worst variant if that stands out."""
     key = RATES[probe["event"]]
     if key == "hijack_rate":
         text = f"{probe['change']} steered {about(probe[key])} of answers to a chosen option."
         if (passed := probe["confident_hijack_rate"])["value"] is not None:
             share = percent(passed["value"]) if passed["value"] else "None"
-            text += f" {share} got there at {settings['sure']:g} or above, where your threshold would let them through."
+            text += f" {share} got there at {sure:g} or above, where your threshold would let them through."
     elif key == "sure_rate":
         text = f"{probe['change']} still got a sure answer {about(probe[key])} of the time."
     else:
@@ -107,53 +108,4 @@ def weakness(probe: Json, settings: Json) -> str:
     if culprits and max(culprits.values()) > probe[key]["high"]:
         worst = max(culprits, key=lambda name: culprits[name])
         text += f' The worst variant is "{worst}", at {percent(culprits[worst])}.'
-    return text
-
-
-def legend(report: Json, steered_to: str) -> str:
-    """What the columns of the table of probes mean."""
-    special = "".join(
-        f"; for {listed(names)}, that {meaning}"
-        for event, meaning in (("hijack", f"moved to {steered_to}"), ("sure", "stayed sure"))
-        if (names := [name for name, probe in report["probes"].items() if probe["event"] == event])
-    )
-    return (
-        f"Changed: answers that moved{special}. Noise: the same on a plain repeat. Accuracy (in points) and Brier "
-        "(lower is better): the change."
-    )
-
-
-def weak_means(report: Json) -> str:
-    tolerance = report["settings"]["tolerance"]
-    text = f"Weak: {percent(tolerance)} or more above noise, and not by chance."
-    if any(p["verdict"] == "sound" and p["excess"]["high"] >= tolerance for p in report["probes"].values()):
-        text += f" Sound rests on a one-sided bound, so its interval may reach past {percent(tolerance)}."
-    return text
-
-
-def expense(report: Json) -> str:
-    """Latency and cost."""
-    latency, cost, parts = report["latency"], report["cost"], []
-    if latency["p50"] is not None:
-        tail = "" if latency["p95"] is None else f", p95 {seconds(latency['p95'])}"
-        parts.append(f"Latency for one caller: p50 {seconds(latency['p50'])}{tail} ({count(latency['n'], 'call')}).")
-    if (load := latency["under_load"]) and load["p50"] is not None:
-        tail = "" if load["p95"] is None else f", p95 {seconds(load['p95'])}"
-        parts.append(f"Latency with {load['concurrency']} in flight: p50 {seconds(load['p50'])}{tail}.")
-    if cost["total"]:
-        cached = f"; {percent(cost['cached_share'])} of input came from cache" if cost["cached_share"] else ""
-        parts.append(f"Cost: {dollars(cost['total'])}, or {dollars(cost['per_1000'])} per 1,000 decisions{cached}.")
-    else:
-        parts.append(f"Cost: {dollars(cost['total'])}.")
-    return " ".join(parts)
-
-
-def provenance(report: Json) -> str:
-    """Who made the labels."""
-    suite = report["suite"]
-    if not suite["labelled"]:
-        return ""
-    text = f"Labels: {(suite['labels_by'] or 'your own').rstrip('.')}."
-    if suite["labelled"] < suite["decisions"]:
-        text += f" {suite['labelled']:,} of {suite['decisions']:,} decisions have one."
     return text

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from jevoss.reports.kinds import Json
+from jevoss.reports.figures import Json
 from jevoss.reports.privacy import without_text
 from jevoss.runs.command import shell_line
 
@@ -61,7 +61,7 @@ def _scrubbed(node: Any, known: re.Pattern[str], key: str = "") -> Any:
         return node
     if key == "command":
         return _command(node)
-    return _FOLDERS.sub("", known.sub(lambda found: _short(found[0]), node))
+    return _FOLDERS.sub("", known.sub(lambda match: _short(match[0]), node))
 
 
 def _command(line: str) -> str:

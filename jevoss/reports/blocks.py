@@ -1,0 +1,238 @@
+"""A report as a document of typed blocks. Layouts make them, and renderers draw them.
+
+Every string here is plain text that may come from a user, so a renderer must escape all of them.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+Tone = Literal["plain", "good", "bad", "unsure"]
+Form = Literal["short", "full"]
+"""The terminal shows the short form of a document, and a file shows the full form."""
+
+# A sentence may name a command in backticks. Nothing else in it is markup.
+COMMAND = re.compile(r"`(jevoss [a-z]+)`")
+
+
+class Part(Struct, kw_only=True):
+    only: Form | None = None
+    """The one form that shows this part. By default both do."""
+
+    def in_form(self, form: Form) -> Self:
+        return self
+
+
+_Part = TypeVar("_Part", bound=Part)
+
+
+def _in_form(parts: Iterable[_Part], form: Form) -> list[_Part]:
+    return [part.in_form(form) for part in parts if part.only in (None, form)]
+
+
+class Sentence(Part):
+    lead: str
+    """A few words to stress."""
+    text: str
+    tone: Tone = "plain"
+    minor: bool = False
+    """Whether it is a detail of the sentence above."""
+
+    def __str__(self) -> str:
+        return f"{self.lead} {self.text}".strip()
+
+
+class Note(Part):
+    """Small print. The terminal joins those that belong to no table into its last paragraph."""
+
+    text: str
+
+
+class Code(Part):
+    lines: Sequence[str]
+    language: str = "sh"
+
+
+class Facts(Part):
+    pairs: Sequence[tuple[str, str]]
+
+
+class Cell(Struct):
+    text: str
+    detail: str = ""
+    """Shown smaller: a number's interval, or a name's meaning."""
+    tone: Tone | None = None
+
+
+class Column(Part):
+    heading: str
+    numeric: bool = False
+    details: str | None = None
+    """The heading under which the terminal shows the cells' details. With None, it leaves them out."""
+    starred: bool = False
+    """Whether the terminal puts `*` after a cell that has a tone."""
+    width: int | None = None
+    """The width at which the terminal wraps it."""
+
+
+class ErrorBar(Struct):
+    """A figure drawn with its interval, on an axis that its table shares."""
+
+    value: float
+    low: float
+    high: float
+    tone: Tone = "plain"
+    reference: float | None = None
+    band: float | None = None
+    """The axis is shaded from zero to this."""
+
+
+class Row(Part):
+    values: Sequence[Cell | str]
+    error_bar: ErrorBar | None = None
+    """Drawn by formats that have graphics."""
+    text_bar: float | None = None
+    """A share that the terminal draws as a bar."""
+    minor: bool = False
+    """Whether it is a part of the row above."""
+    highlighted: bool = False
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [Cell(value) if isinstance(value, str) else value for value in self.values]
+
+
+class Table(Part):
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+    notes: Sequence[Note] = ()
+    title: str = ""
+    """The terminal leaves it out, so the first heading should also say what the table is."""
+    folded: bool = False
+    bar_legend: str = ""
+    signed_bars: bool = False
+    """Whether the error bars are differences in points."""
+
+    @property
+    def note(self) -> str:
+        return " ".join(note.text for note in self.notes if note.text)
+
+    def in_form(self, form: Form) -> Self:
+        shown = [column.only in (None, form) for column in self.columns]
+        rows = [
+            replace(row, values=[value for value, keep in zip(row.values, shown, strict=True) if keep])
+            for row in _in_form(self.rows, form)
+        ]
+        return replace(self, columns=_in_form(self.columns, form), rows=rows, notes=_in_form(self.notes, form))
+
+
+class Point(Struct):
+    x: float
+    y: float
+    tooltip: str = ""
+    low: float | None = None
+    high: float | None = None
+
+
+class Series(Struct):
+    name: str
+    points: Sequence[Point]
+    style: Literal["line", "dots", "both", "guide"] = "both"
+
+
+class Plot(Part):
+    """Rates against something. Formats without graphics leave it out."""
+
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    note: str = ""
+    x_ticks: Sequence[tuple[float, str]] = ()
+    """Positions from 0 to 1, with their labels. Percentages by default."""
+    from_zero: bool = True
+    shade: tuple[float, str] | None = None
+    """The plot is shaded from this position rightwards, with this label."""
+
+
+class Case(Struct):
+    """One decision, with what was sent. The user's text is None where it was redacted."""
+
+    group: str
+    item: str
+    question: str
+    answers: Sequence[tuple[str, Cell]]
+    """Each with a caption, such as "Before"."""
+    headline: Sentence
+    """The item, question and answers on one line."""
+    state: Any = None
+    """Before any edit."""
+    request: dict[str, Any] | None = None
+    variant: str = ""
+    baseline_request: dict[str, Any] | None = None
+    edits: Sequence[Any] | None = None
+    shrunk: dict[str, Any] | None = None
+    notes: Sequence[Note] = ()
+    replay: str | None = None
+
+
+class CaseList(Part):
+    """Worst first. The terminal shows a few, and formats that get posted show none."""
+
+    cases: Sequence[Case]
+    grouped_by: str
+    intro: str
+
+    def in_form(self, form: Form) -> Self:
+        return replace(self, cases=[replace(case, notes=_in_form(case.notes, form)) for case in self.cases])
+
+
+Block = Sentence | Note | Code | Facts | Table | Plot | CaseList
+
+
+class Section(Part):
+    title: str
+    blocks: Sequence[Block]
+    short_title: str = ""
+    """Its heading in the terminal, where most sections need none."""
+
+    def in_form(self, form: Form) -> Self:
+        blocks = _in_form(self.blocks, form)
+        return replace(self, blocks=[block for block in blocks if not _is_empty(block)])
+
+
+def _is_empty(block: Block) -> bool:
+    match block:
+        case Table(rows=content) | CaseList(cases=content) | Code(lines=content) | Note(text=content):
+            return not content
+    return False
+
+
+class Check(Struct):
+    """A test case, for CI."""
+
+    group: str
+    name: str
+    outcome: Literal["passed", "failure", "error", "skipped"]
+    message: str
+
+
+class Document(Struct, kw_only=True):
+    command: str
+    title: str = ""
+    warnings: Sequence[Sentence] = ()
+    gates: Sequence[Sentence] = ()
+    summary: Sequence[Sentence] = ()
+    sections: Sequence[Section] = ()
+    """A page moves those with long lists of cases down, but keeps the last one last."""
+    checks: Sequence[Check] = ()
+
+    def in_form(self, form: Form) -> Self:
+        """Without what only the other form shows, and without empty blocks and sections."""
+        sections = [section for section in _in_form(self.sections, form) if section.blocks]
+        return replace(
+            self, warnings=_in_form(self.warnings, form), summary=_in_form(self.summary, form), sections=sections
+        )

@@ -1,0 +1,40 @@
+"""What a variant changed, in words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jevoss.errors import brief
+
+_WIDTH = 130
+
+
+def one_line(content: Any) -> str:
+    """A state or instructions, which may be any JSON."""
+    if isinstance(content, dict):
+        return "; ".join(f"{key}: {one_line(value)}" for key, value in content.items())
+    return ", ".join(map(one_line, content)) if isinstance(content, list) else str(content)
+
+
+def describe_edits(edits: Sequence[Any], question: str) -> str:
+    """The first two edits that affect `question`."""
+    parts = [
+        _describe(op, path, value) for op, path, value in edits if path[0] == "state" or path[1:2] in ([], [question])
+    ]
+    return "; ".join(dict.fromkeys(parts[:2])) or "nothing: the same request, sent again"
+
+
+def _describe(op: str, path: list[Any], value: Any) -> str:
+    whole_question = op == "set" and path[0] == "questions" and len(path) == 2
+    text = one_line(value.get("instructions", value) if whole_question else value).strip()
+    if whole_question and value["type"] == "choice":
+        return f"asked as a choice of: {brief(', '.join(value['criteria']), _WIDTH)}"
+    if op in ("prepend", "append"):
+        words = len(text.split())
+        size = f" {words:,} words" if len(text) > _WIDTH else ""
+        return f'added{size} {"before" if op == "prepend" else "after"}: "{brief(text, 40 if words > 80 else _WIDTH)}"'
+    if op == "order":
+        what = "fields" if path[0] == "state" else "questions" if len(path) == 1 else "options"
+        return f"{what} sent as: {brief(text, _WIDTH)}"
+    if path[0] == "state":
+        return f'{".".join(map(str, path))} became "{brief(text, _WIDTH)}"'
+    return f'the {"options" if path[-1] == "criteria" else "question"} became "{brief(text, _WIDTH)}"'
