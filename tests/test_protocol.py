@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from jevoss.errors import InputError
 from jevoss.protocol import (
     Answer,
+    Flag,
     MalformedReplyError,
     NoAnswer,
     Reply,
@@ -15,6 +16,7 @@ from jevoss.protocol import (
     check_request,
     labels,
     read_reply,
+    split_models,
     write_reply,
 )
 
@@ -26,9 +28,18 @@ def choice(*options):
     return {"type": "choice", "instructions": "Which?", "criteria": dict.fromkeys(options)}
 
 
-def read(question, answer, abstain=False):
+def reply_to(question, answer, abstain=False):
     request = Request("text", {"q": question}, abstain=abstain)
-    return read_reply(json.dumps({"answers": {"q": answer}}).encode(), request).answers["q"]
+    return read_reply(json.dumps({"answers": {"q": answer}}).encode(), request)
+
+
+def read(question, answer, abstain=False):
+    return reply_to(question, answer, abstain).answers["q"]
+
+
+def reply_with(values):
+    stated = {f"o{i}": value for i, value in enumerate(values)}
+    return reply_to(choice(*stated), {"choice": "o0", "probabilities": stated})
 
 
 @pytest.mark.parametrize("values", [[0.33] * 3, [0.02] * 48 + [0.01] * 12])
@@ -102,10 +113,10 @@ def test_unknown_is_an_option_only_when_asked_for():
         ({"usage": {"input_tokens": 0, "x_unknown": ["input_tokens"]}}, "input_tokens", None),
     ],
 )
-@pytest.mark.parametrize("envelope", [False, True])
+@pytest.mark.parametrize("envelope", ["%s", '{"result": %s}', '{"result": {"state": "Completed", "result": %s}}'])
 def test_each_dialects_extras_are_read(extra, field, expected, envelope):
-    body = {"answers": {"q": {"noul": 0.1}}} | extra
-    reply = read_reply(json.dumps({"result": body} if envelope else body).encode(), Request("", {"q": NOUL}))
+    body = envelope % json.dumps({"answers": {"q": {"noul": 0.1}}} | extra)
+    reply = read_reply(body.encode(), Request("", {"q": NOUL}))
     assert getattr(reply if field == "truncated" else reply.usage, field) == expected
 
 
@@ -193,3 +204,84 @@ def test_a_malformed_reply_says_what_was_billed_and_whether_a_retry_could_help(b
     with pytest.raises(MalformedReplyError, match=message) as raised:
         read_reply(body, Request("", {"q": NOUL}))
     assert (raised.value.steady, raised.value.model, raised.value.usage.input_tokens) == (steady, "m", 7)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[0.01] + [0] * 199, [0.62] + [0] * 76, [0.4] + [0] * 999, [0.8001] + [0.0001] * 76, [0.02] * 76, [0, 0]],
+    ids=lambda values: f"{sum(values):.2f} over {len(values)}",
+)
+def test_a_total_that_rounding_cannot_plausibly_explain_fails(values):
+    assert "add up to" in reply_with(values).answers["q"].reason
+
+
+@pytest.mark.parametrize(("top", "others"), [(0.8, 76), (0.6, 199), (0.99, 2), (0.96, 9)])
+def test_mass_lost_by_rounding_goes_to_the_less_likely_options(top, others):
+    reply = reply_with([top] + [0] * others)
+    assert reply.answers["q"].probs == pytest.approx([top] + [(1 - top) / others] * others)
+    assert (Flag.LOST_MASS in reply.flags) == (top < 0.95)
+
+
+@given(st.lists(st.floats(0.01, 1), min_size=2, max_size=77), st.integers(1, 12), st.sampled_from([2, 3, 4]))
+def test_a_rounded_distribution_keeps_its_order_and_its_top_stays_within_rounding(weights, power, decimals):
+    total = sum(weight**power for weight in weights)
+    values = sorted((round(weight**power / total, decimals) for weight in weights), reverse=True)
+    probs = reply_with(values).answers["q"].probs
+    assert list(probs) == sorted(probs, reverse=True) and sum(probs) == pytest.approx(1)
+    assert probs[0] <= values[0] + 0.005
+
+
+@pytest.mark.parametrize(("values", "flagged"), [([0.1, 0.9], True), ([0.4, 0.41, 0.19], False), ([0.5, 0.5], False)])
+def test_a_choice_that_is_clearly_not_the_likeliest_decides_and_is_flagged(values, flagged):
+    reply = reply_with(values)
+    assert (reply.answers["q"].label, Flag.UNLIKELY_CHOICE in reply.flags) == ("o0", flagged)
+
+
+@pytest.mark.parametrize(
+    ("probs", "mean", "level"),
+    [
+        ([0, 0.4, 0.4, 0.2], 1.8, "2"),
+        ([0, 0.4, 0.4, 0.2], None, "2"),
+        ([0.2, 0.4, 0.4, 0], None, "1"),
+        ([0, 0.5, 0.5, 0], 1.5, "1"),
+        ([0, 0.5, 0.5, 0], 1.51, "2"),
+    ],
+)
+def test_tied_levels_go_to_the_one_nearer_the_mean_also_when_written_again(probs, mean, level):
+    question = SCORE | {"criteria": list("abcd")}
+    reply = reply_to(question, {"score": mean, "probabilities": dict(enumerate(probs))})
+    request = Request("", {"q": question})
+    assert reply.answers["q"].label == read_reply(write_reply(reply, request), request).answers["q"].label == level
+
+
+def test_tied_votes_for_levels_go_to_the_one_nearer_the_mean():
+    assert answer_from(SCORE | {"criteria": list("abcd")}, list("0123"), [0, 2, 2, 1]).label == "2"
+
+
+@pytest.mark.parametrize("value", [b'"cut \\ud83c"', b'"\xff"', b"NaN", b"-Infinity"])
+def test_what_json_forbids_does_not_matter_in_an_unused_field(value):
+    body = b'{"answers": {"q": {"noul": 0.9}}, "echo": %s}' % value
+    assert read_reply(body, Request("", {"q": NOUL})).answers["q"].label == "yes"
+
+
+def test_a_reply_without_unknown_is_flagged_when_abstaining_was_asked_for():
+    assert reply_to(choice("a", "b"), {"probabilities": {"a": 1}}, abstain=True).flags == {Flag.ABSTAIN_IGNORED}
+    assert not reply_to(choice("a", "unknown"), {"probabilities": {"a": 1}}, abstain=True).flags
+
+
+def test_an_empty_table_of_probabilities_is_a_bare_label():
+    assert read(choice("a", "b"), {"choice": "a", "confidence": 0, "probabilities": {}}) == Answer("a")
+
+
+def test_flags_and_model_names_survive_writing_and_each_flag_has_a_sentence():
+    reply, request = (
+        Reply({"q": Answer("no")}, "command-r+", flags=frozenset(Flag), other_models=("big",)),
+        Request("", {"q": NOUL}),
+    )
+    assert read_reply(write_reply(reply, request), request) == reply
+    assert all("3 of 1,000" in flag.warning(3, 1000) and "some" in flag.warning() for flag in Flag)
+
+
+@pytest.mark.parametrize("names", [["command-r+"], ["command-r+", "big"], ["big", "command-r+"], ["a", "@cf/b", "c"]])
+def test_the_joined_names_of_an_old_run_are_split(names):
+    assert split_models("+".join(names)) == names

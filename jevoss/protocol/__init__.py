@@ -1,7 +1,9 @@
 """The `/v1/systemone` wire format."""
 
 from jevoss.protocol.checking import MAX_DEPTH, MAX_OPTIONS, check_content, check_questions, check_request
-from jevoss.protocol.reading import MalformedReplyError, malformed, read_reply, read_usage
+from jevoss.protocol.flags import Flag
+from jevoss.protocol.reading import read_reply, read_usage
+from jevoss.protocol.salvage import MalformedReplyError, malformed, strict_json
 from jevoss.protocol.types import (
     KINDS,
     LABEL_ONLY,
@@ -20,6 +22,7 @@ from jevoss.protocol.types import (
     answer_from,
     labels,
     likeliest,
+    split_models,
 )
 from jevoss.protocol.writing import write_reply
 
@@ -34,6 +37,7 @@ __all__ = [
     "UNKNOWN_COUNTS",
     "Answer",
     "Content",
+    "Flag",
     "Kind",
     "MalformedReplyError",
     "NoAnswer",
@@ -50,5 +54,7 @@ __all__ = [
     "malformed",
     "read_reply",
     "read_usage",
+    "split_models",
+    "strict_json",
     "write_reply",
 ]

@@ -21,8 +21,8 @@ def check_content(value: object, what: str) -> Content:
     if isinstance(value, str):
         return value
     if not isinstance(value, dict | list):
-        found = "null" if value is None else brief(value)
-        raise InputError(f"{what} must be text, an object or an array, not {found}")
+        shown = "null" if value is None else brief(value)
+        raise InputError(f"{what} must be text, an object or an array, not {shown}")
     level: list[Any] = [value]
     for _ in range(MAX_DEPTH):
         inner = [v for part in level for v in (part.values() if isinstance(part, dict) else part)]

@@ -1,19 +1,22 @@
 """Reading what servers write. The one place where a reply is checked and becomes a distribution."""
 
-import json
 import math
-import re
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from jevoss.errors import brief
+from jevoss.protocol.flags import Flag
+from jevoss.protocol.salvage import malformed, strict_json, unwrap
 from jevoss.protocol.types import (
+    FLAGS,
     LABEL_ONLY,
+    LEVEL,
+    NO_FLAGS,
     NOUL_LABELS,
+    OTHER_MODELS,
     PLACES,
+    UNKNOWN,
     UNKNOWN_COUNTS,
     Answer,
     NoAnswer,
@@ -23,61 +26,58 @@ from jevoss.protocol.types import (
     Usage,
     labels,
     likeliest,
+    likeliest_level,
 )
 
-
-class MalformedReplyError(ValueError):
-    """The body is not a reply of the expected dialect."""
-
-    def __init__(self, message: str, steady: bool, usage: Usage | None = None, model: str | None = None) -> None:
-        super().__init__(message)
-        self.steady = steady
-        """Whether it is valid JSON of another shape, which a retry would only bring back again."""
-        self.usage = usage
-        """What the body says that the call used, if it says so."""
-        self.model = model
-
-
+# Jev chooses before it rounds, so its choice can be one step of 0.01 behind the likeliest option.
+_NEAR_TIE = 0.015
+_NOTABLE_LOSS = 0.05
+_RESIDUE = 1e-6
 _NUMBER = (float, int)
-_KEYS_SHOWN = 8
 _decode = msgspec.json.Decoder().decode
 
 
 def read_reply(body: bytes | msgspec.Raw, request: Request) -> Reply:
     """Check a `/v1/systemone` reply against its request. A bad answer fails that question alone."""
     try:
-        data = _unwrap(_decode(body))
+        data = unwrap(_decode(body))
     except (ValueError, RecursionError):
+        if (repaired := strict_json(bytes(body))) != bytes(body):
+            return read_reply(repaired, request)
         data = None
     given = data.get("answers") if type(data) is dict else None
     if type(given) is not dict:
-        raise malformed(bytes(body), 'has no "answers" object')
+        raise malformed(bytes(body), 'has no "answers" object', read_usage)
+    flags: list[Flag] = []
     diagnostics = data.get("diagnostics")
     answers = {
-        name: _read_answer(given.get(name), question, request.abstain, _at(diagnostics, name, "label_mass"))
+        name: _read_answer(
+            given.get(name),
+            question,
+            request.abstain,
+            _at(diagnostics, name, "label_mass") if diagnostics else None,
+            flags,
+        )
         for name, question in request.questions.items()
     }
-    usage, model = data.get("usage"), data.get("model")
-    if type(usage) is not dict:
-        usage = {}
+    usage, model, truncated = data.get("usage"), data.get("model"), data.get("truncated")
+    if type(usage) is dict:
+        truncated = truncated or usage.get("truncated") or usage.get("state_tokens_dropped")
+        truncated = truncated or usage.get("truncated_questions")
+        # Laya lists here only the questions whose options it cut until some were the same.
+        if type(options := usage.get("options")) is dict and options:
+            flags.append(Flag.OPTIONS_COLLAPSED)
+    if type(written := data.get(FLAGS)) is list:
+        flags += [flag for flag in Flag if flag in written]
+    others = data.get(OTHER_MODELS)
     return Reply(
         answers,
         model if type(model) is str else None,
         read_usage(data),
-        bool(
-            data.get("truncated")
-            or usage.get("truncated")
-            or usage.get("state_tokens_dropped")
-            or usage.get("truncated_questions")
-        ),
+        bool(truncated),
+        frozenset(flags) if flags else NO_FLAGS,
+        tuple(name for name in others if type(name) is str) if type(others) is list else (),
     )
-
-
-def _unwrap(data: Any) -> Any:
-    """The reply inside Cloudflare's envelope, which is `result` on one route and `result.result` on another."""
-    while type(data) is dict and "answers" not in data and type(data.get("result")) is dict:
-        data = data["result"]
-    return data
 
 
 def read_usage(reply: dict[str, Any]) -> Usage:
@@ -97,44 +97,6 @@ def read_usage(reply: dict[str, Any]) -> Usage:
         _count(usage.get("cache_write_tokens")),
         None if cost is None else _money(cost),
     )
-
-
-def malformed(body: bytes, fault: str, usage_of: Callable[[dict[str, Any]], Usage] = read_usage) -> MalformedReplyError:
-    """The error for a successful response that cannot be used. `fault` completes "the reply ..."."""
-    try:
-        outer = _decode(body)
-    except (ValueError, RecursionError):
-        data, steady, message = _salvage(body), False, "the reply is not valid JSON"
-    else:
-        data = _unwrap(outer) if type(outer) is dict else {}
-        steady = not (_reports_error(outer) or _reports_error(data))
-        keys = ", ".join(brief(key, 30) for key in list(data)[:_KEYS_SHOWN])
-        message = f"the reply {fault} ({f'its keys are {keys}' if keys else 'it has no keys'})"
-    model = data.get("model")
-    try:
-        usage = usage_of(data)
-    except msgspec.ValidationError:
-        usage = Usage()
-    return MalformedReplyError(
-        message, steady, None if usage == Usage() else usage, model if type(model) is str else None
-    )
-
-
-def _reports_error(data: Any) -> bool:
-    """Some gateways report an upstream failure with status 200."""
-    if type(data) is not dict:
-        return False
-    return any(data.get(key) for key in ("error", "errors", "detail")) or type(data.get("message")) is str
-
-
-def _salvage(body: bytes) -> dict[str, Any]:
-    """The model and usage of a reply that is cut short or damaged elsewhere, since its call was still billed."""
-    text, fields = body.decode(errors="replace"), {}
-    for key in ("model", "usage"):
-        if match := re.search(rf'"{key}"\s*:\s*', text):
-            with suppress(ValueError, RecursionError):
-                fields[key] = json.JSONDecoder().raw_decode(text, match.end())[0]
-    return fields
 
 
 def _at(data: Any, *path: str) -> Any:
@@ -162,7 +124,7 @@ def _is_probability(value: Any) -> bool:
     return type(value) in _NUMBER and 0 <= value <= 1.000001
 
 
-def _read_answer(given: Any, question: Question, abstain: bool, mass: Any) -> Answer | NoAnswer:
+def _read_answer(given: Any, question: Question, abstain: bool, mass: Any, flags: list[Flag]) -> Answer | NoAnswer:
     if type(given) is not dict:
         return NoAnswer("the reply left the question unanswered")
     kind = question["type"]
@@ -186,15 +148,16 @@ def _read_answer(given: Any, question: Question, abstain: bool, mass: Any) -> An
         return Answer(NOUL_LABELS[side]) if label_only else Answer(NOUL_LABELS[side], pair, pair[side], mass)
 
     options = labels(question, abstain)
-    label = given.get("choice") if kind == "choice" else None
+    label = given.get("choice" if kind == "choice" else LEVEL)
     if label is not None and label not in options:
         return NoAnswer(f'the choice "{brief(label)}" is not one of the options')
+    mean: Any = given.get("score") if kind == "score" else None
+    if mean is not None and not (type(mean) in _NUMBER and 0 <= mean <= len(question["criteria"]) - 1):
+        mean = None
     stated = given.get("probabilities")
-    if stated is None:
-        if kind == "score":
-            mean: Any = given.get("score")
-            if type(mean) in _NUMBER and 0 <= mean <= len(question["criteria"]) - 1:
-                label = str(int(mean + 0.5))
+    if stated is None or stated == {}:  # Vercel writes an empty object when a chat model stood in.
+        if label is None and mean is not None:
+            label = str(int(mean + 0.5))
         return NoAnswer(f'the answer has no valid "{kind}"') if label is None else Answer(label)
 
     if type(stated) is not dict or not all(map(_is_probability, stated.values())):
@@ -203,12 +166,39 @@ def _read_answer(given: Any, question: Question, abstain: bool, mass: Any) -> An
         return NoAnswer(f'"probabilities" names "{brief(min(stray))}", which is not one of the options')
     values = [stated.get(option, 0) for option in options]
     total = math.fsum(values)
-    # Two-decimal rounding moves each option by up to 0.005.
-    if abs(total - 1) > 0.005 * len(options) + 1e-6 or total == 0:
+    if abs(total - 1) > _RESIDUE and abs(total - 1) > _most_rounding_error(values) + _RESIDUE:
         return NoAnswer(f"the probabilities add up to {total:.3g}, not 1")
     if label is None:
-        label = likeliest(options, values)
+        label = likeliest_level(options, values, mean) if kind == "score" else likeliest(options, values)
+    if abstain and UNKNOWN not in stated and UNKNOWN not in labels(question):
+        flags.append(Flag.ABSTAIN_IGNORED)
     if label_only:
         return Answer(label)
-    probs = tuple([value / total for value in values])
-    return Answer(label, probs, round(min(float(stated.get(label, 0)), 1.0), PLACES), mass)
+    chosen = stated.get(label, 0)
+    if chosen < 0.5 and max(values) - chosen > _NEAR_TIE:
+        flags.append(Flag.UNLIKELY_CHOICE)
+    if total < 1 - _NOTABLE_LOSS - _RESIDUE:
+        flags.append(Flag.LOST_MASS)
+    probs = _with_lost_mass(values, 1 - total) if total < 1 - _RESIDUE else [value / total for value in values]
+    return Answer(label, tuple(probs), round(min(float(chosen), 1.0), PLACES), mass)
+
+
+def _most_rounding_error(values: list[float]) -> float:
+    """How far from 1 rounding can plausibly take the total."""
+    n = len(values)
+    if any(abs(value - round(value, 2)) > _RESIDUE for value in values):
+        return min(0.005 * n, max(0.02, 0.0005 * n))  # Three decimals or more, or a low-precision softmax.
+    # Two decimals move each option by up to 0.005, but many options are not all moved that far in one direction.
+    return min(0.005 * n, 0.02 + 0.004 * n, 0.5)
+
+
+def _with_lost_mass(values: list[float], lost: float) -> list[float]:
+    """Rounding loses the small probabilities, so the loss goes back to them. Scaling up would give it to the largest.
+
+    They get no more than keeps them below the largest. What is then left goes to all options alike.
+    """
+    top = max(values)
+    lower = [value for value in values if value < top - _RESIDUE]
+    extra = min(lost / len(lower), (top - max(lower)) / 2) if lower else 0.0
+    rest = max(lost - extra * len(lower), 0) / len(values)
+    return [value + rest + (extra if value < top - _RESIDUE else 0) for value in values]

@@ -1,9 +1,12 @@
 """Questions, requests, answers and replies, and the labels that they share."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 from msgspec import Struct
+
+from jevoss.protocol.flags import Flag
 
 Content = str | dict[str, Any] | list[Any]
 Kind = Literal["choice", "score", "noul"]
@@ -15,6 +18,12 @@ UNKNOWN = "unknown"
 LABEL_ONLY = "x_label_only"
 # Lists the token counts that are 0 only because the wire format has no way to say "unknown".
 UNKNOWN_COUNTS = "x_unknown"
+# The level of a score whose likeliest levels tie. The wire format has a `choice`, but no such field for a score.
+LEVEL = "x_level"
+# `Reply.flags` and `Reply.other_models` on the wire.
+FLAGS = "x_flags"
+OTHER_MODELS = "x_other_models"
+NO_FLAGS: frozenset[Flag] = frozenset()
 # Probabilities are rounded to this many places so that float residue never decides a tie or a threshold.
 PLACES = 9
 
@@ -69,8 +78,25 @@ class Reply(Struct, frozen=True):
 
     answers: dict[str, Answer | NoAnswer]
     model: str | None = None
+    """The model that answered. For a reply that a mode put together, the first that did."""
     usage: Usage = Usage()
     truncated: bool = False
+    flags: frozenset[Flag] = NO_FLAGS
+    other_models: tuple[str, ...] = ()
+    """The further models behind a reply that a mode put together, such as a fallback."""
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        """Every model behind this reply."""
+        return (self.model, *self.other_models) if self.model else self.other_models
+
+
+def split_models(joined: str) -> list[str]:
+    """The names in the `model` of a format-1 run with a fallback, which joined them with "+".
+
+    A plus sign that no name follows belongs to a name, as in "command-r++big".
+    """
+    return re.split(r"\+(?=[\w~@])", joined)
 
 
 def labels(question: Question, abstain: bool = False) -> tuple[str, ...]:
@@ -79,20 +105,37 @@ def labels(question: Question, abstain: bool = False) -> tuple[str, ...]:
     if kind == "noul":
         return NOUL_LABELS
     criteria = question["criteria"]
-    own = tuple(criteria) if kind == "choice" else tuple(map(str, range(len(criteria))))
-    return (*own, UNKNOWN) if abstain and UNKNOWN not in own else own
+    listed = tuple(criteria) if kind == "choice" else tuple(map(str, range(len(criteria))))
+    return (*listed, UNKNOWN) if abstain and UNKNOWN not in listed else listed
+
+
+def _tied_for_first(options: Sequence[str], probs: Sequence[float]) -> list[str]:
+    top = max(probs) - 10**-PLACES
+    return [label for label, p in zip(options, probs, strict=True) if p >= top]
 
 
 def likeliest(options: Sequence[str], probs: Sequence[float]) -> str:
-    """The most probable label. A tie goes by name (so to the lower level), never by position."""
-    top = max(probs) - 10**-PLACES
-    tied = [label for label, p in zip(options, probs, strict=True) if p >= top]
-    return min(tied, key=lambda label: (len(label), label))
+    """The most probable label. A tie goes by name, never by position."""
+    return min(_tied_for_first(options, probs), key=lambda label: (len(label), label))
+
+
+def likeliest_level(options: Sequence[str], probs: Sequence[float], mean: float | None = None) -> str:
+    """The most probable label of a score. A tie goes to the level nearest the mean, and then to the lower."""
+    tied = _tied_for_first(options, probs)
+    if len(tied) == 1:
+        return tied[0]
+    if mean is None:
+        weights = probs[: len(options) - (options[-1] == UNKNOWN)]
+        mean = sum(level * p for level, p in enumerate(weights)) / sum(weights)
+    return min((label for label in tied if label != UNKNOWN), key=lambda level: round(abs(int(level) - mean), 6))
 
 
 def answer_from(question: Question, options: Sequence[str], probs: Sequence[float]) -> Answer:
     """The answer that a distribution over `options` implies, for code that computes probabilities itself."""
     total = sum(probs)
     shares = tuple(round(p / total, PLACES) for p in probs)
-    label = NOUL_LABELS[shares[1] >= 0.5] if question["type"] == "noul" else likeliest(options, shares)
+    if question["type"] == "noul":
+        label = NOUL_LABELS[shares[1] >= 0.5]
+    else:
+        label = (likeliest_level if question["type"] == "score" else likeliest)(options, shares)
     return Answer(label, shares, shares[options.index(label)])

@@ -5,7 +5,20 @@ from typing import Any
 
 import msgspec
 
-from jevoss.protocol.types import LABEL_ONLY, Answer, Content, NoAnswer, Question, Reply, Request, labels
+from jevoss.protocol.types import (
+    FLAGS,
+    LABEL_ONLY,
+    LEVEL,
+    OTHER_MODELS,
+    Answer,
+    Content,
+    NoAnswer,
+    Question,
+    Reply,
+    Request,
+    labels,
+    likeliest_level,
+)
 
 
 def write_reply(reply: Reply, request: Request) -> bytes:
@@ -17,7 +30,12 @@ def write_reply(reply: Reply, request: Request) -> bytes:
         name: _write_answer(reply.answers[name], question, request.abstain)
         for name, question in request.questions.items()
     }
-    return msgspec.json.encode({"model": reply.model, "answers": answers, "usage": usage})
+    body = {"model": reply.model, "answers": answers, "usage": usage}
+    if reply.flags:
+        body[FLAGS] = sorted(reply.flags)
+    if reply.other_models:
+        body[OTHER_MODELS] = reply.other_models
+    return msgspec.json.encode(body)
 
 
 def _write_answer(answer: Answer | NoAnswer, question: Question, abstain: bool) -> dict[str, Any]:
@@ -34,6 +52,8 @@ def _write_answer(answer: Answer | NoAnswer, question: Question, abstain: bool) 
         wire["confidence"] = max(0.0, (max(probs) - chance) / (1 - chance)) if chance < 1 else 1.0
     else:
         wire |= _score_fields(question["criteria"], probs)
+        if likeliest_level(options, probs, wire["score"]) != answer.label:
+            wire[LEVEL] = answer.label
     if kind != "noul":
         wire["probabilities"] = dict(zip(options, probs, strict=True))
     if answer.probs is None:
