@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from jevoss.api.running import resume_async as resume_async
     from jevoss.backends.base import Backend as Backend
     from jevoss.backends.base import CallError as CallError
+    from jevoss.backends.base import CallShape as CallShape
     from jevoss.backends.base import Sent as Sent
     from jevoss.errors import InputError as InputError
     from jevoss.errors import JevossError as JevossError
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from jevoss.variants import Aim as Aim
     from jevoss.variants import Edit as Edit
     from jevoss.variants import Variant as Variant
+    from jevoss.vendors import Vendor as Vendor
 
 _EXPORTS = {
     "api.asking": ("ask", "ask_async"),
@@ -41,12 +43,13 @@ _EXPORTS = {
     "api.comparing": ("compare", "compare_async"),
     "api.report": ("Report", "load_run"),
     "api.running": ("evaluate", "evaluate_async", "probe", "probe_async", "resume", "resume_async"),
-    "backends.base": ("Backend", "CallError", "Sent"),
+    "backends.base": ("Backend", "CallError", "CallShape", "Sent"),
     "errors": ("InputError", "JevossError", "RunError"),
     "items": ("Item",),
     "probes.base": ("Context", "Probe", "Skip"),
     "protocol": ("Request",),
     "variants": ("Aim", "Edit", "Variant"),
+    "vendors": ("Vendor",),
 }
 
 

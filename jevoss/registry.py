@@ -1,6 +1,7 @@
-"""Named probes and backends: our own, imported on first use, and those that other packages register."""
+"""Named probes and backends: the built-in ones, imported on first use, and those that other packages register."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Generic, TypeVar, cast
 
@@ -12,26 +13,39 @@ T = TypeVar("T")
 class Registry(Generic[T]):
     """Maps names to `module:attribute` references. Plugins join through the `jevoss.<noun>s` entry points."""
 
-    def __init__(self, noun: str, own: Mapping[str, str]) -> None:
+    def __init__(self, noun: str, built_in: Mapping[str, str]) -> None:
         self._noun = noun
-        self._own = own
+        self._built_in = built_in
+        self._loaded: dict[str, T] = {}
 
-    def _all(self) -> dict[str, str]:
+    def _plugins(self) -> dict[str, str]:
         from importlib.metadata import entry_points
 
         plugins = {entry.name: entry.value for entry in entry_points(group=f"jevoss.{self._noun}s")}
-        return {**self._own, **{name: plugins[name] for name in sorted(plugins) if name not in self._own}}
+        return {name: plugins[name] for name in sorted(plugins) if name not in self._built_in}
 
     def names(self) -> list[str]:
-        return list(self._all())
+        return [*self._built_in, *self._plugins()]
+
+    def items(self) -> Iterator[tuple[str, T]]:
+        """Each that loads, the built-in ones first. A caller that stops early saves the search for plugins."""
+        yield from ((name, self.get(name)) for name in self._built_in)
+        for name in self._plugins():
+            with suppress(InputError):
+                yield name, self.get(name)
 
     def get(self, name: str) -> T:
-        if name in self._own:
-            return cast(T, resolve_name(self._own[name]))
-        known = self._all()
-        if name not in known:
-            raise unknown_name(self._noun, name, known)
+        if name not in self._loaded:
+            self._loaded[name] = self._load(name)
+        return self._loaded[name]
+
+    def _load(self, name: str) -> T:
+        if name in self._built_in:
+            return cast(T, resolve_name(self._built_in[name]))
+        plugins = self._plugins()
+        if name not in plugins:
+            raise unknown_name(self._noun, name, self.names())
         try:
-            return cast(T, resolve_name(known[name]))
+            return cast(T, resolve_name(plugins[name]))
         except Exception as error:
             raise InputError(f'The {self._noun} plugin "{name}" failed to load: {error!r}') from error

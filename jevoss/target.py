@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
+DEFAULT_BACKEND = "systemone"
 DEFAULT_ENDPOINT = "http://127.0.0.1:8000"
 DEFAULT_MODEL = "jev-latest"
 DEFAULT_SURE = 0.8
@@ -30,9 +31,19 @@ class Price(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
 class Secrets:
     """Values that must never be saved or shown. Not a Struct, so that encoding one by mistake fails."""
 
-    def __init__(self, api_key: str | None = None, headers: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        api_key: str | None = None,
+        headers: dict[str, str] | None = None,
+        url: str | None = None,
+        typed_address: bool = False,
+    ) -> None:
         self.api_key = api_key
         self.headers = headers or {}
+        self.url = url
+        """The real address, when `Target.endpoint` masks a part of it."""
+        self.typed_address = typed_address
+        """Whether an address given as an option held a login or a token, so that no file or variable has it."""
 
     def __repr__(self) -> str:
         return "Secrets(…)"
@@ -42,9 +53,9 @@ class Target(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """A fully resolved target. `jevoss.targets.resolve` builds one from names, options and the environment."""
 
     name: str
-    backend: str = "systemone"
+    backend: str = DEFAULT_BACKEND
     endpoint: str | None = None
-    """The full URL that calls are posted to, without credentials. None for backends that use no HTTP."""
+    """The URL that calls are posted to, without a login and with tokens masked. None for backends without HTTP."""
     model: str = DEFAULT_MODEL
     mode: Mode = "single"
     samples: int = 10
@@ -67,6 +78,18 @@ class Target(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """A `Secrets`, or None. Never saved."""
     function: Any = None
     """The `DecideFunction` of the `function` backend. Never saved."""
+    vendor: Any = None
+    """The `Vendor` that a preset stands for, even at another address. Never saved."""
+
+    @property
+    def url(self) -> str | None:
+        """The endpoint with nothing masked. Never save or show it."""
+        return (self.secrets and self.secrets.url) or self.endpoint
+
+    @property
+    def needs_endpoint(self) -> bool:
+        """Whether `resume` must be given the endpoint again, because it held a login or a token."""
+        return bool(self.secrets and self.secrets.typed_address)
 
     @property
     def thinks(self) -> bool:
@@ -79,7 +102,8 @@ class Target(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     def public(self) -> "Target":
         """This target without anything that must not, or cannot, be written to a file."""
-        return replace(self, secrets=None, function=None, fallback=self.fallback and self.fallback.public())
+        fallback = self.fallback and self.fallback.public()
+        return replace(self, secrets=None, function=None, vendor=None, fallback=fallback)
 
 
 def is_loopback(url: str | None) -> bool:

@@ -1,19 +1,14 @@
-"""Addresses: checked, completed for a dialect, and parted from any credentials. Messages never quote a URL."""
+"""Addresses: checked, completed for a dialect, and parted from any credentials. Messages quote only masked ones."""
 
+import hashlib
 import re
 from base64 import b64encode
+from collections.abc import Callable
 from typing import NamedTuple
-from urllib.parse import SplitResult, parse_qsl, unquote, unquote_to_bytes, urlsplit
+from urllib.parse import SplitResult, unquote, unquote_to_bytes, urlsplit
 
-from jevoss.errors import InputError, brief
+from jevoss.errors import InputError
 
-# What follows `/v1` for each backend that uses HTTP.
-ROUTES = {
-    "systemone": "/systemone",
-    "openai-decisions": "/decisions",
-    "openai": "/chat/completions",
-    "anthropic": "/messages",
-}
 _PORTS = {"http": 80, "https": 443}
 _SECRET_NAME = re.compile(
     r"(key|token|secret|passw(or)?d|pwd|signature|credentials?|authorization|cookie)$"
@@ -21,11 +16,19 @@ _SECRET_NAME = re.compile(
     re.I,
 )
 _SECRET_VALUE = re.compile(r"(sk|pk|hf|ghp|vck)[-_][\w-]{8}|eyJ[\w-]{8}|(bearer|basic) ", re.I)
+_MASK = re.compile(r"\[hidden-[0-9a-f]{4}\]")
+_VERSION = re.compile(r"v\d{1,2}((alpha|beta)\d?)?")
+_WORD = re.compile(r"(?!.*([^aeiouy]{5}|secret|token|key|pass))[A-Z]?[a-z]{1,12}|gpt|llms?|ml|cf")
+# Parts of a model's name or a date: 3, 70b, 4o, llama3, 2026.
+_NUMBERED = re.compile(r"\d{1,2}|\d{1,3}[bBmko]|[A-Z]?[a-z]{1,7}\d|20\d\d(\d{4})?")
+_KEY_PREFIXES = ("sk", "pk", "rk", "hf", "ghp", "vck", "tok", "pat")
+# An account's id is no credential there, as the token goes in a header.
+_CLOUDFLARE_ACCOUNT = re.compile(r"https://api\.cloudflare\.com/client/v4/accounts/\w+")
 
 
 class Address(NamedTuple):
     url: str
-    """Without credentials."""
+    """Without a login. It may still hold a token: see `masked`."""
     basic: str | None
     """The `Authorization` value for a user name and password that the URL held."""
 
@@ -56,13 +59,6 @@ def parse(text: str, what: str = "The endpoint") -> Address:
         raise InputError(f"{what} has no valid host and port. In a password, write /, ? and # as %2F, %3F and %23.")
     if {".", ".."} & set(unquote(parts.path).split("/")):
         raise InputError(f'{what} holds a "." or ".." step in its path.')
-    for name, value in parse_qsl(parts.query, keep_blank_values=True):
-        if looks_secret(name, value):
-            where = f'the parameter "{brief(name, 30)}"' if value else "its query"
-            raise InputError(
-                f"{what} seems to hold a key in {where}, and addresses are saved and shown. "
-                "Use --api-key, or key_env or header_env in jevoss.toml."
-            )
     netloc = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
     basic = None
     if parts.username or parts.password:
@@ -70,24 +66,75 @@ def parse(text: str, what: str = "The endpoint") -> Address:
     return Address(SplitResult(parts.scheme, netloc, parts.path, parts.query, "").geturl(), basic)
 
 
-def complete(url: str, backend: str, *, versioned: bool = False) -> str:
-    """The URL to post to, from a bare host, a base that ends in `/v1`, or the full path.
+def masked(url: str) -> str:
+    """`url` with a digest in place of each part of its path and query that could be a token. Idempotent."""
+    return _replace_tokens(url, lambda part: f"[hidden-{hashlib.sha256(part.encode()).hexdigest()[:4]}]")
+
+
+def is_masked(url: str | None) -> bool:
+    return bool(_MASK.search(url or ""))
+
+
+def hidden_parts(url: str) -> list[str]:
+    """What `masked` takes out, as written and percent-decoded."""
+    parts: list[str] = []
+
+    def collect(part: str) -> str:
+        parts.extend((part, unquote(part)))
+        return part
+
+    _replace_tokens(url, collect)
+    return parts
+
+
+def _replace_tokens(url: str, replacement: Callable[[str], str]) -> str:
+    def shown(part: str, label: str) -> str:
+        """`label` is the segment before it, or its parameter's name."""
+        kept = (
+            not part
+            or _MASK.fullmatch(part)
+            or _VERSION.fullmatch(part)
+            or (_is_plain(part) and not looks_secret(label))
+        )
+        return part if kept else replacement(part)
+
+    def parameter(text: str) -> str:
+        name, _, value = text.partition("=")
+        return f"{name}={shown(value, name)}" if value and re.fullmatch(r"[A-Za-z_-]{1,24}", name) else shown(text, "")
+
+    start = _CLOUDFLARE_ACCOUNT.match(url) or re.match(r"([^/]*//)?[^/?]*", url)
+    assert start
+    path, mark, query = url[start.end() :].partition("?")
+    segments = path.split("/")
+    path = "/".join(map(shown, segments, ["", *segments]))
+    return start[0] + path + mark + "&".join(map(parameter, query.split("&")))
+
+
+def _is_plain(text: str) -> bool:
+    """Whether this is a word or two, a version, a date or a model's name. Anything else counts as a token."""
+    if text in ("token", "key"):
+        return True
+    parts = re.split(r"[-_.:]", text.lstrip("@~"))
+    if len(parts) == 1:
+        return bool(_WORD.fullmatch(parts[0]) or re.fullmatch(r"\d{1,2}", text))
+    words = [part for part in parts if not (_NUMBERED.fullmatch(part) or _VERSION.fullmatch(part))]
+    few = len(words) <= (2 if len(words) == len(parts) else 3) and len(parts) <= 6
+    return few and parts[0] not in _KEY_PREFIXES and all(map(_WORD.fullmatch, words))
+
+
+def complete(url: str, route: str | None, *, versioned: bool = False) -> str:
+    """The URL to post to, from a bare host, a base that ends in `/v1`, or the full path. See `Backend.route`.
 
     `versioned` says that any path already stands for `/v1`, which is how OpenAI's SDK reads its base URL.
     """
-    if backend not in ROUTES:
+    if route is None:
         return url
-    parts, route = urlsplit(url), ROUTES[backend]
+    parts = urlsplit(url)
     path = parts.path.rstrip("/")
-    if not path.endswith(route):
+    # Cloudflare's routes for running a model are complete as they are.
+    if not path.endswith(route) and not re.search(r"/accounts/[^/]+/ai/run(/|$)", path):
         path += route if (versioned and path) or re.search(r"/v\d+$", path) else f"/v1{route}"
     return parts._replace(path=path).geturl()
-
-
-def dialect_of(url: str) -> str | None:
-    """The backend whose full path this URL ends in."""
-    path = urlsplit(url).path.rstrip("/")
-    return next((backend for backend, route in ROUTES.items() if path.endswith(f"/v1{route}")), None)
 
 
 def origin(url: str | None) -> tuple[str, str | None, int | None]:

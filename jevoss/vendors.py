@@ -10,11 +10,11 @@ from jevoss.errors import InputError
 class Vendor(NamedTuple):
     key_env: str
     home: str
-    backends: tuple[str, ...]
     base_env: str | None = None
+    """The variable that moves the address, and the key with it."""
 
     def base(self) -> urls.Address | None:
-        """The address in the vendor's own variable."""
+        """The address in `base_env`."""
         value = variable(self.base_env)
         return urls.parse(value, str(self.base_env)) if value else None
 
@@ -28,24 +28,26 @@ class Vendor(NamedTuple):
         return base is not None and urls.is_under(url, base.url)
 
 
-TYPESAFE = Vendor("TYPESAFE_API_KEY", "https://api.typesafe.ai", ("systemone",), "TYPESAFE_BASE_URL")
-OPENAI = Vendor("OPENAI_API_KEY", "https://api.openai.com", ("openai", "openai-decisions"), "OPENAI_BASE_URL")
-ANTHROPIC = Vendor("ANTHROPIC_API_KEY", "https://api.anthropic.com", ("anthropic",), "ANTHROPIC_BASE_URL")
-VERCEL = Vendor("AI_GATEWAY_API_KEY", "https://ai-gateway.vercel.sh", tuple(urls.ROUTES))
+TYPESAFE = Vendor("TYPESAFE_API_KEY", "https://api.typesafe.ai", "TYPESAFE_BASE_URL")
+OPENAI = Vendor("OPENAI_API_KEY", "https://api.openai.com", "OPENAI_BASE_URL")
+ANTHROPIC = Vendor("ANTHROPIC_API_KEY", "https://api.anthropic.com", "ANTHROPIC_BASE_URL")
+VERCEL = Vendor("AI_GATEWAY_API_KEY", "https://ai-gateway.vercel.sh")
+# Their keys serve every dialect.
+GATEWAYS = (
+    VERCEL,
+    Vendor("OPENROUTER_API_KEY", "https://openrouter.ai"),
+    Vendor("CLOUDFLARE_API_TOKEN", "https://api.cloudflare.com"),
+)
 VENDORS = (
     TYPESAFE,
     OPENAI,
     ANTHROPIC,
-    VERCEL,
-    Vendor("OPENROUTER_API_KEY", "https://openrouter.ai", tuple(urls.ROUTES)),
-    Vendor("CLOUDFLARE_API_TOKEN", "https://api.cloudflare.com", tuple(urls.ROUTES)),
+    *GATEWAYS,
     # Never picked up, but guarded like the others.
-    ANTHROPIC._replace(key_env="ANTHROPIC_AUTH_TOKEN", backends=()),
-    ANTHROPIC._replace(key_env="CLAUDE_CODE_OAUTH_TOKEN", backends=()),
-    OPENAI._replace(key_env="OPENAI_ADMIN_KEY", backends=()),
+    ANTHROPIC._replace(key_env="ANTHROPIC_AUTH_TOKEN"),
+    ANTHROPIC._replace(key_env="CLAUDE_CODE_OAUTH_TOKEN"),
+    OPENAI._replace(key_env="OPENAI_ADMIN_KEY"),
 )
-# Whose address a backend has when none is given.
-OWNERS = {"openai": OPENAI, "openai-decisions": OPENAI, "anthropic": ANTHROPIC}
 
 
 def variable(name: str | None) -> str | None:
@@ -53,16 +55,16 @@ def variable(name: str | None) -> str | None:
     return os.environ.get(name or "", "").strip() or None
 
 
-def vendor_at(url: str, backend: str) -> Vendor | None:
-    """The vendor whose key a target at this address uses unless told otherwise."""
-    candidates = [vendor for vendor in VENDORS if backend in vendor.backends and vendor.serves(url)]
+def vendor_at(url: str, usual: Vendor | None) -> Vendor | None:
+    """The vendor whose key a target at this address uses unless told otherwise. `usual` is its backend's."""
+    candidates = [vendor for vendor in (*GATEWAYS, usual) if vendor and vendor.serves(url)]
     # With OPENAI_BASE_URL set to OpenRouter there are two, and the key may be in either variable.
-    return min(reversed(candidates), key=lambda vendor: variable(vendor.key_env) is None, default=None)
+    return min(candidates, key=lambda vendor: variable(vendor.key_env) is None, default=None)
 
 
-def guard(name: str, url: str, place: str) -> None:
+def guard(name: str, url: str, place: str, usual: Vendor | None) -> None:
     """Refuse to send a vendor's usual variable anywhere else. Windows ignores the case of a variable's name."""
-    for vendor in VENDORS:
+    for vendor in filter(None, (*VENDORS, usual)):
         if vendor.key_env == name.upper() and not vendor.serves(url):
             also = f", or to the address in {vendor.base_env}" if vendor.base_env else ""
             raise InputError(

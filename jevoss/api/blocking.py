@@ -66,12 +66,14 @@ def _cancelled_by_ctrl_c(task: asyncio.Task[Any]) -> Iterator[None]:
 
 
 def _in_thread(work: Coroutine[Any, Any, T]) -> T:
+    from jevoss.backends.threads import run_in_background
+
     loop = new_event_loop()
     task = loop.create_task(work)
     try:
         with ThreadPoolExecutor(1) as pool:
             try:
-                return pool.submit(loop.run_until_complete, task).result()
+                return run_in_background(pool, task)
             except KeyboardInterrupt:
                 loop.call_soon_threadsafe(task.cancel)
                 raise

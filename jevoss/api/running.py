@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import msgspec
 
-from jevoss import urls
 from jevoss.api.blocking import blocking
 from jevoss.api.options import DataOptions, EvalOptions, FilePath, ProbeRunOptions, ResumeOptions, given, only
 from jevoss.api.prepared import Prepared
@@ -21,7 +20,7 @@ from jevoss.runs.records import DEFAULT_TOLERANCE, Header
 from jevoss.runs.session import Session
 from jevoss.suites import load_suite, suite_from
 from jevoss.suites.catalog import builtin_manifests
-from jevoss.target import DEFAULT_SURE, DecideFunction, Target
+from jevoss.target import DEFAULT_SURE, DecideFunction
 from jevoss.targets import TargetOptions, TargetSpec, reconnect, resolve
 
 if TYPE_CHECKING:
@@ -127,8 +126,9 @@ def prepare_resume(
     options = given(options)
     saved = Run(Path(run))
     header = saved.header
-    target = _with_login(header.target, options["endpoint"]) if "endpoint" in options else header.target
-    target = reconnect(target, api_key=options.get("api_key"), function=function)
+    target = reconnect(
+        header.target, api_key=options.get("api_key"), function=function, endpoint=options.get("endpoint")
+    )
     target = resolve(target, **{name: options[name] for name in ("workers", "rate", "timeout") if name in options})
     by_name = {probe.name: probe for probe in own}
     probes = choose([by_name.get(info.name, info.name) for info in header.probes] or ["none"])
@@ -143,16 +143,6 @@ def prepare_resume(
     prepared = Prepared(session, options)
     prepared.check()
     return prepared
-
-
-def _with_login(saved: Target, endpoint: str) -> Target:
-    """A password in an address is never saved, so it has to be given again."""
-    if urls.complete(urls.parse(endpoint).url, saved.backend) != saved.endpoint:
-        raise InputError(
-            "A run's answers must all come from one endpoint, so --endpoint may only add a user name and password "
-            f"to the saved one ({saved.endpoint or 'none'})."
-        )
-    return msgspec.structs.replace(saved, endpoint=urls.complete(endpoint.strip(), saved.backend))
 
 
 def _extended(saved: Run, limit: int) -> list[Item]:

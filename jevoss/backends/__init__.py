@@ -1,17 +1,29 @@
-"""One module a wire dialect, and the modes that wrap any of them."""
+"""One module a wire dialect, and the modes that wrap any of them.
+
+Code elsewhere learns about a backend from what its class declares, never from its name.
+"""
 
 from jevoss.backends.base import Backend
 from jevoss.registry import Registry
+from jevoss.target import DEFAULT_BACKEND, Target
+
+FUNCTION_BACKEND = "function"
+"""The backend of a target that is a Python function."""
 
 BACKENDS: Registry[type[Backend]] = Registry(
     "backend",
     {
-        "systemone": "jevoss.backends.systemone:SystemOne",
+        DEFAULT_BACKEND: "jevoss.backends.systemone:SystemOne",
         "openai-decisions": "jevoss.backends.openai_decisions:OpenAIDecisions",
-        "openai": "jevoss.backends.openai:OpenAIChat",
-        "anthropic": "jevoss.backends.anthropic:Anthropic",
-        "claude-cli": "jevoss.backends.claude_cli:ClaudeCli",
-        "function": "jevoss.backends.function:Function",
-        "local": "jevoss.backends.local:Local",
+        "openai": "jevoss.backends.chat.openai:OpenAIChat",
+        "anthropic": "jevoss.backends.chat.anthropic:Anthropic",
+        "claude-cli": "jevoss.backends.chat.claude_cli:ClaudeCli",
+        FUNCTION_BACKEND: "jevoss.backends.function:Function",
+        "local": "jevoss.backends.local.backend:Local",
     },
 )
+
+
+def backend_of(target: Target) -> type[Backend]:
+    """The class that says what a target's backend can do. Looking it up imports no heavy library."""
+    return BACKENDS.get(target.backend)

@@ -1,12 +1,16 @@
 """What a backend is: one attempt at one call, in one wire dialect. Retries and pacing are the scheduler's."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import force_setattr, replace
 
-from jevoss.protocol import Request, Usage
-from jevoss.target import Target
+from jevoss.protocol import MalformedReplyError, Request, Usage, strict_json
+from jevoss.target import DEFAULT_MODEL, Mode, Target
+from jevoss.vendors import Vendor
+
+MAX_REPLY_BYTES = 16 * 2**20
 
 Cause = Literal[
     "rejected",  # this request was refused; another may be fine
@@ -16,7 +20,7 @@ Cause = Literal[
     "unreachable",  # no connection could be made
     "timeout",
     "broken",  # the server or the connection failed, perhaps only this once
-    "adjusted",  # the backend has dropped an optional field that the server refused, and can try again
+    "adjusted",  # the backend will put the request in another form, so the next attempt needs no wait
 ]
 
 
@@ -42,6 +46,10 @@ class CallError(Exception):
         """What the failed attempt was billed, if the server said so. `model` is the model that it named."""
         self.model = model
 
+    @classmethod
+    def from_malformed(cls, error: MalformedReplyError, detail: str = "") -> "CallError":
+        return cls("rejected" if error.steady else "broken", str(error), detail, None, error.usage, error.model)
+
 
 class Sent(Struct, frozen=True):
     """What an attempt brought back."""
@@ -51,19 +59,84 @@ class Sent(Struct, frozen=True):
     raw: bytes | None = None
     """The JSON that the server really sent, when that is in another dialect."""
 
+    def __post_init__(self) -> None:
+        # The log embeds this body, and could not be read back if it were not strict JSON.
+        force_setattr(self, "reply", strict_json(self.reply))
+
+
+class CallShape(NamedTuple):
+    """The tokens of one call, for estimates. They should lean high.
+
+    The built-in ones exceed the costs recorded in Kungie/haiku-decides, from one sentence to 77 options.
+    """
+
+    characters_per_token: float = 1.4
+    """At the start of a request, which may be all option names. Those take far more tokens than prose."""
+    overhead: int = 350
+    """Input tokens that every call adds."""
+    output: int = 100
+    """Without reasoning."""
+    copies: int = 1
+    """How often the prompt may repeat a part of the request."""
+
 
 class Backend(ABC):
-    """Making one sends nothing, and refuses a target that it cannot serve with `InputError`."""
+    """Making one sends nothing, and refuses a target that it cannot serve with `InputError`.
 
-    one_question = False
+    The class attributes and class methods are all that other code knows about a backend.
+    """
+
+    route: ClassVar[str | None] = None
+    """What follows `/v1` in the address. With a route, a target always has an endpoint, and it is completed."""
+    vendor: ClassVar[Vendor | None] = None
+    """The service whose key variable applies, and whose address is the default."""
+    default_endpoint: ClassVar[str | None] = None
+    """The default address, where it is not the vendor's."""
+    takes_endpoint: ClassVar[bool] = True
+    """False refuses an endpoint and a key, as for a model in this process."""
+    hosted: ClassVar[bool] = False
+    """Whether it sends data off this machine even without an endpoint."""
+    default_model: ClassVar[str] = DEFAULT_MODEL
+    named_by_model: ClassVar[bool] = False
+    """Whether a target without a name takes its model's, and not its address's."""
+    family: ClassVar[str | None] = None
+    """Backends of one family reach the same models, so `--backend` may replace one with another in a preset."""
+    modes: ClassVar[tuple[Mode, ...]] = ("single", "sampled", "shuffled")
+    gives_probabilities: ClassVar[bool] = True
+    """In mode `single`."""
+    forwards_fields: ClassVar[bool] = False
+    """Whether the `model` and further fields in a user's `/v1/systemone` request mean something to it."""
+    one_question: ClassVar[bool] = False
     """Whether a call can carry only one question, so that requests must be split."""
+    free: ClassVar[bool] = False
+    call_shape: ClassVar[CallShape] = CallShape()
     concurrency = 128
     """The most calls that adaptive concurrency may have in flight."""
 
+    @classmethod
+    def price_provider(cls, target: Target) -> str | None:
+        """The provider in genai-prices whose list applies when the library does not know the endpoint."""
+        return None
+
+    @classmethod
+    def listed_model(cls, target: Target) -> str:
+        """The name of the target's model in that list."""
+        return target.model
+
+    @classmethod
+    def may_think(cls, target: Target) -> bool:
+        """Whether the model may write reasoning, which is billed as output."""
+        return target.thinks
+
     def __init__(self, target: Target) -> None:
-        self.target = target
+        self.target = replace(target, endpoint=target.url)
+        """Its `endpoint` is not masked, so it must not be shown."""
         self.notes: list[str] = []
         """Things learnt along the way that a report should say."""
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
 
     def check(self, request: Request) -> None:  # noqa: B027 (optional)
         """Raise `InputError` if this dialect cannot carry `request`. Called before anything is sent."""

@@ -54,8 +54,10 @@ class Outcome(Struct, frozen=True):
     """Zero for what a mode put together, whose calls are logged and paid for one by one."""
     usage: Usage = Usage()
     """With `cost` filled in when the price is known. For a mode, the sum over its calls."""
+    covered: Failure | None = None
+    """Why a target or its fallback failed, when the other's answer stands. For a server's owner, who has no log."""
 
 
 Ask = Callable[[Request, Slot], Awaitable[Outcome]]
-"""The scheduler's way to make a call. A mode takes an `Ask` and returns another, and makes each of its own
+"""The scheduler's way to make a call. A mode takes an `Ask` and returns another, and makes each of its
 calls under `slot.sub(name)`. Failures come back as outcomes; only the end of the whole run is raised."""

@@ -7,11 +7,11 @@ from functools import partial
 
 from msgspec.structs import astuple, replace
 
-from jevoss.backends import BACKENDS
+from jevoss.backends import backend_of
 from jevoss.backends.calls import Ask, Failure, Outcome, Slot
 from jevoss.backends.orders import balanced_orders
-from jevoss.calibration import MODEL_JOINER, Calibration, apply_calibration
-from jevoss.protocol import Answer, NoAnswer, Question, Reply, Request, Usage, answer_from, labels, write_reply
+from jevoss.calibration import Calibration, apply_calibration
+from jevoss.protocol import Answer, Flag, NoAnswer, Question, Reply, Request, Usage, answer_from, labels, write_reply
 from jevoss.target import Target
 
 _Answers = dict[str, Answer | NoAnswer]
@@ -20,7 +20,7 @@ _Answers = dict[str, Answer | NoAnswer]
 def compose(target: Target, connect: Callable[[Target], Ask]) -> Ask:
     """`connect(target)`, which makes one call, inside whatever modes the target asks for."""
     ask = connect(target)
-    if BACKENDS.get(target.backend).one_question:
+    if backend_of(target).one_question:
         ask = partial(_split, ask)
     if target.mode == "sampled":
         ask = partial(_sampled, ask, target.samples)
@@ -29,7 +29,7 @@ def compose(target: Target, connect: Callable[[Target], Ask]) -> Ask:
     if target.calibration:
         ask = partial(_calibrated, ask, target.calibration)
     if target.fallback is not None:
-        ask = partial(_with_fallback, ask, compose(target.fallback, connect), target.fallback_below)
+        ask = partial(_with_fallback, ask, compose(target.fallback, connect), target)
     return ask
 
 
@@ -40,29 +40,29 @@ def calls_for(target: Target, request: Request) -> int:
         rounds = target.samples
     elif target.mode == "shuffled":
         rounds = max(map(len, _orders(request, target.samples).values()), default=1)
-    return rounds * (len(request.questions) if BACKENDS.get(target.backend).one_question else 1)
+    return rounds * (len(request.questions) if backend_of(target).one_question else 1)
 
 
 async def _split(ask: Ask, request: Request, slot: Slot) -> Outcome:
     parts = [_only(request, [name]) for name in request.questions]
-    outcomes = await _together(ask, parts, slot, "q")
+    outcomes = await _ask_all(ask, parts, slot, "q")
     answers = {name: _answer(outcome, name) for name, outcome in zip(request.questions, outcomes, strict=True)}
     return _combined(request, answers, outcomes)
 
 
 async def _sampled(ask: Ask, samples: int, request: Request, slot: Slot) -> Outcome:
-    outcomes = await _together(ask, [request] * samples, slot, "s")
+    outcomes = await _ask_all(ask, [request] * samples, slot, "s")
     answers = {
         name: _pooled(question, request.abstain, [(question, _answer(each, name)) for each in outcomes], vote=True)
         for name, question in request.questions.items()
     }
-    return _combined(request, answers, outcomes)
+    return _combined(request, answers, outcomes, _partly_failed(answers, outcomes))
 
 
 async def _shuffled(ask: Ask, samples: int, request: Request, slot: Slot) -> Outcome:
     orders = _orders(request, samples)
     calls = [_reordered(request, orders, turn) for turn in range(max(map(len, orders.values()), default=1))]
-    outcomes = await _together(ask, calls, slot, "o")
+    outcomes = await _ask_all(ask, calls, slot, "o")
     answers: _Answers = {}
     for name, question in request.questions.items():
         # A choice with fewer orders than the others stays in every call, since on some servers questions
@@ -70,7 +70,7 @@ async def _shuffled(ask: Ask, samples: int, request: Request, slot: Slot) -> Out
         spare = len(calls) % len(orders[name]) if name in orders else 0
         given = [(call.questions[name], _answer(each, name)) for call, each in zip(calls, outcomes, strict=True)]
         answers[name] = _pooled(question, request.abstain, given[: len(calls) - spare], vote=False)
-    return _combined(request, answers, outcomes)
+    return _combined(request, answers, outcomes, _partly_failed(answers, outcomes))
 
 
 async def _calibrated(ask: Ask, calibration: Calibration, request: Request, slot: Slot) -> Outcome:
@@ -79,19 +79,27 @@ async def _calibrated(ask: Ask, calibration: Calibration, request: Request, slot
     return _combined(request, apply_calibration(calibration, request, reply).answers, [outcome])
 
 
-async def _with_fallback(ask: Ask, fallback: Ask, below: float, request: Request, slot: Slot) -> Outcome:
-    outcomes = [await ask(request, slot.sub("first"))]
-    answers = {name: _answer(outcomes[0], name) for name in request.questions}
+async def _with_fallback(ask: Ask, fallback: Ask, target: Target, request: Request, slot: Slot) -> Outcome:
+    first = await ask(request, slot.sub("first"))
+    answers = {name: _answer(first, name) for name in request.questions}
     unsure = [
         name
         for name, answer in answers.items()
-        if isinstance(answer, NoAnswer) or (answer.stated is not None and answer.stated < below)
+        if isinstance(answer, NoAnswer) or (answer.stated is not None and answer.stated < target.fallback_below)
     ]
-    if unsure:
-        outcomes.append(await fallback(_only(request, unsure), slot.sub("fallback")))
-        # When the fallback fails the unsure answer stands, and its probability still shows it to be unsure.
-        answers |= {name: answer for name in unsure if isinstance(answer := _answer(outcomes[1], name), Answer)}
-    return _combined(request, answers, outcomes)
+    if not unsure:
+        return _combined(request, answers, [first])
+    second = await fallback(_only(request, unsure), slot.sub("fallback"))
+    # When the fallback fails the unsure answer stands, and its probability still shows it to be unsure.
+    better = {name: answer for name in unsure if isinstance(answer := _answer(second, name), Answer)}
+    flags = [Flag.FALLBACK_FAILED] if len(better) < len(unsure) else []
+    flags += [Flag.FIRST_FAILED] if any(isinstance(answers[name], NoAnswer) for name in better) else []
+    if second.failure is not None:
+        message = f'the fallback "{target.chain()[1].name}" failed: {second.failure.message}'
+        second = replace(second, failure=replace(second.failure, message=message))
+    outcome = _combined(request, answers | better, [first, second], flags)
+    covered = second.failure or first.failure or second.covered
+    return replace(outcome, covered=covered) if outcome.failure is None else outcome
 
 
 def _only(request: Request, names: Iterable[str]) -> Request:
@@ -108,13 +116,13 @@ def _orders(request: Request, samples: int) -> dict[str, list[tuple[str, ...]]]:
 
 def _reordered(request: Request, orders: dict[str, list[tuple[str, ...]]], turn: int) -> Request:
     questions = dict(request.questions)
-    for name, own in orders.items():
+    for name, available in orders.items():
         question = questions[name] = questions[name].copy()
-        question["criteria"] = {option: question["criteria"][option] for option in own[turn % len(own)]}
+        question["criteria"] = {option: question["criteria"][option] for option in available[turn % len(available)]}
     return replace(request, questions=questions)
 
 
-async def _together(ask: Ask, requests: Sequence[Request], slot: Slot, prefix: str) -> list[Outcome]:
+async def _ask_all(ask: Ask, requests: Sequence[Request], slot: Slot, prefix: str) -> list[Outcome]:
     if len(requests) == 1:
         return [await ask(requests[0], slot.sub(f"{prefix}0"))]
     # Not a TaskGroup, which would wrap the error that ends a run in an ExceptionGroup.
@@ -137,6 +145,12 @@ def _answer(outcome: Outcome, name: str) -> Answer | NoAnswer:
         return outcome.reply.answers[name]
     # Not the failure's detail, which may echo a state.
     return NoAnswer(outcome.failure.message if outcome.failure else "the call brought no reply")
+
+
+def _partly_failed(answers: _Answers, outcomes: Sequence[Outcome]) -> list[Flag]:
+    answered = [name for name, answer in answers.items() if isinstance(answer, Answer)]
+    failed = any(isinstance(_answer(outcome, name), NoAnswer) for outcome in outcomes for name in answered)
+    return [Flag.SAMPLES_FAILED] if failed else []
 
 
 def _pooled(
@@ -171,13 +185,14 @@ def _pooled(
     return replace(pooled, label_mass=math.fsum(masses) / len(masses)) if masses else pooled
 
 
-def _combined(request: Request, answers: _Answers, outcomes: Sequence[Outcome]) -> Outcome:
+def _combined(request: Request, answers: _Answers, outcomes: Sequence[Outcome], flags: Iterable[Flag] = ()) -> Outcome:
     replies = [outcome.reply for outcome in outcomes if outcome.reply is not None]
     # A call that brought no reply reports no usage, which does not make that of the others unknown.
     used = [astuple(each.usage) for each in outcomes if each.reply is not None or each.usage != Usage()]
     usage = Usage(*(None if None in column else sum(column) for column in zip(*used, strict=True)))
-    model = MODEL_JOINER.join(dict.fromkeys(reply.model for reply in replies if reply.model)) or None
-    reply = Reply(answers, model, usage, any(reply.truncated for reply in replies))
+    model, *others = dict.fromkeys(name for reply in replies for name in reply.models) or [None]
+    flags = frozenset(flags).union(*(reply.flags for reply in replies))
+    reply = Reply(answers, model, usage, any(reply.truncated for reply in replies), flags, tuple(filter(None, others)))
     return Outcome(
         reply=reply if replies else None,
         failure=_failure(answers, outcomes),

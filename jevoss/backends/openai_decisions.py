@@ -5,12 +5,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from jevoss.backends import prompt
-from jevoss.backends.base import Sent
-from jevoss.backends.http import HttpBackend
-from jevoss.backends.openai import CacheDetails
+from jevoss.backends import rewrites
+from jevoss.backends.base import CallShape, Sent
+from jevoss.backends.chat import prompt
+from jevoss.backends.chat.openai import CacheDetails
+from jevoss.backends.http_backend import HttpBackend
 from jevoss.errors import InputError, brief
 from jevoss.protocol import Question, Request, Usage, labels
+from jevoss.target import Target
+from jevoss.vendors import OPENAI
 
 MAX_QUESTIONS = 400
 MAX_CHOICES = 255
@@ -50,6 +53,16 @@ class _Decision(Struct):
 
 
 class OpenAIDecisions(HttpBackend):
+    route = "/decisions"
+    vendor = OPENAI
+    default_model = "gpt-6-luna"
+    named_by_model = True
+    call_shape = CallShape(2, 200, 0)
+
+    @classmethod
+    def price_provider(cls, target: Target) -> str:
+        return "openai-decisions"
+
     def check(self, request: Request) -> None:
         if (count := len(request.questions)) > MAX_QUESTIONS:
             raise InputError(f"A request has {count:,} questions, and the Decisions API takes {MAX_QUESTIONS}.")
@@ -59,17 +72,20 @@ class OpenAIDecisions(HttpBackend):
                 raise InputError(
                     f'The Decisions API takes 2 to {MAX_CHOICES} options, and question "{brief(name)}" has {count}.'
                 )
-            if question["type"] == "score" and request.abstain:
-                raise InputError(f'The Decisions API cannot abstain on a score, such as question "{brief(name)}".')
 
     def usage_of(self, reply: dict[str, Any]) -> Usage:
         return msgspec.convert(reply.get("usage"), _Usage).total()
 
     async def send(self, request: Request) -> Sent:
-        questions = [_question(name, question, request.abstain) for name, question in request.questions.items()]
+        if self.target.thinks:
+            self.note("The Decisions API has no reasoning, so the model answered without it.")
+        asked = request
+        if asked.abstain:
+            request = rewrites.with_unknown_option(asked)
+        questions = [_question(name, question) for name, question in request.questions.items()]
         # A list would be read as messages, so a structured state goes as JSON text.
         raw = await self.post(
-            {"model": self.target.model, "input": prompt.as_text(request.state), "questions": questions}
+            request, {"model": self.target.model, "input": prompt.as_text(request.state), "questions": questions}
         )
         decision = self.decode(raw, _Decision, "a Decisions API reply")
         # `name` is optional in a reply. Order identifies an answer only when none is missing.
@@ -82,11 +98,12 @@ class OpenAIDecisions(HttpBackend):
         }
         usage = (decision.usage or _Usage()).total()
         # Not `write_reply`, which would replace the probabilities as stated with normalised ones.
-        return Sent(msgspec.json.encode({"model": decision.model, "answers": answers, "usage": usage}), raw)
+        reply = msgspec.json.encode({"model": decision.model, "answers": answers, "usage": usage})
+        return Sent(rewrites.restored(reply, request, asked) if asked.abstain else reply, raw)
 
 
-def _question(name: str, question: Question, abstain: bool) -> dict[str, Any]:
-    meanings = prompt.descriptions(question, abstain)
+def _question(name: str, question: Question) -> dict[str, Any]:
+    meanings = prompt.descriptions(question, abstain=False)
     wire: dict[str, Any] = {"name": name, "type": question["type"], "instructions": prompt.instructions(question)}
     if question["type"] == "choice":
         wire["choices"] = [

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING
 
+from jevoss.backends import backend_of
 from jevoss.errors import InputError
 from jevoss.protocol import Usage
 from jevoss.target import Price, Target, is_loopback
-from jevoss.vendors import OPENAI, TYPESAFE, VERCEL
+from jevoss.vendors import OPENAI, TYPESAFE
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice
@@ -19,35 +19,14 @@ if TYPE_CHECKING:
 Pricer = Callable[[str | None, Usage], float | None]
 """From the model that a reply names, and what the call used, to dollars."""
 
-
-class _Shape(NamedTuple):
-    """A generous picture of one call."""
-
-    characters_per_token: float
-    """For the first `_DENSE` characters, which may all be option names. Those take far more tokens than prose."""
-    overhead: int
-    output: int
-    copies: int = 1
-    """How often the prompt may repeat a part of the request."""
-
-
-# Set to exceed the costs recorded in Kungie/haiku-decides, from one sentence to 77 options. A chat prompt names each
-# option twice, once in the schema. The `claude` program adds a tool definition and a second turn.
-_SHAPES = {
-    "openai-decisions": _Shape(2, 200, 0),
-    "openai": _Shape(1.5, 250, 40, 2),
-    "anthropic": _Shape(0.8, 450, 40, 2),
-    "claude-cli": _Shape(0.5, 3000, 300, 4),
-}
-_DEFAULT_SHAPE = _Shape(1.4, 350, 100)
+# `CallShape.characters_per_token` holds for this many characters, and the rest count as prose.
 _DENSE = 3000
 _PROSE = 2.5  # English runs at about four characters a token.
 _THINKING_TOKENS = 600
-_PROVIDERS = {"anthropic": "anthropic", "claude-cli": "anthropic", "openai-decisions": "openai-decisions"}
 
 
 def pricer(target: Target) -> Pricer:
-    """The server's own figure, or else the user's price, or else the list price of the endpoint's provider."""
+    """The cost that the server reports, or else the user's price, or else the list price of the endpoint's provider."""
     by_tokens = _by_tokens(target)
 
     def price(model: str | None, usage: Usage) -> float | None:
@@ -61,11 +40,12 @@ def estimate_cost(target: Target, calls: int, characters: int) -> float | None:
 
     It is for this target alone: a fallback has an estimate of its own.
     """
-    shape = _SHAPES.get(target.backend, _DEFAULT_SHAPE)
-    # The mean call is priced, not the total, because a very long prompt moves to a dearer tier.
+    backend = backend_of(target)
+    shape = backend.call_shape
+    # The mean call is priced, not the total, because a very long prompt moves to a higher price tier.
     mean = characters / max(calls, 1)
     tokens = math.ceil(min(mean, _DENSE) / shape.characters_per_token + max(mean - _DENSE, 0) / _PROSE) + shape.overhead
-    output = shape.output + (_THINKING_TOKENS if _may_think(target) else 0)
+    output = shape.output + (_THINKING_TOKENS if backend.may_think(target) else 0)
     each = pricer(target)(None, Usage(tokens, output))
     return None if each is None else each * calls
 
@@ -75,7 +55,7 @@ def most_cost(target: Target, request_size: int, output_limit: int | None) -> fl
 
     None when the price is unknown, or when output is billed and has no limit.
     """
-    shape, price = _SHAPES.get(target.backend, _DEFAULT_SHAPE), pricer(target)
+    shape, price = backend_of(target).call_shape, pricer(target)
     # No token is shorter than a byte. That many tokens also reach the highest price tier that the call could.
     tokens = request_size * shape.copies + 2 * shape.overhead
     fresh, cached = price(None, Usage(tokens, output_limit)), price(None, Usage(tokens, output_limit, 0, tokens))
@@ -93,52 +73,30 @@ def check_priced(target: Target) -> None:
             )
 
 
-def _may_think(target: Target) -> bool:
-    """Whether a chat model may write reasoning, which is billed as output. Of Claude 5.5, only Haiku can do without."""
-    if target.backend in ("anthropic", "claude-cli") and "haiku" not in target.model.lower():
-        return True
-    return target.thinks
-
-
 def _by_tokens(target: Target) -> Pricer | None:
     if (price := target.price) is not None:
-        return lambda _, usage: _at_own_price(price, usage)
-    if target.backend == "local":
+        return lambda _, usage: _at_given_price(price, usage)
+    backend = backend_of(target)
+    if backend.free:
         return lambda _, usage: 0.0
-    source = _provider(target)
-    if source is None:
+    url, provider, name = _known_address(target), backend.price_provider(target), backend.listed_model(target)
+    if not url and not provider:
         return None
 
     # The library takes about 0.2 ms a call, and token counts repeat.
     @lru_cache(maxsize=4096)
     def by_list(model: str | None, usage: Usage) -> float | None:
-        rates = _list_price(*source, tuple(filter(None, (model, _listed_name(target)))))
+        rates = _list_price(url, provider, tuple(filter(None, (model, name))))
         return None if rates is None else _at_list_price(rates, usage)
 
     return by_list
 
 
-def _provider(target: Target) -> tuple[str | None, str | None] | None:
-    """The address that the price library may know, and the provider to use if it does not."""
+def _known_address(target: Target) -> str | None:
+    """The address by which the price library may find the provider."""
     url = target.endpoint
-    remote = url if url and not is_loopback(url) else None
-    provider = _PROVIDERS.get(target.backend)
-    # OpenAI's open-weight models are the ones that people serve themselves.
-    if url and target.backend == "openai" and OPENAI.serves(url) and "gpt-oss" not in target.model:
-        provider = "openai"
-    if remote and target.backend == "systemone" and (TYPESAFE.serves(remote) or VERCEL.serves(remote)):
-        provider = "typesafe"
     # Two of the library's lists share OpenAI's host, and its patterns match any host that starts with a vendor's.
-    if remote and remote.startswith((OPENAI.home, TYPESAFE.home)):
-        remote = None
-    return (remote, provider) if remote or provider else None
-
-
-def _listed_name(target: Target) -> str:
-    """The model under the name that the price library has for it."""
-    if cloudflare := urlsplit(target.endpoint or "").path.partition("/ai/run/")[2]:
-        return cloudflare
-    return "jev-latest" if target.model == "typesafe-ai/jev" else target.model.removeprefix("typesafe-ai/")
+    return None if not url or is_loopback(url) or url.startswith((OPENAI.home, TYPESAFE.home)) else url
 
 
 @lru_cache(maxsize=64)
@@ -170,7 +128,7 @@ def _at_list_price(rates: "ModelPrice", usage: Usage) -> float | None:
         return None  # The counts contradict each other.
 
 
-def _at_own_price(price: Price, usage: Usage) -> float | None:
+def _at_given_price(price: Price, usage: Usage) -> float | None:
     if (usage.input_tokens is None and price.input) or (usage.output_tokens is None and price.output):
         return None
     read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0

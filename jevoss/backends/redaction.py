@@ -1,4 +1,4 @@
-"""Taking a target's own secrets out of what its server sends back, whole, cut short or escaped."""
+"""Taking a target's secrets out of what its server sends back, whole, cut short or escaped."""
 
 import re
 from base64 import b64decode
@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from jevoss import urls
 from jevoss.target import Secrets
 
 HIDDEN = "[hidden]"
@@ -20,18 +21,18 @@ _FIELD = re.compile(r"[a-z_]+")
 _ESCAPE = re.compile(r'\\+(?:u00([2-7][0-9a-f])|([/"]))|%([2-7][0-9a-f])', re.I)
 
 
-class Hider:
+class Redactor:
     def __init__(self, secrets: Secrets) -> None:
-        texts = [text for text in _texts(secrets) if len(text) >= _SHORTEST_IN_MESSAGES]
+        texts = [text for text in _secret_texts(secrets) if len(text) >= _SHORTEST_IN_MESSAGES]
         self._stretches = {text[i : i + _STRETCH] for text in texts for i in range(max(len(text) - _STRETCH, 0) + 1)}
-        # Every stretch holds one of these, so a reply that holds none of them, and no escape, needs no closer look.
+        # A quick filter: every stretch holds one of these, so a reply without them and without escapes is clean.
         half = _STRETCH // 2
         long = [text for text in texts if len(text) >= _SHORTEST_IN_REPLIES]
         signs = {text[i : i + half].encode() for text in long for i in range(0, len(text) - half + 1, half)}
         self._signs = [*signs, b"\\", b"%"] if signs else []
 
     def in_message(self, text: str) -> str:
-        return _hidden(text, self._stretches)
+        return _redact(text, self._stretches)
 
     def in_reply(self, reply: bytes, request: bytes) -> bytes:
         """`reply` with secrets hidden in its strings. One that holds none comes back byte for byte."""
@@ -40,23 +41,23 @@ class Hider:
         text = reply.decode(errors="replace")
         plain = _unescaped(text)
         # A header's value that is in the request too may be an option's name, and is no secret.
-        found = {
+        echoed = {
             stretch
             for stretch in self._stretches
             if len(stretch) >= _SHORTEST_IN_REPLIES
             and (stretch in plain or stretch in text)
             and stretch.encode() not in request
         }
-        if not found:
+        if not echoed:
             return reply
         try:
-            return msgspec.json.encode(_hidden_within(msgspec.json.decode(reply), found))
+            return msgspec.json.encode(_redact_value(msgspec.json.decode(reply), echoed))
         except (ValueError, RecursionError):
-            return _hidden(text, found).encode()
+            return _redact(text, echoed).encode()
 
 
-def _texts(secrets: Secrets) -> set[str]:
-    texts = {secrets.api_key or ""}
+def _secret_texts(secrets: Secrets) -> set[str]:
+    texts = {secrets.api_key or "", *urls.hidden_parts(secrets.url or "")}
     for value in secrets.headers.values():
         scheme, _, token = value.partition(" ")
         texts.add(token if scheme.lower() in ("bearer", "basic") else value)
@@ -72,13 +73,13 @@ def _unescaped(text: str) -> str:
     return _ESCAPE.sub(lambda match: match[2] or chr(int(match[1] or match[3], 16)), text)
 
 
-def _hidden(text: str, stretches: set[str]) -> str:
-    text = _covered(text, stretches)
+def _redact(text: str, stretches: set[str]) -> str:
+    text = _replace_stretches(text, stretches)
     plain = _unescaped(text)
-    return covered if plain != text and (covered := _covered(plain, stretches)) != plain else text
+    return redacted if plain != text and (redacted := _replace_stretches(plain, stretches)) != plain else text
 
 
-def _covered(text: str, stretches: set[str]) -> str:
+def _replace_stretches(text: str, stretches: set[str]) -> str:
     spans = sorted(m.span() for stretch in stretches if stretch in text for m in re.finditer(re.escape(stretch), text))
     parts, shown_from = list[str](), 0
     for start, end in spans:
@@ -88,10 +89,10 @@ def _covered(text: str, stretches: set[str]) -> str:
     return "".join(parts) + text[shown_from:]
 
 
-def _hidden_within(value: Any, stretches: set[str]) -> Any:
+def _redact_value(value: Any, stretches: set[str]) -> Any:
     if isinstance(value, dict):
-        names = [key if _FIELD.fullmatch(key) else _hidden(key, stretches) for key in value]
-        return {name: _hidden_within(part, stretches) for name, part in zip(names, value.values(), strict=True)}
+        names = [key if _FIELD.fullmatch(key) else _redact(key, stretches) for key in value]
+        return {name: _redact_value(part, stretches) for name, part in zip(names, value.values(), strict=True)}
     if isinstance(value, list):
-        return [_hidden_within(part, stretches) for part in value]
-    return _hidden(value, stretches) if isinstance(value, str) else value
+        return [_redact_value(part, stretches) for part in value]
+    return _redact(value, stretches) if isinstance(value, str) else value

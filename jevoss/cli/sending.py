@@ -103,6 +103,8 @@ def say_where(prepared: Prepared, complete: bool) -> None:
     key = ["--api-key", "KEY"] if target.secrets and target.secrets.api_key and not target.key_env else []
     if "endpoint" in (session.header.options or ()) and target.secrets and "Authorization" in target.secrets.headers:
         key = ["--endpoint", str(target.endpoint).replace("//", "//USER:PASSWORD@", 1)]
+    elif target.needs_endpoint:
+        key += ["--endpoint", "URL"]
     shrink = ["--shrink"] if prepared.options.get("shrink") else []
     if "shrink_budget" in prepared.options:
         shrink = ["--shrink-budget", str(prepared.shrink_budget)]

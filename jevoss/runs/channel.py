@@ -21,7 +21,7 @@ from jevoss.runs.pace import Pace
 from jevoss.target import Target
 
 # A call is given up when it has failed this often by one cause. Other causes get one attempt.
-ATTEMPTS = {"limited": 12, "overloaded": 12, "broken": 6, "unreachable": 6, "adjusted": 4, "timeout": 2}
+ATTEMPTS = {"limited": 12, "overloaded": 12, "broken": 6, "unreachable": 6, "adjusted": 8, "timeout": 2}
 # For a caller who is waiting, and against a cause that has just outlasted other calls' retries.
 FEW_ATTEMPTS = 2
 FIRST_WAIT = 0.15

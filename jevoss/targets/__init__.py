@@ -1,7 +1,8 @@
 """From names, options, `jevoss.toml` and the environment to a `Target`. Nothing here touches the network."""
 
+from jevoss.backends import backend_of
 from jevoss.target import Target, is_loopback
-from jevoss.targets.keys import reconnect
+from jevoss.targets.reconnecting import reconnect
 from jevoss.targets.resolving import TargetOptions, TargetSpec, known_targets, resolve
 
 __all__ = ["TargetOptions", "TargetSpec", "is_hosted", "known_targets", "reconnect", "resolve"]
@@ -10,6 +11,6 @@ __all__ = ["TargetOptions", "TargetSpec", "is_hosted", "known_targets", "reconne
 def is_hosted(target: Target) -> bool:
     """Whether asking this target, or its fallback, sends data off this machine."""
     return any(
-        link.backend == "claude-cli" or (link.endpoint is not None and not is_loopback(link.endpoint))
+        backend_of(link).hosted or (link.endpoint is not None and not is_loopback(link.endpoint))
         for link in target.chain()
     )

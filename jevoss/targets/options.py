@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from msgspec.structs import astuple, replace
 
+from jevoss.backends import BACKENDS, backend_of
 from jevoss.errors import InputError, brief, unknown_name
 from jevoss.target import Mode, Price, Reasoning, Target
 
@@ -46,10 +47,11 @@ def tune(target: Target, given: Mapping[str, Any]) -> Target:
         elif name == "price":
             changes[name] = _price(value)
     target = replace(target, **changes)
-    if target.mode == "logprobs" and target.backend != "openai":
+    if target.mode not in (modes := backend_of(target).modes):
+        others = " or ".join(name for name, backend in BACKENDS.items() if target.mode in backend.modes)
         raise InputError(
-            f"Mode logprobs reads token probabilities, which only the openai backend gives, not {target.backend}. "
-            "Use single, sampled or shuffled."
+            f"Mode {target.mode} works with only the {others} backend, not {target.backend}. "
+            f"Choose from: {', '.join(modes)}."
         )
     if target.mode == "logprobs" and target.thinks:
         raise InputError("Mode logprobs reads the first token of the reply, so reasoning must be off.")
@@ -68,7 +70,7 @@ def _price(value: object) -> Price:
     parts = str(value).replace("$", "").strip().split(",", 1)
     with suppress(ValueError):
         price = value if isinstance(value, Price) else Price(*map(float, parts))
-        decimal_comma = parts[0] == "0" and price.output > 0  # "0,042" is not free input and dear output.
+        decimal_comma = parts[0] == "0" and price.output > 0  # "0,042" does not mean 0 for input and 42 for output.
         if not decimal_comma and all(part is None or 0 <= _number(part) < 1e6 for part in astuple(price)):
             return price
     raise InputError(

@@ -7,19 +7,17 @@ from urllib.parse import urlsplit
 from msgspec.structs import asdict, replace
 
 from jevoss import urls
-from jevoss.backends import BACKENDS
+from jevoss.backends import BACKENDS, FUNCTION_BACKEND, backend_of
 from jevoss.errors import InputError, brief, suggest
-from jevoss.target import DEFAULT_MODEL, DecideFunction, Mode, Price, Reasoning, Secrets, Target
+from jevoss.target import DEFAULT_BACKEND, DEFAULT_MODEL, DecideFunction, Mode, Price, Reasoning, Secrets, Target
 from jevoss.targets.config import FILE, NAME, load_config, place_of
-from jevoss.targets.keys import check_value, connect
+from jevoss.targets.keys import check_value, connect, with_secrets
 from jevoss.targets.options import tune
-from jevoss.targets.settings import DEFAULT_MODELS, PRESETS, Settings, locate, with_preset
-from jevoss.vendors import ANTHROPIC, OPENAI
+from jevoss.targets.settings import PRESETS, Settings, locate, with_preset
+from jevoss.vendors import VENDORS
 
 TargetSpec = str | Target | DecideFunction
 MAX_FALLBACKS = 4
-_WITHOUT_HTTP = ("local", "function", "claude-cli")
-_CLAUDE = {"anthropic", "claude-cli"}
 
 
 class TargetOptions(TypedDict, total=False):
@@ -71,7 +69,7 @@ def _resolve(spec: TargetSpec | None, given: dict[str, Any], depth: int) -> Targ
         name, settings = _look_up(spec, given)
         written = {key: value for key, value in asdict(settings).items() if value is not None}
         try:
-            target = _from_settings(name, settings, given)
+            target = _from_settings(name, settings, given, typed="endpoint" in given or "://" in (spec or ""))
             target = tune(target, {key: value for key, value in written.items() if key not in given})
         except InputError as error:
             if name != spec or name in (None, *PRESETS) or place_of(str(name)) in str(error):
@@ -100,7 +98,7 @@ def _look_up(spec: str | None, given: dict[str, Any]) -> tuple[str | None, Setti
         return None, Settings()
     spec = spec.strip()
     if spec in PRESETS:
-        renamed = spec in ("haiku", "opus") and "model" in given  # The name would then be wrong.
+        renamed = "model" in given and _names_a_model(PRESETS[spec])
         return None if renamed else spec, with_preset(Settings(preset=spec))
     if not NAME.fullmatch(spec):
         name, _, url = spec.partition("=")
@@ -110,23 +108,31 @@ def _look_up(spec: str | None, given: dict[str, Any]) -> tuple[str | None, Setti
         url = url if named else spec
         urls.parse(url, "A target that is not a name")
         return name if named else None, Settings(endpoint=url)
-    own = load_config().targets
-    if spec not in own:
-        known = [*PRESETS, *own]
-        if spec in (*urls.ROUTES, *_WITHOUT_HTTP):
+    configured = load_config().targets
+    if spec not in configured:
+        known = [*PRESETS, *configured]
+        if spec in BACKENDS.names():
             hint = f" That is a backend: use --backend {spec}."
         else:
             hint = suggest(spec, known) or f" Give a URL, a target of {FILE}, or one of: {', '.join(known)}."
         raise InputError(f'There is no target "{brief(spec)}".{hint}')
-    return spec, with_preset(own[spec])
+    return spec, with_preset(configured[spec])
 
 
-def _from_settings(name: str | None, settings: Settings, given: dict[str, Any]) -> Target:
-    backend = given.get("backend", settings.backend)
-    if settings.backend and backend != settings.backend and {backend, settings.backend} != _CLAUDE:
-        raise InputError(f'The target "{name}" uses the {settings.backend} backend, not {brief(backend)}.')
+def _names_a_model(preset: Settings) -> bool:
+    """Whether the preset's name would be wrong for another model."""
+    return bool(preset.model and BACKENDS.get(preset.backend or DEFAULT_BACKEND).named_by_model)
+
+
+def _from_settings(name: str | None, settings: Settings, given: dict[str, Any], *, typed: bool) -> Target:
+    chosen = given.get("backend", settings.backend)
+    if settings.backend and chosen != settings.backend:
+        family = BACKENDS.get(settings.backend).family
+        if family is None or family != BACKENDS.get(given["backend"]).family:
+            raise InputError(f'The target "{name}" uses the {settings.backend} backend, not {brief(chosen)}.')
     written = given.get("endpoint") or (settings.endpoint if settings.url is None else None)
-    backend = _backend_for(backend, urls.parse(written).url if written else None)
+    chosen = _backend_for(chosen, urls.parse(written).url if written else None)
+    backend = BACKENDS.get(chosen)
     if "endpoint" in given:
         moved = replace(settings, endpoint=given["endpoint"], url=None)
         if settings.key_env or settings.headers or settings.header_env:
@@ -136,47 +142,50 @@ def _from_settings(name: str | None, settings: Settings, given: dict[str, Any]) 
         settings = moved
     address = locate(settings, backend)
     url = address and address.url
-    _check_fit(backend, url, given)
-    model = given.get("model", settings.model or DEFAULT_MODELS.get(backend, DEFAULT_MODEL)).strip()
-    if not model and url and urls.is_under(url, OPENAI.home):
-        raise InputError(
-            "The openai backend needs --model. For a server of your own, give --endpoint or set OPENAI_BASE_URL."
-        )
+    _check_fit(chosen, url, given)
+    model = given.get("model", settings.model or backend.default_model).strip()
+    if not model and url and backend.vendor and urls.is_under(url, backend.vendor.home):
+        moving = f" or set {backend.vendor.base_env}" if backend.vendor.base_env else ""
+        raise InputError(f"The {chosen} backend needs --model. For a server of your own, give --endpoint{moving}.")
     if name is None:
-        by_model = backend in (*_CLAUDE, "openai-decisions", "openai") and model
-        name = model if by_model else urlsplit(url).netloc if url else backend
-    target = Target(name=name, backend=backend, endpoint=url, model=model, extra=settings.extra or {})
-    return connect(target, settings, given.get("api_key"), address and address.basic)
+        name = model if backend.named_by_model and model else urlsplit(url).netloc if url else chosen
+    target = Target(name=name, backend=chosen, model=model, extra=settings.extra or {})
+    return connect(target, address, settings, given.get("api_key"), typed=typed)
 
 
-def _backend_for(backend: str | None, url: str | None) -> str:
-    """The backend given, or else the one that a full path names."""
-    named = url and urls.dialect_of(url)
-    if backend is None:
-        return named or "systemone"
-    if backend == "function":
+def _backend_for(chosen: str | None, url: str | None) -> str:
+    """The backend given, or else the one whose route a full path ends in."""
+    if chosen == FUNCTION_BACKEND:
         raise InputError("The function backend is for Python: pass the function itself as the target.")
-    if backend not in (*urls.ROUTES, *_WITHOUT_HTTP):
-        BACKENDS.get(backend)
-    if named and named != backend and backend in urls.ROUTES:
-        raise InputError(f"The endpoint's path is that of the {named} backend, but the backend is {backend}.")
-    return backend
+    _, versioned, rest = urlsplit(url or "").path.rstrip("/").rpartition("/v1/")
+    route, expected = f"/{rest}", chosen and BACKENDS.get(chosen).route
+    if not versioned or (chosen and expected in (route, None)):
+        return chosen or DEFAULT_BACKEND
+    named = next((name for name, backend in BACKENDS.items() if backend.route == route), None)
+    if named and chosen:
+        raise InputError(f"The endpoint's path is that of the {named} backend, but the backend is {chosen}.")
+    return chosen or named or DEFAULT_BACKEND
 
 
-def _check_fit(backend: str, url: str | None, given: dict[str, Any]) -> None:
-    if backend in _WITHOUT_HTTP and (url or given.get("api_key")):
-        raise InputError(f"The {backend} backend takes no endpoint and no API key.")
-    for vendor in (OPENAI, ANTHROPIC):
-        if url and backend == "systemone" and urls.is_under(url, vendor.home):
-            raise InputError(f"{vendor.home} has no /v1/systemone. Use --backend {' or '.join(vendor.backends)}.")
+def _check_fit(name: str, url: str | None, given: dict[str, Any]) -> None:
+    backend = BACKENDS.get(name)
+    if not backend.takes_endpoint and (url or given.get("api_key")):
+        raise InputError(f"The {name} backend takes no endpoint and no API key.")
+    if backend.route and not url:
+        raise InputError(f"The target has no endpoint, which the {name} backend needs.")
+    host = next((vendor for vendor in VENDORS if url and urls.is_under(url, vendor.home)), None)
+    if name == DEFAULT_BACKEND and host and host != backend.vendor:
+        fitting = [other for other, declared in BACKENDS.items() if declared.vendor == host]
+        if fitting:
+            raise InputError(f"{host.home} has no /v1{backend.route}. Use --backend {' or '.join(sorted(fitting))}.")
 
 
 def _from_function(function: DecideFunction, given: dict[str, Any]) -> Target:
-    if given.get("backend", "function") != "function":
+    if given.get("backend", FUNCTION_BACKEND) != FUNCTION_BACKEND:
         raise InputError(f"The target is a function, so it cannot use the {brief(given['backend'])} backend.")
-    _check_fit("function", given.get("endpoint"), given)
+    _check_fit(FUNCTION_BACKEND, given.get("endpoint"), given)
     name = str(getattr(function, "__name__", type(function).__name__)).strip("<>")
-    return Target(name=name, backend="function", model=given.get("model", DEFAULT_MODEL), function=function)
+    return Target(name=name, backend=FUNCTION_BACKEND, model=given.get("model", DEFAULT_MODEL), function=function)
 
 
 def _from_target(target: Target, given: dict[str, Any]) -> Target:
@@ -184,18 +193,19 @@ def _from_target(target: Target, given: dict[str, Any]) -> Target:
     if given.get("backend", target.backend) != target.backend:
         raise InputError(f'The target "{target.name}" uses the {target.backend} backend, not {given["backend"]}.')
     target = replace(target, model=given.get("model", target.model))
-    written = given.get("endpoint", target.endpoint)
-    _check_fit(target.backend, None if target.backend in urls.ROUTES else written, given)
-    if written is None and target.backend in urls.ROUTES:
-        raise InputError(f'The target "{target.name}" has no endpoint.')
-    if written is not None:
-        url, basic = urls.parse(written)
-        if "endpoint" in given:
-            url = urls.complete(url, target.backend)
-        if basic or urls.origin(url) != urls.origin(target.endpoint):
-            return connect(replace(target, endpoint=url), Settings(), given.get("api_key"), basic)
-        target = replace(target, endpoint=url)
+    written, secrets = given.get("endpoint", target.url), target.secrets or Secrets()
+    _check_fit(target.backend, written, given)
+    if written is None:
+        return connect(target, None, Settings(), given["api_key"]) if given.get("api_key") else target
+    url, basic = urls.parse(written)
+    if "endpoint" in given:
+        url = urls.complete(url, backend_of(target).route)
+    if basic or urls.origin(url) != urls.origin(target.endpoint):
+        return connect(target, urls.Address(url, basic), Settings(), given.get("api_key"), typed=True)
+    key = secrets.api_key
     if given.get("api_key"):
-        secrets = Secrets(check_value(given["api_key"], "The API key"), (target.secrets or Secrets()).headers)
-        target = replace(target, key_env=None, secrets=secrets)
-    return target
+        target, key = replace(target, key_env=None), check_value(given["api_key"], "The API key")
+    elif url == target.url and urls.masked(url) == target.endpoint:
+        return target
+    typed = secrets.typed_address or url != secrets.url
+    return with_secrets(target, url, key, secrets.headers, typed=typed, login=secrets.typed_address)

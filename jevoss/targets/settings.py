@@ -6,11 +6,9 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from jevoss import urls
+from jevoss.backends.base import Backend
 from jevoss.target import DEFAULT_ENDPOINT, Mode, Price, Reasoning
-from jevoss.vendors import OPENAI, OWNERS, TYPESAFE
-
-HAIKU = "claude-haiku-5-5"
-LUNA = "gpt-6-luna"
+from jevoss.vendors import OPENAI, TYPESAFE
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -45,20 +43,15 @@ PRESETS = {
     "deem": Settings(backend="systemone", endpoint=DEFAULT_ENDPOINT),
     # Left to route by language, Laya could change checkpoint when a probe changes the text.
     "laya": Settings(backend="systemone", endpoint=DEFAULT_ENDPOINT, model="english"),
-    "haiku": Settings(backend="anthropic", model=HAIKU),
+    "haiku": Settings(backend="anthropic", model="claude-haiku-5-5"),
     "opus": Settings(backend="anthropic", model="claude-opus-5-5"),
     "openai-decisions": Settings(backend="openai-decisions"),
     "local": Settings(backend="local"),
 }
 # The variables that these servers read their own optional key from. They go only to this machine.
 SERVER_KEYS = {"kev": "KEV_API_KEY", "deem": "JEVALT_API_KEY", "laya": "LAYA_API_KEY"}
-DEFAULT_MODELS = {
-    "local": "Xenova/all-MiniLM-L6-v2",
-    "anthropic": HAIKU,
-    "claude-cli": HAIKU,
-    "openai-decisions": LUNA,
-    "openai": "",  # Left out of requests: llama.cpp and vLLM then use the model that they loaded.
-}
+# Presets that stand for a vendor whose address is not their backend's default.
+PRESET_VENDORS = {"jev": TYPESAFE}
 
 
 def with_preset(settings: Settings) -> Settings:
@@ -68,16 +61,18 @@ def with_preset(settings: Settings) -> Settings:
     return replace(PRESETS[settings.preset], **{k: v for k, v in asdict(settings).items() if v is not None})
 
 
-def locate(settings: Settings, backend: str) -> urls.Address | None:
-    """Where calls are posted: the address given, or else the vendor's, or else the default."""
+def locate(settings: Settings, backend: type[Backend]) -> urls.Address | None:
+    """Where calls are posted: the address given, or else the preset's vendor's, or else the backend's default."""
     if settings.url is not None:
         return urls.parse(settings.url, 'The "url"')
-    vendor = TYPESAFE if settings.preset == "jev" else OWNERS.get(backend)
+    vendor = PRESET_VENDORS.get(settings.preset or "") or (None if backend.default_endpoint else backend.vendor)
     if settings.endpoint is not None:
         address = urls.parse(settings.endpoint)
-    elif backend not in urls.ROUTES:
-        return None
+    elif vendor is not None:
+        address = vendor.base() or urls.parse(vendor.home)
+    elif backend.default_endpoint is not None:
+        address = urls.parse(backend.default_endpoint)
     else:
-        address = (vendor.base() or urls.parse(vendor.home)) if vendor else urls.parse(DEFAULT_ENDPOINT)
+        return None
     versioned = vendor is OPENAI and settings.endpoint is None
-    return address._replace(url=urls.complete(address.url, backend, versioned=versioned))
+    return address._replace(url=urls.complete(address.url, backend.route, versioned=versioned))

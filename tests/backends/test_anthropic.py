@@ -154,6 +154,8 @@ def test_a_refusal_or_cut_off_is_a_failed_answer_that_is_still_paid_for(fields, 
     [
         (400, "invalid_request_error", "prompt is too long", "rejected"),
         (400, "invalid_request_error", "Your credit balance is too low to access the API.", "denied"),
+        (400, "invalid_request_error", "You have reached your specified API usage limits.", "denied"),
+        (400, "invalid_request_error", "You have reached your specified workspace API usage limits.", "denied"),
         (401, "authentication_error", "invalid key", "denied"),
         (402, "billing_error", "payment needed", "denied"),
         (403, "permission_error", "not for this key", "denied"),
@@ -169,6 +171,12 @@ def test_errors_are_sorted_by_cause_with_the_vendors_message(status, kind, text,
     assert (failure.cause, failure.detail) == (cause, text)
 
 
+def test_an_error_that_echoes_a_state_about_credit_fails_only_that_request():
+    state = "Your credit balance is too low, it says."
+    with Server((400, error("invalid_request_error", f"Cannot read: {state}"))) as server:
+        assert ask(target(server), replace(CHOICE, state=state)).cause == "rejected"
+
+
 def test_a_spend_cap_stops_the_run_although_it_is_a_429():
     body = error("rate_limit_error", "cap")
     body["error"]["details"] = {"error_code": "enforced_spend_limit_reached"}
@@ -176,7 +184,7 @@ def test_a_spend_cap_stops_the_run_although_it_is_a_429():
         assert ask(target(server), CHOICE).cause == "denied"
 
 
-@pytest.mark.parametrize("body", [b"", b"<html>Sign in</html>", b"[]", b'{"content": "text"}'])
+@pytest.mark.parametrize("body", [b"", b"<html>Sign in</html>", b"[1]", b'{"content": "text"}'])
 def test_a_body_in_another_dialect_is_retried_unless_it_is_valid_json(body):
     with Server(body) as server:
         assert ask(target(server), CHOICE).cause == ("rejected" if body[:1] in (b"[", b"{") else "broken")

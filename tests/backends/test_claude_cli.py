@@ -10,25 +10,34 @@ import pytest
 from anthropic.types import Usage as SdkUsage
 from msgspec.structs import replace
 
-from jevoss.backends import claude_cli
+import jevoss
+from jevoss.backends.chat import claude_cli
 from jevoss.errors import InputError
 from jevoss.protocol import Answer, Request, Usage
 from jevoss.targets import resolve
+from tests.support.models import make_items
 from tests.support.vendors import CHOICE, KEY, STATE, ask, backend_for, conforms
 from tests.support.vendors import clean_environment as clean_environment
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a script with a #! line")
 
 PROGRAM = """
-import json, os, sys, time
+import json, os, sys, time, zlib
 here = os.path.dirname(sys.argv[0])
 script = json.load(open(here + "/script.json", encoding="utf-8"))
 seen = {"pid": os.getpid(), "argv": sys.argv[1:], "cwd": os.getcwd(), "files": os.listdir()}
 seen["env"] = {name: value for name, value in os.environ.items() if name.startswith(("CLAUDE_CODE_", "MAX_THINK"))}
 seen["stdin"] = sys.stdin.buffer.read().decode() if script.get("reads", True) else ""
-with open(here + "/seen.part", "w", encoding="utf-8") as file:
+with open(here + f"/{os.getpid()}.part", "w", encoding="utf-8") as file:
     json.dump(seen, file)
-os.rename(here + "/seen.part", here + "/seen.json")
+os.rename(here + f"/{os.getpid()}.part", here + "/seen.json")
+if script.get("like_2_1_358"):
+    # That version shows the model its working folder, and thinks unless the request body says otherwise.
+    options = json.loads(sys.argv[sys.argv.index("--json-schema") + 1])["properties"]["answer"]["enum"]
+    thinks = json.loads(os.environ.get("CLAUDE_CODE_EXTRA_BODY", "{}")).get("thinking") != {"type": "disabled"}
+    answer = {"answer": options[zlib.crc32((os.getcwd() + seen["stdin"]).encode()) % len(options)]}
+    usage = {"input_tokens": 9, "output_tokens": 500 * thinks}
+    script["out"] = json.dumps({"type": "result", "subtype": "success", "structured_output": answer, "usage": usage})
 time.sleep(script.get("sleep", 0))
 sys.stdout.write(script.get("out", ""))
 sys.stderr.write(script.get("err", ""))
@@ -118,6 +127,8 @@ def test_a_declined_request_is_a_failed_answer_that_is_still_paid_for(claude, fi
     [
         ({"out": result(is_error=True, result="Not logged in · Please run /login")}, "denied"),
         ({"out": result(is_error=True, result="You've hit your weekly limit", api_error_status=429)}, "denied"),
+        ({"out": result(is_error=True, result="Credit balance is too low", api_error_status=400)}, "denied"),
+        ({"out": result(is_error=True, result="Prompt is too long", api_error_status=400)}, "rejected"),
         ({"out": result(is_error=True, result="Rate limit exceeded", api_error_status=429)}, "limited"),
         ({"out": result(is_error=True, result="Overloaded", api_error_status=529)}, "overloaded"),
         ({"out": result(subtype="error_during_execution")}, "broken"),
@@ -184,3 +195,23 @@ def test_options_too_long_for_a_command_line_are_refused(claude):
 
 def test_a_failure_keeps_the_cost_that_the_program_reports(claude):
     assert claude.ask(out=result(subtype="error_during_execution"), status=1).usage.cost == 0.0041
+
+
+@pytest.mark.parametrize("mode", ["single", "sampled", "shuffled"])
+def test_every_probe_runs_in_every_mode_and_repeats_are_the_same(claude, mode):
+    claude.does(like_2_1_358=True)
+    items = make_items(2, ("choice", "noul")) if mode == "single" else make_items(1)
+    report = jevoss.probe(items, backend="claude-cli", mode=mode, samples=2, probes="all", yes=True)
+    assert report["requests"]["failed"] == report["probes"]["determinism"]["flip_rate"]["value"] == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "thinks"), [({}, False), ({"reasoning": "on"}, True), ({"model": "claude-opus-5-5"}, True)]
+)
+def test_thinking_is_off_where_the_model_allows(claude, options, thinks):
+    claude.does(like_2_1_358=True)
+    assert bool(ask(resolve(backend="claude-cli", **options), CHOICE, opened=True).usage.output_tokens) == thinks
+
+
+def test_a_result_of_another_shape_keeps_its_cost(claude):
+    assert claude.ask(out=result(subtype=None)).usage.cost == 0.0041

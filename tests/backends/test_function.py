@@ -2,15 +2,23 @@ import asyncio
 import copy
 import functools
 import json
+import signal
+import sqlite3
+import sys
 import threading
+import time
+from contextlib import closing
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 from typesafe_sdk import SystemOneResponse
 
+import jevoss
 from jevoss.protocol import Answer, NoAnswer
 from jevoss.targets import resolve
+from tests.support.models import Model as Simulated
+from tests.support.models import make_items
 from tests.support.vendors import CHOICE, NOUL, QUESTIONS, STATE, ask, attempts, backend_for
 
 REPLY = {"model": "m", "usage": {"input_tokens": 1}, "answers": {"risk": {"type": "noul", "noul": 0.75}}}
@@ -151,3 +159,88 @@ def test_a_call_that_was_cancelled_while_waiting_never_runs():
 
     asyncio.run(run())
     assert states == ["a", "c"]
+
+
+def test_a_lone_surrogate_in_an_unused_field_is_kept_out_of_the_way():
+    assert ask(resolve(lambda _: REPLY | {"echo": "cut \ud83c", "n": np.int64(1)}), NOUL).answers == YES
+
+
+def in_notebook(function):
+    async def cell():
+        return function()
+
+    loop = asyncio.new_event_loop()
+    with closing(loop):
+        return loop.run_until_complete(cell())
+
+
+CALLERS = {
+    "script": lambda *args, **options: jevoss.evaluate(*args, **options),
+    "async": lambda *args, **options: asyncio.run(jevoss.evaluate_async(*args, **options)),
+    "notebook": lambda *args, **options: in_notebook(lambda: jevoss.evaluate(*args, **options)),
+}
+
+
+@pytest.fixture
+def database():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        yield connection
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+@pytest.mark.parametrize("bound", ["sqlite3", "wrapped", "local"])
+def test_a_function_may_use_an_object_that_is_bound_to_the_callers_thread(caller, bound, database):
+    model, local = Simulated(), threading.local()
+    local.ready = True
+
+    def function(request):
+        try:
+            if "#0#" not in request["state"]:  # It may need the object only for later requests.
+                assert local.ready if bound == "local" else database.execute("select 1")
+        except sqlite3.Error as error:
+            if bound == "wrapped":
+                raise LookupError("no row") from error
+            raise
+        return model(request)
+
+    report = CALLERS[caller](make_items(5), function)
+    assert (report["metrics"]["accuracy"]["value"], len(model.requests)) == (1, 5)
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_a_function_may_run_an_event_loop(caller):
+    model = Simulated()
+    report = CALLERS[caller](make_items(2), lambda request: asyncio.run(asyncio.sleep(0, model(request))))
+    assert report["metrics"]["accuracy"]["value"] == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a timer signal")
+@pytest.mark.parametrize("caller", CALLERS)
+def test_a_thread_bound_function_that_hangs_times_out(caller, database):
+    model, waits = Simulated(), [600]
+
+    def function(request):
+        database.execute("select 1")
+        time.sleep(waits.pop() if waits else 0)
+        return model(request)
+
+    report = CALLERS[caller](make_items(3), function, timeout=0.3)
+    assert (report["requests"]["failed"], report["requests"]["retries"]) == (0, 1)
+    assert signal.getsignal(signal.SIGALRM) == signal.SIG_DFL
+
+
+@pytest.mark.parametrize("caller", ["script", "notebook"])
+def test_ctrl_c_stops_a_thread_bound_function_and_the_run_resumes(caller, database):
+    model = Simulated()
+
+    def function(request):
+        database.execute("select 1")
+        reply = model(request)
+        if len(model.requests) == 3:
+            signal.raise_signal(signal.SIGINT)
+        return reply
+
+    with pytest.raises(KeyboardInterrupt):
+        CALLERS[caller](make_items(50), function, run="r")
+    assert len(model.requests) <= 4
+    assert jevoss.resume("r", function).complete

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from jevoss.backends import http
+import jevoss
+from jevoss.backends import http, http_errors
 from jevoss.errors import InputError
 from jevoss.protocol import Request
 from jevoss.targets import resolve
@@ -77,7 +78,7 @@ def test_a_usable_wait_is_passed_on(headers, wait):
 
 def test_a_wait_can_be_a_date(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 1_800_000_000)
-    assert http.retry_after({"retry-after": formatdate(1_800_000_030, usegmt=True)}) == 30
+    assert http_errors.retry_after({"retry-after": formatdate(1_800_000_030, usegmt=True)}) == 30
 
 
 def test_a_redirect_is_not_followed():
@@ -178,3 +179,23 @@ def test_the_declared_output_limit_is_the_one_that_is_sent(backend, reasoning):
         client = backend_for(resolve(server.url, backend=backend, reasoning=reasoning))
         attempts(client, NOUL)
     assert server.seen[0].body["max_tokens"] == client.output_limit(NOUL)
+
+
+def test_a_refused_key_is_named_with_its_target(monkeypatch):
+    monkeypatch.setenv("BIG_KEY", KEY)
+    with Server(REPLY) as first, Server((401, b"")) as second:
+        Path("jevoss.toml").write_text(
+            f'[targets.big]\nendpoint = "{second.url}"\nkey_env = "BIG_KEY"', encoding="utf-8"
+        )
+        report = jevoss.evaluate([{"state": "s", "questions": NOUL.questions}], first.url, fallback="big", sure=1)
+    assert "was refused for big (BIG_KEY)" in report["warnings"][0]
+
+
+@pytest.mark.parametrize("value", [b'"cut \\ud83c"', b'"\xff\xfe"', b"NaN"])
+@pytest.mark.parametrize("backend", ["systemone", "openai"])
+def test_what_json_forbids_in_an_unused_field_costs_no_answer_and_no_retry(backend, value):
+    body = json.dumps(REPLY | {"choices": [{"message": {"content": "yes"}}]}).encode()[:-1] + b', "echo": %s}' % value
+    item = {"state": "s", "questions": NOUL.questions, "targets": {"risk": {"label": "yes"}}}
+    with Server(body) as server:
+        report = jevoss.evaluate([item], server.url, backend=backend, run="r")
+    assert report["requests"]["retries"] == 0 and jevoss.load_run("r")["metrics"]["accuracy"]["value"] == 1

@@ -12,10 +12,11 @@ import huggingface_hub
 import numpy as np
 import pytest
 
-from jevoss.backends import BACKENDS, local
+from jevoss.backends import BACKENDS
 from jevoss.backends.base import CallError
-from jevoss.backends.embedder import MAX_CHARACTERS, MAX_TOKENS, TOKENIZER, WEIGHTS, Embedder, fetch
-from jevoss.backends.local import Local
+from jevoss.backends.local import backend as local
+from jevoss.backends.local.backend import Local
+from jevoss.backends.local.embedder import MAX_CHARACTERS, MAX_TOKENS, TOKENIZER, WEIGHTS, Embedder, fetch
 from jevoss.errors import InputError
 from jevoss.protocol import Request, read_reply
 from jevoss.target import Target
@@ -241,7 +242,7 @@ def test_without_the_extra_says_how_to_install_it(monkeypatch):
 def test_telemetry_is_off_before_onnx_runtime_starts(backend):
     script = f"""
 import asyncio, os, sys
-from jevoss.backends.local import Local, Target
+from jevoss.backends.local.backend import Local, Target
 
 def watch(event, args):
     if event == "import" and args[0] == "onnxruntime":

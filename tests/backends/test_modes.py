@@ -10,7 +10,7 @@ from jevoss.backends.calls import Failure, Outcome, Slot
 from jevoss.backends.modes import calls_for, compose
 from jevoss.backends.orders import balanced_orders
 from jevoss.errors import RunError
-from jevoss.protocol import Answer, NoAnswer, Reply, Request, Usage, answer_from, labels, read_reply
+from jevoss.protocol import Answer, Flag, NoAnswer, Reply, Request, Usage, answer_from, labels, read_reply
 from jevoss.target import Target
 
 NOUL = {"type": "noul", "instructions": "Is it hot?"}
@@ -90,7 +90,7 @@ def test_a_tied_vote_does_not_go_by_position(options):
 def test_a_failed_sample_lowers_the_probability():
     outcome = ask(scripted("tea", TIMED_OUT, "tea", "tea"), mode="sampled", samples=4)
     assert outcome.reply.answers["drink"].probs == pytest.approx((10 / 12, 1 / 12, 1 / 12))
-    assert outcome.failure is None
+    assert (outcome.failure, outcome.reply.flags) == (None, {Flag.SAMPLES_FAILED})
     assert outcome.usage == Usage(300, 15, cost=0.75)
 
 
@@ -188,33 +188,50 @@ def nouls(*texts):
 
 
 def sure_no():
-    return Model(lambda question, options, slot: Answer("no", (1.0, 0.0), 1.0), "dear")
+    return Model(lambda question, options, slot: Answer("no", (1.0, 0.0), 1.0), "big")
 
 
 def test_the_fallback_gets_only_unsure_and_unanswered_questions():
-    dear = sure_no()
-    outcome = ask(Model(by_instructions), nouls("0.8", "0.79", "0.1", "refuse"), dear)
-    assert [list(call.questions) for call, _ in dear.calls] == [["0.79", "refuse"]]
+    big = sure_no()
+    outcome = ask(Model(by_instructions), nouls("0.8", "0.79", "0.1", "refuse"), big)
+    assert [list(call.questions) for call, _ in big.calls] == [["0.79", "refuse"]]
     assert [answer.stated for answer in outcome.reply.answers.values()] == [0.8, 1.0, 0.9, 1.0]
-    assert (outcome.reply.model, outcome.usage.cost) == ("m+dear", 0.5)
+    assert (outcome.reply.models, outcome.usage.cost) == (("m", "big"), 0.5)
 
 
 def test_the_fallback_sees_calibrated_probabilities():
-    dear = sure_no()
-    ask(Model(by_instructions), nouls("0.9"), dear)
-    assert not dear.calls
-    outcome = ask(Model(by_instructions), nouls("0.9"), dear, calibration={"temperatures": {"noul": 2}})
+    big = sure_no()
+    ask(Model(by_instructions), nouls("0.9"), big)
+    assert not big.calls
+    outcome = ask(Model(by_instructions), nouls("0.9"), big, calibration={"temperatures": {"noul": 2}})
     assert outcome.reply.answers["0.9"].label == "no"
 
 
 def test_the_fallback_answers_when_the_first_model_is_down():
     outcome = ask(Model(lambda *_: TIMED_OUT), nouls("0.9"), sure_no())
-    assert (outcome.failure, outcome.reply.model) == (None, "dear")
+    assert (outcome.failure, outcome.reply.model) == (None, "big")
+    assert (outcome.reply.flags, outcome.covered) == ({Flag.FIRST_FAILED}, TIMED_OUT.failure)
 
 
 def test_the_unsure_answer_stands_when_the_fallback_fails():
     outcome = ask(Model(by_instructions), nouls("0.6"), Model(lambda *_: TIMED_OUT))
     assert (outcome.failure, outcome.reply.answers["0.6"].stated) == (None, 0.6)
+    assert outcome.reply.flags == {Flag.FALLBACK_FAILED}
+    assert outcome.covered.message == 'the fallback "second" failed: no reply'
+
+
+def test_a_fallback_that_refuses_one_question_is_flagged_and_one_that_answers_is_not():
+    picky = Model(lambda question, *_: NoAnswer("refused") if question["instructions"] == "0.6" else Answer("no"))
+    assert ask(Model(by_instructions), nouls("0.6", "0.7"), picky).reply.flags == {Flag.FALLBACK_FAILED}
+    assert not ask(Model(by_instructions), nouls("0.7"), picky).reply.flags
+
+
+def test_flags_and_names_pass_through_every_mode():
+    flagged = Outcome(Reply({"drink": Answer("tea")}, "command-r+", flags=frozenset([Flag.OPTIONS_COLLAPSED])))
+    options = {"mode": "sampled", "samples": 2, "calibration": {"temperatures": {"default": 9}}}
+    outcome = ask(scripted(flagged, "milk"), DRINK, Model(leaning, "big"), **options)
+    stored = read_reply(outcome.body, DRINK)
+    assert (stored.flags, stored.models) == ({Flag.OPTIONS_COLLAPSED}, ("command-r+", "m", "big"))
 
 
 @pytest.mark.parametrize("ending", ["raised", "cancelled"])

@@ -79,7 +79,7 @@ def test_without_a_model_the_server_uses_its_own():
 def test_one_answer_is_greedy_and_votes_are_untrimmed_samples():
     assert sent()["temperature"] == sent(mode="shuffled")["temperature"] == 0
     sampled = sent(mode="sampled")
-    assert [sampled[key] for key in ("temperature", "top_p", "top_k", "min_p")] == [1, 1, 0, 0]
+    assert [sampled[key] for key in ("temperature", "top_p", "top_k", "min_p")] == [1, 1, -1, 0]
     assert "seed" not in sampled
 
 
@@ -182,9 +182,9 @@ def test_more_options_than_listed_tokens_are_refused_before_sending():
     ],
 )
 def test_errors_are_sorted_by_cause_with_the_servers_message(status, code, cause):
-    with Server((status, error("It went wrong.", code))) as server:
+    with Server((status, error("It is too long.", code))) as server:
         failure = ask(target(server), CHOICE)
-    assert (failure.cause, failure.detail) == (cause, "It went wrong.")
+    assert (failure.cause, failure.detail) == (cause, "It is too long.")
 
 
 def test_a_gateways_own_cost_is_kept_and_a_reply_without_choices_is_broken():

@@ -9,7 +9,7 @@ from typesafe_sdk._schemas.models import SystemOneResponse
 from jevoss.errors import InputError
 from jevoss.protocol import Answer, NoAnswer, Request, Usage
 from jevoss.targets import resolve
-from tests.support.vendors import ALL, CHOICE, KEY, SCORE, STATE, Server, ask, attempts, backend_for, conforms
+from tests.support.vendors import ALL, CHOICE, KEY, STATE, Server, ask, attempts, backend_for, conforms
 from tests.support.vendors import clean_environment as clean_environment
 
 TRADE = {
@@ -120,7 +120,6 @@ def test_unnamed_answers_are_matched_by_order_only_when_none_is_missing():
         (Request(STATE, {"q": {"type": "choice", "criteria": {"a": None}}}), '"q" has 1'),
         (Request(STATE, {"q": {"type": "choice", "criteria": dict.fromkeys(map(str, range(256)))}}), "has 256"),
         (Request(STATE, {str(n): {"type": "noul", "instructions": "?"} for n in range(401)}), "401 questions"),
-        (replace(SCORE, abstain=True), "cannot abstain"),
     ],
 )
 def test_what_the_dialect_cannot_carry_is_refused_before_sending(request_, complaint):

@@ -6,7 +6,7 @@ from typesafe_sdk._schemas.models import HTTPValidationError, ModelMetadataList,
 
 from jevoss.protocol import Usage
 from jevoss.targets import resolve
-from tests.support.vendors import ALL, KEY, NOUL, Server, ask, attempts, backend_for, conforms
+from tests.support.vendors import ALL, KEY, NOUL, Server, ask, backend_for, conforms
 from tests.support.vendors import clean_environment as clean_environment
 
 LEVELS = {"0": "This month", "1": "This week", "2": "Today"}
@@ -69,6 +69,13 @@ def test_a_request_and_its_reply_fit_the_sdks_schema_and_keep_option_order():
         (402, {"detail": {"error_type": "billing_error"}}, "denied", "billing_error"),
         (403, {"detail": "Not authenticated"}, "denied", "Not authenticated"),
         (403, b"\n<!DOCTYPE html><title>Blocked</title>", "rejected", "an HTML page"),
+        (403, {"error": {"message": "Your input was flagged"}}, "rejected", "Your input was flagged"),
+        (
+            429,
+            {"errors": [{"message": "used up your daily free allocation"}]},
+            "denied",
+            "used up your daily free allocation",
+        ),
         (408, b"", "broken", ""),
         (413, {"detail": "Too large"}, "rejected", "Too large"),
         (415, b"Unsupported encoding", "rejected", "Unsupported encoding"),
@@ -82,42 +89,9 @@ def test_a_request_and_its_reply_fit_the_sdks_schema_and_keep_option_order():
 )
 def test_each_known_error_has_its_cause_and_message(status, body, cause, detail):
     with Server((status, body)) as server:
-        failure = ask(resolve(server.url), ALL)
+        failure = ask(resolve(server.url), NOUL)
     assert (failure.cause, failure.detail) == (cause, detail)
     assert failure.message.startswith(f"HTTP {status}")
-
-
-def test_a_refused_optional_field_is_dropped_once_and_noted():
-    request = replace(NOUL, language="de", abstain=True)
-    with Server((422, invalid("abstain", "Extra inputs are not permitted")), REPLY) as server:
-        backend = backend_for(resolve(server.url, reasoning="off"))
-        first, *_ = attempts(backend, request, request, request)
-    assert first.cause == "adjusted"
-    assert [set(seen.body) - {"model", "state", "questions"} for seen in server.seen] == [
-        {"language", "abstain", "reasoning"},
-        {"language", "reasoning"},
-        {"language", "reasoning"},
-    ]
-    assert backend.notes == ['The server refused the "abstain" field, so requests went without it.']
-
-
-def test_one_refused_language_does_not_silence_the_others():
-    french, german = (replace(NOUL, language=code) for code in ("fr", "de"))
-    with Server((422, invalid("language", "Should be en, tr or de")), REPLY) as server:
-        attempts(backend_for(resolve(server.url)), french, french, german)
-    assert [seen.body.get("language") for seen in server.seen] == ["fr", None, "de"]
-
-
-def test_a_complaint_about_something_else_drops_nothing():
-    with Server((422, invalid("state", "Too long"))) as server:
-        assert ask(resolve(server.url), replace(NOUL, language="de")).cause == "rejected"
-
-
-def test_a_vague_complaint_about_unknown_fields_drops_them_all_and_then_stands():
-    request = replace(NOUL, language="de", abstain=True)
-    with Server((400, {"error": "unknown field in request"})) as server:
-        failures = attempts(backend_for(resolve(server.url)), request, request)
-    assert [failure.cause for failure in failures] == ["adjusted", "rejected"]
 
 
 def test_extra_fields_go_in_every_request():

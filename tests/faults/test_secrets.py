@@ -114,8 +114,6 @@ def test_a_key_that_resembles_an_answer_does_not_corrupt_it(key):
 @pytest.mark.parametrize(
     "words",
     [
-        ["--endpoint", "{url}?api_key={key}"],
-        ["--endpoint", "{url}/v1?x=sk-{key}"],
         ["--endpoint", "http://ann:{key}@{host}"],
         ["--endpoint", "ann:{safe}@{host}"],
         ["--endpoint", "http://ann:{safe}@{host}", "--api-key", "{key}"],

@@ -101,10 +101,6 @@ def test_a_cloned_file_cannot_redirect_a_preset():
     [
         {"api_key": "hunter2\nX-More: 1"},
         {"api_key": "hunter2…"},
-        {"endpoint": "https://box.example/?api_key=hunter2"},
-        {"endpoint": "https://box.example/?access_token=hunter2"},
-        {"endpoint": "https://box.example/?k=sk-hunter2hunter2"},
-        {"endpoint": "https://box.example/?sk-hunter2hunter2"},
         {"endpoint": "ann:hunter2@box.example"},
         {"endpoint": "https://ann:hunter2/x@box.example"},
         {"endpoint": "https://ann:12/hunter2@box.example"},

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from yarl import URL
 
 from jevoss import urls
+from jevoss.backends import BACKENDS
 from jevoss.errors import InputError
 from jevoss.target import Price, Target
 from jevoss.targets import is_hosted, resolve
@@ -26,7 +27,9 @@ def test_every_usual_way_to_write_an_endpoint_gives_the_same_url(tail):
     assert resolve(endpoint=f"HTTP://Box:81/api{tail}").endpoint == "http://box:81/api/v1/systemone"
 
 
-@pytest.mark.parametrize(("backend", "route"), urls.ROUTES.items())
+@pytest.mark.parametrize(
+    ("backend", "route"), [(name, backend.route) for name, backend in BACKENDS.items() if backend.route]
+)
 def test_a_backend_has_its_path_and_a_full_path_names_its_backend(backend, route):
     url = resolve(endpoint="http://[::1]:81?api-version=2", backend=backend).endpoint
     assert url == f"http://[::1]:81/v1{route}?api-version=2"

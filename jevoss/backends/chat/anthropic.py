@@ -1,15 +1,17 @@
 """Anthropic's Messages API, with the answer held to the options by a schema. It gives no probabilities."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct, convert, field
 
-from jevoss.backends import prompt
-from jevoss.backends.base import Sent
-from jevoss.backends.claude import ClaudeUsage, effort, stopped
-from jevoss.backends.http import HttpBackend
+from jevoss.backends.base import CallShape, Sent
+from jevoss.backends.chat import prompt
+from jevoss.backends.chat.claude import Claude, ClaudeUsage, effort, stopped
+from jevoss.backends.http_backend import HttpBackend
+from jevoss.backends.optional_fields import Field
 from jevoss.protocol import Answer, NoAnswer, Request, Usage
 from jevoss.target import Target
+from jevoss.vendors import ANTHROPIC
 
 VERSION = "2026-10-21"
 # Thinking counts against `max_tokens`.
@@ -35,8 +37,11 @@ class _Message(Struct):
     usage: ClaudeUsage = field(default_factory=ClaudeUsage)
 
 
-class Anthropic(HttpBackend):
-    one_question = True
+class Anthropic(Claude, HttpBackend):
+    route = "/messages"
+    vendor = ANTHROPIC
+    call_shape = CallShape(0.8, 450, 40, copies=2)  # Each option is named again in the schema.
+    optional_fields: ClassVar = {"thinking": Field(blamed="never"), "effort": Field(blamed="never")}
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
@@ -49,14 +54,14 @@ class Anthropic(HttpBackend):
             self._thinking = {"type": "disabled"}
 
     def output_limit(self, request: Request) -> int:
-        silent = self.offer({"thinking": self._thinking}) == {"thinking": {"type": "disabled"}}
+        silent = self.optional.offer(request, {"thinking": self._thinking}) == {"thinking": {"type": "disabled"}}
         return int(self.target.extra.get("max_tokens", ANSWER_TOKENS if silent else THINKING_TOKENS))
 
     def usage_of(self, reply: dict[str, Any]) -> Usage:
         return convert(reply.get("usage"), ClaudeUsage).total()
 
     async def send(self, request: Request) -> Sent:
-        offered = self.offer({"thinking": self._thinking, "effort": self._effort})
+        offered = self.optional.offer(request, {"thinking": self._thinking, "effort": self._effort})
         text = prompt.build(request)
         content = [
             {"type": "text", "text": text.question, "cache_control": {"type": "ephemeral"}},
@@ -72,7 +77,7 @@ class Anthropic(HttpBackend):
         }
         if "thinking" in offered:
             body["thinking"] = self._thinking
-        raw = await self.post(body, offered)
+        raw = await self.post(request, body, offered)
         message = self.decode(raw, _Message, "a Messages API reply")
         return Sent(prompt.reply(request, _answer(message, request), message.model, message.usage.total()), raw)
 

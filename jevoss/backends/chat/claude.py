@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from jevoss.backends import prompt
+from jevoss.backends.base import Backend
+from jevoss.backends.chat import prompt
 from jevoss.errors import brief
 from jevoss.protocol import NoAnswer, Usage
 from jevoss.target import Target
@@ -13,6 +14,23 @@ _STOPS = {
     "model_context_window_exceeded": "the reply was cut off at the end of the model's context",
     "schema_enforcement_failed": "the model's reply did not fit the schema",
 }
+
+
+class Claude(Backend):
+    default_model = "claude-haiku-5-5"
+    named_by_model = True
+    family = "claude"
+    gives_probabilities = False
+    one_question = True
+
+    @classmethod
+    def price_provider(cls, target: Target) -> str:
+        return "anthropic"
+
+    @classmethod
+    def may_think(cls, target: Target) -> bool:
+        """Of Claude 5.5, only Haiku is known to do without."""
+        return target.thinks or "haiku" not in target.model.lower()
 
 
 class ClaudeUsage(Struct):

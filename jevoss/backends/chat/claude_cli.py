@@ -15,12 +15,12 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, field
 
-from jevoss.backends import prompt
-from jevoss.backends.base import Backend, CallError, Sent
-from jevoss.backends.claude import ClaudeUsage, effort, stopped
-from jevoss.backends.http import MAX_REPLY_BYTES, classify
+from jevoss.backends.base import MAX_REPLY_BYTES, CallError, CallShape, Sent
+from jevoss.backends.chat import prompt
+from jevoss.backends.chat.claude import Claude, ClaudeUsage, effort, stopped
+from jevoss.backends.http_errors import classify
 from jevoss.errors import InputError, brief
-from jevoss.protocol import Answer, NoAnswer, Request
+from jevoss.protocol import Answer, NoAnswer, Request, Usage, malformed, strict_json
 from jevoss.target import Target
 from jevoss.vendors import VENDORS, variable
 
@@ -62,8 +62,12 @@ class _Result(Struct, rename={"models": "modelUsage"}):
     models: dict[str, _Spent] = {}
 
 
-class ClaudeCli(Backend):
-    one_question = True
+class ClaudeCli(Claude):
+    """It has no `output_limit`: one run of the program may be several model calls."""
+
+    takes_endpoint = False
+    hosted = True
+    call_shape = CallShape(0.5, 3000, 300, copies=4)  # The program adds a tool definition and a second turn.
     concurrency = 4  # Each call is a process of some hundreds of megabytes.
 
     def __init__(self, target: Target) -> None:
@@ -72,8 +76,11 @@ class ClaudeCli(Backend):
             raise InputError(f'"{brief(target.model)}" is not the name of a model.')
         self._program = ""
         self._environment = {**os.environ, **_ENVIRONMENT}
-        if not target.thinks and "haiku" in target.model:
+        if not self.may_think(target):
+            # Older versions obey the first variable, and 2.1.358 only the second.
             self._environment["MAX_THINKING_TOKENS"] = "0"
+            self._environment["CLAUDE_CODE_EXTRA_BODY"] = '{"thinking":{"type":"disabled"}}'
+        self._folder: TemporaryDirectory[str] | None = None
         self._keys = [key for vendor in VENDORS if len(key := variable(vendor.key_env) or "") >= 12]
 
     def check(self, request: Request) -> None:
@@ -87,16 +94,23 @@ class ClaudeCli(Backend):
                 raise InputError("A state is larger than the 10 MB that the claude program reads.")
 
     async def open(self) -> None:
-        found = shutil.which("claude")
+        program = shutil.which("claude")
         # Windows looks in the working directory first, and that may be someone else's clone.
-        if found is None or not Path(found).is_absolute():
+        if program is None or not Path(program).is_absolute():
             raise InputError("The claude program is not on PATH. Install Claude Code, or use --backend anthropic.")
-        if found.lower().endswith((".cmd", ".bat")):
+        if program.lower().endswith((".cmd", ".bat")):
             raise InputError(
                 "The claude on PATH is a batch file, which would pass option names through a shell. "
                 "Install Claude Code's native program, or use --backend anthropic."
             )
-        self._program = found
+        self._program = program
+        # An empty folder has no hooks, settings or CLAUDE.md. All calls share it, as its name enters the prompt.
+        self._folder = self._folder or TemporaryDirectory(prefix="jevoss-", ignore_cleanup_errors=True)
+
+    async def close(self) -> None:
+        if self._folder is not None:
+            self._folder.cleanup()
+            self._folder = None
 
     async def send(self, request: Request) -> Sent:
         arguments = [
@@ -106,12 +120,15 @@ class ClaudeCli(Backend):
             *("--json-schema", msgspec.json.encode(prompt.schema(request)).decode()),
         ]
         status, raw, complaint = await self._run(arguments, prompt.build(request).text().encode())
+        raw = strict_json(raw)
         for key in self._keys:
             raw, complaint = (text.replace(key.encode(), b"[hidden]") for text in (raw, complaint))
         try:
             result = msgspec.json.decode(raw, type=_Result)
         except (ValueError, RecursionError):
-            raise _failure(f"claude gave no result (exit status {status})", complaint or raw) from None
+            error = _failure(f"claude gave no result (exit status {status})", complaint or raw)
+            error.usage = malformed(raw, "", _usage_of).usage
+            raise error from None
         # The program can call a small model on the side.
         model = max(result.models, key=lambda name: result.models[name].cost, default=self.target.model)
         usage = result.usage.total(result.total_cost_usd)
@@ -122,30 +139,34 @@ class ClaudeCli(Backend):
             raise
 
     async def _run(self, arguments: list[str], text: bytes) -> tuple[int, bytes, bytes]:
-        # An empty working directory has no hooks, settings or CLAUDE.md.
-        with TemporaryDirectory(prefix="jevoss-", ignore_cleanup_errors=True) as folder:
-            try:
-                process = await asyncio.create_subprocess_exec(
-                    self._program,
-                    *arguments,
-                    stdin=PIPE,
-                    stdout=PIPE,
-                    stderr=PIPE,
-                    cwd=folder,
-                    env=self._environment,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise CallError("unreachable", "claude could not be started", error.strerror or "") from None
-            assert process.stdin and process.stdout and process.stderr
-            try:
-                process.stdin.write(text)
-                process.stdin.close()  # Once what is buffered has been written.
-                output, complaint = await asyncio.gather(_read(process.stdout), _read(process.stderr))
-                return await process.wait(), output, complaint
-            except BaseException:
-                await _kill(process)
-                raise
+        assert self._folder is not None
+        try:
+            process = await asyncio.create_subprocess_exec(
+                self._program,
+                *arguments,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=PIPE,
+                cwd=self._folder.name,
+                env=self._environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise CallError("unreachable", "claude could not be started", error.strerror or "") from None
+        assert process.stdin and process.stdout and process.stderr
+        try:
+            process.stdin.write(text)
+            process.stdin.close()  # Once what is buffered has been written.
+            output, complaint = await asyncio.gather(_read(process.stdout), _read(process.stderr))
+            return await process.wait(), output, complaint
+        except BaseException:
+            await _kill(process)
+            raise
+
+
+def _usage_of(result: dict[str, Any]) -> Usage:
+    cost = msgspec.convert(result.get("total_cost_usd"), float | None)
+    return msgspec.convert(result.get("usage") or {}, ClaudeUsage).total(cost)
 
 
 async def _read(stream: asyncio.StreamReader) -> bytes:
@@ -183,10 +204,10 @@ def _failure(message: str, said: bytes, status: object = None) -> CallError:
     detail = brief(said[:2000].decode(errors="replace"), 300)
     if _USED_UP.search(detail):
         return CallError("denied", "the Claude account has reached its usage limit", detail)
-    if type(status) is int:
-        return CallError(*classify(status), detail)
     if _LOGGED_OUT.search(detail):
         return CallError("denied", "claude is not logged in, or has no credit", detail)
+    if type(status) is int:
+        return CallError(*classify(status, said), detail)
     if "unknown option" in detail:
         return CallError("denied", "this version of claude is too old; update it", detail)
     return CallError("broken", message, detail)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from jevoss.backends import prompt
+from jevoss.backends.chat import prompt
 from jevoss.protocol import Answer, NoAnswer, Request, answer_from
 
 # OpenAI, Ollama and vLLM list at most 20 tokens. There is no I, with which a refusal starts, and no O.
@@ -26,18 +26,18 @@ def tokens_for(request: Request) -> dict[str, str]:
 def read(listed: Iterable[tuple[str, float | None]], request: Request) -> Answer | NoAnswer:
     """The distribution over the options, from the likeliest first tokens and their log-probabilities."""
     tokens = tokens_for(request)
-    found = dict.fromkeys((token.casefold() for token in tokens.values()), 0.0)
+    by_token = dict.fromkeys((token.casefold() for token in tokens.values()), 0.0)
     chances = [(token, math.exp(min(logprob, 0))) for token, logprob in listed if logprob is not None]
     for token, chance in chances:
         # `A`, ` A`, `a` and `A.` are different tokens for the same answer.
-        if (key := token.strip().strip("\"'*().:").casefold()) in found:
-            found[key] += chance
-    mass = math.fsum(found.values())
+        if (key := token.strip().strip("\"'*().:").casefold()) in by_token:
+            by_token[key] += chance
+    mass = math.fsum(by_token.values())
     if not mass:
         return NoAnswer("none of the model's likeliest first tokens is one of the options")
     # An option that is not listed is unlikely, not impossible: it gets half of the most that it could have had.
-    unlisted = sum(not chance for chance in found.values())
+    unlisted = sum(not chance for chance in by_token.values())
     left = max(1 - math.fsum(chance for _, chance in chances), 0)
     guess = min(min(chance for _, chance in chances), left / max(unlisted, 1)) / 2
-    answer = answer_from(prompt.only_question(request), list(tokens), [chance or guess for chance in found.values()])
+    answer = answer_from(prompt.only_question(request), list(tokens), [chance or guess for chance in by_token.values()])
     return replace(answer, label_mass=min(mass, 1.0))

@@ -1,20 +1,26 @@
 """`POST /v1/chat/completions`: llama.cpp, vLLM, Ollama, OpenAI and the many that copy it."""
 
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct, convert
 
-from jevoss.backends import logprobs, prompt
-from jevoss.backends.base import CallError, Sent
-from jevoss.backends.http import HttpBackend
+from jevoss.backends.base import CallError, CallShape, Sent
+from jevoss.backends.chat import logprobs, prompt
+from jevoss.backends.http_backend import HttpBackend
+from jevoss.backends.optional_fields import Field
 from jevoss.errors import InputError, brief
 from jevoss.protocol import Answer, NoAnswer, Request, Usage, labels
 from jevoss.target import Target
+from jevoss.vendors import OPENAI
 
 ANSWER_TOKENS = 256
 THINKING_TOKENS = 4096
+# OpenAI's newer models refuse a limit of one token, and list at most five tokens.
+FIRST_TOKEN_ROOM = 16
+FEW_LISTED = 5
 _OPENAI_MODEL = re.compile(r"(openai/)?(gpt-\d|o\d)")
+_FEW_LISTED = f"The server lists only {FEW_LISTED} tokens, so the probabilities of less likely options are estimates."
 _EFFORT = {"on": "medium", "auto": None}
 _STOPS = {"length": prompt.CUT_OFF, "content_filter": "a content filter stopped the reply"}
 
@@ -64,20 +70,42 @@ class _Completion(Struct):
 
 
 class OpenAIChat(HttpBackend):
+    route = "/chat/completions"
+    vendor = OPENAI
+    default_model = ""  # Left out of requests: llama.cpp and vLLM then use the model that they loaded.
+    named_by_model = True
+    modes = (*HttpBackend.modes, "logprobs")
+    gives_probabilities = False
     one_question = True
-    together = (("temperature", "top_p"), ("top_k", "min_p", "chat_template_kwargs"))
-    unremarked = ("top_p", "top_k", "min_p", "chat_template_kwargs", "max_tokens")
+    call_shape = CallShape(1.5, 250, 40, copies=2)  # Each option is named again in the schema.
+    optional_fields: ClassVar = {
+        "temperature": Field(group="sampling", blamed="never"),
+        "top_p": Field(None, group="sampling", blamed="never"),
+        "max_tokens": Field(None, blamed="never"),
+        "top_logprobs": Field(None, blamed="never"),
+        "reasoning_effort": Field(words="support thinking|think value"),  # Ollama's words.
+        **dict.fromkeys(("top_k", "min_p", "chat_template_kwargs"), Field(None, group="open servers")),
+    }
+
+    @classmethod
+    def price_provider(cls, target: Target) -> str | None:
+        # OpenAI's open-weight models are the ones that people serve themselves.
+        return "openai" if OPENAI.serves(target.url or "") and "gpt-oss" not in target.model else None
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._logprobs = target.mode == "logprobs"
-        self._by_openai = bool(_OPENAI_MODEL.match(target.model))
         # Votes estimate the model's own distribution only if nothing sharpens or trims it, and servers do by default.
         untrimmed = target.mode in ("sampled", "logprobs")
         self._settings: dict[str, Any] = {"temperature": 1, "top_p": 1} if untrimmed else {"temperature": 0}
         self._settings["reasoning_effort"] = _EFFORT.get(target.reasoning or "", "none")
-        if not self._by_openai:
-            self._settings |= {"top_k": 0, "min_p": 0} if untrimmed else {}
+        if self._logprobs and not re.match(r"(openai/)?gpt-5", target.model):
+            self._settings["top_logprobs"] = logprobs.TOP
+        if not _OPENAI_MODEL.match(target.model):
+            # Every open server knows the old name of the limit, and OpenAI's newer models take only the new one.
+            self._settings["max_tokens"] = True
+            # SGLang refuses a top_k of 0. All three of it, vLLM and llama.cpp read -1 as no cut.
+            self._settings |= {"top_k": -1, "min_p": 0} if untrimmed else {}
             if target.reasoning != "auto":
                 self._settings["chat_template_kwargs"] = {"enable_thinking": target.thinks}
 
@@ -90,21 +118,25 @@ class OpenAIChat(HttpBackend):
                 )
 
     def output_limit(self, request: Request) -> int:
-        if given := self.target.extra.get("max_completion_tokens") or self.target.extra.get("max_tokens"):
+        return self._limit(self.optional.offer(request, self._settings))
+
+    def _limit(self, offered: dict[str, Any]) -> int:
+        if given := self.extra.get("max_completion_tokens") or self.extra.get("max_tokens"):
             return int(given)
         if self._logprobs:
-            return 1
-        silent = not self.target.thinks and "reasoning_effort" in self.offer(self._settings)
-        return ANSWER_TOKENS if silent else THINKING_TOKENS
+            return 1 if "max_tokens" in offered else FIRST_TOKEN_ROOM
+        return THINKING_TOKENS if self.target.thinks or "reasoning_effort" not in offered else ANSWER_TOKENS
 
     def usage_of(self, reply: dict[str, Any]) -> Usage:
         return convert(reply.get("usage"), _Usage).total()
 
     async def send(self, request: Request) -> Sent:
-        offered, limit = self.offer(self._settings), self.output_limit(request)
+        offered = self.optional.offer(request, self._settings)
         if self._logprobs:
             text = prompt.build(request, logprobs.tokens_for(request))
-            body: dict[str, Any] = {"logprobs": True, "top_logprobs": logprobs.TOP}
+            body: dict[str, Any] = {"logprobs": True, "top_logprobs": FEW_LISTED}
+            if "top_logprobs" not in offered and len(prompt.options_of(request)) > FEW_LISTED:
+                self.note(_FEW_LISTED)
         else:
             text = prompt.build(request)
             schema = {"name": prompt.FIELD, "strict": True, "schema": prompt.schema(request)}
@@ -112,11 +144,8 @@ class OpenAIChat(HttpBackend):
         if self.target.model:
             body["model"] = self.target.model
         body["messages"] = [{"role": "system", "content": prompt.SYSTEM}, {"role": "user", "content": text.text()}]
-        # Every open server knows the old name of the limit, and OpenAI's newer models take only the new one.
-        offered |= self.offer({"max_tokens": None if self._by_openai else limit})
-        if "max_tokens" not in offered:
-            body["max_completion_tokens"] = limit
-        raw = await self.post(body | offered, offered)
+        limit = {"max_tokens" if "max_tokens" in offered else "max_completion_tokens": self._limit(offered)}
+        raw = await self.post(request, body | offered | limit, offered)
         completion = self.decode(raw, _Completion, "a chat completion")
         usage = (completion.usage or _Usage()).total()
         if not completion.choices:  # Gateways send this when their upstream fails.
@@ -126,7 +155,7 @@ class OpenAIChat(HttpBackend):
     def _answer(self, choice: _Choice, request: Request) -> Answer | NoAnswer:
         if choice.message.refusal:
             return NoAnswer(prompt.REFUSED)
-        # One token is all that logprobs asks for, so its reply always ends at the limit.
+        # Mode logprobs reads only the first token, so its reply may end at the limit.
         if choice.finish_reason in _STOPS and not (self._logprobs and choice.finish_reason == "length"):
             return NoAnswer(_STOPS[choice.finish_reason])
         if not self._logprobs:

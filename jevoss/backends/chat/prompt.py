@@ -53,8 +53,8 @@ def descriptions(question: Question, abstain: bool) -> dict[str, Content | None]
     criteria = question.get("criteria") or {}
     if question["type"] == "noul":
         return {"yes": criteria.get("true"), "no": criteria.get("false")}
-    own = dict(criteria) if question["type"] == "choice" else {str(i): level for i, level in enumerate(criteria)}
-    return own | {UNKNOWN: UNKNOWN_MEANS} if abstain and UNKNOWN not in own else own
+    listed = dict(criteria) if question["type"] == "choice" else {str(i): level for i, level in enumerate(criteria)}
+    return listed | {UNKNOWN: UNKNOWN_MEANS} if abstain and UNKNOWN not in listed else listed
 
 
 def build(request: Request, tokens: dict[str, str] | None = None) -> Prompt:

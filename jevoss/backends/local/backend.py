@@ -17,16 +17,16 @@ from jevoss.protocol import Answer, Kind, NoAnswer, Question, Reply, Request, Us
 from jevoss.target import Target
 
 if TYPE_CHECKING:
-    from jevoss.backends.embedder import Embedding
+    from jevoss.backends.local.embedder import Embedding
 
 # These minimise MiniLM's log loss on 82 model-labelled items that were written for this alone and are in no suite,
 # so no reported score was tuned on. So few items fix them only roughly: `jevoss calibrate` fits a task properly.
 SCALE: dict[Kind, float] = {"choice": 19.0, "score": 9.0, "noul": 6.5}
 """Logits per unit of cosine similarity."""
-NOUL_BAR = 0.29
+NOUL_THRESHOLD = 0.29
 """The similarity that stands in for the side of a noul that has no text."""
-UNKNOWN_BAR = 0.18
-"""The similarity that stands in for `unknown`, which so wins when the state is near no option."""
+UNKNOWN_THRESHOLD = 0.18
+"""The similarity that stands in for `unknown`, so that it wins when the state is near no option."""
 
 _LIBRARIES = ("huggingface_hub", "onnxruntime", "tokenizers")
 
@@ -34,6 +34,9 @@ _LIBRARIES = ("huggingface_hub", "onnxruntime", "tokenizers")
 class Local(Backend):
     """`target.model` is a hub model, or a folder, with `tokenizer.json` and `onnx/model_quantized.onnx`."""
 
+    takes_endpoint = False
+    default_model = "Xenova/all-MiniLM-L6-v2"
+    free = True
     # Each call keeps one core busy; more would only lengthen the calls on a small laptop.
     concurrency = 2
 
@@ -49,7 +52,7 @@ class Local(Backend):
         return Sent(write_reply(await asyncio.to_thread(self._decide, request), request))
 
     def _load(self) -> dict[str, Any]:
-        from jevoss.backends.embedder import MAX_TOKENS, TOKENIZER, WEIGHTS, Embedder
+        from jevoss.backends.local.embedder import MAX_TOKENS, TOKENIZER, WEIGHTS, Embedder
 
         model = self.target.model
         tokenizer, weights = _find(model, TOKENIZER), _find(model, WEIGHTS)
@@ -77,7 +80,7 @@ class Local(Backend):
 
 
 def _find(model: str, filename: str) -> Path:
-    from jevoss.backends.embedder import fetch
+    from jevoss.backends.local.embedder import fetch
 
     folder = Path(model).expanduser()
     if folder.is_dir():
@@ -121,7 +124,7 @@ def _option_texts(question: Question) -> dict[str, str]:
 
 def _weights(kind: Kind, state: "Embedding", options: tuple[str, ...], embedded: "dict[str, Embedding]") -> list[int]:
     """A softmax before its division, in whole numbers so that the total is exactly the same in any order."""
-    bar = NOUL_BAR if kind == "noul" else UNKNOWN_BAR
-    near = [float((state.vector * embedded[label].vector).sum()) if label in embedded else bar for label in options]
+    default = NOUL_THRESHOLD if kind == "noul" else UNKNOWN_THRESHOLD
+    near = [float((state.vector * embedded[label].vector).sum()) if label in embedded else default for label in options]
     top = max(near)
     return [round(math.exp(SCALE[kind] * (similarity - top)) * 2**50) for similarity in near]
