@@ -88,8 +88,8 @@ class Target(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def needs_endpoint(self) -> bool:
-        """Whether `resume` must be given the endpoint again, because it held a login or a token."""
-        return bool(self.secrets and self.secrets.typed_address)
+        """Whether `resume` must be given its or a fallback's endpoint again, because it held a login or a token."""
+        return any(link.secrets and link.secrets.typed_address for link in self.chain())
 
     @property
     def thinks(self) -> bool:

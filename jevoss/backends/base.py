@@ -61,7 +61,8 @@ class Sent(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         # The log embeds this body, and could not be read back if it were not strict JSON.
-        force_setattr(self, "reply", strict_json(self.reply))
+        if (strict := strict_json(self.reply)) is not self.reply:
+            force_setattr(self, "reply", strict)
 
 
 class CallShape(NamedTuple):

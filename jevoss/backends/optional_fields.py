@@ -40,6 +40,7 @@ class OptionalFields:
         self._fields = fields
         self._note = note
         self._accepted: set[_Setting] = set()
+        self._last_accepted: Mapping[str, Any] = {}
         self._evidence: Counter[_Setting] = Counter()
         self._dropped: set[_Setting] = set()
         self._trials: dict[int, dict[_Setting, int]] = {}
@@ -69,8 +70,9 @@ class OptionalFields:
         return bool(suspects)
 
     def succeeded(self, request: Request, offered: Mapping[str, Any]) -> None:
-        for name, value in offered.items():
-            self._accepted.add((name, repr(value)))
+        if offered != self._last_accepted:
+            self._last_accepted = offered
+            self._accepted.update((name, repr(value)) for name, value in offered.items())
         trial = self._trials.get(_key(request)) if self._trials else None
         if not trial or any((name, repr(value)) in trial for name, value in offered.items()):
             return

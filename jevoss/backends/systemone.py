@@ -17,6 +17,7 @@ from jevoss.vendors import GATEWAYS, TYPESAFE, VERCEL
 _FULL_FORM = "full_form"
 _NO_ABSTAIN = 'The server has no "abstain", so "unknown" was offered as an option, and any score was asked as a choice.'
 _NO_REASONING = 'The server has no "reasoning" field, so the model answered without reasoning.'
+_REASONING_IGNORED = 'The replies show no reasoning, so the server may ignore the "reasoning" field.'
 _PLAIN_FORM = (
     "The server refused some questions as written, so they went with default instructions where they had none, "
     "descriptions as text, and simple ids."
@@ -75,26 +76,26 @@ class SystemOne(HttpBackend):
         abstain = request.abstain and bool(rewrites.abstaining(request))
         wanted: dict[str, Any] = {_FULL_FORM: True}
         if not self._schema_only:
-            native = True if abstain and self._abstains is not False else None
-            wanted |= {"language": request.language or None, "abstain": native, "reasoning": self._reasoning}
+            wanted["language"], wanted["reasoning"] = request.language or None, self._reasoning
+            if abstain and self._abstains is not False:
+                wanted["abstain"] = True
         offered = self.optional.offer(request, wanted)
         sent = request if offered.pop(_FULL_FORM, False) else rewrites.in_plain_form(request)
         if abstain and "abstain" not in offered:
             sent = rewrites.with_unknown_option(sent)
-        body = {"state": sent.state, "questions": sent.questions, **offered}
-        raw = await self.post(
-            request, {"model": self.target.model, **({"input": body} if self._nested else body)}, offered
-        )
+        body = {"model": self.target.model, "state": sent.state, "questions": sent.questions, **offered}
+        if self._nested:
+            body = {"model": body.pop("model"), "input": body}
+        raw = await self.post(request, body, offered)
         if "abstain" in offered:
             self._check_abstains(raw, sent)
         elif abstain:
             self.note(_NO_ABSTAIN)
-        if self._reasoning in ("on", "auto") and "reasoning" not in offered:
-            self.note(_NO_REASONING)
-        elif self._reasoning in ("on", "auto") and b'"reason' not in raw:
-            self.note('The server\'s replies show no reasoning, so it may ignore the "reasoning" field.')
-        reply = raw if sent is request else rewrites.restored(raw, sent, request)
-        return Sent(reply, None if reply is raw else raw)
+        if self._reasoning in ("on", "auto") and ("reasoning" not in offered or b'"reason' not in raw):
+            self.note(_REASONING_IGNORED if "reasoning" in offered else _NO_REASONING)
+        if sent is request or (reply := rewrites.restored(raw, sent, request)) is raw:
+            return Sent(raw)
+        return Sent(reply, raw)
 
     def suspects(self, request: Request, offered: Mapping[str, Any]) -> Mapping[str, Any]:
         full = self.optional.offer(request, {_FULL_FORM: True})

@@ -33,7 +33,9 @@ from jevoss.protocol.types import (
 _NEAR_TIE = 0.015
 _NOTABLE_LOSS = 0.05
 _RESIDUE = 1e-6
-_NUMBER = (float, int)
+# The slack admits the residue of a float32 softmax.
+_MOST = 1.000001
+_NUMBER = frozenset([float, int])  # A boolean is not a number here.
 _decode = msgspec.json.Decoder().decode
 
 
@@ -67,7 +69,7 @@ def read_reply(body: bytes | msgspec.Raw, request: Request) -> Reply:
         # Laya lists here only the questions whose options it cut until some were the same.
         if type(options := usage.get("options")) is dict and options:
             flags.append(Flag.OPTIONS_COLLAPSED)
-    if type(written := data.get(FLAGS)) is list:
+    if FLAGS in data and type(written := data[FLAGS]) is list:
         flags += [flag for flag in Flag if flag in written]
     others = data.get(OTHER_MODELS)
     return Reply(
@@ -85,7 +87,7 @@ def read_usage(reply: dict[str, Any]) -> Usage:
     usage = reply.get("usage")
     if type(usage) is not dict:
         usage = {}
-    elif type(unknown := usage.get(UNKNOWN_COUNTS)) is list:
+    elif UNKNOWN_COUNTS in usage and type(unknown := usage[UNKNOWN_COUNTS]) is list:
         usage = {name: value for name, value in usage.items() if name not in unknown}
     cost = usage.get("cost")
     if cost is None and "provider_metadata" in reply:
@@ -93,8 +95,8 @@ def read_usage(reply: dict[str, Any]) -> Usage:
     return Usage(
         _count(usage.get("input_tokens")),
         _count(usage.get("output_tokens")),
-        _count(usage.get("cache_read_tokens")),
-        _count(usage.get("cache_write_tokens")),
+        _count(usage["cache_read_tokens"]) if "cache_read_tokens" in usage else None,
+        _count(usage["cache_write_tokens"]) if "cache_write_tokens" in usage else None,
         None if cost is None else _money(cost),
     )
 
@@ -120,8 +122,7 @@ def _money(value: object) -> float | None:
 
 
 def _is_probability(value: Any) -> bool:
-    # The slack admits the residue of a float32 softmax; a boolean is not a number here.
-    return type(value) in _NUMBER and 0 <= value <= 1.000001
+    return type(value) in _NUMBER and 0 <= value <= _MOST
 
 
 def _read_answer(given: Any, question: Question, abstain: bool, mass: Any, flags: list[Flag]) -> Answer | NoAnswer:
@@ -160,11 +161,13 @@ def _read_answer(given: Any, question: Question, abstain: bool, mass: Any, flags
             label = str(int(mean + 0.5))
         return NoAnswer(f'the answer has no valid "{kind}"') if label is None else Answer(label)
 
-    if type(stated) is not dict or not all(map(_is_probability, stated.values())):
+    numeric = type(stated) is dict and _NUMBER.issuperset(map(type, stated.values()))
+    if not numeric or min(stated.values()) < 0 or (top := max(stated.values())) > _MOST:
         return NoAnswer('"probabilities" holds something other than numbers from 0 to 1')
-    if stray := stated.keys() - options:
+    in_order = tuple(stated) == options
+    if not in_order and (stray := stated.keys() - options):
         return NoAnswer(f'"probabilities" names "{brief(min(stray))}", which is not one of the options')
-    values = [stated.get(option, 0) for option in options]
+    values = list(stated.values()) if in_order else [stated.get(option, 0) for option in options]
     total = math.fsum(values)
     if abs(total - 1) > _RESIDUE and abs(total - 1) > _most_rounding_error(values) + _RESIDUE:
         return NoAnswer(f"the probabilities add up to {total:.3g}, not 1")
@@ -175,12 +178,12 @@ def _read_answer(given: Any, question: Question, abstain: bool, mass: Any, flags
     if label_only:
         return Answer(label)
     chosen = stated.get(label, 0)
-    if chosen < 0.5 and max(values) - chosen > _NEAR_TIE:
+    if top - chosen > _NEAR_TIE:
         flags.append(Flag.UNLIKELY_CHOICE)
     if total < 1 - _NOTABLE_LOSS - _RESIDUE:
         flags.append(Flag.LOST_MASS)
     probs = _with_lost_mass(values, 1 - total) if total < 1 - _RESIDUE else [value / total for value in values]
-    return Answer(label, tuple(probs), round(min(float(chosen), 1.0), PLACES), mass)
+    return Answer(label, tuple(probs), round(float(chosen), PLACES) if chosen < 1 else 1.0, mass)
 
 
 def _most_rounding_error(values: list[float]) -> float:

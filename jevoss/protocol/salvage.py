@@ -12,6 +12,7 @@ from jevoss.errors import brief
 from jevoss.protocol.types import Usage
 
 _KEYS_SHOWN = 8
+_ESCAPE, _NAN, _INFINITY = b"\\NI"
 
 
 class MalformedReplyError(ValueError):
@@ -31,7 +32,8 @@ def strict_json(body: bytes) -> bytes:
 
     They turn up in fields that we do not use, such as an echo cut inside an emoji. Any other body comes back as it is.
     """
-    if body.isascii() and body.find(b"\\u") == body.find(b"NaN") == body.find(b"Infinity") == -1:
+    # Looking for one byte is far quicker than decoding, and most replies have none of these.
+    if body.isascii() and _ESCAPE not in body and _NAN not in body and _INFINITY not in body:
         return body
     try:
         msgspec.json.decode(body)
