@@ -13,7 +13,9 @@ T = TypeVar("T")
 class Registry(Generic[T]):
     """Maps names to `module:attribute` references. Plugins join through the `jevoss.<noun>s` entry points."""
 
-    def __init__(self, noun: str, built_in: Mapping[str, str]) -> None:
+    def __init__(self, noun: str, built_in: Mapping[str, str], *, cached: bool = False) -> None:
+        """`cached` is for names that are looked up on every call, since a search for plugins takes milliseconds."""
+        self._cached = cached
         self._noun = noun
         self._built_in = built_in
         self._loaded: dict[str, T] = {}
@@ -35,7 +37,7 @@ class Registry(Generic[T]):
                 yield name, self.get(name)
 
     def get(self, name: str) -> T:
-        if name not in self._loaded:
+        if not self._cached or name not in self._loaded:
             self._loaded[name] = self._load(name)
         return self._loaded[name]
 

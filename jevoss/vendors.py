@@ -69,5 +69,5 @@ def guard(name: str, url: str, place: str, usual: Vendor | None) -> None:
             also = f", or to the address in {vendor.base_env}" if vendor.base_env else ""
             raise InputError(
                 f"{place} would send {vendor.key_env} to {urls.origin(url)[1]}. That key goes only to "
-                f"{vendor.home}{also}. For another host, use a variable with a name of your own."
+                f"{vendor.home}{also}. For another host, use a variable with another name."
             )

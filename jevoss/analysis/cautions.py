@@ -6,8 +6,9 @@ import numpy as np
 
 from jevoss.analysis.metrics import by_question, constant_questions
 from jevoss.analysis.table import NONE, Table
-from jevoss.calibration import MODEL_JOINER, mismatches
+from jevoss.calibration import mismatches
 from jevoss.errors import brief
+from jevoss.protocol import split_models
 from jevoss.runs.records import Header
 
 MOST_FAILED = 0.05
@@ -39,7 +40,7 @@ def cautions(table: Table, header: Header) -> list[str]:
     if header.target.calibration is not None:
         distinct = {id(item.questions): item.questions for item in table.cases.items}
         questions = (pair for own in distinct.values() for pair in own.items())
-        found += mismatches(header.target.calibration, table.traffic.models, questions)
+        found += mismatches(header.target.calibration, sorted(table.traffic.first_models), questions)
     return [sentence for sentence in found if sentence]
 
 
@@ -93,7 +94,7 @@ def _cut(table: Table) -> str | None:
 def _several_models(table: Table, header: Header) -> str | None:
     models = sorted(table.traffic.models)
     if header.target.fallback is not None:
-        models = sorted({part for model in models for part in model.split(MODEL_JOINER)})
+        models = sorted({part for model in models for part in split_models(model)})
     if len(models) <= len(list(header.target.chain())):
         return None
     return f"More than one model answered ({_listed(models)}), so the figures mix them. Pin one with --model."

@@ -55,7 +55,9 @@ class _Reader:
             request = variant.apply(request)
         reply = read_reply(record.reply, request)
         if reply.model is not None:
-            traffic.models[reply.model] += 1
+            traffic.first_models.add(reply.model)
+            for model in reply.models:
+                traffic.models[model] += 1
         if variant is None or sum(len(e.value) for e in variant.edits if isinstance(e.value, str)) <= _ORDINARY:
             traffic.seconds.append(record.seconds)
             traffic.loads.append(record.load)

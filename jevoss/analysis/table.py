@@ -191,6 +191,8 @@ class Traffic:
     refusals: Counter[str] = field(default_factory=Counter)
     """Why single questions of otherwise answered baseline requests got no answer."""
     models: Counter[str] = field(default_factory=Counter)
+    first_models: set[str] = field(default_factory=set)
+    """The first model behind each reply, which is the one that a calibration applies to."""
     seconds: "array[float]" = field(default_factory=lambda: array("d"))
     """The time of each answered request of ordinary length."""
     loads: "array[int]" = field(default_factory=lambda: array("q"))

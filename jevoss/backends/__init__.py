@@ -21,6 +21,7 @@ BACKENDS: Registry[type[Backend]] = Registry(
         FUNCTION_BACKEND: "jevoss.backends.function:Function",
         "local": "jevoss.backends.local.backend:Local",
     },
+    cached=True,
 )
 
 

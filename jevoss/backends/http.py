@@ -59,7 +59,7 @@ class Transport:
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
             raise CallError("unreachable", f"nothing answers at {self._route(url)}") from None
         except (aiohttp.ClientError, OSError) as error:
-            # The error's own text can hold the URL, or a proxy's password.
+            # The error's text can hold the URL, or a proxy's password.
             raise CallError("broken", f"the connection broke ({type(error).__name__})") from None
 
     def _route(self, url: URL) -> str:

@@ -38,7 +38,7 @@ def pricer(target: Target) -> Pricer:
 def estimate_cost(target: Target, calls: int, characters: int) -> float | None:
     """A cautious estimate for `calls` calls that hold `characters` of request JSON in all, with no cache hits.
 
-    It is for this target alone: a fallback has an estimate of its own.
+    It is for this target alone: a fallback is estimated separately.
     """
     backend = backend_of(target)
     shape = backend.call_shape

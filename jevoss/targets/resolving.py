@@ -146,7 +146,7 @@ def _from_settings(name: str | None, settings: Settings, given: dict[str, Any], 
     model = given.get("model", settings.model or backend.default_model).strip()
     if not model and url and backend.vendor and urls.is_under(url, backend.vendor.home):
         moving = f" or set {backend.vendor.base_env}" if backend.vendor.base_env else ""
-        raise InputError(f"The {chosen} backend needs --model. For a server of your own, give --endpoint{moving}.")
+        raise InputError(f"The {chosen} backend needs --model. For another server, give --endpoint{moving}.")
     if name is None:
         name = model if backend.named_by_model and model else urlsplit(url).netloc if url else chosen
     target = Target(name=name, backend=chosen, model=model, extra=settings.extra or {})

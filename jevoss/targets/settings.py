@@ -48,7 +48,7 @@ PRESETS = {
     "openai-decisions": Settings(backend="openai-decisions"),
     "local": Settings(backend="local"),
 }
-# The variables that these servers read their own optional key from. They go only to this machine.
+# The variables that these servers read their optional key from. They go only to this machine.
 SERVER_KEYS = {"kev": "KEV_API_KEY", "deem": "JEVALT_API_KEY", "laya": "LAYA_API_KEY"}
 # Presets that stand for a vendor whose address is not their backend's default.
 PRESET_VENDORS = {"jev": TYPESAFE}

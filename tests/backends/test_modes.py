@@ -6,12 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import jevoss
 from jevoss.backends.calls import Failure, Outcome, Slot
 from jevoss.backends.modes import calls_for, compose
 from jevoss.backends.orders import balanced_orders
 from jevoss.errors import RunError
 from jevoss.protocol import Answer, Flag, NoAnswer, Reply, Request, Usage, answer_from, labels, read_reply
 from jevoss.target import Target
+from tests.support.models import Model as Simulated
+from tests.support.models import make_items
 
 NOUL = {"type": "noul", "instructions": "Is it hot?"}
 SCORE = {"type": "score", "criteria": ["cold", "warm", "hot"]}
@@ -258,3 +261,9 @@ def test_calls_run_together_and_none_outlives_the_request(ending):
         assert asyncio.all_tasks() == {asyncio.current_task()}
 
     asyncio.run(main())
+
+
+def test_a_plus_sign_in_a_models_name_is_no_second_model():
+    first, second = Simulated(name="command-r+"), Simulated(name="big")
+    report = jevoss.evaluate(make_items(5), first, fallback=second, sure=0.95)
+    assert (report["target"]["models"], report["warnings"]) == (["big", "command-r+"], [])

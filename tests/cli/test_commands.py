@@ -152,7 +152,9 @@ def test_ask_draws_every_example(cli, example):
 
 
 def test_ask_reads_json_or_standard_input_and_prints_the_raw_reply(cli, server, monkeypatch):
-    request = {"model": "own", "max_len": 9, "abstain": True} | {k: make_items(1)[0][k] for k in ("state", "questions")}
+    request = {"model": "own", "max_len": 9, "language": "de"} | {
+        k: make_items(1)[0][k] for k in ("state", "questions")
+    }
     given = cli("ask", json.dumps(request), "--endpoint", server.url, "--json", "--reasoning", "on")
     assert server.requests == [request | {"reasoning": "on"}]
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(request).encode())))

@@ -1,4 +1,4 @@
-"""Probabilities from the first token of a chat reply: each option gets a token of its own."""
+"""Probabilities from the first token of a chat reply: each option gets a different token."""
 
 import math
 from collections.abc import Iterable

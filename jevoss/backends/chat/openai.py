@@ -95,7 +95,7 @@ class OpenAIChat(HttpBackend):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._logprobs = target.mode == "logprobs"
-        # Votes estimate the model's own distribution only if nothing sharpens or trims it, and servers do by default.
+        # Votes estimate the model's distribution only if nothing sharpens or trims it, and servers do by default.
         untrimmed = target.mode in ("sampled", "logprobs")
         self._settings: dict[str, Any] = {"temperature": 1, "top_p": 1} if untrimmed else {"temperature": 0}
         self._settings["reasoning_effort"] = _EFFORT.get(target.reasoning or "", "none")

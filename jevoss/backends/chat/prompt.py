@@ -67,7 +67,7 @@ def build(request: Request, tokens: dict[str, str] | None = None) -> Prompt:
         if tokens is not None:
             name = tokens[label] if tokens[label].casefold() == label.casefold() else f"{tokens[label]}. {name}"
         lines.append(f"{name}: {as_text(meaning)}" if meaning else name)
-    # As JSON, with `</` escaped, no state can close its own tag or start a line of the prompt.
+    # As JSON, with `</` escaped, no state can close the tag or start a line of the prompt.
     state = _encode(request.state).decode().replace("</", "<\\/")
     if tokens is None:
         ask = f'Reply with JSON only: {{"{FIELD}": OPTION}}'
