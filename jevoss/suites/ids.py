@@ -9,7 +9,7 @@ from msgspec.structs import force_setattr
 
 from jevoss.errors import brief
 from jevoss.items import Item
-from jevoss.suites.notes import Notes
+from jevoss.suites.tables.notes import Notes
 
 # Sorted only to be hashed: the same state with its keys in another order is the same case.
 _canonical = msgspec.json.Encoder(order="sorted").encode

@@ -10,9 +10,9 @@ from msgspec import Raw, Struct
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Gold, Item
 from jevoss.protocol import MAX_DEPTH, Content, Question, check_content, check_questions
-from jevoss.suites.cells import as_text, column_key, is_blank, language, trim
-from jevoss.suites.gold import needs_abstain, read_targets
-from jevoss.suites.notes import Notes
+from jevoss.suites.labels import needs_abstain, read_targets
+from jevoss.suites.tables.cells import as_text, column_key, is_blank, language, trim
+from jevoss.suites.tables.notes import Notes
 from jevoss.text import parse_json
 
 # Enough for every question set and label of a real suite; a suite whose rows all differ gains nothing from more.

@@ -9,21 +9,21 @@ from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import About, Item, Source, Suite
-from jevoss.suites.arrow import dataset_table, is_dataset, parquet_table
 from jevoss.suites.catalog import builtin_manifests
-from jevoss.suites.cells import column_key
-from jevoss.suites.chosen import Chosen
-from jevoss.suites.delimited import delimited_table
 from jevoss.suites.ids import Ids
 from jevoss.suites.itemfile import ItemReader
 from jevoss.suites.manifest import Columns, Manifest, Origin, read_manifest, with_options
-from jevoss.suites.notes import Notes
-from jevoss.suites.records import first_line, json_table, memory_table
 from jevoss.suites.remote import github_file, hub_split
 from jevoss.suites.request import is_json
 from jevoss.suites.rows import table_items, wanted_columns
 from jevoss.suites.sampling import sample
-from jevoss.suites.table import Table
+from jevoss.suites.selection import Chosen
+from jevoss.suites.tables.arrow import dataset_table, is_dataset, parquet_table
+from jevoss.suites.tables.cells import column_key
+from jevoss.suites.tables.delimited import delimited_table
+from jevoss.suites.tables.notes import Notes
+from jevoss.suites.tables.records import first_line, json_table, memory_table
+from jevoss.suites.tables.table import Table
 from jevoss.text import read_lines
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
@@ -104,7 +104,7 @@ def _read_file(path: Path, manifest: Manifest) -> _Reading:
     elif suffix in DELIMITED:
         table = delimited_table(path, origin.encoding, wanted_columns(manifest))
     elif suffix in WORKBOOKS:
-        from jevoss.suites.workbook import workbook_table
+        from jevoss.suites.tables.workbook import workbook_table
 
         table = workbook_table(path, origin.sheet, wanted_columns(manifest))
     elif suffix in PARQUET:

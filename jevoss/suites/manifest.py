@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Source
 from jevoss.protocol import Content, Kind, check_questions
-from jevoss.suites.cells import language
 from jevoss.suites.request import read_questions
+from jevoss.suites.tables.cells import language
 from jevoss.text import read_toml
 
 DEFAULT_QUESTION = "answer"

@@ -9,10 +9,10 @@ from typing import Any
 
 from jevoss.errors import InputError, brief
 from jevoss.protocol import MAX_OPTIONS, UNKNOWN, Question, check_questions
-from jevoss.suites.cells import as_text, fold, is_blank
-from jevoss.suites.gold import YES_NO, read_label
+from jevoss.suites.labels import YES_NO, read_label
 from jevoss.suites.manifest import Ask, names
-from jevoss.suites.table import Row, Table
+from jevoss.suites.tables.cells import as_text, fold, is_blank
+from jevoss.suites.tables.table import Row, Table
 from jevoss.text import parse_json
 
 

@@ -8,12 +8,12 @@ from typing import Any
 from jevoss.errors import InputError, brief
 from jevoss.items import Gold, Item
 from jevoss.protocol import Content, Question, check_content
-from jevoss.suites.cells import as_text, column_key, is_blank, language, trim
-from jevoss.suites.gold import needs_abstain, read_targets
 from jevoss.suites.itemfile import MAX_SHARED, TARGET_NAMES, ItemReader, check_paraphrases, shared_tags
+from jevoss.suites.labels import needs_abstain, read_targets
 from jevoss.suites.manifest import DEFAULT_QUESTION, Manifest, names
 from jevoss.suites.questions import TableQuestion
-from jevoss.suites.table import Row, Table, Wanted
+from jevoss.suites.tables.cells import as_text, column_key, is_blank, language, trim
+from jevoss.suites.tables.table import Row, Table, Wanted
 from jevoss.text import parse_json
 
 TEXT_NAMES = ("text", "state")

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from jevoss.suites import workbook
+from jevoss.suites.tables import workbook
 
 CLEAN = 'id,text,label\na,"Größe, ığdır",tech\nb,Refund me,billing\nc,"two\nlines",tech\n'
 ROWS = [["id", "text", "label"], ["a", "Größe, ığdır", "tech"], ["b", "Refund me", "billing"]]

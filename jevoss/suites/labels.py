@@ -5,7 +5,7 @@ from typing import Any
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Gold
 from jevoss.protocol import UNKNOWN, Question, labels, likeliest
-from jevoss.suites.cells import as_text, fold, is_blank
+from jevoss.suites.tables.cells import as_text, fold, is_blank
 
 YES_NO = {"yes": "yes", "true": "yes", "y": "yes", "1": "yes", "no": "no", "false": "no", "n": "no", "0": "no"}
 

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from jevoss.errors import missing_extra
-from jevoss.suites.cells import column_key
-from jevoss.suites.notes import Notes
-from jevoss.suites.records import as_json
-from jevoss.suites.table import Rows, Table
+from jevoss.suites.tables.cells import column_key
+from jevoss.suites.tables.notes import Notes
+from jevoss.suites.tables.records import as_json
+from jevoss.suites.tables.table import Rows, Table
 from jevoss.text import unreadable
 
 BATCH = 2000

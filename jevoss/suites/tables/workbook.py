@@ -9,9 +9,9 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from jevoss.errors import InputError, brief, suggest
-from jevoss.suites.cells import fold
-from jevoss.suites.notes import Notes
-from jevoss.suites.table import HEADER_WITHIN, Line, Table, Wanted, filled, grid_table
+from jevoss.suites.tables.cells import fold
+from jevoss.suites.tables.notes import Notes
+from jevoss.suites.tables.table import HEADER_WITHIN, Line, Table, Wanted, filled, grid_table
 from jevoss.text import unreadable
 
 MAX_UNPACKED = 1_000_000_000

@@ -8,9 +8,9 @@ import msgspec
 
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
-from jevoss.suites.cells import column_key, is_blank
-from jevoss.suites.notes import Notes
-from jevoss.suites.table import Rows, Table
+from jevoss.suites.tables.cells import column_key, is_blank
+from jevoss.suites.tables.notes import Notes
+from jevoss.suites.tables.table import Rows, Table
 from jevoss.text import parse_json, read_lines, read_text
 
 MAX_DOCUMENT = 200_000_000

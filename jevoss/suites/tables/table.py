@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jevoss.errors import InputError, brief, suggest
-from jevoss.suites.cells import column_key, is_blank
-from jevoss.suites.notes import Notes
+from jevoss.suites.tables.cells import column_key, is_blank
+from jevoss.suites.tables.notes import Notes
 
 Row = Mapping[str, Any]
 """Cells by `column_key`. A cell may be absent."""

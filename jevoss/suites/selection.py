@@ -6,8 +6,8 @@ from typing import Any
 
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
-from jevoss.suites.cells import as_text, is_blank, trim
-from jevoss.suites.notes import Notes
+from jevoss.suites.tables.cells import as_text, is_blank, trim
+from jevoss.suites.tables.notes import Notes
 from jevoss.text import UTF8_ONLY, parse_json, read_text
 
 

@@ -6,8 +6,8 @@ from itertools import islice
 from pathlib import Path
 
 from jevoss.errors import InputError, brief
-from jevoss.suites.notes import Notes
-from jevoss.suites.table import HEADER_WITHIN, Line, Table, Wanted, filled, grid_table
+from jevoss.suites.tables.notes import Notes
+from jevoss.suites.tables.table import HEADER_WITHIN, Line, Table, Wanted, filled, grid_table
 from jevoss.text import ENCODING_HINT, MAX_TEXT, read_lines
 
 SEPARATORS = ",;\t|"

@@ -1,0 +1,1 @@
+"""Rows from each file format, behind one `Table`."""
