@@ -1,5 +1,7 @@
 """Items, the suites that hold them, and where a suite comes from."""
 
+from typing import Any
+
 from msgspec import Struct, field
 
 from jevoss.protocol import Content, Question, Request
@@ -42,7 +44,7 @@ class Source(Struct, frozen=True, omit_defaults=True):
     """A built-in suite, a manifest or a data file."""
     question: str | None = None
     questions: str | None = None
-    """A file that holds an `ask` request, whose questions are asked of every row."""
+    """A file that holds an `ask` request, whose questions are asked of every row, or such a request as JSON text."""
     text: tuple[str, ...] = ()
     label: str | None = None
     id: str | None = None
@@ -52,6 +54,8 @@ class Source(Struct, frozen=True, omit_defaults=True):
     rows: str | None = None
     """A file that names the rows to use, in place of a sample."""
     data_dir: str | None = None
+    score_labels: str | None = None
+    """Whether a number in a score's label is a level's "name" or its "index", where it could be either."""
 
 
 class About(Struct, frozen=True, omit_defaults=True):
@@ -65,6 +69,8 @@ class About(Struct, frozen=True, omit_defaults=True):
     licence: str | None = None
     credit: str | None = None
     warnings: tuple[str, ...] = ()
+    inferred_options: dict[str, list[str]] = {}
+    """By question id, the options that were taken from the labels because nobody listed them."""
 
 
 class Suite(Struct, frozen=True):
@@ -74,3 +80,7 @@ class Suite(Struct, frozen=True):
     items: list[Item]
     source: Source | None = None
     """With absolute paths. None for items that came from memory."""
+    request_fields: dict[str, Any] = {}
+    """The `model`, `reasoning` and other fields of the request that the questions came from."""
+    files: tuple[str, ...] = ()
+    """The absolute path of every local file that the suite was built from."""

@@ -1,12 +1,14 @@
-"""Users' files as text, and text as JSON or TOML, with errors that name the place and the cause."""
+"""Users' files as text, and text as JSON, TOML or YAML, with errors that name the place and the cause."""
 
 import codecs
 import re
+import sys
 import tomllib
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
@@ -18,27 +20,45 @@ from jevoss.protocol import MAX_DEPTH
 
 MAX_TEXT = 16_000_000
 """Characters in a file that is read whole, or in one line or cell of a file that is streamed."""
-ENCODING_HINT = "Save it as UTF-8, or name its encoding with --encoding (such as cp1252 or utf-16)."
+MAX_YAML = 500_000
+"""Characters of YAML, which is far slower to parse than JSON."""
 UTF8_ONLY = "Save it as UTF-8."
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+_DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": _ZSTD}
+
+
+def uncompressed_name(path: Path) -> Path:
+    """The path without an ending such as `.gz`, so that its suffix tells the format."""
+    return path.with_suffix("") if path.suffix.lower() in _DECOMPRESSORS else path
 
 
 @contextmanager
-def open_text(path: str | PathLike[str], encoding: str | None = None, hint: str = ENCODING_HINT) -> Iterator[TextIO]:
-    """A text file whose line ends all read as a line feed. Failures, also later ones, become `InputError`."""
+def open_text(path: str | PathLike[str], encoding: str | None = None, hint: str | None = None) -> Iterator[TextIO]:
+    """A text file, perhaps compressed, whose line ends all read as a line feed. Failures become `InputError`."""
+    opener = import_module(_DECOMPRESSORS.get(Path(path).suffix.lower(), "io")).open
     try:
         codec = codecs.lookup(encoding or "utf-8").name
-        file = Path(path).open(encoding="utf-8-sig" if codec == "utf-8" else codec)  # noqa: SIM115
+        file = opener(path, "rt", encoding="utf-8-sig" if codec == "utf-8" else codec)
     except LookupError:
-        raise InputError(f'"{brief(encoding)}" is not a known text encoding. Try cp1252 or utf-16.') from None
+        raise InputError(f'"{brief(encoding)}" is not a known text encoding, such as cp1252 or utf-16.') from None
     except (OSError, ValueError) as error:
         raise unreadable(path, error) from error
     try:
         with file:
             yield file
     except UnicodeError as error:
-        raise InputError(f"{path} is not {encoding or 'UTF-8'} text. {hint}") from error
-    except OSError as error:
+        raise InputError(f"{path} is not {encoding or 'UTF-8'} text. {hint or encoding_hint(error)}") from error
+    except InputError:
+        raise
+    except Exception as error:  # Each decompressor has different error classes.
         raise unreadable(path, error) from error
+
+
+def encoding_hint(cause: Exception | bytes) -> str:
+    """Advice for bytes that are not UTF-8, or for the error that they caused."""
+    data = cause if isinstance(cause, bytes) else getattr(cause, "object", b"")
+    example = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-16-le" if b"\0" in data else "cp1252"
+    return f"Save it as UTF-8, or name its encoding, for example: --encoding {example}"
 
 
 def unreadable(path: str | PathLike[str], error: Exception) -> InputError:
@@ -47,7 +67,7 @@ def unreadable(path: str | PathLike[str], error: Exception) -> InputError:
 
 
 def read_text(
-    path: str | PathLike[str], encoding: str | None = None, *, limit: int = MAX_TEXT, hint: str = ENCODING_HINT
+    path: str | PathLike[str], encoding: str | None = None, *, limit: int = MAX_TEXT, hint: str | None = None
 ) -> str:
     """A whole file, as UTF-8 with or without a byte-order mark unless `encoding` says otherwise."""
     with open_text(path, encoding, hint) as file:
@@ -80,15 +100,15 @@ def parse_json(text: str, where: str | None = None) -> Any:
 def _json_fault(text: str, message: str) -> tuple[str, int | None]:
     message = message.removeprefix("JSON is malformed: ")
     if "\0" in text[:100]:
-        return f"not valid JSON: it holds NUL characters, so it is not UTF-8 text. {ENCODING_HINT}", 1
+        return f"not valid JSON: it holds NUL characters, so it is not UTF-8 text. {UTF8_ONLY}", 1
     if "truncated" in message:
         return "not valid JSON: it ends too early", text.rstrip().count("\n") + 1
-    if not (found := re.search(r" \(byte (\d+)\)", message)):
+    if not (position := re.search(r" \(byte (\d+)\)", message)):
         return f"not valid JSON: {brief(message)}", None
-    before = text.encode(errors="replace")[: int(found[1])].decode(errors="ignore")
+    before = text.encode(errors="replace")[: int(position[1])].decode(errors="ignore")
     column = len(before) - before.rfind("\n")
     near = _near(text, len(before))
-    return f"not valid JSON: {message[: found.start()]} at column {column}{near}", before.count("\n") + 1
+    return f"not valid JSON: {message[: position.start()]} at column {column}{near}", before.count("\n") + 1
 
 
 def _near(text: str, offset: int) -> str:
@@ -111,3 +131,51 @@ def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
         at = re.search(r"line (\d+), column (\d+)\)$", str(error))
         near = _near(text.split("\n")[int(at[1]) - 1], int(at[2]) - 1) if at else ""
         raise InputError(f"{path} is not valid TOML: {brief(error, 200)}{near}") from error
+
+
+def parse_yaml(text: str, where: str) -> Any:
+    """Decode YAML into what JSON can carry. Keys stay text, and so do `yes`, `no`, `on`, dates and `007`."""
+    if len(text) > MAX_YAML:
+        raise InputError(f"{where} is too large: the limit for YAML is {MAX_YAML:,} characters")
+    import yaml
+
+    class Loader(yaml.BaseLoader):
+        pass
+
+    literal = r"(?:|~|null|Null|NULL|true|True|TRUE|false|False|FALSE|-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?)\Z"
+    Loader.add_implicit_resolver("literal", re.compile(literal), None)
+    budget = MAX_TEXT
+
+    def convert(node: yaml.Node) -> Any:
+        nonlocal budget
+        # Each use of an alias counts, so a small file cannot expand without bound.
+        budget -= 50 + len(node.value)
+        if budget < 0:
+            raise InputError(f"{where} is too large once its aliases are expanded")
+        place = f"{where}, line {node.start_mark.line + 1}"
+        if node.tag == "literal":
+            return msgspec.json.decode(node.value.lower() if node.value.strip("~") else "null")
+        if node.tag.removeprefix("tag:yaml.org,2002:") not in ("str", "seq", "map"):
+            raise InputError(f"{place}: YAML tags such as {brief(node.tag)} are not read")
+        if isinstance(node, yaml.ScalarNode):
+            # YAML leaves the two halves of an escaped emoji apart, where JSON joins them.
+            return node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+        if isinstance(node, yaml.SequenceNode):
+            return list(map(convert, node.value))
+        pairs = {key.value: convert(value) for key, value in node.value if isinstance(key.value, str)}
+        if len(pairs) < len(node.value):
+            raise InputError(f"{place}: this mapping repeats a key, or has one that is not text")
+        merged = pairs.pop("<<", [])
+        parts = merged if isinstance(merged, list) else [merged]
+        return {key: value for part in [*reversed(parts), pairs] for key, value in dict(part).items()}
+
+    try:
+        root = yaml.compose(text, Loader)
+        return root and convert(root)
+    except RecursionError:
+        raise InputError(f"{where} is not valid YAML: it is nested more than {MAX_DEPTH} levels deep") from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        line = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise InputError(f"{where}{line}: not valid YAML: {brief(getattr(error, 'problem', error), 200)}") from None

@@ -19,6 +19,7 @@ class DataOptions(TypedDict, total=False):
     label: str | None
     id: str | None
     options: Sequence[str] | None
+    score_labels: str | None
     encoding: str | None
     sheet: str | None
     rows: FilePath | None

@@ -81,6 +81,7 @@ DATA = group(
     label=(str, "COLUMN", "The column that holds the right answer."),
     id=(str, "COLUMN", "The column that names each row in reports, such as a ticket number."),
     options=(list[str], "A,B,C", "The options. Repeat it for names that hold commas."),
+    score_labels=(str, "name|index", "How to read a label such as 2 when a score's levels are numbered too."),
     sheet=(str, "NAME", "The sheet of a workbook."),
     encoding=(str, "NAME", "For files that are not UTF-8, such as cp1252 or utf-16."),
     data_dir=(str, "DIR", "OWNER/NAME copies to use in place of the hub. Also JEVOSS_DATA_DIR."),

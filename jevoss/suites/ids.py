@@ -19,11 +19,13 @@ class Ids:
     """Refuses an id that is written twice, and makes a missing one from the state, with repeats numbered.
 
     Repeats that differ in their questions or labels are numbered by content. That is only possible once all of
-    them are known, so when `unsettled` is true after a pass, the caller makes another.
+    them are known, so when `unsettled` is true after a pass, the caller makes another. Published data cannot be
+    corrected by the user, so with `replace_repeats` an id that is written twice counts as missing.
     """
 
-    def __init__(self, notes: Notes) -> None:
-        self.notes = notes
+    def __init__(self, notes: Notes, *, replace_repeats: bool = False) -> None:
+        self.notes, self.replace_repeats = notes, replace_repeats
+        self._replaced: set[str] = set()
         self.count = 0
         self.unsettled = False
         self._next: dict[str, dict[int, int]] = {}
@@ -34,11 +36,13 @@ class Ids:
         places: dict[str, int] = {}
         firsts: dict[str, int] = {}
         repeats: dict[str, list[int]] = {}
-        count = 0
+        count, repeated = 0, set()
         for place, item in placed:
             count += 1
-            if item.id:
-                if (first := places.setdefault(item.id, place)) != place:
+            if item.id and item.id not in self._replaced:
+                if (first := places.setdefault(item.id, place)) != place and self.replace_repeats:
+                    repeated.add(item.id)
+                elif first != place:
                     self.notes.problem(place, f'the id "{brief(item.id)}" is also on {self.notes.unit} {first}')
             elif name := self._derive(item, place, firsts, repeats):
                 force_setattr(item, "id", name)
@@ -47,12 +51,13 @@ class Ids:
             for name, place in places.items():
                 base, _, number = name.partition(".")
                 if base in firsts and (not number or (number.isdecimal() and base in repeats)):
-                    self.notes.problem(place, f'the id "{name}" is also that of an item with no id of its own')
+                    self.notes.problem(place, f'the id "{name}" is also that of an item that has none written')
         self.notes.check()
         self.count = count
-        mixed = {} if self._next else {name: seen for name, seen in repeats.items() if len(set(seen)) > 1}
+        self._replaced |= repeated
+        mixed = {} if self._next or repeated else {name: seen for name, seen in repeats.items() if len(set(seen)) > 1}
         self._next = {name: _first_numbers(seen) for name, seen in mixed.items()}
-        self.unsettled = bool(mixed)
+        self.unsettled = bool(mixed or repeated)
 
     def _derive(self, item: Item, place: int, firsts: dict[str, int], repeats: dict[str, list[int]]) -> str:
         try:

@@ -1,7 +1,8 @@
-"""The items format: objects that each bring their own state, questions and targets."""
+"""Items that each bring their questions: the items format, in JSON Lines or any table."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,18 +11,87 @@ from msgspec import Raw, Struct
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Gold, Item
 from jevoss.protocol import MAX_DEPTH, Content, Question, check_content, check_questions
-from jevoss.suites.labels import needs_abstain, read_targets
-from jevoss.suites.tables.cells import as_text, column_key, is_blank, language, trim
+from jevoss.suites.labels import LABEL_FIELDS, is_gold_object, needs_abstain, split_gold
+from jevoss.suites.manifest import DEFAULT_QUESTION, Manifest
+from jevoss.suites.reader import MAX_SHARED, Paraphrases, Reader, check_paraphrases, shared_tags
+from jevoss.suites.request import current_form
+from jevoss.suites.rows import RowReader, decode_cell
+from jevoss.suites.tables.cells import as_structure, is_blank, language, parse_data, trim
 from jevoss.suites.tables.notes import Notes
-from jevoss.text import parse_json
+from jevoss.suites.tables.records import has_data
+from jevoss.suites.tables.table import Key, Row, Table
+from jevoss.text import parse_json, read_lines
 
-# Enough for every question set and label of a real suite; a suite whose rows all differ gains nothing from more.
-MAX_SHARED = 4096
-TARGET_NAMES = ("targets", "gold", "target", "labels", "label")
 _NULL = Raw(b"null")
+_WIRE_FIELDS = tuple(Question.__annotations__)
+_Encoded = tuple[bytes, bytes, bytes]
+_Checked = tuple[dict[str, Question], dict[str, Gold], bool, Paraphrases]
 
-Paraphrases = dict[str, list[Content]] | None
-_Shared = tuple[dict[str, Question], dict[str, Gold], bool, Paraphrases]
+
+class _SharedParts:
+    """Checks the questions, labels and paraphrases of items. Items in which they are equal get the same objects."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.checked: dict[_Encoded, _Checked] = {}
+        self.unsent: set[str] = set()
+        self._questions: dict[bytes, tuple[dict[str, Question], dict[str, Any]]] = {}
+
+    def check(self, key: _Encoded, place: int) -> _Checked:
+        if len(self.checked) == MAX_SHARED:
+            self.checked.clear()
+            self._questions.clear()
+        if key[0] not in self._questions:
+            written = parse_json(key[0].decode())
+            self._questions[key[0]] = check_questions(current_form(self._wire_part(written))), written
+        questions, written = self._questions[key[0]]
+        given = {name: spec["label"] for name, spec in written.items() if "label" in spec}
+        given |= _by_question(parse_json(key[1].decode()), questions)
+        gold = {}
+        for name, label in given.items():
+            # The keys of criteria that were written as an object are the levels' names.
+            keyed = isinstance(written[name].get("criteria"), dict)
+            try:
+                if answer := self.reader.labels.gold(*split_gold(label), questions[name], place, names_first=keyed):
+                    gold[name] = answer
+            except InputError as error:
+                raise InputError(f'question "{brief(name)}": {error}') from None
+        self.reader.labelled.update(gold)
+        abstain = self.reader.manifest.abstain or needs_abstain(gold, questions)
+        self.checked[key] = questions, gold, abstain, check_paraphrases(parse_json(key[2].decode()), questions)
+        return self.checked[key]
+
+    def _wire_part(self, questions: Any) -> Any:
+        """Without the labels and notes that other tools keep in a question. A mistyped field stays, to be refused."""
+        if not isinstance(questions, dict):
+            return questions
+        kept = dict(questions)
+        for name, spec in questions.items():
+            if isinstance(spec, dict):
+                absent = [field for field in _WIRE_FIELDS if field not in spec]
+                extra = spec.keys() - _WIRE_FIELDS if "instructions" in spec else spec.keys() & {"label"}
+                extra -= {key for key in extra if get_close_matches(key.lower(), absent)}
+                self.unsent |= extra
+                kept[name] = {key: value for key, value in spec.items() if key not in extra}
+        return kept
+
+
+def _by_question(given: Any, questions: dict[str, Question]) -> dict[str, Any]:
+    """An item's labels by question id. The label of a lone question may stand alone."""
+    if given is None:
+        return {}
+    if not isinstance(given, dict) or (is_gold_object(given) and not given.keys() & questions.keys()):
+        if len(questions) > 1:
+            raise InputError("with several questions, the labels must be an object from each one's id to its label")
+        return dict.fromkeys(questions, given)
+    for name, label in given.items():
+        if label is not None and name not in questions:
+            raise InputError(f'the labels name "{brief(name)}", which is not a question.{suggest(name, questions)}')
+    return {name: label for name, label in given.items() if label is not None}
+
+
+class NotPlainError(Exception):
+    """The file has a line that only `ItemRows` can read."""
 
 
 class _Line(Struct, forbid_unknown_fields=True, gc=False):
@@ -29,7 +99,7 @@ class _Line(Struct, forbid_unknown_fields=True, gc=False):
 
     state: str | dict[str, Any] | list[Any]
     questions: Raw
-    id: str = ""
+    id: str | int = ""
     targets: Raw = _NULL
     lang: str | None = None
     tags: tuple[str, ...] = ()
@@ -37,120 +107,117 @@ class _Line(Struct, forbid_unknown_fields=True, gc=False):
     paraphrases: Raw = _NULL
 
 
-_decode_line = msgspec.json.Decoder(_Line).decode
+class PlainItems(Reader):
+    """A faster way than `ItemRows` to the same items, for JSON Lines that hold only the documented keys."""
 
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        super().__init__(Notes(path), manifest)
+        self.path = path
 
-class ItemReader:
-    """Checks items. Those with equal questions or targets get the same objects. A missing id is left empty."""
-
-    def __init__(self, lang: str | None = None, abstain: bool = False) -> None:
-        self._lang, self._abstain = lang, abstain
-        self._questions: dict[bytes, dict[str, Question]] = {}
-        self._shared: dict[tuple[bytes, bytes, bytes], _Shared] = {}
-
-    def lines(self, lines: Iterable[str], notes: Notes) -> Iterator[tuple[int, Item]]:
-        """The items of a JSON Lines file, each with its line number."""
-        for number, text in enumerate(lines, 1):
+    def __iter__(self) -> Iterator[tuple[int, Item]]:
+        decode, parts = msgspec.json.Decoder(_Line).decode, _SharedParts(self)
+        for place, text in enumerate(read_lines(self.path, self.manifest.source.encoding), 1):
             try:
                 try:
-                    line = _decode_line(text)
+                    line = decode(text)
                 except (ValueError, RecursionError):
-                    if is_blank(text):
+                    if not has_data(text):
                         continue
-                    item = self.object(parse_json(text))
-                else:
-                    # Decoding lets no NaN through, so only a line with many brackets needs its depth measured.
-                    if type(line.state) is not str and text.count("{") + text.count("[") > MAX_DEPTH:
-                        check_content(line.state, '"state"')
-                    item = self._item(line)
+                    parse_data(text)
+                    raise NotPlainError from None
+                if type(state := line.state) is str:
+                    if self.skip_empty and is_blank(state):
+                        self.leave_out(place, "text")
+                        continue
+                # Decoding lets no NaN through, so only a line with many brackets needs its depth measured.
+                elif text.count("{") + text.count("[") > MAX_DEPTH:
+                    check_content(state, '"state"')
+                key = (bytes(line.questions), bytes(line.targets), bytes(line.paraphrases))
+                questions, gold, abstain, paraphrases = parts.checked.get(key) or parts.check(key, place)
             except InputError as error:
-                notes.problem(number, error)
-            else:
-                yield number, item
-
-    def object(self, given: Any) -> Item:
-        """An item from a decoded object, whose keys may be in any case. Other keys are ignored."""
-        if not isinstance(given, Mapping):
-            raise InputError(f'an item must be an object with "state" and "questions", not {brief(given)}')
-        fields = {column_key(str(key)): value for key, value in given.items() if value is not None}
-        for name in ("state", "questions"):
-            if name not in fields:
-                raise InputError(f'the item has no "{name}"')
-        lang, abstain = fields.get("lang", fields.get("language")), fields.get("abstain", False)
-        if not isinstance(lang, str | None) or not isinstance(abstain, bool):
-            raise InputError('"lang" must be text, and "abstain" true or false')
-        tags = fields.get("tags", ())
-        if not isinstance(tags, list | tuple):
-            tags = [tags]
-        line = _Line(
-            check_content(fields["state"], '"state"'),
-            _raw(fields["questions"]),
-            "" if is_blank(fields.get("id")) else as_text(fields["id"], '"id"'),
-            _raw(_targets(fields)),
-            lang,
-            tuple(as_text(tag, "a tag") for tag in tags if not is_blank(tag)),
-            abstain,
-            _raw(fields.get("paraphrases")),
-        )
-        return self._item(line)
-
-    def _item(self, line: _Line) -> Item:
-        key = (bytes(line.questions), bytes(line.targets), bytes(line.paraphrases))
-        questions, targets, abstain, paraphrases = self._shared.get(key) or self._check(key)
-        lang = language(line.lang) if line.lang else self._lang
-        tags = line.tags and shared_tags(line.tags)
-        return Item(trim(line.id), line.state, questions, targets, lang, tags, abstain or line.abstain, paraphrases)
-
-    def _check(self, key: tuple[bytes, bytes, bytes]) -> _Shared:
-        if len(self._shared) == MAX_SHARED:
-            self._shared.clear()
-        if len(self._questions) == MAX_SHARED:
-            self._questions.clear()
-        if (questions := self._questions.get(key[0])) is None:
-            questions = self._questions[key[0]] = check_questions(parse_json(key[0].decode()))
-        given, wordings = parse_json(key[1].decode()), parse_json(key[2].decode())
-        targets = {} if given is None else read_targets(given, questions)
-        abstain = self._abstain or needs_abstain(targets, questions)
-        shared = questions, targets, abstain, check_paraphrases(wordings, questions)
-        self._shared[key] = shared
-        return shared
+                self.notes.problem(place, error)
+                continue
+            if parts.unsent:
+                raise NotPlainError
+            lang = language(line.lang) if line.lang else self.manifest.language
+            name, tags = trim(str(line.id)), line.tags and shared_tags(line.tags)
+            yield place, Item(name, state, questions, gold, lang, tags, abstain or line.abstain, paraphrases)
 
 
-@lru_cache(maxsize=MAX_SHARED)
-def shared_tags(tags: tuple[str, ...]) -> tuple[str, ...]:
-    """The tags without padding or blanks, as one object for all the items that have them."""
-    return tuple(filter(None, map(trim, tags)))
+def questions_column(table: Table, manifest: Manifest) -> tuple[Key, bool] | None:
+    """The column in which rows bring their questions, and whether it holds a single question."""
+    columns = manifest.columns
+    if name := columns.question or columns.questions:
+        return table.require(name), bool(columns.question)
+    if key := table.find("questions"):
+        return key, False
+    key = table.find("question")
+    return (key, True) if key and isinstance(first := table.first(key), dict) and "type" in first else None
 
 
-def _targets(fields: dict[str, Any]) -> Any:
-    """The targets, also under the other names that people use: ignoring those would drop the labels unseen."""
-    if "targets" in fields:
-        return fields["targets"]
-    for name in TARGET_NAMES:
-        if isinstance(fields.get(name), dict):
-            return fields[name]
-    label, questions = fields.get("label", fields.get("gold")), fields["questions"]
-    if label is not None and isinstance(questions, dict) and len(questions) == 1:
-        return dict.fromkeys(questions, label)
-    return None
+class ItemRows(RowReader):
+    """Rows that are items: each brings its questions, or its one question."""
+
+    def __init__(self, table: Table, manifest: Manifest, questions: Key, single: bool) -> None:
+        super().__init__(table, manifest, ("state",) if table.find("state") else ("text",))
+        self.questions, self.single = questions, single
+        named = manifest.columns.label or manifest.columns.targets
+        self.label_named = bool(named)
+        self.label_keys = [self.label_column(named)] if named else list(filter(None, map(table.find, LABEL_FIELDS)))
+        self.label_keys = [key for key in self.label_keys if key not in self.text.values()]
+        self.lang = self.lang or table.find("language")
+        self.needed.update([questions], filter(None, map(table.find, ("abstain", "paraphrases", "language"))))
+
+    def __iter__(self) -> Iterator[tuple[int, Item]]:
+        self._parts = _SharedParts(self)
+        yield from super().__iter__()
+        if unsent := sorted(self._parts.unsent - {"label"}):
+            self.notes.warn("unsent", f"These fields of the questions are not sent: {brief(', '.join(unsent))}.")
+
+    def empty_state(self, row: Row) -> Content:
+        if isinstance(state := row.get(next(iter(self.text.values()))), str):
+            return state
+        raise InputError(f'the item has no "{", ".join(self.text)}"')
+
+    def other_state(self, value: Any) -> Content:
+        return super().other_state(value) if self.table.is_spreadsheet else check_content(value, '"state"')
+
+    def unread_labels(self) -> tuple[str, list[str]] | None:
+        return None if self.labelled else self.unused_columns("No labels were read.", [self.questions])
+
+    def item(self, place: int, row: Row, state: Content) -> Item:
+        if (questions := decode_cell(row, self.questions)) is None:
+            raise InputError(f'the item has no "{"question" if self.single else "questions"}"')
+        if self.single:
+            questions = {DEFAULT_QUESTION: questions}
+        if self.questions in self.table.padded and isinstance(questions, dict):
+            questions = _unpadded(questions)
+        if not isinstance(abstain := decode_cell(row, "abstain") or False, bool):
+            raise InputError('"abstain" must be true or false')
+        encode = msgspec.json.encode
+        key = encode(questions), encode(self._labels(row, questions)), encode(decode_cell(row, "paraphrases"))
+        questions, gold, needed, paraphrases = self._parts.checked.get(key) or self._parts.check(key, place)
+        return self.build(row, state, questions, gold, abstain or needed, paraphrases)
+
+    def _labels(self, row: Row, questions: Any) -> Any:
+        """The labels, also under the other names that people use: ignoring those would drop them unseen."""
+        given = {key: as_structure(value) for key in self.label_keys if not is_blank(value := row.get(key))}
+        if self.label_named or "targets" in given or not isinstance(questions, dict):
+            return next(iter(given.values()), None)
+        for key, value in given.items():
+            if isinstance(value, dict) and (key != "expected" or value.keys() & {"label", *questions}):
+                return value
+        lone = (given.get(key) for key in ("label", "gold", "expected") if len(questions) == 1)
+        return next((value for value in lone if not isinstance(value, dict | None)), None)
 
 
-def _raw(value: Any) -> Raw:
-    try:
-        return Raw(msgspec.json.encode(value))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"the item holds something that JSON cannot carry: {brief(error)}") from None
-
-
-def check_paraphrases(value: Any, questions: Collection[str]) -> Paraphrases:
-    """Other wordings of the questions, by question id."""
-    if not value:
-        return None
-    if not isinstance(value, dict) or not all(isinstance(wordings, list) for wordings in value.values()):
-        raise InputError('"paraphrases" must be an object from a question\'s id to an array of other wordings')
-    for name, wordings in value.items():
-        if name not in questions:
-            raise InputError(f'"paraphrases" names "{brief(name)}", which is not a question.{suggest(name, questions)}')
-        for wording in wordings:
-            check_content(wording, "a paraphrase")
-    return value
+def _unpadded(questions: dict[str, Any]) -> dict[str, Any]:
+    """Arrow gives each row the keys of all rows, so an option without a description may be another row's."""
+    for name, spec in questions.items():
+        choice = isinstance(spec, dict) and spec.get("type") == "choice"
+        if choice and isinstance(criteria := spec.get("criteria"), dict) and None in criteria.values():
+            raise InputError(
+                f'question "{brief(name)}" is stored as an Arrow struct, which mixes the options of different rows. '
+                "Store the questions as JSON text, or use JSON Lines"
+            )
+    return {name: spec for name, spec in questions.items() if spec is not None}

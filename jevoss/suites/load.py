@@ -1,7 +1,8 @@
 """From a suite as the user names it to a checked sample of its items."""
 
 import os
-from collections.abc import Callable, Iterable
+import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,29 +10,31 @@ from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import About, Item, Source, Suite
+from jevoss.suites.advice import MAX_CANDIDATES, command_words, explain
 from jevoss.suites.catalog import builtin_manifests
+from jevoss.suites.files import data_dir_of, option_files, source_files
 from jevoss.suites.ids import Ids
-from jevoss.suites.itemfile import ItemReader
+from jevoss.suites.itemfile import NotPlainError, PlainItems
 from jevoss.suites.manifest import Columns, Manifest, Origin, read_manifest, with_options
+from jevoss.suites.questions import row_reader
+from jevoss.suites.reader import Reader
 from jevoss.suites.remote import github_file, hub_split
-from jevoss.suites.request import is_json
-from jevoss.suites.rows import table_items, wanted_columns
+from jevoss.suites.request import YAML, is_json, questions_text, read_questions
+from jevoss.suites.rows import header_names
 from jevoss.suites.sampling import sample
-from jevoss.suites.selection import Chosen
+from jevoss.suites.selection import RowSelection
+from jevoss.suites.spelling import GroupNames
 from jevoss.suites.tables.arrow import dataset_table, is_dataset, parquet_table
-from jevoss.suites.tables.cells import column_key
 from jevoss.suites.tables.delimited import delimited_table
-from jevoss.suites.tables.notes import Notes
-from jevoss.suites.tables.records import first_line, json_table, memory_table
+from jevoss.suites.tables.notes import Fix, FixableError
+from jevoss.suites.tables.records import first_line, json_table, memory_table, yaml_table
 from jevoss.suites.tables.table import Table
-from jevoss.text import read_lines
+from jevoss.text import uncompressed_name
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON = (".jsonl", ".ndjson", ".json")
 PARQUET = (".parquet", ".pq")
-
-_Reading = tuple[Notes, Callable[[], Iterable[tuple[int, Item]]]]
 
 
 def load_suite(source: Source, *, limit: int | None = None, seed: int = 0) -> Suite:
@@ -42,31 +45,37 @@ def load_suite(source: Source, *, limit: int | None = None, seed: int = 0) -> Su
     if path.suffix.lower() == ".toml":
         manifest = read_manifest(path)
     else:
-        manifest = Manifest(Origin(file=str(path)), name=path.stem)
-    manifest = with_options(manifest, source)
+        manifest = Manifest(Origin(file=str(path)), name=uncompressed_name(path).stem)
+    request, fields = read_questions(source.questions) if source.questions is not None else (None, {})
+    manifest = with_options(manifest, source, request)
     origin = manifest.source
-    data_dir = None if origin.file else _absolute(source.data_dir or os.environ.get("JEVOSS_DATA_DIR"))
+    data_dir = None if origin.file else data_dir_of(source)
     if origin.hub:
-        reading = _read_table(dataset_table(origin.hub, hub_split(origin, data_dir)), manifest)
+        data: Table | Path = dataset_table(origin.hub, hub_split(origin, data_dir))
     else:
-        reading = _read_file(Path(origin.file) if origin.file else github_file(origin, data_dir), manifest)
-    about, items = _draw(reading, manifest, source, limit, seed)
+        data = Path(origin.file) if origin.file else github_file(origin, data_dir)
+    about, items = _Loader(data, manifest, source).load(limit, seed)
+    inline = source.questions == "-" or is_json(source.questions or "")
     saved = replace(
         source,
         name=source.name if builtin else str(path.resolve()),
-        questions=source.questions if is_json(source.questions or "") else _absolute(source.questions),
+        questions=questions_text(request) if request and inline else _absolute(source.questions),
         rows=_absolute(source.rows),
         data_dir=data_dir,
     )
-    return Suite(about, items, saved)
+    if saved.questions == _absolute(origin.file):
+        # One file holds both the questions and the labelled rows, which are no part of a request.
+        fields = {name: value for name, value in fields.items() if not isinstance(value, list)}
+    return Suite(about, items, saved, fields, source_files(saved))
 
 
 def suite_from(rows: Any, source: Source, *, limit: int | None = None, seed: int = 0) -> Suite:
     """The same for data in memory: items, rows or texts in any iterable, a DataFrame or a `datasets.Dataset`."""
     _check_limit(limit)
-    manifest = with_options(Manifest(name=source.name), source)
+    request, fields = read_questions(source.questions) if source.questions is not None else (None, {})
+    manifest = with_options(Manifest(name=source.name), source, request)
     table = dataset_table(source.name, rows) if is_dataset(rows) else memory_table(source.name, rows)
-    return Suite(*_draw(_read_table(table, manifest), manifest, source, limit, seed))
+    return Suite(*_Loader(table, manifest, source).load(limit, seed), None, fields, option_files(source))
 
 
 def _check_limit(limit: int | None) -> None:
@@ -86,56 +95,121 @@ def _existing(name: str) -> Path:
     if os.path.exists(path):  # noqa: PTH110
         return path
     if "://" in name:
-        raise InputError(f"{brief(name, 300)} is an address, not a suite. Name a server with --endpoint URL.")
+        command = shlex.join(["jevoss", "eval", "starter", "--endpoint", brief(name, 300)])
+        raise InputError(f"{brief(name, 300)} is an address, not a suite. To test that server, run: {command}")
     if path.suffix or len(path.parts) > 1:
         raise InputError(f"there is no file {brief(name, 300)}")
-    hint = suggest(name, builtin_manifests()) or ' "jevoss suites" lists them.'
+    hint = suggest(name, builtin_manifests()) or " To list those, run: jevoss suites"
     raise InputError(f'"{brief(name)}" is neither a file nor a built-in suite.{hint}')
 
 
-def _read_file(path: Path, manifest: Manifest) -> _Reading:
-    origin, suffix = manifest.source, path.suffix.lower()
+class _Loader:
+    """Reads one file or table. Any flags that it advises, it has tried."""
+
+    def __init__(self, data: Table | Path, manifest: Manifest, source: Source) -> None:
+        self.data, self.source = data, source
+        self._tables: dict[object, Table] = {}
+        self._first_line = None
+        if isinstance(data, Path) and uncompressed_name(data).suffix.lower() in JSON:
+            self._first_line = first_line(data, manifest.source.encoding)
+        if self._made_by_jevoss():
+            origin = manifest.source if manifest.questions else replace(manifest.source, skip_empty=False)
+            manifest = replace(manifest, source=origin, score_labels=manifest.score_labels or "index")
+        self.manifest = manifest
+
+    def _made_by_jevoss(self) -> bool:
+        """Whether these are `Item` objects, a run's items or saved findings, whose score labels are all indexes."""
+        if isinstance(self.data, Table):
+            return self.data.holds_items
+        first = self._first_line or {}
+        is_finding = first.get("tags") == [f"probe:{str(first.get('id')).partition('/')[0]}"]
+        return is_finding or (self.data.name == "items.jsonl" and self.data.with_name("run.json").is_file())
+
+    def load(self, limit: int | None, seed: int) -> tuple[About, list[Item]]:
+        selection = RowSelection(self.source.rows) if self.source.rows else None
+        try:
+            reader, count, items = self._read(self.manifest, selection, limit, seed)
+        except FixableError as error:
+            raise InputError(explain(error, self._attempt)) from None
+        manifest, notes = self.manifest, reader.notes
+        name, warnings = manifest.name or self.source.name, list(notes.warnings.values())
+        for lacking, number in notes.left_out.items():
+            first = f"{notes.unit} {notes.first_left_out[lacking]}"
+            warnings.append(f"Rows with no {lacking} are left out: {number:,}. The first is at {first}.")
+        if manifest.size not in (None, count, count + notes.left_out.total()):
+            warnings.append(f"This copy of {name} has {count:,} of the suite's {manifest.size:,} items.")
+        if unread := reader.unread_labels():
+            column = next(filter(self._holds_labels, unread[1][:MAX_CANDIDATES]), None)
+            advice = f" If this holds them, add: {command_words({'label': column})}" if column else ""
+            warnings.append(unread[0] + advice)
+        credits = manifest.labels_by, manifest.licence, manifest.credit
+        return About(name, count, *credits, tuple(warnings), reader.inferred_options), items
+
+    def _holds_labels(self, column: str) -> bool:
+        with suppress(InputError):
+            self._attempt({"label": column})
+            return True
+        return False
+
+    def _attempt(self, fix: Fix) -> None:
+        """Read everything with more flags, and raise `InputError` if they do not help."""
+        text: Fix = {"text": (fix["text"],)} if "text" in fix else {}
+        manifest = with_options(self.manifest, Source(self.source.name, **(fix | text)), None)
+        if not self._read(manifest, None, 1, 0)[0].labelled and "label" in fix:
+            raise InputError(f'"{brief(fix["label"])}" holds no labels')
+
+    def _read(
+        self, manifest: Manifest, selection: RowSelection | None, limit: int | None, seed: int
+    ) -> tuple[Reader, int, list[Item]]:
+        reader: Reader
+        plain = not manifest.questions and manifest.columns == Columns()
+        if plain and isinstance(self.data, Path) and {"state", "questions"} <= set(self._first_line or ()):
+            with suppress(NotPlainError):
+                reader = PlainItems(self.data, manifest)
+                return reader, *_draw(reader, selection, limit, seed)
+        key = manifest.source.sheet, manifest.columns.text
+        if key not in self._tables:
+            self._tables[key] = self.data if isinstance(self.data, Table) else _open_table(self.data, manifest)
+        self._tables[key].notes.clear()
+        reader = row_reader(self._tables[key], manifest)
+        return reader, *_draw(reader, selection, limit, seed)
+
+
+def _open_table(path: Path, manifest: Manifest) -> Table:
+    origin, suffix = manifest.source, uncompressed_name(path).suffix.lower()
     if suffix in JSON:
-        plain = not manifest.questions and manifest.columns == Columns() and not origin.skip_empty
-        if plain and {"state", "questions"} <= set(map(column_key, first_line(path, origin.encoding) or ())):
-            notes, reader = Notes(str(path)), ItemReader(manifest.language, manifest.abstain)
-            return notes, lambda: reader.lines(read_lines(path, origin.encoding), notes)
-        table = json_table(path, origin.encoding)
-    elif suffix in DELIMITED:
-        table = delimited_table(path, origin.encoding, wanted_columns(manifest))
-    elif suffix in WORKBOOKS:
+        return json_table(path, origin.encoding)
+    if suffix in YAML:
+        return yaml_table(path, origin.encoding)
+    if suffix in DELIMITED:
+        return delimited_table(path, origin.encoding, header_names(manifest))
+    if path.suffix.lower() in WORKBOOKS:
         from jevoss.suites.tables.workbook import workbook_table
 
-        table = workbook_table(path, origin.sheet, wanted_columns(manifest))
-    elif suffix in PARQUET:
-        table = parquet_table(path)
-    else:
-        raise InputError(
-            f"cannot tell the format of {path}. Its name must end in .csv, .tsv, .xlsx, .json, .jsonl or .parquet, "
-            "or in .toml for a manifest."
-        )
-    return _read_table(table, manifest)
+        return workbook_table(path, origin.sheet, header_names(manifest))
+    if path.suffix.lower() in PARQUET:
+        return parquet_table(path)
+    if suffix in (*WORKBOOKS, *PARQUET, ".zip", ".tar", ".tgz", ".7z"):
+        raise InputError(f"{path} is an archive. Unpack it first.")
+    raise InputError(
+        f"cannot tell the format of {path}. Its name must end in .csv, .tsv, .xlsx, .json, .jsonl, .yaml or .parquet, "
+        "or in .toml for a manifest."
+    )
 
 
-def _read_table(table: Table, manifest: Manifest) -> _Reading:
-    return table.notes, table_items(table, manifest).__iter__
-
-
-def _draw(
-    reading: _Reading, manifest: Manifest, source: Source, limit: int | None, seed: int
-) -> tuple[About, list[Item]]:
-    notes, read = reading
-    chosen = Chosen(source.rows) if source.rows else None
-    ids = Ids(notes)
+def _draw(reader: Reader, selection: RowSelection | None, limit: int | None, seed: int) -> tuple[int, list[Item]]:
+    """The number of items and the sample. The source is read again when a pass changes how it must be read."""
+    notes, origin = reader.notes, reader.manifest.source
+    ids = Ids(notes, replace_repeats=bool(origin.hub or origin.github))
     while True:
-        stream = ids.assign(read())
-        items = sample(chosen.pick(stream, notes) if chosen else stream, limit, seed)
-        if not ids.unsettled:
+        notes.left_out.clear()
+        groups = GroupNames()
+        stream = groups.count(ids.assign(reader))
+        items = sample(selection.pick(stream, notes) if selection else stream, limit, seed)
+        if reader.settle(ids.count):
+            ids = Ids(notes, replace_repeats=ids.replace_repeats)
+        elif not ids.unsettled:
             break
     if not ids.count:
         raise InputError(f"{notes.name} has no rows")
-    name = manifest.name or source.name
-    if manifest.size not in (None, ids.count):
-        notes.warn("size", f"This copy of {name} has {ids.count:,} of the suite's {manifest.size:,} items.")
-    warnings = tuple(notes.warnings.values())
-    return About(name, ids.count, manifest.labels_by, manifest.licence, manifest.credit, warnings), items
+    return ids.count, groups.unify(items)

@@ -1,7 +1,7 @@
 """Manifests: where a suite's rows are, and how they become items. A bare data file gets one from its options."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Source
-from jevoss.protocol import Content, Kind, check_questions
-from jevoss.suites.request import read_questions
+from jevoss.protocol import Content, Kind, Request, check_questions
+from jevoss.suites.request import current_form
 from jevoss.suites.tables.cells import language
 from jevoss.text import read_toml
 
@@ -31,7 +31,7 @@ class Origin(Struct, frozen=True):
     sha256: str | None = None
     encoding: str | None = None
     sheet: str | None = None
-    skip_empty: bool = False
+    skip_empty: bool | None = None
 
 
 class Columns(Struct, frozen=True):
@@ -48,7 +48,7 @@ class Columns(Struct, frozen=True):
     json: str | tuple[str, ...] = ()
 
 
-class Ask(Struct, frozen=True):
+class QuestionSpec(Struct, frozen=True):
     """One `[questions.ID]` table: a question, with where its labels and its per-row parts are."""
 
     type: Kind | None = None
@@ -66,13 +66,14 @@ class Manifest(Struct, frozen=True):
 
     source: Origin = Origin()
     columns: Columns = Columns()
-    questions: dict[str, Ask] = {}
+    questions: dict[str, QuestionSpec] = {}
     name: str | None = None
     description: str | None = None
     size: int | None = None
     kinds: tuple[Kind, ...] = ()
     language: str | None = None
     abstain: bool = False
+    score_labels: Literal["name", "index"] | None = None
     licence: str | None = None
     credit: str | None = None
     labels_by: str | None = None
@@ -90,8 +91,8 @@ def read_manifest(path: Path) -> Manifest:
         _convert(data.get("source", {}), Origin, "[source]")
         _convert(data.get("columns", {}), Columns, "[columns]")
         if isinstance(questions := data.get("questions"), dict):
-            for name, ask in questions.items():
-                _check_ask(name, _convert(ask, Ask, f"[questions.{brief(name)}]"))
+            for name, spec in questions.items():
+                _check_spec(name, _convert(spec, QuestionSpec, f"[questions.{brief(name)}]"))
         manifest = _convert(data, Manifest, "the manifest")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -117,70 +118,76 @@ def _convert(table: object, shape: type[_Shape], what: str) -> _Shape:
         raise InputError(f"in {what}: {brief(str(error).replace('$.', ''), 300)}") from None
 
 
-def _check_ask(name: str, ask: Ask) -> None:
+def _check_spec(name: str, spec: QuestionSpec) -> None:
     """Check a question before anything is downloaded, with stand-ins for the parts that come from the rows."""
-    kind, criteria = ask.type or "choice", ask.criteria
-    if ask.criteria_from and (criteria is not None or kind == "noul"):
+    kind, criteria = spec.type or "choice", spec.criteria
+    if spec.criteria_from and (criteria is not None or kind == "noul"):
         raise InputError(f'[questions.{brief(name)}]: "criteria_from" goes with neither "criteria" nor a noul')
     if kind == "choice" and not isinstance(criteria, dict):
         criteria = {"option": None}
-    elif ask.criteria_from:
+    elif spec.criteria_from:
         criteria = ["level"]
-    instructions = ask.instructions or ask.instructions_from
-    check_questions({name: {"type": kind, "instructions": instructions, "criteria": criteria}})
+    instructions = spec.instructions or spec.instructions_from
+    check_questions(current_form({name: {"type": kind, "instructions": instructions, "criteria": criteria}}))
 
 
-def with_options(manifest: Manifest, source: Source) -> Manifest:
-    """The manifest with the user's options in place of what it says itself."""
+def with_options(manifest: Manifest, source: Source, request: Request | None) -> Manifest:
+    """The manifest with the user's options in place of its settings. `request` is what `--questions` named."""
     try:
         msgspec.json.encode((source.question, source.text, source.label, source.options))
     except UnicodeError:
-        raise InputError("--question, --text, --label or --options holds bytes that are not text") from None
+        raise InputError("the question, an option or a column's name holds bytes that are not text") from None
+    if source.score_labels not in (None, "name", "index"):
+        raise InputError(f'--score-labels takes "name" or "index", not "{brief(source.score_labels)}"')
     origin, columns = manifest.source, manifest.columns
     manifest = replace(
         manifest,
+        score_labels=source.score_labels or manifest.score_labels,
         source=replace(origin, encoding=source.encoding or origin.encoding, sheet=source.sheet or origin.sheet),
         columns=replace(
             columns, text=source.text or columns.text, label=source.label or columns.label, id=source.id or columns.id
         ),
     )
-    if source.questions is not None:
-        if source.question is not None or source.options:
-            raise InputError("--questions brings the wording and the options, so it takes no --question or --options")
-        manifest = _with_request(manifest, source.questions)
-    elif source.question is not None or source.options:
-        manifest = _with_question(manifest, source)
+    given = " and ".join(["--question"] * (source.question is not None) + ["--options"] * bool(source.options))
+    if request is not None:
+        if given:
+            raise InputError(f"--questions brings the wording and the options, so leave out {given}")
+        manifest = _with_request(manifest, request)
+    elif given:
+        manifest = _with_question(manifest, source, given)
     if source.label and len(manifest.questions) == 1:
-        ((name, ask),) = manifest.questions.items()
-        manifest = replace(manifest, questions={name: replace(ask, label=source.label)})
+        ((name, spec),) = manifest.questions.items()
+        manifest = replace(manifest, questions={name: replace(spec, label=source.label)})
     return manifest
 
 
-def _with_request(manifest: Manifest, request: str) -> Manifest:
-    questions, lang, abstain = read_questions(request)
-    asks = {}
-    for name, question in questions.items():
-        own = manifest.questions.get(name, Ask())
-        if len(questions) == len(manifest.questions) == 1:
-            (own,) = manifest.questions.values()
-        asks[name] = Ask(
-            question["type"], question.get("instructions"), question.get("criteria"), own.label, own.label_map
+def _with_request(manifest: Manifest, request: Request) -> Manifest:
+    specs = {}
+    for name, question in request.questions.items():
+        old = manifest.questions.get(name, QuestionSpec())
+        if len(request.questions) == len(manifest.questions) == 1:
+            (old,) = manifest.questions.values()
+        specs[name] = QuestionSpec(
+            question["type"], question.get("instructions"), question.get("criteria"), old.label, old.label_map
         )
-    return replace(manifest, questions=asks, language=lang or manifest.language, abstain=abstain or manifest.abstain)
+    lang, abstain = request.language or manifest.language, request.abstain or manifest.abstain
+    return replace(manifest, questions=specs, language=lang, abstain=abstain)
 
 
-def _with_question(manifest: Manifest, source: Source) -> Manifest:
+def _with_question(manifest: Manifest, source: Source, given: str) -> Manifest:
     if len(manifest.questions) > 1:
-        raise InputError(f"{source.name} asks several questions; replace them with --questions FILE")
+        raise InputError(
+            f"{source.name} asks several questions, and only a request can replace those. Leave out {given}."
+        )
     if not (manifest.questions or source.question):
-        raise InputError('--options needs the question that they answer: add --question "…"')
-    name, ask = next(iter(manifest.questions.items()), (DEFAULT_QUESTION, Ask()))
+        raise InputError('--options needs the question that they answer. Add: --question "…"')
+    name, spec = next(iter(manifest.questions.items()), (DEFAULT_QUESTION, QuestionSpec()))
     if source.question is not None:
         if not source.question.strip():
             raise InputError("--question is empty")
-        ask = replace(ask, instructions=source.question, instructions_from=None, paraphrases=[])
+        spec = replace(spec, instructions=source.question, instructions_from=None, paraphrases=[])
     if options := source.options:
         if len(options) == 1:
             options = tuple(options[0].split(","))
-        ask = replace(ask, type="score" if ask.type == "score" else None, criteria=list(options), criteria_from=())
-    return replace(manifest, questions={name: ask})
+        spec = replace(spec, type="score" if spec.type == "score" else None, criteria=list(options), criteria_from=())
+    return replace(manifest, questions={name: spec})

@@ -1,187 +1,315 @@
-"""A manifest's question applied to a table: its options, its wording and its label in each row."""
+"""Rows of which a manifest's questions are asked: each question's options, wording and label."""
 
-import ast
+import re
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from string import ascii_uppercase
 from typing import Any
 
 from jevoss.errors import InputError, brief
-from jevoss.protocol import MAX_OPTIONS, UNKNOWN, Question, check_questions
-from jevoss.suites.labels import YES_NO, read_label
-from jevoss.suites.manifest import Ask, names
-from jevoss.suites.tables.cells import as_text, fold, is_blank
-from jevoss.suites.tables.table import Row, Table
-from jevoss.text import parse_json
+from jevoss.items import Gold, Item
+from jevoss.protocol import MAX_OPTIONS, NOUL_LABELS, Content, Question, check_questions
+from jevoss.suites.advice import text_candidates
+from jevoss.suites.itemfile import ItemRows, questions_column
+from jevoss.suites.labels import LABEL_FIELDS, YES_NO, is_gold_object, needs_abstain, split_gold
+from jevoss.suites.manifest import DEFAULT_QUESTION, Manifest, names
+from jevoss.suites.options import infer_options
+from jevoss.suites.reader import MAX_SHARED, IncompleteRowError, check_paraphrases
+from jevoss.suites.request import current_form
+from jevoss.suites.rows import LABEL_NAMES, RowReader
+from jevoss.suites.tables.cells import as_structure, as_text, column_key, fold, is_blank, label_key
+from jevoss.suites.tables.notes import Fix, FixableError
+from jevoss.suites.tables.paths import follow
+from jevoss.suites.tables.table import PREVIEW_ROWS, Key, Row, Table, root
+
+_Labelled = tuple[dict[str, Gold], bool]
 
 
-class TableQuestion:
+def row_reader(table: Table, manifest: Manifest) -> RowReader:
+    """The reader for this table: its rows answer the manifest's questions, or else bring theirs."""
+    if manifest.questions:
+        return AskedRows(table, manifest)
+    if column := questions_column(table, manifest):
+        return ItemRows(table, manifest, *column)
+    problem = f"{table.notes.name} brings no questions in a form that jevoss reads. {table.listing()}"
+    per_row = _per_row_columns(table, names(manifest.columns.text))
+    if per_row:
+        problem += f"\n{_per_row_hint(per_row)}"
+    elif manifest.columns.text or table.find("text") or table.find("state"):
+        problem += "\nTo ask the questions of a request, add: --questions FILE"
+    fixes = [] if "instructions_from" in per_row else [{"question": "…"}]
+    raise FixableError(problem, {"To ask one question of every row, with your wording for the dots": fixes})
+
+
+def _per_row_columns(table: Table, text: Sequence[str]) -> dict[str, str]:
+    """Columns that seem to hold each row's wording or options, by the manifest key that would read them."""
+    columns = {}
+    text = text or (["text", "state"] if table.find("text") or table.find("state") else text_candidates(table))
+    for name, cells in table.preview.items():
+        key = column_key(name)
+        if cells and key in ("options", "choices", "criteria") and isinstance(cells[0], list):
+            columns["criteria_from"] = name
+        elif key in ("question", "instructions") and key not in map(column_key, text) and len(set(map(str, cells))) > 1:
+            columns["instructions_from"] = name
+    return columns
+
+
+def _per_row_hint(columns: dict[str, str]) -> str:
+    settings = " and ".join(f'{key} = "{brief(name)}"' for key, name in columns.items())
+    return f"Each row seems to have a separate question. A manifest reads it with {settings}."
+
+
+class AskedRows(RowReader):
+    """Rows of which the manifest's questions are asked."""
+
+    def __init__(self, table: Table, manifest: Manifest) -> None:
+        super().__init__(table, manifest)
+        self.asked = [_TableQuestion(name, self, *self._find_labels(name)) for name in manifest.questions]
+        self.label_keys += [question.labels_at for question in self.asked if question.labels_at]
+        self.needed.update(*(question.columns for question in self.asked))
+        self.fixed = None if any(question.columns for question in self.asked) else self._questions({})
+        wordings = {name: spec.paraphrases for name, spec in manifest.questions.items() if spec.paraphrases}
+        self.paraphrases = check_paraphrases(wordings, manifest.questions)
+
+    def __iter__(self) -> Iterator[tuple[int, Item]]:
+        self._shared: dict[tuple[Any, ...], _Labelled] = {}
+        return super().__iter__()
+
+    def _find_labels(self, name: str) -> tuple[Key | None, bool]:
+        """Where a question's labels are, and whether that is a column for it alone, not an object of labels."""
+        columns, alone = self.manifest.columns, len(self.manifest.questions) == 1
+        named = self.manifest.questions[name].label
+        if column := named or columns.label or columns.targets:
+            key = self.label_column(column)
+            if isinstance(first := self.table.first(key), dict) and (name in first or not is_gold_object(first)):
+                # The whole object is kept from the model, with any labels of questions that are not asked.
+                self.label_keys.append(key)
+                return self._inside(key, first, name, alone), False
+            if not (named or alone):
+                raise InputError(
+                    f'"{brief(column)}" holds one label, but there are several questions. '
+                    "Name each label column after its question's id, or use an object of labels by id."
+                )
+            return key, True
+        usual = [*(LABEL_NAMES if alone else ()), *([name, f"{name} label"] * (name != DEFAULT_QUESTION or not alone))]
+        texts = set(map(root, self.text.values()))
+        free = [column for column in usual if column_key(column) not in texts]
+        usual_key = self.table.find(*free, option="label" if alone else None)
+        in_questions = self.table.find("questions") and ("questions", "*", "label")
+        fields: list[Any] = [usual_key, *map(self.table.find, LABEL_FIELDS), in_questions]
+        for field in filter(None, fields):
+            first = None if root(field) in texts else self.table.first(field)
+            if isinstance(first, dict) and (name in first or not is_gold_object(first)):
+                return self._inside(field, first, name, alone and name == DEFAULT_QUESTION), False
+            if field == usual_key:
+                return field, True
+        return None, False
+
+    @staticmethod
+    def _inside(key: Key, labels: dict[str, Any], name: str, any_id: bool) -> Key:
+        """The path to a question's label in an object of labels. A lone question may take a lone label."""
+        steps = [key] if isinstance(key, str) else list(key)
+        at = steps.index("*") if "*" in steps else len(steps)
+        return (*steps[:at], next(iter(labels)) if any_id and len(labels) == 1 else name, *steps[at + 1 :])
+
+    def mostly_empty(self) -> None:
+        others = [name for name in text_candidates(self.table) if not self.manifest.columns.text]
+        raise FixableError(
+            f'Most rows of {self.notes.name} have nothing in "{", ".join(self.text)}". To leave them out, set '
+            f"skip_empty = true in a manifest. {self.table.listing()}",
+            {"If this is the text": [{"text": name} for name in others]},
+        )
+
+    def unread_labels(self) -> tuple[str, list[str]] | None:
+        if not (bare := [question.name for question in self.asked if question.name not in self.labelled]):
+            return None
+        self.needed.update(key for key in self.label_keys if isinstance(key, str))
+        if len(self.asked) == 1:
+            return self.unused_columns("No labels were read.")
+        how = "A question's labels are in the column, or under the key, that has its id as its name."
+        if unread := self.unused_columns(f"No labels were read for {brief(', '.join(bare))}. {how}"):
+            parents = dict.fromkeys(path.rpartition(".")[0] or path for path in unread[1])
+            return unread[0], [] if self.labelled else list(parents)
+        return None
+
+    def _questions(self, row: Row) -> dict[str, Question]:
+        return {question.name: question.for_row(row) for question in self.asked}
+
+    def item(self, place: int, row: Row, state: Content) -> Item:
+        if questions := self.fixed:
+            cells = tuple([value if type(value := row.get(key)) is str else (repr(value),) for key in self.label_keys])
+            if (labelled := self._shared.get(cells)) is None:
+                labelled = self._labelled(place, row, questions)
+                if len(self._shared) < MAX_SHARED:
+                    self._shared[cells] = labelled
+        else:
+            questions = self._questions(row)
+            labelled = self._labelled(place, row, questions)
+        return self.build(row, state, questions, labelled[0], labelled[1], self.paraphrases)
+
+    def _labelled(self, place: int, row: Row, questions: dict[str, Question]) -> _Labelled:
+        gold = {q.name: answer for q in self.asked if (answer := q.gold(row, questions[q.name], place))}
+        self.labelled.update(gold)
+        return gold, self.manifest.abstain or needs_abstain(gold, questions)
+
+
+class _TableQuestion:
     """One question, bound to the columns that it draws on."""
 
-    def __init__(self, name: str, ask: Ask, table: Table, label: str | None) -> None:
-        self.name, self.ask, self.notes, self.label_column = name, ask, table.notes, label
-        self.wording_column = table.need(ask.instructions_from) if ask.instructions_from else None
-        self.option_columns = [table.need(column) for column in names(ask.criteria_from)]
-        self.varies = bool(self.wording_column or self.option_columns)
-        self._class_names = table.class_names.get(label or "", ())
-        self._renamed = {fold(written): meant for written, meant in ask.label_map.items()}
-        if self.option_columns:
-            self._spec = {"type": ask.type or "choice", "instructions": ask.instructions}
-        else:
-            self._spec = self._fixed(table)
+    def __init__(self, name: str, reader: AskedRows, labels_at: Key | None, in_column: bool) -> None:
+        table, spec = reader.table, reader.manifest.questions[name]
+        self.name, self.spec, self.reader, self.labels_at, self.in_column = name, spec, reader, labels_at, in_column
+        self.wording_column = table.require(spec.instructions_from) if spec.instructions_from else None
+        self.option_columns = [table.require(column) for column in names(spec.criteria_from)]
+        self.columns = [*filter(None, [self.wording_column]), *self.option_columns]
+        self._class_names = table.class_names.get(labels_at or "", ())
+        self._renamed = {label_key(written): meant for written, meant in spec.label_map.items()}
+        kind, criteria = (spec.type or "choice", None) if self.option_columns else self._kind_and_criteria()
+        self._fixed = {"type": kind, "instructions": spec.instructions, "criteria": criteria}
 
-    def columns(self) -> list[str]:
-        """The keys of the columns that this question reads."""
-        return [key for key in (self.label_column, self.wording_column, *self.option_columns) if key is not None]
-
-    def question(self, row: Row) -> Question:
+    def for_row(self, row: Row) -> Question:
         """The question as it is asked of this row."""
-        spec = self._spec.copy()
+        spec = self._fixed.copy()
         if self.wording_column:
             if is_blank(row.get(self.wording_column)):
-                raise InputError(f'"{self.ask.instructions_from}" is empty')
+                raise IncompleteRowError("question")
             spec["instructions"] = as_text(row[self.wording_column], "a question")
         if self.option_columns:
             texts = _option_texts([row.get(key) for key in self.option_columns])
+            if not any(texts):
+                raise IncompleteRowError("options")
             lettered = dict(zip(ascii_uppercase, texts, strict=False))
             spec["criteria"] = texts if spec["type"] == "score" else {k: v for k, v in lettered.items() if v}
-        return check_questions({self.name: spec})[self.name]
+        return check_questions(current_form({self.name: spec}))[self.name]
 
-    def label(self, value: Any, question: Question, place: int) -> str | None:
-        """The label that a cell holds, if any."""
-        if (text := self._written(value)) is None:
-            return None
-        label = read_label(text, question, cell=True)
-        if question["type"] == "choice" and label != text and isinstance(value, str):
-            said = f'{self.notes.at(place)}: the label "{brief(text)}" is read as "{brief(label)}"'
-            self.notes.warn(
-                "spelling", f"{said}. Labels that differ only in case, spacing or a full stop count as one."
-            )
-        return label
+    def gold(self, row: Row, question: Question, place: int) -> Gold | None:
+        """The gold label that a row holds, if any."""
+        label, dist = split_gold(row.get(self.labels_at))
+        label = self._written(label)
+        if self.option_columns and question["type"] == "choice" and label and label not in question["criteria"]:
+            count = len(_option_texts([row.get(key) for key in self.option_columns]))
+            if label in list(ascii_uppercase[:count]):
+                self.reader.notes.warn("blank", "rows whose right answer is a blank option are unlabelled.", place)
+                return None
+        return self.reader.labels.gold(label, dist, question, place, names_first=self.in_column)
 
     def _written(self, value: Any) -> str | None:
-        if is_blank(value):
-            return None
+        """A label as text, after the data set's class names and the manifest's `label_map`."""
         if self._class_names and type(value) is int:
-            if value < 0:  # how `datasets` marks a row without a label
-                return None
-            value = self._class_names[value] if value < len(self._class_names) else value
+            # `datasets` marks a row without a label with -1.
+            value = None if value < 0 else self._class_names[value] if value < len(self._class_names) else value
+        if value is None:
+            return None
         text = as_text(value, "a label")
-        return as_text(self._renamed.get(fold(text), text), "a label") if self._renamed else text
+        return as_text(self._renamed.get(label_key(text), text), "a label") if self._renamed else text
 
-    def _fixed(self, table: Table) -> dict[str, Any]:
-        kind, criteria = self.ask.type, self.ask.criteria
+    def _kind_and_criteria(self) -> tuple[str, Any]:
+        kind, criteria = self.spec.type, self.spec.criteria
         if criteria is None and kind in (None, "choice"):
-            criteria = self._from_labels(table)
-            if kind is None and self._are_yes_no(criteria, stated=False):
-                kind, criteria = "noul", None
-        elif kind is None and isinstance(criteria, list) and self._are_yes_no(criteria, stated=True):
-            kind, criteria = "noul", None
-        kind = kind or "choice"
-        if kind == "choice" and isinstance(criteria, list):
-            criteria = dict.fromkeys(self._distinct(criteria))
-        elif kind != "score" and isinstance(criteria, dict):
+            criteria = self._from_labels()
+            keys = set(map(label_key, criteria))
+            is_noul = kind is None and keys <= YES_NO.keys()
+            if not self._class_names:
+                self.reader.inferred_options[self.name] = list(NOUL_LABELS) if is_noul else criteria
+            if is_noul and keys & {"0", "1"}:
+                cure = " To ask for a choice between them, add: --options 0,1" * (keys <= {"0", "1"} and self._alone)
+                self.reader.notes.warn("digits", f"The labels 1 and 0 are read as yes and no.{cure}")
+        else:
+            keys = {fold(str(option)) for option in criteria} if isinstance(criteria, list) else set()
+            is_noul = kind is None and len(criteria or ()) == 2 and keys in ({"yes", "no"}, {"true", "false"})
+        if is_noul:
+            return "noul", None
+        if kind in (None, "choice") and isinstance(criteria, list):
+            criteria = dict.fromkeys(_distinct(criteria))
+        elif isinstance(criteria, dict):
             # TOML has no null, so an empty description stands for none.
             criteria = {option: None if text == "" else text for option, text in criteria.items()}
-        return {"type": kind, "instructions": self.ask.instructions, "criteria": criteria}
+        return kind or "choice", criteria
 
-    def _distinct(self, given: list[Any]) -> list[str]:
-        options = [as_text(option, "an option") for option in given if not is_blank(option)]
-        for key, count in Counter(map(fold, options)).items():
-            if count > 1:
-                raise InputError(f'the option "{brief(key)}" is given {count} times, counting any case')
-        if len(options) < 2:
-            raise InputError(f"a question needs at least two options, not: {brief(', '.join(options)) or 'none'}")
-        return options
+    @property
+    def _alone(self) -> bool:
+        return len(self.reader.manifest.questions) == 1
 
-    def _are_yes_no(self, options: Sequence[Any], *, stated: bool) -> bool:
-        keys = {fold(str(option)) for option in options}
-        if stated:
-            return len(options) == 2 and keys in ({"yes", "no"}, {"true", "false"})
-        keys = {key.removesuffix(".0") for key in keys}
-        if not keys <= YES_NO.keys():
-            return False
-        if keys & {"0", "1"}:
-            said = "The labels 1 and 0 are read as yes and no. To ask for a choice between them, pass --options 0 1."
-            self.notes.warn("digits", said)
-        return True
-
-    def _from_labels(self, table: Table) -> list[str]:
-        """The labels in use, in an order that does not depend on the rows'. Each has its commonest spelling."""
-        if self.label_column is None:
-            raise InputError(
-                f"{self.notes.name} has no label column to take the options from. List them with --options "
-                f"(--options yes no for a yes/no question), or name that column with --label. {table.listing()}"
+    def _from_labels(self) -> list[str]:
+        reader, table = self.reader, self.reader.table
+        if brought := questions_column(table, reader.manifest):
+            _refuse_mixed_questions(table, brought[0])
+        if self.labels_at is None:
+            fixes: dict[str, list[Fix]] = {
+                "If this holds the labels": [{"label": name} for name in reader.label_guesses()[:1]],
+                "With no labels, list the options. For a yes/no question": [{"options": ("yes", "no")}],
+            }
+            raise FixableError(
+                f"{table.notes.name} has no label column to take the options from. {table.listing()}",
+                fixes if self._alone else {},
             )
         if self._class_names:
             return list(dict.fromkeys(filter(None, map(self._written, self._class_names))))
-        spellings: dict[str, str] = {}
-        counts = self._count_labels(table, self.label_column)
-        for text in sorted(counts, key=lambda text: (-counts[text], text.swapcase())):
-            spellings.setdefault(fold(text), text)
-        options = [spellings[key] for key in sorted(spellings, key=_natural)]
-        if len(options) < 2 and not (spellings and spellings.keys() <= YES_NO.keys()):
-            found = f'only the label "{brief(options[0])}"' if options else "no labels"
-            raise InputError(f"{self.notes.name} has {found}, so list the options with --options")
-        self._warn_of_typos(spellings, counts)
+        options = infer_options(self._count_labels(self.labels_at), table.notes, can_list=self._alone)
+        if not self.wording_column and (per_row := _per_row_columns(table, list(reader.text))):
+            if "criteria_from" in per_row and all(len(option) == 1 for option in options):
+                problem = f"The labels of {table.notes.name} point to options that the model would not be shown."
+                raise InputError(f"{problem} {_per_row_hint(per_row)}")
+            table.notes.warn("per row", _per_row_hint(per_row))
         return options
 
-    def _count_labels(self, table: Table, column: str) -> Counter[str]:
+    def _count_labels(self, column: Key) -> Counter[str]:
+        table = self.reader.table
         counts: Counter[str] = Counter()
-        folded = set()
-        for place, row in table.rows([column]):
+        keys = set()
+        for place, row in table.rows(self.reader.text.values(), [column]):
             text = row.get(column)
             if type(text) is not str or text not in counts or self._renamed:
                 try:
-                    if (text := self._written(text)) is None:
+                    if self.reader.state(row) is None or (text := self._written(split_gold(text)[0])) is None:
                         continue
+                    if re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", text):
+                        raise InputError(f"a label is the spreadsheet error {text}")
                 except InputError as error:
-                    self.notes.problem(place, error)
+                    table.notes.problem(place, error)
                     continue
-                folded.add(fold(text))
-                if len(folded) > MAX_OPTIONS:
-                    self.notes.problem(
-                        place, f"more than {MAX_OPTIONS:,} different labels. Is --label the right column?"
-                    )
+                keys.add(label_key(text))
+                if len(keys) > MAX_OPTIONS:
+                    table.notes.problem(place, f"more than {MAX_OPTIONS:,} different labels. Is that the right column?")
                     break
             counts[text] += 1
-        self.notes.check()
-        if not counts and not any(table.rows([column])):
-            raise InputError(f"{self.notes.name} has no rows")
+        table.notes.check()
+        if not counts:
+            if not any(table.rows([column])):
+                raise InputError(f"{table.notes.name} has no rows")
+            if all(self.reader.state(row) is None for _, row in table.rows(self.reader.text.values())):
+                self.reader.mostly_empty()
         return counts
 
-    def _warn_of_typos(self, spellings: dict[str, str], counts: Counter[str]) -> None:
-        from difflib import get_close_matches
 
-        common = [key for key, text in spellings.items() if counts[text] >= 5 and len(key) < 100]
-        rare = [key for key, text in spellings.items() if counts[text] == 1 and key != UNKNOWN and len(key) < 100]
-        for key in rare[:20]:
-            if near := get_close_matches(key, common, n=1, cutoff=0.8):
-                self.notes.warn(
-                    f"typo {key}",
-                    f'The label "{brief(spellings[key])}" is used once and is an option of its own. '
-                    f'Did you mean "{brief(spellings[near[0]])}"?',
-                )
+def _refuse_mixed_questions(table: Table, column: Key) -> None:
+    """The labels of rows that ask different questions make no list of options."""
+    rows = islice(table.rows([column]), PREVIEW_ROWS)
+    wordings = {
+        str(follow(row.get(column), path)) for _, row in rows for path in (["instructions"], ["*", "instructions"])
+    }
+    if len(wordings - {"None"}) > 1:
+        raise InputError(
+            f"The rows of {table.notes.name} ask different questions, so one question cannot replace them. "
+            "Leave out --question, and theirs are asked."
+        )
 
 
-def _natural(key: str) -> tuple[bool, int, str]:
-    """Whole numbers by value, so that 10 follows 9, then words by letter."""
-    number = key.lstrip("0") if key.isdecimal() else None
-    return (True, 0, key) if number is None else (False, len(number), f"{number} {key}")
+def _distinct(given: list[Any]) -> list[str]:
+    options = [as_text(option, "an option") for option in given if not is_blank(option)]
+    for key, count in Counter(map(fold, options)).items():
+        if count > 1:
+            raise InputError(f'the option "{brief(key)}" is given {count} times, counting any case')
+    if len(options) < 2:
+        raise InputError(f"a question needs at least two options, not: {brief(', '.join(options)) or 'none'}")
+    return options
 
 
 def _option_texts(cells: list[Any]) -> list[str | None]:
     """The options of one row: a cell each, or one cell that holds a list or the text of one."""
     if len(cells) == 1:
-        (listed,) = cells
-        if isinstance(listed, str):
-            try:
-                listed = parse_json(listed)
-            except InputError:
-                # pandas writes a list to CSV as Python would print it.
-                with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                    listed = ast.literal_eval(listed[:100_000])
+        listed = [] if is_blank(cells[0]) else as_structure(cells[0])
         if not isinstance(listed, list):
             raise InputError(f"the options must be a list, not {brief(listed)}")
         cells = listed

@@ -1,4 +1,4 @@
-"""Data that is fetched: hub data sets and files on GitHub, or the user's own copies of them."""
+"""Data that is fetched: hub data sets and files on GitHub, or local copies of them."""
 
 import hashlib
 import re
@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from jevoss.atomic import replacing
 from jevoss.errors import InputError, brief, missing_extra
+from jevoss.suites.files import github_cache
 from jevoss.suites.manifest import Origin
 
 MAX_DOWNLOAD = 1_000_000_000
@@ -22,7 +23,7 @@ def hub_split(origin: Origin, data_dir: str | None) -> Any:
         import datasets
     except ImportError:
         raise missing_extra("suites", f"The data set {name}") from None
-    # Indexing a local copy takes a moment and needs no progress bar; a download keeps its own.
+    # Indexing a local copy takes a moment and needs no progress bar; a download shows one.
     quiet = copy is not None and not datasets.are_progress_bars_disabled()
     if quiet:
         datasets.disable_progress_bars()
@@ -46,10 +47,9 @@ def github_file(origin: Origin, data_dir: str | None) -> Path:
     if data_dir:
         return _copy(data_dir, f"{repository}/{path}")
     import httpx
-    from platformdirs import user_cache_path
 
-    address = f"{repository}/{_safe(origin.revision or '', 'revision')}/{path}"
-    cached = user_cache_path("jevoss") / "github" / address
+    revision = _safe(origin.revision or "", "revision")
+    address, cached = f"{repository}/{revision}/{path}", github_cache(repository, revision, path)
     if not cached.is_file():
         try:
             _download(f"https://raw.githubusercontent.com/{quote(address)}", cached, origin.sha256)
@@ -96,5 +96,5 @@ def _copy(data_dir: str, name: str) -> Path:
 def _not_fetched(wanted: str, copy: str, error: Exception) -> InputError:
     return InputError(
         f"cannot download {wanted}: {brief(error, 200) or type(error).__name__}\n"
-        f'Without a network, put a copy at DIR/{copy} and pass --data-dir DIR. The suite "starter" needs no download.'
+        f'The suite "starter" needs no download. Without a network, put a copy at DIR/{copy} and add: --data-dir DIR'
     )

@@ -54,10 +54,10 @@ class _Pool:
         self.stratified = self.stratified and all(_same_options(item, self.first) for item in distinct)
         if self.stratified:
             (name,) = self.first.questions
-            found = [item.gold[name].label if item.gold else None for item in batch]
-            for label in dict.fromkeys(found):
+            gold = [item.gold[name].label if item.gold else None for item in batch]
+            for label in dict.fromkeys(gold):
                 self.codes.setdefault(label, len(self.codes))
-            strata = list(map(self.codes.__getitem__, found))
+            strata = list(map(self.codes.__getitem__, gold))
             self.strata += strata
             self.counts.update(strata)
 
@@ -95,5 +95,7 @@ def _same_options(item: Item, first: Item) -> bool:
     """Whether both ask one question, whose labels mean the same. The "A" of one exam question is not another's."""
     if len(item.questions) != 1 or item.questions.keys() != first.questions.keys():
         return False
-    (ours,), (theirs,) = item.questions.values(), first.questions.values()
-    return ours["type"] == theirs["type"] and (ours["type"] == "noul" or ours["criteria"] == theirs["criteria"])
+    (question,), (other,) = item.questions.values(), first.questions.values()
+    return question["type"] == other["type"] and (
+        question["type"] == "noul" or question["criteria"] == other["criteria"]
+    )

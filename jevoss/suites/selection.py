@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from jevoss.errors import InputError, brief
@@ -11,7 +12,7 @@ from jevoss.suites.tables.notes import Notes
 from jevoss.text import UTF8_ONLY, parse_json, read_text
 
 
-class Chosen:
+class RowSelection:
     """Ids, or row numbers counted from 0. A bare number is an id if the suite has ids that are numbers."""
 
     def __init__(self, path: str) -> None:
@@ -44,7 +45,9 @@ class Chosen:
         names, places = self.ids | self.bare, self.numbers | self.bare
         by_id, by_number = {}, {}
         numeric, count = False, 0
-        for count, item in enumerate(items, 1):
+        for kept, item in enumerate(items, 1):
+            # Rows that are left out keep their numbers.
+            count = kept + notes.left_out.total()
             numeric = numeric or item.id.isdecimal()
             if item.id in names:
                 by_id[item.id] = item
@@ -55,11 +58,12 @@ class Chosen:
             raise InputError(f"{self.path} names ids that {notes.name} does not have: {brief(', '.join(missing))}")
         if missing := sorted(numbers - by_number.keys()):
             raise InputError(
-                f"{self.path} names rows that {notes.name} does not have: {brief(', '.join(missing))}. "
-                f"Its rows are numbered from 0 to {count - 1}."
+                f"{self.path} names rows that {notes.name} does not have, or that hold no text: "
+                f"{brief(', '.join(missing))}. Its rows are numbered from 0 to {count - 1}."
             )
         if self.bare and not numeric:
-            notes.warn("rows", f"The numbers in {self.path} are read as row numbers; the first row of data is 0.")
+            name = Path(self.path).name
+            notes.warn("rows", f"The numbers in {name} are read as row numbers; the first row of data is 0.")
         picked = [*(by_id[name] for name in ids), *(by_number[number] for number in numbers)]
         yield from {item.id: item for item in picked}.values()
 
@@ -70,5 +74,5 @@ def _entries(text: str) -> Iterator[Any]:
             yield parse_json(line)
         elif re.fullmatch(r"[\d,; \t]+", line):
             yield from re.findall(r"\d+", line)
-        elif not is_blank(line):
+        elif not (is_blank(line) or line.startswith("# ")):
             yield line

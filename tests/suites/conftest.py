@@ -49,7 +49,7 @@ def repository():
 
 @pytest.fixture
 def hub_cache(tmp_path, monkeypatch):
-    """`datasets`, offline and with a cache of its own."""
+    """`datasets`, offline and with an empty cache."""
     datasets = pytest.importorskip("datasets")
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")

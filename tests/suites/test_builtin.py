@@ -206,3 +206,30 @@ def test_a_failed_download_is_explained_and_never_kept(github, failure, cause):
     with pytest.raises(InputError, match=f"(?s)d/e.jsonl from a/b.*{cause}.*--data-dir"):
         load_suite(source)
     assert gold(load_suite(source)) == {"benign": 1}
+
+
+def test_turkish_mmlu_counts_its_answers_from_zero(hub):
+    rows = [{"question": f"q{n}", "choices": list("10234"), "answer": n, "subject": "Biology"} for n in range(5)]
+    items = sorted(hub("turkish-mmlu", rows).items, key=lambda item: item.state)
+    assert [item.gold["answer"].label for item in items] == list("ABCDE")
+    assert items[0].tags == ("subject:Biology",)
+
+
+def test_blank_cells_in_global_mmlu_cost_only_their_rows(hub):
+    row = {"subject": "law", "question": "q", "answer": "B"} | {f"option_{letter}": letter for letter in "abcd"}
+    blanks = [{}, {"option_a": None}, {"option_b": ""}, {"question": ""}, {f"option_{x}": None for x in "abcd"}]
+    suite = hub("gmmlu-en", [row | {"sample_id": str(n)} | blank for n, blank in enumerate(blanks)])
+    read = {item.id: ("".join(item.questions["answer"]["criteria"]), bool(item.gold)) for item in suite.items}
+    assert read == {"0": ("ABCD", True), "1": ("BCD", True), "2": ("ACD", False)}
+    assert all(part in " ".join(suite.about.warnings) for part in ("blank option", "no text", "no options"))
+
+
+def test_a_repeated_id_in_published_data_keeps_both_rows_in_any_order(hub):
+    rows = [
+        {"ID": name, "Text": text, "Relevance": True, "Sentiment": "neutral"}
+        for name, text in [("a", "one"), ("b", "two"), ("a", "three"), ("c", None), ("a", "one")]
+    ]
+    items = hub("germeval2017", rows).items
+    assert len({item.id for item in items}) == len(items) == 4
+    assert {item.state: item.id for item in items}["two"] == "b"
+    assert hub("germeval2017", rows[::-1]).items == items

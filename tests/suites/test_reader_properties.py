@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from contextlib import suppress
 
 import msgspec
 from hypothesis import HealthCheck, assume, given, settings
@@ -31,6 +32,8 @@ WORDS = st.sampled_from(
         "score",
         "choice",
         "tags",
+        "expected",
+        "question",
     ]
 )
 VALUES = st.recursive(
@@ -85,3 +88,19 @@ def test_any_items_file_gives_sound_items_or_a_refusal(load, changes, as_array):
 @given(st.lists(st.fixed_dictionaries({"text": VALUES, "label": VALUES}) | VALUES, max_size=4))
 def test_any_json_table_gives_sound_items_or_a_refusal(load, rows):
     sound_or_refused(load, "t.json", json.dumps(rows), question="Q")
+
+
+PATHS = st.lists(st.sampled_from(["q", "a", "label", "0", "-1", "*"]), min_size=1, max_size=3).map(".".join)
+
+
+@quick
+@given(
+    st.lists(st.fixed_dictionaries({"q": VALUES, "a": VALUES}, optional={"questions": VALUES}), min_size=1, max_size=3),
+    st.fixed_dictionaries(
+        {}, optional={"text": st.tuples(PATHS), "label": PATHS, "id": PATHS, "question": st.just("Q")}
+    ),
+)
+def test_any_paths_give_sound_items_or_a_refusal(load, rows, options):
+    with suppress(InputError):
+        items = load("t.json", json.dumps(rows), **options).items
+        assert all(item.id and item.state is not None for item in items)

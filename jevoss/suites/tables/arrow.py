@@ -1,6 +1,6 @@
 """Parquet files and `datasets` splits, read a batch at a time."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from jevoss.errors import missing_extra
 from jevoss.suites.tables.cells import column_key
 from jevoss.suites.tables.notes import Notes
 from jevoss.suites.tables.records import as_json
-from jevoss.suites.tables.table import Rows, Table
+from jevoss.suites.tables.table import Key, Needed, Rows, Table
 from jevoss.text import unreadable
 
 BATCH = 2000
@@ -23,10 +23,10 @@ def parquet_table(path: Path) -> Table:
         from pyarrow import parquet
     except ImportError:
         raise missing_extra("suites", "Reading a Parquet file") from None
-    faults = (pyarrow.ArrowException, OSError, ValueError, OverflowError)
+    errors = (pyarrow.ArrowException, OSError, ValueError, OverflowError)
     try:
         schema = parquet.read_schema(path)
-    except faults as error:
+    except errors as error:
         raise unreadable(f"{path} as Parquet", error) from error
 
     def batches(columns: list[str]) -> Iterator[dict[str, list[Any]]]:
@@ -34,7 +34,7 @@ def parquet_table(path: Path) -> Table:
             with parquet.ParquetFile(path) as file:
                 for batch in file.iter_batches(BATCH, columns=columns):
                     yield batch.to_pydict()
-        except faults as error:
+        except errors as error:
             raise unreadable(f"{path} as Parquet", error) from error
 
     structs = [column.name for column in schema if pyarrow.types.is_struct(column.type)]
@@ -73,7 +73,7 @@ def _table(
     class_names: dict[str, Sequence[str]],
     structs: list[str],
 ) -> Table:
-    def rows(needed: Collection[str]) -> Rows:
+    def rows(needed: Needed) -> Rows:
         index = 0
         for batch in batches([column for column in columns if column_key(column) in needed]):
             keys = list(map(column_key, batch))
@@ -81,5 +81,5 @@ def _table(
                 yield index, dict(zip(keys, cells, strict=True))
                 index += 1
 
-    by_key = {column_key(column): known for column, known in class_names.items()}
+    by_key: dict[Key, Sequence[str]] = {column_key(column): known for column, known in class_names.items()}
     return as_json(Table(Notes(name, "index"), columns, rows, by_key, set(map(column_key, structs))))

@@ -1,21 +1,34 @@
 """Rows from any format, behind one shape, and the search for a table's header."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from jevoss.errors import InputError, brief, suggest
-from jevoss.suites.tables.cells import column_key, is_blank
-from jevoss.suites.tables.notes import Notes
+from jevoss.suites.tables.cells import as_structure, column_key, is_blank
+from jevoss.suites.tables.notes import FixableError, Notes
+from jevoss.suites.tables.paths import follow, leaves, split_path, without
 
-Row = Mapping[str, Any]
-"""Cells by `column_key`. A cell may be absent."""
+Key = str | tuple[str, ...]
+"""A column's `column_key`, or that and then the steps of a path into the column."""
+Needed = Collection[Key]
+Row = dict[Any, Any]
+"""Cells by `Key`. A cell may be absent."""
 Rows = Iterator[tuple[int, Row]]
 Line = tuple[int, Sequence[Any]]
 
 HEADER_WITHIN = 50
 """The header is among this many rows that are not empty."""
+PREVIEW_ROWS = 200
 _TOTALS = frozenset(("total", "totals", "grand total"))
+
+
+def root(key: Key) -> str:
+    """The key of the column that holds this value."""
+    return key if isinstance(key, str) else key[0]
 
 
 @dataclass(frozen=True)
@@ -24,42 +37,85 @@ class Table:
 
     notes: Notes
     columns: Sequence[str]
-    rows: Callable[[Collection[str]], Rows]
-    """Takes the keys of the columns that are needed."""
-    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    read: Callable[[Needed], Rows]
+    """Takes the keys of the whole columns that are needed, and makes each row anew."""
+    class_names: Mapping[Key, Sequence[str]] = field(default_factory=dict)
     """For columns that hold a label's number, the names."""
-    padded: Collection[str] = ()
+    padded: Collection[Key] = ()
     """Columns whose objects Arrow has padded with the keys of other rows."""
-    by_hand: bool = False
-    """Whether this is a spreadsheet, where padding around a cell means nothing."""
+    is_spreadsheet: bool = False
+    """Whether the cells were typed, so that padding around them means nothing."""
+    holds_items: bool = False
+    """Whether the rows are `Item` objects, whose labels have been read already."""
 
-    def find(self, *candidates: str, option: str) -> str | None:
-        """The key of the one column that has any of these names, if there is one."""
+    def rows(self, needed: Needed, labels: Needed = ()) -> Rows:
+        """The rows, with the values at the `needed` and `labels` keys. A nested label is removed from all others."""
+        keys = [*labels, *needed]
+        rows = self.read(set(map(root, keys)))
+        label_paths, paths = ([key for key in part if isinstance(key, tuple)] for part in (labels, needed))
+        hidden = [path for path in label_paths if path[0] in map(root, needed)]
+
+        def with_paths() -> Rows:
+            for place, row in rows:
+                row.update({path: follow(row.get(path[0]), path[1:]) for path in label_paths})
+                for path in hidden:
+                    row[path[0]] = without(row.get(path[0]), path[1:])
+                row.update({path: follow(row.get(path[0]), path[1:]) for path in paths})
+                yield place, row
+
+        return with_paths() if label_paths or paths else rows
+
+    def first(self, key: Key) -> Any:
+        """The first value that is not blank, with JSON text decoded."""
+        return next((as_structure(row[key]) for _, row in self.rows([key]) if not is_blank(row.get(key))), None)
+
+    def find(self, *candidates: str, option: str | None = None) -> str | None:
+        """The key of the one column that has any of these names, if there is one. `option` can choose among several."""
         keys = set(map(column_key, candidates))
-        found = [name for name in self.columns if column_key(name) in keys]
-        if len(found) > 1:
-            same = column_key(found[0]) == column_key(found[1])
-            raise InputError(
-                f'{self.notes.name} has the columns "{brief(found[0])}" and "{brief(found[1])}". '
-                + ("Rename one of them." if same else f"Say which to use with {option}.")
-            )
-        return column_key(found[0]) if found else None
+        names = [name for name in self.columns if column_key(name) in keys]
+        if len(names) > 1:
+            both = f'{self.notes.name} has the columns "{brief(names[0])}" and "{brief(names[1])}".'
+            if option is None or column_key(names[0]) == column_key(names[1]):
+                raise InputError(f"{both} Rename one of them.")
+            raise FixableError(both, {"To choose": [{option: name} for name in names]})
+        return column_key(names[0]) if names else None
 
-    def need(self, name: str) -> str:
-        """The key of a column that the user named."""
-        if (key := self.find(name, option="")) is None:
-            raise InputError(
-                f'{self.notes.name} has no column "{brief(name)}".{suggest(name, self.columns)} {self.listing()}'
-            )
-        return key
+    def require(self, name: str) -> Key:
+        """The key of a column that the user named, or of a dotted path into one."""
+        if key := self.find(name):
+            return key
+        steps = split_path(name)
+        for end in range(len(steps), 0, -1):
+            column = self.find(".".join(steps[:end]))
+            if column and self.first(path := (column, *steps[end:])) is not None:
+                return path if steps[end:] else column
+        self.notes.check()
+        hint = suggest(name, [*self.columns, *self.preview])
+        raise InputError(f'{self.notes.name} has no column "{brief(name)}".{hint} {self.listing()}')
+
+    @cached_property
+    def preview(self) -> dict[str, list[Any]]:
+        """The values in the first rows that are not blank, by column name or dotted path. It serves only messages."""
+        names = {column_key(name): name for name in self.columns if name}
+        values: dict[str, list[Any]] = {name: [] for name in names.values()}
+        problems = self.notes.problems.copy()
+        with suppress(InputError):
+            for _, row in islice(self.read(names), PREVIEW_ROWS):
+                for path, value in (leaf for key in names for leaf in leaves(names[key], row.get(key))):
+                    if not is_blank(value):
+                        values.setdefault(path, []).append(value)
+        # Columns that nothing else reads may be faulty.
+        self.notes.problems = problems
+        parents = {path.partition(".")[0] for path in values.keys() - names.values()}
+        return {path: cells for path, cells in values.items() if cells or path not in parents}
 
     def listing(self) -> str:
         """The columns, for a message."""
-        return f"Its columns are: {brief(', '.join(filter(None, self.columns)), 300)}"
+        return f"Its columns are: {brief(', '.join(self.preview), 400)}"
 
 
 @dataclass(frozen=True)
-class Wanted:
+class HeaderNames:
     """The column names that tell a header from a title or a row of data."""
 
     text: frozenset[str]
@@ -99,10 +155,10 @@ def grid_table(notes: Notes, header: Line, lines: Callable[[], Iterable[Line]]) 
     keys = [column_key(name) for name in columns]
     lead = next(i for i, name in enumerate(columns) if name)
 
-    def rows(needed: Collection[str]) -> Rows:
+    def rows(needed: Needed) -> Rows:
         picks = [(key, index) for index, key in enumerate(keys) if key in needed]
         width, name = len(keys), cells[lead]
-        held: tuple[int, Row] | None = None
+        totals: tuple[int, Row] | None = None
         for place, line in lines():
             if place <= start:
                 continue
@@ -111,15 +167,15 @@ def grid_table(notes: Notes, header: Line, lines: Callable[[], Iterable[Line]]) 
             first = line[lead]
             if (is_blank(first) and not filled(line)) or (first == name and filled(line) == filled(cells)):
                 continue
-            if held:  # Only the last row can be the totals.
-                yield held
-                held = None
+            if totals:  # Only the last row can be the totals.
+                yield totals
+                totals = None
             row = {key: line[index] for key, index in picks}
             if type(first) is str and first[:20].strip(" :").lower() in _TOTALS and _only_figures(line[lead + 1 :]):
-                held = place, row
+                totals = place, row
             else:
                 yield place, row
-        if held:
-            notes.warn("totals", f"{notes.at(held[0])} holds totals, and is left out.")
+        if totals:
+            notes.warn("totals", "this row holds totals, and is left out.", totals[0])
 
-    return Table(notes, columns, rows, by_hand=True)
+    return Table(notes, columns, rows, is_spreadsheet=True)

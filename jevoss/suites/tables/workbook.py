@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -10,36 +11,41 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from jevoss.errors import InputError, brief, suggest
 from jevoss.suites.tables.cells import fold
-from jevoss.suites.tables.notes import Notes
-from jevoss.suites.tables.table import HEADER_WITHIN, Line, Table, Wanted, filled, grid_table
+from jevoss.suites.tables.notes import FixableError, Notes
+from jevoss.suites.tables.table import HEADER_WITHIN, HeaderNames, Line, Table, filled, grid_table
+from jevoss.suites.tables.used_range import check_ods, check_xlsx
 from jevoss.text import unreadable
 
 MAX_UNPACKED = 1_000_000_000
+_DAMAGED = (CalamineError, OSError, EOFError, RuntimeError, SyntaxError, UnicodeError, zipfile.BadZipFile, zlib.error)
 
 
-def workbook_table(path: Path, sheet: str | None, wanted: Wanted) -> Table:
+def workbook_table(path: Path, sheet: str | None, wanted: HeaderNames) -> Table:
     """The table on the named sheet, or on the only visible sheet that has the wanted columns."""
-    merges = path.suffix.lower() != ".ods"  # calamine does not read them there
+    merges = path.suffix.lower() != ".ods"  # calamine does not read merged cells there.
     try:
         _check_size(path)
+        check_ods(path)
         with CalamineWorkbook.from_path(path) as book:
-            sheets = [
-                book.get_sheet_by_name(name, load_merged_cells=merges) for name in _sheet_names(path, book, sheet)
-            ]
-    except (CalamineError, OSError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+            names = _sheet_names(path, book, sheet)
+            check_xlsx(path, names)
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=merges) for name in names]
+    except _DAMAGED as error:
         raise unreadable(f"{path} as a workbook", error) from error
-    found = []
-    for one in sheets:
-        if top := list(islice((line for line in _lines(one, merges) if filled(line[1])), HEADER_WITHIN)):
-            found.append((one, wanted.header(top)))
-    if not found:
+    headers = {}
+    for worksheet in sheets:
+        if top := list(islice((line for line in _lines(worksheet, merges) if filled(line[1])), HEADER_WITHIN)):
+            headers[worksheet] = wanted.header(top)
+    if not headers:
         raise InputError(f"{path} is empty" if sheet is None else f'the sheet "{brief(sheet)}" of {path} is empty')
-    fitting = [pair for pair in found if wanted.score(pair[1][1])[0]]
+    fitting = [worksheet.name for worksheet, header in headers.items() if wanted.score(header[1])[0]]
     if len(fitting) > 1:
-        listed = brief(", ".join(one.name for one, _ in fitting), 200)
-        raise InputError(f"{path} has a table on several sheets: {listed}. Say which to use with --sheet.")
-    one, header = max(found, key=lambda pair: wanted.score(pair[1][1]))
-    return grid_table(Notes(f'{path}, sheet "{brief(one.name)}"', "row"), header, partial(_lines, one, merges))
+        raise FixableError(
+            f"{path} has a table on several sheets: {brief(', '.join(fitting), 200)}.",
+            {"To choose": [{"sheet": name} for name in fitting]},
+        )
+    best = max(headers, key=lambda worksheet: wanted.score(headers[worksheet][1]))
+    return grid_table(Notes(path, "row", best.name), headers[best], partial(_lines, best, merges))
 
 
 def _check_size(path: Path) -> None:
@@ -53,10 +59,10 @@ def _check_size(path: Path) -> None:
 
 
 def _sheet_names(path: Path, book: CalamineWorkbook, sheet: str | None) -> list[str]:
-    sheets = [one for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
+    sheets = [entry for entry in book.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
     if sheet is None:
-        return [one.name for one in sheets if one.visible == SheetVisibleEnum.Visible]
-    known = [one.name for one in sheets]
+        return [entry.name for entry in sheets if entry.visible == SheetVisibleEnum.Visible]
+    known = [entry.name for entry in sheets]
     if named := [name for name in known if fold(name) == fold(sheet)]:
         return named[:1]
     hint = suggest(sheet, known) or f" Its sheets are: {brief(', '.join(known), 200)}"
@@ -77,7 +83,7 @@ def _lines(sheet: CalamineSheet, merges: bool) -> Iterator[Line]:
     for index, row in enumerate(rows):
         cells = list(row)
         if carried and filled(cells):
-            carried = {column: held for column, held in carried.items() if held[1] >= index}
+            carried = {column: merge for column, merge in carried.items() if merge[1] >= index}
             for column, (value, _) in carried.items():
                 cells[column] = value
         for column, bottom in starts.get(index, ()):

@@ -38,7 +38,7 @@ def test_a_manifest_names_columns_maps_labels_and_skips_empty_rows(load, write):
     (item,) = suite.items
     assert (item.id, item.state, item.tags) == ("k", {"a": 1}, ("queue:web",))
     assert {name: gold.label for name, gold in item.gold.items()} == {"q": "yes", "mood": "1"}
-    assert suite.about.warnings == ("Rows with no text are left out: 1.",)
+    assert suite.about.warnings == ("Rows with no text are left out: 1. The first is at line 3.",)
 
 
 @pytest.mark.parametrize("cell", [["x", "y"], '["x", "y"]', "['x', 'y']"])

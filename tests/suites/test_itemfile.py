@@ -5,6 +5,7 @@ import pytest
 from jevoss import text
 from jevoss.items import Gold, Source
 from jevoss.suites import load_suite
+from tests.support.tables import as_csv, gold, lines, question
 
 CHOICE = {"type": "choice", "instructions": "Which?", "criteria": {"tech": None, "billing": None}}
 NOUL = {"type": "noul", "instructions": "Is it?"}
@@ -14,10 +15,6 @@ SCORE = {"type": "score", "instructions": "How much?", "criteria": ["Low: little
 def item(question=CHOICE, label=None, **fields):
     targets = {} if label is None else {"targets": {"q": {"label": label}}}
     return {"state": "hello", "questions": {"q": question}, **targets, **fields}
-
-
-def lines(*items):
-    return "".join(json.dumps(one) + "\n" for one in items)
 
 
 def test_each_row_keeps_its_own_options_in_the_order_written(load):
@@ -46,8 +43,8 @@ def test_labels_take_the_terms_of_the_protocol(load, question, written, label):
 
 
 def test_unknown_outside_the_options_asks_for_abstention(load):
-    own = CHOICE | {"criteria": dict.fromkeys(["unknown", "tech"])}
-    suite = load("a.jsonl", lines(item(label="unknown", id="a"), item(own, "unknown", id="b"), item(id="c")))
+    listed = CHOICE | {"criteria": dict.fromkeys(["unknown", "tech"])}
+    suite = load("a.jsonl", lines(item(label="unknown", id="a"), item(listed, "unknown", id="b"), item(id="c")))
     assert [one.abstain for one in suite.items] == [True, False, False]
 
 
@@ -61,7 +58,7 @@ def test_a_gold_distribution_is_normalised_over_every_option(load):
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        (item(label="Billing"), 'the label "Billing" is not one of the options. Did you mean "billing"?'),
+        (item(label="biling"), 'the label "biling" is not one of the options. Did you mean "billing"?'),
         (item(SCORE, 3), "numbered from 0 to 2"),
         (item(NOUL, "maybe"), "not yes or no"),
         (item(targets={"qq": "tech"}), 'Did you mean "q"?'),
@@ -144,3 +141,62 @@ def test_the_saved_source_has_absolute_paths(write, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = load_suite(Source("a.jsonl", rows="rows.txt")).source
     assert (source.name, source.rows) == (str(tmp_path.resolve() / "a.jsonl"), str(tmp_path.resolve() / "rows.txt"))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        item(expected={"q": "tech"}),
+        item(expected="tech"),
+        item(labels={"q": "tech"}, text="not the state"),
+        item(CHOICE | {"label": "tech", "src": "tickets"}),
+        {"state": "hello", "question": CHOICE, "labels": ["billing", "tech"], "expected": "tech"},
+        {"state": "hello", "question": CHOICE | {"label": "tech"}},
+    ],
+)
+def test_labels_in_other_tools_layouts_are_read_and_never_sent(load, row):
+    for suite in (load("a.jsonl", lines(row)), load("a.json", json.dumps([row])), load("a.csv", as_csv([row]))):
+        assert (suite.items[0].state, question(suite), gold(suite)) == ("hello", CHOICE, ["tech"])
+
+
+def test_labels_inside_questions_serve_another_wording_too(load):
+    rows = lines(*(item(CHOICE | {"label": label}, id=label) for label in ("billing", "tech")))
+    for options in ({"question": "Who?"}, {"questions": json.dumps({"q": CHOICE | {"instructions": "Who?"}})}):
+        suite = load("a.jsonl", rows, **options)
+        assert (question(suite)["instructions"], gold(suite)) == ("Who?", ["billing", "tech"])
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        NOUL | {"critera": {"true": "It is"}, "label": "yes"},
+        {"type": "choice", "prompt": "Which?", "criteria": CHOICE["criteria"], "label": "tech"},
+    ],
+)
+def test_a_question_is_never_sent_without_a_part_that_has_another_name(refusal, spec):
+    assert "has an unknown field" in refusal("a.jsonl", lines(item(spec)))
+
+
+def test_a_later_line_with_other_keys_is_read_like_the_rest(load):
+    rows = lines(item(label="tech", id="a"), item(id="b", expected="billing"), item(label=float("nan"), id="c"))
+    assert gold(load("a.jsonl", rows)) == ["tech", "billing", None]
+
+
+@pytest.mark.parametrize(
+    ("kind", "criteria", "label", "sent", "meant"),
+    [
+        ("noul", {"yes": "It is", "No": "It is not"}, "yes", {"true": "It is", "false": "It is not"}, "yes"),
+        ("score", {"1": "High", "0": "Low"}, "1", ["Low", "High"], "1"),
+        ("score", {"1": "Low", "2": "High"}, "1", ["1: Low", "2: High"], "0"),
+        ("score", {"low": "Can wait", "high": None}, "high", ["low: Can wait", "high"], "1"),
+        ("score", {"low": "Can wait", "high": "Now"}, 0, ["low: Can wait", "high: Now"], "0"),
+        ("score", [1, 2, 3], 3, ["1", "2", "3"], "2"),
+    ],
+)
+def test_older_forms_of_criteria_are_sent_in_the_current_one(load, kind, criteria, label, sent, meant):
+    spec = {"type": kind, "instructions": "Q", "criteria": criteria}
+    for suite in (
+        load("a.jsonl", lines(item(spec, label))),
+        load("a.csv", f"text,label\nx,{label}\n", questions=json.dumps({"q": spec})),
+    ):
+        assert (question(suite)["criteria"], gold(suite)) == (sent, [meant])
