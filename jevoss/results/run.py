@@ -66,6 +66,7 @@ class SuiteSource(Result, frozen=True):
     sheet: Name | UnsetType = UNSET
     rows: FilePath | UnsetType = UNSET
     data_dir: FilePath | UnsetType = UNSET
+    score_labels: Name | UnsetType = UNSET
 
 
 class RunSettings(Result, frozen=True, kw_only=True):

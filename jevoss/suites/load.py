@@ -96,7 +96,7 @@ def _existing(name: str) -> Path:
         return path
     if "://" in name:
         command = shlex.join(["jevoss", "eval", "starter", "--endpoint", brief(name, 300)])
-        raise InputError(f"{brief(name, 300)} is an address, not a suite. To test that server, run: {command}")
+        raise InputError(f"{brief(name, 300)} is an address, not a suite. Name a server with --endpoint: {command}")
     if path.suffix or len(path.parts) > 1:
         raise InputError(f"there is no file {brief(name, 300)}")
     hint = suggest(name, builtin_manifests()) or " To list those, run: jevoss suites"

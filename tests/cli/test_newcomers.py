@@ -33,7 +33,7 @@ def url():
 def test_a_last_row_of_totals_is_left_out_with_a_warning(last):
     report = jevoss.evaluate(export(last), first_option, **COLUMNS)
     assert report["suite"]["decisions"] == 20
-    assert "export.csv, line 24 holds totals, and is left out." in report["warnings"]
+    assert "export.csv, line 24: this row holds totals, and is left out." in report["warnings"]
 
 
 @pytest.mark.parametrize("last", [["Total;My total is wrong;Billing"], ["Total;20;", "200;Hello;Billing"]])

@@ -128,7 +128,7 @@ def test_advice_about_a_manifest_s_questions_works(cli, start, write):
 
 def test_advice_about_a_name_that_is_no_suite_works(cli, url):
     for name in (url, "zzzz"):
-        assert follow(cli, cli("eval", name, "--endpoint", url).err, [])
+        assert follow(cli, cli("eval", name, "--endpoint", url).err, ["--endpoint"])
 
 
 def test_advice_about_copies_works(cli, start, write, monkeypatch, tmp_path):
