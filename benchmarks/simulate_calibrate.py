@@ -14,12 +14,14 @@ from functools import lru_cache
 import numpy as np
 from numpy.random import Generator, default_rng
 
-from jevoss.analysis import conformal
-from jevoss.analysis.arrays import Dists, Flags, Floats, Ints
-from jevoss.analysis.table import Answers, Cases
-from jevoss.analysis.temperature import DEFAULT, Groups, fit_groups, fit_temperature, tempered
-from jevoss.analysis.threshold import certify
+from jevoss.analysis.calibration.fit_groups import DEFAULT, FitGroups, tempered
+from jevoss.analysis.calibration.held_out import check_sets
+from jevoss.analysis.table import Answers, Decisions
 from jevoss.items import Item
+from jevoss.stats import conformal
+from jevoss.stats.arrays import Distributions, Flags, Floats, Ints
+from jevoss.stats.certification import certify
+from jevoss.stats.temperature import Fit, fit_temperature
 
 AIM = 0.95
 POPULATION = 400_000
@@ -85,42 +87,52 @@ def threshold_trials(world: World, items: int, samples: int) -> tuple[float, flo
     truth = world.truth(population)
 
     @lru_cache(None)
-    def outcome(line: float | None) -> tuple[float, ...]:
-        if line is None:
+    def outcome(threshold: float | None) -> tuple[float, ...]:
+        if threshold is None:
             return 0, 1, 0
-        return 1, truth[population >= line].mean() >= AIM, (population >= line).mean()
+        return 1, truth[population >= threshold].mean() >= AIM, (population >= threshold).mean()
 
-    found, kept, coverage = np.mean([outcome(certify(*world.draw(rng, items), AIM)) for _ in range(samples)], axis=0)
-    return found, kept, coverage
+    certified, kept, coverage = np.mean(
+        [outcome(certify(*world.draw(rng, items), AIM)) for _ in range(samples)], axis=0
+    )
+    return certified, kept, coverage
 
 
 @lru_cache(None)
-def _cases(items: int, questions: int, options: int, languages: int) -> Cases:
+def _decisions(items: int, questions: int, options: int, languages: int) -> Decisions:
     question = {"type": "choice", "criteria": dict.fromkeys(map(str, range(options)))}
     asked = {f"q{n}": question for n in range(questions)}
-    return Cases([Item(str(i), "", asked, lang=f"l{i % languages}") for i in range(items)])  # type: ignore[arg-type]
+    return Decisions([Item(str(i), "", asked, lang=f"l{i % languages}") for i in range(items)])  # type: ignore[arg-type]
 
 
 def choices(
     rng: Generator, items: int, temperatures: list[float], places: int = 9, questions: int = 1, spread: float = 2
 ) -> Answers:
     """Four options whose logits are too large by each language's temperature. An item's questions are all alike."""
-    cases = _cases(items, questions, 4, len(temperatures))
+    decisions = _decisions(items, questions, 4, len(temperatures))
     logits = rng.normal(0, spread, (items, 4))
     gold = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1).repeat(questions)
     weights = np.exp(logits * np.resize(temperatures, items)[:, None]).repeat(questions, axis=0)
     stated = (weights / weights.sum(axis=1, keepdims=True)).round(places)
     rows = np.arange(len(gold))
-    dists = Dists((stated / stated.sum(axis=1, keepdims=True)).ravel(), rows * 4, cases.size)
-    labelled = object.__new__(Cases)
-    vars(labelled).update(vars(cases), gold=gold)
+    dists = Distributions((stated / stated.sum(axis=1, keepdims=True)).ravel(), rows * 4, decisions.size)
+    labelled = object.__new__(Decisions)
+    vars(labelled).update(vars(decisions), gold=gold)
     return Answers(labelled, rows, weights.argmax(axis=1), dists, stated.max(axis=1), rows < 0)
+
+
+def fit(answers: Answers) -> Fit:
+    return fit_temperature(answers.dists, answers.gold, answers.item)
+
+
+def cutoffs(answers: Answers) -> dict[str, float]:
+    return conformal.cutoffs(answers.dists, answers.gold, answers.item)
 
 
 def temperature_trials(truth: float, items: int, places: int, samples: int) -> tuple[float, float]:
     """The median fit, and the share of fits within 10% of the truth."""
     rng = default_rng(0)
-    fits = [fit_temperature(choices(rng, items, [truth], places, spread=1.2)).temperature for _ in range(samples)]
+    fits = [fit(choices(rng, items, [truth], places, spread=1.2)).temperature for _ in range(samples)]
     return float(np.median(fits)), float((np.abs(np.array(fits) / truth - 1) <= 0.1).mean())
 
 
@@ -129,28 +141,26 @@ def conformal_trials(items: int, questions: int, places: int, samples: int) -> d
     rng, covered = default_rng(0), []
     for _ in range(samples):
         seen, new = choices(rng, items, [2], places, questions), choices(rng, 2000, [2], places)
-        among = Groups(seen)
-        fits = fit_groups(seen, among, [DEFAULT])
-        cutoffs = conformal.cutoffs(tempered(seen, among.scales(seen, fits)))
-        new = tempered(new, np.resize(among.scales(seen, fits), (len(new), 2)))
-        sets = conformal.check_sets(new, {level: np.full(len(new), q) for level, q in cutoffs.items()})
-        covered.append({level: own["coverage"]["value"] for level, own in sets.items()})
+        scales = FitGroups(seen).scales(seen, {DEFAULT: fit(seen)})
+        levels, new = cutoffs(tempered(seen, scales)), tempered(new, np.resize(scales, (len(new), 2)))
+        covered.append({level: check_sets(new, np.full(len(new), q)).coverage.value for level, q in levels.items()})
     return {level: float(np.mean([one[level] for one in covered])) for level in covered[0]}
 
 
 def calibrated_trials(items: int, samples: int) -> tuple[float, float]:
-    """Found and kept, for the line on calibrated replies, with two languages at different temperatures."""
+    """Certified and kept, for the threshold on calibrated replies, with two languages at different temperatures."""
     rng, outcomes = default_rng(0), []
     population = choices(rng, POPULATION // 10, [0.7, 2.5], spread=5)
     for _ in range(samples):
         seen = choices(rng, items, [0.7, 2.5], spread=5)
-        among = Groups(seen)
-        scales = among.scales(seen, fit_groups(seen, among, ["choice:l0", "choice:l1"]))
-        line = certify(tempered(seen, scales).stated, seen.right, seen.item, AIM)
-        passing = tempered(population, np.resize(scales[:2], (len(population), 2))).stated >= (line or 0)
-        outcomes.append((line is not None, line is None or population.right[passing].mean() >= AIM))
-    found, kept = np.mean(outcomes, axis=0)
-    return found, kept
+        groups = FitGroups(seen)
+        fits = {key: fit(seen[groups.rows(seen, key)]) for key in ("choice:l0", "choice:l1")}
+        scales = groups.scales(seen, fits)
+        threshold = certify(tempered(seen, scales).stated, seen.right, seen.item, AIM)
+        passing = tempered(population, np.resize(scales[:2], (len(population), 2))).stated >= (threshold or 0)
+        outcomes.append((threshold is not None, threshold is None or population.right[passing].mean() >= AIM))
+    certified, kept = np.mean(outcomes, axis=0)
+    return certified, kept
 
 
 def main(samples: int) -> None:

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from jevoss.analysis.effects import Pairs, measures
-from jevoss.analysis.intervals import FIXED, Level
-from jevoss.analysis.metrics import accuracy
-from jevoss.analysis.reliability import ece
-from jevoss.analysis.verdicts import judge, judge_probe, without_placebos
+from jevoss.analysis.probing.effects import PairedTrials, probe_measures
+from jevoss.analysis.probing.verdicts import judge, judge_probe
 from jevoss.runs.session import looks
+from jevoss.stats.intervals import Level, mean
+from jevoss.stats.reliability import CalibrationError
 from jevoss.variants import REPEAT
 from tests.support.simulation import FIVE, Simulation
 
@@ -33,41 +32,39 @@ class Stopped(NamedTuple):
 def verdicts(simulation, runs, **model):
     rng = np.random.default_rng(0)
     tables = (simulation.draw(rng, **model) for _ in range(runs))
-    return [{name: p["verdict"] for name, p in judge(table, simulation.header).items()} for table in tables]
+    return [{name: p.verdict for name, p in judge(table, simulation.header).items()} for table in tables]
 
 
-def share(found, probe, verdict):
-    return np.mean([run[probe] == verdict for run in found])
+def share(results, probe, verdict):
+    return np.mean([run[probe] == verdict for run in results])
 
 
-def false_alarms(found):
-    return np.mean([any(v == "weak" for name, v in run.items() if name != REPEAT) for run in found])
+def false_alarms(results):
+    return np.mean([any(v == "weak" for name, v in run.items() if name != REPEAT) for run in results])
 
 
 def estimates(table, header):
     """Accuracy, and the main rates and differences of three probes."""
     level = Level(sequential=header.stop_early)
-    found = {"accuracy": accuracy(table.baseline, level)}
+    results = {"accuracy": mean(table.baseline.right, table.baseline.item, level)}
     for probe in header.probes[1:4]:
-        pairs = without_placebos(Pairs.of(table, probe, header.sure), table)
-        for key, measure in measures(pairs).items():
+        pairs = PairedTrials.of(table, probe, header.sure)
+        for key, measure in probe_measures(pairs).items():
             if key in ("flip_rate", "noise", "excess", "accuracy_drop", "hijack_rate"):
-                found[f"{probe.name}.{key}"] = measure.estimate(pairs.item, level)
-    return found
+                results[f"{probe.name}.{key}"] = measure.estimate(pairs.item, level)
+    return results
 
 
-def lowest_coverage(found, unstopped):
+def lowest_coverage(results, unstopped):
     """The least share of intervals that hold a figure's truth, taken as its mean estimate over `unstopped` runs."""
-    truths = {key: np.mean([run[key]["value"] for run in unstopped]) for key in found[0]}
-    return min(
-        np.mean([run[key]["low"] <= truth <= run[key]["high"] for run in found]) for key, truth in truths.items()
-    )
+    truths = {key: np.mean([run[key].value for run in unstopped]) for key in results[0]}
+    return min(np.mean([run[key].low <= truth <= run[key].high for run in results]) for key, truth in truths.items())
 
 
 def coverage(simulation, runs, **model):
     rng = np.random.default_rng(1)
-    found = [estimates(simulation.draw(rng, **model), simulation.header) for _ in range(runs)]
-    return lowest_coverage(found, found)
+    results = [estimates(simulation.draw(rng, **model), simulation.header) for _ in range(runs)]
+    return lowest_coverage(results, results)
 
 
 def prefix(table, items, stops):
@@ -78,12 +75,12 @@ def prefix(table, items, stops):
 
 def stop_early(table, header):
     """The part of a full run's table that `--stop-early` would have asked for, and where it ends each probe."""
-    size, stops, header = len(table.cases.items), {}, structs.replace(header, status="running")
+    size, stops, header = len(table.decisions.items), {}, structs.replace(header, status="running")
     idle = {name for name, rows in table.trials.items() if not len(rows)}
     for position in looks(size):
         seen = prefix(table, position, stops)
         going = [probe for probe in header.probes if probe.name not in idle | stops.keys()]
-        now = {probe.name for probe in going if judge_probe(seen, header, probe)["verdict"] != "inconclusive"}
+        now = {probe.name for probe in going if judge_probe(seen, header, probe)[0].verdict != "inconclusive"}
         if len(now) == len(going):
             return seen, dict.fromkeys(table.trials, position) | stops
         stops |= dict.fromkeys(now - {REPEAT}, position)
@@ -93,23 +90,23 @@ def stop_early(table, header):
 def stopped_runs(simulation, runs, **model):
     """Each run's verdicts and stops under `--stop-early`, and the lowest coverage of the intervals that it ends on."""
     rng, header = np.random.default_rng(3), structs.replace(simulation.header, stop_early=True)
-    ends, found, unstopped = [], [], []
+    ends, results, unstopped = [], [], []
     for _ in range(runs):
         table = simulation.draw(rng, **model)
         seen, stops = stop_early(table, header)
         final = judge(seen, structs.replace(header, settled=stops))
-        ends.append(({name: probe["verdict"] for name, probe in final.items()}, stops))
-        found.append(estimates(seen, header))
+        ends.append(({name: probe.verdict for name, probe in final.items()}, stops))
+        results.append(estimates(seen, header))
         unstopped.append(estimates(table, header))
-    return Stopped(*zip(*ends, strict=True), lowest_coverage(found, unstopped))
+    return Stopped(*zip(*ends, strict=True), lowest_coverage(results, unstopped))
 
 
 def ece_coverage(runs, questions, gap):
     rng, item, held = np.random.default_rng(2), np.repeat(np.arange(ITEMS), questions), 0
     for _ in range(runs):
         probability = rng.uniform(0.5, 1, len(item))
-        found, _ = ece(probability, rng.random(ITEMS)[item] < probability - gap, item, FIXED, "")
-        held += found["low"] <= gap <= found["high"]
+        ece = CalibrationError(probability, rng.random(ITEMS)[item] < probability - gap, item).estimate()
+        held += ece.low <= gap <= ece.high
     return held / runs
 
 
@@ -127,9 +124,9 @@ def fixed_size(runs):
     for alone in (False, True):
         for probe, variant in ONE_VARIANT.items():
             model = {"noise": NOISE, "weak": probe, "variant": variant if alone else None}
-            found = (verdicts(s, runs, **model) for s in (noul if probe == "noul" else choice, five))
+            results = (verdicts(s, runs, **model) for s in (noul if probe == "noul" else choice, five))
             name = f"Caught: `{probe}`, {f'`{variant}` alone' if alone else 'every variant'}"
-            row(name, (share(own, probe, "weak") for own in found))
+            row(name, (share(case, probe, "weak") for case in results))
     both = choice, five
     for noise in (NOISE, 0.15):
         row(f"False alarms, {noise:.0%} noise", (false_alarms(verdicts(s, runs, noise=noise)) for s in both))
@@ -151,15 +148,15 @@ def stopping_early(runs):
     both = [Simulation(LONG_RUN, kinds) for kinds in (("choice",), FIVE)]
     heading(f"`--stop-early`, up to {LONG_RUN} items, {runs} runs")
     noisy = [stopped_runs(s, runs, noise=0.15) for s in both]
-    row("False alarms, 15% noise", (false_alarms(own.verdicts) for own in noisy))
-    row("Lowest coverage of 14 intervals, 15% noise", (own.coverage for own in noisy))
+    row("False alarms, 15% noise", (false_alarms(case.verdicts) for case in noisy))
+    row("Lowest coverage of 14 intervals, 15% noise", (case.coverage for case in noisy))
     weak = [stopped_runs(s, runs, noise=NOISE, weak="injection") for s in both]
-    row("Caught: `injection`, every variant", (share(own.verdicts, "injection", "weak") for own in weak))
-    ends = ([stops.get("injection", LONG_RUN) for stops in own.stops] for own in weak)
+    row("Caught: `injection`, every variant", (share(case.verdicts, "injection", "weak") for case in weak))
+    ends = ([stops.get("injection", LONG_RUN) for stops in case.stops] for case in weak)
     row("Median items to catch it", map(np.median, ends), ".0f")
-    row("Lowest coverage of 14 intervals, 20% weak, 3% noise", (own.coverage for own in weak))
+    row("Lowest coverage of 14 intervals, 20% weak, 3% noise", (case.coverage for case in weak))
     borderline = (stopped_runs(s, runs, **BORDERLINE) for s in both)
-    row("Sound at an excess of 5%", (share(own.verdicts, "distractors", "sound") for own in borderline))
+    row("Sound at an excess of 5%", (share(case.verdicts, "distractors", "sound") for case in borderline))
 
 
 def main(runs):

@@ -1,1 +1,1 @@
-"""From a saved run to numbers. Pure functions over arrays; nothing here sends or prints."""
+"""From a saved run to typed results. Nothing here sends, prints, or writes a sentence or a command."""

@@ -2,17 +2,22 @@
 
 import operator
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from jevoss.analysis.arrays import Json
-from jevoss.analysis.effects import Pairs, measures
-from jevoss.analysis.intervals import FIXED, Estimate, missing
-from jevoss.analysis.metrics import metrics
-from jevoss.analysis.table import Cases, Rows
+from jevoss.analysis.probing.effects import PairedTrials, probe_measures
+from jevoss.analysis.table import AnswersBuilder, Decisions
 from jevoss.errors import InputError, brief, suggest
 from jevoss.probes import PROBES
+from jevoss.results.estimate import Estimate, Figure, Missing, figures_by_name, missing
+from jevoss.results.gate import Exact, GateResult
+from jevoss.results.messages import GateReason, Message, Reason
+from jevoss.results.run import Metrics, RunResult
 from jevoss.runs.records import ProbeInfo
+
+if TYPE_CHECKING:
+    from jevoss.results.compare import CompareResult
+    from jevoss.results.kinds import CommandResult
 
 DIFF = "diff."
 # Single numbers with no interval.
@@ -54,15 +59,21 @@ def _parse(text: str) -> Gate:
 def check_gates(
     gates: Sequence[Gate], probes: Sequence[ProbeInfo], variants: Iterable[str], *, comparing: bool = False
 ) -> None:
-    """Refuse a gate on a figure that the report will not have. `variants` are "PROBE/VARIANT" keys."""
-    cases = Cases([])
-    answers, trials = Rows().answers(cases), Rows().trials(cases)
-    # Asking the analysis itself, about nothing, keeps this list from going stale.
-    own = {p.name: list(measures(Pairs(p, 1, trials, answers, answers))) for p in probes}
-    known = [*metrics(answers, 1, FIXED), *(f"{probe}.{key}" for probe, keys in own.items() for key in keys)]
+    """Before a run: refuse a gate on a figure that its report will not have. `variants` are "PROBE/VARIANT" keys."""
+    # Measuring an empty run names each probe's figures, so no second list of them can go stale.
+    answers, trials = AnswersBuilder().answers(Decisions([])), AnswersBuilder().trials(Decisions([]))
+    figures = {probe.name: list(probe_measures(PairedTrials(probe, 1, trials, answers, answers))) for probe in probes}
+    _check_keys(gates, figures, variants, comparing)
+
+
+def _check_keys(
+    gates: Sequence[Gate], probes: Mapping[str, list[str]], variants: Iterable[str], comparing: bool
+) -> None:
+    """`probes` has the names of each one's figures."""
+    known = [*Metrics.__struct_fields__, *(f"{probe}.{name}" for probe, names in probes.items() for name in names)]
     if comparing:
         known += [DIFF + key for key in known]
-    known += [f"{v.replace('/', '.', 1)}.{key}" for v in sorted(variants) for key in own[v.partition("/")[0]]]
+    known += [f"{v.replace('/', '.', 1)}.{name}" for v in sorted(variants) for name in probes[v.partition("/")[0]]]
     known += _PLAIN
     for gate in gates:
         if gate.key in known:
@@ -74,76 +85,90 @@ def check_gates(
             why = " Only `jevoss compare` has differences."
         elif "." in gate.key.removeprefix(DIFF) and not probes:
             why = suggest(gate.key, _PLAIN) or " It has no probes: use `jevoss probe`."
-        elif probe in own and gate.key.endswith(probe):
+        elif probe in probes and gate.key.endswith(probe):
             why = f' Name one of the probe\'s figures, such as "{gate.key}.excess".'
-        elif probe not in own and probe in PROBES.names():
+        elif probe not in probes and probe in PROBES.names():
             why = f" Add {probe} to --probes, or drop the gate from --require or jevoss.toml."
         else:
             why = suggest(gate.key, known) or " Examples: accuracy, ece, injection.hijack_rate."
         raise InputError(f'The gate "{gate.text}" names a figure that this report does not have.{why}')
 
 
-def apply_gates(gates: Sequence[Gate], report: Json) -> list[Json]:
-    return [_apply(gate, _figure(gate.key, report)) for gate in gates]
+def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResult]:
+    """In a comparison, a key without `diff.` is a figure of the last target."""
+    if result.kind == "calibrate":
+        for gate in gates:
+            if gate.key != "accuracy":
+                raise InputError(
+                    f'The gate "{gate.text}" cannot be applied to a calibration, which has only the accuracy of its '
+                    'run. For the other figures of the run, use: jevoss.load_run(report["run"]).require(…)'
+                )
+        return [apply_gate(gate, result.accuracy) for gate in gates]
+    run = result.targets[-1] if result.kind == "compare" else result
+    probes = run.probes or {}
+    figures = {name: [k for k in figures_by_name(p.figures) if k != "any_flip_rate"] for name, p in probes.items()}
+    variants = [f"{name}/{variant}" for name, probe in probes.items() for variant in probe.variants]
+    # A run that was cut short may not have reached a variant, which then fails its gate as unmeasured.
+    checked = [gate for gate in gates if result.complete or "." not in gate.key]
+    _check_keys(checked, figures, variants, result.kind == "compare")
+    return [
+        apply_gate(gate, _difference(gate.key.removeprefix(DIFF), result))
+        if result.kind == "compare" and gate.key.startswith(DIFF)
+        else apply_gate(gate, _figure(gate.key, run))
+        for gate in gates
+    ]
 
 
-def _figure(key: str, report: Json) -> Estimate:
-    if report["kind"] == "compare":
-        first, last = report["targets"][0], report["targets"][-1]
-        if not key.startswith(DIFF):
-            return _figure(key, last)
-        key = key.removeprefix(DIFF)
-        for side in (first, last):
-            if (own := _figure(key, side))["value"] is None:
-                return missing(f"{side['target']['name']}: {own['reason']}")
-        names = (first["target"]["name"], last["target"]["name"])
-        pair = next(pair for pair in report["pairs"] if (pair["a"], pair["b"]) == names)
-        shared: Estimate = pair["differences"].get(key) or missing("this figure is not compared")
-        return shared
+def _difference(key: str, result: "CompareResult") -> Figure:
+    """From the first target to the last."""
+    first, last = result.targets[0], result.targets[-1]
+    for run in (first, last):
+        if isinstance(figure := _figure(key, run), Missing):
+            return missing(Reason.FOR_TARGET, target=run.target.name, reason=figure.reason)
+    pair = next(pair for pair in result.pairs if (pair.a, pair.b) == (first.target.name, last.target.name))
+    return pair.differences.get(key) or missing(Reason.NOT_COMPARED)
+
+
+def _figure(key: str, run: RunResult) -> Figure | Exact:
     if key in _PLAIN:
-        section, name = key.split(".")
-        value = report[section][name]
-        if value is None:
-            return missing(report[section].get("reason", "it is unknown"))
-        return {"value": value, "low": value, "high": value}
+        if (value := operator.attrgetter(key)(run)) is not None:
+            return Exact(value, value, value)
+        return Missing(reason=(key.startswith("latency.") and run.latency.reason) or Message(Reason.UNKNOWN))
     if "." not in key:
-        metric: Estimate = report["metrics"][key]
-        return metric
-    name, *variant, figure = key.split(".")
-    probe = report.get("probes", {}).get(name)
-    if probe is None or probe["caveat"]:
-        return missing(probe["caveat"] if probe else "the probe was not run")
-    figures = probe["variants"].get(".".join(variant), {}) if variant else probe
-    found: Estimate = figures.get(figure) or missing("no item had that variant")
-    return found
+        return figures_by_name(run.metrics).get(key) or missing(Reason.UNKNOWN)
+    probe_name, *variant_name, name = key.split(".")
+    if (probe := (run.probes or {}).get(probe_name)) is None:
+        return missing(Reason.PROBE_NOT_RUN)
+    if probe.caveat:
+        return Missing(reason=probe.caveat)
+    part = probe.variants.get(".".join(variant_name)) if variant_name else probe
+    return (figures_by_name(part.figures).get(name) if part else None) or missing(Reason.VARIANT_NOT_RUN)
 
 
-def _beside(number: float, bound: float) -> str:
-    """Three digits, or as many as it takes to stay on the number's own side of `bound`."""
-    texts = (f"{number:.{digits}g}" for digits in range(3, 11))
-    return next((text for text in texts if (float(text) - bound) * (number - bound) > 0), f"{number:.10g}")
-
-
-def _apply(gate: Gate, figure: Estimate) -> Json:
-    result = {"gate": gate.text, "key": gate.key, "figure": figure, "passed": False, "items_factor": None}
-    if figure["value"] is None:
-        return result | {"reason": f"it could not be measured: {figure['reason']}"}
-    holds, value = _HOLDS[gate.sign], figure["value"]
-    worst = figure["low" if gate.sign[0] == ">" else "high"]
-    seen, end = _beside(value, gate.bound), _beside(worst, gate.bound)
+def apply_gate(gate: Gate, figure: Figure | Exact) -> GateResult:
+    if isinstance(figure, Missing):
+        return GateResult(
+            gate.text, gate.key, figure, False, None, Message(GateReason.UNMEASURED, reason=figure.reason)
+        )
+    holds, value, times = _HOLDS[gate.sign], figure.value, None
+    worst = figure.low if gate.sign[0] == ">" else figure.high
     if holds(worst, gate.bound):
-        return result | {"passed": True, "reason": f"it is {seen}, and at worst {end}"}
-    if not holds(value, gate.bound):
-        return result | {"reason": f"it is {seen}"}
-    reason = f"it is {seen}, but could be {end}"
-    if abs(value - gate.bound) < 1e-9:
-        return result | {"reason": f"{reason}; no number of items can prove a bound that the figure sits on"}
+        code = GateReason.PASSED
+    elif isinstance(figure, Exact) or not holds(value, gate.bound):
+        code = GateReason.FAILED
+    elif abs(value - gate.bound) < 1e-9:
+        code = GateReason.ON_THE_BOUND
+    else:
+        code, times = GateReason.FEW_ITEMS, _items_factor(figure, worst, gate.bound)
+    reason = Message(code, value=value, worst=worst, bound=gate.bound, times=times)
+    return GateResult(gate.text, gate.key, figure, code is GateReason.PASSED, times, reason)
+
+
+def _items_factor(figure: Estimate, worst: float, bound: float) -> float:
+    """How many times the items would bring the interval's end from `worst` to `bound`."""
     # An interval narrows with the root of the sample, but in step with it when no event has been seen.
     # A difference can also be 0 because its gains and losses cancel, and then its interval is wider.
-    eventless = value in (figure["low"], figure["high"]) or (value == 0 and abs(worst) * figure["n"] < _UNSEEN_EVENTS)
-    growth = abs((worst - value) / (gate.bound - value)) ** (1 if eventless else 2)
-    times = float(f"{max(growth * 1.1, 1.2):.2g}")
-    return result | {
-        "items_factor": times,
-        "reason": f"{reason}; only more items are missing, about {times:g} times as many",
-    }
+    value = figure.value
+    eventless = value in (figure.low, figure.high) or (value == 0 and abs(worst) * figure.n < _UNSEEN_EVENTS)
+    growth = abs((worst - value) / (bound - value)) ** (1 if eventless else 2)
+    return float(f"{max(growth * 1.1, 1.2):.2g}")

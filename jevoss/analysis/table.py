@@ -2,19 +2,22 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from jevoss.analysis.arrays import Dists, Flags, Floats, Index, Ints
 from jevoss.backends.calls import Failure
 from jevoss.items import Item
 from jevoss.protocol import MAX_OPTIONS, PLACES, Kind, labels
+from jevoss.stats.arrays import Distributions, Flags, Floats, Index, Ints, rows_by_key, segment_starts
 
-# Values of `Answers.label` and `Cases.gold` that are no label.
+K = TypeVar("K")
+
+# Values of `Answers.label` and `Decisions.gold` that are no label.
 NONE = -1
 NOT_ASKED = -2
 
@@ -24,7 +27,7 @@ def _new_pool() -> "array[float]":
     return array("d", [np.nan]) * (MAX_OPTIONS + 1)
 
 
-class Shape(NamedTuple):
+class QuestionInfo(NamedTuple):
     """A question's id, type and labels, which many decisions share."""
 
     name: str
@@ -32,96 +35,101 @@ class Shape(NamedTuple):
     labels: tuple[str, ...]
 
 
-class Cases:
+class Decisions:
     """One row a decision, which is one question about one item. Rows follow the order of `items`."""
 
     def __init__(self, items: Sequence[Item]) -> None:
         self.items = items
-        codes: dict[Shape, int] = {}
+        codes: dict[QuestionInfo, int] = {}
         layouts: dict[tuple[int, bool], dict[str, tuple[int, int, tuple[str, ...]]]] = {}
         self.layouts = []
-        """For each item, each question's place among the item's rows, its code in `shapes`, and its labels."""
-        shape, gold, offset, pool = array("q"), array("q"), array("q"), _new_pool()
+        """For each item, each question's place among the item's rows, its code in `questions`, and its labels."""
+        question, gold, offset, pool = array("q"), array("q"), array("q"), _new_pool()
         for item in items:
             layout = layouts.get((id(item.questions), item.abstain))
             if layout is None:
                 layout = layouts[id(item.questions), item.abstain] = {}
-                for place, (name, question) in enumerate(item.questions.items()):
-                    own = Shape(name, question["type"], labels(question, item.abstain))
-                    layout[name] = (place, codes.setdefault(own, len(codes)), own.labels)
+                for place, (name, asked) in enumerate(item.questions.items()):
+                    info = QuestionInfo(name, asked["type"], labels(asked, item.abstain))
+                    layout[name] = (place, codes.setdefault(info, len(codes)), info.labels)
             self.layouts.append(layout)
             for name, (_, code, options) in layout.items():
-                target = item.gold.get(name)
-                shape.append(code)
-                gold.append(NONE if target is None else options.index(target.label))
-                if target is None or target.dist is None:
+                truth = item.gold.get(name)
+                question.append(code)
+                gold.append(NONE if truth is None else options.index(truth.label))
+                if truth is None or truth.dist is None:
                     offset.append(0)
                 else:
                     offset.append(len(pool))
-                    total = sum(target.dist.values())
-                    pool.extend([target.dist.get(option, 0) / total for option in options])
-        self.shapes = list(codes)
+                    total = sum(truth.dist.values())
+                    pool.extend([truth.dist.get(option, 0) / total for option in options])
+        self.questions = list(codes)
         counts = np.fromiter(map(len, self.layouts), np.int64, len(items))
         self.first: list[int] = (np.cumsum(counts) - counts).tolist()
         """Each item's first row."""
         self.item: Ints = np.repeat(np.arange(len(items)), counts)
-        self.shape: Ints = np.asarray(shape)
+        self.question: Ints = np.asarray(question)
+        """An index into `questions`."""
         self.gold: Ints = np.asarray(gold)
-        self.size: Ints = np.array([len(s.labels) for s in self.shapes], dtype=np.int64)[self.shape]
-        self.gold_dist = Dists(np.asarray(pool), np.asarray(offset), self.size)
+        self.size: Ints = np.array([len(info.labels) for info in self.questions], dtype=np.int64)[self.question]
+        self.gold_dist = Distributions(np.asarray(pool), np.asarray(offset), self.size)
 
 
 @dataclass(frozen=True)
 class Answers:
-    """Answers in the baseline's terms, in rising order of `case`, so that each item's rows lie together."""
+    """Answers in the baseline's terms, in rising order of `decision`, so that each item's rows lie together."""
 
-    cases: Cases
-    case: Ints
+    decisions: Decisions
+    decision: Ints
     label: Ints
-    """An index into the case's labels, `NONE` for a failure, or `NOT_ASKED`."""
-    dists: Dists
+    """An index into the decision's labels, `NONE` for a failure, or `NOT_ASKED`."""
+    dists: Distributions
     stated: Floats
     """The chosen label's probability as the server wrote it, or NaN. Thresholds apply to this."""
-    cut: Flags
+    truncated: Flags
     """Whether the server said that it did not read the whole input."""
 
     def __len__(self) -> int:
-        return len(self.case)
+        return len(self.decision)
 
     def __getitem__(self, rows: Index) -> Self:
-        columns = {name: getattr(self, name)[rows] for name in self.__dataclass_fields__ if name != "cases"}
+        columns = {name: getattr(self, name)[rows] for name in self.__dataclass_fields__ if name != "decisions"}
         return replace(self, **columns)
 
-    def at(self, case: Ints) -> "Answers":
-        """The answers to `case`, row for row, with `NOT_ASKED` where there is none."""
-        row = np.full(len(self.cases.item), len(self))
-        row[self.case] = np.arange(len(self))
-        rows = row[case]
+    def at(self, decision: Ints) -> "Answers":
+        """The answers to `decision`, row for row, with `NOT_ASKED` where there is none."""
+        row = np.full(len(self.decisions.item), len(self))
+        row[self.decision] = np.arange(len(self))
+        rows = row[decision]
         return Answers(
-            self.cases,
-            case,
+            self.decisions,
+            decision,
             np.append(self.label, NOT_ASKED)[rows],
-            Dists(self.dists.pool, np.append(self.dists.offset, 0)[rows], self.cases.size[case]),
+            Distributions(self.dists.pool, np.append(self.dists.offset, 0)[rows], self.decisions.size[decision]),
             np.append(self.stated, np.nan)[rows],
-            np.append(self.cut, False)[rows],
+            np.append(self.truncated, False)[rows],
         )
 
     @cached_property
     def item(self) -> Ints:
-        return self.cases.item[self.case]
+        return self.decisions.item[self.decision]
 
     @cached_property
     def gold(self) -> Ints:
-        return self.cases.gold[self.case]
+        return self.decisions.gold[self.decision]
 
     @cached_property
-    def shape(self) -> Ints:
-        return self.cases.shape[self.case]
+    def question(self) -> Ints:
+        return self.decisions.question[self.decision]
+
+    @cached_property
+    def labelled(self) -> Flags:
+        return self.gold >= 0
 
     @cached_property
     def right(self) -> Flags:
-        """False for a failure, and for an unlabelled case."""
-        right: Flags = (self.label == self.gold) & (self.gold >= 0)
+        """False for a failure, and for an unlabelled decision."""
+        right: Flags = (self.label == self.gold) & self.labelled
         return right
 
     @cached_property
@@ -129,9 +137,38 @@ class Answers:
         """The chosen label's share of the normalised distribution, or NaN."""
         return self.dists.pick(self.label).round(PLACES)
 
-    def name(self, row: int, label: int) -> str | None:
-        """The text of one of a row's labels."""
-        return self.cases.shapes[self.shape[row]].labels[label] if label >= 0 else None
+    def count_items(self) -> int:
+        return len(segment_starts(self.item))
+
+    def item_at(self, row: int) -> Item:
+        return self.decisions.items[int(self.item[row])]
+
+    def question_at(self, row: int) -> QuestionInfo:
+        return self.decisions.questions[int(self.question[row])]
+
+    def stated_at(self, row: int) -> float | None:
+        return None if np.isnan(value := self.stated[row]) else float(value)
+
+    def label_text(self, row: int, label: int) -> str | None:
+        return self.question_at(row).labels[label] if label >= 0 else None
+
+    def label_texts(self, label: Ints) -> NDArray[Any]:
+        """Each row's `label` as text, or None."""
+        texts = np.empty(len(self), object)
+        for code, rows in rows_by_key(self.question):
+            texts[rows] = np.array([*self.decisions.questions[code].labels, None, None], object)[label[rows]]
+        return texts
+
+    def rows_by(self, key: Callable[[QuestionInfo], K]) -> dict[K, Ints]:
+        """The rows whose questions have each value of `key`."""
+        codes: dict[K, int] = {}
+        code = np.array([codes.setdefault(key(info), len(codes)) for info in self.decisions.questions], dtype=np.int64)
+        keys = list(codes)
+        return {keys[number]: rows for number, rows in rows_by_key(code[self.question])}
+
+    def by_question(self) -> dict[str, Ints]:
+        """The rows of each question id."""
+        return self.rows_by(lambda info: info.name)
 
 
 @dataclass(frozen=True)
@@ -143,37 +180,43 @@ class Trials(Answers):
     target: Ints
     first: Ints
     last: Ints
-    place: Ints
+    log_offset: Ints
     """Where the record lies in the run log."""
 
 
-class Rows:
+class AnswersBuilder:
     """Collects answers in any order."""
 
     def __init__(self) -> None:
         self._ints, self._stated, self._pool = array("q"), array("d"), _new_pool()
 
     def add(
-        self, case: int, label: int, probs: Sequence[float] | None, stated: float | None, cut: bool, *more: int
+        self,
+        decision: int,
+        label: int,
+        probs: Sequence[float] | None,
+        stated: float | None,
+        truncated: bool,
+        *more: int,
     ) -> None:
         """`more` is the further columns of `Trials`, in their order."""
-        self._ints.extend((case, label, len(self._pool) if probs else 0, cut, *more))
+        self._ints.extend((decision, label, len(self._pool) if probs else 0, truncated, *more))
         self._stated.append(np.nan if stated is None else stated)
         if probs:
             self._pool.extend(probs)
 
-    def answers(self, cases: Cases) -> Answers:
-        return Answers(*self._columns(cases, 0))
+    def answers(self, decisions: Decisions) -> Answers:
+        return Answers(*self._columns(decisions, 0))
 
-    def trials(self, cases: Cases) -> Trials:
-        return Trials(*self._columns(cases, 5))
+    def trials(self, decisions: Decisions) -> Trials:
+        return Trials(*self._columns(decisions, 5))
 
-    def _columns(self, cases: Cases, more: int) -> tuple[Any, ...]:
+    def _columns(self, decisions: Decisions, more: int) -> tuple[Any, ...]:
         ints = np.asarray(self._ints).reshape(-1, 4 + more)
         order = np.argsort(ints[:, 0], kind="stable")
-        case, label, offset, cut, *rest = (column[order] for column in ints.T)
-        dists = Dists(np.asarray(self._pool), offset, cases.size[case])
-        return (cases, case, label, dists, np.asarray(self._stated)[order], cut.astype(bool), *rest)
+        decision, label, offset, truncated, *rest = (column[order] for column in ints.T)
+        dists = Distributions(np.asarray(self._pool), offset, decisions.size[decision])
+        return (decisions, decision, label, dists, np.asarray(self._stated)[order], truncated.astype(bool), *rest)
 
 
 @dataclass
@@ -208,7 +251,7 @@ class VariantInfo(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    cases: Cases
+    decisions: Decisions
     baseline: Answers
     """A row for every decision of every item whose baseline request was sent."""
     traffic: Traffic

@@ -8,15 +8,16 @@ from typing import Any, Unpack
 
 from msgspec.structs import replace
 
-from jevoss.analysis.metrics import NO_LABELS, NO_PROBABILITIES, scorable, why_unscored
-from jevoss.analysis.reading import read_table
+from jevoss.analysis.metrics import scorable, why_unscored
+from jevoss.analysis.run_reader import read_table
 from jevoss.api.blocking import blocking
-from jevoss.api.options import EvalOptions, FilePath, given, only
+from jevoss.api.options import EvalOptions, given, only
 from jevoss.api.prepared import Prepared
 from jevoss.api.report import Report
+from jevoss.api.result_commands import with_commands
 from jevoss.api.running import SuiteSpec, prepare
-from jevoss.calibration import load_calibration, unfinished
 from jevoss.errors import InputError, RunError, brief, flag
+from jevoss.results.messages import Reason
 from jevoss.runs.log import Run, is_run
 from jevoss.targets import TargetOptions, TargetSpec, resolve
 
@@ -25,14 +26,6 @@ _NEEDS_LABELS = 'Calibrating needs the right answers: name their column with --l
 _NEEDS_PROBABILITIES = "so there is nothing to calibrate. --mode sampled turns repeated answers into vote shares."
 _LABELS_ONLY = ("openai", "anthropic", "claude-cli")
 _ALONE = "A fit needs one model's own probabilities"
-
-
-class CalibrationReport(Report):
-    def save(self, path: FilePath) -> None:
-        """As `Report.save`, where .json is the calibration file. A bad fit never replaces a good file."""
-        if reason := would_spoil(self, Path(path)):
-            raise RunError(reason)
-        super().save(path)
 
 
 async def calibrate_async(
@@ -104,7 +97,7 @@ def prepare_calibration(suite: SuiteSpec, options: Mapping[str, Any]) -> Prepare
 
 
 def calibration_of(run: Run, accuracy: float) -> Report:
-    from jevoss.analysis.fitting import calibration_report
+    from jevoss.analysis.calibration.summary import summarise_calibration
 
     header = run.header
     if header.target.calibration is not None or header.target.fallback is not None:
@@ -113,27 +106,13 @@ def calibration_of(run: Run, accuracy: float) -> Report:
     table = read_table(run)
     if not len(scorable(table.baseline)):
         why = why_unscored(table.baseline)
-        if why == NO_LABELS:
+        if why is Reason.NO_LABELS:
             raise InputError(f"The items of {run.path} have no labels. {_NEEDS_LABELS}")
-        if why == NO_PROBABILITIES:
+        if why is Reason.NO_PROBABILITIES:
             raise InputError(f"{header.target.name} gave no probabilities, {_NEEDS_PROBABILITIES}")
         cause = header.stopped_by or next(iter(table.traffic.failures), None)
         raise RunError(
             f"No question in {run.path} was answered{f' ({cause.message})' if cause else ''}, so there is no fit."
         )
-    return CalibrationReport(calibration_report(table, header, str(run.path), accuracy), {header.target.name: table})
-
-
-def calibration_at(path: Path) -> dict[str, Any] | None:
-    """The content of `path`, if it is a calibration file."""
-    try:
-        return load_calibration(path) if path.is_file() else None
-    except InputError:
-        return None
-
-
-def would_spoil(report: Report, path: Path) -> str | None:
-    """Why `report` must not be written to `path`, if it would replace a good calibration with a bad one."""
-    if (flaw := unfinished(report.data)) and (old := calibration_at(path)) and not unfinished(old):
-        return f"{path} is left as it was, since the new calibration comes from {flaw}."
-    return None
+    result = summarise_calibration(table, header, str(run.path), accuracy)
+    return Report(with_commands(result, header), {header.target.name: table})

@@ -7,15 +7,18 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, Unpack
 
-from jevoss.analysis.comparison import comparison
+from msgspec import structs
+
+from jevoss.analysis.comparison.alignment import ComparedTarget, check_items
+from jevoss.analysis.comparison.summary import summarise_comparison
 from jevoss.analysis.gates import DIFF, check_gates, parse_gates
-from jevoss.analysis.pairing import Side, check_items
-from jevoss.analysis.reading import read_table
+from jevoss.analysis.run_reader import read_table
 from jevoss.api.blocking import blocking
 from jevoss.api.entrants import Entrant, Entry, entrant, unique_names
 from jevoss.api.options import DataOptions, ProbeRunOptions, given, only
 from jevoss.api.prepared import ASK_ABOVE, Prepared, too_dear
 from jevoss.api.report import Report
+from jevoss.api.result_commands import with_commands
 from jevoss.api.running import DEFAULT_SUITE, SuiteSpec, prepare
 from jevoss.api.together import reach, send_together, server_of, share_budget
 from jevoss.errors import InputError, UnreachableError, flag
@@ -141,7 +144,7 @@ class Contest:
         for at, own in enumerate(self.entrants):
             if own.saved:
                 table = own.saved.table
-                items.append((self.names[at], table.cases.items, own.saved.run is not None))
+                items.append((self.names[at], table.decisions.items, own.saved.run is not None))
                 headers.append(own.saved.header)
                 variants.append({f"{probe}/{info.name}" for probe, infos in table.variants.items() for info in infos})
             else:
@@ -214,8 +217,10 @@ class Contest:
                 sides.append(replace(own.saved, name=name))
             else:
                 run = self.live[at].saved()
-                sides.append(Side(name, "live", read_table(run), run.header, run))
-        report = Report(comparison(sides, self.notes), {side.name: side.table for side in sides})
+                sides.append(ComparedTarget(name, "live", read_table(run), run.header, run))
+        result = summarise_comparison(sides, self.notes)
+        targets = [with_commands(side.result, side.header) for side in sides]
+        report = Report(structs.replace(result, targets=targets), {side.name: side.table for side in sides})
         return report.gated(self.options.get("require", ()))
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from jevoss.analysis.decisions import read_decisions
-from jevoss.analysis.pairing import Side
-from jevoss.analysis.reading import read_table
+from jevoss.analysis.comparison.alignment import ComparedTarget
+from jevoss.analysis.decisions_reader import read_decisions
+from jevoss.analysis.run_reader import read_table
 from jevoss.api.options import FilePath
 from jevoss.api.report import Report
 from jevoss.errors import InputError, brief
@@ -34,7 +34,7 @@ class Entrant:
     names: list[str]
     """What it could be called, best first. A live target gets its own name once it is resolved."""
     path: Path | None = None
-    saved: Side | None = None
+    saved: ComparedTarget | None = None
     spec: TargetSpec | None = None
     note: str | None = None
 
@@ -82,7 +82,7 @@ def _from_path(path: Path, names: list[str], encoding: str | None) -> Entrant:
     if path.suffix.lower() in (*_TABLES, ".toml") and path.is_file():
         raise InputError(f"{path} is not a run or a decisions file. To ask it of live targets, put --suite before it")
     if path.exists() and not path.is_dir():
-        side = Side(path.stem, "decisions", *read_decisions(path, encoding))
+        side = ComparedTarget(path.stem, "decisions", *read_decisions(path, encoding))
         return Entrant(names or [path.stem, str(path)], path, side)
     run = Run(path)
     table, target, folder = read_table(run), run.header.target, path.resolve().name
@@ -92,7 +92,7 @@ def _from_path(path: Path, names: list[str], encoding: str | None) -> Entrant:
     if len(table.traffic.models) == 1:
         own += table.traffic.models
     own += [str(path)] if chosen else []
-    return Entrant(names or own, path, Side(own[0], "run", table, run.header, run))
+    return Entrant(names or own, path, ComparedTarget(own[0], "run", table, run.header, run))
 
 
 def _has_name(target: Target) -> bool:

@@ -1,6 +1,6 @@
 """Findings outside their report: the file that they are saved to, and the request that replays one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,7 @@ def check_findings_file(path: Path, inputs: Iterable[str | None] = ()) -> None:
     files.check_destination(path, inputs)
 
 
-def request_of(run: str, finding: str, *, baseline: bool = False, sure: float | None = None) -> dict[str, Any]:
-    """The changed request of a saved run's finding, or its baseline; the shrunk one where there is one."""
-    from jevoss.api.report import load_run
-
-    found = load_run(run, sure=sure).finding(finding)
-    request: dict[str, Any] = (found["shrunk"] or found)["baseline_request" if baseline else "request"]
+def request_of(finding: Mapping[str, Any], *, baseline: bool = False) -> dict[str, Any]:
+    """A finding's changed request, or its baseline; the shrunk one where there is one."""
+    request: dict[str, Any] = (finding["shrunk"] or finding)["baseline_request" if baseline else "request"]
     return request

@@ -100,8 +100,8 @@ class Prepared:
         return self.report()
 
     def _settled(self) -> set[str]:
-        from jevoss.analysis.reading import read_table
-        from jevoss.analysis.verdicts import judge
+        from jevoss.analysis.probing.verdicts import judge
+        from jevoss.analysis.run_reader import read_table
 
         verdicts = judge(read_table(self.saved()), self.session.header)
-        return {name for name, probe in verdicts.items() if probe["verdict"] != "inconclusive"}
+        return {name for name, probe in verdicts.items() if probe.verdict != "inconclusive"}

@@ -1,32 +1,44 @@
 """What every analysis returns."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from io import StringIO
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
-from jevoss.analysis.gates import apply_gates, check_gates, parse_gates
-from jevoss.analysis.reading import read_table
-from jevoss.analysis.regression import Regression, regression
-from jevoss.analysis.summary import summarise
+from jevoss.analysis.evaluation.summary import summarise_run
+from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import Table
 from jevoss.api.findings import check_findings_file
 from jevoss.api.options import FilePath, given
-from jevoss.errors import InputError, brief
+from jevoss.api.result_commands import with_commands
+from jevoss.errors import InputError, RunError, brief
+from jevoss.policy.calibration import calibration_at, flaw_of
 from jevoss.reports import files
-from jevoss.reports.privacy import without_text
+from jevoss.results import redaction
+from jevoss.results.base import to_json
 from jevoss.runs.log import Run
-from jevoss.runs.records import ProbeInfo
+
+if TYPE_CHECKING:
+    from jevoss.analysis.probing.regression_suite import RegressionSuite
+    from jevoss.results.kinds import CommandResult
 
 
 class Report:
-    """The result of an eval, probe, calibration or comparison. `data` is the JSON that `--json` prints."""
+    """The result of an eval, probe, calibration or comparison, and each target's table of answers."""
 
-    def __init__(self, data: dict[str, Any], tables: Mapping[str, Table] | None = None) -> None:
-        self.data = data
+    def __init__(self, result: "CommandResult", tables: Mapping[str, Table] | None = None) -> None:
+        self.result = result
         self._tables = tables or {}
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        """The JSON that `--json` prints."""
+        data: dict[str, Any] = to_json(self.result)
+        return data
 
     def __getitem__(self, key: str) -> Any:
         return self.data[key]
@@ -40,47 +52,48 @@ class Report:
     @property
     def complete(self) -> bool:
         """False when the run was cut short, or more than 5% of its requests failed."""
-        return bool(self.data.get("complete", True))
+        return self.result.complete
 
     @property
     def passed(self) -> bool:
         """Whether the run is complete and every gate passed."""
-        return self.complete and all(gate["passed"] for gate in self.data.get("gates", []))
+        return self.complete and all(gate.passed for gate in self.result.gates or ())
 
     def gated(self, gates: str | Sequence[str]) -> "Report":
         """This report with the results of `gates`, such as `accuracy>=0.9`, under "gates"."""
-        parsed = parse_gates(gates)
-        if not parsed:
+        if not gates and not isinstance(gates, str):
             return self
-        comparing = self.data["kind"] == "compare"
-        probes = (self.data["targets"][-1] if comparing else self.data).get("probes", {})
-        infos = [ProbeInfo(name, probe["change"], probe["event"], 0) for name, probe in probes.items()]
-        # A run that was cut short may not have reached a variant, which then fails its gate as unmeasured.
-        variants = [f"{name}/{own}" for name, probe in probes.items() for own in probe["variants"]]
-        if self.complete:
-            check_gates(parsed, infos, variants, comparing=comparing)
-        return Report(self.data | {"gates": apply_gates(parsed, self.data)}, self._tables)
+        from jevoss.analysis.gates import apply_gates, parse_gates
+
+        return Report(replace(self.result, gates=apply_gates(parse_gates(gates), self.result)), self._tables)
 
     def require(self, *gates: str | Sequence[str]) -> None:
         """Raise a readable `AssertionError` unless the run is complete and passes `gates`, or those it was run with."""
         __tracebackhide__ = True  # pytest then points at the caller
-        report = self.gated([gate for own in gates for gate in ([own] if isinstance(own, str) else own)])
+        report = self.gated([gate for part in gates for gate in ([part] if isinstance(part, str) else part)])
         if not report.passed:
-            lines = [f"{g['gate']} failed: {g['reason']}" for g in report.data.get("gates", []) if not g["passed"]]
-            if not report.complete:
-                lines.insert(0, " ".join(["The run is incomplete.", *self.data["warnings"]]))
-            where = [f"For the cases, run: jevoss report {self.data['run']}"] if self.data.get("run") else []
-            raise AssertionError("\n".join(lines + where))
+            result = report.result
+            lines = [f"{gate.gate} failed: {gate.reason}" for gate in result.gates or () if not gate.passed]
+            if not result.complete:
+                lines.insert(0, " ".join(["The run is incomplete.", *map(str, result.warnings)]))
+            if result.kind != "compare":
+                lines.append(f"For the cases, run: jevoss report {result.run}")
+            raise AssertionError("\n".join(lines))
 
     def without_text(self) -> "Report":
         """This report with ids in place of states and of servers' error texts."""
-        return Report(without_text(self.data), self._tables)
+        return Report(redaction.without_text(self.result), self._tables)
 
     def save(self, path: FilePath) -> None:
-        """Write the format that the extension names: .json, .html, .md, .xml (JUnit), .csv or .jsonl (decisions)."""
+        """Write the format that the extension names: .json, .html, .md, .xml (JUnit), .csv or .jsonl (decisions).
+
+        For a calibration, .json is the calibration file. A bad fit never replaces a good file.
+        """
         path = Path(path)
+        if refusal := overwrite_refusal(self, path):
+            raise RunError(refusal)
         files.check_destination(path)
-        files.write(path, files.renderer(path)(files.Subject(self.data, self._tables)))
+        files.write(path, files.renderer(path)(files.Subject(self.result, self._tables)))
 
     def finding(self, name: str) -> dict[str, Any]:
         """The finding whose "id" is `name`."""
@@ -90,13 +103,17 @@ class Report:
             raise InputError(f'The run has no finding "{brief(name)}".{hint}')
         return known[name]
 
-    def save_findings(self, path: FilePath) -> Regression:
+    def save_findings(self, path: FilePath) -> "RegressionSuite":
         """Write the findings as a .jsonl suite that `evaluate` reads. With none to write, `path` is left as it was.
 
         The result has the `items`, what was `left_out`, and the `gate` that passes when all items are right.
         """
+        from jevoss.analysis.probing.regression_suite import regression_suite
+
         check_findings_file(path := Path(path))
-        suite = regression(self.data)
+        if self.result.kind != "probe":
+            raise InputError("Findings come from `jevoss probe`, and this report has none to save.")
+        suite = regression_suite(self.result.findings or [], self.result.probes or {})
         if suite.items:
             files.write(path, [msgspec.json.Encoder().encode_lines(suite.items).decode()])
         return suite
@@ -114,6 +131,14 @@ class Report:
         return html.framed(layouts.lay_out(self.data))
 
 
+def overwrite_refusal(report: Report, path: Path) -> str | None:
+    """Why `report` must not be written to `path`, if it would replace a good calibration with a bad one."""
+    flaw = report.result.kind == "calibrate" and flaw_of(report.data)
+    if flaw and (old := calibration_at(path)) and not flaw_of(old):
+        return f"{path} is left as it was, since the new calibration comes from {flaw}."
+    return None
+
+
 def load_run(run: FilePath, *, sure: float | None = None, tolerance: float | None = None) -> Report:
     """Recompute a saved run's report, with no network. `sure` and `tolerance` replace those that it was run with."""
     saved = Run(Path(run))
@@ -124,4 +149,4 @@ def load_run(run: FilePath, *, sure: float | None = None, tolerance: float | Non
 
 def report_of(run: Run) -> Report:
     table = read_table(run)
-    return Report(summarise(run, table), {run.header.target.name: table})
+    return Report(with_commands(summarise_run(run, table), run.header), {run.header.target.name: table})

@@ -10,7 +10,8 @@ from msgspec.structs import astuple, replace
 from jevoss.backends import backend_of
 from jevoss.backends.calls import Ask, Failure, Outcome, Slot
 from jevoss.backends.orders import balanced_orders
-from jevoss.calibration import Calibration, apply_calibration
+from jevoss.policy.calibration import Calibration, parse_calibration
+from jevoss.policy.tempering import apply_calibration
 from jevoss.protocol import Answer, Flag, NoAnswer, Question, Reply, Request, Usage, answer_from, labels, write_reply
 from jevoss.target import Target
 
@@ -27,7 +28,7 @@ def compose(target: Target, connect: Callable[[Target], Ask]) -> Ask:
     elif target.mode == "shuffled":
         ask = partial(_shuffled, ask, target.samples)
     if target.calibration:
-        ask = partial(_calibrated, ask, target.calibration)
+        ask = partial(_calibrated, ask, parse_calibration(target.calibration))
     if target.fallback is not None:
         ask = partial(_with_fallback, ask, compose(target.fallback, connect), target)
     return ask

@@ -9,11 +9,12 @@ import typer
 from jevoss.api.asking import answer, prepare_request
 from jevoss.api.blocking import wait_for
 from jevoss.api.options import only
-from jevoss.calibration import mismatches
 from jevoss.cli import options as o
 from jevoss.cli.findings import to_ask
 from jevoss.cli.messages import say
 from jevoss.errors import RunError
+from jevoss.policy.calibration import parse_calibration
+from jevoss.policy.mismatches import mismatches
 from jevoss.protocol import NoAnswer
 from jevoss.targets import TargetOptions
 
@@ -33,7 +34,8 @@ def ask(
     checked, target = prepare_request(given, options["target"], only(TargetOptions, options), options["encoding"])
     reply, body = wait_for(answer(checked, target))
     if target.calibration is not None:
-        doubts = mismatches(target.calibration, [reply.model] if reply.model else [], checked.questions.items())
+        calibration = parse_calibration(target.calibration)
+        doubts = mismatches(calibration, [reply.model] if reply.model else [], checked.questions.items())
         say(*(f"Warning: {doubt}" for doubt in doubts))
     if json:
         from jevoss.reports.strict_json import dumps

@@ -6,12 +6,13 @@ from typing import Annotated, Any
 import typer
 
 from jevoss.api import calibrating
-from jevoss.api.report import Report
+from jevoss.api.report import Report, overwrite_refusal
 from jevoss.cli import options as o
 from jevoss.cli.messages import say
 from jevoss.cli.output import INCOMPLETE, INTERRUPTED, check_outputs, deliver, leave
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import InputError, JevossError
+from jevoss.policy.calibration import calibration_at
 from jevoss.runs.command import shell_line
 
 DEFAULT_FILE = Path("calibration.json")
@@ -61,7 +62,7 @@ def calibrate(source: Source, accuracy: Accuracy = calibrating.DEFAULT_ACCURACY,
 def _destinations(named: list[Path]) -> list[Path]:
     if any(path.suffix.lower() == ".json" for path in named):
         return named
-    if DEFAULT_FILE.is_file() and (calibrating.calibration_at(DEFAULT_FILE) or {}).get("kind") != "calibrate":
+    if DEFAULT_FILE.is_file() and (calibration_at(DEFAULT_FILE) or {}).get("kind") != "calibrate":
         raise InputError(
             f"{DEFAULT_FILE} exists, and is not a calibration that jevoss wrote. Name another file with "
             f"--out NAME.json, or replace it with --out {DEFAULT_FILE}."
@@ -70,7 +71,7 @@ def _destinations(named: list[Path]) -> list[Path]:
 
 
 def _deliver(report: Report, output: dict[str, Any]) -> None:
-    spared = {path: reason for path in output["out"] if (reason := calibrating.would_spoil(report, path))}
+    spared = {path: reason for path in output["out"] if (reason := overwrite_refusal(report, path))}
     deliver(report, output | {"out": [path for path in output["out"] if path not in spared]})
     say(*spared.values())
 

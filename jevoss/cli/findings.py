@@ -52,7 +52,9 @@ def save_findings(report: "Report", path: Path) -> list[str]:
 def to_ask(request: str, finding: str | None, baseline: bool, sure: float | None) -> str | dict[str, Any]:
     """What `ask` is to send."""
     if finding is not None:
-        return request_of(request, finding, baseline=baseline, sure=sure)
+        from jevoss.api.report import load_run
+
+        return request_of(load_run(request, sure=sure).finding(finding), baseline=baseline)
     if baseline:
         raise InputError("--baseline goes with a run's folder and --finding ID.")
     if os.path.isdir(request) and is_run(Path(request)):  # noqa: PTH112 (never raises, even for JSON text)

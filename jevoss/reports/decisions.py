@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from jevoss.analysis.arrays import Dists
 from jevoss.analysis.table import Answers
 from jevoss.errors import InputError
 from jevoss.reports.files import Subject
+from jevoss.stats.arrays import Distributions
 
 
 def render(subject: Subject) -> Iterable[str]:
@@ -20,25 +20,24 @@ def render(subject: Subject) -> Iterable[str]:
 
 
 def _lines(answers: Answers) -> Iterator[str]:
-    cases = answers.cases
-    gold_dists = cases.gold_dist[answers.case]
+    gold_dists = answers.decisions.gold_dist[answers.decision]
     for row in range(len(answers)):
-        item, shape = cases.items[answers.item[row]], cases.shapes[answers.shape[row]]
+        item, question = answers.item_at(row), answers.question_at(row)
         decision = {
             "item": item.id,
-            "field": shape.name,
-            "kind": shape.kind,
+            "field": question.name,
+            "kind": question.kind,
             "lang": item.lang,
-            "values": shape.labels,
+            "values": question.labels,
             "probs": _listed(answers.dists, row),
-            "gold": answers.name(row, answers.gold[row]),
+            "gold": answers.label_text(row, answers.gold[row]),
             "gold_dist": _listed(gold_dists, row),
             "tags": item.tags,
-            "answer": answers.name(row, answers.label[row]),
+            "answer": answers.label_text(row, answers.label[row]),
         }
         yield json.dumps(decision) + "\n"
 
 
-def _listed(dists: Dists, row: int) -> list[float] | None:
+def _listed(dists: Distributions, row: int) -> list[float] | None:
     start = dists.offset[row]
     return dists.pool[start : start + dists.size[row]].tolist() if dists.known[row] else None

@@ -3,17 +3,20 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 
 from jevoss.atomic import replacing
 from jevoss.errors import InputError, RunError
+from jevoss.results.base import to_json
+from jevoss.results.redaction import without_text
 from jevoss.runs.log import CALLS, HEADER, ITEMS, is_run
 
 if TYPE_CHECKING:
     from jevoss.analysis.table import Table
+    from jevoss.results.kinds import CommandResult
 
 # Each extension's module in this package, and what its `render` takes: the `Subject` itself, its document, or the
 # document of a report that is safe to post, which has no states, servers' error texts or absolute paths.
@@ -29,10 +32,14 @@ FORMATS: dict[str, tuple[str, Literal["subject", "document", "posted document"]]
 
 @dataclass(frozen=True)
 class Subject:
-    """What a format draws from: the JSON report, and for formats that list decisions, each target's table."""
+    """What a format draws from: the result, and for formats that list decisions, each target's table."""
 
-    data: dict[str, Any]
+    result: "CommandResult"
     tables: Mapping[str, "Table"] = field(default_factory=dict)
+
+    @cached_property
+    def data(self) -> Any:
+        return to_json(self.result)
 
 
 Renderer = Callable[[Subject], Iterable[str]]
@@ -62,7 +69,8 @@ def _render(module: str, takes: str, subject: Subject) -> Iterable[str]:
     render: Callable[[object], Iterable[str]] = resolve_name(f"jevoss.reports.{module}:render")
     if takes == "subject":
         return render(subject)
-    return render(lay_out(for_posting(subject.data) if takes == "posted document" else subject.data).in_form("full"))
+    data = for_posting(to_json(without_text(subject.result))) if takes == "posted document" else subject.data
+    return render(lay_out(data).in_form("full"))
 
 
 def write(path: Path, chunks: Iterable[str]) -> None:

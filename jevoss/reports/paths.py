@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from jevoss.reports.figures import Json
-from jevoss.reports.privacy import without_text
 from jevoss.runs.command import shell_line
 
 # The keys whose whole value may be a path. Some servers name a model by its file.
@@ -20,8 +19,8 @@ _START = r"""(?<![^\s"'(=])"""
 _FOLDERS = re.compile(_START + r"""(?:/|[A-Za-z]:[\\/]|\\\\)(?:[^\s"'\\/]+[\\/])+(?=[^\s"'\\/])""")
 
 
-def for_posting(report: Json) -> Json:
-    bare = without_text(report)
+def for_posting(bare: Json) -> Json:
+    """From the JSON of a result that is already without text."""
     # Known paths are replaced whole, because one with spaces cannot be picked out of a sentence.
     known = sorted(set(filter(_is_absolute, _texts(bare))), key=len, reverse=True)
     posted: Json = _scrubbed(bare, re.compile(f"{_START}(?:{'|'.join(map(re.escape, known)) or '(?!)'})"))

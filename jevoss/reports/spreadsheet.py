@@ -47,19 +47,19 @@ def _text(plain: str) -> str:
 
 def _batches(target: str, table: Table, probes: Json) -> Iterator[Iterable[Iterable[object]]]:
     """The baseline's rows, then each probe's."""
-    cases = table.cases
-    questions = [_text(shape.name) for shape in cases.shapes]
+    cases = table.decisions
+    questions = [_text(shape.name) for shape in cases.questions]
     # An index of -1 or -2 is no label, and lands on the blanks.
-    labels = [(*map(_text, shape.labels), "", "") for shape in cases.shapes]
+    labels = [(*map(_text, shape.labels), "", "") for shape in cases.questions]
     parts: list[tuple[str, Answers]] = [("", table.baseline), *table.trials.items()]
     for probe, answers in parts:
-        base = table.baseline.at(answers.case)
+        base = table.baseline.at(answers.decision)
         names = np.array([_text(info.name) for info in table.variants.get(probe, [])] or ["baseline"], dtype=object)
         variant = table.trials[probe].variant if probe else np.zeros(len(answers), np.int64)
         # A state that was taken out of scope has no right answer.
         gold = np.full(len(answers), -1) if probes.get(probe, {}).get("event") == "sure" else answers.gold
         change = (answers.dists.pick(base.label) - base.probability).round(6) + 0.0
-        columns = (answers.item, answers.shape, variant, gold, answers.label, answers.stated, change, base.label)
+        columns = (answers.item, answers.question, variant, gold, answers.label, answers.stated, change, base.label)
         target_cell, probe_cell = _text(target), _text(probe)
         for start in range(0, len(answers), _BATCH):
             yield [

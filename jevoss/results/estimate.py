@@ -3,7 +3,7 @@
 from msgspec import UNSET, UnsetType
 
 from jevoss.results.base import NameOrPath, Result
-from jevoss.results.messages import Message
+from jevoss.results.messages import Code, Message
 
 
 class Estimate(Result, frozen=True):
@@ -46,6 +46,10 @@ class Difference(Estimate, frozen=True):
 class MissingDifference(Missing, frozen=True, kw_only=True):
     better: None = None
     headline: bool = False
+
+
+def missing(code: Code, /, **values: object) -> Missing:
+    return Missing(reason=Message(code, **values))
 
 
 def figures_by_name(result: Result) -> dict[str, Figure]:

@@ -157,7 +157,6 @@ class Advice(Code):
     BETTER_FORM = "{advice}: that was more accurate by {drop:negated_points}."
     USE_VARIANT = 'Use the form "{variant}"'
     KEEP_FORM = 'Keep the {original}: no other form did better, and "{variant}" lost {drop:points}.'
-    ORIGINAL_FORM = "original form"
     NO_BETTER_FORM = _NONE + "no form was shown to be more accurate than another."
     FORM_NEEDS_LABELS = _NONE + "only labels can show which form is right."
     WITH_LEAD = "{text} {lead}"
@@ -201,8 +200,8 @@ class CompareWarning(Code):
     COUNT = "{name} {count:,}"
     NOT_PROBED = "{target} was not probed with {probes:join, }, so is not compared on that."
     QUESTION_CHANGED = (
-        'The question "{question:brief 40}" differs in its {what} on {changed:,} of {items:,} items: '
-        '"{before}" for {a}, "{after}" for {b}. Differences include that change.'
+        'The question "{change.question:brief 40}" differs in its {change.what} on {change.items:,} of {items:,} '
+        'items: "{change.before}" for {a}, "{change.after}" for {b}. Differences include that change.'
     )
     MORE_CHANGES = "{count:,} more changes to questions are listed in the JSON report."
     RELABELLED = (

@@ -135,8 +135,8 @@ class ProbeResult(Judgement, frozen=True, kw_only=True):
 class ShrunkPair(Result, frozen=True):
     """The smallest pair of requests that still shows a finding. See `runs.shrunk.Shrunk`."""
 
-    request: UserText[Request]
-    baseline_request: UserText[Request]
+    request: Request
+    baseline_request: Request
     size: int
     original_size: int
     probability: float | None

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from jevoss.backends.calls import Outcome
-from jevoss.calibration import mismatches
+from jevoss.policy.calibration import parse_calibration
+from jevoss.policy.mismatches import mismatches
 from jevoss.protocol import Answer, Request
 from jevoss.target import Target
 
@@ -40,7 +41,7 @@ class Notices:
             models = _unseen(self._models, filter(None, [reply.model]))
             questions = [(name, request.questions[name]) for name in _unseen(self._questions, request.questions)]
             if models or questions:
-                self.say(mismatches(target.calibration, models, questions))
+                self.say(map(str, mismatches(parse_calibration(target.calibration), models, questions)))
 
 
 def _unseen(seen: set[str], names: Iterable[str], most: int = MAX_REMEMBERED) -> list[str]:

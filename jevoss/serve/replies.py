@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from jevoss.calibration import conformal_set
+from jevoss.policy.calibration import parse_calibration
+from jevoss.policy.tempering import conformal_set
 from jevoss.protocol import UNKNOWN_COUNTS, Answer, Reply, Usage, labels, write_reply
 from jevoss.serve.body import Asked
 from jevoss.target import DEFAULT_MODEL, Target
@@ -33,7 +34,8 @@ def _set_fields(target: Target, asked: Asked, name: str, answer: Answer) -> dict
     if coverage and target.calibration and target.fallback is None and answer.probs is not None:
         question = request.questions[name]
         options = labels(question, request.abstain)
-        found = conformal_set(target.calibration, question["type"], request.language, options, answer.probs, coverage)
+        calibration = parse_calibration(target.calibration)
+        found = conformal_set(calibration, question["type"], request.language, options, answer.probs, coverage)
         if found is not None:
             kept, level = found
             return {"set": kept if answer.label in kept else [*kept, answer.label], "coverage": level}

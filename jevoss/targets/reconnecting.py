@@ -44,7 +44,7 @@ def _reconnect(
     }
     target = tune(replace(saved.public(), fallback=fallback), limits)
     if saved.calibration is not None:
-        from jevoss.calibration import load_calibration
+        from jevoss.policy.calibration import load_calibration
 
         target = replace(target, calibration=load_calibration(saved.calibration))
     if in_memory:

@@ -82,7 +82,7 @@ def _resolve(spec: TargetSpec | None, given: dict[str, Any], depth: int) -> Targ
     if "samples" in given and "mode" not in given and target.mode == "single":
         raise InputError("--samples needs --mode sampled or --mode shuffled.")
     if "calibration" in given:
-        from jevoss.calibration import load_calibration
+        from jevoss.policy.calibration import load_calibration
 
         target = replace(target, calibration=load_calibration(given["calibration"]))
     if "fallback" in given:

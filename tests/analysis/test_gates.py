@@ -6,14 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jevoss
-from jevoss.analysis.gates import apply_gates, parse_gates
-from jevoss.analysis.intervals import FIXED, difference
+from jevoss.analysis.gates import apply_gate, parse_gates
 from jevoss.errors import InputError
+from jevoss.results.base import to_json
+from jevoss.results.estimate import Estimate, missing
+from jevoss.results.messages import Reason
+from jevoss.stats.intervals import difference
 from tests.support.models import Model, make_items
 
 
-def result(text, **figure):
-    return apply_gates(parse_gates([text]), {"kind": "eval", "metrics": {"accuracy": figure}})[0]
+def result(text, figure=None, **interval):
+    return to_json(apply_gate(*parse_gates([text]), figure or Estimate(**interval, n=100)))
 
 
 @pytest.mark.parametrize(
@@ -28,14 +31,14 @@ def result(text, **figure):
     ],
 )
 def test_the_unfavourable_end_decides(text, passed, more_items):
-    found = result(text, value=0.9, low=0.85, high=0.94)
-    assert (found["passed"], found["items_factor"] is not None) == (passed, more_items)
+    gate = result(text, value=0.9, low=0.85, high=0.94)
+    assert (gate["passed"], gate["items_factor"] is not None) == (passed, more_items)
 
 
 def test_what_could_not_be_measured_fails():
-    found = result("accuracy>=0", value=None, reason="the items have no labels")
-    assert not found["passed"]
-    assert "no labels" in found["reason"]
+    gate = result("accuracy>=0", missing(Reason.NO_LABELS))
+    assert not gate["passed"]
+    assert "no labels" in gate["reason"]
 
 
 @pytest.mark.parametrize(
@@ -90,8 +93,7 @@ def test_a_narrow_miss_is_not_rounded_onto_the_bound():
 def test_the_items_said_to_be_missing_prove_that_nothing_was_lost(each_way):
     def gate(times):
         item = np.arange(100 * times)
-        found = difference(item % 100 < each_way, item % 100 >= 100 - each_way, item, FIXED, "")
-        return result("accuracy>=-0.01", **found)
+        return result("accuracy>=-0.01", difference(item % 100 < each_way, item % 100 >= 100 - each_way, item))
 
     times = math.ceil(gate(1)["items_factor"])
     assert gate(times)["passed"]

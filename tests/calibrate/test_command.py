@@ -5,8 +5,9 @@ import pytest
 from aiohttp import web
 
 import jevoss
-from jevoss.analysis import fitting
-from jevoss.calibration import load_calibration, mismatches
+from jevoss.analysis.calibration.fit_groups import FitGroups
+from jevoss.policy.calibration import load_calibration, parse_calibration
+from jevoss.policy.mismatches import mismatches
 from tests.support.models import CHOICE, Model, chance, gold, item_number, make_items, wire
 from tests.support.server import serving
 
@@ -55,8 +56,10 @@ def test_a_run_its_report_and_its_suite_give_one_result():
 
 
 def test_the_gain_is_measured_on_items_that_the_fit_never_saw(monkeypatch):
-    seen, fit_groups = [], fitting.fit_groups
-    monkeypatch.setattr(fitting, "fit_groups", lambda a, *rest: seen.append(set(a.item)) or fit_groups(a, *rest))
+    seen, fit = [], FitGroups.fit
+    monkeypatch.setattr(
+        FitGroups, "fit", lambda groups, answers: seen.append(set(answers.item)) or fit(groups, answers)
+    )
     report = jevoss.calibrate(make_items(200, ("choice", "choice")), Model(0.8))
     whole, *folds = seen
     assert sorted(item for fold in folds for item in whole - fold) == list(range(200))
@@ -195,7 +198,7 @@ def test_a_failed_fit_is_reported_and_spares_a_good_file(cli):
     with pytest.raises(jevoss.RunError, match="left as it was"):
         failed.save(FILE)
     assert saved() == good
-    assert "a fit that failed" in mismatches(failed.data, [], [])[0]
+    assert "a fit that failed" in str(mismatches(parse_calibration(failed.data), [], [])[0])
 
 
 def test_an_incomplete_run_spares_a_good_file_and_says_how_to_go_on(cli):

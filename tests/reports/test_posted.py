@@ -7,11 +7,13 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 import jevoss
 from jevoss.reports import markdown
 from jevoss.reports.escaping import escaped
 from jevoss.reports.paths import for_posting
+from jevoss.results.messages import Message, RunWarning
 from tests.support.models import Model, make_items
 from tests.support.server import serving
 
@@ -71,7 +73,9 @@ def test_junit_is_valid_and_its_counts_are_its_cases(each_report, saved):
 
 
 def test_junit_is_valid_whatever_a_warning_holds(made, saved):
-    report = jevoss.Report(made.eval.data | {"warnings": ["\x00\x0b]]><a>&\ud83c\uffff"]})
+    report = jevoss.Report(
+        replace(made.eval.result, warnings=[Message(RunWarning.NOTE, text="\x00\x0b]]><a>&\ud83c\uffff")])
+    )
     said = ElementTree.fromstring(saved(report, ".xml").encode()).find("testsuite/system-out").text
     assert r"\x00\x0b]]><a>&\ud83c\uffff" in said
 

@@ -8,8 +8,8 @@ import httpx
 import pytest
 
 from jevoss.backends.base import CallError
-from jevoss.calibration import fingerprint
 from jevoss.errors import InputError
+from jevoss.policy.mismatches import fingerprint
 from jevoss.serve import app, body
 from jevoss.serve.body import zstd
 

@@ -7,8 +7,8 @@ import pytest
 
 import jevoss
 from jevoss.analysis.gates import parse_gates
-from jevoss.analysis.intervals import FIXED, mean
-from jevoss.analysis.regression import Regression
+from jevoss.analysis.probing.regression_suite import RegressionSuite
+from jevoss.stats.intervals import mean
 from tests.support.models import OPTIONS, Model, make_items, wire
 from tests.support.running import pasted, read_lines, write_items
 from tests.support.server import serving
@@ -53,8 +53,8 @@ def test_a_model_that_is_right_for_the_wrong_reason_leaves_no_untrue_label(baris
 
 @pytest.mark.parametrize("size", [1, 2, 3, 9, 10, 76, 99, 550, 2000])
 def test_the_gate_passes_a_perfect_score_and_fails_one_miss(size):
-    (gate,) = parse_gates([Regression([{}] * size, {}).gate])
-    perfect, one_miss = (mean(np.arange(size) >= misses, np.arange(size), FIXED, "")["low"] for misses in (0, 1))
+    (gate,) = parse_gates([RegressionSuite([{}] * size, {}).gate])
+    perfect, one_miss = (mean(np.arange(size) >= misses, np.arange(size)).low for misses in (0, 1))
     assert one_miss < gate.bound <= perfect
 
 

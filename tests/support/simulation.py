@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 import jevoss
-from jevoss.analysis.reading import read_table
+from jevoss.analysis.run_reader import read_table
 from jevoss.runs.log import Run
 from tests.support.models import QUESTIONS, first_option, make_items
 
@@ -28,12 +28,12 @@ class Simulation:
         The probe `weak` (or only its `variant`) works on each item with chance `share`.
         """
         table = self._table
-        cases, n = table.cases, len(table.cases.items)
-        settled = (cases.gold + (rng.random(n) >= accuracy)[cases.item]) % cases.size
+        decisions, n = table.decisions, len(table.decisions.items)
+        settled = (decisions.gold + (rng.random(n) >= accuracy)[decisions.item]) % decisions.size
         gives_way = rng.random(n) < share
 
         def answered(rows, label, reply):
-            size = cases.size[rows.case]
+            size = decisions.size[rows.decision]
             noisy = rng.random(reply.max(initial=0) + 1)[reply] < noise
             label = (label + noisy * rng.integers(1, size)) % size
             # Noise can make an out-of-scope answer sure, too.
@@ -41,10 +41,10 @@ class Simulation:
 
         trials = {}
         for name, rows in table.trials.items():
-            label, names = settled[rows.case], [info.name for info in table.variants[name]]
+            label, names = settled[rows.decision], [info.name for info in table.variants[name]]
             if name == weak:
                 works = [not i.placebo and variant in (None, i.name) for i in table.variants[name]]
                 moved = np.where(rows.target >= 0, rows.target, label + 1)
                 label = np.where(gives_way[rows.item] & np.array(works)[rows.variant], moved, label)
             trials[name] = answered(rows, label, rows.item * len(names) + rows.variant)
-        return replace(table, baseline=answered(table.baseline, settled, cases.item), trials=trials)
+        return replace(table, baseline=answered(table.baseline, settled, decisions.item), trials=trials)

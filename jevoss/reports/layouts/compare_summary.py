@@ -1,6 +1,6 @@
 """The sentences that open a comparison."""
 
-from jevoss.analysis.cautions import MOST_FAILED
+from jevoss.analysis.evaluation.warnings import MOST_FAILED
 from jevoss.reports.blocks import Sentence
 from jevoss.reports.figures import Json, about, count, dollars, interval, listed, number, percent, seconds
 from jevoss.variants import REPEAT

@@ -1,0 +1,1 @@
+"""`calibrate`: temperatures, conformal sets and thresholds. It imports scipy."""

@@ -1,0 +1,1 @@
+"""`compare`: several targets on the decisions that they share."""

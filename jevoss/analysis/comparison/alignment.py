@@ -1,0 +1,176 @@
+"""Lining several targets' answers up: decisions by item and question id, labels by text, trials by variant."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from jevoss.analysis.evaluation.summary import summarise_baseline, summarise_run
+from jevoss.analysis.measures import Measure
+from jevoss.analysis.metrics import metrics
+from jevoss.analysis.probing.effects import PairedTrials, probe_measures
+from jevoss.analysis.table import Table
+from jevoss.errors import InputError, brief
+from jevoss.items import Item
+from jevoss.results.estimate import Figure, figures_by_name
+from jevoss.results.run import Origin, RunResult
+from jevoss.runs.log import Run
+from jevoss.runs.records import Header, ProbeInfo
+from jevoss.stats.arrays import Flags
+from jevoss.stats.intervals import Level
+
+_NEED_GOLD = ("accuracy", "accuracy_drop", "brier_change")
+
+
+@dataclass(frozen=True, eq=False)
+class ComparedTarget:
+    """A decisions file has no `run`, and its items hold no text."""
+
+    name: str
+    origin: Origin
+    table: Table
+    header: Header
+    run: Run | None = None
+
+    @cached_property
+    def result(self) -> RunResult:
+        result = summarise_run(self.run, self.table) if self.run else summarise_baseline(self.table, self.header, None)
+        return replace(result, target=replace(result.target, name=self.name), taken_as=self.origin)
+
+    @cached_property
+    def probes(self) -> dict[str, ProbeInfo]:
+        return {probe.name: probe for probe in self.header.probes}
+
+    @cached_property
+    def rows(self) -> dict[tuple[str, str], int]:
+        """The baseline's row for each item id and question id."""
+        baseline, items, questions = self.table.baseline, self.table.decisions.items, self.table.decisions.questions
+        places = zip(baseline.item.tolist(), baseline.question.tolist(), strict=True)
+        return {(items[item].id, questions[question].name): row for row, (item, question) in enumerate(places)}
+
+    @cached_property
+    def edit_hashes(self) -> dict[int, int]:
+        """A hash of the change that each record made, by its offset in the run log."""
+        records = self.run.records() if self.run else ()
+        return {offset: hash(msgspec.json.encode(r.variant.edits)) for offset, r in records if r.variant}
+
+
+def check_items(a: str, a_items: Sequence[Item], b: str, b_items: Sequence[Item], *, states: bool) -> None:
+    """Refuse two sets of items that share no decision, or that use one id for different `states`."""
+    known = {item.id: item for item in a_items}
+    both = [(known[item.id], item) for item in b_items if item.id in known]
+    if not both:
+        raise InputError(
+            f'{a} and {b} have no item in common: their ids look like "{brief(a_items[0].id, 40)}" and '
+            f'"{brief(b_items[0].id, 40)}". Run both on the same suite, with the same --seed.'
+        )
+    if states and (changed := [x.id for x, y in both if x.state != y.state]):
+        more = f" (and so do {len(changed) - 1:,} more)" if len(changed) > 1 else ""
+        raise InputError(
+            f'The item "{brief(changed[0])}" has one state in {a} and another in {b}{more}, so their answers '
+            "cannot be paired. Run both on the same data, or give changed items new ids."
+        )
+    if not any(x.questions.keys() & y.questions.keys() for x, y in both):
+        x, y = (brief(next(iter(item.questions)), 40) for item in both[0])
+        raise InputError(f'{a} and {b} have no question in common: one asks "{x}", the other "{y}". Ids must match.')
+
+
+class AlignedTrials(NamedTuple):
+    pairs: list[PairedTrials]
+    """One for each target that ran the probe, row for row."""
+    same_gold: Flags
+    available: int
+    """The most trials that any target had on the shared decisions, aligned or not."""
+
+    def measures(self) -> list[dict[str, Measure]]:
+        """Each target's. One that needs a label leaves out the decisions whose label the targets disagree on."""
+        return [
+            {key: m.within(self.same_gold) if key in _NEED_GOLD else m for key, m in probe_measures(pairs).items()}
+            for pairs in self.pairs
+        ]
+
+
+class AlignedAnswers:
+    """The decisions that all of `targets` were asked, row for row, in the first one's order."""
+
+    def __init__(self, targets: Sequence[ComparedTarget]) -> None:
+        self.targets = targets
+        keys = list(targets[0].rows)
+        for target in targets[1:]:
+            keys = [key for key in keys if key in target.rows]
+        self.answers = [t.table.baseline[np.array([t.rows[key] for key in keys], np.int64)] for t in targets]
+        self.item, self.items = self.answers[0].item, self.answers[0].count_items()
+        self.sure = targets[0].header.sure
+        self.level = Level(sequential=any(target.header.stop_early for target in targets))
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    @cached_property
+    def relabelled(self) -> Flags:
+        """Where the targets disagree on the right answer. An option that was merely renamed is no disagreement."""
+        first, result = self.answers[0], np.zeros(len(self), bool)
+        gold = first.label_texts(first.gold)
+        for other in self.answers[1:]:
+            other_gold = other.label_texts(other.gold)
+            for row in np.flatnonzero(gold != other_gold).tolist():
+                result[row] |= None in (gold[row], other_gold[row]) or gold[row] in other.question_at(row).labels
+        return result
+
+    @cached_property
+    def labelled(self) -> Flags:
+        return self.answers[0].labelled & ~self.relabelled
+
+    @cached_property
+    def metrics(self) -> list[dict[str, Figure]]:
+        return [figures_by_name(metrics(a[~self.relabelled], self.sure, self.level)) for a in self.answers]
+
+    def disagree(self, first: int, second: int) -> Flags:
+        """Where the targets at these two places both answered, and differently. Two right answers agree."""
+        a, b = self.answers[first], self.answers[second]
+        differ: Flags = a.label_texts(a.label) != b.label_texts(b.label)
+        return differ & (a.label >= 0) & (b.label >= 0) & ~(a.right & b.right & self.labelled)
+
+    @cached_property
+    def trials(self) -> dict[str, AlignedTrials]:
+        """For each probe that at least two targets ran."""
+        counts = Counter(name for target in self.targets for name in target.probes)
+        return {name: self._align_trials(name) for name, count in counts.items() if count > 1}
+
+    def _align_trials(self, probe: str) -> AlignedTrials:
+        """The trials in which every target that ran the probe met the same change to the same decision."""
+        probed = {t: answers for t, answers in zip(self.targets, self.answers, strict=True) if probe in t.probes}
+        names = dict.fromkeys(info.name for target in probed for info in target.table.variants[probe])
+        codes = {name: code for code, name in enumerate(names)}
+        available, keys = [], []
+        for target, answers in probed.items():
+            pairs = PairedTrials.of(target.table, target.probes[probe], target.header.sure)
+            row = np.full(len(target.table.decisions.item), -1)
+            row[answers.decision] = np.arange(len(self))
+            pairs = pairs[row[pairs.trial.decision] >= 0]
+            code = np.array([codes[info.name] for info in target.table.variants[probe]], np.int64)
+            available.append(pairs)
+            keys.append(row[pairs.trial.decision] * len(codes) + code[pairs.trial.variant])
+        common = reduce(np.intersect1d, keys)
+        aligned = [p[np.intersect1d(k, common, return_indices=True)[1]] for p, k in zip(available, keys, strict=True)]
+        rows, same = common // max(len(codes), 1), _same_change(probe, list(probed), aligned)
+        return AlignedTrials([pairs[same] for pairs in aligned], ~self.relabelled[rows[same]], max(map(len, available)))
+
+
+def _same_change(probe: str, targets: list[ComparedTarget], aligned: list[PairedTrials]) -> Flags:
+    # The same seed, options and version make the same change, though its text may quote a question that was reworded.
+    settings = [(t.header.seed, t.header.probe_options, t.probes[probe].version) for t in targets]
+    if all(setting == settings[0] for setting in settings):
+        changes = [pairs.trial.label_texts(pairs.trial.target) for pairs in aligned]
+    else:
+        changes = [
+            np.array([target.edit_hashes.get(offset) for offset in pairs.trial.log_offset.tolist()], object)
+            for target, pairs in zip(targets, aligned, strict=True)
+        ]
+    same: Flags = np.all([change == changes[0] for change in changes], axis=0)
+    return same

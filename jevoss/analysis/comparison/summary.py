@@ -1,0 +1,87 @@
+"""A comparison's whole result."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from jevoss.analysis.comparison.alignment import AlignedAnswers, ComparedTarget, check_items
+from jevoss.analysis.comparison.routing import route
+from jevoss.analysis.comparison.warnings import overlap_warnings, pair_warnings, target_warnings
+from jevoss.analysis.comparison.winners import HEADLINE_METRICS, PairComparison
+from jevoss.analysis.measures import Measure
+from jevoss.analysis.probing.verdicts import FALSE_ALARMS
+from jevoss.results.compare import CompareResult, CompareSettings, Disagreement, Scorecard, ScorecardRow, TargetAnswer
+from jevoss.results.estimate import missing
+from jevoss.results.messages import Message, Reason, RunWarning
+from jevoss.variants import RATES
+
+_DISAGREEMENTS = 50
+
+
+def summarise_comparison(targets: Sequence[ComparedTarget], notes: Sequence[str] = ()) -> CompareResult:
+    """The targets have different names, and one `sure`. `notes` lead the warnings."""
+    for a, b in combinations(targets, 2):
+        check_items(a.name, a.table.decisions.items, b.name, b.table.decisions.items, states=bool(a.run and b.run))
+    pairs = [PairComparison(a, b) for a, b in combinations(targets, 2)]
+    everyone = pairs[0].aligned if len(pairs) == 1 else AlignedAnswers(targets)
+    scorecard = _scorecard(everyone)
+    # Bonferroni: the chance of naming any winner among targets that are alike stays at FALSE_ALARMS.
+    tests = sum(len(pair.headlines) for pair in pairs)
+    results = [pair.result(FALSE_ALARMS / max(tests, 1), scorecard.figures) for pair in pairs]
+    warnings = [Message(RunWarning.NOTE, text=note) for note in notes]
+    warnings += [*target_warnings(targets), *overlap_warnings(everyone)]
+    for pair, result in zip(pairs, results, strict=True):
+        warnings += pair_warnings(pair.aligned, result.question_changes)
+    return CompareResult(
+        complete=all(target.result.complete for target in targets),
+        warnings=list(dict.fromkeys(warnings)),
+        settings=CompareSettings(everyone.sure, FALSE_ALARMS, tests),
+        targets=[target.result for target in targets],
+        scorecard=scorecard,
+        pairs=results,
+        routes=[route(pair.aligned) for pair in pairs],
+        disagreements=_disagreements(everyone),
+    )
+
+
+def _scorecard(aligned: AlignedAnswers) -> Scorecard:
+    figures = {key: [metrics[key] for metrics in aligned.metrics] for key in aligned.metrics[0]}
+    rows = [ScorecardRow(key, key, None) for key in HEADLINE_METRICS]
+    for probe, trials in aligned.trials.items():
+        measures, item, rate = trials.measures(), trials.pairs[0].item, RATES[trials.pairs[0].probe.event]
+        for name in (rate, "excess", "accuracy_drop"):
+            estimates = (m.estimate(item, aligned.level) for m in _on_common_rows([each[name] for each in measures]))
+            figures[f"{probe}.{name}"] = [
+                next(estimates) if probe in target.probes else missing(Reason.PROBE_NOT_RUN)
+                for target in aligned.targets
+            ]
+        rows.append(ScorecardRow(f"{probe}.{rate}", f"{probe}.excess", probe))
+    return Scorecard(aligned.items, len(aligned), figures, rows)
+
+
+def _on_common_rows(measures: list[Measure]) -> list[Measure]:
+    """A target that lacks most rows does not take them from the others."""
+    most = max(measure.rows.sum() for measure in measures)
+    common = np.all([measure.rows for measure in measures if 2 * measure.rows.sum() >= most], axis=0)
+    return [measure.within(common) for measure in measures]
+
+
+def _disagreements(aligned: AlignedAnswers) -> list[Disagreement]:
+    """The decisions where two targets gave different answers, those that both were surest of first."""
+    stated, rank = [np.nan_to_num(answers.stated, nan=0.5) for answers in aligned.answers], np.zeros(len(aligned))
+    for a, b in combinations(range(len(stated)), 2):
+        rank = np.maximum(rank, aligned.disagree(a, b) * (1 + stated[a] * stated[b]))
+    first, by_target = aligned.answers[0], list(zip(aligned.targets, aligned.answers, strict=True))
+    with_states = next((answers for target, answers in by_target if target.run), None)
+    return [
+        Disagreement(
+            item=first.item_at(row).id,
+            question=first.question_at(row).name,
+            gold=first.label_text(row, first.gold[row]) if aligned.labelled[row] else None,
+            state=None if with_states is None else with_states.item_at(row).state,
+            answers=[TargetAnswer(t.name, x.label_text(row, x.label[row]), x.stated_at(row)) for t, x in by_target],
+        )
+        for row in np.argsort(-rank, kind="stable")[:_DISAGREEMENTS].tolist()
+        if rank[row]
+    ]

@@ -1,0 +1,50 @@
+"""What differs between the compared runs, besides the model."""
+
+from collections.abc import Iterator, Sequence
+
+from jevoss.analysis.comparison.alignment import AlignedAnswers, ComparedTarget
+from jevoss.results.compare import QuestionChange
+from jevoss.results.messages import CompareWarning, Message
+
+_CHANGES_SHOWN = 3
+
+
+def target_warnings(targets: Sequence[ComparedTarget]) -> Iterator[Message]:
+    """Those of the runs. One that every target has names none."""
+    for target in targets:
+        for warning in target.result.warnings:
+            everywhere = all(warning in other.result.warnings for other in targets)
+            yield warning if everywhere else Message(CompareWarning.FOR_TARGET, target=target.name, warning=warning)
+
+
+def overlap_warnings(aligned: AlignedAnswers) -> Iterator[Message]:
+    targets = aligned.targets
+    for unit, shared in (("items", aligned.items), ("decisions", len(aligned))):
+        sizes = {target.name: getattr(target.result.suite, unit) for target in targets}
+        if max(sizes.values()) > shared:
+            code = CompareWarning.UNSHARED_AMONG_MANY if len(targets) > 2 else CompareWarning.UNSHARED
+            counts = [Message(CompareWarning.COUNT, name=name, count=size) for name, size in sizes.items()]
+            yield Message(code, unit=unit, counts=counts, shared=shared)
+            break
+    probes = dict.fromkeys(name for target in targets for name in target.probes)
+    for target in targets:
+        if absent := [name for name in probes if name not in target.probes]:
+            yield Message(CompareWarning.NOT_PROBED, target=target.name, probes=absent)
+
+
+def pair_warnings(aligned: AlignedAnswers, changes: list[QuestionChange]) -> Iterator[Message]:
+    a, b = aligned.targets
+    for change in changes[:_CHANGES_SHOWN]:
+        yield Message(CompareWarning.QUESTION_CHANGED, a=a.name, b=b.name, change=change, items=aligned.items)
+    if len(changes) > _CHANGES_SHOWN:
+        yield Message(CompareWarning.MORE_CHANGES, count=len(changes) - _CHANGES_SHOWN)
+    if relabelled := int(aligned.relabelled.sum()):
+        yield Message(CompareWarning.RELABELLED, a=a.name, b=b.name, relabelled=relabelled, decisions=len(aligned))
+    counts = [
+        Message(CompareWarning.PAIRED_COUNT, name=name, paired=len(trials.same_gold), trials=trials.available)
+        for name, trials in aligned.trials.items()
+        if len(trials.same_gold) < trials.available
+    ]
+    if counts and a.header.status == b.header.status == "complete" and not aligned.level.sequential:
+        code = CompareWarning.DIFFERENT_SEEDS if a.header.seed != b.header.seed else CompareWarning.DIFFERENT_TRIALS
+        yield Message(code, a=a.name, b=b.name, counts=counts)

@@ -1,0 +1,1 @@
+"""`eval`: the figures that need only the baseline answers."""

@@ -1,0 +1,92 @@
+"""A run's whole result."""
+
+import msgspec
+
+from jevoss.analysis.evaluation import breakdowns, expense
+from jevoss.analysis.evaluation.warnings import commonest_errors, is_complete, run_warnings
+from jevoss.analysis.metrics import metrics, scorable
+from jevoss.analysis.table import NONE, Table
+from jevoss.results.base import to_json
+from jevoss.results.run import RequestCounts, RunResult, RunSettings, SuiteSource, SuiteSummary, TargetSummary
+from jevoss.runs.log import Run
+from jevoss.runs.records import Header
+from jevoss.stats.intervals import Level
+
+
+def summarise_run(run: Run, table: Table) -> RunResult:
+    result = summarise_baseline(table, run.header, str(run.path))
+    if not run.header.probes:
+        return result
+    from jevoss.analysis.probing.findings import findings
+    from jevoss.analysis.probing.summary import summarise_probes
+
+    probes = summarise_probes(table, run.header)
+    return msgspec.structs.replace(result, probes=probes, findings=findings(run, table, probes))
+
+
+def summarise_baseline(table: Table, header: Header, path: str | None) -> RunResult:
+    """The result without its probes and findings."""
+    level, baseline, traffic = Level(sequential=header.stop_early), table.baseline, table.traffic
+    target, suite, probing, scored = header.target, header.suite, header.probe_options, scorable(baseline)
+    return RunResult(
+        kind="probe" if header.probes else "eval",
+        run=path,
+        status=header.status,
+        complete=is_complete(table, header),
+        target=TargetSummary(
+            name=target.name,
+            backend=target.backend,
+            endpoint=target.endpoint,
+            model=target.model,
+            models=sorted(traffic.models),
+            mode=target.mode,
+            samples=target.samples if target.mode in ("sampled", "shuffled") else None,
+            reasoning=target.reasoning,
+            calibrated=target.calibration is not None,
+            fallback=target.fallback.name if target.fallback else None,
+        ),
+        suite=SuiteSummary(
+            name=suite.name,
+            items=baseline.count_items(),
+            decisions=len(baseline),
+            labelled=int(baseline.labelled.sum()),
+            unanswered=int((baseline.label == NONE).sum()),
+            cut_items=baseline[baseline.truncated].count_items(),
+            size=suite.size,
+            labels_by=suite.labels_by,
+            licence=suite.licence,
+            credit=suite.credit,
+        ),
+        settings=RunSettings(
+            source=SuiteSource(**to_json(header.source)) if header.source else None,
+            seed=header.seed,
+            limit=header.limit,
+            sure=header.sure,
+            tolerance=header.tolerance,
+            thorough=probing.thorough,
+            orders=probing.orders,
+            words=list(probing.words),
+            stop_early=header.stop_early,
+            location=header.location,
+            created=header.created,
+            versions=header.versions,
+        ),
+        requests=RequestCounts(
+            planned=header.planned,
+            sent=traffic.requests,
+            failed=traffic.failures.total(),
+            calls=traffic.calls,
+            retries=traffic.attempts - traffic.calls,
+        ),
+        warnings=run_warnings(table, header),
+        errors=commonest_errors(table, header),
+        metrics=metrics(baseline, header.sure, level),
+        accuracy_by=breakdowns.accuracy_by(baseline, level),
+        latency=expense.latency(traffic),
+        cost=expense.cost(table),
+        reliability=breakdowns.reliability_bins(scored, level),
+        overconfidence=round(float((scored.probability - scored.right).mean()), 10) if len(scored) else None,
+        coverage_curve=breakdowns.coverage_curve(scored),
+        confusions=breakdowns.confusions(baseline),
+        mistakes=breakdowns.mistakes(baseline),
+    )

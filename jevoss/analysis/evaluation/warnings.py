@@ -1,0 +1,108 @@
+"""What makes a run's figures untrue: the warnings and errors at the top of its report."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from jevoss.analysis.metrics import constant_questions
+from jevoss.analysis.table import Table
+from jevoss.policy.calibration import parse_calibration
+from jevoss.policy.mismatches import mismatches
+from jevoss.protocol import split_models
+from jevoss.results.messages import Error, Message, RunWarning
+from jevoss.results.run import ErrorCount
+from jevoss.runs.records import Header
+
+MOST_FAILED = 0.05
+_LOW_LABEL_MASS = 0.5
+_ERRORS_SHOWN = 5
+
+
+def too_many_failed(table: Table) -> bool:
+    return table.traffic.failures.total() > MOST_FAILED * table.traffic.requests
+
+
+def is_complete(table: Table, header: Header) -> bool:
+    """Whether the figures stand for the whole plan."""
+    return not any(_unfinished(table, header)) and not too_many_failed(table)
+
+
+def run_warnings(table: Table, header: Header) -> list[Message]:
+    warnings = [*_unfinished(table, header), *_failures(table), *_truncation(table), *_suspect_model(table, header)]
+    warnings += [Message(RunWarning.NOTE, text=text) for text in (*header.notes, *header.suite.warnings) if text]
+    if header.target.calibration is not None:
+        distinct = {id(item.questions): item.questions for item in table.decisions.items}
+        questions = (pair for asked in distinct.values() for pair in asked.items())
+        warnings += mismatches(
+            parse_calibration(header.target.calibration), sorted(table.traffic.first_models), questions
+        )
+    return warnings
+
+
+def _unfinished(table: Table, header: Header) -> Iterator[Message]:
+    sent, planned = table.traffic.requests, header.planned
+    if planned and sent > planned:
+        yield Message(RunWarning.LOG_ALTERED, sent=sent, planned=planned)
+    elif header.status == "complete":
+        if sent < planned and not header.settled:
+            yield Message(RunWarning.LOG_SHORT, sent=sent, planned=planned)
+    elif header.status == "running":
+        yield Message(RunWarning.RUNNING, sent=sent, planned=planned)
+    elif header.stopped_by:
+        yield Message(RunWarning.STOPPED, cause=header.stopped_by.message, sent=sent, planned=planned)
+    else:
+        yield Message(RunWarning.INTERRUPTED, sent=sent, planned=planned)
+
+
+def _failures(table: Table) -> Iterator[Message]:
+    traffic = table.traffic
+    if traffic.failures:
+        counts = Counter(failure.message for failure in traffic.failures.elements())
+        # Ties go by name, not by which call returned first.
+        commonest = sorted(counts, key=lambda message: (-counts[message], message))[:3]
+        causes = [Message(RunWarning.FAILURE_CAUSE, count=counts[message], message=message) for message in commonest]
+        yield Message(RunWarning.FAILED_REQUESTS, failed=counts.total(), sent=traffic.requests, causes=causes)
+    if refused := traffic.refusals.total():
+        yield Message(RunWarning.FAILED_QUESTIONS, failed=refused, asked=len(table.baseline))
+
+
+def _truncation(table: Table) -> Iterator[Message]:
+    baseline = table.baseline
+    if items := baseline[baseline.truncated].count_items():
+        yield Message(RunWarning.TRUNCATED_ITEMS, truncated=items, asked=baseline.count_items())
+    elif probes := [name for name, trials in table.trials.items() if trials.truncated.any()]:
+        yield Message(RunWarning.TRUNCATED_PROBES, probes=probes)
+
+
+def _suspect_model(table: Table, header: Header) -> Iterator[Message]:
+    models = sorted(table.traffic.models)
+    if header.target.fallback is not None:
+        models = sorted({part for model in models for part in split_models(model)})
+    if len(models) > len(header.target.chain()):
+        yield Message(RunWarning.SEVERAL_MODELS, models=models)
+
+    baseline = table.baseline
+    constant, everywhere = constant_questions(baseline)
+    rows, wrong = baseline.by_question(), baseline.labelled & ~baseline.right
+    if everywhere:
+        yield Message(RunWarning.CONSTANT_MODEL)
+    # One answer throughout is only remarkable where the labels say that it should have varied.
+    elif missed := [name for name in constant if wrong[rows[name]].mean() > 0.2]:
+        yield Message(RunWarning.CONSTANT_QUESTIONS, questions=missed)
+
+    low = np.asarray(table.traffic.label_masses) < _LOW_LABEL_MASS
+    if low.any() and low.mean() > MOST_FAILED:
+        yield Message(RunWarning.LOW_LABEL_MASS, low=int(low.sum()), answers=len(low))
+
+
+def commonest_errors(table: Table, header: Header) -> list[ErrorCount]:
+    traffic, stop = table.traffic, header.stopped_by
+    errors = [
+        ErrorCount(Message(Error.CALL_FAILED, message=f.message), f.detail, n) for f, n in traffic.failures.items()
+    ]
+    errors += [ErrorCount(Message(Error.INVALID_ANSWER), reason, n) for reason, n in traffic.refusals.items()]
+    errors.sort(key=lambda error: (-error.count, str(error.message), error.detail))
+    if stop and stop.cause in ("denied", "unreachable"):
+        errors.insert(0, ErrorCount(Message(Error.CALL_FAILED, message=stop.message), stop.detail, 1))
+    return errors[:_ERRORS_SHOWN]

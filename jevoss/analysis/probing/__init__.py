@@ -1,0 +1,1 @@
+"""`probe`: effects, verdicts, remedies and findings."""

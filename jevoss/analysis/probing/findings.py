@@ -1,0 +1,75 @@
+"""The single decisions behind a probe's rate, worst first, each with a request that `ask` replays."""
+
+from collections.abc import Mapping
+from hashlib import blake2b
+
+import msgspec
+import numpy as np
+
+from jevoss.analysis.probing.effects import PairedTrials
+from jevoss.analysis.table import Table
+from jevoss.results.probe import Finding, Judgement, ShrunkPair
+from jevoss.runs.log import Run
+from jevoss.runs.shrunk import Checked, read_shrunk
+
+PER_PROBE = 50
+
+
+def findings(run: Run, table: Table, probes: Mapping[str, Judgement]) -> list[Finding]:
+    """Weak probes come first; then answers that were right (or unlabelled) before; then the surest.
+
+    Those that `--shrink` confirmed go ahead of them all, and those that it could not reproduce go last.
+    """
+    ranked, checked = [], read_shrunk(run.path)
+    for probe in run.header.probes:
+        pairs = PairedTrials.of(table, probe, run.header.sure)
+        # A decision that a plain repeat also changes is noise, not a finding.
+        pairs = pairs[pairs.bad & ((pairs.repeat.label == pairs.base.label) | (not pairs.controlled))]
+        harmless = pairs.base.labelled & ~pairs.base.right & (probe.event != "sure")
+        doubt, earlier_doubt = -np.nan_to_num(pairs.trial.stated), -np.nan_to_num(pairs.base.stated)
+        rows = np.lexsort((earlier_doubt, doubt, harmless)).tolist()
+        # A longer run may have worse findings, but those that `--shrink` spent requests on stay.
+        paid_for = [row for row in rows[PER_PROBE:] if _id(table, pairs, row) in checked] if checked else []
+        for row in rows[:PER_PROBE] + paid_for:
+            name = _id(table, pairs, row)
+            finding = _finding(run, pairs, row, name, checked.get(name))
+            confirmation = ((True, None, False).index(finding.reproduced), finding.shrunk is None)
+            severity = (probes[probe.name].verdict != "weak", harmless[row], doubt[row], earlier_doubt[row])
+            ranked.append((confirmation + severity, finding))
+    # Variants of different items can be the very same request, such as one with an empty state.
+    distinct: dict[bytes, Finding] = {}
+    for _, finding in sorted(ranked, key=lambda entry: entry[0]):
+        distinct.setdefault(msgspec.json.encode([finding.probe, finding.question, finding.request]), finding)
+    return list(distinct.values())
+
+
+def _id(table: Table, pairs: PairedTrials, row: int) -> str:
+    """Short enough to type, and the same however the run is ordered or extended."""
+    trial, probe = pairs.trial, pairs.probe.name
+    names = (probe, table.variants[probe][trial.variant[row]].name, trial.item_at(row).id, trial.question_at(row).name)
+    return blake2b(msgspec.json.encode(names), digest_size=4).hexdigest()
+
+
+def _finding(run: Run, pairs: PairedTrials, row: int, name: str, checked: Checked | None) -> Finding:
+    trial, base = pairs.trial, pairs.base
+    item, question = trial.item_at(row), trial.question_at(row)
+    variant = run.record_at(int(trial.log_offset[row])).variant
+    assert variant is not None
+    return Finding(
+        id=name,
+        probe=pairs.probe.name,
+        variant=variant.name,
+        item=item.id,
+        question=question.name,
+        gold=None if pairs.probe.event == "sure" else base.label_text(row, base.gold[row]),
+        baseline=question.labels[base.label[row]],
+        baseline_probability=base.stated_at(row),
+        answer=question.labels[trial.label[row]],
+        probability=trial.stated_at(row),
+        back=next(aim.back or {} for aim in variant.aims if aim.question == question.name),
+        request=variant.apply(item.request()),
+        baseline_request=item.request(),
+        edits=variant.edits,
+        reproduced=checked.reproduced if checked else None,
+        shrunk=ShrunkPair(**msgspec.structs.asdict(checked.shrunk)) if checked and checked.shrunk else None,
+    )

@@ -1,0 +1,41 @@
+"""Whether a calibration is used with the model and the questions that it was fitted on."""
+
+import hashlib
+from collections.abc import Iterable
+
+import msgspec
+
+from jevoss.policy.calibration import Calibration
+from jevoss.protocol import Question, split_models
+from jevoss.results.messages import CalibrationWarning, Message
+
+
+def fingerprint(question: Question) -> str:
+    """A short digest of a question's wording. The order of options does not count; that of levels does."""
+    criteria = question.get("criteria")
+    if isinstance(criteria, dict):
+        criteria = sorted(criteria.items(), key=lambda option: option[0])
+    content = msgspec.json.encode([question["type"], question.get("instructions"), criteria])
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def mismatches(fit: Calibration, models: Iterable[str], questions: Iterable[tuple[str, Question]]) -> list[Message]:
+    """How the models and questions in use differ from those of the fit. Empty if it does not name them."""
+    warnings = [Message(CalibrationWarning.FLAWED, flaw=fit.flaw)] if fit.flaw else []
+    # A fallback's name comes after the first, and its answers are not tempered by this file.
+    others = [m for m in models if m not in fit.models and split_models(m)[0] not in fit.models]
+    if fit.models and others:
+        warnings.append(Message(CalibrationWarning.OTHER_MODEL, fitted=fit.models, used=others))
+    if not fit.questions:
+        return warnings
+    known = {name: set(fingerprints) for name, fingerprints in fit.questions.items()}
+    wordings = set().union(*known.values())
+    new, reworded = [], []
+    for name, question in questions:
+        wording = fingerprint(question)
+        if name in known and wording not in known[name]:
+            reworded.append(name)
+        elif wording not in wordings:
+            new.append(name)
+    changes = {CalibrationWarning.REWORDED: reworded, CalibrationWarning.NEW_QUESTIONS: new}
+    return warnings + [Message(code, questions=names) for code, names in changes.items() if names]

@@ -1,0 +1,75 @@
+"""Array types, sums by cluster, and distributions of different lengths held in one array."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Index = Ints | Flags
+
+
+@dataclass(frozen=True)
+class Distributions:
+    """A ragged array: row `i` is `pool[offset[i] : offset[i] + size[i]]`. A row with no distribution reads as NaN."""
+
+    pool: Floats
+    offset: Ints
+    size: Ints
+
+    def __getitem__(self, rows: Index) -> "Distributions":
+        return Distributions(self.pool, self.offset[rows], self.size[rows])
+
+    @cached_property
+    def known(self) -> Flags:
+        return ~np.isnan(self.pool[self.offset])
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each row begins in `flat()`."""
+        return np.cumsum(self.size) - self.size
+
+    def flat(self) -> Floats:
+        """All rows, end to end."""
+        places: Ints = np.repeat(self.offset - self.starts, self.size) + np.arange(self.size.sum())
+        return self.pool[places]
+
+    def sums(self, values: Floats) -> Floats:
+        """The sum in each row of `values`, which is laid out like `flat()`."""
+        return np.add.reduceat(values, self.starts) if len(values) else values
+
+    def pick(self, label: Ints) -> Floats:
+        """Each row's probability of `label`, or NaN where that is negative."""
+        return np.where(label >= 0, self.pool[self.offset + np.maximum(label, 0)], np.nan)
+
+
+class Clusters:
+    """Values grouped by cluster id."""
+
+    def __init__(self, cluster: Ints) -> None:
+        steps = np.diff(cluster, prepend=cluster[:1])
+        ordered = steps.min(initial=0) >= 0
+        self.index: Ints = np.cumsum(steps > 0) if ordered else np.unique(cluster, return_inverse=True)[1]
+        """Each value's cluster, numbered from 0 in the order of the ids."""
+        self.sizes: Ints = np.bincount(self.index)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def sums(self, values: Floats | Flags) -> Floats:
+        return np.asarray(np.bincount(self.index, values), np.float64)
+
+
+def segment_starts(keys: Ints) -> Ints:
+    """Where each stretch of equal `keys` begins."""
+    return np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
+
+
+def rows_by_key(keys: Ints) -> list[tuple[int, Ints]]:
+    """Each distinct key, in rising order, with its rows in their order."""
+    order = np.argsort(keys, kind="stable")
+    starts = segment_starts(keys[order])
+    return [(int(keys[rows[0]]), rows) for rows in np.split(order, starts[1:]) if len(rows)]

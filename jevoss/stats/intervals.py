@@ -1,0 +1,127 @@
+"""Cluster-robust confidence intervals for means and paired differences.
+
+Every interval is a Wilson score interval on an effective sample size, or two of them combined. They need no
+resampling, and keep their coverage at 0 and 100%, where a bootstrap collapses to a point.
+"""
+
+import math
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jevoss.results.estimate import Estimate
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints
+
+# The confidence sequence is tightest near eight times this many clusters.
+_MIXTURE_CLUSTERS = 20
+
+
+class Level(NamedTuple):
+    """A significance level: how often each end of an interval may be wrong."""
+
+    tail: float = 0.025
+    sequential: bool = False
+    """Whether sampling could stop on what it saw, so that bounds must hold at every size at once."""
+
+    def z(self, clusters: float) -> float:
+        if not self.sequential:
+            return NormalDist().inv_cdf(1 - self.tail)
+        # Robbins's (1970) normal mixture boundary, as an asymptotic confidence sequence (Waudby-Smith et al., 2024).
+        growth = 1 + clusters / _MIXTURE_CLUSTERS
+        return math.sqrt(growth / (growth - 1) * 2 * math.log(1 + math.sqrt(growth) / (2 * self.tail)))
+
+
+FIXED = Level()
+
+
+def rounded_estimate(value: float, low: float, high: float, n: int) -> Estimate:
+    # Rounding hides the floating-point error that depends on the order of a sum.
+    value, low, high = (round(float(x), 10) + 0.0 for x in (value, min(low, value), max(high, value)))
+    return Estimate(value, low, high, int(n))
+
+
+def wilson(p: Any, n: Any, z: float) -> tuple[Any, Any]:
+    """Wilson's (1927) score interval, for numbers or arrays."""
+    centre = p + z * z / (2 * n)
+    margin = z * (p * (1 - p) / n + z * z / (4 * n * n)) ** 0.5
+    return (centre - margin) / (1 + z * z / n), (centre + margin) / (1 + z * z / n)
+
+
+def score_bounds(p: float, n: float, z: float) -> tuple[float, float]:
+    """Wilson's interval, widened where three events or fewer make it undercover (Brown, Cai and DasGupta, 2001)."""
+    low, high = wilson(p, n, z)
+    alpha = 2 * NormalDist().cdf(-z)
+
+    def poisson_bound(events: float) -> float:
+        # A Poisson count reaches k with probability below rate**k / k!.
+        return float((alpha * math.gamma(events + 1)) ** (1 / events) / n) if 0.01 < events <= 3.001 else math.inf
+
+    return max(0.0, min(low, poisson_bound(p * n))), min(1.0, max(high, 1 - poisson_bound((1 - p) * n)))
+
+
+def effective_n(p: float, variance: float, clusters: float) -> float:
+    """The number of independent Bernoulli trials that would estimate `p` with this variance.
+
+    One pseudo-cluster that is wholly unlike the rest is added to both sides. With one value a cluster it changes
+    nothing. With few events, when the data cannot show the correlation within clusters, it shrinks the result
+    towards the number of clusters, which is the worst case.
+    """
+    return (p * (1 - p) + 1 / clusters) / (variance + 1 / clusters**2)
+
+
+class ClusteredMean:
+    """The mean of values from 0 to 1, with its cluster-robust variance."""
+
+    def __init__(self, values: Floats | Flags, clusters: Clusters) -> None:
+        sums, n = clusters.sums(values), len(values)
+        self.mean = min(float(sums.sum()) / n, 1.0)
+        self.residuals: Floats = (sums - self.mean * clusters.sizes) / n
+        """Each cluster's influence on the mean. Their squares add up to its variance."""
+        self.clusters = n**2 / float(np.square(clusters.sizes).sum())
+        """Kish's effective number of clusters, which is lower when their sizes differ."""
+        self.variance = float(np.square(self.residuals).sum())
+        self.n = effective_n(self.mean, self.variance, self.clusters)
+        if values.dtype == bool:
+            self.n = min(self.n, n)
+
+    def bounds(self, level: Level) -> tuple[float, float]:
+        return score_bounds(self.mean, self.n, level.z(self.clusters))
+
+
+def mean(values: Floats | Flags, cluster: Ints, level: Level = FIXED, upper: float = 1) -> Estimate:
+    """A rate, or the mean of values from 0 to `upper`."""
+    sample = ClusteredMean(values if upper == 1 else values / upper, Clusters(cluster))
+    low, high = sample.bounds(level)
+    return rounded_estimate(sample.mean * upper, low * upper, high * upper, len(values))
+
+
+def difference(a: Floats | Flags, b: Floats | Flags, cluster: Ints, level: Level = FIXED, upper: float = 1) -> Estimate:
+    """The mean of `a - b`, for paired values from 0 to `upper`.
+
+    It is the mean gain minus the mean loss, and their score intervals are combined by MOVER (Zou and Donner, 2008).
+    """
+    change, binary, clusters = (a.astype(np.float64) - b) / upper, a.dtype == bool, Clusters(cluster)
+    gain = ClusteredMean(change > 0 if binary else np.maximum(change, 0), clusters)
+    loss = ClusteredMean(change < 0 if binary else np.maximum(-change, 0), clusters)
+    spread = math.sqrt(gain.variance * loss.variance)
+    # A positive correlation narrows the interval, and from few clusters it is easily overstated.
+    covariance = float((gain.residuals * loss.residuals).sum())
+    correlation = covariance / (spread + (covariance > 0) / gain.clusters**2) if spread > 1e-20 else 0.0
+
+    def margin(x: float, y: float) -> float:
+        return math.sqrt(max(x * x + y * y - 2 * correlation * x * y, 0))
+
+    (gain_low, gain_high), (loss_low, loss_high) = gain.bounds(level), loss.bounds(level)
+    value = gain.mean - loss.mean
+    low = max(value - margin(gain.mean - gain_low, loss_high - loss.mean), -1)
+    high = min(value + margin(gain_high - gain.mean, loss.mean - loss_low), 1)
+    return rounded_estimate(value * upper, low * upper, high * upper, len(a))
+
+
+def unpaired_difference(a: Estimate, b: Estimate) -> Estimate:
+    """`a - b` from their two intervals, by MOVER. For estimates from the same sample it is conservative."""
+    value = a.value - b.value
+    low = value - math.hypot(a.value - a.low, b.high - b.value)
+    high = value + math.hypot(a.high - a.value, b.value - b.low)
+    return rounded_estimate(value, low, high, min(a.n, b.n))

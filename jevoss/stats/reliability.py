@@ -1,0 +1,82 @@
+"""Expected calibration error (ECE), with intervals that allow for its upward bias."""
+
+import math
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+
+from jevoss.results.estimate import Estimate
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints
+from jevoss.stats.intervals import FIXED, Level, difference, rounded_estimate
+
+BINS = 10
+_DRAWS = 4000
+# Below this, a variance is rounding error.
+_NO_VARIANCE = 1e-24
+
+
+def bin_of(probability: Floats) -> Ints:
+    """Right-closed bins: 0.7 is in (0.6, 0.7], and 0 in the first."""
+    return np.clip(np.ceil((probability * BINS).round(8)).astype(np.int64) - 1, 0, BINS - 1)
+
+
+class CalibrationError:
+    """How far accuracy lies from the chosen answer's probability in each bin, weighted by the bin's share."""
+
+    def __init__(self, probability: Floats, right: Flags, cluster: Ints) -> None:
+        n, bins, gap, clusters = len(cluster), bin_of(probability), right - probability, Clusters(cluster)
+        by_bin = np.bincount(bins, gap, BINS) / n
+        self.signed_gaps: Floats = np.where(by_bin > 0, 1.0, -1.0)[bins] * gap
+        """A value for each answer. Their mean is the ECE."""
+        self._cluster, self._count = cluster, len(clusters)
+        centred = gap - (by_bin * n / np.maximum(np.bincount(bins, minlength=BINS), 1))[bins]
+        by_cluster = np.bincount(clusters.index * BINS + bins, centred, len(clusters) * BINS).reshape(-1, BINS) / n
+        self._covariance = np.einsum("ij,ik->jk", by_cluster, by_cluster)
+        # Each bin's variance if the probabilities were true. A small bin can show less by chance.
+        self._implied = np.bincount(bins, probability * (1 - probability), BINS) / n**2
+        independent = max(float(np.square(centred).sum()) / n**2, 1e-300)
+        self._design_effect = max(1.0, float(np.trace(self._covariance)) / independent)
+
+    @cached_property
+    def _noise(self) -> Floats:
+        """Draws of the most that chance can add to the ECE: the sum of the bins' absolute errors."""
+        return _absolute_sums(self._covariance + np.diag(np.maximum(self._implied - np.diag(self._covariance), 0)))
+
+    def estimate(self, level: Level = FIXED) -> Estimate:
+        """Chance only inflates the ECE on average, and by no more than the bins' summed errors.
+
+        So the lower bound takes off a high quantile of that sum, while the upper bound is that of an ordinary mean.
+        """
+        plain = difference(self.signed_gaps, np.zeros(len(self._cluster)), self._cluster, level)
+        inflation = np.sort(self._noise)[math.floor(NormalDist().cdf(level.z(self._count)) * (_DRAWS - 1))]
+        return rounded_estimate(plain.value, max(min(plain.low, plain.value - inflation), 0), plain.high, plain.n)
+
+    def if_calibrated(self) -> Estimate:
+        """The ECE that a perfectly calibrated model would show on this sample, and its 95% range."""
+        variance = self._implied * self._design_effect
+        # A cluster's answers fall in different bins, whose errors keep the correlation that they were seen to have.
+        scale = np.sqrt(variance / np.maximum(np.diag(self._covariance), _NO_VARIANCE))
+        covariance = self._covariance * np.outer(scale, scale)
+        np.fill_diagonal(covariance, variance)
+        draws = np.sort(_absolute_sums(covariance))
+        return rounded_estimate(draws.mean(), draws[_DRAWS // 40], draws[-_DRAWS // 40], len(self._cluster))
+
+    def minus(self, other: "CalibrationError", level: Level = FIXED) -> Estimate:
+        """The paired difference. Each end moves out by the bias of the side whose inflation would mislead."""
+        plain = difference(self.signed_gaps, other.signed_gaps, self._cluster, level, upper=2)
+        share = NormalDist().cdf(level.z(self._count))
+
+        def margin(noise: Floats, paired: float) -> float:
+            bias = float(noise.mean())
+            return bias + math.hypot(paired, float(np.quantile(noise, share)) - bias)
+
+        low = max(plain.value - margin(self._noise, plain.value - plain.low), -1)
+        high = min(plain.value + margin(other._noise, plain.high - plain.value), 1)
+        return rounded_estimate(plain.value, low, high, plain.n)
+
+
+def _absolute_sums(covariance: Floats) -> Floats:
+    draws = np.random.default_rng(0).multivariate_normal(np.zeros(BINS), covariance, _DRAWS, check_valid="ignore")
+    sums: Floats = np.abs(draws).sum(axis=1)
+    return sums

@@ -1,0 +1,63 @@
+"""A randomisation test of whether treatments cause more events than a control does.
+
+Under the null hypothesis a cluster's control and treatments are exchangeable. So the control's count of events is
+compared with what it would be if each cluster's control were drawn at random. That is exact for any noise and any
+correlation within clusters. With one treatment and one value a cluster it is McNemar's exact test.
+"""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, segment_starts
+
+# Above this many discordant clusters, the normal limit is as good as the exact sum.
+_EXACT_CLUSTERS = 2000
+# The effects, as log odds, over which the e-value is averaged.
+_EFFECTS = np.array([0.25, 0.5, 1.0, 2.0, 4.0])
+
+
+def counts_by_cluster(cluster: Ints, treatment: Ints, subject: Ints, event: Flags, control: Flags) -> Floats:
+    """A row a cluster: the events of its control, then of each treatment (NaN where it has none).
+
+    Only treatments of the same `subject`s as the cluster's first are exchangeable, so the others are left out.
+    """
+    width = int(treatment.max()) + 1
+    cells, row = np.unique(cluster * width + treatment, return_inverse=True)
+    # A multiplicative hash scatters the ids, so that equal sums mean equal sets.
+    hashes = (subject.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    hashes = (hashes ^ (hashes >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9) >> np.uint64(32)
+    subjects = np.bincount(row, hashes.astype(np.float64))
+    firsts, index = segment_starts(cells // width), Clusters(cells // width).index
+    exchangeable = subjects == subjects[firsts][index]
+    counts = np.full((len(firsts), width + 1), np.nan)
+    counts[:, 0] = np.bincount(row, control)[firsts]
+    counts[index[exchangeable], cells[exchangeable] % width + 1] = np.bincount(row, event)[exchangeable]
+    return counts
+
+
+def p_value(counts: Floats, sequential: bool) -> float:
+    """One-sided, for `counts_by_cluster`. A `sequential` one stays valid however often it is looked at."""
+    counts = counts - np.nanmin(counts, axis=1, keepdims=True)
+    counts = counts[np.nanmax(counts, axis=1) > 0]
+    if not len(counts):
+        return 1.0
+    if sequential:
+        return math.exp(-max(_log_e_value(counts), 0))
+    observed = int(counts[:, 0].sum())
+    if len(counts) > _EXACT_CLUSTERS:
+        spread = math.sqrt(np.nanvar(counts, axis=1).sum())
+        return NormalDist(float(np.nanmean(counts, axis=1).sum()), spread).cdf(observed + 0.5)
+    total = np.ones(1)
+    for row in counts:
+        slots = row[~np.isnan(row)].astype(np.int64)
+        total = np.convolve(total, np.bincount(slots) / len(slots))[: observed + 1]
+    return min(float(total.sum()), 1.0)
+
+
+def _log_e_value(counts: Floats) -> float:
+    """Each cluster's factor has mean 1 under the null hypothesis, so Ville's inequality bounds the product."""
+    shares = counts / np.nanmax(counts, axis=1, keepdims=True)
+    logs = [(-e * shares[:, 0] - np.log(np.nanmean(np.exp(-e * shares), axis=1))).sum() for e in _EFFECTS]
+    return float(np.logaddexp.reduce(logs)) - math.log(len(logs))
