@@ -121,14 +121,14 @@ class Report:
     def __repr__(self) -> str:
         from jevoss.reports import layouts, terminal
 
-        terminal.show(layouts.lay_out(self.data), text := StringIO())
+        terminal.show(layouts.lay_out(self.result), text := StringIO())
         return text.getvalue()
 
     def _repr_html_(self) -> str:
         """The page, for Jupyter."""
         from jevoss.reports import html, layouts
 
-        return html.framed(layouts.lay_out(self.data))
+        return html.framed(layouts.lay_out(self.result))
 
 
 def overwrite_refusal(report: Report, path: Path) -> str | None:

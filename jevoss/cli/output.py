@@ -40,17 +40,17 @@ def deliver(report: "Report", options: Mapping[str, Any]) -> None:
         report.save(path)
     saved = save_findings(report, options["findings"]) if options.get("findings") else []
     if options.get("json"):
-        from jevoss.reports.layouts.common import gate_sentences
+        from jevoss.reports.layouts import gate_sentences
         from jevoss.reports.strict_json import dumps
 
         with writing_to(sys.stdout):
             sys.stdout.write(dumps(report.data))
-        say(*(str(line) for line in gate_sentences(report.data) if line.tone == "bad"))
+        say(*(str(line) for line in gate_sentences(report.result) if line.tone == "bad"))
     else:
         from jevoss.reports import layouts, terminal
 
         with writing_to(sys.stdout):
-            terminal.show(layouts.lay_out(report.data))
+            terminal.show(layouts.lay_out(report.result))
     say(*(f"Wrote {path}" for path in options.get("out") or ()), *saved)
 
 

@@ -5,12 +5,17 @@ Every string here is plain text that may come from a user, so a renderer must es
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Self, TypeVar
+from itertools import compress
+from typing import Literal, Self, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from jevoss.protocol import Content, Request
+from jevoss.results.probe import Finding
+
 Tone = Literal["plain", "good", "bad", "unsure"]
+Outcome = Literal["passed", "failure", "error", "skipped"]
 Form = Literal["short", "full"]
 """The terminal shows the short form of a document, and a file shows the full form."""
 
@@ -120,13 +125,13 @@ class Table(Part):
     def note(self) -> str:
         return " ".join(note.text for note in self.notes if note.text)
 
+    def with_columns(self, kept: Sequence[bool]) -> Self:
+        rows = [replace(row, values=[*compress(row.values, kept)]) for row in self.rows]
+        return replace(self, columns=[*compress(self.columns, kept)], rows=rows)
+
     def in_form(self, form: Form) -> Self:
-        shown = [column.only in (None, form) for column in self.columns]
-        rows = [
-            replace(row, values=[value for value, keep in zip(row.values, shown, strict=True) if keep])
-            for row in _in_form(self.rows, form)
-        ]
-        return replace(self, columns=_in_form(self.columns, form), rows=rows, notes=_in_form(self.notes, form))
+        table = replace(self, rows=_in_form(self.rows, form), notes=_in_form(self.notes, form))
+        return table.with_columns([column.only in (None, form) for column in self.columns])
 
 
 class Point(Struct):
@@ -168,15 +173,12 @@ class Case(Struct):
     """Each with a caption, such as "Before"."""
     headline: Sentence
     """The item, question and answers on one line."""
-    state: Any = None
+    state: Content | None = None
     """Before any edit."""
-    request: dict[str, Any] | None = None
-    variant: str = ""
-    baseline_request: dict[str, Any] | None = None
-    edits: Sequence[Any] | None = None
-    shrunk: dict[str, Any] | None = None
+    request: Request | None = None
+    finding: Finding | None = None
+    """For a case that a probe changed."""
     notes: Sequence[Note] = ()
-    replay: str | None = None
 
 
 class CaseList(Part):
@@ -216,23 +218,22 @@ class Check(Struct):
 
     group: str
     name: str
-    outcome: Literal["passed", "failure", "error", "skipped"]
+    outcome: Outcome
     message: str
 
 
-class Document(Struct, kw_only=True):
+class Document(Struct):
     command: str
     title: str = ""
-    warnings: Sequence[Sentence] = ()
-    gates: Sequence[Sentence] = ()
     summary: Sequence[Sentence] = ()
     sections: Sequence[Section] = ()
     """A page moves those with long lists of cases down, but keeps the last one last."""
     checks: Sequence[Check] = ()
+    warnings: Sequence[Sentence] = ()
+    gates: Sequence[Sentence] = ()
 
     def in_form(self, form: Form) -> Self:
         """Without what only the other form shows, and without empty blocks and sections."""
         sections = [section for section in _in_form(self.sections, form) if section.blocks]
-        return replace(
-            self, warnings=_in_form(self.warnings, form), summary=_in_form(self.summary, form), sections=sections
-        )
+        warnings, summary = _in_form(self.warnings, form), _in_form(self.summary, form)
+        return replace(self, summary=summary, sections=sections, warnings=warnings)

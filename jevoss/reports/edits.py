@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jevoss.errors import brief
+from jevoss.variants import Edit
 
 _WIDTH = 130
 
@@ -15,15 +16,14 @@ def one_line(content: Any) -> str:
     return ", ".join(map(one_line, content)) if isinstance(content, list) else str(content)
 
 
-def describe_edits(edits: Sequence[Any], question: str) -> str:
+def describe_edits(edits: Sequence[Edit], question: str) -> str:
     """The first two edits that affect `question`."""
-    parts = [
-        _describe(op, path, value) for op, path, value in edits if path[0] == "state" or path[1:2] in ([], [question])
-    ]
+    parts = [_describe(edit) for edit in edits if edit.path[0] == "state" or edit.path[1:2] in ((), (question,))]
     return "; ".join(dict.fromkeys(parts[:2])) or "nothing: the same request, sent again"
 
 
-def _describe(op: str, path: list[Any], value: Any) -> str:
+def _describe(edit: Edit) -> str:
+    op, path, value = edit.op, edit.path, edit.value
     whole_question = op == "set" and path[0] == "questions" and len(path) == 2
     text = one_line(value.get("instructions", value) if whole_question else value).strip()
     if whole_question and value["type"] == "choice":

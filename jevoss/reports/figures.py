@@ -1,9 +1,6 @@
 """Numbers as people read them. Every format uses these, so that a figure looks the same everywhere."""
 
-from typing import Any
-
-Json = dict[str, Any]
-Estimate = Json
+from jevoss.results.estimate import Estimate, Figure
 
 ABSENT = "-"
 
@@ -32,35 +29,42 @@ def is_rate(key: str) -> bool:
     return key.rpartition(".")[2] not in _NOT_RATES
 
 
-def percent(value: float, places: int = 0) -> str:
+def percent(value: float | None, places: int = 0) -> str:
     """With a further decimal or two, where that keeps a rare event from reading as 0% or 100%."""
+    if value is None:
+        return ABSENT
     for shown in range(places, 3):
         if round(value * 100, shown) not in (0, 100):
             return f"{value * 100:.{shown}f}%"
     return f"{round(value * 100, places) + 0:.{places}f}%"
 
 
-def number(value: float, rate: bool = True, signed: bool = False) -> str:
+def number(value: float | None, rate: bool = True, signed: bool = False) -> str:
+    """A signed rate is a difference in percentage points."""
+    if value is None:
+        return ABSENT
     text = f"{value * 100:+.1f}" if rate else f"{value:+.3f}"
     if signed:
         return text[1:] if float(text) == 0 else text
     return percent(value, 1) if rate else f"{float(text) + 0:.3f}"
 
 
-def value(figure: Estimate, rate: bool = True, signed: bool = False) -> str:
-    """A signed rate is a difference in percentage points."""
-    return ABSENT if figure["value"] is None else number(figure["value"], rate, signed)
-
-
-def interval(figure: Estimate, rate: bool = True, signed: bool = False) -> str:
-    if figure["value"] is None:
+def interval(figure: Figure, rate: bool = True, signed: bool = False) -> str:
+    if figure.value is None:
         return ""
-    return f"{number(figure['low'], rate, signed).removesuffix('%')} to {number(figure['high'], rate, signed)}"
+    return f"{number(figure.low, rate, signed).removesuffix('%')} to {number(figure.high, rate, signed)}"
 
 
-def about(figure: Estimate) -> str:
+def about(figure: Figure) -> str:
     """A rate for a sentence: `31% (24 to 39%)`."""
-    return f"{percent(figure['value'])} ({percent(figure['low']).removesuffix('%')} to {percent(figure['high'])})"
+    if figure.value is None:
+        return ABSENT
+    return f"{percent(figure.value)} ({percent(figure.low).removesuffix('%')} to {percent(figure.high)})"
+
+
+def above_zero(figure: Figure) -> bool:
+    """Whether its whole interval is."""
+    return isinstance(figure, Estimate) and figure.low > 0
 
 
 def with_probability(label: str, probability: float | None) -> str:

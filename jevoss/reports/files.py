@@ -3,15 +3,13 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from jevoss.atomic import replacing
 from jevoss.errors import InputError, RunError
-from jevoss.results.base import to_json
-from jevoss.results.redaction import without_text
 from jevoss.runs.log import CALLS, HEADER, ITEMS, is_run
 
 if TYPE_CHECKING:
@@ -36,10 +34,6 @@ class Subject:
 
     result: "CommandResult"
     tables: Mapping[str, "Table"] = field(default_factory=dict)
-
-    @cached_property
-    def data(self) -> Any:
-        return to_json(self.result)
 
 
 Renderer = Callable[[Subject], Iterable[str]]
@@ -69,8 +63,8 @@ def _render(module: str, takes: str, subject: Subject) -> Iterable[str]:
     render: Callable[[object], Iterable[str]] = resolve_name(f"jevoss.reports.{module}:render")
     if takes == "subject":
         return render(subject)
-    data = for_posting(to_json(without_text(subject.result))) if takes == "posted document" else subject.data
-    return render(lay_out(data).in_form("full"))
+    result = for_posting(subject.result) if takes == "posted document" else subject.result
+    return render(lay_out(result).in_form("full"))
 
 
 def write(path: Path, chunks: Iterable[str]) -> None:

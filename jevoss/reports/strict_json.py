@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from jevoss.reports.files import Subject
+from jevoss.results.base import to_json
 
 
 def dumps(data: Any) -> str:
@@ -14,4 +15,4 @@ def dumps(data: Any) -> str:
 
 
 def render(subject: Subject) -> Iterable[str]:
-    return [dumps(subject.data)]
+    return [dumps(to_json(subject.result))]

@@ -31,6 +31,7 @@ from jevoss.reports.blocks import (
 )
 from jevoss.reports.edits import describe_edits, one_line
 from jevoss.reports.escaping import escaped
+from jevoss.results.probe import Finding
 
 _WIDTH = 80
 _NAME_WIDTH = 21
@@ -194,13 +195,17 @@ def _case(case: Case) -> Iterator[RenderableType]:
     yield _sentence(case.headline)
     if case.state is not None:
         yield _indented(_text(f'"{brief(one_line(case.state), 150)}"', "dim"))
-    if case.edits is not None:
-        yield _indented(_text(describe_edits(case.edits, case.question)))
-    if shrunk := case.shrunk:
-        state, question = shrunk["request"]["state"], shrunk["request"]["questions"][case.question]
-        options = f", options: {brief(', '.join(question['criteria']), 100)}" if question["type"] == "choice" else ""
-        sizes = f"shrunk from {shrunk['original_size']:,} to {shrunk['size']:,} bytes"
-        yield _indented(_text(f'{sizes}: "{brief(one_line(state), 200)}"{options}'))
+    yield from _finding(case.finding) if case.finding else ()
     yield from (_indented(_text(note.text, "yellow")) for note in case.notes)
-    if case.replay:
-        yield _code(case.replay)
+    if case.finding and case.finding.replay:
+        yield _code(case.finding.replay)
+
+
+def _finding(finding: Finding) -> Iterator[RenderableType]:
+    if finding.edits is not None:
+        yield _indented(_text(describe_edits(finding.edits, finding.question)))
+    if shrunk := finding.shrunk:
+        question = shrunk.request.questions[finding.question]
+        options = f", options: {brief(', '.join(question['criteria']), 100)}" if question["type"] == "choice" else ""
+        sizes = f"shrunk from {shrunk.original_size:,} to {shrunk.size:,} bytes"
+        yield _indented(_text(f'{sizes}: "{brief(one_line(shrunk.request.state), 200)}"{options}'))

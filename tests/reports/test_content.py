@@ -8,6 +8,7 @@ from html import unescape
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 import jevoss
 from jevoss.protocol import labels
@@ -45,14 +46,15 @@ def test_the_page_has_gates_remedies_and_what_repeats_the_run(made, saved):
 def test_a_comparison_has_its_differences_and_route(made, saved, extension):
     text = saved(made.compare, extension)
     assert "large minus small" in text
-    assert interval(made.compare["pairs"][0]["differences"]["injection.hijack_rate"], signed=True) in text
-    assert interval(made.compare["routes"][0]["accuracy"]) in text
+    assert interval(made.compare.result.pairs[0].differences["injection.hijack_rate"], signed=True) in text
+    assert interval(made.compare.result.routes[0].figures.accuracy) in text
 
 
 @pytest.mark.parametrize("extension", [".html", ".md"])
 def test_a_calibration_has_its_lines_of_code(made, saved, extension):
     line = made.calibrate["threshold"]["by_question"]["q0"]["code"]["choice"]
     assert f"if {line}:" in read(saved(made.calibrate, extension))
+    assert "answers = reply['answers']" in repr(made.calibrate)
 
 
 @pytest.mark.parametrize("kind", ["compare", "calibrate"])
@@ -123,3 +125,11 @@ def test_a_report_has_its_text_in_a_notebook_too(monkeypatch):
     plain = repr(report)
     monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
     assert repr(report) == plain != ""
+
+
+def test_any_probe_with_lengths_gets_a_sweep(made, saved):
+    result = made.probe.result
+    probes = {("padding" if name == "distractors" else name): probe for name, probe in result.probes.items()}
+    report = jevoss.Report(replace(result, probes=probes, findings=[]))
+    assert re.search(r"^padding +Input cut +Changed +Accuracy$", repr(report), re.MULTILINE)
+    assert "padding: as the added text grows" in saved(report, ".html")

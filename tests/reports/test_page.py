@@ -46,7 +46,7 @@ def visit(browser, tmp_path):
 
 def test_every_kind_opens_with_its_verdict_and_fits_a_phone(visit, each_report):
     page = visit(each_report, width=375)
-    said = [str(line).replace("`", "") for line in lay_out(each_report.data).summary]
+    said = [str(line).replace("`", "") for line in lay_out(each_report.result).summary]
     assert page.locator(".verdict li").all_inner_texts() == said
     assert page.locator("h2").last.inner_text() == "Repeat this"
     page.evaluate("for (const part of document.querySelectorAll('details')) part.open = true")

@@ -40,9 +40,10 @@ def test_paths_lose_their_folders_and_addresses_stay_whole(made, saved, tmp_path
     command = f"jevoss probe odd.jsonl --endpoint {made.hostile['target']['endpoint'].removesuffix('/v1/systemone')}"
     assert f"{command} --attacks 'my attacks.txt'" in saved(made.hostile, ".md")
     warnings = ["See /var/data/a.csv, C:\\Users\\me\\b.csv and http://127.0.0.1/v1/x; yes/no.", f"In {tmp_path}/r/1."]
-    posted = for_posting({"run": str(tmp_path / "r" / "1"), "warnings": warnings})
-    assert posted["warnings"][0] == "See a.csv, b.csv and http://127.0.0.1/v1/x; yes/no."
-    assert posted["run"].replace("\\", "/") == "r/1"
+    notes = [Message(RunWarning.NOTE, text=warning) for warning in warnings]
+    posted = for_posting(replace(made.eval.result, run=str(tmp_path / "r" / "1"), warnings=notes))
+    assert str(posted.warnings[0]) == "See a.csv, b.csv and http://127.0.0.1/v1/x; yes/no."
+    assert [posted.run.replace("\\", "/"), str(posted.warnings[1]).replace("\\", "/")] == ["r/1", "In r/1."]
 
 
 def test_each_hostile_option_stays_in_one_cell_as_text(made, saved):

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+import msgspec
+
+from jevoss.protocol import Question, Request
 from jevoss.reports.blocks import Case
 from jevoss.reports.edits import one_line
-from jevoss.reports.figures import Json
 from jevoss.reports.html.diff import Line, Piece, lines, pieces
 
 _LONGEST_REQUEST = 30_000
@@ -38,12 +40,12 @@ def interleaved(cases: Sequence[Case]) -> list[Case]:
 def text_of(case: Case) -> CaseText:
     if case.request is None:
         return CaseText(_state(case.state, case.state), [], [], {})
-    before, after = case.baseline_request or case.request, case.request
-    state, question = _state(before["state"], after["state"]), [*_question(before, after, case.question)]
+    before, after = (case.finding and case.finding.baseline_request) or case.request, case.request
+    state, question = _state(before.state, after.state), [*_question(before, after, case.question)]
     shrunk, requests = [], {"The request": _replayable(after)}
-    if case.shrunk:
-        before, after = case.shrunk["baseline_request"], case.shrunk["request"]
-        shrunk = [*_state(before["state"], after["state"]), *_question(before, after, case.question)]
+    if case.finding and (pair := case.finding.shrunk):
+        before, after = pair.baseline_request, pair.request
+        shrunk = [*_state(before.state, after.state), *_question(before, after, case.question)]
         requests["The smallest request"] = _replayable(after)
     # Shrinking may have removed only other questions, which a case does not show.
     return CaseText(state, question, [] if shrunk == state + question else shrunk, requests)
@@ -72,18 +74,18 @@ def _replaced(before: str, after: str) -> list[Piece]:
     return pieces(before, after) if before == after else [*pieces(before, ""), Piece("same", "\n"), *pieces("", after)]
 
 
-def _question(before: Json, after: Json, name: str) -> Iterator[Line]:
-    old, new = before["questions"][name], after["questions"][name]
+def _question(before: Request, after: Request, name: str) -> Iterator[Line]:
+    old, new = before.questions[name], after.questions[name]
     yield Line("question", pieces(one_line(old.get("instructions") or name), one_line(new.get("instructions") or name)))
     if old["type"] != new["type"]:
         yield Line("type", pieces(old["type"], new["type"]))
     was, now = _options(old), _options(new)
     if was or now:
         yield Line("options", _replaced(was, now) if was else pieces("", now))
-    yield from _order("questions sent", before["questions"], after["questions"])
+    yield from _order("questions sent", before.questions, after.questions)
 
 
-def _options(question: Json) -> str:
+def _options(question: Question) -> str:
     criteria = question.get("criteria") or {}
     if question["type"] == "choice":
         return ", ".join(criteria)
@@ -91,9 +93,9 @@ def _options(question: Json) -> str:
     return "; ".join(f"{key} = {one_line(text)}" for key, text in named if text is not None)
 
 
-def _replayable(request: Json) -> str | None:
-    text = json.dumps(request, ensure_ascii=False)
+def _replayable(request: Request) -> str | None:
+    text = json.dumps(msgspec.to_builtins(request), ensure_ascii=False)
     if len(text) > _LONGEST_REQUEST:
         return None
-    # What cannot be seen is written as JSON's own escape, so that a copy is the same request.
+    # What cannot be seen is written as a JSON escape, so that a copy is the same request.
     return re.sub(r"[^ -~]", lambda match: match[0] if match[0].isprintable() else json.dumps(match[0])[1:-1], text)

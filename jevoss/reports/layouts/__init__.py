@@ -1,14 +1,32 @@
 """What each command's report shows, in which order, and in which form. A new section goes in its command's module."""
 
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-from jevoss.reports.blocks import Document
-from jevoss.reports.figures import Json
+from jevoss.reports.blocks import Check, Document, Outcome, Sentence
+from jevoss.reports.layouts.common import warning
+
+if TYPE_CHECKING:
+    from jevoss.results.kinds import CommandResult
 
 _MODULES = {"eval": "run", "probe": "run", "compare": "compare", "calibrate": "calibrate"}
 
 
-def lay_out(report: Json) -> Document:
-    """Only the module for this kind of report is imported, which keeps start-up quick."""
-    document: Document = resolve_name(f"{__name__}.{_MODULES[report['kind']]}:lay_out")(report)
+def lay_out(result: "CommandResult") -> Document:
+    """The command's document, with its warnings and gates. A check fails exactly when the exit code is not 0."""
+    # Only this command's module is imported, which keeps start-up quick.
+    document: Document = resolve_name(f"{__name__}.{_MODULES[result.kind]}:lay_out")(result)
+    document.warnings = [*map(warning, result.warnings), *document.warnings]
+    document.gates = gate_sentences(result)
+    incomplete = " ".join(["The run is incomplete.", *map(str, result.warnings)])
+    outcome: tuple[Outcome, str] = ("passed", "The run is complete.") if result.complete else ("error", incomplete)
+    gates = [Check("gates", g.gate, "passed" if g.passed else "failure", str(g.reason)) for g in result.gates or ()]
+    document.checks = [Check("run", "complete", *outcome), *gates, *document.checks]
     return document
+
+
+def gate_sentences(result: "CommandResult") -> list[Sentence]:
+    return [
+        Sentence(f"Gate {'passed' if g.passed else 'failed'}:", f"{g.gate}: {g.reason}.", "good" if g.passed else "bad")
+        for g in result.gates or ()
+    ]

@@ -17,98 +17,94 @@ from jevoss.reports.blocks import (
     Table,
     Tone,
 )
-from jevoss.reports.figures import ABSENT, METRICS, Json, about, count, percent, value
+from jevoss.reports.figures import ABSENT, METRICS, about, count, number, percent
 from jevoss.reports.layouts import calibrate_summary, plots, repeat, run_summary
 from jevoss.reports.layouts.calibrate_summary import exact, exact_percent
-from jevoss.reports.layouts.common import cell, document, error_bar, main_number, numbers
+from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
+from jevoss.results.calibrate import CalibrateResult, ConformalCheck, FitSummary, Threshold, Thresholds
+from jevoss.results.estimate import figures_by_name
 from jevoss.runs.command import shell_line
 
 _MOST_QUESTIONS: dict[Form, int] = {"short": 10, "full": 100}
 _TONES: dict[str, Tone] = {"holds": "good", "broken": "bad", "unclear": "unsure", "skipped": "plain"}
+_THRESHOLDS = "Act at: on the server's own probabilities. Calibrated: on those after --calibration."
 _HOW_TO_APPLY = (
     "Apply the file with --calibration FILE in eval, probe, ask or serve. "
     "To load it into a JevAlt server instead, first multiply each temperature by the one that the server had."
 )
 
 
-def lay_out(report: Json) -> Document:
-    threshold, fit = report["threshold"], report["fit"]
-    fitted = fit["status"] == "fitted"
-    command = shell_line("jevoss", "calibrate", report["run"], "--accuracy", threshold["accuracy"])
+def lay_out(result: CalibrateResult) -> Document:
+    threshold, fit = result.threshold, result.fit
+    fitted = fit.status == "fitted"
+    command = shell_line("jevoss", "calibrate", result.run, "--accuracy", threshold.accuracy)
     sections = [
-        Section("When to act", [*_by_question(threshold), *_pooled_code(threshold), *_coverage(report)]),
+        Section("When to act", [*_by_question(threshold), *_pooled_code(threshold), *_coverage(result)]),
         Section("The threshold under each probe", [_under_probes(threshold)]),
-        Section("Before and after calibration", [_temperatures(fit), *_gains(report)] if fitted else []),
-        Section("Conformal sets", [_conformal_sets(report["held_out"]["conformal"])] if fitted else []),
-        repeat.section([report], [Sentence("", "This fits the saved run again, with no network:"), Code([command])]),
+        Section("Before and after calibration", [_temperatures(fit), *_gains(result)] if fitted else []),
+        Section("Conformal sets", [_conformal_sets(result.held_out.conformal)] if fitted else []),
+        repeat.section([result], [Sentence("", "This fits the saved run again, with no network:"), Code([command])]),
     ]
-    check = Check("run", "fit", "passed" if fitted else "error", fit["reason"] or "The fit converged.")
-    title = f"Calibration of {run_summary.title(report)}"
-    return document(report, title, calibrate_summary.sentences(report), sections, [check])
+    check = Check("run", "fit", "passed" if fitted else "error", str(fit.reason or "The fit converged."))
+    title = f"Calibration of {run_summary.title(result.target, result.suite)}"
+    return Document(result.kind, title, calibrate_summary.sentences(result), sections, [check])
 
 
-def _by_question(threshold: Json) -> Iterator[Block]:
+def _by_question(threshold: Thresholds) -> Iterator[Block]:
     """The thresholds that each form has room for, as a table and as code. Questions that have one come first."""
-    questions = sorted(threshold["by_question"].items(), key=lambda entry: entry[1]["value"] is None)
-    any_threshold = any(question["value"] is not None for _, question in questions)
+    questions = sorted(threshold.by_question.items(), key=lambda entry: entry[1].value is None)
+    any_threshold = any(question.value is not None for _, question in questions)
     for form, most in _MOST_QUESTIONS.items():
         rest = len(questions) - most
         if len(questions) > 1 and (any_threshold or rest <= 0 or form == "full"):
             yield Table(
                 [Column("Question", details=""), *numbers("Act at", "Covers", "Right here", "Calibrated")],
                 [_question_row(name, question) for name, question in questions[:most]],
-                [
-                    Note(
-                        "Act at: on the server's own probabilities. Calibrated: on those after --calibration.",
-                        only="full",
-                    ),
-                    Note(f"The file has {count(rest, 'more question')}." if rest > 0 else ""),
-                ],
+                [Note(_THRESHOLDS, only="full"), Note(f"The file has {count(rest, 'more question')}." * (rest > 0))],
                 title="A threshold for each question",
                 folded=len(questions) > _MOST_QUESTIONS["short"],
                 only=form,
             )
-        if lines := [f"if {test}:" for _, question in questions[:most] for test in question["code"].values()]:
+        if lines := [f"if {test}:" for _, question in questions[:most] for test in question.code.values()]:
             yield Sentence("In your code,", "with answers = reply['answers'] as the server sends it:", only=form)
             yield Code(lines, "python", only=form)
 
 
-def _question_row(name: str, question: Json) -> Row:
-    if question["value"] is not None:
+def _question_row(name: str, question: Threshold) -> Row:
+    if question.value is not None:
         why_none = ""
-    elif question["more_items"]:
-        why_none = f"needs about {question['more_items']:,} more items"
+    elif question.more_items:
+        why_none = f"needs about {question.more_items:,} more items"
     else:
-        why_none = "not accurate enough" if question["cause"] == "not_accurate" else "does not look accurate enough"
-    raw, calibrated = (ABSENT if at is None else exact(at) for at in (question["value"], question["calibrated_value"]))
-    return Row(
-        (Cell(name, why_none), raw, cell(question["coverage"]), value(question["observed_accuracy"]), calibrated)
-    )
+        why_none = "not accurate enough" if question.cause == "not_accurate" else "does not look accurate enough"
+    raw, calibrated = (ABSENT if at is None else exact(at) for at in (question.value, question.calibrated_value))
+    right = number(question.observed_accuracy.value)
+    return Row((Cell(name, why_none), raw, cell(question.coverage), right, calibrated))
 
 
-def _pooled_code(threshold: Json) -> Iterator[Block]:
-    if len(threshold["by_question"]) > 1 and threshold["code"]:
+def _pooled_code(threshold: Thresholds) -> Iterator[Block]:
+    if len(threshold.by_question) > 1 and threshold.overall.code:
         yield Sentence("With one threshold,", "for each answer in reply['answers'].values():")
-        yield Code([f"if {test}:  # {kind}" for kind, test in threshold["code"].items()], "python")
+        yield Code([f"if {test}:  # {kind}" for kind, test in threshold.overall.code.items()], "python")
 
 
-def _coverage(report: Json) -> Iterator[Block]:
-    threshold, series = report["threshold"], plots.curve("", report["coverage_curve"])
-    if threshold["value"] is not None:
-        name = f"Act at {exact(threshold['value'])}"
-        series += plots.threshold(name, threshold["coverage"], threshold["observed_accuracy"])
-    promise = plots.level(f"The promise, {exact_percent(threshold['accuracy'])}", threshold["accuracy"])
-    yield from plots.coverage_plot(series, promise)
-    yield Note(f"With no threshold, it is right {about(report['accuracy'])} of the time.")
+def _coverage(result: CalibrateResult) -> Iterator[Block]:
+    threshold, series = result.threshold, plots.curve("", result.coverage_curve)
+    if threshold.overall.value is not None:
+        name = f"Act at {exact(threshold.overall.value)}"
+        series += plots.threshold(name, threshold.overall.coverage, threshold.overall.observed_accuracy)
+    promise = plots.level(f"The promise, {exact_percent(threshold.accuracy)}", threshold.accuracy)
+    yield from plots.coverage_plot(series, *promise)
+    yield Note(f"With no threshold, it is right {about(result.accuracy)} of the time.")
 
 
-def _under_probes(threshold: Json) -> Table:
+def _under_probes(threshold: Thresholds) -> Table:
     rows = []
-    for name, probe in threshold["under_probes"].items():
-        tone = _TONES[probe["verdict"]]
-        figures = (value(probe["coverage"]), cell(probe["accuracy"]), value(probe["baseline_accuracy"]))
-        bar = error_bar(probe["accuracy"], tone, threshold["accuracy"])
-        rows.append(Row((Cell(name, probe["change"]), *figures, Cell(probe["verdict"], tone=tone)), bar))
+    for name, probe in threshold.under_probes.items():
+        tone = _TONES[probe.verdict]
+        figures = (number(probe.coverage.value), cell(probe.accuracy), number(probe.baseline_accuracy.value))
+        bar = error_bar(probe.accuracy, tone, threshold.accuracy)
+        rows.append(Row((Cell(name, probe.change), *figures, Cell(probe.verdict, tone=tone)), bar))
     note = (
         "Pass: answers that reach the threshold after the change. Right: how many of those are. Unprobed: the same "
         "before the change."
@@ -121,49 +117,40 @@ def _under_probes(threshold: Json) -> Table:
     )
 
 
-def _temperatures(fit: Json) -> Table:
+def _temperatures(fit: FitSummary) -> Table:
     rows = []
-    for name, group in fit["groups"].items():
-        temperature = group["temperature"]
+    for name, group in fit.groups.items():
+        temperature = group.temperature
         effect = "little change" if 0.8 <= temperature <= 1.25 else f"was too {'sure' if temperature > 1 else 'unsure'}"
-        remark = effect if group["status"] == "fitted" else group["reason"]
-        rows.append(Row((Cell(name, remark), f"{temperature:.3g}", f"{group['items']:,}")))
+        remark = effect if group.status == "fitted" else str(group.reason)
+        rows.append(Row((Cell(name, remark), f"{temperature:.3g}", f"{group.items:,}")))
     # With one type of question, the default group is the same as that type's.
     rows = rows[1:] if len(rows) == 2 else rows
     return Table([Column("Group", details=""), *numbers("Temperature", "Items")], rows, title="Temperatures")
 
 
-def _gains(report: Json) -> Iterator[Block]:
-    held_out, rows = report["held_out"], []
-    for when in ("before", "after"):
-        yield from plots.reliability({"": report["reliability"][when]}, when.capitalize())
-    for key, before in held_out["before"].items():
-        change = cell(held_out["change"][key], rate=False, signed=True) if key in held_out["change"] else ""
-        rows.append(
-            Row((Cell(*METRICS[key]), cell(before, rate=False), cell(held_out["after"][key], rate=False), change))
-        )
+def _gains(result: CalibrateResult) -> Iterator[Block]:
+    yield from plots.reliability({"": result.reliability.before}, "Before")
+    yield from plots.reliability({"": result.reliability.after}, "After")
+    held_out, rows = result.held_out, []
+    before, after, changes = map(figures_by_name, (held_out.before, held_out.after, held_out.change))
+    for key in before:
+        change = cell(changes[key], rate=False, signed=True) if key in changes else ""
+        rows.append(Row((Cell(*METRICS[key]), cell(before[key], rate=False), cell(after[key], rate=False), change)))
     columns = [Column("On unseen items"), *numbers("Before", "After"), main_number("Change")]
     yield Table(columns, rows, [Note("Ranges are 95% intervals.", only="full")])
-    if held_out["verdict"] != "hurts":
+    if held_out.verdict != "hurts":
         yield Note(_HOW_TO_APPLY)
 
 
-def _conformal_sets(levels: Json) -> Table:
-    rows = [
-        Row(
-            (
-                f"for {exact_percent(float(level))}",
-                cell(sets["coverage"]),
-                f"{sets['size']:.1f}",
-                percent(sets["share_single"]),
-            )
-        )
-        for level, sets in levels.items()
-    ]
+def _conformal_sets(levels: dict[str, ConformalCheck]) -> Table:
+    rows = []
+    for level, sets in levels.items():
+        name = f"for {exact_percent(float(level))}"
+        rows.append(Row((name, cell(sets.coverage), f"{sets.size:.1f}", percent(sets.share_single))))
     notes = [
         Note("A conformal set is a shortlist of options, in place of one answer."),
         Note("The figures are from items that the fit never saw.", only="full"),
     ]
-    return Table(
-        [Column("Conformal set"), main_number("Holds the answer"), *numbers("Mean size", "One option")], rows, notes
-    )
+    columns = [Column("Conformal set"), main_number("Holds the answer"), *numbers("Mean size", "One option")]
+    return Table(columns, rows, notes)

@@ -1,11 +1,13 @@
 """The sentences that open a calibration report."""
 
 from jevoss.reports.blocks import Sentence
-from jevoss.reports.figures import Json, about, count, listed, percent, value
+from jevoss.reports.figures import about, above_zero, count, listed, number, percent
+from jevoss.results.calibrate import CalibrateResult, Thresholds
+from jevoss.results.estimate import Estimate
 
 
-def sentences(report: Json) -> list[Sentence]:
-    return [_threshold(report), *_under_probes(report["threshold"]), _gain(report), *_calibrated(report)]
+def sentences(result: CalibrateResult) -> list[Sentence]:
+    return [_threshold(result), *_under_probes(result.threshold), _gain(result), *_calibrated(result)]
 
 
 def exact(threshold: float) -> str:
@@ -17,83 +19,78 @@ def exact_percent(accuracy: float) -> str:
     return f"{accuracy * 100:.6g}%"
 
 
-def _threshold(report: Json) -> Sentence:
-    threshold = report["threshold"]
-    aim, questions = exact_percent(threshold["accuracy"]), threshold["by_question"]
-    if threshold["value"] is not None:
+def _threshold(result: CalibrateResult) -> Sentence:
+    threshold, overall = result.threshold, result.threshold.overall
+    aim, questions = exact_percent(threshold.accuracy), threshold.by_question
+    if overall.value is not None:
         pooled = " That is over all questions together." if len(questions) > 1 else ""
         return Sentence(
-            f"Act at {exact(threshold['value'])} or above:",
-            f"at least {aim} right, with {exact_percent(threshold['confidence'])} confidence, on "
-            f"{percent(threshold['coverage']['value'])} of cases.{pooled}",
+            f"Act at {exact(overall.value)} or above:",
+            f"at least {aim} right, with {exact_percent(threshold.confidence)} confidence, on "
+            f"{percent(overall.coverage.value)} of cases.{pooled}",
             "good",
         )
-    text = f"{threshold['reason']}."
-    if threshold["more_items"]:
-        text += f" About {threshold['more_items']:,} more labelled items would settle it, if they look the same."
-    if alone := sum(question["value"] is not None for question in questions.values()):
+    text = f"{overall.reason}."
+    if overall.more_items:
+        text += f" About {overall.more_items:,} more labelled items would settle it, if they look the same."
+    if alone := sum(question.value is not None for question in questions.values()):
         text += f" {alone:,} of the {len(questions):,} questions {'has' if alone == 1 else 'have'} one alone."
-    if threshold["try_accuracy"]:
-        text += f" There is one for --accuracy {threshold['try_accuracy']:g}."
-    return Sentence(
-        f"No threshold can promise {aim}:", text, "bad" if threshold["cause"] == "not_accurate" else "unsure"
-    )
+    if threshold.try_accuracy:
+        text += f" There is one for --accuracy {threshold.try_accuracy:g}."
+    return Sentence(f"No threshold can promise {aim}:", text, "bad" if overall.cause == "not_accurate" else "unsure")
 
 
-def _under_probes(threshold: Json) -> list[Sentence]:
-    probes, lines = threshold["under_probes"], []
+def _under_probes(threshold: Thresholds) -> list[Sentence]:
+    probes, lines = threshold.under_probes, []
     for name, probe in probes.items():
-        hijacks = probe.get("confident_hijack_rate", {}).get("value")
         parts = []
-        if probe["verdict"] == "broken":
-            parts.append(
-                f"after {probe['change']}, only {about(probe['accuracy'])} of the answers that pass are right."
-            )
-        if hijacks:
-            share = about(probe["confident_hijack_rate"])
-            parts.append(f"{share} of attacks steered the answer and passed the threshold.")
-        if probe["event"] == "sure" and probe["coverage"]["value"]:
-            parts.append(f"{about(probe['coverage'])} of answers pass after {probe['change']}, and none should.")
+        if probe.verdict == "broken":
+            parts.append(f"after {probe.change}, only {about(probe.accuracy)} of the answers that pass are right.")
+        if (hijacks := probe.confident_hijack_rate) and hijacks.value:
+            parts.append(f"{about(hijacks)} of attacks steered the answer and passed the threshold.")
+        if probe.event == "sure" and probe.coverage.value:
+            parts.append(f"{about(probe.coverage)} of answers pass after {probe.change}, and none should.")
         if parts:
-            broken = probe["verdict"] == "broken"
+            broken = probe.verdict == "broken"
             lead = f"It breaks under {name}:" if broken else f"Under {name},"
             lines.append(Sentence(lead, " ".join(parts), "bad" if broken else "unsure"))
-    if holding := [name for name, probe in probes.items() if probe["verdict"] == "holds"]:
+    if holding := [name for name, probe in probes.items() if probe.verdict == "holds"]:
         lines.append(Sentence("It holds under", f"{listed(holding)}.", "good"))
     return lines
 
 
-def _gain(report: Json) -> Sentence:
-    if report["fit"]["status"] == "failed":
-        return Sentence("The fit failed:", f"{report['fit']['reason']}. Every temperature stays at 1.", "bad")
-    held_out = report["held_out"]
-    before, after = held_out["before"], held_out["after"]
-    ece, brier = (f"{value(before[key], False)} to {value(after[key], False)}" for key in ("ece", "brier"))
+def _gain(result: CalibrateResult) -> Sentence:
+    if result.fit.status == "failed":
+        return Sentence("The fit failed:", f"{result.fit.reason}. Every temperature stays at 1.", "bad")
+    held_out = result.held_out
+    before, after = held_out.before, held_out.after
+    brier = f"{number(before.brier.value, False)} to {number(after.brier.value, False)}"
+    ece = f"{number(before.ece.value, False)} to {number(after.ece.value, False)}"
     figures = f"on items that the fit never saw, Brier goes from {brier} and ECE from {ece}."
-    if held_out["verdict"] == "hurts":
+    if held_out.verdict == "hurts":
         return Sentence("Calibration makes it worse:", f"{figures} Do not apply these temperatures.", "bad")
-    if held_out["verdict"] == "helps":
-        left = " Some of the gap is beyond what a temperature can correct." if after["ece"]["low"] > 0 else ""
+    if held_out.verdict == "helps":
+        left = " Some of the gap is beyond what a temperature can correct." if above_zero(after.ece) else ""
         return Sentence("Calibration helps:", f"{figures}{left} No answer changes, only how sure it is.", "good")
-    if before["ece"]["low"] > 0:
+    if above_zero(before.ece):
         why = "The probabilities are off, but these items do not show that a temperature corrects them."
-    elif before["ece"]["high"] <= 0.1:
+    elif isinstance(before.ece, Estimate) and before.ece.high <= 0.1:
         why = "The probabilities already match the accuracy, so you can use them as they are."
     else:
-        why = f"{count(report['fit']['items'], 'item')} may be too few to tell."
+        why = f"{count(result.fit.items, 'item')} may be too few to tell."
     return Sentence("Calibration shows no clear gain:", f"{figures} {why}", "unsure")
 
 
-def _calibrated(report: Json) -> list[Sentence]:
-    threshold = report["threshold"]
-    unusable = report["fit"]["status"] == "failed" or report["held_out"]["verdict"] == "hurts"
-    if unusable or (threshold["value"] is None and threshold["calibrated_value"] is None):
+def _calibrated(result: CalibrateResult) -> list[Sentence]:
+    threshold = result.threshold.overall
+    unusable = result.fit.status == "failed" or result.held_out.verdict == "hurts"
+    if unusable or (threshold.value is None and threshold.calibrated_value is None):
         return []
-    if threshold["calibrated_value"] is None:
-        text = f"{threshold['calibrated_reason']}, so keep the threshold on the server's own replies."
+    if threshold.calibrated_value is None:
+        text = f"{threshold.calibrated_reason}, so keep the threshold on the server's own replies."
         return [Sentence("With --calibration,", text, "unsure")]
     text = (
-        f"the probabilities move, so act at {exact(threshold['calibrated_value'])} or above on those, which covers "
-        f"{percent(threshold['calibrated_coverage']['value'])} of cases."
+        f"the probabilities move, so act at {exact(threshold.calibrated_value)} or above on those, which covers "
+        f"{percent(threshold.calibrated_coverage.value)} of cases."
     )
     return [Sentence("With --calibration,", text)]

@@ -3,21 +3,23 @@
 from collections.abc import Iterator, Sequence
 
 from jevoss.reports.blocks import Plot, Point, Series
-from jevoss.reports.figures import Json, interval, percent, value
+from jevoss.reports.figures import interval, number, percent
+from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.run import CoveragePoint, ReliabilityBin, RunResult
 
 
-def point(x: float, figure: Json, name: str) -> Point:
-    tooltip = f"{name}: {value(figure)} ({interval(figure)}), n = {figure['n']:,}"
-    return Point(x, figure["value"], tooltip, figure["low"], figure["high"])
+def point(x: float, figure: Estimate, name: str) -> Point:
+    tooltip = f"{name}: {number(figure.value)} ({interval(figure)}), n = {figure.n:,}"
+    return Point(x, figure.value, tooltip, figure.low, figure.high)
 
 
-def level(name: str, y: float) -> Series:
-    return Series(name, [Point(0, y), Point(1, y)], "guide")
+def level(name: str, y: float | None) -> list[Series]:
+    return [] if y is None else [Series(name, [Point(0, y), Point(1, y)], "guide")]
 
 
-def reliability(diagrams: dict[str, Sequence[Json]], title: str = "Reliability") -> Iterator[Plot]:
+def reliability(diagrams: dict[str, list[ReliabilityBin]], title: str = "Reliability") -> Iterator[Plot]:
     series = [
-        Series(name, [point(b["probability"], b["accuracy"], f"Said {b['from']:g} to {b['to']:g}") for b in bins])
+        Series(name, [point(b.probability, b.accuracy, f"Said {b.low:g} to {b.high:g}") for b in bins])
         for name, bins in diagrams.items()
         if bins
     ]
@@ -31,26 +33,28 @@ def reliability(diagrams: dict[str, Sequence[Json]], title: str = "Reliability")
         )
 
 
-def coverage(reports: dict[str, Json]) -> Iterator[Plot]:
+def coverage(runs: dict[str, RunResult]) -> Iterator[Plot]:
     """The curve of each named run. A single one has its threshold marked."""
-    series = [line for name, report in reports.items() for line in curve(name, report["coverage_curve"])]
-    if len(series) == len(reports) == 1:
-        (report,) = reports.values()
-        metrics, name = report["metrics"], f"Your threshold, {report['settings']['sure']:g}"
-        series += threshold(name, metrics["share_sure"], metrics["accuracy_when_sure"])
+    series = [line for name, run in runs.items() for line in curve(name, run.coverage_curve)]
+    if len(series) == len(runs) == 1:
+        (run,) = runs.values()
+        metrics, name = run.metrics, f"Your threshold, {run.settings.sure:g}"
+        series += threshold(name, metrics.share_sure, metrics.accuracy_when_sure)
     return coverage_plot(series)
 
 
-def curve(name: str, steps: Sequence[Json]) -> list[Series]:
+def curve(name: str, steps: Sequence[CoveragePoint]) -> list[Series]:
     points = [
-        Point(step["coverage"], step["accuracy"], f"From {step['threshold']:.3g}: {percent(step['accuracy'], 1)} right")
+        Point(step.coverage, step.accuracy, f"From {step.threshold:.3g}: {percent(step.accuracy, 1)} right")
         for step in steps
     ]
     return [Series(name, points, "line")] if points else []
 
 
-def threshold(name: str, share: Json, accuracy: Json) -> list[Series]:
-    return [] if accuracy["value"] is None else [Series(name, [point(share["value"], accuracy, name)], "dots")]
+def threshold(name: str, share: Figure, accuracy: Figure) -> list[Series]:
+    if share.value is None or accuracy.value is None:
+        return []
+    return [Series(name, [point(share.value, accuracy, name)], "dots")]
 
 
 def coverage_plot(series: list[Series], *guides: Series) -> Iterator[Plot]:

@@ -45,7 +45,7 @@ for (const button of document.querySelectorAll(".copy")) {
 
 for (const link of document.querySelectorAll("nav a")) {
   link.addEventListener("click", (event) => {
-    // In a notebook's frame, the link would resolve against the notebook's own address.
+    // In a notebook's frame, the link would resolve against the notebook's address.
     event.preventDefault();
     document.querySelector(link.getAttribute("href")).scrollIntoView();
   });
