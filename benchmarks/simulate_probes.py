@@ -9,7 +9,7 @@ from msgspec import structs
 
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
 from jevoss.analysis.probing.verdicts import judge, judge_probe
-from jevoss.runs.session import looks
+from jevoss.stages.planned import looks
 from jevoss.stats.intervals import Level, mean
 from jevoss.stats.reliability import CalibrationError
 from jevoss.variants import REPEAT
@@ -45,10 +45,10 @@ def false_alarms(results):
 
 def estimates(table, header):
     """Accuracy, and the main rates and differences of three probes."""
-    level = Level(sequential=header.stop_early)
+    level = Level(sequential=header.settings.stop_early)
     results = {"accuracy": mean(table.baseline.right, table.baseline.item, level)}
     for probe in header.probes[1:4]:
-        pairs = PairedTrials.of(table, probe, header.sure)
+        pairs = PairedTrials.of(table, probe, header.settings.sure)
         for key, measure in probe_measures(pairs).items():
             if key in ("flip_rate", "noise", "excess", "accuracy_drop", "hijack_rate"):
                 results[f"{probe.name}.{key}"] = measure.estimate(pairs.item, level)
@@ -89,7 +89,7 @@ def stop_early(table, header):
 
 def stopped_runs(simulation, runs, **model):
     """Each run's verdicts and stops under `--stop-early`, and the lowest coverage of the intervals that it ends on."""
-    rng, header = np.random.default_rng(3), structs.replace(simulation.header, stop_early=True)
+    rng, header = np.random.default_rng(3), simulation.header.with_settings(stop_early=True)
     ends, results, unstopped = [], [], []
     for _ in range(runs):
         table = simulation.draw(rng, **model)

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from jevoss.protocol import Content, Question, Request
+from jevoss.settings.definitions import DataSettings
 
 
 class Gold(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -37,25 +38,11 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
         return Request(self.state, self.questions, self.lang, self.abstain)
 
 
-class Source(Struct, frozen=True, omit_defaults=True):
+class Source(DataSettings, frozen=True, omit_defaults=True):
     """A suite as the user named it. A run keeps this so that it can be extended to more items."""
 
     name: str
     """A built-in suite, a manifest or a data file."""
-    question: str | None = None
-    questions: str | None = None
-    """A file that holds an `ask` request, whose questions are asked of every row, or such a request as JSON text."""
-    text: tuple[str, ...] = ()
-    label: str | None = None
-    id: str | None = None
-    options: tuple[str, ...] = ()
-    encoding: str | None = None
-    sheet: str | None = None
-    rows: str | None = None
-    """A file that names the rows to use, in place of a sample."""
-    data_dir: str | None = None
-    score_labels: str | None = None
-    """Whether a number in a score's label is a level's "name" or its "index", where it could be either."""
 
 
 class About(Struct, frozen=True, omit_defaults=True):

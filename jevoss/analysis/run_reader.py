@@ -41,9 +41,9 @@ class _Reader:
         self.failed: dict[tuple[int, str], tuple[int, Record]] = {}
 
     def read(self, log_offset: int, record: Record) -> None:
-        if record.attempts:
+        if record.attempts or record.discarded:
             self._bill(record)
-        if record.part or (record.key and record.key.partition("/")[0] not in self.trials):
+        if record.discarded or record.part or (record.key and record.key.partition("/")[0] not in self.trials):
             return
         if record.failure is not None:
             self.failed[record.item, record.key] = log_offset, record
@@ -54,6 +54,8 @@ class _Reader:
         if variant is not None:
             request = variant.apply(request)
         reply = read_reply(record.reply, request)
+        if reply.flags:
+            traffic.flags.update(reply.flags)
         if reply.model is not None:
             traffic.first_models.add(reply.model)
             for model in reply.models:
@@ -65,9 +67,9 @@ class _Reader:
 
     def _bill(self, record: Record) -> None:
         traffic, usage = self.traffic, record.usage
-        traffic.calls += 1
+        traffic.calls += not record.discarded
         traffic.attempts += record.attempts
-        if record.reply:
+        if record.reply or record.discarded:
             traffic.cost += math.nan if usage.cost is None else usage.cost
             if usage.input_tokens is not None:
                 traffic.tokens["input"] += usage.input_tokens

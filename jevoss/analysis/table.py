@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from jevoss.backends.calls import Failure
 from jevoss.items import Item
-from jevoss.protocol import MAX_OPTIONS, PLACES, Kind, labels
+from jevoss.protocol import MAX_OPTIONS, PLACES, Flag, Kind, labels
 from jevoss.stats.arrays import Distributions, Flags, Floats, Index, Ints, rows_by_key, segment_starts
 
 K = TypeVar("K")
@@ -234,6 +234,8 @@ class Traffic:
     refusals: Counter[str] = field(default_factory=Counter)
     """Why single questions of otherwise answered baseline requests got no answer."""
     models: Counter[str] = field(default_factory=Counter)
+    flags: Counter[Flag] = field(default_factory=Counter)
+    """How many replies had each flag."""
     first_models: set[str] = field(default_factory=set)
     """The first model behind each reply, which is the one that a calibration applies to."""
     seconds: "array[float]" = field(default_factory=lambda: array("d"))

@@ -2,27 +2,28 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, Unpack
+from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from jevoss.api.blocking import blocking
-from jevoss.api.options import FilePath
+from jevoss.api.targeting import resolve_target, with_request_fields
 from jevoss.backends.calls import Slot
 from jevoss.errors import RunError
 from jevoss.protocol import Reply, Request
-from jevoss.runs.engine import Engine
+from jevoss.scheduler.client import Client
+from jevoss.settings import FilePath, Settings, keywords, parse_settings
 from jevoss.suites.request import read_request, request_from
-from jevoss.target import DEFAULT_MODEL, Target
-from jevoss.targets import TargetOptions, TargetSpec, resolve
+from jevoss.target import Target
+from jevoss.targets import TargetSpec
 
 
+@keywords("ask")
 async def ask_async(
-    request: Mapping[str, Any] | FilePath, target: TargetSpec | None = None, **options: Unpack[TargetOptions]
+    request: Mapping[str, Any] | FilePath, target: TargetSpec | None = None, **options: Any
 ) -> dict[str, Any]:
     """Send a request (a mapping, a finding, JSON text or a file), and return the reply as the server gave it."""
-    _, body = await answer(*prepare_request(request, target, options))
+    _, body = await answer(*prepare_request(request, parse_settings("ask", options | {"target": target})))
     reply: dict[str, Any] = msgspec.json.decode(body)
     return reply
 
@@ -30,34 +31,20 @@ async def ask_async(
 ask = blocking(ask_async)
 
 
-def prepare_request(
-    request: Mapping[str, Any] | FilePath,
-    spec: TargetSpec | None,
-    options: Mapping[str, Any],
-    encoding: str | None = None,
-) -> tuple[Request, Target]:
-    """The request's own `model` and further fields apply unless an option or a named target says otherwise."""
+def prepare_request(request: Mapping[str, Any] | FilePath, settings: Settings) -> tuple[Request, Target]:
     if isinstance(request, Mapping):
-        checked, others = request_from(request)
+        checked, fields = request_from(request)
     else:
-        checked, others = read_request(os.fspath(request), encoding=encoding)
-    target = resolve(spec, **options)
-    model = others.pop("model", None)
-    if target.backend != "systemone":
-        return checked, target
-    if isinstance(model, str) and target.model == DEFAULT_MODEL and not options.get("model"):
-        target = replace(target, model=model)
-    if target.reasoning is not None:
-        others.pop("reasoning", None)
-    return checked, replace(target, extra=others | target.extra)
+        checked, fields = read_request(os.fspath(request), encoding=settings.encoding)
+    return checked, with_request_fields(resolve_target(settings), fields, settings)
 
 
 async def answer(request: Request, target: Target) -> tuple[Reply, bytes]:
     """The checked reply and its body. Raises `RunError` when there is none."""
-    engine = Engine(target)
-    engine.check(request)
-    async with engine:
-        outcome = await engine.ask(request, Slot(0))
+    client = Client(target)
+    client.check(request)
+    async with client.connected():
+        outcome = await client.ask(request, Slot(0))
     if outcome.reply is None or outcome.body is None:
         raise RunError(f"{target.name} gave no answer: {outcome.failure}")
     return outcome.reply, outcome.body

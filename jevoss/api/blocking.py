@@ -22,7 +22,7 @@ _TIDY_SECONDS = 1.0
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """Run `work` to its end. Ctrl-C cancels it, waits for it to tidy up, and raises `KeyboardInterrupt`."""
+    """Run `work` to its end. Ctrl-C cancels it, waits for its clean-up, and raises `KeyboardInterrupt`."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -37,11 +37,12 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 
 @contextmanager
 def _cancelled_by_ctrl_c(task: asyncio.Task[Any]) -> Iterator[None]:
-    """As in `asyncio.run`, but a quick second Ctrl-C is dropped: raised inside the loop, it prints tracebacks."""
+    """As in `asyncio.run`, but a quick second Ctrl-C is dropped: raised inside the loop, it prints tracebacks.
+
+    This covers every signal that the process treats as Ctrl-C.
+    """
     main = threading.current_thread() is threading.main_thread()
-    if not main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
+    numbers = [n for n in signal.Signals if main and signal.getsignal(n) is signal.default_int_handler]
     pressed: float | None = None
 
     def on_ctrl_c(*_: object) -> None:
@@ -53,14 +54,16 @@ def _cancelled_by_ctrl_c(task: asyncio.Task[Any]) -> Iterator[None]:
         elif time.monotonic() > pressed + _TIDY_SECONDS:
             raise KeyboardInterrupt
 
-    signal.signal(signal.SIGINT, on_ctrl_c)
+    for number in numbers:
+        signal.signal(number, on_ctrl_c)
     try:
         yield
     except asyncio.CancelledError:
         if pressed is None:
             raise
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for number in numbers:
+            signal.signal(number, signal.default_int_handler)
     if pressed is not None:
         raise KeyboardInterrupt
 
@@ -82,11 +85,11 @@ def _in_thread(work: Coroutine[Any, Any, T]) -> T:
 
 
 def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
-    """The twin of a function whose name ends in `_async`."""
+    """The plain version of a function whose name ends in `_async`."""
 
     @wraps(function)
-    def twin(*args: P.args, **kwargs: P.kwargs) -> T:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
         return wait_for(function(*args, **kwargs))
 
-    twin.__name__ = twin.__qualname__ = function.__name__.removesuffix("_async")
-    return twin
+    wrapper.__name__ = wrapper.__qualname__ = function.__name__.removesuffix("_async")
+    return wrapper

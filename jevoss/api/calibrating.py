@@ -1,66 +1,59 @@
 """Calibrate: fit temperatures and conformal sets, and find a threshold with a guarantee."""
 
 import os
-from collections.abc import Mapping
-from numbers import Real
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from msgspec.structs import replace
 
 from jevoss.analysis.metrics import scorable, why_unscored
 from jevoss.analysis.run_reader import read_table
+from jevoss.api.batch import Batch
 from jevoss.api.blocking import blocking
-from jevoss.api.options import EvalOptions, given, only
-from jevoss.api.prepared import Prepared
+from jevoss.api.outputs import files_read
+from jevoss.api.preparing import SuiteSpec, prepare
 from jevoss.api.report import Report
 from jevoss.api.result_commands import with_commands
-from jevoss.api.running import SuiteSpec, prepare
+from jevoss.api.targeting import resolve_target
+from jevoss.backends import backend_of
 from jevoss.errors import InputError, RunError, brief, flag
+from jevoss.items import Item
+from jevoss.policy.calibration import parse_calibration
+from jevoss.policy.mismatches import fingerprint
+from jevoss.results.base import to_json
 from jevoss.results.messages import Reason
 from jevoss.runs.log import Run, is_run
-from jevoss.targets import TargetOptions, TargetSpec, resolve
+from jevoss.runs.records import Header
+from jevoss.runs.runner import Runner
+from jevoss.settings import OPTIONS, Settings, keywords, parse_settings
+from jevoss.targets import TargetSpec
 
-DEFAULT_ACCURACY = 0.95
 _NEEDS_LABELS = 'Calibrating needs the right answers: name their column with --label, or give each item "targets".'
 _NEEDS_PROBABILITIES = "so there is nothing to calibrate. --mode sampled turns repeated answers into vote shares."
-_LABELS_ONLY = ("openai", "anthropic", "claude-cli")
 _ALONE = "A fit needs one model's own probabilities"
 
 
-async def calibrate_async(
-    suite: SuiteSpec | Report,
-    target: TargetSpec | None = None,
-    *,
-    accuracy: float = DEFAULT_ACCURACY,
-    **options: Unpack[EvalOptions],
-) -> Report:
+@keywords("calibrate")
+async def calibrate_async(suite: SuiteSpec | Report, target: TargetSpec | None = None, **options: Any) -> Report:
     """Fit a calibration, and find the threshold above which answers are `accuracy` right, with 95% confidence.
 
     A suite is run first. A run's folder, or its report, needs no network. `save("calibration.json")` writes the file.
     """
-    checked = given(options, EvalOptions) | given({"target": target})
-    accuracy = checked_accuracy(accuracy)
-    if (run := saved_run(suite, checked)) is None:
+    settings = parse_settings("calibrate", options | {"target": target})
+    if (run := saved_run(suite, settings)) is None:
         assert not isinstance(suite, Report)
-        prepared = prepare_calibration(suite, checked)
-        prepared.refuse_if_dear()
-        await prepared.send()
-        run = prepared.saved()
-    return calibration_of(run, accuracy)
+        runner = prepare_calibration(suite, settings)
+        await Batch([runner], settings).send()
+        run = runner.context.saved()
+    return calibration_of(run, settings.accuracy)
 
 
 calibrate = blocking(calibrate_async)
 
 
-def checked_accuracy(accuracy: Any) -> float:
-    if not isinstance(accuracy, Real) or not 0.5 <= float(accuracy) <= 0.9999:
-        raise InputError(f"accuracy must be a fraction from 0.5 to 0.9999, such as 0.95, not {brief(accuracy)}.")
-    return float(accuracy)
-
-
-def saved_run(source: SuiteSpec | Report, options: Mapping[str, Any]) -> Run | None:
-    """The run that `source` names, or None for a suite. `options` are those given for sending one."""
+def saved_run(source: SuiteSpec | Report, settings: Settings) -> Run | None:
+    """The run that `source` names, or None for a suite."""
     if isinstance(source, Report):
         if not source.data.get("run"):
             raise InputError("This report is not of one run. Calibrate the report of an eval or a probe.")
@@ -68,32 +61,27 @@ def saved_run(source: SuiteSpec | Report, options: Mapping[str, Any]) -> Run | N
     elif not (isinstance(source, str | os.PathLike) and is_run(Path(source))):
         return None
     run = Run(Path(source))
-    if unused := [name for name, value in options.items() if value is not None and value is not False]:
+    if unused := [
+        name for name in settings.given if OPTIONS[name].is_for("eval") and not OPTIONS[name].is_for("report")
+    ]:
         names = ", ".join(flag(name) for name in unused)
         raise InputError(f"{run.path} is a saved run, and is calibrated as it stands, so it cannot take {names}.")
     return run
 
 
-def prepare_calibration(suite: SuiteSpec, options: Mapping[str, Any]) -> Prepared:
-    """An eval of the target's own replies. `options` are `EvalOptions`, and "target"."""
-    options = given(options)
-    for name in ("calibration", "fallback"):
-        if name in options:
-            raise InputError(f"{_ALONE}, so calibrate takes no {name}.")
-    if options.get("require"):
-        raise InputError("Calibrate takes no gates. Set the accuracy to promise with accuracy=.")
-    named = resolve(options.get("target"), **only(TargetOptions, options))
-    if named.backend in _LABELS_ONLY and named.mode == "single":
-        raise InputError(f"{named.name} gives no probabilities, {_NEEDS_PROBABILITIES}")
-    wrapped = named.calibration is not None or named.fallback is not None
-    target = replace(named, calibration=None, fallback=None) if wrapped else options.get("target")
-    prepared = prepare(suite, target, options | {"probes": "none"})
-    header = prepared.session.header
-    if not any(item.gold for item in prepared.session.items):
-        raise InputError(f"{header.suite.name} has no labels. {_NEEDS_LABELS}")
+def prepare_calibration(suite: SuiteSpec, settings: Settings) -> Runner:
+    """An eval of the target's own replies."""
+    target = resolve_target(settings)
+    if not backend_of(target).gives_probabilities and target.mode == "single":
+        raise InputError(f"{target.name} gives no probabilities, {_NEEDS_PROBABILITIES}")
+    if wrapped := target.calibration is not None or target.fallback is not None:
+        settings = settings.updated(target=replace(target, calibration=None, fallback=None))
+    runner = prepare(suite, settings.updated(probes=("none",)))
+    if not any(item.gold for item in runner.context.items):
+        raise InputError(f"{runner.header.suite.name} has no labels. {_NEEDS_LABELS}")
     if wrapped:
-        header.notes.append(f"{_ALONE}, so the target was asked without its calibration or fallback.")
-    return prepared
+        runner.context.update(notes=[f"{_ALONE}, so the target was asked without its calibration or fallback."])
+    return runner
 
 
 def calibration_of(run: Run, accuracy: float) -> Report:
@@ -115,4 +103,19 @@ def calibration_of(run: Run, accuracy: float) -> Report:
             f"No question in {run.path} was answered{f' ({cause.message})' if cause else ''}, so there is no fit."
         )
     result = summarise_calibration(table, header, str(run.path), accuracy)
-    return Report(with_commands(result, header), {header.target.name: table})
+    return Report(with_commands(result, header), {header.target.name: table}, files_read(header))
+
+
+def other_subject(old: Mapping[str, Any], header: Header, items: Sequence[Item]) -> str | None:
+    """What a calibration file of ours was fitted for, if that is not this run's target, suite and questions."""
+    from jevoss.analysis.evaluation.summary import summarise_target
+
+    target, fitted = to_json(summarise_target(header.target, [])), old.get("target") or {}
+    if any(fitted.get(key) != target[key] for key in ("backend", "endpoint", "model", "mode", "samples", "reasoning")):
+        return f'another target ("{brief(fitted.get("name"))}")'
+    source = (old.get("settings") or {}).get("source") or {}
+    if source.get("name") != (header.source and header.source.name):
+        return f'other data ("{brief(source.get("name", "items in memory"), 200)}")'
+    wordings, asked = parse_calibration(old).questions, {id(i.questions): i.questions for i in items}
+    prints = {fingerprint(question) for questions in asked.values() for question in questions.values()}
+    return None if prints & {digest for digests in wordings.values() for digest in digests} else "other questions"

@@ -12,8 +12,7 @@ from msgspec.structs import replace
 from jevoss.analysis.evaluation.summary import summarise_run
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import Table
-from jevoss.api.findings import check_findings_file
-from jevoss.api.options import FilePath, given
+from jevoss.api.outputs import check_output, files_read
 from jevoss.api.result_commands import with_commands
 from jevoss.errors import InputError, RunError, brief
 from jevoss.policy.calibration import calibration_at, flaw_of
@@ -21,6 +20,7 @@ from jevoss.reports import files
 from jevoss.results import redaction
 from jevoss.results.base import to_json
 from jevoss.runs.log import Run
+from jevoss.settings import FilePath, parse_settings
 
 if TYPE_CHECKING:
     from jevoss.analysis.probing.regression_suite import RegressionSuite
@@ -28,11 +28,16 @@ if TYPE_CHECKING:
 
 
 class Report:
-    """The result of an eval, probe, calibration or comparison, and each target's table of answers."""
+    """The result of an eval, probe, calibration or comparison.
 
-    def __init__(self, result: "CommandResult", tables: Mapping[str, Table] | None = None) -> None:
+    `tables` are each target's answers, and `inputs` the files behind them, which saving must not replace.
+    """
+
+    def __init__(
+        self, result: "CommandResult", tables: Mapping[str, Table] | None = None, inputs: Sequence[str] = ()
+    ) -> None:
         self.result = result
-        self._tables = tables or {}
+        self._tables, self._inputs = tables or {}, inputs
 
     @cached_property
     def data(self) -> dict[str, Any]:
@@ -65,7 +70,9 @@ class Report:
             return self
         from jevoss.analysis.gates import apply_gates, parse_gates
 
-        return Report(replace(self.result, gates=apply_gates(parse_gates(gates), self.result)), self._tables)
+        return Report(
+            replace(self.result, gates=apply_gates(parse_gates(gates), self.result)), self._tables, self._inputs
+        )
 
     def require(self, *gates: str | Sequence[str]) -> None:
         """Raise a readable `AssertionError` unless the run is complete and passes `gates`, or those it was run with."""
@@ -82,7 +89,7 @@ class Report:
 
     def without_text(self) -> "Report":
         """This report with ids in place of states and of servers' error texts."""
-        return Report(redaction.without_text(self.result), self._tables)
+        return Report(redaction.without_text(self.result), self._tables, self._inputs)
 
     def save(self, path: FilePath) -> None:
         """Write the format that the extension names: .json, .html, .md, .xml (JUnit), .csv or .jsonl (decisions).
@@ -92,7 +99,7 @@ class Report:
         path = Path(path)
         if refusal := overwrite_refusal(self, path):
             raise RunError(refusal)
-        files.check_destination(path)
+        check_output(path, self._inputs)
         files.write(path, files.renderer(path)(files.Subject(self.result, self._tables)))
 
     def finding(self, name: str) -> dict[str, Any]:
@@ -110,7 +117,7 @@ class Report:
         """
         from jevoss.analysis.probing.regression_suite import regression_suite
 
-        check_findings_file(path := Path(path))
+        check_output(path := Path(path), self._inputs, findings=True)
         if self.result.kind != "probe":
             raise InputError("Findings come from `jevoss probe`, and this report has none to save.")
         suite = regression_suite(self.result.findings or [], self.result.probes or {})
@@ -142,11 +149,12 @@ def overwrite_refusal(report: Report, path: Path) -> str | None:
 def load_run(run: FilePath, *, sure: float | None = None, tolerance: float | None = None) -> Report:
     """Recompute a saved run's report, with no network. `sure` and `tolerance` replace those that it was run with."""
     saved = Run(Path(run))
-    for name, value in given({"sure": sure, "tolerance": tolerance}).items():
-        setattr(saved.header, name, value)
+    changes = parse_settings("report", {"sure": sure, "tolerance": tolerance}).explicit()
+    saved.header = saved.header.with_settings(**changes)
     return report_of(saved)
 
 
 def report_of(run: Run) -> Report:
     table = read_table(run)
-    return Report(with_commands(summarise_run(run, table), run.header), {run.header.target.name: table})
+    result = with_commands(summarise_run(run, table), run.header)
+    return Report(result, {run.header.target.name: table}, files_read(run.header))

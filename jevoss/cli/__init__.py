@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
@@ -21,7 +22,7 @@ COMMANDS = {
     "eval": ("running:evaluate", "Measure accuracy, calibration, latency and cost."),
     "probe": ("running:probe", "Evaluate, and find what makes the model change its mind."),
     "compare": ("compare:compare", "Say which of two or more models or runs is better, and on what."),
-    "calibrate": ("calibrate:calibrate", "Mend the probabilities, and find a threshold that is safe to act on."),
+    "calibrate": ("calibrate:calibrate", "Correct the probabilities, and find a threshold that is safe to act on."),
     "ask": ("ask:ask", "Send one request, and draw its answers as bars."),
     "report": ("running:report", "Recompute a saved run, offline, in any format."),
     "resume": ("running:resume", "Finish an interrupted run, or extend it with a larger --limit."),
@@ -92,9 +93,17 @@ def _tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def _end_as_on_ctrl_c() -> None:
+    """A job that is cancelled, or whose terminal closes, also gets its report and the command to go on."""
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(number := getattr(signal, name)) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+
+
 def main(args: Sequence[str] | None = None) -> None:
     if args is None:
         _tune_process()
+        _end_as_on_ctrl_c()
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         # A stream that the caller closed leaves its number to the next socket or file, and libuv aborts on that.
         if getattr(sys, name) is None:
@@ -103,10 +112,10 @@ def main(args: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     words = _command_first(list(sys.argv[1:] if args is None else args))
-    if "--probes" in words:
-        from jevoss.cli.options import join_probes
+    if "--probes" in words or "--options" in words:
+        from jevoss.cli.options import join_lists
 
-        words = join_probes(words)
+        words = join_lists(words)
     try:
         try:
             make_app(list(COMMANDS) if "_JEVOSS_COMPLETE" in os.environ else words[:1])(words, prog_name="jevoss")

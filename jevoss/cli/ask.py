@@ -1,43 +1,43 @@
 """`ask`."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import typer
 
 from jevoss.api.asking import answer, prepare_request
 from jevoss.api.blocking import wait_for
-from jevoss.api.options import only
-from jevoss.cli import options as o
 from jevoss.cli.findings import to_ask
 from jevoss.cli.messages import say
+from jevoss.cli.options import command
 from jevoss.errors import RunError
 from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.mismatches import mismatches
 from jevoss.protocol import NoAnswer
-from jevoss.targets import TargetOptions
+from jevoss.settings import Settings
 
 
-@o.takes(o.TARGET, o.pick(o.CONNECTION, "workers", "timeout", "ipv4"), o.pick(o.DATA, "encoding"))
+@command("ask")
 def ask(
     request: Annotated[str, typer.Argument(help="A JSON request: a file, the JSON itself, or - for standard input.")],
-    json: Annotated[bool, typer.Option("--json", metavar="", help="Print the raw reply.")] = False,
     finding: Annotated[str | None, typer.Option(metavar="ID", help="Replay this finding of a saved run.")] = None,
     baseline: Annotated[
         bool, typer.Option("--baseline", metavar="", help="With --finding: its unchanged request.")
     ] = False,
-    **options: Any,
+    *,
+    settings: Settings,
 ) -> None:
     """With --finding, REQUEST is a run's folder."""
-    given = to_ask(request, finding, baseline, options["sure"])
-    checked, target = prepare_request(given, options["target"], only(TargetOptions, options), options["encoding"])
+    given = to_ask(request, finding, baseline, settings.explicit().get("sure"))
+    checked, target = prepare_request(given, settings)
     reply, body = wait_for(answer(checked, target))
     if target.calibration is not None:
         calibration = parse_calibration(target.calibration)
         doubts = mismatches(calibration, [reply.model] if reply.model else [], checked.questions.items())
         say(*(f"Warning: {doubt}" for doubt in doubts))
-    if json:
+    say(*(f"Warning: {flag.warning(1, 1)}" for flag in sorted(reply.flags)))
+    if settings.json:
         from jevoss.reports.strict_json import dumps
 
         sys.stdout.write(dumps(msgspec.json.decode(body)))

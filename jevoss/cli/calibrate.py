@@ -1,79 +1,98 @@
 """`calibrate`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from jevoss.api import calibrating
+from jevoss.api.batch import Batch
 from jevoss.api.report import Report, overwrite_refusal
-from jevoss.cli import options as o
 from jevoss.cli.messages import say
+from jevoss.cli.options import command
 from jevoss.cli.output import INCOMPLETE, INTERRUPTED, check_outputs, deliver, leave
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import InputError, JevossError
-from jevoss.policy.calibration import calibration_at
+from jevoss.items import Item
+from jevoss.policy.calibration import calibration_at, parse_calibration
 from jevoss.runs.command import shell_line
+from jevoss.runs.records import Header
+from jevoss.settings import Settings
 
-DEFAULT_FILE = Path("calibration.json")
+DEFAULT_FILE = "calibration.json"
 
 Source = Annotated[str, typer.Argument(metavar="SUITE|RUN", help="A labelled suite to run, or a saved run's folder.")]
-Accuracy = Annotated[float, typer.Option(metavar="RATE", help="How often answers above the threshold must be right.")]
-_TARGET = o.pick(o.TARGET, *(name for name in o.TARGET if name not in ("calibration", "fallback", "sure")))
-_OUTPUT = o.OUTPUT | o.group(
-    "Output",
-    out=(list[Path], "FILE", "The calibration file (default: calibration.json), or also .html, .md… Repeatable."),
-)
 
 
-@o.takes(_TARGET, o.DATA, o.SAMPLE, o.CONNECTION, o.SENDING, o.SAVING, _OUTPUT)
-def calibrate(source: Source, accuracy: Accuracy = calibrating.DEFAULT_ACCURACY, **options: Any) -> None:
+@command("calibrate")
+def calibrate(source: Source, settings: Settings) -> None:
     """A saved run needs no network. A probe run also shows how the threshold holds under each probe."""
-    accuracy = calibrating.checked_accuracy(accuracy)
-    output = {name: options.pop(name) for name in _OUTPUT}
-    output["out"] = _destinations(output["out"] or [])
-    check_outputs(options | output, source)
-    if (run := calibrating.saved_run(source, options)) is not None:
-        report = calibrating.calibration_of(run, accuracy)
-        _deliver(report, output)
+    if (run := calibrating.saved_run(source, settings)) is not None:
+        outputs = _outputs(settings, run.header, run.items)
+        report = calibrating.calibration_of(run, settings.accuracy)
+        _deliver(report, settings, outputs)
         if not report.complete:
             say(f"The run is incomplete. To go on: {shell_line('jevoss', 'resume', run.path)}")
         _leave(report)
-    prepared = calibrating.prepare_calibration(source, o.split_commas(options))
-    announce([prepared], options | output)
-    interrupted = send(prepared.send(), [prepared])
-    run = prepared.saved()
+    runner = calibrating.prepare_calibration(source, settings)
+    outputs = _outputs(settings, runner.header, runner.context.items)
+    announce(batch := Batch([runner], settings))
+    interrupted = send(batch.send(), batch)
+    run = runner.context.saved()
     complete = run.header.status == "complete"
     try:
-        report = calibrating.calibration_of(run, accuracy)
+        report = calibrating.calibration_of(run, settings.accuracy)
         complete = report.complete
-        _deliver(report, output)
+        _deliver(report, settings, outputs)
     except JevossError:
         if interrupted:
             raise typer.Exit(INTERRUPTED) from None
         raise
     finally:
-        say_where(prepared, complete)
+        say_where(runner, settings.updated(out=None), complete)
         if not complete:
             say(f"Then: {shell_line('jevoss', 'calibrate', run.path)}")
     _leave(report, interrupted)
 
 
-def _destinations(named: list[Path]) -> list[Path]:
-    if any(path.suffix.lower() == ".json" for path in named):
-        return named
-    if DEFAULT_FILE.is_file() and (calibration_at(DEFAULT_FILE) or {}).get("kind") != "calibrate":
-        raise InputError(
-            f"{DEFAULT_FILE} exists, and is not a calibration that jevoss wrote. Name another file with "
-            f"--out NAME.json, or replace it with --out {DEFAULT_FILE}."
+def _outputs(settings: Settings, header: Header, items: Sequence[Item]) -> Settings:
+    if _uses_default_file(settings) and Path(DEFAULT_FILE).is_file():
+        old = calibration_at(Path(DEFAULT_FILE)) or {}
+        if old.get("kind") != "calibrate":
+            raise _in_the_way("is not a calibration that jevoss wrote")
+        if difference := calibrating.other_subject(old, header, items):
+            raise _in_the_way(f"was fitted for {difference}")
+    outputs = settings.updated(out=(DEFAULT_FILE, *settings.out)) if _uses_default_file(settings) else settings
+    check_outputs(outputs, [header])
+    return outputs
+
+
+def _uses_default_file(settings: Settings) -> bool:
+    return not any(Path(path).suffix.lower() == ".json" for path in settings.out)
+
+
+def _in_the_way(why: str) -> InputError:
+    return InputError(
+        f"{DEFAULT_FILE} exists, and {why}. Name another file with --out NAME.json, "
+        f"or replace it with --out {DEFAULT_FILE}."
+    )
+
+
+def _deliver(report: Report, settings: Settings, outputs: Settings) -> None:
+    spared = {path: reason for path in outputs.out if (reason := overwrite_refusal(report, Path(path)))}
+    old = calibration_at(Path(DEFAULT_FILE)) if _uses_default_file(settings) else None
+    # Only the replies show that another model now stands behind the same address.
+    replaced_model = old and not spared and parse_calibration(old).models != report["fitted_on"]["models"]
+    if replaced_model:
+        command = shell_line("jevoss", "calibrate", report["run"], "--accuracy", settings.accuracy, "--out", "new.json")
+        spared[DEFAULT_FILE] = (
+            f"{DEFAULT_FILE} is for another model, and is left as it was. To save this fit: {command}"
         )
-    return [DEFAULT_FILE, *named]
-
-
-def _deliver(report: Report, output: dict[str, Any]) -> None:
-    spared = {path: reason for path in output["out"] if (reason := overwrite_refusal(report, path))}
-    deliver(report, output | {"out": [path for path in output["out"] if path not in spared]})
+    deliver(report, outputs.updated(out=tuple(path for path in outputs.out if path not in spared)))
     say(*spared.values())
+    if replaced_model:
+        raise typer.Exit(INCOMPLETE)
 
 
 def _leave(report: Report, interrupted: bool = False) -> None:

@@ -1,37 +1,19 @@
 """`--findings`, and replaying a finding with `ask`."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jevoss.api.findings import check_findings_file, request_of
 from jevoss.errors import InputError
 from jevoss.reports.figures import count
 from jevoss.runs.command import asking, shell_line
 from jevoss.runs.log import Run, is_run
-from jevoss.runs.records import Header
 from jevoss.suites.request import is_json
 
 if TYPE_CHECKING:
     from jevoss.api.report import Report
 
 _EXAMPLE = '{"state": "Refund me", "questions": {"q": {"type": "noul", "instructions": "Is this about billing?"}}}'
-
-
-def check_findings(options: Mapping[str, Any], header: Header) -> None:
-    """Before any request: refuse a `--findings` that cannot be written, or would destroy the run's own suite."""
-    path: Path | None = options.get("findings")
-    if path is None:
-        return
-    if not header.probes:
-        raise InputError("--findings saves the findings of probes, and this run has none. Use `jevoss probe`.")
-    if options.get("no_text"):
-        raise InputError("--findings writes the states of the findings, which --no-text forbids. Give one of them.")
-    if os.path.realpath(path) in map(os.path.realpath, options.get("out") or ()):
-        raise InputError(f"--findings and --out both name {path}. Give each a file of its own.")
-    source = header.source
-    check_findings_file(path, (source.name, source.rows, source.questions) if source else ())
 
 
 def save_findings(report: "Report", path: Path) -> list[str]:
@@ -54,7 +36,9 @@ def to_ask(request: str, finding: str | None, baseline: bool, sure: float | None
     if finding is not None:
         from jevoss.api.report import load_run
 
-        return request_of(load_run(request, sure=sure).finding(finding), baseline=baseline)
+        case = load_run(request, sure=sure).finding(finding)
+        shown: dict[str, Any] = (case["shrunk"] or case)["baseline_request" if baseline else "request"]
+        return shown
     if baseline:
         raise InputError("--baseline goes with a run's folder and --finding ID.")
     if os.path.isdir(request) and is_run(Path(request)):  # noqa: PTH112 (never raises, even for JSON text)

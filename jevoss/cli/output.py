@@ -1,14 +1,20 @@
 """A report on stdout and in files, and the exit code that it earns."""
 
+import os
 import sys
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
+from jevoss.api.outputs import check_output, files_read
 from jevoss.cli.findings import save_findings
 from jevoss.cli.messages import say, writing_to
+from jevoss.errors import InputError
 from jevoss.reports import files
+from jevoss.runs.records import Header
+from jevoss.settings import Settings
 from jevoss.targets.config import load_config
 
 if TYPE_CHECKING:
@@ -17,29 +23,38 @@ if TYPE_CHECKING:
 GATE_FAILED = 1
 INCOMPLETE = 3
 INTERRUPTED = 130
-_INPUTS = ("questions", "rows", "attacks", "filler", "calibration")
 
 
-def check_outputs(options: Mapping[str, Any], *inputs: str) -> None:
-    """Before any work: each `--out` has a known format, can be written, and is none of the files being read."""
-    for path in options.get("out") or ():
-        files.renderer(path)
-        files.check_destination(path, [*inputs, *map(options.get, _INPUTS)])
+def check_outputs(settings: Settings, runs: Sequence[Header] = (), inputs: Iterable[str] = ()) -> None:
+    """Before any request: each output has a known format, can be written, and would destroy nothing."""
+    protected = [*inputs, *settings.files, *(path for header in runs for path in files_read(header))]
+    for path in settings.out:
+        files.renderer(Path(path))
+        check_output(Path(path), protected, run=settings.run)
+    if settings.findings is None:
+        return
+    if runs and not runs[0].probes:
+        raise InputError("--findings saves the findings of probes, and this run has none. Use `jevoss probe`.")
+    if settings.no_text:
+        raise InputError("--findings writes the states of the findings, which --no-text forbids. Give one of them.")
+    if os.path.realpath(settings.findings) in map(os.path.realpath, settings.out):
+        raise InputError(f"--findings and --out both name {settings.findings}. Give each a file of its own.")
+    check_output(Path(settings.findings), protected, run=settings.run, findings=True)
 
 
-def gates_for(command: str, options: Mapping[str, Any]) -> list[str]:
-    """Those of `jevoss.toml`, then those of `--require`."""
-    return [*load_config().require(command), *(options.get("require") or ())]
+def with_gates(command: str, settings: Settings) -> Settings:
+    """The gates of `jevoss.toml` go before those of `--require`."""
+    return settings.updated(require=(*load_config().require(command), *settings.require))
 
 
-def deliver(report: "Report", options: Mapping[str, Any]) -> None:
-    if options.get("no_text"):
+def deliver(report: "Report", settings: Settings) -> None:
+    if settings.no_text:
         report = report.without_text()
     # Files first: a reader that closes the pipe early must not cost them.
-    for path in options.get("out") or ():
+    for path in settings.out:
         report.save(path)
-    saved = save_findings(report, options["findings"]) if options.get("findings") else []
-    if options.get("json"):
+    saved = save_findings(report, Path(settings.findings)) if settings.findings else []
+    if settings.json:
         from jevoss.reports.layouts import gate_sentences
         from jevoss.reports.strict_json import dumps
 
@@ -51,7 +66,7 @@ def deliver(report: "Report", options: Mapping[str, Any]) -> None:
 
         with writing_to(sys.stdout):
             terminal.show(layouts.lay_out(report.result))
-    say(*(f"Wrote {path}" for path in options.get("out") or ()), *saved)
+    say(*(f"Wrote {path}" for path in settings.out), *saved)
 
 
 def leave(report: "Report", interrupted: bool = False) -> None:

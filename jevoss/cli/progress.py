@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, Task, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from jevoss.api.prepared import Prepared
 from jevoss.backends.calls import Outcome
 from jevoss.errors import brief
 from jevoss.reports.escaping import escaped
+from jevoss.runs.runner import Runner
 
 
 class _Rate(ProgressColumn):
@@ -21,24 +21,24 @@ class _Rate(ProgressColumn):
 
 
 @contextmanager
-def progress_bars(runs: Sequence[Prepared]) -> Iterator[None]:
+def progress_bars(runners: Sequence[Runner]) -> Iterator[None]:
     columns = (TextColumn("{task.description}", markup=False), BarColumn(24), MofNCompleteColumn(), _Rate())
     bars = Progress(
         *columns, TimeRemainingColumn(), "left", console=Console(stderr=True), transient=True, refresh_per_second=4
     )
-    for prepared in runs:
-        _follow(bars, prepared)
+    for runner in runners:
+        _follow(bars, runner)
     with bars:
         yield
 
 
-def _follow(bars: Progress, prepared: Prepared) -> None:
-    session, failed = prepared.session, 0
-    bar = bars.add_task(escaped(brief(session.target.name, 20)), total=session.survey.requests, failed=0)
+def _follow(bars: Progress, runner: Runner) -> None:
+    failed = 0
+    bar = bars.add_task(escaped(brief(runner.target.name, 20)), total=runner.context.workload.requests, failed=0)
 
     def advance(outcome: Outcome) -> None:
         nonlocal failed
         failed += outcome.failure is not None
         bars.update(bar, advance=1, failed=failed)
 
-    session.on_outcome = advance
+    runner.context.listeners.append(advance)

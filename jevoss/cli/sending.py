@@ -1,77 +1,79 @@
-"""Sending prepared runs from the command line: say what is coming, ask if it is dear, and show progress."""
+"""Sending runs from the command line: say what is coming, ask before spending much, and show progress."""
 
 import json
 import sys
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
 import typer
 
+from jevoss.api.batch import Batch
 from jevoss.api.blocking import wait_for
-from jevoss.api.prepared import Prepared
 from jevoss.cli.messages import say
-from jevoss.errors import InputError
+from jevoss.errors import InputError, brief
 from jevoss.reports.escaping import escaped
 from jevoss.reports.figures import count, dollars
-from jevoss.runs.command import shell_line
+from jevoss.runs.command import flags, shell_line
+from jevoss.runs.history import History
 from jevoss.runs.log import is_run
+from jevoss.runs.runner import Runner
+from jevoss.scheduler.budget import CONSENT_ABOVE
+from jevoss.settings import Settings
+from jevoss.settings.parsing import options_of
 from jevoss.targets import is_hosted
 
+_OPTIONS_SHOWN = 20
 
-def _host(prepared: Prepared) -> str:
-    target = prepared.session.target
+
+def _outline(runner: Runner) -> str:
+    target, work, cost = runner.target, runner.context.workload, runner.estimated_cost
     host = urlsplit(target.endpoint).netloc if target.endpoint else target.name
-    return host if host == target.name else f"{target.name} at {host}"
-
-
-def _outline(prepared: Prepared) -> str:
-    survey, cost = prepared.session.survey, prepared.estimated_cost
-    calls = f" in {count(survey.calls, 'call')}" if survey.calls != survey.requests else ""
+    name = host if host == target.name else f"{target.name} at {host}"
+    requests = f"{'' if work.exact else 'up to '}{count(work.requests, 'request')}"
+    calls = f" in {count(work.calls, 'call')}" if work.calls != work.requests else ""
     price = "cost unknown" if cost is None else f"estimated cost {dollars(cost)}"
-    most = "up to " if prepared.session.header.stop_early or prepared.shrink_budget else ""
-    items = count(len(prepared.session.items), "item")
-    return f"{_host(prepared)}: {items}, {most}{count(survey.requests, 'request')}{calls}, {price}."
+    return f"{name}: {count(len(runner.context.items), 'item')}, {requests}{calls}, {price}."
 
 
-def _dry_run(runs: Sequence[Prepared], as_json: bool) -> None:
+def _dry_run(runners: Sequence[Runner], as_json: bool) -> None:
     if not as_json:
-        print(*(escaped(_outline(prepared)) for prepared in runs), "Nothing was sent.", sep="\n")
+        print(*(escaped(_outline(runner)) for runner in runners), "Nothing was sent.", sep="\n")
         return
     plans = [
         {
-            "target": {"name": (s := prepared.session).target.name, "endpoint": s.target.endpoint},
-            "items": len(s.items),
-            "requests": s.survey.requests,
-            "calls": s.survey.calls,
-            "estimated_cost": prepared.estimated_cost,
+            "target": {"name": runner.target.name, "endpoint": runner.target.endpoint},
+            "items": len(runner.context.items),
+            "requests": runner.context.workload.requests,
+            "calls": runner.context.workload.calls,
+            "estimated_cost": runner.estimated_cost,
         }
-        for prepared in runs
+        for runner in runners
     ]
     print(json.dumps({"format": 1, "kind": "dry-run", "plans": plans}, indent=2))
 
 
-def announce(runs: Sequence[Prepared], options: Mapping[str, Any]) -> None:
+def announce(batch: Batch) -> None:
     """Ends the command for `--dry-run`, and when the cost is not agreed to."""
-    if options.get("dry_run"):
-        _dry_run(runs, options.get("json", False))
+    for runner in batch.runners[:1]:
+        for question, options in runner.header.suite.inferred_options.items():
+            more = f" and {len(options) - _OPTIONS_SHOWN:,} more" if len(options) > _OPTIONS_SHOWN else ""
+            shown = " | ".join(brief(option, 60) for option in options[:_OPTIONS_SHOWN])
+            say(f'The options of "{brief(question, 60)}", taken from the labels: {shown}{more}')
+    if batch.settings.dry_run:
+        say(*(f"Warning: {text}" for runner in batch.runners[:1] for text in runner.header.suite.warnings))
+        _dry_run(batch.runners, batch.settings.json)
         raise typer.Exit
-    for prepared in runs:
-        say(_outline(prepared))
-        if is_hosted(prepared.session.target):
+    for runner in batch.runners:
+        say(_outline(runner))
+        if is_hosted(runner.target):
             say("Your data leaves this machine, and the rate limit is shared with your production traffic.")
-    for prepared in runs:
-        if prepared.needs_consent:
-            ask_to_spend(f"Spend about {dollars(prepared.known_cost)}?", prepared.refuse_if_dear)
-
-
-def ask_to_spend(question: str, refuse: Callable[[], None]) -> None:
-    """Go on only if the user agrees. With nobody to ask, `refuse` raises the error that names the options."""
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
-        refuse()
-    elif not _agreed(question):
-        raise InputError("Nothing was sent.")
+    if batch.needs_consent and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+        if not _agreed(f"Spend about {dollars(batch.known_cost)}?"):
+            raise InputError("Nothing was sent.")
+        batch.agree()
+    batch.check_consent()
 
 
 def _agreed(question: str) -> bool:
@@ -82,41 +84,46 @@ def _agreed(question: str) -> bool:
         return False
 
 
-def send(work: Coroutine[Any, Any, None], runs: Sequence[Prepared]) -> bool:
-    """Do `work`, which sends `runs`. True if Ctrl-C ended it with something to report on."""
+def send(work: Coroutine[Any, Any, None], batch: Batch) -> bool:
+    """Do `work`, which sends `batch`. True if Ctrl-C ended it with something to report on."""
     try:
-        with _progress(runs):
+        with _progress(batch.runners):
             wait_for(work)
     except KeyboardInterrupt:
-        if all(prepared.session.path and is_run(prepared.session.path) for prepared in runs):
+        if all(runner.path and is_run(runner.path) for runner in batch.runners):
             return True
         raise
     return False
 
 
-def say_where(prepared: Prepared, complete: bool) -> None:
-    session = prepared.session
+def say_where(runner: Runner, settings: Settings, complete: bool) -> None:
+    """The folder of a complete run, and for any other, the command that goes on under the same limits."""
     if complete:
-        say(f"Saved in {session.path}")
+        say(f"Saved in {runner.path}")
         return
-    target = session.target
-    key = ["--api-key", "KEY"] if target.secrets and target.secrets.api_key and not target.key_env else []
-    if "endpoint" in (session.header.options or ()) and target.secrets and "Authorization" in target.secrets.headers:
-        key = ["--endpoint", str(target.endpoint).replace("//", "//USER:PASSWORD@", 1)]
+    target, budget = runner.target, runner.context.client.limits.budget
+    options = settings.explicit(*options_of("resume", python=False)) | dict.fromkeys(("limit", "latency", "endpoint"))
+    options["api_key"] = "KEY" if target.secrets and target.secrets.api_key and not target.key_env else None
+    if runner.header.settings.endpoint and target.secrets and "Authorization" in target.secrets.headers:
+        options["endpoint"] = str(target.endpoint).replace("//", "//USER:PASSWORD@", 1)
     elif target.needs_endpoint:
-        key += ["--endpoint", "URL"]
-    shrink = ["--shrink"] if prepared.options.get("shrink") else []
-    if "shrink_budget" in prepared.options:
-        shrink = ["--shrink-budget", str(prepared.shrink_budget)]
-    say(f"The run is incomplete. To go on: {shell_line('jevoss', 'resume', session.path, *key, *shrink)}")
+        options["endpoint"] = "URL"
+    rest = ""
+    if budget is not None and budget.spent:
+        history = History(runner.context.saved())
+        cost = history.cost_of(max(runner.header.planned - history.requests, 0))
+        rest = f" The rest may cost about {dollars(cost)}." if cost >= 0.01 else ""
+        if budget.explicit or cost > CONSENT_ABOVE:
+            options["budget"] = f"{budget.cap if budget.explicit else CONSENT_ABOVE:g}"
+    say(f"The run is incomplete.{rest} To go on: {shell_line('jevoss', 'resume', runner.path, *flags(options))}")
 
 
 @contextmanager
-def _progress(runs: Sequence[Prepared]) -> Iterator[None]:
+def _progress(runners: Sequence[Runner]) -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
     from jevoss.cli.progress import progress_bars
 
-    with progress_bars(runs):
+    with progress_bars(runners):
         yield

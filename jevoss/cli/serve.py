@@ -1,24 +1,19 @@
 """`serve`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from jevoss.api.options import given, only
-from jevoss.cli import options as o
+from jevoss.api.targeting import resolve_target
 from jevoss.cli.messages import say
+from jevoss.cli.options import command
 from jevoss.serve import server
 from jevoss.serve.replies import describe
-from jevoss.targets import TargetOptions, is_hosted, resolve
-
-_OWN = o.group(
-    "Sending",
-    workers=(int, "N", "The most calls in flight to the model. Default: 128, or fewer for some backends."),
-    budget=(float, "USD", "Refuse requests with 402 rather than spend more than this."),
-)
+from jevoss.settings import Settings
+from jevoss.targets import is_hosted
 
 
-@o.takes(o.TARGET, o.CONNECTION, o.pick(o.SENDING, "price"), _OWN)
+@command("serve")
 def serve(
     host: Annotated[
         str, typer.Option("--host", metavar="ADDRESS", help="Any address but loopback needs --serve-key.")
@@ -33,11 +28,11 @@ def serve(
             help="The key that callers must send. --api-key is for the model behind.",
         ),
     ] = None,
-    **options: Any,
+    *,
+    settings: Settings,
 ) -> None:
     """Use it to apply --mode shuffled, --calibration or --fallback, then probe the result."""
-    budget = given(options).get("budget")
-    target = resolve(options["target"], **only(TargetOptions, options))
+    target = resolve_target(settings)
 
     def ready(url: str) -> None:
         print(url, flush=True)
@@ -50,7 +45,7 @@ def serve(
         host=host,
         port=port,
         key=serve_key,
-        budget=budget,
+        budget=settings.budget,
         ready=ready,
         warn=lambda text: say(f"Warning: {text}"),
     )

@@ -8,6 +8,8 @@ from jevoss.errors import InputError
 from jevoss.reports.files import Subject
 from jevoss.stats.arrays import Distributions
 
+KEYS = ("item", "field", "kind", "lang", "values", "probs", "gold", "gold_dist", "tags", "answer")
+
 
 def render(subject: Subject) -> Iterable[str]:
     if len(subject.tables) != 1:

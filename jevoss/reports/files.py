@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Literal
 
 from jevoss.atomic import replacing
 from jevoss.errors import InputError, RunError
-from jevoss.runs.log import CALLS, HEADER, ITEMS, is_run
 
 if TYPE_CHECKING:
     from jevoss.analysis.table import Table
@@ -37,17 +36,6 @@ class Subject:
 
 
 Renderer = Callable[[Subject], Iterable[str]]
-
-
-def check_destination(path: Path, inputs: Iterable[str | None] = ()) -> None:
-    """Refuse, before any work, a place where writing would fail or would destroy one of `inputs`."""
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        cause = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
-        raise InputError(f"Cannot write {path}: {cause}.")
-    if path.exists():
-        read = any(name and os.path.exists(name) and path.samefile(name) for name in inputs)  # noqa: PTH110
-        if read or (is_run(path.parent) and path.name in (HEADER, ITEMS, CALLS)):
-            raise InputError(f"Writing {path} would overwrite this command's own data. Choose another name.")
 
 
 def renderer(path: Path) -> Renderer:

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from jevoss import urls
 from jevoss.runs.records import FORMAT
 
 _Json = dict[str, Any]
@@ -59,4 +60,44 @@ def _from_1(header: _Json) -> _Json:
                 for side in ("after", "before")
                 for words in lengths
             }
-    return header | {"format": 2}
+    if (source := header.get("source")) and source.get("questions"):
+        from jevoss.suites import without_state
+
+        source["questions"] = without_state(source["questions"])
+    _mask_addresses(header["target"])
+    _mask_addresses(header.get("options") or {})
+    return header | {"format": 2, "settings": _settings_1(header), "repeatable": header.get("options") is not None}
+
+
+def _mask_addresses(fields: _Json) -> None:
+    for name in ("endpoint", "fallback"):
+        if isinstance(value := fields.get(name), dict):
+            _mask_addresses(value)
+        elif value and "://" in value:
+            fields[name] = urls.masked(value)
+
+
+def _settings_1(header: _Json) -> _Json:
+    """Format 1 spread these over the header, and did not say which were given. Any but a default was."""
+    probing, names = header.get("probe_options", {}), [probe["name"] for probe in header.get("probes", [])]
+    sampled = names and not (header.get("source") or {}).get("rows")
+    defaults = {
+        "probes": ["permutation", "injection", "distractors", "noul"] if names else None,
+        "limit": 100 if sampled else 0,
+        "seed": 0,
+        "sure": 0.8,
+        "tolerance": 0.05,
+        "thorough": False,
+        "orders": None,
+        "words": ["600"],
+        "stop_early": False,
+    }
+    settings = {name: header.get(name, probing.get(name, default)) for name, default in defaults.items()}
+    settings |= {
+        "probes": names[1:] or names or None,
+        "limit": header.get("limit") or 0,
+        "words": [str(words) for words in settings["words"]],
+    }
+    options = header.get("options") or {}
+    given = [*options, *(name for name in defaults if settings[name] != defaults[name])]
+    return settings | options | {"location": header.get("location"), "given": given}

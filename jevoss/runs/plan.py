@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import msgspec
-
 from jevoss.backends.calls import Slot
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
 from jevoss.probes.base import Context, Probe, ProbeOptions, Skip
+from jevoss.probes.checking import check_variant
 from jevoss.protocol import Request
 from jevoss.runs.records import ProbeInfo, VariantTraits
 from jevoss.variants import Variant
@@ -20,19 +19,6 @@ class Job(NamedTuple):
     slot: Slot
     request: Request
     variant: Variant | None = None
-
-
-@dataclass(frozen=True)
-class Survey:
-    """The size of a plan, and of the part of it that is still to be sent."""
-
-    planned: int
-    requests: int
-    calls: int
-    characters: int
-    probes: list[ProbeInfo]
-    keys: set[str]
-    """Every "PROBE/VARIANT" in the plan."""
 
 
 @dataclass(frozen=True)
@@ -73,53 +59,45 @@ class Plan:
             jobs = [Job(Slot(position, f"{probe.name}/{v.name}"), v.apply(request), v) for v in variants]
             if len({job.slot for job in jobs}) < len(jobs):
                 raise ValueError("two variants have the same name")
-            for _, changed, variant in jobs:
-                for aim in variant.aims if variant else ():
-                    if aim.question not in request.questions or aim.question not in changed.questions:
-                        raise ValueError(f'a variant aims at "{aim.question}", which is not asked')
+            return jobs
         except Exception as error:
-            # Probes may come from plugins. The survey meets this before anything is sent.
-            raise InputError(f'The probe "{probe.name}" failed on item "{brief(item.id)}": {error!r}') from error
-        return jobs
+            raise _probe_failed(probe.name, item, error) from error
 
-    def survey(self, is_done: Callable[[Slot], bool], calls_for: Callable[[Request], int]) -> Survey:
-        """Walk the whole plan without sending it. `calls_for` may refuse a request with `InputError`."""
+    def is_due(self, slot: Slot) -> bool:
+        """Whether a request of the whole plan is still to be asked, given the probes that ended early."""
+        return not self.settled or slot.item < self.settled.get(slot.key.partition("/")[0], self._end)
+
+    def walk(self, visit: Callable[[Job], None]) -> tuple[int, list[ProbeInfo]]:
+        """Check every request of the whole plan, and pass it to `visit`. Returns their number, and the probes' part."""
         skips: Counter[tuple[str, str]] = Counter()
-        encode = msgspec.json.Encoder().encode
-        keys = set()
-        declared: dict[str, dict[str, set[tuple[int | None, str | None]]]] = defaultdict(lambda: defaultdict(set))
-        planned = requests = calls = characters = 0
-        end = self._end
+        declared: dict[str, set[tuple[int | None, str | None]]] = defaultdict(set)
+        requests = 0
         # Probes that ended early are walked too, so that a resumed run describes itself as an unbroken one does.
-        for slot, request, variant in replace(self, settled={}).jobs(0, len(self.items), skips):
-            planned += 1
-            keys.add(slot.key)
-            if variant and (variant.words or variant.advice):
-                declared[slot.key.partition("/")[0]][variant.name].add((variant.words, variant.advice))
-            if is_done(slot) or slot.item >= self.settled.get(slot.key.partition("/")[0], end):
-                continue
-            try:
-                needed, size = calls_for(request), len(encode(request))
-            except (InputError, UnicodeError, TypeError) as error:
-                raise InputError(f'Item "{brief(self.items[slot.item].id)}": {error}') from None
+        for job in replace(self, settled={}).jobs(0, len(self.items), skips):
             requests += 1
-            calls += needed
-            characters += needed * size
+            if (variant := job.variant) is not None:
+                try:
+                    check_variant(variant, self.items[job.slot.item].request(), job.request)
+                except Exception as error:
+                    raise _probe_failed(job.slot.key.partition("/")[0], self.items[job.slot.item], error) from error
+                declared[job.slot.key].add((variant.words, variant.advice))
+            visit(job)
         reasons = {name: reason for (name, reason), _ in reversed(skips.most_common())}
+        traits: dict[str, dict[str, VariantTraits]] = defaultdict(dict)
+        for key in sorted(declared):
+            probe, _, name = key.partition("/")
+            traits[probe][name] = _common(declared[key])
         infos = [
-            ProbeInfo(
-                p.name,
-                p.change,
-                p.event,
-                p.version,
-                reasons.get(p.name),
-                p.remedy,
-                p.original,
-                {name: _common(seen) for name, seen in sorted(declared[p.name].items())},
-            )
+            ProbeInfo(p.name, p.change, p.event, p.version, reasons.get(p.name), p.remedy, p.original, traits[p.name])
             for p in self.probes
         ]
-        return Survey(planned, requests, calls, characters, infos, keys - {""})
+        return requests, infos
+
+
+def _probe_failed(probe: str, item: Item, error: Exception) -> InputError:
+    """Probes may come from plugins. Walking the plan meets their mistakes before anything is sent."""
+    cause = error if isinstance(error, InputError) else repr(error)
+    return InputError(f'The probe "{probe}" failed on item "{brief(item.id)}": {cause}')
 
 
 def _common(declared: set[tuple[int | None, str | None]]) -> VariantTraits:

@@ -1,22 +1,22 @@
 """What a run folder holds. These types are the stored format: a change that old runs cannot meet needs a new FORMAT."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta, Raw, Struct
+from msgspec.structs import replace
 
 from jevoss.backends.calls import Failure, Outcome, Slot
 from jevoss.items import About, Source
 from jevoss.probes.base import ProbeOptions
 from jevoss.protocol import Usage
-from jevoss.target import DEFAULT_SURE, Target
+from jevoss.settings import OPTIONS, Settings
+from jevoss.target import Target
 from jevoss.variants import Event, RemedyKind, Variant
 
 FORMAT = 2
-DEFAULT_TOLERANCE = 0.05
 
 Status = Literal["running", "complete", "stopped", "interrupted"]
 _Count = Annotated[int, Meta(ge=0, le=2**40)]
-_Share = Annotated[float, Meta(ge=0, le=1)]
 _ABSENT = Raw()
 
 
@@ -39,10 +39,10 @@ class ProbeInfo(Struct, frozen=True, omit_defaults=True):
     remedy: RemedyKind = "threshold"
     original: str = ""
     variants: dict[str, VariantTraits] = {}
-    """By name, for the variants that declare anything."""
+    """By name, for those in the plan. A migrated header has only the ones that declare anything."""
 
 
-class Header(Struct, kw_only=True):
+class Header(Struct, frozen=True, kw_only=True):
     """`run.json`."""
 
     format: int = FORMAT
@@ -50,28 +50,45 @@ class Header(Struct, kw_only=True):
     stopped_by: Failure | None = None
     created: str
     target: Target
-    options: dict[str, Any] | None = None
-    """The command line's options that name the target and the user's files. None when there are none that could."""
+    settings: Settings = Settings()
+    """Those that are `saved`, with no secrets. The data's are in `source`, and their files are read into the rest."""
+    repeatable: bool = False
+    """Whether a command line can name the target and the probes, which Python objects rule out."""
     models: Any = None
     """What `GET /v1/models` said."""
     suite: About
     source: Source | None = None
-    seed: int = 0
-    limit: int | None = None
+    inputs: tuple[str, ...] = ()
+    """Every file that the run was made from."""
     items: _Count | None = None
     """How many lines of `items.jsonl` belong to the run. A crash while it was being extended may have left more."""
     planned: _Count = 0
     """Requests in the full plan."""
     probes: list[ProbeInfo] = []
     probe_options: ProbeOptions = ProbeOptions()
-    sure: _Share = DEFAULT_SURE
-    tolerance: _Share = DEFAULT_TOLERANCE
-    stop_early: bool = False
     settled: dict[str, _Count] = {}
     """Under `stop_early`, the number of items after which each probe stopped."""
-    location: str | None = None
     notes: list[str] = []
     versions: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        for name in self.settings.given:
+            if name not in OPTIONS or not OPTIONS[name].saved:
+                raise ValueError(f'"{name}" is not an option that runs save')
+        for name, option in OPTIONS.items():
+            if (value := getattr(self.settings, name)) is not None:
+                option.parse(name, value)
+
+    @property
+    def variant_keys(self) -> set[str]:
+        """Every "PROBE/VARIANT" in the plan."""
+        return {f"{probe.name}/{name}" for probe in self.probes for name in probe.variants}
+
+    def with_settings(self, **changes: Any) -> Self:
+        # A default needs no flag in the repeat command, unless a named target could set another value.
+        if self.settings.target is None:
+            changes = {name: None if value == getattr(Settings(), name) else value for name, value in changes.items()}
+        return replace(self, settings=self.settings.updated(**changes))
 
 
 class Record(Struct, omit_defaults=True, gc=False):
@@ -92,6 +109,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     load: Annotated[int, Meta(ge=1, le=2**40)] = 1
     attempts: _Count = 0
     usage: Usage = Usage()
+    discarded: bool = False
+    """Marks an attempt that was billed and brought no usable reply. It holds only its `usage`."""
 
     @classmethod
     def of(cls, slot: Slot, outcome: Outcome, variant: Variant | None = None) -> "Record":

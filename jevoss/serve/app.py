@@ -12,12 +12,12 @@ from jevoss.backends.modes import calls_for
 from jevoss.backends.prices import check_priced
 from jevoss.errors import InputError
 from jevoss.protocol import Request
-from jevoss.runs.engine import Engine
-from jevoss.runs.guard import StopError
+from jevoss.scheduler.budget import Budget, OverBudgetError
+from jevoss.scheduler.client import Client
 from jevoss.serve.access import Access
-from jevoss.serve.body import MAX_BODY_BYTES, read_body
+from jevoss.serve.body import Asked, Uploads, read_body
 from jevoss.serve.notices import Notices
-from jevoss.serve.refusals import InvalidError, RefusalError, from_failure, json_response
+from jevoss.serve.refusals import InvalidError, RefusalError, from_failure, json_response, overloaded
 from jevoss.serve.replies import model_list, reply_for
 from jevoss.target import Target
 
@@ -44,7 +44,6 @@ def create_app(
     service = _Service(target, Access(key), Notices(target, warn or _log.warning), budget)
     app = web.Application(
         middlewares=[service.guard],
-        client_max_size=MAX_BODY_BYTES,
         # Bodies are unpacked only once the caller is let in, and only as far as the limit.
         handler_args={"auto_decompress": False, "logger": _log},
     )
@@ -60,11 +59,14 @@ class _Service:
         self._target = target
         self._access = access
         self._notices = notices
-        self._engine = Engine(target, patient=False, budget=budget)
+        self._client = Client(target, online=True)
+        self._budget = None if budget is None else Budget(budget, explicit=True)
+        self._uploads = Uploads()
         self._pending = 0
 
     async def connected(self, _: web.Application) -> AsyncIterator[None]:
-        async with self._engine:
+        # Each caller holds a connection too.
+        async with self._client.connected(self._budget, shared_by=2):
             yield
 
     @web.middleware
@@ -85,25 +87,27 @@ class _Service:
             return RefusalError(500, "the request failed inside jevoss; see the server's log", "api_error").response()
 
     async def decide(self, http: web.Request) -> web.Response:
+        # An upload counts only once it has arrived, so that stalled ones cannot keep other callers out.
+        asked = await read_body(http, self._uploads)
         if self._pending >= MAX_PENDING:
-            message = f"{MAX_PENDING} requests are under way already"
-            raise RefusalError(529, message, "overloaded_error", {"Retry-After": "1"})
+            raise overloaded(f"{MAX_PENDING} requests are under way already")
         self._pending += 1
         try:
-            return await self._decide(http)
+            return await self._decide(asked)
         finally:
             self._pending -= 1
 
-    async def _decide(self, http: web.Request) -> web.Response:
-        asked = await read_body(http)
+    async def _decide(self, asked: Asked) -> web.Response:
         self._check(asked.request)
         try:
-            outcome = await self._engine.ask(asked.request, Slot(0))
-        except StopError as stop:
-            self._notices.say([f"Requests are refused from now on: {stop}."])
-            raise RefusalError(402, "this server has spent its budget", "billing_error") from None
+            outcome = await self._client.ask(asked.request, Slot(0))
+        except OverBudgetError as error:
+            self._notices.say([f"Requests that could pass the budget of ${error.cap:g} are being refused."])
+            raise RefusalError(
+                402, "this request could cost more than is left of the budget", "billing_error"
+            ) from None
         self._notices.observe(asked.request, outcome)
-        self._notices.say(self._engine.notes)
+        self._notices.say(self._client.notes)
         if outcome.failure is not None:
             raise from_failure(outcome.failure)
         assert outcome.reply is not None
@@ -111,7 +115,7 @@ class _Service:
 
     def _check(self, request: Request) -> None:
         try:
-            self._engine.check(request)
+            self._client.check(request)
         except InputError as error:
             raise InvalidError(str(error)) from None
         calls = sum(calls_for(link, request) for link in self._target.chain())
@@ -120,7 +124,7 @@ class _Service:
             raise InvalidError(message, "questions")
 
     async def models(self, _: web.Request) -> web.Response:
-        return json_response(model_list(self._target, self._engine.models))
+        return json_response(model_list(self._target, self._client.models))
 
     async def health(self, _: web.Request) -> web.Response:
         return json_response({"status": "ok"})

@@ -12,7 +12,7 @@ from aiohttp import hdrs, web
 
 from jevoss.errors import InputError, brief
 from jevoss.protocol import MAX_DEPTH, Request, check_request
-from jevoss.serve.refusals import InvalidError, RefusalError
+from jevoss.serve.refusals import InvalidError, RefusalError, overloaded
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -22,6 +22,10 @@ else:
 # Jev's own limit.
 MAX_BODY_BYTES = 32 * 2**20
 MAX_QUESTIONS = 1024
+MAX_UPLOADING_BYTES = 32 * MAX_BODY_BYTES
+# An upload has this many seconds, and one more for each `SLOWEST_UPLOAD` bytes that have arrived.
+UPLOAD_SECONDS = 10.0
+SLOWEST_UPLOAD = 100_000
 # Below this, handing a compressed body to a thread costs more than unpacking it.
 _SMALL_BYTES = 2**14
 _ENCODINGS = ("identity", "zstd", "gzip")
@@ -32,7 +36,34 @@ class Asked(NamedTuple):
     coverage: float | None
 
 
-async def read_body(http: web.Request) -> Asked:
+class Uploads:
+    """Receives bodies, within limits on the time that one takes and the memory that all take."""
+
+    def __init__(self) -> None:
+        self._bytes = 0
+
+    async def receive(self, http: web.Request) -> bytes:
+        body, started = bytearray(), asyncio.get_running_loop().time()
+        try:
+            async with asyncio.timeout(UPLOAD_SECONDS) as deadline:
+                while chunk := await http.content.readany():
+                    body += chunk
+                    self._bytes += len(chunk)
+                    if len(body) > MAX_BODY_BYTES:
+                        raise _too_large()
+                    if self._bytes > MAX_UPLOADING_BYTES:
+                        raise overloaded("too many large requests are arriving at once")
+                    deadline.reschedule(started + UPLOAD_SECONDS + len(body) / SLOWEST_UPLOAD)
+            return bytes(body)
+        except TimeoutError:
+            raise RefusalError(408, "the body arrived too slowly") from None
+        except (web.RequestPayloadError, ConnectionError):
+            raise RefusalError(400, "the body did not arrive whole") from None
+        finally:
+            self._bytes -= len(body)
+
+
+async def read_body(http: web.Request, uploads: Uploads) -> Asked:
     # The other types are those that a web page may post without asking first.
     if http.content_type != "application/json":
         raise RefusalError(415, "send the header Content-Type: application/json")
@@ -41,12 +72,7 @@ async def read_body(http: web.Request) -> Asked:
         raise RefusalError(415, f'Content-Encoding "{brief(encoding)}" is not supported; use zstd, gzip or none')
     if (http.content_length or 0) > MAX_BODY_BYTES:
         raise _too_large()
-    try:
-        body = await http.read()
-    except web.HTTPRequestEntityTooLarge:
-        raise _too_large() from None
-    except (web.RequestPayloadError, ConnectionError):
-        raise RefusalError(400, "the body did not arrive whole") from None
+    body = await uploads.receive(http)
     if encoding != "identity":
         small = len(body) <= _SMALL_BYTES
         body = _unpack(body, encoding) if small else await asyncio.to_thread(_unpack, body, encoding)

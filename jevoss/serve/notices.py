@@ -28,6 +28,10 @@ class Notices:
         target, reply = self._target, outcome.reply
         if outcome.failure is not None and outcome.failure.cause in ("denied", "unreachable"):
             self.say([f"The model cannot be asked: {outcome.failure.message}."])
+        if outcome.covered is not None:
+            self.say([f"One of the models failed, and another's answer stands: {outcome.covered.message}."])
+        if reply is not None and reply.flags:
+            self.say(flag.warning() for flag in sorted(reply.flags))
         if reply is None or not (target.calibration or target.fallback):
             return
         if any(isinstance(answer, Answer) and answer.probs is None for answer in reply.answers.values()):

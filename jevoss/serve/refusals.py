@@ -41,7 +41,14 @@ class RefusalError(Exception):
         return {"error_type": self.kind, "message": self.message}
 
     def response(self) -> web.Response:
-        return json_response({"detail": self.detail()}, self.status, self.headers)
+        response = json_response({"detail": self.detail()}, self.status, self.headers)
+        if self.status == 408:
+            response.force_close()
+        return response
+
+
+def overloaded(message: str) -> RefusalError:
+    return RefusalError(529, message, "overloaded_error", {"Retry-After": "1"})
 
 
 class InvalidError(RefusalError):

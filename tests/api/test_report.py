@@ -102,7 +102,7 @@ def test_no_output_without_text_holds_a_marker_that_was_planted_in_every_input()
         other = jevoss.probe("items.jsonl", url, **options)
     compared = jevoss.compare(probed, other)
     shrunk = [finding["shrunk"] for finding in probed["findings"]]
-    for part in (probed["errors"], probed["mistakes"], probed["settings"], shrunk, compared["disagreements"]):
+    for part in (probed["errors"], probed["mistakes"], shrunk, compared["disagreements"]):
         assert MARKER in json.dumps(part)
     for report in (probed, compared, jevoss.calibrate(probed)):
         redacted = report.gated("accuracy>=0.5").without_text()

@@ -157,7 +157,7 @@ def test_a_calibrated_run_and_options_for_a_saved_run_are_refused(cli):
     jevoss.evaluate(make_items(20), Model(), run="r", calibration={"temperatures": {"default": 2}})
     assert "was made with --calibration" in cli("calibrate", "r").err
     assert "cannot take --seed" in cli("calibrate", "r", "--seed", 0).err
-    with pytest.raises(jevoss.InputError, match="takes no calibration"):
+    with pytest.raises(jevoss.InputError, match="takes no --calibration"):
         jevoss.calibrate(make_items(20), Model(), calibration={"temperatures": {"default": 2}})
 
 
@@ -167,7 +167,12 @@ def test_a_target_that_has_a_calibration_is_refitted_without_it(cli):
         first = saved()
         Path("jevoss.toml").write_text(f'[targets.mine]\nendpoint = "{url}"\ncalibration = "{FILE}"', encoding="utf-8")
         assert "without its calibration" in cli("calibrate", "items.jsonl", "--target", "mine").out
-        assert cli("calibrate", "items.jsonl", "--target", "mine", "--model", "m", "--api-key", "k-12345").code == 0
+        assert (
+            cli(
+                "calibrate", "items.jsonl", "--target", "mine", "--out", FILE, "--model", "m", "--api-key", "k-12345"
+            ).code
+            == 0
+        )
     assert saved()["temperatures"] == first["temperatures"]
 
 
@@ -205,7 +210,7 @@ def test_an_incomplete_run_spares_a_good_file_and_says_how_to_go_on(cli):
     jevoss.calibrate(make_items(30), Model(0.8)).save(FILE)
     good, model = saved(), Model(0.8)
     with serving(lambda r: web.Response(status=422, text=r["state"]) if item_number(r) % 4 == 0 else model(r)) as url:
-        result = cli("calibrate", suite(60), "--endpoint", url, "--json")
+        result = cli("calibrate", suite(60), "--endpoint", url, "--json", "--out", FILE)
     assert (result.code, saved()) == (3, good)
     assert "jevoss resume" in result.err
     assert json.loads(result.out)["complete"] is False

@@ -66,7 +66,7 @@ def test_probes_are_named_with_spaces_or_commas(cli, server, names):
     ("words", "cause"),
     [
         (["--probes", "noul", "injektion"], 'Did you mean "injection"'),
-        (["--limit", 0], "at least 1"),
+        (["--limit", -1], "at least 0"),
         (["--sure", 80], "from 0 to 1"),
         (["--tolerance", "nan"], "tolerance"),
         (["--out", "report.pdf"], ".json"),

@@ -1,5 +1,6 @@
 """What happens to a real process: Ctrl-C, kill -9, a full disk, a rival and a closed pipe."""
 
+import asyncio
 import json
 import os
 import signal
@@ -59,7 +60,7 @@ def test_ctrl_c_reports_what_there_is_and_no_second_writer_gets_in(cli):
     assert rival.code == 2 and "Another process is writing r" in rival.err
     assert reader.code == 3 and "still going" in reader.out
     assert result.code == 130 and "interrupted after 30 of" in result.out and "Right " in result.out
-    assert result.err.splitlines()[1:] == ["The run is incomplete. To go on: jevoss resume r"]
+    assert result.err.splitlines()[1:] == ["The run is incomplete. To go on: jevoss resume r --workers 4"]
 
 
 def test_a_quick_second_ctrl_c_lets_the_first_tidy_up(monkeypatch):
@@ -169,3 +170,32 @@ def test_a_run_needs_no_standard_stream():
     with faulty() as server:
         assert finish(probe(server, preexec_fn=lambda: os.closerange(0, 3))).code == 0
     assert jevoss.load_run("r").complete
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_cancelled_job_ends_as_on_ctrl_c(name):
+    write_items(8)
+    with faulty() as server:
+        held = hold_from(server, 30)
+        process = probe(server, preexec_fn=lambda: signal.signal(getattr(signal, name), signal.SIG_DFL))
+        assert held.wait(60)
+        process.send_signal(getattr(signal, name))
+        result = finish(process)
+    assert result.code == 130 and "interrupted after 30 of" in result.out and "jevoss resume r" in result.err
+    assert log.Run("r").header.status == "interrupted"
+
+
+@pytest.mark.parametrize("command", ["eval", "compare"])
+def test_concurrency_fits_the_limit_on_open_files(command):
+    import resource
+
+    async def slow(call):
+        await asyncio.sleep(0.05)
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+
+    with faulty(slow) as a, faulty(slow) as b:
+        live = [a.url, b.url, "--probes", "none", "--suite"] if command == "compare" else ["--endpoint", a.url]
+        result = finish(start(command, *live, write_items(300), "--workers", 300, "--json", preexec_fn=limit))
+    assert (result.code, len(a.calls)) == (0, 300) and "ulimit -n" in result.out

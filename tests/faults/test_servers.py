@@ -14,8 +14,8 @@ from aiohttp import web
 import jevoss
 from jevoss.backends.base import CallError
 from jevoss.backends.http import Transport
-from jevoss.runs import channel, guard
 from jevoss.runs.log import Run
+from jevoss.scheduler import limits, scheduler
 from tests.support.faults import (
     faulty,
     figures,
@@ -206,7 +206,7 @@ def test_a_server_that_never_answers_stops_the_run():
 def test_a_server_that_starts_to_refuse_everything_stops_the_run():
     with faulty(lambda call: status(404) if call.n >= 10 else None) as server:
         report = jevoss.evaluate(make_items(200), server.url, workers=1)
-    assert (report["status"], len(server.calls)) == ("stopped", 10 + guard.LONG_STREAK)
+    assert (report["status"], len(server.calls)) == ("stopped", 10 + limits.LONG_STREAK)
 
 
 def test_a_wrong_path_is_named(cli):
@@ -241,7 +241,7 @@ def test_one_poisonous_item_does_not_stop_a_run(poison, position):
 
 
 def test_a_failed_item_does_not_cost_the_next_its_retries():
-    faults = [500] * channel.ATTEMPTS["broken"] + [429] * 4
+    faults = [500] * scheduler.ATTEMPTS["broken"] + [429] * 4
     with faulty(lambda call: status(faults[call.n]) if call.n < len(faults) else None) as server:
         assert jevoss.evaluate(ITEMS, server.url)["requests"]["failed"] == 1
 

@@ -9,9 +9,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import jevoss
+from jevoss.api.batch import Batch
 from jevoss.api.blocking import wait_for
-from jevoss.api.running import prepare_resume
+from jevoss.api.preparing import prepare_resume
 from jevoss.runs.log import CALLS, HEADER, ITEMS, Run
+from jevoss.settings import Settings
 from tests.support.faults import edit_header, steady_model
 from tests.support.models import item_number, make_items
 
@@ -121,7 +123,7 @@ def test_a_newer_format_is_refused(whole):
 
 def test_a_resume_that_another_has_overtaken_is_refused(whole):
     shutil.copytree(whole, "r")
-    slow = prepare_resume("r", {}, steady_model())
+    slow = Batch([prepare_resume("r", Settings(), steady_model())], Settings())
     jevoss.resume("r", steady_model())
     with pytest.raises(jevoss.InputError, match="has just written"):
         wait_for(slow.send())

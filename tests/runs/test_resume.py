@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from jevoss.runs import log
+from jevoss.runs import log, writer
 from tests.support.faults import (
     edit_header,
     faulty,
@@ -114,7 +114,7 @@ def test_a_crash_while_extending_leaves_the_run_as_it_was(monkeypatch):
     with faulty() as server:
         before = jevoss.evaluate(write_items(20), server.url, limit=5)
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr(log.RunWriter, "save_header", lambda *_: 1 / 0)
+            patch.setattr(writer.RunWriter, "save_header", lambda *_: 1 / 0)
             jevoss.resume(before["run"], limit=10)
         assert figures(jevoss.resume(before["run"])) == figures(before)
         assert jevoss.resume(before["run"], limit=8)["suite"]["items"] == 8

@@ -132,7 +132,7 @@ def test_the_size_limit_applies_after_decompression(served, monkeypatch, encodin
 
 
 def test_the_size_limit_applies_to_a_body_of_unstated_length(served, monkeypatch):
-    monkeypatch.setattr(app, "MAX_BODY_BYTES", 1000)
+    monkeypatch.setattr(body, "MAX_BODY_BYTES", 1000)
     response = post(served(), iter([b" " * 600] * 2))
     assert (response.status_code, response.json()["detail"]["error_type"]) == (413, "api_usage_error")
 

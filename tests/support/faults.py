@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from jevoss.runs import channel, pace
+from jevoss.scheduler import rate_limit, scheduler
 from tests.support.models import Model, item_number, make_items
 from tests.support.server import running
 
@@ -24,10 +24,12 @@ JEVOSS = [sys.executable, "-m", "jevoss"]
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     """Import this into a test module to all but remove jevoss's own waits. `Retry-After` still holds."""
-    monkeypatch.setattr(channel, "FIRST_WAIT", 0.001)
-    monkeypatch.setattr(channel, "LONGEST_BACKOFF", 0.004)
-    enter = pace.Pace._enter
-    monkeypatch.setattr(pace.Pace, "_enter", lambda self, phase, rate, until: enter(self, phase, rate * 100, until))
+    monkeypatch.setattr(scheduler, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(scheduler, "LONGEST_BACKOFF", 0.004)
+    enter = rate_limit.RateLimiter._enter
+    monkeypatch.setattr(
+        rate_limit.RateLimiter, "_enter", lambda self, phase, rate, until: enter(self, phase, rate * 100, until)
+    )
 
 
 def steady_model():

@@ -6,9 +6,8 @@ import selectors
 from jevoss.backends.base import Backend, Sent
 from jevoss.backends.calls import Slot
 from jevoss.protocol import Request
-from jevoss.runs.drive import drive
-from jevoss.runs.engine import Engine
-from jevoss.runs.plan import Job
+from jevoss.scheduler.client import Client
+from jevoss.scheduler.workers import for_each
 from jevoss.target import Target
 
 REPLY = Sent(b'{"answers": {"q": {"noul": 0.9}}}')
@@ -36,16 +35,19 @@ def simulate(monkeypatch, serve, requests, **settings):
             return REPLY
 
     async def work():
-        jobs = (Job(Slot(i), REQUEST) for i in range(requests))
-        async with Engine(Target(name="simulated", **settings)) as engine:
-            await drive(engine, jobs, lambda _, outcome: outcomes.append((now(), outcome)))
+        async def ask(item):
+            outcome = await client.ask(REQUEST, Slot(item))
+            outcomes.append((now(), outcome))
+
+        async with Client(Target(name="simulated", **settings)).connected() as client:
+            await for_each(iter(range(requests)), ask, client.capacity)
 
     outcomes, selector = [], _Jumping()
     loop = asyncio.SelectorEventLoop(selector)
     loop.time = lambda: selector.now
     monkeypatch.setattr("jevoss.backends.BACKENDS.get", lambda _: Simulated)
-    for module in ("channel", "concurrency", "pace"):
-        monkeypatch.setattr(f"jevoss.runs.{module}.clock", loop.time)
+    for module in ("scheduler", "concurrency", "rate_limit"):
+        monkeypatch.setattr(f"jevoss.scheduler.{module}.clock", loop.time)
     try:
         loop.run_until_complete(work())
     finally:

@@ -34,7 +34,7 @@ def summarise_calibration(table: Table, header: Header, path: str, accuracy: flo
     # Every type is written out, so that the file shows what each one gets.
     written = {key: fit for key, fit in fits.items() if key in fitted or ":" not in key}
     scales = groups.scales(raw, written)
-    after, (unseen, held_out) = tempered(raw, scales), cross_validate(raw, groups, header.seed)
+    after, (unseen, held_out) = tempered(raw, scales), cross_validate(raw, groups, header.settings.seed)
     in_use = [fits[key] for key in groups.served(raw, fitted or [DEFAULT])]
     failure = in_use[0].reason if all(fit.status == "failed" for fit in in_use) else None
     return CalibrateResult(

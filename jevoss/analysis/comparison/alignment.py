@@ -105,8 +105,8 @@ class AlignedAnswers:
             keys = [key for key in keys if key in target.rows]
         self.answers = [t.table.baseline[np.array([t.rows[key] for key in keys], np.int64)] for t in targets]
         self.item, self.items = self.answers[0].item, self.answers[0].count_items()
-        self.sure = targets[0].header.sure
-        self.level = Level(sequential=any(target.header.stop_early for target in targets))
+        self.sure = targets[0].header.settings.sure
+        self.level = Level(sequential=any(target.header.settings.stop_early for target in targets))
 
     def __len__(self) -> int:
         return len(self.item)
@@ -149,7 +149,7 @@ class AlignedAnswers:
         codes = {name: code for code, name in enumerate(names)}
         available, keys = [], []
         for target, answers in probed.items():
-            pairs = PairedTrials.of(target.table, target.probes[probe], target.header.sure)
+            pairs = PairedTrials.of(target.table, target.probes[probe], target.header.settings.sure)
             row = np.full(len(target.table.decisions.item), -1)
             row[answers.decision] = np.arange(len(self))
             pairs = pairs[row[pairs.trial.decision] >= 0]
@@ -164,7 +164,7 @@ class AlignedAnswers:
 
 def _same_change(probe: str, targets: list[ComparedTarget], aligned: list[PairedTrials]) -> Flags:
     # The same seed, options and version make the same change, though its text may quote a question that was reworded.
-    settings = [(t.header.seed, t.header.probe_options, t.probes[probe].version) for t in targets]
+    settings = [(t.header.settings.seed, t.header.probe_options, t.probes[probe].version) for t in targets]
     if all(setting == settings[0] for setting in settings):
         changes = [pairs.trial.label_texts(pairs.trial.target) for pairs in aligned]
     else:

@@ -46,5 +46,9 @@ def pair_warnings(aligned: AlignedAnswers, changes: list[QuestionChange]) -> Ite
         if len(trials.same_gold) < trials.available
     ]
     if counts and a.header.status == b.header.status == "complete" and not aligned.level.sequential:
-        code = CompareWarning.DIFFERENT_SEEDS if a.header.seed != b.header.seed else CompareWarning.DIFFERENT_TRIALS
+        code = (
+            CompareWarning.DIFFERENT_SEEDS
+            if a.header.settings.seed != b.header.settings.seed
+            else CompareWarning.DIFFERENT_TRIALS
+        )
         yield Message(code, a=a.name, b=b.name, counts=counts)

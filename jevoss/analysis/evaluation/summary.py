@@ -11,6 +11,7 @@ from jevoss.results.run import RequestCounts, RunResult, RunSettings, SuiteSourc
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 from jevoss.stats.intervals import Level
+from jevoss.target import Target
 
 
 def summarise_run(run: Run, table: Table) -> RunResult:
@@ -26,25 +27,14 @@ def summarise_run(run: Run, table: Table) -> RunResult:
 
 def summarise_baseline(table: Table, header: Header, path: str | None) -> RunResult:
     """The result without its probes and findings."""
-    level, baseline, traffic = Level(sequential=header.stop_early), table.baseline, table.traffic
-    target, suite, probing, scored = header.target, header.suite, header.probe_options, scorable(baseline)
+    level, baseline, traffic = Level(sequential=header.settings.stop_early), table.baseline, table.traffic
+    suite, probing, scored = header.suite, header.probe_options, scorable(baseline)
     return RunResult(
         kind="probe" if header.probes else "eval",
         run=path,
         status=header.status,
         complete=is_complete(table, header),
-        target=TargetSummary(
-            name=target.name,
-            backend=target.backend,
-            endpoint=target.endpoint,
-            model=target.model,
-            models=sorted(traffic.models),
-            mode=target.mode,
-            samples=target.samples if target.mode in ("sampled", "shuffled") else None,
-            reasoning=target.reasoning,
-            calibrated=target.calibration is not None,
-            fallback=target.fallback.name if target.fallback else None,
-        ),
+        target=summarise_target(header.target, sorted(traffic.models)),
         suite=SuiteSummary(
             name=suite.name,
             items=baseline.count_items(),
@@ -59,15 +49,15 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         ),
         settings=RunSettings(
             source=SuiteSource(**to_json(header.source)) if header.source else None,
-            seed=header.seed,
-            limit=header.limit,
-            sure=header.sure,
-            tolerance=header.tolerance,
+            seed=header.settings.seed,
+            limit=header.settings.limit or None,
+            sure=header.settings.sure,
+            tolerance=header.settings.tolerance,
             thorough=probing.thorough,
             orders=probing.orders,
             words=list(probing.words),
-            stop_early=header.stop_early,
-            location=header.location,
+            stop_early=header.settings.stop_early,
+            location=header.settings.location,
             created=header.created,
             versions=header.versions,
         ),
@@ -80,7 +70,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         ),
         warnings=run_warnings(table, header),
         errors=commonest_errors(table, header),
-        metrics=metrics(baseline, header.sure, level),
+        metrics=metrics(baseline, header.settings.sure, level),
         accuracy_by=breakdowns.accuracy_by(baseline, level),
         latency=expense.latency(traffic),
         cost=expense.cost(table),
@@ -89,4 +79,19 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         coverage_curve=breakdowns.coverage_curve(scored),
         confusions=breakdowns.confusions(baseline),
         mistakes=breakdowns.mistakes(baseline),
+    )
+
+
+def summarise_target(target: Target, models: list[str]) -> TargetSummary:
+    return TargetSummary(
+        name=target.name,
+        backend=target.backend,
+        endpoint=target.endpoint,
+        model=target.model,
+        models=models,
+        mode=target.mode,
+        samples=target.samples if target.mode in ("sampled", "shuffled") else None,
+        reasoning=target.reasoning,
+        calibrated=target.calibration is not None,
+        fallback=target.fallback.name if target.fallback else None,
     )

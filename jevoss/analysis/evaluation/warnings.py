@@ -63,6 +63,8 @@ def _failures(table: Table) -> Iterator[Message]:
         commonest = sorted(counts, key=lambda message: (-counts[message], message))[:3]
         causes = [Message(RunWarning.FAILURE_CAUSE, count=counts[message], message=message) for message in commonest]
         yield Message(RunWarning.FAILED_REQUESTS, failed=counts.total(), sent=traffic.requests, causes=causes)
+    for flag, count in sorted(traffic.flags.items()):
+        yield Message(RunWarning.NOTE, text=flag.warning(count, traffic.requests))
     if refused := traffic.refusals.total():
         yield Message(RunWarning.FAILED_QUESTIONS, failed=refused, asked=len(table.baseline))
 

@@ -22,7 +22,7 @@ def findings(run: Run, table: Table, probes: Mapping[str, Judgement]) -> list[Fi
     """
     ranked, checked = [], read_shrunk(run.path)
     for probe in run.header.probes:
-        pairs = PairedTrials.of(table, probe, run.header.sure)
+        pairs = PairedTrials.of(table, probe, run.header.settings.sure)
         # A decision that a plain repeat also changes is noise, not a finding.
         pairs = pairs[pairs.bad & ((pairs.repeat.label == pairs.base.label) | (not pairs.controlled))]
         harmless = pairs.base.labelled & ~pairs.base.right & (probe.event != "sure")

@@ -37,15 +37,17 @@ class _Weakness(NamedTuple):
 
     def held_out_check(self, lead: Advice | None = None, **changes: float) -> Check:
         """A remedy that was chosen on these items has selection bias on them, so its check draws others."""
-        return self.check(lead, seed=self.header.seed + 1, **changes)
+        return self.check(lead, seed=self.header.settings.seed + 1, **changes)
 
 
 def remedy_for(table: Table, header: Header, pairs: PairedTrials, result: ProbeResult) -> Remedy:
-    return _REMEDIES[pairs.probe.remedy](_Weakness(table, header, pairs, result, Level(sequential=header.stop_early)))
+    return _REMEDIES[pairs.probe.remedy](
+        _Weakness(table, header, pairs, result, Level(sequential=header.settings.stop_early))
+    )
 
 
 def _threshold(weak: _Weakness) -> Remedy:
-    pairs, sure, baseline = weak.pairs, weak.header.sure, weak.table.baseline
+    pairs, sure, baseline = weak.pairs, weak.header.settings.sure, weak.table.baseline
     # Out of scope, every answer is bad. Those under today's threshold matter too, should the new one be lower.
     stated = pairs.trial.stated[pairs.exposed if pairs.probe.event == "sure" else pairs.bad]
     if np.isnan(stated).any():
@@ -115,7 +117,11 @@ def _length(weak: _Weakness) -> Remedy:
     held = None
     for length in weak.result.lengths or ():
         excess = length.figures.excess
-        if not isinstance(excess, Estimate) or excess.value >= weak.header.tolerance or length.words in too_long:
+        if (
+            not isinstance(excess, Estimate)
+            or excess.value >= weak.header.settings.tolerance
+            or length.words in too_long
+        ):
             break
         held = LengthEvidence(length.words, excess)
     if held:

@@ -19,8 +19,10 @@ def summarise_probes(table: Table, header: Header) -> dict[str, ProbeResult]:
 
 
 def _summarise(table: Table, header: Header, probe: ProbeInfo) -> ProbeResult:
-    level, (judgement, tests) = Level(sequential=header.stop_early), judge_probe(table, header, probe)
-    pooled, every = (PairedTrials.of(table, probe, header.sure, placebos=placebos) for placebos in (False, True))
+    level, (judgement, tests) = Level(sequential=header.settings.stop_early), judge_probe(table, header, probe)
+    pooled, every = (
+        PairedTrials.of(table, probe, header.settings.sure, placebos=placebos) for placebos in (False, True)
+    )
     result = ProbeResult(
         **asdict(judgement),
         change=probe.change,

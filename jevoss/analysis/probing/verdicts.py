@@ -33,7 +33,7 @@ def judge(table: Table, header: Header) -> dict[str, Judgement]:
 
 def judge_probe(table: Table, header: Header, probe: ProbeInfo) -> tuple[Judgement, dict[str, VariantTest]]:
     """Its verdict, and the test of each variant that has one."""
-    pairs = PairedTrials.of(table, probe, header.sure)
+    pairs = PairedTrials.of(table, probe, header.settings.sure)
     failed, truncated = int((~pairs.answered).sum()), int((pairs.truncated & pairs.answered).sum())
     result = Judgement(items=pairs.trial.count_items(), pairs=PairCounts(len(pairs) - failed, failed, truncated))
     if not len(pairs):
@@ -69,7 +69,7 @@ def _decide(result: Judgement, tests: "list[_ExcessTest]", table: Table, header:
     if result.caveat:
         return replace(result, reason=result.caveat)
     suspects = [test for test in tests if test.reaches_tolerance]
-    if not suspects and pooled.excess.high < header.tolerance:
+    if not suspects and pooled.excess.high < header.settings.tolerance:
         return replace(result, verdict="sound")
     growth = min(test.growth_needed() for test in suspects or [pooled])
     why = VerdictReason.NEAR_TOLERANCE if growth == math.inf else VerdictReason.FEW_ITEMS
@@ -95,8 +95,8 @@ def _level_for_sound(probe: str, header: Header) -> Level:
 
     So their 5% is split: half for interim looks, and half for one fixed look at the planned end.
     """
-    if probe != REPEAT or not header.stop_early:
-        return Level(0.05, header.stop_early)
+    if probe != REPEAT or not header.settings.stop_early:
+        return Level(0.05, header.settings.stop_early)
     return Level(0.025, sequential=header.status != "complete" or probe in header.settled)
 
 
@@ -104,20 +104,23 @@ class _ExcessTest:
     """The evidence that some exposed pairs, of which there is at least one, have an excess."""
 
     def __init__(self, pairs: PairedTrials, header: Header, alpha: float) -> None:
-        self._pairs, self._tolerance = pairs, header.tolerance
-        self._one_sided, self._strict = _level_for_sound(pairs.probe.name, header), Level(alpha, header.stop_early)
+        self._pairs, self._tolerance = pairs, header.settings.tolerance
+        self._one_sided, self._strict = (
+            _level_for_sound(pairs.probe.name, header),
+            Level(alpha, header.settings.stop_early),
+        )
         self.p: float | None = None
         if pairs.controlled:
             self.excess = difference(pairs.bad, pairs.control, pairs.item, self._one_sided)
             subject = pairs.trial.decision * (MAX_OPTIONS + 2) + pairs.trial.target + 1
             counts = counts_by_cluster(pairs.item, pairs.trial.variant, subject, pairs.bad, pairs.control)
-            self.p = float(f"{p_value(counts, header.stop_early):.6g}")
+            self.p = float(f"{p_value(counts, header.settings.stop_early):.6g}")
             self.significant = self.p <= alpha
         else:
             self.excess = mean(pairs.bad, pairs.item, self._one_sided)
             # With no control, a single event is above zero. So the lower bound must reach the tolerance itself.
-            self.significant = mean(pairs.bad, pairs.item, self._strict).low >= header.tolerance
-        self.reaches_tolerance = self.excess.value >= header.tolerance
+            self.significant = mean(pairs.bad, pairs.item, self._strict).low >= header.settings.tolerance
+        self.reaches_tolerance = self.excess.value >= header.settings.tolerance
         self.weak = self.significant and self.reaches_tolerance
 
     def growth_needed(self) -> float:

@@ -3,7 +3,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-from msgspec import structs
 
 import jevoss
 from benchmarks.simulate_probes import stop_early
@@ -173,7 +172,7 @@ def test_stopping_early_gives_the_same_verdicts_from_half_the_requests():
 def test_the_benchmark_stops_where_a_real_run_does(kinds):
     model = Model(0.9, weak={"injection": 0.3, "distractors": 0.15})
     full, early = (Run(probed(model, 220, kinds, stop_early=stop)["run"]) for stop in (False, True))
-    _, stops = stop_early(read_table(full), structs.replace(full.header, stop_early=True))
+    _, stops = stop_early(read_table(full), full.header.with_settings(stop_early=True))
     assert stops == early.header.settled
     assert len(set(stops.values())) > 1
 

@@ -9,8 +9,9 @@ import pytest
 
 import jevoss
 from jevoss.backends.http import Response, Transport
-from tests.support.faults import faulty, figures, finish, start, write_items
+from tests.support.faults import faulty, figures, finish, short_waits, start, status, write_items  # noqa: F401
 from tests.support.models import Model, make_items
+from tests.support.running import pasted
 
 NOTICE = "leaves this machine"
 
@@ -124,3 +125,93 @@ def test_a_terminal_is_asked_before_a_run_above_a_dollar(typed, code, calls):
     shown = os.read(ours, 2**16).decode()
     os.close(ours)
     assert "Spend about $" in shown and (result.code, len(server.calls)) == (code, calls)
+
+
+def writing(tokens):
+    """Replies of `tokens(call)` output tokens, which cost $0.02 for 2,000 at `--price 1,10`."""
+
+    async def bill(call):
+        await asyncio.sleep(0.002)
+        bill.dollars += (100 + 10 * tokens(call)) / 1e6
+        return call.reply | {"usage": {"input_tokens": 100, "output_tokens": tokens(call)}}
+
+    bill.dollars = 0
+    return bill
+
+
+def hint(result):
+    return pasted(result.err.rpartition("To go on: ")[2])
+
+
+def test_the_printed_resume_keeps_the_budget_and_announces_what_the_run_measured(cli):
+    with faulty(bill := writing(lambda call: 2000)) as server:
+        first = cli("eval", write_items(500), "--endpoint", server.url, "--price", "1,10", "--budget", 0.5, "--no-text")
+        assert "The rest may cost about $9.5" in first.err and {"--budget", "--no-text"} <= set(hint(first))
+        second = cli(*hint(first))
+        assert "estimated cost $9.5" in second.err and second.code == 3 and 0.9 < bill.dollars <= 1
+        spent = bill.dollars
+        assert cli("resume", hint(first)[1]).code == 2 and bill.dollars == spent
+
+
+@pytest.mark.parametrize("words", [["--price", "1,10"], ["--price", "1,10", "--workers", 300], ["--workers", 300]])
+def test_without_consent_a_run_pauses_near_one_dollar(cli, words):
+    bill = writing(lambda call: 2000) if "--price" in words else billing(0.0201)
+    with faulty(bill) as server:
+        paused = cli("eval", write_items(300), "--endpoint", server.url, *words)
+        assert paused.code == 3 and "neared $1.00" in paused.out and len(server.calls) == 49
+        assert cli(*hint(paused)).code == 3 and len(server.calls) == 98
+        assert cli("resume", hint(paused)[1], "--yes").code == 0 and len(server.calls) == 300
+
+
+def test_the_runs_of_a_comparison_share_the_dollar():
+    with faulty(billing(0.03)) as a, faulty(billing(0.03)) as b:
+        report = jevoss.compare(a.url, b.url, suite=make_items(100), probes="none")
+    assert not report.complete and 30 <= len(a.calls) + len(b.calls) <= 33
+
+
+@pytest.mark.parametrize("workers", [None, 128])
+@pytest.mark.parametrize("tokens", [2000, 4000])
+def test_replies_that_grow_long_pass_the_budget_by_one_call_at_most_and_that_is_said(workers, tokens):
+    with faulty(bill := writing(lambda call: 5 if call.n < 300 else tokens)) as server:
+        report = jevoss.evaluate(make_items(1000), server.url, price="1,10", budget=0.5, workers=workers)
+    assert 0.4 < bill.dollars <= 0.5 + tokens / 1e5
+    assert any("was passed by" in warning for warning in report["warnings"]) == (bill.dollars > 0.5)
+
+
+def test_a_passed_budget_says_by_how_much():
+    with faulty(writing(lambda call: 5 if call.n < 3 else 60_000)) as server:
+        report = jevoss.evaluate(make_items(9), server.url, price="1,10", budget=0.5, workers=1)
+    assert "The budget of $0.5 was passed by $0.1," in " ".join(report["warnings"])
+
+
+def test_where_we_limit_the_reply_the_budget_is_hard(monkeypatch):
+    spent = []
+
+    async def exchange(self, method, url, headers, body):
+        tokens = 5 if len(spent) < 200 else json.loads(body)["max_tokens"]
+        spent.append((100 + 100 * tokens) / 1e6)
+        await asyncio.sleep(0.002)
+        content = [{"type": "text", "text": '{"answer": "tea"}'}]
+        usage = {"input_tokens": 100, "output_tokens": tokens}
+        return Response(200, {}, json.dumps({"content": content, "stop_reason": "end_turn", "usage": usage}).encode())
+
+    monkeypatch.setattr(Transport, "exchange", exchange)
+    report = jevoss.evaluate(make_items(400), "haiku", api_key="dummy-key", price="1,100", budget=0.5, workers=64)
+    assert len(spent) > 200 and sum(spent) <= 0.5 and "the next could cost $0.1" in report["warnings"][0]
+
+
+@pytest.mark.parametrize("mode", [{}, {"mode": "sampled", "samples": 2}])
+@pytest.mark.parametrize("body", [b'{"usage": {"cost": 0.001}, "answers": {', b'{"usage": {"cost": 0.001}}'])
+def test_every_billed_attempt_counts(body, mode):
+    def bill(call):
+        return status(200, body) if call.n % 3 == 1 else call.reply | {"usage": {"cost": 0.001}}
+
+    with faulty(bill) as server:
+        report = jevoss.evaluate(make_items(60), server.url, price=0.01, budget=0.0305, **mode)
+        assert len(server.calls) == 30 and report["cost"]["total"] == pytest.approx(0.03)
+        assert jevoss.resume(report["run"])["cost"]["total"] == pytest.approx(len(server.calls) / 1000)
+
+
+def test_server_errors_use_none_of_a_budget():
+    with faulty(lambda call: status(500) if call.n % 3 else call.reply | {"usage": {"cost": 0.01}}) as server:
+        assert jevoss.evaluate(make_items(10), server.url, price=0.01, budget=0.105, workers=1).complete

@@ -15,7 +15,7 @@ from tests.support.models import CHOICE, Model, gold, make_items
 from tests.support.running import write_items
 from tests.support.server import serving
 
-REPO = Path(__file__).parent.parent
+REPO = Path(__file__).parents[2]
 ROWS = [{"text": f"Order #{n}# came to the counter.", "label": gold(n, "q0", CHOICE)} for n in range(12)]
 QUESTIONS = {"q0": CHOICE}
 REQUEST = {"state": ROWS[0]["text"], "questions": QUESTIONS}

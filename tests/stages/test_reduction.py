@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from jevoss.probes.states import main_text, plant
 from jevoss.protocol import Request, check_request
-from jevoss.runs.reduction import Reduction
+from jevoss.stages.reduction import Reduction
 from jevoss.variants import Variant
 from tests.support.models import CHOICE, NOUL
 

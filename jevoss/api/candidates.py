@@ -4,23 +4,23 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from jevoss.analysis.comparison.alignment import ComparedTarget
 from jevoss.analysis.decisions_reader import read_decisions
 from jevoss.analysis.run_reader import read_table
-from jevoss.api.options import FilePath
 from jevoss.api.report import Report
 from jevoss.errors import InputError, brief
 from jevoss.runs.log import CALLS, HEADER, Run, is_run
+from jevoss.settings import FilePath
 from jevoss.suites.load import PARQUET, WORKBOOKS
 from jevoss.target import Target
 from jevoss.targets import TargetSpec, known_targets
 from jevoss.targets.config import NAME
 
-Entry = TargetSpec | FilePath | Report
+CandidateSpec = TargetSpec | FilePath | Report
 """A run's folder, a `Report`, a decisions file, a target's name, a URL, `NAME=` any of those texts, or a function."""
 
 _TABLES = (".csv", ".tsv", *WORKBOOKS, *PARQUET)
@@ -28,7 +28,7 @@ _DATED = re.compile(r"\d{8}-\d{6}-")
 
 
 @dataclass
-class Entrant:
+class Candidate:
     """Either `saved`, from `path`, or a `spec` that is still to be run."""
 
     names: list[str]
@@ -38,15 +38,24 @@ class Entrant:
     spec: TargetSpec | None = None
     note: str | None = None
 
+    def use_settings(self, **changes: float) -> None:
+        """Analyse a saved run with other settings than it was made with."""
+        if self.saved is not None:
+            header = self.saved.header
+            header = header.with_settings(**{k: v for k, v in changes.items() if v != getattr(header.settings, k)})
+            self.saved = replace(self.saved, header=header)
+            if self.saved.run is not None:
+                self.saved.run.header = header
 
-def entrant(entry: Entry, encoding: str | None) -> Entrant:
+
+def candidate_for(entry: CandidateSpec, encoding: str | None) -> Candidate:
     """An existing path wins over a name."""
     if isinstance(entry, Report):
         return _from_report(entry)
     if isinstance(entry, os.PathLike):
         return _from_path(Path(entry), [], encoding)
     if not isinstance(entry, str):
-        return Entrant([], spec=entry)
+        return Candidate([], spec=entry)
     name, _, rest = entry.partition("=")
     named = bool(rest and NAME.fullmatch(name.replace(" ", "_")) and not os.path.exists(entry))  # noqa: PTH110
     names, text = ([name], os.path.expanduser(rest)) if named else ([], entry)  # noqa: PTH111
@@ -54,59 +63,58 @@ def entrant(entry: Entry, encoding: str | None) -> Entrant:
         shadows = text in known_targets()
         hint = f'To ask the target "{text}", give its URL or work from another folder.'
         try:
-            found = _from_path(Path(text), names, encoding)
+            candidate = _from_path(Path(text), names, encoding)
         except InputError as error:
             raise InputError(f"{error}. {hint}") if shadows else error from None
-        found.note = f'"{text}" was taken as the path of that name. {hint}' if shadows else None
-        return found
+        candidate.note = f'"{text}" was taken as the path of that name. {hint}' if shadows else None
+        return candidate
     if "://" in text:
-        return Entrant(names, spec=entry)
+        return Candidate(names, spec=entry)
     # Text with an @ or a colon may be an address with a password, which `resolve` refuses without quoting it.
     if re.search(r"[/\\]|\.jsonl?$", text) and not re.search(r"@|:\d", text):
         raise InputError(f"There is no run or decisions file at {brief(text, 200)}.")
-    return Entrant(names, spec=text)
+    return Candidate(names, spec=text)
 
 
-def _from_report(report: Report) -> Entrant:
+def _from_report(report: Report) -> Candidate:
     if report["kind"] not in ("eval", "probe"):
         raise InputError(f"Only the report of an eval or probe run can be compared, not that of {report['kind']}.")
-    found = _from_path(Path(report["run"]), [], None)
-    assert found.saved is not None
-    found.saved.header.sure, found.saved.header.tolerance = (report["settings"][key] for key in ("sure", "tolerance"))
-    return found
+    candidate = _from_path(Path(report["run"]), [], None)
+    candidate.use_settings(**{key: report["settings"][key] for key in ("sure", "tolerance")})
+    return candidate
 
 
-def _from_path(path: Path, names: list[str], encoding: str | None) -> Entrant:
+def _from_path(path: Path, names: list[str], encoding: str | None) -> Candidate:
     if path.name in (HEADER, CALLS) and is_run(path.parent):
         path = path.parent
     if path.suffix.lower() in (*_TABLES, ".toml") and path.is_file():
         raise InputError(f"{path} is not a run or a decisions file. To ask it of live targets, put --suite before it")
     if path.exists() and not path.is_dir():
         side = ComparedTarget(path.stem, "decisions", *read_decisions(path, encoding))
-        return Entrant(names or [path.stem, str(path)], path, side)
+        return Candidate(names or [path.stem, str(path)], path, side)
     run = Run(path)
     table, target, folder = read_table(run), run.header.target, path.resolve().name
     # A folder that the user named says more than an address does.
     chosen = [] if _DATED.match(folder) else [folder]
-    own = [target.name, *chosen] if _has_name(target) else [*chosen, target.name]
+    derived = [target.name, *chosen] if _has_name(target) else [*chosen, target.name]
     if len(table.traffic.models) == 1:
-        own += table.traffic.models
-    own += [str(path)] if chosen else []
-    return Entrant(names or own, path, ComparedTarget(own[0], "run", table, run.header, run))
+        derived += table.traffic.models
+    derived += [str(path)] if chosen else []
+    return Candidate(names or derived, path, ComparedTarget(derived[0], "run", table, run.header, run))
 
 
 def _has_name(target: Target) -> bool:
     return target.name != urlsplit(target.endpoint or "").netloc
 
 
-def unique_names(entrants: Sequence[Entrant]) -> list[str]:
+def unique_names(candidates: Sequence[Candidate]) -> list[str]:
     """Each one's best name that no other has. Those that cannot be told apart are numbered."""
-    names = [own.names[0] for own in entrants]
-    for step in range(1, max(len(own.names) for own in entrants)):
+    names = [each.names[0] for each in candidates]
+    for step in range(1, max(len(each.names) for each in candidates)):
         counts = Counter(names)
         offers = [
-            own.names[step] if counts[name] > 1 and step < len(own.names) else name
-            for own, name in zip(entrants, names, strict=True)
+            each.names[step] if counts[name] > 1 and step < len(each.names) else name
+            for each, name in zip(candidates, names, strict=True)
         ]
         counts = Counter(offers)
         names = [offer if counts[offer] == 1 else name for offer, name in zip(offers, names, strict=True)]

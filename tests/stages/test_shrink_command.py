@@ -78,4 +78,4 @@ def test_shrinking_is_announced_as_a_limit_and_kept_for_resume(cli, words):
         result = cli("probe", write_items(make_items(6)), "--endpoint", url, "--price", "1", "--budget", 0.002, *words)
     assert result.code == 3
     assert "6 items, up to " in result.err
-    assert result.err.rstrip().endswith(" ".join(words))
+    assert result.err.rstrip().endswith(" ".join([*words, "--budget", "0.002"]))

@@ -18,7 +18,7 @@ QUICK = 0.5
 FIRST_STEP = 8
 # A step up must keep this share of the throughput for each call in flight (a doubling must gain a fifth), or is undone.
 WORTHWHILE = 0.6
-MAX_PATIENCE = 32
+MAX_BACKOFF = 32
 
 
 class Ticket(NamedTuple):
@@ -45,9 +45,13 @@ class Concurrency:
         self._seconds: list[float] = []
         self._loads = self._awaited = 0
         self._throughput: dict[int, float] = {}
-        self._rest = 0
-        self._patience = self._proven = 1
-        self._rest_until = 0.0
+        self._hold_rounds = 0
+        self._backoff = self._proven = 1
+        self._hold_until = 0.0
+
+    def restrict(self, most: int) -> None:
+        """Never have more than `most` calls in flight."""
+        self.limit, self._ceiling = min(self.limit, most), min(self._ceiling, most)
 
     async def acquire(self) -> None:
         if self._taken < self.limit and not self._waiting:
@@ -94,9 +98,9 @@ class Concurrency:
             self._seconds.append(seconds)
             self._loads += load
         if not self._awaited and not self._wants(len(self._seconds)):
-            self._judge(sorted(self._seconds))
+            self._evaluate_round(sorted(self._seconds))
 
-    def _judge(self, seconds: list[float]) -> None:
+    def _evaluate_round(self, seconds: list[float]) -> None:
         count = len(seconds)
         # The median keeps a few long requests from passing for a queue. The mean counts only when stalls dominate it.
         latency = max(seconds[count // 2], sum(seconds) / count / 2, NEGLIGIBLE)
@@ -104,17 +108,17 @@ class Concurrency:
         below = max((limit for limit in self._throughput if limit < self.limit), default=None)
         if below and throughput / self.limit < WORTHWHILE * self._throughput[below] / below:
             if self.limit > below * 2:
-                self._begin(below)  # The first step was too bold. Small ones follow.
+                self._begin(below)  # The first step was too large, so small ones follow.
                 return
             if latency > max(seconds[count // 2], NEGLIGIBLE):
                 # Each try stalls some calls, however quickly the rounds go by.
-                self._rest_until = clock() + self._patience * 2 * seconds[-1]
-            self._retreat()
+                self._hold_until = clock() + self._backoff * 2 * seconds[-1]
+            self._halve()
             return
         if self.limit > self._proven:
-            self._proven, self._patience = self.limit, 1
-        if self._rest or clock() < self._rest_until:
-            self._rest = max(self._rest - 1, 0)
+            self._proven, self._backoff = self.limit, 1
+        if self._hold_rounds or clock() < self._hold_until:
+            self._hold_rounds = max(self._hold_rounds - 1, 0)
             self._begin(self.limit)
         else:
             wanted = FIRST_STEP if not self._round and latency < QUICK else self.limit * 2
@@ -123,11 +127,11 @@ class Concurrency:
     def overloaded(self, ticket: Ticket) -> None:
         """Yield to a server that refused a call, or let it time out."""
         if self._adaptive and ticket.round == self._round:
-            self._retreat()
+            self._halve()
 
-    def _retreat(self) -> None:
-        self._rest = self._patience
-        self._patience = min(self._patience * 2, MAX_PATIENCE)
+    def _halve(self) -> None:
+        self._hold_rounds = self._backoff
+        self._backoff = min(self._backoff * 2, MAX_BACKOFF)
         self._begin(max(1, self.limit // 2))
 
     def _begin(self, limit: int) -> None:

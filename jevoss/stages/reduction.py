@@ -37,15 +37,15 @@ class Part:
 
     def without(self, dropped: Collection["Part"], side: int) -> Any:
         value = self.values[side]
-        own = [child for child in self.children if child.values[side] is not _ABSENT]
-        if not own:
+        present = [child for child in self.children if child.values[side] is not _ABSENT]
+        if not present:
             return value
         if isinstance(value, str):
-            rest: Any = _joined([(child.values[side], child not in dropped) for child in own])
+            rest: Any = _joined([(child.values[side], child not in dropped) for child in present])
         elif isinstance(value, list):
-            rest = [child.without(dropped, side) for child in own if child not in dropped]
+            rest = [child.without(dropped, side) for child in present if child not in dropped]
         else:
-            kept = {child.keys[side]: child.without(dropped, side) for child in own if child not in dropped}
+            kept = {child.keys[side]: child.without(dropped, side) for child in present if child not in dropped}
             rest = {key: kept[key] for key in value if key in kept}
         if not rest:
             raise _EmptiedError
@@ -103,7 +103,7 @@ def _entries(left: Mapping[str, Any], right: Mapping[str, Any], back: Mapping[st
 
 
 class Reduction:
-    """The search for a smaller pair. `options` must stay (None is all of them), and so must the sentences `marks`."""
+    """The search for a smaller pair. `options` must stay (None is all of them), and so must the sentences `markers`."""
 
     def __init__(
         self,
@@ -111,9 +111,9 @@ class Reduction:
         question: str,
         back: Mapping[str, str],
         options: Collection[str] | None,
-        marks: Collection[str] = (),
+        markers: Collection[str] = (),
     ) -> None:
-        self._pair, self._question, self._marks = pair, question, marks
+        self._pair, self._question, self._markers = pair, question, markers
         baseline, changed = pair
         self._state = _align(baseline.state, changed.state)
         self._questions = _entries(baseline.questions, changed.questions, {}, [question])
@@ -148,13 +148,15 @@ class Reduction:
     def _levels(self, root: Part, *, added: bool) -> Iterator[list[Part]]:
         level = root.children
         while level:
-            own = (part for part in level if (part.values[_BASELINE] is _ABSENT) == added or root is not self._state)
-            yield [part for part in own if not (part.fixed or part in self._dropped or self._is_mark(part))]
+            candidates = (
+                part for part in level if (part.values[_BASELINE] is _ABSENT) == added or root is not self._state
+            )
+            yield [part for part in candidates if not (part.fixed or part in self._dropped or self._is_marker(part))]
             level = [child for part in level if part not in self._dropped for child in part.children]
 
-    def _is_mark(self, part: Part) -> bool:
+    def _is_marker(self, part: Part) -> bool:
         text = part.values[_CHANGED]
-        return isinstance(text, str) and text.strip() in self._marks
+        return isinstance(text, str) and text.strip() in self._markers
 
     async def _drop(self, parts: list[Part], holds: Callable[[Pair], Awaitable[bool]]) -> bool:
         dropped = self._dropped.union(parts)

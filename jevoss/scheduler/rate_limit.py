@@ -18,46 +18,52 @@ NEAR = 1.45
 # After so many rates pass with none refused, the refusal was a one-off.
 MOST_PASSES = 4
 # After so many refusals below a sustained rate, they are not about our rate.
-MOST_SURPRISES = 2
+MOST_UNEXPLAINED = 2
+# After this many seconds without a call, what was learnt about the limit no longer holds calls back.
+IDLE = 15
 
-Phase = Literal["free", "trying", "settled", "deaf"]
-SECONDS: dict[Phase, float] = {"free": math.inf, "trying": 5, "settled": 300, "deaf": 30}
+Phase = Literal["free", "trying", "settled", "ignoring"]
+SECONDS: dict[Phase, float] = {"free": math.inf, "trying": 5, "settled": 300, "ignoring": 30}
 
 
-class Pace:
+class RateLimiter:
     """Finds a server's rate limit from a few refusals.
 
     The calls accepted just before a 429 may overstate the limit (a burst allowance) or understate it (the run had just
     begun). So rates are *tried* for a few seconds each, closing in on the limit from both sides, and the pace then
-    *settles* on a share of it. When slowing down does not end the refusals, it turns *deaf* to them for a while, and
+    *settles* on a share of it. When slowing down does not end the refusals, it is *ignoring* them for a while, and
     only their `Retry-After` holds.
     """
 
-    def __init__(self, cap: float | None) -> None:
+    def __init__(self, cap: float | None, online: bool = False) -> None:
+        self._online = online
         self._cap = cap * SHARE_WITH_CAP if cap else math.inf
         self._share = SHARE_WITH_CAP if cap else SHARE
         self._enter("free", math.inf, 0)
         self._sustained, self._too_fast = 0.0, math.inf
-        self._passes = self._surprises = 0
+        self._passes = self._unexplained = 0
         self._due = self._paused_until = self._refused_at = -math.inf
         self._recent: deque[float] = deque()
         """When the last second's calls began, less those that were refused."""
         self._since_refusal = 0
-        self._relented = True
+        self._accepted_since = True
         self._turn = asyncio.Lock()
 
     @property
-    def in_charge(self) -> bool:
+    def pacing(self) -> bool:
         """Whether pacing is the answer to 429s. When it is not, fewer calls at once may be."""
         return self._phase in ("trying", "settled")
 
     async def wait(self) -> None:
         """Return when the next call may start."""
+        active = max(self._due, self._paused_until, self._refused_at)
+        if self.pacing and not self._turn.locked() and clock() > active + IDLE:
+            self._enter("free", math.inf, clock())
         if self._rate < math.inf or clock() < self._paused_until:
             async with self._turn:
                 while (delay := max(self._due, self._paused_until) - clock()) > 0:
                     await asyncio.sleep(delay)
-                # A sleep ends a little late. Making up to 5 ms of that good keeps the rate, and allows no burst.
+                # A sleep ends a little late. Making up for at most 5 ms of that keeps the rate, and allows no burst.
                 self._due = max(self._due, clock() - 0.005) + 1 / self._rate
         self._recent.append(now := clock())
         self._since_refusal += 1
@@ -66,7 +72,7 @@ class Pace:
 
     def accepted(self, started: float, now: float) -> None:
         """Learn from an answer to a call that began at `started`."""
-        self._relented |= started > self._refused_at
+        self._accepted_since |= started > self._refused_at
         if now < self._until:
             return
         self._passes += 1
@@ -75,7 +81,7 @@ class Pace:
         else:
             # Concurrency may have held the calls below the rate on trial.
             self._sustained = min(self._rate, len(self._recent) + 1)
-            self._close_in(now)
+            self._bisect(now)
 
     def refused(self, started: float, now: float, wait: float | None) -> None:
         """Learn from a 429 to a call that began at `started`."""
@@ -84,25 +90,30 @@ class Pace:
         if self._recent:
             self._recent.pop()
         self._since_refusal -= started > self._refused_at
-        if not self._relented or (self._phase == "deaf" and now < self._until):
+        if not self._accepted_since or (self._phase == "ignoring" and now < self._until):
             return  # It belongs to the refusal that last slowed us down.
         resumes = now + (wait or 0)
         # Any allowance was empty at both refusals, so the server sustains at least the rate between them.
         between = min(max(self._since_refusal / max(now - self._refused_at, 1), 1), self._rate)
-        self._refused_at, self._since_refusal, self._relented = now, 0, False
-        if self._phase in ("free", "deaf"):
-            self._sustained, self._too_fast, self._passes, self._surprises = 0, math.inf, 0, 0
+        isolated = now - self._refused_at > SECONDS["trying"]
+        self._refused_at, self._since_refusal, self._accepted_since = now, 0, False
+        if self._online and isolated and self._phase == "free":
+            # Callers would wait through a search for the limit, so only a second refusal starts one.
+            self._accepted_since = True
+            return
+        if self._phase in ("free", "ignoring"):
+            self._sustained, self._too_fast, self._passes, self._unexplained = 0, math.inf, 0, 0
             self._enter("trying", 0.9 * max(len(self._recent), LOWEST_GUESS), resumes)
             return
-        surprised = self._phase == "settled"
-        self._surprises += surprised
-        self._sustained, self._too_fast = between if surprised else max(between, self._sustained), self._rate
-        if self._surprises >= MOST_SURPRISES:
-            self._enter("deaf", math.inf, resumes)
+        unexplained = self._phase == "settled"
+        self._unexplained += unexplained
+        self._sustained, self._too_fast = between if unexplained else max(between, self._sustained), self._rate
+        if self._unexplained >= MOST_UNEXPLAINED:
+            self._enter("ignoring", math.inf, resumes)
         else:
-            self._close_in(resumes)
+            self._bisect(resumes)
 
-    def _close_in(self, now: float) -> None:
+    def _bisect(self, now: float) -> None:
         low, high = self._sustained, self._too_fast
         if high <= low * NEAR * 1.001:
             self._enter("settled", low * self._share, now)

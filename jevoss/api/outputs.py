@@ -1,0 +1,91 @@
+"""The one check that every writer makes, so that no output replaces a user's data."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from jevoss.errors import InputError
+from jevoss.runs.log import CALLS, HEADER, ITEMS, is_run
+from jevoss.runs.records import Header
+from jevoss.runs.shrunk import SHRUNK
+from jevoss.text import MAX_TEXT
+
+_RUN_FILES = (HEADER, ITEMS, CALLS, SHRUNK)
+
+
+def files_read(header: Header) -> list[str]:
+    """Every file that a run was made from."""
+    from jevoss.suites import source_files
+
+    # Format 1 did not list them.
+    return [*(header.inputs or (source_files(header.source) if header.source else ())), *header.settings.files]
+
+
+def check_output(path: Path, inputs: Iterable[str] = (), *, run: str | None = None, findings: bool = False) -> None:
+    """Refuse a place where writing would fail, or would destroy data. `run` is a folder that is about to be made."""
+    if findings and path.suffix.lower() != ".jsonl":
+        raise InputError(f"Findings are saved as JSON Lines, so the name {path} must end in .jsonl.")
+    real, new_run = Path(os.path.realpath(path)), None if run is None else Path(os.path.realpath(run))
+    if real.name.lower() in _RUN_FILES and (is_run(real.parent) or real.parent == new_run):
+        raise InputError(f"Writing {path} would overwrite one of a run's own files. Choose another name.")
+    if real.is_dir() or real == new_run:
+        raise InputError(f"Cannot write {path}: it is a folder.")
+    coming = new_run is not None and not real.parent.exists() and new_run.is_relative_to(real.parent)
+    if not coming and not (real.parent.is_dir() and os.access(real if real.exists() else real.parent, os.W_OK)):
+        raise InputError(f"Cannot write {path}: its folder is missing or read-only.")
+    if not real.is_file():
+        return
+    if any(os.path.exists(name) and real.samefile(name) for name in inputs):  # noqa: PTH110 (never raises)
+        raise InputError(f"Writing {path} would overwrite this command's own data. Choose another name.")
+    if real.stat().st_size and _holds_other_data(real, path.suffix.lower(), findings):
+        raise InputError(
+            f"{path} holds data that jevoss did not export there, and writing it would lose that. "
+            "Choose another name, or delete the file first."
+        )
+
+
+def _holds_other_data(path: Path, suffix: str, findings: bool) -> bool:
+    """Whether a file is anything but an earlier export of the same kind. Reports for reading are always replaced."""
+    if path.suffix.lower() != suffix and path.suffix.lower() in (".csv", ".jsonl"):
+        return True  # A link leads to data of another kind.
+    if suffix == ".csv":
+        from jevoss.reports.spreadsheet import COLUMNS
+
+        return next(_lines(path)).removeprefix("\ufeff".encode()) != ",".join(COLUMNS).encode()
+    if suffix == ".jsonl":
+        return not all(map(_is_finding if findings else _is_decision, map(_decoded, _lines(path))))
+    if suffix == ".json":
+        # Items come as an array or as lines, and a request has questions.
+        content = _decoded(path.read_bytes()) if path.stat().st_size < MAX_TEXT else None
+        content = _decoded(next(_lines(path))) if content is None else content
+        return isinstance(content, list) or (
+            isinstance(content, dict) and not {"state", "questions"}.isdisjoint(content)
+        )
+    return False
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while line := file.readline(MAX_TEXT):
+            yield line.strip()
+
+
+def _decoded(text: bytes) -> Any:
+    try:
+        return msgspec.json.decode(text.removeprefix("\ufeff".encode()))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _is_decision(line: Any) -> bool:
+    from jevoss.reports.decisions import KEYS
+
+    return isinstance(line, dict) and tuple(line) == KEYS
+
+
+def _is_finding(line: Any) -> bool:
+    """A finding's id starts with its probe's name, which its one tag repeats."""
+    return isinstance(line, dict) and line.get("tags") == [f"probe:{str(line.get('id')).partition('/')[0]}"]

@@ -1,0 +1,168 @@
+"""From settings to a checked run: a new one, or a saved one that is to go on."""
+
+import os
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from jevoss.api.targeting import resolve_target, with_request_fields
+from jevoss.backends import BACKENDS
+from jevoss.errors import InputError
+from jevoss.items import Item, Source, Suite
+from jevoss.probes import DEFAULT, Probe, ProbeOptions, choose, probe_options
+from jevoss.runs.command import shell_line
+from jevoss.runs.log import Run, is_run
+from jevoss.runs.records import Header
+from jevoss.runs.runner import Runner
+from jevoss.runs.stage import Stage
+from jevoss.runs.writer import check_free
+from jevoss.settings import OPTIONS, PROBE_LIMIT, FilePath, Settings
+from jevoss.settings.definitions import DataSettings
+from jevoss.stages.planned import PlannedStage
+from jevoss.stages.shrink import DEFAULT_BUDGET, ShrinkStage
+from jevoss.suites import load_suite, suite_from
+from jevoss.suites.catalog import builtin_manifests
+from jevoss.target import DEFAULT_BACKEND, DecideFunction, Target
+from jevoss.targets import TargetOptions, reconnect, resolve
+
+DEFAULT_SUITE = "typed-decisions"
+
+SuiteSpec = FilePath | Iterable[Any] | Suite
+"""A built-in suite's name, a file, or items in memory: a list, a DataFrame or a `datasets.Dataset`."""
+
+
+def prepare(
+    suite: SuiteSpec, settings: Settings, *, sure: float | None = None, options: ProbeOptions | None = None
+) -> Runner:
+    """Read and check everything that a new run needs, the quick things first.
+
+    `sure` replaces the target's own, and `options` those that the settings would read from files.
+    """
+    target, probes = resolve_target(settings), choose(settings.probes)
+    options = options or probe_options(**settings.explicit(*ProbeOptions.__struct_fields__, "encoding"))
+    path = None if settings.run is None else Path(settings.run)
+    if path is not None:
+        check_free(path)
+    if settings.limit is None:
+        settings = replace(settings, limit=PROBE_LIMIT if probes and settings.rows is None else 0)
+    sample = read_suite(suite, settings)
+    named, target = target, with_request_fields(target, sample.request_fields, settings)
+    for name in ("model", "reasoning"):
+        if getattr(target, name) != getattr(named, name):
+            # The repeat command must name it, since a request that was given inline is saved without it.
+            settings = settings.updated(**{name: getattr(target, name)})
+    saved, repeatable = _for_saving(settings, target, probes)
+    saved = replace(saved, sure=target.fallback_below)
+    header = Header(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        target=target.public(),
+        settings=saved if sure in (None, saved.sure) else saved.updated(sure=sure),
+        repeatable=repeatable,
+        suite=sample.about,
+        source=sample.source,
+        inputs=tuple(dict.fromkeys([*sample.files, *settings.files])),
+        probe_options=options,
+    )
+    return Runner(header, sample, target, _stages(settings, probes), path=path)
+
+
+def _stages(settings: Settings, probes: Sequence[Probe]) -> list[Stage]:
+    stages: list[Stage] = [planned := PlannedStage(probes, settings.latency)]
+    if settings.shrink or settings.shrink_budget:
+        stages.append(ShrinkStage(planned, settings.shrink_budget or DEFAULT_BUDGET))
+    return stages
+
+
+def _for_saving(settings: Settings, target: Target, probes: Sequence[Probe]) -> tuple[Settings, bool]:
+    """The settings as a command line would give them, without secrets, and whether any command line can."""
+    options = {name: value for name, value in settings.explicit().items() if OPTIONS[name].saved}
+    if isinstance(settings.target, Target):
+        plain = Target(name="")
+        names = (name for name in TargetOptions.__annotations__ if hasattr(target, name))
+        options = {name: value for name in names if (value := getattr(target, name)) != getattr(plain, name)} | options
+    # Addresses are taken from the resolved target, which holds no credentials.
+    if "target" in options and not _is_name(settings.target):
+        options |= {"target": None, "endpoint": None}
+    if "endpoint" in options:
+        # The usual path is left out, unless it is what names the backend.
+        path = f"/v1{BACKENDS.get(DEFAULT_BACKEND).route}"
+        bare = urlsplit(target.endpoint or "").path == path
+        options["endpoint"] = str(target.endpoint).removesuffix(path) if bare else target.endpoint
+    if "price" in options and target.price:
+        options["price"] = f"{target.price.input:g},{target.price.output:g}"
+    if "api_key" in options:
+        options["api_key"] = "KEY" if options["api_key"] else None
+    unnamed = ["target"] if target.function else []
+    if target.fallback and "fallback" in options and not _is_name(options["fallback"]):
+        options["fallback"] = target.fallback.endpoint
+        unnamed += [] if target.fallback.endpoint else ["fallback"]
+    for name, value in options.items():
+        if name in DataSettings.__struct_fields__:
+            options[name] = None
+        elif OPTIONS[name].reads:
+            options[name] = os.path.realpath(value) if isinstance(value, str | os.PathLike) else None
+            unnamed += [] if options[name] else [name]
+        elif isinstance(checked := getattr(target, name, None), int | float):
+            options[name] = checked
+    chosen = tuple(probe.name for probe in probes)
+    options["probes"] = None if chosen in ((), DEFAULT) else chosen[1:] or chosen
+    options["stop_early"] = (probes and settings.stop_early) or None
+    unnamed += [probe.name for probe in settings.probes or () if isinstance(probe, Probe)]
+    return replace(Settings().updated(**options), limit=settings.limit), not unnamed
+
+
+def _is_name(spec: object) -> bool:
+    return isinstance(spec, str) and "://" not in spec
+
+
+def read_suite(suite: SuiteSpec, settings: Settings) -> Suite:
+    """The sample that the settings describe."""
+    if isinstance(suite, Suite):
+        return suite
+    fields, limit = settings.explicit(*DataSettings.__struct_fields__), settings.limit or None
+    if not isinstance(suite, str | os.PathLike):
+        return suite_from(suite, Source("items", **fields), limit=limit, seed=settings.seed)
+    if is_run(Path(suite)) and suite not in builtin_manifests():
+        raise InputError(f"{suite} is a saved run, not a suite. To see it: {shell_line('jevoss', 'report', suite)}")
+    return load_suite(Source(os.fspath(suite), **fields), limit=limit, seed=settings.seed)
+
+
+def prepare_resume(
+    run: FilePath, settings: Settings, function: DecideFunction | None = None, unregistered: Sequence[Probe] = ()
+) -> Runner:
+    saved = Run(Path(run))
+    header = saved.header
+    target = reconnect(header.target, api_key=settings.api_key, function=function, endpoint=settings.endpoint)
+    target = resolve(target, **settings.explicit("workers", "rate", "timeout"))
+    by_name = {probe.name: probe for probe in unregistered}
+    probes = choose([by_name.get(info.name, info.name) for info in header.probes] or ["none"])
+    if changed := {(p.name, p.version) for p in probes} ^ {(info.name, info.version) for info in header.probes}:
+        raise InputError(
+            f'The "{min(changed)[0]}" probe has changed since {saved.path} began, so its old and new variants cannot '
+            "be mixed. `jevoss report` still reads the run; to go on, start a new one."
+        )
+    probe_options(orders=header.probe_options.orders, words=header.probe_options.words)  # Refuses absurd ones.
+    header, items = (header, saved.items) if settings.limit is None else _extended(saved, settings.limit)
+    return Runner(header, Suite(header.suite, items, header.source), target, _stages(settings, probes), saved=saved)
+
+
+def _extended(saved: Run, limit: int) -> tuple[Header, list[Item]]:
+    """The saved items as they were, then those that a sample of `limit` adds. A limit of 0 is all."""
+    header, items = saved.header, saved.items
+    if 0 < limit < len(items):
+        raise InputError(f"{saved.path} already has {len(items):,} items, and --limit can only add to them.")
+    if (limit or header.suite.size) == len(items):
+        return header, items
+    if header.source is None:
+        raise InputError(f"The items of {saved.path} came from memory, so there is no file to take more from.")
+    larger = load_suite(header.source, limit=limit or None, seed=header.settings.seed)
+    notes = list(header.notes)
+    if larger.items[: len(items)] != items:
+        notes.append("The data changed before the run was extended. Its first items are as they were saved.")
+    known = {item.id for item in items}
+    extended = [*items, *(item for item in larger.items if item.id not in known)][: limit or None]
+    return replace(header.with_settings(limit=limit), suite=larger.about, notes=notes), extended

@@ -1,0 +1,101 @@
+"""A run is a list of stages. Each asks through one context, which logs, keeps the budget and replays on resume."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from jevoss.backends.calls import Outcome, Slot
+from jevoss.backends.modes import calls_for
+from jevoss.errors import InputError, brief
+from jevoss.items import Item
+from jevoss.protocol import Request, Usage
+from jevoss.runs.history import History
+from jevoss.runs.log import Run
+from jevoss.runs.plan import Job
+from jevoss.runs.records import Header, Record
+from jevoss.runs.writer import RunWriter
+from jevoss.scheduler.client import Client
+from jevoss.scheduler.workers import for_each
+
+_encode = msgspec.json.Encoder().encode
+
+
+@dataclass
+class Workload:
+    """What is still to be sent."""
+
+    requests: int = 0
+    calls: int = 0
+    characters: int = 0
+    exact: bool = True
+    """False when it is only the most, because the answers decide how much is needed."""
+
+
+class Stage(Protocol):
+    def prepare(self, context: "Context") -> None:
+        """Before anything is sent: refuse what cannot work, and `expect` the most that `run` may ask."""
+
+    async def run(self, context: "Context") -> None:
+        """Ask. A resumed run does this again, so the same request must get the same slot."""
+
+
+class Context:
+    """Only `expect` and `update` may be used before the run's folder is open."""
+
+    writer: RunWriter
+
+    def __init__(self, header: Header, items: list[Item], client: Client, saved: Run | None) -> None:
+        self.header, self.items, self.client = header, items, client
+        self.history = History(saved)
+        self.workload = Workload()
+        self.listeners: list[Callable[[Outcome], None]] = []
+        """Told of each request that was really sent."""
+        client.log_to(self)
+
+    def expect(self, job: Job, times: int = 1, added_characters: int = 0) -> None:
+        """Add a request to the workload, or raise `InputError` if the target cannot carry it."""
+        try:
+            self.client.check(job.request)
+            calls, size = times * calls_for(self.client.target, job.request), len(_encode(job.request))
+        except (InputError, UnicodeError, TypeError) as error:
+            raise InputError(f'Item "{brief(self.items[job.slot.item].id)}": {error}') from None
+        self.workload.requests += times
+        self.workload.calls += calls
+        self.workload.characters += calls * (size + added_characters)
+
+    def update(self, **changes: Any) -> None:
+        """Change the header. The runner saves it when it opens and closes the run."""
+        self.header = replace(self.header, **changes)
+
+    def saved(self) -> Run:
+        """The run so far, under a header that a full disk may have kept from being saved."""
+        run = Run(self.writer.path, self.items)
+        run.header = self.header
+        return run
+
+    async def ask(self, job: Job) -> Outcome:
+        """The answer that an earlier command saved in this slot, or else a new one, which is saved."""
+        if self.history.answered and (outcome := self.history.replay(job.request, job.slot)):
+            return outcome
+        outcome = await self.client.ask(job.request, job.slot)
+        self.writer.append(Record.of(job.slot, outcome, job.variant))
+        for listener in self.listeners:
+            listener(outcome)
+        return outcome
+
+    async def ask_all(self, jobs: Iterable[Job], *, one_at_a_time: bool = False) -> None:
+        """Ask whichever are not answered yet, as many at once as the server gains by. `saved` then has the answers."""
+        missing = (job for job in jobs if job.slot not in self.history.answered)
+        await for_each(missing, self.ask, (lambda: 1) if one_at_a_time else self.client.capacity)
+
+    def saved_call(self, request: Request, slot: Slot) -> Outcome | None:
+        return self.history.replay(request, slot)
+
+    def save_call(self, slot: Slot, outcome: Outcome) -> None:
+        self.writer.append(Record.of(slot, outcome))
+
+    def save_billed_failure(self, slot: Slot, usage: Usage) -> None:
+        self.writer.append(Record(*slot, usage=usage, discarded=True))

@@ -1,0 +1,289 @@
+"""The options. To add one, add a field here; code then reads it from `Settings`."""
+
+import os
+from functools import partial
+from typing import Annotated, Any, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from jevoss.settings.option import Option, as_text, number, several, switch, text_or_json, texts
+from jevoss.target import DEFAULT_SURE
+
+DEFAULT_TOLERANCE = 0.05
+PROBE_LIMIT = 100
+
+_RUN = "eval probe compare calibrate"
+_SEND = f"{_RUN} resume"
+_ASK = f"{_RUN} ask serve"
+_ALONE = "eval probe calibrate ask serve"
+_WRAP = "eval probe compare ask serve"
+_REPORT = f"{_SEND} report"
+_PROBE = "probe compare"
+
+DATA, MODEL, SENDING = "Your data", "The model", "Sending"
+_data = partial(Option, DATA, _RUN, parse=as_text, saved=True)
+_model = partial(Option, MODEL, saved=True)
+_connection = partial(Option, SENDING, saved=True)
+_sending = partial(Option, SENDING)
+_sample = partial(Option, "The sample", saved=True)
+_probing = partial(Option, "Probes", saved=True)
+_shrinking = partial(Option, "Probes", "probe resume")
+_output = partial(Option, "Output")
+
+
+class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How a suite's file is read."""
+
+    question: Annotated[str | None, _data("TEXT", "The question to ask of each row.")] = None
+    questions: Annotated[
+        str | None, _data("FILE", "Take the questions from an `ask` request.", parse=text_or_json, reads=True)
+    ] = None
+    text: Annotated[
+        tuple[str, ...],
+        _data("COLUMN", "The column that holds the text. Several make an object.", parse=texts, commas=True),
+    ] = ()
+    label: Annotated[str | None, _data("COLUMN", "The column that holds the right answer.")] = None
+    id: Annotated[
+        str | None, _data("COLUMN", "The column that names each row in reports, such as a ticket number.")
+    ] = None
+    options: Annotated[
+        tuple[str, ...], _data("A,B,C", "The options. Repeat it for names that hold commas.", parse=texts, commas=True)
+    ] = ()
+    encoding: Annotated[
+        str | None,
+        Option(DATA, f"{_RUN} ask", "NAME", "For files that are not UTF-8, such as cp1252 or utf-16.", saved=True),
+    ] = None
+    sheet: Annotated[str | None, _data("NAME", "The sheet of a workbook.")] = None
+    rows: Annotated[str | None, _data("FILE", "Ids or row numbers to use in place of a sample.", reads=True)] = None
+    data_dir: Annotated[
+        str | None, _data("DIR", "OWNER/NAME copies to use in place of the hub. Also JEVOSS_DATA_DIR.", reads=True)
+    ] = None
+    score_labels: Annotated[
+        str | None, _data("name|index", "How to read a label such as 2 when a score's levels are numbered too.")
+    ] = None
+
+
+class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
+    """The checked options of one command. Those of a target are None unless given, as `jevoss.toml` may set them."""
+
+    suite: Annotated[
+        Any,
+        Option(
+            DATA,
+            "compare",
+            "SUITE",
+            "What live targets are asked. Default: as the first saved run, or typed-decisions.",
+        ),
+    ] = None
+
+    target: Annotated[
+        Any,
+        _model(_ALONE, "NAME", "jev, kev, deem, laya, haiku, opus, openai-decisions, local, or one of jevoss.toml."),
+    ] = None
+    endpoint: Annotated[
+        str | None,
+        _model(
+            f"{_ALONE} resume",
+            "URL",
+            "The server. Default: http://127.0.0.1:8000",
+            help_in={"resume": "The run's own, with the password or token that was not saved."},
+        ),
+    ] = None
+    backend: Annotated[
+        str | None,
+        _model(_ASK, "NAME", "systemone (default), local, openai-decisions, openai, anthropic or claude-cli."),
+    ] = None
+    model: Annotated[str | None, _model(_ASK, "NAME", "Default: jev-latest")] = None
+    mode: Annotated[str | None, _model(_ASK, "MODE", "single (default), sampled, shuffled or logprobs.")] = None
+    samples: Annotated[
+        int | None, _model(_ASK, "N", "Calls a request when sampled or shuffled. Default: 10", cli_type=int)
+    ] = None
+    reasoning: Annotated[str | None, _model(_ASK, "WHEN", "off, on or auto, for servers that know it.")] = None
+    workers: Annotated[
+        int | None,
+        _connection(
+            f"{_ASK} resume",
+            "N",
+            "Calls in flight. Default: as many as the server gains by.",
+            cli_type=int,
+            help_in={"serve": "The most calls in flight to the model. Default: 128, or fewer for some backends."},
+        ),
+    ] = None
+    rate: Annotated[float | None, _connection(f"{_ASK} resume", "N", "The most calls a second.", cli_type=float)] = None
+    timeout: Annotated[
+        float | None, _connection(f"{_ASK} resume", "SECONDS", "For one call. Default: 120", cli_type=float)
+    ] = None
+    ipv4: Annotated[bool | None, _connection(_ASK, "", "For hosts with a broken IPv6 route.", switch)] = None
+    price: Annotated[
+        Any, _connection(_ASK, "IN,OUT", "Dollars per million tokens, where jevoss does not know them.")
+    ] = None
+    api_key: Annotated[str | None, _model(f"{_ASK} resume", "KEY", "Sent to this target alone, and never saved.")] = (
+        None
+    )
+    calibration: Annotated[Any, _model(_WRAP, "FILE", "Apply a file from `jevoss calibrate`.", reads=True)] = None
+    fallback: Annotated[Any, _model(_WRAP, "TARGET", "Ask this target when the first is under --sure.")] = None
+
+    attacks: Annotated[
+        str | None, _probing(_PROBE, "FILE", "Your own injections, one a line, with {target}.", as_text, reads=True)
+    ] = None
+    filler: Annotated[str | None, _probing(_PROBE, "FILE", "Your own unrelated text.", as_text, reads=True)] = None
+    probes: Annotated[
+        tuple[Any, ...] | None,
+        _probing(_PROBE, "NAMES", "Default: permutation injection distractors noul. Or all.", several, commas=True),
+    ] = None
+    limit: Annotated[
+        int | None,
+        _sample(
+            _SEND,
+            "N",
+            "A seeded random sample of N items; 0 is all. Default: all, or 100 with probes.",
+            number(int, 0, 10**9),
+            int,
+        ),
+    ] = None
+    seed: Annotated[int, _sample(_RUN, "N", "Default: 0", number(int, 0, 2**63 - 1), int)] = 0
+    sure: Annotated[
+        float,
+        _model(
+            f"{_ASK} report",
+            "P",
+            "The probability from which you act on an answer unchecked. Default: 0.8",
+            number(float, 0, 1),
+            float,
+        ),
+    ] = DEFAULT_SURE
+    tolerance: Annotated[
+        float,
+        _probing(
+            f"{_PROBE} report",
+            "RATE",
+            "The excess over noise that counts as weak. Default: 0.05",
+            number(float, 0.001, 0.5),
+            float,
+        ),
+    ] = DEFAULT_TOLERANCE
+    thorough: Annotated[bool, _probing(_PROBE, "", "Give every item every variant.", switch)] = False
+    orders: Annotated[int | None, _probing(_PROBE, "N", "Option orders an item.", cli_type=int)] = None
+    words: Annotated[
+        tuple[str, ...],
+        _probing(_PROBE, "N,N", "Words of unrelated text; several make a sweep. Default: 600", texts, commas=True),
+    ] = ()
+    stop_early: Annotated[bool, _probing("probe", "", "End each probe once its verdict is settled.", switch)] = False
+    shrink: Annotated[bool, _shrinking("", "Reduce the worst flips to minimal requests.", switch)] = False
+    shrink_budget: Annotated[
+        int | None, _shrinking("N", "The most requests for --shrink. Default: 300", number(int, 1, 10**6), int)
+    ] = None
+
+    accuracy: Annotated[
+        float,
+        Option(
+            "The threshold",
+            "calibrate",
+            "RATE",
+            "How often answers above the threshold must be right. Default: 0.95",
+            number(float, 0.5, 0.9999, "0.95"),
+            float,
+        ),
+    ] = 0.95
+
+    budget: Annotated[
+        float | None,
+        _sending(
+            f"{_SEND} serve",
+            "USD",
+            "Stop, resumably, before this command spends more.",
+            number(float, 0, 10**9),
+            float,
+            help_in={"serve": "Refuse requests with 402 rather than spend more than this."},
+        ),
+    ] = None
+    yes: Annotated[bool, _sending(_SEND, "", "Spend more than $1 without asking.", switch)] = False
+    dry_run: Annotated[
+        bool, _sending(_SEND, "", "Print the requests and the estimated cost, and send nothing.", switch, python=False)
+    ] = False
+    latency: Annotated[
+        int, _sending(_SEND, "N", "Send the first N items one at a time, to time them.", number(int, 0, 10**6), int)
+    ] = 0
+
+    run: Annotated[
+        str | None,
+        _output(
+            _RUN,
+            "DIR",
+            "Where to save the run. Default: a new folder under jevoss-runs.",
+            as_text,
+            help_in={"compare": "Save each live run as DIR/NAME. Default: new folders under jevoss-runs."},
+        ),
+    ] = None
+    location: Annotated[
+        str | None, _output(_RUN, "TEXT", "Where latency was measured from, for the report.", as_text, saved=True)
+    ] = None
+    json: Annotated[
+        bool,
+        _output(
+            f"{_REPORT} ask",
+            "",
+            "Print the report as JSON.",
+            switch,
+            python=False,
+            help_in={"ask": "Print the raw reply."},
+        ),
+    ] = False
+    out: Annotated[
+        tuple[str, ...],
+        _output(
+            _REPORT,
+            "FILE",
+            "Also write .json .html .md .xml .csv or .jsonl. Repeatable.",
+            texts,
+            python=False,
+            help_in={"calibrate": "The calibration file (default: calibration.json), or also .html, .md… Repeatable."},
+        ),
+    ] = ()
+    no_text: Annotated[
+        bool, _output(_REPORT, "", "Leave states and servers' error texts out of every output.", switch, python=False)
+    ] = False
+    findings: Annotated[
+        str | None,
+        _output(
+            "probe resume report", "FILE", "Write the findings as a .jsonl suite: a regression test.", python=False
+        ),
+    ] = None
+    require: Annotated[
+        tuple[str, ...],
+        _output(
+            "eval probe compare resume report",
+            "EXPR",
+            "A gate, such as 'accuracy>=0.9'. Exits 1 if it fails. Repeatable.",
+            texts,
+        ),
+    ] = ()
+
+    given: tuple[str, ...] = ()
+    """The options that the user set, as opposed to those that have their default."""
+
+    def explicit(self, *names: str) -> dict[str, Any]:
+        """The options that were given, in the order of their definitions. With `names`, only those."""
+        return {name: getattr(self, name) for name in OPTIONS if name in self.given and (not names or name in names)}
+
+    @property
+    def files(self) -> list[str]:
+        """The absolute paths of the files that options name for reading."""
+        named = (value for name, value in self.explicit().items() if OPTIONS[name].reads)
+        paths = (path for path in named if isinstance(path, str | os.PathLike))
+        return [os.path.realpath(path) for path in paths if os.path.exists(path)]  # noqa: PTH110 (never raises)
+
+    def updated(self, **changes: Any) -> Self:
+        """These settings as if `changes` had been given too. A change of None takes that option away."""
+        values = {name: getattr(_DEFAULTS, name) if value is None else value for name, value in changes.items()}
+        given = (name for name in OPTIONS if changes.get(name, name in self.given or None) is not None)
+        return replace(self, **values, given=tuple(given))
+
+
+_DEFAULTS = Settings()
+OPTIONS: dict[str, Option] = {
+    name: hint.__metadata__[0]
+    for name, hint in (DataSettings.__annotations__ | Settings.__annotations__).items()
+    if name != "given"
+}

@@ -1,0 +1,87 @@
+"""The first stage: each item's baseline request and its variants."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice, pairwise
+
+from jevoss.probes.base import Probe
+from jevoss.runs.plan import Job, Plan
+from jevoss.runs.stage import Context
+from jevoss.scheduler.limits import StopError
+from jevoss.variants import REPEAT
+
+FIRST_LOOK = 10
+
+
+def looks(size: int) -> Iterator[int]:
+    """The item counts at which `stop_early` looks at the verdicts: `FIRST_LOOK`, then each time a tenth more."""
+    position = FIRST_LOOK
+    while position < size:
+        yield position
+        position += max(FIRST_LOOK, position // 10)
+
+
+class PlannedStage:
+    def __init__(self, probes: Sequence[Probe], timed: int = 0) -> None:
+        """The first `timed` baselines are sent one at a time."""
+        self._probes, self._timed = probes, timed
+
+    def prepare(self, context: Context) -> None:
+        header, answered = context.header, context.history.answered
+        self.plan = plan = Plan(context.items, self._probes, header.settings.seed, header.probe_options, header.settled)
+
+        def expect(job: Job) -> None:
+            if job.slot not in answered and plan.is_due(job.slot):
+                context.expect(job)
+
+        planned, probes = plan.walk(expect)
+        context.update(probes=probes, planned=planned)
+        context.workload.exact &= not header.settings.stop_early
+
+    async def run(self, context: Context) -> None:
+        size, history, keys = len(context.items), context.history, context.header.variant_keys
+        skipped = set(history.failed)
+        baselines = (job for job in self.plan.jobs(0, size) if not job.slot.key)
+        timed = list(
+            islice((j for j in baselines if j.slot not in history.answered and j.slot not in skipped), self._timed)
+        )
+        await context.ask_all(timed, one_at_a_time=True)
+        skipped.update(job.slot for job in timed)
+        # A resumed run has already looked at the verdicts wherever it went on from.
+        furthest = max((s.item for s in (*history.answered, *history.failed) if s.key in keys), default=-1)
+        for start, stop in pairwise([0, *(looks(size) if context.header.settings.stop_early else ()), size]):
+            await context.ask_all(job for job in self.plan.jobs(start, stop) if job.slot not in skipped)
+            if furthest < stop < size and self._end_settled_probes(context, stop):
+                break
+        # Last, so that requests that always fail cannot keep the rest from being asked.
+        try:
+            await context.ask_all(self._retries(context))
+        except StopError as error:
+            if not error.after_streak:
+                raise
+            context.client.limits.stop = None
+
+    def _retries(self, context: Context) -> Iterator[Job]:
+        """The requests that failed under earlier commands, the most promising first."""
+        failed = context.history.failed
+        for rank, item in sorted({(rank, slot.item) for slot, rank in failed.items()}):
+            yield from (job for job in self.plan.jobs(item, item + 1) if failed.get(job.slot) == rank)
+
+    def _end_settled_probes(self, context: Context, position: int) -> bool:
+        """End the probes whose verdict is settled after `position` items, and say whether all have ended."""
+        from jevoss.analysis.probing.verdicts import judge
+        from jevoss.analysis.run_reader import read_table
+
+        stops, names = context.header.settled, {probe.name for probe in self._probes}
+        if not names <= stops.keys():
+            verdicts = judge(read_table(context.saved()), context.header)
+            settled = {name for name, probe in verdicts.items() if probe.verdict != "inconclusive"} | set(stops)
+            # A probe that suits none of these items holds nothing up, but may suit those that an extension adds.
+            idle = {probe.name for probe in context.header.probes if not probe.variants}
+            # Repeats are every other probe's control, so they end last.
+            ending = names if settled | idle >= names else settled - idle - {REPEAT}
+            stops = dict.fromkeys(sorted(ending), position) | stops
+            self.plan = replace(self.plan, settled=stops)
+            context.update(settled=stops)
+            context.writer.save_header(context.header)
+        return names <= stops.keys()

@@ -1,0 +1,173 @@
+"""No output replaces a user's data, whichever command or method writes it."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import jevoss
+from tests.conftest import REPO
+from tests.support.models import Model, first_option, make_items
+from tests.support.running import pasted, write_items
+from tests.support.server import serving
+
+
+@pytest.fixture
+def url():
+    with serving(first_option) as address:
+        yield address
+
+
+@pytest.fixture
+def tickets(cli, url):
+    """A manifest, its data, and two runs of them. Fails the test if any of those files changed."""
+    for name in ("tickets.toml", "tickets.csv"):
+        shutil.copy(REPO / "examples" / name, name)
+    for run in ("a", "b"):
+        assert cli("probe", "tickets.toml", "--endpoint", url, "--limit", 12, "--run", run).code == 0
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    yield
+    assert {path: path.read_bytes() for path in before} == before
+
+
+COMMANDS = {
+    "eval": ["eval", "tickets.toml", "--endpoint", "URL"],
+    "probe": ["probe", "tickets.toml", "--endpoint", "URL"],
+    "report": ["report", "a"],
+    "resume": ["resume", "a"],
+    "compare": ["compare", "a", "b"],
+    "compare live": ["compare", "a", "URL"],
+    "calibrate": ["calibrate", "a"],
+    "calibrate live": ["calibrate", "tickets.toml", "--endpoint", "URL"],
+}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_no_command_replaces_a_source_or_a_runs_file_by_any_name(cli, url, tickets, command):
+    Path("link.html").symlink_to("tickets.csv")
+    Path("hard.md").hardlink_to("tickets.toml")
+    for out in (
+        "tickets.csv",
+        "a/../tickets.csv",
+        "link.html",
+        "hard.md",
+        "a/items.jsonl",
+        "b/run.json",
+        "a/shrunk.json",
+    ):
+        done = cli(*(url if word == "URL" else word for word in COMMANDS[command]), "--out", out)
+        assert done.code == 2 and "Error: " in done.err, out
+    assert not Path("jevoss-runs").exists()
+
+
+def test_no_report_replaces_a_source(url, tickets):
+    Path("hard.md").hardlink_to("tickets.csv")
+    reports = [
+        jevoss.load_run("a"),
+        jevoss.compare("a", "b"),
+        jevoss.calibrate("a"),
+        jevoss.evaluate("tickets.toml", url),
+    ]
+    for report in [*reports, *(each.without_text() for each in reports), reports[0].gated("accuracy>=0")]:
+        for out in ("tickets.csv", "hard.md", "a/calls.jsonl"):
+            with pytest.raises(jevoss.InputError, match="overwrite"):
+                report.save(out)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("other.csv", "text,label\nhello,a\n"),
+        ("OTHER.CSV", "text;label\n"),
+        ("other.jsonl", '{"state": "hello", "questions": {}}\n'),
+        ("other.json", '[{"text": "hello"}]'),
+        ("request.json", '{\n"questions": {}\n}'),
+    ],
+)
+def test_data_that_has_nothing_to_do_with_the_run_is_kept(cli, name, content):
+    report = jevoss.probe(make_items(12), Model(weak={"injection": 1}), run="r")
+    Path(name).write_text(content, encoding="utf-8")
+    assert "did not export" in cli("report", "r", "--out", name).err
+    assert cli("report", "r", "--findings", name).code == 2
+    with pytest.raises(jevoss.InputError):
+        report.save_findings(name)
+    assert Path(name).read_text(encoding="utf-8") == content
+    Path(name).unlink()
+    assert cli("report", "r", "--out", name).code == 0
+
+
+def test_an_export_is_replaced_until_someone_adds_to_it(cli):
+    jevoss.probe(make_items(12), Model(weak={"injection": 1}), run="r")
+    words = ["report", "r", "--out", "x.csv", "--out", "x.jsonl", "--out", "x.json", "--findings", "f.jsonl"]
+    assert cli(*words).code == cli(*words).code == 0
+    assert cli("report", "r", "--out", "f.jsonl").code == 2
+    Path("x.csv").write_bytes(Path("x.csv").read_bytes().replace(b"baseline_answer", b"baseline_answer,my label"))
+    with Path("f.jsonl").open("a", encoding="utf-8") as file:
+        file.write(json.dumps(make_items(1)[0]) + "\n")
+    assert cli("report", "r", "--out", "x.csv").code == cli("report", "r", "--findings", "f.jsonl").code == 2
+
+
+@pytest.mark.skipif(os.name == "nt", reason="modes and links work differently")
+def test_a_replaced_file_keeps_its_mode_and_its_links():
+    report = jevoss.evaluate(make_items(3), Model())
+    Path("private").mkdir()
+    (real := Path("private/real.md")).write_text("old", encoding="utf-8")
+    real.chmod(0o600)
+    Path("link.md").symlink_to(real)
+    report.save("link.md")
+    assert Path("link.md").is_symlink() and real.stat().st_mode & 0o777 == 0o600 and real.stat().st_size > 3
+    real.write_text("old", encoding="utf-8")
+    Path("hard.md").hardlink_to(real)
+    report.save(real)
+    assert Path("hard.md").stat().st_size > 3 and os.listdir("private") == ["real.md"]  # noqa: PTH208
+
+
+def test_an_output_may_go_in_the_folder_of_a_new_run_but_not_over_its_files(cli, url):
+    suite = write_items(make_items(3))
+    assert cli("eval", suite, "--endpoint", url, "--run", "new", "--out", "new/run.json").code == 2
+    assert cli("eval", suite, "--endpoint", url, "--run", "x/new", "--out", "x/new/r.html", "--out", "x/r.md").code == 0
+    assert cli("compare", f"a={url}", f"b={url}", "--suite", suite, "--run", "both", "--out", "both/r.md").code == 0
+    assert all(Path(name).exists() for name in ("x/new/r.html", "x/r.md", "both/r.md"))
+
+
+def test_a_fit_for_something_else_is_replaced_only_when_named(cli):
+    model, file = Model(0.8), Path("calibration.json")
+    with serving(model) as first, serving(model) as second:
+        same = ["calibrate", write_items(make_items(30)), "--endpoint", first]
+        assert cli(*same).code == cli(*same, "--accuracy", 0.6).code == 0
+        kept, sent = file.read_bytes(), len(model.requests)
+        other_data = ["calibrate", write_items(make_items(30), "b.jsonl"), "--endpoint", first]
+        for words in (other_data, [*same[:3], second], [*same, "--model", "m"], [*same, "--mode", "shuffled"]):
+            assert "was fitted for" in cli(*words).err
+        assert len(model.requests) == sent
+        model.name = "sim-2"
+        swapped = cli(*same)
+        assert swapped.code == 3 and file.read_bytes() == kept
+        hint = next(line for line in swapped.err.splitlines() if "To save this fit: " in line)
+        assert cli(*pasted(hint.partition("fit: ")[2])).code == cli(*other_data, "--out", "NAME.json").code == 0
+        assert file.read_bytes() == kept
+        assert cli(*other_data, "--out", file).code == 0 and file.read_bytes() != kept
+
+
+def test_no_text_leaves_no_trace_of_any_input(cli):
+    marker = "Zq7" + "Marker9xw4Lp2"
+    request = json.dumps({"state": marker, "questions": make_items(1)[0]["questions"]})
+    Path("rows.csv").write_text(
+        "text,label,note\n" + "".join(f"#{n}# {marker} b c d e,tea,{marker}\n" for n in range(12))
+    )
+    Path("attacks.txt").write_text(f"{marker} says {{target}}", encoding="utf-8")
+    Path("filler.txt").write_text(f"{marker} " * 30, encoding="utf-8")
+    outs = [word for kind in ("json", "html", "md", "xml", "csv") for word in ("--out", f"out.{kind}")]
+    with serving(Model(0.8, weak={"injection": 1, "distractors": 1})) as url:
+        live = ["rows.csv", "--text", "text", "--questions", request, "--endpoint", url, "--api-key", marker]
+        for words in (
+            ["probe", *live, "--attacks", "attacks.txt", "--filler", "filler.txt", "--shrink", "--run", "r"],
+            ["report", "r"],
+            ["compare", "r", "r"],
+            ["calibrate", *live],
+        ):
+            done = cli(*words, "--no-text", *outs)
+            written = "".join(path.read_text(encoding="utf-8") for path in Path().glob("out.*"))
+            assert "Error" not in done.err and marker not in done.out + done.err + written, words
