@@ -60,5 +60,5 @@ def test_answers_recorded_by_jevassert(shared_data, pack, file, expected):
     ]
     with serving(lambda request: replies[request["state"]]) as url:
         report = jevoss.evaluate(items, url)
-    found = {None: report["metrics"]["accuracy"]} | report["accuracy_by"]["question"]
-    assert {name: figure["value"] for name, figure in found.items()} == pytest.approx(expected)
+    accuracies = {None: report["metrics"]["accuracy"]} | report["accuracy_by"]["question"]
+    assert {name: figure["value"] for name, figure in accuracies.items()} == pytest.approx(expected)

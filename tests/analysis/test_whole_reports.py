@@ -45,10 +45,10 @@ def test_the_order_in_which_calls_returned_shows_nowhere():
         lambda n, item: item if n % 5 == 0 else item | {"questions": {"q0": CHOICE}, "targets": {}},
         lambda n, item: {"state": item["state"], "questions": {"q": CHOICE | {"criteria": {f"a{n}": "", f"b{n}": ""}}}},
     ],
-    ids=["one item", "abstain", "partly labelled", "unequal questions", "own options"],
+    ids=["one item", "abstain", "partly labelled", "unequal questions", "options by item"],
 )
 def test_an_unusual_suite_gives_strict_json_whose_intervals_hold_their_values(change):
-    items = [own for n, item in enumerate(make_items(12, KINDS)) if (own := change(n, item))]
+    items = [changed for n, item in enumerate(make_items(12, KINDS)) if (changed := change(n, item))]
     figures = []
 
     def collect(node):

@@ -7,7 +7,7 @@ from tests.support.models import Model, chance, gold, item_number, make_items, w
 
 
 def priced(accuracy, cost, seed, fails=0.0):
-    """Each question has a probability of its own, which is lower when it is wrong."""
+    """Each question has a separate probability, which is lower when it is wrong."""
 
     def model(request):
         number, answers = item_number(request), {}

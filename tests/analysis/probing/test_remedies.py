@@ -74,7 +74,7 @@ def test_the_default_three_orders_are_enough_to_advise_averaging():
 
 
 def test_averaging_is_not_credited_with_agreeing_with_itself():
-    """Each order gets an answer of its own, at random. Two averages then disagree as often as two orders do."""
+    """Each order gets a separate answer, at random. Two averages then disagree as often as two orders do."""
 
     def pick(request, question, right):
         key = (request["state"], *question["criteria"])
