@@ -26,7 +26,6 @@ class Mark(IntEnum):
     SENTENCE = auto()
     COMMAND = auto()
     PATH = auto()
-    PATH_OR_TEXT = auto()
     USER_TEXT = auto()
 
 
@@ -44,8 +43,6 @@ Command = Annotated[str, Mark.COMMAND]
 FilePath = Annotated[str, Mark.PATH]
 NameOrPath = FilePath
 """The name of a target, model or suite, which is sometimes that of its file."""
-PathOrText = Annotated[str | None, Mark.PATH_OR_TEXT]
-"""An absolute path, or else the content that such a file would have, which is `UserText`."""
 UserText = Annotated[T | None, Mark.USER_TEXT]
 """A state, a request, or a server's error text, which may echo one. None once redacted."""
 

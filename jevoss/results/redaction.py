@@ -1,7 +1,6 @@
 """Rewriting a result's strings by the kind that their fields declare."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import UNSET
@@ -27,8 +26,6 @@ def without_text(result: R, rewrite: Rewrite = lambda mark, text: text) -> R:
 def _walk(node: Any, mark: Mark | None, rewrite: Rewrite) -> Any:
     if node is None or node is UNSET:
         return node
-    if mark is Mark.PATH_OR_TEXT:
-        mark = Mark.PATH if Path(node).is_absolute() else Mark.USER_TEXT
     if mark is Mark.USER_TEXT:
         return None
     if isinstance(node, str):

@@ -11,7 +11,6 @@ from jevoss.results.base import (
     FilePath,
     Name,
     NameOrPath,
-    PathOrText,
     Result,
     Sentence,
     UserText,
@@ -52,27 +51,11 @@ class SuiteSummary(Result, frozen=True):
     credit: Sentence | None
 
 
-class SuiteSource(Result, frozen=True):
-    """The fields of `items.Source` that the user set."""
-
-    name: NameOrPath
-    question: Name | UnsetType = UNSET
-    questions: PathOrText | UnsetType = UNSET
-    text: list[Name] | UnsetType = UNSET
-    label: Name | UnsetType = UNSET
-    id: Name | UnsetType = UNSET
-    options: list[Name] | UnsetType = UNSET
-    encoding: Name | UnsetType = UNSET
-    sheet: Name | UnsetType = UNSET
-    rows: FilePath | UnsetType = UNSET
-    data_dir: FilePath | UnsetType = UNSET
-    score_labels: Name | UnsetType = UNSET
-
-
 class RunSettings(Result, frozen=True, kw_only=True):
     command: Command | None = None
     """Repeats the run. None when no command line can name its target."""
-    source: SuiteSource | None
+    source: dict[Name, NameOrPath | list[Name]] | None
+    """The fields of `items.Source` that the user set. Questions that were given inline are there without a state."""
     seed: int
     limit: int | None
     sure: float

@@ -1,7 +1,6 @@
 import subprocess
 import sys
 from importlib import import_module
-from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, Literal
 
@@ -9,12 +8,10 @@ import pytest
 from msgspec import UNSET, UnsetType
 
 import jevoss.results
-from jevoss.items import Source
 from jevoss.protocol import Request
 from jevoss.results.base import Command, FilePath, Mark, Name, Result, UserText, fields_of, to_json
 from jevoss.results.messages import Message, RunWarning
 from jevoss.results.redaction import without_text
-from jevoss.results.run import SuiteSource
 
 MODULES = [f"jevoss.results.{module.name}" for module in iter_modules(jevoss.results.__path__)]
 
@@ -62,16 +59,6 @@ def test_each_string_is_rewritten_by_its_kind():
     name, paths, command, sentence = (to_json(part)["value"] for part in rewritten.value)
     assert (name, paths, command) == ("a:NAME", ["a:PATH"], "a:COMMAND")
     assert "(a:SENTENCE)" in sentence
-
-
-def test_questions_are_a_path_or_else_text():
-    path = str(Path("questions.json").resolve())
-    assert without_text(SuiteSource("s", questions=path)).questions == path
-    assert without_text(SuiteSource("s", questions='{"state": "secret"}')).questions is None
-
-
-def test_every_option_of_a_source_is_marked():
-    assert set(SuiteSource.__struct_fields__) == set(Source.__struct_fields__)
 
 
 def test_no_field_is_redacted_for_want_of_a_mark():

@@ -7,7 +7,7 @@ from jevoss.analysis.evaluation.warnings import commonest_errors, is_complete, r
 from jevoss.analysis.metrics import metrics, scorable
 from jevoss.analysis.table import NONE, Table
 from jevoss.results.base import to_json
-from jevoss.results.run import RequestCounts, RunResult, RunSettings, SuiteSource, SuiteSummary, TargetSummary
+from jevoss.results.run import RequestCounts, RunResult, RunSettings, SuiteSummary, TargetSummary
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 from jevoss.stats.intervals import Level
@@ -48,7 +48,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
             credit=suite.credit,
         ),
         settings=RunSettings(
-            source=SuiteSource(**to_json(header.source)) if header.source else None,
+            source=to_json(header.source),
             seed=header.settings.seed,
             limit=header.settings.limit or None,
             sure=header.settings.sure,
