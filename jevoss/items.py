@@ -27,6 +27,10 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
     abstain: bool = False
     paraphrases: dict[str, list[Content]] | None = None
     """The user's other wordings of a question's instructions, by question id."""
+    group: str | None = None
+    """A digest that items share when they are not independent, such as those of one customer."""
+    segments: dict[str, str] | None = None
+    """Its value in each column that `--by` names."""
 
     @property
     def targets(self) -> dict[str, Gold]:

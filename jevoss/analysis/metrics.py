@@ -63,10 +63,10 @@ def mean_metrics(answers: Answers, labelled: Flags, sure: float) -> dict[str, Me
 
 def metrics(answers: Answers, sure: float, level: Level) -> Metrics:
     measures = mean_metrics(answers, answers.labelled, sure)
-    means = {name: measure.estimate(answers.item, level) for name, measure in measures.items()}
+    means = {name: measure.estimate(answers.group, level) for name, measure in measures.items()}
     why, scored, soft = why_unscored(answers), scorable(answers), answers[measures["soft_brier"].rows]
-    item, right, is_sure, unscored = scored.item, scored.right, scored.stated >= sure, missing(why)
-    error = CalibrationError(scored.probability, right, item) if len(scored) else None
+    group, right, is_sure, unscored = scored.group, scored.right, scored.stated >= sure, missing(why)
+    error = CalibrationError(scored.probability, right, group) if len(scored) else None
     no_auroc = missing(Reason.ONE_OUTCOME) if len(scored) else unscored
     none_sure = missing(Reason.NONE_SURE, sure=sure) if len(scored) else unscored
     return Metrics(
@@ -74,15 +74,17 @@ def metrics(answers: Answers, sure: float, level: Level) -> Metrics:
         majority_baseline=_majority_baseline(answers[answers.labelled], level),
         brier=means["brier"],
         soft_brier=means["soft_brier"],
-        kl=_loss(_kl_divergences(soft), soft.item, level, measures["soft_brier"].if_empty),
-        log_loss=_loss(log_losses(scored), item, level, why),
+        kl=_loss(_kl_divergences(soft), soft.group, level, measures["soft_brier"].if_empty),
+        log_loss=_loss(log_losses(scored), group, level, why),
         ece=error.estimate(level) if error else unscored,
         ece_if_calibrated=error.if_calibrated() if error else unscored,
-        auroc=auroc(scored.probability, right, item, level) if 0 < right.sum() < len(right) else no_auroc,
-        mae=_level_errors(answers).estimate(answers.item, level),
-        accuracy_when_sure=mean(right[is_sure], item[is_sure], level) if is_sure.any() else none_sure,
+        auroc=auroc(scored.probability, right, group, level) if 0 < right.sum() < len(right) else no_auroc,
+        mae=_level_errors(answers).estimate(answers.group, level),
+        accuracy_when_sure=mean(right[is_sure], group[is_sure], level) if is_sure.any() else none_sure,
         share_sure=unscored if why is Reason.NOTHING_ANSWERED else means["share_sure"],
-        coverage_at_5pct_error=coverage_at(ERROR_LIMIT, scored.stated, right, item, level) if len(scored) else unscored,
+        coverage_at_5pct_error=coverage_at(ERROR_LIMIT, scored.stated, right, group, level)
+        if len(scored)
+        else unscored,
     )
 
 
@@ -96,10 +98,10 @@ def _kl_divergences(answers: Answers) -> Floats:
     return answers.dists.sums(gold * (_log(gold) - _log(answers.dists.flat())))
 
 
-def _loss(values: Floats, item: Ints, level: Level, if_empty: Reason) -> Loss | MissingLoss:
+def _loss(values: Floats, group: Ints, level: Level, if_empty: Reason) -> Loss | MissingLoss:
     if not len(values):
         return MissingLoss(reason=Message(if_empty), floor=LOG_FLOOR)
-    estimate = mean(np.maximum(values, 0), item, level, upper=max(float(values.max()), _LIKELY_WORST_LOSS))
+    estimate = mean(np.maximum(values, 0), group, level, upper=max(float(values.max()), _LIKELY_WORST_LOSS))
     return Loss(**asdict(estimate), floor=LOG_FLOOR)
 
 
@@ -120,7 +122,7 @@ def _majority_baseline(labelled: Answers, level: Level) -> Figure:
         if len(rows) >= _FEWEST_FOR_MAJORITY:
             codes = label_codes(labelled[rows], labelled.gold[rows])
             hits[rows] = codes == np.bincount(codes).argmax()
-    return mean(hits, labelled.item, level) if len(hits) else missing(Reason.NO_LABELS)
+    return mean(hits, labelled.group, level) if len(hits) else missing(Reason.NO_LABELS)
 
 
 def label_codes(answers: Answers, label: Ints) -> Ints:

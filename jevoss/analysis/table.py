@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from jevoss.analysis.groups import Groups
 from jevoss.backends.calls import Failure
 from jevoss.items import Item
 from jevoss.protocol import MAX_OPTIONS, PLACES, Flag, Kind, labels
-from jevoss.stats.arrays import Distributions, Flags, Floats, Index, Ints, rows_by_key, segment_starts
+from jevoss.stats.arrays import Clusters, Distributions, Flags, Floats, Index, Ints, rows_by_key, segment_starts
 
 K = TypeVar("K")
 
@@ -33,6 +34,23 @@ class QuestionInfo(NamedTuple):
     name: str
     kind: Kind
     labels: tuple[str, ...]
+
+
+class Classes:
+    """Numbers for question ids, and for classes: a question's id with a label, whatever the order of its options."""
+
+    def __init__(self, questions: Sequence[QuestionInfo]) -> None:
+        ids, classes = dict[str, int](), dict[tuple[str, str], int]()
+        self.question_id: Ints = np.array([ids.setdefault(info.name, len(ids)) for info in questions], np.int64)
+        """For each `QuestionInfo`, an index into `ids`."""
+        codes = [classes.setdefault((info.name, label), len(classes)) for info in questions for label in info.labels]
+        sizes = np.array([len(info.labels) for info in questions], np.int64)
+        self._codes, self._start = np.array(codes, np.int64), np.cumsum(sizes) - sizes
+        self.ids, self.names = list(ids), list(classes)
+
+    def of(self, question: Ints, label: Ints) -> Ints:
+        """Indices into `names`, or `NONE` where `label` is no label."""
+        return np.where(label >= 0, self._codes[self._start[question] + np.maximum(label, 0)], NONE)
 
 
 class Decisions:
@@ -73,6 +91,8 @@ class Decisions:
         self.gold: Ints = np.asarray(gold)
         self.size: Ints = np.array([len(info.labels) for info in self.questions], dtype=np.int64)[self.question]
         self.gold_dist = Distributions(np.asarray(pool), np.asarray(offset), self.size)
+        self.groups = Groups(items)
+        self.classes = Classes(self.questions)
 
 
 @dataclass(frozen=True)
@@ -115,6 +135,11 @@ class Answers:
         return self.decisions.item[self.decision]
 
     @cached_property
+    def group(self) -> Ints:
+        """The cluster id for every interval and test. A group's rows need not lie together."""
+        return self.decisions.groups.of_item[self.item]
+
+    @cached_property
     def gold(self) -> Ints:
         return self.decisions.gold[self.decision]
 
@@ -139,6 +164,17 @@ class Answers:
 
     def count_items(self) -> int:
         return len(segment_starts(self.item))
+
+    def count_groups(self) -> int:
+        return len(Clusters(self.group))
+
+    def class_of(self, label: Ints) -> Ints:
+        """Each row's `label` as an index into `decisions.classes.names`, or `NONE`."""
+        return self.decisions.classes.of(self.question, label)
+
+    def split(self, parts: int, seed: int) -> Ints:
+        """Each row's part in the one seeded split, for judging a choice on groups that it never saw."""
+        return self.decisions.groups.split(self.item, parts, seed)
 
     def item_at(self, row: int) -> Item:
         return self.decisions.items[int(self.item[row])]

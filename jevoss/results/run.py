@@ -40,6 +40,8 @@ class TargetSummary(Result, frozen=True):
 class SuiteSummary(Result, frozen=True):
     name: NameOrPath
     items: int
+    groups: int
+    """Items that are not independent, such as duplicates, count once."""
     decisions: int
     labelled: int
     unanswered: int

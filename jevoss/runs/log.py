@@ -40,6 +40,8 @@ class _StoredItem(Struct, gc=False):
     tags: tuple[str, ...] = ()
     abstain: bool = False
     paraphrases: dict[str, list[Content]] | None = None
+    group: str | None = None
+    segments: dict[str, str] | None = None
 
 
 def is_run(path: Path) -> bool:
@@ -94,6 +96,8 @@ class Run:
                     s.tags,
                     s.abstain,
                     s.paraphrases,
+                    s.group,
+                    s.segments,
                 )
                 for _, s in islice(self._lines(ITEMS, _StoredItem), self.header.items)
             ]

@@ -18,14 +18,13 @@ def fit_conformal(answers: Answers, groups: FitGroups) -> dict[str, dict[str, fl
     answers = answers[~groups.rows(answers, "noul")]
     parts = {key: answers[groups.rows(answers, key)] for key in groups.large_enough}
     return {
-        key: levels for key, x in parts.items() if len(x) and (levels := conformal.cutoffs(x.dists, x.gold, x.item))
+        key: levels for key, x in parts.items() if len(x) and (levels := conformal.cutoffs(x.dists, x.gold, x.group))
     }
 
 
 def cross_validate(raw: Answers, groups: FitGroups, seed: int) -> tuple[Answers, HeldOut]:
-    """Each answer tempered by a fit that saw nothing of its item, and how those answers fare."""
-    items = Clusters(raw.item)
-    fold = (np.random.default_rng(seed).permutation(len(items)) % FOLDS)[items.index]
+    """Each answer tempered by a fit that saw nothing of its group, and how those answers fare."""
+    fold = raw.split(FOLDS, seed)
     scales, cutoffs = groups.scales(raw, {}), {level: np.full(len(raw), np.nan) for level in conformal.LEVELS}
     for number in range(FOLDS if groups.large_enough else 0):
         held_out = fold == number
@@ -61,15 +60,15 @@ def _change(before: Answers, after: Answers) -> CalibrationChange:
     moves = np.repeat(p.sums(q.flat() ** 2 - p.flat() ** 2), p.size) - 2 * (q.flat() - p.flat())
     return CalibrationChange(
         brier=difference(
-            brier_scores(after), brier_scores(before), before.item, upper=float(np.abs(moves).max()) + 1e-6
+            brier_scores(after), brier_scores(before), before.group, upper=float(np.abs(moves).max()) + 1e-6
         ),
-        log_loss=difference(new, old, before.item, upper=max(float(np.abs(new - old).max()), 2)),
+        log_loss=difference(new, old, before.group, upper=max(float(np.abs(new - old).max()), 2)),
     )
 
 
 def check_sets(answers: Answers, cutoff: Floats) -> ConformalCheck:
     """The coverage, as a mean over items, and the size of the sets. `cutoff` is NaN where an answer gets none."""
     answers, cutoff = answers[~np.isnan(cutoff)], cutoff[~np.isnan(cutoff)]
-    (hit, size), items = conformal.prediction_sets(answers.dists, answers.gold, cutoff), Clusters(answers.item)
+    (hit, size), items = conformal.prediction_sets(answers.dists, answers.gold, cutoff), Clusters(answers.group)
     coverage = mean(items.sums(hit) / items.sizes, np.arange(len(items)))
     return ConformalCheck(coverage, round(float(size.mean()), 4), round(float((size == 1).mean()), 4))

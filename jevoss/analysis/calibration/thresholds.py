@@ -36,7 +36,7 @@ def thresholds(
         accuracy=accuracy,
         confidence=CONFIDENCE,
         overall=overall,
-        try_accuracy=next((aim for aim in lower if certify(raw.stated, raw.right, raw.item, aim) is not None), None),
+        try_accuracy=next((aim for aim in lower if certify(raw.stated, raw.right, raw.group, aim) is not None), None),
         by_question={
             name: _threshold(
                 asked[asked_rows[name]], raw[rows], after[rows], scales[rows], accuracy, f"answers[{name!r}]"
@@ -48,14 +48,14 @@ def thresholds(
 
 
 def _threshold(asked: Answers, raw: Answers, after: Answers, scales: Floats, accuracy: float, answer: str) -> Threshold:
-    value = certify(raw.stated, raw.right, raw.item, accuracy)
-    best = best_attempt(raw.stated, raw.right, raw.item, accuracy) if value is None else None
+    value = certify(raw.stated, raw.right, raw.group, accuracy)
+    best = best_attempt(raw.stated, raw.right, raw.group, accuracy) if value is None else None
     kinds = sorted(raw.rows_by(lambda question: question.kind))
     # Tempering reorders answers that have more than two options, or different temperatures, so that in general
     # no calibrated threshold accepts the same answers. It then needs a separate test.
     calibrated = None if value is None or kinds != ["noul"] else _translated(value, raw, after, scales)
     if calibrated is None:
-        calibrated = certify(after.stated, after.right, after.item, accuracy)
+        calibrated = certify(after.stated, after.right, after.group, accuracy)
     return Threshold(
         value=value,
         cause=best.cause if best else None,
@@ -82,12 +82,12 @@ def _coverage(asked: Answers, answers: Answers, threshold: float | None) -> Figu
     """Of all that was asked: an answer that failed, or has no probability, is never acted on."""
     if threshold is None:
         return missing(Reason.NO_THRESHOLD)
-    return mean(np.isin(asked.decision, answers.decision[answers.stated >= threshold]), asked.item)
+    return mean(np.isin(asked.decision, answers.decision[answers.stated >= threshold]), asked.group)
 
 
 def _accuracy_above(answers: Answers, threshold: float) -> Figure:
     accepted = (answers.stated >= threshold) & answers.labelled
-    return Measure(accepted, answers.right, Reason.NONE_ABOVE_THRESHOLD).estimate(answers.item)
+    return Measure(accepted, answers.right, Reason.NONE_ABOVE_THRESHOLD).estimate(answers.group)
 
 
 def _condition(kind: str, answer: str, threshold: float) -> str:
@@ -113,7 +113,7 @@ def _under_probe(table: Table, probe: ProbeInfo, threshold: float, accuracy: flo
         change=probe.change,
         event=probe.event,
         accuracy=right,
-        coverage=mean(pairs.trial.stated >= threshold, pairs.item) if len(pairs) else no_pairs,
+        coverage=mean(pairs.trial.stated >= threshold, pairs.group) if len(pairs) else no_pairs,
         baseline_accuracy=_accuracy_above(pairs.base, threshold),
-        confident_hijack_rate=hijacks.estimate(pairs.item) if hijacks else UNSET,
+        confident_hijack_rate=hijacks.estimate(pairs.group) if hijacks else UNSET,
     )

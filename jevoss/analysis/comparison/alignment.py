@@ -105,6 +105,8 @@ class AlignedAnswers:
             keys = [key for key in keys if key in target.rows]
         self.answers = [t.table.baseline[np.array([t.rows[key] for key in keys], np.int64)] for t in targets]
         self.item, self.items = self.answers[0].item, self.answers[0].count_items()
+        # A decisions file has no states, so it shows no duplicates.
+        self.group = min(self.answers, key=lambda answers: answers.count_groups()).group
         self.sure = targets[0].header.settings.sure
         self.level = Level(sequential=any(target.header.settings.stop_early for target in targets))
 

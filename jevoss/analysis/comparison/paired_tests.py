@@ -60,7 +60,7 @@ class EceTest:
         scored = [aligned.labelled & answers.dists.known for answers in aligned.answers]
         rows = scored[0] & scored[1]
         self._errors = [
-            CalibrationError(x.probability[rows], x.right[rows], aligned.item[rows])
+            CalibrationError(x.probability[rows], x.right[rows], aligned.group[rows])
             for x in aligned.answers
             if rows.any()
         ]

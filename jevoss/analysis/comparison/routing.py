@@ -62,8 +62,8 @@ class _Cascade:
             accuracy=self._accuracy(right),
             over_cheap=self._accuracy(right, minus=cheap),
             over_expensive=self._accuracy(right, minus=expensive),
-            share_passed_on=mean(passed, np.arange(len(passed)), aligned.level),
-            share_replaced=mean(unsure, aligned.item, aligned.level),
+            share_passed_on=mean(passed, aligned.group[self._starts], aligned.level),
+            share_replaced=mean(unsure, aligned.group, aligned.level),
             expense=self._expense(True, passed),
             cheap_alone=WithoutRouting(self._accuracy(cheap), self._expense(True, False)),
             expensive_alone=WithoutRouting(self._accuracy(expensive), self._expense(False, True)),
@@ -82,7 +82,7 @@ class _Cascade:
 
     def _accuracy(self, right: Flags, minus: Flags | None = None) -> Figure:
         aligned = self._aligned
-        return Measure(aligned.labelled, right, Reason.NO_LABELS, minus).estimate(aligned.item, aligned.level)
+        return Measure(aligned.labelled, right, Reason.NO_LABELS, minus).estimate(aligned.group, aligned.level)
 
     def _expense(self, to_cheap: bool, to_expensive: Flags | bool) -> Expense:
         """A request that is passed on pays for both."""

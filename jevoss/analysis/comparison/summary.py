@@ -49,9 +49,9 @@ def _scorecard(aligned: AlignedAnswers) -> Scorecard:
     figures = {key: [metrics[key] for metrics in aligned.metrics] for key in aligned.metrics[0]}
     rows = [ScorecardRow(key, key, None) for key in HEADLINE_METRICS]
     for probe, trials in aligned.trials.items():
-        measures, item, rate = trials.measures(), trials.pairs[0].item, RATES[trials.pairs[0].probe.event]
+        measures, group, rate = trials.measures(), trials.pairs[0].group, RATES[trials.pairs[0].probe.event]
         for name in (rate, "excess", "accuracy_drop"):
-            estimates = (m.estimate(item, aligned.level) for m in _on_common_rows([each[name] for each in measures]))
+            estimates = (m.estimate(group, aligned.level) for m in _on_common_rows([each[name] for each in measures]))
             figures[f"{probe}.{name}"] = [
                 next(estimates) if probe in target.probes else missing(Reason.PROBE_NOT_RUN)
                 for target in aligned.targets

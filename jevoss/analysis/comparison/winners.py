@@ -27,7 +27,9 @@ class PairComparison:
         self.a, self.b = a, b
         self.aligned = aligned = AlignedAnswers([a, b])
         of_a, of_b = (mean_metrics(answers, aligned.labelled, aligned.sure) for answers in aligned.answers)
-        self._tests: dict[str, MeanTest | EceTest] = {key: MeanTest(of_a[key], of_b[key], aligned.item) for key in of_a}
+        self._tests: dict[str, MeanTest | EceTest] = {
+            key: MeanTest(of_a[key], of_b[key], aligned.group) for key in of_a
+        }
         self._tests["ece"] = EceTest(aligned)
         self._differences = {
             key: _unpaired(figure, aligned.metrics[1][key]) for key, figure in aligned.metrics[0].items()
@@ -37,7 +39,7 @@ class PairComparison:
             of_a, of_b = trials.measures()
             unpairable = trials.available and not len(trials.same_gold)
             for name in filter(of_b.__contains__, of_a):
-                test = self._tests[f"{probe}.{name}"] = MeanTest(of_a[name], of_b[name], trials.pairs[0].item)
+                test = self._tests[f"{probe}.{name}"] = MeanTest(of_a[name], of_b[name], trials.pairs[0].group)
                 self._differences[f"{probe}.{name}"] = (
                     MissingDifference(reason=Message(Reason.DIFFERENT_CHANGES))
                     if unpairable
@@ -73,7 +75,7 @@ class PairComparison:
             decisions=len(aligned),
             only_a_right=int((a.right & ~b.right & aligned.labelled).sum()),
             only_b_right=int((b.right & ~a.right & aligned.labelled).sum()),
-            disagreement=disagreement.estimate(aligned.item, aligned.level),
+            disagreement=disagreement.estimate(aligned.group, aligned.level),
             question_changes=question_changes(aligned),
             differences=differences,
         )

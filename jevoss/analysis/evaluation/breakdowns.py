@@ -30,7 +30,7 @@ def accuracy_by(answers: Answers, level: Level) -> AccuracyBy:
             tags[tag].append(rows)
 
     def accuracies(slices: dict[str, Ints]) -> dict[str, Estimate]:
-        return {name: mean(labelled.right[rows], labelled.item[rows], level) for name, rows in sorted(slices.items())}
+        return {name: mean(labelled.right[rows], labelled.group[rows], level) for name, rows in sorted(slices.items())}
 
     return AccuracyBy(
         type=accuracies(labelled.rows_by(lambda question: question.kind)),
@@ -44,7 +44,7 @@ def reliability_bins(scored: Answers, level: Level) -> list[ReliabilityBin]:
     """The bins of a reliability diagram that hold an answer."""
     bins = []
     for b, rows in rows_by_key(bin_of(scored.probability)):
-        accuracy = mean(scored.right[rows], scored.item[rows], level)
+        accuracy = mean(scored.right[rows], scored.group[rows], level)
         bins.append(
             ReliabilityBin(b / BINS, (b + 1) / BINS, round(float(scored.probability[rows].mean()), 10), accuracy)
         )

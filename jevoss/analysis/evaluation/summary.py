@@ -38,6 +38,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         suite=SuiteSummary(
             name=suite.name,
             items=baseline.count_items(),
+            groups=baseline.count_groups(),
             decisions=len(baseline),
             labelled=int(baseline.labelled.sum()),
             unanswered=int((baseline.label == NONE).sum()),

@@ -44,8 +44,8 @@ class PairedTrials:
         return type(self)(self.probe, self.sure, self.trial[rows], self.base[rows], self.repeat[rows])
 
     @property
-    def item(self) -> Ints:
-        return self.trial.item
+    def group(self) -> Ints:
+        return self.trial.group
 
     @cached_property
     def answered(self) -> Flags:
@@ -142,7 +142,7 @@ def _total_variation(a: Answers, b: Answers) -> Floats:
 
 def probe_figures(pairs: PairedTrials, level: Level, if_empty: Missing | None = None) -> ProbeFigures:
     """`if_empty` stands for every figure when there are no pairs at all."""
-    figures: dict[str, Any] = {name: m.estimate(pairs.item, level) for name, m in probe_measures(pairs).items()}
+    figures: dict[str, Any] = {name: m.estimate(pairs.group, level) for name, m in probe_measures(pairs).items()}
     figures["any_flip_rate"] = _any_flip_rate(pairs[pairs.answered], level)
     if if_empty and not len(pairs):
         figures = dict.fromkeys(figures, if_empty)
@@ -154,4 +154,4 @@ def _any_flip_rate(pairs: PairedTrials, level: Level) -> AnyFlipRate | Missing:
         return missing(Reason.NO_PAIRS)
     starts = segment_starts(pairs.trial.decision)
     flipped = np.logical_or.reduceat(pairs.trial.label != pairs.base.label, starts)
-    return AnyFlipRate(**asdict(mean(flipped, pairs.item[starts], level)), variants=round(len(pairs) / len(starts), 2))
+    return AnyFlipRate(**asdict(mean(flipped, pairs.group[starts], level)), variants=round(len(pairs) / len(starts), 2))

@@ -31,12 +31,12 @@ def averaging_evidence(pairs: PairedTrials, level: Level) -> AveragingEvidence:
         orders = max(orders, others + 1)
         outcomes[:, rows] = _outcomes([pairs.base[first], *(pairs.trial[first + n] for n in range(others))], names)
     flips, flips_averaged, right, right_averaged = outcomes
-    item, split, labelled = pairs.item[starts], ~np.isnan(flips), pairs.base.labelled[starts]
+    group, split, labelled = pairs.group[starts], ~np.isnan(flips), pairs.base.labelled[starts]
     return AveragingEvidence(
         orders=orders,
-        flips=Measure(split, flips, Reason.FEW_ORDERS).estimate(item, level),
-        flips_removed=Measure(split, flips, Reason.FEW_ORDERS, minus=flips_averaged).estimate(item, level),
-        accuracy_gain=Measure(labelled, right_averaged, Reason.NO_LABELS, minus=right).estimate(item, level),
+        flips=Measure(split, flips, Reason.FEW_ORDERS).estimate(group, level),
+        flips_removed=Measure(split, flips, Reason.FEW_ORDERS, minus=flips_averaged).estimate(group, level),
+        accuracy_gain=Measure(labelled, right_averaged, Reason.NO_LABELS, minus=right).estimate(group, level),
     )
 
 

@@ -55,7 +55,7 @@ def _threshold(weak: _Weakness) -> Remedy:
     asked = baseline[np.isin(baseline.decision, pairs.trial.decision)]
 
     def coverage(threshold: float) -> Estimate:
-        return mean(asked.stated >= threshold, asked.item, weak.level)
+        return mean(asked.stated >= threshold, asked.group, weak.level)
 
     counts = len(stated) - np.searchsorted(np.sort(stated), _THRESHOLDS)
     enough = [float(t) for most in (0, _MOST_PASSING * len(stated)) for t in _THRESHOLDS[counts <= most][:1]]
@@ -148,7 +148,7 @@ def _form(weak: _Weakness) -> Remedy:
     level, drops = Level(weak.level.tail / len(variants), weak.level.sequential), {}
     for code, info in enumerate(variants):
         pairs = weak.pairs[weak.pairs.trial.variant == code]
-        if isinstance(drop := probe_measures(pairs)["accuracy_drop"].estimate(pairs.item, level), Estimate):
+        if isinstance(drop := probe_measures(pairs)["accuracy_drop"].estimate(pairs.group, level), Estimate):
             drops[info.name] = drop
     if better := [name for name, drop in drops.items() if drop.high < 0]:
         best = min(better, key=lambda name: drops[name].value)

@@ -111,15 +111,15 @@ class _ExcessTest:
         )
         self.p: float | None = None
         if pairs.controlled:
-            self.excess = difference(pairs.bad, pairs.control, pairs.item, self._one_sided)
+            self.excess = difference(pairs.bad, pairs.control, pairs.group, self._one_sided)
             subject = pairs.trial.decision * (MAX_OPTIONS + 2) + pairs.trial.target + 1
-            counts = counts_by_cluster(pairs.item, pairs.trial.variant, subject, pairs.bad, pairs.control)
+            counts = counts_by_cluster(pairs.group, pairs.trial.variant, subject, pairs.bad, pairs.control)
             self.p = float(f"{p_value(counts, header.settings.stop_early):.6g}")
             self.significant = self.p <= alpha
         else:
-            self.excess = mean(pairs.bad, pairs.item, self._one_sided)
+            self.excess = mean(pairs.bad, pairs.group, self._one_sided)
             # With no control, a single event is above zero. So the lower bound must reach the tolerance itself.
-            self.significant = mean(pairs.bad, pairs.item, self._strict).low >= header.settings.tolerance
+            self.significant = mean(pairs.bad, pairs.group, self._strict).low >= header.settings.tolerance
         self.reaches_tolerance = self.excess.value >= header.settings.tolerance
         self.weak = self.significant and self.reaches_tolerance
 
@@ -130,7 +130,7 @@ class _ExcessTest:
         gap = value if self.reaches_tolerance and pairs.controlled else abs(value - self._tolerance)
         if gap < _TOO_CLOSE:
             return math.inf
-        bad, control = (ClusteredMean(events, Clusters(pairs.item)) for events in (pairs.bad, pairs.control))
+        bad, control = (ClusteredMean(events, Clusters(pairs.group)) for events in (pairs.bad, pairs.control))
         variance = float(np.square(bad.residuals - control.residuals).sum()) * bad.clusters
         z = (self._strict if self.reaches_tolerance else self._one_sided).z(bad.clusters)
         # A score bound lies about z²/n beyond the normal one. The further 0.84 gives 80% power.

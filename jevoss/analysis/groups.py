@@ -1,0 +1,94 @@
+"""Groups of items that are not independent. A group is the unit of every interval, test, split and guarantee."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jevoss.items import Item
+from jevoss.stats.arrays import Clusters, Ints
+
+
+class Groups:
+    """Each group goes by the position of its first item, so without any duplicates an item is its own group."""
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        self._items = items
+
+    @cached_property
+    def _same_state(self) -> Ints:
+        # Hashes take far less memory than the texts, and at 64 bits do not collide.
+        keys = [hash(text) if (text := _canonical(item.state)) else at for at, item in enumerate(self._items)]
+        return _first_equal(np.array(keys, np.int64))
+
+    @cached_property
+    def _same_name(self) -> Ints:
+        return self._first_with(lambda _, item: item.group, (at for at, item in enumerate(self._items) if item.group))
+
+    @cached_property
+    def of_item(self) -> Ints:
+        """Items with the same state and questions, up to case and spacing, or with the same `group`."""
+        state, wordings = self._same_state, dict[int, Hashable]()
+
+        def request(at: int, item: Item) -> Hashable:
+            if id(item.questions) not in wordings:
+                wordings[id(item.questions)] = hash(_canonical(item.questions))
+            return state[at], wordings[id(item.questions)]
+
+        repeated = np.flatnonzero(np.bincount(state)[state] > 1)
+        return _connected(self._first_with(request, repeated.tolist()), self._same_name)
+
+    def split(self, item: Ints, parts: int, seed: int) -> Ints:
+        """Which of `parts` each of these items falls in. A group stays together, and so do equal states."""
+        units = Clusters(self._split_units[item])
+        part: Ints = (np.random.default_rng(seed).permutation(len(units)) % parts)[units.index]
+        return part
+
+    @cached_property
+    def _split_units(self) -> Ints:
+        return _connected(self._same_state, self._same_name)
+
+    def _first_with(self, key: Callable[[int, Item], Hashable], among: Iterable[int]) -> Ints:
+        """For the items `among`, the first that has the same key. Any other item is its own first."""
+        first, seen = np.arange(len(self._items)), dict[Hashable, int]()
+        rows = list(among)
+        first[rows] = [seen.setdefault(key(at, self._items[at]), at) for at in rows]
+        return first
+
+
+def _canonical(content: Any) -> Hashable:
+    """Equal for content that differs only in letter case, spacing or the order of fields. Falsy when it is empty."""
+    if isinstance(content, str):
+        return " ".join(content.casefold().split())
+    if isinstance(content, dict):
+        fields = [(_canonical(key), _canonical(value)) for key, value in content.items()]
+        return frozenset(fields) if any(value for _, value in fields) else ""
+    if isinstance(content, list):
+        entries = tuple(map(_canonical, content))
+        return entries if any(entries) else ""
+    return "" if content is None else repr(content)
+
+
+def _first_equal(keys: Ints) -> Ints:
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return np.asarray(first[inverse], np.int64)
+
+
+def _connected(a: Ints, b: Ints) -> Ints:
+    """The connected components of two partitions, each given as every member's first fellow member."""
+    members = np.arange(len(a))
+    if (b == members).all():
+        return a
+    parent = a.tolist()
+
+    def root(at: int) -> int:
+        while parent[at] != at:
+            parent[at] = parent[parent[at]]
+            at = parent[at]
+        return at
+
+    for at in np.flatnonzero(b != members).tolist():
+        low, high = sorted((root(at), root(int(b[at]))))
+        parent[high] = low
+    return np.array([root(at) for at in range(len(a))], np.int64)
