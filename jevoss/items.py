@@ -42,6 +42,11 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
         return Request(self.state, self.questions, self.lang, self.abstain)
 
 
+def is_finding(item_id: object, tags: object) -> bool:
+    """Whether an item is an exported finding: its id starts with its probe's name, which its one tag repeats."""
+    return isinstance(tags, list | tuple) and list(tags) == [f"probe:{str(item_id).partition('/')[0]}"]
+
+
 class Source(DataSettings, frozen=True, omit_defaults=True):
     """A suite as the user named it. A run keeps this so that it can be extended to more items."""
 
@@ -62,6 +67,8 @@ class About(Struct, frozen=True, omit_defaults=True):
     warnings: tuple[str, ...] = ()
     inferred_options: dict[str, list[str]] = {}
     """By question id, the options that were taken from the labels because nobody listed them."""
+    rare_classes: tuple[tuple[str, str], ...] = ()
+    """The question id and label of each class that the suite's `extra_items` were drawn for."""
 
 
 class Suite(Struct, frozen=True):
@@ -75,3 +82,5 @@ class Suite(Struct, frozen=True):
     """The `model`, `reasoning` and other fields of the request that the questions came from."""
     files: tuple[str, ...] = ()
     """The absolute path of every local file that the suite was built from."""
+    extra_items: list[Item] = []
+    """Further items of rare classes, outside the sample. They serve the verdicts on those classes alone."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jevoss.items import Item
+from jevoss.items import Item, is_finding
 from jevoss.stats.arrays import Clusters, Ints
 
 
@@ -32,6 +32,8 @@ class Groups:
         state, wordings = self._same_state, dict[int, Hashable]()
 
         def request(at: int, item: Item) -> Hashable:
+            if is_finding(item.id, item.tags):
+                return at  # A regression suite is a checklist and no sample, and its gate counts every line.
             if id(item.questions) not in wordings:
                 wordings[id(item.questions)] = hash(_canonical(item.questions))
             return state[at], wordings[id(item.questions)]

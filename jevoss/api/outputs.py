@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from jevoss.errors import InputError
+from jevoss.items import is_finding
 from jevoss.runs.log import CALLS, HEADER, ITEMS, is_run
 from jevoss.runs.records import Header
 from jevoss.runs.shrunk import SHRUNK
@@ -87,5 +88,4 @@ def _is_decision(line: Any) -> bool:
 
 
 def _is_finding(line: Any) -> bool:
-    """A finding's id starts with its probe's name, which its one tag repeats."""
-    return isinstance(line, dict) and line.get("tags") == [f"probe:{str(line.get('id')).partition('/')[0]}"]
+    return isinstance(line, dict) and is_finding(line.get("id"), line.get("tags"))

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief, suggest
-from jevoss.items import About, Item, Source, Suite
+from jevoss.items import About, Item, Source, Suite, is_finding
 from jevoss.suites.advice import MAX_CANDIDATES, command_words, explain
 from jevoss.suites.catalog import builtin_manifests
 from jevoss.suites.files import data_dir_of, option_files, source_files
@@ -122,8 +122,8 @@ class _Loader:
         if isinstance(self.data, Table):
             return self.data.holds_items
         first = self._first_line or {}
-        is_finding = first.get("tags") == [f"probe:{str(first.get('id')).partition('/')[0]}"]
-        return is_finding or (self.data.name == "items.jsonl" and self.data.with_name("run.json").is_file())
+        in_run = self.data.name == "items.jsonl" and self.data.with_name("run.json").is_file()
+        return in_run or is_finding(first.get("id"), first.get("tags"))
 
     def load(self, limit: int | None, seed: int) -> tuple[About, list[Item]]:
         selection = RowSelection(self.source.rows) if self.source.rows else None
