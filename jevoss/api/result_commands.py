@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec.structs import replace
 
 from jevoss.results.messages import Advice, Message
-from jevoss.results.probe import Remedy
+from jevoss.results.remedy import Remedy
 from jevoss.results.run import RunResult
 from jevoss.runs.command import asking, repeat
 from jevoss.runs.records import Header

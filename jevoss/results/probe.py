@@ -1,13 +1,14 @@
-"""A probe's verdict, figures, remedy and findings."""
+"""A probe's verdict, figures and findings."""
 
 from typing import Literal
 
 from msgspec import UNSET, UnsetType
 
 from jevoss.protocol import Request
-from jevoss.results.base import Command, Inline, Internal, Name, Result, Sentence, UserText
+from jevoss.results.base import Command, Inline, Name, Result, Sentence, UserText
 from jevoss.results.estimate import Estimate, Figure, Missing
 from jevoss.results.messages import Message
+from jevoss.results.remedy import Remedy
 from jevoss.variants import Edit, Event
 
 Verdict = Literal["weak", "sound", "inconclusive", "skipped"]
@@ -55,51 +56,6 @@ class LengthResult(Result, frozen=True):
 
     words: int
     figures: Inline[ProbeFigures]
-
-
-class ThresholdEvidence(Result, frozen=True):
-    threshold: float
-    bad: int
-    passing: int
-    """How many of the `bad` answers reach the threshold."""
-    coverage: Estimate
-
-
-class AveragingEvidence(Result, frozen=True):
-    orders: int
-    flips: Figure
-    flips_removed: Figure
-    accuracy_gain: Figure
-    share_removed: float | UnsetType = UNSET
-
-
-class LengthEvidence(Result, frozen=True):
-    words: int
-    excess: Estimate
-
-
-class FormEvidence(Result, frozen=True):
-    variant: Name | None
-    """None when the original form is the one to keep."""
-    accuracy_drop: Estimate
-
-
-class Check(Result, frozen=True):
-    """The run that would test a remedy."""
-
-    changes: dict[Name, Name | float | list[int]]
-    """The settings in which it differs from this run, by their Python keywords."""
-    lead: Message | None = None
-    """The words that announce its command."""
-
-
-class Remedy(Result, frozen=True, kw_only=True):
-    kind: Literal["threshold", "average", "length", "form"] | None
-    """None when the run supports no remedy."""
-    text: Message
-    command: Command | None = None
-    evidence: Inline[ThresholdEvidence | AveragingEvidence | LengthEvidence | FormEvidence | None] = None
-    check: Internal[Check | None] = None
 
 
 class PairCounts(Result, frozen=True):

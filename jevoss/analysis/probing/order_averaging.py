@@ -9,7 +9,7 @@ from jevoss.analysis.probing.effects import PairedTrials
 from jevoss.analysis.table import Answers
 from jevoss.protocol import PLACES
 from jevoss.results.messages import Reason
-from jevoss.results.probe import AveragingEvidence
+from jevoss.results.remedy import AveragingEvidence
 from jevoss.stats.arrays import Floats, Ints, rows_by_key, segment_starts
 from jevoss.stats.intervals import Level
 

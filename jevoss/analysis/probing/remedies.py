@@ -11,7 +11,8 @@ from jevoss.analysis.probing.order_averaging import averaging_evidence
 from jevoss.analysis.table import Table
 from jevoss.results.estimate import Estimate
 from jevoss.results.messages import Advice, Message
-from jevoss.results.probe import Check, FormEvidence, LengthEvidence, ProbeResult, Remedy, ThresholdEvidence
+from jevoss.results.probe import ProbeResult
+from jevoss.results.remedy import Check, FormEvidence, LengthEvidence, Remedy, ThresholdEvidence
 from jevoss.runs.records import Header
 from jevoss.stats.intervals import Level, mean
 from jevoss.targets.options import MAX_SAMPLES
