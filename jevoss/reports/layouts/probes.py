@@ -7,7 +7,7 @@ from jevoss.reports.blocks import Block, Cell, Check, Code, Column, Note, Plot, 
 from jevoss.reports.figures import ABSENT, about, count, listed, number, percent
 from jevoss.reports.layouts import plots
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
-from jevoss.reports.layouts.run_summary import TONES, event_rate, weakness
+from jevoss.reports.layouts.probes_summary import TONES, event_rate, weakness
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.probe import LengthResult, ProbeFigures, ProbeResult
 from jevoss.results.run import RunResult
