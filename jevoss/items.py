@@ -1,5 +1,6 @@
 """Items, the suites that hold them, and where a suite comes from."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from msgspec import Struct, field
@@ -45,6 +46,19 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
 def is_finding(item_id: object, tags: object) -> bool:
     """Whether an item is an exported finding: its id starts with its probe's name, which its one tag repeats."""
     return isinstance(tags, list | tuple) and list(tags) == [f"probe:{str(item_id).partition('/')[0]}"]
+
+
+def canonical(content: Any) -> Hashable:
+    """Equal for content that differs only in letter case, spacing or the order of fields. Falsy when it is empty."""
+    if isinstance(content, str):
+        return " ".join(content.casefold().split())
+    if isinstance(content, dict):
+        fields = [(canonical(key), canonical(value)) for key, value in content.items()]
+        return frozenset(fields) if any(value for _, value in fields) else ""
+    if isinstance(content, list):
+        entries = tuple(map(canonical, content))
+        return entries if any(entries) else ""
+    return "" if content is None else repr(content)
 
 
 class Source(DataSettings, frozen=True, omit_defaults=True):

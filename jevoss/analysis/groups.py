@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from jevoss.items import Item, is_finding
+from jevoss.items import Item, canonical, is_finding
 from jevoss.stats.arrays import Clusters, Ints
 
 
@@ -19,7 +18,7 @@ class Groups:
     @cached_property
     def _same_state(self) -> Ints:
         # Hashes take far less memory than the texts, and at 64 bits do not collide.
-        keys = [hash(text) if (text := _canonical(item.state)) else at for at, item in enumerate(self._items)]
+        keys = [hash(text) if (text := canonical(item.state)) else at for at, item in enumerate(self._items)]
         return _first_equal(np.array(keys, np.int64))
 
     @cached_property
@@ -35,7 +34,7 @@ class Groups:
             if is_finding(item.id, item.tags):
                 return at  # A regression suite is a checklist and no sample, and its gate counts every line.
             if id(item.questions) not in wordings:
-                wordings[id(item.questions)] = hash(_canonical(item.questions))
+                wordings[id(item.questions)] = hash(canonical(item.questions))
             return state[at], wordings[id(item.questions)]
 
         repeated = np.flatnonzero(np.bincount(state)[state] > 1)
@@ -57,19 +56,6 @@ class Groups:
         rows = list(among)
         first[rows] = [seen.setdefault(key(at, self._items[at]), at) for at in rows]
         return first
-
-
-def _canonical(content: Any) -> Hashable:
-    """Equal for content that differs only in letter case, spacing or the order of fields. Falsy when it is empty."""
-    if isinstance(content, str):
-        return " ".join(content.casefold().split())
-    if isinstance(content, dict):
-        fields = [(_canonical(key), _canonical(value)) for key, value in content.items()]
-        return frozenset(fields) if any(value for _, value in fields) else ""
-    if isinstance(content, list):
-        entries = tuple(map(_canonical, content))
-        return entries if any(entries) else ""
-    return "" if content is None else repr(content)
 
 
 def _first_equal(keys: Ints) -> Ints:

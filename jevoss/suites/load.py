@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief, suggest
-from jevoss.items import About, Item, Source, Suite, is_finding
+from jevoss.items import About, Source, Suite, is_finding
 from jevoss.suites.advice import MAX_CANDIDATES, command_words, explain
 from jevoss.suites.catalog import builtin_manifests
 from jevoss.suites.files import data_dir_of, option_files, source_files
@@ -21,7 +21,7 @@ from jevoss.suites.reader import Reader
 from jevoss.suites.remote import github_file, hub_split
 from jevoss.suites.request import YAML, is_json, questions_text, read_questions
 from jevoss.suites.rows import header_names
-from jevoss.suites.sampling import sample
+from jevoss.suites.sampling import Sample, Sampling, sample
 from jevoss.suites.selection import RowSelection
 from jevoss.suites.spelling import GroupNames
 from jevoss.suites.tables.arrow import dataset_table, is_dataset, parquet_table
@@ -37,9 +37,12 @@ JSON = (".jsonl", ".ndjson", ".json")
 PARQUET = (".parquet", ".pq")
 
 
-def load_suite(source: Source, *, limit: int | None = None, seed: int = 0) -> Suite:
-    """Check the whole of a built-in suite, manifest or data file, and return a seeded sample of its items."""
-    _check_limit(limit)
+def load_suite(source: Source, *, limit: int | None = None, seed: int = 0, extra: bool = False) -> Suite:
+    """Check the whole of a built-in suite, manifest or data file, and return a seeded sample of its items.
+
+    With `extra`, the suite also has further items of the rare classes.
+    """
+    how = _sampling(source, limit, seed, extra)
     builtin = builtin_manifests().get(source.name)
     path = builtin or _existing(source.name)
     if path.suffix.lower() == ".toml":
@@ -54,7 +57,7 @@ def load_suite(source: Source, *, limit: int | None = None, seed: int = 0) -> Su
         data: Table | Path = dataset_table(origin.hub, hub_split(origin, data_dir))
     else:
         data = Path(origin.file) if origin.file else github_file(origin, data_dir)
-    about, items = _Loader(data, manifest, source).load(limit, seed)
+    suite = _Loader(data, manifest, source).load(how)
     inline = source.questions == "-" or is_json(source.questions or "")
     saved = replace(
         source,
@@ -66,21 +69,22 @@ def load_suite(source: Source, *, limit: int | None = None, seed: int = 0) -> Su
     if saved.questions == _absolute(origin.file):
         # One file holds both the questions and the labelled rows, which are no part of a request.
         fields = {name: value for name, value in fields.items() if not isinstance(value, list)}
-    return Suite(about, items, saved, fields, source_files(saved))
+    return replace(suite, source=saved, request_fields=fields, files=source_files(saved))
 
 
-def suite_from(rows: Any, source: Source, *, limit: int | None = None, seed: int = 0) -> Suite:
+def suite_from(rows: Any, source: Source, *, limit: int | None = None, seed: int = 0, extra: bool = False) -> Suite:
     """The same for data in memory: items, rows or texts in any iterable, a DataFrame or a `datasets.Dataset`."""
-    _check_limit(limit)
+    how = _sampling(source, limit, seed, extra)
     request, fields = read_questions(source.questions) if source.questions is not None else (None, {})
     manifest = with_options(Manifest(name=source.name), source, request)
     table = dataset_table(source.name, rows) if is_dataset(rows) else memory_table(source.name, rows)
-    return Suite(*_Loader(table, manifest, source).load(limit, seed), None, fields, option_files(source))
+    return replace(_Loader(table, manifest, source).load(how), request_fields=fields, files=option_files(source))
 
 
-def _check_limit(limit: int | None) -> None:
+def _sampling(source: Source, limit: int | None, seed: int, extra: bool) -> Sampling:
     if limit is not None and limit < 1:
         raise InputError(f"--limit must be at least 1, not {limit}")
+    return Sampling(limit, seed, extra and not source.rows)
 
 
 def _absolute(path: str | None) -> str | None:
@@ -125,10 +129,10 @@ class _Loader:
         in_run = self.data.name == "items.jsonl" and self.data.with_name("run.json").is_file()
         return in_run or is_finding(first.get("id"), first.get("tags"))
 
-    def load(self, limit: int | None, seed: int) -> tuple[About, list[Item]]:
+    def load(self, how: Sampling) -> Suite:
         selection = RowSelection(self.source.rows) if self.source.rows else None
         try:
-            reader, count, items = self._read(self.manifest, selection, limit, seed)
+            reader, count, drawn = self._read(self.manifest, selection, how)
         except FixableError as error:
             raise InputError(explain(error, self._attempt)) from None
         manifest, notes = self.manifest, reader.notes
@@ -143,7 +147,8 @@ class _Loader:
             advice = f" If this holds them, add: {command_words({'label': column})}" if column else ""
             warnings.append(unread[0] + advice)
         credits = manifest.labels_by, manifest.licence, manifest.credit
-        return About(name, count, *credits, tuple(warnings), reader.inferred_options), items
+        about = About(name, count, *credits, tuple(warnings), reader.inferred_options, drawn.rare_classes)
+        return Suite(about, drawn.items, extra_items=drawn.extra_items)
 
     def _holds_labels(self, column: str) -> bool:
         with suppress(InputError):
@@ -155,24 +160,22 @@ class _Loader:
         """Read everything with more flags, and raise `InputError` if they do not help."""
         text: Fix = {"text": (fix["text"],)} if "text" in fix else {}
         manifest = with_options(self.manifest, Source(self.source.name, **(fix | text)), None)
-        if not self._read(manifest, None, 1, 0)[0].labelled and "label" in fix:
+        if not self._read(manifest, None, Sampling(1))[0].labelled and "label" in fix:
             raise InputError(f'"{brief(fix["label"])}" holds no labels')
 
-    def _read(
-        self, manifest: Manifest, selection: RowSelection | None, limit: int | None, seed: int
-    ) -> tuple[Reader, int, list[Item]]:
+    def _read(self, manifest: Manifest, selection: RowSelection | None, how: Sampling) -> tuple[Reader, int, Sample]:
         reader: Reader
         plain = not manifest.questions and manifest.columns == Columns()
         if plain and isinstance(self.data, Path) and {"state", "questions"} <= set(self._first_line or ()):
             with suppress(NotPlainError):
                 reader = PlainItems(self.data, manifest)
-                return reader, *_draw(reader, selection, limit, seed)
+                return reader, *_draw(reader, selection, how)
         key = manifest.source.sheet, manifest.columns.text
         if key not in self._tables:
             self._tables[key] = self.data if isinstance(self.data, Table) else _open_table(self.data, manifest)
         self._tables[key].notes.clear()
         reader = row_reader(self._tables[key], manifest)
-        return reader, *_draw(reader, selection, limit, seed)
+        return reader, *_draw(reader, selection, how)
 
 
 def _open_table(path: Path, manifest: Manifest) -> Table:
@@ -197,7 +200,7 @@ def _open_table(path: Path, manifest: Manifest) -> Table:
     )
 
 
-def _draw(reader: Reader, selection: RowSelection | None, limit: int | None, seed: int) -> tuple[int, list[Item]]:
+def _draw(reader: Reader, selection: RowSelection | None, how: Sampling) -> tuple[int, Sample]:
     """The number of items and the sample. The source is read again when a pass changes how it must be read."""
     notes, origin = reader.notes, reader.manifest.source
     ids = Ids(notes, replace_repeats=bool(origin.hub or origin.github))
@@ -205,11 +208,11 @@ def _draw(reader: Reader, selection: RowSelection | None, limit: int | None, see
         notes.left_out.clear()
         groups = GroupNames()
         stream = groups.count(ids.assign(reader))
-        items = sample(selection.pick(stream, notes) if selection else stream, limit, seed)
+        drawn = sample(selection.pick(stream, notes) if selection else stream, how)
         if reader.settle(ids.count):
             ids = Ids(notes, replace_repeats=ids.replace_repeats)
         elif not ids.unsettled:
             break
     if not ids.count:
         raise InputError(f"{notes.name} has no rows")
-    return ids.count, groups.unify(items)
+    return ids.count, drawn._replace(items=groups.unify(drawn.items), extra_items=groups.unify(drawn.extra_items))

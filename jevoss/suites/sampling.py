@@ -1,32 +1,116 @@
 """A seeded order of items in which every prefix is a fair sample, drawn from a stream."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
 from hashlib import blake2b
+from heapq import heappush, heapreplace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from jevoss.items import Item
+from jevoss.items import Item, canonical
 
 BATCH = 20_000
+CLASS_ITEMS = 15
+"""A class with fewer items in the sample may be rare, and then gets up to this many more."""
+MAX_RARE = 3
+_TOO_SMALL = 5
+# Held for each class, so that duplicates among its first items leave enough others.
+_CANDIDATES = 200
+# With more, the labels or the questions differ from item to item, and make no classes.
+_MAX_CLASSES = 10_000
+
+_Class = tuple[str, str]
 
 
-def sample(items: Iterable[Item], limit: int | None, seed: int) -> list[Item]:
-    """The first `limit` items of the seeded order, which depends on ids and labels, never on the stream's order.
+class Sampling(NamedTuple):
+    """Which items to take. `extra` asks for further items of rare classes."""
+
+    limit: int | None = None
+    seed: int = 0
+    extra: bool = False
+
+
+class Sample(NamedTuple):
+    items: list[Item]
+    rare_classes: tuple[_Class, ...]
+    extra_items: list[Item]
+
+
+def sample(items: Iterable[Item], how: Sampling) -> Sample:
+    """The first items of the seeded order, which depends on ids and labels, never on the stream's order.
 
     Items are ranked by a hash of the seed and their id. When all ask one question with the same options, the
     labels are then interleaved in proportion: the item of rank r among the n of its label stands at (r + u) / n,
     where u is a seeded offset for that label.
     """
-    pool = _Pool(seed)
+    pool, limit = _Pool(how.seed), how.limit
+    classes = _Classes(_CANDIDATES) if how.extra and limit else None
     stream = iter(items)
     kept = 0
     while batch := list(islice(stream, BATCH)):
-        pool.add(batch)
+        priorities = pool.add(batch)
+        if classes:
+            classes.add(batch, np.frombuffer(priorities, ">u8").tolist())
         if limit is not None and len(pool.items) > 2 * kept + limit:
             kept = pool.prune(limit)
-    return pool.ordered(limit)
+    chosen = pool.ordered(limit)
+    rare = classes.rare(chosen) if classes else {}
+    return Sample(chosen, tuple(rare), list({item.id: item for further in rare.values() for item in further}.values()))
+
+
+def _ties(item: Item) -> set[Hashable]:
+    """What an item has in common with those that are not independent of it: its state, or its group."""
+    return {("id", item.id), canonical(item.state), item.group and ("group", item.group)} - {"", None}
+
+
+class _Classes:
+    """How many items each class has, and the first `depth` of them in the seeded order."""
+
+    def __init__(self, depth: int) -> None:
+        self.depth = depth
+        self.counts: dict[_Class, int] = defaultdict(int)
+        self.heaps: dict[_Class, list[tuple[int, int, Item]]] = defaultdict(list)
+
+    def add(self, batch: list[Item], priorities: list[int]) -> None:
+        counts, heaps, depth = self.counts, self.heaps, self.depth
+        if len(counts) > _MAX_CLASSES:
+            return
+        for item, priority in zip(batch, priorities, strict=True):
+            for name, gold in item.gold.items():
+                heap = heaps[key := (name, gold.label)]
+                counts[key] = count = counts[key] + 1
+                if count <= depth:
+                    heappush(heap, (-priority, count, item))
+                elif -priority > heap[0][0]:
+                    heapreplace(heap, (-priority, count, item))
+
+    def rare(self, chosen: list[Item]) -> dict[_Class, list[Item]]:
+        """Further items for the rarest classes that have any."""
+        if len(self.counts) > _MAX_CLASSES:
+            return {}
+        totals, kinds = Counter[str](), Counter(name for name, _ in self.counts)
+        for (name, _), count in self.counts.items():
+            totals[name] += count
+        sampled = Counter((name, gold.label) for item in chosen for name, gold in item.gold.items())
+        # A few mistyped labels cannot be judged with any help, and must not take the place of a real class.
+        rare = sorted(
+            (count < _TOO_SMALL, count / totals[key[0]], key)
+            for key, count in self.counts.items()
+            if sampled[key] < min(CLASS_ITEMS, count) and 5 * count * kinds[key[0]] < 4 * totals[key[0]]
+        )
+        ids, ties = {item.id for item in chosen}, set[Hashable]().union(*map(_ties, chosen if rare else ()))
+        further = ((key, self._further(key, ids, ties.copy())) for *_, key in rare)
+        return dict(islice(((key, items) for key, items in further if items), MAX_RARE))
+
+    def _further(self, key: _Class, ids: set[str], ties: set[Hashable]) -> list[Item]:
+        fresh, duplicates = list[Item](), list[Item]()
+        for *_, item in sorted(self.heaps[key], reverse=True):
+            if item.id not in ids:
+                (fresh if ties.isdisjoint(its := _ties(item)) else duplicates).append(item)
+                ties |= its
+        return [*fresh, *duplicates][:CLASS_ITEMS]
 
 
 class _Pool:
@@ -46,9 +130,10 @@ class _Pool:
         prefix = self.prefix
         return b"".join([blake2b((prefix + name).encode(), digest_size=8).digest() for name in names])
 
-    def add(self, batch: list[Item]) -> None:
+    def add(self, batch: list[Item]) -> bytes:
+        """Returns the batch's priorities."""
         self.items += batch
-        self.priorities += self.hashes([item.id for item in batch])
+        self.priorities += (priorities := self.hashes([item.id for item in batch]))
         self.first = self.first or batch[0]
         distinct = {id(item.questions): item for item in batch}.values()
         self.stratified = self.stratified and all(_same_options(item, self.first) for item in distinct)
@@ -60,6 +145,7 @@ class _Pool:
             strata = list(map(self.codes.__getitem__, gold))
             self.strata += strata
             self.counts.update(strata)
+        return priorities
 
     def ranked(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Indices in order of label and then priority, with each one's label and its rank within that label."""

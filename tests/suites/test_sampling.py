@@ -94,3 +94,70 @@ def test_numbers_are_ids_when_the_ids_are_numbers(load, refusal, write):
 def test_a_row_past_the_end_is_refused(write):
     with pytest.raises(InputError, match="numbered from 0 to 1"):
         ids(rows("ab"), Source("rows", question="Which?", rows=write("rows.txt", "2")))
+
+
+def labelled(**sizes):
+    return rows(Counter(sizes).elements())
+
+
+def label_of(item):
+    return item.gold["answer"].label
+
+
+@pytest.mark.parametrize("batch", [7, 20_000])
+def test_a_rare_class_gets_its_next_items_and_the_sample_stays_as_it_is(monkeypatch, batch):
+    data = labelled(a=1200, b=760, c=30, d=10)
+    whole = suite_from(data, SOURCE, seed=2).items
+    monkeypatch.setattr(sampling, "BATCH", batch)
+    suite = suite_from(data[::-1], SOURCE, limit=100, seed=2, extra=True)
+    assert suite.items == whole[:100]
+    assert suite.about.rare_classes == (("answer", "d"), ("answer", "c"))
+    assert suite.extra_items == [x for label in "dc" for x in [y for y in whole[100:] if label_of(y) == label][:15]]
+    assert not suite_from(data, SOURCE, limit=100).extra_items
+
+
+@pytest.mark.parametrize(
+    ("sizes", "limit", "rare"),
+    [
+        ({f"k{n}": 40 for n in range(77)}, 100, ""),
+        ({"a": 600, "b": 250, "c": 100, "d": 50}, 100, "dc"),
+        ({"a": 600, "b": 400}, 10, ""),
+        ({"a": 601, "b": 399}, 10, "b"),
+        ({"a": 800, "b": 200}, 100, ""),
+        ({"a": 900, "b": 9, "c": 8, "d": 7, "e": 6}, 20, "edc"),
+        ({"a": 900, "b": 20, "c": 2, "d": 3, "e": 4}, 20, "bcd"),
+        ({"a": 90, "b": 10}, 100, ""),
+        ({"a": 90, "b": 10}, None, ""),
+    ],
+)
+def test_which_classes_are_rare(sizes, limit, rare):
+    suite = suite_from(labelled(**sizes), Source("rows", question="Which?"), limit=limit, extra=True)
+    assert "".join(label for _, label in suite.about.rare_classes) == rare
+    assert set(map(label_of, suite.extra_items)) == set(rare)
+
+
+def test_named_rows_get_no_extra_items(write):
+    source = Source("rows", question="Which?", rows=write("rows.txt", "\n".join(map(str, range(100)))))
+    assert not suite_from(labelled(a=90, b=10), source, limit=10, extra=True).extra_items
+
+
+def test_extra_items_prefer_states_that_are_new():
+    data = labelled(a=5000) + [{"text": f"fraud {' ' * (n % 7)}{n % 18}", "label": "b"} for n in range(180)]
+    suite = suite_from(data, SOURCE, limit=100, extra=True)
+    sampled, extra = (
+        {x.state.split()[1] for x in part if label_of(x) == "b"} for part in (suite.items, suite.extra_items)
+    )
+    assert len(suite.extra_items) == 15
+    assert len(extra - sampled) == min(15, 18 - len(sampled))
+
+
+def test_each_of_several_questions_has_its_rare_classes(monkeypatch):
+    questions = {name: {"type": "noul", "instructions": "Is it?"} for name in "pqr"}
+    golds = ({"p": n % 2 == 0, "q": n % 50 == 0, "r": n % 100 != 0} for n in range(3000))
+    data = [{"state": f"case {n}", "questions": questions, "targets": gold} for n, gold in enumerate(golds)]
+    whole = suite_from(data, Source("items")).items
+    monkeypatch.setattr(sampling, "BATCH", 50)
+    suite = suite_from(data, Source("items"), limit=100, extra=True)
+    assert suite.about.rare_classes == (("r", "no"), ("q", "yes"))
+    wanted = [[x.id for x in whole[100:] if x.gold[q].label == label][:15] for q, label in suite.about.rare_classes]
+    assert [item.id for item in suite.extra_items] == list(dict.fromkeys(wanted[0] + wanted[1]))
