@@ -83,6 +83,8 @@ class About(Struct, frozen=True, omit_defaults=True):
     """By question id, the options that were taken from the labels because nobody listed them."""
     rare_classes: tuple[tuple[str, str], ...] = ()
     """The question id and label of each class that the suite's `extra_items` were drawn for."""
+    skipped: int = 0
+    """Items that `--skip` left out before the sample's last. This plus the sample's size skips the sample too."""
 
 
 class Suite(Struct, frozen=True):

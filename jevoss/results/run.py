@@ -56,7 +56,7 @@ class SuiteSummary(Result, frozen=True):
 class RunSettings(Result, frozen=True, kw_only=True):
     command: Command | None = None
     """Repeats the run. None when no command line can name its target."""
-    source: dict[Name, NameOrPath | list[Name]] | None
+    source: dict[Name, NameOrPath | list[Name] | int] | None
     """The fields of `items.Source` that the user set. Questions that were given inline are there without a state."""
     seed: int
     limit: int | None

@@ -62,6 +62,16 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     score_labels: Annotated[
         str | None, _data("name|index", "How to read a label such as 2 when a score's levels are numbered too.")
     ] = None
+    skip: Annotated[
+        int | None,
+        _sample(
+            _RUN,
+            "N",
+            "Leave out the first N items of the seeded order, and their duplicates and groups.",
+            number(int, 0, 10**9),
+            int,
+        ),
+    ] = None
 
 
 class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):

@@ -84,7 +84,7 @@ def suite_from(rows: Any, source: Source, *, limit: int | None = None, seed: int
 def _sampling(source: Source, limit: int | None, seed: int, extra: bool) -> Sampling:
     if limit is not None and limit < 1:
         raise InputError(f"--limit must be at least 1, not {limit}")
-    return Sampling(limit, seed, extra and not source.rows)
+    return Sampling(limit, seed, extra and not source.rows, source.skip or 0)
 
 
 def _absolute(path: str | None) -> str | None:
@@ -147,7 +147,9 @@ class _Loader:
             advice = f" If this holds them, add: {command_words({'label': column})}" if column else ""
             warnings.append(unread[0] + advice)
         credits = manifest.labels_by, manifest.licence, manifest.credit
-        about = About(name, count, *credits, tuple(warnings), reader.inferred_options, drawn.rare_classes)
+        about = About(
+            name, count, *credits, tuple(warnings), reader.inferred_options, drawn.rare_classes, drawn.skipped
+        )
         return Suite(about, drawn.items, extra_items=drawn.extra_items)
 
     def _holds_labels(self, column: str) -> bool:
@@ -211,8 +213,15 @@ def _draw(reader: Reader, selection: RowSelection | None, how: Sampling) -> tupl
         drawn = sample(selection.pick(stream, notes) if selection else stream, how)
         if reader.settle(ids.count):
             ids = Ids(notes, replace_repeats=ids.replace_repeats)
-        elif not ids.unsettled:
+        elif ids.unsettled:
+            continue
+        elif drawn is None:
+            how = how._replace(reach=16 * how.reach)
+        else:
             break
     if not ids.count:
         raise InputError(f"{notes.name} has no rows")
+    if not drawn.items:
+        left = "" if how.skip >= ids.count else ", and every later one repeats a skipped one or shares its group"
+        raise InputError(f"No item is left after skipping {how.skip:,}: {notes.name} has {ids.count:,}{left}.")
     return ids.count, drawn._replace(items=groups.unify(drawn.items), extra_items=groups.unify(drawn.extra_items))

@@ -30,39 +30,50 @@ class Sampling(NamedTuple):
     limit: int | None = None
     seed: int = 0
     extra: bool = False
+    skip: int = 0
+    reach: int = 2
+    """With `skip`, how many times more of the order is held than would be needed if no item were tied to another."""
 
 
 class Sample(NamedTuple):
     items: list[Item]
     rare_classes: tuple[_Class, ...]
     extra_items: list[Item]
+    skipped: int
 
 
-def sample(items: Iterable[Item], how: Sampling) -> Sample:
+def sample(items: Iterable[Item], how: Sampling) -> Sample | None:
     """The first items of the seeded order, which depends on ids and labels, never on the stream's order.
 
     Items are ranked by a hash of the seed and their id. When all ask one question with the same options, the
     labels are then interleaved in proportion: the item of rank r among the n of its label stands at (r + u) / n,
-    where u is a seeded offset for that label.
+    where u is a seeded offset for that label. Returns None if the sample lies beyond `how.reach`.
     """
     pool, limit = _Pool(how.seed), how.limit
-    classes = _Classes(_CANDIDATES) if how.extra and limit else None
+    depth = how.reach * (how.skip + limit) if how.skip and limit else limit
+    classes = _Classes(_CANDIDATES + depth - limit) if how.extra and depth and limit else None
     stream = iter(items)
     kept = 0
     while batch := list(islice(stream, BATCH)):
         priorities = pool.add(batch)
         if classes:
             classes.add(batch, np.frombuffer(priorities, ">u8").tolist())
-        if limit is not None and len(pool.items) > 2 * kept + limit:
-            kept = pool.prune(limit)
-    chosen = pool.ordered(limit)
-    rare = classes.rare(chosen) if classes else {}
-    return Sample(chosen, tuple(rare), list({item.id: item for further in rare.values() for item in further}.values()))
+        if depth and len(pool.items) > 2 * kept + depth:
+            kept = pool.prune(depth)
+    chosen, skipped = pool.ordered(depth), 0
+    if barred := _ties(*chosen[: how.skip]):
+        places = list(islice((at for at, item in enumerate(chosen) if barred.isdisjoint(_ties(item))), limit))
+        if len(chosen) == depth and len(places) != limit:
+            return None
+        chosen, skipped = [chosen[at] for at in places], max(places, default=0) + 1 - len(places)
+    rare = classes.rare(chosen, barred) if classes else {}
+    extra = {item.id: item for further in rare.values() for item in further}
+    return Sample(chosen, tuple(rare), list(extra.values()), skipped)
 
 
-def _ties(item: Item) -> set[Hashable]:
-    """What an item has in common with those that are not independent of it: its state, or its group."""
-    return {("id", item.id), canonical(item.state), item.group and ("group", item.group)} - {"", None}
+def _ties(*items: Item) -> set[Hashable]:
+    """The items' ids, states and groups. An item that has one of them is not independent of these."""
+    return {tie for x in items for tie in ((0, x.id), canonical(x.state), x.group and (1, x.group)) if tie}
 
 
 class _Classes:
@@ -86,8 +97,8 @@ class _Classes:
                 elif -priority > heap[0][0]:
                     heapreplace(heap, (-priority, count, item))
 
-    def rare(self, chosen: list[Item]) -> dict[_Class, list[Item]]:
-        """Further items for the rarest classes that have any."""
+    def rare(self, chosen: list[Item], barred: set[Hashable]) -> dict[_Class, list[Item]]:
+        """Further items for the rarest classes that have any, without those that are tied to `barred`."""
         if len(self.counts) > _MAX_CLASSES:
             return {}
         totals, kinds = Counter[str](), Counter(name for name, _ in self.counts)
@@ -100,15 +111,15 @@ class _Classes:
             for key, count in self.counts.items()
             if sampled[key] < min(CLASS_ITEMS, count) and 5 * count * kinds[key[0]] < 4 * totals[key[0]]
         )
-        ids, ties = {item.id for item in chosen}, set[Hashable]().union(*map(_ties, chosen if rare else ()))
-        further = ((key, self._further(key, ids, ties.copy())) for *_, key in rare)
+        ids, ties = {item.id for item in chosen}, _ties(*chosen) if rare else set()
+        further = ((key, self._further(key, ids, barred, ties.copy())) for *_, key in rare)
         return dict(islice(((key, items) for key, items in further if items), MAX_RARE))
 
-    def _further(self, key: _Class, ids: set[str], ties: set[Hashable]) -> list[Item]:
+    def _further(self, key: _Class, ids: set[str], barred: set[Hashable], ties: set[Hashable]) -> list[Item]:
         fresh, duplicates = list[Item](), list[Item]()
         for *_, item in sorted(self.heaps[key], reverse=True):
-            if item.id not in ids:
-                (fresh if ties.isdisjoint(its := _ties(item)) else duplicates).append(item)
+            if item.id not in ids and barred.isdisjoint(its := _ties(item)):
+                (fresh if ties.isdisjoint(its) else duplicates).append(item)
                 ties |= its
         return [*fresh, *duplicates][:CLASS_ITEMS]
 

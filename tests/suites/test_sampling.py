@@ -5,10 +5,15 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from jevoss.errors import InputError
 from jevoss.items import Source
+from jevoss.runs.log import Run
 from jevoss.suites import sampling, suite_from
+from tests.support.models import Model, make_items
+from tests.support.running import pasted, write_items
+from tests.support.server import serving
 
 SOURCE = Source("rows", question="Which?", options=tuple("abcd"))
 LABELS = st.lists(st.sampled_from([*"abcd", None]), min_size=1, max_size=60)
@@ -161,3 +166,42 @@ def test_each_of_several_questions_has_its_rare_classes(monkeypatch):
     assert suite.about.rare_classes == (("r", "no"), ("q", "yes"))
     wanted = [[x.id for x in whole[100:] if x.gold[q].label == label][:15] for q, label in suite.about.rare_classes]
     assert [item.id for item in suite.extra_items] == list(dict.fromkeys(wanted[0] + wanted[1]))
+
+
+@given(st.lists(st.tuples(st.integers(0, 40), st.sampled_from("ab")), min_size=1, max_size=90), st.data())
+def test_skipping_leaves_the_later_items_that_repeat_no_skipped_one(pairs, draws):
+    data = [{"text": f"{'case' if n % 2 else 'CASE '} {text}", "label": label} for n, (text, label) in enumerate(pairs)]
+    skip, limit = draws.draw(st.integers(1, 12)), draws.draw(st.none() | st.integers(1, 8))
+    whole, source = suite_from(data, SOURCE).items, replace(SOURCE, skip=skip)
+    seen = {item.state.split()[1] for item in whole[:skip]}
+    if expected := [item for item in whole if item.state.split()[1] not in seen][:limit]:
+        suite = suite_from(data, source, limit=limit)
+        assert suite.items == expected
+        assert whole[suite.about.skipped + len(expected) - 1] == expected[-1]
+    else:
+        with pytest.raises(InputError, match=f"No item is left after skipping {skip}: rows has {len(data)}"):
+            suite_from(data, source, limit=limit)
+
+
+def test_skipping_finds_the_few_items_that_are_no_duplicates(monkeypatch):
+    monkeypatch.setattr(sampling, "BATCH", 50)
+    data = [{"text": "same" if n > 2 else f"text {n}", "label": "ab"[n % 2]} for n in range(2000)]
+    assert {x.state for x in suite_from(data, replace(SOURCE, skip=3), limit=5).items} == {"text 0", "text 1", "text 2"}
+
+
+def test_extra_items_are_never_skipped_ones():
+    data = labelled(a=9500, b=500)
+    whole = suite_from(data, SOURCE).items
+    suite = suite_from(data, replace(SOURCE, skip=5000), limit=100, extra=True)
+    assert suite.extra_items == [item for item in whole[5100:] if label_of(item) == "b"][:15]
+
+
+def test_a_run_repeats_and_extends_with_its_skip(cli):
+    with serving(Model()) as url:
+        words = ["eval", write_items(make_items(30)), "--endpoint", url, "--json", "--run"]
+        cli(*words, "all")
+        report = json.loads(cli(*words, "later", "--skip", 10, "--limit", 5).out)
+        cli(*pasted(report["settings"]["command"]), "--run", "again")
+        assert cli("resume", "later", "--limit", 0).code == 0
+    assert Run("again").items == Run("all").items[10:15]
+    assert Run("later").items == Run("all").items[10:]
