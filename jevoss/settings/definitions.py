@@ -47,6 +47,10 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: Annotated[
         str | None, _data("COLUMN", "The column that names each row in reports, such as a ticket number.")
     ] = None
+    by: Annotated[
+        tuple[str, ...],
+        _data("COLUMN", "Also give the figures for each value of this column. Repeatable.", parse=texts, commas=True),
+    ] = ()
     options: Annotated[
         tuple[str, ...], _data("A,B,C", "The options. Repeat it for names that hold commas.", parse=texts, commas=True)
     ] = ()

@@ -28,14 +28,14 @@ class Ids:
         self._replaced: set[str] = set()
         self.count = 0
         self.unsettled = False
-        self._next: dict[str, dict[int, int]] = {}
+        self._next: dict[str, dict[float, int]] = {}
         self._digests: dict[int, tuple[object, int]] = {}
 
     def assign(self, placed: Iterable[tuple[int, Item]]) -> Iterator[Item]:
         """The items, which must be fresh objects: a missing id is filled in place."""
         places: dict[str, int] = {}
-        firsts: dict[str, int] = {}
-        repeats: dict[str, list[int]] = {}
+        firsts: dict[str, float] = {}
+        repeats: dict[str, list[float]] = {}
         count, repeated = 0, set()
         for place, item in placed:
             count += 1
@@ -59,15 +59,17 @@ class Ids:
         self._next = {name: _first_numbers(seen) for name, seen in mixed.items()}
         self.unsettled = bool(mixed or repeated)
 
-    def _derive(self, item: Item, place: int, firsts: dict[str, int], repeats: dict[str, list[int]]) -> str:
+    def _derive(self, item: Item, place: int, firsts: dict[str, float], repeats: dict[str, list[float]]) -> str:
         try:
             name = "s-" + blake2b(_canonical(item.state), digest_size=6).hexdigest()
         except (TypeError, ValueError) as error:
             self.notes.problem(place, f"the state holds something that JSON cannot carry: {brief(error)}")
             return ""
-        content = self._digest(item.questions) ^ self._digest(item.gold)
-        if item.lang or item.tags:
-            content ^= crc32(_canonical((item.lang, item.tags)))
+        slices = crc32(_canonical((item.lang, item.tags))) if item.lang or item.tags else 0
+        content: float = self._digest(item.questions) ^ self._digest(item.gold) ^ slices
+        if item.group or item.segments:
+            # As a fraction it only breaks ties, so naming these columns never changes which label an id has.
+            content += crc32(_canonical((item.group, item.segments))) / 2**33
         if (numbers := self._next.get(name)) and content in numbers:
             number = numbers[content]
             numbers[content] += 1
@@ -89,8 +91,8 @@ class Ids:
         return known[1]
 
 
-def _first_numbers(seen: list[int]) -> dict[int, int]:
-    numbers: dict[int, int] = {}
+def _first_numbers(seen: list[float]) -> dict[float, int]:
+    numbers: dict[float, int] = {}
     for number, content in enumerate(sorted(seen), 1):
         numbers.setdefault(content, number)
     return numbers

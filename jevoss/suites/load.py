@@ -1,5 +1,6 @@
 """From a suite as the user names it to a checked sample of its items."""
 
+import dataclasses
 import os
 import shlex
 from contextlib import suppress
@@ -23,7 +24,7 @@ from jevoss.suites.request import YAML, is_json, questions_text, read_questions
 from jevoss.suites.rows import header_names
 from jevoss.suites.sampling import Sample, Sampling, sample
 from jevoss.suites.selection import RowSelection
-from jevoss.suites.spelling import GroupNames
+from jevoss.suites.spelling import Spellings, check_segments
 from jevoss.suites.tables.arrow import dataset_table, is_dataset, parquet_table
 from jevoss.suites.tables.delimited import delimited_table
 from jevoss.suites.tables.notes import Fix, FixableError
@@ -174,7 +175,8 @@ class _Loader:
                 return reader, *_draw(reader, selection, how)
         key = manifest.source.sheet, manifest.columns.text
         if key not in self._tables:
-            self._tables[key] = self.data if isinstance(self.data, Table) else _open_table(self.data, manifest)
+            table = self.data if isinstance(self.data, Table) else _open_table(self.data, manifest)
+            self._tables[key] = dataclasses.replace(table, holds_items=self._made_by_jevoss())
         self._tables[key].notes.clear()
         reader = row_reader(self._tables[key], manifest)
         return reader, *_draw(reader, selection, how)
@@ -208,8 +210,8 @@ def _draw(reader: Reader, selection: RowSelection | None, how: Sampling) -> tupl
     ids = Ids(notes, replace_repeats=bool(origin.hub or origin.github))
     while True:
         notes.left_out.clear()
-        groups = GroupNames()
-        stream = groups.count(ids.assign(reader))
+        spellings = Spellings()
+        stream = spellings.count(ids.assign(reader))
         drawn = sample(selection.pick(stream, notes) if selection else stream, how)
         if reader.settle(ids.count):
             ids = Ids(notes, replace_repeats=ids.replace_repeats)
@@ -224,4 +226,6 @@ def _draw(reader: Reader, selection: RowSelection | None, how: Sampling) -> tupl
     if not drawn.items:
         left = "" if how.skip >= ids.count else ", and every later one repeats a skipped one or shares its group"
         raise InputError(f"No item is left after skipping {how.skip:,}: {notes.name} has {ids.count:,}{left}.")
-    return ids.count, drawn._replace(items=groups.unify(drawn.items), extra_items=groups.unify(drawn.extra_items))
+    check_segments(drawn.items)
+    items, extra = map(spellings.unify, (drawn.items, drawn.extra_items))
+    return ids.count, drawn._replace(items=items, extra_items=extra)

@@ -15,6 +15,7 @@ from jevoss.suites.tables.cells import language
 from jevoss.text import read_toml
 
 DEFAULT_QUESTION = "answer"
+_COLUMN_OPTIONS = ("text", "label", "id", "by")
 _Shape = TypeVar("_Shape", bound=Struct)
 
 
@@ -41,6 +42,7 @@ class Columns(Struct, frozen=True):
     id: str | None = None
     lang: str | None = None
     tags: str | tuple[str, ...] = ()
+    by: str | tuple[str, ...] = ()
     label: str | None = None
     question: str | None = None
     questions: str | None = None
@@ -134,7 +136,7 @@ def _check_spec(name: str, spec: QuestionSpec) -> None:
 def with_options(manifest: Manifest, source: Source, request: Request | None) -> Manifest:
     """The manifest with the user's options in place of its settings. `request` is what `--questions` named."""
     try:
-        msgspec.json.encode((source.question, source.text, source.label, source.options))
+        msgspec.json.encode((source.question, source.text, source.label, source.options, source.by))
     except UnicodeError:
         raise InputError("the question, an option or a column's name holds bytes that are not text") from None
     if source.score_labels not in (None, "name", "index"):
@@ -144,9 +146,7 @@ def with_options(manifest: Manifest, source: Source, request: Request | None) ->
         manifest,
         score_labels=source.score_labels or manifest.score_labels,
         source=replace(origin, encoding=source.encoding or origin.encoding, sheet=source.sheet or origin.sheet),
-        columns=replace(
-            columns, text=source.text or columns.text, label=source.label or columns.label, id=source.id or columns.id
-        ),
+        columns=replace(columns, **{name: value for name in _COLUMN_OPTIONS if (value := getattr(source, name))}),
     )
     given = " and ".join(["--question"] * (source.question is not None) + ["--options"] * bool(source.options))
     if request is not None:

@@ -196,10 +196,7 @@ class _TableQuestion:
 
     def _written(self, value: Any) -> str | None:
         """A label as text, after the data set's class names and the manifest's `label_map`."""
-        if self._class_names and type(value) is int:
-            # `datasets` marks a row without a label with -1.
-            value = None if value < 0 else self._class_names[value] if value < len(self._class_names) else value
-        if value is None:
+        if (value := self.reader.table.class_name(self.labels_at or "", value)) is None:
             return None
         text = as_text(value, "a label")
         return as_text(self._renamed.get(label_key(text), text), "a label") if self._renamed else text

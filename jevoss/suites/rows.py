@@ -1,7 +1,8 @@
-"""From a table's rows to items: the state, id, language and tags."""
+"""From a table's rows to items: the state, id, language, tags and segments."""
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -10,7 +11,7 @@ from jevoss.items import Gold, Item
 from jevoss.protocol import Content, Question, check_content
 from jevoss.suites.advice import label_candidates, text_candidates
 from jevoss.suites.manifest import Manifest, names
-from jevoss.suites.reader import IncompleteRowError, Paraphrases, Reader, shared_tags
+from jevoss.suites.reader import MAX_SHARED, IncompleteRowError, Paraphrases, Reader, shared_tags
 from jevoss.suites.tables.cells import as_structure, as_text, column_key, is_blank, language, parse_data, trim
 from jevoss.suites.tables.notes import FixableError
 from jevoss.suites.tables.paths import split_path
@@ -23,7 +24,8 @@ LABEL_NAMES = ("label", "gold")
 def header_names(manifest: Manifest) -> HeaderNames:
     """The names by which to recognise the header of this manifest's table."""
     columns = manifest.columns
-    named = [columns.id, columns.label, *manifest.questions, *(spec.label for spec in manifest.questions.values())]
+    named = [columns.id, columns.label, *names(columns.by)]
+    named += [*manifest.questions, *(spec.label for spec in manifest.questions.values())]
     text, other = names(columns.text) or TEXT_NAMES, ["id", "questions", *LABEL_NAMES, *filter(None, named)]
     return HeaderNames(
         *(frozenset(column_key(n) for name in part for n in (name, split_path(name)[0])) for part in (text, other))
@@ -58,6 +60,13 @@ class RowReader(Reader):
         self.tags = None if self.tagged else table.find("tags")
         self.json = {table.require(name) for name in names(columns.json)}
         self.needed = {*self.text.values(), *self.tagged.values(), *filter(None, (self.id, self.lang, self.tags))}
+        # A run's items keep the columns of `--by` under "segments".
+        saved = table.first("segments") if table.holds_items and table.find("segments") else None
+        saved = saved if isinstance(saved, dict) else {}
+        by = names(columns.by) or saved
+        self.by: dict[str, Key] = {name: ("segments", name) if name in saved else table.require(name) for name in by}
+        self.needed.update(self.by.values())
+        self._segments = lru_cache(MAX_SHARED)(lambda *values: dict(zip(self.by, values, strict=True)))
         self.label_keys: list[Key] = []
         self._only = next(iter(self.text.values())) if len(self.text) == 1 else None
 
@@ -97,7 +106,13 @@ class RowReader(Reader):
         name = "" if name is None else as_text(name, "an id")
         lang = self.manifest.language if lang is None or is_blank(lang) else language(as_text(lang, "a language"))
         tags = self._tags(row) if self.tags or self.tagged else ()
-        return Item(name, state, questions, gold, lang, tags, abstain, paraphrases)
+        segments = self._segments(*[self._cell(row, key) for key in self.by.values()]) if self.by else None
+        return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, None, segments)
+
+    def _cell(self, row: Row, key: Key) -> str:
+        if type(value := row.get(key)) is not str:
+            value = "" if is_blank(value := self.table.class_name(key, value)) else as_text(value, f'"{root(key)}"')
+        return trim(value)
 
     def label_column(self, name: str) -> Key:
         """The key of the labels that the user named. A label inside the text is removed from it, by `Table.rows`."""

@@ -1,13 +1,20 @@
-"""One spelling for labels, tags and languages that were typed in several ways."""
+"""One spelling for labels, tags, languages and segments that were typed in several ways."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import repeat
 
 from msgspec.structs import replace
 
+from jevoss.errors import InputError, brief
 from jevoss.items import Item
 from jevoss.suites.tables.cells import fold
+
+MAX_SEGMENTS = 1000
+
+_Names = tuple[str | None, tuple[str, ...], tuple[str, ...]]
 
 
 def commonest_spellings(counts: Counter[str], key: Callable[[str], str]) -> dict[str, str]:
@@ -18,35 +25,60 @@ def commonest_spellings(counts: Counter[str], key: Callable[[str], str]) -> dict
     return spellings
 
 
-class GroupNames:
-    """Counts the tags and languages of a whole file, so that any sample of it spells them the same way."""
+class Spellings:
+    """Counts the tags, languages and segments of a whole file, so that any sample of it spells them the same way."""
 
     def __init__(self) -> None:
-        self._counts: Counter[tuple[str | None, tuple[str, ...]]] = Counter()
+        self._counts: dict[_Names, int] = defaultdict(int)
 
     def count(self, items: Iterable[Item]) -> Iterator[Item]:
         """Pass the items on."""
         for item in items:
-            if item.tags or item.lang:
-                self._counts[item.lang, item.tags] += 1
+            if item.tags or item.lang or item.segments:
+                self._counts[_names(item)] += 1
             yield item
 
+    @cached_property
+    def _commonest(self) -> dict[object, dict[str, str]]:
+        """For "lang", "tags" and each segment's place, the spelling of each key."""
+        counts: dict[object, Counter[str]] = defaultdict(Counter)
+        for (lang, tags, values), count in self._counts.items():
+            for kind, name in (("lang", lang or ""), *zip(repeat("tags"), tags), *enumerate(values)):
+                counts[kind][name] += count
+        return {kind: commonest_spellings(names, name_key) for kind, names in counts.items()}
+
     def unify(self, items: list[Item]) -> list[Item]:
-        """The items, each of whose tags and languages has its commonest spelling."""
-        tag_counts, lang_counts = Counter[str](), Counter[str]()
-        for (lang, tags), count in self._counts.items():
-            lang_counts[lang or ""] += count
-            for tag in tags:
-                tag_counts[tag] += count
-        tag_names, lang_names = commonest_spellings(tag_counts, _tag_key), commonest_spellings(lang_counts, fold)
+        """The items, with each of these in its commonest spelling."""
         changes = {}
-        for lang, tags in {(item.lang, item.tags) for item in items}:
-            unified = lang and lang_names[fold(lang)], tuple(dict.fromkeys(tag_names[_tag_key(tag)] for tag in tags))
-            if unified != (lang, tags):
-                changes[lang, tags] = dict(zip(("lang", "tags"), unified, strict=True))
-        return [replace(item, **new) if (new := changes.get((item.lang, item.tags))) else item for item in items]
+        for names, item in {_names(item): item for item in items}.items():
+            lang, tags, values = names
+            lang = lang and self._commonest["lang"][name_key(lang)]
+            tags = tuple(dict.fromkeys(self._commonest["tags"][name_key(tag)] for tag in tags))
+            values = tuple(self._commonest[at][name_key(value)] for at, value in enumerate(values))
+            if (lang, tags, values) != names:
+                segments = item.segments and dict(zip(item.segments, values, strict=True))
+                changes[names] = {"lang": lang, "tags": tags, "segments": segments}
+        return [replace(x, **new) if (new := changes.get(_names(x))) else x for x in items] if changes else items
 
 
-def _tag_key(tag: str) -> str:
+def check_segments(items: list[Item]) -> None:
+    """Refuse a column with so many values that it cannot be the one meant."""
+    for column in items[0].segments or ():
+        keys = set()
+        for value in {item.segments[column] for item in items if item.segments}:
+            keys.add(name_key(value))
+            if len(keys) > MAX_SEGMENTS:
+                raise InputError(
+                    f'"{brief(column)}" has more than {MAX_SEGMENTS:,} different values in the sample, too many to '
+                    "give figures for each. Is that the right column?"
+                )
+
+
+def _names(item: Item) -> _Names:
+    return item.lang, item.tags, tuple(item.segments.values()) if item.segments else ()
+
+
+def name_key(name: str) -> str:
+    """`fold` for a tag, a segment or a group."""
     # Only a whole number loses its decimals: the tags v:1.1 and v:1.10 are two versions.
-    return ":".join(fold(part) for part in re.sub(r"(^|:)(\d+)\.0$", r"\1\2", tag).split(":"))
+    return ":".join(fold(part) for part in re.sub(r"(^|:)(\d+)\.0$", r"\1\2", name).split(":"))

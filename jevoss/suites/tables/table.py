@@ -46,13 +46,14 @@ class Table:
     is_spreadsheet: bool = False
     """Whether the cells were typed, so that padding around them means nothing."""
     holds_items: bool = False
-    """Whether the rows are `Item` objects, whose labels have been read already."""
+    """Whether the rows are `Item` objects, or items that jevoss saved."""
 
     def rows(self, needed: Needed, labels: Needed = ()) -> Rows:
         """The rows, with the values at the `needed` and `labels` keys. A nested label is removed from all others."""
         keys = [*labels, *needed]
         rows = self.read(set(map(root, keys)))
         label_paths, paths = ([key for key in part if isinstance(key, tuple)] for part in (labels, needed))
+        paths = [path for path in paths if path not in label_paths]
         hidden = [path for path in label_paths if path[0] in map(root, needed)]
 
         def with_paths() -> Rows:
@@ -108,6 +109,13 @@ class Table:
         self.notes.problems = problems
         parents = {path.partition(".")[0] for path in values.keys() - names.values()}
         return {path: cells for path, cells in values.items() if cells or path not in parents}
+
+    def class_name(self, key: Key, value: Any) -> Any:
+        """The name for a number in a column that has `class_names`. Any other value is returned as it is."""
+        if type(value) is int and (names := self.class_names.get(key)):
+            # `datasets` marks a row without a label with -1.
+            return None if value < 0 else names[value] if value < len(names) else value
+        return value
 
     def listing(self) -> str:
         """The columns, for a message."""

@@ -1,0 +1,93 @@
+"""The columns that are read for the report alone: those of `--by` and `--group`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import jevoss
+from jevoss.errors import InputError
+from jevoss.items import Source
+from jevoss.runs.log import Run
+from jevoss.suites import load_suite, suite_from
+from tests.support.models import CHOICE, first_option
+from tests.support.running import pasted
+from tests.support.server import serving
+from tests.support.tables import lines
+
+TICKETS = """id,text,label,Sales Region,version,customer
+1,One,a,North,1.1,ann@example.com
+2,Two,b, north ,1.10,Ann@Example.com
+3,Three,a,North,2,bo@example.com
+4,Four,b,,2.0,
+"""
+
+
+def segments(suite, column):
+    return [item.segments[column] for item in suite.items]
+
+
+def test_values_that_differ_only_in_case_or_spacing_are_one_segment(load):
+    suite = load("t.csv", TICKETS, question="Which?", by=("sales_region", "version"))
+    assert segments(suite, "sales_region") == ["North", "North", "North", ""]
+    assert segments(suite, "version") == ["1.1", "1.10", "2", "2"]
+    assert load("t.csv", TICKETS, question="Which?").items[0].segments is None
+
+
+def test_any_sample_spells_a_value_as_the_whole_file_does(write):
+    source = Source(write("t.csv", TICKETS), question="Which?", by=("Sales Region",), rows=write("rows.txt", "2"))
+    assert segments(load_suite(source), "Sales Region") == ["North"]
+
+
+def test_items_have_segments_at_any_path_and_their_requests_stay_the_same(load):
+    items = [
+        {"id": n, "state": {"plan": "pro", "text": "x"}, "questions": {"q": CHOICE}, "meta": {"vip": n > 0, "y": "tea"}}
+        for n in (0, 1)
+    ]
+    options = {"by": ("state.plan", "meta.vip", "meta.y"), "label": "meta.y"}
+    for suite in (load("t.jsonl", lines(*items), **options), suite_from(items, Source("items", **options))):
+        assert sorted(segments(suite, "meta.vip")) == ["false", "true"]
+        assert (segments(suite, "state.plan"), segments(suite, "meta.y")) == (["pro"] * 2, ["tea"] * 2)
+        assert all(item.state == items[0]["state"] and item.gold["q"].label == "tea" for item in suite.items)
+
+
+def test_a_built_in_suite_has_segments():
+    assert set(segments(load_suite(Source("starter", by=("tags.0",))), "tags.0")) == {
+        item.tags[0] for item in load_suite(Source("starter")).items
+    }
+
+
+def test_a_numbered_class_goes_by_its_name(hub_cache):
+    features = hub_cache.Features({"text": hub_cache.Value("string"), "topic": hub_cache.ClassLabel(names=["x", "y"])})
+    rows = hub_cache.Dataset.from_dict({"text": ["one"], "topic": [1]}, features)
+    assert segments(suite_from(rows, Source("rows", question="Q", options=("a", "b"), by=("topic",))), "topic") == ["y"]
+
+
+def test_a_key_called_segments_in_a_users_items_is_not_read(load):
+    item = {"state": "x", "questions": {"q": CHOICE}, "segments": {"speaker": "Ann"}}
+    assert load("t.jsonl", lines(item)).items[0].segments is None
+
+
+def test_an_unknown_column_is_refused_with_the_files_columns(refusal):
+    assert 'no column "area". Its columns are: id, text, label, Sales Region' in refusal(
+        "t.csv", TICKETS, question="Which?", by=("area",)
+    )
+
+
+def test_too_many_values_in_the_sample_are_refused():
+    data = [{"text": f"row {n}", "label": "ab"[n % 2], "ticket": n} for n in range(1001)]
+    source = Source("rows", question="Which?", by=("ticket",))
+    assert len(suite_from(data, source, limit=1000).items) == 1000
+    with pytest.raises(InputError, match='"ticket" has more than 1,000 different values'):
+        suite_from(data, source)
+
+
+def test_repeated_rows_keep_their_ids_and_labels_when_a_column_is_named():
+    data = [{"text": "same", "label": "abc"[n % 3], "area": f"area {n}"} for n in range(12)]
+    plain, named, resorted = (
+        suite_from(rows, Source("rows", question="Which?", by=by)).items
+        for rows, by in ((data, ()), (data, ("area",)), (data[::-1], ("area",)))
+    )
+    assert [(item.id, item.gold) for item in plain] == [(item.id, item.gold) for item in named]
+    assert named == resorted
