@@ -47,6 +47,9 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: Annotated[
         str | None, _data("COLUMN", "The column that names each row in reports, such as a ticket number.")
     ] = None
+    group: Annotated[
+        str | None, _data("COLUMN", "Rows with the same value here, such as one customer's, are not independent.")
+    ] = None
     by: Annotated[
         tuple[str, ...],
         _data("COLUMN", "Also give the figures for each value of this column. Repeatable.", parse=texts, commas=True),

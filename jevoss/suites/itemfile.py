@@ -16,6 +16,7 @@ from jevoss.suites.manifest import DEFAULT_QUESTION, Manifest
 from jevoss.suites.reader import MAX_SHARED, Paraphrases, Reader, check_paraphrases, shared_tags
 from jevoss.suites.request import current_form
 from jevoss.suites.rows import RowReader, decode_cell
+from jevoss.suites.spelling import group_digest
 from jevoss.suites.tables.cells import as_structure, is_blank, language, parse_data, trim
 from jevoss.suites.tables.notes import Notes
 from jevoss.suites.tables.records import has_data
@@ -105,6 +106,7 @@ class _Line(Struct, forbid_unknown_fields=True, gc=False):
     tags: tuple[str, ...] = ()
     abstain: bool = False
     paraphrases: Raw = _NULL
+    group: Any = None
 
 
 class PlainItems(Reader):
@@ -141,7 +143,8 @@ class PlainItems(Reader):
                 raise NotPlainError
             lang = language(line.lang) if line.lang else self.manifest.language
             name, tags = trim(str(line.id)), line.tags and shared_tags(line.tags)
-            yield place, Item(name, state, questions, gold, lang, tags, abstain or line.abstain, paraphrases)
+            group = None if line.group is None else group_digest(line.group)
+            yield place, Item(name, state, questions, gold, lang, tags, abstain or line.abstain, paraphrases, group)
 
 
 def questions_column(table: Table, manifest: Manifest) -> tuple[Key, bool] | None:

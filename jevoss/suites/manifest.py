@@ -15,7 +15,7 @@ from jevoss.suites.tables.cells import language
 from jevoss.text import read_toml
 
 DEFAULT_QUESTION = "answer"
-_COLUMN_OPTIONS = ("text", "label", "id", "by")
+_COLUMN_OPTIONS = ("text", "label", "id", "group", "by")
 _Shape = TypeVar("_Shape", bound=Struct)
 
 
@@ -42,6 +42,7 @@ class Columns(Struct, frozen=True):
     id: str | None = None
     lang: str | None = None
     tags: str | tuple[str, ...] = ()
+    group: str | None = None
     by: str | tuple[str, ...] = ()
     label: str | None = None
     question: str | None = None
@@ -136,7 +137,7 @@ def _check_spec(name: str, spec: QuestionSpec) -> None:
 def with_options(manifest: Manifest, source: Source, request: Request | None) -> Manifest:
     """The manifest with the user's options in place of its settings. `request` is what `--questions` named."""
     try:
-        msgspec.json.encode((source.question, source.text, source.label, source.options, source.by))
+        msgspec.json.encode((source.question, source.text, source.label, source.options, source.group, source.by))
     except UnicodeError:
         raise InputError("the question, an option or a column's name holds bytes that are not text") from None
     if source.score_labels not in (None, "name", "index"):

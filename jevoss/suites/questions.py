@@ -7,6 +7,8 @@ from itertools import islice
 from string import ascii_uppercase
 from typing import Any
 
+from msgspec.structs import replace
+
 from jevoss.errors import InputError, brief
 from jevoss.items import Gold, Item
 from jevoss.protocol import MAX_OPTIONS, NOUL_LABELS, Content, Question, check_questions
@@ -28,9 +30,14 @@ _Labelled = tuple[dict[str, Gold], bool]
 
 def row_reader(table: Table, manifest: Manifest) -> RowReader:
     """The reader for this table: its rows answer the manifest's questions, or else bring theirs."""
+    column, columns = questions_column(table, manifest), manifest.columns
+    taken = [*names(columns.text), columns.label, *manifest.questions, *(q.label for q in manifest.questions.values())]
+    # Only items have a group by default. In a plain table, a column of that name more often holds a team.
+    if column and not columns.group and table.find("group") and "group" not in map(column_key, filter(None, taken)):
+        manifest = replace(manifest, columns=replace(columns, group="group"))
     if manifest.questions:
         return AskedRows(table, manifest)
-    if column := questions_column(table, manifest):
+    if column:
         return ItemRows(table, manifest, *column)
     problem = f"{table.notes.name} brings no questions in a form that jevoss reads. {table.listing()}"
     per_row = _per_row_columns(table, names(manifest.columns.text))

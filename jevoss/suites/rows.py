@@ -1,4 +1,4 @@
-"""From a table's rows to items: the state, id, language, tags and segments."""
+"""From a table's rows to items: the state, id, language, tags, group and segments."""
 
 import re
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from jevoss.protocol import Content, Question, check_content
 from jevoss.suites.advice import label_candidates, text_candidates
 from jevoss.suites.manifest import Manifest, names
 from jevoss.suites.reader import MAX_SHARED, IncompleteRowError, Paraphrases, Reader, shared_tags
+from jevoss.suites.spelling import group_digest
 from jevoss.suites.tables.cells import as_structure, as_text, column_key, is_blank, language, parse_data, trim
 from jevoss.suites.tables.notes import FixableError
 from jevoss.suites.tables.paths import split_path
@@ -24,7 +25,7 @@ LABEL_NAMES = ("label", "gold")
 def header_names(manifest: Manifest) -> HeaderNames:
     """The names by which to recognise the header of this manifest's table."""
     columns = manifest.columns
-    named = [columns.id, columns.label, *names(columns.by)]
+    named = [columns.id, columns.label, columns.group, *names(columns.by)]
     named += [*manifest.questions, *(spec.label for spec in manifest.questions.values())]
     text, other = names(columns.text) or TEXT_NAMES, ["id", "questions", *LABEL_NAMES, *filter(None, named)]
     return HeaderNames(
@@ -65,7 +66,8 @@ class RowReader(Reader):
         saved = saved if isinstance(saved, dict) else {}
         by = names(columns.by) or saved
         self.by: dict[str, Key] = {name: ("segments", name) if name in saved else table.require(name) for name in by}
-        self.needed.update(self.by.values())
+        self.group = table.require(columns.group) if columns.group else None
+        self.needed.update(self.by.values(), filter(None, [self.group]))
         self._segments = lru_cache(MAX_SHARED)(lambda *values: dict(zip(self.by, values, strict=True)))
         self.label_keys: list[Key] = []
         self._only = next(iter(self.text.values())) if len(self.text) == 1 else None
@@ -101,13 +103,14 @@ class RowReader(Reader):
         abstain: bool,
         paraphrases: Paraphrases,
     ) -> Item:
-        """The item, with the row's id, language and tags."""
+        """The item, with the row's id, language, tags, group and segments."""
         name, lang = row.get(self.id), row.get(self.lang)
         name = "" if name is None else as_text(name, "an id")
         lang = self.manifest.language if lang is None or is_blank(lang) else language(as_text(lang, "a language"))
         tags = self._tags(row) if self.tags or self.tagged else ()
         segments = self._segments(*[self._cell(row, key) for key in self.by.values()]) if self.by else None
-        return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, None, segments)
+        group = group_digest(row.get(self.group)) if self.group else None
+        return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, segments)
 
     def _cell(self, row: Row, key: Key) -> str:
         if type(value := row.get(key)) is not str:

@@ -1,18 +1,25 @@
-"""One spelling for labels, tags, languages and segments that were typed in several ways."""
+"""One spelling for labels, tags, languages, segments and groups that were typed in several ways."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
+from hashlib import blake2b
 from itertools import repeat
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
-from jevoss.suites.tables.cells import fold
+from jevoss.suites.labels import MISSING
+from jevoss.suites.tables.cells import as_text, fold, is_blank
 
 MAX_SEGMENTS = 1000
+_DIGEST = re.compile("g-[0-9a-f]{16}")
+# NA may be North America, and rows that are wrongly grouped only widen an interval.
+_NO_GROUP = MISSING - {"na"}
 
 _Names = tuple[str | None, tuple[str, ...], tuple[str, ...]]
 
@@ -76,6 +83,20 @@ def check_segments(items: list[Item]) -> None:
 
 def _names(item: Item) -> _Names:
     return item.lang, item.tags, tuple(item.segments.values()) if item.segments else ()
+
+
+def group_digest(value: Any) -> str | None:
+    """What stands for a group's name, which may be a customer's address. A digest stands for itself."""
+    if isinstance(value, dict | list):
+        return _digest(msgspec.json.encode(value, order="sorted").decode()) if value else None
+    return None if is_blank(value) else _digest(as_text(value, "a group"))
+
+
+@lru_cache(maxsize=4096)
+def _digest(name: str) -> str | None:
+    if (key := name_key(name)) in _NO_GROUP:
+        return None
+    return key if _DIGEST.fullmatch(key) else f"g-{blake2b(key.encode(), digest_size=8).hexdigest()}"
 
 
 def name_key(name: str) -> str:

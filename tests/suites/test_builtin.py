@@ -88,6 +88,11 @@ def test_real_rows_have_their_published_labels(copies, name, counts):
     assert gold(copies(name)) == counts
 
 
+@pytest.mark.parametrize(("name", "groups"), [("jevbench-original", 4), ("boolq", 2938)])
+def test_wordings_of_one_case_are_one_group(copies, name, groups):
+    assert len({item.group for item in copies(name).items}) == groups
+
+
 def test_typed_decisions_keeps_soft_gold_and_hides_the_factors(copies):
     suite = copies("typed-decisions")
     (item,) = [one for one in suite.items if one.id == "agent_trace_observability_000001"]

@@ -1,12 +1,12 @@
 """The columns that are read for the report alone: those of `--by` and `--group`."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
-import jevoss
 from jevoss.errors import InputError
 from jevoss.items import Source
 from jevoss.runs.log import Run
@@ -91,3 +91,59 @@ def test_repeated_rows_keep_their_ids_and_labels_when_a_column_is_named():
     )
     assert [(item.id, item.gold) for item in plain] == [(item.id, item.gold) for item in named]
     assert named == resorted
+
+
+def groups(suite):
+    return [item.group for item in suite.items]
+
+
+def test_a_group_is_a_digest_in_which_case_and_spacing_do_not_count(load, write):
+    ann, also_ann, bo, nobody = groups(load("t.csv", TICKETS, question="Which?", group="Customer"))
+    assert ann == also_ann != bo
+    assert nobody is None
+    assert "ann" not in ann
+    manifest = '[source]\nfile = "t.csv"\n[columns]\ngroup = "customer"\n[questions.q]\ninstructions = "Which?"'
+    assert groups(load("m.toml", manifest)) == [ann, ann, bo, None]
+
+
+@pytest.mark.parametrize("more", [{}, {"note": "a key that only the slower reader takes"}])
+def test_an_items_group_may_be_any_value(load, more):
+    values = ["A b", " a  B", 7, 7.0, "7", ["x", 1], ["x", 1], "", None, "NULL"]
+    items = [{"id": n, "state": "x", "questions": {"q": CHOICE}, "group": value} for n, value in enumerate(values)]
+    digests = groups(load("t.jsonl", lines(*(item | more for item in items))))
+    assert [digests.index(digest) for digest in digests] == [0, 0, 2, 2, 2, 5, 5, 7, 7, 7]
+    assert digests[-1] is None
+    assert groups(load("t.jsonl", lines(*items), question="Which?", options=("a", "b"))) == digests
+
+
+def test_a_column_called_group_is_no_group_in_a_table_or_when_it_holds_the_labels(load):
+    assert groups(load("t.csv", "text,label,Group\nx,a,Sales\ny,b,Sales", question="Which?")) == [None, None]
+    assert groups(
+        load("t.jsonl", lines({"state": "x", "questions": {"q": CHOICE}, "group": "tea"}), label="group")
+    ) == [None]
+
+
+def test_skipping_leaves_out_the_groups_of_skipped_items():
+    data = [{"text": f"row {n}", "label": "ab"[n % 2], "who": n // 10} for n in range(300)]
+    whole = suite_from(data, Source("rows", question="Which?", group="who")).items
+    later = suite_from(data, Source("rows", question="Which?", group="who", skip=20), limit=50).items
+    assert later == [item for item in whole if item.group not in {seen.group for seen in whole[:20]}][:50]
+
+
+def test_a_run_sends_neither_column_stores_only_segments_and_reads_back_the_same(cli, write):
+    sent, flags = [], ["--question", "Which?", "--group", "customer", "--by", "sales region"]
+    with serving(lambda body: sent.append(body) or first_option(body)) as url:
+        done = cli("eval", write("t.csv", TICKETS), *flags, "--endpoint", url, "--run", "r", "--json")
+        cli(*pasted(json.loads(done.out)["settings"]["command"]), "--run", "again")
+    assert len(sent) == 8
+    assert not re.search("north|example", str(sent), re.IGNORECASE)
+    stored = "".join(path.read_text(encoding="utf-8") for path in Path("r").glob("*.json*"))
+    assert "North" in stored
+    assert not re.search(r"example\.com|\"1\.10\"", stored, re.IGNORECASE)
+    items = Run("r").items
+    assert len({item.group for item in items}) == 3
+    assert (
+        Run("again").items == load_suite(Source("r/items.jsonl")).items == suite_from(items, Source("x")).items == items
+    )
+    assert load_suite(Source("r/items.jsonl", by=("sales region",))).items == items
+    assert groups(load_suite(Source(shutil.copy("r/items.jsonl", "copy.jsonl")))) == [item.group for item in items]
