@@ -37,12 +37,16 @@ class World:
     questions: int = 1
     together: float = 1.0
     """The share of items whose questions have one probability and one fate."""
+    copies: tuple[tuple[int, int], ...] = ()
+    """Pairs of a number of items, and how many times each of those is in the sample."""
 
     def draw(self, rng: Generator, items: int) -> tuple[Floats, Flags, Ints]:
         draws = rng.random((2, items, self.questions))
         draws = np.where(rng.random((items, 1)) < self.together, draws[:, :, :1], draws).reshape(2, -1)
         stated = self.stated(draws[0]).round(9)
-        return stated, draws[1] < self.truth(stated), np.repeat(np.arange(items), self.questions)
+        times = [size for count, size in self.copies for _ in range(count * self.questions)][: len(stated)]
+        rows = np.repeat(np.arange(len(stated)), times + [1] * (len(stated) - len(times)))
+        return stated[rows], (draws[1] < self.truth(stated))[rows], rows // self.questions
 
 
 def smooth(u: Floats) -> Floats:
@@ -70,6 +74,11 @@ WORLDS = {
     "99% right, five as one, one probability": World(constant, flat(0.99), 5),
     "99% right, five half correlated": World(smooth, flat(0.99), 5, 0.5),
     "calibrated": World(smooth, lambda p: p),
+    "calibrated, one duplicate": World(smooth, lambda p: p, copies=((1, 2),)),
+    "calibrated, one item 100 times": World(smooth, lambda p: p, copies=((1, 100),)),
+    "calibrated, 50 items twice": World(smooth, lambda p: p, copies=((50, 2),)),
+    "calibrated, 25 items ten times": World(smooth, lambda p: p, copies=((25, 10),)),
+    "calibrated, each ten times": World(smooth, lambda p: p, copies=((500, 10),)),
     "calibrated, five half correlated": World(smooth, lambda p: p, 5, 0.5),
     "too sure, two decimals": World(rounded, lambda p: p**2),
     "surest answers wrong more often": World(rounded, lambda p: np.where(p == 1, 0.93, p)),
@@ -77,6 +86,8 @@ WORLDS = {
     "94.9% right, one probability": World(constant, flat(0.949)),
     "94.9% right, five questions as one": World(smooth, flat(0.949), 5),
     "94.9% right, five independent": World(smooth, flat(0.949), 5, 0),
+    "94.9% right, each ten times": World(smooth, flat(0.949), copies=((500, 10),)),
+    "94.9% right, 20 items ten times": World(smooth, flat(0.949), copies=((20, 10),)),
 }
 
 
@@ -96,6 +107,27 @@ def threshold_trials(world: World, items: int, samples: int) -> tuple[float, flo
         [outcome(certify(*world.draw(rng, items), AIM)) for _ in range(samples)], axis=0
     )
     return certified, kept, coverage
+
+
+def heavy_group_trials(samples: int, large: int) -> float:
+    """Kept, where items that come ten times are so much harder than the rest that 94.9% of all rows are right."""
+    rng, cluster = default_rng(0), np.repeat(np.arange(500), [10] * large + [1] * (500 - large))
+    error = np.where(np.arange(500) < large, (0.051 * len(cluster) - 0.01 * (500 - large)) / (10 * large), 0.01)
+    draws = ((smooth(rng.random(500))[cluster], (rng.random(500) >= error)[cluster]) for _ in range(samples))
+    return float(np.mean([certify(*draw, cluster, AIM) is None for draw in draws]))
+
+
+def noisy_label_trials(items: int, samples: int) -> tuple[float, float]:
+    """With 6% of labels wrong, the shares of samples in which coverage has a cliff, and rises with the aim.
+
+    A cliff is a fall from over 90% at an aim of 0.85 to under 20% at 0.88. A rise is one of over five points.
+    """
+    rng, world, coverages = default_rng(0), World(lambda u: 1 - 0.5 * u**8, lambda p: 0.94 * p), []
+    for _ in range(samples):
+        sample = world.draw(rng, items)
+        coverages.append([(sample[0] >= (certify(*sample, aim / 100) or 2)).mean() for aim in range(85, 93)])
+    table = np.array(coverages)
+    return ((table[:, 0] > 0.9) & (table[:, 3] < 0.2)).mean(), (np.diff(table).max(axis=1) > 0.05).mean()
 
 
 @lru_cache(None)
@@ -168,6 +200,11 @@ def main(samples: int) -> None:
     for name, world in WORLDS.items():
         print("{:42} {:7.1%} {:6.1%} {:6.1%}".format(name, *threshold_trials(world, 500, samples)))
     print("{:42} {:7.1%} {:6.1%}".format("calibrated replies, two temperatures", *calibrated_trials(500, samples)))
+    few = threshold_trials(WORLDS["94.9% right, each ten times"], 40, samples)
+    print("{:42} {:7.1%} {:6.1%}".format("94.9% right, 40 items ten times each", *few))
+    for large in (8, 25):
+        print(f"{f'94.9% right, {large} hard items ten times':50} {heavy_group_trials(samples, large):6.1%}")
+    print("6% of labels wrong: a cliff in {:.1%}, a rise in {:.1%}".format(*noisy_label_trials(500, samples)))
     print("\nTemperature  items  decimals  median  within 10%")
     for truth in (0.5, 1, 2, 3):
         for items, places in ((500, 9), (2000, 9), (2000, 2)):

@@ -71,7 +71,7 @@ def metrics(answers: Answers, sure: float, level: Level) -> Metrics:
     none_sure = missing(Reason.NONE_SURE, sure=sure) if len(scored) else unscored
     return Metrics(
         accuracy=means["accuracy"] if len(answers) else missing(Reason.NOTHING_ASKED),
-        majority_baseline=_majority_baseline(answers[answers.labelled], level),
+        majority_baseline=majority_baseline(answers[answers.labelled], level),
         brier=means["brier"],
         soft_brier=means["soft_brier"],
         kl=_loss(_kl_divergences(soft), soft.group, level, measures["soft_brier"].if_empty),
@@ -115,7 +115,7 @@ def _level_errors(answers: Answers) -> Measure:
     return Measure(rows, errors, Reason.NO_SCORES, upper=max([2, *counts]) - 1)
 
 
-def _majority_baseline(labelled: Answers, level: Level) -> Figure:
+def majority_baseline(labelled: Answers, level: Level) -> Figure:
     """The accuracy of always giving each question its commonest gold label."""
     hits = 1 / labelled.dists.size
     for rows in labelled.rows_by(lambda question: (question.name, frozenset(question.labels))).values():

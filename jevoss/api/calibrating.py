@@ -113,9 +113,8 @@ def other_subject(old: Mapping[str, Any], header: Header, items: Sequence[Item])
     target, fitted = to_json(summarise_target(header.target, [])), old.get("target") or {}
     if any(fitted.get(key) != target[key] for key in ("backend", "endpoint", "model", "mode", "samples", "reasoning")):
         return f'another target ("{brief(fitted.get("name"))}")'
-    source = (old.get("settings") or {}).get("source") or {}
-    if source.get("name") != (header.source and header.source.name):
-        return f'other data ("{brief(source.get("name", "items in memory"), 200)}")'
-    wordings, asked = parse_calibration(old).questions, {id(i.questions): i.questions for i in items}
+    if (fit := parse_calibration(old)).source != (header.source and header.source.name):
+        return f'other data ("{brief(fit.source or "items in memory", 200)}")'
+    wordings, asked = fit.questions, {id(i.questions): i.questions for i in items}
     prints = {fingerprint(question) for questions in asked.values() for question in questions.values()}
     return None if prints & {digest for digests in wordings.values() for digest in digests} else "other questions"

@@ -32,11 +32,18 @@ class Calibration(msgspec.Struct, frozen=True):
     questions: dict[str, list[str]]
     """The fingerprints of the wordings that it was fitted on. Like `models`, it is empty if the file does not say."""
     flaw: Message | None
+    items: int = 0
+    sketch: str | None = None
+    """See `mismatches.sketch`. Files without text, and older ones, have none."""
+    source: str | None = None
+    """The name of the data that it was fitted on."""
 
 
 class _FittedOn(msgspec.Struct):
     models: list[str] = []
     questions: dict[str, list[str]] = {}
+    items: int = 0
+    sketch: str | None = None
 
 
 def group_keys(kind: str, language: str | None) -> tuple[str, ...]:
@@ -117,7 +124,23 @@ def parse_calibration(data: Any) -> Calibration:
         raise InputError(f'"fitted_on" is damaged: {error}') from None
     temperatures, floors, conformal = (data.get(section) or {} for section in ("temperatures", "floors", "conformal"))
     cutoffs = {group: {float(level): q for level, q in levels.items()} for group, levels in conformal.items()}
-    return Calibration(temperatures, floors, cutoffs, fitted_on.models, fitted_on.questions, flaw_of(data))
+    return Calibration(
+        temperatures,
+        floors,
+        cutoffs,
+        fitted_on.models,
+        fitted_on.questions,
+        flaw_of(data),
+        fitted_on.items,
+        fitted_on.sketch,
+        _source(data),
+    )
+
+
+def _source(data: Any) -> str | None:
+    for key in ("settings", "source", "name"):
+        data = data.get(key) if isinstance(data, Mapping) else None
+    return data if isinstance(data, str) else None
 
 
 def _groups(data: Mapping[str, Any], section: str) -> Iterable[tuple[str, Any]]:

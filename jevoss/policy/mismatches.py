@@ -1,13 +1,18 @@
-"""Whether a calibration is used with the model and the questions that it was fitted on."""
+"""Whether a calibration is used with the model and the questions that it was fitted on, and on new items."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from jevoss.items import Item
 from jevoss.policy.calibration import Calibration
 from jevoss.protocol import Question, split_models
 from jevoss.results.messages import CalibrationWarning, Message
+
+_SKETCH_SIZE = 256
+# A few texts, such as "ok", turn up in any sample.
+_MOST_SHARED = 0.05
 
 
 def fingerprint(question: Question) -> str:
@@ -17,6 +22,24 @@ def fingerprint(question: Question) -> str:
         criteria = sorted(criteria.items(), key=lambda option: option[0])
     content = msgspec.json.encode([question["type"], question.get("instructions"), criteria])
     return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _digest(item: Item) -> str:
+    return hashlib.sha256(msgspec.json.encode(item.state or item.questions, order="sorted")).hexdigest()[:10]
+
+
+def sketch(items: Sequence[Item]) -> str:
+    """The digests of a few items, spread evenly, so that any stretch of the same seeded order meets some."""
+    return " ".join(sorted(set(map(_digest, items[:: -(-len(items) // _SKETCH_SIZE)]))))
+
+
+def overlap(fit: Calibration, items: Sequence[Item], source: str | None) -> list[Message]:
+    """A warning if the fit saw these items. Without a sketch, only the name of their `source` can tell."""
+    if not (digests := set((fit.sketch or "").split())):
+        return [Message(CalibrationWarning.FITTED_DATA)] if source and source == fit.source else []
+    seen = sum(_digest(item) in digests for item in items)
+    many = seen * fit.items / len(digests) > _MOST_SHARED * len(items)
+    return [Message(CalibrationWarning.FITTED_ITEMS, items=seen)] if many else []
 
 
 def mismatches(fit: Calibration, models: Iterable[str], questions: Iterable[tuple[str, Question]]) -> list[Message]:

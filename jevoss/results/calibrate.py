@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import UNSET, UnsetType
 
-from jevoss.results.base import FilePath, Inline, Name, NameOrPath, Result, Sentence
+from jevoss.results.base import FilePath, Inline, Name, NameOrPath, Result, Sentence, UserText
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.gate import GateResult
 from jevoss.results.messages import Message
@@ -65,6 +65,16 @@ class HeldOut(Result, frozen=True):
     conformal: dict[Name, ConformalCheck]
 
 
+class ClassAtThreshold(Result, frozen=True):
+    """Shares of the cases that have one gold label."""
+
+    automated: Estimate
+    missed: Estimate
+    """Acted on wrongly."""
+    lost: bool
+    """Whether most of those acted on are wrong, and the promise is shown not to hold for them."""
+
+
 class Threshold(Result, frozen=True):
     """For probabilities as the server returns them. The `calibrated_` fields are for those under this calibration."""
 
@@ -74,6 +84,9 @@ class Threshold(Result, frozen=True):
     more_items: int | None
     coverage: Figure
     observed_accuracy: Figure
+    majority_baseline: Figure
+    classes: dict[Name, dict[Name, ClassAtThreshold]]
+    """By question and label."""
     code: dict[Name, Name]
     """By question type, a Python condition that applies it."""
     calibrated_value: float | None
@@ -92,12 +105,20 @@ class ThresholdUnderProbe(Result, frozen=True):
     confident_hijack_rate: Figure | UnsetType = UNSET
 
 
+class SureMistakes(Result, frozen=True):
+    wrong: int
+    answers: int
+    """The surest fifth of all."""
+
+
 class Thresholds(Result, frozen=True):
     accuracy: float
     confidence: float
     overall: Inline[Threshold]
     try_accuracy: float | None
     """Where there is no threshold, a lower accuracy that has one."""
+    check_labels: SureMistakes | None
+    """Set where mistakes persist among the surest answers, as wrong labels would make them."""
     by_question: dict[Name, Threshold]
     under_probes: dict[Name, ThresholdUnderProbe]
 
@@ -111,6 +132,9 @@ class FittedOn(Result, frozen=True):
     models: list[NameOrPath]
     questions: dict[Name, list[Name]]
     """The fingerprints of each question's wordings."""
+    items: int
+    sketch: UserText[str]
+    """Digests of some of the items. A digest can confirm a guess at a text, so it is redacted like one."""
 
 
 class CalibrateResult(Result, frozen=True, kw_only=True):

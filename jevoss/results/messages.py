@@ -88,6 +88,10 @@ class RunWarning(Code):
     RUNNING = (
         "The run is still going, or was cut off, after {sent:,} of {planned:,} requests. Figures cover those alone."
     )
+    CHOSEN_ROWS = (
+        "The items are a chosen list of rows, and no random sample. "
+        "Every figure, verdict and guarantee describes those rows alone."
+    )
     FAILED_REQUESTS = (
         "{failed:,} of {sent:,} requests failed ({causes:join; }). "
         "A failure counts as a wrong answer, and never as a flip."
@@ -228,12 +232,12 @@ class FitReason(Code):
     """Why a group has no fitted temperature."""
 
     NO_ANSWERS = "it has no labelled answers"
-    FEW_ITEMS = "a fit needs at least {items} labelled items"
+    FEW_ITEMS = "a fit needs at least {items} different labelled items"
     UNIFORM = "every option always has the same probability"
     TOO_SURE = "it is hardly better than chance, and too sure even at a temperature of {temperature:g}"
     TOO_UNSURE = "it is too unsure even at a temperature of {temperature:g}"
     NOT_CONVERGED = "the search for a temperature did not converge"
-    BORROWED = 'under {items} items, so it takes "{group}"'
+    BORROWED = 'under {items} different items, so it takes "{group}"'
 
 
 _BEST = "{right:,} of the {accepted:,} answers at {threshold:.9g} or above are right"
@@ -247,6 +251,9 @@ class ThresholdReason(Code):
     DOUBTFUL = "no line looks accurate enough, though that may be chance. At best, " + _BEST
     TOO_FEW_ITEMS = _BEST + ", which is not enough to prove it"
     NONE_WHEN_CALIBRATED = "no one line on the calibrated probabilities passes the test"
+
+
+_FLATTERED = " its probabilities look better here than they will on new cases."
 
 
 @unique
@@ -263,6 +270,12 @@ class CalibrationWarning(Code):
         "and a fit learns from mistakes. Add more items, or harder ones."
     )
     STOPPED_EARLY = "The run could stop early on what it saw, while the guarantee assumes a fixed number of items."
+    LARGE_GROUPS = (
+        "The guarantee counts at most {cap:,} of each group's answers, which leaves out {share:percent} of all. "
+        "It may not hold if large groups are much harder than the rest."
+    )
+    FITTED_ITEMS = "The calibration was fitted on {items:,} or more of these items, so" + _FLATTERED
+    FITTED_DATA = "The calibration was fitted on this data. If it saw these items," + _FLATTERED
     FLAWED = "The calibration comes from {flaw}. Fit it again."
     FAILED_FIT = "a fit that failed"
     INCOMPLETE_RUN = "an incomplete run"

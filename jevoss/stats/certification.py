@@ -1,25 +1,24 @@
 """A threshold with a guarantee, by Learn then Test (Angelopoulos et al., 2021).
 
-Each candidate is a test of "the answers at or above it are right less often than promised". Candidates are tested
-from the highest down, and the chance of passing any false one is held at 5% by the fallback procedure (Wiens, 2003):
-a few starting points share that chance, and a test that passes hands its share to the next. Candidates, starts and
-bets depend on the probabilities alone, never on the labels.
+Each candidate is a test of "the answers at or above it are right less often than promised". Lowering the threshold
+adds answers, as time adds patients to a trial, so a sequential boundary holds the chance of passing any false
+candidate at 5%. No candidate depends on another's result, so a few early mistakes cannot end the search.
+Candidates, boundaries and bets depend on the probabilities and the clusters alone, never on the labels.
 """
 
 import math
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import bdtr, logsumexp
+from scipy.special import bdtr, betainc, logsumexp
 
 from jevoss.protocol import PLACES
 from jevoss.stats.arrays import Clusters, Flags, Floats, Ints
-from jevoss.stats.intervals import mean
+from jevoss.stats.intervals import ClusteredMean, mean
 from jevoss.stats.selective import accuracy_by_threshold
 
 CONFIDENCE = 0.95
 _RISK = 0.05
-_START_GROWTH = 3
 # A step of the grid that holds more than this share of the answers is split in ten.
 _CROWDED = 0.025
 # Fewer answers than this say nothing of how good the surest ones are.
@@ -27,6 +26,8 @@ _FEWEST_TO_JUDGE = 30
 _MULTIPLES = [1.1**power for power in range(120)]
 # A sample just large enough to pass if it looked the same would pass only half the time.
 _MARGIN = 1.75
+# This share of the clusters, the largest, has no say in the typical size.
+_OUTLIERS = 0.01
 
 
 def _rounded_down(stated: Floats) -> Floats:
@@ -43,46 +44,73 @@ def _rounded_down(stated: Floats) -> Floats:
     return np.asarray(grid / 10.0**PLACES, np.float64)
 
 
-def p_value(accepted: Floats, wrong: Floats, largest: int, error: float, risk: float, copies: float = 1) -> float:
-    """Against an error rate of `error` or more, from each cluster's counts of accepted and of wrong accepted answers.
+def counted_rows(cluster: Ints) -> tuple[Flags, int]:
+    """The rows that the test counts, and the most that one cluster has among them.
 
-    With one answer a cluster it is the exact binomial test. With up to `largest`, it is a test by betting
-    (Waudby-Smith and Ramdas, 2024), which holds for any correlation within clusters. The stakes suit full, no and
-    middling correlation, at a test of size `risk`. `copies` gives the result for that many copies of the sample.
+    A test's power falls with the largest cluster, so each is cut, at random, to the size that is typical of a row.
     """
-    if largest == 1:
-        return float(bdtr(round(wrong.sum() * copies), round(accepted.sum() * copies), error))
-    gains, counts = np.unique((error * accepted - wrong) / ((1 - error) * largest), return_counts=True)
-    variance = np.geomspace(np.square(accepted).sum(), accepted.sum(), 3) * copies * error / (1 - error) / largest**2
-    stakes = np.minimum(np.tanh(np.sqrt(-2 * math.log(risk) / variance)), 0.999)
-    wealth = logsumexp(np.log1p(np.outer(stakes, gains)) @ counts * copies) - math.log(len(stakes))
-    return math.exp(-max(wealth, 0))
+    clusters = Clusters(cluster)
+    sizes = np.sort(clusters.sizes)[: max(math.floor(len(clusters) * (1 - _OUTLIERS)), 1)]
+    cap = int(sizes[np.searchsorted(sizes.cumsum(), 0.75 * sizes.sum())])
+    order = np.lexsort((np.random.default_rng(0).random(len(cluster)), clusters.index))
+    place = np.arange(len(cluster)) - np.repeat(clusters.sizes.cumsum() - clusters.sizes, clusters.sizes)
+    return np.bincount(order, place) < cap, cap
 
 
-def _risk_shares(counts: Floats, fewest: float) -> Floats:
-    """Each candidate's share of the risk. Half goes to the first that could pass with it, if no answer is wrong."""
-    sizes = fewest * _START_GROWTH ** np.arange(max(math.ceil(math.log(counts[-1] / fewest, _START_GROWTH)), 1) + 1.0)
-    shares = np.zeros(len(counts))
-    weights = [1 / 2, *[1 / 2 / (len(sizes) - 1)] * (len(sizes) - 1)]
-    np.add.at(shares, np.minimum(np.searchsorted(counts, sizes), len(counts) - 1), weights)
-    return shares * _RISK
+def most_mistakes(counts: Floats, error: float) -> Ints:
+    """For each of the rising `counts` of independent answers, the most mistakes that pass, or -1.
+
+    It is the exact binomial boundary with alpha spending (Lan and DeMets, 1983), at the rate of the square root of
+    the coverage. The worst case is that every answer is wrong with chance `error`.
+    """
+    # `chances[i]` is that of `fewest + i` mistakes so far, with no candidate passed.
+    chances, fewest, spent, limits = np.ones(1), 0, 0.0, []
+    for step, budget in zip(np.diff(counts, prepend=0).astype(int), _RISK * np.sqrt(counts / counts[-1]), strict=True):
+        chances = np.convolve(chances, np.trim_zeros(np.diff(bdtr(np.arange(step + 1), step, error), prepend=0), "b"))
+        passing = int(np.searchsorted(chances.cumsum(), budget - spent, "right"))
+        spent, fewest = spent + chances[:passing].sum(), fewest + passing
+        chances = chances[passing : np.flatnonzero(chances > 1e-15)[-1] + 1]
+        limits.append(fewest - 1)
+    return np.array(limits)
+
+
+def _wins_bet(accepted: Floats, wrong: Floats, cap: int, error: float, copies: float = 1) -> bool:
+    """A test by betting (Waudby-Smith and Ramdas, 2024), from each cluster's accepted and wrong accepted answers.
+
+    It holds for any correlation within clusters. Every candidate has the same stakes, so that Ville's inequality
+    covers all of them at once. `copies` gives the result for that many copies of the sample.
+    """
+    gains, counts = np.unique((error * accepted - wrong) / ((1 - error) * cap), return_counts=True)
+    # The least stake suits whole clusters that err together. The most suits few answers, or independent ones.
+    least = min(math.sqrt(-2 * math.log(_RISK) * (1 - error) / (error * len(accepted) * copies)), 3)
+    stakes = np.tanh(np.geomspace(least, max(least, 1.5), 4))
+    return bool(logsumexp(np.log1p(np.outer(stakes, gains)) @ counts * copies) >= math.log(len(stakes) / _RISK))
+
+
+def _holds_over_all_rows(right: Flags, cluster: Ints, accuracy: float) -> bool:
+    """The binomial test on the effective sample size (Korn and Graubard, 1998), with large clusters at full weight."""
+    sample = ClusteredMean(right, Clusters(cluster))
+    variance = float(np.square(sample.residuals).sum())
+    n = min(sample.mean * (1 - sample.mean) / variance, len(right)) if variance > 1e-18 else len(right)
+    return bool(betainc(n * sample.mean, n * (1 - sample.mean) + 1, accuracy) <= _RISK / 2)
 
 
 def certify(stated: Floats, right: Flags, cluster: Ints, accuracy: float) -> float | None:
     """The lowest threshold that is shown, with 95% confidence, to accept answers that are this often right."""
-    grid, clusters = _rounded_down(stated), Clusters(cluster)
-    largest = int(clusters.sizes.max())
-    candidates, counts, _ = accuracy_by_threshold(grid, right)
-    fewest = math.log(_RISK / 2) / math.log(accuracy) * (1 if largest == 1 else 1.1 * largest)
-    lowest, risk = None, 0.0
-    for candidate, share in zip(candidates.tolist(), _risk_shares(counts, fewest).tolist(), strict=True):
-        if risk := risk + share:
-            above = grid >= candidate
-            if p_value(clusters.sums(above), clusters.sums(above & ~right), largest, 1 - accuracy, risk) <= risk:
-                lowest = candidate
-            else:
-                risk = 0.0
-    return lowest
+    grid, (counted, cap) = _rounded_down(stated), counted_rows(cluster)
+    clusters, wrong = Clusters(cluster[counted]), ~right[counted]
+    candidates, counts, observed = accuracy_by_threshold(grid[counted], ~wrong)
+    hopeful = observed > accuracy
+    if cap == 1 and hopeful.any():
+        hopeful = np.round(counts * (1 - observed)) <= most_mistakes(counts, 1 - accuracy)
+    for candidate in candidates[hopeful][::-1].tolist():
+        above = grid >= candidate
+        taken = above[counted]
+        if cap > 1 and not _wins_bet(clusters.sums(taken), clusters.sums(taken & wrong), cap, 1 - accuracy):
+            continue
+        if counted.all() or _holds_over_all_rows(right[above], cluster[above], accuracy):
+            return float(candidate)
+    return None
 
 
 class BestAttempt(NamedTuple):
@@ -97,18 +125,24 @@ class BestAttempt(NamedTuple):
 
 
 def best_attempt(stated: Floats, right: Flags, cluster: Ints, accuracy: float) -> BestAttempt:
-    grid, clusters = _rounded_down(stated), Clusters(cluster)
+    grid, (counted, cap) = _rounded_down(stated), counted_rows(cluster)
     candidates, counts, observed = accuracy_by_threshold(grid, right)
     # Of the candidates that look accurate enough, the one nearest to significance; failing that, the most accurate.
     margin = (observed - accuracy) * np.sqrt(counts)
     merit = np.where(margin > 0, 2 + margin, observed)
-    threshold = float(candidates[np.where(counts >= min(_FEWEST_TO_JUDGE, len(right)), merit, -1).argmax()])
+    threshold = float(candidates[np.where(counts >= min(_FEWEST_TO_JUDGE * cap, len(right)), merit, -1).argmax()])
     above = grid >= threshold
     best = threshold, int(above.sum()), int(right[above].sum())
     if mean(right[above], cluster[above]).high < accuracy:
         return BestAttempt("not_accurate", *best)
-    sample = clusters.sums(above), clusters.sums(above & ~right), int(clusters.sizes.max())
-    copies = next((n for n in _MULTIPLES if p_value(*sample, 1 - accuracy, _RISK / 2, n) <= _RISK / 2), None)
+    accepted, wrong = (Clusters(cluster).sums(rows & counted) for rows in (above, above & ~right))
+
+    def passes(copies: float) -> bool:
+        if cap > 1:
+            return _wins_bet(accepted, wrong, cap, 1 - accuracy, copies)
+        return bool(bdtr(round(wrong.sum() * copies), round(accepted.sum() * copies), 1 - accuracy) <= _RISK / 3)
+
+    copies = next(filter(passes, _MULTIPLES), None) if margin.max() > 0 else None
     if copies is None:
         return BestAttempt("doubtful", *best)
-    return BestAttempt("too_few_items", *best, int(float(f"{max(len(clusters) * (copies * _MARGIN - 1), 10):.2g}")))
+    return BestAttempt("too_few_items", *best, int(float(f"{max(len(accepted) * (copies * _MARGIN - 1), 10):.2g}")))

@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -44,7 +46,10 @@ def test_a_suite_becomes_a_file_that_eval_applies(cli):
     assert result.code == 0
     assert "Calibration helps" in result.out
     assert "not accurate enough" in result.out
-    assert after["warnings"] == []
+    assert after["warnings"] == [
+        "The calibration was fitted on 200 or more of these items, so its probabilities look better here than they "
+        "will on new cases."
+    ]
     assert after["metrics"]["ece"]["value"] < 0.02 < 0.2 < before["metrics"]["ece"]["value"]
     assert "came to the counter" not in FILE.read_text(encoding="utf-8")
 
@@ -228,3 +233,76 @@ def test_a_tiny_suite_asks_for_more_items(n):
 def test_a_floor_out_of_range_is_refused():
     with pytest.raises(jevoss.InputError, match="floor"):
         load_calibration({"temperatures": {"default": 1}, "floors": {"default": 0.5}})
+
+
+def text(report):
+    return " ".join(repr(report).split())
+
+
+def test_copies_are_not_counted_as_more_items():
+    items = [item | {"id": f"{item['id']}-{copy}"} for item in make_items(40) for copy in range(10)]
+    report = jevoss.calibrate(items, Model(), limit=400)
+    assert (report["threshold"]["value"], report["threshold"]["cause"]) == (None, "too_few_items")
+    assert 30 < report["threshold"]["more_items"] < 150
+    assert "more labelled groups would settle it" in text(report)
+    assert report["fit"]["groups"]["choice"]["status"] == "borrowed"
+
+
+def test_one_large_group_keeps_the_threshold_and_is_said():
+    items = make_items(100)
+    report = jevoss.calibrate(items + [items[0] | {"id": f"copy{n}"} for n in range(50)], Model())
+    assert report["threshold"]["value"] == 0.9
+    assert "counts at most 1 of each group's answers, which leaves out 33%" in text(report)
+
+
+@pytest.mark.parametrize(("fraud", "caught"), [(15, False), (15, True), (200, True)])
+def test_a_lost_class_and_an_empty_promise_come_first(fraud, caught):
+    question = {"type": "choice", "instructions": "What is it?", "criteria": {"ok": "Fine", "fraud": "A scam"}}
+    items = [
+        {"state": f"#{n}#", "questions": {"q": question}, "targets": {"q": {"label": "fraud" if n < fraud else "ok"}}}
+        for n in range(500)
+    ]
+
+    def model(request):
+        return {"answers": {"q": wire(question, "fraud" if caught and item_number(request) < fraud else "ok")}}
+
+    report = jevoss.calibrate(items, model)
+    figures, opening = report["threshold"]["classes"]["q"]["fraud"], text(report).partition("Act at 0.9")[0]
+    assert (figures["automated"]["value"], figures["missed"]["value"], figures["lost"]) == (1, 1 - caught, not caught)
+    assert report["threshold"]["majority_baseline"]["value"] == 1 - fraud / 500
+    assert ('The threshold loses "fraud": 100%' in opening) is not caught
+    assert ("commonest answer is 97% right" in opening) is (fraud == 15)
+
+
+def test_wrong_labels_bring_a_command_that_lists_them(cli):
+    jevoss.evaluate(make_items(500), Model(0.94, p=0.99), run="r")
+    out = cli("calibrate", "r").out
+    assert "Check the labels" in out
+    assert "more labelled" not in " ".join(out.split())
+    assert cli(*shlex.split(re.search(r"jevoss (report .*)", out)[1])).code == 0
+    wrong = next(n for n in range(500) if chance(0, n, "accuracy") >= 0.94)
+    assert f"Order #{wrong}#" in Path("mistakes.html").read_text(encoding="utf-8")
+    assert "Check the labels" not in cli("calibrate", "r", "--accuracy", 0.88).out
+    assert jevoss.calibrate(make_items(200), Model(0.7, p=0.7))["threshold"]["check_labels"] is None
+
+
+@pytest.mark.parametrize("command", [jevoss.evaluate, jevoss.probe, jevoss.calibrate])
+def test_chosen_rows_are_said_to_be_no_sample(command):
+    Path("rows.txt").write_text("\n".join(f"i{n}" for n in range(12)), encoding="utf-8")
+    assert "describes those rows alone" in text(command(suite(30), Model(0.8), rows="rows.txt"))
+    assert "those rows" not in text(command(suite(30), Model(0.8)))
+
+
+def test_items_of_the_fit_are_recognised_with_or_without_a_sketch():
+    def warnings(items, fit, **options):
+        return " ".join(jevoss.evaluate(items, Model(0.8), calibration=fit.data, **options)["warnings"])
+
+    fit = jevoss.calibrate(suite(1000), Model(0.8), limit=1000)
+    assert "or more of these items" in warnings("items.jsonl", fit, limit=20)
+    assert "or more of these items" in warnings(make_items(100), fit)
+    assert warnings(make_items(1100)[1000:], fit) == ""
+    bare = fit.without_text()
+    assert bare["fitted_on"]["sketch"] is None
+    bare.data["settings"]["source"] = fit["settings"]["source"]
+    assert "fitted on this data" in warnings("items.jsonl", bare, limit=20)
+    assert warnings(make_items(100), bare) == ""

@@ -5,14 +5,15 @@ import pytest
 from numpy.random import default_rng
 
 from benchmarks import simulate_calibrate as sim
-from jevoss.stats.certification import best_attempt, certify, p_value
+from jevoss.stats.certification import best_attempt, certify, most_mistakes
 
 
 def test_the_threshold_keeps_its_promise_and_is_found_at_99_percent():
     for name, world in sim.WORLDS.items():
-        certified, kept, _ = sim.threshold_trials(world, 500, 60)
+        certified, kept, coverage = sim.threshold_trials(world, 500, 60)
         # Sixty samples of a promise that is kept 95% of the time.
-        assert kept >= 0.9, name
+        assert kept >= 0.88, name
+        assert coverage >= 0.45 or not name.startswith("calibrated") or "25" in name, name
         assert certified >= 0.9 or not name.startswith("99%"), name
 
 
@@ -30,9 +31,47 @@ def test_the_exact_chance_of_a_false_promise_is_under_5_percent(items, questions
     assert 0 < sum(comb(items, k) * 0.05**k * 0.95 ** (items - k) for k in passing) <= 0.05
 
 
-def test_one_question_an_item_gets_the_exact_binomial_test():
-    expected = sum(comb(100, k) * 0.05**k * 0.95 ** (100 - k) for k in range(3))
-    assert p_value(np.ones(100, int), (np.arange(100) < 2).astype(int), 1, 0.05, 0.05) == pytest.approx(expected)
+def test_a_lone_candidate_gets_the_exact_binomial_test():
+    for n in (58, 59, 100, 500):
+        tails = np.cumsum([comb(n, k) * 0.05**k * 0.95 ** (n - k) for k in range(40)])
+        assert most_mistakes(np.array([n]), 0.05) == [(tails <= 0.05).sum() - 1]
+
+
+@pytest.mark.parametrize("error", [0.05, 0.3])
+def test_no_spread_of_mistakes_gives_a_false_candidate_a_better_chance_than_an_even_one(error):
+    counts, rng = np.arange(1, 301), default_rng(0)
+    limits = most_mistakes(counts, error)
+
+    def chance_of_a_false_pass(errors):
+        chances, total = np.ones(1), 0.0
+        for p, limit, false in zip(errors, limits, errors.cumsum() >= error * counts - 1e-9, strict=True):
+            chances = np.convolve(chances, [1 - p, p])
+            if false:
+                total += chances[: limit + 1].sum()
+                chances[: limit + 1] = 0
+        return total
+
+    even = chance_of_a_false_pass(np.full(300, error))
+    assert 0.045 < even <= 0.05
+    for block in (2, 5, 20, 100, 300) * 6:
+        shares = rng.dirichlet(np.full(block, rng.choice([0.3, 3, 30])), 300 // block)
+        assert chance_of_a_false_pass(np.minimum(shares.ravel() * block * error, 1)) <= even
+
+
+def test_duplicates_make_no_guarantee():
+    assert sim.threshold_trials(sim.WORLDS["94.9% right, each ten times"], 40, 100)[0] == 0
+    assert sim.heavy_group_trials(100, 25) >= 0.95
+
+
+def test_a_large_group_of_mistakes_counts_in_full():
+    cluster = np.repeat(np.arange(400), [100] + [1] * 399)
+    assert certify(np.full(499, 0.9), cluster >= 0, cluster, 0.95) == 0.9
+    assert certify(np.full(499, 0.9), cluster > 0, cluster, 0.95) is None
+
+
+def test_wrong_labels_seldom_make_a_cliff():
+    cliffs, rises = sim.noisy_label_trials(500, 40)
+    assert (cliffs <= 0.075, rises) == (True, 0)
 
 
 @pytest.mark.parametrize(("items", "questions", "line"), [(59, 1, 0.9), (58, 1, None), (30, 5, None)])

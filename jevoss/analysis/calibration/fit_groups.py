@@ -37,9 +37,8 @@ class FitGroups:
         keys = [DEFAULT, *sorted({chain[-2] for chain in self._chains}), *sorted(languages)]
         self.sizes = {key: answers[self.rows(answers, key)].count_items() for key in keys}
         """The number of items in every group, the wider groups first."""
-        self.large_enough = [
-            k for k, n in self.sizes.items() if n >= (FEWEST_ITEMS if k == DEFAULT else FEWEST_FOR_GROUP)
-        ]
+        different = {key: answers[self.rows(answers, key)].count_groups() for key in keys}
+        self.large_enough = [k for k in keys if different[k] >= (FEWEST_ITEMS if k == DEFAULT else FEWEST_FOR_GROUP)]
         """The groups to fit. This does not depend on the labels."""
 
     def rows(self, answers: Answers, key: str) -> Flags:

@@ -14,15 +14,17 @@ from jevoss.analysis.evaluation.summary import summarise_baseline
 from jevoss.analysis.metrics import scorable
 from jevoss.analysis.table import Answers, Table
 from jevoss.policy.calibration import FORMAT
-from jevoss.policy.mismatches import fingerprint
+from jevoss.policy.mismatches import fingerprint, sketch
 from jevoss.results.calibrate import CalibrateResult, FitSummary, FittedOn, GroupFit, ReliabilityChange
 from jevoss.results.messages import CalibrationWarning, FitReason, Message
 from jevoss.results.run import RunResult
 from jevoss.runs.records import Header
+from jevoss.stats.certification import counted_rows
 from jevoss.stats.intervals import FIXED
 from jevoss.stats.temperature import Fit
 
 _FEW_MISTAKES = 5
+_MOST_UNCOUNTED = 0.05
 
 
 def summarise_calibration(table: Table, header: Header, path: str, accuracy: float) -> CalibrateResult:
@@ -37,6 +39,7 @@ def summarise_calibration(table: Table, header: Header, path: str, accuracy: flo
     after, (unseen, held_out) = tempered(raw, scales), cross_validate(raw, groups, header.settings.seed)
     in_use = [fits[key] for key in groups.served(raw, fitted or [DEFAULT])]
     failure = in_use[0].reason if all(fit.status == "failed" for fit in in_use) else None
+    items = [raw.decisions.items[at] for at in np.unique(raw.item).tolist()]
     return CalibrateResult(
         format=FORMAT,
         temperatures={key: fit.temperature for key, fit in written.items()},
@@ -55,7 +58,7 @@ def summarise_calibration(table: Table, header: Header, path: str, accuracy: flo
         threshold=thresholds(table, header, raw, after, scales, accuracy),
         reliability=ReliabilityChange(run.reliability, reliability_bins(unseen, FIXED)),
         coverage_curve=run.coverage_curve,
-        fitted_on=FittedOn(run.target.models, _fingerprints(raw)),
+        fitted_on=FittedOn(run.target.models, _fingerprints(raw), len(items), sketch(items)),
     )
 
 
@@ -77,11 +80,14 @@ def _warnings(run: RunResult, raw: Answers, groups: FitGroups, fits: dict[str, F
     if len(raw) < run.suite.labelled:
         yield Message(CalibrationWarning.UNSCORED, used=len(raw), labelled=run.suite.labelled)
     for key, rows in groups.served(raw, fits).items():
-        mistakes = raw[~raw.right if key == DEFAULT else rows & ~raw.right].count_items()
+        mistakes = raw[~raw.right if key == DEFAULT else rows & ~raw.right].count_groups()
         if fits[key].failure:
             yield Message(CalibrationWarning.GROUP_FAILED, group=key, reason=fits[key].failure)
         elif mistakes < _FEW_MISTAKES:
             yield Message(CalibrationWarning.FEW_MISTAKES, group=key, mistakes=mistakes)
+    counted, cap = counted_rows(raw.group)
+    if (share := 1 - counted.mean()) > _MOST_UNCOUNTED:
+        yield Message(CalibrationWarning.LARGE_GROUPS, share=share, cap=cap)
     if run.settings.stop_early:
         yield Message(CalibrationWarning.STOPPED_EARLY)
 

@@ -4,19 +4,29 @@ import numpy as np
 from msgspec import UNSET
 
 from jevoss.analysis.measures import Measure
+from jevoss.analysis.metrics import majority_baseline
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
 from jevoss.analysis.table import Answers, Table
 from jevoss.policy.tempering import temper
 from jevoss.protocol import PLACES
-from jevoss.results.calibrate import Threshold, Thresholds, ThresholdUnderProbe, ThresholdVerdict
+from jevoss.results.calibrate import (
+    ClassAtThreshold,
+    SureMistakes,
+    Threshold,
+    Thresholds,
+    ThresholdUnderProbe,
+    ThresholdVerdict,
+)
 from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.messages import Message, Reason, ThresholdReason, VerdictReason
 from jevoss.runs.records import Header, ProbeInfo
-from jevoss.stats.arrays import Floats
+from jevoss.stats.arrays import Flags, Floats, rows_by_key
 from jevoss.stats.certification import CONFIDENCE, best_attempt, certify
-from jevoss.stats.intervals import mean
+from jevoss.stats.intervals import FIXED, Level, mean
 
 _LOWER_ACCURACIES = (0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7)
+_FEWEST_SUREST = 30
+_MOST_MISLABELLED = 0.15
 _REASONS = {
     "not_accurate": ThresholdReason.NOT_ACCURATE,
     "doubtful": ThresholdReason.DOUBTFUL,
@@ -37,6 +47,7 @@ def thresholds(
         confidence=CONFIDENCE,
         overall=overall,
         try_accuracy=next((aim for aim in lower if certify(raw.stated, raw.right, raw.group, aim) is not None), None),
+        check_labels=_sure_mistakes(raw, accuracy) if (overall.coverage.value or 0) < 0.9 else None,
         by_question={
             name: _threshold(
                 asked[asked_rows[name]], raw[rows], after[rows], scales[rows], accuracy, f"answers[{name!r}]"
@@ -63,6 +74,8 @@ def _threshold(asked: Answers, raw: Answers, after: Answers, scales: Floats, acc
         more_items=best.more_clusters if best else None,
         coverage=_coverage(asked, raw, value),
         observed_accuracy=missing(Reason.NO_THRESHOLD) if value is None else _accuracy_above(raw, value),
+        majority_baseline=majority_baseline(asked, FIXED),
+        classes={} if value is None else _classes(asked, _acted_on(asked, raw, value), accuracy),
         code={kind: _condition(kind, answer, value) for kind in kinds if value is not None},
         calibrated_value=calibrated,
         calibrated_reason=Message(ThresholdReason.NONE_WHEN_CALIBRATED) if calibrated is None else None,
@@ -78,11 +91,38 @@ def _translated(value: float, raw: Answers, after: Answers, scales: Floats) -> f
     return threshold if same else None
 
 
-def _coverage(asked: Answers, answers: Answers, threshold: float | None) -> Figure:
+def _sure_mistakes(answers: Answers, accuracy: float) -> SureMistakes | None:
+    """The mistakes among the surest fifth of the answers, if they use up over half of what the promise allows."""
+    share = min(max(0.2, _FEWEST_SUREST / answers.count_groups()), 1)
+    surest = answers[answers.stated >= np.quantile(answers.stated, 1 - share)]
+    wrong = surest[~surest.right]
+    persist = wrong.count_groups() > 1 and len(wrong) > (1 - accuracy) / 2 * len(surest)
+    # Many mistakes, which the model's probabilities foretell, are the model's.
+    foretold = _MOST_MISLABELLED * len(surest) < len(wrong) < 2 * (1 - surest.stated).sum()
+    return SureMistakes(len(wrong), len(surest)) if persist and not foretold else None
+
+
+def _acted_on(asked: Answers, answers: Answers, threshold: float) -> Flags:
     """Of all that was asked: an answer that failed, or has no probability, is never acted on."""
+    return np.isin(asked.decision, answers.decision[answers.stated >= threshold])
+
+
+def _coverage(asked: Answers, answers: Answers, threshold: float | None) -> Figure:
     if threshold is None:
         return missing(Reason.NO_THRESHOLD)
-    return mean(np.isin(asked.decision, answers.decision[answers.stated >= threshold]), asked.group)
+    return mean(_acted_on(asked, answers, threshold), asked.group)
+
+
+def _classes(asked: Answers, acted: Flags, accuracy: float) -> dict[str, dict[str, ClassAtThreshold]]:
+    classes, by_class = dict[str, dict[str, ClassAtThreshold]](), rows_by_key(asked.class_of(asked.gold))
+    for code, rows in by_class:
+        group, taken, wrong = asked.group[rows], acted[rows], acted[rows] & ~asked.right[rows]
+        lost = bool(2 * wrong.sum() > taken.sum()) and (
+            mean(wrong[taken], group[taken], Level(FIXED.tail / len(by_class))).low > 1 - accuracy
+        )
+        question, label = asked.decisions.classes.names[code]
+        classes.setdefault(question, {})[label] = ClassAtThreshold(mean(taken, group), mean(wrong, group), lost)
+    return classes
 
 
 def _accuracy_above(answers: Answers, threshold: float) -> Figure:

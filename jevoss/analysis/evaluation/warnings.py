@@ -8,7 +8,7 @@ import numpy as np
 from jevoss.analysis.metrics import constant_questions
 from jevoss.analysis.table import Table
 from jevoss.policy.calibration import parse_calibration
-from jevoss.policy.mismatches import mismatches
+from jevoss.policy.mismatches import mismatches, overlap
 from jevoss.protocol import split_models
 from jevoss.results.messages import Error, Message, RunWarning
 from jevoss.results.run import ErrorCount
@@ -31,12 +31,14 @@ def is_complete(table: Table, header: Header) -> bool:
 def run_warnings(table: Table, header: Header) -> list[Message]:
     warnings = [*_unfinished(table, header), *_failures(table), *_truncation(table), *_suspect_model(table, header)]
     warnings += [Message(RunWarning.NOTE, text=text) for text in (*header.notes, *header.suite.warnings) if text]
+    if header.source and header.source.rows:
+        warnings.append(Message(RunWarning.CHOSEN_ROWS))
     if header.target.calibration is not None:
         distinct = {id(item.questions): item.questions for item in table.decisions.items}
         questions = (pair for asked in distinct.values() for pair in asked.items())
-        warnings += mismatches(
-            parse_calibration(header.target.calibration), sorted(table.traffic.first_models), questions
-        )
+        fit = parse_calibration(header.target.calibration)
+        warnings += mismatches(fit, sorted(table.traffic.first_models), questions)
+        warnings += overlap(fit, table.decisions.items, header.source.name if header.source else None)
     return warnings
 
 

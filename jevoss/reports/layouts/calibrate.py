@@ -19,13 +19,14 @@ from jevoss.reports.blocks import (
 )
 from jevoss.reports.figures import ABSENT, METRICS, about, count, number, percent
 from jevoss.reports.layouts import calibrate_summary, plots, repeat, run_summary
-from jevoss.reports.layouts.calibrate_summary import exact, exact_percent
+from jevoss.reports.layouts.calibrate_summary import class_rows, exact, exact_percent
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.calibrate import CalibrateResult, ConformalCheck, FitSummary, Threshold, Thresholds
 from jevoss.results.estimate import figures_by_name
-from jevoss.runs.command import shell_line
+from jevoss.runs.command import shell_line, short_path
 
 _MOST_QUESTIONS: dict[Form, int] = {"short": 10, "full": 100}
+_MOST_CLASSES: dict[Form, int] = {"short": 4, "full": 200}
 _TONES: dict[str, Tone] = {"holds": "good", "broken": "bad", "unclear": "unsure", "skipped": "plain"}
 _THRESHOLDS = "Act at: on the server's own probabilities. Calibrated: on those after --calibration."
 _HOW_TO_APPLY = (
@@ -38,8 +39,14 @@ def lay_out(result: CalibrateResult) -> Document:
     threshold, fit = result.threshold, result.fit
     fitted = fit.status == "fitted"
     command = shell_line("jevoss", "calibrate", result.run, "--accuracy", threshold.accuracy)
+    listing = shell_line("jevoss", "report", short_path(result.run), "--out", "mistakes.html")
+    mistakes: list[Block] = [Sentence("To check the labels,", "list the surest mistakes:"), Code([listing])]
     sections = [
-        Section("When to act", [*_by_question(threshold), *_pooled_code(threshold), *_coverage(result)]),
+        Section("Labels to check", mistakes if threshold.check_labels else []),
+        Section(
+            "When to act",
+            [*_by_class(threshold), *_by_question(threshold), *_pooled_code(threshold), *_coverage(result)],
+        ),
         Section("The threshold under each probe", [_under_probes(threshold)]),
         Section("Before and after calibration", [_temperatures(fit), *_gains(result)] if fitted else []),
         Section("Conformal sets", [_conformal_sets(result.held_out.conformal)] if fitted else []),
@@ -48,6 +55,23 @@ def lay_out(result: CalibrateResult) -> Document:
     check = Check("run", "fit", "passed" if fitted else "error", str(fit.reason or "The fit converged."))
     title = f"Calibration of {run_summary.title(result.target, result.suite)}"
     return Document(result.kind, title, calibrate_summary.sentences(result), sections, [check])
+
+
+def _by_class(threshold: Thresholds) -> Iterator[Table]:
+    """At the overall threshold, or without one at each question's."""
+    overall = threshold.overall
+    classes = class_rows(threshold, *([overall] if overall.value is not None else threshold.by_question.values()))
+    at = "its threshold" if overall.value is None else exact(overall.value)
+    note = f"Always giving the commonest answer is {percent(overall.majority_baseline.value)} right."
+    for form, most in _MOST_CLASSES.items():
+        rows = [
+            Row((name, f"{c.missed.n:,}", cell(c.automated), cell(c.missed, tone="bad" if c.lost else None)))
+            for name, c in list(classes.items())[:most]
+        ]
+        worst = f"The worst {most} of {len(classes):,} classes; the file has all." * (len(classes) > most)
+        columns = [Column(f"Class, at {at}"), *numbers("Cases"), *map(main_number, ("Acted on", "Wrongly"))]
+        notes = [Note("Both are shares of all cases with that label."), Note(worst), Note(note)]
+        yield Table(columns, rows, notes, title="The threshold, class by class", folded=len(rows) > 10, only=form)
 
 
 def _by_question(threshold: Thresholds) -> Iterator[Block]:
@@ -74,7 +98,7 @@ def _question_row(name: str, question: Threshold) -> Row:
     if question.value is not None:
         why_none = ""
     elif question.more_items:
-        why_none = f"needs about {question.more_items:,} more items"
+        why_none = f"needs about {question.more_items:,} more different items"
     else:
         why_none = "not accurate enough" if question.cause == "not_accurate" else "does not look accurate enough"
     raw, calibrated = (ABSENT if at is None else exact(at) for at in (question.value, question.calibrated_value))

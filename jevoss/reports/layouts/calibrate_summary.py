@@ -1,13 +1,18 @@
 """The sentences that open a calibration report."""
 
-from jevoss.reports.blocks import Sentence
+from collections.abc import Iterator
+
+from jevoss.errors import brief
+from jevoss.reports.blocks import Sentence, Tone
 from jevoss.reports.figures import about, above_zero, count, listed, number, percent
-from jevoss.results.calibrate import CalibrateResult, Thresholds
+from jevoss.results.calibrate import CalibrateResult, ClassAtThreshold, Threshold, Thresholds
 from jevoss.results.estimate import Estimate
 
 
 def sentences(result: CalibrateResult) -> list[Sentence]:
-    return [_threshold(result), *_under_probes(result.threshold), _gain(result), *_calibrated(result)]
+    alarms = [*_lost_classes(result.threshold), *_majority(result.threshold)]
+    promise = [*alarms, _threshold(result, "unsure" if alarms else "good"), *_check_labels(result)]
+    return [*promise, *_under_probes(result.threshold), _gain(result), *_calibrated(result)]
 
 
 def exact(threshold: float) -> str:
@@ -19,7 +24,49 @@ def exact_percent(accuracy: float) -> str:
     return f"{accuracy * 100:.6g}%"
 
 
-def _threshold(result: CalibrateResult) -> Sentence:
+def class_rows(threshold: Thresholds, *parts: Threshold) -> dict[str, ClassAtThreshold]:
+    """The classes of `parts` by name, those that are acted on wrongly most often first."""
+    rows = [
+        (f"{question}:{label}" if len(threshold.by_question) > 1 else label, figures)
+        for part in parts
+        for question, labels in part.classes.items()
+        for label, figures in labels.items()
+    ]
+    worst = dict[str, ClassAtThreshold]()
+    for name, figures in sorted(rows, key=lambda row: (not row[1].lost, -row[1].missed.low, row[1].automated.high)):
+        worst.setdefault(name, figures)
+    return worst
+
+
+def _lost_classes(threshold: Thresholds) -> Iterator[Sentence]:
+    classes = class_rows(threshold, threshold.overall, *threshold.by_question.values())
+    if lost := [name for name, figures in classes.items() if figures.lost]:
+        worst = classes[lost[0]]
+        text = f"{about(worst.missed)} of its {count(worst.missed.n, 'case')} would be acted on wrongly."
+        if others := [f'"{brief(name, 40)}"' for name in lost[1:]]:
+            text += f" It also loses {listed(others) if len(others) < 4 else f'{len(others):,} other classes'}."
+        yield Sentence(f'The threshold loses "{brief(lost[0], 40)}":', text, "bad")
+
+
+def _majority(threshold: Thresholds) -> Iterator[Sentence]:
+    parts = {"": threshold.overall} | {f' to "{brief(name, 40)}"': part for name, part in threshold.by_question.items()}
+    for where, part in parts.items():
+        if part.value is not None and (share := part.majority_baseline.value or 0) >= threshold.accuracy:
+            text = f"always giving the commonest answer{where} is {percent(share)} right. Judge it class by class."
+            yield Sentence(f"A promise of {exact_percent(threshold.accuracy)} says little here:", text, "bad")
+            return
+
+
+def _check_labels(result: CalibrateResult) -> Iterator[Sentence]:
+    if surest := result.threshold.check_labels:
+        text = (
+            f"{surest.wrong:,} of the {surest.answers:,} surest answers count as wrong. If the labels are at fault, "
+            "more items will not help."
+        )
+        yield Sentence("Check the labels:", text, "unsure")
+
+
+def _threshold(result: CalibrateResult, tone: Tone) -> Sentence:
     threshold, overall = result.threshold, result.threshold.overall
     aim, questions = exact_percent(threshold.accuracy), threshold.by_question
     if overall.value is not None:
@@ -28,11 +75,15 @@ def _threshold(result: CalibrateResult) -> Sentence:
             f"Act at {exact(overall.value)} or above:",
             f"at least {aim} right, with {exact_percent(threshold.confidence)} confidence, on "
             f"{percent(overall.coverage.value)} of cases.{pooled}",
-            "good",
+            tone,
         )
     text = f"{overall.reason}."
-    if overall.more_items:
-        text += f" About {overall.more_items:,} more labelled items would settle it, if they look the same."
+    grouped = result.suite.groups < result.suite.items
+    if overall.more_items and not threshold.check_labels:
+        unit = "groups" if grouped else "items"
+        text += f" About {overall.more_items:,} more labelled {unit} would settle it, if they look the same."
+    if overall.more_items and grouped:
+        text += f" Equal or linked items count as one group, and there are {result.suite.groups:,} now."
     if alone := sum(question.value is not None for question in questions.values()):
         text += f" {alone:,} of the {len(questions):,} questions {'has' if alone == 1 else 'have'} one alone."
     if threshold.try_accuracy:
@@ -77,7 +128,7 @@ def _gain(result: CalibrateResult) -> Sentence:
     elif isinstance(before.ece, Estimate) and before.ece.high <= 0.1:
         why = "The probabilities already match the accuracy, so you can use them as they are."
     else:
-        why = f"{count(result.fit.items, 'item')} may be too few to tell."
+        why = f"{count(min(result.fit.items, result.suite.groups), 'different item')} may be too few to tell."
     return Sentence("Calibration shows no clear gain:", f"{figures} {why}", "unsure")
 
 
