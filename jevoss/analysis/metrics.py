@@ -5,12 +5,13 @@ import math
 import numpy as np
 from msgspec.structs import asdict
 
+from jevoss.analysis.classes import ClassTable
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.table import Answers
 from jevoss.results.estimate import Figure, Loss, MissingLoss, missing
 from jevoss.results.messages import Message, Reason
 from jevoss.results.run import Metrics
-from jevoss.stats.arrays import Flags, Floats, Ints, rows_by_key
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, rows_by_key
 from jevoss.stats.intervals import Level, mean
 from jevoss.stats.reliability import CalibrationError
 from jevoss.stats.selective import auroc, coverage_at
@@ -48,7 +49,7 @@ def why_unscored(answers: Answers) -> Reason:
 
 
 def mean_metrics(answers: Answers, labelled: Flags, sure: float) -> dict[str, Measure]:
-    """The metrics that are plain means over decisions, and so can be paired. A failed answer is a miss."""
+    """The metrics that are plain means, and so can be paired. A failed answer is a miss, and is not sure."""
     dists, gold_dists, why = answers.dists, answers.decisions.gold_dist[answers.decision], why_unscored(answers)
     soft_scores, why_no_soft = np.zeros(len(answers)), Reason.NO_GOLD_DISTRIBUTIONS
     if gold_dists.known.any():
@@ -57,7 +58,9 @@ def mean_metrics(answers: Answers, labelled: Flags, sure: float) -> dict[str, Me
         "accuracy": Measure(labelled, answers.right, Reason.NO_LABELS),
         "brier": Measure(labelled & dists.known, brier_scores(answers), why, upper=2),
         "soft_brier": Measure(labelled & dists.known & gold_dists.known, soft_scores, why_no_soft, upper=2),
-        "share_sure": Measure(dists.known, answers.stated >= sure, Reason.NO_PROBABILITIES),
+        "share_sure": Measure(
+            np.full(len(answers), dists.known.any()), answers.stated >= sure, Reason.NO_PROBABILITIES
+        ),
     }
 
 
@@ -69,8 +72,11 @@ def metrics(answers: Answers, sure: float, level: Level) -> Metrics:
     error = CalibrationError(scored.probability, right, group) if len(scored) else None
     no_auroc = missing(Reason.ONE_OUTCOME) if len(scored) else unscored
     none_sure = missing(Reason.NONE_SURE, sure=sure) if len(scored) else unscored
+    classes = ClassTable(answers, level)
     return Metrics(
         accuracy=means["accuracy"] if len(answers) else missing(Reason.NOTHING_ASKED),
+        balanced_accuracy=classes.macro_average(f1=False),
+        macro_f1=classes.macro_average(f1=True),
         majority_baseline=majority_baseline(answers[answers.labelled], level),
         brier=means["brier"],
         soft_brier=means["soft_brier"],
@@ -82,7 +88,9 @@ def metrics(answers: Answers, sure: float, level: Level) -> Metrics:
         mae=_level_errors(answers).estimate(answers.group, level),
         accuracy_when_sure=mean(right[is_sure], group[is_sure], level) if is_sure.any() else none_sure,
         share_sure=unscored if why is Reason.NOTHING_ANSWERED else means["share_sure"],
-        coverage_at_5pct_error=coverage_at(ERROR_LIMIT, scored.stated, right, group, level)
+        coverage_at_5pct_error=coverage_at(
+            ERROR_LIMIT, scored.stated, right, group, level, int(answers.labelled.sum()) - len(scored)
+        )
         if len(scored)
         else unscored,
     )
@@ -107,9 +115,10 @@ def _loss(values: Floats, group: Ints, level: Level, if_empty: Reason) -> Loss |
 
 def _level_errors(answers: Answers) -> Measure:
     """Levels between a score's answer and its gold. `unknown` is no level."""
-    questions = answers.decisions.questions
+    asked = Clusters(answers.question)
+    questions = [answers.decisions.questions[at] for at in asked.shared(answers.question).tolist()]
     counts = [sum(label.isdecimal() for label in q.labels) if q.kind == "score" else 0 for q in questions]
-    levels = np.array(counts, dtype=np.int64)[answers.question]
+    levels = np.array(counts, dtype=np.int64)[asked.index]
     rows = (np.minimum(answers.label, answers.gold) >= 0) & (np.maximum(answers.label, answers.gold) < levels)
     errors = np.abs(answers.label - answers.gold).astype(np.float64)
     return Measure(rows, errors, Reason.NO_SCORES, upper=max([2, *counts]) - 1)

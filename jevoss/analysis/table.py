@@ -198,9 +198,11 @@ class Answers:
     def rows_by(self, key: Callable[[QuestionInfo], K]) -> dict[K, Ints]:
         """The rows whose questions have each value of `key`."""
         codes: dict[K, int] = {}
-        code = np.array([codes.setdefault(key(info), len(codes)) for info in self.decisions.questions], dtype=np.int64)
+        asked = Clusters(self.question)
+        infos = [self.decisions.questions[at] for at in asked.shared(self.question).tolist()]
+        code = np.array([codes.setdefault(key(info), len(codes)) for info in infos], dtype=np.int64)
         keys = list(codes)
-        return {keys[number]: rows for number, rows in rows_by_key(code[self.question])}
+        return {keys[number]: rows for number, rows in rows_by_key(code[asked.index])}
 
     def by_question(self) -> dict[str, Ints]:
         """The rows of each question id."""

@@ -120,6 +120,8 @@ class Table(Part):
     bar_legend: str = ""
     signed_bars: bool = False
     """Whether the error bars are differences in points."""
+    on_phone: Literal["grid", "stacked"] | None = None
+    """Whether its rows stay whole on a phone, or become lines. By default, its number of columns decides."""
 
     @property
     def note(self) -> str:

@@ -7,6 +7,8 @@ ABSENT = "-"
 # Each metric's name and meaning, in the order of reports.
 METRICS = {
     "accuracy": ("Accuracy", "right answers; failures miss"),
+    "balanced_accuracy": ("Balanced accuracy", "mean recall of the classes"),
+    "macro_f1": ("Macro F1", "mean F1 of the classes"),
     "majority_baseline": ("Majority baseline", "always the commonest label"),
     "accuracy_when_sure": ("Accuracy when sure", "right, of the sure answers"),
     "share_sure": ("Share sure", "answers at or above --sure"),

@@ -45,6 +45,10 @@ class Reason(Code):
     NO_LABELS = "the items have no labels"
     NO_GOLD_DISTRIBUTIONS = "the items have no gold distributions"
     NO_PROBABILITIES = "the model gave no probabilities"
+    NO_CASES = "no item has this label"
+    NEVER_THE_ANSWER = "no labelled item got this answer"
+    SMALL_CLASS = 'each class needs {needed} distinct items, and "{label:brief}" of "{question:brief}" has {groups}'
+    ONE_CLASS = 'every item has the same label for "{question:brief}"'
     NO_SCORES = "no labelled score was answered"
     NONE_SURE = "no labelled answer reached {sure:g}"
     ONE_OUTCOME = "it needs both right and wrong answers"

@@ -87,6 +87,8 @@ class ErrorCount(Result, frozen=True):
 
 class Metrics(Result, frozen=True):
     accuracy: Figure
+    balanced_accuracy: Figure
+    macro_f1: Figure
     majority_baseline: Figure
     brier: Figure
     soft_brier: Figure
@@ -99,6 +101,56 @@ class Metrics(Result, frozen=True):
     accuracy_when_sure: Figure
     share_sure: Figure
     coverage_at_5pct_error: Figure
+
+
+class ClassFigures(Result, frozen=True):
+    labelled: int
+    """The decisions that have this label. The next three counts are of those."""
+    groups: int
+    right: int
+    unanswered: int
+    answered: int
+    """The decisions that got this answer, with or without a label."""
+    recall: Figure
+    precision: Figure
+    f1: Figure
+    share_answered: Figure
+    overconfidence: Figure
+    """Mean probability minus accuracy, where this was the answer."""
+
+
+class Segment(Result, frozen=True):
+    """The items that have one value in a column."""
+
+    value: UserText[str]
+    items: int
+    groups: int
+    accuracy: Figure
+    brier: Figure
+    share_sure: Figure
+    accuracy_when_sure: Figure
+    overconfidence: Figure
+
+
+class LostClass(Result, frozen=True):
+    question: Name
+    label: Name | None
+    """None for a whole question."""
+    right: int
+    recall: Estimate
+    rest: float
+    """The accuracy on the question's other classes, or on the other questions."""
+
+
+class Miscalibration(Result, frozen=True, kw_only=True):
+    """Answers whose probabilities are shown to be off: those of a class, a question or a segment."""
+
+    question: Name | None = None
+    label: Name | None = None
+    column: Name | None = None
+    segment: int | None = None
+    """A position in the column's list of segments."""
+    overconfidence: Estimate
 
 
 class AccuracyBy(Result, frozen=True):
@@ -180,6 +232,15 @@ class RunResult(Result, frozen=True, kw_only=True):
     warnings: list[Message]
     errors: list[ErrorCount]
     metrics: Metrics
+    lost_classes: list[LostClass]
+    miscalibrated: list[Miscalibration]
+    classes: dict[Name, dict[Name, ClassFigures]]
+    """By question id and label."""
+    confusion_matrix: dict[Name, dict[Name, dict[Name, int]]]
+    """By question id, label and answer. A count of 0 is left out."""
+    by_question: dict[Name, Metrics]
+    by: dict[Name, list[Segment]]
+    """By column, the largest segment first."""
     accuracy_by: AccuracyBy
     latency: Latency
     cost: Cost

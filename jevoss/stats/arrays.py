@@ -50,9 +50,12 @@ class Clusters:
     """Values grouped by cluster id."""
 
     def __init__(self, cluster: Ints) -> None:
-        steps = np.diff(cluster, prepend=cluster[:1])
-        ordered = steps.min(initial=0) >= 0
-        self.index: Ints = np.cumsum(steps > 0) if ordered else np.unique(cluster, return_inverse=True)[1]
+        # Counting is much quicker than sorting, where the ids are small enough.
+        if len(cluster) and cluster.min() >= 0 and cluster.max() < 4 * len(cluster) + 1000:
+            index = (np.cumsum(np.bincount(cluster) > 0) - 1)[cluster]
+        else:
+            index = np.unique(cluster, return_inverse=True)[1]
+        self.index: Ints = index
         """Each value's cluster, numbered from 0 in the order of the ids."""
         self.sizes: Ints = np.bincount(self.index)
 
@@ -61,6 +64,12 @@ class Clusters:
 
     def sums(self, values: Floats | Flags) -> Floats:
         return np.asarray(np.bincount(self.index, values), np.float64)
+
+    def shared(self, values: Ints) -> Ints:
+        """The value that each cluster's rows have in common."""
+        shared = np.empty(len(self), np.int64)
+        shared[self.index] = values
+        return shared
 
 
 def segment_starts(keys: Ints) -> Ints:

@@ -15,6 +15,8 @@ from jevoss.stats.arrays import Clusters, Flags, Floats, Ints
 
 # The confidence sequence is tightest near eight times this many clusters.
 _MIXTURE_CLUSTERS = 20
+# Cluster sizes count as very unequal when Kish's effective number is under this share of their number.
+_UNEQUAL = 0.6
 
 
 class Level(NamedTuple):
@@ -70,43 +72,66 @@ def effective_n(p: float, variance: float, clusters: float) -> float:
     return (p * (1 - p) + 1 / clusters) / (variance + 1 / clusters**2)
 
 
-class ClusteredMean:
-    """The mean of values from 0 to 1, with its cluster-robust variance."""
+def exchangeable_variance(total: Any, within: Any, n: Any, clusters: Any, squares: Any) -> Any:
+    """A mean's variance if all clusters share one intraclass correlation, for numbers or arrays.
 
-    def __init__(self, values: Floats | Flags, clusters: Clusters) -> None:
-        sums, n = clusters.sums(values), len(values)
-        self.mean = min(float(sums.sum()) / n, 1.0)
-        self.residuals: Floats = (sums - self.mean * clusters.sizes) / n
-        """Each cluster's influence on the mean. Their squares add up to its variance."""
-        self.clusters = n**2 / float(np.square(clusters.sizes).sum())
-        """Kish's effective number of clusters, which is lower when their sizes differ."""
-        self.variance = float(np.square(self.residuals).sum())
-        self.n = effective_n(self.mean, self.variance, self.clusters)
-        if values.dtype == bool:
-            self.n = min(self.n, n)
+    Where a few large clusters dominate, the cluster-robust variance rests on those few and often runs low, so the
+    larger of the two is used. Elsewhere this is 0. `total` and `within` are sums of squared deviations, and `squares`
+    is the sum of the clusters' squared sizes.
+    """
+    within = within / np.maximum(n - clusters, 1)
+    return ((total / n - within) * squares / n**2 + within / n) * (n**2 / squares < _UNEQUAL * clusters)
+
+
+class Mean:
+    """A mean from 0 to 1 and its variance. `clusters` is Kish's effective number, which is lower when sizes differ."""
+
+    def __init__(self, mean: float, variance: float, clusters: float, most_n: float = math.inf) -> None:
+        self.mean, self.variance, self.clusters = mean, variance, clusters
+        self.n = min(effective_n(mean, variance, clusters), most_n)
 
     def bounds(self, level: Level) -> tuple[float, float]:
         return score_bounds(self.mean, self.n, level.z(self.clusters))
 
+    def estimate(self, n: int, level: Level, upper: float = 1) -> Estimate:
+        low, high = self.bounds(level)
+        return rounded_estimate(self.mean * upper, low * upper, high * upper, n)
+
+
+class ClusteredMean(Mean):
+    """The mean of values from 0 to 1, with its cluster-robust variance."""
+
+    def __init__(self, values: Floats | Flags, clusters: Clusters) -> None:
+        sums, n = clusters.sums(values), len(values)
+        mean = min(float(sums.sum()) / n, 1.0)
+        self.residuals: Floats = (sums - mean * clusters.sizes) / n
+        """Each cluster's influence on the mean. Their squares add up to its variance."""
+        variance, squares = float(np.square(self.residuals).sum()), float(np.square(clusters.sizes).sum())
+        total, between = float(np.square(values).sum()), float((np.square(sums) / clusters.sizes).sum())
+        variance = max(variance, exchangeable_variance(total - n * mean**2, total - between, n, len(clusters), squares))
+        super().__init__(mean, variance, n**2 / squares, n if values.dtype == bool else math.inf)
+
 
 def mean(values: Floats | Flags, cluster: Ints, level: Level = FIXED, upper: float = 1) -> Estimate:
     """A rate, or the mean of values from 0 to `upper`."""
-    sample = ClusteredMean(values if upper == 1 else values / upper, Clusters(cluster))
-    low, high = sample.bounds(level)
-    return rounded_estimate(sample.mean * upper, low * upper, high * upper, len(values))
+    return ClusteredMean(values if upper == 1 else values / upper, Clusters(cluster)).estimate(
+        len(values), level, upper
+    )
 
 
 def difference(a: Floats | Flags, b: Floats | Flags, cluster: Ints, level: Level = FIXED, upper: float = 1) -> Estimate:
-    """The mean of `a - b`, for paired values from 0 to `upper`.
-
-    It is the mean gain minus the mean loss, and their score intervals are combined by MOVER (Zou and Donner, 2008).
-    """
+    """The mean of `a - b`, for paired values from 0 to `upper`."""
     change, binary, clusters = (a.astype(np.float64) - b) / upper, a.dtype == bool, Clusters(cluster)
     gain = ClusteredMean(change > 0 if binary else np.maximum(change, 0), clusters)
     loss = ClusteredMean(change < 0 if binary else np.maximum(-change, 0), clusters)
+    value, low, high = gain_minus_loss(gain, loss, float((gain.residuals * loss.residuals).sum()), level)
+    return rounded_estimate(value * upper, low * upper, high * upper, len(a))
+
+
+def gain_minus_loss(gain: Mean, loss: Mean, covariance: float, level: Level) -> tuple[float, float, float]:
+    """The value and its bounds. The two score intervals are combined by MOVER (Zou and Donner, 2008)."""
     spread = math.sqrt(gain.variance * loss.variance)
     # A positive correlation narrows the interval, and from few clusters it is easily overstated.
-    covariance = float((gain.residuals * loss.residuals).sum())
     correlation = covariance / (spread + (covariance > 0) / gain.clusters**2) if spread > 1e-20 else 0.0
 
     def margin(x: float, y: float) -> float:
@@ -115,8 +140,7 @@ def difference(a: Floats | Flags, b: Floats | Flags, cluster: Ints, level: Level
     (gain_low, gain_high), (loss_low, loss_high) = gain.bounds(level), loss.bounds(level)
     value = gain.mean - loss.mean
     low = max(value - margin(gain.mean - gain_low, loss_high - loss.mean), -1)
-    high = min(value + margin(gain_high - gain.mean, loss.mean - loss_low), 1)
-    return rounded_estimate(value * upper, low * upper, high * upper, len(a))
+    return value, low, min(value + margin(gain_high - gain.mean, loss.mean - loss_low), 1)
 
 
 def unpaired_difference(a: Estimate, b: Estimate) -> Estimate:

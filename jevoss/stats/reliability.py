@@ -1,7 +1,7 @@
 """Expected calibration error (ECE), with intervals that allow for its upward bias."""
 
 import math
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -76,7 +76,12 @@ class CalibrationError:
         return rounded_estimate(plain.value, low, high, plain.n)
 
 
+@cache
+def _standard_draws() -> Floats:
+    return np.random.default_rng(0).standard_normal((_DRAWS, BINS))
+
+
 def _absolute_sums(covariance: Floats) -> Floats:
-    draws = np.random.default_rng(0).multivariate_normal(np.zeros(BINS), covariance, _DRAWS, check_valid="ignore")
-    sums: Floats = np.abs(draws).sum(axis=1)
+    axes, variances, _ = np.linalg.svd(covariance)
+    sums: Floats = np.abs(_standard_draws() @ (axes * np.sqrt(variances)).T) @ np.ones(BINS)
     return sums

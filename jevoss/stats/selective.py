@@ -31,15 +31,19 @@ def accuracy_by_threshold(probability: Floats, right: Flags) -> tuple[Floats, Fl
     return -values, counts, np.cumsum(np.bincount(rank, right)) / counts
 
 
-def coverage_at(error: float, probability: Floats, right: Flags, cluster: Ints, level: Level) -> Estimate:
+def coverage_at(
+    error: float, probability: Floats, right: Flags, cluster: Ints, level: Level, unscored: int = 0
+) -> Estimate:
     """The largest share of answers, surest first, whose error rate is at most `error`.
 
     The interval runs from the largest share whose error is shown to be that low, to the largest whose error could be.
+    `unscored` further decisions have no probability, and are never covered.
     """
     _, counts, accuracy = accuracy_by_threshold(probability, right)
     sample, n = ClusteredMean(right, Clusters(cluster)), len(right)
     z = level.z(sample.clusters)
     worst, best = wilson(accuracy, counts * sample.n / n, z)
+    n += unscored
     value, low, high = (counts[a >= 1 - error - 1e-12].max(initial=0) / n for a in (accuracy, worst, best))
     return rounded_estimate(
         value, score_bounds(low, sample.clusters, z)[0], score_bounds(high, sample.clusters, z)[1], n

@@ -51,14 +51,14 @@ def reliability_bins(scored: Answers, level: Level) -> list[ReliabilityBin]:
     return bins
 
 
-def coverage_curve(scored: Answers) -> list[CoveragePoint]:
-    """Accuracy and coverage at up to 100 thresholds, spread evenly over coverage."""
+def coverage_curve(scored: Answers, unscored: int = 0) -> list[CoveragePoint]:
+    """Accuracy and coverage at up to 100 thresholds, spread evenly over coverage. `unscored` are never covered."""
     if not len(scored):
         return []
     thresholds, counts, accuracy = accuracy_by_threshold(scored.stated, scored.right)
     steps = np.linspace(0, len(scored), _CURVE_POINTS + 1)[1:]
     return [
-        CoveragePoint(float(thresholds[i]), float(counts[i]) / len(scored), float(accuracy[i]))
+        CoveragePoint(float(thresholds[i]), float(counts[i]) / (len(scored) + unscored), float(accuracy[i]))
         for i in dict.fromkeys(np.searchsorted(counts, steps).tolist())
     ]
 

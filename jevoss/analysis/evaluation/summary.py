@@ -2,7 +2,8 @@
 
 import msgspec
 
-from jevoss.analysis.evaluation import breakdowns, expense
+from jevoss.analysis.classes import ClassTable, listed_classes
+from jevoss.analysis.evaluation import breakdowns, expense, slicing
 from jevoss.analysis.evaluation.warnings import commonest_errors, is_complete, run_warnings
 from jevoss.analysis.metrics import metrics, scorable
 from jevoss.analysis.table import NONE, Table
@@ -29,6 +30,8 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
     """The result without its probes and findings."""
     level, baseline, traffic = Level(sequential=header.settings.stop_early), table.baseline, table.traffic
     suite, probing, scored = header.suite, header.probe_options, scorable(baseline)
+    sure, classes = header.settings.sure, ClassTable(baseline, level, listed_classes(table.decisions))
+    overall, columns = metrics(baseline, sure, level), slicing.columns(baseline)
     return RunResult(
         kind="probe" if header.probes else "eval",
         run=path,
@@ -71,13 +74,19 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         ),
         warnings=run_warnings(table, header),
         errors=commonest_errors(table, header),
-        metrics=metrics(baseline, header.settings.sure, level),
+        metrics=overall,
+        lost_classes=slicing.lost_classes(classes),
+        miscalibrated=slicing.miscalibrated(classes, columns),
+        classes=classes.figures(),
+        confusion_matrix=classes.confusion_matrix(),
+        by_question=slicing.by_question(baseline, overall, sure, level),
+        by={name: slicing.segments(baseline, column, sure, level) for name, column in columns.items()},
         accuracy_by=breakdowns.accuracy_by(baseline, level),
         latency=expense.latency(traffic),
         cost=expense.cost(table),
         reliability=breakdowns.reliability_bins(scored, level),
         overconfidence=round(float((scored.probability - scored.right).mean()), 10) if len(scored) else None,
-        coverage_curve=breakdowns.coverage_curve(scored),
+        coverage_curve=breakdowns.coverage_curve(scored, int(baseline.labelled.sum()) - len(scored)),
         confusions=breakdowns.confusions(baseline),
         mistakes=breakdowns.mistakes(baseline),
     )

@@ -65,6 +65,8 @@ def column_classes(table: Table) -> list[str]:
 
 def is_wide(table: Table) -> bool:
     """Whether its rows are too long for one line of a phone."""
+    if table.on_phone:
+        return table.on_phone == "stacked"
     return len(table.columns) + column_classes(table).count("number ranged") > 5
 
 

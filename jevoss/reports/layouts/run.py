@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from jevoss.reports.blocks import Block, Cell, Column, Document, Form, Note, Row, Section, Table
-from jevoss.reports.figures import METRICS, count, dollars, interval, is_rate, number, percent, seconds
-from jevoss.reports.layouts import cases, plots, probes, repeat, run_summary
+from jevoss.reports.figures import ABSENT, METRICS, count, dollars, interval, is_rate, number, percent, seconds
+from jevoss.reports.layouts import cases, classes, plots, probes, repeat, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
-from jevoss.results.estimate import Estimate, figures_by_name
+from jevoss.results.estimate import Estimate, Missing, figures_by_name
 from jevoss.results.run import Latency, LatencyUnderLoad, RunResult
 
 _SHORT_SLICES = 6
 _UNFOLDED_SLICES = 8
 _MOST_SLICES = 40
+_QUESTION_METRICS = ("balanced_accuracy", "share_sure", "accuracy_when_sure", "ece")
 
 
 def lay_out(result: RunResult) -> Document:
@@ -26,7 +27,9 @@ def lay_out(result: RunResult) -> Document:
         Section("What to do", [*probes.remedies(result)], "What to do"),
         Section("Can its probabilities be trusted?", calibration),
         Section("Scores", [*_scores(result, baseline_form), Note(_latency_and_cost(result))]),
-        Section("Where it goes wrong", [_confusions(result), *_slice_tables(result)], only="full"),
+        Section("Segments", [*classes.segments(result)]),
+        Section("Classes", [classes.table(result), *classes.confusion_matrices(result)], only="full"),
+        Section("Where it goes wrong", [*_slice_tables(result)], only="full"),
         cases.mistakes(result, baseline_form),
     ]
     return Document(
@@ -34,7 +37,7 @@ def lay_out(result: RunResult) -> Document:
         run_summary.title(result.target, result.suite),
         run_summary.sentences(result),
         [*(sections if result.suite.decisions else []), repeat.section([result])],
-        [*probes.checks(result, "probes")],
+        [*classes.checks(result), *probes.checks(result, "probes")],
         cases.server_errors([result]),
     )
 
@@ -45,13 +48,17 @@ def _scores(result: RunResult, only: Form | None) -> Iterator[Block]:
         if isinstance(figure := figures[key], Estimate):
             rows.append(Row((Cell(name, meaning), cell(figure, is_rate(key)), f"{figure.n:,}")))
         if key == "accuracy":
-            rows += _slice_rows(result)
+            rows += [*_slice_rows(result), *classes.weakest(result)]
     columns = [
         Column("Figure", details="Meaning"),
         main_number("Value"),
         Column("Decisions", numeric=True, only="full"),
     ]
     yield Table(columns, rows, [Note("Ranges are 95% intervals.", only="full")], only=only)
+    if result.suite.groups < result.suite.items:
+        yield Note("A group is copies of one item, or items that you grouped. Each counts once in an interval.")
+    if metrics.accuracy.value is not None and isinstance(metrics.balanced_accuracy, Missing):
+        yield Note(f"There is no balanced accuracy or macro F1: {metrics.balanced_accuracy.reason}.", only="full")
     if only and metrics.brier.value is not None:
         brier, ece = (
             f"{number(score.value, False)} ({interval(score, False)})" for score in (metrics.brier, metrics.ece)
@@ -77,28 +84,21 @@ def _slice_rows(result: RunResult) -> Iterator[Row]:
 def _slice_tables(result: RunResult) -> Iterator[Table]:
     overall = result.metrics.accuracy.value
     for trait, slices in asdict(result.accuracy_by).items():
-        rows = [
-            Row((name, cell(slices[name]), f"{slices[name].n:,}"), error_bar(slices[name], reference=overall))
-            for name in sorted(_lowest(slices, _MOST_SLICES), key=lambda name: slices[name].value)
-        ]
+        keys, rows = _QUESTION_METRICS if trait == "question" else (), []
+        for name in sorted(_lowest(slices, _MOST_SLICES), key=lambda name: slices[name].value):
+            figures = figures_by_name(result.by_question[name]) if keys and name in result.by_question else {}
+            more = [cell(figures[key], is_rate(key)) if figures else Cell(ABSENT) for key in keys]
+            values = (Cell(name, count(slices[name].n, "decision")), cell(slices[name]), *more)
+            rows.append(Row(values, None if keys else error_bar(slices[name], reference=overall)))
         note = f"The lowest {len(rows)} of {len(slices):,}; the JSON report has all." if len(rows) < len(slices) else ""
         yield Table(
-            [Column(trait.capitalize()), *numbers("Accuracy", "Decisions")],
+            [Column(trait.capitalize()), *numbers("Accuracy", *(METRICS[key][0] for key in keys))],
             rows,
             [Note(note)],
             title=f"Accuracy by {trait}",
             folded=len(slices) > _UNFOLDED_SLICES,
             bar_legend="The upright stroke is the accuracy over everything.",
         )
-
-
-def _confusions(result: RunResult) -> Table:
-    return Table(
-        [Column("Question"), Column("Label"), Column("It said"), *numbers("Times")],
-        [Row((c.question, c.gold, c.answer, f"{c.count:,} of {c.of:,}")) for c in result.confusions],
-        [Note("Times: out of the cases with that label.")],
-        title="Commonest confusions",
-    )
 
 
 def _latency_and_cost(result: RunResult) -> str:

@@ -1,20 +1,27 @@
 """The sentences that open an eval or probe report."""
 
+from jevoss.errors import brief
 from jevoss.reports.blocks import Sentence
-from jevoss.reports.figures import about, count, percent
-from jevoss.reports.layouts import probes_summary
-from jevoss.results.run import RunResult, SuiteSummary, TargetSummary
+from jevoss.reports.figures import about, count, listed, percent
+from jevoss.reports.layouts import classes, probes_summary
+from jevoss.results.estimate import Estimate
+from jevoss.results.run import Miscalibration, RunResult, SuiteSummary, TargetSummary
+
+# The largest gap between probability and accuracy that still counts as a match.
+_MATCH = 0.1
+_MOST_GAPS = 3
 
 
 def title(target: TargetSummary, suite: SuiteSummary) -> str:
     models = [name for name in target.models if name != target.name]
     model = f"{target.name} ({models[0]})" if len(models) == 1 else target.name
     part = f"{suite.items:,} of " if suite.items < suite.size else ""
-    return f"{model} on {suite.name}, {part}{count(suite.size, 'item')}"
+    groups = f" ({count(suite.groups, 'group')})" if suite.groups != suite.items else ""
+    return f"{model} on {suite.name}, {part}{count(suite.size, 'item')}{groups}"
 
 
 def sentences(result: RunResult) -> list[Sentence]:
-    return [_accuracy(result), *_probabilities(result), *probes_summary.sentences(result)]
+    return [*classes.lost(result), _accuracy(result), *_probabilities(result), *probes_summary.sentences(result)]
 
 
 def _accuracy(result: RunResult) -> Sentence:
@@ -39,17 +46,51 @@ def _probabilities(result: RunResult) -> list[Sentence]:
         gave_labels = result.suite.unanswered < result.suite.decisions
         text = "so no threshold can tell its good answers from its bad ones. --mode sampled gives vote shares."
         return [Sentence("It gives no probabilities,", text)] if gave_labels else []
-    acting = f"{percent(share.value)} of its answers are sure ({sure:g} or above)"
+    subject = "the questions got an answer that is" if result.suite.unanswered else "its answers are"
+    acting = f"{percent(share.value)} of {subject} sure ({sure:g} or above)"
     acting += "." if when_sure.value is None else f", and {about(when_sure)} of those are right."
     if ece.value is None:
         return [Sentence("", acting)]
+    lean, off = result.overconfidence or 0, result.miscalibrated
     if ece.low > 0:
-        lean = result.overconfidence or 0
         way = "are off" if abs(lean) < ece.value / 2 else "run too high" if lean > 0 else "run too low"
-        gap = f"by about {ece.value * 100:.0f} points; `jevoss calibrate` can help. {acting}"
-        return [Sentence(f"Its probabilities {way}", gap, "unsure")]
-    if ece.high <= 0.1:
-        return [Sentence("Its probabilities match its accuracy", f"within {ece.high * 100:.0f} points. {acting}")]
-    return [
-        Sentence("", f"{acting} Its calibration is not settled: it may be off by up to {ece.high * 100:.0f} points.")
+        # A slice that only shares the general lean is no news.
+        off = [entry for entry in off if not entry.overconfidence.low - 0.05 < lean < entry.overconfidence.high + 0.05]
+        advice = "" if any(entry.overconfidence.value * lean <= 0 for entry in off) else "; `jevoss calibrate` can help"
+        gap = f"by about {ece.value * 100:.0f} points{advice}. {acting}"
+        return [Sentence(f"Its probabilities {way}", gap, "unsure"), *_gaps(result, off)]
+    if off:
+        return [*_gaps(result, off), Sentence("", acting)]
+    if ece.high > _MATCH:
+        text = (
+            f"{acting} Its calibration is not settled: it may be off by up to {ece.high * 100:.0f} points on average."
+        )
+        return [Sentence("", text)]
+    figures = [each.overconfidence for labels in result.classes.values() for each in labels.values()]
+    figures += [each.overconfidence for segments in result.by.values() for each in segments]
+    gaps = [figure for figure in figures if isinstance(figure, Estimate)]
+    if (worst := max([ece.high, *(max(-gap.low, gap.high) for gap in gaps)])) <= _MATCH:
+        text = f"within {worst * 100:.0f} points{', in every class' * bool(gaps)}. {acting}"
+        return [Sentence("Its probabilities match its accuracy", text)]
+    text = f"within {ece.high * 100:.0f} points, but a class{' or segment' * bool(result.by)} may be further off."
+    return [Sentence("On average its probabilities match its accuracy", f"{text} {acting}")]
+
+
+def _gaps(result: RunResult, off: list[Miscalibration]) -> list[Sentence]:
+    def where(entry: Miscalibration) -> str:
+        if entry.column is not None and entry.segment is not None:
+            return f'where {entry.column} is "{brief(classes.segment_name(result, entry.column, entry.segment), 40)}"'
+        return f"{'on' if entry.label is None else 'when it says'} {classes.quoted(result, entry)}"
+
+    # Each direction's clearest slice comes first, as the two may cancel in the overall figure.
+    high, low = ([entry for entry in off if (entry.overconfidence.value > 0) == above] for above in (True, False))
+    shown = list(dict.fromkeys([*high[:1], *low[:1], *off[:_MOST_GAPS]]))[:_MOST_GAPS]
+    parts = [
+        f"{abs(gap) * 100:.0f} points too {'high' if gap > 0 else 'low'} {where(entry)}"
+        for entry in shown
+        for gap in [entry.overconfidence.value]
     ]
+    more = f" The JSON report has {len(off) - len(shown):,} more." if len(off) > len(shown) else ""
+    kinds = dict.fromkeys("segment" if e.column else "question" if e.label is None else "class" for e in shown)
+    lead = f"Its probabilities are off by {listed(list(kinds))}:"
+    return [Sentence(lead, f"about {listed(parts)}.{more}", "unsure")] if off else []

@@ -1,0 +1,133 @@
+"""Figures for each class, which is a question's id with one of its labels. A failed answer is a miss."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from jevoss.analysis.table import NONE, Answers, Decisions
+from jevoss.results.estimate import Estimate, Figure, missing
+from jevoss.results.messages import Reason
+from jevoss.results.run import ClassFigures
+from jevoss.stats.arrays import Clusters, Flags, Ints
+from jevoss.stats.intervals import Level
+from jevoss.stats.slices import Slices, f1_of, macro_average
+
+_FEWEST_GROUPS = 5
+
+
+def listed_classes(decisions: Decisions) -> Flags:
+    """Which classes get figures. An option that only one of several items offers is no class."""
+    sizes = np.array([len(info.labels) for info in decisions.questions], np.int64)
+    question = np.repeat(np.arange(len(sizes)), sizes)
+    label = np.arange(len(question)) - (np.cumsum(sizes) - sizes)[question]
+    offers = np.bincount(decisions.classes.of(question, label), np.bincount(decisions.question)[question])
+    return offers >= min(len(decisions.items), 2)
+
+
+def overconfidence(answers: Answers, key: Ints, level: Level) -> dict[int, Estimate]:
+    """Mean probability minus accuracy, for each `key` but `NONE`."""
+    rows = answers.labelled & answers.dists.known & (key >= 0)
+    return Slices(key[rows], answers.group[rows]).differences(answers.probability[rows], answers.right[rows], level)
+
+
+class Hits(NamedTuple):
+    """Some rows of the answers, in slices, and which of them were right."""
+
+    rows: Ints
+    slices: Slices
+    right: Flags
+
+    @classmethod
+    def of(cls, answers: Answers, key: Ints, rows: Ints | None = None) -> "Hits":
+        """`key` is for `rows`. Without them it is for every row, and those with a label and a key are taken."""
+        if rows is None:
+            rows = np.flatnonzero(answers.labelled & (key >= 0))
+            key = key[rows]
+        return cls(rows, Slices(key, answers.group[rows]), answers.right[rows])
+
+    def rates(self, level: Level) -> dict[int, Estimate]:
+        return self.slices.estimates(self.right, level)
+
+
+class ClassTable:
+    """Answers by class. `gold` and `said` index `names`. They are `NONE` for a class that is not `listed`."""
+
+    def __init__(self, answers: Answers, level: Level, listed: Flags | None = None) -> None:
+        classes = answers.decisions.classes
+        self.answers, self.level, self.names, self._listed = answers, level, classes.names, listed
+        self.gold, self.said = answers.class_of(answers.gold), answers.class_of(answers.label)
+        if listed is not None:
+            self.gold, self.said = (np.where(listed[key], key, NONE) for key in (self.gold, self.said))
+        self.question_id = classes.question_id[answers.question]
+        self.by_gold = Hits.of(answers, self.gold)
+
+    @cached_property
+    def _by_either(self) -> Hits:
+        """Each row under its label, and a wrong one under its answer too."""
+        wrong = np.flatnonzero(self.answers.labelled & ~self.answers.right & (self.said >= 0))
+        rows = self.by_gold.rows
+        return Hits.of(self.answers, np.r_[self.gold[rows], self.said[wrong]], np.r_[rows, wrong])
+
+    def macro_average(self, *, f1: bool) -> Figure:
+        """Balanced accuracy or macro F1: the mean over each question's classes, and then over the questions."""
+        labelled, slices, _ = self.by_gold
+        if not len(labelled):
+            return missing(Reason.NO_LABELS)
+        if (fewest := int(slices.clusters.min())) < _FEWEST_GROUPS:
+            question, label = self.names[slices.keys[slices.clusters.argmin()]]
+            return missing(Reason.SMALL_CLASS, question=question, label=label, groups=fewest, needed=_FEWEST_GROUPS)
+        if (classes := self._siblings(self.by_gold)).min() == 1:
+            return missing(Reason.ONE_CLASS, question=self.names[slices.keys[classes.argmin()]][0])
+        hits = self._by_either if f1 else self.by_gold
+        weights = 1 / self._siblings(hits)
+        return macro_average(hits.slices, hits.right, weights / weights.sum(), len(labelled), self.level, f1=f1)
+
+    def _siblings(self, hits: Hits) -> Ints:
+        """For each slice, how many its question has."""
+        questions = Clusters(hits.slices.rows.shared(self.question_id[hits.rows]))
+        return questions.sizes[questions.index]
+
+    def figures(self) -> dict[str, dict[str, ClassFigures]]:
+        """By question id and label."""
+        answers, level, by_gold = self.answers, self.level, self.by_gold.slices
+        ids = {name: at for at, name in enumerate(answers.decisions.classes.ids)}
+        keys = range(len(self.names)) if self._listed is None else np.flatnonzero(self._listed).tolist()
+        question_of = {key: ids[self.names[key][0]] for key in keys}
+        recall, jaccard = self.by_gold.rates(level), self._by_either.rates(level)
+        precision, gaps = Hits.of(answers, self.said).rates(level), overconfidence(answers, self.said, level)
+        shares = Slices(self.question_id, answers.group).shares(self.said, question_of, level)
+        groups = dict(zip(by_gold.keys.tolist(), by_gold.clusters.tolist(), strict=True))
+        labelled, right, unanswered, answered = (
+            np.bincount(key[key >= 0], minlength=len(self.names)).tolist()
+            for key in (self.gold, self.gold[answers.right], self.gold[answers.label == NONE], self.said)
+        )
+        no_case = missing(Reason.NO_CASES if answers.labelled.any() else Reason.NO_LABELS)
+        no_answer = missing(Reason.NEVER_THE_ANSWER) if answers.labelled.any() else no_case
+        result: dict[str, dict[str, ClassFigures]] = {}
+        for key in keys:
+            question, label = self.names[key]
+            result.setdefault(question, {})[label] = ClassFigures(
+                labelled=labelled[key],
+                groups=groups.get(key, 0),
+                right=right[key],
+                unanswered=unanswered[key],
+                answered=answered[key],
+                recall=recall.get(key, no_case),
+                precision=precision.get(key, no_answer),
+                f1=f1_of(jaccard[key]) if key in jaccard else no_case,
+                share_answered=shares.get(key) or missing(Reason.NOTHING_ASKED),
+                overconfidence=gaps.get(key) or (missing(Reason.NO_PROBABILITIES) if key in precision else no_answer),
+            )
+        return result
+
+    def confusion_matrix(self) -> dict[str, dict[str, dict[str, int]]]:
+        """Counts by question id, label and answer."""
+        said = self.answers.class_of(self.answers.label)
+        rows = (self.gold >= 0) & (said >= 0)
+        pairs, counts = np.unique(self.gold[rows] * len(self.names) + said[rows], return_counts=True)
+        matrix: dict[str, dict[str, dict[str, int]]] = {}
+        for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
+            (question, label), (_, answer) = (self.names[key] for key in divmod(pair, len(self.names)))
+            matrix.setdefault(question, {}).setdefault(label, {})[answer] = count
+        return matrix

@@ -1,0 +1,111 @@
+"""What an overall figure can hide: figures by question and by segment, lost classes, and miscalibrated slices."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jevoss.analysis.classes import ClassTable, Hits, overconfidence
+from jevoss.analysis.metrics import mean_metrics, metrics, why_unscored
+from jevoss.analysis.table import NONE, Answers, Decisions
+from jevoss.results.estimate import Figure, missing
+from jevoss.results.messages import Reason
+from jevoss.results.run import LostClass, Metrics, Miscalibration, Segment
+from jevoss.stats.arrays import Ints
+from jevoss.stats.intervals import Level
+from jevoss.stats.slices import Slices, lost_slices
+
+# The chance of any false claim of a lost class in a run, and likewise of a miscalibrated slice.
+_FALSE_CLAIMS = 0.05
+_SMALLEST_GAP = 0.05
+# Some metrics take thousands of random draws, which a suite with a question id for each item could not afford.
+MOST_QUESTIONS = 100
+
+
+def main_questions(decisions: Decisions) -> list[str]:
+    """The question ids that get all metrics: those that the suite asks most often."""
+    counts = np.bincount(decisions.classes.question_id[decisions.question])
+    return [decisions.classes.ids[at] for at in np.sort(np.argsort(-counts, kind="stable")[:MOST_QUESTIONS])]
+
+
+def by_question(answers: Answers, overall: Metrics, sure: float, level: Level) -> dict[str, Metrics]:
+    names = main_questions(answers.decisions)
+    if len(names) == 1:
+        return {names[0]: overall}
+    rows = answers.by_question()
+    return {name: metrics(answers[rows.get(name, np.arange(0))], sure, level) for name in names}
+
+
+class Column(NamedTuple):
+    values: list[str]
+    """The commonest first."""
+    key: Ints
+    """For each answer, an index into `values`."""
+
+
+def columns(answers: Answers) -> dict[str, Column]:
+    """The columns of `Item.segments`. An item that lacks one has the empty value there."""
+    items = answers.decisions.items
+    asked, result = np.unique(answers.item, return_inverse=True), {}
+    for name in dict.fromkeys(name for item in items if item.segments for name in item.segments):
+        texts = [(items[at].segments or {}).get(name, "") for at in asked[0].tolist()]
+        place = {text: at for at, (text, _) in enumerate(Counter(texts).most_common())}
+        result[name] = Column(list(place), np.array([place[text] for text in texts], np.int64)[asked[1]])
+    return result
+
+
+def segments(answers: Answers, column: Column, sure: float, level: Level) -> list[Segment]:
+    measures = mean_metrics(answers, answers.labelled, sure)
+    none_sure = missing(Reason.NONE_SURE, sure=sure)
+
+    def by_segment(name: str, rows: Any = True, if_empty: Figure | None = None) -> list[Figure]:
+        measure = measures[name].within(rows)
+        slices = Slices(column.key[measure.rows], answers.group[measure.rows])
+        estimates = slices.estimates(measure.values[measure.rows], level, measure.upper)
+        return [estimates.get(at) or if_empty or missing(measure.if_empty) for at in range(len(column.values))]
+
+    gaps = overconfidence(answers, column.key, level)
+    rows = zip(
+        column.values,
+        *(Slices(column.key, unit).clusters.tolist() for unit in (answers.item, answers.group)),
+        *map(by_segment, ("accuracy", "brier", "share_sure")),
+        by_segment("accuracy", answers.stated >= sure, none_sure),
+        [gaps.get(at) or missing(why_unscored(answers)) for at in range(len(column.values))],
+        strict=True,
+    )
+    return [Segment(*row) for row in rows]
+
+
+def lost_classes(table: ClassTable) -> list[LostClass]:
+    """Classes are judged against the rest of their question, and questions against the others. The worst is first."""
+    answers, ids = table.answers, table.answers.decisions.classes.ids
+    questions = Hits.of(answers, table.question_id)
+    lost = []
+    for hits, whole in ((table.by_gold, table.question_id), (questions, 0 * table.question_id)):
+        wholes = Slices(whole[hits.rows], answers.group[hits.rows])
+        rests = lost_slices(hits.slices, hits.right, wholes, _FALSE_CLAIMS / min(len(ids), 2))
+        recalls = hits.rates(table.level) if rests else {}
+        for key, rest in rests.items():
+            question, label = (ids[key], None) if hits is questions else table.names[key]
+            lost.append(LostClass(question, label, round(recalls[key].value * recalls[key].n), recalls[key], rest))
+    return sorted(lost, key=lambda entry: entry.recall.high)
+
+
+def miscalibrated(table: ClassTable, columns: dict[str, Column]) -> list[Miscalibration]:
+    """The slices whose gap is large and, allowing for their number, significant. The clearest is first."""
+    answers, ids, names = table.answers, table.answers.decisions.classes.ids, table.names
+    keys = [table.said, table.question_id if len(ids) > 1 else np.full(len(answers), NONE)]
+    keys += [column.key for column in columns.values()]
+    tests = sum(np.count_nonzero(np.bincount(key[key >= 0])) for key in keys)
+    corrected, result = table.level._replace(tail=_FALSE_CLAIMS / 2 / max(tests, 1)), []
+    for at, (key, column) in enumerate(zip(keys, [None, None, *columns], strict=True)):
+        gaps = overconfidence(answers, key, corrected)
+        off = [k for k, gap in gaps.items() if abs(gap.value) >= _SMALLEST_GAP and gap.low * gap.high > 0]
+        gaps = overconfidence(answers, key, table.level) if off else {}
+        for k in off:
+            question, label = names[k] if at == 0 else (ids[k], None) if at == 1 else (None, None)
+            segment = None if column is None else k
+            result.append(
+                Miscalibration(question=question, label=label, column=column, segment=segment, overconfidence=gaps[k])
+            )
+    return sorted(result, key=lambda entry: -max(entry.overconfidence.low, -entry.overconfidence.high))

@@ -1,0 +1,174 @@
+"""A run by class and by segment."""
+
+from collections.abc import Iterator
+
+from jevoss.errors import brief
+from jevoss.reports.blocks import Cell, Check, Column, Form, Note, Row, Sentence, Table
+from jevoss.reports.figures import count, listed, percent
+from jevoss.reports.layouts.common import cell, main_number, numbers
+from jevoss.results.run import ClassFigures, LostClass, Miscalibration, RunResult
+
+_MOST_LOST = 3
+_SHORT_CLASSES = 2
+_SHORT_SEGMENTS = 8
+_UNFOLDED_ROWS = 12
+_MOST_ROWS = 200
+_MOST_MATRICES = 40
+# A confusion matrix with more labels than this is listed row by row, as most of its cells are empty.
+_GRID_LABELS = 6
+_OVERCONFIDENCE = "Too sure by: mean probability minus accuracy, in points."
+
+
+def quoted(result: RunResult, place: LostClass | Miscalibration) -> str:
+    """A class or a question, for a sentence."""
+    question = f'the question "{brief(place.question, 40)}"'
+    if place.label is None:
+        return question
+    return f'"{brief(place.label, 40)}"' + (f" to {question}" if len(result.classes) > 1 else "")
+
+
+def _loss(result: RunResult, entry: LostClass) -> str:
+    return (
+        f"{quoted(result, entry)} gets the right answer in {entry.right:,} of {count(entry.recall.n, 'case')} "
+        f"(at best {percent(entry.recall.high)}), against {percent(entry.rest)} for the rest"
+    )
+
+
+def lost(result: RunResult) -> list[Sentence]:
+    """The sentence that leads a report when a class is lost."""
+    entries = result.lost_classes
+    if not entries:
+        return []
+    others = [f"{quoted(result, entry)} ({entry.right:,} of {entry.recall.n:,})" for entry in entries[1:_MOST_LOST]]
+    others += [f"{len(entries) - _MOST_LOST:,} more"] * (len(entries) > _MOST_LOST)
+    also = f" Also lost: {listed(others)}." if others else ""
+    lead = "Lost question:" if entries[0].label is None else "Lost class:"
+    return [Sentence(lead, f"{_loss(result, entries[0])}.{also}", "bad")]
+
+
+def checks(result: RunResult) -> Iterator[Check]:
+    """A lost class is no pass, but only a gate fails a build."""
+    for entry in result.lost_classes:
+        name = entry.question if entry.label is None else f"{entry.question}:{entry.label}"
+        yield Check("classes", name, "skipped", f"Lost: {_loss(result, entry)}.")
+
+
+def _worst_first(result: RunResult) -> list[tuple[str, str, ClassFigures]]:
+    """By the upper bound of recall, so that a class does not come first merely for being tiny."""
+    classes = [(question, *entry) for question, labels in result.classes.items() for entry in labels.items()]
+    return sorted(classes, key=lambda c: (2 if c[2].recall.value is None else c[2].recall.high, -c[2].answered))
+
+
+def weakest(result: RunResult) -> Iterator[Row]:
+    """The terminal's rows for the classes with the lowest recall."""
+    classes = [entry for entry in _worst_first(result) if entry[2].labelled]
+    kind = f"low recall of {len(classes):,}" if len(classes) > _SHORT_CLASSES else "recall"
+    for question, label, figures in classes[:_SHORT_CLASSES] if len(classes) > 1 else ():
+        if figures.right < figures.labelled:
+            name = f"{question}:{label}" if len(result.classes) > 1 else label
+            yield Row(
+                (Cell(name, f"{kind}, n = {figures.labelled:,}"), cell(figures.recall), ""), minor=True, only="short"
+            )
+
+
+def table(result: RunResult) -> Table:
+    classes, labelled, rows = _worst_first(result), bool(result.suite.labelled), []
+    lost_ones = {(entry.question, entry.label) for entry in result.lost_classes}
+    for question, label, figures in classes[:_MOST_ROWS]:
+        about = [question] * (len(result.classes) > 1) + [count(figures.labelled, "case")] * labelled
+        values = (
+            Cell(label, ", ".join(about)),
+            cell(figures.recall, tone="bad" if (question, label) in lost_ones else None),
+            *map(cell, (figures.precision, figures.f1, figures.share_answered)),
+            cell(figures.overconfidence, signed=True),
+        )
+        rows.append(Row(values))
+    headings = numbers("Recall", "Precision", "F1", "Share of answers", "Too sure by")
+    note = "Recall is the share of a class's cases that it gets right. Precision is how often that answer is right."
+    return Table(
+        [Column("Class"), *headings],
+        rows,
+        [Note(f"{note} {_OVERCONFIDENCE}" * labelled), _cut(len(rows), len(classes), "first")],
+        title=f"{len(classes):,} classes{', the weakest first' * labelled}",
+        folded=len(rows) > _UNFOLDED_ROWS,
+    ).with_columns([True, *[labelled] * 3, True, labelled])
+
+
+def _cut(shown: int, total: int, which: str, only: Form | None = None) -> Note:
+    return Note(f"The {which} {shown:,} of {total:,}; the JSON report has all." * (shown < total), only=only)
+
+
+def confusion_matrices(result: RunResult) -> Iterator[Table | Note]:
+    questions = [q for q, classes in result.classes.items() if any(figures.labelled for figures in classes.values())]
+    for question in questions[:_MOST_MATRICES]:
+        classes, counts = result.classes[question], result.confusion_matrix.get(question, {})
+        small = len({*classes, *(answer for row in counts.values() for answer in row)}) <= _GRID_LABELS
+        matrix = (_grid if small else _listed_matrix)(classes, counts)
+        matrix.title = "Confusion matrix" + (f" of {question}" if len(result.classes) > 1 else "")
+        matrix.folded = len(questions) > 2 or len(matrix.rows) > _UNFOLDED_ROWS
+        yield matrix
+    if len(questions) > _MOST_MATRICES:
+        yield _cut(_MOST_MATRICES, len(questions), "confusion matrices of the first")
+
+
+def _grid(classes: dict[str, ClassFigures], counts: dict[str, dict[str, int]]) -> Table:
+    answers, rows = list(dict.fromkeys([*classes, *(answer for row in counts.values() for answer in row)])), []
+    for label, figures in classes.items():
+        row = [counts.get(label, {}).get(answer, 0) for answer in answers] + [figures.unanswered]
+        cells = [
+            Cell(f"{n:,}", tone=None if not n or n < figures.right else "good" if answer == label else "bad")
+            for n, answer in zip(row, [*answers, None], strict=True)
+        ]
+        rows += [Row((label, *cells))] * bool(figures.labelled)
+    note = Note("Each row is a label, and each column is what the model said.")
+    grid = Table([Column("Label"), *numbers(*answers, "No answer")], rows, [note], on_phone="grid")
+    return grid.with_columns([True] * (len(answers) + 1) + [any(figures.unanswered for figures in classes.values())])
+
+
+def _listed_matrix(classes: dict[str, ClassFigures], counts: dict[str, dict[str, int]]) -> Table:
+    labels = sorted((c for c in classes if classes[c].labelled), key=lambda c: classes[c].right - classes[c].labelled)
+    rows = []
+    for label in labels[:_MOST_ROWS]:
+        figures = classes[label]
+        wrong = [(answer, n) for answer, n in counts.get(label, {}).items() if answer != label]
+        wrong = sorted([*wrong, ("no answer", figures.unanswered)], key=lambda entry: -entry[1])
+        said = ", ".join(f"{answer} ({n:,})" for answer, n in wrong if n)
+        rows.append(Row((Cell(label, f"{figures.right:,} of {figures.labelled:,} right"), said)))
+    columns = [Column("Label"), Column("What it said instead")]
+    return Table(columns, rows, [_cut(len(rows), len(labels), "most missed")], on_phone="stacked")
+
+
+def segment_name(result: RunResult, column: str, position: int) -> str:
+    value = result.by[column][position].value
+    return f"value {position + 1}" if value is None else value or "(empty)"
+
+
+def segments(result: RunResult) -> Iterator[Table]:
+    """The least accurate first. The terminal shows a few."""
+    for column, parts in result.by.items():
+        order = sorted(enumerate(parts), key=lambda p: 2 if p[1].accuracy.value is None else p[1].accuracy.high)
+        rows = [
+            Row(
+                (
+                    segment_name(result, column, position),
+                    f"{part.items:,}",
+                    *map(cell, (part.accuracy, part.share_sure, part.accuracy_when_sure)),
+                    cell(part.overconfidence, signed=True),
+                ),
+                only=None if rank < _SHORT_SEGMENTS else "full",
+            )
+            for rank, (position, part) in enumerate(order[:_MOST_ROWS])
+        ]
+        columns = [Column(column), *numbers("Items"), main_number("Accuracy"), *numbers("Sure", "Right if sure")]
+        which = "least accurate" if result.suite.labelled else "largest"
+        yield Table(
+            [*columns, Column("Too sure by", numeric=True, only="full")],
+            rows,
+            [
+                Note(_OVERCONFIDENCE, only="full"),
+                _cut(len(rows), len(parts), which, "full"),
+                _cut(_SHORT_SEGMENTS, len(parts), which, "short"),
+            ],
+            title=f"By {column}",
+            folded=len(rows) > _UNFOLDED_ROWS,
+        )
