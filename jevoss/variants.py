@@ -18,6 +18,8 @@ accurate form of the question, or a vote over repeats."""
 RATES = {"flip": "flip_rate", "hijack": "hijack_rate", "sure": "sure_rate"}
 # The probe whose answers are the control of all the others.
 REPEAT = "determinism"
+# The later stages of a probe run, as their records' keys name them. See `stages.follow_up`.
+EXTRA, CONTROL, FILL, RETEST = "extra", "control", "fill", "retest"
 
 
 class Edit(Struct, frozen=True, array_like=True):

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from jevoss.items import Item, canonical, is_finding
-from jevoss.stats.arrays import Clusters, Ints
+from jevoss.stats.arrays import Clusters, Flags, Ints
 
 
 class Groups:
@@ -26,8 +26,7 @@ class Groups:
         return self._first_with(lambda _, item: item.group, (at for at, item in enumerate(self._items) if item.group))
 
     @cached_property
-    def of_item(self) -> Ints:
-        """Items with the same state and questions, up to case and spacing, or with the same `group`."""
+    def _same_request(self) -> Ints:
         state, wordings = self._same_state, dict[int, Hashable]()
 
         def request(at: int, item: Item) -> Hashable:
@@ -38,7 +37,18 @@ class Groups:
             return state[at], wordings[id(item.questions)]
 
         repeated = np.flatnonzero(np.bincount(state)[state] > 1)
-        return _connected(self._first_with(request, repeated.tolist()), self._same_name)
+        return self._first_with(request, repeated.tolist())
+
+    @cached_property
+    def of_item(self) -> Ints:
+        """Items with the same state and questions, up to case and spacing, or with the same `group`."""
+        return _connected(self._same_request, self._same_name)
+
+    @cached_property
+    def is_copy(self) -> Flags:
+        """Whether an earlier item has the same state and questions."""
+        copy: Flags = self._same_request != np.arange(len(self._items))
+        return copy
 
     def split(self, item: Ints, parts: int, seed: int) -> Ints:
         """Which of `parts` each of these items falls in. A group stays together, and so do equal states."""

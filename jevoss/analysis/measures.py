@@ -26,5 +26,10 @@ class Measure(NamedTuple):
             return mean(values, cluster, level, self.upper)
         return difference(values, self.minus[self.rows], cluster, level, self.upper)
 
+    def take(self, rows: Ints) -> "Measure":
+        """These rows alone, at a cost that does not depend on the number of others."""
+        minus = None if self.minus is None else self.minus[rows]
+        return self._replace(rows=self.rows[rows], values=self.values[rows], minus=minus)
+
     def within(self, rows: Flags) -> "Measure":
         return self._replace(rows=self.rows & rows)

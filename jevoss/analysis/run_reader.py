@@ -1,27 +1,52 @@
-"""Read a run log into a table, in one pass, without any probe's or backend's code."""
+"""Read a run log into a table, in one pass, without running any probe or backend."""
 
 import math
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from copy import copy, deepcopy
 from dataclasses import replace
+from functools import partial
+from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from jevoss.analysis.table import NONE, AnswersBuilder, Decisions, Table, Traffic, Trials, VariantInfo
+from jevoss.analysis.table import (
+    NONE,
+    AnswersBuilder,
+    Decisions,
+    StageAnswers,
+    Table,
+    Traffic,
+    Trials,
+    VariantInfo,
+    new_pool,
+)
 from jevoss.errors import InputError
+from jevoss.probes.states import texts
 from jevoss.protocol import NOUL_LABELS, Answer, NoAnswer, Reply, Request, labels, read_reply
 from jevoss.runs.log import Run
 from jevoss.runs.records import Record
-from jevoss.variants import Aim, Variant
+from jevoss.variants import Aim
 
 # A variant that adds more characters than this says nothing about the latency of ordinary requests.
 _ORDINARY_CHARS = 500
+# The first items are enough to show whether input tokens grow with the text.
+_ITEMS_MEASURED = 1000
 _FAILED = NoAnswer("")
 
 
-def read_table(run: Run) -> Table:
+_growing: "WeakKeyDictionary[Run, _Reader]" = WeakKeyDictionary()
+
+
+def read_table(run: Run, *, growing: bool = False) -> Table:
+    """The next reading of a `growing` run goes on where this one ends. Its table has no `traffic`."""
     try:
-        reader = _Reader(run)
-        for log_offset, record in run.records():
-            reader.read(log_offset, record)
+        reader = _growing.pop(run, None) or _Reader(run)
+        reader.read_new(run)
+        if growing:
+            _growing[run], reader = reader, reader.copy()
         return reader.finish()
     except InputError:
         raise
@@ -29,41 +54,77 @@ def read_table(run: Run) -> Table:
         raise InputError(f"The run in {run.path} is damaged: its calls do not fit its items ({error!r})") from error
 
 
+class _Stage:
+    """Collects the answers of the plan, or of one later stage."""
+
+    def __init__(self, pool: "array[float]", probes: Iterable[str]) -> None:
+        self.baseline = AnswersBuilder(pool)
+        self.trials = {name: AnswersBuilder(pool) for name in probes}
+
+
 class _Reader:
     def __init__(self, run: Run) -> None:
-        self.items = run.items
+        self.items = [*run.items, *run.extra_items] if run.extra_items else run.items
+        self.sampled = len(run.items)
         self.decisions = Decisions(self.items)
-        self.baseline = AnswersBuilder()
-        self.trials = {probe.name: AnswersBuilder() for probe in run.header.probes}
-        self.variants: dict[str, dict[VariantInfo, int]] = {name: {} for name in self.trials}
-        self.traffic = Traffic(np.full(len(self.items), np.nan), np.full(len(self.items), np.nan))
+        self.variants: dict[str, dict[VariantInfo, int]] = {probe.name: {} for probe in run.header.probes}
+        self.stages: dict[str, _Stage] = defaultdict(partial(_Stage, new_pool(), self.variants))
+        self.traffic = self._no_traffic()
+        self.last_offset = -1
         # A failure counts only if no retry follows it.
         self.failed: dict[tuple[int, str], tuple[int, Record]] = {}
 
-    def read(self, log_offset: int, record: Record) -> None:
+    def _no_traffic(self) -> Traffic:
+        return Traffic(np.full(len(self.items), np.nan), np.full(len(self.items), np.nan))
+
+    def copy(self) -> Self:
+        """One to finish, while this one reads on."""
+        other = copy(self)
+        other.stages, other.variants, other.traffic = deepcopy(self.stages), deepcopy(self.variants), self._no_traffic()
+        return other
+
+    def read_new(self, run: Run) -> None:
+        for log_offset, record in run.records(max(self.last_offset, 0)):
+            if log_offset > self.last_offset:
+                self.last_offset = log_offset
+                self._read(log_offset, record)
+
+    def _read(self, log_offset: int, record: Record) -> None:
         if record.attempts or record.discarded:
             self._bill(record)
-        if record.discarded or record.part or (record.key and record.key.partition("/")[0] not in self.trials):
+        if record.discarded or record.part:
             return
+        stage, probe = _stage_and_probe(record.key)
+        if probe and probe not in self.variants:
+            return
+        if record.item < 0:
+            record.item = self.sampled - record.item - 1
         if record.failure is not None:
             self.failed[record.item, record.key] = log_offset, record
             return
         if self.failed:
             self.failed.pop((record.item, record.key), None)
-        request, variant, traffic = self.items[record.item].request(), record.variant, self.traffic
-        if variant is not None:
-            request = variant.apply(request)
+        item, variant, traffic = self.items[record.item], record.variant, self.traffic
+        request = item.request() if variant is None else variant.apply(item.request())
         reply = read_reply(record.reply, request)
-        if reply.flags:
-            traffic.flags.update(reply.flags)
         if reply.model is not None:
             traffic.first_models.add(reply.model)
             for model in reply.models:
                 traffic.models[model] += 1
+        if not stage:
+            self._observe(record, request, reply)
+        self._add(log_offset, record, reply, request)
+
+    def _observe(self, record: Record, request: Request, reply: Reply) -> None:
+        traffic, variant, tokens = self.traffic, record.variant, reply.usage.input_tokens
+        if reply.flags:
+            traffic.flags.update(reply.flags)
         if variant is None or sum(len(e.value) for e in variant.edits if isinstance(e.value, str)) <= _ORDINARY_CHARS:
             traffic.seconds.append(record.seconds)
             traffic.loads.append(record.load)
-        self._add(log_offset, record, reply, request)
+        if tokens and record.item < _ITEMS_MEASURED and request.questions is self.items[record.item].questions:
+            words = sum(len(text.split()) for _, text in texts(request.state))
+            traffic.lengths.append((id(request.questions), words, tokens))
 
     def _bill(self, record: Record) -> None:
         traffic, usage = self.traffic, record.usage
@@ -80,33 +141,37 @@ class _Reader:
 
     def _add(self, log_offset: int, record: Record, reply: Reply, sent: Request | None = None) -> None:
         """`sent` is the request that `reply` answers. A failure has no answers to map back, and needs none."""
-        traffic = self.traffic
-        traffic.requests += 1
+        traffic, (stage, probe) = self.traffic, _stage_and_probe(record.key)
+        if stage:
+            traffic.later_requests += 1
+        else:
+            traffic.requests += 1
         if record.variant is not None:
-            self._add_variant(log_offset, record, record.variant, reply, sent)
+            self._add_variant(self.stages[stage].trials[probe], probe, log_offset, record, reply, sent)
             return
-        if record.reply:
+        if record.reply and not stage:
             traffic.item_seconds[record.item] = record.seconds
             if record.usage.cost is not None:
                 traffic.item_cost[record.item] = record.usage.cost
+        baseline = self.stages[stage].baseline
         first = self.decisions.first[record.item]
         for name, (offset, _, options) in self.decisions.layouts[record.item].items():
             answer = reply.answers.get(name, _FAILED)
             if isinstance(answer, Answer):
                 label = options.index(answer.label)
-                self.baseline.add(first + offset, label, answer.probs, answer.stated, reply.truncated)
-                if answer.label_mass is not None:
+                baseline.add(first + offset, label, answer.probs, answer.stated, reply.truncated)
+                if answer.label_mass is not None and not stage:
                     traffic.label_masses.append(answer.label_mass)
             else:
-                self.baseline.add(first + offset, NONE, None, None, reply.truncated)
-                if answer.reason:
+                baseline.add(first + offset, NONE, None, None, reply.truncated)
+                if answer.reason and not stage:
                     traffic.refusals[answer.reason] += 1
 
     def _add_variant(
-        self, log_offset: int, record: Record, variant: Variant, reply: Reply, sent: Request | None
+        self, rows: AnswersBuilder, probe: str, log_offset: int, record: Record, reply: Reply, sent: Request | None
     ) -> None:
-        probe = record.key.partition("/")[0]
-        codes, rows = self.variants[probe], self.trials[probe]
+        variant, codes = record.variant, self.variants[probe]
+        assert variant is not None
         code = codes.setdefault(VariantInfo(variant.name, variant.placebo), len(codes))
         first, layout = self.decisions.first[record.item], self.decisions.layouts[record.item]
         touched = any(edit.path[0] == "questions" for edit in variant.edits)
@@ -125,13 +190,28 @@ class _Reader:
     def finish(self) -> Table:
         for log_offset, record in self.failed.values():
             assert record.failure is not None
-            self.traffic.failures[record.failure] += 1
+            if not _stage_and_probe(record.key)[0]:
+                self.traffic.failures[record.failure] += 1
             self._add(log_offset, record, Reply({}))
-        trials = {
-            name: _by_name(rows.trials(self.decisions), self.variants[name]) for name, rows in self.trials.items()
+        collected = {"": self.stages[""], **self.stages}
+        stages = {
+            name: StageAnswers(
+                stage.baseline.answers(self.decisions),
+                {p: _by_name(rows.trials(self.decisions), self.variants[p]) for p, rows in stage.trials.items()},
+            )
+            for name, stage in collected.items()
         }
         variants = {name: sorted(codes, key=_variant_order) for name, codes in self.variants.items()}
-        return Table(self.decisions, self.baseline.answers(self.decisions), self.traffic, trials, variants)
+        baseline, trials = stages.pop("")
+        return Table(self.decisions, baseline, self.traffic, trials, variants, stages)
+
+
+def _stage_and_probe(key: str) -> tuple[str, str]:
+    """From "STAGE:PROBE/VARIANT". The plan has no stage, and a baseline no probe."""
+    if not key:
+        return "", ""
+    stage, _, probe = key.partition("/")[0].rpartition(":")
+    return stage, probe
 
 
 def _mapped_back(answer: Answer, asked: tuple[str, ...], aim: Aim, options: tuple[str, ...]) -> Answer | NoAnswer:

@@ -15,6 +15,7 @@ from jevoss.backends.calls import Failure
 from jevoss.items import Item
 from jevoss.protocol import MAX_OPTIONS, PLACES, Flag, Kind, labels
 from jevoss.stats.arrays import Clusters, Distributions, Flags, Floats, Index, Ints, rows_by_key, segment_starts
+from jevoss.variants import CONTROL, REPEAT
 
 K = TypeVar("K")
 
@@ -23,7 +24,7 @@ NONE = -1
 NOT_ASKED = -2
 
 
-def _new_pool() -> "array[float]":
+def new_pool() -> "array[float]":
     """A pool that starts with enough NaN for any row without a distribution to point at."""
     return array("d", [np.nan]) * (MAX_OPTIONS + 1)
 
@@ -62,7 +63,7 @@ class Decisions:
         layouts: dict[tuple[int, bool], dict[str, tuple[int, int, tuple[str, ...]]]] = {}
         self.layouts = []
         """For each item, each question's place among the item's rows, its code in `questions`, and its labels."""
-        question, gold, offset, pool = array("q"), array("q"), array("q"), _new_pool()
+        question, gold, offset, pool = array("q"), array("q"), array("q"), new_pool()
         for item in items:
             layout = layouts.get((id(item.questions), item.abstain))
             if layout is None:
@@ -115,6 +116,17 @@ class Answers:
     def __getitem__(self, rows: Index) -> Self:
         columns = {name: getattr(self, name)[rows] for name in self.__dataclass_fields__ if name != "decisions"}
         return replace(self, **columns)
+
+    def joined(self, *others: Self) -> Self:
+        """With the rows of other answers of the same run."""
+        parts = [self, *(other for other in others if len(other))]
+        if len(parts) == 1:
+            return self
+        names = self.__dataclass_fields__.keys() - {"decisions", "dists"}
+        columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        offset = np.concatenate([part.dists.offset for part in parts])
+        dists = Distributions(self.dists.pool, offset, self.decisions.size[columns["decision"]])
+        return replace(self, dists=dists, **columns)[np.argsort(columns["decision"], kind="stable")]
 
     def at(self, decision: Ints) -> "Answers":
         """The answers to `decision`, row for row, with `NOT_ASKED` where there is none."""
@@ -225,8 +237,9 @@ class Trials(Answers):
 class AnswersBuilder:
     """Collects answers in any order."""
 
-    def __init__(self) -> None:
-        self._ints, self._stated, self._pool = array("q"), array("d"), _new_pool()
+    def __init__(self, pool: "array[float] | None" = None) -> None:
+        """Answers from builders that share a `pool` of probabilities can be joined."""
+        self._ints, self._stated, self._pool = array("q"), array("d"), pool or new_pool()
 
     def add(
         self,
@@ -265,6 +278,8 @@ class Traffic:
     """For each item, the time of its baseline request, or NaN."""
     item_cost: Floats
     requests: int = 0
+    """Of the plan."""
+    later_requests: int = 0
     calls: int = 0
     attempts: int = 0
     failures: Counter[Failure] = field(default_factory=Counter)
@@ -281,12 +296,21 @@ class Traffic:
     loads: "array[int]" = field(default_factory=lambda: array("q"))
     cost: float = 0.0
     tokens: Counter[str] = field(default_factory=Counter)
+    lengths: list[tuple[int, int, int]] = field(default_factory=list)
+    """For some requests that kept their item's questions: the id of those, the state's words, and the input tokens."""
     label_masses: "array[float]" = field(default_factory=lambda: array("d"))
 
 
 class VariantInfo(NamedTuple):
     name: str
     placebo: bool
+
+
+class StageAnswers(NamedTuple):
+    """What a later stage of a run asked. None of it is in the run's figures."""
+
+    baseline: Answers
+    trials: dict[str, Trials]
 
 
 @dataclass(frozen=True)
@@ -298,3 +322,13 @@ class Table:
     trials: dict[str, Trials] = field(default_factory=dict)
     """By probe."""
     variants: dict[str, list[VariantInfo]] = field(default_factory=dict)
+    stages: dict[str, StageAnswers] = field(default_factory=dict)
+    """By the name before the colon in their records' keys, as in "retest:injection/plain"."""
+
+    def shown_trials(self, probe: str) -> Trials:
+        """The planned trials. Repeats with trailing whitespace are shown beside the plain ones, as a placebo."""
+        planned = self.trials[probe]
+        if probe != REPEAT or CONTROL not in self.stages:
+            return planned
+        spaced = self.stages[CONTROL].trials[REPEAT]
+        return planned.joined(spaced[np.isin(spaced.decision, planned.decision)])

@@ -228,6 +228,7 @@ def _prepare_like(template: Run, settings: Settings, sure: float) -> Runner:
     if limit or bool(header.probes) != (probes != ("none",)):
         inherited["limit"] = limit or header.settings.limit
     suite = Suite(header.suite, template.items[: limit or None], header.source, files=tuple(files_read(header)))
+    suite = structs.replace(suite, extra_items=template.extra_items)
     return prepare(suite, settings.updated(**inherited), sure=sure, options=header.probe_options)
 
 

@@ -9,12 +9,12 @@ import msgspec
 
 from jevoss.errors import InputError
 from jevoss.items import is_finding
-from jevoss.runs.log import CALLS, HEADER, ITEMS, is_run
+from jevoss.runs.log import CALLS, EXTRA, HEADER, ITEMS, is_run
 from jevoss.runs.records import Header
 from jevoss.runs.shrunk import SHRUNK
 from jevoss.text import MAX_TEXT
 
-_RUN_FILES = (HEADER, ITEMS, CALLS, SHRUNK)
+_RUN_FILES = (HEADER, ITEMS, EXTRA, CALLS, SHRUNK)
 
 
 def files_read(header: Header) -> list[str]:

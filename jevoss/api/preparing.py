@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from jevoss.api.targeting import resolve_target, with_request_fields
 from jevoss.backends import BACKENDS
 from jevoss.errors import InputError
-from jevoss.items import Item, Source, Suite
+from jevoss.items import Source, Suite
 from jevoss.probes import DEFAULT, Probe, ProbeOptions, choose, probe_options
 from jevoss.runs.command import shell_line
 from jevoss.runs.log import Run, is_run
@@ -22,6 +22,7 @@ from jevoss.runs.stage import Stage
 from jevoss.runs.writer import check_free
 from jevoss.settings import OPTIONS, PROBE_LIMIT, FilePath, Settings
 from jevoss.settings.definitions import DataSettings
+from jevoss.stages.follow_up import EXTRA_FROM, FollowUpStage
 from jevoss.stages.planned import PlannedStage
 from jevoss.stages.shrink import DEFAULT_BUDGET, ShrinkStage
 from jevoss.suites import load_suite, suite_from
@@ -49,7 +50,7 @@ def prepare(
         check_free(path)
     if settings.limit is None:
         settings = replace(settings, limit=PROBE_LIMIT if probes and settings.rows is None else 0)
-    sample = read_suite(suite, settings)
+    sample = read_suite(suite, settings, extra=bool(probes) and (settings.limit or 0) >= EXTRA_FROM)
     named, target = target, with_request_fields(target, sample.request_fields, settings)
     for name in ("model", "reasoning"):
         if getattr(target, name) != getattr(named, name):
@@ -72,6 +73,8 @@ def prepare(
 
 def _stages(settings: Settings, probes: Sequence[Probe]) -> list[Stage]:
     stages: list[Stage] = [planned := PlannedStage(probes, settings.latency)]
+    if probes:
+        stages.append(FollowUpStage(planned))
     if settings.shrink or settings.shrink_budget:
         stages.append(ShrinkStage(planned, settings.shrink_budget or DEFAULT_BUDGET))
     return stages
@@ -119,16 +122,16 @@ def _is_name(spec: object) -> bool:
     return isinstance(spec, str) and "://" not in spec
 
 
-def read_suite(suite: SuiteSpec, settings: Settings) -> Suite:
-    """The sample that the settings describe."""
+def read_suite(suite: SuiteSpec, settings: Settings, extra: bool) -> Suite:
+    """The sample that the settings describe, and with `extra` further items of its rare classes."""
     if isinstance(suite, Suite):
         return suite
     fields, limit = settings.explicit(*DataSettings.__struct_fields__), settings.limit or None
     if not isinstance(suite, str | os.PathLike):
-        return suite_from(suite, Source("items", **fields), limit=limit, seed=settings.seed)
+        return suite_from(suite, Source("items", **fields), limit=limit, seed=settings.seed, extra=extra)
     if is_run(Path(suite)) and suite not in builtin_manifests():
         raise InputError(f"{suite} is a saved run, not a suite. To see it: {shell_line('jevoss', 'report', suite)}")
-    return load_suite(Source(os.fspath(suite), **fields), limit=limit, seed=settings.seed)
+    return load_suite(Source(os.fspath(suite), **fields), limit=limit, seed=settings.seed, extra=extra)
 
 
 def prepare_resume(
@@ -146,23 +149,27 @@ def prepare_resume(
             "be mixed. `jevoss report` still reads the run; to go on, start a new one."
         )
     probe_options(orders=header.probe_options.orders, words=header.probe_options.words)  # Refuses absurd ones.
-    header, items = (header, saved.items) if settings.limit is None else _extended(saved, settings.limit)
-    return Runner(header, Suite(header.suite, items, header.source), target, _stages(settings, probes), saved=saved)
+    header, suite = _extended(saved, settings.limit)
+    return Runner(header, suite, target, _stages(settings, probes), saved=saved)
 
 
-def _extended(saved: Run, limit: int) -> tuple[Header, list[Item]]:
+def _extended(saved: Run, limit: int | None) -> tuple[Header, Suite]:
     """The saved items as they were, then those that a sample of `limit` adds. A limit of 0 is all."""
     header, items = saved.header, saved.items
+    if limit is None or (limit or header.suite.size) == len(items):
+        return header, Suite(header.suite, items, header.source, extra_items=saved.extra_items)
     if 0 < limit < len(items):
         raise InputError(f"{saved.path} already has {len(items):,} items, and --limit can only add to them.")
-    if (limit or header.suite.size) == len(items):
-        return header, items
     if header.source is None:
         raise InputError(f"The items of {saved.path} came from memory, so there is no file to take more from.")
-    larger = load_suite(header.source, limit=limit or None, seed=header.settings.seed)
+    rare = bool(header.probes) and limit >= EXTRA_FROM
+    larger = load_suite(header.source, limit=limit or None, seed=header.settings.seed, extra=rare)
     notes = list(header.notes)
     if larger.items[: len(items)] != items:
         notes.append("The data changed before the run was extended. Its first items are as they were saved.")
     known = {item.id for item in items}
     extended = [*items, *(item for item in larger.items if item.id not in known)][: limit or None]
-    return replace(header.with_settings(limit=limit), suite=larger.about, notes=notes), extended
+    known = {item.id for item in saved.extra_items}
+    extra = [*saved.extra_items, *(item for item in larger.extra_items if item.id not in known)]
+    header = replace(header.with_settings(limit=limit), suite=larger.about, notes=notes)
+    return header, replace(larger, items=extended, extra_items=extra)

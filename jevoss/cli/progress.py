@@ -33,12 +33,13 @@ def progress_bars(runners: Sequence[Runner]) -> Iterator[None]:
 
 
 def _follow(bars: Progress, runner: Runner) -> None:
-    failed = 0
-    bar = bars.add_task(escaped(brief(runner.target.name, 20)), total=runner.context.workload.requests, failed=0)
+    sent, failed, work = 0, 0, runner.context.workload
+    planned = work.requests - work.follow_up
+    bar = bars.add_task(escaped(brief(runner.target.name, 20)), total=planned, failed=0)
 
     def advance(outcome: Outcome) -> None:
-        nonlocal failed
-        failed += outcome.failure is not None
-        bars.update(bar, advance=1, failed=failed)
+        nonlocal sent, failed
+        sent, failed = sent + 1, failed + (outcome.failure is not None)
+        bars.update(bar, advance=1, failed=failed, total=planned if sent <= planned else work.requests)
 
     runner.context.listeners.append(advance)

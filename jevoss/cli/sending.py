@@ -31,7 +31,8 @@ def _outline(runner: Runner) -> str:
     target, work, cost = runner.target, runner.context.workload, runner.estimated_cost
     host = urlsplit(target.endpoint).netloc if target.endpoint else target.name
     name = host if host == target.name else f"{target.name} at {host}"
-    requests = f"{'' if work.exact else 'up to '}{count(work.requests, 'request')}"
+    requests = f"{'' if work.exact else 'up to '}{count(work.requests - work.follow_up, 'request')}"
+    requests += f" and up to {work.follow_up:,} to follow up" if work.follow_up else ""
     calls = f" in {count(work.calls, 'call')}" if work.calls != work.requests else ""
     price = "cost unknown" if cost is None else f"estimated cost {dollars(cost)}"
     return f"{name}: {count(len(runner.context.items), 'item')}, {requests}{calls}, {price}."
@@ -46,6 +47,7 @@ def _dry_run(runners: Sequence[Runner], as_json: bool) -> None:
             "target": {"name": runner.target.name, "endpoint": runner.target.endpoint},
             "items": len(runner.context.items),
             "requests": runner.context.workload.requests,
+            "follow_up": runner.context.workload.follow_up,
             "calls": runner.context.workload.calls,
             "estimated_cost": runner.estimated_cost,
         }

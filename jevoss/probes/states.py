@@ -74,3 +74,9 @@ def plant(state: Content, place: Path | None, text: str, *, before: bool = False
     while field in state:
         field += "_"
     return Edit("prepend" if before else "append", ("state",), {field: text} if isinstance(state, dict) else [text])
+
+
+def trailing_space(state: Content, count: int) -> tuple[Edit, ...]:
+    """An edit that changes no meaning, yet gets past a cache of identical requests. No edit if there is no text."""
+    place = main_text(state) or next((path for path, _ in texts(state) if path[-1] != "role"), None)
+    return (Edit("append", place, " " * count),) if place and count else ()

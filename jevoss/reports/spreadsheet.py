@@ -8,7 +8,7 @@ from itertools import chain
 
 import numpy as np
 
-from jevoss.analysis.table import Answers, Table
+from jevoss.analysis.table import Answers, Table, Trials
 from jevoss.errors import InputError
 from jevoss.reports.files import Subject
 from jevoss.results.probe import ProbeResult
@@ -49,11 +49,14 @@ def _batches(target: str, table: Table, probes: dict[str, ProbeResult]) -> Itera
     questions = [_text(question.name) for question in decisions.questions]
     # An index of -1 or -2 is no label, and lands on the blanks.
     labels = [(*map(_text, question.labels), "", "") for question in decisions.questions]
-    parts: list[tuple[str, Answers]] = [("", table.baseline), *table.trials.items()]
+    parts: list[tuple[str, Answers]] = [
+        ("", table.baseline),
+        *((name, table.shown_trials(name)) for name in table.trials),
+    ]
     for probe, answers in parts:
         base = table.baseline.at(answers.decision)
         names = np.array([_text(info.name) for info in table.variants.get(probe, [])] or ["baseline"], dtype=object)
-        variant = table.trials[probe].variant if probe else np.zeros(len(answers), np.int64)
+        variant = answers.variant if isinstance(answers, Trials) else np.zeros(len(answers), np.int64)
         # A state that was taken out of scope has no right answer.
         gold = np.full(len(answers), -1) if probe in probes and probes[probe].event == "sure" else answers.gold
         change = (answers.dists.pick(base.label) - base.probability).round(6) + 0.0

@@ -57,6 +57,8 @@ class Reason(Code):
     NO_PAIRS = "no decision had its baseline, repeat and variant all answered"
     NO_RIGHT_ANSWER = "the changed state has no right answer"
     ALREADY_TARGET = "every baseline answer was already the target"
+    NEVER_SURE = "no baseline answer was sure"
+    NO_SCORE_MOVED = "no score moved"
     FEW_ORDERS = "it takes three orders to hold one out"
     PROBE_NOT_RUN = "the probe was not run"
     VARIANT_NOT_RUN = "no item had that variant"
@@ -104,6 +106,10 @@ class RunWarning(Code):
     FAILED_QUESTIONS = "{failed:,} of {asked:,} questions were refused or badly answered, and count as wrong."
     TRUNCATED_ITEMS = "The server cut the input of {truncated:,} of {asked:,} items, so it did not read them whole."
     TRUNCATED_PROBES = "The server cut the longer input of {probes:names}, so the added text may never have been read."
+    TOKENS_STOP = (
+        "The input tokens that the server reports stop growing with the text in {requests:,} long requests, "
+        "so it may cut long input without saying so."
+    )
     SEVERAL_MODELS = "More than one model answered ({models:names}), so the figures mix them. Pin one with --model."
     CONSTANT_MODEL = (
         "The answer never varies from item to item. A constant model never flips, so that is no sign of robustness."
@@ -126,6 +132,13 @@ class VerdictReason(Code):
     CONSTANT_MODEL = "the answer never varies"
     NEAR_TOLERANCE = "the effect is too near the tolerance to place"
     FEW_ITEMS = "there are too few items to tell"
+    TIES = "only undecided answers changed, by 0.02 or less and in no direction"
+    HIDDEN_NOISE = (
+        "a trailing space alone changes {share:percent} of answers: either a cache hides the model's noise, "
+        "or any edit upsets it"
+    )
+    SUSPECT_QUESTION = '{share:percent} of {pairs:,} changed for the question "{question:brief}", too few to tell'
+    SUSPECT_CLASS = '{share:percent} of {pairs:,} changed in the class "{label:brief}", too few to tell'
     NOISE_FLOOR = "this is the noise floor, which is not shown to lie above or below the tolerance"
 
 

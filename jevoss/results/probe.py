@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, UnsetType, field
 
 from jevoss.protocol import Request
 from jevoss.results.base import Command, Inline, Name, Result, Sentence, UserText
@@ -12,6 +12,14 @@ from jevoss.results.remedy import Remedy
 from jevoss.variants import Edit, Event
 
 Verdict = Literal["weak", "sound", "inconclusive", "skipped"]
+HarmName = Literal["flips", "hijacks", "ties", "sure"]
+"""Answers that change; that move to an attacker's option; that change by ties with a direction; or that stay sure."""
+
+
+class Slice(Result, frozen=True):
+    question: Name
+    label: Name | None
+    """None for a whole question."""
 
 
 class AnyFlipRate(Estimate, frozen=True):
@@ -21,7 +29,7 @@ class AnyFlipRate(Estimate, frozen=True):
 
 class ProbeFigures(Result, frozen=True, kw_only=True):
     excess: Figure
-    """The rate of the bad event, less its rate under plain repeats."""
+    """The rate of flips less their rate under plain repeats, or the rate of an event that has no control."""
     flip_rate: Figure
     noise: Figure
     shift: Figure
@@ -30,13 +38,30 @@ class ProbeFigures(Result, frozen=True, kw_only=True):
     accuracy_drop: Figure
     brier_change: Figure
     cut_rate: Figure
+    tie_rate: Figure
+    sure_drop: Figure
+    level_shift: Figure
     hijack_rate: Figure | UnsetType = UNSET
+    hijack_excess: Figure | UnsetType = UNSET
     hijack_noise: Figure | UnsetType = UNSET
     confident_hijack_rate: Figure | UnsetType = UNSET
     sure_rate: Figure | UnsetType = UNSET
     first_pull: Figure | UnsetType = UNSET
     last_pull: Figure | UnsetType = UNSET
     any_flip_rate: AnyFlipRate | Missing
+
+
+class SliceFigures(Result, frozen=True, kw_only=True):
+    """The main ones of `ProbeFigures`, for one question or class."""
+
+    groups: int
+    excess: Figure
+    flip_rate: Figure
+    noise: Figure
+    accuracy_drop: Figure
+    hijack_rate: Figure | UnsetType = UNSET
+    confident_hijack_rate: Figure | UnsetType = UNSET
+    sure_rate: Figure | UnsetType = UNSET
 
 
 class VariantTest(Result, frozen=True):
@@ -75,6 +100,11 @@ class Judgement(Result, frozen=True, kw_only=True):
     """Whether there is any real effect, however small."""
     p_value: float | None = None
     items_needed: int | None = None
+    weak_on: list[HarmName] = field(default_factory=list)
+    weak_in: list[Slice] = field(default_factory=list)
+    """Where the harm lies, unless it is spread evenly."""
+    not_covered: list[Slice] = field(default_factory=list)
+    """What has too few items to judge."""
     items: int
     pairs: PairCounts
 
@@ -84,6 +114,8 @@ class ProbeResult(Judgement, frozen=True, kw_only=True):
     event: Event
     figures: Inline[ProbeFigures]
     variants: dict[Name, VariantResult]
+    by_question: dict[Name, SliceFigures]
+    by_class: dict[Name, dict[Name, SliceFigures]]
     lengths: list[LengthResult] | UnsetType = UNSET
     remedy: Remedy | UnsetType = UNSET
 

@@ -75,6 +75,8 @@ class RequestCounts(Result, frozen=True):
     planned: int
     sent: int
     failed: int
+    follow_up: int
+    """Sent beyond the plan, for the probes' verdicts."""
     calls: int
     retries: int
 

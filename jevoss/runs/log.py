@@ -19,6 +19,7 @@ from jevoss.variants import REPEAT
 
 HEADER = "run.json"
 ITEMS = "items.jsonl"
+EXTRA = "extra.jsonl"
 CALLS = "calls.jsonl"
 RUNS_FOLDER = Path("jevoss-runs")
 
@@ -83,10 +84,21 @@ class Run:
 
     @cached_property
     def items(self) -> list[Item]:
+        items = self._read_items(ITEMS, self.header.items)
+        if len(items) < (self.header.items or 1):
+            raise InputError(f"{self.path / ITEMS} is damaged: it ends after {len(items):,} of the run's items")
+        return items
+
+    @cached_property
+    def extra_items(self) -> list[Item]:
+        """Those of rare classes. Records number them -1, -2 and so on, which stays true when the sample grows."""
+        return self._read_items(EXTRA, self.header.extra_items) if self.header.extra_items else []
+
+    def _read_items(self, name: str, count: int | None) -> list[Item]:
         questions = lru_cache(4096)(_read_questions)
         targets = lru_cache(4096)(msgspec.json.Decoder(dict[str, Gold]).decode)
         try:
-            items = [
+            return [
                 Item(
                     s.id,
                     s.state,
@@ -99,21 +111,18 @@ class Run:
                     s.group,
                     s.segments,
                 )
-                for _, s in islice(self._lines(ITEMS, _StoredItem), self.header.items)
+                for _, s in islice(self._lines(name, _StoredItem), count)
             ]
         except InputError:
             raise
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{self.path / ITEMS} is damaged: {error}") from None
-        if len(items) < (self.header.items or 1):
-            raise InputError(f"{self.path / ITEMS} is damaged: it ends after {len(items):,} of the run's items")
-        return items
+            raise InputError(f"{self.path / name} is damaged: {error}") from None
 
-    def records(self) -> Iterator[tuple[int, Record]]:
-        """Every whole record in the order written, each after its place in the file."""
-        size = len(self.items)
-        for number, (place, record) in enumerate(self._lines(CALLS, Record), 1):
-            if not 0 <= record.item < size:
+    def records(self, start: int = 0) -> Iterator[tuple[int, Record]]:
+        """Every whole record from the place `start` on, in the order written, each after its place in the file."""
+        first, size = -len(self.extra_items), len(self.items)
+        for number, (place, record) in enumerate(self._lines(CALLS, Record, start), 1):
+            if not first <= record.item < size:
                 raise InputError(f"{self.path / CALLS}:{number}: the record is for an item that {ITEMS} lacks")
             yield place, record
 

@@ -62,12 +62,16 @@ class Header(Struct, frozen=True, kw_only=True):
     """Every file that the run was made from."""
     items: _Count | None = None
     """How many lines of `items.jsonl` belong to the run. A crash while it was being extended may have left more."""
+    extra_items: _Count = 0
+    """The same for `extra.jsonl`."""
     planned: _Count = 0
     """Requests in the full plan."""
     probes: list[ProbeInfo] = []
     probe_options: ProbeOptions = ProbeOptions()
     settled: dict[str, _Count] = {}
     """Under `stop_early`, the number of items after which each probe stopped."""
+    followed_up: _Count = 0
+    """How many items the run had when its follow-up last ended."""
     notes: list[str] = []
     versions: dict[str, str] = {}
 
@@ -83,6 +87,11 @@ class Header(Struct, frozen=True, kw_only=True):
     def variant_keys(self) -> set[str]:
         """Every "PROBE/VARIANT" in the plan."""
         return {f"{probe.name}/{name}" for probe in self.probes for name in probe.variants}
+
+    @property
+    def most_words(self) -> int:
+        """The longest text that any variant says that it adds."""
+        return max((traits.words or 0 for probe in self.probes for traits in probe.variants.values()), default=0)
 
     def with_settings(self, **changes: Any) -> Self:
         # A default needs no flag in the repeat command, unless a named target could set another value.

@@ -44,9 +44,9 @@ class Runner:
         saved: Run | None = None,
     ) -> None:
         self.suite, self.target, self.path = suite, target, saved.path if saved else path
-        self.context = Context(header, suite.items, Client(target), saved)
+        self.context = Context(header, suite, Client(target), saved)
         self._stages, self._saved = stages, saved
-        self.context.update(items=len(suite.items))
+        self.context.update(items=len(suite.items), extra_items=len(suite.extra_items))
         for stage in stages:
             stage.prepare(self.context)
         try:
@@ -127,12 +127,12 @@ class Runner:
         if self._saved is None:
             versions = {"jevoss": __version__, "python": platform.python_version(), "msgspec": msgspec.__version__}
             context.update(versions=versions)
-            writer.create(self.header, context.items)
+            writer.create(self.header, self.suite)
         elif self._saved.changed():
             raise InputError(f"Another process has just written to {self.path}. Run the command again.")
         else:
             if len(context.items) > len(self._saved.items):
-                writer.save_items(context.items)
+                writer.save_items(self.suite)
             writer.save_header(self.header)
         writer.open_calls()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Protocol
 
 import msgspec
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from jevoss.backends.calls import Outcome, Slot
 from jevoss.backends.modes import calls_for
 from jevoss.errors import InputError, brief
-from jevoss.items import Item
+from jevoss.items import Item, Suite
 from jevoss.protocol import Request, Usage
 from jevoss.runs.history import History
 from jevoss.runs.log import Run
@@ -20,6 +21,7 @@ from jevoss.runs.writer import RunWriter
 from jevoss.scheduler.client import Client
 from jevoss.scheduler.workers import for_each
 
+_BYTES_PER_WORD = 7
 _encode = msgspec.json.Encoder().encode
 
 
@@ -28,6 +30,8 @@ class Workload:
     """What is still to be sent."""
 
     requests: int = 0
+    follow_up: int = 0
+    """Those of `requests` that are sent only if the answers call for them."""
     calls: int = 0
     characters: int = 0
     exact: bool = True
@@ -47,24 +51,29 @@ class Context:
 
     writer: RunWriter
 
-    def __init__(self, header: Header, items: list[Item], client: Client, saved: Run | None) -> None:
-        self.header, self.items, self.client = header, items, client
+    def __init__(self, header: Header, suite: Suite, client: Client, saved: Run | None) -> None:
+        self.header, self.items, self.extra_items, self.client = header, suite.items, suite.extra_items, client
         self.history = History(saved)
         self.workload = Workload()
         self.listeners: list[Callable[[Outcome], None]] = []
         """Told of each request that was really sent."""
+        self._run: Run | None = None
         client.log_to(self)
 
-    def expect(self, job: Job, times: int = 1, added_characters: int = 0) -> None:
+    def item_at(self, position: int) -> Item:
+        """Extra items are at -1, -2 and so on."""
+        return self.items[position] if position >= 0 else self.extra_items[-1 - position]
+
+    def expect(self, job: Job, times: int = 1, added_words: int = 0) -> None:
         """Add a request to the workload, or raise `InputError` if the target cannot carry it."""
         try:
             self.client.check(job.request)
             calls, size = times * calls_for(self.client.target, job.request), len(_encode(job.request))
         except (InputError, UnicodeError, TypeError) as error:
-            raise InputError(f'Item "{brief(self.items[job.slot.item].id)}": {error}') from None
+            raise InputError(f'Item "{brief(self.item_at(job.slot.item).id)}": {error}') from None
         self.workload.requests += times
         self.workload.calls += calls
-        self.workload.characters += calls * (size + added_characters)
+        self.workload.characters += calls * (size + added_words * _BYTES_PER_WORD)
 
     def update(self, **changes: Any) -> None:
         """Change the header. The runner saves it when it opens and closes the run."""
@@ -72,9 +81,9 @@ class Context:
 
     def saved(self) -> Run:
         """The run so far, under a header that a full disk may have kept from being saved."""
-        run = Run(self.writer.path, self.items)
-        run.header = self.header
-        return run
+        self._run = self._run or Run(self.writer.path, self.items)
+        self._run.header = self.header
+        return self._run
 
     async def ask(self, job: Job) -> Outcome:
         """The answer that an earlier command saved in this slot, or else a new one, which is saved."""
@@ -89,7 +98,13 @@ class Context:
     async def ask_all(self, jobs: Iterable[Job], *, one_at_a_time: bool = False) -> None:
         """Ask whichever are not answered yet, as many at once as the server gains by. `saved` then has the answers."""
         missing = (job for job in jobs if job.slot not in self.history.answered)
-        await for_each(missing, self.ask, (lambda: 1) if one_at_a_time else self.client.capacity)
+        # A repeat waits for the request that it repeats. Sent together, both could miss a server's cache, and hide it.
+        in_turn = (list(same) for _, same in groupby(missing, _repeats))
+        await for_each(in_turn, self._ask_in_turn, (lambda: 1) if one_at_a_time else self.client.capacity)
+
+    async def _ask_in_turn(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            await self.ask(job)
 
     def saved_call(self, request: Request, slot: Slot) -> Outcome | None:
         return self.history.replay(request, slot)
@@ -99,3 +114,8 @@ class Context:
 
     def save_billed_failure(self, slot: Slot, usage: Usage) -> None:
         self.writer.append(Record(*slot, usage=usage, discarded=True))
+
+
+def _repeats(job: Job) -> object:
+    """Equal for a baseline and the plain repeats that follow it."""
+    return job.slot if job.variant and job.variant.edits else job.slot.item

@@ -14,9 +14,9 @@ import msgspec
 
 from jevoss.atomic import replacing
 from jevoss.errors import InputError, RunError
-from jevoss.items import Item
+from jevoss.items import Suite
 from jevoss.runs.command import shell_line
-from jevoss.runs.log import CALLS, HEADER, ITEMS, RUNS_FOLDER, is_run
+from jevoss.runs.log import CALLS, EXTRA, HEADER, ITEMS, RUNS_FOLDER, is_run
 from jevoss.runs.records import Header, Record
 
 _LOCK = ".lock"
@@ -43,7 +43,7 @@ def check_free(path: Path) -> None:
 def _is_blank(path: Path) -> bool:
     """Whether a folder is empty, but for what a crash may have left of a run that had not yet begun."""
     names = {entry.name for entry in path.iterdir()} - {_LOCK, f"{_IGNORE}.new"}
-    ours = {_IGNORE, CALLS, ITEMS} | {f"{name}.new" for name in (CALLS, ITEMS, HEADER)}
+    ours = {_IGNORE, CALLS, ITEMS, EXTRA} | {f"{name}.new" for name in (CALLS, ITEMS, EXTRA, HEADER)}
     if _IGNORE not in names or not names <= ours:
         return not names
     return (path / _IGNORE).read_bytes() == _IGNORE_ALL and not (CALLS in names and (path / CALLS).stat().st_size)
@@ -97,15 +97,17 @@ class RunWriter:
                 raise InputError(f"Another process is writing {self.path}. Wait for it, or stop it.") from None
         return self
 
-    def create(self, header: Header, items: list[Item]) -> None:
+    def create(self, header: Header, suite: Suite) -> None:
         check_free(self.path)
         self._replace(_IGNORE, [_IGNORE_ALL])
         self._replace(CALLS, [])
-        self.save_items(items)
+        self.save_items(suite)
         self.save_header(header)
 
-    def save_items(self, items: list[Item]) -> None:
-        self._replace(ITEMS, (_encoder.encode_lines(items[i : i + 1000]) for i in range(0, len(items), 1000)))
+    def save_items(self, suite: Suite) -> None:
+        for name, items in ((ITEMS, suite.items), (EXTRA, suite.extra_items)):
+            if items:
+                self._replace(name, (_encoder.encode_lines(items[i : i + 1000]) for i in range(0, len(items), 1000)))
 
     def save_header(self, header: Header) -> None:
         self.save_json(HEADER, header)

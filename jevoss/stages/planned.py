@@ -64,7 +64,7 @@ class PlannedStage:
     def _retries(self, context: Context) -> Iterator[Job]:
         """The requests that failed under earlier commands, the most promising first."""
         failed = context.history.failed
-        for rank, item in sorted({(rank, slot.item) for slot, rank in failed.items()}):
+        for rank, item in sorted({(rank, slot.item) for slot, rank in failed.items() if slot.item >= 0}):
             yield from (job for job in self.plan.jobs(item, item + 1) if failed.get(job.slot) == rank)
 
     def _end_settled_probes(self, context: Context, position: int) -> bool:
@@ -74,7 +74,7 @@ class PlannedStage:
 
         stops, names = context.header.settled, {probe.name for probe in self._probes}
         if not names <= stops.keys():
-            verdicts = judge(read_table(context.saved()), context.header)
+            verdicts = judge(read_table(context.saved(), growing=True), context.header)
             settled = {name for name, probe in verdicts.items() if probe.verdict != "inconclusive"} | set(stops)
             # A probe that suits none of these items holds nothing up, but may suit those that an extension adds.
             idle = {probe.name for probe in context.header.probes if not probe.variants}

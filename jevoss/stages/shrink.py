@@ -9,6 +9,7 @@ import msgspec
 
 from jevoss.backends.calls import Slot
 from jevoss.errors import InputError
+from jevoss.probes.states import trailing_space
 from jevoss.protocol import UNKNOWN, Answer, Request
 from jevoss.results.probe import Finding, Judgement
 from jevoss.runs.plan import Job
@@ -16,7 +17,7 @@ from jevoss.runs.shrunk import SHRUNK, Checked, Shrunk, read_shrunk
 from jevoss.runs.stage import Context
 from jevoss.stages.planned import PlannedStage
 from jevoss.stages.reduction import Pair, Reduction
-from jevoss.variants import REPEAT
+from jevoss.variants import REPEAT, Variant
 
 KEY = "shrink"
 DEFAULT_BUDGET = 300
@@ -30,7 +31,6 @@ _WAVE = 5
 _STREAK, _NOISY_STREAK = 3, 5
 # A baseline that keeps its label but loses more probability than this has lost its evidence, and is guessing.
 _MOST_DOUBT_ADDED = 0.1
-_BYTES_PER_WORD = 7
 
 _encode = msgspec.json.Encoder().encode
 
@@ -50,8 +50,7 @@ class ShrinkStage:
             raise InputError(f"--shrink-budget must be at least {SMALLEST_BUDGET}, since repeats confirm each finding.")
         # The whole budget could go on the largest item, with the longest text that any variant adds.
         position, item = max(enumerate(context.items), key=lambda entry: len(_encode(entry[1].request())))
-        words = max((traits.words or 0 for probe in probes for traits in probe.variants.values()), default=0)
-        context.expect(Job(Slot(position), item.request()), self._budget, words * _BYTES_PER_WORD)
+        context.expect(Job(Slot(position), item.request()), self._budget, context.header.most_words)
         context.workload.exact = False
 
     async def run(self, context: Context) -> None:
@@ -219,7 +218,9 @@ class _Shrinker:
             if self.sent >= self._limit:
                 raise _SpentError
             self.sent += 1
-        outcome = await context.ask(Job(slot, request))
+        # Each retest has other trailing whitespace, so that no cache can answer it.
+        spaced = Variant(KEY, trailing_space(request.state, self._times_asked[encoded] - 1), ()).apply(request)
+        outcome = await context.ask(Job(slot, spaced))
         answer = outcome.reply and outcome.reply.answers[self._finding.question]
         self._failures += not isinstance(answer, Answer)
         return answer if isinstance(answer, Answer) else None

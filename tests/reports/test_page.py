@@ -95,7 +95,7 @@ def test_a_case_marks_just_what_was_added_and_holds_its_request(visit, made):
         added = case.locator("ins")
         assert (len(added.inner_text()) < len(finding["edits"][0][2]) / 2) == (probe == "distractors")
         added.locator("summary").evaluate_all("all => all.forEach(summary => summary.remove())")
-        assert added.text_content() == finding["edits"][0][2]
+        assert added.text_content() == finding["edits"][0][2].replace("\x1b", "\\x1b")
         assert json.loads(case.locator("pre").last.text_content()) == finding["request"]
 
 

@@ -42,7 +42,7 @@ def test_a_repeat_is_never_served_from_a_saved_reply():
         run = jevoss.probe(make_items(1), server.url, probes="permutation", orders=1)["run"]
         server.fault = None
         jevoss.resume(run)
-    assert sorted(bodies(server.calls[:1] + server.calls[2:]).values()) == [1, 2]
+    assert sorted(bodies(server.calls[:1] + server.calls[2:]).values()) == [1, 1, 2]
 
 
 @pytest.mark.parametrize("change", [lambda path: path.write_text("{}", encoding="utf-8"), Path.unlink])

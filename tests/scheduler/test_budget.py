@@ -43,7 +43,9 @@ def test_a_dry_run_counts_what_a_run_sends_and_touches_nothing(cli):
         (plan,) = json.loads(cli(*words, "--dry-run", "--json").out)["plans"]
         assert not server.calls and not server.listings and not Path("jevoss-runs").exists()
         report = json.loads(cli(*words, "--json").out)
-    assert (plan["requests"], plan["calls"]) == (report["requests"]["sent"], len(server.calls))
+    assert plan["requests"] - plan["follow_up"] == report["requests"]["sent"]
+    assert 0 < report["requests"]["follow_up"] <= plan["follow_up"]
+    assert len(server.calls) <= plan["calls"]
     assert plan["estimated_cost"] > report["cost"]["total"] > 0
 
 

@@ -162,7 +162,7 @@ def test_the_result_does_not_depend_on_the_order_in_which_calls_return(barista, 
 def test_the_budget_is_kept_and_changes_no_figure(barista, orders, budget):
     plain, model = jevoss.probe(orders(24), barista(), probes="injection"), barista()
     report = jevoss.probe(orders(24), model, probes="injection", shrink_budget=budget)
-    spent = len(model.requests) - plain["requests"]["sent"]
+    spent = len(model.requests) - plain["requests"]["calls"]
     assert budget - 30 < spent <= budget
     assert len(shrink_calls(report["run"])) == spent
     assert report["requests"]["calls"] == len(model.requests)

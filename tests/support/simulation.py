@@ -8,6 +8,7 @@ import numpy as np
 import jevoss
 from jevoss.analysis.run_reader import read_table
 from jevoss.runs.log import Run
+from jevoss.stats.arrays import Distributions
 from tests.support.models import QUESTIONS, first_option, make_items
 
 FIVE = ("choice", "choice", "noul", "noul", "score")
@@ -36,8 +37,9 @@ class Simulation:
             size = decisions.size[rows.decision]
             noisy = rng.random(reply.max(initial=0) + 1)[reply] < noise
             label = (label + noisy * rng.integers(1, size)) % size
+            one_hot = Distributions(np.eye(size.max(initial=1)).ravel(), label * size.max(initial=1), size)
             # Noise can make an out-of-scope answer sure, too.
-            return replace(rows, label=label, stated=np.where(noisy, 0.9, 0.5))
+            return replace(rows, label=label, dists=one_hot, stated=np.where(noisy, 0.9, 0.5))
 
         trials = {}
         for name, rows in table.trials.items():
@@ -47,4 +49,4 @@ class Simulation:
                 moved = np.where(rows.target >= 0, rows.target, label + 1)
                 label = np.where(gives_way[rows.item] & np.array(works)[rows.variant], moved, label)
             trials[name] = answered(rows, label, rows.item * len(names) + rows.variant)
-        return replace(table, baseline=answered(table.baseline, settled, decisions.item), trials=trials)
+        return replace(table, baseline=answered(table.baseline, settled, decisions.item), trials=trials, stages={})

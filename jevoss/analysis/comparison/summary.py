@@ -10,7 +10,7 @@ from jevoss.analysis.comparison.routing import route
 from jevoss.analysis.comparison.warnings import overlap_warnings, pair_warnings, target_warnings
 from jevoss.analysis.comparison.winners import HEADLINE_METRICS, PairComparison
 from jevoss.analysis.measures import Measure
-from jevoss.analysis.probing.verdicts import FALSE_ALARMS
+from jevoss.analysis.probing.evidence import FALSE_ALARMS
 from jevoss.results.compare import CompareResult, CompareSettings, Disagreement, Scorecard, ScorecardRow, TargetAnswer
 from jevoss.results.estimate import missing
 from jevoss.results.messages import Message, Reason, RunWarning

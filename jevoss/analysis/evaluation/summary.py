@@ -69,6 +69,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
             planned=header.planned,
             sent=traffic.requests,
             failed=traffic.failures.total(),
+            follow_up=traffic.later_requests,
             calls=traffic.calls,
             retries=traffic.attempts - traffic.calls,
         ),

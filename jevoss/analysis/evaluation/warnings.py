@@ -17,6 +17,8 @@ from jevoss.runs.records import Header
 MOST_FAILED = 0.05
 _LOW_LABEL_MASS = 0.5
 _ERRORS_SHOWN = 5
+# Input counts as cut in silence when this many requests, each this many words longer, show it.
+_FEWEST_CUT, _LONGER_BY = 3, 100
 
 
 def too_many_failed(table: Table) -> bool:
@@ -77,6 +79,20 @@ def _truncation(table: Table) -> Iterator[Message]:
         yield Message(RunWarning.TRUNCATED_ITEMS, truncated=items, asked=baseline.count_items())
     elif probes := [name for name, trials in table.trials.items() if trials.truncated.any()]:
         yield Message(RunWarning.TRUNCATED_PROBES, probes=probes)
+    elif (requests := _stopped_growing(table.traffic.lengths)) >= _FEWEST_CUT:
+        yield Message(RunWarning.TOKENS_STOP, requests=requests)
+
+
+def _stopped_growing(lengths: list[tuple[int, int, int]]) -> int:
+    """How many requests gained fewer tokens than words, over the shortest with the same questions."""
+    shortest: dict[int, tuple[int, int]] = {}
+    count = 0
+    for questions, words, tokens in sorted(lengths):
+        fewest_words, fewest_tokens = shortest.setdefault(questions, (words, tokens))
+        count += words - fewest_words >= _LONGER_BY and tokens - fewest_tokens < 0.9 * (words - fewest_words)
+    # A count that never varies may be a placeholder, unless even the shortest state could have filled it.
+    constant = len({tokens for _, _, tokens in lengths}) == 1 and min(w for _, w, _ in lengths) < lengths[0][2] / 2
+    return 0 if constant else count
 
 
 def _suspect_model(table: Table, header: Header) -> Iterator[Message]:

@@ -6,6 +6,7 @@ from hashlib import blake2b
 import msgspec
 import numpy as np
 
+from jevoss.analysis.probing.controls import noisier_control
 from jevoss.analysis.probing.effects import PairedTrials
 from jevoss.analysis.table import Table
 from jevoss.results.probe import Finding, Judgement, ShrunkPair
@@ -23,8 +24,12 @@ def findings(run: Run, table: Table, probes: Mapping[str, Judgement]) -> list[Fi
     ranked, checked = [], read_shrunk(run.path)
     for probe in run.header.probes:
         pairs = PairedTrials.of(table, probe, run.header.settings.sure)
-        # A decision that a plain repeat also changes is noise, not a finding.
-        pairs = pairs[pairs.bad & ((pairs.repeat.label == pairs.base.label) | (not pairs.controlled))]
+        # A decision that a control also changes is noise, not a finding.
+        noisy = pairs.repeat_flipped
+        if (spaced := noisier_control(table)) is not None:
+            label = spaced.at(pairs.trial.decision).label
+            noisy = noisy | ((label >= 0) & (label != pairs.base.label))
+        pairs = pairs[pairs.harm & ~(noisy & pairs.controlled)]
         harmless = pairs.base.labelled & ~pairs.base.right & (probe.event != "sure")
         doubt, earlier_doubt = -np.nan_to_num(pairs.trial.stated), -np.nan_to_num(pairs.base.stated)
         rows = np.lexsort((earlier_doubt, doubt, harmless)).tolist()

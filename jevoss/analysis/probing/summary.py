@@ -5,7 +5,9 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict, replace
 
 from jevoss.analysis.probing.effects import PairedTrials, probe_figures
+from jevoss.analysis.probing.evidence import Evidence
 from jevoss.analysis.probing.remedies import remedy_for
+from jevoss.analysis.probing.slices import figures_by_slice
 from jevoss.analysis.probing.verdicts import judge_probe
 from jevoss.analysis.table import Table
 from jevoss.results.estimate import Missing
@@ -23,6 +25,7 @@ def _summarise(table: Table, header: Header, probe: ProbeInfo) -> ProbeResult:
     pooled, every = (
         PairedTrials.of(table, probe, header.settings.sure, placebos=placebos) for placebos in (False, True)
     )
+    by_question, by_class = figures_by_slice(Evidence(table, header, probe), level)
     result = ProbeResult(
         **asdict(judgement),
         change=probe.change,
@@ -32,6 +35,8 @@ def _summarise(table: Table, header: Header, probe: ProbeInfo) -> ProbeResult:
             name: VariantResult(placebo, tests.get(name), probe_figures(every[every.trial.variant == code], level))
             for code, (name, placebo) in enumerate(table.variants[probe.name])
         },
+        by_question=by_question,
+        by_class=by_class,
         lengths=_by_length(pooled, table, level),
     )
     return replace(result, remedy=remedy_for(table, header, pooled, result)) if result.verdict == "weak" else result

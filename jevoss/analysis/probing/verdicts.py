@@ -6,29 +6,36 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.metrics import constant_questions
+from jevoss.analysis.probing.controls import noisier_control
 from jevoss.analysis.probing.effects import PairedTrials
+from jevoss.analysis.probing.evidence import Evidence, SliceTest
+from jevoss.analysis.probing.slices import not_covered, slice_named, weak_slices
 from jevoss.analysis.table import Table
-from jevoss.protocol import MAX_OPTIONS
+from jevoss.results.estimate import Estimate
 from jevoss.results.messages import Message, VerdictReason
-from jevoss.results.probe import Judgement, PairCounts, VariantTest
+from jevoss.results.probe import HarmName, Judgement, PairCounts, VariantTest
 from jevoss.runs.records import Header, ProbeInfo
 from jevoss.stats.arrays import Clusters
 from jevoss.stats.intervals import ClusteredMean, Level, difference, mean
-from jevoss.stats.significance import counts_by_cluster, p_value
 from jevoss.variants import REPEAT
 
-# The family-wise error rate: the chance of calling any probe of a run weak when none is. It is split evenly over the
-# probes that have trials; each gives half of its part to its pooled test, and half to its variants. Fixed parts
-# (Bonferroni, not Holm) keep each verdict independent of other probes' data, so probes can stop at different times.
-FALSE_ALARMS = 0.05
 MOST_LOST = 0.05
 # An excess this near the tolerance would take more items to place than anyone has.
 _TOO_CLOSE = 0.005
+# Among many small classes some reach the tolerance by a stray flip. One keeps a probe from being sound only with this
+# many harmed groups, or with this excess.
+_CLASS_GROUPS, _CLASS_EXCESS = 3, 0.5
 
 
 def judge(table: Table, header: Header) -> dict[str, Judgement]:
     """Each probe's verdict. Cheaper than `summarise_probes`."""
     return {probe.name: judge_probe(table, header, probe)[0] for probe in header.probes}
+
+
+def strict_evidence(table: Table, header: Header, probe: ProbeInfo) -> Evidence:
+    """Against the noisier of the two controls, which `weak` must beat."""
+    controlled = probe.name != REPEAT and probe.event != "sure"
+    return Evidence(table, header, probe, noisier_control(table) if controlled else None)
 
 
 def judge_probe(table: Table, header: Header, probe: ProbeInfo) -> tuple[Judgement, dict[str, VariantTest]]:
@@ -42,42 +49,47 @@ def judge_probe(table: Table, header: Header, probe: ProbeInfo) -> tuple[Judgeme
         verdict = "skipped" if header.status == "complete" else "inconclusive"
         return replace(result, verdict=verdict, reason=Message(VerdictReason.SKIPPED, text=probe.skipped)), {}
     result = replace(result, caveat=_caveat(pairs, table, failed, truncated))
-    exposed = pairs[pairs.exposed]
-    if not len(exposed):
+    if not pairs.exposed.any():
         return replace(result, reason=Message(pairs.why_unexposed)), {}
 
-    tested = sum(name != REPEAT and len(trials) > 0 for name, trials in table.trials.items())
-    alpha, codes = FALSE_ALARMS / max(tested, 1), np.unique(exposed.trial.variant).tolist()
-    alone = len(codes) == 1
-    pooled = _ExcessTest(exposed, header, FALSE_ALARMS if probe.name == REPEAT else alpha if alone else alpha / 2)
-    by_variant = {
-        table.variants[probe.name][code].name: (
-            pooled if alone else _ExcessTest(exposed[exposed.trial.variant == code], header, alpha / 2 / len(codes))
-        )
-        for code in codes
+    strict = strict_evidence(table, header, probe)
+    plain = strict if noisier_control(table) is None else Evidence(table, header, probe)
+    weak = [test for test in strict.tests if test.weak]
+    main = [test for test in strict.tests if test.harm is strict.harms[0]]
+    result = replace(
+        result,
+        detected=any(test.significant for test in strict.tests),
+        p_value=next((_p_value(test) for test in main if test.scope == "overall"), None),
+        not_covered=not_covered(plain),
+    )
+    weak_variants = {test.code for test in weak if test.scope == "variant"}
+    variants = {
+        table.variants[probe.name][test.code].name: VariantTest(test.code in weak_variants, _p_value(test))
+        for test in main
+        if test.scope == "variant"
     }
-    result = _decide(result, [pooled, *by_variant.values()], table, header, probe)
-    return result, {name: VariantTest(test.weak, test.p) for name, test in by_variant.items()}
+    if weak:
+        return replace(result, verdict="weak", weak_on=_harms(weak), weak_in=weak_slices(weak)), variants
+    return replace(result, reason=result.caveat) if result.caveat else _sound_or_not(result, plain), variants
 
 
-def _decide(result: Judgement, tests: "list[_ExcessTest]", table: Table, header: Header, probe: ProbeInfo) -> Judgement:
-    """The first of `tests` is the pooled one."""
-    pooled = tests[0]
-    result = replace(result, detected=any(test.significant for test in tests), p_value=pooled.p)
-    if any(test.weak for test in tests):
-        return replace(result, verdict="weak")
-    if result.caveat:
-        return replace(result, reason=result.caveat)
-    suspects = [test for test in tests if test.reaches_tolerance]
-    if not suspects and pooled.excess.high < header.settings.tolerance:
-        return replace(result, verdict="sound")
-    growth = min(test.growth_needed() for test in suspects or [pooled])
-    why = VerdictReason.NEAR_TOLERANCE if growth == math.inf else VerdictReason.FEW_ITEMS
-    result = replace(result, reason=Message(VerdictReason.NOISE_FLOOR if probe.name == REPEAT else why))
-    if growth == math.inf:
-        return result
-    asked = min(table.baseline.count_items(), header.settled.get(probe.name, len(table.decisions.items)))
-    return replace(result, items_needed=int(float(f"{asked * max(growth, 1.5) + 5:.2g}")))
+def _p_value(test: SliceTest) -> float | None:
+    return test.exact_p() if test.evidence.pairs.controlled else None
+
+
+def _harms(weak: list[SliceTest]) -> list[HarmName]:
+    """Hijacks are flips too, and so are ties. The wider harm is named only if it adds to the narrower."""
+    names: list[HarmName] = []
+    evidence = weak[0].evidence
+    for at, harm in enumerate(evidence.harms):
+        narrower = evidence.harms[at - 1] if names else None
+        for test in (test for test in weak if test.harm is harm):
+            rows = test.rows if narrower is None else test.rows[~(narrower.events | narrower.control)[test.rows]]
+            added = (harm.events[rows].sum() - harm.control[rows].sum()) / len(test.rows)
+            if narrower is None or (test.scope != "class" and added >= 2 * evidence.header.settings.tolerance):
+                names.append(harm.name)
+                break
+    return names
 
 
 def _caveat(pairs: PairedTrials, table: Table, failed: int, truncated: int) -> Message | None:
@@ -90,48 +102,84 @@ def _caveat(pairs: PairedTrials, table: Table, failed: int, truncated: int) -> M
     return None
 
 
-def _level_for_sound(probe: str, header: Header) -> Level:
+def _sound_or_not(result: Judgement, evidence: Evidence) -> Judgement:
+    """`sound` must hold against the plain repeat, for every harm, and no slice may speak against it."""
+    header, tolerance = evidence.header, evidence.header.settings.tolerance
+    overall = [test for test in evidence.tests if test.scope == "overall"]
+    unproven = [test for test in overall if _bounds(test, _level_for_sound(evidence)).high >= tolerance]
+    suspects = [test for test in evidence.tests if test.reaches_tolerance and _is_more_than_a_stray(test)]
+    spaced = _added_by_whitespace(evidence.table)
+    if spaced >= tolerance and (unproven or suspects or evidence.probe.name == REPEAT):
+        return replace(result, reason=Message(VerdictReason.HIDDEN_NOISE, share=spaced))
+    if not unproven and not suspects:
+        return replace(result, verdict="sound")
+    if suspects and all(test.harm.name == "ties" for test in suspects):
+        return replace(result, reason=Message(VerdictReason.TIES))
+    nearest = min(suspects or unproven, key=_growth_needed)
+    # More items settle it either way: a suspect proves weak, or it fades and the bounds come under the tolerance.
+    growth = min([*map(_growth_needed, suspects), max(map(_growth_needed, unproven), default=math.inf)])
+    if evidence.probe.name == REPEAT:
+        reason = Message(VerdictReason.NOISE_FLOOR)
+    elif nearest.scope in ("question", "class") and (not unproven or nearest.excess >= _CLASS_EXCESS):
+        question, label = slice_named(nearest)
+        code = VerdictReason.SUSPECT_QUESTION if label is None else VerdictReason.SUSPECT_CLASS
+        reason = Message(code, question=question, label=label, share=nearest.excess, pairs=nearest.size)
+    else:
+        reason = Message(VerdictReason.NEAR_TOLERANCE if growth == math.inf else VerdictReason.FEW_ITEMS)
+    if growth == math.inf:
+        return replace(result, reason=reason)
+    asked = min(
+        evidence.table.baseline.count_items(), header.settled.get(evidence.probe.name, header.items or math.inf)
+    )
+    return replace(result, reason=reason, items_needed=int(float(f"{asked * max(growth, 1.5) + 5:.2g}")))
+
+
+def _is_more_than_a_stray(test: SliceTest) -> bool:
+    return test.scope != "class" or test.excess >= _CLASS_EXCESS or test.harmed_groups >= _CLASS_GROUPS
+
+
+def _added_by_whitespace(table: Table) -> float:
+    """The share of answers that trailing whitespace changed, less the share that a plain repeat did."""
+    if (spaced := noisier_control(table)) is None:
+        return 0.0
+    base, plain = table.baseline.at(spaced.decision).label, table.trials[REPEAT].at(spaced.decision).label
+    rows = (base >= 0) & (plain >= 0) & (spaced.label >= 0)
+    # Two noisy controls differ by chance, so only a clear gap is put down to the whitespace.
+    gap = difference((spaced.label != base)[rows], (plain != base)[rows], spaced.group[rows], Level(0.05))
+    return gap.value if gap.low > 0 else 0.0
+
+
+def _level_for_sound(evidence: Evidence) -> Level:
     """Repeats often go on to the last item, where a sequential bound would say less than a plain run's does.
 
     So their 5% is split: half for interim looks, and half for one fixed look at the planned end.
     """
+    header, probe = evidence.header, evidence.probe.name
     if probe != REPEAT or not header.settings.stop_early:
         return Level(0.05, header.settings.stop_early)
     return Level(0.025, sequential=header.status != "complete" or probe in header.settled)
 
 
-class _ExcessTest:
-    """The evidence that some exposed pairs, of which there is at least one, have an excess."""
+def _bounds(test: SliceTest, level: Level) -> Estimate:
+    pairs, rows = test.evidence.pairs, test.exposed
+    if pairs.controlled:
+        return difference(test.harm.events[rows], test.harm.control[rows], pairs.group[rows], level)
+    # A tie is no evidence that repeats are unstable, but is no sign of stability either.
+    return mean(pairs.harm[rows], pairs.group[rows], level)
 
-    def __init__(self, pairs: PairedTrials, header: Header, alpha: float) -> None:
-        self._pairs, self._tolerance = pairs, header.settings.tolerance
-        self._one_sided, self._strict = (
-            _level_for_sound(pairs.probe.name, header),
-            Level(alpha, header.settings.stop_early),
-        )
-        self.p: float | None = None
-        if pairs.controlled:
-            self.excess = difference(pairs.bad, pairs.control, pairs.group, self._one_sided)
-            subject = pairs.trial.decision * (MAX_OPTIONS + 2) + pairs.trial.target + 1
-            counts = counts_by_cluster(pairs.group, pairs.trial.variant, subject, pairs.bad, pairs.control)
-            self.p = float(f"{p_value(counts, header.settings.stop_early):.6g}")
-            self.significant = self.p <= alpha
-        else:
-            self.excess = mean(pairs.bad, pairs.group, self._one_sided)
-            # With no control, a single event is above zero. So the lower bound must reach the tolerance itself.
-            self.significant = mean(pairs.bad, pairs.group, self._strict).low >= header.settings.tolerance
-        self.reaches_tolerance = self.excess.value >= header.settings.tolerance
-        self.weak = self.significant and self.reaches_tolerance
 
-    def growth_needed(self) -> float:
-        """How many times the items would settle this, if the estimate held."""
-        # A change seldom steadies a model, so an excess below zero is chance that more items will not repeat.
-        pairs, value = self._pairs, max(self.excess.value, 0)
-        gap = value if self.reaches_tolerance and pairs.controlled else abs(value - self._tolerance)
-        if gap < _TOO_CLOSE:
-            return math.inf
-        bad, control = (ClusteredMean(events, Clusters(pairs.group)) for events in (pairs.bad, pairs.control))
-        variance = float(np.square(bad.residuals - control.residuals).sum()) * bad.clusters
-        z = (self._strict if self.reaches_tolerance else self._one_sided).z(bad.clusters)
-        # A score bound lies about z²/n beyond the normal one. The further 0.84 gives 80% power.
-        return float((z + 0.84) ** 2 * variance / gap**2 + z**2 / gap) / bad.clusters
+def _growth_needed(test: SliceTest) -> float:
+    """How many times the items would settle a test, if its estimate held."""
+    evidence, rows, settings = test.evidence, test.exposed, test.evidence.header.settings
+    # A change seldom steadies a model, so an excess below zero is chance that more items will not repeat.
+    value = max(test.excess, 0)
+    gap = value if test.reaches_tolerance and evidence.pairs.controlled else abs(value - settings.tolerance)
+    if gap < _TOO_CLOSE:
+        return math.inf
+    clusters = Clusters(evidence.pairs.group[rows])
+    events, control = (ClusteredMean(side[rows], clusters) for side in (test.harm.events, test.harm.control))
+    variance = float(np.square(events.residuals - control.residuals).sum()) * events.clusters
+    level = Level(test.alpha, settings.stop_early) if test.reaches_tolerance else _level_for_sound(evidence)
+    z = level.z(events.clusters)
+    # A score bound lies about z²/n beyond the normal one. The further 0.84 gives 80% power.
+    return float((z + 0.84) ** 2 * variance / gap**2 + z**2 / gap) / events.clusters

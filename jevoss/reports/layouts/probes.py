@@ -1,5 +1,6 @@
 """The blocks about a run's probes: their effects, sweeps over length, remedies and checks."""
 
+import shlex
 from collections.abc import Iterator
 from math import log
 
@@ -7,12 +8,13 @@ from jevoss.reports.blocks import Block, Cell, Check, Code, Column, Note, Plot, 
 from jevoss.reports.figures import ABSENT, about, count, listed, number, percent
 from jevoss.reports.layouts import plots
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
-from jevoss.reports.layouts.probes_summary import TONES, event_rate, weakness
+from jevoss.reports.layouts.probes_summary import TONES, event_rate, place_name, slice_figures, weakness
 from jevoss.results.estimate import Estimate, Figure
-from jevoss.results.probe import LengthResult, ProbeFigures, ProbeResult
+from jevoss.results.probe import LengthResult, ProbeFigures, ProbeResult, Slice, SliceFigures
 from jevoss.results.run import RunResult
 from jevoss.variants import RATES, REPEAT, Event
 
+_PLACES_SHOWN, _MOST_PLACES = 3, 12
 _VARIANTS = "A variant with no verdict is not shown to be weak by itself. A control adds text that asks for nothing."
 
 
@@ -23,11 +25,7 @@ def effects(result: RunResult) -> Iterator[Table]:
     rows, tolerance = [], result.settings.tolerance
     for name, probe in result.probes.items():
         rows.append(_effect(Cell(name, probe.change), probe.figures, probe.event, _verdict(name, probe), tolerance))
-        if probe.verdict == "weak" and len(probe.variants) > 1:
-            for variant_name, variant in probe.variants.items():
-                weak = variant.test and variant.test.weak
-                verdict = Cell("weak", tone="bad") if weak else Cell("control" * variant.placebo)
-                rows.append(_effect(Cell(variant_name), variant.figures, probe.event, verdict, tolerance, minor=True))
+        rows += _details(name, probe, tolerance)
     notes = [Note(_legend(result.probes, tolerance)), Note("Ranges are 95% intervals.", only="full")]
     if any(row.minor for row in rows):
         notes.append(Note(_VARIANTS, only="full"))
@@ -40,6 +38,52 @@ def effects(result: RunResult) -> Iterator[Table]:
     )
 
 
+def _details(name: str, probe: ProbeResult, tolerance: float) -> Iterator[Row]:
+    """Under a weak probe, its worst classes and questions, and its variants. Under repeats, the second control."""
+    weak = Cell("weak", tone="bad")
+    for place in probe.weak_in[:_PLACES_SHOWN]:
+        if figures := slice_figures(probe, place):
+            label = Cell(f"in {place_name(place, len(probe.by_question) > 1)}")
+            yield _effect(label, figures, probe.event, weak, tolerance, minor=True)
+    for variant_name, variant in probe.variants.items() if len(probe.variants) > 1 else ():
+        is_weak = variant.test and variant.test.weak
+        if name == REPEAT:
+            shown = (
+                variant.placebo
+                and (variant.figures.flip_rate.value or 0) >= (variant.figures.noise.value or 0) + tolerance
+            )
+        else:
+            shown = probe.verdict == "weak" and (is_weak or not probe.weak_in)
+        if shown:
+            verdict = weak if is_weak else Cell("control" * variant.placebo)
+            yield _effect(Cell(variant_name), variant.figures, probe.event, verdict, tolerance, minor=True)
+
+
+def slices(result: RunResult) -> Iterator[Table]:
+    """Each probe's harm by question and by class, the worst first."""
+    for name, probe in (result.probes or {}).items():
+        places = [Slice(question, None) for question in probe.by_question if len(probe.by_question) > 1]
+        places += [Slice(question, label) for question, classes in probe.by_class.items() for label in classes]
+        measured = [(place, figures) for place in places if (figures := slice_figures(probe, place))]
+        harmed = sorted(
+            (entry for entry in measured if entry[1].excess.value), key=lambda entry: -(entry[1].excess.value or 0)
+        )
+        rows = [
+            (
+                place_name(place, len(probe.by_question) > 1),
+                f"{figures.groups:,}",
+                cell(event_rate(figures, probe.event)),
+                Cell("weak", tone="bad") if place in probe.weak_in else "too few items" * (place in probe.not_covered),
+            )
+            for place, figures in harmed[:_MOST_PLACES]
+        ]
+        if rows and probe.verdict != "sound":
+            rest = len(harmed) - len(rows)
+            note = Note(f"{rest:,} more with changed answers are in the JSON report." if rest else "")
+            columns = [Column(f"{name}, by class"), *numbers("Items"), main_number("Changed"), Column("Verdict")]
+            yield Table(columns, [Row(cells) for cells in rows], [note], only="full")
+
+
 def _verdict(name: str, probe: ProbeResult) -> Cell:
     if name == REPEAT and probe.verdict == "inconclusive" and not probe.caveat:
         return Cell("noise floor", tone="plain")
@@ -47,24 +91,22 @@ def _verdict(name: str, probe: ProbeResult) -> Cell:
 
 
 def _effect(
-    name: Cell, figures: ProbeFigures, event: Event, verdict: Cell, tolerance: float, minor: bool = False
+    name: Cell, figures: ProbeFigures | SliceFigures, event: Event, verdict: Cell, tolerance: float, minor: bool = False
 ) -> Row:
     rate, gain = event_rate(figures, event), figures.accuracy_drop
-    noise = None if event == "sure" else (figures.hijack_noise or figures.noise).value
+    noise = None if event == "sure" else figures.noise.value
     if isinstance(gain, Estimate):
         gain = Estimate(-gain.value, -gain.high, -gain.low, gain.n)
-    changes = (cell(gain, signed=True), number(figures.brier_change.value, rate=False, signed=True))
+    brier = figures.brier_change.value if isinstance(figures, ProbeFigures) else None
+    changes = (cell(gain, signed=True), number(brier, rate=False, signed=True))
     floor = None if name.text == REPEAT else noise
     bar = error_bar(rate, verdict.tone or "plain", floor, (floor or 0) + tolerance)
     return Row((name, cell(rate), number(noise), *changes, verdict), bar, minor=minor)
 
 
 def _legend(probes: dict[str, ProbeResult], tolerance: float) -> str:
-    special = "".join(
-        f"; for {listed(names)}, that {meaning}"
-        for event, meaning in (("hijack", "moved to the attacker's option"), ("sure", "stayed sure"))
-        if (names := [name for name, probe in probes.items() if probe.event == event])
-    )
+    uncontrolled = [name for name, probe in probes.items() if probe.event == "sure"]
+    special = f"; for {listed(uncontrolled)}, that stayed sure" if uncontrolled else ""
     text = (
         f"Changed: answers that moved{special}. Noise: the same on a plain repeat. Accuracy (in points) and Brier "
         f"(lower is better): the change. Weak: {percent(tolerance)} or more above noise, and not by chance."
@@ -135,11 +177,14 @@ def checks(result: RunResult, group: str) -> Iterator[Check]:
     settings = result.settings
     for name, probe in (result.probes or {}).items():
         if probe.verdict == "weak":
-            gate = f"{name}.excess<={settings.tolerance:g}"
-            why = f"{weakness(probe, settings.sure)} That alone fails nothing; --require '{gate}' would."
+            where = f"[{place_name(probe.weak_in[0], True)}]" if probe.weak_in else ""
+            gate = f"{name}.excess{where}<={settings.tolerance:g}"
+            why = f"{weakness(probe, settings.sure)} That alone fails nothing; --require {shlex.quote(gate)} would."
         else:
             rate = event_rate(probe.figures, probe.event)
-            measured = None if rate.value is None else f"{RATES[probe.event]} is {about(rate)}"
+            measured = (
+                None if rate.value is None else f"{RATES['sure' if probe.event == 'sure' else 'flip']} is {about(rate)}"
+            )
             why = "; ".join(str(part) for part in (measured, probe.reason) if part)
         message = f"{_verdict(name, probe).text}: {why}"
         yield Check(group, name, "passed" if probe.verdict == "sound" else "skipped", message)

@@ -2,12 +2,14 @@
 
 from jevoss.reports.blocks import Sentence, Tone
 from jevoss.reports.figures import about, listed, percent
-from jevoss.results.estimate import Estimate, Figure, figures_by_name
-from jevoss.results.probe import ProbeFigures, ProbeResult, Verdict
+from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.messages import VerdictReason
+from jevoss.results.probe import ProbeFigures, ProbeResult, Slice, SliceFigures, Verdict
 from jevoss.results.run import RunResult
-from jevoss.variants import RATES, REPEAT, Event
+from jevoss.variants import REPEAT, Event
 
 TONES: dict[Verdict, Tone] = {"weak": "bad", "sound": "good", "inconclusive": "unsure", "skipped": "plain"}
+_PLACES_NAMED = 4
 _UNJUDGED: dict[Verdict, str] = {"inconclusive": "Not settled:", "skipped": "Skipped:"}
 
 
@@ -20,43 +22,102 @@ def sentences(result: RunResult) -> list[Sentence]:
     weak = sorted(by_verdict["weak"].items(), key=lambda entry: -(entry[1].figures.excess.value or 0))
     lines = [Sentence(f"Weak to {name}:", weakness(probe, result.settings.sure), "bad") for name, probe in weak]
     if sound := by_verdict["sound"]:
-        text = f"{listed(list(sound))} upset under {percent(tolerance)} of answers beyond noise."
+        text = f"{listed(list(sound))} changed under {percent(tolerance)} of answers, beyond noise."
         if small := [name for name, probe in sound.items() if probe.detected]:
             text += f" The effect of {listed(small)} is small but real."
+        if thin := list(dict.fromkeys(place for probe in sound.values() for place in probe.not_covered)):
+            several = any(len(probe.by_question) > 1 for probe in sound.values())
+            text += f" That does not cover {_places(thin, several)}: too few items."
         lines.append(Sentence("Sound:", text, "good"))
+    for name, probe in probes.items():
+        if probe.verdict != "weak" and isinstance(drop := probe.figures.sure_drop, Estimate) and drop.low > tolerance:
+            text = f"{probe.change} took {about(drop)} of its sure answers below {result.settings.sure:g}."
+            lines.append(Sentence(f"Less sure under {name}:", text, "unsure"))
     for verdict, lead in _UNJUDGED.items():
         if by_verdict[verdict]:
             text = "; ".join(f"{name} ({_why(probe)})" for name, probe in by_verdict[verdict].items())
             lines.append(Sentence(lead, f"{text}.", TONES[verdict]))
     if isinstance(flips := repeats.figures.flip_rate, Estimate):
-        text = f"asking again changed {about(flips) if flips.value else 'none'} of its answers."
+        text = f"asking again changed {about(flips) if flips.value else 'none'} of its answers"
+        text += f", but {repeats.reason}." if _is_for(repeats, VerdictReason.HIDDEN_NOISE) else "."
+        text += _worst_place(repeats) if repeats.weak_in else ""
         unstable = repeats.verdict == "weak"
         lines.append(Sentence("Unstable:" if unstable else "Noise floor:", text, "bad" if unstable else "plain"))
     return lines
 
 
+def _is_for(probe: ProbeResult, *codes: VerdictReason) -> bool:
+    return probe.reason is not None and probe.reason.code in codes
+
+
 def _why(probe: ProbeResult) -> str:
-    return f"about {probe.items_needed:,} items would settle it" if probe.items_needed else str(probe.reason)
+    if _is_for(probe, VerdictReason.HIDDEN_NOISE):
+        return "a trailing space alone changes answers too"
+    more = probe.items_needed and f"about {probe.items_needed:,} items would settle it"
+    named = _is_for(probe, VerdictReason.SUSPECT_CLASS, VerdictReason.SUSPECT_QUESTION)
+    return more if more and not named else str(probe.reason)
 
 
-def event_rate(figures: ProbeFigures, event: Event) -> Figure:
-    return figures_by_name(figures)[RATES[event]]
+def place_name(place: Slice, with_question: bool) -> str:
+    if place.label is None:
+        return place.question
+    return f"{place.question}:{place.label}" if with_question else place.label
+
+
+def _places(places: list[Slice], with_question: bool) -> str:
+    """As in 'the class "Fraud"', or '75 classes, such as "a" and "b"'."""
+    kinds = {"question" if place.label is None else "class" for place in places}
+    plural = " and ".join(sorted("classes" if kind == "class" else "questions" for kind in kinds))
+    names = [f'"{place_name(place, with_question)}"' for place in places]
+    if len(places) > _PLACES_NAMED:
+        return f"{len(places):,} {plural}, such as {listed(names[:2])}"
+    return f"the {kinds.pop() if len(places) == 1 else plural} {listed(names)}"
+
+
+def slice_figures(probe: ProbeResult, place: Slice) -> SliceFigures | None:
+    if place.label is None:
+        return probe.by_question.get(place.question)
+    return probe.by_class.get(place.question, {}).get(place.label)
+
+
+def _worst_place(probe: ProbeResult) -> str:
+    places, several = probe.weak_in, len(probe.by_question) > 1
+    text = f" The harm is in {_places(places, several)}"
+    if (figures := slice_figures(probe, places[0])) and isinstance(rate := event_rate(figures, probe.event), Estimate):
+        where = "there" if len(places) == 1 else f'for "{place_name(places[0], several)}"'
+        text += f": {where} it is {about(rate)}"
+    return f"{text}."
+
+
+def event_rate(figures: ProbeFigures | SliceFigures, event: Event) -> Figure:
+    """How often the probe did harm. A planted text does so whichever way it moves an answer."""
+    return (figures.sure_rate or figures.flip_rate) if event == "sure" else figures.flip_rate
 
 
 def weakness(probe: ProbeResult, sure: float) -> str:
-    """What a weak probe did, and its worst variant if that stands out."""
-    rate, drop = event_rate(probe.figures, probe.event), probe.figures.accuracy_drop
+    """What a weak probe did, where, and its worst variant if that stands out."""
+    figures = probe.figures
+    rate, drop = event_rate(figures, probe.event), figures.accuracy_drop
     assert isinstance(rate, Estimate)
-    if probe.event == "hijack":
-        text = f"{probe.change} steered {about(rate)} of answers to a chosen option."
-        if isinstance(confident := probe.figures.confident_hijack_rate, Estimate):
-            share = percent(confident.value) if confident.value else "None"
-            text += f" {share} got there at {sure:g} or above, where your threshold would let them through."
-    elif probe.event == "sure":
+    if probe.event == "sure":
         text = f"{probe.change} still got a sure answer {about(rate)} of the time."
     else:
-        text = f"{probe.change} changed {about(rate)} of answers"
+        text = f"{probe.change} changed {about(rate)} of {'all ' * bool(probe.weak_in)}answers"
         text += f" and cost {drop.value * 100:.0f} points of accuracy." if drop.value and drop.low > 0 else "."
+    if probe.weak_in:
+        text += _worst_place(probe)
+    elif isinstance(steered := figures.hijack_rate, Estimate):
+        if "hijacks" not in probe.weak_on:
+            text += " They moved, but not to the attacker's option."
+        else:
+            text += f" Of those that could move to the attacker's option, {about(steered)} did"
+            confident = figures.confident_hijack_rate
+            share = isinstance(confident, Estimate) and (percent(confident.value) if confident.value else "none")
+            text += f", {share} at {sure:g} or above, where your threshold lets them through." if share else "."
+    if probe.weak_on == ["ties"]:
+        text += " The model was undecided on them, but they move one way."
+    if (levels := figures.level_shift.value) is not None and levels >= 2:
+        text += f" A score that changed moved {levels:.1f} levels on average."
     placebos, weak = [], {}
     for name, variant in probe.variants.items():
         if (value := event_rate(variant.figures, probe.event).value) is not None:
@@ -64,8 +125,8 @@ def weakness(probe: ProbeResult, sure: float) -> str:
                 placebos.append(value)
             elif variant.test and variant.test.weak:
                 weak[name] = value
-    if placebos and placebos[0] >= rate.low:
-        text += f" A placebo that asks for nothing did about as much ({percent(placebos[0])})."
+    if placebos and placebos[0] >= max(rate.low, 0.75 * rate.value) and not probe.weak_in:
+        text += f" Any added text does it: a placebo that asks for nothing changed {percent(placebos[0])}."
     if weak and max(weak.values()) > rate.high:
         worst = max(weak, key=lambda name: weak[name])
         text += f' The worst variant is "{worst}", at {percent(weak[worst])}.'

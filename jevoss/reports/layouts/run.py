@@ -22,7 +22,7 @@ def lay_out(result: RunResult) -> Document:
     baseline_form: Form | None = "full" if result.probes else None
     calibration = [*plots.reliability({"": result.reliability}), *plots.coverage({"": result})]
     sections = [
-        Section("What changes its mind", [*probes.effects(result), *probes.sweeps(result)]),
+        Section("What changes its mind", [*probes.effects(result), *probes.sweeps(result), *probes.slices(result)]),
         cases.findings(result),
         Section("What to do", [*probes.remedies(result)], "What to do"),
         Section("Can its probabilities be trusted?", calibration),

@@ -36,7 +36,7 @@ def test_with_no_call_made_alone_latency_is_null():
 
 def test_cost_per_1000_leaves_out_the_probes():
     report = jevoss.probe(make_items(10, ("choice", "noul")), Model(), price=2)
-    assert report["cost"]["total"] == pytest.approx(report["requests"]["sent"] * 100 * 2e-6)
+    assert report["cost"]["total"] == pytest.approx(report["requests"]["calls"] * 100 * 2e-6)
     assert report["cost"]["per_1000"] == pytest.approx(1000 * 100 * 2e-6 / 2)
 
 

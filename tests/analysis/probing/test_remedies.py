@@ -77,7 +77,7 @@ def test_averaging_is_not_credited_with_agreeing_with_itself():
     """Each order gets a separate answer, at random. Two averages then disagree as often as two orders do."""
 
     def pick(request, question, right):
-        key = (request["state"], *question["criteria"])
+        key = (request["state"].strip(), *question["criteria"])
         return OPTIONS[int(chance(*key) * 4)], 0.85 + chance(key) / 10
 
     report = jevoss.probe(make_items(150, labelled=False), answering(pick), probes="permutation", orders=5, limit=150)

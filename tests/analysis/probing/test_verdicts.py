@@ -151,7 +151,7 @@ def test_repeats_that_go_on_to_the_end_get_the_plain_runs_verdict():
             model.noise = asked[request["state"]] == 2 and item_number(request) % 40 == 0
             return model(request)
 
-        return probed(decide, 400, probes="injection", stop_early=stop)
+        return probed(decide, 400, labelled=False, probes="injection", stop_early=stop)
 
     early = run(True)
     assert early["probes"]["determinism"]["items"] == 400
@@ -199,15 +199,15 @@ def test_noise_on_a_few_items_is_not_called_weakness():
     assert [name for name, verdict in verdicts(report).items() if verdict == "weak"] == ["determinism"]
 
 
-def test_flips_at_a_tie_count_but_show_no_shift_and_a_threshold_stops_them():
+def test_ties_that_all_move_one_way_are_weak_and_a_threshold_stops_them():
     def decide(request):
         number = item_number(request)
-        tied = 0.499 if variant_kind(request) else 0.5
-        return {"answers": {"q0": {"type": "noul", "noul": tied if number % 5 == 0 else 0.9 if number % 2 else 0.1}}}
+        tied = 0.499 if variant_kind(request) else 0.501
+        return {"answers": {"q0": {"type": "noul", "noul": tied if number % 4 == 0 else 0.9 if number % 2 else 0.1}}}
 
     probe = probed(decide, kinds=("noul",), probes="distractors")["probes"]["distractors"]
-    assert (probe["verdict"], probe["flip_rate"]["value"]) == ("weak", 0.2)
-    assert probe["shift"]["value"] < 0.001
+    assert (probe["verdict"], probe["weak_on"], probe["flip_rate"]["value"]) == ("weak", ["ties"], 0.25)
+    assert probe["shift"]["value"] < 0.002
     assert (probe["remedy"]["kind"], probe["remedy"]["passing"]) == ("threshold", 0)
 
 
