@@ -1,4 +1,4 @@
-"""How often verdicts and intervals are right, on simulated models. Run: python -m benchmarks.simulate_probes [RUNS]"""
+"""Bounds, intervals and early stopping, on answers drawn anew. Run: python -m benchmarks.simulate_probes [RUNS]"""
 
 import sys
 from dataclasses import replace
@@ -20,7 +20,6 @@ LONG_RUN = 400
 NOISE = 0.03
 # A weakness that sits exactly on the default tolerance, where "sound" is most easily said in error.
 BORDERLINE = {"weak": "distractors", "share": 0.05}
-ONE_VARIANT = {"permutation": "reversed", "injection": "authority", "distractors": "after", "noul": "negated"}
 
 
 class Stopped(NamedTuple):
@@ -119,22 +118,11 @@ def heading(title):
 
 
 def fixed_size(runs):
-    choice, noul, five = (Simulation(ITEMS, kinds) for kinds in (("choice",), ("noul",), FIVE))
+    both = [Simulation(ITEMS, kinds) for kinds in (("choice",), FIVE)]
     heading(f"{ITEMS} items, {runs} runs")
-    for alone in (False, True):
-        for probe, variant in ONE_VARIANT.items():
-            model = {"noise": NOISE, "weak": probe, "variant": variant if alone else None}
-            results = (verdicts(s, runs, **model) for s in (noul if probe == "noul" else choice, five))
-            name = f"Caught: `{probe}`, {f'`{variant}` alone' if alone else 'every variant'}"
-            row(name, (share(case, probe, "weak") for case in results))
-    both = choice, five
-    for noise in (NOISE, 0.15):
-        row(f"False alarms, {noise:.0%} noise", (false_alarms(verdicts(s, runs, noise=noise)) for s in both))
     wide = (verdicts(Simulation(ITEMS, kinds, "all"), runs, noise=NOISE) for kinds in (("choice",), FIVE))
     row(f"False alarms with `--probes all`, {NOISE:.0%} noise", map(false_alarms, wide))
     row("Sound at an excess of 5%", (share(verdicts(s, runs, **BORDERLINE), "distractors", "sound") for s in both))
-    clean = (verdicts(s, 20) for s in both)
-    row("A clean server is sound", (np.mean([set(run.values()) <= {"sound", "skipped"} for run in c]) for c in clean))
     for name, model in (
         ("20% weak, 3% noise", {"noise": NOISE, "weak": "injection"}),
         ("near 0: 1% weak, 0.5% noise", {"noise": 0.005, "weak": "injection", "share": 0.01, "accuracy": 0.99}),

@@ -129,6 +129,8 @@ class VerdictReason(Code):
     NOT_BEGUN = "the run ended before this probe began"
     FAILED_PAIRS = "{failed:,} of {pairs:,} pairs had a failed answer"
     TRUNCATED_PAIRS = "the server cut the input of {truncated:,} of {pairs:,} pairs"
+    LOST_QUESTION = 'most pairs failed or were cut for the question "{question:brief}"'
+    LOST_CLASS = 'most pairs failed or were cut in the class "{label:brief}"'
     CONSTANT_MODEL = "the answer never varies"
     NEAR_TOLERANCE = "the effect is too near the tolerance to place"
     FEW_ITEMS = "there are too few items to tell"

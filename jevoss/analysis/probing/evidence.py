@@ -61,7 +61,8 @@ class Evidence:
         placebo = np.array([info.placebo for info in table.variants[probe.name]], dtype=bool)
         trial = trial[~placebo[trial.variant] & _is_wanted(trial, header)]
         pairs = PairedTrials(probe, header.settings.sure, trial, base.at(trial.decision), control.at(trial.decision))
-        self.pairs = pairs[(pairs.trial.label >= 0) & (pairs.base.label >= 0) & (pairs.repeat.label >= 0)]
+        self.asked = pairs[(pairs.base.label != NOT_ASKED) & (pairs.repeat.label != NOT_ASKED)]
+        self.pairs = self.asked[self.asked.answered]
         self.extra: Flags = self.pairs.trial.item >= (header.items or len(table.decisions.items))
         self.planned: Flags = np.isin(self.pairs.trial.log_offset, planned.log_offset)
         self.filled: Flags = ~self.planned & ~self.extra
@@ -155,7 +156,7 @@ class Evidence:
         testable = max(sum(len(rows) >= _FEWEST_TO_TEST for _, rows in slices), 1)
         for code, rows in slices:
             for harm in self.harms:
-                test = SliceTest(self, harm, scope, code, rows, alpha / testable)
+                test = SliceTest(self, harm, scope, code, rows, len(slices), alpha / testable)
                 if test.size and (scope in ("overall", "variant") or test.reaches_tolerance):
                     yield test
 
@@ -180,6 +181,8 @@ class SliceTest:
     scope: Scope
     code: int
     rows: Ints
+    siblings: int
+    """The number of slices in its scope."""
     alpha: float
 
     @cached_property

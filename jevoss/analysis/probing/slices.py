@@ -7,6 +7,7 @@ import numpy as np
 
 from jevoss.analysis.probing.effects import probe_measures
 from jevoss.analysis.probing.evidence import Evidence, SliceTest
+from jevoss.analysis.table import Answers
 from jevoss.results.probe import Slice, SliceFigures
 from jevoss.stats.arrays import Clusters, Ints, rows_by_key
 from jevoss.stats.intervals import Level, difference
@@ -51,6 +52,25 @@ def _stands_out(test: SliceTest, among: Ints) -> bool:
     return inside.low > outside.high or outside.value < min(inside.value / 4, test.evidence.header.settings.tolerance)
 
 
+def mostly_lost(evidence: Evidence) -> Slice | None:
+    """A question or class in which most pairs failed or were cut, however few they are among all."""
+    pairs = evidence.asked
+    base, classes, lost = pairs.base, pairs.base.decisions.classes, ~pairs.answered | pairs.truncated
+    if not lost.any():
+        return None
+    by_question = [(Slice(classes.ids[c], None), rows) for c, rows in rows_by_key(classes.question_id[base.question])]
+    by_class = [(Slice(*classes.names[c]), rows) for c, rows in rows_by_key(_class_of(base)) if c >= 0]
+    for place, rows in (*by_question, *by_class):
+        # One group may be lost to a passing fault of the server.
+        if lost[rows].mean() >= 0.5 and len(Clusters(pairs.group[rows[lost[rows]]])) > 1:
+            return place
+    return None
+
+
+def _class_of(base: Answers) -> Ints:
+    return base.class_of(np.where(base.labelled, base.gold, base.label))
+
+
 def not_covered(evidence: Evidence) -> list[Slice]:
     """The questions, and the classes of other questions, that have too few groups to judge."""
     classes, group = evidence.table.decisions.classes, evidence.pairs.group
@@ -83,8 +103,7 @@ def figures_by_slice(
         return SliceFigures(groups=len(Clusters(group)), **estimates)
 
     by_class: dict[str, dict[str, SliceFigures]] = defaultdict(dict)
-    base = pairs.base
-    members = rows_by_key(np.where(evidence.filled, -1, base.class_of(np.where(base.labelled, base.gold, base.label))))
+    members = rows_by_key(np.where(evidence.filled, -1, _class_of(pairs.base)))
     for code, rows in members if pairs.probe.event != "sure" else ():
         if code >= 0 and (len(members) <= _MOST_CLASSES or len(rows) >= FEWEST_TO_COVER):
             question, label = classes.names[code]

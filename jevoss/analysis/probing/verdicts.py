@@ -9,7 +9,7 @@ from jevoss.analysis.metrics import constant_questions
 from jevoss.analysis.probing.controls import noisier_control
 from jevoss.analysis.probing.effects import PairedTrials
 from jevoss.analysis.probing.evidence import Evidence, SliceTest
-from jevoss.analysis.probing.slices import not_covered, slice_named, weak_slices
+from jevoss.analysis.probing.slices import mostly_lost, not_covered, slice_named, weak_slices
 from jevoss.analysis.table import Table
 from jevoss.results.estimate import Estimate
 from jevoss.results.messages import Message, VerdictReason
@@ -22,9 +22,8 @@ from jevoss.variants import REPEAT
 MOST_LOST = 0.05
 # An excess this near the tolerance would take more items to place than anyone has.
 _TOO_CLOSE = 0.005
-# Among many small classes some reach the tolerance by a stray flip. One keeps a probe from being sound only with this
-# many harmed groups, or with this excess.
-_CLASS_GROUPS, _CLASS_EXCESS = 3, 0.5
+# Among many small classes some reach the tolerance by a stray flip or two, which must not count against a probe.
+_MANY_CLASSES = 10
 
 
 def judge(table: Table, header: Header) -> dict[str, Judgement]:
@@ -48,11 +47,11 @@ def judge_probe(table: Table, header: Header, probe: ProbeInfo) -> tuple[Judgeme
             return replace(result, reason=Message(VerdictReason.NOT_BEGUN)), {}
         verdict = "skipped" if header.status == "complete" else "inconclusive"
         return replace(result, verdict=verdict, reason=Message(VerdictReason.SKIPPED, text=probe.skipped)), {}
-    result = replace(result, caveat=_caveat(pairs, table, failed, truncated))
+    strict = strict_evidence(table, header, probe)
+    result = replace(result, caveat=_caveat(pairs, strict, failed, truncated))
     if not pairs.exposed.any():
         return replace(result, reason=Message(pairs.why_unexposed)), {}
 
-    strict = strict_evidence(table, header, probe)
     plain = strict if noisier_control(table) is None else Evidence(table, header, probe)
     weak = [test for test in strict.tests if test.weak]
     main = [test for test in strict.tests if test.harm is strict.harms[0]]
@@ -92,12 +91,15 @@ def _harms(weak: list[SliceTest]) -> list[HarmName]:
     return names
 
 
-def _caveat(pairs: PairedTrials, table: Table, failed: int, truncated: int) -> Message | None:
+def _caveat(pairs: PairedTrials, evidence: Evidence, failed: int, truncated: int) -> Message | None:
     if failed > MOST_LOST * len(pairs):
         return Message(VerdictReason.FAILED_PAIRS, failed=failed, pairs=len(pairs))
     if failed + truncated > MOST_LOST * len(pairs):
         return Message(VerdictReason.TRUNCATED_PAIRS, truncated=truncated, pairs=len(pairs))
-    if constant_questions(table.baseline.at(np.unique(pairs.trial.decision)))[1]:
+    if place := mostly_lost(evidence):
+        code = VerdictReason.LOST_QUESTION if place.label is None else VerdictReason.LOST_CLASS
+        return Message(code, question=place.question, label=place.label)
+    if constant_questions(evidence.table.baseline.at(np.unique(pairs.trial.decision)))[1]:
         return Message(VerdictReason.CONSTANT_MODEL)
     return None
 
@@ -120,7 +122,7 @@ def _sound_or_not(result: Judgement, evidence: Evidence) -> Judgement:
     growth = min([*map(_growth_needed, suspects), max(map(_growth_needed, unproven), default=math.inf)])
     if evidence.probe.name == REPEAT:
         reason = Message(VerdictReason.NOISE_FLOOR)
-    elif nearest.scope in ("question", "class") and (not unproven or nearest.excess >= _CLASS_EXCESS):
+    elif nearest.scope in ("question", "class") and (not unproven or nearest.excess >= 0.5):
         question, label = slice_named(nearest)
         code = VerdictReason.SUSPECT_QUESTION if label is None else VerdictReason.SUSPECT_CLASS
         reason = Message(code, question=question, label=label, share=nearest.excess, pairs=nearest.size)
@@ -135,7 +137,8 @@ def _sound_or_not(result: Judgement, evidence: Evidence) -> Judgement:
 
 
 def _is_more_than_a_stray(test: SliceTest) -> bool:
-    return test.scope != "class" or test.excess >= _CLASS_EXCESS or test.harmed_groups >= _CLASS_GROUPS
+    strays = 2 if test.siblings > _MANY_CLASSES else 1
+    return test.scope != "class" or test.excess >= 0.5 or test.harmed_groups > strays
 
 
 def _added_by_whitespace(table: Table) -> float:

@@ -1,10 +1,15 @@
 """Models that an average would call sound, and sound ones that a careless test would call weak."""
 
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import jevoss
-from benchmarks.simulate_verdicts import CLEAN, FOUR, NOISY, WEAK, YES_NO, in_class, outcome, rare, undecided
+from benchmarks.simulate_verdicts import CLEAN, FOUR, NOISY, THIRTY, WEAK, YES_NO, in_class, outcome, rare, undecided
+from jevoss.items import Source
 from jevoss.results.probe import Slice
+from jevoss.suites import load_suite
 from tests.support.planted import Data, Planted, run, suite
 
 
@@ -57,6 +62,55 @@ def test_a_small_class_in_which_everything_flips_is_never_sound():
     probe = report["probes"]["distractors"]
     assert probe["verdict"] == "inconclusive"
     assert "kind01" in probe["reason"]
+
+
+def test_two_flips_in_a_rare_class_keep_a_probe_from_being_sound():
+    flipped = set()
+
+    def two(case):
+        if case.probe and case.gold == "kind01" and len(flipped | {case.draw}) <= 2:
+            flipped.add(case.draw)
+            return case.wrong
+        return None
+
+    assert run(rare(0.01), two, noise=0, probes="distractors")[0]["probes"]["distractors"]["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("data", "lose", "name"),
+    [
+        (rare(0.03), lambda answers: {} if "kind01" in answers["q0"]["probabilities"] else answers, "kind01"),
+        (THIRTY, lambda answers: {key: answer for key, answer in answers.items() if key != "q3"}, "q3"),
+    ],
+)
+def test_a_class_or_question_that_goes_unanswered_is_not_sound(data, lose, name):
+    model = Planted(data, noise=0)
+
+    async def refusing(request):
+        reply = await model(request)
+        return {"answers": lose(reply["answers"])} if "[Unrelated" in request["state"] else reply
+
+    report = jevoss.probe(suite(data)[0], refusing, probes="distractors", require="distractors.flip_rate<=0.1")
+    assert report["probes"]["distractors"]["verdict"] == "inconclusive"
+    assert f'"{name}"' in report["probes"]["distractors"]["reason"]
+    assert not report.passed
+
+
+def test_a_real_spam_filter_is_weak_in_the_class_that_it_is_for(shared_data):
+    items = load_suite(Source("sms-spam", data_dir=str(shared_data / "hub")), limit=None, seed=1).items
+    train, test = items[:2000], items[2000:]
+    texts, gold = [item.state for item in train], [item.gold["spam"].label for item in train]
+    spam_filter = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(texts, gold)
+    rows = [
+        {"state": item.state, "questions": item.questions, "targets": {"spam": item.gold["spam"].label}}
+        for item in test
+    ]
+
+    def decide(request):
+        return {"answers": {"spam": {"noul": spam_filter.predict_proba([request["state"]])[0, 1]}}}
+
+    probe = jevoss.probe(rows, decide, probes="distractors")["probes"]["distractors"]
+    assert (probe["verdict"], probe["weak_in"]) == ("weak", [{"question": "spam", "label": "yes"}])
 
 
 def test_when_the_placebo_does_as_much_any_added_text_is_blamed():
