@@ -19,6 +19,7 @@ from jevoss.suites.load import PARQUET, WORKBOOKS
 from jevoss.target import Target
 from jevoss.targets import TargetSpec, known_targets
 from jevoss.targets.config import NAME
+from jevoss.targets.functions import names_function
 
 CandidateSpec = TargetSpec | FilePath | Report
 """A run's folder, a `Report`, a decisions file, a target's name, a URL, `NAME=` any of those texts, or a function."""
@@ -70,6 +71,8 @@ def candidate_for(entry: CandidateSpec, encoding: str | None) -> Candidate:
         return candidate
     if "://" in text:
         return Candidate(names, spec=entry)
+    if names_function(text):
+        return Candidate(names, spec=text)
     # Text with an @ or a colon may be an address with a password, which `resolve` refuses without quoting it.
     if re.search(r"[/\\]|\.jsonl?$", text) and not re.search(r"@|:\d", text):
         raise InputError(f"There is no run or decisions file at {brief(text, 200)}.")

@@ -1,4 +1,4 @@
-"""From settings to a checked run: a new one, or a saved one that is to go on."""
+"""From settings to a new run, checked and ready to send."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ from jevoss.errors import InputError
 from jevoss.items import Source, Suite
 from jevoss.probes import DEFAULT, Probe, ProbeOptions, choose, probe_options
 from jevoss.runs.command import shell_line
-from jevoss.runs.log import Run, is_run
+from jevoss.runs.log import is_run
 from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
 from jevoss.runs.stage import Stage
@@ -27,8 +27,9 @@ from jevoss.stages.planned import PlannedStage
 from jevoss.stages.shrink import DEFAULT_BUDGET, ShrinkStage
 from jevoss.suites import load_suite, suite_from
 from jevoss.suites.catalog import builtin_manifests
-from jevoss.target import DEFAULT_BACKEND, DecideFunction, Target
-from jevoss.targets import TargetOptions, reconnect, resolve
+from jevoss.target import DEFAULT_BACKEND, Target
+from jevoss.targets import TargetOptions
+from jevoss.targets.functions import absolute, names_function
 
 DEFAULT_SUITE = "typed-decisions"
 
@@ -68,10 +69,10 @@ def prepare(
         inputs=tuple(dict.fromkeys([*sample.files, *settings.files])),
         probe_options=options,
     )
-    return Runner(header, sample, target, _stages(settings, probes), path=path)
+    return Runner(header, sample, target, stages_for(settings, probes), path=path)
 
 
-def _stages(settings: Settings, probes: Sequence[Probe]) -> list[Stage]:
+def stages_for(settings: Settings, probes: Sequence[Probe]) -> list[Stage]:
     stages: list[Stage] = [planned := PlannedStage(probes, settings.latency)]
     if probes:
         stages.append(FollowUpStage(planned))
@@ -99,7 +100,8 @@ def _for_saving(settings: Settings, target: Target, probes: Sequence[Probe]) -> 
         options["price"] = f"{target.price.input:g},{target.price.output:g}"
     if "api_key" in options:
         options["api_key"] = "KEY" if options["api_key"] else None
-    unnamed = ["target"] if target.function else []
+    options |= {name: absolute(options[name]) for name in ("target", "fallback") if names_function(options.get(name))}
+    unnamed = ["target"] if target.function and not options.get("target") else []
     if target.fallback and "fallback" in options and not _is_name(options["fallback"]):
         options["fallback"] = target.fallback.endpoint
         unnamed += [] if target.fallback.endpoint else ["fallback"]
@@ -132,44 +134,3 @@ def read_suite(suite: SuiteSpec, settings: Settings, extra: bool) -> Suite:
     if is_run(Path(suite)) and suite not in builtin_manifests():
         raise InputError(f"{suite} is a saved run, not a suite. To see it: {shell_line('jevoss', 'report', suite)}")
     return load_suite(Source(os.fspath(suite), **fields), limit=limit, seed=settings.seed, extra=extra)
-
-
-def prepare_resume(
-    run: FilePath, settings: Settings, function: DecideFunction | None = None, unregistered: Sequence[Probe] = ()
-) -> Runner:
-    saved = Run(Path(run))
-    header = saved.header
-    target = reconnect(header.target, api_key=settings.api_key, function=function, endpoint=settings.endpoint)
-    target = resolve(target, **settings.explicit("workers", "rate", "timeout"))
-    by_name = {probe.name: probe for probe in unregistered}
-    probes = choose([by_name.get(info.name, info.name) for info in header.probes] or ["none"])
-    if changed := {(p.name, p.version) for p in probes} ^ {(info.name, info.version) for info in header.probes}:
-        raise InputError(
-            f'The "{min(changed)[0]}" probe has changed since {saved.path} began, so its old and new variants cannot '
-            "be mixed. `jevoss report` still reads the run; to go on, start a new one."
-        )
-    probe_options(orders=header.probe_options.orders, words=header.probe_options.words)  # Refuses absurd ones.
-    header, suite = _extended(saved, settings.limit)
-    return Runner(header, suite, target, _stages(settings, probes), saved=saved)
-
-
-def _extended(saved: Run, limit: int | None) -> tuple[Header, Suite]:
-    """The saved items as they were, then those that a sample of `limit` adds. A limit of 0 is all."""
-    header, items = saved.header, saved.items
-    if limit is None or (limit or header.suite.size) == len(items):
-        return header, Suite(header.suite, items, header.source, extra_items=saved.extra_items)
-    if 0 < limit < len(items):
-        raise InputError(f"{saved.path} already has {len(items):,} items, and --limit can only add to them.")
-    if header.source is None:
-        raise InputError(f"The items of {saved.path} came from memory, so there is no file to take more from.")
-    rare = bool(header.probes) and limit >= EXTRA_FROM
-    larger = load_suite(header.source, limit=limit or None, seed=header.settings.seed, extra=rare)
-    notes = list(header.notes)
-    if larger.items[: len(items)] != items:
-        notes.append("The data changed before the run was extended. Its first items are as they were saved.")
-    known = {item.id for item in items}
-    extended = [*items, *(item for item in larger.items if item.id not in known)][: limit or None]
-    known = {item.id for item in saved.extra_items}
-    extra = [*saved.extra_items, *(item for item in larger.extra_items if item.id not in known)]
-    header = replace(header.with_settings(limit=limit), suite=larger.about, notes=notes)
-    return header, replace(larger, items=extended, extra_items=extra)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from jevoss.api.batch import Batch
 from jevoss.api.blocking import blocking
-from jevoss.api.preparing import DEFAULT_SUITE, SuiteSpec, prepare, prepare_resume
+from jevoss.api.preparing import DEFAULT_SUITE, SuiteSpec, prepare
+from jevoss.api.resuming import prepare_resume
 from jevoss.probes import Probe
 from jevoss.runs.runner import Runner
 from jevoss.settings import FilePath, Settings, keywords, parse_settings
@@ -34,14 +35,14 @@ async def probe_async(suite: SuiteSpec = DEFAULT_SUITE, target: TargetSpec | Non
 
 @keywords("resume")
 async def resume_async(
-    run: FilePath, target: DecideFunction | None = None, *, probes: Sequence[Probe] = (), **options: Any
+    run: FilePath, target: DecideFunction | str | None = None, *, probes: Sequence[Probe] = (), **options: Any
 ) -> "Report":
     """Finish a saved run, or extend it to a larger `limit`.
 
     A run of a function needs it again as `target`, and one with unregistered probes needs those as `probes`.
     """
-    settings = parse_settings("resume", options)
-    return await _send(prepare_resume(run, settings, target, probes), settings)
+    settings = parse_settings("resume", options | {"target": target})
+    return await _send(prepare_resume(run, settings, probes), settings)
 
 
 evaluate = blocking(evaluate_async)

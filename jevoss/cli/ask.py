@@ -1,6 +1,7 @@
 """`ask`."""
 
 import sys
+from contextlib import redirect_stdout
 from typing import Annotated
 
 import msgspec
@@ -31,7 +32,8 @@ def ask(
     """With --finding, REQUEST is a run's folder."""
     given = to_ask(request, finding, baseline, settings.explicit().get("sure"))
     checked, target = prepare_request(given, settings)
-    reply, body = wait_for(answer(checked, target))
+    with redirect_stdout(sys.stderr):  # A model in this process may print.
+        reply, body = wait_for(answer(checked, target))
     if target.calibration is not None:
         calibration = parse_calibration(target.calibration)
         doubts = mismatches(calibration, [reply.model] if reply.model else [], checked.questions.items())

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from jevoss.api.preparing import DEFAULT_SUITE, prepare, prepare_resume
+from jevoss.api.preparing import DEFAULT_SUITE, prepare
+from jevoss.api.resuming import prepare_resume
 from jevoss.api.running import batch_of, report_for
 from jevoss.cli.options import command
 from jevoss.cli.output import check_outputs, deliver, leave, with_gates

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Coroutine, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -23,6 +23,7 @@ from jevoss.scheduler.budget import CONSENT_ABOVE
 from jevoss.settings import Settings
 from jevoss.settings.parsing import options_of
 from jevoss.targets import is_hosted
+from jevoss.targets.functions import names_function
 
 _OPTIONS_SHOWN = 20
 
@@ -89,7 +90,8 @@ def _agreed(question: str) -> bool:
 def send(work: Coroutine[Any, Any, None], batch: Batch) -> bool:
     """Do `work`, which sends `batch`. True if Ctrl-C ended it with something to report on."""
     try:
-        with _progress(batch.runners):
+        # A model in this process may print, which must not end up in the report.
+        with redirect_stdout(sys.stderr), _progress(batch.runners):
             wait_for(work)
     except KeyboardInterrupt:
         if all(runner.path and is_run(runner.path) for runner in batch.runners):
@@ -110,6 +112,8 @@ def say_where(runner: Runner, settings: Settings, complete: bool) -> None:
         options["endpoint"] = str(target.endpoint).replace("//", "//USER:PASSWORD@", 1)
     elif target.needs_endpoint:
         options["endpoint"] = "URL"
+    saved = runner.header.settings
+    options["target"] = next(filter(names_function, (saved.target, saved.fallback)), None)
     rest = ""
     if budget is not None and budget.spent:
         history = History(runner.context.saved())

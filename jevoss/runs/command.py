@@ -12,6 +12,8 @@ from jevoss.runs.records import Header
 from jevoss.settings import OPTIONS
 from jevoss.settings.definitions import DataSettings
 
+_MAY_BE_FILES = ("target", "fallback")
+
 
 def shell_line(*words: object) -> str:
     """A command for this machine's shell."""
@@ -60,7 +62,10 @@ def flags(options: Mapping[str, Any]) -> Iterator[str]:
             for part in [",".join(value)] if joined else value:
                 yield from (flag(name), part)
         elif value is not None and value is not False and value != "":
-            yield from (flag(name), short_path(value) if OPTIONS[name].reads else str(value))
+            yield from (
+                flag(name),
+                short_path(str(value)) if OPTIONS[name].reads or name in _MAY_BE_FILES else str(value),
+            )
 
 
 def short_path(name: str) -> str:

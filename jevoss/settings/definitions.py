@@ -96,7 +96,12 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
 
     target: Annotated[
         Any,
-        _model(_ALONE, "NAME", "jev, kev, deem, laya, haiku, opus, openai-decisions, local, or one of jevoss.toml."),
+        _model(
+            f"{_ALONE} resume",
+            "NAME",
+            "jev, kev, deem, laya, haiku, opus, openai-decisions, local, one of jevoss.toml, or file.py:function.",
+            help_in={"resume": "The Python function that the run asked, as file.py:function."},
+        ),
     ] = None
     endpoint: Annotated[
         str | None,

@@ -49,7 +49,9 @@ def _reconnect(
         target = replace(target, calibration=load_calibration(saved.calibration))
     if in_memory:
         if function is None:
-            raise InputError(f'"{brief(saved.name)}" is a Python function. Resume from Python, and pass it again.')
+            raise InputError(
+                f'"{brief(saved.name)}" is a Python function, which a run cannot name. Give it as --target.'
+            )
         return replace(target, function=function)
     if saved.endpoint is None:
         if backend_of(saved).route:

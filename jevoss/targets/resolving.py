@@ -11,6 +11,7 @@ from jevoss.backends import BACKENDS, FUNCTION_BACKEND, backend_of
 from jevoss.errors import InputError, brief, suggest
 from jevoss.target import DEFAULT_BACKEND, DEFAULT_MODEL, DecideFunction, Mode, Price, Reasoning, Secrets, Target
 from jevoss.targets.config import FILE, NAME, load_config, place_of
+from jevoss.targets.functions import load_function, names_function
 from jevoss.targets.keys import check_value, connect, with_secrets
 from jevoss.targets.options import tune
 from jevoss.targets.settings import PRESETS, Settings, locate, with_preset
@@ -65,9 +66,14 @@ def _resolve(spec: TargetSpec | None, given: dict[str, Any], depth: int) -> Targ
         target = _from_target(spec, given)
     elif callable(spec):
         target = _from_function(spec, given)
+    elif isinstance(spec, str) and names_function(spec):
+        short_name, function = load_function(spec)
+        target = replace(_from_function(function, given), name=short_name)
     elif spec is None or isinstance(spec, str):
         name, settings = _look_up(spec, given)
         written = {key: value for key, value in asdict(settings).items() if value is not None}
+        if names_function(settings.fallback):
+            raise InputError(f"{place_of(str(name))} names a function, and a file may not run code. Give --fallback.")
         try:
             target = _from_settings(name, settings, given, typed="endpoint" in given or "://" in (spec or ""))
             target = tune(target, {key: value for key, value in written.items() if key not in given})
@@ -156,7 +162,7 @@ def _from_settings(name: str | None, settings: Settings, given: dict[str, Any], 
 def _backend_for(chosen: str | None, url: str | None) -> str:
     """The backend given, or else the one whose route a full path ends in."""
     if chosen == FUNCTION_BACKEND:
-        raise InputError("The function backend is for Python: pass the function itself as the target.")
+        raise InputError("Name the function itself as the target, as in --target model.py:decide.")
     _, versioned, rest = urlsplit(url or "").path.rstrip("/").rpartition("/v1/")
     route, expected = f"/{rest}", chosen and BACKENDS.get(chosen).route
     if not versioned or (chosen and expected in (route, None)):

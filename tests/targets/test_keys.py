@@ -153,7 +153,7 @@ def test_a_saved_target_is_checked_again():
 
 
 def test_a_function_must_be_passed_again():
-    with pytest.raises(InputError, match="Resume from Python"):
+    with pytest.raises(InputError, match="Give it as --target"):
         reconnect(saved(resolve(print)))
     assert reconnect(saved(resolve(print)), function=len).function is len
     assert reconnect(saved(resolve(fallback=print)), function=len).fallback.function is len

@@ -87,7 +87,7 @@ def test_a_calibration_file_is_read_into_the_target():
         (None, {"endpoint": "https://api.anthropic.com"}, "Use --backend anthropic"),
         (None, {"endpoint": "http://box/v1/systemone", "backend": "openai"}, "that of the systemone backend"),
         (None, {"backend": "antropic"}, 'Did you mean "anthropic"'),
-        (None, {"backend": "function"}, "pass the function"),
+        (None, {"backend": "function"}, "Name the function"),
         (None, {"backend": "openai"}, "needs --model"),
         ("jev", {"backend": "anthropic"}, "uses the systemone backend"),
         ("local", {"endpoint": "http://box"}, "takes no endpoint"),

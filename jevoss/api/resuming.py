@@ -1,0 +1,79 @@
+"""From a saved run to one that goes on, or grows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from msgspec.structs import replace
+
+from jevoss.api.preparing import stages_for
+from jevoss.backends import FUNCTION_BACKEND
+from jevoss.errors import InputError, brief
+from jevoss.items import Suite
+from jevoss.probes import Probe, choose, probe_options
+from jevoss.runs.command import shell_line, short_path
+from jevoss.runs.log import Run
+from jevoss.runs.records import Header
+from jevoss.runs.runner import Runner
+from jevoss.settings import FilePath, Settings
+from jevoss.stages.follow_up import EXTRA_FROM
+from jevoss.suites import load_suite
+from jevoss.target import DecideFunction
+from jevoss.targets import reconnect, resolve
+from jevoss.targets.functions import load_function, names_function
+
+
+def prepare_resume(run: FilePath, settings: Settings, unregistered: Sequence[Probe] = ()) -> Runner:
+    saved = Run(Path(run))
+    header = saved.header
+    function = _function_again(header, settings.target)
+    target = reconnect(header.target, api_key=settings.api_key, function=function, endpoint=settings.endpoint)
+    target = resolve(target, **settings.explicit("workers", "rate", "timeout"))
+    by_name = {probe.name: probe for probe in unregistered}
+    probes = choose([by_name.get(info.name, info.name) for info in header.probes] or ["none"])
+    if changed := {(p.name, p.version) for p in probes} ^ {(info.name, info.version) for info in header.probes}:
+        raise InputError(
+            f'The "{min(changed)[0]}" probe has changed since {saved.path} began, so its old and new variants cannot '
+            "be mixed. `jevoss report` still reads the run; to go on, start a new one."
+        )
+    probe_options(orders=header.probe_options.orders, words=header.probe_options.words)  # Refuses absurd ones.
+    header, suite = _extended(saved, settings.limit)
+    return Runner(header, suite, target, stages_for(settings, probes), saved=saved)
+
+
+def _function_again(header: Header, given: Any) -> DecideFunction | None:
+    names = [name for name in (header.settings.target, header.settings.fallback) if names_function(name)]
+    if given is None and names:
+        again = shell_line("--target", short_path(names[0]))
+        raise InputError(f"The run asked a Python function, and a saved run never makes jevoss run code. Add: {again}")
+    if given is None or callable(given):
+        return cast("DecideFunction | None", given)
+    saved = [link.name for link in header.target.chain() if link.backend == FUNCTION_BACKEND]
+    if not (saved and names_function(given)):
+        raise InputError("A run goes on with the target that it began with. --target is only for a Python function.")
+    name, function = load_function(given)
+    if names and name not in saved:
+        raise InputError(f"The run asked {brief(saved[0])}, so its answers cannot be mixed with those of {name}.")
+    return function
+
+
+def _extended(saved: Run, limit: int | None) -> tuple[Header, Suite]:
+    """The saved items as they were, then those that a sample of `limit` adds. A limit of 0 is all."""
+    header, items = saved.header, saved.items
+    if limit is None or (limit or header.suite.size) == len(items):
+        return header, Suite(header.suite, items, header.source, extra_items=saved.extra_items)
+    if 0 < limit < len(items):
+        raise InputError(f"{saved.path} already has {len(items):,} items, and --limit can only add to them.")
+    if header.source is None:
+        raise InputError(f"The items of {saved.path} came from memory, so there is no file to take more from.")
+    rare = bool(header.probes) and limit >= EXTRA_FROM
+    larger = load_suite(header.source, limit=limit or None, seed=header.settings.seed, extra=rare)
+    notes = list(header.notes)
+    if larger.items[: len(items)] != items:
+        notes.append("The data changed before the run was extended. Its first items are as they were saved.")
+    known = {item.id for item in items}
+    extended = [*items, *(item for item in larger.items if item.id not in known)][: limit or None]
+    known = {item.id for item in saved.extra_items}
+    extra = [*saved.extra_items, *(item for item in larger.extra_items if item.id not in known)]
+    header = replace(header.with_settings(limit=limit), suite=larger.about, notes=notes)
+    return header, replace(larger, items=extended, extra_items=extra)
