@@ -158,13 +158,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=1000)
     runs = parser.parse_args().runs
-    print("| Data | Items | Intervals | Mean coverage | Lowest | False lost class | False miscalibration |")
+    print(
+        "| Data | Items | Intervals | Mean coverage | Lowest | False lost class | False miscalibration | Lowest is of |"
+    )
     for design in DESIGNS:
         for n in design.sizes:
             shares, (lost, miscalibrated) = coverage(design, n, runs), false_claims(design, n, runs)
             lowest = min(shares, key=shares.__getitem__)
             print(
                 f"| {design.name} | {n:,} | {len(shares)} | {np.mean([*shares.values()]):.1%} | "
-                f"{shares[lowest]:.1%} | {lost:.1%} | {miscalibrated:.1%} | {' '.join(lowest)}",
+                f"{shares[lowest]:.1%} | {lost:.1%} | {miscalibrated:.1%} | {' '.join(lowest)} |",
                 flush=True,
             )

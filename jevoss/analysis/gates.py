@@ -5,14 +5,22 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+from msgspec.structs import replace
+
+from jevoss.analysis.classes import listed_classes
+from jevoss.analysis.evaluation.slicing import main_questions
+from jevoss.analysis.gate_slices import Slice, SliceNames
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
 from jevoss.analysis.table import AnswersBuilder, Decisions
 from jevoss.errors import InputError, brief, suggest
+from jevoss.items import Item
 from jevoss.probes import PROBES
 from jevoss.results.estimate import Estimate, Figure, Missing, figures_by_name, missing
 from jevoss.results.gate import Exact, GateResult
 from jevoss.results.messages import GateReason, Message, Reason
 from jevoss.results.run import Metrics, RunResult
+from jevoss.runs.command import shell_line
 from jevoss.runs.records import ProbeInfo
 
 if TYPE_CHECKING:
@@ -22,10 +30,16 @@ if TYPE_CHECKING:
 DIFF = "diff."
 # Single numbers with no interval.
 _PLAIN = ("latency.p50", "latency.p95", "cost.total", "cost.per_1000")
+_OF_CLASS = ("recall", "precision", "f1", "share_answered", "overconfidence")
+_CLASS_DIFFERENCES = tuple(DIFF + key for key in ("recall", "precision", "f1"))
+# A lost class can hide in these.
+_AVERAGES = ("accuracy", "accuracy_when_sure", "balanced_accuracy", "macro_f1")
+_RATES = ("accuracy", "when_sure", "recall", "precision", "f1", "share_answered", "share_sure", "_rate", "noise")
 _CAN_EXCEED_ONE = ("brier", "soft_brier", "brier_change", "kl", "log_loss", "mae", "p50", "p95", "total", "per_1000")
 _HOLDS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-_FORM = re.compile(r"([^\s<>=]+)\s*(>=|<=|>|<)\s*([-+]?(?:[0-9]{1,9}\.?[0-9]{0,20}|\.[0-9]{1,20}))\s*(%?)")
-_LONGEST = 300
+_NUMBER = r"[-+]?(?:[0-9]{1,9}\.?[0-9]{0,20}|\.[0-9]{1,20})"
+_FORM = re.compile(rf"([^\s<>=\[]+)\s*(?:\[(.*)\]\s*)?(>=|<=|>|<)\s*({_NUMBER})\s*(%?)", re.DOTALL)
+_LONGEST = 2000
 # With no event seen, a score interval still allows for nearly this many.
 _UNSEEN_EVENTS = 4
 
@@ -35,6 +49,8 @@ class Gate(NamedTuple):
     key: str
     sign: str
     bound: float
+    within: str | None = None
+    """The class or question in its brackets."""
 
 
 def parse_gates(texts: Iterable[str]) -> list[Gate]:
@@ -49,21 +65,32 @@ def _parse(text: str) -> Gate:
         raise InputError(
             f"""The gate "{brief(text)}" is not a figure, >= or <=, and a number. {how}: 'accuracy>=0.9'."""
         )
-    key, sign, number, percent = match.groups()
+    key, within, sign, number, percent = match.groups()
     bound = round(float(number) / 100, 12) if percent else float(number)
     if abs(bound) > 1 and key.rpartition(".")[2] not in _CAN_EXCEED_ONE:
         raise InputError(f'The gate "{text}" has a bound beyond 1. Rates are fractions: write 0.9 or 90%.')
-    return Gate(text, key, sign, bound)
+    return Gate(text, key, sign, bound, within)
 
 
 def check_gates(
-    gates: Sequence[Gate], probes: Sequence[ProbeInfo], variants: Iterable[str], *, comparing: bool = False
+    gates: Sequence[Gate],
+    items: Sequence[Item],
+    probes: Sequence[ProbeInfo],
+    variants: Iterable[str],
+    *,
+    comparing: bool = False,
 ) -> None:
     """Before a run: refuse a gate on a figure that its report will not have. `variants` are "PROBE/VARIANT" keys."""
     # Measuring an empty run names each probe's figures, so no second list of them can go stale.
     answers, trials = AnswersBuilder().answers(Decisions([])), AnswersBuilder().trials(Decisions([]))
     figures = {probe.name: list(probe_measures(PairedTrials(probe, 1, trials, answers, answers))) for probe in probes}
     _check_keys(gates, figures, variants, comparing)
+    if sliced := [gate for gate in gates if gate.within is not None]:
+        decisions = Decisions(items)
+        slices: list[Slice] = [decisions.classes.names[key] for key in np.flatnonzero(listed_classes(decisions))]
+        slices += [(question, None) for question in main_questions(decisions)]
+        for gate in sliced:
+            _resolve(gate, slices)
 
 
 def _check_keys(
@@ -72,14 +99,19 @@ def _check_keys(
     """`probes` has the names of each one's figures."""
     known = [*Metrics.__struct_fields__, *(f"{probe}.{name}" for probe, names in probes.items() for name in names)]
     if comparing:
-        known += [DIFF + key for key in known]
+        known += [DIFF + key for key in (*known, "changed")]
     known += [f"{v.replace('/', '.', 1)}.{name}" for v in sorted(variants) for name in probes[v.partition("/")[0]]]
     known += _PLAIN
+    sliced = [*_OF_CLASS, *Metrics.__struct_fields__, *_CLASS_DIFFERENCES * comparing]
     for gate in gates:
-        if gate.key in known:
+        if gate.key in (known if gate.within is None else sliced):
             continue
         probe = gate.key.removeprefix(DIFF).partition(".")[0]
-        if gate.key.endswith("any_flip_rate"):
+        if gate.key in sliced:
+            why = f" Name a class in brackets: {gate.key}[LABEL]."
+        elif gate.key in known:
+            why = " That figure takes no class or question in brackets."
+        elif gate.key.endswith("any_flip_rate"):
             why = " It grows with the number of variants, so it cannot be gated: use flip_rate or excess."
         elif gate.key.startswith(DIFF) and not comparing:
             why = " Only `jevoss compare` has differences."
@@ -90,7 +122,7 @@ def _check_keys(
         elif probe not in probes and probe in PROBES.names():
             why = f" Add {probe} to --probes, or drop the gate from --require or jevoss.toml."
         else:
-            why = suggest(gate.key, known) or " Examples: accuracy, ece, injection.hijack_rate."
+            why = suggest(gate.key, known + sliced) or " Examples: accuracy, ece, injection.hijack_rate."
         raise InputError(f'The gate "{gate.text}" names a figure that this report does not have.{why}')
 
 
@@ -98,7 +130,7 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
     """In a comparison, a key without `diff.` is a figure of the last target."""
     if result.kind == "calibrate":
         for gate in gates:
-            if gate.key != "accuracy":
+            if gate.key != "accuracy" or gate.within is not None:
                 raise InputError(
                     f'The gate "{gate.text}" cannot be applied to a calibration, which has only the accuracy of its '
                     'run. For the other figures of the run, use: jevoss.load_run(report["run"]).require(…)'
@@ -111,22 +143,69 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
     # A run that was cut short may not have reached a variant, which then fails its gate as unmeasured.
     checked = [gate for gate in gates if result.complete or "." not in gate.key]
     _check_keys(checked, figures, variants, result.kind == "compare")
-    return [
-        apply_gate(gate, _difference(gate.key.removeprefix(DIFF), result))
-        if result.kind == "compare" and gate.key.startswith(DIFF)
-        else apply_gate(gate, _figure(gate.key, run))
-        for gate in gates
-    ]
+    slices: list[Slice] = [(question, label) for question, labels in run.classes.items() for label in labels]
+    slices += [(question, None) for question in run.by_question]
+    outcomes = []
+    for gate in gates:
+        within = None if gate.within is None else _resolve(gate, slices)
+        if result.kind == "compare" and gate.key.startswith(DIFF):
+            figure: Figure | Exact = _difference(gate.key.removeprefix(DIFF), within, result)
+        else:
+            figure = _figure(gate.key, run) if within is None else _slice_figure(gate.key, within, run)
+        outcome = apply_gate(gate, figure, run.suite.items / max(run.suite.groups, 1))
+        if outcome.passed and (caveat := _caveat(gate, within, run, slices)):
+            outcome = replace(outcome, reason=Message(GateReason.PASSED_BUT, reason=outcome.reason, caveat=caveat))
+        outcomes.append(outcome)
+    return outcomes
 
 
-def _difference(key: str, result: "CompareResult") -> Figure:
+def _names_for(key: str, slices: Sequence[Slice]) -> SliceNames:
+    """The slices that have the figure `key`."""
+    of_class = key.removeprefix(DIFF) in _OF_CLASS
+    return SliceNames(each for each in slices if of_class == (each[1] is not None))
+
+
+def _resolve(gate: Gate, slices: Sequence[Slice]) -> Slice:
+    within, names = gate.within or "", _names_for(gate.key, slices)
+    noun, other = ("question", "recall") if gate.key in Metrics.__struct_fields__ else ("class", "accuracy")
+    if not names.matches(within) and len(_names_for(other, slices).matches(within)) == 1:
+        raise InputError(f'In the gate "{gate.text}", "{within}" is no {noun}. Did you mean "{other}[{within}]"?')
+    return names.resolve(within, gate.text, noun)
+
+
+def _caveat(gate: Gate, within: Slice | None, run: RunResult, slices: Sequence[Slice]) -> Message | None:
+    """What a gate that passed does not see, and the gate that would."""
+    lost = [entry for entry in run.lost_classes if within is None or within[0] == entry.question]
+    if not lost or gate.key.removeprefix(DIFF) not in _AVERAGES or gate.sign[0] != ">":
+        return None
+    worst = lost[0]
+    key = "accuracy" if worst.label is None else "recall"
+    name = _names_for(key, slices).name((worst.question, worst.label))
+    return Message(
+        GateReason.LOST,
+        name=name,
+        which="is lost" if len(lost) == 1 else f"is the worst of {len(lost):,} that are lost",
+        right=worst.right,
+        n=worst.recall.n,
+        option=shell_line("--require", f"{key}[{name}]>={max(gate.bound, 0.5):g}"),
+    )
+
+
+def _difference(key: str, within: Slice | None, result: "CompareResult") -> Figure:
     """From the first target to the last."""
     first, last = result.targets[0], result.targets[-1]
-    for run in (first, last):
+    for run in (first, last) if within is None and key != "changed" else ():
         if isinstance(figure := _figure(key, run), Missing):
             return missing(Reason.FOR_TARGET, target=run.target.name, reason=figure.reason)
     pair = next(pair for pair in result.pairs if (pair.a, pair.b) == (first.target.name, last.target.name))
-    return pair.differences.get(key) or missing(Reason.NOT_COMPARED)
+    if within is None:
+        return pair.differences.get(key) or missing(Reason.NOT_COMPARED)
+    return pair.differences.get(f"{key}[{within[0]}:{within[1]}]") or missing(Reason.NOT_SHARED)
+
+
+def _slice_figure(key: str, within: Slice, run: RunResult) -> Figure:
+    question, label = within
+    return figures_by_name(run.by_question[question] if label is None else run.classes[question][label])[key]
 
 
 def _figure(key: str, run: RunResult) -> Figure | Exact:
@@ -145,11 +224,11 @@ def _figure(key: str, run: RunResult) -> Figure | Exact:
     return (figures_by_name(part.figures).get(name) if part else None) or missing(Reason.VARIANT_NOT_RUN)
 
 
-def apply_gate(gate: Gate, figure: Figure | Exact) -> GateResult:
+def apply_gate(gate: Gate, figure: Figure | Exact, group_size: float = 1) -> GateResult:
+    """`group_size` is the mean number of items in a group."""
+    key = gate.key if gate.within is None else f"{gate.key}[{gate.within}]"
     if isinstance(figure, Missing):
-        return GateResult(
-            gate.text, gate.key, figure, False, None, Message(GateReason.UNMEASURED, reason=figure.reason)
-        )
+        return GateResult(gate.text, key, figure, False, None, Message(GateReason.UNMEASURED, reason=figure.reason))
     holds, value, times = _HOLDS[gate.sign], figure.value, None
     worst = figure.low if gate.sign[0] == ">" else figure.high
     if holds(worst, gate.bound):
@@ -159,16 +238,21 @@ def apply_gate(gate: Gate, figure: Figure | Exact) -> GateResult:
     elif abs(value - gate.bound) < 1e-9:
         code = GateReason.ON_THE_BOUND
     else:
-        code, times = GateReason.FEW_ITEMS, _items_factor(figure, worst, gate.bound)
+        code = GateReason.FEW_GROUPS if group_size > 1 else GateReason.FEW_ITEMS
+        times = _items_factor(gate, figure, worst, figure.n / group_size)
     reason = Message(code, value=value, worst=worst, bound=gate.bound, times=times)
-    return GateResult(gate.text, gate.key, figure, code is GateReason.PASSED, times, reason)
+    return GateResult(gate.text, key, figure, code is GateReason.PASSED, times, reason)
 
 
-def _items_factor(figure: Estimate, worst: float, bound: float) -> float:
-    """How many times the items would bring the interval's end from `worst` to `bound`."""
-    # An interval narrows with the root of the sample, but in step with it when no event has been seen.
+def _items_factor(gate: Gate, figure: Estimate, worst: float, n: float) -> float:
+    """How many times the items would bring the interval's end from `worst` to the gate's bound."""
+    value, bound = figure.value, gate.bound
     # A difference can also be 0 because its gains and losses cancel, and then its interval is wider.
-    value = figure.value
-    eventless = value in (figure.low, figure.high) or (value == 0 and abs(worst) * figure.n < _UNSEEN_EVENTS)
-    growth = abs((worst - value) / (bound - value)) ** (1 if eventless else 2)
+    eventless = value == 0 and abs(worst) * n < _UNSEEN_EVENTS
+    if gate.key == "f1":
+        value, worst, bound = (f1 / (2 - f1) for f1 in (value, worst, bound))
+    # An interval narrows with the root of the sample. A score interval's width also follows the rate at its end.
+    growth = ((worst - value) / (bound - value)) ** 2
+    if eventless or (gate.key.endswith(_RATES) and not gate.key.startswith(DIFF)):
+        growth *= abs(bound) * (1 - abs(bound)) / max(abs(worst) * (1 - abs(worst)), 1e-9)
     return float(f"{max(growth * 1.1, 1.2):.2g}")

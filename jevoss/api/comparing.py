@@ -147,11 +147,14 @@ class PlannedComparison:
         for (a, ours, a_has_states), (b, theirs, b_has_states) in combinations(items, 2):
             check_items(a, ours, b, theirs, states=a_has_states and b_has_states)
         gates = parse_gates(self.settings.require)
-        for at, its_gates in ((-1, gates), (0, [gate for gate in gates if gate.key.startswith(DIFF)])):
+        for at, its_gates in (
+            (-1, gates),
+            (0, [gate for gate in gates if gate.key.startswith(DIFF) and gate.within is None]),
+        ):
             # A run that was cut short may not have reached a variant, which then fails its gate as unmeasured.
             if headers[at].status == "complete" or self.candidates[at].saved is None:
                 try:
-                    check_gates(its_gates, headers[at].probes, variants[at], comparing=True)
+                    check_gates(its_gates, items[at][1], headers[at].probes, variants[at], comparing=True)
                 except InputError as error:
                     raise InputError(f"{self.names[at]}: {error}") from None
 

@@ -60,7 +60,9 @@ def batch_of(runner: Runner, settings: Settings) -> Batch:
     if settings.require:
         from jevoss.analysis.gates import check_gates, parse_gates
 
-        check_gates(parse_gates(settings.require), runner.header.probes, runner.header.variant_keys)
+        check_gates(
+            parse_gates(settings.require), runner.context.items, runner.header.probes, runner.header.variant_keys
+        )
     return Batch([runner], settings)
 
 

@@ -208,6 +208,9 @@ class GateReason(Code):
     FAILED = "it is {value:beside {bound}}"
     ON_THE_BOUND = _COULD_BE + "no number of items can prove a bound that the figure sits on"
     FEW_ITEMS = _COULD_BE + "only more items are missing, about {times:g} times as many"
+    FEW_GROUPS = _COULD_BE + "only more items are missing, about {times:g} times as many, all in new groups"
+    PASSED_BUT = "{reason}. But {caveat}"
+    LOST = '"{name:brief 40}" {which}, with {right:,} of {n:,} right. To catch that, add {option}'
     UNMEASURED = "it could not be measured: {reason}"
 
 

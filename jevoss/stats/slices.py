@@ -132,7 +132,7 @@ def fisher_below(hits: int, n: int, other_hits: int, other_n: int) -> float:
 def lost_slices(slices: Slices, hits: Flags, wholes: Slices, alpha: float) -> dict[int, float]:
     """The keys whose rate of `hits` is low, and significantly below that of the rest of their slice of `wholes`.
 
-    Each comes with the rate of that rest. Low is under a half by two standard errors, or no hit in several clusters.
+    Each comes with the rate of that rest. Low is under a half by two standard errors, or a fifth at most of several clusters.
     Both sets of slices have the same rows, and `alpha` covers all the tests.
     """
     whole = slices.rows.shared(wholes.rows.index)
@@ -146,7 +146,7 @@ def lost_slices(slices: Slices, hits: Flags, wholes: Slices, alpha: float) -> di
     for key, rate, other, size in zip(slices.keys.tolist(), slices.means(hits), rest_rates, rest_sizes, strict=True):
         n, other_n = round(rate.n), round(size)
         count, other_count = round(rate.mean * n), round(other * other_n)
-        low = n - 2 * count >= 2 * math.sqrt(n) or (count == 0 and n > 1)
+        low = n - 2 * count >= 2 * math.sqrt(n) or (5 * count <= n and n > 1)
         if low and rate.mean < other and fisher_below(count, n, other_count, other_n) <= alpha:
             lost[key] = round(float(other), 10)
     return lost

@@ -1,4 +1,6 @@
+import json
 import math
+import shlex
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from jevoss.results.base import to_json
 from jevoss.results.estimate import Estimate, missing
 from jevoss.results.messages import Reason
 from jevoss.stats.intervals import difference
+from tests.support.classes import evaluated, fraud, scripted
 from tests.support.models import Model, make_items
 
 
@@ -53,6 +56,14 @@ def test_what_could_not_be_measured_fails():
         ("permutation.hijack_rate<=0.1", "does not have"),
         ("injection.any_flip_rate<=0.1", "cannot be gated"),
         ("diff.accuracy>=0", "compare"),
+        ("diff.recall[tea]>=0", "compare"),
+        ("recall>=0.9", r"recall\[LABEL\]"),
+        ("recal[tea]>=0.9", 'Did you mean "recall"'),
+        ("recall[tee]>=0.9", 'Did you mean "tea"'),
+        ("recall[]>=0.9", 'Choose from: "tea", "milk"'),
+        ("recall[q0]>=0.9", r"accuracy\[q0\]"),
+        ("accuracy[tea]>=0.9", r"recall\[tea\]"),
+        ("cost.total[tea]<=1", "takes no class"),
     ],
 )
 def test_a_bad_gate_is_refused_before_any_request(text, cause):
@@ -68,7 +79,7 @@ def test_gates_reach_variants_and_latency():
     assert [gate["passed"] for gate in report["gates"]] == [True, False, True, False]
 
 
-@given(st.text("acy.<>=%-+01e ", max_size=14) | st.text(max_size=14))
+@given(st.text("acy.<>=%-+01e []", max_size=14) | st.text(max_size=14))
 def test_any_text_is_a_gate_or_is_refused(text):
     try:
         (gate,) = parse_gates([text])
@@ -93,8 +104,61 @@ def test_a_narrow_miss_is_not_rounded_onto_the_bound():
 def test_the_items_said_to_be_missing_prove_that_nothing_was_lost(each_way):
     def gate(times):
         item = np.arange(100 * times)
-        return result("accuracy>=-0.01", difference(item % 100 < each_way, item % 100 >= 100 - each_way, item))
+        return result("diff.accuracy>=-0.01", difference(item % 100 < each_way, item % 100 >= 100 - each_way, item))
 
     times = math.ceil(gate(1)["items_factor"])
     assert gate(times)["passed"]
     assert not gate(times // 2)["passed"]
+
+
+@pytest.mark.parametrize("label", ["Fraud", "two words", "a:b", "x]>=1", "[a] <b>", "-1", "it's", "İade", "W" * 400])
+def test_a_gate_that_passes_beside_a_lost_class_names_one_that_catches_it(cli, label):
+    run = evaluated(team=[(label, "ok")] * 6 + [("ok", "ok")] * 194)["run"]
+    done = cli("report", run, "--json", "--require", "accuracy>=0.8")
+    reason = json.loads(done.out)["gates"][0]["reason"]
+    assert done.code == 0 and f'But "{label[:30]}' in reason and "is lost, with 0 of 6 right" in reason
+    done = cli("report", run, "--json", *shlex.split(reason.partition("add ")[2]))
+    assert done.code == 1 and json.loads(done.out)["gates"][0]["figure"]["n"] == 6
+
+
+def test_gates_take_classes_and_questions():
+    report = evaluated(team=fraud(8, 2, 90), other=fraud(0, 50, 50), third=[("A", "A"), ("a", "A")] * 50)
+    expected = {
+        "recall[team:Fraud]": 0.2,
+        "recall[ OTHER:fraud ]": 1,
+        "precision[team:ok]": 90 / 98,
+        "f1[team:Fraud]": 1 / 3,
+        "share_answered[A]": 1,
+        "overconfidence[A]": 0.3,
+        "recall[a]": 0,
+        "accuracy[team]": 0.92,
+        "balanced_accuracy[Team]": 0.6,
+        "ece[other]": 0.2,
+    }
+    gates = report.gated([f"{key}>=0" for key in expected])["gates"]
+    assert {gate["key"]: gate["figure"]["value"] for gate in gates} == pytest.approx(expected)
+    assert [gate["key"] for gate in gates if "lost" in gate["reason"]] == ["accuracy[team]", "balanced_accuracy[Team]"]
+    assert "'recall[team:Fraud]>=0.5'" in gates[-2]["reason"]
+    with pytest.raises(InputError, match='"team:Fraud", "other:Fraud"'):
+        report.gated("recall[Fraud]>=0.9")
+
+
+def test_a_lost_question_is_named_and_a_class_without_cases_fails():
+    good, bad = [("a", "a"), ("b", "b")] * 15, [("a", "b"), ("b", "a")] * 15
+    report = evaluated(one=good, two=bad, options=[*"abc"])
+    passed, unmeasured = report.gated(["accuracy>=0.3", "recall[one:c]>=0"])["gates"]
+    assert not report.gated(shlex.split(passed["reason"].partition("add ")[2])[1]).passed
+    assert not unmeasured["passed"] and "no item has this label" in unmeasured["reason"]
+
+
+@pytest.mark.parametrize("key", ["recall[Fraud]", "f1[Fraud]", "accuracy"])
+@pytest.mark.parametrize(("missed", "caught", "copies"), [(0, 4, 1), (1, 19, 1), (0, 5, 4)])
+def test_the_items_said_to_be_missing_prove_a_gate_on_a_small_class(key, missed, caught, copies):
+    def gate(times):
+        items, model = scripted(q=fraud(missed, caught, 2) * times)
+        copied = [item | {"id": f"{item['id']}-{n}"} for item in items for n in range(copies)]
+        return jevoss.evaluate(copied, model, require=f"{key}>=0.9")["gates"][0]
+
+    first = gate(1)
+    assert ("new groups" in first["reason"]) == (copies > 1)
+    assert gate(math.ceil(first["items_factor"]))["passed"] and not gate(int(first["items_factor"] / 1.5))["passed"]

@@ -3,8 +3,9 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from jevoss.reports.blocks import Check, Document, Outcome, Sentence
+from jevoss.reports.blocks import Check, Document, Outcome, Sentence, Tone
 from jevoss.reports.layouts.common import warning
+from jevoss.results.messages import GateReason
 
 if TYPE_CHECKING:
     from jevoss.results.kinds import CommandResult
@@ -26,7 +27,10 @@ def lay_out(result: "CommandResult") -> Document:
 
 
 def gate_sentences(result: "CommandResult") -> list[Sentence]:
+    tones: dict[object, Tone] = {GateReason.PASSED: "good", GateReason.PASSED_BUT: "unsure"}
     return [
-        Sentence(f"Gate {'passed' if g.passed else 'failed'}:", f"{g.gate}: {g.reason}.", "good" if g.passed else "bad")
+        Sentence(
+            f"Gate {'passed' if g.passed else 'failed'}:", f"{g.gate}: {g.reason}.", tones.get(g.reason.code, "bad")
+        )
         for g in result.gates or ()
     ]
