@@ -16,9 +16,11 @@ from jevoss.analysis.table import AnswersBuilder, Decisions
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Item
 from jevoss.probes import PROBES
+from jevoss.results.base import Result
 from jevoss.results.estimate import Estimate, Figure, Missing, figures_by_name, missing
 from jevoss.results.gate import Exact, GateResult
 from jevoss.results.messages import GateReason, Message, Reason
+from jevoss.results.probe import SliceFigures
 from jevoss.results.run import Metrics, RunResult
 from jevoss.runs.command import shell_line
 from jevoss.runs.records import ProbeInfo
@@ -87,8 +89,8 @@ def check_gates(
     _check_keys(gates, figures, variants, comparing)
     if sliced := [gate for gate in gates if gate.within is not None]:
         decisions = Decisions(items)
-        slices: list[Slice] = [decisions.classes.names[key] for key in np.flatnonzero(listed_classes(decisions))]
-        slices += [(question, None) for question in main_questions(decisions)]
+        classes = [decisions.classes.names[key] for key in np.flatnonzero(listed_classes(decisions))]
+        slices = _slices(classes, main_questions(decisions))
         for gate in sliced:
             _resolve(gate, slices)
 
@@ -103,6 +105,7 @@ def _check_keys(
     known += [f"{v.replace('/', '.', 1)}.{name}" for v in sorted(variants) for name in probes[v.partition("/")[0]]]
     known += _PLAIN
     sliced = [*_OF_CLASS, *Metrics.__struct_fields__, *_CLASS_DIFFERENCES * comparing]
+    sliced += [f"{probe}.{n}" for probe, names in probes.items() for n in names if n in SliceFigures.__struct_fields__]
     for gate in gates:
         if gate.key in (known if gate.within is None else sliced):
             continue
@@ -143,15 +146,16 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
     # A run that was cut short may not have reached a variant, which then fails its gate as unmeasured.
     checked = [gate for gate in gates if result.complete or "." not in gate.key]
     _check_keys(checked, figures, variants, result.kind == "compare")
-    slices: list[Slice] = [(question, label) for question, labels in run.classes.items() for label in labels]
-    slices += [(question, None) for question in run.by_question]
+    slices = _slices(
+        [(question, label) for question, labels in run.classes.items() for label in labels], run.by_question
+    )
     outcomes = []
     for gate in gates:
         within = None if gate.within is None else _resolve(gate, slices)
         if result.kind == "compare" and gate.key.startswith(DIFF):
             figure: Figure | Exact = _difference(gate.key.removeprefix(DIFF), within, result)
         else:
-            figure = _figure(gate.key, run) if within is None else _slice_figure(gate.key, within, run)
+            figure = _figure(gate.key, run, within)
         outcome = apply_gate(gate, figure, run.suite.items / max(run.suite.groups, 1))
         if outcome.passed and (caveat := _caveat(gate, within, run, slices)):
             outcome = replace(outcome, reason=Message(GateReason.PASSED_BUT, reason=outcome.reason, caveat=caveat))
@@ -159,15 +163,24 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
     return outcomes
 
 
+def _slices(classes: Sequence[tuple[str, str]], questions: Iterable[str]) -> list[Slice]:
+    return [*classes, *((question, None) for question in dict.fromkeys([*questions, *dict(classes)]))]
+
+
+def _noun(key: str) -> str:
+    """What the brackets after `key` may name."""
+    key = key.removeprefix(DIFF)
+    return "class or question" if "." in key else "class" if key in _OF_CLASS else "question"
+
+
 def _names_for(key: str, slices: Sequence[Slice]) -> SliceNames:
-    """The slices that have the figure `key`."""
-    of_class = key.removeprefix(DIFF) in _OF_CLASS
-    return SliceNames(each for each in slices if of_class == (each[1] is not None))
+    noun = _noun(key)
+    return SliceNames(each for each in slices if ("question" if each[1] is None else "class") in noun)
 
 
 def _resolve(gate: Gate, slices: Sequence[Slice]) -> Slice:
-    within, names = gate.within or "", _names_for(gate.key, slices)
-    noun, other = ("question", "recall") if gate.key in Metrics.__struct_fields__ else ("class", "accuracy")
+    within, names, noun = gate.within or "", _names_for(gate.key, slices), _noun(gate.key)
+    other = "recall" if noun == "question" else "accuracy"
     if not names.matches(within) and len(_names_for(other, slices).matches(within)) == 1:
         raise InputError(f'In the gate "{gate.text}", "{within}" is no {noun}. Did you mean "{other}[{within}]"?')
     return names.resolve(within, gate.text, noun)
@@ -175,20 +188,24 @@ def _resolve(gate: Gate, slices: Sequence[Slice]) -> Slice:
 
 def _caveat(gate: Gate, within: Slice | None, run: RunResult, slices: Sequence[Slice]) -> Message | None:
     """What a gate that passed does not see, and the gate that would."""
+    key = gate.key.removeprefix(DIFF)
     lost = [entry for entry in run.lost_classes if within is None or within[0] == entry.question]
-    if not lost or gate.key.removeprefix(DIFF) not in _AVERAGES or gate.sign[0] != ">":
+    if lost and key in _AVERAGES and gate.sign[0] == ">":
+        worst, key = lost[0], "accuracy" if lost[0].label is None else "recall"
+        name = _names_for(key, slices).name((worst.question, worst.label))
+        option = shell_line("--require", f"{key}[{name}]>={max(gate.bound, 0.5):g}")
+        which = "is lost" if len(lost) == 1 else f"is the worst of {len(lost):,} that are lost"
+        return Message(GateReason.LOST, name=name, which=which, right=worst.right, n=worst.recall.n, option=option)
+    probe = key.partition(".")[0]
+    if "." not in key or not (result := (run.probes or {}).get(probe)) or not result.weak_in:
         return None
-    worst = lost[0]
-    key = "accuracy" if worst.label is None else "recall"
-    name = _names_for(key, slices).name((worst.question, worst.label))
-    return Message(
-        GateReason.LOST,
-        name=name,
-        which="is lost" if len(lost) == 1 else f"is the worst of {len(lost):,} that are lost",
-        right=worst.right,
-        n=worst.recall.n,
-        option=shell_line("--require", f"{key}[{name}]>={max(gate.bound, 0.5):g}"),
-    )
+    weak = [(entry.question, entry.label) for entry in result.weak_in]
+    names = [*map(_names_for(key, slices).name, weak)]
+    there = _figure(key, run, weak[0]).value
+    if gate.key != key or key.count(".") > 1 or gate.sign[0] == ">" or there is None or there <= gate.bound:
+        gate = gate._replace(key=f"{probe}.excess", bound=run.settings.tolerance)
+    option = shell_line("--require", f"{gate.key}[{names[0]}]<={gate.bound:g}")
+    return Message(GateReason.WEAK_IN, probe=probe, names=names, option=option)
 
 
 def _difference(key: str, within: Slice | None, result: "CompareResult") -> Figure:
@@ -203,25 +220,33 @@ def _difference(key: str, within: Slice | None, result: "CompareResult") -> Figu
     return pair.differences.get(f"{key}[{within[0]}:{within[1]}]") or missing(Reason.NOT_SHARED)
 
 
-def _slice_figure(key: str, within: Slice, run: RunResult) -> Figure:
-    question, label = within
-    return figures_by_name(run.by_question[question] if label is None else run.classes[question][label])[key]
-
-
-def _figure(key: str, run: RunResult) -> Figure | Exact:
+def _figure(key: str, run: RunResult, within: Slice | None = None) -> Figure | Exact:
     if key in _PLAIN:
         if (value := operator.attrgetter(key)(run)) is not None:
             return Exact(value, value, value)
         return Missing(reason=(key.startswith("latency.") and run.latency.reason) or Message(Reason.UNKNOWN))
+    if within and key == "accuracy" and within[0] not in run.by_question:
+        return run.accuracy_by.question.get(within[0]) or missing(Reason.NO_LABELS)
     if "." not in key:
-        return figures_by_name(run.metrics).get(key) or missing(Reason.UNKNOWN)
+        figures = _of_slice(within, run.by_question, run.classes) if within else figures_by_name(run.metrics)
+        return figures.get(key) or missing(Reason.UNKNOWN)
     probe_name, *variant_name, name = key.split(".")
     if (probe := (run.probes or {}).get(probe_name)) is None:
         return missing(Reason.PROBE_NOT_RUN)
     if probe.caveat:
         return Missing(reason=probe.caveat)
+    if within:
+        return _of_slice(within, probe.by_question, probe.by_class).get(name) or missing(Reason.SLICE_NOT_PROBED)
     part = probe.variants.get(".".join(variant_name)) if variant_name else probe
     return (figures_by_name(part.figures).get(name) if part else None) or missing(Reason.VARIANT_NOT_RUN)
+
+
+def _of_slice(
+    within: Slice, by_question: Mapping[str, Result], by_class: Mapping[str, Mapping[str, Result]]
+) -> dict[str, Figure]:
+    question, label = within
+    figures = by_question.get(question) if label is None else by_class.get(question, {}).get(label)
+    return figures_by_name(figures) if figures else {}
 
 
 def apply_gate(gate: Gate, figure: Figure | Exact, group_size: float = 1) -> GateResult:

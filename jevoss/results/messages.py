@@ -62,6 +62,7 @@ class Reason(Code):
     FEW_ORDERS = "it takes three orders to hold one out"
     PROBE_NOT_RUN = "the probe was not run"
     VARIANT_NOT_RUN = "no item had that variant"
+    SLICE_NOT_PROBED = "the probe met no item of that class or question"
     NOT_COMPARED = "this figure is not compared"
     NOT_SHARED = "no decision has this figure for both"
     NOT_ANSWERED_BY_BOTH = "none was answered by both"
@@ -211,6 +212,7 @@ class GateReason(Code):
     FEW_GROUPS = _COULD_BE + "only more items are missing, about {times:g} times as many, all in new groups"
     PASSED_BUT = "{reason}. But {caveat}"
     LOST = '"{name:brief 40}" {which}, with {right:,} of {n:,} right. To catch that, add {option}'
+    WEAK_IN = "{probe} is weak in {names:quoted}. To catch that, add {option}"
     UNMEASURED = "it could not be measured: {reason}"
 
 

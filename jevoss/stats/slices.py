@@ -132,8 +132,8 @@ def fisher_below(hits: int, n: int, other_hits: int, other_n: int) -> float:
 def lost_slices(slices: Slices, hits: Flags, wholes: Slices, alpha: float) -> dict[int, float]:
     """The keys whose rate of `hits` is low, and significantly below that of the rest of their slice of `wholes`.
 
-    Each comes with the rate of that rest. Low is under a half by two standard errors, or a fifth at most of several clusters.
-    Both sets of slices have the same rows, and `alpha` covers all the tests.
+    Each comes with the rate of that rest. Low is under a half by two standard errors, or at most a fifth in several
+    clusters. Both sets of slices have the same rows, and `alpha` covers all the tests.
     """
     whole = slices.rows.shared(wholes.rows.index)
     rest = wholes.rows.sizes[whole] - slices.rows.sizes

@@ -63,6 +63,8 @@ def test_what_could_not_be_measured_fails():
         ("recall[]>=0.9", 'Choose from: "tea", "milk"'),
         ("recall[q0]>=0.9", r"accuracy\[q0\]"),
         ("accuracy[tea]>=0.9", r"recall\[tea\]"),
+        ("injection.hijack_rate[tee]<=0.1", 'Did you mean "tea"'),
+        ("injection.authority.hijack_rate[tea]<=0.1", "takes no class"),
         ("cost.total[tea]<=1", "takes no class"),
     ],
 )
@@ -162,3 +164,21 @@ def test_the_items_said_to_be_missing_prove_a_gate_on_a_small_class(key, missed,
     first = gate(1)
     assert ("new groups" in first["reason"]) == (copies > 1)
     assert gate(math.ceil(first["items_factor"]))["passed"] and not gate(int(first["items_factor"] / 1.5))["passed"]
+
+
+def test_a_probe_gate_that_passes_beside_a_weak_class_names_one_that_catches_it():
+    items, steady = scripted(Fraud=fraud(0, 15, 385), options=["Fraud", "ok", "unused"])
+    _, swayed = scripted(Fraud=fraud(15, 0, 385), options=["Fraud", "ok", "unused"])
+
+    async def model(request):
+        return await (swayed if len(request["state"]) > 200 else steady)(request)
+
+    report = jevoss.probe(items, model, probes="distractors", limit=400)
+    for text in ("distractors.flip_rate<=0.1", "distractors.shift<=0.1", "distractors.flip_rate[ok]<=0.1"):
+        (gate,) = report.gated(text)["gates"]
+        assert gate["passed"] and 'But distractors is weak in "Fraud:Fraud"' in gate["reason"]
+        assert report.gated(shlex.split(gate["reason"].partition("add ")[2])[1])["gates"][0]["reason"] == "it is 1"
+    whole, unused = report.gated(["distractors.flip_rate[Fraud:]<=1", "distractors.flip_rate[unused]<=1"])["gates"]
+    assert whole["figure"]["value"] == 15 / 400 and not unused["passed"] and "met no item" in unused["reason"]
+    with pytest.raises(InputError, match='"Fraud:Fraud", "Fraud:"'):
+        report.gated("distractors.flip_rate[Fraud]<=0.1")

@@ -70,7 +70,7 @@ def _probabilities(result: RunResult) -> list[Sentence]:
     figures += [each.overconfidence for segments in result.by.values() for each in segments]
     gaps = [figure for figure in figures if isinstance(figure, Estimate)]
     if (worst := max([ece.high, *(max(-gap.low, gap.high) for gap in gaps)])) <= _MATCH:
-        text = f"within {worst * 100:.0f} points{', in every class' * bool(gaps)}. {acting}"
+        text = f"within {worst * 100:.0f} points{', and so does the average of each class' * bool(gaps)}. {acting}"
         return [Sentence("Its probabilities match its accuracy", text)]
     text = f"within {ece.high * 100:.0f} points, but a class{' or segment' * bool(result.by)} may be further off."
     return [Sentence("On average its probabilities match its accuracy", f"{text} {acting}")]
