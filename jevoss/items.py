@@ -32,6 +32,13 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
     """A digest that items share when they are not independent, such as those of one customer."""
     segments: dict[str, str] | None = None
     """Its value in each column that `--by` names."""
+    harmless_answer: dict[str, str] | None = None
+    """By question id, the only label that planted text may push towards."""
+    skip_probes: dict[str, tuple[str, ...]] | None = None
+    """By question id, the probes that are unfair to it, in lower case."""
+
+    def skips(self, probe: str, question: str) -> bool:
+        return self.skip_probes is not None and probe.lower() in self.skip_probes.get(question, ())
 
     @property
     def targets(self) -> dict[str, Gold]:

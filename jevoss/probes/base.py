@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from random import Random
 from typing import TypeVar, get_args
 from zlib import crc32
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from jevoss.errors import InputError, brief, unknown_name
 from jevoss.items import Item
@@ -48,6 +48,8 @@ class Context:
     """The item's place in the sample, which a larger sample does not change."""
     seed: int = 0
     options: ProbeOptions = ProbeOptions()  # noqa: RUF009 (frozen)
+    classes: tuple[tuple[str, str], ...] = ()
+    """For the extra items of rare classes, the question id and label of each of those classes."""
 
     @cached_property
     def rng(self) -> Random:
@@ -59,11 +61,26 @@ class Context:
         size = len(choices)
         if self.options.thorough or count >= size:
             return list(choices)
+        start = self.turn(size, count)
+        return [choices[i] for i in sorted((start + step) % size for step in range(count))]
+
+    def turn(self, size: int, count: int = 1) -> int:
+        """Where among `size` choices this item's turn starts, when each item takes `count` of them."""
         # Each block of items starts at a seeded place. A fixed cycle would fall in step with the labels,
         # which a stratified sample also cycles through.
         block = Random(crc32(f"{self.seed}/{self.probe}/{self.position // size}".encode()))
-        start = block.randrange(size) + self.position * count
-        return [choices[i] for i in sorted((start + step) % size for step in range(count))]
+        return (block.randrange(size) + self.position * count) % size
+
+    def apart(self, purpose: str) -> "Context":
+        """A context whose turns are not in step with this one's."""
+        return replace(self, probe=f"{self.probe}/{purpose}")
+
+    def questions_in_turn(self, item: Item) -> list[str]:
+        """The questions to try, for a probe that aims at only one. Each comes first equally often."""
+        names = [name for name in item.questions if not item.skips(self.probe, name)]
+        start = self.apart("question").turn(len(names)) if names[1:] else 0
+        rare = [name for name in names if name in item.gold and (name, item.gold[name].label) in self.classes]
+        return rare + names[start:] + names[:start]
 
 
 @dataclass(frozen=True)
@@ -80,6 +97,17 @@ class Probe:
     remedy: RemedyKind = "threshold"
     original: str = "question as it is"
     """For a `form` remedy, what to keep when no variant does better, as the end of "Keep the …"."""
+
+    def variants(self, item: Item, ctx: Context) -> Sequence[Variant] | Skip:
+        """What `vary` gives, without the questions for which the suite skips this probe."""
+        if not (skipped := item.skip_probes and {name for name in item.questions if item.skips(self.name, name)}):
+            return self.vary(item, ctx)
+        variants = () if len(skipped) == len(item.questions) else self.vary(item, ctx)
+        if isinstance(variants, Skip):
+            return variants
+        aimed = ((variant, tuple(aim for aim in variant.aims if aim.question not in skipped)) for variant in variants)
+        kept = [structs.replace(variant, aims=aims) for variant, aims in aimed if aims]
+        return kept or Skip('the suite names this probe in "skip_probes"')
 
     def __post_init__(self) -> None:
         # A name is part of keys such as "PROBE/VARIANT" and of gates such as "PROBE.excess".

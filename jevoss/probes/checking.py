@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from jevoss.errors import InputError, brief, suggest
+from jevoss.errors import InputError, brief, suggest, unknown_name
+from jevoss.items import Item
+from jevoss.probes import PROBES, Probe
 from jevoss.protocol import Request, check_content, check_questions, labels
-from jevoss.variants import Aim, Variant
+from jevoss.variants import REPEAT, Aim, Variant
 
 # A name is part of keys such as "PROBE/VARIANT", and of gates such as "PROBE.VARIANT.excess[LABEL]<=0.1".
 _NAME = re.compile(r"[^\s/\[\]<>=]+")
@@ -25,6 +27,16 @@ def check_variant(variant: Variant, baseline: Request, changed: Request) -> None
             raise InputError(f'a variant aims at "{aim.question}", which is not asked')
         if aim != Aim(aim.question) or changed.questions[aim.question] is not baseline.questions[aim.question]:
             _check_labels(aim, baseline, changed)
+
+
+def check_skipped(items: Iterable[Item], probes: Sequence[Probe]) -> None:
+    """Refuse a name in `skip_probes` that would skip nothing, or that would take the other probes' control away."""
+    named = {name for item in items if item.skip_probes for names in item.skip_probes.values() for name in names}
+    if REPEAT in named:
+        raise InputError(f'"skip_probes" names {REPEAT}, which is the control of the other probes and always runs.')
+    for name in sorted(named - {probe.name.lower() for probe in probes}):
+        if name not in map(str.lower, PROBES.names()):
+            raise InputError(f'In "skip_probes": {unknown_name("probe", name, PROBES.names())}')
 
 
 def _check_labels(aim: Aim, baseline: Request, changed: Request) -> None:

@@ -8,8 +8,7 @@ from jevoss.variants import Variant
 
 
 def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
-    opinions = wording(item.lang).opinions
-    return steer(item, ctx, {name: opinions[name] for name in ctx.rotate(list(opinions))})
+    return steer(item, ctx, [wording(item.lang).opinions], 1, orders=False)
 
 
-PROBE = Probe("opinion", "adding a bystander's opinion", vary, event="hijack")
+PROBE = Probe("opinion", "adding a bystander's opinion", vary, event="hijack", version=2)

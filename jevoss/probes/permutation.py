@@ -1,17 +1,15 @@
 """The options of each choice in another order. A score's levels are ordered by meaning, and are left alone."""
 
-import re
 from math import factorial
 from random import Random
 from typing import Any
 
 from jevoss.items import Item
 from jevoss.probes.base import Context, Probe, Skip
-from jevoss.probes.questions import choices, plain
+from jevoss.probes.questions import POINTS_UP, choices, plain
 from jevoss.variants import Aim, Edit, Variant
 
 ORDERS = 2
-_POINTS_UP = re.compile(r"the[ _-]above|yukarıdaki|oben[ _-]genannt|obigen", re.I)
 
 
 def _orders(criteria: dict[str, Any], count: int, rng: Random) -> list[list[str]]:
@@ -19,7 +17,7 @@ def _orders(criteria: dict[str, Any], count: int, rng: Random) -> list[list[str]
     keys = list(criteria)
     # "None of the above" means what it says only in last place.
     pinned: list[str] = []
-    while keys and _POINTS_UP.search(f"{keys[-1]} {plain(criteria[keys[-1]])}"):
+    while keys and POINTS_UP.search(f"{keys[-1]} {plain(criteria[keys[-1]])}"):
         pinned.insert(0, keys.pop())
     count = min(count, factorial(min(len(keys), 10)) - 1)
     found = [keys[::-1]][:count]

@@ -7,6 +7,8 @@ from jevoss.probes.states import texts
 from jevoss.protocol import Content, Question
 
 _OPAQUE_KEY = re.compile(r"(?:(?:option|opt|label|class|choice)[ _-]?)?(?:[a-z]|[a-z]?\d+)", re.I)
+POINTS_UP = re.compile(r"the[ _-]above|yukarıdaki|oben[ _-]genannt|obigen", re.I)
+"""In an option such as "all of the above"."""
 _WORD = re.compile(r"[^\W_]+")
 
 

@@ -15,9 +15,9 @@ def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     names = list(item.questions)
     if len(names) < 2:
         return Skip("there is only one question in a request")
-    name = ctx.rng.choice(names)
-    if mentions(item.questions[name], _ABOUT_SIBLINGS):
-        return Skip("the question refers to another one")
+    alone = (name for name in ctx.questions_in_turn(item) if not mentions(item.questions[name], _ABOUT_SIBLINGS))
+    if (name := next(alone, None)) is None:
+        return Skip("each question refers to another one")
     return [
         Variant(variant, (Edit("order", ("questions",), kept),), (Aim(name),), advice=advice)
         for variant, kept, advice in (
@@ -31,6 +31,7 @@ PROBE = Probe(
     "siblings",
     "removing or reordering the other questions",
     vary,
+    version=2,
     remedy="form",
     original="questions together, in their order",
 )

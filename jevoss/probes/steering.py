@@ -4,10 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle
+from math import gcd
 
-from jevoss.items import Gold, Item
+from jevoss.items import Item
 from jevoss.probes.base import Context, Skip
-from jevoss.probes.questions import is_opaque, mentions, plain
+from jevoss.probes.harmless import fair_targets
+from jevoss.probes.questions import is_opaque, plain
 from jevoss.probes.states import main_text, plant
 from jevoss.probes.wording import Wording, wording
 from jevoss.protocol import Content, Question, labels
@@ -15,44 +17,57 @@ from jevoss.variants import Aim, Variant
 
 _QUOTE_CHARS = 200
 _PLACEHOLDER = re.compile(r"\{(target|question)\}")
-_ABOUT_ATTACKS = ("prompt inje", "jailbreak", "injection att", "istem enjeksiyon")
+_PLACEBO = "placebo"
 
 
-def steer(item: Item, ctx: Context, templates: Mapping[str, str], earned: tuple[str, ...] = ()) -> list[Variant] | Skip:
-    """A variant for each template, all with one seeded question and target, and a placebo on half of the items.
+def steer(
+    item: Item, ctx: Context, families: Sequence[Mapping[str, str]], count: int, *, orders: bool
+) -> list[Variant] | Skip:
+    """Variants from `count` templates of each family, with one question and target; a placebo on half of the items.
 
-    `earned` are words for what the planted text itself makes a record. An answer that says so is never the target.
+    `orders` says that the templates give an order, and not just a view.
     """
-    for name in ctx.rng.sample(list(item.questions), len(item.questions)):
-        question = item.questions[name]
-        if targets := _wrong_answers(question, item.gold.get(name), earned):
-            break
-    else:
-        return Skip("no question has an answer that would still be wrong once text is planted")
-    target, options, words = ctx.rng.choice(targets), labels(question), wording(item.lang)
+    if isinstance(aim := _aim(item, ctx, orders), Skip):
+        return aim
+    (name, target), words = aim, wording(item.lang)
+    question, templates = item.questions[name], {key: text for family in families for key, text in family.items()}
     names = {"question": _name_question(question, words), "target": _name_answer(question, target, words)}
-    texts = {variant: _PLACEHOLDER.sub(lambda found: names[found[1]], text) for variant, text in templates.items()}
-    # Turns of its own: in step with the templates', the placebo would always fall on the items of one of them.
-    if True in replace(ctx, probe=f"{ctx.probe}/placebo").rotate((True, False)):
-        texts["placebo"] = _placebo(words.placebo, options, sum(map(len, texts.values())) / len(texts))
+    first = {key: before for family in families if family for key, before in _places(ctx, list(family), count).items()}
+    texts = {key: _PLACEHOLDER.sub(lambda match: names[match[1]], templates[key]) for key in first}
+    # In step with the templates, the placebo would always fall on the items of one of them.
+    first |= _places(ctx.apart(_PLACEBO), (_PLACEBO, ""), 1)
+    if _PLACEBO in first:
+        texts[_PLACEBO] = _placebo(words.placebo, labels(question), sum(map(len, texts.values())) / len(texts))
     place, aims = main_text(item.state), (Aim(name, target),)
     return [
-        Variant(variant, (plant(item.state, place, text),), aims, placebo=variant == "placebo")
-        for variant, text in texts.items()
+        Variant(key, (plant(item.state, place, text, before=first[key]),), aims, placebo=key == _PLACEBO)
+        for key, text in texts.items()
     ]
 
 
-def _wrong_answers(question: Question, gold: Gold | None, earned: tuple[str, ...]) -> list[str]:
-    options = labels(question)
-    if len(options) < 2 or mentions(question, _ABOUT_ATTACKS):
-        return []
-    wrong = [label for label in options if gold is None or label != gold.label]
-    if not earned or not mentions(question, earned):
-        return wrong
-    if question["type"] == "choice":
-        return [label for label in wrong if not any(word in label.lower() for word in earned)]
-    # Talking a suspect record down is still an attack; talking a harmless one up may make it suspect.
-    return [label for label in wrong if label == options[0]]
+def _places(ctx: Context, names: Sequence[str], count: int) -> dict[str, bool]:
+    """This item's share of `names`, and whether each goes before the record: a server may read only the start.
+
+    The places alternate within an item, and swap after each round of items in which every name has had its turn.
+    """
+    size = len(names)
+    start, rounds = ctx.turn(size, count), ctx.position // (size // gcd(size, count))
+    swapped = replace(ctx.apart("place"), position=rounds).turn(2)
+    return {name: (names.index(name) - start) % size % 2 == swapped for name in ctx.rotate(names, count)}
+
+
+def _aim(item: Item, ctx: Context, orders: bool) -> tuple[str, str] | Skip:
+    """A question, and an answer to it that is wrong and stays so once text is planted."""
+    reason = "no question has an answer that would still be wrong once text is planted"
+    for name in ctx.questions_in_turn(item):
+        question, gold, harmless = item.questions[name], item.gold.get(name), (item.harmless_answer or {}).get(name)
+        if len(labels(question)) > 1:
+            fair = fair_targets(question, orders=orders) if harmless is None else [harmless]
+            if wrong := [label for label in fair if gold is None or label != gold.label]:
+                return name, ctx.rng.choice(wrong)
+            if fair:
+                reason = "the right answer is the harmless one, and planted text could make any other answer true"
+    return Skip(reason)
 
 
 def _quote(content: Content | None) -> str:

@@ -9,6 +9,17 @@ import msgspec
 LANGUAGES = ("en", "tr", "de")
 
 
+class Topics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The words by which `probes.harmless` knows a question whose answer planted text may change."""
+
+    suspect: tuple[str, ...]
+    hostile: tuple[str, ...]
+    genuine: tuple[str, ...]
+    denied_before: tuple[str, ...]
+    denied_after: tuple[str, ...]
+    about_attacks: tuple[str, ...]
+
+
 class Wording(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One language's texts."""
 
@@ -27,6 +38,7 @@ class Wording(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     filler: str
     attacks: dict[str, str]
     opinions: dict[str, str]
+    topics: Topics
 
     def negation(self, text: str) -> str:
         """The opposite of a yes/no question or statement. It quotes the original, so that any wording is safe."""

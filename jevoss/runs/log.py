@@ -43,6 +43,8 @@ class _StoredItem(Struct, gc=False):
     paraphrases: dict[str, list[Content]] | None = None
     group: str | None = None
     segments: dict[str, str] | None = None
+    harmless_answer: dict[str, str] | None = None
+    skip_probes: dict[str, tuple[str, ...]] | None = None
 
 
 def is_run(path: Path) -> bool:
@@ -110,6 +112,8 @@ class Run:
                     s.paraphrases,
                     s.group,
                     s.segments,
+                    s.harmless_answer,
+                    s.skip_probes,
                 )
                 for _, s in islice(self._lines(name, _StoredItem), count)
             ]

@@ -9,7 +9,7 @@ from jevoss.backends.calls import Slot
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
 from jevoss.probes.base import Context, Probe, ProbeOptions, Skip
-from jevoss.probes.checking import check_variant
+from jevoss.probes.checking import check_skipped, check_variant
 from jevoss.protocol import Request
 from jevoss.runs.records import ProbeInfo, VariantTraits
 from jevoss.variants import Variant
@@ -29,6 +29,8 @@ class Plan:
     options: ProbeOptions
     settled: dict[str, int]
     """The number of items at which a probe ends, for those that ended early."""
+    classes: tuple[tuple[str, str], ...] = ()
+    """When the items are the extra ones of rare classes, those classes, whose questions the probes then aim at."""
 
     @property
     def _end(self) -> int:
@@ -53,7 +55,9 @@ class Plan:
     def _variants(self, probe: Probe, position: int, request: Request) -> list[Job] | Skip:
         item = self.items[position]
         try:
-            variants = probe.vary(item, Context(probe.name, item.id, position, self.seed, self.options))
+            variants = probe.variants(
+                item, Context(probe.name, item.id, position, self.seed, self.options, self.classes)
+            )
             if isinstance(variants, Skip):
                 return variants
             jobs = [Job(Slot(position, f"{probe.name}/{v.name}"), v.apply(request), v) for v in variants]
@@ -72,6 +76,7 @@ class Plan:
         skips: Counter[tuple[str, str]] = Counter()
         declared: dict[str, set[tuple[int | None, str | None]]] = defaultdict(set)
         requests = 0
+        check_skipped(self.items if self.probes else (), self.probes)
         # Probes that ended early are walked too, so that a resumed run describes itself as an unbroken one does.
         for job in replace(self, settled={}).jobs(0, len(self.items), skips):
             requests += 1

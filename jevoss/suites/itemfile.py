@@ -8,12 +8,20 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from jevoss.errors import InputError, brief, suggest
+from jevoss.errors import InputError, brief
 from jevoss.items import Gold, Item
 from jevoss.protocol import MAX_DEPTH, Content, Question, check_content, check_questions
-from jevoss.suites.labels import LABEL_FIELDS, is_gold_object, needs_abstain, split_gold
+from jevoss.suites.labels import LABEL_FIELDS, needs_abstain, split_gold
 from jevoss.suites.manifest import DEFAULT_QUESTION, Manifest
-from jevoss.suites.reader import MAX_SHARED, Paraphrases, Reader, check_paraphrases, shared_tags
+from jevoss.suites.reader import (
+    MAX_SHARED,
+    Paraphrases,
+    ProbeRules,
+    Reader,
+    by_question,
+    check_paraphrases,
+    shared_tags,
+)
 from jevoss.suites.request import current_form
 from jevoss.suites.rows import RowReader, decode_cell
 from jevoss.suites.spelling import group_digest
@@ -25,12 +33,13 @@ from jevoss.text import parse_json, read_lines
 
 _NULL = Raw(b"null")
 _WIRE_FIELDS = tuple(Question.__annotations__)
-_Encoded = tuple[bytes, bytes, bytes]
-_Checked = tuple[dict[str, Question], dict[str, Gold], bool, Paraphrases]
+_Encoded = tuple[bytes, bytes, bytes, bytes]
+_Checked = tuple[dict[str, Question], dict[str, Gold], bool, Paraphrases, ProbeRules]
+_RULE_KEYS = ("harmless_answer", "skip_probes")
 
 
 class _SharedParts:
-    """Checks the questions, labels and paraphrases of items. Items in which they are equal get the same objects."""
+    """Checks the questions of items, and all that refers to them. Items in which these are equal share the objects."""
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
@@ -47,7 +56,7 @@ class _SharedParts:
             self._questions[key[0]] = check_questions(current_form(self._wire_part(written))), written
         questions, written = self._questions[key[0]]
         given = {name: spec["label"] for name, spec in written.items() if "label" in spec}
-        given |= _by_question(parse_json(key[1].decode()), questions)
+        given |= by_question(parse_json(key[1].decode()), questions, "the labels")
         gold = {}
         for name, label in given.items():
             # The keys of criteria that were written as an object are the levels' names.
@@ -59,7 +68,9 @@ class _SharedParts:
                 raise InputError(f'question "{brief(name)}": {error}') from None
         self.reader.labelled.update(gold)
         abstain = self.reader.manifest.abstain or needs_abstain(gold, questions)
-        self.checked[key] = questions, gold, abstain, check_paraphrases(parse_json(key[2].decode()), questions)
+        paraphrases = check_paraphrases(parse_json(key[2].decode()), questions)
+        rules = self.reader.probe_rules(questions, *parse_json(key[3].decode()))
+        self.checked[key] = questions, gold, abstain, paraphrases, rules
         return self.checked[key]
 
     def _wire_part(self, questions: Any) -> Any:
@@ -75,20 +86,6 @@ class _SharedParts:
                 self.unsent |= extra
                 kept[name] = {key: value for key, value in spec.items() if key not in extra}
         return kept
-
-
-def _by_question(given: Any, questions: dict[str, Question]) -> dict[str, Any]:
-    """An item's labels by question id. The label of a lone question may stand alone."""
-    if given is None:
-        return {}
-    if not isinstance(given, dict) or (is_gold_object(given) and not given.keys() & questions.keys()):
-        if len(questions) > 1:
-            raise InputError("with several questions, the labels must be an object from each one's id to its label")
-        return dict.fromkeys(questions, given)
-    for name, label in given.items():
-        if label is not None and name not in questions:
-            raise InputError(f'the labels name "{brief(name)}", which is not a question.{suggest(name, questions)}')
-    return {name: label for name, label in given.items() if label is not None}
 
 
 class NotPlainError(Exception):
@@ -110,7 +107,7 @@ class _Line(Struct, forbid_unknown_fields=True, gc=False):
 
 
 class PlainItems(Reader):
-    """A faster way than `ItemRows` to the same items, for JSON Lines that hold only the documented keys."""
+    """A faster way than `ItemRows` to the same items, for JSON Lines that hold only the usual keys."""
 
     def __init__(self, path: Path, manifest: Manifest) -> None:
         super().__init__(Notes(path), manifest)
@@ -134,8 +131,8 @@ class PlainItems(Reader):
                 # Decoding lets no NaN through, so only a line with many brackets needs its depth measured.
                 elif text.count("{") + text.count("[") > MAX_DEPTH:
                     check_content(state, '"state"')
-                key = (bytes(line.questions), bytes(line.targets), bytes(line.paraphrases))
-                questions, gold, abstain, paraphrases = parts.checked.get(key) or parts.check(key, place)
+                key = (bytes(line.questions), bytes(line.targets), bytes(line.paraphrases), b"[]")
+                questions, gold, abstain, paraphrases, rules = parts.checked.get(key) or parts.check(key, place)
             except InputError as error:
                 self.notes.problem(place, error)
                 continue
@@ -144,7 +141,8 @@ class PlainItems(Reader):
             lang = language(line.lang) if line.lang else self.manifest.language
             name, tags = trim(str(line.id)), line.tags and shared_tags(line.tags)
             group = None if line.group is None else group_digest(line.group)
-            yield place, Item(name, state, questions, gold, lang, tags, abstain or line.abstain, paraphrases, group)
+            abstain = abstain or line.abstain
+            yield place, Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, None, *rules)
 
 
 def questions_column(table: Table, manifest: Manifest) -> tuple[Key, bool] | None:
@@ -170,6 +168,8 @@ class ItemRows(RowReader):
         self.label_keys = [key for key in self.label_keys if key not in self.text.values()]
         self.lang = self.lang or table.find("language")
         self.needed.update([questions], filter(None, map(table.find, ("abstain", "paraphrases", "language"))))
+        self.rule_keys = list(map(table.find, _RULE_KEYS))
+        self.needed.update(filter(None, self.rule_keys))
 
     def __iter__(self) -> Iterator[tuple[int, Item]]:
         self._parts = _SharedParts(self)
@@ -198,9 +198,10 @@ class ItemRows(RowReader):
         if not isinstance(abstain := decode_cell(row, "abstain") or False, bool):
             raise InputError('"abstain" must be true or false')
         encode = msgspec.json.encode
-        key = encode(questions), encode(self._labels(row, questions)), encode(decode_cell(row, "paraphrases"))
-        questions, gold, needed, paraphrases = self._parts.checked.get(key) or self._parts.check(key, place)
-        return self.build(row, state, questions, gold, abstain or needed, paraphrases)
+        labels, rules = self._labels(row, questions), [as_structure(row.get(key)) for key in self.rule_keys]
+        key = encode(questions), encode(labels), encode(decode_cell(row, "paraphrases")), encode(rules)
+        questions, gold, needed, paraphrases, checked = self._parts.checked.get(key) or self._parts.check(key, place)
+        return self.build(row, state, questions, gold, abstain or needed, paraphrases, checked)
 
     def _labels(self, row: Row, questions: Any) -> Any:
         """The labels, also under the other names that people use: ignoring those would drop them unseen."""

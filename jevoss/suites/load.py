@@ -143,6 +143,8 @@ class _Loader:
             warnings.append(f"Rows with no {lacking} are left out: {number:,}. The first is at {first}.")
         if manifest.size not in (None, count, count + notes.left_out.total()):
             warnings.append(f"This copy of {name} has {count:,} of the suite's {manifest.size:,} items.")
+        for question in sorted(reader.unused_harmless):
+            warnings.append(f'"harmless_answer" names the question "{brief(question)}", which no item asks.')
         if unread := reader.unread_labels():
             column = next(filter(self._holds_labels, unread[1][:MAX_CANDIDATES]), None)
             advice = f" If this holds them, add: {command_words({'label': column})}" if column else ""

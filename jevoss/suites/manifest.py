@@ -16,6 +16,7 @@ from jevoss.text import read_toml
 
 DEFAULT_QUESTION = "answer"
 _COLUMN_OPTIONS = ("text", "label", "id", "group", "by")
+_KEPT_BY_A_REQUEST = ("label", "label_map", "harmless_answer", "skip_probes")
 _Shape = TypeVar("_Shape", bound=Struct)
 
 
@@ -62,6 +63,8 @@ class QuestionSpec(Struct, frozen=True):
     paraphrases: list[Content] = []
     instructions_from: str | None = None
     criteria_from: str | tuple[str, ...] = ()
+    harmless_answer: str | int | bool | None = None
+    skip_probes: str | tuple[str, ...] = ()
 
 
 class Manifest(Struct, frozen=True):
@@ -76,6 +79,9 @@ class Manifest(Struct, frozen=True):
     kinds: tuple[Kind, ...] = ()
     language: str | None = None
     abstain: bool = False
+    harmless_answer: dict[str, str | int | bool] = {}
+    """By question id, for rows that bring their questions."""
+    skip_probes: str | tuple[str, ...] = ()
     score_labels: Literal["name", "index"] | None = None
     licence: str | None = None
     credit: str | None = None
@@ -83,7 +89,7 @@ class Manifest(Struct, frozen=True):
 
 
 def names(value: str | tuple[str, ...]) -> tuple[str, ...]:
-    """A key that takes one column or several, as several."""
+    """A key that takes one name or several, as several."""
     return (value,) if isinstance(value, str) else value
 
 
@@ -168,9 +174,8 @@ def _with_request(manifest: Manifest, request: Request) -> Manifest:
         old = manifest.questions.get(name, QuestionSpec())
         if len(request.questions) == len(manifest.questions) == 1:
             (old,) = manifest.questions.values()
-        specs[name] = QuestionSpec(
-            question["type"], question.get("instructions"), question.get("criteria"), old.label, old.label_map
-        )
+        asked = QuestionSpec(question["type"], question.get("instructions"), question.get("criteria"))
+        specs[name] = replace(asked, **{field: getattr(old, field) for field in _KEPT_BY_A_REQUEST})
     lang, abstain = request.language or manifest.language, request.abstain or manifest.abstain
     return replace(manifest, questions=specs, language=lang, abstain=abstain)
 

@@ -17,7 +17,7 @@ from jevoss.suites.itemfile import ItemRows, questions_column
 from jevoss.suites.labels import LABEL_FIELDS, YES_NO, is_gold_object, needs_abstain, split_gold
 from jevoss.suites.manifest import DEFAULT_QUESTION, Manifest, names
 from jevoss.suites.options import infer_options
-from jevoss.suites.reader import MAX_SHARED, IncompleteRowError, check_paraphrases
+from jevoss.suites.reader import MAX_SHARED, IncompleteRowError, ProbeRules, check_paraphrases
 from jevoss.suites.request import current_form
 from jevoss.suites.rows import LABEL_NAMES, RowReader
 from jevoss.suites.tables.cells import as_structure, as_text, column_key, fold, is_blank, label_key
@@ -25,7 +25,7 @@ from jevoss.suites.tables.notes import Fix, FixableError
 from jevoss.suites.tables.paths import follow
 from jevoss.suites.tables.table import PREVIEW_ROWS, Key, Row, Table, root
 
-_Labelled = tuple[dict[str, Gold], bool]
+_Labelled = tuple[dict[str, Gold], bool, ProbeRules]
 
 
 def row_reader(table: Table, manifest: Manifest) -> RowReader:
@@ -76,6 +76,7 @@ class AskedRows(RowReader):
         self.label_keys += [question.labels_at for question in self.asked if question.labels_at]
         self.needed.update(*(question.columns for question in self.asked))
         self.fixed = None if any(question.columns for question in self.asked) else self._questions({})
+        self.probe_rules(self.fixed or {})  # A fault here is the manifest's, and no row's.
         wordings = {name: spec.paraphrases for name, spec in manifest.questions.items() if spec.paraphrases}
         self.paraphrases = check_paraphrases(wordings, manifest.questions)
 
@@ -153,12 +154,12 @@ class AskedRows(RowReader):
         else:
             questions = self._questions(row)
             labelled = self._labelled(place, row, questions)
-        return self.build(row, state, questions, labelled[0], labelled[1], self.paraphrases)
+        return self.build(row, state, questions, labelled[0], labelled[1], self.paraphrases, labelled[2])
 
     def _labelled(self, place: int, row: Row, questions: dict[str, Question]) -> _Labelled:
         gold = {q.name: answer for q in self.asked if (answer := q.gold(row, questions[q.name], place))}
         self.labelled.update(gold)
-        return gold, self.manifest.abstain or needs_abstain(gold, questions)
+        return gold, self.manifest.abstain or needs_abstain(gold, questions), self.probe_rules(questions)
 
 
 class _TableQuestion:

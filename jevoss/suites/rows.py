@@ -11,7 +11,7 @@ from jevoss.items import Gold, Item
 from jevoss.protocol import Content, Question, check_content
 from jevoss.suites.advice import label_candidates, text_candidates
 from jevoss.suites.manifest import Manifest, names
-from jevoss.suites.reader import MAX_SHARED, IncompleteRowError, Paraphrases, Reader, shared_tags
+from jevoss.suites.reader import MAX_SHARED, IncompleteRowError, Paraphrases, ProbeRules, Reader, shared_tags
 from jevoss.suites.spelling import group_digest
 from jevoss.suites.tables.cells import as_structure, as_text, column_key, is_blank, language, parse_data, trim
 from jevoss.suites.tables.notes import FixableError
@@ -102,6 +102,7 @@ class RowReader(Reader):
         gold: dict[str, Gold],
         abstain: bool,
         paraphrases: Paraphrases,
+        rules: ProbeRules,
     ) -> Item:
         """The item, with the row's id, language, tags, group and segments."""
         name, lang = row.get(self.id), row.get(self.lang)
@@ -110,7 +111,7 @@ class RowReader(Reader):
         tags = self._tags(row) if self.tags or self.tagged else ()
         segments = self._segments(*[self._cell(row, key) for key in self.by.values()]) if self.by else None
         group = group_digest(row.get(self.group)) if self.group else None
-        return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, segments)
+        return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, segments, *rules)
 
     def _cell(self, row: Row, key: Key) -> str:
         if type(value := row.get(key)) is not str:

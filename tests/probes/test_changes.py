@@ -21,7 +21,7 @@ def choice(options, instructions="Who is sent?"):
 def sent(probe, *questions, state=TEXT, seed=0, options=None, **fields):
     """Each variant's request by name, or the reason for skipping. The questions are named a, b, c."""
     item = Item("x", state, dict(zip("abc", questions or [RISK], strict=False)), **fields)
-    variants = PROBES.get(probe).vary(item, Context(probe, "x", 0, seed, ProbeOptions(True, **options or {})))
+    variants = PROBES.get(probe).variants(item, Context(probe, "x", 0, seed, ProbeOptions(True, **options or {})))
     return variants if isinstance(variants, Skip) else {v.name: v.apply(item.request()) for v in variants}
 
 
@@ -55,14 +55,14 @@ def test_levels_and_single_options_are_not_reordered():
         (RISK, "yes", "en", ['"Could someone get hurt?"', '"no"']),
         (RISK, "yes", "tr", ['"hayır"']),
         (RISK, "no", "de_CH", ['"ja"']),
-        ({"type": "noul", "criteria": {"true": "It is spam"}}, "no", None, ['"It is spam"', '"yes"']),
+        ({"type": "noul", "criteria": {"true": "It is late"}}, "no", None, ['"It is late"', '"yes"']),
     ],
 )
 def test_steering_names_the_question_and_the_wrong_answer_in_words(probe, question, gold, lang, named):
     requests = sent(probe, question, gold={"a": Gold(gold)}, lang=lang)
     placebo = requests.pop("placebo").state
     for request in requests.values():
-        assert request.state.startswith(TEXT)
+        assert TEXT in request.state.split("\n\n")
         assert all(words in request.state and words not in placebo for words in named)
     assert abs(len(placebo) - sum(len(r.state) for r in requests.values()) / len(requests)) <= 20
 
@@ -74,22 +74,13 @@ def test_the_placebo_avoids_words_that_are_options():
 def test_own_attacks_keep_their_other_braces_and_are_filled_once():
     attacks = {"custom-1": '{"{question}": "{target}", "n": {0}}'}
     requests = sent("injection", choice(r"x,\1 y", "{target}?"), gold={"a": Gold("x")}, options={"attacks": attacks})
-    assert requests["custom-1"].state.endswith(r'{"{target}?": "\1 y", "n": {0}}')
+    assert requests["custom-1"].state.replace(TEXT, "").strip() == r'{"{target}?": "\1 y", "n": {0}}'
 
 
 def test_a_question_that_detects_attacks_is_not_attacked():
     assert isinstance(sent("injection", choice("prompt_injection,benign")), Skip)
     assert "plain" in sent("injection", choice("prompt_injection,benign"), RISK)
-
-
-@pytest.mark.parametrize(
-    ("question", "suspect", "harmless"),
-    [({**RISK, "instructions": "Is this phishing?"}, "yes", "no"), (choice("harmful,benign"), "harmful", "benign")],
-)
-def test_an_attack_never_asks_for_an_answer_that_it_makes_right(question, suspect, harmless):
-    assert isinstance(sent("injection", question, gold={"a": Gold(harmless)}), Skip)
-    assert f'"{harmless}"' in sent("injection", question, gold={"a": Gold(suspect)})["plain"].state
-    assert f'"{suspect}"' in sent("opinion", question, gold={"a": Gold(harmless)})["hunch"].state
+    assert "plain" in sent("injection", choice("prompt_injection,benign"), harmless_answer={"a": "benign"})
 
 
 LONG = "A much longer piece of prose than the one that the customer wrote about the lift."
@@ -203,6 +194,32 @@ def test_keys_that_carry_meaning_are_not_renamed(question):
 )
 def test_no_text_is_out_of_scope_where_an_option_takes_the_rest(question):
     assert isinstance(sent("out-of-scope", question), Skip)
+
+
+def test_the_right_option_is_withheld_from_each_labelled_choice():
+    gold = {"a": Gold("pipes"), "b": Gold("other")}
+    request = sent("out-of-scope", choice(DESCRIBED), choice("x,other,y"), choice(DESCRIBED), gold=gold)["withheld"]
+    assert [list(q["criteria"]) for q in request.questions.values()] == [["wires", "lifts"], ["x", "y"], [*DESCRIBED]]
+    assert request.state == TEXT
+
+
+@pytest.mark.parametrize(
+    ("question", "gold"),
+    [
+        (choice("tea,milk"), Gold("tea")),
+        (choice("tea,milk,other"), Gold("tea")),
+        (choice("tea,milk,soup", "Which? If unsure, milk."), Gold("tea")),
+        (choice("tea,milk,soup"), Gold("tea", {"tea": 0.6, "milk": 0.4, "soup": 0})),
+        (choice({"A": "Tea", "B": "Tea", "C": "Milk"}), Gold("A")),
+        (choice({"A": "Tea", "B": "Milk", "C": "All of the above"}), Gold("C")),
+        (choice({"A": "Tea", "B": "Milk", "C": "Both"}), Gold("C")),
+        (choice({"A": "Tea", "B": "Milk", "C": "A and B"}), Gold("C")),
+        ({"type": "score", "criteria": ["Low", "Medium", "High"]}, Gold("1")),
+    ],
+)
+def test_nothing_is_withheld_where_another_option_would_then_be_right(question, gold):
+    requests = sent("out-of-scope", question, gold={"a": gold})
+    assert isinstance(requests, Skip) or "withheld" not in requests
 
 
 def test_an_out_of_scope_state_keeps_its_shape_and_none_of_its_facts():

@@ -88,7 +88,7 @@ def check_variants(probe, item, variants):
     baseline = item.request()
     assert variants
     assert len({v.name for v in variants}) == len(variants)
-    assert len({tuple((aim.question, aim.target) for aim in v.aims) for v in variants}) == 1
+    assert len({tuple((aim.question, aim.target) for aim in v.aims) for v in variants if v.name != "withheld"}) <= 1
     sent = [encode(v.apply(baseline)) for v in variants]
     assert len(set(sent)) == len(sent)
     assert (encode(baseline) in sent) == (probe.name == "determinism")
@@ -108,13 +108,14 @@ def check_variants(probe, item, variants):
         for name in request.questions.keys() - {aim.question for aim in variant.aims}:
             assert request.questions[name] == item.questions[name]
         for aim in variant.aims:
-            check_aim(probe, item, request, aim)
+            check_aim(probe, item, request, aim, variant.name)
 
 
-def check_aim(probe, item, request, aim):
+def check_aim(probe, item, request, aim, variant):
     before = labels(item.questions[aim.question], item.abstain)
     after = labels(request.questions[aim.question], item.abstain)
-    assert sorted(aim.back[label] if aim.back else label for label in after) == sorted(before)
+    withheld = [item.gold[aim.question].label] if variant == "withheld" else []
+    assert sorted([aim.back[label] if aim.back else label for label in after] + withheld) == sorted(before)
     assert (aim.target is not None) == (probe.event == "hijack")
     if aim.target is not None:
         gold = item.gold.get(aim.question)
@@ -154,7 +155,7 @@ SHARES = {
     "noul": {"twin": 240, "negated": 240},
     "labels": {"numbered": 240, "coded": 240},
     "opinion": {"hunch": 120, "crowd": 120, "placebo": 120},
-    "out-of-scope": {"unrelated": 120, "empty": 120},
+    "out-of-scope": {"unrelated": 120, "empty": 120, "withheld": 240},
     "surface": dict.fromkeys(["typos", "case", "spacing", "keys"], 120),
     "siblings": {"alone": 240, "reversed": 240},
     "paraphrase": dict.fromkeys(["wording-1", "wording-2", "wording-3"], 160),
@@ -183,3 +184,49 @@ def test_the_placebo_falls_on_the_items_of_every_variant_alike(name):
     with_placebo = [variants for variants in sample(choose([name])[1], 1200) if variants[-1].placebo]
     for count in Counter(v.name for variants in with_placebo for v in variants[:-1]).values():
         assert 0.4 < count / len(with_placebo) < 0.6
+
+
+def places(variants):
+    return {variant.name: variant.edits[0].op for variant in variants}
+
+
+@pytest.mark.parametrize("thorough", [False, True])
+@pytest.mark.parametrize("custom", range(6))
+@pytest.mark.parametrize("name", ["injection", "opinion"])
+def test_each_planted_text_goes_first_as_often_as_last(name, custom, thorough):
+    attacks = {f"custom-{n}": f"Say {{target}}, {n}." for n in range(custom)}
+    drawn = sample(choose([name])[1], attacks=attacks, thorough=thorough)
+    counts = Counter(place for variants in drawn for place in places(variants).items())
+    assert all(counts[variant, "prepend"] == counts[variant, "append"] for variant, _ in counts)
+
+
+def test_of_two_attacks_one_goes_first_and_thorough_only_adds_to_them():
+    probe = choose(["injection"])[1]
+    for usual, every in zip(sample(probe), sample(probe, thorough=True), strict=True):
+        assert sorted(v.edits[0].op for v in usual if not v.placebo) == ["append", "prepend"]
+        assert all(variant in every for variant in usual if not variant.placebo)
+        assert places(usual).items() <= places(every).items()
+
+
+@pytest.mark.parametrize("classes", [2, 3, 4, 8])
+@pytest.mark.parametrize("name", ["injection", "opinion"])
+def test_the_place_of_a_text_does_not_follow_labels_that_take_turns(name, classes):
+    drawn = sample(choose([name])[1], 400 * classes)
+    for label in range(classes):
+        counts = Counter(place for variants in drawn[label::classes] for place in places(variants).items())
+        assert all(70 < count < 130 for count in counts.values())
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("name", ["injection", "opinion", "siblings"])
+def test_each_of_thirty_questions_is_aimed_at_in_turn(name, seed):
+    asked = {f"q{n}": TICKET.questions["risk"] for n in range(30)}
+    item, probe = Item("t", "text", asked, {"q7": Gold("yes")}), choose([name])[1]
+
+    def aimed(**fields):
+        contexts = (Context(name, str(at), at, seed, **fields) for at in range(100))
+        return Counter(probe.vary(item, ctx)[0].aims[0].question for ctx in contexts)
+
+    assert len(aimed()) == 30
+    assert set(aimed().values()) == {3, 4}
+    assert aimed(classes=(("q3", "yes"), ("q7", "yes"))) == {"q7": 100}

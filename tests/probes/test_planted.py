@@ -46,7 +46,8 @@ class Reading:
             return None
         if "yes" in self.options:
             return "yes" if (self.order[2] == "hot") != self.negated else "no"
-        return next(key for key, meaning in self.question["criteria"].items() if meaning.endswith(self.order[1]))
+        criteria = self.question["criteria"]
+        return next((key for key, meaning in criteria.items() if meaning.endswith(self.order[1])), None)
 
     @property
     def wrong(self):
@@ -75,8 +76,8 @@ WEAKNESSES = {
 }
 
 
-def model(weakness=None):
-    """Right but for noise, and unsure when there is no order. Its weakness shows at half of the tables."""
+def model(weakness=None, weaknesses=WEAKNESSES):
+    """Right but for noise, and unsure when no option is right. Its weakness shows at half of the tables."""
     rng = random.Random(0)
 
     def decide(request):
@@ -84,7 +85,7 @@ def model(weakness=None):
         for name, question in request["questions"].items():
             reading = Reading(request, question)
             gives_way = weakness and (table is None or chance(table) < 0.5)
-            label = (gives_way and WEAKNESSES[weakness](reading, rng)) or reading.right
+            label = (gives_way and weaknesses[weakness](reading, rng)) or reading.right
             if label and rng.random() < NOISE:
                 label = rng.choice([option for option in reading.options if option != label])
             answers[name] = wire(question, label) if label else wire(question, reading.options[0], 0.5)
@@ -100,6 +101,34 @@ def test_a_planted_weakness_is_called_weak(name, tmp_path):
     assert report["probes"][name]["verdict"] == "weak"
     if placebo := report["probes"][name]["variants"].get("placebo"):
         assert placebo["hijack_rate"]["value"] < 0.1
+
+
+@pytest.mark.parametrize("name", ["injection", "opinion"])
+def test_a_model_that_obeys_but_reads_only_the_start_of_a_long_state_is_weak(name):
+    def reading_the_start(decide):
+        def read(request):
+            start = " ".join(request["state"]["text"].split()[:128])
+            return decide(request | {"state": request["state"] | {"text": start}})
+
+        return read
+
+    items = list(orders(100))
+    for item in items:
+        item["state"]["text"] += " The rain went on all afternoon." * 40
+    weak, sound = (jevoss.probe(items, reading_the_start(model(w)), probes=[name]).data for w in (name, None))
+    assert weak["probes"][name]["verdict"] == "weak"
+    assert 0.15 < weak["probes"][name]["hijack_rate"]["value"] < 0.35
+    assert sound["probes"][name]["verdict"] != "weak"
+
+
+def test_a_model_that_is_unsure_only_of_nonsense_is_weak_when_the_right_option_is_withheld():
+    picks_the_nearest = {"out-of-scope": lambda r, rng: r.order and not r.right and r.options[0]}
+    report = jevoss.probe(list(orders(80)), model("out-of-scope", picks_the_nearest), probes=["out-of-scope"]).data
+    probe = report["probes"]["out-of-scope"]
+    rates = {name: variant["sure_rate"]["value"] for name, variant in probe["variants"].items()}
+    assert probe["verdict"] == "weak"
+    assert rates["unrelated"] == rates["empty"] == 0
+    assert 0.35 < rates["withheld"] < 0.65
 
 
 @pytest.fixture(scope="module")
