@@ -10,6 +10,7 @@ from jevoss.errors import InputError, brief
 from jevoss.items import Gold, Item
 from jevoss.protocol import Content, Question, check_content
 from jevoss.suites.advice import label_candidates, text_candidates
+from jevoss.suites.labels import ALWAYS_MISSING
 from jevoss.suites.manifest import Manifest, names
 from jevoss.suites.reader import MAX_SHARED, IncompleteRowError, Paraphrases, ProbeRules, Reader, shared_tags
 from jevoss.suites.spelling import group_digest
@@ -68,7 +69,7 @@ class RowReader(Reader):
         self.by: dict[str, Key] = {name: ("segments", name) if name in saved else table.require(name) for name in by}
         self.group = table.require(columns.group) if columns.group else None
         self.needed.update(self.by.values(), filter(None, [self.group]))
-        self._segments = lru_cache(MAX_SHARED)(lambda *values: dict(zip(self.by, values, strict=True)))
+        self._segments = lru_cache(MAX_SHARED)(self._named)
         self.label_keys: list[Key] = []
         self._only = next(iter(self.text.values())) if len(self.text) == 1 else None
 
@@ -112,6 +113,11 @@ class RowReader(Reader):
         segments = self._segments(*[self._cell(row, key) for key in self.by.values()]) if self.by else None
         group = group_digest(row.get(self.group)) if self.group else None
         return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, segments, *rules)
+
+    def _named(self, *values: str) -> dict[str, str]:
+        return {
+            name: "" if text.lower() in ALWAYS_MISSING else text for name, text in zip(self.by, values, strict=True)
+        }
 
     def _cell(self, row: Row, key: Key) -> str:
         if type(value := row.get(key)) is not str:

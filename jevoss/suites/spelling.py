@@ -19,7 +19,7 @@ from jevoss.suites.tables.cells import as_text, fold, is_blank
 MAX_SEGMENTS = 1000
 _DIGEST = re.compile("g-[0-9a-f]{16}")
 # NA may be North America, and rows that are wrongly grouped only widen an interval.
-_NO_GROUP = MISSING - {"na"}
+_NO_GROUP = MISSING - {"na"} | {"#n/a"}
 
 _Names = tuple[str | None, tuple[str, ...], tuple[str, ...]]
 

@@ -111,7 +111,10 @@ def test_a_probe_is_skipped_for_one_question_or_for_all_and_a_run_keeps_the_rule
     rules = {"skip_probes": {"q0": ["Injection", "distractors"]}, "harmless_answer": {"q1": "TRUE"}}
     items = [item | rules for item in make_items(12, ("choice", "noul"))]
     jevoss.probe(write_items(items), Model(), probes="injection,distractors", run="r")
-    assert {pair for pair in aimed(Run("r")) if pair[0] != "determinism"} == {("injection", "q1"), ("distractors", "q1")}
+    assert {pair for pair in aimed(Run("r")) if pair[0] != "determinism"} == {
+        ("injection", "q1"),
+        ("distractors", "q1"),
+    }
     saved = Run("r").items
     assert (saved[0].harmless_answer, saved[0].skip_probes) == ({"q1": "yes"}, {"q0": ("injection", "distractors")})
     assert load_suite(Source("r/items.jsonl")).items == suite_from(saved, Source("items")).items == saved

@@ -29,7 +29,7 @@ def test_a_weakness_in_twenty_sentences_shrinks_to_under_half_and_replays(cli, b
             assert small["size"] < small["original_size"] / 2
             assert small["size"] == len(json.dumps(small["request"], separators=(",", ":")))
             assert small["baseline_request"]["state"] == f"I would like {finding['gold']}, please."
-            assert small["request"]["state"].startswith(small["baseline_request"]["state"])
+            assert small["baseline_request"]["state"] in small["request"]["state"].split("\n\n")
             for extra, label in (([], finding["answer"]), (["--baseline"], finding["baseline"])):
                 replayed = cli(*pasted(finding["replay"]), *extra, "--json")
                 assert json.loads(replayed.out)["answers"]["drink"]["choice"] == label

@@ -35,6 +35,13 @@ def test_values_that_differ_only_in_case_or_spacing_are_one_segment(load):
     assert load("t.csv", TICKETS, question="Which?").items[0].segments is None
 
 
+def test_nan_is_an_empty_cell(load):
+    suite = load(
+        "t.csv", TICKETS.replace("b,,2.0,", "b,NaN,2.0,NULL"), question="Q", by=("sales region",), group="customer"
+    )
+    assert (suite.items[3].segments, suite.items[3].group) == ({"sales region": ""}, None)
+
+
 def test_any_sample_spells_a_value_as_the_whole_file_does(write):
     source = Source(write("t.csv", TICKETS), question="Which?", by=("Sales Region",), rows=write("rows.txt", "2"))
     assert segments(load_suite(source), "Sales Region") == ["North"]
@@ -108,7 +115,7 @@ def test_a_group_is_a_digest_in_which_case_and_spacing_do_not_count(load, write)
 
 @pytest.mark.parametrize("more", [{}, {"note": "a key that only the slower reader takes"}])
 def test_an_items_group_may_be_any_value(load, more):
-    values = ["A b", " a  B", 7, 7.0, "7", ["x", 1], ["x", 1], "", None, "NULL"]
+    values = ["A b", " a  B", 7, 7.0, "7", ["x", 1], ["x", 1], "", None, "#N/A"]
     items = [{"id": n, "state": "x", "questions": {"q": CHOICE}, "group": value} for n, value in enumerate(values)]
     digests = groups(load("t.jsonl", lines(*(item | more for item in items))))
     assert [digests.index(digest) for digest in digests] == [0, 0, 2, 2, 2, 5, 5, 7, 7, 7]

@@ -141,7 +141,7 @@ def test_no_threshold_is_advised_without_probabilities(remedy_and_check):
 
 
 def test_a_threshold_clears_out_of_scope_states(remedy_and_check):
-    model = answering(lambda request, q, right: (right, 0.97 if "#" in request["state"] else 0.85))
+    model = answering(lambda r, q, right: (right, 0.97 if "#" in r["state"] and len(q["criteria"]) == 4 else 0.85))
     remedy, check = remedy_and_check(model, "out-of-scope")
     assert (remedy["threshold"], remedy["coverage"]["value"]) == (0.86, 1)
     assert check["probes"]["out-of-scope"]["verdict"] == "sound"
