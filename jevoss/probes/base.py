@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from random import Random
 from typing import TypeVar, get_args
 from zlib import crc32
@@ -68,8 +68,7 @@ class Context:
         """Where among `size` choices this item's turn starts, when each item takes `count` of them."""
         # Each block of items starts at a seeded place. A fixed cycle would fall in step with the labels,
         # which a stratified sample also cycles through.
-        block = Random(crc32(f"{self.seed}/{self.probe}/{self.position // size}".encode()))
-        return (block.randrange(size) + self.position * count) % size
+        return (_start(f"{self.seed}/{self.probe}/{self.position // size}", size) + self.position * count) % size
 
     def apart(self, purpose: str) -> "Context":
         """A context whose turns are not in step with this one's."""
@@ -81,6 +80,11 @@ class Context:
         start = self.apart("question").turn(len(names)) if names[1:] else 0
         rare = [name for name in names if name in item.gold and (name, item.gold[name].label) in self.classes]
         return rare + names[start:] + names[:start]
+
+
+@lru_cache(maxsize=64)
+def _start(block: str, size: int) -> int:
+    return Random(crc32(block.encode())).randrange(size)
 
 
 @dataclass(frozen=True)

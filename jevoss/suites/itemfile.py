@@ -131,7 +131,8 @@ class PlainItems(Reader):
                 # Decoding lets no NaN through, so only a line with many brackets needs its depth measured.
                 elif text.count("{") + text.count("[") > MAX_DEPTH:
                     check_content(state, '"state"')
-                key = (bytes(line.questions), bytes(line.targets), bytes(line.paraphrases), b"[]")
+                wordings = b"null" if line.paraphrases is _NULL else bytes(line.paraphrases)
+                key = (bytes(line.questions), bytes(line.targets), wordings, b"[]")
                 questions, gold, abstain, paraphrases, rules = parts.checked.get(key) or parts.check(key, place)
             except InputError as error:
                 self.notes.problem(place, error)
@@ -141,8 +142,9 @@ class PlainItems(Reader):
             lang = language(line.lang) if line.lang else self.manifest.language
             name, tags = trim(str(line.id)), line.tags and shared_tags(line.tags)
             group = None if line.group is None else group_digest(line.group)
-            abstain = abstain or line.abstain
-            yield place, Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, None, *rules)
+            abstain, (harmless, skipped) = abstain or line.abstain, rules
+            item = Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, None, harmless, skipped)
+            yield place, item
 
 
 def questions_column(table: Table, manifest: Manifest) -> tuple[Key, bool] | None:

@@ -107,12 +107,13 @@ class RowReader(Reader):
     ) -> Item:
         """The item, with the row's id, language, tags, group and segments."""
         name, lang = row.get(self.id), row.get(self.lang)
-        name = "" if name is None else as_text(name, "an id")
+        name = trim(name) if type(name) is str else "" if name is None else as_text(name, "an id")
         lang = self.manifest.language if lang is None or is_blank(lang) else language(as_text(lang, "a language"))
         tags = self._tags(row) if self.tags or self.tagged else ()
         segments = self._segments(*[self._cell(row, key) for key in self.by.values()]) if self.by else None
         group = group_digest(row.get(self.group)) if self.group else None
-        return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, segments, *rules)
+        harmless, skipped = rules
+        return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, segments, harmless, skipped)
 
     def _named(self, *values: str) -> dict[str, str]:
         return {

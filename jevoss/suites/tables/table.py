@@ -179,7 +179,8 @@ def grid_table(notes: Notes, header: Line, lines: Callable[[], Iterable[Line]]) 
                 yield totals
                 totals = None
             row = {key: line[index] for key, index in picks}
-            if type(first) is str and first[:20].strip(" :").lower() in _TOTALS and _only_figures(line[lead + 1 :]):
+            may_be_totals = type(first) is str and ("otal" in first or "OTAL" in first)
+            if may_be_totals and first[:20].strip(" :").lower() in _TOTALS and _only_figures(line[lead + 1 :]):
                 totals = place, row
             else:
                 yield place, row
