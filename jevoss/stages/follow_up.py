@@ -43,7 +43,8 @@ class FollowUpStage:
         if not self._due:
             return
         planned = context.workload.requests
-        self._extra_plan = replace(self._planned.plan, items=context.extra_items, settled={})
+        rare = header.suite.rare_classes
+        self._extra_plan = replace(self._planned.plan, items=context.extra_items, settled={}, classes=rare)
         self._extra_plan.walk(lambda _: None)
         for job in (
             *self._extra_jobs(context),

@@ -111,7 +111,7 @@ def test_a_probe_is_skipped_for_one_question_or_for_all_and_a_run_keeps_the_rule
     rules = {"skip_probes": {"q0": ["Injection", "distractors"]}, "harmless_answer": {"q1": "TRUE"}}
     items = [item | rules for item in make_items(12, ("choice", "noul"))]
     jevoss.probe(write_items(items), Model(), probes="injection,distractors", run="r")
-    assert {pair for pair in aimed(Run("r")) if pair[0] != "determinism"} == {
+    assert {pair for pair in aimed(Run("r")) if "determinism" not in pair[0]} == {
         ("injection", "q1"),
         ("distractors", "q1"),
     }
@@ -121,6 +121,14 @@ def test_a_probe_is_skipped_for_one_question_or_for_all_and_a_run_keeps_the_rule
     report = jevoss.probe([item | {"skip_probes": ["injection"]} for item in items], Model(), probes="injection")
     assert report["probes"]["injection"]["verdict"] == "skipped"
     assert '"skip_probes"' in report["probes"]["injection"]["reason"]
+
+
+def test_the_extra_items_of_a_rare_class_are_attacked_on_its_question():
+    items = make_items(600, ("choice", "noul", "score"))
+    for number, item in enumerate(items):
+        item["targets"]["q1"] = number % 30 == 0
+    jevoss.probe(items, first_option, probes="injection", run="r")
+    assert {question for stage, question in aimed(Run("r")) if stage == "extra:injection"} == {"q1"}
 
 
 MANIFEST = """{top}
