@@ -1,6 +1,5 @@
 """Figures for each class, which is a question's id with one of its labels. A failed answer is a miss."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -62,26 +61,28 @@ class ClassTable:
         self.question_id = classes.question_id[answers.question]
         self.by_gold = Hits.of(answers, self.gold)
 
-    @cached_property
     def _by_either(self) -> Hits:
         """Each row under its label, and a wrong one under its answer too."""
         wrong = np.flatnonzero(self.answers.labelled & ~self.answers.right & (self.said >= 0))
         rows = self.by_gold.rows
         return Hits.of(self.answers, np.r_[self.gold[rows], self.said[wrong]], np.r_[rows, wrong])
 
-    def macro_average(self, *, f1: bool) -> Figure:
-        """Balanced accuracy or macro F1: the mean over each question's classes, and then over the questions."""
+    def macro_averages(self) -> list[Figure]:
+        """Balanced accuracy and macro F1: the mean over each question's classes, and then over the questions."""
         labelled, slices, _ = self.by_gold
         if not len(labelled):
-            return missing(Reason.NO_LABELS)
+            return [missing(Reason.NO_LABELS)] * 2
         if (fewest := int(slices.clusters.min())) < _FEWEST_GROUPS:
             question, label = self.names[slices.keys[slices.clusters.argmin()]]
-            return missing(Reason.SMALL_CLASS, question=question, label=label, groups=fewest, needed=_FEWEST_GROUPS)
+            why = missing(Reason.SMALL_CLASS, question=question, label=label, groups=fewest, needed=_FEWEST_GROUPS)
+            return [why] * 2
         if (classes := self._siblings(self.by_gold)).min() == 1:
-            return missing(Reason.ONE_CLASS, question=self.names[slices.keys[classes.argmin()]][0])
-        hits = self._by_either if f1 else self.by_gold
-        weights = 1 / self._siblings(hits)
-        return macro_average(hits.slices, hits.right, weights / weights.sum(), len(labelled), self.level, f1=f1)
+            return [missing(Reason.ONE_CLASS, question=self.names[slices.keys[classes.argmin()]][0])] * 2
+        return [
+            macro_average(hits.slices, hits.right, weights / weights.sum(), len(labelled), self.level, f1=f1)
+            for hits, f1 in ((self.by_gold, False), (self._by_either(), True))
+            for weights in [1 / self._siblings(hits)]
+        ]
 
     def _siblings(self, hits: Hits) -> Ints:
         """For each slice, how many its question has."""
@@ -94,7 +95,7 @@ class ClassTable:
         ids = {name: at for at, name in enumerate(answers.decisions.classes.ids)}
         keys = range(len(self.names)) if self._listed is None else np.flatnonzero(self._listed).tolist()
         question_of = {key: ids[self.names[key][0]] for key in keys}
-        recall, jaccard = self.by_gold.rates(level), self._by_either.rates(level)
+        recall, jaccard = self.by_gold.rates(level), self._by_either().rates(level)
         precision, gaps = Hits.of(answers, self.said).rates(level), overconfidence(answers, self.said, level)
         shares = Slices(self.question_id, answers.group).shares(self.said, question_of, level)
         groups = dict(zip(by_gold.keys.tolist(), by_gold.clusters.tolist(), strict=True))

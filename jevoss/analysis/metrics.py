@@ -65,6 +65,7 @@ def mean_metrics(answers: Answers, labelled: Flags, sure: float) -> dict[str, Me
 
 
 def metrics(answers: Answers, sure: float, level: Level) -> Metrics:
+    balanced_accuracy, macro_f1 = ClassTable(answers, level).macro_averages()
     measures = mean_metrics(answers, answers.labelled, sure)
     means = {name: measure.estimate(answers.group, level) for name, measure in measures.items()}
     why, scored, soft = why_unscored(answers), scorable(answers), answers[measures["soft_brier"].rows]
@@ -72,11 +73,10 @@ def metrics(answers: Answers, sure: float, level: Level) -> Metrics:
     error = CalibrationError(scored.probability, right, group) if len(scored) else None
     no_auroc = missing(Reason.ONE_OUTCOME) if len(scored) else unscored
     none_sure = missing(Reason.NONE_SURE, sure=sure) if len(scored) else unscored
-    classes = ClassTable(answers, level)
     return Metrics(
         accuracy=means["accuracy"] if len(answers) else missing(Reason.NOTHING_ASKED),
-        balanced_accuracy=classes.macro_average(f1=False),
-        macro_f1=classes.macro_average(f1=True),
+        balanced_accuracy=balanced_accuracy,
+        macro_f1=macro_f1,
         majority_baseline=majority_baseline(answers[answers.labelled], level),
         brier=means["brier"],
         soft_brier=means["soft_brier"],

@@ -30,8 +30,8 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
     """The result without its probes and findings."""
     level, baseline, traffic = Level(sequential=header.settings.stop_early), table.baseline, table.traffic
     suite, probing, scored = header.suite, header.probe_options, scorable(baseline)
-    sure, classes = header.settings.sure, ClassTable(baseline, level, listed_classes(table.decisions))
-    overall, columns = metrics(baseline, sure, level), slicing.columns(baseline)
+    sure, columns = header.settings.sure, slicing.columns(baseline)
+    overall, classes = metrics(baseline, sure, level), ClassTable(baseline, level, listed_classes(table.decisions))
     return RunResult(
         kind="probe" if header.probes else "eval",
         run=path,
