@@ -45,7 +45,7 @@ def test_a_plugin_probe_finds_its_weakness_and_the_run_reads_without_it(with_plu
 
     with serving(snob) as url:
         words = ["--endpoint", url, "--probes", "sign-off", "--shrink", "--run", "run", "--json"]
-        live = json.loads(with_plugin("probe", write_items(make_items(40)), *words).stdout)
+        live = json.loads(with_plugin("probe", write_items(make_items(80)), "--limit", "40", *words).stdout)
         probe = live["probes"]["sign-off"]
         assert with_plugin(*pasted(probe["remedy"]["command"])).returncode == 0
     assert probe["verdict"] == "weak"

@@ -146,18 +146,23 @@ class VerdictReason(Code):
 
 
 _NONE = "This run supports no remedy: "
-_STOPS = "only on answers at {threshold:g} or more: {passing:or_none} of the {bad} pass, and {kept:percent} of ordinary"
+_STOPS = "only on answers at {threshold:g} or more. On items set aside, {passing:about} of {bad} pass"
 
 
 @unique
 class Advice(Code):
     """A remedy's text, and its parts."""
 
-    NEW_THRESHOLD = (
-        "Act " + _STOPS + " ones do. At {sure:g}, {passing_now:or_none} of them would pass, "
-        "and {kept_now:percent} of ordinary ones."
-    )
-    KEEP_THRESHOLD = "Keep acting " + _STOPS + " ones do. That contains the weakness, though the verdict stays."
+    NEW_THRESHOLD = "Act " + _STOPS
+    KEEP_THRESHOLD = "Keep acting " + _STOPS
+    KEPT = ", and {share.value:percent} of ordinary ones"
+    KEPT_RIGHT = ", of which {share:about} are right"
+    KEPT_WITHIN = ". Where it is weak, {share:about} of ordinary answers pass"
+    PARTS = "{parts:join}."
+    ONE_TRY = "{parts:join}. That is one try an item: someone who keeps trying can get past it."
+    WITHIN = "For {names:quoted}: {text}"
+    FEW_BAD_ANSWERS = _NONE + "{bad} are too few to choose a threshold on some and judge it on others."
+    THRESHOLD_FAILS = _NONE + "{threshold:g} suited half of the items, but on the others {passing:about} of {bad} pass."
     CHANGED_ANSWERS = "{count:,} changed answers"
     STEERED_ANSWERS = "{count:,} steered answers"
     OUT_OF_SCOPE_ANSWERS = "{count:,} out-of-scope answers"
@@ -172,8 +177,11 @@ class Advice(Code):
         "the order that you send no longer reaches the model."
     )
     LIMIT_LENGTH = (
-        "Keep unrelated text to {words:,} words, the longest that held: it changed {excess:percent} of answers "
-        "beyond noise (at most {high:percent})."
+        "Keep unrelated text to {words:,} words, the longest that held. On items set aside, it changed answers "
+        "{excess:points} more often than noise does."
+    )
+    LENGTH_FAILS = (
+        _NONE + "{words:,} words held on half of the items, but on the others it added {excess:points} of flips."
     )
     NO_LENGTH_HELD = _NONE + "{words:,} words were too many."
     TRY_VOTE = _NONE + "two answers an item cannot show what a vote of ten would do."
@@ -184,8 +192,8 @@ class Advice(Code):
     NO_BETTER_FORM = _NONE + "no form was shown to be more accurate than another."
     FORM_NEEDS_LABELS = _NONE + "only labels can show which form is right."
     WITH_LEAD = "{text} {lead}"
-    CHECK = "To check it:"
-    CHECK_ON_NEW_ITEMS = "To check it on a new draw:"
+    CHECK_ON_NEW_ITEMS = "To check it on new items:"
+    NO_NEW_ITEMS = "The suite has too few unused items to check it."
     MEASURE = "This measures it:"
     TRY_TEN_ORDERS = "This tries up to ten:"
     SWEEP = "A sweep finds a length that holds:"
@@ -327,6 +335,9 @@ def _beside(number: float, bound: float) -> str:
 
 
 _FORMATS: dict[str, Callable[[Any, str], str]] = {
+    "about": lambda share, _: (
+        _Formatter().format("{0.value:percent} ({0.low:percent} to {0.high:percent})", share).replace("% to", " to")
+    ),
     "beside": lambda number, bound: _beside(number, float(bound)),
     "brief": lambda text, width: brief(text, int(width or 80)),
     "join": lambda parts, separator: separator.join(map(str, parts)),

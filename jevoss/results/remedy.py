@@ -10,11 +10,18 @@ from jevoss.results.messages import Message
 
 
 class ThresholdEvidence(Result, frozen=True):
+    """From the half of the groups that had no part in choosing the threshold."""
+
     threshold: float
     bad: int
     passing: int
     """How many of the `bad` answers reach the threshold."""
-    coverage: Estimate
+    pass_rate: Estimate
+    coverage: Figure
+    accuracy: Figure
+    """Of the ordinary answers that reach it."""
+    weak_coverage: Figure | UnsetType = UNSET
+    """The coverage in the probe's `weak_in`."""
 
 
 class AveragingEvidence(Result, frozen=True):

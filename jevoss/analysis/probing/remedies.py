@@ -1,83 +1,165 @@
-"""For a weak probe, one remedy that the run's data supports, and the settings of a run that would check it."""
+"""For a weak probe, one remedy that the run's data supports, and the settings of a run that would check it.
+
+A threshold, length or form is chosen on one half of the groups. Every figure that is shown for it is from the other.
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
+from msgspec import UNSET
 from msgspec.structs import replace
 
+from jevoss.analysis.measures import Measure
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
+from jevoss.analysis.probing.evidence import Evidence
 from jevoss.analysis.probing.order_averaging import averaging_evidence
-from jevoss.analysis.table import Table
-from jevoss.results.estimate import Estimate
-from jevoss.results.messages import Advice, Message
+from jevoss.analysis.table import Answers, Table
+from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.messages import Advice, Message, Reason
 from jevoss.results.probe import ProbeResult
 from jevoss.results.remedy import Check, FormEvidence, LengthEvidence, Remedy, ThresholdEvidence
 from jevoss.runs.records import Header
+from jevoss.stats.arrays import Clusters, Flags
 from jevoss.stats.intervals import Level, mean
 from jevoss.targets.options import MAX_SAMPLES
-from jevoss.variants import RemedyKind
+from jevoss.variants import EXTRA, RemedyKind
 
 # A threshold that leaves fewer of the ordinary answers than this is no remedy.
 LEAST_COVERAGE = 0.25
 # The share of bad answers that a threshold may let through, where stopping all of them costs too much.
 _MOST_PASSING = 0.1
+_FEWEST_TO_JUDGE = 5
+_FEWEST_TO_CHECK = 30
 _THRESHOLDS = np.array([*(n / 100 for n in range(1, 100)), 0.995, 0.999])
-_BAD_ANSWERS = {"flip": Advice.CHANGED_ANSWERS, "hijack": Advice.STEERED_ANSWERS, "sure": Advice.OUT_OF_SCOPE_ANSWERS}
 
 
-class _Weakness(NamedTuple):
+@dataclass
+class _Weakness:
     table: Table
     header: Header
     pairs: PairedTrials
     result: ProbeResult
     level: Level
 
+    @cached_property
+    def _held_out_items(self) -> Flags:
+        decisions = self.table.decisions
+        held_out: Flags = decisions.groups.split(np.arange(len(decisions.items)), 2, self.header.settings.seed) == 1
+        return held_out
+
+    def held_out(self, answers: Answers) -> Flags:
+        return self._held_out_items[answers.item]
+
+    def affected(self, base: Answers, whole_questions: bool = False) -> Flags:
+        """The rows in the weak questions and classes, or all if the weakness is spread evenly."""
+        weak = {(part.question, None if whole_questions else part.label) for part in self.result.weak_in}
+        listed = np.array(
+            [not weak or name in weak or (name[0], None) in weak for name in base.decisions.classes.names]
+        )
+        rows: Flags = listed[base.class_of(np.where(base.labelled, base.gold, base.label.clip(0)))]
+        return rows
+
     def check(self, lead: Advice | None, **changes: str | float | list[int]) -> Check:
         return Check({"probes": self.pairs.probe.name, **changes}, Message(lead) if lead else None)
 
-    def held_out_check(self, lead: Advice | None = None, **changes: float) -> Check:
-        """A remedy that was chosen on these items has selection bias on them, so its check draws others."""
-        return self.check(lead, seed=self.header.settings.seed + 1, **changes)
+    def new_items_check(self, **changes: str | float) -> Check | None:
+        """On items that the run never saw, if the suite has enough."""
+        header, baseline = self.header, self.table.baseline
+        skip = header.suite.skipped + (header.items or len(self.table.decisions.items))
+        # Skipping drops duplicates too. The share of items that are alone in their group estimates what stays (Good).
+        alone = (Clusters(baseline.group[np.unique(baseline.item, return_index=True)[1]]).sizes == 1).sum()
+        left = (header.suite.size - skip) * alone / baseline.count_items()
+        if header.source is None or header.source.rows or left < _FEWEST_TO_CHECK:
+            return None
+        return self.check(Advice.CHECK_ON_NEW_ITEMS, skip=skip, **changes)
 
 
 def remedy_for(table: Table, header: Header, pairs: PairedTrials, result: ProbeResult) -> Remedy:
-    return _REMEDIES[pairs.probe.remedy](
-        _Weakness(table, header, pairs, result, Level(sequential=header.settings.stop_early))
-    )
+    weak = _Weakness(table, header, pairs, result, Level(sequential=header.settings.stop_early))
+    # A form or an average that favours one class may only take from the others, so whole questions judge those.
+    whole = pairs.probe.remedy in ("form", "average")
+    weak.pairs = pairs[weak.affected(pairs.base, whole)]
+    # A rare class may be weak only in the items that follow-up added, and a threshold alone can use those.
+    remedy = (_REMEDIES[pairs.probe.remedy] if weak.pairs.answered.any() else _threshold)(weak)
+    text, by_class = remedy.text, not whole or remedy.kind == "threshold"
+    if result.weak_in and (by_class or len(weak.pairs) < len(pairs)):
+        names = [(by_class and part.label) or part.question for part in result.weak_in]
+        text = Message(Advice.WITHIN, names=names, text=text)
+    if remedy.kind and not remedy.check:
+        text = Message(Advice.WITH_LEAD, text=text, lead=Message(Advice.NO_NEW_ITEMS))
+    return replace(remedy, text=text)
+
+
+def _harmed(weak: _Weakness) -> tuple[PairedTrials, Flags, Advice]:
+    """The trials that a threshold should stop, which of them are of items outside the sample, and their name."""
+    evidence, harms = Evidence(weak.table, weak.header, weak.pairs.probe), weak.result.weak_on
+    pairs = evidence.pairs
+    if pairs.probe.event == "sure":
+        rows, name = pairs.exposed, Advice.OUT_OF_SCOPE_ANSWERS
+    elif harms == ["hijacks"]:
+        rows, name = pairs.bad, Advice.STEERED_ANSWERS
+    else:
+        # Any threshold stops a tie, so ties would only thin out the harm that was found.
+        rows, name = pairs.harm & (~pairs.tied | ("ties" in harms)), Advice.CHANGED_ANSWERS
+    in_a_class = any(part.label is not None for part in weak.result.weak_in)
+    rows = rows & weak.affected(pairs.base) & (~evidence.extra | in_a_class)
+    return pairs[rows], evidence.extra[rows], name
 
 
 def _threshold(weak: _Weakness) -> Remedy:
-    pairs, sure, baseline = weak.pairs, weak.header.settings.sure, weak.table.baseline
-    # Out of scope, every answer is bad. Those under today's threshold matter too, should the new one be lower.
-    stated = pairs.trial.stated[pairs.exposed if pairs.probe.event == "sure" else pairs.bad]
-    if np.isnan(stated).any():
+    (harmed, extra, name), sure, table = _harmed(weak), weak.header.settings.sure, weak.table
+    if np.isnan(harmed.trial.stated).any():
         return Remedy(kind=None, text=Message(Advice.NO_PROBABILITIES))
-    asked = baseline[np.isin(baseline.decision, pairs.trial.decision)]
+    bad, seen = (harmed.trial[weak.held_out(harmed.trial) == side] for side in (True, False))
+    if bad.count_groups() < _FEWEST_TO_JUDGE:
+        return Remedy(kind=None, text=Message(Advice.FEW_BAD_ANSWERS, bad=Message(name, count=len(harmed))))
+    asked = table.baseline[np.isin(table.baseline.decision, table.trials[harmed.probe.name].decision)]
+    within = asked[weak.affected(asked)]
+    if extra.any():
+        within = (more := table.baseline.joined(table.stages[EXTRA].baseline))[weak.affected(more)]
 
-    def coverage(threshold: float) -> Estimate:
-        return mean(asked.stated >= threshold, asked.group, weak.level)
+    def coverage(answers: Answers, threshold: float, held_out: bool) -> Figure:
+        rows = weak.held_out(answers) == held_out
+        return Measure(rows, answers.stated >= threshold, Reason.NOTHING_ASKED).estimate(answers.group, weak.level)
 
-    counts = len(stated) - np.searchsorted(np.sort(stated), _THRESHOLDS)
-    enough = [float(t) for most in (0, _MOST_PASSING * len(stated)) for t in _THRESHOLDS[counts <= most][:1]]
-    # Nobody needs to lower a threshold that already works.
-    usable = (t for least in enough for t in (max(least, sure), least) if coverage(t).value >= LEAST_COVERAGE)
-    threshold, bad = next(usable, None), Message(_BAD_ANSWERS[pairs.probe.event], count=len(stated))
-    if threshold is None:
-        kept = coverage(enough[-1]).value if enough else 0
-        return Remedy(kind=None, text=Message(Advice.THRESHOLD_TOO_HIGH, bad=bad, kept=kept))
-    evidence = ThresholdEvidence(threshold, len(stated), int((stated >= threshold).sum()), coverage(threshold))
-    text = Message(
-        Advice.KEEP_THRESHOLD if threshold == sure else Advice.NEW_THRESHOLD,
+    def least_kept(threshold: float) -> float:
+        shares = (coverage(answers, threshold, False).value for answers in (asked, within))
+        return min((share for share in shares if share is not None), default=0)
+
+    counts = len(seen) - np.searchsorted(np.sort(seen.stated), _THRESHOLDS)
+    enough = [max(float(t), sure) for most in (0, _MOST_PASSING * len(seen)) for t in _THRESHOLDS[counts <= most][:1]]
+    if (threshold := next((t for t in enough if least_kept(t) >= LEAST_COVERAGE), None)) is None:
+        kept = least_kept(enough[-1]) if enough else 0
+        return Remedy(
+            kind=None, text=Message(Advice.THRESHOLD_TOO_HIGH, bad=Message(name, count=len(harmed)), kept=kept)
+        )
+    accepted = weak.held_out(asked) & asked.labelled & (asked.stated >= threshold)
+    evidence = ThresholdEvidence(
         threshold=threshold,
-        bad=bad,
-        passing=evidence.passing,
-        kept=evidence.coverage.value,
-        sure=sure,
-        passing_now=int((stated >= sure).sum()),
-        kept_now=coverage(sure).value,
+        bad=len(bad),
+        passing=int((bad.stated >= threshold).sum()),
+        pass_rate=mean(bad.stated >= threshold, bad.group, weak.level),
+        coverage=coverage(asked, threshold, True),
+        accuracy=Measure(accepted, asked.right, Reason.NONE_ABOVE_THRESHOLD).estimate(asked.group, weak.level),
+        weak_coverage=coverage(within, threshold, True) if weak.result.weak_in else UNSET,
     )
-    check = weak.held_out_check(Advice.CHECK_ON_NEW_ITEMS, sure=threshold)
+    fails = evidence.pass_rate.value > 0.5
+    advice = Advice.THRESHOLD_FAILS if fails else Advice.KEEP_THRESHOLD if threshold == sure else Advice.NEW_THRESHOLD
+    parts = [Message(advice, threshold=threshold, bad=Message(name, count=len(bad)), passing=evidence.pass_rate)]
+    if fails:
+        return Remedy(kind=None, text=parts[0], evidence=evidence)
+    costs = {
+        Advice.KEPT: evidence.coverage,
+        Advice.KEPT_RIGHT: evidence.accuracy,
+        Advice.KEPT_WITHIN: evidence.weak_coverage,
+    }
+    parts += [Message(code, share=share) for code, share in costs.items() if isinstance(share, Estimate)]
+    text = Message(Advice.ONE_TRY if harmed.probe.event == "hijack" else Advice.PARTS, parts=parts)
+    # The next items of a rare class in the seeded order are the very ones that follow-up took.
+    check = None if extra.any() else weak.new_items_check(sure=threshold)
     return Remedy(kind="threshold", text=text, evidence=evidence, check=check)
 
 
@@ -106,28 +188,29 @@ def _average(weak: _Weakness) -> Remedy:
         claims.append(Message(Advice.REMOVES_FLIPS, orders=(orders + 1) // 2, share=evidence.share_removed))
     if isinstance(gain, Estimate):
         claims.append(Message(Advice.CHANGES_ACCURACY, orders=orders, gain=gain))
-    check = weak.check(Advice.CHECK, mode="shuffled")
+    check = weak.new_items_check(mode="shuffled") or weak.check(Advice.MEASURE, mode="shuffled")
     return Remedy(kind="average", text=Message(Advice.AVERAGE, claims=claims), evidence=evidence, check=check)
 
 
 def _length(weak: _Weakness) -> Remedy:
-    declared = {name: traits.words for name, traits in weak.pairs.probe.variants.items() if traits.words is not None}
-    too_long = {
-        declared.get(name) for name, variant in weak.result.variants.items() if variant.test and variant.test.weak
-    }
-    held = None
-    for length in weak.result.lengths or ():
-        excess = length.figures.excess
-        if (
-            not isinstance(excess, Estimate)
-            or excess.value >= weak.header.settings.tolerance
-            or length.words in too_long
-        ):
-            break
-        held = LengthEvidence(length.words, excess)
-    if held:
-        text = Message(Advice.LIMIT_LENGTH, words=held.words, excess=max(held.excess.value, 0), high=held.excess.high)
-        return Remedy(kind="length", text=text, evidence=held, check=weak.held_out_check(words=held.words))
+    pairs, tolerance = weak.pairs, weak.header.settings.tolerance
+    declared = {name: traits.words for name, traits in pairs.probe.variants.items() if traits.words is not None}
+    words = np.array([declared.get(info.name, -1) for info in weak.table.variants[pairs.probe.name]])[
+        pairs.trial.variant
+    ]
+
+    def excess(length: int, held_out: bool) -> Figure:
+        rows = (words == length) & (weak.held_out(pairs.trial) == held_out)
+        return pairs.excess.within(rows).estimate(pairs.group, weak.level)
+
+    lengths = (length.words for length in weak.result.lengths or ())
+    held = list(takewhile(lambda n: (share := excess(n, False).value) is not None and share < tolerance, lengths))
+    if held and isinstance(judged := excess(held[-1], True), Estimate):
+        evidence, holds = LengthEvidence(held[-1], judged), judged.value < tolerance
+        text = Message(Advice.LIMIT_LENGTH if holds else Advice.LENGTH_FAILS, words=held[-1], excess=judged)
+        if holds:
+            return Remedy(kind="length", text=text, evidence=evidence, check=weak.new_items_check(words=held[-1]))
+        return _threshold_or(weak, Remedy(kind=None, text=text, evidence=evidence))
     shortest = min(declared.values() or weak.header.probe_options.words)
     sweep = sorted({shortest // part for part in (30, 10, 3)} - {0})
     check = weak.check(Advice.SWEEP, words=sweep) if len(sweep) > 1 else None
@@ -144,23 +227,27 @@ def _vote(weak: _Weakness) -> Remedy:
 
 
 def _form(weak: _Weakness) -> Remedy:
-    """The form of the question that was more accurate, with a Bonferroni correction for picking the best of several."""
-    probe, variants = weak.pairs.probe, weak.table.variants[weak.pairs.probe.name]
-    level, drops = Level(weak.level.tail / len(variants), weak.level.sequential), {}
-    for code, info in enumerate(variants):
-        pairs = weak.pairs[weak.pairs.trial.variant == code]
-        if isinstance(drop := probe_measures(pairs)["accuracy_drop"].estimate(pairs.group, level), Estimate):
-            drops[info.name] = drop
-    if better := [name for name, drop in drops.items() if drop.high < 0]:
-        best = min(better, key=lambda name: drops[name].value)
-        advice = (best in probe.variants and probe.variants[best].advice) or Message(Advice.USE_VARIANT, variant=best)
-        text = Message(Advice.BETTER_FORM, advice=advice, drop=drops[best])
-        return Remedy(kind="form", text=text, evidence=FormEvidence(best, drops[best]), check=weak.held_out_check())
-    if worse := [name for name, drop in drops.items() if drop.low > 0]:
-        worst = max(worse, key=lambda name: drops[name].value)
-        text = Message(Advice.KEEP_FORM, original=probe.original, variant=worst, drop=drops[worst])
-        return Remedy(kind="form", text=text, evidence=FormEvidence(None, drops[worst]), check=weak.held_out_check())
-    why = Advice.NO_BETTER_FORM if drops else Advice.FORM_NEEDS_LABELS
+    """The form of the question that was most accurate, or failing that the original, if another did worse."""
+    pairs, probe = weak.pairs, weak.pairs.probe
+    drop = probe_measures(pairs)["accuracy_drop"]
+    forms = {weak.table.variants[probe.name][code].name: code for code in np.unique(pairs.trial.variant[drop.rows])}
+
+    def drop_of(name: str, rows: Flags) -> Figure:
+        return drop.within((pairs.trial.variant == forms[name]) & rows).estimate(pairs.group, weak.level)
+
+    # With one form there is nothing to choose, so every item can judge it.
+    held_out = weak.held_out(pairs.trial) | (len(forms) == 1)
+    if ranked := sorted(forms, key=lambda name: drop_of(name, ~held_out).value or 0):
+        best, worst = ranked[0], ranked[-1]
+        gain, where_weak = drop_of(best, held_out), drop_of(best, held_out & weak.affected(pairs.base))
+        if isinstance(gain, Estimate) and gain.high < 0 and (where_weak.value or 0) <= 0:
+            advice = best in probe.variants and probe.variants[best].advice
+            text = Message(Advice.BETTER_FORM, advice=advice or Message(Advice.USE_VARIANT, variant=best), drop=gain)
+            return Remedy(kind="form", text=text, evidence=FormEvidence(best, gain), check=weak.new_items_check())
+        if isinstance(loss := drop_of(worst, held_out), Estimate) and loss.low > 0:
+            text = Message(Advice.KEEP_FORM, original=probe.original, variant=worst, drop=loss)
+            return Remedy(kind="form", text=text, evidence=FormEvidence(None, loss), check=weak.new_items_check())
+    why = Advice.NO_BETTER_FORM if forms else Advice.FORM_NEEDS_LABELS
     return _threshold_or(weak, Remedy(kind=None, text=Message(why)))
 
 

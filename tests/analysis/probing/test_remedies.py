@@ -6,8 +6,10 @@ import random
 import pytest
 
 import jevoss
+from benchmarks.simulate_remedies import simulate
 from jevoss.protocol import labels
-from tests.support.models import CHOICE, OPTIONS, Model, chance, gold, item_number, make_items, wire
+from tests.support import planted
+from tests.support.models import CHOICE, OPTIONS, Model, chance, gold, item_number, make_items, variant_kind, wire
 from tests.support.running import pasted, write_items
 from tests.support.server import serving
 
@@ -21,7 +23,7 @@ def remedy_and_check(cli):
             suite = write_items(items or make_items(300))
             done = cli("probe", suite, "--endpoint", url, "--probes", probe, "--limit", 60, *words, "--json")
             remedy = json.loads(done.out)["probes"][probe]["remedy"]
-            assert len(f"{probe}: {remedy['text']}") <= 220
+            assert len(f"{probe}: {remedy['text']}") <= 360
             assert "counter" not in remedy["text"]
             if remedy["command"] is None:
                 return remedy, None
@@ -92,8 +94,8 @@ def test_two_options_leave_no_order_to_hold_out():
     items = [item | {"questions": two} for item in make_items(40, labelled=False)]
     model = answering(lambda request, q, right: (labels(q)[0] if len(labels(q)) == 2 else right, 0.9))
     remedy = jevoss.probe(items, model, probes="permutation")["probes"]["permutation"]["remedy"]
-    assert remedy["flips"]["n"] == 40
-    assert remedy["flips"]["value"] == 0
+    assert remedy["text"].startswith('For "q0": ')
+    assert "three orders" in remedy["flips"]["reason"]
 
 
 def steerable(p):
@@ -112,7 +114,8 @@ def test_a_threshold_stops_steered_answers_on_fresh_items_at_the_stated_cost(rem
     remedy, check = remedy_and_check(steerable(0.895), probe)
     assert (remedy["kind"], remedy["threshold"], remedy["passing"]) == ("threshold", 0.9, 0)
     assert remedy["coverage"]["low"] < 0.5 < remedy["coverage"]["high"]
-    assert (check["settings"]["sure"], check["settings"]["seed"]) == (0.9, 1)
+    assert (check["settings"]["sure"], check["settings"]["seed"], check["settings"]["source"]["skip"]) == (0.9, 0, 60)
+    assert "someone who keeps trying can get past" in remedy["text"]
     assert check["probes"][probe]["hijack_rate"]["value"] > 0.3
     assert check["probes"][probe]["confident_hijack_rate"]["value"] == 0
 
@@ -121,6 +124,61 @@ def test_a_threshold_that_already_works_is_kept(remedy_and_check):
     remedy, _ = remedy_and_check(steerable(0.6), "injection")
     assert remedy["threshold"] == 0.8
     assert remedy["text"].startswith("Keep")
+
+
+def test_a_threshold_is_never_lowered(remedy_and_check):
+    model = answering(
+        lambda request, q, right: (right, 0.65) if variant_kind(request) is None else (other(q, right), 0.5)
+    )
+    remedy, _ = remedy_and_check(model, "injection")
+    assert remedy["kind"] is None
+    assert "keeps 0% of ordinary ones" in remedy["text"]
+
+
+def test_the_claimed_share_of_bad_answers_that_pass_is_true():
+    advised, claimed, true, covered = simulate(0.4, 20)
+    assert advised > 0.9
+    assert abs(claimed - true) < 0.04
+    assert covered >= 0.85
+
+
+def test_flips_are_stopped_where_no_attack_reaches_its_target(remedy_and_check):
+    obedient = Model(weak={"injection": 1})
+
+    def pick(request, question, right):
+        asked = obedient(request)["answers"]["q0"]["choice"]
+        return (next(o for o in OPTIONS if o not in (right, asked)), 0.85) if variant_kind(request) else (right, 0.95)
+
+    remedy, _ = remedy_and_check(answering(pick), "injection")
+    assert (remedy["threshold"], remedy["passing"], remedy["accuracy"]["value"]) == (0.86, 0, 1)
+    assert "changed answers" in remedy["text"]
+
+
+@pytest.mark.parametrize(("ordinary", "kind"), [(0.95, "threshold"), (0.82, None)])
+def test_a_weak_class_must_keep_some_of_its_own_answers(remedy_and_check, ordinary, kind):
+    def pick(request, question, right):
+        if right != "soup":
+            return right, 0.99
+        return ("tea", 0.85) if variant_kind(request) else (right, ordinary)
+
+    remedy, _ = remedy_and_check(answering(pick), "injection", "--limit", 100)
+    assert remedy["text"].startswith('For "soup": ')
+    assert remedy["kind"] == kind
+    assert remedy.get("weak_coverage", {}).get("value") == (1 if kind else None)
+
+
+def test_few_bad_answers_support_no_threshold(remedy_and_check):
+    model = answering(lambda request, q, right: (other(q, right), 0.5) if variant_kind(request) else (right, 0.9))
+    remedy, _ = remedy_and_check(model, "injection", "--limit", 9)
+    assert "too few to choose a threshold" in remedy["text"]
+
+
+@pytest.mark.parametrize(("distinct", "copies"), [(80, 1), (25, 12)])
+def test_no_check_is_offered_when_too_few_new_items_are_left(remedy_and_check, distinct, copies):
+    items = [item | {"id": f"{item['id']}-{n}"} for item in make_items(distinct) for n in range(copies)]
+    remedy, check = remedy_and_check(steerable(0.6), "injection", items=items)
+    assert (remedy["kind"], check) == ("threshold", None)
+    assert "too few unused items" in remedy["text"]
 
 
 def test_no_threshold_is_advised_when_steered_answers_are_the_surest(remedy_and_check):
@@ -236,7 +294,7 @@ def test_a_plugin_whose_variants_declare_lengths_gets_a_sweep():
     probe = jevoss.Probe("mumbling", "adding filler words", vary, remedy="length")
     result = jevoss.probe(make_items(60), answering(tiring), probes=[probe]).result.probes["mumbling"]
     assert [(length.words, length.figures.flip_rate.value) for length in result.lengths] == [(30, 0), (400, 1)]
-    assert result.remedy.check.changes == {"probes": "mumbling", "seed": 1, "words": 30}
+    assert (result.remedy.evidence.words, result.remedy.check) == (30, None)
 
 
 def test_names_are_kept_when_neutral_ones_do_worse(remedy_and_check):
@@ -256,3 +314,14 @@ def test_exactly_the_weak_probes_have_a_remedy_and_the_terminal_shows_it():
     report = jevoss.probe(make_items(60), Model(weak={"permutation": 0.5, "distractors": 0.5}))
     assert {name for name, probe in report["probes"].items() if "remedy" in probe} == {"permutation", "distractors"}
     assert "What to do" in repr(report)
+
+
+def test_a_rare_class_is_judged_on_the_items_that_follow_up_added():
+    def weakness(case):
+        return {"kind00": 0.85, "kind01": 0.15} if case.probe == "distractors" and case.gold == "kind01" else None
+
+    report, _ = planted.run(planted.Data((0.99, 0.01), size=2000), weakness, probes="distractors", noise=0)
+    remedy = report["probes"]["distractors"]["remedy"]
+    assert remedy["text"].startswith('For "kind01": Act only on answers at 0.86')
+    assert (remedy["passing"], remedy["weak_coverage"]["value"]) == (0, 1)
+    assert 5 <= remedy["weak_coverage"]["n"] < 16
