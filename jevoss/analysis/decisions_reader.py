@@ -33,6 +33,7 @@ class _Line(msgspec.Struct):
     answer: _Label | msgspec.UnsetType | None = msgspec.UNSET
     lang: str | None = None
     tags: tuple[str, ...] | None = None
+    group: str | int | None = None
 
 
 class _Decision(NamedTuple):
@@ -45,7 +46,7 @@ class _Decision(NamedTuple):
 def read_decisions(path: Path, encoding: str | None = None) -> tuple[Table, Header]:
     """The file's answers, and a header that stands in for a run's. The items have no states and no wording."""
     by_item: dict[str, dict[str, _Decision]] = {}
-    traits: dict[str, tuple[str | None, tuple[str, ...]]] = {}
+    traits: dict[str, _Line] = {}
     questions: dict[tuple[Kind, tuple[str, ...]], Question] = {}
     for number, text in enumerate(read_lines(path, encoding), 1):
         if not text.strip():
@@ -57,15 +58,15 @@ def read_decisions(path: Path, encoding: str | None = None) -> tuple[Table, Head
                 raise InputError(f'line {first.number} already answers "{brief(line.field)}" for "{brief(line.item)}"')
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
-        traits.setdefault(str(line.item), (line.lang, line.tags or ()))
+        traits.setdefault(str(line.item), line)
     if not by_item:
         raise InputError(f"{path} holds no decisions")
     items = []
     for name, lines in by_item.items():
         gold = {field: decision.gold for field, decision in lines.items() if decision.gold}
-        items.append(
-            Item(name, "", {field: decision.question for field, decision in lines.items()}, gold, *traits[name])
-        )
+        asked, line = {field: decision.question for field, decision in lines.items()}, traits[name]
+        group = None if line.group is None else str(line.group)
+        items.append(Item(name, "", asked, gold, line.lang, line.tags or (), group=group))
     header = Header(
         status="complete",
         created="",

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from jevoss.analysis.table import Answers
 from jevoss.errors import InputError
 from jevoss.reports.files import Subject
@@ -23,6 +25,7 @@ def render(subject: Subject) -> Iterable[str]:
 
 def _lines(answers: Answers) -> Iterator[str]:
     gold_dists = answers.decisions.gold_dist[answers.decision]
+    sizes = np.bincount(answers.decisions.groups.of_item)
     for row in range(len(answers)):
         item, question = answers.item_at(row), answers.question_at(row)
         decision = {
@@ -37,6 +40,8 @@ def _lines(answers: Answers) -> Iterator[str]:
             "tags": item.tags,
             "answer": answers.label_text(row, answers.label[row]),
         }
+        if sizes[group := answers.group[row]] > 1:
+            decision["group"] = answers.decisions.items[group].id
         yield json.dumps(decision) + "\n"
 
 

@@ -1,4 +1,4 @@
-"""The result of `compare`. A figure's key is that of a metric, or `PROBE.FIGURE`."""
+"""The result of `compare`. A figure's key is that of a metric, `PROBE.FIGURE` or `FIGURE[QUESTION:LABEL]`."""
 
 from typing import Literal
 
@@ -47,6 +47,24 @@ class QuestionChange(Result, frozen=True):
     after: Name
 
 
+class Move(Result, frozen=True):
+    """Decisions to which target a gave one answer, and b another."""
+
+    question: Name
+    before: Name
+    after: Name
+    count: int
+    of: int
+    """How many got `before` from a."""
+
+
+class SegmentDifference(Result, frozen=True):
+    column: Name
+    value: UserText[str]
+    accuracy: Difference | MissingDifference
+    changed: Difference | MissingDifference
+
+
 class PairResult(Result, frozen=True):
     a: NameOrPath
     b: NameOrPath
@@ -55,8 +73,12 @@ class PairResult(Result, frozen=True):
     only_a_right: int
     only_b_right: int
     disagreement: Figure
+    beyond_noise: bool | None
+    """Whether the answers are shown to differ more often than repeats do. None unless both runs have repeats."""
+    moves: list[Move]
     question_changes: list[QuestionChange]
     differences: dict[Name, Difference | MissingDifference]
+    segments: list[SegmentDifference]
 
 
 class Expense(Result, frozen=True):

@@ -239,6 +239,15 @@ class CompareWarning(Code):
         'The question "{change.question:brief 40}" differs in its {change.what} on {change.items:,} of {items:,} '
         'items: "{change.before}" for {a}, "{change.after}" for {b}. Differences include that change.'
     )
+    LONE_QUESTIONS = 'Each has one question, so "{ours:brief 40}" of {a} is paired with "{theirs:brief 40}" of {b}.'
+    UNRELATED = (
+        "{a} and {b} are probably about different items: where their ids match, their labels agree little better "
+        "than chance. Do not trust these differences."
+    )
+    ROW_NUMBERS = (
+        "{a} and {b} are paired by row number alone: no text or label shows that they are about the same items. "
+        "Unless they are, these differences mean nothing."
+    )
     MORE_CHANGES = "{count:,} more changes to questions are listed in the JSON report."
     RELABELLED = (
         "{a} and {b} do not have the same label for {relabelled:,} of {decisions:,} decisions, "
@@ -254,6 +263,7 @@ class Withheld(Code):
     """Why a significant difference is no sign of a better model."""
 
     FAILED_REQUESTS = "over 5% of the requests to {target} failed"
+    UNRELATED = "they are probably about different items"
     CAVEAT = "for {target}, {caveat}"
     NO_SKILL = "{target} is not shown to beat always giving the commonest answer"
     ONLY_NOISIER = "{target} moves as often, and only its noise is higher"

@@ -17,6 +17,7 @@ from jevoss.analysis.probing.effects import PairedTrials, probe_measures
 from jevoss.analysis.table import Table
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
+from jevoss.protocol import labels
 from jevoss.results.estimate import Figure, figures_by_name
 from jevoss.results.run import Origin, RunResult
 from jevoss.runs.log import Run
@@ -25,6 +26,7 @@ from jevoss.stats.arrays import Flags
 from jevoss.stats.intervals import Level
 
 _NEED_GOLD = ("accuracy", "accuracy_drop", "brier_change")
+_FEWEST_FOR_KAPPA = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +77,15 @@ def check_items(a: str, a_items: Sequence[Item], b: str, b_items: Sequence[Item]
             f'The item "{brief(changed[0])}" has one state in {a} and another in {b}{more}, so their answers '
             "cannot be paired. Run both on the same data, or give changed items new ids."
         )
-    if not any(x.questions.keys() & y.questions.keys() for x, y in both):
-        x, y = (brief(next(iter(item.questions)), 40) for item in both[0])
-        raise InputError(f'{a} and {b} have no question in common: one asks "{x}", the other "{y}". Ids must match.')
+    if any(x.questions.keys() & y.questions.keys() for x, y in both):
+        return
+    lone = all(len({name for item in items for name in item.questions}) == 1 for items in (a_items, b_items))
+    (x, ours), (y, theirs) = (next(iter(item.questions.items())) for item in both[0])
+    if not (lone and set(labels(ours)) & set(labels(theirs))):
+        raise InputError(
+            f'{a} and {b} have no question in common: one asks "{brief(x, 40)}", the other "{brief(y, 40)}". '
+            "Ids must match, unless each has one question and these share an option."
+        )
 
 
 class AlignedTrials(NamedTuple):
@@ -100,10 +108,15 @@ class AlignedAnswers:
 
     def __init__(self, targets: Sequence[ComparedTarget]) -> None:
         self.targets = targets
-        keys = list(targets[0].rows)
-        for target in targets[1:]:
-            keys = [key for key in keys if key in target.rows]
-        self.answers = [t.table.baseline[np.array([t.rows[key] for key in keys], np.int64)] for t in targets]
+        ids = [target.table.decisions.classes.ids for target in targets]
+        self.lone_ids = [names[0] for names in ids] if all(len(names) == 1 for names in ids) else []
+        """Each target's question id, if each has only one. They pair whatever they are."""
+        rows = [{(item, ""): row for (item, _), row in t.rows.items()} if self.lone_ids else t.rows for t in targets]
+        keys = [key for key in rows[0] if all(key in theirs for theirs in rows[1:])]
+        self.answers = [
+            target.table.baseline[np.array([its[key] for key in keys], np.int64)]
+            for target, its in zip(targets, rows, strict=True)
+        ]
         self.item, self.items = self.answers[0].item, self.answers[0].count_items()
         # A decisions file has no states, so it shows no duplicates.
         self.group = min(self.answers, key=lambda answers: answers.count_groups()).group
@@ -127,6 +140,33 @@ class AlignedAnswers:
     @cached_property
     def labelled(self) -> Flags:
         return self.answers[0].labelled & ~self.relabelled
+
+    @cached_property
+    def by_row_number(self) -> bool:
+        """Whether nothing but numbers pairs the items, as a decisions file has no states to check them by."""
+        items = self.answers[0].decisions.items
+        return not all(t.run for t in self.targets) and all(items[at].id.isdecimal() for at in self.item.tolist())
+
+    @cached_property
+    def label_kappa(self) -> float | None:
+        """Cohen's kappa between two targets' labels, or None where those are too few or too alike to tell."""
+        a, b = self.answers
+        rows = a.labelled & b.labelled
+        question = a.decisions.classes.question_id[a.question[rows]].tolist()
+        ours, theirs = (x.label_texts(x.gold)[rows] for x in (a, b))
+        # With real ids, a label that the other does not offer is a renamed option.
+        differing = int((ours != theirs if self.by_row_number else self.relabelled[rows]).sum())
+        asked, counts, other_counts = (
+            Counter(question),
+            *(Counter(zip(question, x, strict=True)) for x in (ours, theirs)),
+        )
+        by_chance = len(ours) - sum(n * other_counts[key] / asked[key[0]] for key, n in counts.items())
+        return 1 - differing / by_chance if by_chance >= _FEWEST_FOR_KAPPA else None
+
+    @cached_property
+    def unrelated(self) -> bool:
+        """Whether two targets' labels say that a decisions file is about other items."""
+        return not all(t.run for t in self.targets) and self.label_kappa is not None and self.label_kappa < 0.5
 
     @cached_property
     def metrics(self) -> list[dict[str, Figure]]:

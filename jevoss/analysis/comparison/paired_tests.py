@@ -13,6 +13,8 @@ from jevoss.stats.intervals import Level, difference
 from jevoss.stats.reliability import CalibrationError
 from jevoss.stats.significance import p_value
 
+_FEWEST_DISCORDANT = 7
+
 
 def difference_of(estimate: Estimate, a: float, b: float) -> Difference:
     return Difference(**asdict(estimate), a=round(float(a), 10), b=round(float(b), 10))
@@ -31,6 +33,16 @@ class MeanTest:
         self._upper = a.upper * (1 if a.minus is None else 2)
         self._counts_events = a.values.dtype == bool
         self._if_empty = next((measure.if_empty for measure in (a, b) if not measure.rows.any()), Reason.NOT_SHARED)
+
+    @classmethod
+    def of_accuracy(cls, aligned: AlignedAnswers, rows: Ints) -> "MeanTest":
+        a, b = (Measure(aligned.labelled[rows], answers.right[rows], Reason.NO_LABELS) for answers in aligned.answers)
+        return cls(a, b, aligned.group[rows])
+
+    @property
+    def could_be_significant(self) -> bool:
+        """Whether enough groups differ. That says nothing of the direction, so it may pick the tests (Tarone, 1990)."""
+        return len(np.flatnonzero(Clusters(self._item).sums(1.0 * self._b - self._a))) >= _FEWEST_DISCORDANT
 
     def difference(self, level: Level) -> Difference | MissingDifference:
         if not len(self._item):

@@ -1,4 +1,4 @@
-"""How two runs' questions differ, where they have the same id."""
+"""How two runs' questions differ, where they are paired."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,8 +21,8 @@ def question_changes(aligned: AlignedAnswers) -> list[QuestionChange]:
     examples: dict[tuple[str, QuestionPart], tuple[str, str]] = {}
     seen: dict[tuple[int, int, int, int], _Change | None] = {}
     for i, j, x, y in zip(a.item.tolist(), b.item.tolist(), a.question.tolist(), b.question.tolist(), strict=True):
-        name = a.decisions.questions[x].name
-        old, new = a.decisions.items[i].questions[name], b.decisions.items[j].questions[name]
+        name = b.decisions.questions[y].name
+        old, new = a.decisions.items[i].questions[a.decisions.questions[x].name], b.decisions.items[j].questions[name]
         if (key := (id(old), id(new), x, y)) not in seen:
             seen[key] = _change(old, new, a.decisions.questions[x].labels, b.decisions.questions[y].labels, worded)
         if change := seen[key]:

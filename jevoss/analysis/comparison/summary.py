@@ -17,6 +17,7 @@ from jevoss.results.messages import Message, Reason, RunWarning
 from jevoss.variants import RATES
 
 _DISAGREEMENTS = 50
+_FALSE_CHANGES = 0.01
 
 
 def summarise_comparison(targets: Sequence[ComparedTarget], notes: Sequence[str] = ()) -> CompareResult:
@@ -27,8 +28,9 @@ def summarise_comparison(targets: Sequence[ComparedTarget], notes: Sequence[str]
     everyone = pairs[0].aligned if len(pairs) == 1 else AlignedAnswers(targets)
     scorecard = _scorecard(everyone)
     # Bonferroni: the chance of naming any winner among targets that are alike stays at FALSE_ALARMS.
-    tests = sum(len(pair.headlines) for pair in pairs)
-    results = [pair.result(FALSE_ALARMS / max(tests, 1), scorecard.figures) for pair in pairs]
+    tests = sum(pair.tests for pair in pairs)
+    keys = [*scorecard.figures, *(row.headline for row in scorecard.rows)]
+    results = [pair.result(FALSE_ALARMS / max(tests, 1), _FALSE_CHANGES / len(pairs), keys) for pair in pairs]
     warnings = [Message(RunWarning.NOTE, text=note) for note in notes]
     warnings += [*target_warnings(targets), *overlap_warnings(everyone)]
     for pair, result in zip(pairs, results, strict=True):
@@ -50,13 +52,15 @@ def _scorecard(aligned: AlignedAnswers) -> Scorecard:
     rows = [ScorecardRow(key, key, None) for key in HEADLINE_METRICS]
     for probe, trials in aligned.trials.items():
         measures, group, rate = trials.measures(), trials.pairs[0].group, RATES[trials.pairs[0].probe.event]
-        for name in (rate, "excess", "accuracy_drop"):
+        # Planted text does harm whichever way it moves an answer.
+        shown = rate if rate == "sure_rate" else "flip_rate"
+        for name in dict.fromkeys((shown, rate, "excess", "accuracy_drop", "tie_rate")):
             estimates = (m.estimate(group, aligned.level) for m in _on_common_rows([each[name] for each in measures]))
             figures[f"{probe}.{name}"] = [
                 next(estimates) if probe in target.probes else missing(Reason.PROBE_NOT_RUN)
                 for target in aligned.targets
             ]
-        rows.append(ScorecardRow(f"{probe}.{rate}", f"{probe}.excess", probe))
+        rows.append(ScorecardRow(f"{probe}.{shown}", f"{probe}.harm", probe))
     return Scorecard(aligned.items, len(aligned), figures, rows)
 
 

@@ -34,6 +34,12 @@ def overlap_warnings(aligned: AlignedAnswers) -> Iterator[Message]:
 
 def pair_warnings(aligned: AlignedAnswers, changes: list[QuestionChange]) -> Iterator[Message]:
     a, b = aligned.targets
+    if aligned.unrelated:
+        yield Message(CompareWarning.UNRELATED, a=a.name, b=b.name)
+    elif aligned.by_row_number and aligned.label_kappa is None:
+        yield Message(CompareWarning.ROW_NUMBERS, a=a.name, b=b.name)
+    if len(set(ids := aligned.lone_ids)) > 1:
+        yield Message(CompareWarning.LONE_QUESTIONS, a=a.name, b=b.name, ours=ids[0], theirs=ids[1])
     for change in changes[:_CHANGES_SHOWN]:
         yield Message(CompareWarning.QUESTION_CHANGED, a=a.name, b=b.name, change=change, items=aligned.items)
     if len(changes) > _CHANGES_SHOWN:

@@ -4,22 +4,38 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from jevoss.analysis.comparison.alignment import AlignedAnswers, ComparedTarget
+from jevoss.analysis.comparison.alignment import AlignedAnswers, AlignedTrials, ComparedTarget
+from jevoss.analysis.comparison.answer_changes import AnswerChanges
+from jevoss.analysis.comparison.class_differences import compare_classes
 from jevoss.analysis.comparison.paired_tests import EceTest, MeanTest, difference_of, excludes_zero
 from jevoss.analysis.comparison.question_changes import question_changes
+from jevoss.analysis.evaluation.slicing import columns
 from jevoss.analysis.evaluation.warnings import too_many_failed
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import mean_metrics
-from jevoss.results.compare import PairResult
+from jevoss.analysis.probing.effects import PairedTrials
+from jevoss.results.compare import PairResult, SegmentDifference
 from jevoss.results.estimate import Difference, Estimate, Figure, Missing, MissingDifference
 from jevoss.results.messages import Message, Reason, Withheld
+from jevoss.results.probe import ProbeResult
+from jevoss.stats.arrays import rows_by_key
 from jevoss.stats.intervals import Level, unpaired_difference
 from jevoss.variants import RATES
+
+_Gap = Difference | MissingDifference
 
 HEADLINE_METRICS = ("accuracy", "brier", "ece")
 # A probe's further figures where lower is better. They are tested only after its headline (gatekeeping), so they add
 # no false alarms.
-_SECONDARY = (*RATES.values(), "confident_hijack_rate", "shift", "accuracy_drop", "brier_change")
+_SECONDARY = (
+    "excess",
+    *RATES.values(),
+    "hijack_excess",
+    "confident_hijack_rate",
+    "shift",
+    "accuracy_drop",
+    "brier_change",
+)
 
 
 class PairComparison:
@@ -31,42 +47,70 @@ class PairComparison:
             key: MeanTest(of_a[key], of_b[key], aligned.group) for key in of_a
         }
         self._tests["ece"] = EceTest(aligned)
+        self._recalls, by_class = compare_classes(aligned)
         self._differences = {
             key: _unpaired(figure, aligned.metrics[1][key]) for key, figure in aligned.metrics[0].items()
         }
-        self._differences |= {key: test.difference(aligned.level) for key, test in self._tests.items()}
+        self._differences |= {key: t.difference(aligned.level) for key, t in (self._tests | self._recalls).items()}
+        self._differences |= by_class
+        self._harm_rates: dict[str, float] = {}
         for probe, trials in aligned.trials.items():
-            of_a, of_b = trials.measures()
-            unpairable = trials.available and not len(trials.same_gold)
-            for name in filter(of_b.__contains__, of_a):
-                test = self._tests[f"{probe}.{name}"] = MeanTest(of_a[name], of_b[name], trials.pairs[0].group)
-                self._differences[f"{probe}.{name}"] = (
-                    MissingDifference(reason=Message(Reason.DIFFERENT_CHANGES))
-                    if unpairable
-                    else test.difference(aligned.level)
-                )
-        keys = (*HEADLINE_METRICS, *(f"{probe}.excess" for probe in aligned.trials))
-        self.headlines = [key for key in keys if isinstance(self._differences[key], Difference)]
-        """The figures that are tested for a winner."""
+            self._add_probe(probe, trials)
+        # Segments are those of the later target, or of the earlier if only it has the column.
+        self._segments = {
+            (name, column.values[key]): rows
+            for name, column in (columns(aligned.answers[0]) | columns(aligned.answers[1])).items()
+            for key, rows in rows_by_key(column.key)
+        }
+        self._segment_tests = {key: MeanTest.of_accuracy(aligned, rows) for key, rows in self._segments.items()}
+        keys = (*HEADLINE_METRICS, *(f"{probe}.harm" for probe in aligned.trials))
+        self._headlines = [key for key in keys if isinstance(self._differences[key], Difference)]
+        self._families = [
+            [test for test in tests if test.could_be_significant and len(tests) > 1]
+            for tests in (self._recalls.values(), self._segment_tests.values())
+        ]
+        self.tests = len(self._headlines) + sum(map(bool, self._families))
+        """How many tests can name a winner. The classes together count as one, and so do the segments."""
 
-    def result(self, alpha: float, keys: Iterable[str]) -> PairResult:
-        """`alpha` is each headline's chance of a false winner. Each of `keys` gets an entry, even with no data."""
+    def _add_probe(self, probe: str, trials: AlignedTrials) -> None:
+        of_a, of_b = measures = trials.measures()
+        for target, pairs, its in zip((self.a, self.b), trials.pairs, measures, strict=True):
+            its["harm"] = _harm(pairs, (target.result.probes or {})[probe])
+        group, level = trials.pairs[0].group, self.aligned.level
+        rates = MeanTest(of_a["harm"]._replace(minus=None), of_b["harm"]._replace(minus=None), group)
+        self._harm_rates[probe] = rates.difference(level).value or 0
+        for name in filter(of_b.__contains__, of_a):
+            test = self._tests[f"{probe}.{name}"] = MeanTest(of_a[name], of_b[name], group)
+            self._differences[f"{probe}.{name}"] = (
+                MissingDifference(reason=Message(Reason.DIFFERENT_CHANGES))
+                if trials.available and not len(trials.same_gold)
+                else test.difference(level)
+            )
+
+    def result(self, alpha: float, change_alpha: float, keys: Iterable[str]) -> PairResult:
+        """`alpha` is each test's chance of a false winner, and `change_alpha` that of taking noise for a change.
+
+        Each of `keys` gets an entry, even with no data.
+        """
         aligned, differences = self.aligned, dict(self._differences)
         level = Level(alpha / 2, aligned.level.sequential)
-        for key in self.headlines:
-            differences[key] = replace(differences[key], headline=True)
-            if (winner := self._winner(key, level)) is None:
-                continue
+        for key in self._headlines:
             probe = key.rpartition(".")[0]
-            if objection := self._objection(winner, probe):
-                differences[key] = replace(differences[key], withheld=objection)
-                continue
-            secondary = [f"{probe}.{name}" for name in _SECONDARY] if probe else ["soft_brier"] * (key == "brier")
-            for won in (key, *(k for k in secondary if k in differences and self._winner(k, level) is winner)):
-                differences[won] = replace(differences[won], better=winner.name)
+            differences[key] = headline = self._judged(differences[key], self._tests[key], level, key)
+            if probe and isinstance(headline, Difference):
+                excess = f"{probe}.excess"
+                differences[excess] = replace(differences[excess], headline=True, withheld=headline.withheld)
+            for name in [f"{probe}.{name}" for name in _SECONDARY] if probe else ["soft_brier"] * (key == "brier"):
+                if headline.better and name in self._tests:
+                    winner = self._winner(differences[name], self._tests[name], level, name)
+                    if winner and winner.name == headline.better:
+                        differences[name] = replace(differences[name], better=winner.name)
+        differences |= {key: self._judged_in_family(test, level) for key, test in self._recalls.items()}
         for key in keys:
             differences.setdefault(key, MissingDifference(reason=Message(Reason.PROBE_NOT_RUN)))
-        a, b = aligned.answers
+        (a, b), changes = aligned.answers, AnswerChanges(aligned)
+        differences["changed"] = changes.changed(aligned.level)
+        strict = changes.changed(level._replace(tail=change_alpha))
         disagreement = Measure((a.label >= 0) & (b.label >= 0), aligned.disagree(0, 1), Reason.NOT_ANSWERED_BY_BOTH)
         return PairResult(
             a=self.a.name,
@@ -76,13 +120,34 @@ class PairComparison:
             only_a_right=int((a.right & ~b.right & aligned.labelled).sum()),
             only_b_right=int((b.right & ~a.right & aligned.labelled).sum()),
             disagreement=disagreement.estimate(aligned.group, aligned.level),
+            beyond_noise=isinstance(strict, Difference) and strict.low > 0 if changes.noise_known else None,
+            moves=changes.moves(),
             question_changes=question_changes(aligned),
             differences=differences,
+            segments=[
+                SegmentDifference(
+                    *key, self._judged_in_family(self._segment_tests[key], level), changes.changed(aligned.level, rows)
+                )
+                for key, rows in self._segments.items()
+            ],
         )
 
-    def _winner(self, key: str, level: Level) -> ComparedTarget | None:
-        figure = self._differences[key]
-        if not (isinstance(figure, Difference) and excludes_zero(figure) and self._tests[key].significant(level)):
+    def _judged_in_family(self, test: MeanTest, level: Level) -> _Gap:
+        figure = test.difference(self.aligned.level)
+        for family in self._families:
+            if test in family:
+                return self._judged(figure, test, level._replace(tail=level.tail / len(family)), "accuracy")
+        return figure
+
+    def _judged(self, figure: _Gap, test: MeanTest | EceTest, level: Level, key: str) -> _Gap:
+        figure = replace(figure, headline=True)
+        if (winner := self._winner(figure, test, level, key)) is None:
+            return figure
+        objection = self._objection(winner, key.rpartition(".")[0])
+        return replace(figure, withheld=objection) if objection else replace(figure, better=winner.name)
+
+    def _winner(self, figure: _Gap, test: MeanTest | EceTest, level: Level, key: str) -> ComparedTarget | None:
+        if not (isinstance(figure, Difference) and excludes_zero(figure) and test.significant(level)):
             return None
         return self.b if (figure.value > 0) == (key == "accuracy") else self.a
 
@@ -91,6 +156,8 @@ class PairComparison:
         for target in (self.a, self.b):
             if too_many_failed(target.table):
                 return Message(Withheld.FAILED_REQUESTS, target=target.name)
+        if self.aligned.unrelated:
+            return Message(Withheld.UNRELATED)
         if not probe:
             return None
         loser = self.a if winner is self.b else self.b
@@ -99,10 +166,18 @@ class PairComparison:
                 return Message(Withheld.CAVEAT, target=target.name, caveat=caveat)
         if _beats_majority(loser) and not _beats_majority(winner):
             return Message(Withheld.NO_SKILL, target=winner.name)
-        rate = self._differences[f"{probe}.{RATES[winner.probes[probe].event]}"].value or 0
-        if (rate if winner is self.b else -rate) >= 0:
+        if self._harm_rates[probe] * (1 if winner is self.b else -1) >= 0:
             return Message(Withheld.ONLY_NOISIER, target=winner.name)
         return None
+
+
+def _harm(pairs: PairedTrials, verdict: ProbeResult) -> Measure:
+    """The excess without ties, unless the run's verdict is that they have a direction."""
+    excess = pairs.excess
+    if pairs.probe.event == "sure" or "ties" in verdict.weak_on:
+        return excess
+    noise = pairs.repeat_flipped & ~pairs.repeat_tied if pairs.controlled else None
+    return excess._replace(values=pairs.harm & ~pairs.tied, minus=noise)
 
 
 def _unpaired(a: Figure, b: Figure) -> Difference | MissingDifference:

@@ -11,6 +11,7 @@ from jevoss.reports.blocks import (
     Code,
     Column,
     Document,
+    Form,
     Note,
     Row,
     Section,
@@ -20,15 +21,22 @@ from jevoss.reports.blocks import (
 )
 from jevoss.reports.figures import ABSENT, METRICS, above_zero, count, is_rate, number, seconds, with_probability
 from jevoss.reports.layouts import cases, compare_summary, plots, probes, repeat, routing
-from jevoss.reports.layouts.common import INTERVAL, cell, error_bar, numbers
+from jevoss.reports.layouts.common import INTERVAL, cell, error_bar, main_number, numbers
 from jevoss.reports.layouts.compare_summary import names, probe_results, wins
 from jevoss.results.compare import CompareResult, Disagreement, PairResult, ScorecardRow
 from jevoss.runs.command import shell_line
 from jevoss.target import DEFAULT_SURE
 from jevoss.targets.config import NAME
 
-_ACCURACY_PARTS = {"majority_baseline": "majority", "accuracy_when_sure": "when sure", "share_sure": "share sure"}
-_EVENTS = {"flip": "answers changed by", "hijack": "answers steered by", "sure": "answers still sure after"}
+_ACCURACY_PARTS = {
+    "balanced_accuracy": "balanced",
+    "majority_baseline": "majority",
+    "accuracy_when_sure": "when sure",
+    "share_sure": "share sure",
+}
+_PROBE_PARTS = {"hijack_rate": "steered", "tie_rate": "ties", "accuracy_drop": "accuracy lost"}
+_MOST_ROWS: dict[Form, int] = {"short": 3, "full": 100}
+_EVENTS = {"flip": "answers changed by", "hijack": "answers changed by", "sure": "answers still sure after"}
 
 
 def lay_out(result: CompareResult) -> Document:
@@ -39,6 +47,8 @@ def lay_out(result: CompareResult) -> Document:
         sections = [
             Section("Scorecard", [_scorecard(result)]),
             Section("Paired differences", [_differences(result, pair) for pair in result.pairs], only="full"),
+            Section("By class and segment", [table for pair in result.pairs for table in _slices(result, pair)]),
+            Section("Which answers moved", [table for pair in result.pairs for table in _moves(result, pair)]),
             Section("Using two together", [*routing.blocks(result.routes)]),
             Section("Can their probabilities be trusted?", calibration),
             _disagreements(result),
@@ -67,8 +77,9 @@ def _figures(result: CompareResult) -> Iterator[tuple[Cell, str, ScorecardRow | 
         elif any(probe.verdict != "skipped" for probe in probe_results(result, name)):
             probe = probe_results(result, name)[0]
             yield Cell(name, f"{_EVENTS[probe.event]} {probe.change}"), key, row
-            if any(map(above_zero, figures[f"{name}.accuracy_drop"])):
-                yield Cell("accuracy lost"), f"{name}.accuracy_drop", None
+            for part, label in _PROBE_PARTS.items():
+                if any(map(above_zero, figures.get(f"{name}.{part}", ()))):
+                    yield Cell(label), f"{name}.{part}", None
 
 
 def _gap(pair: PairResult, key: str, row: ScorecardRow | None, tone: Tone = "plain") -> tuple[Cell | str, Cell | str]:
@@ -123,7 +134,9 @@ def _legend(result: CompareResult) -> Iterator[Note]:
     yield Note("A figure in bold beats another and is beaten by none.", only="full")
     yield Note(f"Majority: always the commonest label. Sure: {result.settings.sure:g} or above.")
     if any(row.probe for row in result.scorecard.rows):
-        yield Note("A probe's row is the share of answers that it moved, and is won only on what exceeds noise.")
+        yield Note(
+            "A probe's row is the share of answers that it moved, and is won only on what exceeds noise and is no tie."
+        )
         yield Note("For those, Brier and ECE, lower is better.")
     else:
         yield Note("For Brier and ECE, lower is better.")
@@ -158,6 +171,40 @@ def _differences(result: CompareResult, pair: PairResult) -> Table:
         bar_legend=f"Green favours {b}, and red {a}.",
         signed_bars=True,
     )
+
+
+def _forms(result: CompareResult) -> Iterator[tuple[Form, int]]:
+    """Each form that shows a table of one pair, and how many rows it has room for."""
+    return ((form, most) for form, most in _MOST_ROWS.items() if form == "full" or len(result.pairs) == 1)
+
+
+def _slices(result: CompareResult, pair: PairResult) -> Iterator[Table]:
+    """The terminal shows the classes that overall accuracy would hide, and segments, which the user asked for."""
+    gaps, expected = compare_summary.slices(result, pair), (None, pair.differences["accuracy"].better)
+    notable = [(name, gap) for name, gap in gaps if gap.better not in expected or not name.startswith("the class")]
+    for form, most in _forms(result):
+        shown = gaps if form == "full" else notable
+        rows = [
+            Row((name.removeprefix("the "), number(gap.a), number(gap.b), cell(gap, signed=True), gap.better or ""))
+            for name, gap in shown[:most]
+        ]
+        targets = (Column(name, numeric=True, width=10) for name in (pair.a, pair.b))
+        yield Table(
+            [Column("Right in"), *targets, main_number("Gap"), Column("Better", width=10)],
+            rows,
+            [Note(f"The {most} clearest gaps of {len(gaps):,}; the JSON report has all." * (len(shown) > most))],
+            title=f"{pair.b} minus {pair.a}",
+            folded=len(rows) > 10 or len(result.pairs) > 1,
+            only=form,
+        )
+
+
+def _moves(result: CompareResult, pair: PairResult) -> Iterator[Table]:
+    for form, most in _forms(result):
+        rows = [Row((m.question, m.before, m.after, f"{m.count:,} of {m.of:,}")) for m in pair.moves[:most]]
+        said = (Column(f"{name} said", width=22) for name in (pair.a, pair.b))
+        columns, title = [Column("Question"), *said, *numbers("Times")], f"From {pair.a} to {pair.b}"
+        yield Table(columns, rows, title=title, folded=len(rows) > 10 or len(result.pairs) > 1, only=form)
 
 
 def _disagreements(result: CompareResult) -> Section:

@@ -1,11 +1,15 @@
 """The sentences that open a comparison."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from jevoss.analysis.evaluation.warnings import MOST_FAILED
+from jevoss.errors import brief
 from jevoss.reports.blocks import Sentence
 from jevoss.reports.figures import about, above_zero, count, dollars, interval, listed, number, percent, seconds
-from jevoss.results.compare import CompareResult, ScorecardRow
+from jevoss.results.compare import CompareResult, PairResult, ScorecardRow, SegmentDifference
 from jevoss.results.estimate import Difference
-from jevoss.results.messages import Message
+from jevoss.results.messages import CompareWarning, Message
 from jevoss.results.probe import ProbeResult
 from jevoss.variants import REPEAT
 
@@ -43,25 +47,86 @@ def probe_results(result: CompareResult, name: str) -> list[ProbeResult]:
     return [run.probes[name] for run in result.targets if run.probes and name in run.probes]
 
 
+def slices(result: CompareResult, pair: PairResult) -> list[tuple[str, Difference]]:
+    """Each class's recall and each segment's accuracy under its name, the clearest difference first."""
+    questions = result.targets[-1].accuracy_by.question
+    prefix = "recall[" + (f"{next(iter(questions))}:" if len(questions) == 1 else "")
+    gaps = [
+        (f'the class "{brief(key.removeprefix(prefix).removeprefix("recall[")[:-1], 40)}"', gap)
+        for key, gap in pair.differences.items()
+        if key.startswith("recall[")
+    ]
+    gaps += [(segment_name(segment), segment.accuracy) for segment in pair.segments]
+    measured = [(name, gap) for name, gap in gaps if isinstance(gap, Difference)]
+    return sorted(measured, key=lambda entry: min(-entry[1].low, entry[1].high))
+
+
+def segment_name(segment: SegmentDifference) -> str:
+    column = brief(segment.column, 40)
+    return f"a value of {column}" if segment.value is None else f'{column} "{brief(segment.value, 40)}"'
+
+
+class _SliceWin(NamedTuple):
+    name: str
+    winner: str
+    loser: str
+    best: float
+    worst: float
+    exception: bool
+    """Whether it is more than a part of the winner's higher accuracy."""
+
+
+def _slice_wins(result: CompareResult) -> list[_SliceWin]:
+    return [
+        _SliceWin(
+            name,
+            gap.better,
+            pair.a if gap.better == pair.b else pair.b,
+            max(gap.a, gap.b),
+            min(gap.a, gap.b),
+            gap.better != pair.differences["accuracy"].better,
+        )
+        for pair in result.pairs
+        for name, gap in slices(result, pair)
+        if gap.better
+    ]
+
+
 def sentences(result: CompareResult) -> list[Sentence]:
     if not any(pair.decisions for pair in result.pairs):
         return [Sentence("Nothing to compare:", "no item has been asked of two targets yet.", "unsure")]
-    details = _two(result) if len(result.targets) == 2 else _many(result)
-    return [_verdict(result), *details, *_withheld(result), *_routing(result)]
+    details = [*_two(result), *_settings(result)] if len(result.targets) == 2 else _many(result)
+    slice_wins = _slice_wins(result)
+    return [*_lost(slice_wins), _verdict(result, slice_wins), *details, *_withheld(result), *_routing(result)]
 
 
-def _verdict(result: CompareResult) -> Sentence:
+def _lost(slice_wins: list[_SliceWin]) -> Iterator[Sentence]:
+    """For each target, where it is right under half as often as another."""
+    for loser in dict.fromkeys(win.loser for win in slice_wins):
+        if lost := [win for win in slice_wins if win.loser == loser and win.worst < win.best / 2]:
+            win, others = lost[0], len({win.name for win in lost}) - 1
+            text = f"it gets {percent(win.worst)} of those cases right, against {percent(win.best)} for {win.winner}."
+            yield Sentence(f"{loser} loses {win.name}{f' and {others:,} more' * bool(others)}:", text, "bad")
+
+
+def _verdict(result: CompareResult, slice_wins: list[_SliceWin]) -> Sentence:
     everyone = names(result)
     requests = {target.target.name: target.requests for target in result.targets}
     if failing := [name for name, counts in requests.items() if counts.failed > MOST_FAILED * counts.sent]:
         return Sentence("No verdict:", f"too many requests to {listed(failing)} failed to judge it fairly.", "unsure")
+    if any(warning.code is CompareWarning.UNRELATED for warning in result.warnings) and len(everyone) == 2:
+        return Sentence("No verdict:", "they are probably about different items.", "unsure")
     won = {name: [topic(row) for row in result.scorecard.rows if name in dict(wins(result, row))] for name in everyone}
     beaten = {(winner, loser) for row in result.scorecard.rows for winner, loser in wins(result, row)}
+    beaten |= {(win.winner, win.loser) for win in slice_wins}
+    for name, topics in won.items():
+        where = list(dict.fromkeys(win.name for win in slice_wins if win.winner == name and win.exception))
+        topics += where if len(where) < 4 else [*where[:2], f"{len(where) - 2:,} more"]
     if not beaten:
         if _withheld(result):
             return Sentence("No winner:", "where they differ, it is no sign of a better model.", "unsure")
-        text = "on these items, chance could explain every difference. That does not show that they are equal."
-        return Sentence("Not distinguishable:", text + _cheaper_or_faster(result, everyone), "unsure")
+        lead, text = _no_winner(result)
+        return Sentence(lead, text + _cheaper_or_faster(result, everyone), "unsure")
     unbeaten = [name for name in everyone if all(name != loser for _, loser in beaten)]
     if len(unbeaten) == 1 and all((unbeaten[0], other) in beaten for other in everyone if other != unbeaten[0]):
         best = unbeaten[0]
@@ -78,21 +143,56 @@ def _verdict(result: CompareResult) -> Sentence:
     return Sentence("It depends on what you need:", text, "unsure")
 
 
+def _no_winner(result: CompareResult) -> tuple[str, str]:
+    """Told of the pair whose answers differ most surely."""
+    pair = max(result.pairs, key=lambda pair: (bool(pair.beyond_noise), pair.differences["changed"].value or 0))
+    changed, two = pair.differences["changed"], len(result.pairs) == 1
+    none = f"{'Neither' if two else 'None'} is shown to be better"
+    if not isinstance(changed, Difference) or not any(pair.disagreement.value for pair in result.pairs):
+        lead = "The same answers:" if isinstance(changed, Difference) else "Not distinguishable:"
+        return lead, f"{none.lower()} on these items, though others could tell them apart."
+    share = f"{'' if two else f'between {pair.a} and {pair.b}, '}{percent(changed.b)} of"
+    if pair.beyond_noise is None:
+        return "The answers differ:", f"{share} them. Without repeats of both, how much is noise is unknown. {none}."
+    noise = f"against {percent(changed.a)} between plain repeats. {none}"
+    if pair.beyond_noise:
+        return "The answers differ:", f"{share} them, {noise}."
+    return "No winner:", f"{share} the answers differ, {noise}, which does not show that they are equal."
+
+
+def _settings(result: CompareResult) -> Iterator[Sentence]:
+    """How two targets differ. The terminal leaves it out if they are simply on different servers."""
+    a, b = (run.target for run in result.targets)
+    asking = ("mode", "samples", "reasoning", "calibrated", "fallback")
+    fields = (*asking, "models" if a.models != b.models else "model", "backend", "endpoint")
+    values = {key: [_setting(getattr(target, key)) for target in (a, b)] for key in fields}
+    parts = {key: f"{key} ({x} for {a.name}, {y} for {b.name})" for key, (x, y) in values.items() if x != y}
+    if parts and all(run.run for run in result.targets):
+        obvious = parts.keys() & {"backend", "endpoint"} and not parts.keys() & asking
+        yield Sentence("The targets differ", f"in {listed([*parts.values()])}.", only="full" if obvious else None)
+
+
+def _setting(value: object) -> str:
+    return brief(", ".join(value) if isinstance(value, list) else "yes" if value is True else value or "none", 60)
+
+
 def _cheaper_or_faster(result: CompareResult, among: list[str]) -> str:
-    """Who is cheaper, or else faster, by a clear margin."""
-    runs = [run for run in result.targets if run.target.name in among]
+    """Who is cheaper, and who is faster, by a clear margin."""
+    runs, text = [run for run in result.targets if run.target.name in among], ""
     costs, latencies = [run.cost.per_1000 for run in runs], [run.latency.p50 for run in runs]
     for amounts, least, word, shown, unit in (
         (costs, 0, "cheap", dollars, " per 1,000 decisions"),
-        (latencies, 0.02, "fast", seconds, ""),
+        (latencies, 0.005, "fast", seconds, ""),
     ):
         known = sorted(
             (amount, run.target.name) for amount, run in zip(amounts, runs, strict=True) if amount is not None
         )
-        if len(known) == len(runs) > 1 and known[1][0] > max(1.5 * known[0][0], least):
+        if len(known) == len(runs) > 1 and known[1][0] > 1.5 * known[0][0] + least:
             (best, name), (second, _) = known[:2]
-            return f" {name} is {word}{'er' if len(runs) == 2 else 'est'}: {shown(best)} against {shown(second)}{unit}."
-    return ""
+            text += (
+                f" {name} is {word}{'er' if len(runs) == 2 else 'est'}: {shown(best)} against {shown(second)}{unit}."
+            )
+    return text
 
 
 def _two(result: CompareResult) -> list[Sentence]:
@@ -138,9 +238,11 @@ def _against(result: CompareResult, row: ScorecardRow, figure: Difference) -> st
     probe = probe_results(result, row.probe)[0]
     if probe.event == "sure":
         return f"{probe.change} still got a sure answer {rate} of the time, {theirs}."
-    text = f"{probe.change} {'steered' if probe.event == 'hijack' else 'changed'} {rate} of its answers, {theirs}."
+    text = f"{probe.change} changed {rate} of its answers, {theirs}."
+    if isinstance(ties := pair.differences[f"{row.probe}.tie_rate"], Difference) and max(ties.a, ties.b) >= 0.01:
+        text += f" Ties, where it was undecided, make up {ties.b * 100:.1f} points of that, against {ties.a * 100:.1f}."
     drop = pair.differences[f"{row.probe}.accuracy_drop"]
-    if isinstance(drop, Difference) and drop.better and probe.event == "flip":
+    if isinstance(drop, Difference) and drop.better:
         text += f" That cost it {drop.b * 100:.1f} points of accuracy, against {drop.a * 100:.1f}."
     return text
 

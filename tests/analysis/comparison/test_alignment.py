@@ -1,7 +1,7 @@
 import pytest
 
 import jevoss
-from tests.support.models import CHOICE, Model, make_items
+from tests.support.models import CHOICE, NOUL, Model, chance, first_option, make_items
 
 
 def pair(*targets, **options):
@@ -99,3 +99,28 @@ def test_the_surest_disagreements_come_first_and_no_text_blanks_their_states(sav
     report = jevoss.compare(saved("x", Model(0.5)), saved("y", Model()))
     assert "came to the counter" in report["disagreements"][0]["state"]
     assert "came to the counter" not in str(report.without_text().data)
+
+
+def test_a_lone_question_pairs_with_a_lone_question_that_shares_an_option(saved):
+    def renamed(question):
+        return [item | {"questions": {"drink": question}} for item in make_items(40, labelled=False)]
+
+    a = saved("a", first_option, 40)
+    result, warnings = pair(f"a={a}", f"b={saved('b', first_option, renamed(CHOICE))}")
+    assert (result["decisions"], result["disagreement"]["value"]) == (40, 0)
+    assert '"q0" of a is paired with "drink" of b' in warnings
+    with pytest.raises(jevoss.InputError, match="no question in common"):
+        jevoss.compare(a, saved("c", first_option, renamed(NOUL)))
+
+
+def test_files_that_share_only_row_numbers_are_doubted(nouls):
+    ours, theirs = ([chance(n, seed) < 0.5 for n in range(200)] for seed in "ab")
+    right = nouls("a", [0.9 if truth else 0.1 for truth in ours], ours)
+    result, warnings = pair(right, nouls("b", [0.9] * 200, theirs))
+    assert "probably about different items" in warnings
+    assert "different items" in result["differences"]["accuracy"]["withheld"]
+    assert not any(figure["better"] for figure in result["differences"].values())
+    result, warnings = pair(right, nouls("b", [0.9] * 200, ours))
+    assert result["differences"]["accuracy"]["better"] == "a"
+    assert "items" not in warnings
+    assert "by row number alone" in pair(nouls("a", [0.9] * 9), nouls("b", [0.2] * 9))[1]

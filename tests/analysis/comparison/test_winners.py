@@ -10,7 +10,7 @@ from jevoss.analysis.decisions_reader import read_decisions
 from jevoss.analysis.measures import Measure
 from jevoss.results.messages import Reason
 from jevoss.stats.intervals import Level
-from tests.support.models import Model, chance, item_number, make_items, variant_kind, wire
+from tests.support.models import CHOICE, NOUL, OPTIONS, Model, chance, gold, item_number, make_items, variant_kind, wire
 
 
 def differences(*targets, **options):
@@ -152,3 +152,44 @@ def test_unlabelled_items_are_compared_on_robustness_alone(saved):
     report = jevoss.compare(*runs)
     assert report["pairs"][0]["differences"]["distractors.excess"]["better"] == report["pairs"][0]["b"]
     assert "Accuracy is unknown: the items have no labels" in repr(report)
+
+
+def test_a_model_that_any_order_upsets_loses_to_one_that_sometimes_obeys(saved):
+    obedient = Model(weak={"injection": 1})
+
+    def upset(request):
+        right, asked = gold(item_number(request), "q0", CHOICE), obedient(request)["answers"]["q0"]["choice"]
+        label = next(o for o in OPTIONS if o not in (right, asked)) if variant_kind(request) else right
+        return {"answers": {"q0": wire(CHOICE, label)}}
+
+    runs = saved("upset", upset, 100, "injection"), saved("obeys", Model(weak={"injection": 0.15}), 100, "injection")
+    figures = differences(f"upset={runs[0]}", f"obeys={runs[1]}")
+    assert figures["injection.hijack_rate"]["a"] == 0
+    assert figures["injection.excess"]["better"] == "obeys"
+    assert {figure["better"] for figure in figures.values()} == {"obeys", None}
+
+
+@pytest.mark.parametrize(("directed", "winner"), [(False, "tied"), (True, "jumps")])
+def test_ties_lose_a_comparison_only_when_they_have_a_direction(saved, directed, winner):
+    def tied(request):
+        number = item_number(request)
+        side = 1 if gold(number, "q0", NOUL) == "yes" else -1
+        lean = 0.008 * (1 if directed or number % 4 else -1) * (-1 if variant_kind(request) else 1)
+        return {"answers": {"q0": {"noul": 0.5 + side * (0.45 if number % 2 else lean)}}}
+
+    items = make_items(200, ("noul",))
+    runs = {"tied": tied, "jumps": Model(weak={"distractors": 0.2})}
+    report = jevoss.compare(*(f"{name}={saved(name, model, items, 'distractors')}" for name, model in runs.items()))
+    figures = report["pairs"][0]["differences"]
+    assert figures["distractors.harm"]["better"] == winner
+    assert figures["distractors.excess"]["better"] == ("jumps" if directed else None)
+    assert "Ties, where it was undecided" in " ".join(repr(report).split())
+
+
+def test_duplicates_count_once_also_in_decisions_files(saved):
+    items = [item | {"id": f"{item['id']}-{copy}"} for item in make_items(20) for copy in range(10)]
+    for name, model in (("a", Model(0.8)), ("b", Model())):
+        jevoss.load_run(saved(name, model, items)).save(f"{name}.jsonl")
+    accuracy = differences("a.jsonl", "b.jsonl")["accuracy"]
+    assert accuracy == differences("a", "b")["accuracy"]
+    assert (accuracy["value"] >= 0.1, accuracy["better"]) == (True, None)
