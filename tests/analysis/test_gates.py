@@ -182,3 +182,21 @@ def test_a_probe_gate_that_passes_beside_a_weak_class_names_one_that_catches_it(
     assert whole["figure"]["value"] == 15 / 400 and not unused["passed"] and "met no item" in unused["reason"]
     with pytest.raises(InputError, match='"Fraud:Fraud", "Fraud:"'):
         report.gated("distractors.flip_rate[Fraud]<=0.1")
+
+
+def test_in_a_comparison_a_class_gate_is_about_the_last_target_or_the_change():
+    runs = [f"{name}={evaluated(q=fraud(missed, 10 - missed, 290))['run']}" for name, missed in (("a", 0), ("b", 10))]
+    expected = {"recall[Fraud]": 0, "diff.recall[fraud]": -1, "diff.f1[q:Fraud]": -1, "diff.precision[ok]": -1 / 30}
+    expected |= {"diff.changed": 1 / 30, "diff.accuracy": -1 / 30}
+    gates = jevoss.compare(*runs, require=[f"{key}>=-0.1" for key in expected])["gates"]
+    assert {gate["key"]: gate["figure"]["value"] for gate in gates} == pytest.approx(expected)
+    assert [gate["passed"] for gate in gates] == [True, False, False, True, True, True]
+    assert '"Fraud" is lost' in gates[-1]["reason"]
+
+
+@pytest.mark.parametrize("text", ["diff.recall[tee]>=0", "diff.accuracy[q0]>=0", "changed<=0.1"])
+def test_a_comparison_refuses_a_bad_gate_before_any_request(text):
+    model = Model()
+    with pytest.raises(InputError, match="gate"):
+        jevoss.compare(model, Model(name="other"), suite=make_items(8), require=text)
+    assert model.requests == []
