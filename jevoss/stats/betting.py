@@ -28,6 +28,8 @@ def log_e_value(wins: Flags, losses: Flags, trial: Ints, cluster: Ints, odds: fl
     owner = np.empty(len(trials), np.int64)
     owner[trials.index] = cluster
     clusters = Clusters(owner)
-    scores = clusters.sums((odds * won - lost) / np.maximum(won + lost, 1)) / clusters.sizes
-    wealth = np.log1p(np.outer(_STAKES, scores[scores != 0])).sum(axis=1)
-    return float(np.logaddexp.reduce(wealth)) - math.log(len(_STAKES))
+    # Against the trial's events, a lone win counts in full. Against its rows, many wins together outweigh stray ones.
+    scales = [np.maximum(won + lost, 1), *[trials.sizes] * bool(trials.sizes.max() > 1)]
+    scores = [clusters.sums((odds * won - lost) / scale) / clusters.sizes for scale in scales]
+    wealth = np.concatenate([np.log1p(np.outer(_STAKES, each[each != 0])).sum(axis=1) for each in scores])
+    return float(np.logaddexp.reduce(wealth)) - math.log(len(wealth))

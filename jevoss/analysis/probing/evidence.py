@@ -206,8 +206,18 @@ class SliceTest:
         return self.reaches_tolerance and self.significant
 
     @cached_property
+    def _is_odd(self) -> Flags:
+        """In a class only a wrong odd one out counts. Where the variant always errs, noise in one control would
+        otherwise leave the other control as the odd one out, and so speak for the model."""
+        evidence, odd = self.evidence, self.harm.odd[self.rows]
+        if self.scope != "class" or not evidence.pairs.controlled:
+            return odd
+        wrong: Flags = evidence.odd_label[self.rows] != evidence.pairs.base.gold[self.rows]
+        return odd & wrong
+
+    @cached_property
     def odd(self) -> Ints:
-        return self.rows[self.harm.odd[self.rows]]
+        return self.rows[self._is_odd]
 
     @cached_property
     def harmed_groups(self) -> int:
@@ -216,7 +226,7 @@ class SliceTest:
     @cached_property
     def log_e(self) -> float:
         """The evidence without retests."""
-        return self._log_e(self.harm.odd[self.rows])
+        return self._log_e(self._is_odd)
 
     @cached_property
     def significant(self) -> bool:
@@ -233,7 +243,7 @@ class SliceTest:
         # Half is for the answers as they came, and half for those odd ones out that a retest gave again.
         needed, best = math.log(2 / alpha), self.log_e
         if best < needed and (evidence.retests[self.odd] != NOT_ASKED).all():
-            best = self._log_e((self.harm.odd & (evidence.retests == evidence.odd_label))[self.rows])
+            best = self._log_e(self._is_odd & (evidence.retests == evidence.odd_label)[self.rows])
         return best >= needed and (self.harm.name != "ties" or self._log_e_of_direction() >= needed)
 
     def exact_p(self) -> float:

@@ -21,7 +21,7 @@ def said(report):
     return " ".join(repr(report).split())
 
 
-@named([row for row in WEAK if "five" not in row.name and "come first" not in row.name])
+@named([row for row in WEAK if "five" not in row.name])
 def test_a_planted_weakness_is_caught_and_named(row):
     row = row._replace(model={"noise": 0.01})
     assert any(outcome(row, seed)[0] for seed in range(2))
