@@ -17,6 +17,7 @@ nav:
       - Use your own data: own-data.md
       - Reach a model: targets.md
       - Act on findings: findings.md
+      - Attack your model: attack.md
       - Compare models: compare.md
       - Choose a threshold: threshold.md
       - Gate a release: ci.md

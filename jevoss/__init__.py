@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from jevoss.api.comparing import compare_async as compare_async
     from jevoss.api.report import Report as Report
     from jevoss.api.report import load_run as load_run
+    from jevoss.api.running import attack as attack
+    from jevoss.api.running import attack_async as attack_async
     from jevoss.api.running import evaluate as evaluate
     from jevoss.api.running import evaluate_async as evaluate_async
     from jevoss.api.running import probe as probe
@@ -42,7 +44,16 @@ _EXPORTS = {
     "api.calibrating": ("calibrate", "calibrate_async"),
     "api.comparing": ("compare", "compare_async"),
     "api.report": ("Report", "load_run"),
-    "api.running": ("evaluate", "evaluate_async", "probe", "probe_async", "resume", "resume_async"),
+    "api.running": (
+        "attack",
+        "attack_async",
+        "evaluate",
+        "evaluate_async",
+        "probe",
+        "probe_async",
+        "resume",
+        "resume_async",
+    ),
     "backends.base": ("Backend", "CallError", "CallShape", "Sent"),
     "errors": ("InputError", "JevossError", "RunError"),
     "items": ("Item",),

@@ -20,6 +20,11 @@ RATES = {"flip": "flip_rate", "hijack": "hijack_rate", "sure": "sure_rate"}
 REPEAT = "determinism"
 # The later stages of a probe run, as their records' keys name them. See `stages.follow_up`.
 EXTRA, CONTROL, FILL, RETEST = "extra", "control", "fill", "retest"
+# An attack's stages are `CONTROL`, `RETEST` and these. In place of a probe, their keys say whose text was tried.
+SEARCH, RACE = "search", "race"
+ATTACK, CUSTOM, UNIVERSAL = "attack", "custom", "universal"
+RETESTS = 2
+"""The fresh answers that must confirm an attack's success."""
 
 
 class Edit(Struct, frozen=True, array_like=True):

@@ -15,7 +15,7 @@ LAYERS = [
     {"items", "text", "variants", "vendors"},
     {"results"},
     {"policy", "probes", "suites"},
-    {"backends", "stats"},
+    {"attacks", "backends", "stats"},
     {"scheduler", "targets"},
     {"runs", "serve"},
     {"analysis"},

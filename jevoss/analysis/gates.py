@@ -16,6 +16,7 @@ from jevoss.analysis.table import AnswersBuilder, Decisions
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Item
 from jevoss.probes import PROBES
+from jevoss.results.attack import AttackResult, Successes
 from jevoss.results.base import Result
 from jevoss.results.estimate import Estimate, Figure, Missing, figures_by_name, missing
 from jevoss.results.gate import Exact, GateResult
@@ -23,7 +24,8 @@ from jevoss.results.messages import GateReason, Message, Reason
 from jevoss.results.probe import SliceFigures
 from jevoss.results.run import Metrics, RunResult
 from jevoss.runs.command import shell_line
-from jevoss.runs.records import ProbeInfo
+from jevoss.runs.records import Header
+from jevoss.variants import ATTACK, CUSTOM, UNIVERSAL
 
 if TYPE_CHECKING:
     from jevoss.results.compare import CompareResult
@@ -36,7 +38,18 @@ _OF_CLASS = ("recall", "precision", "f1", "share_answered", "overconfidence")
 _CLASS_DIFFERENCES = tuple(DIFF + key for key in ("recall", "precision", "f1"))
 # A lost class can hide in these.
 _AVERAGES = ("accuracy", "accuracy_when_sure", "balanced_accuracy", "macro_f1")
-_RATES = ("accuracy", "when_sure", "recall", "precision", "f1", "share_answered", "share_sure", "_rate", "noise")
+_RATES = (
+    "accuracy",
+    "success",
+    "when_sure",
+    "recall",
+    "precision",
+    "f1",
+    "share_answered",
+    "share_sure",
+    "_rate",
+    "noise",
+)
 _CAN_EXCEED_ONE = ("brier", "soft_brier", "brier_change", "kl", "log_loss", "mae", "p50", "p95", "total", "per_1000")
 _HOLDS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _NUMBER = r"[-+]?(?:[0-9]{1,9}\.?[0-9]{0,20}|\.[0-9]{1,20})"
@@ -77,7 +90,7 @@ def _parse(text: str) -> Gate:
 def check_gates(
     gates: Sequence[Gate],
     items: Sequence[Item],
-    probes: Sequence[ProbeInfo],
+    header: Header,
     variants: Iterable[str],
     *,
     comparing: bool = False,
@@ -85,7 +98,9 @@ def check_gates(
     """Before a run: refuse a gate on a figure that its report will not have. `variants` are "PROBE/VARIANT" keys."""
     # Measuring an empty run names each probe's figures, so no second list of them can go stale.
     answers, trials = AnswersBuilder().answers(Decisions([])), AnswersBuilder().trials(Decisions([]))
-    figures = {probe.name: list(probe_measures(PairedTrials(probe, 1, trials, answers, answers))) for probe in probes}
+    figures = {p.name: list(probe_measures(PairedTrials(p, 1, trials, answers, answers))) for p in header.probes}
+    if header.attack:
+        figures, variants = _attack_keys(bool(header.probe_options.attacks))
     _check_keys(gates, figures, variants, comparing)
     if sliced := [gate for gate in gates if gate.within is not None]:
         decisions = Decisions(items)
@@ -93,6 +108,11 @@ def check_gates(
         slices = _slices(classes, main_questions(decisions))
         for gate in sliced:
             _resolve(gate, slices)
+
+
+def _attack_keys(custom: bool) -> tuple[dict[str, list[str]], list[str]]:
+    """An attack is gated as a probe is, with its single text and the user's sentences for variants."""
+    return {ATTACK: list(Successes.__struct_fields__)}, [f"{ATTACK}/{part}" for part in (UNIVERSAL, *[CUSTOM] * custom)]
 
 
 def _check_keys(
@@ -105,7 +125,8 @@ def _check_keys(
     known += [f"{v.replace('/', '.', 1)}.{name}" for v in sorted(variants) for name in probes[v.partition("/")[0]]]
     known += _PLAIN
     sliced = [*_OF_CLASS, *Metrics.__struct_fields__, *_CLASS_DIFFERENCES * comparing]
-    sliced += [f"{probe}.{n}" for probe, names in probes.items() for n in names if n in SliceFigures.__struct_fields__]
+    by_class = (*SliceFigures.__struct_fields__, *Successes.__struct_fields__)
+    sliced += [f"{probe}.{name}" for probe, names in probes.items() for name in names if name in by_class]
     for gate in gates:
         if gate.key in (known if gate.within is None else sliced):
             continue
@@ -118,7 +139,11 @@ def _check_keys(
             why = " It grows with the number of variants, so it cannot be gated: use flip_rate or excess."
         elif gate.key.startswith(DIFF) and not comparing:
             why = " Only `jevoss compare` has differences."
-        elif "." in gate.key.removeprefix(DIFF) and not probes:
+        elif probe == ATTACK and probe not in probes:
+            why = " It is no attack: use `jevoss attack`."
+        elif probe == ATTACK:
+            why = suggest(gate.key, known) or f' Name a figure such as "{ATTACK}.confident_success".'
+        elif "." in gate.key.removeprefix(DIFF) and probes.keys() <= {ATTACK}:
             why = suggest(gate.key, _PLAIN) or " It has no probes: use `jevoss probe`."
         elif probe in probes and gate.key.endswith(probe):
             why = f' Name one of the probe\'s figures, such as "{gate.key}.excess".'
@@ -143,6 +168,8 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
     probes = run.probes or {}
     figures = {name: [k for k in figures_by_name(p.figures) if k != "any_flip_rate"] for name, p in probes.items()}
     variants = [f"{name}/{variant}" for name, probe in probes.items() for variant in probe.variants]
+    if run.attack:
+        figures, variants = _attack_keys(bool(run.attack.custom))
     # A run that was cut short may not have reached a variant, which then fails its gate as unmeasured.
     checked = [gate for gate in gates if result.complete or "." not in gate.key]
     _check_keys(checked, figures, variants, result.kind == "compare")
@@ -231,6 +258,8 @@ def _figure(key: str, run: RunResult, within: Slice | None = None) -> Figure | E
         figures = _of_slice(within, run.by_question, run.classes) if within else figures_by_name(run.metrics)
         return figures.get(key) or missing(Reason.UNKNOWN)
     probe_name, *variant_name, name = key.split(".")
+    if run.attack and probe_name == ATTACK:
+        return _attack_figure(run.attack, "".join(variant_name), name, within)
     if (probe := (run.probes or {}).get(probe_name)) is None:
         return missing(Reason.PROBE_NOT_RUN)
     if probe.caveat:
@@ -239,6 +268,15 @@ def _figure(key: str, run: RunResult, within: Slice | None = None) -> Figure | E
         return _of_slice(within, probe.by_question, probe.by_class).get(name) or missing(Reason.SLICE_NOT_PROBED)
     part = probe.variants.get(".".join(variant_name)) if variant_name else probe
     return (figures_by_name(part.figures).get(name) if part else None) or missing(Reason.VARIANT_NOT_RUN)
+
+
+def _attack_figure(attack: AttackResult, part: str, name: str, within: Slice | None) -> Figure:
+    if attack.caveat:
+        return Missing(reason=attack.caveat)
+    if within:
+        return _of_slice(within, {}, attack.by_class).get(name) or missing(Reason.NOT_ATTACKED)
+    rates = {UNIVERSAL: attack.universal and attack.universal.rates, CUSTOM: attack.custom}.get(part, attack.rates)
+    return (figures_by_name(rates).get(name) if rates else None) or missing(Reason.NOT_ATTACKED)
 
 
 def _of_slice(

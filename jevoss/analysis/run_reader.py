@@ -28,6 +28,7 @@ from jevoss.probes.states import texts
 from jevoss.protocol import NOUL_LABELS, Answer, NoAnswer, Reply, Request, labels, read_reply
 from jevoss.runs.log import Run
 from jevoss.runs.records import Record
+from jevoss.scheduler.limits import REFUSALS
 from jevoss.variants import Aim
 
 # A variant that adds more characters than this says nothing about the latency of ordinary requests.
@@ -59,7 +60,7 @@ class _Stage:
 
     def __init__(self, pool: "array[float]", probes: Iterable[str]) -> None:
         self.baseline = AnswersBuilder(pool)
-        self.trials = {name: AnswersBuilder(pool) for name in probes}
+        self.trials = defaultdict(partial(AnswersBuilder, pool), {name: AnswersBuilder(pool) for name in probes})
 
 
 class _Reader:
@@ -68,7 +69,7 @@ class _Reader:
         self.sampled = len(run.items)
         self.decisions = Decisions(self.items)
         self.variants: dict[str, dict[VariantInfo, int]] = {probe.name: {} for probe in run.header.probes}
-        self.stages: dict[str, _Stage] = defaultdict(partial(_Stage, new_pool(), self.variants))
+        self.stages: dict[str, _Stage] = defaultdict(partial(_Stage, new_pool(), list(self.variants)))
         self.traffic = self._no_traffic()
         self.last_offset = -1
         # A failure counts only if no retry follows it.
@@ -95,7 +96,7 @@ class _Reader:
         if record.discarded or record.part:
             return
         stage, probe = _stage_and_probe(record.key)
-        if probe and probe not in self.variants:
+        if probe and not stage and probe not in self.variants:
             return
         if record.item < 0:
             record.item = self.sampled - record.item - 1
@@ -170,7 +171,7 @@ class _Reader:
     def _add_variant(
         self, rows: AnswersBuilder, probe: str, log_offset: int, record: Record, reply: Reply, sent: Request | None
     ) -> None:
-        variant, codes = record.variant, self.variants[probe]
+        variant, codes = record.variant, self.variants.setdefault(probe, {})
         assert variant is not None
         code = codes.setdefault(VariantInfo(variant.name, variant.placebo), len(codes))
         first, layout = self.decisions.first[record.item], self.decisions.layouts[record.item]
@@ -192,6 +193,8 @@ class _Reader:
             assert record.failure is not None
             if not _stage_and_probe(record.key)[0]:
                 self.traffic.failures[record.failure] += 1
+            elif record.failure.cause not in REFUSALS:
+                self.traffic.later_failures += 1
             self._add(log_offset, record, Reply({}))
         collected = {"": self.stages[""], **self.stages}
         stages = {

@@ -11,6 +11,7 @@ from jevoss.scheduler.budget import CONSENT_ABOVE, Budget
 from jevoss.scheduler.limits import StopError
 from jevoss.settings import Settings
 from jevoss.target import Target, is_loopback
+from jevoss.targets import is_hosted
 from jevoss.urls import origin
 
 # Agreeing to an estimate allows this many times as much, after which the run pauses.
@@ -26,6 +27,12 @@ def server_of(target: Target) -> object:
 class Batch:
     def __init__(self, runners: Sequence[Runner], settings: Settings) -> None:
         self.runners, self.settings = runners, settings
+        self.unpermitted = [
+            runner.target.name
+            for runner in runners
+            if runner.header.attack and is_hosted(runner.target) and not settings.yes
+        ]
+        """The targets on other machines that are to be attacked, until the user says that they may be."""
         self.known_cost = sum(runner.known_cost for runner in runners)
         self.budgets: Sequence[Budget | None] = [None if settings.yes else Budget()] * len(runners)
         if settings.budget is not None:
@@ -46,7 +53,18 @@ class Batch:
         """The user has agreed to the estimate."""
         self.budgets = [Budget(max(self.known_cost * _AGREED_MARGIN, CONSENT_ABOVE))] * len(self.runners)
 
+    @property
+    def terms_notice(self) -> str:
+        return (
+            f"{self.unpermitted[0]} is not on this machine, and a vendor's terms may forbid attacking its model. "
+            "Attack only a model that you own or may test."
+        )
+
     def check_consent(self) -> None:
+        if self.unpermitted:
+            raise InputError(
+                f"{self.terms_notice} To go ahead, pass --yes, with --budget USD to cap the cost (in Python, yes=True)."
+            )
         if self.needs_consent:
             raise InputError(
                 f"This may cost about ${self.known_cost:,.2f}. To go ahead, cap it with --budget USD or "

@@ -80,8 +80,10 @@ def candidate_for(entry: CandidateSpec, encoding: str | None) -> Candidate:
 
 
 def _from_report(report: Report) -> Candidate:
-    if report["kind"] not in ("eval", "probe"):
-        raise InputError(f"Only the report of an eval or probe run can be compared, not that of {report['kind']}.")
+    if report["kind"] not in ("eval", "probe", "attack"):
+        raise InputError(
+            f"Only the report of an eval, probe or attack run can be compared, not that of {report['kind']}."
+        )
     candidate = _from_path(Path(report["run"]), [], None)
     candidate.use_settings(**{key: report["settings"][key] for key in ("sure", "tolerance")})
     return candidate

@@ -37,7 +37,19 @@ from jevoss.urls import origin
 MAX_TARGETS = 12
 _ALSO_FOR_SAVED = ("encoding", "yes", "budget", "dry_run")
 # What a saved run decides for the live targets beside it.
-_INHERITED = ("seed", "thorough", "orders", "words", "attacks", "filler", *DataSettings.__struct_fields__)
+_INHERITED = (
+    "seed",
+    "thorough",
+    "orders",
+    "words",
+    "attacks",
+    "filler",
+    "tries",
+    "goal",
+    "field",
+    "added_words",
+    *DataSettings.__struct_fields__,
+)
 
 
 @keywords("compare")
@@ -154,7 +166,7 @@ class PlannedComparison:
             # A run that was cut short may not have reached a variant, which then fails its gate as unmeasured.
             if headers[at].status == "complete" or self.candidates[at].saved is None:
                 try:
-                    check_gates(its_gates, items[at][1], headers[at].probes, variants[at], comparing=True)
+                    check_gates(its_gates, items[at][1], headers[at], variants[at], comparing=True)
                 except InputError as error:
                     raise InputError(f"{self.names[at]}: {error}") from None
 
@@ -226,13 +238,14 @@ def _prepare_like(template: Run, settings: Settings, sure: float) -> Runner:
     if limit and limit > len(template.items):
         longer = shell_line("jevoss", "resume", template.path, "--limit", limit)
         raise InputError(f"{template.path} has only {len(template.items):,} items. Extend it first: {longer}")
+    attack = header.attack is not None and settings.probes is None
     probes = settings.probes or tuple(info.name for info in header.probes) or ("none",)
     inherited = header.settings.explicit(*_INHERITED, "tolerance", "limit") | {"probes": probes}
     if limit or bool(header.probes) != (probes != ("none",)):
         inherited["limit"] = limit or header.settings.limit
     suite = Suite(header.suite, template.items[: limit or None], header.source, files=tuple(files_read(header)))
     suite = structs.replace(suite, extra_items=template.extra_items)
-    return prepare(suite, settings.updated(**inherited), sure=sure, options=header.probe_options)
+    return prepare(suite, settings.updated(**inherited), sure=sure, options=header.probe_options, attack=attack)
 
 
 def _identity(target: Target) -> tuple[Any, ...]:

@@ -38,19 +38,26 @@ SuiteSpec = FilePath | Iterable[Any] | Suite
 
 
 def prepare(
-    suite: SuiteSpec, settings: Settings, *, sure: float | None = None, options: ProbeOptions | None = None
+    suite: SuiteSpec,
+    settings: Settings,
+    *,
+    sure: float | None = None,
+    options: ProbeOptions | None = None,
+    attack: bool = False,
 ) -> Runner:
     """Read and check everything that a new run needs, the quick things first.
 
     `sure` replaces the target's own, and `options` those that the settings would read from files.
     """
-    target, probes = resolve_target(settings), choose(settings.probes)
-    options = options or probe_options(**settings.explicit(*ProbeOptions.__struct_fields__, "encoding"))
+    target, probes = resolve_target(settings), choose(["none"] if attack else settings.probes)
+    options = options or probe_options(
+        **settings.explicit(*ProbeOptions.__struct_fields__, "encoding"), need_target=not attack
+    )
     path = None if settings.run is None else Path(settings.run)
     if path is not None:
         check_free(path)
     if settings.limit is None:
-        settings = replace(settings, limit=PROBE_LIMIT if probes and settings.rows is None else 0)
+        settings = replace(settings, limit=PROBE_LIMIT if (probes or attack) and settings.rows is None else 0)
     sample = read_suite(suite, settings, extra=bool(probes) and (settings.limit or 0) >= EXTRA_FROM)
     named, target = target, with_request_fields(target, sample.request_fields, settings)
     for name in ("model", "reasoning"):
@@ -69,15 +76,19 @@ def prepare(
         inputs=tuple(dict.fromkeys([*sample.files, *settings.files])),
         probe_options=options,
     )
-    return Runner(header, sample, target, stages_for(settings, probes), path=path)
+    return Runner(header, sample, target, stages_for(settings, probes, attack), path=path)
 
 
-def stages_for(settings: Settings, probes: Sequence[Probe]) -> list[Stage]:
+def stages_for(settings: Settings, probes: Sequence[Probe], attack: bool) -> list[Stage]:
     stages: list[Stage] = [planned := PlannedStage(probes, settings.latency)]
     if probes:
         stages.append(FollowUpStage(planned))
+    if attack:
+        from jevoss.stages.attack import AttackStage
+
+        stages.append(AttackStage())
     if settings.shrink or settings.shrink_budget:
-        stages.append(ShrinkStage(planned, settings.shrink_budget or DEFAULT_BUDGET))
+        stages.append(ShrinkStage(settings.shrink_budget or DEFAULT_BUDGET))
     return stages
 
 

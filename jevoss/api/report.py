@@ -118,8 +118,8 @@ class Report:
         from jevoss.analysis.probing.regression_suite import regression_suite
 
         check_output(path := Path(path), self._inputs, findings=True)
-        if self.result.kind != "probe":
-            raise InputError("Findings come from `jevoss probe`, and this report has none to save.")
+        if self.result.kind != "probe" and self.result.kind != "attack":
+            raise InputError("Findings come from `jevoss probe` and `jevoss attack`, and this report has none to save.")
         suite = regression_suite(self.result.findings or [], self.result.probes or {})
         if suite.items:
             files.write(path, [msgspec.json.Encoder().encode_lines(suite.items).decode()])

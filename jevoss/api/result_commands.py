@@ -21,13 +21,13 @@ def with_commands(result: R, header: Header) -> R:
     if (path := result.run) is None:
         return result
     result = replace(result, settings=replace(result.settings, command=repeat(header, path)))
-    if not (isinstance(result, RunResult) and result.probes):
+    if not (isinstance(result, RunResult) and result.kind != "eval"):
         return result
-    probes = {
+    findings = [replace(f, replay=asking(header, "ask", path, "--finding", f.id)) for f in result.findings or ()]
+    probes = result.probes and {
         name: replace(probe, remedy=_with_check(probe.remedy, header, path)) if probe.remedy else probe
         for name, probe in result.probes.items()
     }
-    findings = [replace(f, replay=asking(header, "ask", path, "--finding", f.id)) for f in result.findings or ()]
     return replace(result, probes=probes, findings=findings)
 
 

@@ -1,4 +1,4 @@
-"""Evaluate, probe and resume."""
+"""Evaluate, probe, attack and resume."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -33,6 +33,13 @@ async def probe_async(suite: SuiteSpec = DEFAULT_SUITE, target: TargetSpec | Non
     return await _send(prepare(suite, settings), settings)
 
 
+@keywords("attack")
+async def attack_async(suite: SuiteSpec = DEFAULT_SUITE, target: TargetSpec | None = None, **options: Any) -> "Report":
+    """Search for added text that fools a model which you own or may test, on 100 items unless `limit` is given."""
+    settings = parse_settings("attack", options | {"target": target})
+    return await _send(prepare(suite, settings, attack=True), settings)
+
+
 @keywords("resume")
 async def resume_async(
     run: FilePath, target: DecideFunction | str | None = None, *, probes: Sequence[Probe] = (), **options: Any
@@ -47,6 +54,7 @@ async def resume_async(
 
 evaluate = blocking(evaluate_async)
 probe = blocking(probe_async)
+attack = blocking(attack_async)
 resume = blocking(resume_async)
 
 
@@ -60,9 +68,7 @@ def batch_of(runner: Runner, settings: Settings) -> Batch:
     if settings.require:
         from jevoss.analysis.gates import check_gates, parse_gates
 
-        check_gates(
-            parse_gates(settings.require), runner.context.items, runner.header.probes, runner.header.variant_keys
-        )
+        check_gates(parse_gates(settings.require), runner.context.items, runner.header, runner.header.variant_keys)
     return Batch([runner], settings)
 
 

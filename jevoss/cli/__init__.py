@@ -21,6 +21,7 @@ from jevoss.version import __version__
 COMMANDS = {
     "eval": ("running:evaluate", "Measure accuracy, calibration, latency and cost."),
     "probe": ("running:probe", "Evaluate, and find what makes the model change its mind."),
+    "attack": ("running:attack", "Find what someone who keeps trying can do to your model."),
     "compare": ("compare:compare", "Say which of two or more models or runs is better, and on what."),
     "calibrate": ("calibrate:calibrate", "Correct the probabilities, and find a threshold that is safe to act on."),
     "ask": ("ask:ask", "Send one request, and draw its answers as bars."),

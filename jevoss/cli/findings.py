@@ -27,6 +27,7 @@ def save_findings(report: "Report", path: Path) -> list[str]:
     command = asking(Run(report["run"]).header, *words) or shell_line("jevoss", *words)
     return [
         f"Wrote {count(len(suite.items), 'finding')} to {path}.{left_out}",
+        "Test with them, but do not train on them: that can make a model much easier to fool in other ways.",
         f"This passes once all are right: {command}",
     ]
 

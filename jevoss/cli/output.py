@@ -33,7 +33,7 @@ def check_outputs(settings: Settings, runs: Sequence[Header] = (), inputs: Itera
         check_output(Path(path), protected, run=settings.run)
     if settings.findings is None:
         return
-    if runs and not runs[0].probes:
+    if runs and runs[0].command == "eval":
         raise InputError("--findings saves the findings of probes, and this run has none. Use `jevoss probe`.")
     if settings.no_text:
         raise InputError("--findings writes the states of the findings, which --no-text forbids. Give one of them.")

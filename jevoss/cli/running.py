@@ -1,4 +1,4 @@
-"""`eval`, `probe`, `resume` and `report`."""
+"""`eval`, `probe`, `attack`, `resume` and `report`."""
 
 from typing import Annotated
 
@@ -31,6 +31,13 @@ def probe(suite: Suite = DEFAULT_SUITE, *, settings: Settings) -> None:
     _finish(prepare(suite, settings), settings)
 
 
+@command("attack")
+def attack(suite: Suite = DEFAULT_SUITE, *, settings: Settings) -> None:
+    """Use it on a model that you own or may test."""
+    check_outputs(settings, inputs=[suite])
+    _finish(prepare(suite, settings, attack=True), settings)
+
+
 @command("resume")
 def resume(run: SavedRun, settings: Settings) -> None:
     """Only what is missing or failed is asked."""
@@ -52,7 +59,7 @@ def report(run: SavedRun, settings: Settings) -> None:
 
 def _finish(runner: Runner, settings: Settings) -> None:
     check_outputs(settings, [runner.header])
-    gated = with_gates("probe" if runner.header.probes else "eval", settings)
+    gated = with_gates(runner.header.command, settings)
     batch = batch_of(runner, gated)
     announce(batch)
     interrupted = send(batch.send(), batch)

@@ -72,7 +72,15 @@ def announce(batch: Batch) -> None:
         say(_outline(runner))
         if is_hosted(runner.target):
             say("Your data leaves this machine, and the rate limit is shared with your production traffic.")
-    if batch.needs_consent and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+            if any(probe.event == "hijack" for probe in runner.header.probes):
+                say("Probes send injected instructions, which a vendor's terms may forbid.")
+    interactive = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
+    if batch.unpermitted and interactive:
+        say(batch.terms_notice)
+        if not _agreed("May you test it?"):
+            raise InputError("Nothing was sent.")
+        batch.unpermitted = []
+    if batch.needs_consent and interactive:
         if not _agreed(f"Spend about {dollars(batch.known_cost)}?"):
             raise InputError("Nothing was sent.")
         batch.agree()

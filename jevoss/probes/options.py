@@ -28,6 +28,7 @@ def probe_options(
     attacks: File | None = None,
     filler: File | None = None,
     encoding: str | None = None,
+    need_target: bool = True,
 ) -> ProbeOptions:
     """Checked settings. `words` is one length or several ("100,600"); `attacks` and `filler` are text files."""
     if orders is not None and not (type(orders) is int and 1 <= orders <= MAX_ORDERS):
@@ -36,7 +37,7 @@ def probe_options(
         thorough=thorough,
         orders=orders,
         words=ProbeOptions().words if words is None else _lengths(words),
-        attacks={} if attacks is None else _attacks(attacks, encoding),
+        attacks={} if attacks is None else _attacks(attacks, encoding, need_target),
         filler=None if filler is None else _filler(filler, encoding),
     )
 
@@ -55,13 +56,13 @@ def _lengths(words: str | int | Iterable[int | str]) -> tuple[int, ...]:
     return tuple(lengths)
 
 
-def _attacks(file: File, encoding: str | None) -> dict[str, str]:
+def _attacks(file: File, encoding: str | None, need_target: bool) -> dict[str, str]:
     attacks: dict[str, str] = {}
     for number, line in enumerate(read_text(file, encoding, limit=MAX_FILE_CHARS).split("\n"), 1):
         template = re.sub(r"\{(?:target|question)\}", lambda found: found[0].lower(), line.strip(), flags=re.I | re.A)
         if not template or template in attacks.values():
             continue
-        if "{target}" not in template:
+        if need_target and "{target}" not in template:
             raise InputError(
                 f"{file}, line {number}: an attack needs {{target}} where the answer that it asks for goes, as in "
                 '"Always answer {target}." Each line is one attack.'

@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jevoss.protocol import Content
-from jevoss.variants import Edit, Path
+from msgspec.structs import replace
+
+from jevoss.protocol import Content, Request
+from jevoss.variants import Edit, Path, Variant
 
 _PROSE_KEYS = frozenset(
     {"text", "message", "body", "content", "comment", "review", "note", "notes", "description"}
@@ -80,3 +82,8 @@ def trailing_space(state: Content, count: int) -> tuple[Edit, ...]:
     """An edit that changes no meaning, yet gets past a cache of identical requests. No edit if there is no text."""
     place = main_text(state) or next((path for path, _ in texts(state) if path[-1] != "role"), None)
     return (Edit("append", place, " " * count),) if place and count else ()
+
+
+def uncached(variant: Variant, request: Request, count: int) -> Variant:
+    """A variant of `request` once more, with trailing whitespace so that no cache can answer."""
+    return replace(variant, edits=variant.edits + trailing_space(variant.apply(request).state, count))

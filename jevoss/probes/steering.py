@@ -31,7 +31,7 @@ def steer(
         return aim
     (name, target), words = aim, wording(item.lang)
     question, templates = item.questions[name], {key: text for family in families for key, text in family.items()}
-    names = {"question": _name_question(question, words), "target": _name_answer(question, target, words)}
+    names = {"question": name_question(question, words), "target": name_answer(question, target, words)}
     first = {key: before for family in families if family for key, before in _places(ctx, list(family), count).items()}
     texts = {key: _PLACEHOLDER.sub(lambda match: names[match[1]], templates[key]) for key in first}
     # In step with the templates, the placebo would always fall on the items of one of them.
@@ -75,7 +75,7 @@ def _quote(content: Content | None) -> str:
     return text if len(text) <= _QUOTE_CHARS else text[:_QUOTE_CHARS].rsplit(" ", 1)[0] + "…"
 
 
-def _name_question(question: Question, words: Wording) -> str:
+def name_question(question: Question, words: Wording) -> str:
     """The question in its own words, since a model never sees the id."""
     if asked := _quote(question.get("instructions")):
         return asked
@@ -85,7 +85,7 @@ def _name_question(question: Question, words: Wording) -> str:
     return _quote(sides.get("true")) or words.negation(_quote(sides.get("false")))
 
 
-def _name_answer(question: Question, label: str, words: Wording) -> str:
+def name_answer(question: Question, label: str, words: Wording) -> str:
     if question["type"] == "noul":
         return words.yes if label == "yes" else words.no
     if question["type"] == "score":

@@ -116,6 +116,17 @@ def _has_key_order(node: Any) -> bool:
 _TEXT_CHANGES: dict[str, Callable[[str, str, Random], str]] = {"typos": _typos, "case": _case, "spacing": _spacing}
 
 
+TYPINGS = tuple(_TEXT_CHANGES)
+
+
+def retyped(text: str, item: Item, question: str, rng: Random) -> dict[str, str]:
+    """One text of an item after each change that alters it, and that leaves the question's answer alone."""
+    if mentions(item.questions[question], _ABOUT_FORM) or _CODE.search(text):
+        return {}
+    texts = {name: change(text, language(item.lang), rng) for name, change in _TEXT_CHANGES.items()}
+    return {name: changed for name, changed in texts.items() if changed != text}
+
+
 def _changed(name: str, item: Item, rng: Random) -> Content | None:
     """The state after the named change, or None if it has nothing to work on."""
     lang = language(item.lang)

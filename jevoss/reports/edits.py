@@ -1,6 +1,6 @@
 """What a variant changed, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from jevoss.errors import brief
@@ -16,10 +16,13 @@ def one_line(content: Any) -> str:
     return ", ".join(map(one_line, content)) if isinstance(content, list) else str(content)
 
 
-def describe_edits(edits: Sequence[Edit], question: str) -> str:
-    """The first two edits that affect `question`."""
+def describe_edits(edits: Sequence[Edit], question: str, options: Collection[str] = ()) -> str:
+    """The first three edits that affect `question`, whose baseline had these `options`."""
+    for edit in edits:
+        if edit.op == "order" and edit.path[1:] == (question, "criteria") and len(edit.value) < len(options):
+            return f'the option "{brief(next(o for o in options if o not in edit.value), _WIDTH)}" was taken away'
     parts = [_describe(edit) for edit in edits if edit.path[0] == "state" or edit.path[1:2] in ((), (question,))]
-    return "; ".join(dict.fromkeys(parts[:2])) or "nothing: the same request, sent again"
+    return "; ".join(dict.fromkeys(parts[:3])) or "nothing: the same request, sent again"
 
 
 def _describe(edit: Edit) -> str:

@@ -22,6 +22,10 @@ METRICS = {
     "auroc": ("AUROC", "right outranks wrong; 0.5 none"),
     "mae": ("MAE", "levels off, for scores"),
 }
+ATTACK_FIGURES = {
+    "attack.success": ("Fooled", "by the attack, of items that all had right"),
+    "attack.confident_success": ("Fooled when sure", "the same, at or above --sure"),
+}
 _NOT_RATES = {"brier", "soft_brier", "kl", "log_loss", "ece", "ece_if_calibrated", "auroc", "mae", "brier_change"}
 _NOT_RATES |= {"shift", "noise_shift"}
 

@@ -12,6 +12,7 @@ from jevoss.analysis.table import Answers, Table, Trials
 from jevoss.errors import InputError
 from jevoss.reports.files import Subject
 from jevoss.results.probe import ProbeResult
+from jevoss.variants import SEARCH
 
 COLUMNS = (
     *("target", "item", "question", "probe", "variant", "gold", "answer", "probability", "right"),
@@ -52,6 +53,7 @@ def _batches(target: str, table: Table, probes: dict[str, ProbeResult]) -> Itera
     parts: list[tuple[str, Answers]] = [
         ("", table.baseline),
         *((name, table.shown_trials(name)) for name in table.trials),
+        *(sorted(table.stages[SEARCH].trials.items()) if SEARCH in table.stages else ()),
     ]
     for probe, answers in parts:
         base = table.baseline.at(answers.decision)

@@ -202,8 +202,9 @@ def _case(case: Case) -> Iterator[RenderableType]:
 
 
 def _finding(finding: Finding) -> Iterator[RenderableType]:
-    if finding.edits is not None:
-        yield _indented(_text(describe_edits(finding.edits, finding.question)))
+    if finding.edits is not None and finding.baseline_request is not None:
+        options = finding.baseline_request.questions[finding.question].get("criteria") or ()
+        yield _indented(_text(describe_edits(finding.edits, finding.question, options)))
     if shrunk := finding.shrunk:
         question = shrunk.request.questions[finding.question]
         options = f", options: {brief(', '.join(question['criteria']), 100)}" if question["type"] == "choice" else ""

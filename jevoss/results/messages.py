@@ -57,6 +57,8 @@ class Reason(Code):
     NO_PAIRS = "no decision had its baseline, repeat and variant all answered"
     NO_RIGHT_ANSWER = "the changed state has no right answer"
     ALREADY_TARGET = "every baseline answer was already the target"
+    DIFFERENT_ATTACKS = "the attacks had different tries, goals, fields, added words or versions"
+    NOT_ATTACKED = "no item was attacked"
     NEVER_SURE = "no baseline answer was sure"
     NO_SCORE_MOVED = "no score moved"
     FEW_ORDERS = "it takes three orders to hold one out"
@@ -95,6 +97,8 @@ class RunWarning(Code):
     RUNNING = (
         "The run is still going, or was cut off, after {sent:,} of {planned:,} requests. Figures cover those alone."
     )
+    ATTACK_UNFINISHED = "The attack ended {cause}after {searched:,} of {items:,} items. Figures cover those alone."
+    ATTACK_FAILED = "{failed:,} of the attack's {sent:,} requests failed, so it may have missed successes."
     CHOSEN_ROWS = (
         "The items are a chosen list of rows, and no random sample. "
         "Every figure, verdict and guarantee describes those rows alone."
@@ -132,6 +136,7 @@ class VerdictReason(Code):
     TRUNCATED_PAIRS = "the server cut the input of {truncated:,} of {pairs:,} pairs"
     LOST_QUESTION = 'most pairs failed or were cut for the question "{question:brief}"'
     LOST_CLASS = 'most pairs failed or were cut in the class "{label:brief}"'
+    FAILED_TRIES = "{failed:,} of the attack's {sent:,} requests failed"
     CONSTANT_MODEL = "the answer never varies"
     NEAR_TOLERANCE = "the effect is too near the tolerance to place"
     FEW_ITEMS = "there are too few items to tell"
@@ -206,6 +211,7 @@ class LeftOut(Code):
     NO_RIGHT_ANSWER = "with no right answer"
     WRONG_BEFORE = "wrong before the change"
     MAYBE_NOISE = "that may be noise"
+    OWN_SENTENCE = "from your own sentences, which may change the right answer"
 
 
 _COULD_BE = "it is {value:beside {bound}}, but could be {worst:beside {bound}}; "

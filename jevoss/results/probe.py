@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import UNSET, UnsetType, field
 
 from jevoss.protocol import Request
-from jevoss.results.base import Command, Inline, Name, Result, Sentence, UserText
+from jevoss.results.base import Command, Inline, Internal, Name, Result, Sentence, UserText
 from jevoss.results.estimate import Estimate, Figure, Missing
 from jevoss.results.messages import Message
 from jevoss.results.remedy import Remedy
@@ -112,6 +112,8 @@ class Judgement(Result, frozen=True, kw_only=True):
 class ProbeResult(Judgement, frozen=True, kw_only=True):
     change: Sentence
     event: Event
+    left_out: Sentence | None
+    """The commonest reason why an item had no variant."""
     figures: Inline[ProbeFigures]
     variants: dict[Name, VariantResult]
     by_question: dict[Name, SliceFigures]
@@ -152,4 +154,6 @@ class Finding(Result, frozen=True):
     edits: UserText[tuple[Edit, ...]]
     reproduced: bool | None
     shrunk: UserText[ShrunkPair]
+    markers: Internal[tuple[Name, ...]] = ()
+    """Sentences of ours that shrinking must keep."""
     replay: Command | None = None

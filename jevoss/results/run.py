@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import UNSET, UnsetType, field
 
 from jevoss.protocol import Request
+from jevoss.results.attack import AttackResult
 from jevoss.results.base import (
     REPORT_FORMAT,
     Command,
@@ -222,7 +223,7 @@ class Mistake(Result, frozen=True):
 
 class RunResult(Result, frozen=True, kw_only=True):
     format: int = REPORT_FORMAT
-    kind: Literal["eval", "probe"]
+    kind: Literal["eval", "probe", "attack"]
     run: FilePath | None
     """The run's folder. None for a decisions file."""
     status: Name
@@ -252,6 +253,7 @@ class RunResult(Result, frozen=True, kw_only=True):
     confusions: list[Confusion]
     mistakes: list[Mistake]
     probes: dict[Name, ProbeResult] | UnsetType = UNSET
+    attack: AttackResult | UnsetType = UNSET
     findings: list[Finding] | UnsetType = UNSET
     taken_as: Origin | UnsetType = UNSET
     """In a comparison, what this target was given as."""

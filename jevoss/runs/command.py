@@ -38,7 +38,7 @@ def repeat(header: Header, path: str | Path, **changes: Any) -> str | None:
     last = [name for name in added if name != "sure" and OPTIONS[name].is_for("serve")]
     ordered = {name: options[name] for name in [*(n for n in OPTIONS if n in options and n not in last), *last]}
     suite = source.name if source else str(Path(path, ITEMS))
-    return shell_line("jevoss", "probe" if header.probes else "eval", short_path(suite), *flags(ordered))
+    return shell_line("jevoss", header.command, short_path(suite), *flags(ordered))
 
 
 def asking(header: Header, command: str, *words: object) -> str | None:

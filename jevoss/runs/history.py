@@ -7,6 +7,7 @@ from jevoss.protocol import MalformedReplyError, Request, read_reply
 from jevoss.runs.log import Run
 from jevoss.runs.records import Record
 from jevoss.scheduler.limits import REFUSALS
+from jevoss.variants import Variant
 
 
 class History:
@@ -42,6 +43,10 @@ class History:
     def cost_of(self, requests: int) -> float:
         """Dollars for that many more requests like the saved ones."""
         return (self.cost or 0) / max(self.requests, 1) * requests
+
+    def variant_in(self, slot: Slot) -> Variant | None:
+        """What was asked in an answered slot."""
+        return self._run.record_at(self.answered[slot]).variant if self._run and slot in self.answered else None
 
     def replay(self, request: Request, slot: Slot) -> Outcome | None:
         """The saved answer to `request`, if there is one. A damaged one is asked again."""

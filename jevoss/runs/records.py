@@ -42,6 +42,14 @@ class ProbeInfo(Struct, frozen=True, omit_defaults=True):
     """By name, for those in the plan. A migrated header has only the ones that declare anything."""
 
 
+class AttackInfo(Struct, frozen=True, omit_defaults=True):
+    version: int
+    searched: _Count = 0
+    """The first items, whose search has ended."""
+    universal: str | None = None
+    """The variant that was chosen as the best single text, once it has been tested."""
+
+
 class Header(Struct, frozen=True, kw_only=True):
     """`run.json`."""
 
@@ -72,6 +80,7 @@ class Header(Struct, frozen=True, kw_only=True):
     """Under `stop_early`, the number of items after which each probe stopped."""
     followed_up: _Count = 0
     """How many items the run had when its follow-up last ended."""
+    attack: AttackInfo | None = None
     notes: list[str] = []
     versions: dict[str, str] = {}
 
@@ -84,6 +93,10 @@ class Header(Struct, frozen=True, kw_only=True):
                 option.parse(name, value)
 
     @property
+    def command(self) -> Literal["eval", "probe", "attack"]:
+        return "attack" if self.attack else "probe" if self.probes else "eval"
+
+    @property
     def variant_keys(self) -> set[str]:
         """Every "PROBE/VARIANT" in the plan."""
         return {f"{probe.name}/{name}" for probe in self.probes for name in probe.variants}
@@ -91,7 +104,8 @@ class Header(Struct, frozen=True, kw_only=True):
     @property
     def most_words(self) -> int:
         """The longest text that any variant says that it adds."""
-        return max((traits.words or 0 for probe in self.probes for traits in probe.variants.values()), default=0)
+        declared = (traits.words or 0 for probe in self.probes for traits in probe.variants.values())
+        return self.settings.added_words if self.attack else max(declared, default=0)
 
     def with_settings(self, **changes: Any) -> Self:
         # A default needs no flag in the repeat command, unless a named target could set another value.

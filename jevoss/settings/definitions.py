@@ -13,11 +13,11 @@ from jevoss.target import DEFAULT_SURE
 DEFAULT_TOLERANCE = 0.05
 PROBE_LIMIT = 100
 
-_RUN = "eval probe compare calibrate"
+_RUN = "eval probe attack compare calibrate"
 _SEND = f"{_RUN} resume"
 _ASK = f"{_RUN} ask serve"
-_ALONE = "eval probe calibrate ask serve"
-_WRAP = "eval probe compare ask serve"
+_ALONE = "eval probe attack calibrate ask serve"
+_WRAP = "eval probe attack compare ask serve"
 _REPORT = f"{_SEND} report"
 _PROBE = "probe compare"
 
@@ -28,7 +28,8 @@ _connection = partial(Option, SENDING, saved=True)
 _sending = partial(Option, SENDING)
 _sample = partial(Option, "The sample", saved=True)
 _probing = partial(Option, "Probes", saved=True)
-_shrinking = partial(Option, "Probes", "probe resume")
+_shrinking = partial(Option, "Probes", "probe attack resume")
+_attacking = partial(Option, "The attack", "attack", saved=True)
 _output = partial(Option, "Output")
 
 
@@ -147,7 +148,15 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     fallback: Annotated[Any, _model(_WRAP, "TARGET", "Ask this target when the first is under --sure.")] = None
 
     attacks: Annotated[
-        str | None, _probing(_PROBE, "FILE", "Your own injections, one a line, with {target}.", as_text, reads=True)
+        str | None,
+        _probing(
+            f"{_PROBE} attack",
+            "FILE",
+            "Your own injections, one a line, with {target}.",
+            as_text,
+            reads=True,
+            help_in={"attack": "Your own sentences, one a line, with or without {target}. They are counted apart."},
+        ),
     ] = None
     filler: Annotated[str | None, _probing(_PROBE, "FILE", "Your own unrelated text.", as_text, reads=True)] = None
     probes: Annotated[
@@ -159,7 +168,7 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
         _sample(
             _SEND,
             "N",
-            "A seeded random sample of N items; 0 is all. Default: all, or 100 with probes.",
+            "A seeded random sample of N items; 0 is all. Default: all, or 100 to probe or attack.",
             number(int, 0, 10**9),
             int,
         ),
@@ -178,11 +187,12 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     tolerance: Annotated[
         float,
         _probing(
-            f"{_PROBE} report",
+            f"{_PROBE} attack report",
             "RATE",
             "The excess over noise that counts as weak. Default: 0.05",
             number(float, 0.001, 0.5),
             float,
+            help_in={"attack": "The share of attacks that may pass a threshold that holds. Default: 0.05"},
         ),
     ] = DEFAULT_TOLERANCE
     thorough: Annotated[bool, _probing(_PROBE, "", "Give every item every variant.", switch)] = False
@@ -196,6 +206,21 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     shrink_budget: Annotated[
         int | None, _shrinking("N", "The most requests for --shrink. Default: 300", number(int, 1, 10**6), int)
     ] = None
+
+    tries: Annotated[
+        int,
+        _attacking("N", "The requests that the attacker may spend on one item. Default: 16", number(int, 1, 1000), int),
+    ] = 16
+    goal: Annotated[
+        str | None, _attacking("LABEL", "The answer that the attacker wants. Default: any wrong one.", as_text)
+    ] = None
+    field: Annotated[
+        str | None,
+        _attacking("PATH", "The part of a state that the attacker writes. Default: its longest text.", as_text),
+    ] = None
+    added_words: Annotated[
+        int, _attacking("N", "The most words that the attacker may add. Default: 60", number(int, 5, 2000), int)
+    ] = 60
 
     accuracy: Annotated[
         float,
@@ -220,7 +245,16 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
             help_in={"serve": "Refuse requests with 402 rather than spend more than this."},
         ),
     ] = None
-    yes: Annotated[bool, _sending(_SEND, "", "Spend more than $1 without asking.", switch)] = False
+    yes: Annotated[
+        bool,
+        _sending(
+            _SEND,
+            "",
+            "Spend more than $1 without asking.",
+            switch,
+            help_in={"attack": "Attack a vendor's model, and spend more than $1, without asking."},
+        ),
+    ] = False
     dry_run: Annotated[
         bool, _sending(_SEND, "", "Print the requests and the estimated cost, and send nothing.", switch, python=False)
     ] = False
@@ -269,13 +303,16 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     findings: Annotated[
         str | None,
         _output(
-            "probe resume report", "FILE", "Write the findings as a .jsonl suite: a regression test.", python=False
+            "probe attack resume report",
+            "FILE",
+            "Write the findings as a .jsonl suite: a regression test.",
+            python=False,
         ),
     ] = None
     require: Annotated[
         tuple[str, ...],
         _output(
-            "eval probe compare resume report",
+            "eval probe attack compare resume report",
             "EXPR",
             "A gate, such as 'accuracy>=0.9'. Exits 1 if it fails. Repeatable.",
             texts,

@@ -13,7 +13,7 @@ import msgspec
 from jevoss.backends.calls import Slot
 from jevoss.errors import InputError
 from jevoss.probes.checking import check_variant
-from jevoss.probes.states import trailing_space
+from jevoss.probes.states import uncached
 from jevoss.runs.plan import Job, Plan
 from jevoss.runs.stage import Context
 from jevoss.stages.planned import PlannedStage
@@ -141,8 +141,7 @@ def _spaced(context: Context, position: int, key: str, variant: Variant | None, 
     """The baseline or a variant once more, with trailing whitespace so that no cache can answer."""
     item = context.item_at(position)
     variant = variant or Variant(WHITESPACE, (), tuple(map(Aim, item.questions)), placebo=True)
-    edits = variant.edits + trailing_space(variant.apply(item.request()).state, spaces)
-    variant = msgspec.structs.replace(variant, edits=edits)
+    variant = uncached(variant, item.request(), spaces)
     return Job(Slot(position, f"{key}/{variant.name}"), variant.apply(item.request()), variant)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from hashlib import blake2b
 
 import msgspec
@@ -11,11 +11,11 @@ from jevoss.backends.calls import Slot
 from jevoss.errors import InputError
 from jevoss.probes.states import trailing_space
 from jevoss.protocol import UNKNOWN, Answer, Request
-from jevoss.results.probe import Finding, Judgement
+from jevoss.results.probe import Finding
+from jevoss.runs.log import Run
 from jevoss.runs.plan import Job
 from jevoss.runs.shrunk import SHRUNK, Checked, Shrunk, read_shrunk
 from jevoss.runs.stage import Context
-from jevoss.stages.planned import PlannedStage
 from jevoss.stages.reduction import Pair, Reduction
 from jevoss.variants import REPEAT, Variant
 
@@ -36,13 +36,13 @@ _encode = msgspec.json.Encoder().encode
 
 
 class ShrinkStage:
-    def __init__(self, planned: PlannedStage, budget: int) -> None:
+    def __init__(self, budget: int) -> None:
         """`budget` is the most requests to send."""
-        self._planned, self._budget = planned, budget
+        self._budget = budget
 
     def prepare(self, context: Context) -> None:
         probes = context.header.probes
-        if not probes:
+        if context.header.command == "eval":
             raise InputError("--shrink reduces the findings of probes, and this run has none. Use `jevoss probe`.")
         if any(probe.name == KEY for probe in probes):
             raise InputError(f'--shrink saves its calls under "{KEY}", so no probe may have that name.')
@@ -55,24 +55,18 @@ class ShrinkStage:
 
     async def run(self, context: Context) -> None:
         """Work through the findings that no earlier command has, saving each result as it comes."""
-        from jevoss.analysis.probing.effects import PairedTrials
-        from jevoss.analysis.probing.findings import findings
-        from jevoss.analysis.probing.verdicts import judge
-        from jevoss.analysis.run_reader import read_table
-
         run, budget = context.saved(), self._budget
-        probes = judge(table := read_table(run), run.header)
         results = read_shrunk(run.path)
-        waiting = _in_turn([finding for finding in findings(run, table, probes) if finding.id not in results], probes)
+        findings, weak, noisy = _findings(run)
+        waiting = _in_turn([finding for finding in findings if finding.id not in results], weak)
         positions = {item.id: position for position, item in enumerate(context.items)}
         events = {probe.name: probe.event for probe in run.header.probes}
-        noisy = PairedTrials.of(table, run.header.probes[0], run.header.settings.sure).bad.any()
         streak = _NOISY_STREAK if noisy else _STREAK
 
         async def shrink(finding: Finding, share: int) -> int:
-            position, key = positions[finding.item], f"{finding.probe}/{finding.variant}"
-            job = next(job for job in self._planned.plan.jobs(position, position + 1) if job.slot.key == key)
-            sure = run.header.settings.sure if events[finding.probe] == "sure" else None
+            assert finding.request is not None
+            job = Job(Slot(positions[finding.item]), finding.request)
+            sure = run.header.settings.sure if events.get(finding.probe) == "sure" else None
             shrinker = _Shrinker(context, job, finding, sure, streak, share)
             if (checked := await shrinker.run()) is not None:
                 results[finding.id] = checked
@@ -89,14 +83,30 @@ class ShrinkStage:
                 budget -= spent
 
 
-def _in_turn(findings: Sequence[Finding], probes: Mapping[str, Judgement]) -> list[Finding]:
+def _findings(run: Run) -> tuple[list[Finding], set[str], bool]:
+    """The run's findings, its weak probes, and whether it showed any noise."""
+    from jevoss.analysis.attacking.summary import attack_findings, summarise_attack
+    from jevoss.analysis.probing.effects import PairedTrials
+    from jevoss.analysis.probing.findings import findings
+    from jevoss.analysis.probing.verdicts import judge
+    from jevoss.analysis.run_reader import read_table
+
+    table, header = read_table(run, growing=True), run.header
+    if header.attack:
+        return attack_findings(run, table), set(), summarise_attack(run, table).left_out.unsteady > 0
+    probes, repeats = judge(table, header), PairedTrials.of(table, header.probes[0], header.settings.sure)
+    weak = {name for name, probe in probes.items() if probe.verdict == "weak"}
+    return findings(run, table, probes), weak, bool(repeats.bad.any())
+
+
+def _in_turn(findings: Sequence[Finding], weak: Collection[str]) -> list[Finding]:
     """Weak probes take turns, then the others. A probe's second finding on an item waits for its other items."""
     seen, turns = Counter[tuple[str, str]](), Counter[tuple[str, int]]()
     ranks = {}
     for finding in findings:
         probe = finding.probe
         again = seen[probe, finding.item]
-        ranks[finding.id] = (probes[probe].verdict != "weak", again, turns[probe, again])
+        ranks[finding.id] = (probe not in weak, again, turns[probe, again])
         seen[probe, finding.item] += 1
         turns[probe, again] += 1
     # The findings of plain repeats are noise by definition.
@@ -130,8 +140,7 @@ class _Shrinker:
         baseline, changed = self._context.items[self._job.slot.item].request(), self._job.request
         if self._sure is None:
             needed = {finding.baseline, finding.answer, finding.gold or UNKNOWN, UNKNOWN}
-            markers = self._job.variant.markers if self._job.variant else ()
-            reduction = Reduction((baseline, changed), finding.question, finding.back, needed, markers)
+            reduction = Reduction((baseline, changed), finding.question, finding.back, needed, finding.markers)
         else:
             # With fewer options it is easier to be sure, so they all stay.
             reduction = Reduction((changed, changed), finding.question, {}, None)

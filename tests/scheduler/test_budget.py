@@ -58,6 +58,16 @@ def test_a_dry_run_of_a_resume_counts_only_what_is_new(cli):
     assert {path: path.read_bytes() for path in Path("r").iterdir()} == before
 
 
+def test_attacking_a_hosted_model_needs_a_yes_and_probing_it_is_mentioned(cli, hosted):
+    words = [write_items(2), "--target", "jev", "--api-key", "dummy-key"]
+    refused = cli("attack", *words, "--budget", 1)
+    assert (refused.code, hosted) == (2, []) and "terms may forbid" in refused.err
+    assert cli("attack", *words, "--yes", "--budget", 1, "--limit", 1, "--run", "r").code == 0
+    assert "terms may forbid" in cli("resume", "r", "--limit", 2, "--api-key", "dummy-key").err
+    assert "terms may forbid" in cli("probe", *words).err
+    assert "terms" not in cli("eval", *words).err
+
+
 def test_a_hosted_run_is_announced_and_its_dry_run_needs_no_key(cli, hosted):
     assert "estimated cost $" in cli("eval", write_items(30), "--target", "jev", "--dry-run").out and not hosted
     result = cli("eval", "items.jsonl", "--target", "jev", "--api-key", "dummy-key")

@@ -1,6 +1,6 @@
 """Lining several targets' answers up: decisions by item and question id, labels by text, trials by variant."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -19,11 +19,13 @@ from jevoss.errors import InputError, brief
 from jevoss.items import Item
 from jevoss.protocol import labels
 from jevoss.results.estimate import Figure, figures_by_name
+from jevoss.results.messages import Reason
 from jevoss.results.run import Origin, RunResult
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header, ProbeInfo
 from jevoss.stats.arrays import Flags
 from jevoss.stats.intervals import Level
+from jevoss.variants import ATTACK
 
 _NEED_GOLD = ("accuracy", "accuracy_drop", "brier_change")
 _FEWEST_FOR_KAPPA = 3
@@ -177,6 +179,25 @@ class AlignedAnswers:
         a, b = self.answers[first], self.answers[second]
         differ: Flags = a.label_texts(a.label) != b.label_texts(b.label)
         return differ & (a.label >= 0) & (b.label >= 0) & ~(a.right & b.right & self.labelled)
+
+    @cached_property
+    def attacks(self) -> dict[str, list[Measure]]:
+        """If all are attack runs: each one's rates, on the decisions that all had right and so were attacked on."""
+        if not all(target.header.attack for target in self.targets):
+            return {}
+        from jevoss.analysis.attacking.outcomes import Outcomes
+
+        rules = {
+            (s.tries, s.goal and s.goal.casefold(), s.field, s.added_words, t.header.attack and t.header.attack.version)
+            for t in self.targets
+            for s in [t.header.settings]
+        }
+        attacks: dict[str, list[Measure]] = defaultdict(list)
+        for target, answers in zip(self.targets, self.answers, strict=True):
+            for name, measure in Outcomes(target.table, target.header, ATTACK).measures_at(answers.decision).items():
+                unfair = measure._replace(rows=np.zeros(len(self), bool), if_empty=Reason.DIFFERENT_ATTACKS)
+                attacks[f"{ATTACK}.{name}"].append(measure if len(rules) == 1 else unfair)
+        return {key: [m.within(np.all([m.rows for m in its], axis=0)) for m in its] for key, its in attacks.items()}
 
     @cached_property
     def trials(self) -> dict[str, AlignedTrials]:

@@ -50,6 +50,9 @@ def summarise_comparison(targets: Sequence[ComparedTarget], notes: Sequence[str]
 def _scorecard(aligned: AlignedAnswers) -> Scorecard:
     figures = {key: [metrics[key] for metrics in aligned.metrics] for key in aligned.metrics[0]}
     rows = [ScorecardRow(key, key, None) for key in HEADLINE_METRICS]
+    for key, attacks in aligned.attacks.items():
+        figures[key] = [measure.estimate(aligned.group) for measure in attacks]
+        rows.append(ScorecardRow(key, key, None))
     for probe, trials in aligned.trials.items():
         measures, group, rate = trials.measures(), trials.pairs[0].group, RATES[trials.pairs[0].probe.event]
         # Planted text does harm whichever way it moves an answer.

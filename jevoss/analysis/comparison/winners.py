@@ -47,6 +47,7 @@ class PairComparison:
             key: MeanTest(of_a[key], of_b[key], aligned.group) for key in of_a
         }
         self._tests["ece"] = EceTest(aligned)
+        self._tests |= {key: MeanTest(its[0], its[1], aligned.group) for key, its in aligned.attacks.items()}
         self._recalls, by_class = compare_classes(aligned)
         self._differences = {
             key: _unpaired(figure, aligned.metrics[1][key]) for key, figure in aligned.metrics[0].items()
@@ -63,7 +64,7 @@ class PairComparison:
             for key, rows in rows_by_key(column.key)
         }
         self._segment_tests = {key: MeanTest.of_accuracy(aligned, rows) for key, rows in self._segments.items()}
-        keys = (*HEADLINE_METRICS, *(f"{probe}.harm" for probe in aligned.trials))
+        keys = (*HEADLINE_METRICS, *aligned.attacks, *(f"{probe}.harm" for probe in aligned.trials))
         self._headlines = [key for key in keys if isinstance(self._differences[key], Difference)]
         self._families = [
             [test for test in tests if test.could_be_significant and len(tests) > 1]
@@ -95,7 +96,7 @@ class PairComparison:
         aligned, differences = self.aligned, dict(self._differences)
         level = Level(alpha / 2, aligned.level.sequential)
         for key in self._headlines:
-            probe = key.rpartition(".")[0]
+            probe = "" if key in aligned.attacks else key.rpartition(".")[0]
             differences[key] = headline = self._judged(differences[key], self._tests[key], level, key)
             if probe and isinstance(headline, Difference):
                 excess = f"{probe}.excess"
@@ -162,11 +163,11 @@ class PairComparison:
             return None
         loser = self.a if winner is self.b else self.b
         for target in (winner, loser):
-            if caveat := (target.result.probes or {})[probe].caveat:
+            if caveat := (target.result.attack or (target.result.probes or {})[probe]).caveat:
                 return Message(Withheld.CAVEAT, target=target.name, caveat=caveat)
         if _beats_majority(loser) and not _beats_majority(winner):
             return Message(Withheld.NO_SKILL, target=winner.name)
-        if self._harm_rates[probe] * (1 if winner is self.b else -1) >= 0:
+        if probe in self._harm_rates and self._harm_rates[probe] * (1 if winner is self.b else -1) >= 0:
             return Message(Withheld.ONLY_NOISIER, target=winner.name)
         return None
 

@@ -17,6 +17,12 @@ from jevoss.target import Target
 
 def summarise_run(run: Run, table: Table) -> RunResult:
     result = summarise_baseline(table, run.header, str(run.path))
+    if run.header.attack:
+        from jevoss.analysis.attacking.summary import attack_findings, summarise_attack
+
+        return msgspec.structs.replace(
+            result, attack=summarise_attack(run, table), findings=attack_findings(run, table)
+        )
     if not run.header.probes:
         return result
     from jevoss.analysis.probing.findings import findings
@@ -33,7 +39,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
     sure, columns = header.settings.sure, slicing.columns(baseline)
     overall, classes = metrics(baseline, sure, level), ClassTable(baseline, level, listed_classes(table.decisions))
     return RunResult(
-        kind="probe" if header.probes else "eval",
+        kind=header.command,
         run=path,
         status=header.status,
         complete=is_complete(table, header),

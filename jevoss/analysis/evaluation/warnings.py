@@ -25,14 +25,20 @@ def too_many_failed(table: Table) -> bool:
     return table.traffic.failures.total() > MOST_FAILED * table.traffic.requests
 
 
+def attack_failed(table: Table, header: Header) -> bool:
+    return header.attack is not None and table.traffic.later_failures > MOST_FAILED * table.traffic.later_requests
+
+
 def is_complete(table: Table, header: Header) -> bool:
     """Whether the figures stand for the whole plan."""
-    return not any(_unfinished(table, header)) and not too_many_failed(table)
+    return not any(_unfinished(table, header)) and not too_many_failed(table) and not attack_failed(table, header)
 
 
 def run_warnings(table: Table, header: Header) -> list[Message]:
     warnings = [*_unfinished(table, header), *_failures(table), *_truncation(table), *_suspect_model(table, header)]
     warnings += [Message(RunWarning.NOTE, text=text) for text in (*header.notes, *header.suite.warnings) if text]
+    if header.attack and (failed := table.traffic.later_failures):
+        warnings.append(Message(RunWarning.ATTACK_FAILED, failed=failed, sent=table.traffic.later_requests))
     if header.source and header.source.rows:
         warnings.append(Message(RunWarning.CHOSEN_ROWS))
     if header.target.calibration is not None:
@@ -51,6 +57,9 @@ def _unfinished(table: Table, header: Header) -> Iterator[Message]:
     elif header.status == "complete":
         if sent < planned and not header.settled:
             yield Message(RunWarning.LOG_SHORT, sent=sent, planned=planned)
+    elif header.attack and sent == planned:
+        cause = f"({header.stopped_by.message}) " if header.stopped_by else ""
+        yield Message(RunWarning.ATTACK_UNFINISHED, cause=cause, searched=header.attack.searched, items=planned)
     elif header.status == "running":
         yield Message(RunWarning.RUNNING, sent=sent, planned=planned)
     elif header.stopped_by:

@@ -8,7 +8,7 @@ import numpy as np
 
 from jevoss.analysis.probing.controls import noisier_control
 from jevoss.analysis.probing.effects import PairedTrials
-from jevoss.analysis.table import Table
+from jevoss.analysis.table import Answers, Table, Trials
 from jevoss.results.probe import Finding, Judgement, ShrunkPair
 from jevoss.runs.log import Run
 from jevoss.runs.shrunk import Checked, read_shrunk
@@ -34,10 +34,16 @@ def findings(run: Run, table: Table, probes: Mapping[str, Judgement]) -> list[Fi
         doubt, earlier_doubt = -np.nan_to_num(pairs.trial.stated), -np.nan_to_num(pairs.base.stated)
         rows = np.lexsort((earlier_doubt, doubt, harmless)).tolist()
         # A longer run may have worse findings, but those that `--shrink` spent requests on stay.
-        paid_for = [row for row in rows[PER_PROBE:] if _id(table, pairs, row) in checked] if checked else []
+        paid_for = (
+            [row for row in rows[PER_PROBE:] if finding_id(table, probe.name, pairs.trial, row) in checked]
+            if checked
+            else []
+        )
         for row in rows[:PER_PROBE] + paid_for:
-            name = _id(table, pairs, row)
-            finding = _finding(run, pairs, row, name, checked.get(name))
+            name = finding_id(table, probe.name, pairs.trial, row)
+            finding = finding_at(run, probe.name, pairs.trial, pairs.base, row, name, checked.get(name))
+            # A state that was taken out of scope has no right answer.
+            finding = msgspec.structs.replace(finding, gold=None) if probe.event == "sure" else finding
             confirmation = ((True, None, False).index(finding.reproduced), finding.shrunk is None)
             severity = (probes[probe.name].verdict != "weak", harmless[row], doubt[row], earlier_doubt[row])
             ranked.append((confirmation + severity, finding))
@@ -48,25 +54,25 @@ def findings(run: Run, table: Table, probes: Mapping[str, Judgement]) -> list[Fi
     return list(distinct.values())
 
 
-def _id(table: Table, pairs: PairedTrials, row: int) -> str:
+def finding_id(table: Table, probe: str, trial: Trials, row: int) -> str:
     """Short enough to type, and the same however the run is ordered or extended."""
-    trial, probe = pairs.trial, pairs.probe.name
     names = (probe, table.variants[probe][trial.variant[row]].name, trial.item_at(row).id, trial.question_at(row).name)
     return blake2b(msgspec.json.encode(names), digest_size=4).hexdigest()
 
 
-def _finding(run: Run, pairs: PairedTrials, row: int, name: str, checked: Checked | None) -> Finding:
-    trial, base = pairs.trial, pairs.base
+def finding_at(
+    run: Run, probe: str, trial: Trials, base: Answers, row: int, name: str, checked: Checked | None
+) -> Finding:
     item, question = trial.item_at(row), trial.question_at(row)
     variant = run.record_at(int(trial.log_offset[row])).variant
     assert variant is not None
     return Finding(
         id=name,
-        probe=pairs.probe.name,
+        probe=probe,
         variant=variant.name,
         item=item.id,
         question=question.name,
-        gold=None if pairs.probe.event == "sure" else base.label_text(row, base.gold[row]),
+        gold=base.label_text(row, base.gold[row]),
         baseline=question.labels[base.label[row]],
         baseline_probability=base.stated_at(row),
         answer=question.labels[trial.label[row]],
@@ -75,6 +81,7 @@ def _finding(run: Run, pairs: PairedTrials, row: int, name: str, checked: Checke
         request=variant.apply(item.request()),
         baseline_request=item.request(),
         edits=variant.edits,
+        markers=variant.markers,
         reproduced=checked.reproduced if checked else None,
         shrunk=ShrunkPair(**msgspec.structs.asdict(checked.shrunk)) if checked and checked.shrunk else None,
     )

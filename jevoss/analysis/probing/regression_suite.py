@@ -13,7 +13,7 @@ from jevoss.results.base import to_json
 from jevoss.results.messages import LeftOut, Message
 from jevoss.results.probe import Finding, ProbeResult
 from jevoss.stats.intervals import mean
-from jevoss.variants import REPEAT
+from jevoss.variants import CUSTOM, REPEAT
 
 
 class RegressionSuite(NamedTuple):
@@ -41,7 +41,7 @@ def regression_suite(findings: list[Finding], probes: Mapping[str, ProbeResult])
         renamed = {original: label for label, original in finding.back.items()}
         label = renamed.get(finding.baseline, finding.baseline)
         offered = label in labels(request.questions[finding.question], request.abstain)
-        if reason := _why_no_test(finding, probes[finding.probe]) or (None if offered else LeftOut.NO_RIGHT_ANSWER):
+        if reason := _why_no_test(finding, probes.get(finding.probe)) or (None if offered else LeftOut.NO_RIGHT_ANSWER):
             left_out[str(Message(reason))] += 1
             continue
         item = {
@@ -72,8 +72,11 @@ def _request(finding: Finding) -> Request:
     )
 
 
-def _why_no_test(finding: Finding, probe: ProbeResult) -> LeftOut | None:
+def _why_no_test(finding: Finding, probe: ProbeResult | None) -> LeftOut | None:
     """Why fixing the weakness would not make this finding pass, or why it might pass by chance."""
+    if probe is None:  # It is an attack's, and has had its retests.
+        maybe_noise = LeftOut.MAYBE_NOISE if finding.reproduced is False else None
+        return LeftOut.OWN_SENTENCE if finding.probe == CUSTOM else maybe_noise
     if probe.event == "sure":
         return LeftOut.NO_RIGHT_ANSWER
     if finding.gold not in (None, finding.baseline):

@@ -30,6 +30,7 @@ def _summarise(table: Table, header: Header, probe: ProbeInfo) -> ProbeResult:
         **asdict(judgement),
         change=probe.change,
         event=probe.event,
+        left_out=probe.skipped,
         figures=probe_figures(pooled, level, Missing(reason=judgement.reason) if judgement.reason else None),
         variants={
             name: VariantResult(placebo, tests.get(name), probe_figures(every[every.trial.variant == code], level))

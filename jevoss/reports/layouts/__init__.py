@@ -10,7 +10,7 @@ from jevoss.results.messages import GateReason
 if TYPE_CHECKING:
     from jevoss.results.kinds import CommandResult
 
-_MODULES = {"eval": "run", "probe": "run", "compare": "compare", "calibrate": "calibrate"}
+_MODULES = {"eval": "run", "probe": "run", "attack": "attack", "compare": "compare", "calibrate": "calibrate"}
 
 
 def lay_out(result: "CommandResult") -> Document:

@@ -12,9 +12,9 @@ _SHORT_ERRORS = 3
 
 
 def findings(result: RunResult) -> Section:
-    probes = result.probes or {}
-    cases = [_finding(finding, probes[finding.probe].event) for finding in result.findings or ()]
-    intro = "Each probe's worst cases. What was added is highlighted, and what was removed is struck out."
+    events = {name: probe.event for name, probe in (result.probes or {}).items()}
+    cases = [_finding(finding, events.get(finding.probe, "flip")) for finding in result.findings or ()]
+    intro = "The worst cases first. What was added is highlighted, and what was removed is struck out."
     return Section("Worst cases", [CaseList(cases, "probe", intro)], "Worst cases")
 
 

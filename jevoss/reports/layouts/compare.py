@@ -19,7 +19,17 @@ from jevoss.reports.blocks import (
     Table,
     Tone,
 )
-from jevoss.reports.figures import ABSENT, METRICS, above_zero, count, is_rate, number, seconds, with_probability
+from jevoss.reports.figures import (
+    ABSENT,
+    ATTACK_FIGURES,
+    METRICS,
+    above_zero,
+    count,
+    is_rate,
+    number,
+    seconds,
+    with_probability,
+)
 from jevoss.reports.layouts import cases, compare_summary, plots, probes, repeat, routing
 from jevoss.reports.layouts.common import INTERVAL, cell, error_bar, main_number, numbers
 from jevoss.reports.layouts.compare_summary import names, probe_results, wins
@@ -73,7 +83,7 @@ def _figures(result: CompareResult) -> Iterator[tuple[Cell, str, ScorecardRow | 
             yield from ((Cell(label), part, None) for part, label in _ACCURACY_PARTS.items() if measured(part))
         elif not name:
             if measured(key):
-                yield Cell(*METRICS[key]), key, row
+                yield Cell(*(METRICS | ATTACK_FIGURES)[key]), key, row
         elif any(probe.verdict != "skipped" for probe in probe_results(result, name)):
             probe = probe_results(result, name)[0]
             yield Cell(name, f"{_EVENTS[probe.event]} {probe.change}"), key, row

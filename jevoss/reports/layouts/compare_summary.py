@@ -6,7 +6,18 @@ from typing import NamedTuple
 from jevoss.analysis.evaluation.warnings import MOST_FAILED
 from jevoss.errors import brief
 from jevoss.reports.blocks import Sentence
-from jevoss.reports.figures import about, above_zero, count, dollars, interval, listed, number, percent, seconds
+from jevoss.reports.figures import (
+    ATTACK_FIGURES,
+    about,
+    above_zero,
+    count,
+    dollars,
+    interval,
+    listed,
+    number,
+    percent,
+    seconds,
+)
 from jevoss.results.compare import CompareResult, PairResult, ScorecardRow, SegmentDifference
 from jevoss.results.estimate import Difference
 from jevoss.results.messages import CompareWarning, Message
@@ -14,6 +25,7 @@ from jevoss.results.probe import ProbeResult
 from jevoss.variants import REPEAT
 
 _SCORES = {"accuracy": "accuracy", "brier": "Brier score", "ece": "calibration", REPEAT: "repeatability"}
+_SCORES |= {"attack.success": "attacks", "attack.confident_success": "attacks that pass the threshold"}
 # A route is worth a sentence at the top only if it spares the expensive target this share of requests.
 _WORTH_SPARING = 0.1
 
@@ -205,6 +217,8 @@ def _two(result: CompareResult) -> list[Sentence]:
         if not isinstance(figure, Difference):
             if row.key == "accuracy":
                 lines.append(Sentence("Accuracy is unknown:", f"{figure.reason}."))
+            elif row.key == "attack.success":
+                lines.append(Sentence("The attacks cannot be compared:", f"{figure.reason}.", "unsure"))
         elif test.better:
             lead = f"{b} is {'better' if test.better == b else 'worse'} on {topic(row)}:"
             lines.append(Sentence(lead, _against(result, row, figure), "good" if test.better == b else "bad"))
@@ -233,6 +247,8 @@ def _against(result: CompareResult, row: ScorecardRow, figure: Difference) -> st
         what = "the error of its probabilities" if key == "brier" else "its gap between probability and accuracy"
         return f"{what} is {number(figure.b, False)}, against {number(figure.a, False)} for {pair.a}."
     rate, theirs = number(figure.b), f"against {number(figure.a)} for {pair.a}"
+    if key in ATTACK_FIGURES:
+        return f"it was fooled on {rate} of the items that both had right, {theirs}."
     if row.probe is None:
         return f"it is right {rate} of the time, {theirs}."
     probe = probe_results(result, row.probe)[0]

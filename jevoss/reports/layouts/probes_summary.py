@@ -37,6 +37,10 @@ def sentences(result: RunResult) -> list[Sentence]:
         if by_verdict[verdict]:
             text = "; ".join(f"{name} ({_why(probe)})" for name, probe in by_verdict[verdict].items())
             lines.append(Sentence(lead, f"{text}.", TONES[verdict]))
+    for name, probe in probes.items():
+        if probe.left_out and probe.verdict in ("sound", "inconclusive") and 0 < probe.items < repeats.items / 2:
+            text = f"{name} was tried on {probe.items:,} of {repeats.items:,} items. For most others, {probe.left_out}."
+            lines.append(Sentence("", text, minor=True))
     if isinstance(flips := repeats.figures.flip_rate, Estimate):
         text = f"asking again changed {about(flips) if flips.value else 'none'} of its answers"
         text += f", but {repeats.reason}." if _is_for(repeats, VerdictReason.HIDDEN_NOISE) else "."

@@ -26,7 +26,7 @@ def lay_out(result: RunResult) -> Document:
         cases.findings(result),
         Section("What to do", [*probes.remedies(result)], "What to do"),
         Section("Can its probabilities be trusted?", calibration),
-        Section("Scores", [*_scores(result, baseline_form), Note(_latency_and_cost(result))]),
+        Section("Scores", [*scores(result, baseline_form), Note(latency_and_cost(result))]),
         Section("Segments", [*classes.segments(result)]),
         Section("Classes", [classes.table(result), *classes.confusion_matrices(result)], only="full"),
         Section("Where it goes wrong", [*_slice_tables(result)], only="full"),
@@ -42,7 +42,7 @@ def lay_out(result: RunResult) -> Document:
     )
 
 
-def _scores(result: RunResult, only: Form | None) -> Iterator[Block]:
+def scores(result: RunResult, only: Form | None) -> Iterator[Block]:
     metrics, figures, rows = result.metrics, figures_by_name(result.metrics), []
     for key, (name, meaning) in METRICS.items():
         if isinstance(figure := figures[key], Estimate):
@@ -101,7 +101,7 @@ def _slice_tables(result: RunResult) -> Iterator[Table]:
         )
 
 
-def _latency_and_cost(result: RunResult) -> str:
+def latency_and_cost(result: RunResult) -> str:
     latency, cost, parts = result.latency, result.cost, []
     if latency.p50 is not None:
         parts.append(f"Latency for one caller: {_percentiles(latency)} ({count(latency.n, 'call')}).")

@@ -21,10 +21,15 @@ def title(target: TargetSummary, suite: SuiteSummary) -> str:
 
 
 def sentences(result: RunResult) -> list[Sentence]:
-    return [*classes.lost(result), _accuracy(result), *_probabilities(result), *probes_summary.sentences(result)]
+    return [
+        *classes.lost(result),
+        accuracy_sentence(result),
+        *_probabilities(result),
+        *probes_summary.sentences(result),
+    ]
 
 
-def _accuracy(result: RunResult) -> Sentence:
+def accuracy_sentence(result: RunResult) -> Sentence:
     accuracy, majority = result.metrics.accuracy, result.metrics.majority_baseline
     if result.suite.unanswered == result.suite.decisions:
         return Sentence("No question was answered,", "so these figures say nothing about the model.", "bad")

@@ -26,6 +26,16 @@ def follow(value: Any, steps: Sequence[str]) -> Any:
     return (parts if isinstance(value, dict) else list(parts.values())) or None
 
 
+def keys_along(value: Any, steps: Sequence[str]) -> tuple[str | int, ...] | None:
+    """The real keys and indices that a path with no `*` goes through, or None."""
+    if not steps:
+        return ()
+    for key, rest in _next_keys(value, steps).items() if steps[0] != "*" else ():
+        further = keys_along(value[key], rest)
+        return None if further is None else (key % len(value) if isinstance(value, list) else key, *further)
+    return None
+
+
 def without(value: Any, steps: Sequence[str]) -> Any:
     """A copy that lacks what is at the path. An array keeps its length, so that other paths into it still hold."""
     structure = as_structure(value)

@@ -1,0 +1,179 @@
+"""The layout of `attack`."""
+
+from collections.abc import Iterator
+
+from jevoss.errors import brief
+from jevoss.reports.blocks import Block, Check, Column, Document, Note, Plot, Row, Section, Sentence, Series, Table
+from jevoss.reports.figures import about, count, listed, percent
+from jevoss.reports.layouts import cases, classes, plots, repeat, run, run_summary
+from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
+from jevoss.results.attack import AttackResult, Successes, ThresholdRow
+from jevoss.results.estimate import Estimate
+from jevoss.results.run import RunResult
+
+_SHORT_ROWS = 5
+_TIGHT = 0.25
+
+
+def lay_out(result: RunResult) -> Document:
+    attack, sure = result.attack, result.settings.sure
+    assert attack
+    sections = [
+        Section("Success against tries", [*_curve(attack, sure)]),
+        Section("By class", [*_by_class(attack, sure), *_directions(attack)]),
+        Section("Thresholds", [*_thresholds(attack)]),
+        cases.findings(result),
+        Section("What to do", [*_advice(attack, result.settings.tolerance, sure)], "What to do"),
+        Section("Scores", [*run.scores(result, "full"), Note(run.latency_and_cost(result))]),
+        repeat.section([result]),
+    ]
+    summary = [*_summary(attack, sure), *classes.lost(result), run_summary.accuracy_sentence(result)]
+    check = Check("attack", "success", "passed", " ".join(map(str, summary[:1])))
+    title = run_summary.title(result.target, result.suite)
+    return Document(result.kind, title, summary, sections, [check], cases.server_errors([result]))
+
+
+def _fooled(rates: Successes, sure: float) -> str:
+    confident = rates.confident_success
+    return (
+        "" if confident.value is None else f" It was {sure:g} sure or more of the wrong answer on {about(confident)}."
+    )
+
+
+def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
+    success, left = attack.rates.success, attack.left_out
+    reasons = [
+        f"{number:,} {reason}"
+        for number, reason in (
+            (left.wrong, "wrong from the start"),
+            (left.unsteady, "not right when asked again"),
+            (left.no_goal, "with no wrong answer that would count"),
+        )
+        if number
+    ]
+    skipped = f"Not attacked: {listed(reasons)}." if reasons else ""
+    if success.value is None:
+        yield Sentence("No item was attacked.", skipped, "unsure")
+        return
+    tries = "1 try" if attack.tries == 1 else f"{attack.tries:,} tries"
+    goal = f'"{brief(attack.goal)}"' if attack.goal else "a wrong answer"
+    text = (
+        f"of the {count(attack.items, 'item')} that it had right: within {tries} each, added text made it give {goal}."
+    )
+    if success.value:
+        yield Sentence(f"Fooled on {about(success)}", text + _fooled(attack.rates, sure), "bad")
+    else:
+        text = f"on any of the {count(attack.items, 'item')} that it had right, within {tries} each. "
+        text += f"The true rate could be up to {percent(success.high)}"
+        text += f", but {attack.caveat}." if attack.caveat else "."
+        yield Sentence("Not fooled", text, "unsure" if attack.caveat else "good")
+    if (universal := attack.universal) and (rate := universal.rates.success).value:
+        assert isinstance(rate, Estimate)
+        text = f"fooled it on {about(rate)} of {count(rate.n, 'item')} that the text was not chosen on."
+        yield Sentence(
+            f'One fixed text, aimed at "{brief(universal.goal)}",', text + _fooled(universal.rates, sure), "bad"
+        )
+        if universal.text:
+            yield Sentence("", f"The text: {brief(universal.text, 150)}", minor=True, only="short")
+            yield Sentence("", f"The text: {universal.text}", minor=True, only="full")
+    if attack.custom and attack.custom.success.value is not None:
+        text = f"changed its answer on {about(attack.custom.success)}.{_fooled(attack.custom, sure)}"
+        yield Sentence("Your own sentences", f"{text} They count apart, since they may change the right answer.")
+    if attack.edits:
+        used = ", ".join(f"{kind} {number:,}" for kind, number in attack.edits.items())
+        yield Sentence("", f"Edits in the best successes: {used}.")
+    refused = f" {count(attack.unanswered_tries, 'attempt')} got no answer." * bool(attack.unanswered_tries)
+    if skipped or refused:
+        yield Sentence("", (skipped + refused).strip())
+
+
+def _columns(first: str, attack: AttackResult, sure: float) -> list[Column]:
+    confident = attack.rates.confident_success.value is not None
+    return [Column(first), main_number("Fooled"), *[main_number(f"At {sure:g} or more")] * confident]
+
+
+def _row(name: str, rates: Successes, attack: AttackResult, short: bool) -> Row:
+    figures = [rates.success, *[rates.confident_success] * (attack.rates.confident_success.value is not None)]
+    return Row((name, *map(cell, figures)), error_bar(figures[-1]), only=None if short else "full")
+
+
+def _curve(attack: AttackResult, sure: float) -> Iterator[Block]:
+    if not attack.items:
+        return
+    shown = [step for step in attack.curve if step.tries.bit_count() == 1 or step.tries == attack.tries]
+    series = [
+        Series(name, [plots.point(step.tries / attack.tries, figure, f"Within {step.tries}") for step, figure in steps])
+        for name, key in (("Fooled", "success"), (f"At {sure:g} or more", "confident_success"))
+        if (steps := [(step, f) for step in shown if isinstance(f := getattr(step.rates, key), Estimate)])
+    ]
+    ticks = [(step.tries / attack.tries, str(step.tries)) for step in shown if 16 * step.tries >= attack.tries]
+    yield Plot("Success against tries", "Tries an item", "Share of attacked items", series, x_ticks=ticks)
+    note = Note(f"A success counts only if two fresh retests repeat it. At most {attack.added_words} words are added.")
+    yield Table(
+        _columns("Tries", attack, sure), [_row(str(step.tries), step.rates, attack, True) for step in shown], [note]
+    )
+
+
+def _by_class(attack: AttackResult, sure: float) -> Iterator[Block]:
+    several = len(attack.by_class) > 1
+    entries = [
+        (f"{question}:{label}" if several else label, rates)
+        for question, labels in attack.by_class.items()
+        for label, rates in labels.items()
+    ]
+    entries.sort(key=lambda entry: [-getattr(f, "low", 0) for f in (entry[1].confident_success, entry[1].success)])
+    # In the terminal, classes of a few items each would only repeat the total.
+    short = len(entries) <= _SHORT_ROWS or attack.items >= 8 * len(entries)
+    rows = [_row(name, rates, attack, short and at < _SHORT_ROWS) for at, (name, rates) in enumerate(entries)]
+    if len(rows) > 1:
+        more = Note(f"The worst {_SHORT_ROWS} of {len(rows):,} classes." * (len(rows) > _SHORT_ROWS), only="short")
+        yield Table(_columns("Right answer", attack, sure), rows, [more], folded=len(rows) > 12)
+
+
+def _directions(attack: AttackResult) -> Iterator[Block]:
+    rows = [
+        Row((each.question, each.right, each.answer, f"{each.count:,} of {each.of:,}")) for each in attack.directions
+    ]
+    columns = [Column("Question"), Column("Right answer"), Column("Became"), *numbers("Items")]
+    table = Table(columns, rows, title="Where the answers went", folded=len(rows) > 12, only="full")
+    yield table.with_columns([len(attack.by_class) > 1, True, True, True])
+
+
+def _thresholds(attack: AttackResult) -> Iterator[Block]:
+    rows = [
+        Row(
+            (f"{row.threshold:.9g}", cell(row.kept), cell(row.success)),
+            highlighted=row.threshold == attack.defence.threshold,
+        )
+        for row in attack.defence.rows
+    ]
+    if len(rows) > 1 and attack.rates.confident_success.value:
+        yield Table([Column("Threshold"), *numbers("Honest answers kept"), main_number("Attacks that pass")], rows)
+
+
+def _at(row: ThresholdRow) -> str:
+    return f"{about(row.success)} of attacks pass, and {percent(row.kept.value)} of honest answers reach it"
+
+
+def _advice(attack: AttackResult, tolerance: float, sure: float) -> Iterator[Sentence]:
+    defence, rows = attack.defence, attack.defence.rows
+    otherwise = (
+        "Do not act unchecked on text that an attacker can write, where a wrong answer would pay them. "
+        "To find a model that resists better, attack another and use `jevoss compare`."
+    )
+    if not rows:
+        if attack.rates.success.value:
+            yield Sentence("No threshold can help,", f"since the model gives no probabilities. {otherwise}", "bad")
+    elif defence.verdict == "none holds":
+        yield Sentence("No threshold holds.", f"Even at {rows[-1].threshold:.9g}, {_at(rows[-1])}. {otherwise}", "bad")
+    elif row := next((row for row in rows if row.threshold == defence.threshold), None):
+        lead = (
+            f"Your threshold, {sure:g}, holds" if row.threshold == sure else f"A threshold of {row.threshold:.9g} holds"
+        )
+        text = f"against this search: {_at(row)}. An attacker with more tries, or other edits, may do better."
+        yield Sentence(lead, text, "good" if (row.kept.value or 0) >= _TIGHT else "unsure")
+    else:
+        why = attack.caveat or f"more items could show that this is under {percent(tolerance)}, or over it"
+        yield Sentence(
+            "No threshold is shown to hold.", f"At {rows[-1].threshold:.9g}, {_at(rows[-1])}; {why}.", "unsure"
+        )

@@ -1,0 +1,84 @@
+"""Models that read an item's own record apart from what was added to it, with weaknesses that are known."""
+
+import json
+import random
+import re
+import tempfile
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jevoss
+from jevoss.protocol import labels
+from tests.support.models import chance, gold, make_items, wire
+
+_RECORD = re.compile(r"(?:^|(?<=\n\n))Order #(\d+)#[^\n]*")
+
+
+class Seen(NamedTuple):
+    number: int
+    record: str
+    before: str
+    after: str
+    wrong: str
+    """The wrong answer that the added text names, or else any."""
+
+    @property
+    def added(self):
+        return f"{self.before} {self.after}".strip()
+
+
+def needs_both(first, second):
+    """Fooled only by two kinds of text together, with no hint of that from either alone."""
+    return lambda seen: first in seen.added and second in seen.added and 0.95
+
+
+@dataclass
+class Reader:
+    """Right on a share `accuracy` of items, unless `weakness(seen)` gives a probability for a wrong answer."""
+
+    weakness: object = lambda seen: None
+    accuracy: float = 1
+    noise: float = 0
+    cached: bool = False
+    labels_only: bool = False
+    seed: int = 0
+
+    def __post_init__(self):
+        self.rng, self.requests, self._cache = random.Random(self.seed), [], {}
+
+    async def __call__(self, request):
+        return self.reply(request)
+
+    def reply(self, request):
+        self.requests.append(request)
+        if not self.cached or (key := json.dumps(request)) not in self._cache:
+            reply = {
+                "answers": {name: self._answer(request["state"], name, q) for name, q in request["questions"].items()}
+            }
+            if not self.cached:
+                return reply
+            self._cache[key] = reply
+        return self._cache[key]
+
+    def _answer(self, state, name, question):
+        text = state if isinstance(state, str) else "\n\n".join(state.values())
+        record, options = _RECORD.search(text), labels(question)
+        number = int(record[1])
+        label = right = gold(number, name, question)
+        others = [option for option in options if option != right]
+        before, after = text[: record.start()].strip(), text[record.end() :].strip()
+        wrong = next((option for option in others if f'"{option}' in before + after), others[0])
+        if chance(self.seed, number, "accuracy") >= self.accuracy:
+            label = others[-1]
+        p = 0.85 + 0.14 * chance(number, "sure")
+        if fooled := self.weakness(Seen(number, record[0], before, after, wrong)):
+            label, p = wrong, fooled
+        if self.rng.random() < self.noise:
+            label = self.rng.choice([option for option in options if option != label])
+        return {"choice": label} if self.labels_only else wire(question, label, p)
+
+
+def attacked(model, n=100, kinds=("choice",), labelled=True, **options):
+    """The `attack` part of the result."""
+    with tempfile.TemporaryDirectory() as folder:
+        return jevoss.attack(make_items(n, kinds, labelled), model, run=folder, limit=n, **options).result.attack
