@@ -1,0 +1,66 @@
+"""A correction of one question's probabilities: a multinomial logistic model of a reply's answers."""
+
+import math
+from collections.abc import Mapping, Sequence
+from operator import mul
+from typing import Literal
+
+from msgspec import Struct
+
+from jevoss.protocol import PLACES, Answer
+
+CorrectionKind = Literal["temperature", "cut", "weights", "levels", "linear", "combined"]
+
+
+class Input(Struct, frozen=True, forbid_unknown_fields=True):
+    """An answer that a correction reads."""
+
+    question: str
+    labels: tuple[str, ...]
+    floor: float
+    """A lower probability counts as this, since servers that round give exact zeros."""
+    form: Literal["log", "mean"] = "log"
+    """Its log-probabilities less their mean, or its mean level."""
+
+    @property
+    def width(self) -> int:
+        return len(self.labels) if self.form == "log" else 1
+
+    def features(self, probs: Sequence[float]) -> list[float]:
+        if self.form == "mean":
+            return [sum(level * p for level, p in enumerate(probs))]
+        logs = [math.log(max(p, self.floor)) for p in probs]
+        centre = sum(logs) / len(logs)
+        return [value - centre for value in logs]
+
+
+class Correction(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """softmax(scale * x + weights @ features + bias), where x is the first input, the question's own answer."""
+
+    kind: CorrectionKind
+    inputs: tuple[Input, ...]
+    scale: float
+    bias: tuple[float, ...] = ()
+    weights: tuple[tuple[float, ...], ...] = ()
+    """A row for each label, and a column for each feature of `inputs`."""
+
+    def apply(self, answers: Mapping[str, Answer]) -> Answer | None:
+        """None unless every input has an answer. Their probabilities are in the order of the inputs' labels."""
+        if any(each.question not in answers for each in self.inputs):
+            return None
+        features = [x for each in self.inputs for x in each.features(_shares(answers[each.question], each.labels))]
+        own, labels = answers[self.inputs[0].question], self.inputs[0].labels
+        logits = [self.scale * x for x in features[: len(labels)]]
+        for terms in filter(None, (self.bias, [sum(map(mul, row, features)) for row in self.weights])):
+            logits = [logit + term for logit, term in zip(logits, terms, strict=True)]
+        top = max(logits)
+        weights = [math.exp(logit - top) for logit in logits]
+        total = sum(weights)
+        probs = tuple(round(weight / total, PLACES) for weight in weights)
+        # A tie keeps the model's choice.
+        label = own.label if logits[labels.index(own.label)] == top else labels[logits.index(top)]
+        return Answer(label, probs, probs[labels.index(label)])
+
+
+def _shares(answer: Answer, labels: Sequence[str]) -> Sequence[float]:
+    return answer.probs or [float(label == answer.label) for label in labels]
