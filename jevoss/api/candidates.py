@@ -20,9 +20,10 @@ from jevoss.target import Target
 from jevoss.targets import TargetSpec, known_targets
 from jevoss.targets.config import NAME
 from jevoss.targets.functions import names_function
+from jevoss.targets.models import refuse_mistyped_backend, split_backend
 
 CandidateSpec = TargetSpec | FilePath | Report
-"""A run's folder, a `Report`, a decisions file, a target's name, a URL, `NAME=` any of those texts, or a function."""
+"""A run, a `Report`, a decisions file, a target's name, `BACKEND:MODEL`, a URL, `NAME=` such a text, or a function."""
 
 _TABLES = (".csv", ".tsv", *WORKBOOKS, *PARQUET)
 _DATED = re.compile(r"\d{8}-\d{6}-")
@@ -71,8 +72,9 @@ def candidate_for(entry: CandidateSpec, encoding: str | None) -> Candidate:
         return candidate
     if "://" in text:
         return Candidate(names, spec=entry)
-    if names_function(text):
+    if names_function(text) or split_backend(text):
         return Candidate(names, spec=text)
+    refuse_mistyped_backend(text)
     # Text with an @ or a colon may be an address with a password, which `resolve` refuses without quoting it.
     if re.search(r"[/\\]|\.jsonl?$", text) and not re.search(r"@|:\d", text):
         raise InputError(f"There is no run or decisions file at {brief(text, 200)}.")

@@ -17,13 +17,14 @@ from types import ModuleType
 
 from jevoss.errors import InputError, brief, suggest
 from jevoss.target import DecideFunction
+from jevoss.targets.models import split_backend
 
 _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _NAME = re.compile(rf"(?!\w+://)(.+\.py|{_DOTTED}):({_DOTTED})")
 
 
 def names_function(spec: object) -> bool:
-    return isinstance(spec, str) and bool(_NAME.fullmatch(spec))
+    return isinstance(spec, str) and bool(_NAME.fullmatch(spec)) and not split_backend(spec)
 
 
 def absolute(spec: str) -> str:

@@ -13,6 +13,7 @@ from jevoss.target import DEFAULT_BACKEND, DEFAULT_MODEL, DecideFunction, Mode, 
 from jevoss.targets.config import FILE, NAME, load_config, place_of
 from jevoss.targets.functions import load_function, names_function
 from jevoss.targets.keys import check_value, connect, with_secrets
+from jevoss.targets.models import refuse_mistyped_backend, split_backend
 from jevoss.targets.options import tune
 from jevoss.targets.settings import PRESETS, Settings, locate, with_preset
 from jevoss.vendors import VENDORS
@@ -49,7 +50,7 @@ def known_targets() -> list[str]:
 
 
 def resolve(spec: TargetSpec | None = None, **options: Unpack[TargetOptions]) -> Target:
-    """The target that a preset, a name in `jevoss.toml`, a URL, `NAME=URL`, a `Target` or a function stands for."""
+    """The target for a preset, a name in `jevoss.toml`, `BACKEND:MODEL`, a URL, `NAME=URL`, a `Target` or function."""
     for name in options.keys() - TargetOptions.__annotations__.keys():
         raise InputError(f'There is no option "{name}".{suggest(name, TargetOptions.__annotations__)}')
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
@@ -106,6 +107,14 @@ def _look_up(spec: str | None, given: dict[str, Any]) -> tuple[str | None, Setti
     if spec in PRESETS:
         renamed = "model" in given and _names_a_model(PRESETS[spec])
         return None if renamed else spec, with_preset(Settings(preset=spec))
+    if parts := split_backend(spec):
+        backend, model = parts
+        if not model:
+            raise InputError(f'The target "{spec}" names no model. Write it as {backend}:MODEL.')
+        if given.get("model", model) != model:
+            raise InputError(f'The target names the model "{brief(model)}", and --model names another. Give one.')
+        return model, Settings(backend=backend, model=model)
+    refuse_mistyped_backend(spec)
     if not NAME.fullmatch(spec):
         name, _, url = spec.partition("=")
         named = bool(url and NAME.fullmatch(name.replace(" ", "_")))
@@ -118,7 +127,7 @@ def _look_up(spec: str | None, given: dict[str, Any]) -> tuple[str | None, Setti
     if spec not in configured:
         known = [*PRESETS, *configured]
         if spec in BACKENDS.names():
-            hint = f" That is a backend: use --backend {spec}."
+            hint = f" That is a backend: use --backend {spec}, or the target {spec}:MODEL."
         else:
             hint = suggest(spec, known) or f" Give a URL, a target of {FILE}, or one of: {', '.join(known)}."
         raise InputError(f'There is no target "{brief(spec)}".{hint}')
