@@ -31,6 +31,7 @@ def check(requirement, folder):
     assert report["probes"]["permutation"]["verdict"] == "weak"
     assert "<svg" in (folder / "report.html").read_text(encoding="utf-8")
     assert "[local]" in jevoss("eval", "starter", "--backend", "local", code=2).stderr
+    assert "[transformers]" in jevoss("eval", "starter", "--target", "transformers:model", code=2).stderr
     print(f"{requirement} installs and runs")
 
 

@@ -20,6 +20,7 @@ BACKENDS: Registry[type[Backend]] = Registry(
         "claude-cli": "jevoss.backends.chat.claude_cli:ClaudeCli",
         FUNCTION_BACKEND: "jevoss.backends.function:Function",
         "local": "jevoss.backends.local.backend:Local",
+        "transformers": "jevoss.backends.transformers.backend:Transformers",
     },
     cached=True,
 )

@@ -58,6 +58,8 @@ class Sent(Struct, frozen=True):
     """A `/v1/systemone` reply body. Other dialects build it with `protocol.write_reply`."""
     raw: bytes | None = None
     """The JSON that the server really sent, when that is in another dialect."""
+    loading: float = 0.0
+    """Seconds of the attempt that went to loading a model, and are no part of its latency."""
 
     def __post_init__(self) -> None:
         # The log embeds this body, and could not be read back if it were not strict JSON.
@@ -109,6 +111,8 @@ class Backend(ABC):
     """Whether the `model` and further fields in a user's `/v1/systemone` request mean something to it."""
     one_question: ClassVar[bool] = False
     """Whether a call can carry only one question, so that requests must be split."""
+    batches: ClassVar[bool] = False
+    """Whether it queues calls to compute them together. It then gets all that it can take, and applies the time-out."""
     free: ClassVar[bool] = False
     call_shape: ClassVar[CallShape] = CallShape()
     concurrency = 128

@@ -27,7 +27,7 @@ from jevoss.version import __version__
 # The fields of a model list that tell models apart. Others, such as `created`, change on every call.
 _IDENTITY = frozenset(
     ["name", "id", "model", "run", "root", "description", "release_date", "temperature", "dtype", "version", "revision"]
-)
+) | {"sha256"}
 
 
 class Runner:

@@ -70,7 +70,8 @@ class Context:
             self.client.check(job.request)
             calls, size = times * calls_for(self.client.target, job.request), len(_encode(job.request))
         except (InputError, UnicodeError, TypeError) as error:
-            raise InputError(f'Item "{brief(self.item_at(job.slot.item).id)}": {error}') from None
+            changed = f", as the {job.slot.key.partition('/')[0]} probe changes it" if job.slot.key else ""
+            raise InputError(f'Item "{brief(self.item_at(job.slot.item).id)}"{changed}: {error}') from None
         self.workload.requests += times
         self.workload.calls += calls
         self.workload.characters += calls * (size + added_words * _BYTES_PER_WORD)

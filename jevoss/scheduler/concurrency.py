@@ -35,7 +35,9 @@ class Concurrency:
     *start* in it, once all have ended: the first to end would hide those that a full listen queue has stalled.
     """
 
-    def __init__(self, pinned: int | None, ceiling: int) -> None:
+    def __init__(self, pinned: int | None, ceiling: int, batched: bool = False) -> None:
+        """`batched` goes from the first calls straight to the ceiling, since a longer queue makes better batches."""
+        self._batched = batched
         self.limit = pinned or 1
         self._round = 0
         self._adaptive = pinned is None
@@ -101,6 +103,10 @@ class Concurrency:
             self._evaluate_round(sorted(self._seconds))
 
     def _evaluate_round(self, seconds: list[float]) -> None:
+        if self._batched:
+            self._adaptive = False
+            self._begin(self._ceiling)
+            return
         count = len(seconds)
         # The median keeps a few long requests from passing for a queue. The mean counts only when stalls dominate it.
         latency = max(seconds[count // 2], sum(seconds) / count / 2, NEGLIGIBLE)

@@ -41,7 +41,7 @@ class Scheduler:
         self.backend = BACKENDS.get(target.backend)(target)
         # Callers of a server set its load themselves.
         pinned = target.workers or (self.backend.concurrency if online else None)
-        self.concurrency = Concurrency(pinned, self.backend.concurrency)
+        self.concurrency = Concurrency(pinned, self.backend.concurrency, self.backend.batches)
         self.on_billed_failure: Callable[[Slot, Usage], None] = lambda *_: None
         """Told of each attempt that was billed and brought no usable reply."""
         self._rate = RateLimiter(target.rate, online)
@@ -204,9 +204,9 @@ class Scheduler:
         self._sending = load = self._sending + 1
         self._limits.call_started()
         try:
-            async with asyncio.timeout(allowed):
+            async with asyncio.timeout(None if self.backend.batches else allowed):
                 sent = await self.backend.send(request)
-            seconds, load = clock() - started, max(load, self._sending)
+            seconds, load = clock() - started - sent.loading, max(load, self._sending)
         except TimeoutError:
             self.concurrency.overloaded(ticket)
             raise self._timed_out() from None

@@ -100,7 +100,8 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
         _model(
             f"{_ALONE} resume",
             "NAME",
-            "jev, kev, deem, laya, haiku, opus, openai-decisions, local, one of jevoss.toml, or file.py:function.",
+            "jev, kev, deem, laya, haiku, opus, openai-decisions, local, one of jevoss.toml, BACKEND:MODEL or "
+            "file.py:function.",
             help_in={"resume": "The Python function that the run asked, as file.py:function."},
         ),
     ] = None
@@ -115,7 +116,9 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     ] = None
     backend: Annotated[
         str | None,
-        _model(_ASK, "NAME", "systemone (default), local, openai-decisions, openai, anthropic or claude-cli."),
+        _model(
+            _ASK, "NAME", "systemone (default), local, transformers, openai-decisions, openai, anthropic or claude-cli."
+        ),
     ] = None
     model: Annotated[str | None, _model(_ASK, "NAME", "Default: jev-latest")] = None
     mode: Annotated[str | None, _model(_ASK, "MODE", "single (default), sampled, shuffled or logprobs.")] = None

@@ -65,6 +65,6 @@ def test_declarations_and_a_function_target_need_no_http_client():
         "import sys, jevoss; from jevoss.backends import BACKENDS; list(BACKENDS.items());"
         "q = {'q': {'type': 'noul', 'instructions': '?'}};"
         "jevoss.evaluate([{'state': 's', 'questions': q}], lambda _: {'answers': {'q': {'noul': 1}}}, run='r');"
-        "jevoss.load_run('r'); print({'aiohttp', 'yarl', 'onnxruntime'} & set(sys.modules))"
+        "jevoss.load_run('r'); print({'aiohttp', 'yarl', 'onnxruntime', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], encoding="utf-8").strip() == "set()"

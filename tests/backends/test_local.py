@@ -154,7 +154,8 @@ def test_vectors_match_the_models_published_recipe():
     from tokenizers import Tokenizer
 
     text = "The lift stopped between floors twice today."
-    encoding = Tokenizer.from_file(fetch(MODEL, TOKENIZER)).compile().encode(text)
+    tokenizer = Tokenizer.from_file(str(fetch(MODEL, TOKENIZER)))
+    encoding = (tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer).encode(text)
     feed = {"input_ids": encoding.ids, "attention_mask": encoding.attention_mask, "token_type_ids": encoding.type_ids}
     session = onnxruntime.InferenceSession(fetch(MODEL, WEIGHTS))
     states = session.run(None, {name: np.array([values], dtype=np.int64) for name, values in feed.items()})[0][0]

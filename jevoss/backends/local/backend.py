@@ -6,14 +6,17 @@ Each option is scored alone, so their order cannot matter.
 
 import asyncio
 import math
+from contextlib import suppress
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jevoss.backends.base import Backend, CallError, Sent
-from jevoss.errors import brief, missing_extra
-from jevoss.protocol import Answer, Kind, NoAnswer, Question, Reply, Request, Usage, answer_from, labels, write_reply
+from jevoss.backends.prose import option_texts, prose
+from jevoss.backends.transformers.checkpoint import find_checkpoint
+from jevoss.errors import JevossError, brief, missing_extra
+from jevoss.protocol import Answer, Kind, NoAnswer, Reply, Request, Usage, answer_from, labels, write_reply
 from jevoss.target import Target
 
 if TYPE_CHECKING:
@@ -55,7 +58,7 @@ class Local(Backend):
         from jevoss.backends.local.embedder import MAX_TOKENS, TOKENIZER, WEIGHTS, Embedder
 
         model = self.target.model
-        tokenizer, weights = _find(model, TOKENIZER), _find(model, WEIGHTS)
+        weights, tokenizer = _find(model, WEIGHTS), _find(model, TOKENIZER)
         try:
             self._embedder = Embedder(tokenizer, weights)
             self._embedder.embed("")  # A model of another kind fails here, and not on every request.
@@ -67,12 +70,12 @@ class Local(Backend):
         return {"models": [{"name": model, "sha256": self._embedder.digest, "max_tokens": MAX_TOKENS}]}
 
     def _decide(self, request: Request) -> Reply:
-        state = self._embedder.embed(_prose(request.state))
+        state = self._embedder.embed(prose(request.state))
         read = [state]
         answers: dict[str, Answer | NoAnswer] = {}
         for name, question in request.questions.items():
             options = labels(question, request.abstain)
-            embedded = {label: self._embed_option(text) for label, text in _option_texts(question).items()}
+            embedded = {label: self._embed_option(text) for label, text in option_texts(question).items()}
             read += embedded.values()
             answers[name] = answer_from(question, options, _weights(question["type"], state, options, embedded))
         usage = Usage(input_tokens=sum(each.tokens for each in read), output_tokens=0, cost=0.0)
@@ -80,15 +83,19 @@ class Local(Backend):
 
 
 def _find(model: str, filename: str) -> Path:
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
     from jevoss.backends.local.embedder import fetch
 
     folder = Path(model).expanduser()
     if folder.is_dir():
         if not (folder / filename).is_file():
-            raise CallError("denied", f'The model folder "{model}" has no {filename}')
+            raise _lacking(model, filename)
         return folder / filename
     try:
         return fetch(model, filename)
+    except RemoteEntryNotFoundError:
+        raise _lacking(model, filename) from None
     except Exception as error:  # The hub's client also lets through the errors of its HTTP and Xet libraries.
         message = (
             f'"{model}" is not a folder, and its {filename} could not be downloaded from Hugging Face. '
@@ -97,29 +104,12 @@ def _find(model: str, filename: str) -> Path:
         raise CallError("denied", message, brief(error, 300)) from error
 
 
-def _prose(content: object) -> str:
-    """Content without JSON's punctuation, which would take up tokens and carry no meaning."""
-    if isinstance(content, dict):
-        return "\n".join(_entry(str(key), value) for key, value in content.items())
-    if isinstance(content, list):
-        return "\n".join(map(_prose, content))
-    return "" if content is None else str(content)
-
-
-def _entry(key: str, value: object) -> str:
-    name, text = key.replace("_", " "), _prose(value)
-    return f"{name}: {text}" if text else name
-
-
-def _option_texts(question: Question) -> dict[str, str]:
-    """The text that stands for each label that has one."""
-    criteria: Any = question.get("criteria")
-    if question["type"] == "choice":
-        return {label: _entry(label, description) for label, description in criteria.items()}
-    if question["type"] == "score":
-        return {str(level): _prose(description) for level, description in enumerate(criteria)}
-    sides = {label: _prose((criteria or {}).get(side)) for label, side in (("no", "false"), ("yes", "true"))}
-    return {label: text for label, text in sides.items() if text} or {"yes": _prose(question.get("instructions"))}
+def _lacking(model: str, filename: str) -> CallError:
+    message = f'The model "{model}" has no {filename}. The local backend runs only sentence-embedding models in ONNX.'
+    with suppress(JevossError):
+        find_checkpoint(model)
+        message += " For this checkpoint, use --backend transformers."
+    return CallError("denied", message)
 
 
 def _weights(kind: Kind, state: "Embedding", options: tuple[str, ...], embedded: "dict[str, Embedding]") -> list[int]:

@@ -3,8 +3,10 @@
 import hashlib
 import math
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +36,18 @@ def fetch(model: str, filename: str) -> Path:
     return Path(cached if isinstance(cached, str) else hf_hub_download(model, filename))
 
 
+def _encoder(path: Path) -> Callable[[str], Any]:
+    """tokenizer.json asks for padding and a cut at 128 tokens, which are turned off. A "[SEP]" in a text stays text."""
+    tokenizer = Tokenizer.from_file(str(path))
+    if hasattr(tokenizer, "compile"):
+        return partial(tokenizer.compile().encode, encode_special_tokens=True, padding=None, truncation=None)
+    # transformers needs a release before 1.0, which keeps these settings in the tokenizer.
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True
+    return partial(tokenizer.encode)
+
+
 class Embedder:
     """Safe to share between threads. A text's vector depends on that text alone."""
 
@@ -42,7 +56,7 @@ class Embedder:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
-        self._tokenizer = Tokenizer.from_file(tokenizer).compile()
+        self._encode = _encoder(tokenizer)
         options = onnxruntime.SessionOptions()
         # Requests run side by side instead, which keeps the order of every sum fixed.
         options.intra_op_num_threads = 1
@@ -53,10 +67,7 @@ class Embedder:
 
     def embed(self, text: str) -> Embedding:
         """The mean of the vectors of the first `MAX_TOKENS` tokens, read in windows of near-equal size."""
-        # tokenizer.json asks for padding and a cut at 128 tokens. A "[SEP]" in the text stays text.
-        start, *ids, end = self._tokenizer.encode(
-            text[:MAX_CHARACTERS], encode_special_tokens=True, padding=None, truncation=None
-        ).ids
+        start, *ids, end = self._encode(text[:MAX_CHARACTERS]).ids
         kept = np.array(ids[:MAX_TOKENS], dtype=np.int64)
         windows = np.array_split(kept, math.ceil(len(kept) / (WINDOW - 2)) or 1)
         # One window a run: quantised weights scale activations over a whole batch, padding included.

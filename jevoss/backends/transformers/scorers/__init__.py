@@ -1,0 +1,1 @@
+"""How each architecture computes a batch of rows."""
