@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from jevoss.analysis.evaluation.warnings import MOST_FAILED
 from jevoss.errors import brief
 from jevoss.reports.blocks import Sentence
@@ -18,6 +20,7 @@ from jevoss.reports.figures import (
     percent,
     seconds,
 )
+from jevoss.reports.layouts import classes
 from jevoss.results.compare import CompareResult, PairResult, ScorecardRow, SegmentDifference
 from jevoss.results.estimate import Difference
 from jevoss.results.messages import CompareWarning, Message
@@ -109,7 +112,28 @@ def sentences(result: CompareResult) -> list[Sentence]:
         return [Sentence("Nothing to compare:", "no item has been asked of two targets yet.", "unsure")]
     details = [*_two(result), *_settings(result)] if len(result.targets) == 2 else _many(result)
     slice_wins = _slice_wins(result)
-    return [*_lost(slice_wins), _verdict(result, slice_wins), *details, *_withheld(result), *_routing(result)]
+    return [
+        *_lost_by_all(result),
+        *_lost(slice_wins),
+        _verdict(result, slice_wins),
+        *details,
+        *_withheld(result),
+        *_routing(result),
+    ]
+
+
+def _lost_by_all(result: CompareResult) -> Iterator[Sentence]:
+    """No difference shows a class that every target loses."""
+    first, *others = result.targets
+    shared = [
+        entry
+        for entry in first.lost_classes
+        if all(entry.label in {each.label for each in run.lost_classes} for run in others)
+    ]
+    for sentence in classes.lost(replace(first, lost_classes=shared)):
+        yield Sentence(
+            f"Lost by {'both' if len(others) == 1 else 'all'}:", f"for {first.target.name}, {sentence.text}", "bad"
+        )
 
 
 def _lost(slice_wins: list[_SliceWin]) -> Iterator[Sentence]:

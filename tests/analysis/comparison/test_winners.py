@@ -193,3 +193,9 @@ def test_duplicates_count_once_also_in_decisions_files(saved):
     accuracy = differences("a.jsonl", "b.jsonl")["accuracy"]
     assert accuracy == differences("a", "b")["accuracy"]
     assert (accuracy["value"] >= 0.1, accuracy["better"]) == (True, None)
+
+
+def test_a_class_that_both_targets_lose_leads_the_report():
+    items = [item | {"targets": {"q0": "soup" if n < 15 else "tea"}} for n, item in enumerate(make_items(100))]
+    report = jevoss.compare(*(jevoss.evaluate(items, first_option) for _ in range(2)))
+    assert "Lost by both: for" in repr(report)
