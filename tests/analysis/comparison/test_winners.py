@@ -10,7 +10,19 @@ from jevoss.analysis.decisions_reader import read_decisions
 from jevoss.analysis.measures import Measure
 from jevoss.results.messages import Reason
 from jevoss.stats.intervals import Level
-from tests.support.models import CHOICE, NOUL, OPTIONS, Model, chance, gold, item_number, make_items, variant_kind, wire
+from tests.support.models import (
+    CHOICE,
+    NOUL,
+    OPTIONS,
+    Model,
+    chance,
+    first_option,
+    gold,
+    item_number,
+    make_items,
+    variant_kind,
+    wire,
+)
 
 
 def differences(*targets, **options):
