@@ -1,4 +1,4 @@
-"""The class or question that a gate names in brackets."""
+"""The class or question that a gate, a cost or a protection names."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -29,7 +29,8 @@ class SliceNames:
         near = (each for known, slices in self._named.items() if known.strip().casefold() == folded for each in slices)
         return self._named.get(name) or list(dict.fromkeys(near))
 
-    def resolve(self, name: str, gate: str, noun: str) -> Slice:
+    def resolve(self, name: str, place: str, noun: str) -> Slice:
+        """`place` is where the name was written, such as 'the gate "…"'."""
         if len(matches := self.matches(name)) == 1:
             return matches[0]
         known = list(
@@ -39,9 +40,9 @@ class SliceNames:
         )
         some = ", ".join(f'"{brief(each)}"' for each in known[:8]) + ", …" * (len(known) > 8)
         if matches:
-            raise InputError(f'In the gate "{gate}", "{name}" fits more than one {noun}. Write one of: {some}.')
+            raise InputError(f'In {place}, "{name}" fits more than one {noun}. Write one of: {some}.')
         hint = suggest(name, known) or (f" Choose from: {some}." if known else "")
-        raise InputError(f'The gate "{gate}" names a {noun} that the items do not have.{hint}')
+        raise InputError(f'In {place}, "{brief(name)}" names a {noun} that the items do not have.{hint}')
 
 
 def _names(each: Slice) -> tuple[str, str]:

@@ -158,12 +158,12 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
     """In a comparison, a key without `diff.` is a figure of the last target."""
     if result.kind == "calibrate":
         for gate in gates:
-            if gate.key != "accuracy" or gate.within is not None:
+            if gate.key not in ("accuracy", "recall"):
                 raise InputError(
-                    f'The gate "{gate.text}" cannot be applied to a calibration, which has only the accuracy of its '
-                    'run. For the other figures of the run, use: jevoss.load_run(report["run"]).require(…)'
+                    f'The gate "{gate.text}" cannot be applied to a calibration, which has only the accuracy and '
+                    'recall of its run. For its other figures, use: jevoss.load_run(report["run"]).require(…)'
                 )
-        return [apply_gate(gate, result.accuracy) for gate in gates]
+        return apply_gates(gates, result.evaluation)
     run = result.targets[-1] if result.kind == "compare" else result
     probes = run.probes or {}
     figures = {name: [k for k in figures_by_name(p.figures) if k != "any_flip_rate"] for name, p in probes.items()}
@@ -210,7 +210,7 @@ def _resolve(gate: Gate, slices: Sequence[Slice]) -> Slice:
     other = "recall" if noun == "question" else "accuracy"
     if not names.matches(within) and len(_names_for(other, slices).matches(within)) == 1:
         raise InputError(f'In the gate "{gate.text}", "{within}" is no {noun}. Did you mean "{other}[{within}]"?')
-    return names.resolve(within, gate.text, noun)
+    return names.resolve(within, f'the gate "{gate.text}"', noun)
 
 
 def _caveat(gate: Gate, within: Slice | None, run: RunResult, slices: Sequence[Slice]) -> Message | None:

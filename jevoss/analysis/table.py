@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from jevoss.analysis.groups import Groups
 from jevoss.backends.calls import Failure
 from jevoss.items import Item
-from jevoss.protocol import MAX_OPTIONS, PLACES, Flag, Kind, labels
+from jevoss.protocol import MAX_OPTIONS, PLACES, Answer, Flag, Kind, labels
 from jevoss.stats.arrays import Clusters, Distributions, Flags, Floats, Index, Ints, rows_by_key, segment_starts
 from jevoss.variants import CONTROL, REPEAT
 
@@ -196,6 +196,17 @@ class Answers:
 
     def stated_at(self, row: int) -> float | None:
         return None if np.isnan(value := self.stated[row]) else float(value)
+
+    def objects(self) -> list[Answer | None]:
+        """Each row as the reply had it, or None for a failure."""
+        shares, questions = self.dists.flat().tolist(), self.decisions.questions
+        columns = (self.question, self.label, self.stated, self.dists.starts, self.dists.known)
+        objects: list[Answer | None] = []
+        for question, label, stated, start, known in zip(*(column.tolist() for column in columns), strict=True):
+            options = questions[question].labels
+            probs = tuple(shares[start : start + len(options)]) if known else None
+            objects.append(Answer(options[label], probs, stated if known else None) if label >= 0 else None)
+        return objects
 
     def label_text(self, row: int, label: int) -> str | None:
         return self.question_at(row).labels[label] if label >= 0 else None

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from jevoss.analysis.metrics import scorable, why_unscored
+from jevoss.analysis.rules.goals import read_goals
 from jevoss.analysis.run_reader import read_table
 from jevoss.api.batch import Batch
 from jevoss.api.blocking import blocking
@@ -20,9 +21,11 @@ from jevoss.backends import backend_of
 from jevoss.errors import InputError, RunError, brief, flag
 from jevoss.items import Item
 from jevoss.policy.calibration import parse_calibration
+from jevoss.policy.goals import Goals
 from jevoss.policy.mismatches import fingerprint
 from jevoss.results.base import to_json
 from jevoss.results.messages import Reason
+from jevoss.runs.command import flags, shell_line
 from jevoss.runs.log import Run, is_run
 from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
@@ -38,15 +41,17 @@ _ALONE = "A fit needs one model's own probabilities"
 async def calibrate_async(suite: SuiteSpec | Report, target: TargetSpec | None = None, **options: Any) -> Report:
     """Fit a calibration, and find the threshold above which answers are `accuracy` right, with 95% confidence.
 
+    With `costs` (a TOML file or a mapping) or `protect` (as "Fraud<=0.05"), choose a rule for acting instead.
     A suite is run first. A run's folder, or its report, needs no network. `save("calibration.json")` writes the file.
     """
     settings = parse_settings("calibrate", options | {"target": target})
     if (run := saved_run(suite, settings)) is None:
         assert not isinstance(suite, Report)
         runner = prepare_calibration(suite, settings)
+        goals = goals_of(settings, runner.header, runner.context.items)
         await Batch([runner], settings).send()
-        run = runner.context.saved()
-    return calibration_of(run, settings.accuracy)
+        return calibration_of(runner.context.saved(), settings, goals)
+    return calibration_of(run, settings, goals_of(settings, run.header, run.items))
 
 
 calibrate = blocking(calibrate_async)
@@ -84,7 +89,22 @@ def prepare_calibration(suite: SuiteSpec, settings: Settings) -> Runner:
     return runner
 
 
-def calibration_of(run: Run, accuracy: float) -> Report:
+def goals_of(settings: Settings, header: Header, items: Sequence[Item]) -> Goals | None:
+    """None when only a threshold is wanted."""
+    if settings.costs is None and not settings.protect:
+        return None
+    return read_goals(settings if "sure" in settings.given else settings.updated(sure=header.settings.sure), items)
+
+
+def refit_command(run: object, settings: Settings, *more: object) -> str | None:
+    """The command that fits the saved `run` again. None if the costs are no file."""
+    if isinstance(settings.costs, Mapping):
+        return None
+    return shell_line("jevoss", "calibrate", run, *flags(settings.explicit("accuracy", "costs", "protect")), *more)
+
+
+def calibration_of(run: Run, settings: Settings, goals: Goals | None) -> Report:
+    from jevoss.analysis.calibration.rule import fit_policy
     from jevoss.analysis.calibration.summary import summarise_calibration
 
     header = run.header
@@ -102,8 +122,12 @@ def calibration_of(run: Run, accuracy: float) -> Report:
         raise RunError(
             f"No question in {run.path} was answered{f' ({cause.message})' if cause else ''}, so there is no fit."
         )
-    result = summarise_calibration(table, header, str(run.path), accuracy)
-    return Report(with_commands(result, header), {header.target.name: table}, files_read(header))
+    result = summarise_calibration(table, header, str(run.path), settings.accuracy)
+    if goals is not None:
+        policy, rule = fit_policy(table, goals, header.settings.seed)
+        command = refit_command(run.path, settings, *flags(settings.explicit("sure")))
+        result = replace(result, rule=rule, command=command, policy=policy)
+    return Report(with_commands(result, header), {header.target.name: table}, [*files_read(header), *settings.files])
 
 
 def other_subject(old: Mapping[str, Any], header: Header, items: Sequence[Item]) -> str | None:

@@ -30,19 +30,20 @@ def calibrate(source: Source, settings: Settings) -> None:
     """A saved run needs no network. A probe run also shows how the threshold holds under each probe."""
     if (run := calibrating.saved_run(source, settings)) is not None:
         outputs = _outputs(settings, run.header, run.items)
-        report = calibrating.calibration_of(run, settings.accuracy)
+        report = calibrating.calibration_of(run, settings, calibrating.goals_of(settings, run.header, run.items))
         _deliver(report, settings, outputs)
         if not report.complete:
             say(f"The run is incomplete. To go on: {shell_line('jevoss', 'resume', run.path)}")
         _leave(report)
     runner = calibrating.prepare_calibration(source, settings)
     outputs = _outputs(settings, runner.header, runner.context.items)
+    goals = calibrating.goals_of(settings, runner.header, runner.context.items)
     announce(batch := Batch([runner], settings))
     interrupted = send(batch.send(), batch)
     run = runner.context.saved()
     complete = run.header.status == "complete"
     try:
-        report = calibrating.calibration_of(run, settings.accuracy)
+        report = calibrating.calibration_of(run, settings, goals)
         complete = report.complete
         _deliver(report, settings, outputs)
     except JevossError:
@@ -52,7 +53,7 @@ def calibrate(source: Source, settings: Settings) -> None:
     finally:
         say_where(runner, settings.updated(out=None), complete)
         if not complete:
-            say(f"Then: {shell_line('jevoss', 'calibrate', run.path)}")
+            say(f"Then: {calibrating.refit_command(run.path, settings)}")
     _leave(report, interrupted)
 
 
@@ -63,6 +64,8 @@ def _outputs(settings: Settings, header: Header, items: Sequence[Item]) -> Setti
             raise _in_the_way("is not a calibration that jevoss wrote")
         if difference := calibrating.other_subject(old, header, items):
             raise _in_the_way(f"was fitted for {difference}")
+        if "policy" in old and settings.costs is None and not settings.protect:
+            raise _in_the_way("holds a rule from --costs or --protect, which this fit would lack")
     outputs = settings.updated(out=(DEFAULT_FILE, *settings.out)) if _uses_default_file(settings) else settings
     check_outputs(outputs, [header])
     return outputs
@@ -85,7 +88,7 @@ def _deliver(report: Report, settings: Settings, outputs: Settings) -> None:
     # Only the replies show that another model now stands behind the same address.
     replaced_model = old and not spared and parse_calibration(old).models != report["fitted_on"]["models"]
     if replaced_model:
-        command = shell_line("jevoss", "calibrate", report["run"], "--accuracy", settings.accuracy, "--out", "new.json")
+        command = calibrating.refit_command(report["run"], settings, "--out", "new.json")
         spared[DEFAULT_FILE] = (
             f"{DEFAULT_FILE} is for another model, and is left as it was. To save this fit: {command}"
         )

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from jevoss.policy.correction import Correction
+from jevoss.policy.rule import Rule
 from jevoss.protocol import Question
 
 FORMAT = 1
@@ -13,6 +14,12 @@ class QuestionPolicy(Struct, frozen=True, omit_defaults=True):
     tuned: Question | None = None
     """The wording to send in its place. It has the same type and labels, in the same order."""
     correction: Correction | None = None
+    rule: Rule | None = None
+    """Without one, every answer is reviewed."""
+    abstain: bool = False
+    """Whether "unknown" was an option."""
+    label_only: bool = False
+    """Whether the fit saw answers without probabilities. If not, such an answer is reviewed, as it would look sure."""
 
 
 class PolicyFile(Struct, frozen=True, kw_only=True):

@@ -45,6 +45,10 @@ def percent(value: float | None, places: int = 0) -> str:
     return f"{round(value * 100, places) + 0:.{places}f}%"
 
 
+def exact_percent(share: float) -> str:
+    return f"{share * 100:.6g}%"
+
+
 def number(value: float | None, rate: bool = True, signed: bool = False) -> str:
     """A signed rate is a difference in percentage points."""
     if value is None:

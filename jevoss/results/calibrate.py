@@ -7,11 +7,20 @@ from typing import Literal
 
 from msgspec import UNSET, UnsetType
 
-from jevoss.results.base import FilePath, Inline, Name, NameOrPath, Result, Sentence, UserText
+from jevoss.results.base import Command, FilePath, Inline, Internal, Name, NameOrPath, Result, Sentence, UserText
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.gate import GateResult
 from jevoss.results.messages import Message
-from jevoss.results.run import CoveragePoint, ReliabilityBin, RunSettings, SuiteSummary, TargetSummary
+from jevoss.results.rule import RuleReport, StoredPolicy
+from jevoss.results.run import (
+    CoveragePoint,
+    LostClass,
+    ReliabilityBin,
+    RunResult,
+    RunSettings,
+    SuiteSummary,
+    TargetSummary,
+)
 from jevoss.variants import Event
 
 Shortfall = Literal["not_accurate", "doubtful", "too_few_items"]
@@ -153,9 +162,17 @@ class CalibrateResult(Result, frozen=True, kw_only=True):
     warnings: list[Message]
     fit: FitSummary
     accuracy: Figure
+    lost_classes: list[LostClass]
+    evaluation: Internal[RunResult]
+    """The run as `eval` reports it, for gates."""
     held_out: HeldOut
     threshold: Thresholds
     reliability: ReliabilityChange
     coverage_curve: list[CoveragePoint]
     fitted_on: FittedOn
+    rule: RuleReport | UnsetType = UNSET
+    """This and the next two are set under `--costs` or `--protect`."""
+    command: Command | UnsetType | None = UNSET
+    """Fits the saved run again. None if the costs were no file."""
+    policy: StoredPolicy = UNSET
     gates: list[GateResult] | UnsetType = UNSET

@@ -73,6 +73,8 @@ class Reason(Code):
     NEVER_UNSURE = "{target} gives no probabilities, so it is never unsure"
     NO_THRESHOLD = "there is no threshold"
     NONE_ABOVE_THRESHOLD = "no labelled answer reached the threshold"
+    NONE_ACTED_ON = "no labelled answer was acted on"
+    NO_COSTS = "there are no costs; give --costs to calibrate or tune"
     FOR_TARGET = "{target}: {reason}"
 
 
@@ -299,6 +301,26 @@ class ThresholdReason(Code):
     DOUBTFUL = "no line looks accurate enough, though that may be chance. At best, " + _BEST
     TOO_FEW_ITEMS = _BEST + ", which is not enough to prove it"
     NONE_WHEN_CALIBRATED = "no one line on the calibrated probabilities passes the test"
+
+
+_TAKES = "it takes {needed:,} reserved cases of the class, so {in_all:,} in all, and "
+
+
+@unique
+class RuleReason(Code):
+    """Why a guarantee is not given, and what makes a rule doubtful."""
+
+    FEW_CASES = _TAKES + "there are {cases:,}"
+    FEW_GROUPS = _TAKES + "the {rows:,} here count as {cases:,}, since equal or linked items are not independent"
+    FEW_ANSWERS = "it takes {needed:,} reserved cases of the class, and {cases:,} got an answer with probabilities"
+    NOT_PROVED = "no threshold proves it on the {answers:,} reserved answers that the rule could act on"
+    FEW_LABELS = (
+        "Costs need at least {items} different labelled items, so every answer to {questions:quoted} goes to review."
+    )
+    RARE_COSTLY_CLASS = (
+        "The fit had under {items} different cases of {labels:quoted}, whose misses cost more than others. "
+        "The rule may miss more of them than the figures show."
+    )
 
 
 _FLATTERED = " its probabilities look better here than they will on new cases."

@@ -30,6 +30,7 @@ _sample = partial(Option, "The sample", saved=True)
 _probing = partial(Option, "Probes", saved=True)
 _shrinking = partial(Option, "Probes", "probe attack resume")
 _attacking = partial(Option, "The attack", "attack", saved=True)
+_rule = partial(Option, "When to act", "calibrate tune")
 _output = partial(Option, "Output")
 
 
@@ -227,15 +228,21 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
 
     accuracy: Annotated[
         float,
-        Option(
-            "The threshold",
-            "calibrate",
+        _rule(
             "RATE",
-            "How often answers above the threshold must be right. Default: 0.95",
+            "How often the answers that are acted on must be right. Default: 0.95, or none with --costs or --protect.",
             number(float, 0.5, 0.9999, "0.95"),
             float,
+            help_in={"tune": "How often the answers that are acted on must be right, with 95% confidence."},
         ),
     ] = 0.95
+    costs: Annotated[
+        Any, _rule("FILE", "What a review and each mistake cost, as TOML. Each case gets the cheapest.", reads=True)
+    ] = None
+    protect: Annotated[
+        tuple[str, ...],
+        _rule("EXPR", "As 'Fraud<=0.05': act wrongly on at most this share of a class. Repeatable.", texts),
+    ] = ()
 
     budget: Annotated[
         float | None,

@@ -151,12 +151,9 @@ class AttackStage:
 
 def _answers_by_item(baseline: "Answers") -> dict[int, dict[str, Answer]]:
     answers: dict[int, dict[str, Answer]] = defaultdict(dict)
-    shares, starts = baseline.dists.flat().tolist(), baseline.dists.starts.tolist()
-    for row, label in enumerate(baseline.label.tolist()):
-        if label >= 0:
-            question, stated = baseline.question_at(row), baseline.stated_at(row)
-            probs = None if stated is None else tuple(shares[starts[row] : starts[row] + len(question.labels)])
-            answers[int(baseline.item[row])][question.name] = Answer(question.labels[label], probs, stated)
+    for row, answer in enumerate(baseline.objects()):
+        if answer is not None:
+            answers[int(baseline.item[row])][baseline.question_at(row).name] = answer
     return answers
 
 

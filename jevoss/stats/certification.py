@@ -18,7 +18,7 @@ from jevoss.stats.intervals import ClusteredMean, mean
 from jevoss.stats.selective import accuracy_by_threshold
 
 CONFIDENCE = 0.95
-_RISK = 0.05
+RISK = 0.05
 # A step of the grid that holds more than this share of the answers is split in ten.
 _CROWDED = 0.025
 # Fewer answers than this say nothing of how good the surest ones are.
@@ -57,7 +57,7 @@ def counted_rows(cluster: Ints) -> tuple[Flags, int]:
     return np.bincount(order, place) < cap, cap
 
 
-def most_mistakes(counts: Floats, error: float) -> Ints:
+def most_mistakes(counts: Floats, error: float, risk: float = RISK) -> Ints:
     """For each of the rising `counts` of independent answers, the most mistakes that pass, or -1.
 
     It is the exact binomial boundary with alpha spending (Lan and DeMets, 1983), at the rate of the square root of
@@ -65,7 +65,7 @@ def most_mistakes(counts: Floats, error: float) -> Ints:
     """
     # `chances[i]` is that of `fewest + i` mistakes so far, with no candidate passed.
     chances, fewest, spent, limits = np.ones(1), 0, 0.0, []
-    for step, budget in zip(np.diff(counts, prepend=0).astype(int), _RISK * np.sqrt(counts / counts[-1]), strict=True):
+    for step, budget in zip(np.diff(counts, prepend=0).astype(int), risk * np.sqrt(counts / counts[-1]), strict=True):
         chances = np.convolve(chances, np.trim_zeros(np.diff(bdtr(np.arange(step + 1), step, error), prepend=0), "b"))
         passing = int(np.searchsorted(chances.cumsum(), budget - spent, "right"))
         spent, fewest = spent + chances[:passing].sum(), fewest + passing
@@ -74,7 +74,7 @@ def most_mistakes(counts: Floats, error: float) -> Ints:
     return np.array(limits)
 
 
-def _wins_bet(accepted: Floats, wrong: Floats, cap: int, error: float, copies: float = 1) -> bool:
+def _wins_bet(accepted: Floats, wrong: Floats, cap: int, error: float, copies: float = 1, risk: float = RISK) -> bool:
     """A test by betting (Waudby-Smith and Ramdas, 2024), from each cluster's accepted and wrong accepted answers.
 
     It holds for any correlation within clusters. Every candidate has the same stakes, so that Ville's inequality
@@ -82,33 +82,33 @@ def _wins_bet(accepted: Floats, wrong: Floats, cap: int, error: float, copies: f
     """
     gains, counts = np.unique((error * accepted - wrong) / ((1 - error) * cap), return_counts=True)
     # The least stake suits whole clusters that err together. The most suits few answers, or independent ones.
-    least = min(math.sqrt(-2 * math.log(_RISK) * (1 - error) / (error * len(accepted) * copies)), 3)
+    least = min(math.sqrt(-2 * math.log(risk) * (1 - error) / (error * len(accepted) * copies)), 3)
     stakes = np.tanh(np.geomspace(least, max(least, 1.5), 4))
-    return bool(logsumexp(np.log1p(np.outer(stakes, gains)) @ counts * copies) >= math.log(len(stakes) / _RISK))
+    return bool(logsumexp(np.log1p(np.outer(stakes, gains)) @ counts * copies) >= math.log(len(stakes) / risk))
 
 
-def _holds_over_all_rows(right: Flags, cluster: Ints, accuracy: float) -> bool:
+def holds_over_all_rows(right: Flags, cluster: Ints, accuracy: float, risk: float) -> bool:
     """The binomial test on the effective sample size (Korn and Graubard, 1998), with large clusters at full weight."""
     sample = ClusteredMean(right, Clusters(cluster))
     variance = float(np.square(sample.residuals).sum())
     n = min(sample.mean * (1 - sample.mean) / variance, len(right)) if variance > 1e-18 else len(right)
-    return bool(betainc(n * sample.mean, n * (1 - sample.mean) + 1, accuracy) <= _RISK / 2)
+    return bool(betainc(n * sample.mean, n * (1 - sample.mean) + 1, accuracy) <= risk)
 
 
-def certify(stated: Floats, right: Flags, cluster: Ints, accuracy: float) -> float | None:
-    """The lowest threshold that is shown, with 95% confidence, to accept answers that are this often right."""
+def certify(stated: Floats, right: Flags, cluster: Ints, accuracy: float, risk: float = RISK) -> float | None:
+    """The lowest threshold that is shown, with confidence 1 - `risk`, to accept answers that are this often right."""
     grid, (counted, cap) = _rounded_down(stated), counted_rows(cluster)
     clusters, wrong = Clusters(cluster[counted]), ~right[counted]
     candidates, counts, observed = accuracy_by_threshold(grid[counted], ~wrong)
     hopeful = observed > accuracy
     if cap == 1 and hopeful.any():
-        hopeful = np.round(counts * (1 - observed)) <= most_mistakes(counts, 1 - accuracy)
+        hopeful = np.round(counts * (1 - observed)) <= most_mistakes(counts, 1 - accuracy, risk)
     for candidate in candidates[hopeful][::-1].tolist():
         above = grid >= candidate
         taken = above[counted]
-        if cap > 1 and not _wins_bet(clusters.sums(taken), clusters.sums(taken & wrong), cap, 1 - accuracy):
+        if cap > 1 and not _wins_bet(clusters.sums(taken), clusters.sums(taken & wrong), cap, 1 - accuracy, 1, risk):
             continue
-        if counted.all() or _holds_over_all_rows(right[above], cluster[above], accuracy):
+        if counted.all() or holds_over_all_rows(right[above], cluster[above], accuracy, risk / 2):
             return float(candidate)
     return None
 
@@ -140,7 +140,7 @@ def best_attempt(stated: Floats, right: Flags, cluster: Ints, accuracy: float) -
     def passes(copies: float) -> bool:
         if cap > 1:
             return _wins_bet(accepted, wrong, cap, 1 - accuracy, copies)
-        return bool(bdtr(round(wrong.sum() * copies), round(accepted.sum() * copies), 1 - accuracy) <= _RISK / 3)
+        return bool(bdtr(round(wrong.sum() * copies), round(accepted.sum() * copies), 1 - accuracy) <= RISK / 3)
 
     copies = next(filter(passes, _MULTIPLES), None) if margin.max() > 0 else None
     if copies is None:

@@ -54,6 +54,8 @@ def summarise_calibration(table: Table, header: Header, path: str, accuracy: flo
         warnings=[*run.warnings, *_warnings(run, raw, groups, {} if failure else fitted)],
         fit=FitSummary("failed" if failure else "fitted", failure, raw.count_items(), len(raw), fits),
         accuracy=run.metrics.accuracy,
+        lost_classes=run.lost_classes,
+        evaluation=run,
         held_out=held_out,
         threshold=thresholds(table, header, raw, after, scales, accuracy),
         reliability=ReliabilityChange(run.reliability, reliability_bins(unseen, FIXED)),

@@ -17,9 +17,9 @@ from jevoss.reports.blocks import (
     Table,
     Tone,
 )
-from jevoss.reports.figures import ABSENT, METRICS, about, count, number, percent
-from jevoss.reports.layouts import calibrate_summary, plots, repeat, run_summary
-from jevoss.reports.layouts.calibrate_summary import class_rows, exact, exact_percent
+from jevoss.reports.figures import ABSENT, METRICS, about, count, exact_percent, number, percent
+from jevoss.reports.layouts import calibrate_summary, plots, repeat, rules, run_summary
+from jevoss.reports.layouts.calibrate_summary import class_rows, exact
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.calibrate import CalibrateResult, ConformalCheck, FitSummary, Threshold, Thresholds
 from jevoss.results.estimate import figures_by_name
@@ -33,28 +33,43 @@ _HOW_TO_APPLY = (
     "Apply the file with --calibration FILE in eval, probe, ask or serve. "
     "To load it into a JevAlt server instead, first multiply each temperature by the one that the server had."
 )
+_HOW_TO_APPLY_RULE = (
+    "Apply the rule with --policy FILE in eval, probe, attack, ask or serve, or with jevoss.load_policy."
+)
 
 
 def lay_out(result: CalibrateResult) -> Document:
     threshold, fit = result.threshold, result.fit
     fitted = fit.status == "fitted"
+    # A rule with costs has a calibration for each class, so the temperatures are a side issue.
+    only: Form | None = "full" if result.rule else None
     command = shell_line("jevoss", "calibrate", result.run, "--accuracy", threshold.accuracy)
+    refit = [Code([line]) for line in [result.command if result.rule else command] if line]
+    sections = [
+        *([rules.section(result.rule, _HOW_TO_APPLY_RULE)] if result.rule else _threshold_sections(result)),
+        Section("Before and after calibration", [_temperatures(fit), *_gains(result)] if fitted else [], only=only),
+        Section("Conformal sets", [_conformal_sets(result.held_out.conformal)] if fitted else [], only=only),
+        repeat.section(
+            [result], [Sentence("", "This fits the saved run again, with no network:"), *refit] if refit else []
+        ),
+    ]
+    check = Check("run", "fit", "passed" if fitted else "error", str(fit.reason or "The fit converged."))
+    title = f"Calibration of {run_summary.title(result.target, result.suite)}"
+    return Document(result.kind, title, calibrate_summary.sentences(result), sections, [check])
+
+
+def _threshold_sections(result: CalibrateResult) -> list[Section]:
+    threshold = result.threshold
     listing = shell_line("jevoss", "report", short_path(result.run), "--out", "mistakes.html")
     mistakes: list[Block] = [Sentence("To check the labels,", "list the surest mistakes:"), Code([listing])]
-    sections = [
+    return [
         Section("Labels to check", mistakes if threshold.check_labels else []),
         Section(
             "When to act",
             [*_by_class(threshold), *_by_question(threshold), *_pooled_code(threshold), *_coverage(result)],
         ),
         Section("The threshold under each probe", [_under_probes(threshold)]),
-        Section("Before and after calibration", [_temperatures(fit), *_gains(result)] if fitted else []),
-        Section("Conformal sets", [_conformal_sets(result.held_out.conformal)] if fitted else []),
-        repeat.section([result], [Sentence("", "This fits the saved run again, with no network:"), Code([command])]),
     ]
-    check = Check("run", "fit", "passed" if fitted else "error", str(fit.reason or "The fit converged."))
-    title = f"Calibration of {run_summary.title(result.target, result.suite)}"
-    return Document(result.kind, title, calibrate_summary.sentences(result), sections, [check])
 
 
 def _by_class(threshold: Thresholds) -> Iterator[Table]:

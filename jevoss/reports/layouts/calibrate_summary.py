@@ -4,12 +4,15 @@ from collections.abc import Iterator
 
 from jevoss.errors import brief
 from jevoss.reports.blocks import Sentence, Tone
-from jevoss.reports.figures import about, above_zero, count, listed, number, percent
+from jevoss.reports.figures import about, above_zero, count, exact_percent, listed, number, percent
+from jevoss.reports.layouts import rules
 from jevoss.results.calibrate import CalibrateResult, ClassAtThreshold, Threshold, Thresholds
 from jevoss.results.estimate import Estimate
 
 
 def sentences(result: CalibrateResult) -> list[Sentence]:
+    if result.rule:
+        return [*rules.sentences(result.rule), *[_gain(result)] * (result.fit.status == "failed")]
     alarms = [*_lost_classes(result.threshold), *_majority(result.threshold)]
     promise = [*alarms, _threshold(result, "unsure" if alarms else "good"), *_check_labels(result)]
     return [*promise, *_under_probes(result.threshold), _gain(result), *_calibrated(result)]
@@ -18,10 +21,6 @@ def sentences(result: CalibrateResult) -> list[Sentence]:
 def exact(threshold: float) -> str:
     """A threshold in full, since rounding it would change which answers pass."""
     return f"{threshold:.9g}"
-
-
-def exact_percent(accuracy: float) -> str:
-    return f"{accuracy * 100:.6g}%"
 
 
 def class_rows(threshold: Thresholds, *parts: Threshold) -> dict[str, ClassAtThreshold]:

@@ -1,0 +1,1 @@
+"""The rule for acting. All but `goals` and `figures` import scipy."""

@@ -1,0 +1,64 @@
+"""What acting on some answers, and reviewing the others, comes to."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from jevoss.analysis.classes import listed_classes
+from jevoss.analysis.gate_slices import SliceNames
+from jevoss.analysis.measures import Measure
+from jevoss.analysis.table import Answers
+from jevoss.policy.rule import Costs
+from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.messages import Reason
+from jevoss.results.rule import RuleFigures
+from jevoss.stats.arrays import Flags, Ints
+from jevoss.stats.intervals import FIXED, Level
+from jevoss.stats.slices import Slices
+
+
+class Actions:
+    """For each of `answers`, the `label` that was given in the end, and whether it was `acted` on."""
+
+    def __init__(self, answers: Answers, label: Ints, acted: Flags, costs: Mapping[str, Costs]) -> None:
+        self.answers, self.label, self.acted, self._costs = answers, label, acted, costs
+        self.wrong: Flags = acted & answers.labelled & (label != answers.gold)
+
+    @cached_property
+    def cost(self) -> Measure:
+        answers, costs = self.answers, self._costs
+        if not costs:
+            return Measure(np.zeros(len(answers), bool), self.acted, Reason.NO_COSTS)
+        values = np.where(self.acted, 0.0, next(iter(costs.values())).review)
+        for row in np.flatnonzero(self.wrong).tolist():
+            name, _, labels = answers.question_at(row)
+            values[row] = costs[name].of(labels[answers.gold[row]], labels[self.label[row]])
+        # The interval then allows for costly misses that this sample happens not to hold.
+        return Measure(answers.labelled, values, Reason.NO_LABELS, upper=max(c.highest for c in costs.values()) or 1)
+
+    def figures(self, level: Level = FIXED) -> RuleFigures:
+        answers, decisions = self.answers, self.answers.decisions
+        gold, names = answers.class_of(answers.gold), decisions.classes.names
+        rows, short = (gold >= 0) & listed_classes(decisions)[gold], SliceNames(names)
+        missed = Slices(gold[rows], answers.group[rows]).estimates(self.wrong[rows], level)
+        automated = Measure(np.ones(len(answers), bool), self.acted, Reason.NOTHING_ASKED)
+        accuracy = Measure(self.acted & answers.labelled, ~self.wrong, Reason.NONE_ACTED_ON)
+        return RuleFigures(
+            automated=automated.estimate(answers.group, level),
+            accuracy=accuracy.estimate(answers.group, level),
+            cost=self.cost.estimate(answers.group, level),
+            missed={short.name(names[key]): estimate for key, estimate in missed.items()},
+        )
+
+
+def reviewing_all(answers: Answers, costs: Mapping[str, Costs]) -> RuleFigures:
+    """These figures do not depend on the sample, so their intervals have no width."""
+    figures = Actions(answers, answers.label, np.zeros(len(answers), bool), costs).figures()
+    missed = {name: replace(estimate, high=0.0) for name, estimate in figures.missed.items()}
+    return RuleFigures(_exact(figures.automated), figures.accuracy, _exact(figures.cost), missed)
+
+
+def _exact(figure: Figure) -> Figure:
+    return replace(figure, low=figure.value, high=figure.value) if isinstance(figure, Estimate) else figure

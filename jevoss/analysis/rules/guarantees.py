@@ -1,0 +1,94 @@
+"""Tightening rules until the reserved groups prove each guarantee."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from jevoss.analysis.gate_slices import SliceNames
+from jevoss.analysis.rules.reserve import ProtectedCases, risk_of_each
+from jevoss.analysis.table import NONE, Answers
+from jevoss.policy.goals import Goals, Protection
+from jevoss.policy.rule import REVIEW_ALL_OTHERS, Guard, Rule
+from jevoss.protocol import Answer
+from jevoss.results.messages import Message, RuleReason
+from jevoss.results.rule import Guarantee
+from jevoss.stats.arrays import Flags, Ints
+from jevoss.stats.certification import certify
+from jevoss.stats.miss_rate import loosest_step
+
+
+def decide_all(answers: Answers, rules: Mapping[str, Rule]) -> tuple[list[Answer | None], Ints, Flags]:
+    """Each row's final answer, the number of its label, and whether it is acted on, by the very code that ships."""
+    decided, label, acted = answers.objects(), np.full(len(answers), NONE), np.zeros(len(answers), bool)
+    for row, question in enumerate(answers.question.tolist()):
+        name, _, labels = answers.decisions.questions[question]
+        if (answer := decided[row]) is not None:
+            answer, acted[row] = rules[name].decide(labels, answer)
+            decided[row], label[row] = answer, labels.index(answer.label)
+    return decided, label, acted
+
+
+def with_guarantees(
+    rules: Mapping[str, Rule], fit: Answers, reserved: Answers, goals: Goals, seed: int
+) -> tuple[dict[str, Rule], list[Guarantee]]:
+    """What cannot be promised is not automated, since a rule that went on acting would pass for a protected one."""
+    tight, guarantees, names = dict(rules), [], SliceNames(fit.decisions.classes.names)
+    for protection in goals.protect:
+        question, label, risk = protection.question, protection.label, risk_of_each(goals)
+        cases = ProtectedCases(fit.decisions, protection, risk, seed)
+        part = reserved[cases.rows[reserved.decision]]
+        # A failure is reviewed, so counting it would let a server that is down today prove the bound.
+        part = part[part.dists.known | ((part.label >= 0) & (rules[question].calibration is not None))]
+        independent, guard, reason = cases.independent[part.decision], None, None
+        if (count := int(independent.sum())) >= cases.needed:
+            guard = _guard(rules, part, independent, protection, risk)
+        else:
+            guard, reason = REVIEW_ALL_OTHERS, _too_few(cases, np.r_[fit.decision, reserved.decision], count)
+        if guard is not None:
+            tight[question] = replace(tight[question], guards=tight[question].guards | {label: guard})
+        guarantees.append(Guarantee(names.name((question, label)), protection.rate, reason is None, reason, count))
+    if goals.accuracy is not None:
+        # Last, because reviewing more can only lower the misses of a class, but can lower the accuracy too.
+        threshold, count = _threshold(tight, reserved[reserved.labelled], goals.accuracy, risk_of_each(goals))
+        labelled = reserved[reserved.labelled].by_question()
+        tight = {
+            name: replace(rule, threshold=threshold if rule.threshold is not None and name in labelled else None)
+            for name, rule in tight.items()
+        }
+        reason = Message(RuleReason.NOT_PROVED, answers=count) if threshold is None else None
+        guarantees.append(Guarantee(None, goals.accuracy, reason is None, reason, count))
+    return tight, guarantees
+
+
+def _guard(
+    rules: Mapping[str, Rule], cases: Answers, independent: Flags, protection: Protection, risk: float
+) -> Guard | None:
+    """The loosest guard that proves the bound, or None if the rule proves it without one."""
+    (decided, label, acted), labels = decide_all(cases, rules), cases.question_at(0).labels
+    likeness = [
+        Guard.of(protection.label, labels, answer) if answer and missed else None
+        for answer, missed in zip(decided, (acted & (label != cases.gold)).tolist(), strict=True)
+    ]
+    # Each guard lets through the misses that come before it.
+    guards = [*sorted({each for each in likeness if each is not None}), None]
+    step = {guard: at + 1 for at, guard in enumerate(guards)}
+    missed_from = np.array([step[each] for each in likeness])
+    return guards[loosest_step(missed_from, len(guards) - 1, independent, cases.group, protection.rate, risk)]
+
+
+def _too_few(cases: ProtectedCases, in_use: Ints, answered: int) -> Message:
+    rows, count = int(cases.rows[in_use].sum()), int(cases.independent[in_use].sum())
+    if count >= cases.needed_in_all:
+        return Message(RuleReason.FEW_ANSWERS, needed=cases.needed, cases=answered)
+    code = RuleReason.FEW_GROUPS if count < rows else RuleReason.FEW_CASES
+    return Message(code, needed=cases.needed, in_all=cases.needed_in_all, cases=count, rows=rows)
+
+
+def _threshold(rules: Mapping[str, Rule], answers: Answers, accuracy: float, risk: float) -> tuple[float | None, int]:
+    """One threshold for all questions, and the number of answers that it was tested on."""
+    decided, label, acted = decide_all(answers, rules)
+    if not acted.any():
+        return None, 0
+    stated = np.array([answer.stated for answer, act in zip(decided, acted, strict=True) if answer and act])
+    return certify(stated, (label == answers.gold)[acted], answers.group[acted], accuracy, risk), len(stated)

@@ -1,0 +1,36 @@
+"""What a user wants of a rule for acting, as checked plain data."""
+
+from msgspec import Struct
+
+from jevoss.policy.rule import Costs
+from jevoss.target import DEFAULT_SURE
+
+
+class Protection(Struct, frozen=True):
+    """At most `rate` of this class's cases may be acted on wrongly."""
+
+    question: str
+    label: str
+    rate: float
+
+
+class Goals(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    sure: float = DEFAULT_SURE
+    """The threshold in use today. Without any other goal, it stays the rule."""
+    accuracy: float | None = None
+    costs: dict[str, Costs] = {}
+    """By question id. Either every question has them, or none."""
+    protect: tuple[Protection, ...] = ()
+
+    @property
+    def guarantees(self) -> int:
+        return len(self.protect) + (self.accuracy is not None)
+
+    @property
+    def needs_reserve(self) -> bool:
+        return self.guarantees > 0
+
+    @property
+    def given(self) -> bool:
+        """Whether there is any goal besides `sure`."""
+        return self.needs_reserve or bool(self.costs)

@@ -1,0 +1,94 @@
+"""The rule for acting on one question's answer. These types are stored in a policy."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from jevoss.policy.class_calibration import ClassCalibration, Probability
+from jevoss.protocol import PLACES, Answer
+
+MOST_COST = 1e12
+
+Cost = Annotated[float, Meta(ge=0, le=MOST_COST)]
+
+
+class Costs(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """They do not add: `wrong` overrides `missed`, which overrides `mistake`."""
+
+    review: Cost
+    mistake: Cost
+    missed: dict[str, Cost] = {}
+    """By the right answer."""
+    wrong: dict[str, dict[str, Cost]] = {}
+    """By the right answer, and then by the one that was acted on."""
+
+    @property
+    def highest(self) -> float:
+        pairs = (cost for row in self.wrong.values() for cost in row.values())
+        return max(self.review, self.mistake, *self.missed.values(), *pairs)
+
+    def of(self, gold: str, answer: str) -> float:
+        """The cost of acting on `answer`."""
+        return 0 if answer == gold else self.wrong.get(gold, {}).get(answer, self.missed.get(gold, self.mistake))
+
+    def expected(self, shares: dict[str, float]) -> dict[str, float]:
+        """The expected cost of acting on each label."""
+        if_missed = {label: p * self.missed.get(label, self.mistake) for label, p in shares.items()}
+        total = sum(if_missed.values())
+        expected = {label: total - cost for label, cost in if_missed.items()}
+        for gold, row in self.wrong.items():
+            for answer, cost in row.items():
+                expected[answer] += shares[gold] * cost - if_missed[gold]
+        return {label: round(cost, PLACES) for label, cost in expected.items()}
+
+
+class Guard(Struct, frozen=True, order=True, forbid_unknown_fields=True):
+    """How much an answer looks like a missed case of a protected class. From this much up, it is reviewed."""
+
+    probability: Probability
+    """That of the class."""
+    doubt: Probability
+    """One less the answer's probability. It orders the ties of servers that round, above all their exact zeros."""
+
+    @classmethod
+    def of(cls, protected: str, labels: Sequence[str], answer: Answer) -> "Guard":
+        assert answer.probs is not None and answer.stated is not None
+        return cls(round(answer.probs[labels.index(protected)], PLACES), round(1 - answer.stated, PLACES))
+
+
+REVIEW_ALL_OTHERS = Guard(0.0, 0.0)
+
+
+class Rule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """An answer is acted on if it passes the costs, the threshold and every guard."""
+
+    threshold: Probability | None
+    """On the answer's probability. None is never."""
+    costs: Costs | None = None
+    calibration: ClassCalibration | None = None
+    """Applied first."""
+    guards: dict[str, Guard] = {}
+    """By the protected label. A guard never changes an answer to another one, so none can undo another's promise."""
+
+    def decide(self, labels: Sequence[str], answer: Answer) -> tuple[Answer, bool]:
+        """The answer to give, and whether to act on it. A review gets the likeliest one, whatever the costs."""
+        if self.calibration is not None:
+            answer = self.calibration.apply(labels, answer)
+        if self.threshold is None or answer.probs is None:
+            return answer, False
+        chosen = answer
+        if self.costs is not None:
+            shares = dict(zip(labels, answer.probs, strict=True))
+            expected = self.costs.expected(shares)
+            if (least := min(expected.values())) >= self.costs.review:
+                return answer, False
+            if expected[answer.label] > least:
+                label = min(label for label, cost in expected.items() if cost == least)
+                chosen = Answer(label, answer.probs, shares[label])
+        if (chosen.stated or 0) < self.threshold:
+            return answer, False
+        for label, guard in self.guards.items():
+            if label != chosen.label and Guard.of(label, labels, chosen) >= guard:
+                return answer, False
+        return chosen, True

@@ -1,0 +1,137 @@
+"""A rule for acting: the sentences and the section of `calibrate` and `tune`, and of a run under a policy."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from jevoss.errors import brief
+from jevoss.reports.blocks import Block, Cell, Column, Form, Note, Row, Section, Sentence, Table, Tone
+from jevoss.reports.figures import about, count, exact_percent, listed
+from jevoss.reports.layouts.common import cell
+from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.rule import Guarantee, RuleFigures, RuleReport
+
+TITLE = "When to act"
+_MOST_CLASSES: dict[Form, int] = {"short": 4, "full": 200}
+# A class is lost when over half of its cases are missed, and at least this share is shown to be.
+_LOST = 0.25
+
+
+def sentences(report: RuleReport) -> list[Sentence]:
+    """What was not promised comes first."""
+    lost = list(_lost_classes(report.chosen))
+    refused = [_no_promise(each) for each in report.guarantees if not each.promised]
+    promises = [_promise(each, report) for each in report.guarantees if each.promised]
+    today = f" Today's {report.sure:g} acts on {_acting(report.at_sure)}"
+    acting = Sentence("The rule acts", f"on {_acting(report.chosen)}{today}")
+    warnings = [Sentence("", str(warning), "unsure") for warning in report.warnings]
+    return [*refused, *lost, *promises, acting, *_cost(report), *warnings]
+
+
+def section(report: RuleReport, how_to_apply: str = "") -> Section:
+    columns = {"Rule": report.chosen, f"At {report.sure:g}": report.at_sure}
+    note = f"The figures are from {count(report.judged_items, 'item')}, each decided by a rule that never saw it."
+    if report.reserved_items:
+        note += f" Another {report.reserved_items:,} were reserved to test the guarantees."
+    protected = [each.name for each in report.guarantees if each.name]
+    return Section(TITLE, [*_tables(columns, report.review_all, protected, note), Note(how_to_apply)])
+
+
+def run_sentences(figures: RuleFigures) -> list[Sentence]:
+    """For a run under a policy."""
+    cost = "" if figures.cost.value is None else f" It costs {_amount_about(figures.cost)} a case."
+    return [*_lost_classes(figures), Sentence("The policy acts", f"on {_acting(figures)}{cost}")]
+
+
+def run_section(figures: RuleFigures) -> Section:
+    return Section(TITLE, [*_tables({"The policy": figures}, None, (), "")])
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2f}" if abs(value) >= 0.1 else f"{value:.2g}"
+
+
+def _amount_about(figure: Estimate) -> str:
+    return f"{_amount(figure.value)} ({_amount(figure.low)} to {_amount(figure.high)})"
+
+
+def _acting(figures: RuleFigures) -> str:
+    if not figures.automated.value:
+        return "no case."
+    right = "" if figures.accuracy.value is None else f", and {about(figures.accuracy)} of those are right"
+    return f"{about(figures.automated)} of cases{right}."
+
+
+def _no_promise(guarantee: Guarantee) -> Sentence:
+    rate = exact_percent(guarantee.rate)
+    if guarantee.name is None:
+        text = f"{guarantee.reason}. So every case goes to review. Label more items, or lower --accuracy."
+        return Sentence(f"No promise of {rate} right:", text, "bad")
+    text = (
+        f"{guarantee.reason}. So every other answer to its question goes to review. Label more cases of the class, "
+        "or allow a higher rate."
+    )
+    return Sentence(f'No promise of {rate} for "{brief(guarantee.name, 40)}":', text, "bad")
+
+
+def _promise(guarantee: Guarantee, report: RuleReport) -> Sentence:
+    rate, shared = exact_percent(guarantee.rate), sum(each.promised for each in report.guarantees) > 1
+    confidence = f"with {exact_percent(report.confidence)} confidence{' for all promises together' * shared}."
+    if guarantee.name is None:
+        return Sentence(f"At least {rate} right", f"of the answers that are acted on, {confidence}", "good")
+    text = f"at most {rate} of its cases are acted on wrongly, {confidence}"
+    return Sentence(f'"{brief(guarantee.name, 40)}" is protected:', text, "good")
+
+
+def _lost_classes(figures: RuleFigures) -> Iterator[Sentence]:
+    lost = {name: missed for name, missed in figures.missed.items() if missed.value > 0.5 and missed.low > _LOST}
+    if names := sorted(lost, key=lambda name: -lost[name].low):
+        text = f"{about(lost[names[0]])} of its {count(lost[names[0]].n, 'case')} are acted on wrongly."
+        if others := [f'"{brief(name, 40)}"' for name in names[1:]]:
+            text += f" It also loses {listed(others) if len(others) < 4 else f'{len(others):,} other classes'}."
+        yield Sentence(f'The rule loses "{brief(names[0], 40)}":', text, "bad")
+
+
+def _cost(report: RuleReport) -> Iterator[Sentence]:
+    cost, today, review, change = report.chosen.cost, report.at_sure.cost, report.review_all.cost, report.cost_change
+    if cost.value is None or today.value is None or review.value is None or change.value is None:
+        return
+    text = f"against {_amount(today.value)} at {report.sure:g} and {_amount(review.value)} for reviewing everything."
+    tone: Tone = "good"
+    if cost.high >= review.value:
+        costlier = cost.low > review.value
+        text += " Reviewing everything is cheaper." if costlier else " It is not shown to beat reviewing everything."
+        tone = "bad" if costlier else "unsure"
+    elif change.high >= 0:
+        text += f" It {'costs more than' if change.low > 0 else 'is not shown to beat'} acting at {report.sure:g}."
+        tone = "unsure"
+    yield Sentence(f"It costs {_amount_about(cost)} a case,", text, tone)
+
+
+def _cost_cell(figure: Figure) -> Cell:
+    if figure.value is None:
+        return cell(figure)
+    return Cell(_amount(figure.value), f"{_amount(figure.low)} to {_amount(figure.high)}")
+
+
+def _tables(
+    columns: Mapping[str, RuleFigures], review_all: RuleFigures | None, protected: Sequence[str], note: str
+) -> Iterator[Block]:
+    """`review_all` is exact, so it is shown without intervals."""
+    shown = list(columns.values())
+    first, every = shown[0], [*shown, review_all] if review_all else shown
+
+    def row(name: str, cells: list[Cell]) -> Row:
+        return Row((name, *cells[: len(shown)], *(each.text for each in cells[len(shown) :])))
+
+    head = [
+        row("Automated", [cell(each.automated) for each in every]),
+        row("Right, of those", [cell(each.accuracy) for each in every]),
+        *[row("Cost a case", [_cost_cell(each.cost) for each in every])] * (first.cost.value is not None),
+    ]
+    names = sorted(first.missed, key=lambda name: (name not in protected, -max(f.missed[name].low for f in shown)))
+    headings = [Column(""), *(Column(name, numeric=True, details="95% range") for name in columns)]
+    headings += [Column("Review all", numeric=True)] if review_all else []
+    for form, most in _MOST_CLASSES.items():
+        rows = [row(f"Missed: {brief(name, 40)}", [cell(f.missed[name]) for f in every]) for name in names[:most]]
+        meaning = "Missed: the share of a class's cases that are acted on wrongly." * bool(rows)
+        worst = f"The worst {most} of {len(names):,} classes; the JSON has all." * (len(names) > most)
+        yield Table(headings, [*head, *rows], [Note(meaning), Note(worst), Note(note)], only=form)

@@ -1,0 +1,49 @@
+"""What a rule for acting does, in the user's terms."""
+
+from typing import Annotated
+
+from jevoss.results.base import Mark, Name, Result
+from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.messages import Message
+
+StoredPolicy = Annotated[object, Mark.NAME]
+"""A `PolicyFile`. It is never redacted, since the file would stop working, and so no layout may show it."""
+
+
+class RuleFigures(Result, frozen=True):
+    automated: Figure
+    """The share of all decisions that are acted on."""
+    accuracy: Figure
+    """Of those."""
+    cost: Figure
+    """For each decision, in the unit of the user's costs."""
+    missed: dict[Name, Estimate]
+    """The share of each class's cases that are acted on wrongly: by LABEL, or QUESTION:LABEL where that is needed."""
+
+
+class Guarantee(Result, frozen=True):
+    name: Name | None
+    """The protected class, as a key of `missed`. None for the accuracy of all that is acted on."""
+    rate: float
+    promised: bool
+    reason: Message | None
+    """Why it is not."""
+    cases: int
+    """The reserved ones that it was tested on."""
+
+
+class RuleReport(Result, frozen=True, kw_only=True):
+    sure: float
+    confidence: float
+    """That all the guarantees hold together."""
+    guarantees: list[Guarantee]
+    judged_items: int
+    """Those behind the figures. Each was decided by a rule that saw nothing of its group."""
+    reserved_items: int
+    chosen: RuleFigures
+    at_sure: RuleFigures
+    """Acting on today's answers at `sure`."""
+    review_all: RuleFigures
+    cost_change: Figure
+    """`chosen` less `at_sure`, paired."""
+    warnings: list[Message]
