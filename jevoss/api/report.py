@@ -1,5 +1,6 @@
 """What every analysis returns."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from io import StringIO
@@ -19,6 +20,7 @@ from jevoss.policy.calibration import calibration_at, flaw_of
 from jevoss.reports import files
 from jevoss.results import redaction
 from jevoss.results.base import to_json
+from jevoss.results.messages import GateReason
 from jevoss.runs.log import Run
 from jevoss.settings import FilePath, parse_settings
 
@@ -86,6 +88,9 @@ class Report:
             if result.kind != "compare":
                 lines.append(f"For the cases, run: jevoss report {result.run}")
             raise AssertionError("\n".join(lines))
+        for gate in report.result.gates or ():
+            if gate.reason.code is GateReason.PASSED_BUT:
+                warnings.warn(f"{gate.gate} passed: {gate.reason}", stacklevel=2)
 
     def without_text(self) -> "Report":
         """This report with ids in place of states and of servers' error texts."""

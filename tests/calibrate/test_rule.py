@@ -50,6 +50,7 @@ def test_bad_goals_are_refused_before_any_request(cli):
 def test_a_gate_that_passes_beside_a_lost_class_says_so():
     report = jevoss.calibrate(*scripted(team=fraud(12, others=400)))
     assert [entry["label"] for entry in report["lost_classes"]] == ["Fraud"]
-    assert "recall[Fraud]>=0.9" in report.gated("accuracy>=0.9")["gates"][0]["reason"]
+    with pytest.warns(UserWarning, match=r"is lost.*recall\[Fraud\]>=0.9"):
+        report.require("accuracy>=0.9")
     with pytest.raises(AssertionError, match="recall"):
         report.require("recall[Fraud]>=0.9")

@@ -60,12 +60,12 @@ def test_no_figure_comes_from_a_fit_that_saw_its_item_or_from_the_reserve(monkey
 
 @pytest.mark.parametrize("copies", [1, 3])
 def test_a_protection_holds_and_gives_little_away(copies):
-    world = World(fraud=0.5, sharpen=2)
+    world = World(fraud=0.5, signal=1.8, sharpen=2)
     fresh, rules = population(world, 4000), [fitted(sample(world, 200, s, copies), PROTECT, s)[0] for s in range(60)]
     missed = np.array([fresh.missed(rule) for rule in rules])
     assert (missed > 0.05).sum() <= 6
     assert missed.mean() > 0.01
-    assert fresh.missed(Rule(0)) > 0.055
+    assert fresh.missed(Rule(0)) > 0.08
 
 
 def test_exact_zeros_are_told_apart_by_the_answers_probability():
@@ -78,7 +78,7 @@ def test_exact_zeros_are_told_apart_by_the_answers_probability():
 
 @pytest.mark.parametrize(("copies", "code"), [(1, RuleReason.FEW_CASES), (5, RuleReason.FEW_GROUPS)])
 def test_too_few_cases_promise_nothing_and_automate_no_other_answer(copies, code):
-    rule, report = fitted(answers := with_frauds(73, copies), PROTECT)
+    _, report = fitted(answers := with_frauds(73, copies), PROTECT)
     (guarantee,) = report.guarantees
     assert (guarantee.promised, guarantee.reason.code, report.reserved_items) == (False, code, 0)
     assert "59 reserved cases of the class, so 74 in all" in str(guarantee.reason)
