@@ -30,7 +30,7 @@ _sample = partial(Option, "The sample", saved=True)
 _probing = partial(Option, "Probes", saved=True)
 _shrinking = partial(Option, "Probes", "probe attack resume")
 _attacking = partial(Option, "The attack", "attack", saved=True)
-_rule = partial(Option, "When to act", "calibrate tune")
+_rule = partial(Option, "When to act", "calibrate")
 _output = partial(Option, "Output")
 
 
