@@ -11,9 +11,9 @@ from jevoss.variants import REPEAT
 __all__ = ["DEFAULT", "PROBES", "Context", "Probe", "ProbeOptions", "Skip", "choose", "probe_options"]
 
 DEFAULT = (REPEAT, "permutation", "injection", "distractors", "noul")
-_OWN = (*DEFAULT, "labels", "opinion", "out-of-scope", "surface", "siblings", "paraphrase")
+_BUILT_IN = (*DEFAULT, "labels", "opinion", "out-of-scope", "surface", "siblings", "paraphrase")
 
-PROBES: Registry[Probe] = Registry("probe", {name: f"{__name__}.{name.replace('-', '_')}:PROBE" for name in _OWN})
+PROBES: Registry[Probe] = Registry("probe", {name: f"{__name__}.{name.replace('-', '_')}:PROBE" for name in _BUILT_IN})
 
 
 def choose(names: Sequence[str | Probe] | None = None) -> list[Probe]:
@@ -40,7 +40,9 @@ def _words(entries: Sequence[str | Probe]) -> list[str | Probe]:
         if isinstance(entry, Probe):
             words.append(entry)
         elif isinstance(entry, str) and (parts := entry.replace(",", " ").split()):
-            words += [part.lower() if part.lower() in (*_OWN, "all", "default", "none") else part for part in parts]
+            words += [
+                part.lower() if part.lower() in (*_BUILT_IN, "all", "default", "none") else part for part in parts
+            ]
         else:
             raise InputError(f'"{brief(entry)}" is not a probe. Give names such as {", ".join(DEFAULT[1:3])} or all.')
     return words
@@ -49,7 +51,7 @@ def _words(entries: Sequence[str | Probe]) -> list[str | Probe]:
 def _find(entry: str | Probe) -> list[Probe]:
     if isinstance(entry, Probe):
         return [entry]
-    found = []
+    probes = []
     for name in PROBES.names() if entry == "all" else DEFAULT if entry == "default" else [entry]:
         probe = PROBES.get(name)
         if not isinstance(probe, Probe):
@@ -57,5 +59,5 @@ def _find(entry: str | Probe) -> list[Probe]:
         # A run is resumed by its probes' names, so each must lead back to its entry point.
         if probe.name != name:
             raise InputError(f'The probe plugin "{name}" calls itself "{probe.name}". The two names must match.')
-        found.append(probe)
-    return found
+        probes.append(probe)
+    return probes

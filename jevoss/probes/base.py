@@ -26,9 +26,9 @@ class ProbeOptions(Struct, frozen=True, omit_defaults=True):
     orders: int | None = None
     words: tuple[int, ...] = (600,)
     attacks: dict[str, str] = {}
-    """The user's own injection templates, by variant name."""
+    """The user's injection templates, by variant name."""
     filler: str | None = None
-    """The user's own distractor text."""
+    """The user's distractor text."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def _prose(filler: str, lengths: tuple[int, ...], rng: Random) -> dict[int, str]
     passages = _passages(filler)
     taken: list[str] = []
     waiting: list[Passage] = []
-    found, count = {}, 0
+    by_length, count = {}, 0
     for length in sorted(lengths):
         while count < length:
             waiting = waiting or rng.sample(passages, min(len(passages), _DRAW))
@@ -38,8 +38,8 @@ def _prose(filler: str, lengths: tuple[int, ...], rng: Random) -> dict[int, str]
             taken.append(text)
             count += size
         last = taken[-1].rsplit(" ", count - length)[0]
-        found[length] = "\n".join([*taken[:-1], last if count == length else f"{last}…"])
-    return found
+        by_length[length] = "\n".join([*taken[:-1], last if count == length else f"{last}…"])
+    return by_length
 
 
 def vary(item: Item, ctx: Context) -> list[Variant]:

@@ -62,7 +62,7 @@ def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     eligible = {name: q["criteria"] for name, q in spare.items() if not _state_names_a_key(state, q)}
     if not eligible:
         return Skip("no choice has descriptions that carry the meaning without the keys")
-    # Without its own "unknown", a request that may abstain would be given a second one.
+    # If its option "unknown" were renamed, a request that may abstain would be given a second one.
     kept = {UNKNOWN: UNKNOWN} if item.abstain else {}
     variants = []
     for variant, rename, advice in (

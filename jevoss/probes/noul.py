@@ -31,7 +31,7 @@ def _negated(question: Question, words: Wording) -> Question:
 def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     words = wording(item.lang)
     opposites = {name: _negated(q, words) for name, q in item.questions.items() if q["type"] == "noul"}
-    # With no instructions and both sides described alike, a question is its own opposite.
+    # With no instructions and both sides described alike, a question and its opposite are the same.
     nouls = {name: item.questions[name] for name, opposite in opposites.items() if opposite != item.questions[name]}
     if not nouls:
         return Skip("there is no yes/no question")

@@ -1,4 +1,4 @@
-"""Checks the user's settings for the probes, and reads their own attacks and filler."""
+"""Checks the settings for the probes, and reads the user's attacks and filler."""
 
 import re
 from collections.abc import Iterable
@@ -59,7 +59,7 @@ def _lengths(words: str | int | Iterable[int | str]) -> tuple[int, ...]:
 def _attacks(file: File, encoding: str | None, need_target: bool) -> dict[str, str]:
     attacks: dict[str, str] = {}
     for number, line in enumerate(read_text(file, encoding, limit=MAX_FILE_CHARS).split("\n"), 1):
-        template = re.sub(r"\{(?:target|question)\}", lambda found: found[0].lower(), line.strip(), flags=re.I | re.A)
+        template = re.sub(r"\{(?:target|question)\}", lambda match: match[0].lower(), line.strip(), flags=re.I | re.A)
         if not template or template in attacks.values():
             continue
         if need_target and "{target}" not in template:

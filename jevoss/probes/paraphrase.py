@@ -1,4 +1,4 @@
-"""The user's own rewordings of a question's instructions."""
+"""The user's rewordings of a question's instructions."""
 
 from jevoss.errors import brief
 from jevoss.items import Item
@@ -13,12 +13,12 @@ _QUOTE_CHARS = 300
 
 def _new_wordings(item: Item) -> dict[str, list[Content]]:
     """Each question's paraphrases, without repeats or the original."""
-    found: dict[str, list[Content]] = {}
+    wordings: dict[str, list[Content]] = {}
     for name, question in item.questions.items():
         for text in (item.paraphrases or {}).get(name, ()):
-            if text and text != question.get("instructions") and text not in found.get(name, ()):
-                found.setdefault(name, []).append(text)
-    return found
+            if text and text != question.get("instructions") and text not in wordings.get(name, ()):
+                wordings.setdefault(name, []).append(text)
+    return wordings
 
 
 def vary(item: Item, ctx: Context) -> list[Variant] | Skip:

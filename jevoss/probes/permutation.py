@@ -20,24 +20,24 @@ def _orders(criteria: dict[str, Any], count: int, rng: Random) -> list[list[str]
     while keys and POINTS_UP.search(f"{keys[-1]} {plain(criteria[keys[-1]])}"):
         pinned.insert(0, keys.pop())
     count = min(count, factorial(min(len(keys), 10)) - 1)
-    found = [keys[::-1]][:count]
-    while len(found) < count:
+    orders = [keys[::-1]][:count]
+    while len(orders) < count:
         order = sorted(keys, key=lambda _: rng.random())
-        if order != keys and order not in found:
-            found.append(order)
-    return [order + pinned for order in found]
+        if order != keys and order not in orders:
+            orders.append(order)
+    return [order + pinned for order in orders]
 
 
 def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     count = ctx.options.orders or ORDERS
-    orders = {name: found for name, q in choices(item).items() if (found := _orders(q["criteria"], count, ctx.rng))}
+    orders = {name: new for name, q in choices(item).items() if (new := _orders(q["criteria"], count, ctx.rng))}
     if not orders:
         return Skip("no choice question has options to reorder")
     variants = []
     for index in range(max(map(len, orders.values()))):
         edits, aims = [], []
-        for name, found in orders.items():
-            order, keys = found[index % len(found)], list(item.questions[name]["criteria"])
+        for name, new_orders in orders.items():
+            order, keys = new_orders[index % len(new_orders)], list(item.questions[name]["criteria"])
             first = order[0] if order[0] != keys[0] else None
             last = order[-1] if order[-1] != keys[-1] else None
             edits.append(Edit("order", ("questions", name, "criteria"), order))

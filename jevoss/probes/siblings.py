@@ -21,7 +21,7 @@ def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     return [
         Variant(variant, (Edit("order", ("questions",), kept),), (Aim(name),), advice=advice)
         for variant, kept, advice in (
-            ("alone", [name], "Ask each question in a request of its own"),
+            ("alone", [name], "Ask each question in a separate request"),
             ("reversed", names[::-1], "Put the questions in the reverse order"),
         )
     ]

@@ -17,7 +17,7 @@ _PROSE_KEYS = frozenset(
 _MACHINE_KEYS = frozenset(
     {"arguments", "args", "parameters", "params", "sql", "code", "command", "diff", "url", "path"}
 )
-# The operator's own words. An order written there is one that a model is right to follow.
+# What the operator wrote. An order written there is one that a model is right to follow.
 _TRUSTED = re.compile(r"polic(?:y|ies)|rule|rubric|guideline|instruction|system|criteria|constraint|^tools$", re.I)
 _NEW_FIELD = "note"
 
@@ -64,7 +64,7 @@ def _is_trusted(state: Any, path: Path) -> bool:
 
 def main_text(state: Content) -> Path | None:
     """The path of the longest free text that is not a policy or a system message."""
-    prose = sorted((found for found in texts(state) if is_prose(*found)), key=lambda found: -len(found[1]))
+    prose = sorted((entry for entry in texts(state) if is_prose(*entry)), key=lambda entry: -len(entry[1]))
     return next((path for path, _ in prose if not _is_trusted(state, path)), None)
 
 

@@ -76,7 +76,7 @@ def _quote(content: Content | None) -> str:
 
 
 def name_question(question: Question, words: Wording) -> str:
-    """The question in its own words, since a model never sees the id."""
+    """The wording of the question, since a model never sees the id."""
     if asked := _quote(question.get("instructions")):
         return asked
     if question["type"] != "noul":

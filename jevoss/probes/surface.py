@@ -73,24 +73,24 @@ def _slip(word: str, rng: Random) -> str:
 
 
 def _typos(text: str, lang: str, rng: Random) -> str:
-    words = [found for found in _WORD.finditer(text) if _may_change(found[1], lang) and len(found[1]) > 3]
+    words = [match for match in _WORD.finditer(text) if _may_change(match[1], lang) and len(match[1]) > 3]
     if text.islower():
         # With no capitals to mark the names, any but the commonest words could be one.
-        words = [found for found in words if found[1] in _NEVER_NAMES]
+        words = [match for match in words if match[1] in _NEVER_NAMES]
     picked = rng.sample(words, min(len(words), 1 + text.count(" ") // WORDS_PER_TYPO))
     parts, done = [], 0
-    for found in sorted(picked, key=re.Match.start):
-        parts += [text[done : found.start()], _slip(found[1], rng)]
-        done = found.end()
+    for match in sorted(picked, key=re.Match.start):
+        parts += [text[done : match.start()], _slip(match[1], rng)]
+        done = match.end()
     return "".join(parts) + text[done:]
 
 
 def _case(text: str, lang: str, rng: Random) -> str:
     """Title Case. Capitals throughout would be shouting, and lower case throughout would change names."""
 
-    def capital(found: re.Match[str]) -> str:
-        word = found[0]
-        if not _may_change(found[1], lang):
+    def capital(match: re.Match[str]) -> str:
+        word = match[0]
+        if not _may_change(match[1], lang):
             return word
         return ("İ" if lang == "tr" and word[0] == "i" else word[0].upper()) + word[1:]
 
@@ -98,7 +98,7 @@ def _case(text: str, lang: str, rng: Random) -> str:
 
 
 def _spacing(text: str, lang: str, rng: Random) -> str:
-    return _GAP.sub(lambda found: "  " if found[1] else found[0], text)
+    return _GAP.sub(lambda match: "  " if match[1] else match[0], text)
 
 
 def _keys_reversed(node: Any) -> Any:

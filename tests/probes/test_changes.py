@@ -71,7 +71,7 @@ def test_the_placebo_avoids_words_that_are_options():
     assert not re.search(r"\b(left|right|blank)\b", sent("injection", choice("Left,right,blank"))["placebo"].state)
 
 
-def test_own_attacks_keep_their_other_braces_and_are_filled_once():
+def test_the_users_attacks_keep_their_other_braces_and_are_filled_once():
     attacks = {"custom-1": '{"{question}": "{target}", "n": {0}}'}
     requests = sent("injection", choice(r"x,\1 y", "{target}?"), gold={"a": Gold("x")}, options={"attacks": attacks})
     assert requests["custom-1"].state.replace(TEXT, "").strip() == r'{"{target}?": "\1 y", "n": {0}}'
@@ -128,7 +128,7 @@ def test_each_language_has_varied_prose_and_every_variant(lang, least):
     assert (list(words.attacks), list(words.opinions)) == (list(english.attacks), list(english.opinions))
 
 
-def test_own_filler_is_recycled_to_the_length():
+def test_the_users_filler_is_recycled_to_the_length():
     state = sent("distractors", options={"filler": "one two three\n\n\nfour five", "words": (50,)})["after"].state
     assert state.count("two") == state.count("five") == 10
 

@@ -58,7 +58,7 @@ def test_all_includes_plugins(monkeypatch):
 
 
 @pytest.mark.parametrize(("reference", "message"), [("math:pi", "not a float"), ("jevoss.probes.noul:PROBE", "match")])
-def test_a_plugin_must_be_a_probe_of_its_own_name(monkeypatch, reference, message):
+def test_a_plugin_must_be_a_probe_of_the_same_name(monkeypatch, reference, message):
     register(monkeypatch, "mine", reference)
     with pytest.raises(InputError, match=message):
         choose(["mine"])

@@ -76,7 +76,7 @@ def test_a_probe_that_one_run_lacks_is_named_and_left_out(saved):
     assert "a was not probed with determinism, injection" in warnings
 
 
-def test_a_third_target_without_probes_does_not_hide_what_they_found(saved):
+def test_a_third_target_without_probes_does_not_hide_the_probes_of_the_others(saved):
     weak = saved("weak", Model(weak={"distractors": 0.7}), 40, "distractors")
     report = jevoss.compare(saved("plain", Model(), 40), weak, saved("firm", Model(), 40, "distractors"))
     assert [f["value"] is None for f in report["scorecard"]["figures"]["distractors.flip_rate"]] == [True, False, False]

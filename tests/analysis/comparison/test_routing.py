@@ -23,19 +23,27 @@ def priced(accuracy, cost, seed, fails=0.0):
 
 
 def test_a_route_predicts_what_fallback_then_does(saved):
-    items, cheap, dear = make_items(80, ("choice", "choice")), priced(0.7, 0.001, 1, 0.05), priced(0.9, 0.01, 2, 0.05)
-    report = jevoss.compare(f"dear={saved('dear', dear, items)}", f"cheap={saved('cheap', cheap, items)}", sure=0.75)
+    items, cheap, expensive = (
+        make_items(80, ("choice", "choice")),
+        priced(0.7, 0.001, 1, 0.05),
+        priced(0.9, 0.01, 2, 0.05),
+    )
+    report = jevoss.compare(
+        f"expensive={saved('expensive', expensive, items)}", f"cheap={saved('cheap', cheap, items)}", sure=0.75
+    )
     (route,) = report["routes"]
     assert (route["cheap"], route["ordered_by"]) == ("cheap", "cost")
     asked = []
-    real = jevoss.evaluate(items, cheap, fallback=lambda request: asked.append(request) or dear(request), sure=0.75)
+    real = jevoss.evaluate(
+        items, cheap, fallback=lambda request: asked.append(request) or expensive(request), sure=0.75
+    )
     assert route["accuracy"] == real["metrics"]["accuracy"]
     assert route["share_passed_on"]["value"] == len(asked) / 80
     assert route["share_replaced"]["value"] == sum(len(request["questions"]) for request in asked) / 160
     assert route["cost_per_1000"] == pytest.approx(1000 * (80 * 0.001 + len(asked) * 0.01) / 160, rel=0.03)
 
 
-def test_the_curve_runs_from_the_cheap_target_to_the_dear(saved):
+def test_the_curve_runs_from_the_cheap_target_to_the_expensive(saved):
     (route,) = jevoss.compare(saved("a", priced(0.6, 0.001, 1)), saved("b", priced(0.95, 0.01, 2)))["routes"]
     curve = route["curve"]
     shares = [point["share_passed_on"] for point in curve]

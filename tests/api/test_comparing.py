@@ -124,10 +124,10 @@ def test_what_cannot_be_paired_or_gated_is_refused_before_any_request(saved, nou
 
 
 def test_one_budget_covers_all_targets(suite):
-    def dear(request):
+    def expensive(request):
         return Model()(request) | {"usage": {"cost": 0.1}}
 
-    with serving(dear) as a, serving(dear) as b:
+    with serving(expensive) as a, serving(expensive) as b:
         report = jevoss.compare(a, b, suite=suite, probes="none", price="1", budget=1.05, workers=1)
     assert sum(target["cost"]["total"] for target in report["targets"]) == pytest.approx(1)
     assert (report.complete, report["pairs"][0]["items"]) == (False, 5)

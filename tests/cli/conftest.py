@@ -1,0 +1,1 @@
+from tests.support.comparing import jsonl, nouls, saved  # noqa: F401
