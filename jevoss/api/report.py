@@ -97,7 +97,7 @@ class Report:
         return Report(redaction.without_text(self.result), self._tables, self._inputs)
 
     def save(self, path: FilePath) -> None:
-        """Write the format that the extension names: .json, .html, .md, .xml (JUnit), .csv or .jsonl (decisions).
+        """Write the format that the extension names: .json, .html, .md, .tex, .xml (JUnit), .csv or .jsonl (decisions).
 
         For a calibration, .json is the calibration file. A bad fit never replaces a good file.
         """

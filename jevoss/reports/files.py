@@ -21,6 +21,7 @@ FORMATS: dict[str, tuple[str, Literal["subject", "document", "posted document"]]
     ".json": ("strict_json", "subject"),
     ".html": ("html", "document"),
     ".md": ("markdown", "posted document"),
+    ".tex": ("latex", "posted document"),
     ".xml": ("junit", "posted document"),
     ".csv": ("spreadsheet", "subject"),
     ".jsonl": ("decisions", "subject"),

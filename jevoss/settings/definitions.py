@@ -301,7 +301,7 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
         _output(
             _REPORT,
             "FILE",
-            "Also write .json .html .md .xml .csv or .jsonl. Repeatable.",
+            "Also write .json .html .md .tex .xml .csv or .jsonl. Repeatable.",
             texts,
             python=False,
             help_in={"calibrate": "The calibration file (default: calibration.json), or also .html, .md… Repeatable."},
