@@ -54,6 +54,11 @@ class Local(Backend):
     async def send(self, request: Request) -> Sent:
         return Sent(write_reply(await asyncio.to_thread(self._decide, request), request))
 
+    async def close(self) -> None:
+        """Frees the model, as a table keeps the backend of every run."""
+        for name in ("_embedder", "_embed_option"):
+            vars(self).pop(name, None)
+
     def _load(self) -> dict[str, Any]:
         from jevoss.backends.local.embedder import MAX_TOKENS, TOKENIZER, WEIGHTS, Embedder
 
