@@ -13,6 +13,10 @@ class InputError(JevossError, ValueError):
     """A file, option or argument is wrong. Nothing was sent because of it."""
 
 
+class UnsupportedError(InputError):
+    """The target cannot carry a request, which another target might."""
+
+
 class RunError(JevossError):
     """The work could not be finished: the server is unreachable, the key was refused or the disk is full."""
 

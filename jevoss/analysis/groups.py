@@ -19,7 +19,7 @@ class Groups:
     def _same_state(self) -> Ints:
         # Hashes take far less memory than the texts, and at 64 bits do not collide.
         keys = [hash(text) if (text := canonical(item.state)) else at for at, item in enumerate(self._items)]
-        return _first_equal(np.array(keys, np.int64))
+        return first_equal(np.array(keys, np.int64))
 
     @cached_property
     def _same_name(self) -> Ints:
@@ -42,7 +42,7 @@ class Groups:
     @cached_property
     def of_item(self) -> Ints:
         """Items with the same state and questions, up to case and spacing, or with the same `group`."""
-        return _connected(self._same_request, self._same_name)
+        return connected(self._same_request, self._same_name)
 
     @cached_property
     def is_copy(self) -> Flags:
@@ -58,7 +58,7 @@ class Groups:
 
     @cached_property
     def _split_units(self) -> Ints:
-        return _connected(self._same_state, self._same_name)
+        return connected(self._same_state, self._same_name)
 
     def _first_with(self, key: Callable[[int, Item], Hashable], among: Iterable[int]) -> Ints:
         """For the items `among`, the first that has the same key. Any other item is its own first."""
@@ -68,12 +68,12 @@ class Groups:
         return first
 
 
-def _first_equal(keys: Ints) -> Ints:
+def first_equal(keys: Ints) -> Ints:
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return np.asarray(first[inverse], np.int64)
 
 
-def _connected(a: Ints, b: Ints) -> Ints:
+def connected(a: Ints, b: Ints) -> Ints:
     """The connected components of two partitions, each given as every member's first fellow member."""
     members = np.arange(len(a))
     if (b == members).all():

@@ -1,11 +1,14 @@
 """The runs that one command sends: their cost, consent to it, and sending them."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 from jevoss.backends.calls import Failure, Outcome
 from jevoss.backends.prices import check_priced
-from jevoss.errors import InputError
+from jevoss.errors import InputError, RunError
+from jevoss.runs.log import is_run
 from jevoss.runs.runner import Runner
 from jevoss.scheduler.budget import CONSENT_ABOVE, Budget
 from jevoss.scheduler.limits import StopError
@@ -27,6 +30,7 @@ def server_of(target: Target) -> object:
 class Batch:
     def __init__(self, runners: Sequence[Runner], settings: Settings) -> None:
         self.runners, self.settings = runners, settings
+        self.by_target: Sequence[Sequence[Runner]] = [[runner] for runner in runners]
         self.unpermitted = [
             runner.target.name
             for runner in runners
@@ -48,6 +52,11 @@ class Batch:
     @property
     def needs_consent(self) -> bool:
         return any(budget and not budget.explicit and self.known_cost > budget.cap for budget in self.budgets)
+
+    @property
+    def has_report(self) -> bool:
+        """Whether there is something to report on after Ctrl-C."""
+        return all(runner.path and is_run(runner.path) for runner in self.runners)
 
     def agree(self) -> None:
         """The user has agreed to the estimate."""
@@ -87,16 +96,8 @@ class Batch:
                     await asyncio.wait(ahead)
                 await self._run_or_stop_all(runner)
 
-        # Not a TaskGroup, which would wrap the error in an ExceptionGroup.
         tasks: list[asyncio.Task[None]] = [asyncio.create_task(send(*entry)) for entry in enumerate(self.runners)]
-        try:
-            await asyncio.gather(*tasks)
-        except BaseException:
-            for task in tasks:
-                if not task.cancelling():
-                    task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-            raise
+        await _all_or_none(tasks)
 
     async def _run_or_stop_all(self, runner: Runner) -> None:
         """A refused key shows only at the first call. The others' answers would then have nothing to be paired with."""
@@ -113,3 +114,60 @@ class Batch:
             for other in () if answered else self.runners:
                 other.context.client.limits.halt(Failure("denied", f"{runner.target.name} gave no answer"))
             raise
+
+
+class TableBatch(Batch):
+    """Each target's runs of several suites. A run opens only when its turn comes, and its end stops no other."""
+
+    def __init__(self, by_target: Sequence[Sequence[Runner]], settings: Settings) -> None:
+        super().__init__(list(chain(*by_target)), settings)
+        self.by_target = by_target
+        self.begun: set[Runner] = set()
+        self.errors: dict[Runner, RunError] = {}
+        """Why a run could not be opened."""
+        self._unspent = 0.0
+        self._waiting = {runner: runner.known_cost for runner in self.runners}
+
+    @property
+    def has_report(self) -> bool:
+        return True
+
+    async def send(self) -> None:
+        """Side by side on different servers. Those on one server, or in this process, go model by model."""
+        self.check_consent()
+        queues = defaultdict(list)
+        for runner, budget in zip(self.runners, self.budgets, strict=True):
+            queues[server_of(runner.target)].append((runner, budget))
+
+        async def send(queue: list[tuple[Runner, Budget | None]]) -> None:
+            for runner, budget in queue:
+                await self._send_one(runner, budget, len(queues))
+
+        await _all_or_none([asyncio.create_task(send(queue)) for queue in queues.values()])
+
+    async def _send_one(self, runner: Runner, budget: Budget | None, shared_by: int) -> None:
+        """What earlier runs left of their parts of `--budget` is shared among the later ones."""
+        part = budget if budget and budget.explicit else None
+        cost = self._waiting.pop(runner)
+        if part and cost:
+            extra = self._unspent * cost / (cost + sum(self._waiting.values()))
+            part.cap, self._unspent = max(part.cap + extra, 0), self._unspent - extra
+        try:
+            async with runner.opened(budget, shared_by):
+                self.begun.add(runner)
+                await runner.run_stages()
+        except RunError as error:
+            self.errors[runner] = error
+        self._unspent += part.cap - part.spent if part else 0
+
+
+async def _all_or_none(tasks: Sequence[asyncio.Task[None]]) -> None:
+    """An error in one cancels the others. Not a TaskGroup, which would wrap the error in an ExceptionGroup."""
+    try:
+        await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            if not task.cancelling():
+                task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise

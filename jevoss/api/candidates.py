@@ -39,6 +39,9 @@ class Candidate:
     saved: ComparedTarget | None = None
     spec: TargetSpec | None = None
     note: str | None = None
+    given_name: str | None = None
+    within: Path | None = None
+    """The folder of runs that the user named, if this is one of them."""
 
     def use_settings(self, **changes: float) -> None:
         """Analyse a saved run with other settings than it was made with."""
@@ -58,9 +61,8 @@ def candidate_for(entry: CandidateSpec, encoding: str | None) -> Candidate:
         return _from_path(Path(entry), [], encoding)
     if not isinstance(entry, str):
         return Candidate([], spec=entry)
-    name, _, rest = entry.partition("=")
-    named = bool(rest and NAME.fullmatch(name.replace(" ", "_")) and not os.path.exists(entry))  # noqa: PTH110
-    names, text = ([name], os.path.expanduser(rest)) if named else ([], entry)  # noqa: PTH111
+    name, text = split_name(entry)
+    names = [name] if name else []
     if os.path.exists(text):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         shadows = text in known_targets()
         hint = f'To ask the target "{text}", give its URL or work from another folder.'
@@ -79,6 +81,13 @@ def candidate_for(entry: CandidateSpec, encoding: str | None) -> Candidate:
     if re.search(r"[/\\]|\.jsonl?$", text) and not re.search(r"@|:\d", text):
         raise InputError(f"There is no run or decisions file at {brief(text, 200)}.")
     return Candidate(names, spec=text)
+
+
+def split_name(entry: str) -> tuple[str | None, str]:
+    """The two parts of `NAME=TEXT`, or None and the whole."""
+    name, _, rest = entry.partition("=")
+    named = rest and NAME.fullmatch(name.replace(" ", "_")) and not os.path.exists(entry)  # noqa: PTH110
+    return (name, os.path.expanduser(rest)) if named else (None, entry)  # noqa: PTH111
 
 
 def _from_report(report: Report) -> Candidate:
@@ -103,21 +112,21 @@ def _from_path(path: Path, names: list[str], encoding: str | None) -> Candidate:
     table, target, folder = read_table(run), run.header.target, path.resolve().name
     # A folder that the user named says more than an address does.
     chosen = [] if _DATED.match(folder) else [folder]
-    derived = [target.name, *chosen] if _has_name(target) else [*chosen, target.name]
+    derived = [target.name, *chosen] if has_name(target) else [*chosen, target.name]
     if len(table.traffic.models) == 1:
         derived += table.traffic.models
     derived += [str(path)] if chosen else []
     return Candidate(names or derived, path, ComparedTarget(derived[0], "run", table, run.header, run))
 
 
-def _has_name(target: Target) -> bool:
+def has_name(target: Target) -> bool:
     return target.name != urlsplit(target.endpoint or "").netloc
 
 
 def unique_names(candidates: Sequence[Candidate]) -> list[str]:
     """Each one's best name that no other has. Those that cannot be told apart are numbered."""
     names = [each.names[0] for each in candidates]
-    for step in range(1, max(len(each.names) for each in candidates)):
+    for step in range(1, max((len(each.names) for each in candidates), default=0)):
         counts = Counter(names)
         offers = [
             each.names[step] if counts[name] > 1 and step < len(each.names) else name

@@ -56,9 +56,8 @@ def prepare(
     path = None if settings.run is None else Path(settings.run)
     if path is not None:
         check_free(path)
-    if settings.limit is None:
-        settings = replace(settings, limit=PROBE_LIMIT if (probes or attack) and settings.rows is None else 0)
-    sample = read_suite(suite, settings, extra=bool(probes) and (settings.limit or 0) >= EXTRA_FROM)
+    settings = _with_limit(settings, bool(probes) or attack)
+    sample = read_sample(suite, settings, bool(probes))
     named, target = target, with_request_fields(target, sample.request_fields, settings)
     for name in ("model", "reasoning"):
         if getattr(target, name) != getattr(named, name):
@@ -77,6 +76,17 @@ def prepare(
         probe_options=options,
     )
     return Runner(header, sample, target, stages_for(settings, probes, attack), path=path)
+
+
+def _with_limit(settings: Settings, sampled: bool) -> Settings:
+    default = PROBE_LIMIT if sampled and settings.rows is None else 0
+    return replace(settings, limit=default) if settings.limit is None else settings
+
+
+def read_sample(suite: SuiteSpec, settings: Settings, probed: bool) -> Suite:
+    """The items that a run with these settings asks."""
+    settings = _with_limit(settings, probed)
+    return read_suite(suite, settings, extra=probed and (settings.limit or 0) >= EXTRA_FROM)
 
 
 def stages_for(settings: Settings, probes: Sequence[Probe], attack: bool) -> list[Stage]:

@@ -85,7 +85,7 @@ class Report:
             lines = [f"{gate.gate} failed: {gate.reason}" for gate in result.gates or () if not gate.passed]
             if not result.complete:
                 lines.insert(0, " ".join(["The run is incomplete.", *map(str, result.warnings)]))
-            if result.kind != "compare":
+            if result.kind != "compare" and result.kind != "leaderboard":
                 lines.append(f"For the cases, run: jevoss report {result.run}")
             raise AssertionError("\n".join(lines))
         for gate in report.result.gates or ():

@@ -5,28 +5,43 @@ from typing import Annotated
 
 import typer
 
-from jevoss.api.comparing import PlannedComparison
+from jevoss import urls
+from jevoss.api.candidates import split_name
+from jevoss.api.comparing import plan_comparison
+from jevoss.api.comparing.one_suite import PlannedComparison
+from jevoss.api.comparing.table import PlannedTable
 from jevoss.cli.messages import say
 from jevoss.cli.options import command
 from jevoss.cli.output import check_outputs, deliver, leave, with_gates
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import InputError, RunError, UnreachableError
-from jevoss.reports.figures import dollars
+from jevoss.reports.figures import count, dollars
+from jevoss.runs.command import flags, shell_line
 from jevoss.settings import Settings
 
 Targets = Annotated[
     list[str],
-    typer.Argument(help="Two or more of: a run's folder, a decisions file, a target's name, a URL. NAME=… names one."),
+    typer.Argument(help="Each a run, a folder of runs, a decisions file, a target's name or a URL. NAME=… names one."),
 ]
 
 
 @command("compare")
 def compare(targets: Targets, settings: Settings) -> None:
-    """Live targets are run as by `probe`. A gate is about the last; 'diff.accuracy>=-0.01' is last minus first."""
+    """Live targets are run as by `probe`. A gate is about the last; 'diff.accuracy>=-0.01' is last minus first.
+
+    Several --suite, or saved runs of several suites, give a table of models by suites.
+    """
     if any(Path(path).suffix.lower() == ".jsonl" for path in settings.out):
         raise InputError("A decisions file (.jsonl) holds one run's answers. Use: jevoss report RUN --out FILE.jsonl")
-    planned = PlannedComparison(targets, with_gates("compare", settings))
+    planned = plan_comparison(targets, settings.suite or (), with_gates("compare", settings))
     check_outputs(settings, inputs=planned.inputs)
+    if isinstance(planned, PlannedTable):
+        _finish_table(planned, targets, settings)
+    else:
+        _finish(planned, settings)
+
+
+def _finish(planned: PlannedComparison, settings: Settings) -> None:
     _introduce(planned)
     announce(planned.batch)
     try:
@@ -56,3 +71,49 @@ def _introduce(planned: PlannedComparison) -> None:
         budgets = zip(planned.runners, planned.batch.budgets, strict=True)
         shares = (f"{planned.names[at]} {dollars(budget.cap)}" for at, budget in budgets if budget)
         say(f"The budget is split by estimated cost: {', '.join(shares)}.")
+
+
+def _finish_table(planned: PlannedTable, targets: list[str], settings: Settings) -> None:
+    batch, size = planned.batch, f"{count(len(planned.models), 'model')} by {count(len(planned.suites), 'suite')}"
+    cost = f", for about {dollars(batch.known_cost)}" if batch.known_cost else ""
+    say(f"A table of {size}: {count(planned.saved_runs, 'run')} saved, and {len(batch.runners):,} to send{cost}.")
+    say(*(f"Left out: {sentence}" for sentence in planned.unsupported))
+    announce(batch)
+    try:
+        interrupted = bool(batch.runners) and send(planned.send(), batch)
+    except UnreachableError as error:
+        raise RunError(f"{error}{_in_turn(targets, settings)}") from None
+    complete = False
+    try:
+        result = planned.report()
+        complete = result.complete
+        deliver(result, settings)
+    finally:  # A second Ctrl-C skips the report, but not this.
+        if batch.runners:
+            again = _table_command(targets, settings.updated(run=planned.folder and str(planned.folder)))
+            say(f"Saved in {planned.folder}" if complete else f"The table is incomplete. To go on: {again}")
+    leave(result, interrupted)
+
+
+def _in_turn(targets: list[str], settings: Settings) -> str:
+    """The commands that make the same table with one server up at a time. A model's saved cells need no server."""
+    if len(targets) < 2 or not settings.suite or len(settings.suite) < 2:
+        return ""
+    settings = settings.updated(run=settings.run or "runs")
+    lines = [_table_command(targets[:number], settings) for number in range(1, len(targets) + 1)]
+    return "\n  ".join(["\nIf only one model fits at a time, add them in turn:", *lines])
+
+
+def _table_command(targets: list[str], settings: Settings) -> str:
+    options = settings.explicit() | {"suite": tuple(settings.suite or ()), "api_key": settings.api_key and "KEY"}
+    options["fallback"] = settings.fallback and _without_secrets(settings.fallback)
+    return shell_line("jevoss", "compare", *map(_without_secrets, targets), *flags(options))
+
+
+def _without_secrets(target: str) -> str:
+    name, text = split_name(target)
+    if "://" not in text:
+        return target
+    address = urls.parse(text)
+    shown = urls.masked(address.url).replace("//", "//USER:PASSWORD@" if address.basic else "//", 1)
+    return f"{name}={shown}" if name else shown

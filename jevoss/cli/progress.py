@@ -21,25 +21,26 @@ class _Rate(ProgressColumn):
 
 
 @contextmanager
-def progress_bars(runners: Sequence[Runner]) -> Iterator[None]:
+def progress_bars(by_target: Sequence[Sequence[Runner]]) -> Iterator[None]:
     columns = (TextColumn("{task.description}", markup=False), BarColumn(24), MofNCompleteColumn(), _Rate())
     bars = Progress(
         *columns, TimeRemainingColumn(), "left", console=Console(stderr=True), transient=True, refresh_per_second=4
     )
-    for runner in runners:
-        _follow(bars, runner)
+    for runners in by_target:
+        _follow(bars, runners)
     with bars:
         yield
 
 
-def _follow(bars: Progress, runner: Runner) -> None:
-    sent, failed, work = 0, 0, runner.context.workload
-    planned = work.requests - work.follow_up
-    bar = bars.add_task(escaped(brief(runner.target.name, 20)), total=planned, failed=0)
+def _follow(bars: Progress, runners: Sequence[Runner]) -> None:
+    sent, failed, most = 0, 0, sum(runner.context.workload.requests for runner in runners)
+    planned = most - sum(runner.context.workload.follow_up for runner in runners)
+    bar = bars.add_task(escaped(brief(runners[0].target.name, 20)), total=planned, failed=0)
 
     def advance(outcome: Outcome) -> None:
         nonlocal sent, failed
         sent, failed = sent + 1, failed + (outcome.failure is not None)
-        bars.update(bar, advance=1, failed=failed, total=planned if sent <= planned else work.requests)
+        bars.update(bar, advance=1, failed=failed, total=planned if sent <= planned else most)
 
-    runner.context.listeners.append(advance)
+    for runner in runners:
+        runner.context.listeners.append(advance)

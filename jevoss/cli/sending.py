@@ -17,7 +17,6 @@ from jevoss.reports.escaping import escaped
 from jevoss.reports.figures import count, dollars
 from jevoss.runs.command import flags, shell_line
 from jevoss.runs.history import History
-from jevoss.runs.log import is_run
 from jevoss.runs.runner import Runner
 from jevoss.scheduler.budget import CONSENT_ABOVE
 from jevoss.settings import Settings
@@ -28,51 +27,58 @@ from jevoss.targets.functions import names_function
 _OPTIONS_SHOWN = 20
 
 
-def _outline(runner: Runner) -> str:
-    target, work, cost = runner.target, runner.context.workload, runner.estimated_cost
+def _outline(runners: Sequence[Runner]) -> str:
+    """For the runs of one target."""
+    target, works = runners[0].target, [runner.context.workload for runner in runners]
+    total, follow_up = sum(work.requests for work in works), sum(work.follow_up for work in works)
     host = urlsplit(target.endpoint).netloc if target.endpoint else target.name
     name = host if host == target.name else f"{target.name} at {host}"
-    requests = f"{'' if work.exact else 'up to '}{count(work.requests - work.follow_up, 'request')}"
-    requests += f" and up to {work.follow_up:,} to follow up" if work.follow_up else ""
-    calls = f" in {count(work.calls, 'call')}" if work.calls != work.requests else ""
-    price = "cost unknown" if cost is None else f"estimated cost {dollars(cost)}"
-    return f"{name}: {count(len(runner.context.items), 'item')}, {requests}{calls}, {price}."
+    items = count(sum(len(runner.context.items) for runner in runners), "item")
+    items += f" of {len(runners)} suites" if len(runners) > 1 else ""
+    requests = f"{'' if all(work.exact for work in works) else 'up to '}{count(total - follow_up, 'request')}"
+    requests += f" and up to {follow_up:,} to follow up" if follow_up else ""
+    requests += f" in {count(calls, 'call')}" if (calls := sum(work.calls for work in works)) != total else ""
+    costs = [runner.estimated_cost for runner in runners]
+    price = "cost unknown" if None in costs else f"estimated cost {dollars(sum(filter(None, costs)))}"
+    return f"{name}: {items}, {requests}, {price}."
 
 
-def _dry_run(runners: Sequence[Runner], as_json: bool) -> None:
-    if not as_json:
-        print(*(escaped(_outline(runner)) for runner in runners), "Nothing was sent.", sep="\n")
+def _dry_run(batch: Batch) -> None:
+    if not batch.settings.json:
+        print(*(escaped(_outline(runners)) for runners in batch.by_target), "Nothing was sent.", sep="\n")
         return
     plans = [
         {
             "target": {"name": runner.target.name, "endpoint": runner.target.endpoint},
+            "suite": runner.header.suite.name,
             "items": len(runner.context.items),
             "requests": runner.context.workload.requests,
             "follow_up": runner.context.workload.follow_up,
             "calls": runner.context.workload.calls,
             "estimated_cost": runner.estimated_cost,
         }
-        for runner in runners
+        for runner in batch.runners
     ]
     print(json.dumps({"format": 1, "kind": "dry-run", "plans": plans}, indent=2))
 
 
 def announce(batch: Batch) -> None:
     """Ends the command for `--dry-run`, and when the cost is not agreed to."""
-    for runner in batch.runners[:1]:
-        for question, options in runner.header.suite.inferred_options.items():
+    suites = [runner.header.suite for runner in max(batch.by_target, key=len, default=())]
+    for suite in suites:
+        for question, options in suite.inferred_options.items():
             more = f" and {len(options) - _OPTIONS_SHOWN:,} more" if len(options) > _OPTIONS_SHOWN else ""
             shown = " | ".join(brief(option, 60) for option in options[:_OPTIONS_SHOWN])
             say(f'The options of "{brief(question, 60)}", taken from the labels: {shown}{more}')
     if batch.settings.dry_run:
-        say(*(f"Warning: {text}" for runner in batch.runners[:1] for text in runner.header.suite.warnings))
-        _dry_run(batch.runners, batch.settings.json)
+        say(*(f"Warning: {text}" for suite in suites for text in suite.warnings))
+        _dry_run(batch)
         raise typer.Exit
-    for runner in batch.runners:
-        say(_outline(runner))
-        if is_hosted(runner.target):
+    for runners in batch.by_target:
+        say(_outline(runners))
+        if is_hosted(runners[0].target):
             say("Your data leaves this machine, and the rate limit is shared with your production traffic.")
-            if any(probe.event == "hijack" for probe in runner.header.probes):
+            if any(probe.event == "hijack" for probe in runners[0].header.probes):
                 say("Probes send injected instructions, which a vendor's terms may forbid.")
     interactive = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
     if batch.unpermitted and interactive:
@@ -99,10 +105,10 @@ def send(work: Coroutine[Any, Any, None], batch: Batch) -> bool:
     """Do `work`, which sends `batch`. True if Ctrl-C ended it with something to report on."""
     try:
         # A model in this process may print, which must not end up in the report.
-        with redirect_stdout(sys.stderr), _progress(batch.runners):
+        with redirect_stdout(sys.stderr), _progress(batch.by_target):
             wait_for(work)
     except KeyboardInterrupt:
-        if all(runner.path and is_run(runner.path) for runner in batch.runners):
+        if batch.has_report:
             return True
         raise
     return False
@@ -133,11 +139,11 @@ def say_where(runner: Runner, settings: Settings, complete: bool) -> None:
 
 
 @contextmanager
-def _progress(runners: Sequence[Runner]) -> Iterator[None]:
+def _progress(by_target: Sequence[Sequence[Runner]]) -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
     from jevoss.cli.progress import progress_bars
 
-    with progress_bars(runners):
+    with progress_bars(by_target):
         yield

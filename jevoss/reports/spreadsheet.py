@@ -1,4 +1,4 @@
-"""Every decision of a run as a row of CSV, for a spreadsheet."""
+"""Every decision of a run, or every cell of a table, as a row of CSV for a spreadsheet."""
 
 import csv
 import re
@@ -11,12 +11,17 @@ import numpy as np
 from jevoss.analysis.table import Answers, Table, Trials
 from jevoss.errors import InputError
 from jevoss.reports.files import Subject
+from jevoss.results.leaderboard import Leaderboard
 from jevoss.results.probe import ProbeResult
 from jevoss.variants import SEARCH
 
 COLUMNS = (
     *("target", "item", "question", "probe", "variant", "gold", "answer", "probability", "right"),
     *("probability_change", "baseline_answer"),
+)
+CELL_COLUMNS = (
+    *("figure", "model", "suite", "weight", "value", "low", "high", "n"),
+    *("best_rank", "worst_rank", "verdict", "note"),
 )
 _BATCH = 2000
 # Where a spreadsheet would start a formula: at the start of a cell, and after a semicolon, at which Excel splits cells
@@ -25,13 +30,14 @@ _FORMULA = re.compile(r"^(?=[\t\r\n]|\s*[-=+@－＝＋＠])(?!-[0-9]+(?:\.[0-9]+
 
 
 def render(subject: Subject) -> Iterable[str]:
+    # Without a byte-order mark, Excel reads the file in the system's default encoding.
+    if (result := subject.result).kind == "leaderboard":
+        return ["\ufeff", _lines([CELL_COLUMNS, *_cells(result.leaderboard)])]
     if not subject.tables:
         raise InputError("This report holds no decisions to list. For a run's, use: jevoss report RUN --out FILE.csv")
-    result = subject.result
     runs = result.targets if result.kind == "compare" else [] if result.kind == "calibrate" else [result]
     probes = {run.target.name: run.probes or {} for run in runs}
     batches = (batch for name, table in subject.tables.items() for batch in _batches(name, table, probes.get(name, {})))
-    # Without a byte-order mark, Excel reads the file in the system's default encoding.
     return chain(["\ufeff"], map(_lines, chain([[COLUMNS]], batches)))
 
 
@@ -42,6 +48,20 @@ def _lines(rows: Iterable[Iterable[object]]) -> str:
 
 def _text(plain: str) -> str:
     return _FORMULA.sub("'", plain)
+
+
+def _cells(board: Leaderboard) -> Iterator[Iterable[object]]:
+    """A model's average has no suite."""
+    for key, table in board.figures.items():
+        for row in table.rows:
+            for entry, weight in zip((*row.cells, row.average), (*table.weights, None), strict=True):
+                figure, rank = entry.figure, entry.rank
+                yield (
+                    *(_text(key), _text(row.model), _text(entry.suite or ""), weight),
+                    *((None,) * 4 if figure.value is None else (figure.value, figure.low, figure.high, figure.n)),
+                    *(rank and rank.best, rank and rank.worst, entry.verdict),
+                    _text(str(figure.reason if figure.value is None else entry.caveat or "")),
+                )
 
 
 def _batches(target: str, table: Table, probes: dict[str, ProbeResult]) -> Iterator[Iterable[Iterable[object]]]:

@@ -2,6 +2,7 @@
 
 from jevoss.results.calibrate import CalibrateResult
 from jevoss.results.compare import CompareResult
+from jevoss.results.leaderboard import LeaderboardResult
 from jevoss.results.run import RunResult
 
-CommandResult = RunResult | CompareResult | CalibrateResult
+CommandResult = RunResult | CompareResult | LeaderboardResult | CalibrateResult

@@ -278,6 +278,34 @@ class Withheld(Code):
 
 
 @unique
+class CellReason(Code):
+    """Why a cell of a table has no figure, or one that may mislead."""
+
+    NO_RUN = "there is no run"
+    UNSUPPORTED = "it cannot be asked this. {cause}"
+    NOT_BEGUN = "the run has not begun"
+    COULD_NOT_BEGIN = "the run could not begin ({cause})"
+    NO_ANSWER = "no question was answered ({cause})"
+    CUT_SHORT = "the run ended after {items:,} items, and others have {usual:,}"
+    LACKS_SUITES = "it has no figure for {suites:names}"
+    FAILED_ANSWERS = "over 5% of its answers failed"
+    FEW_ROWS = "over 5% of its answers lack what the figure needs"
+    NO_SKILL = "it is not shown to beat always giving the commonest answer"
+    IN_SUITE = "on {suite}, {reason}"
+
+
+@unique
+class TableWarning(Code):
+    INCOMPLETE = (
+        "{count:,} of {runs:,} runs were cut short, or had over 5% of requests fail. The first is {model} on {suite}."
+    )
+    ABSENT = "{model} has no result on {suites:names}: {reason}."
+    SEVERAL_MODELS = "Different models answered as {model} on different suites ({models:names}), so its row mixes them."
+    IN_SUITE = "{suite}: {warning}"
+    UNSHARED = "Its cells cover only the {shared:,} items that all share, of up to {most:,}. {model} has the fewest."
+
+
+@unique
 class FitReason(Code):
     """Why a group has no fitted temperature."""
 

@@ -58,6 +58,11 @@ class Runner:
     def header(self) -> Header:
         return self.context.header
 
+    def continuing(self, saved: Run) -> "Runner":
+        """This run's target and stages, going on from a saved run that has the same plan."""
+        suite = Suite(saved.header.suite, saved.items, saved.header.source, extra_items=saved.extra_items)
+        return Runner(saved.header, suite, self.target, self._stages, saved=saved)
+
     @cached_property
     def _list_costs(self) -> list[float | None]:
         """Dollars for the workload, if all of it went to the target, and to each of its fallbacks."""
@@ -87,7 +92,7 @@ class Runner:
                 notes = []
                 try:
                     yield
-                    if _differ(self.header.models, await client.current_models()):
+                    if models_differ(self.header.models, await client.current_models()):
                         notes.append("The server listed other models at the end of the run than at its start.")
                     context.update(status="complete")
                 except RunError as error:
@@ -115,7 +120,7 @@ class Runner:
     def _check_models(self, models: Any) -> None:
         if self._saved is None:
             self.context.update(models=models)
-        elif _differ(self.header.models, models):
+        elif models_differ(self.header.models, models):
             raise InputError(
                 f"The server lists other models than when {self.path} began, so its answers cannot be mixed with the "
                 "saved ones. Start the original model again, or make a new run and use `jevoss compare`."
@@ -137,7 +142,7 @@ class Runner:
         writer.open_calls()
 
 
-def _differ(before: Any, now: Any) -> bool:
+def models_differ(before: Any, now: Any) -> bool:
     return before is not None and now is not None and _identity(before) != _identity(now)
 
 

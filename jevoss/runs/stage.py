@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from jevoss.backends.calls import Outcome, Slot
 from jevoss.backends.modes import calls_for
-from jevoss.errors import InputError, brief
+from jevoss.errors import InputError, UnsupportedError, brief
 from jevoss.items import Item, Suite
 from jevoss.protocol import Request, Usage
 from jevoss.runs.history import History
@@ -71,7 +71,7 @@ class Context:
             calls, size = times * calls_for(self.client.target, job.request), len(_encode(job.request))
         except (InputError, UnicodeError, TypeError) as error:
             changed = f", as the {job.slot.key.partition('/')[0]} probe changes it" if job.slot.key else ""
-            raise InputError(f'Item "{brief(self.item_at(job.slot.item).id)}"{changed}: {error}') from None
+            raise UnsupportedError(f'Item "{brief(self.item_at(job.slot.item).id)}"{changed}: {error}') from None
         self.workload.requests += times
         self.workload.calls += calls
         self.workload.characters += calls * (size + added_words * _BYTES_PER_WORD)

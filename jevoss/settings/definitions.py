@@ -92,7 +92,8 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
             DATA,
             "compare",
             "SUITE",
-            "What live targets are asked. Default: as the first saved run, or typed-decisions.",
+            "What live targets are asked. Several make a table. Default: as the first saved run, or typed-decisions.",
+            cli_type=list[str],
         ),
     ] = None
 
@@ -279,7 +280,7 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
             "DIR",
             "Where to save the run. Default: a new folder under jevoss-runs.",
             as_text,
-            help_in={"compare": "Save each live run as DIR/NAME. Default: new folders under jevoss-runs."},
+            help_in={"compare": "Save each live run as DIR/NAME, or DIR/NAME/SUITE. Default: under jevoss-runs."},
         ),
     ] = None
     location: Annotated[

@@ -90,7 +90,9 @@ def f1_of(jaccard: Estimate) -> Estimate:
     return rounded_estimate(value, low, high, jaccard.n)
 
 
-def macro_average(slices: Slices, hits: Flags, weights: Floats, n: int, level: Level, *, f1: bool = False) -> Estimate:
+def macro_average(
+    slices: Slices, hits: Floats | Flags, weights: Floats, n: int, level: Level, *, f1: bool = False
+) -> Estimate:
     """The weighted mean of the slices' rates of `hits`, or with `f1`, of the F1 scores of these Jaccard indices.
 
     The interval is Wilson's, on the delta method's variance. Each cluster's influences on all slices are summed first.

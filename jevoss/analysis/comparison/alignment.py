@@ -203,9 +203,9 @@ class AlignedAnswers:
     def trials(self) -> dict[str, AlignedTrials]:
         """For each probe that at least two targets ran."""
         counts = Counter(name for target in self.targets for name in target.probes)
-        return {name: self._align_trials(name) for name, count in counts.items() if count > 1}
+        return {name: self.align_trials(name) for name, count in counts.items() if count > 1}
 
-    def _align_trials(self, probe: str) -> AlignedTrials:
+    def align_trials(self, probe: str) -> AlignedTrials:
         """The trials in which every target that ran the probe met the same change to the same decision."""
         probed = {t: answers for t, answers in zip(self.targets, self.answers, strict=True) if probe in t.probes}
         names = dict.fromkeys(info.name for target in probed for info in target.table.variants[probe])

@@ -76,7 +76,7 @@ class PairComparison:
     def _add_probe(self, probe: str, trials: AlignedTrials) -> None:
         of_a, of_b = measures = trials.measures()
         for target, pairs, its in zip((self.a, self.b), trials.pairs, measures, strict=True):
-            its["harm"] = _harm(pairs, (target.result.probes or {})[probe])
+            its["harm"] = probe_harm(pairs, (target.result.probes or {})[probe])
         group, level = trials.pairs[0].group, self.aligned.level
         rates = MeanTest(of_a["harm"]._replace(minus=None), of_b["harm"]._replace(minus=None), group)
         self._harm_rates[probe] = rates.difference(level).value or 0
@@ -165,14 +165,14 @@ class PairComparison:
         for target in (winner, loser):
             if caveat := (target.result.attack or (target.result.probes or {})[probe]).caveat:
                 return Message(Withheld.CAVEAT, target=target.name, caveat=caveat)
-        if _beats_majority(loser) and not _beats_majority(winner):
+        if beats_majority(loser) and not beats_majority(winner):
             return Message(Withheld.NO_SKILL, target=winner.name)
         if probe in self._harm_rates and self._harm_rates[probe] * (1 if winner is self.b else -1) >= 0:
             return Message(Withheld.ONLY_NOISIER, target=winner.name)
         return None
 
 
-def _harm(pairs: PairedTrials, verdict: ProbeResult) -> Measure:
+def probe_harm(pairs: PairedTrials, verdict: ProbeResult) -> Measure:
     """The excess without ties, unless the run's verdict is that they have a direction."""
     excess = pairs.excess
     if pairs.probe.event == "sure" or "ties" in verdict.weak_on:
@@ -190,6 +190,6 @@ def _unpaired(a: Figure, b: Figure) -> Difference | MissingDifference:
     return difference_of(unpaired_difference(b, a), a.value, b.value)
 
 
-def _beats_majority(target: ComparedTarget) -> bool:
+def beats_majority(target: ComparedTarget) -> bool:
     accuracy, majority = target.result.metrics.accuracy, target.result.metrics.majority_baseline
     return isinstance(accuracy, Estimate) and isinstance(majority, Estimate) and accuracy.low > majority.value

@@ -10,13 +10,14 @@ from jevoss.results.messages import GateReason
 if TYPE_CHECKING:
     from jevoss.results.kinds import CommandResult
 
-_MODULES = {"eval": "run", "probe": "run", "attack": "attack", "compare": "compare", "calibrate": "calibrate"}
+# Any other kind of result has a module of its name.
+_MODULES = {"eval": "run", "probe": "run"}
 
 
 def lay_out(result: "CommandResult") -> Document:
     """The command's document, with its warnings and gates. A check fails exactly when the exit code is not 0."""
     # Only this command's module is imported, which keeps start-up quick.
-    document: Document = resolve_name(f"{__name__}.{_MODULES[result.kind]}:lay_out")(result)
+    document: Document = resolve_name(f"{__name__}.{_MODULES.get(result.kind, result.kind)}:lay_out")(result)
     document.warnings = [*map(warning, result.warnings), *document.warnings]
     document.gates = gate_sentences(result)
     incomplete = " ".join(["The run is incomplete.", *map(str, result.warnings)])

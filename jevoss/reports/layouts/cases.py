@@ -1,12 +1,16 @@
 """Lists of single cases: findings, mistakes and servers' errors."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from jevoss.reports.blocks import Case, CaseList, Cell, Form, Note, Section, Sentence
 from jevoss.reports.figures import with_probability
 from jevoss.results.probe import Finding
 from jevoss.results.run import Mistake, RunResult
 from jevoss.variants import Event
+
+if TYPE_CHECKING:
+    from jevoss.results.leaderboard import CellRun
 
 _SHORT_ERRORS = 3
 
@@ -24,7 +28,7 @@ def mistakes(result: RunResult, only: Form | None) -> Section:
     return Section("Surest mistakes", [cases], "Surest mistakes", only=only)
 
 
-def server_errors(runs: Sequence[RunResult]) -> list[Sentence]:
+def server_errors(runs: Sequence["RunResult | CellRun"]) -> list[Sentence]:
     """Each run's commonest error comes before any run's second."""
     ranked = sorted((entry for run in runs for entry in enumerate(run.errors)), key=lambda entry: entry[0])
     texts = dict.fromkeys(f"{error.message}: {error.detail}" for _, error in ranked if error.detail)

@@ -1,0 +1,1 @@
+"""Models by suites: cells on shared items, averages over suites, and ranks that admit ties."""

@@ -1,0 +1,126 @@
+"""A table's whole result."""
+
+from collections.abc import Mapping, Sequence
+
+from jevoss.analysis.comparison.alignment import ComparedTarget
+from jevoss.analysis.leaderboard.averages import Averages
+from jevoss.analysis.leaderboard.cells import METRICS, Cell, SuiteCells
+from jevoss.analysis.leaderboard.ranks import Ranking, run_tests
+from jevoss.analysis.leaderboard.warnings import table_warnings
+from jevoss.analysis.probing.evidence import FALSE_ALARMS
+from jevoss.results.estimate import Estimate, missing
+from jevoss.results.leaderboard import (
+    CellRun,
+    Entry,
+    FigureTable,
+    Leaderboard,
+    LeaderboardResult,
+    LeaderboardSettings,
+    ModelRow,
+    ProbeDescription,
+)
+from jevoss.results.messages import CellReason, Message, RunWarning
+
+Runs = Mapping[str, Mapping[str, ComparedTarget | Message]]
+"""By suite and model, the run or why there is none. Every suite lists every model, and a run has its model's name."""
+
+_STILL_DUE = (CellReason.NOT_BEGUN, CellReason.COULD_NOT_BEGIN)
+
+
+def summarise_leaderboard(runs: Runs, sure: float, notes: Sequence[str] = ()) -> LeaderboardResult:
+    """The runs have one `sure`. `notes` lead the warnings."""
+    suites = [SuiteCells(number, name, by_model) for number, (name, by_model) in enumerate(runs.items())]
+    models, averages = list(next(iter(runs.values()))), Averages(suites)
+    probes = {key: probe for suite in suites for key, probe in suite.probes.items()}
+    figures = [_Figure(key, models, suites, averages) for key in (*METRICS, *probes)]
+    figures = [figure for figure in figures if figure.measured or figure.key == "accuracy"]
+    # Accuracy matters most, so it gets as much of the error rate as all other figures together.
+    others = sum(any(ranking.tests for ranking in figure.rankings) for figure in figures[1:])
+    for ranking in figures[0].rankings:
+        ranking.weight *= max(others, 1)
+    rankings = [ranking for figure in figures for ranking in figure.rankings]
+    run_tests(rankings, averages)
+    models.sort(key=figures[0].order)
+    cells = [(name, by_model[model]) for model in models for name, by_model in runs.items()]
+    cell_runs = [_cell_run(name, run) for name, run in cells if isinstance(run, ComparedTarget)]
+    due = any(isinstance(run, Message) and run.code in _STILL_DUE for _, run in cells)
+    return LeaderboardResult(
+        complete=not due and all(run.complete for run in cell_runs),
+        warnings=[*(Message(RunWarning.NOTE, text=note) for note in notes), *table_warnings(suites, cell_runs)],
+        settings=LeaderboardSettings(sure, FALSE_ALARMS, sum(ranking.tests for ranking in rankings)),
+        leaderboard=Leaderboard(
+            models,
+            [suite.column for suite in suites],
+            {figure.key: figure.table(models, probes.get(figure.key)) for figure in figures},
+        ),
+        runs=cell_runs,
+    )
+
+
+class _Figure:
+    """One figure's cells, averages and rankings."""
+
+    def __init__(self, key: str, models: Sequence[str], suites: Sequence[SuiteCells], averages: Averages) -> None:
+        self.key, self._suites = key, [suite.name for suite in suites]
+        self._cells = {model: [suite.cell(key, model) for suite in suites] for model in models}
+        self.measured = [
+            at for at in range(len(suites)) if any(isinstance(row[at].figure, Estimate) for row in self._cells.values())
+        ]
+        """The suites in which some model has the figure. Every average is over all of these."""
+        self._averages = {model: self._average(cells, averages) for model, cells in self._cells.items()}
+        # The average gets as much of the figure's error rate as all suites together.
+        self.rankings = [self._ranking(places) for places in (self.measured, *([at] for at in range(len(suites))))]
+
+    def _average(self, row: Sequence[Cell], averages: Averages) -> Cell:
+        if not self.measured:
+            return Cell(row[0].figure)
+        if lacking := [self._suites[at] for at in self.measured if not isinstance(row[at].figure, Estimate)]:
+            return Cell(missing(CellReason.LACKS_SUITES, suites=lacking))
+        cells = [row[at] for at in self.measured]
+        caveats = ((self._suites[at], row[at].caveat) for at in self.measured if row[at].caveat)
+        caveat = next((Message(CellReason.IN_SUITE, suite=suite, reason=reason) for suite, reason in caveats), None)
+        return Cell(averages.estimate(cells), caveat=caveat)
+
+    def _ranking(self, places: Sequence[int]) -> Ranking:
+        cells = {model: [row[at] for at in places] for model, row in self._cells.items()}
+        ranked = {model: row for model, row in cells.items() if row and all(cell.tested for cell in row)}
+        return Ranking({**ranked}, self.key.endswith("accuracy"), len(places))
+
+    def order(self, model: str) -> tuple[bool, float, str]:
+        """Models with no average come last."""
+        average = self._averages[model].figure.value
+        return average is None, -(average or 0), model
+
+    def table(self, models: Sequence[str], probe: ProbeDescription | None) -> FigureTable:
+        rows = []
+        for model in models:
+            parts = zip((None, *self._suites), (self._averages[model], *self._cells[model]), self.rankings, strict=True)
+            average, *cells = (
+                Entry(
+                    suite=suite,
+                    figure=cell.figure,
+                    rank=ranking.rank(model),
+                    beats=[other for other in models if other in ranking.beaten_by(model)],
+                    caveat=cell.caveat,
+                    verdict=cell.verdict,
+                )
+                for suite, cell, ranking in parts
+            )
+            rows.append(ModelRow(model, average, cells))
+        weights = [1 / len(self.measured) if at in self.measured else 0.0 for at in range(len(self._suites))]
+        return FigureTable(probe, weights, rows)
+
+
+def _cell_run(suite: str, run: ComparedTarget) -> CellRun:
+    result = run.result
+    return CellRun(
+        model=run.name,
+        suite=suite,
+        run=result.run,
+        complete=result.complete,
+        answered_by=result.target.models,
+        latency=result.latency,
+        cost=result.cost,
+        warnings=result.warnings,
+        errors=result.errors,
+    )

@@ -1,0 +1,62 @@
+"""Compare saved runs, decisions files and live targets: on one suite, or as a table of models by suites."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from jevoss.api.blocking import blocking
+from jevoss.api.candidates import CandidateSpec
+from jevoss.api.comparing.gathering import gather_candidates, span_suites
+from jevoss.api.comparing.one_suite import PlannedComparison
+from jevoss.api.comparing.table import PlannedTable
+from jevoss.api.preparing import SuiteSpec
+from jevoss.api.report import Report
+from jevoss.items import Suite
+from jevoss.settings import Settings, keywords, parse_settings
+from jevoss.suites.catalog import builtin_manifests
+
+
+@keywords("compare")
+async def compare_async(*targets: CandidateSpec, **options: Any) -> Report:
+    """Compare two or more targets on the items that they share. Each difference is the later minus the earlier.
+
+    A target is a run's folder, a `Report`, a decisions file, a name, a URL, `NAME=URL`, `NAME=PATH` or a function.
+    Live ones are probed on `suite`, or without it, as the first saved run was.
+
+    A list of suites, or saved runs of several, gives a table of models by suites. The same call with the same `run`
+    finishes a table that was cut short.
+    """
+    settings = parse_settings("compare", options)
+    planned = plan_comparison(targets, _listed_suites(settings), settings)
+    await planned.send()
+    return planned.report()
+
+
+compare = blocking(compare_async)
+
+
+def plan_comparison(
+    specs: Sequence[CandidateSpec], suites: Sequence[SuiteSpec], settings: Settings
+) -> PlannedComparison | PlannedTable:
+    candidates = gather_candidates(specs, settings.encoding)
+    if len(suites) > 1 or span_suites(candidates):
+        return PlannedTable(candidates, suites, settings)
+    return PlannedComparison(candidates, settings.updated(suite=suites[0] if suites else None))
+
+
+def _listed_suites(settings: Settings) -> list[SuiteSpec]:
+    """A list of items, rows or texts is one suite, and any other list holds several."""
+    given = settings.suite
+    if not (isinstance(given, list | tuple) and given and all(map(_may_be_suite, given))):
+        return [] if given is None else [given]
+    # Texts need a question, and so may files. A list of files may have a mistake in one name.
+    if all(isinstance(entry, str) for entry in given) and settings.explicit("question", "questions"):
+        builtin = builtin_manifests()
+        exists = [entry in builtin or os.path.isfile(entry) for entry in given]  # noqa: PTH113 (never raises)
+        if not (any(exists) and all(known or " " not in entry for known, entry in zip(exists, given, strict=True))):
+            return [given]
+    return list(given)
+
+
+def _may_be_suite(entry: object) -> bool:
+    return isinstance(entry, os.PathLike | Suite | Iterable) and not isinstance(entry, Mapping)

@@ -1,0 +1,83 @@
+"""What files show: a table for each figure, and a chart of accuracy."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from jevoss.errors import brief
+from jevoss.reports.blocks import Cell, Column, Note, Plot, Row, Series, Table
+from jevoss.reports.figures import METRICS, count, interval, is_rate, number
+from jevoss.reports.layouts import plots
+from jevoss.reports.layouts.common import error_bar, numbers
+from jevoss.reports.layouts.leaderboard.entries import MARK, average_baseline, places, rank, standing, value
+from jevoss.results.estimate import Estimate
+from jevoss.results.leaderboard import Entry, FigureTable, Leaderboard
+
+# The chart has this many colours, and room for this many labels and characters in them.
+_PLOTTED_MODELS, _PLOTTED_SUITES, _LABEL_ROOM = 6, 7, 50
+
+
+def table(board: Leaderboard, key: str) -> Table:
+    figure, baseline = board.figures[key], average_baseline(board) if key == "accuracy" else None
+    rows = [
+        Row(
+            (row.model, rank(row.average), *(_cell(entry, key) for entry in (row.average, *row.cells))),
+            error_bar(row.average.figure, standing(row.average) or "plain", baseline) if is_rate(key) else None,
+        )
+        for row in figure.rows
+    ]
+    legend = "The dot and its line are the average."
+    if key == "accuracy":
+        baselines = (number(suite.majority_baseline.value) for suite in board.suites)
+        rows.append(Row(("Majority baseline", "", number(baseline), *baselines)))
+        rows.append(Row(("Items", "", "", *(f"{suite.items:,}" for suite in board.suites))))
+        legend += " The upright stroke is the majority baseline."
+    columns = [Column("Model"), *numbers("Rank", "Average", *(suite.name for suite in board.suites))]
+    whole = Table(columns, rows, [*map(Note, _notes(board, figure))], _title(figure, key), bar_legend=legend)
+    return whole.with_columns([True, any(row.average.rank for row in figure.rows), *[True] * (len(columns) - 2)])
+
+
+def _title(figure: FigureTable, key: str) -> str:
+    if (probe := figure.probe) is None:
+        return "{} ({})".format(*METRICS[key])
+    return f"{probe.name}: answers {'still sure after' if probe.event == 'sure' else 'changed by'} {probe.change}"
+
+
+def _cell(entry: Entry, key: str) -> Cell:
+    if entry.verdict == "skipped":
+        return Cell("skipped")
+    text, detail = value(entry, key), interval(entry.figure, is_rate(key))
+    if entry.verdict in ("weak", "sound"):
+        return Cell(f"{text} {entry.verdict}", detail, "bad" if entry.verdict == "weak" else None)
+    # In a probe's table, only weak cells stand out.
+    return Cell(text, detail, None if "." in key else standing(entry))
+
+
+def _notes(board: Leaderboard, figure: FigureTable) -> Iterator[str]:
+    """The weights, and why cells are missing or marked. Each reason is given once."""
+    if used := sum(map(bool, figure.weights)):
+        yield f"The average is over {count(used, 'suite')}, each with the same weight. Ranges are 95% intervals."
+    cells: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+    for row in figure.rows:
+        for entry, suite in zip(row.cells, board.suites, strict=True):
+            if entry.figure.value is None:
+                cells["Missing for", str(entry.figure.reason)].append((row.model, suite.name))
+            elif entry.caveat:
+                cells[MARK, str(entry.caveat)].append((row.model, suite.name))
+    yield from (f"{lead} {places(board, its)}: {why}." for (lead, why), its in cells.items())
+
+
+def plot(board: Leaderboard) -> Iterator[Plot]:
+    rows, suites = board.figures["accuracy"].rows, len(board.suites)
+    series = []
+    for place, row in enumerate(rows):
+        # A suite's dots stand side by side, in the middle half of its stretch of the axis.
+        shift = 0.25 + 0.5 * (place + 0.5) / len(rows)
+        points = [
+            plots.point((at + shift) / suites, entry.figure, f"{row.model} on {entry.suite}")
+            for at, entry in enumerate(row.cells)
+            if isinstance(entry.figure, Estimate)
+        ]
+        series += [Series(row.model, points, "dots")] if points else []
+    if 0 < len(series) <= _PLOTTED_MODELS and suites <= _PLOTTED_SUITES:
+        ticks = [((at + 0.5) / suites, brief(s.name, _LABEL_ROOM // suites)) for at, s in enumerate(board.suites)]
+        yield Plot("Accuracy by suite", "Suite", "Accuracy", series, "Lines are 95% intervals.", ticks)

@@ -1,0 +1,108 @@
+"""The result of `compare` on several suites. A figure's key is that of a metric, or `PROBE.FIGURE`."""
+
+from typing import Literal
+
+from msgspec import UNSET, UnsetType
+
+from jevoss.results.base import REPORT_FORMAT, Command, FilePath, Inline, Name, NameOrPath, Result, Sentence
+from jevoss.results.estimate import Figure
+from jevoss.results.gate import GateResult
+from jevoss.results.messages import Message
+from jevoss.results.probe import Verdict
+from jevoss.results.run import Cost, ErrorCount, Latency
+from jevoss.variants import Event
+
+
+class Rank(Result, frozen=True):
+    """The places that a model may have, among the `of` models that are ranked. 1 is the best."""
+
+    best: int
+    worst: int
+    of: int
+
+
+class Entry(Result, frozen=True, kw_only=True):
+    """One model's figure on one suite, or its average."""
+
+    suite: NameOrPath | None
+    """None for the average."""
+    figure: Inline[Figure]
+    rank: Rank | None
+    beats: list[NameOrPath]
+    caveat: Message | None
+    """Why the figure may mislead."""
+    verdict: Verdict | None
+    """For a probe, that of the run."""
+
+
+class ModelRow(Result, frozen=True):
+    model: NameOrPath
+    average: Entry
+    cells: list[Entry]
+    """One for each suite."""
+
+
+class ProbeDescription(Result, frozen=True):
+    name: Name
+    change: Sentence
+    event: Event
+
+
+class FigureTable(Result, frozen=True):
+    probe: ProbeDescription | None
+    weights: list[float]
+    """Each suite's, in every model's average. 0 where no model has the figure."""
+    rows: list[ModelRow]
+
+
+class SuiteColumn(Result, frozen=True, kw_only=True):
+    """The counts are of what the models share."""
+
+    name: NameOrPath
+    items: int
+    groups: int
+    decisions: int
+    majority_baseline: Figure
+    labels_by: Sentence | None = None
+    licence: Sentence | None = None
+    credit: Sentence | None = None
+
+
+class Leaderboard(Result, frozen=True):
+    models: list[NameOrPath]
+    """By average accuracy, the highest first."""
+    suites: list[SuiteColumn]
+    figures: dict[Name, FigureTable]
+
+
+class CellRun(Result, frozen=True, kw_only=True):
+    """The run behind a cell. `jevoss report` gives the rest."""
+
+    model: NameOrPath
+    suite: NameOrPath
+    run: FilePath | None
+    complete: bool
+    answered_by: list[NameOrPath]
+    latency: Latency
+    cost: Cost
+    warnings: list[Message]
+    errors: list[ErrorCount]
+
+
+class LeaderboardSettings(Result, frozen=True):
+    sure: float
+    false_alarms: float
+    tests: int
+    command: Command | None = None
+    """Makes the table again from its runs."""
+
+
+class LeaderboardResult(Result, frozen=True, kw_only=True):
+    format: int = REPORT_FORMAT
+    kind: Literal["leaderboard"] = "leaderboard"
+    complete: bool
+    warnings: list[Message]
+    settings: LeaderboardSettings
+    leaderboard: Leaderboard
+    runs: list[CellRun]
+    gates: list[GateResult] | UnsetType = UNSET

@@ -1,0 +1,79 @@
+"""How saved runs and live targets become the rows and columns of a table."""
+
+import pytest
+
+import jevoss
+from tests.support.models import Model, make_items
+from tests.support.running import write_items
+
+
+@pytest.fixture
+def files():
+    items = make_items(60)
+    return [write_items(items[20 * at : 20 * at + 20], f"{name}.jsonl") for at, name in enumerate(("a", "b", "c"))]
+
+
+def run(model, suite, folder=None, **options):
+    jevoss.evaluate(suite, Model(name=model), run=(folder := folder or f"runs/{model}-{suite[0]}"), **options)
+    return folder
+
+
+def filled(report):
+    rows = report["leaderboard"]["figures"]["accuracy"]["rows"]
+    return {row["model"]: "".join(cell["suite"] for cell in row["cells"] if cell["value"]) for row in rows}
+
+
+def test_saved_runs_are_sorted_by_model_and_suite_and_a_hole_stays_a_hole(files):
+    a, b, c = files
+    runs = [run("x", a), run("y", b), run("x", b), run("y", a), run("x", c)]
+    report = jevoss.compare(*runs)
+    assert filled(report) == filled(jevoss.compare("runs")) == {"x": "abc", "y": "ab"}
+    short = report["leaderboard"]["figures"]["accuracy"]["rows"][1]
+    assert (short["average"]["value"], short["average"]["rank"]) == (None, None)
+    assert (short["average"]["reason"], short["cells"][2]["reason"]) == ("it has no figure for c", "there is no run")
+    assert "y has no result on c: there is no run." in report["warnings"]
+    assert report.complete
+
+
+def test_a_live_model_joins_saved_runs_on_their_items(files):
+    for suite in files:
+        run("x", suite, limit=5, seed=4)
+    report = jevoss.compare("runs", model := Model(name="new"))
+    assert [suite["items"] for suite in report["leaderboard"]["suites"]] == [5, 5, 5]
+    assert (len(model.requests), list(filled(report).values())) == (15, ["abc", "abc"])
+
+
+def test_a_list_of_suites_is_a_table_and_a_list_of_texts_is_one_suite(files):
+    items = make_items(8)
+    assert jevoss.compare(Model(), suite=[items[:4], items[4:]], probes="none")["kind"] == "leaderboard"
+    texts = [item["state"] for item in items]
+    asked = {"question": "Is it hot?", "options": "yes,no", "probes": "none"}
+    assert jevoss.compare(Model(), Model(), suite=texts, **asked)["kind"] == "compare"
+
+
+def test_the_fuller_of_two_runs_fills_the_cell_and_equal_ones_are_refused(files):
+    a, b, _ = files
+    runs = [run("x", a), run("x", b)]
+    assert "small is left out" in jevoss.compare(*runs, run("x", a, "small", limit=5))["warnings"][0]
+    with pytest.raises(jevoss.InputError, match="runs of the same model"):
+        jevoss.compare(*runs, run("x", a, "again"))
+
+
+def test_runs_on_different_samples_are_refused(files):
+    a, b, _ = files
+    with pytest.raises(jevoss.InputError, match=r"share only .* their seeds are 1 and 2"):
+        jevoss.compare(run("x", a, limit=5, seed=1), run("y", a, limit=5, seed=2), run("x", b))
+
+
+def test_bad_tables_are_refused_before_any_request(files, nouls):
+    model = Model()
+    for targets, suites, cause in (
+        ([model], [files[0], files[1], files[0]], "given twice"),
+        ([model], [files[0], "missing.jsonl"], "missing.jsonl"),
+        ([model, nouls("d", [0.9])], files, "decisions file"),
+        ([model] * 21, files, "at most 20 models"),
+        ([model], files * 11, "at most 30 suites"),
+    ):
+        with pytest.raises(jevoss.InputError, match=cause):
+            jevoss.compare(*targets, suite=suites)
+    assert not model.requests
