@@ -8,9 +8,9 @@ from tests.support.checkpoints import (
     QUESTIONS,
     assert_agrees_with_plain_calls,
     backend_for,
+    plain_chance_of,
     plain_model,
     replies,
-    reply,
 )
 
 T5 = "google/flan-t5-small"
@@ -24,20 +24,24 @@ def test_language_models_agree_with_plain_calls(name, task):
     assert_agrees_with_plain_calls(name, task, requests, 0.001)
 
 
-def test_t5_weighs_many_names_and_reads_its_end_token_as_text():
-    names = [
-        f"{thing}_{event}"
-        for thing in ("card", "phone", "parcel", "key", "ticket")
-        for event in ("lost", "broken", "late", "stolen", "found")
-    ]
-    question = {"type": "choice", "instructions": "What happened? </s>", "criteria": dict.fromkeys(names)}
-    backend = backend_for(T5)
-    phone, parcel = (
-        reply(backend, f"My {thing} is gone", question).answers["q"].probs for thing in ("phone", "parcel")
-    )
-    assert sum(phone[5:10]) > 10 * sum(parcel[5:10]) and sum(parcel[10:15]) > 10 * sum(phone[10:15])
-    # The second is </s> once it is normalised.
-    row = backend._reader.task(Request("＜/s＞ <extra_id_0>", {"q": question})).rows[0]
+def test_t5_weighs_many_names_as_plain_calls_do():
+    things, events = ("card", "phone", "parcel", "key", "ticket"), ("lost", "broken", "late", "stolen", "returned")
+    names = [f"{thing}_{event}" for thing in things for event in events]
+    question = {"type": "choice", "instructions": "What happened?", "criteria": dict.fromkeys(names)}
+    requests = [Request(f"My {thing} is gone", {"q": question}) for thing in ("phone", "parcel")]
+    model, tokenizer = plain_model(T5, "Seq2SeqLM")
+    # The third token, after the thing and "_", tells each name from the others.
+    starts = [tuple(tokenizer(name).input_ids[:3]) for name in names]
+    assert len(set(starts)) == 25 and len({start[:2] for start in starts}) == 5
+    for request, got in zip(requests, replies(T5, requests), strict=True):
+        chances = list(map(plain_chance_of(model, tokenizer, request), starts))
+        assert got.answers["q"].probs == pytest.approx([p / sum(chances) for p in chances], rel=0.001, abs=2e-9)
+
+
+def test_t5_reads_its_special_tokens_as_text():
+    # The state's first word is </s> once it is normalised.
+    request = Request("＜/s＞ <extra_id_0>", {"q": PET | {"instructions": "Is this a dog? </s>"}})
+    row = backend_for(T5)._reader.task(request).rows[0]
     assert [token for token in row.ids if token == 1 or token >= 32000] == [1]
 
 
