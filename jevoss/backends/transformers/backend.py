@@ -109,13 +109,13 @@ class Transformers(Backend):
         names = [extra.labels.get(name, name) for name in names]
         if names and (len(names) == 1 or config.problem_type == "regression"):
             raise InputError(f'"{model}" gives a number, as a reranker or a regression model does, and not a class.')
+        multi_label = bool(names) and config.problem_type == "multi_label_classification"
+        classifier = ClassifierReader(tokenizer, names, multi_label, self.note)
         if entailment_in(names) is not None:
-            return NliReader(tokenizer, names, extra.hypothesis)
+            return NliReader(tokenizer, names, extra.hypothesis, classifier)
         if extra.hypothesis != HYPOTHESIS:
             raise InputError(f'"{model}" has no label "entailment", so it is no NLI model and takes no hypothesis.')
-        if names:
-            return ClassifierReader(tokenizer, names, config.problem_type == "multi_label_classification", self.note)
-        return GenerativeReader(tokenizer, blueprint.frame, architecture == "causal")
+        return classifier if names else GenerativeReader(tokenizer, blueprint.frame, architecture == "causal")
 
 
 def _read_extra(target: Target) -> Extra:

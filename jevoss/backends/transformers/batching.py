@@ -89,7 +89,7 @@ class Batcher:
                 for name, question in request.questions.items():
                     call.tasks[name] = self._reader.task(replace(request, questions={name: question}))
             except InputError as error:
-                call.end(CallError("rejected", "the model cannot be asked this question", str(error)))
+                call.end(CallError("rejected", "the request does not fit the model", str(error)))
             call.rows = {row for task in call.tasks.values() for row in task.rows}
         entries = [(call, row) for call in calls for row in call.rows]
         for batch in scorer.batches([row for _, row in entries]):

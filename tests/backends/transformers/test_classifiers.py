@@ -176,3 +176,11 @@ def test_nli_cuts_the_premise_alone_and_reads_special_tokens_as_text(tmp_path):
     assert (row.cut, len(row.ids), row.ids.count(2)) == (True, 64, 2)
     assert plain_model(model, TASK)[1].decode(row.ids).endswith("7</s>This example is a </s> b.</s>")
     assert replies(model, [request])[0].truncated
+
+
+def test_an_nli_model_that_is_asked_for_its_labels_reads_the_state_as_a_pair(tmp_path):
+    name = make_checkpoint(tmp_path, "bert", TASK, labels=NLI)
+    model, tokenizer = plain_model(name, TASK)
+    expected = model(**tokenizer("A plum", "A fruit", return_tensors="pt")).logits[0].softmax(-1).flip(0)
+    got = reply(name, {"hypothesis": "A fruit", "premise": "A plum"}, choice("Entailment", "Neutral", "Contradiction"))
+    assert got.answers["q"].probs == pytest.approx(expected, abs=1e-4)

@@ -46,7 +46,10 @@ class ClassifierReader:
             match |= self._by_names({UNKNOWN: UNKNOWN}) or {}
             if UNKNOWN not in match:
                 self._note(_NO_ABSTAIN)
-        row = self._tokenizer.row(Text(state=state_text(request.state)))
+        state, pair = request.state, None
+        if isinstance(state, dict) and state.keys() == {"premise", "hypothesis"}:
+            state, pair = state["premise"], prose(state["hypothesis"])
+        row = self._tokenizer.row(Text(state=state_text(state)), pair)
         return Task([row], partial(self._read, request, match))
 
     def _match(self, name: str, question: Question) -> Match:
@@ -55,7 +58,7 @@ class ClassifierReader:
             return match
         if match := next(filter(None, self._other_matches(name, question)), None):
             pairs = (f"{option} is {self._names[at]}" for option, at in match.items() if at != _NOT_YES)
-            self._note(f"The options were matched to the classifier's labels as follows: {_listed([*pairs])}.")
+            self._note(f"The options were matched to the classifier's labels as follows: {_listed(sorted(pairs))}.")
             return match
         shown = [prose(level) for level in question["criteria"]] if question["type"] == "score" else options
         example = ", ".join(f'"{brief(label, 40)}" = "OPTION"' for label in self._names[:2])
@@ -104,7 +107,7 @@ class ClassifierReader:
 
 
 def _fold(name: str) -> str:
-    return " ".join(re.sub(r"_|(?<=\w)-", " ", name).casefold().split())
+    return " ".join(re.sub(r"_|(?<=\w)-(?=\w)", " ", name).casefold().split())
 
 
 def _listed(names: Sequence[str]) -> str:

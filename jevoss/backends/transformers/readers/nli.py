@@ -6,7 +6,7 @@ from functools import partial
 
 from jevoss.backends.chat import prompt
 from jevoss.backends.prose import option_texts, prose
-from jevoss.backends.transformers.readers.classifier import softmax, state_text
+from jevoss.backends.transformers.readers.classifier import ClassifierReader, softmax, state_text
 from jevoss.backends.transformers.rows import Task
 from jevoss.backends.transformers.tokenizing import Text, Tokenizer
 from jevoss.protocol import Answer, Request, answer_from
@@ -19,8 +19,12 @@ def entailment_in(labels: Sequence[str]) -> int | None:
 
 
 class NliReader:
-    def __init__(self, tokenizer: Tokenizer, labels: Sequence[str], hypothesis: str) -> None:
-        self._tokenizer, self._hypothesis = tokenizer, hypothesis
+    def __init__(
+        self, tokenizer: Tokenizer, labels: Sequence[str], hypothesis: str, classifier: ClassifierReader
+    ) -> None:
+        """`classifier` takes the questions whose options are the model's labels, which need no hypotheses."""
+        self._tokenizer, self._hypothesis, self._classifier = tokenizer, hypothesis, classifier
+        self._labels = {label.casefold() for label in labels}
         self._entailment = entailment_in(labels) or 0
         others = [at for at in range(len(labels)) if at != self._entailment]
         self._against = [at for at in others if labels[at].casefold().startswith("contra")] or others
@@ -28,6 +32,8 @@ class NliReader:
     def task(self, request: Request) -> Task:
         question, state = prompt.only_question(request), Text(state=state_text(request.state))
         texts = option_texts(question)
+        if entailment_in(list(texts)) is not None and {label.casefold() for label in texts} <= self._labels:
+            return self._classifier.task(request)
         # A yes/no question without descriptions is a whole sentence already.
         if texts != {"yes": prose(question.get("instructions"))}:
             texts = {label: self._hypothesis.replace("{}", text.rstrip(".")) for label, text in texts.items()}
