@@ -96,7 +96,7 @@ class World:
                 f"m{at}": suite.answered(f"m{at}", accuracy, np.where(alike, common, rng.random((8, size))))
                 for at, accuracy in enumerate(accuracies)
             }
-        return summarise_leaderboard(runs, 0.8).leaderboard
+        return summarise_leaderboard(runs, 0.8, first="m0", last=f"m{len(self.accuracies) - 1}").leaderboard
 
     def truths(self, key: str) -> np.ndarray:
         """For each model, the true average and then each suite's true figure."""
@@ -130,8 +130,10 @@ class World:
                         note(key.rpartition(".")[2], average.low <= truths[model, 0] <= average.high)
             note("false ordering", false)
             first, means = board.figures["accuracy"].rows[0], self.truths("accuracy")[:, 0]
+            gap = board.figures["accuracy"].differences[0]
+            note("difference", gap.low <= means[-1] - means[0] <= gap.high)
             if (means == means.max()).sum() == 1:
-                note("best found", first.model == f"m{means.argmax()}" and first.average.rank.worst == 1)
+                note("best alone first", first.model == f"m{means.argmax()}" and first.average.rank.worst == 1)
         return {name: hits[name] / chances[name] for name in chances}
 
 

@@ -32,10 +32,6 @@ if TYPE_CHECKING:
     from jevoss.results.kinds import CommandResult
 
 DIFF = "diff."
-NO_TABLE_GATES = (
-    "A gate is about one model on one suite, so a table of several suites takes none, from --require or from "
-    "[compare] in jevoss.toml. Leave the gates out here, and put them on a comparison of one suite's runs."
-)
 # Single numbers with no interval.
 _PLAIN = ("latency.p50", "latency.p95", "cost.total", "cost.per_1000")
 _OF_CLASS = ("recall", "precision", "f1", "share_answered", "overconfidence")
@@ -161,7 +157,9 @@ def _check_keys(
 def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResult]:
     """In a comparison, a key without `diff.` is a figure of the last target."""
     if result.kind == "leaderboard":
-        raise InputError(NO_TABLE_GATES)
+        from jevoss.analysis.leaderboard.gates import apply_table_gates
+
+        return apply_table_gates(gates, result.leaderboard)
     if result.kind == "calibrate":
         for gate in gates:
             if gate.key not in ("accuracy", "recall"):

@@ -34,12 +34,14 @@ class Candidate:
     """Either `saved`, from `path`, or a `spec` that is still to be run."""
 
     names: list[str]
-    """What it could be called, best first. A live target gets its own name once it is resolved."""
+    """What it could be called, best first. A live target gets the target's name once it is resolved."""
     path: Path | None = None
     saved: ComparedTarget | None = None
     spec: TargetSpec | None = None
     note: str | None = None
     given_name: str | None = None
+    argument: int = 0
+    """The place of the argument that it came from."""
     within: Path | None = None
     """The folder of runs that the user named, if this is one of them."""
 

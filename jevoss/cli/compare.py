@@ -29,7 +29,8 @@ Targets = Annotated[
 def compare(targets: Targets, settings: Settings) -> None:
     """Live targets are run as by `probe`. A gate is about the last; 'diff.accuracy>=-0.01' is last minus first.
 
-    Several --suite, or saved runs of several suites, give a table of models by suites.
+    Several --suite, or saved runs of several suites, give a table of models by suites. A gate is then about an
+    average, or one suite: 'accuracy[agnews]>=0.8'.
     """
     if any(Path(path).suffix.lower() == ".jsonl" for path in settings.out):
         raise InputError("A decisions file (.jsonl) holds one run's answers. Use: jevoss report RUN --out FILE.jsonl")
@@ -47,7 +48,7 @@ def _finish(planned: PlannedComparison, settings: Settings) -> None:
     try:
         interrupted = bool(planned.runners) and send(planned.send(), planned.batch)
     except UnreachableError as error:
-        raise RunError(str(error)) from None  # It carries its own advice.
+        raise RunError(str(error)) from None  # Its message has advice already.
     result = planned.report()
     try:
         deliver(result, settings)

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import UNSET, UnsetType
 
 from jevoss.results.base import REPORT_FORMAT, Command, FilePath, Inline, Name, NameOrPath, Result, Sentence
-from jevoss.results.estimate import Figure
+from jevoss.results.estimate import Difference, Figure, MissingDifference
 from jevoss.results.gate import GateResult
 from jevoss.results.messages import Message
 from jevoss.results.probe import Verdict
@@ -53,6 +53,8 @@ class FigureTable(Result, frozen=True):
     weights: list[float]
     """Each suite's, in every model's average. 0 where no model has the figure."""
     rows: list[ModelRow]
+    differences: list[Difference | MissingDifference] | None
+    """The last model minus the first: on average, and then in each suite. None without two such models."""
 
 
 class SuiteColumn(Result, frozen=True, kw_only=True):
@@ -71,6 +73,9 @@ class SuiteColumn(Result, frozen=True, kw_only=True):
 class Leaderboard(Result, frozen=True):
     models: list[NameOrPath]
     """By average accuracy, the highest first."""
+    first: NameOrPath | None
+    """The model of the first argument, unless that is a folder of several."""
+    last: NameOrPath | None
     suites: list[SuiteColumn]
     figures: dict[Name, FigureTable]
 

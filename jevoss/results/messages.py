@@ -229,6 +229,7 @@ class GateReason(Code):
     PASSED_BUT = "{reason}. But {caveat}"
     LOST = '"{name:brief 40}" {which}, with {right:,} of {n:,} right. To catch that, add {option}'
     WEAK_IN = "{probe} is weak in {names:quoted}. To catch that, add {option}"
+    FAILS_IN_SUITE = "on {suite} it is {value:beside {bound}}. To catch that, add {option}"
     UNMEASURED = "it could not be measured: {reason}"
 
 
@@ -292,6 +293,7 @@ class CellReason(Code):
     FEW_ROWS = "over 5% of its answers lack what the figure needs"
     NO_SKILL = "it is not shown to beat always giving the commonest answer"
     IN_SUITE = "on {suite}, {reason}"
+    IN_NO_SUITE = "no model has this figure on any suite"
 
 
 @unique

@@ -64,6 +64,8 @@ class Run:
                 problem = "it is a file, and a run is the folder that `jevoss probe` or `jevoss eval` saves"
             newest = max(RUNS_FOLDER.glob(f"[0-9]*/{HEADER}"), default=None)  # Such names start with the time.
             hint = f". The newest in {RUNS_FOLDER} is {newest.parent}" if newest else ""
+            if os.path.isdir(self.path) and any(self.path.glob(f"[!0-9]*/*/{HEADER}")):  # noqa: PTH112
+                hint = ". If it holds a table, give its `jevoss compare` command again, which reports it or goes on"
             raise InputError(f"{self.path} is not a saved run: {problem}{hint}")
         try:
             self._stamp = _stamp(self.path)

@@ -3,7 +3,7 @@
 import pytest
 
 import jevoss
-from tests.support.models import Model, make_items
+from tests.support.models import Model, first_option, make_items
 from tests.support.running import write_items
 
 
@@ -77,3 +77,24 @@ def test_bad_tables_are_refused_before_any_request(files, nouls):
         with pytest.raises(jevoss.InputError, match=cause):
             jevoss.compare(*targets, suite=suites)
     assert not model.requests
+
+
+def test_a_gate_fails_on_a_hole_and_on_a_model_that_is_steady_by_ignoring_its_input(files):
+    a, b, _ = files
+    holed = jevoss.compare(run("x", a), run("x", b), run("y", a))
+    holed.require("accuracy[a]>=0.5")
+    for gate in ("accuracy>=0.5", "diff.accuracy>=-0.9"):
+        with pytest.raises(AssertionError, match="it has no figure for b"):
+            holed.require(gate)
+    constant = jevoss.compare(first_option, suite=files, probes="injection,noul")
+    assert constant["leaderboard"]["figures"]["injection.flip_rate"]["rows"][0]["average"]["value"] == 0
+    for probe in ("injection", "noul"):
+        with pytest.raises(AssertionError, match="could not be measured"):
+            constant.require(f"{probe}.flip_rate<=0.5")
+
+
+def test_a_live_model_beside_attack_runs_is_not_attacked(files):
+    for suite in files:
+        jevoss.attack(suite, Model(), limit=4, tries=2, run=f"runs/{suite[0]}")
+    jevoss.compare("runs", model := Model(name="new"))
+    assert len(model.requests) == 12

@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.advice import suggestions
-from tests.support.models import Model, make_items
+from tests.support.models import CHOICE, Model, first_option, item_number, make_items
 from tests.support.running import pasted, write_items
 from tests.support.server import serving
 
@@ -46,9 +46,9 @@ def test_one_command_writes_every_format_and_its_runs_give_the_same_table(cli, s
     with Path("t.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = [(r["model"], r["suite"], r["weight"], r["value"], r["best_rank"]) for r in csv.DictReader(file)]
     assert rows[1:3] == [("good", "heat", "0.5", "1.0", "1"), ("good", "", "", "1.0", "1")]
-    for words in (pasted(report["settings"]["command"]), ["compare", "t"]):
-        again = cli(*words, "--json", *outs)
-        assert (again.code, json.loads(again.out)["leaderboard"]) == (0, report["leaderboard"])
+    again = cli(*pasted(report["settings"]["command"]), "--json", *outs)
+    assert (again.code, json.loads(again.out)["leaderboard"]) == (0, report["leaderboard"])
+    assert accuracy_cells(cli("compare", "t", "--json").out) == accuracy_cells(again.out)
 
 
 def test_ctrl_c_prints_a_command_that_sends_only_what_is_left(cli, suites):
@@ -70,6 +70,7 @@ def test_ctrl_c_prints_a_command_that_sends_only_what_is_left(cli, suites):
         assert (second.code, accuracy_cells(second.out)) == (0, {("a", "drinks"): 1, ("a", "heat"): 1})
     assert len({request["state"] for request in model.requests}) == len(model.requests) == 40
     assert cli(*again).code == 0  # A finished table needs no server.
+    assert "give its `jevoss compare` command again" in cli("resume", again[again.index("--run") + 1]).err
 
 
 @pytest.mark.parametrize(
@@ -141,3 +142,73 @@ def test_a_model_that_answers_nothing_is_missing_and_no_text_hides_its_errors(cl
     assert (shown.code, accuracy_cells(shown.out)["a", "heat"], accuracy_cells(shown.out)["b", "heat"]) == (3, None, 1)
     assert "came to the counter" in shown.out
     assert "came to the counter" not in hidden.out + "".join(p.read_text("utf-8") for p in Path().glob("t.*"))
+
+
+def test_a_gate_is_about_the_last_models_average_or_one_suite(cli, suites):
+    with serving(Model(0.1, name="one")) as a, serving(Model(name="two")) as b:
+        live = cli("compare", f"a={a}", f"b={b}", *suites, *SCORES, "--run", "t", "--require", "accuracy>=0.89")
+    assert live.code == 0
+    assert "Gates are about b." in live.out
+    for order, gate, code in (
+        ("ba", "accuracy>=0.89", 1),
+        ("ab", "accuracy[heat]>=0.89", 1),
+        ("ab", "accuracy[Heat]>=0.8", 0),
+        ("ab", "diff.accuracy>=0.5", 0),
+        ("ba", "diff.accuracy>=-0.5", 1),
+        ("ab", "diff.brier[drinks]<=0", 0),
+    ):
+        assert cli("compare", *(f"t/{name}" for name in order), "--require", gate).code == code, (order, gate)
+    assert "separate argument" in cli("compare", "t", "--require", "accuracy>=0.5").err
+
+
+@pytest.mark.parametrize(
+    ("gate", "cause"),
+    [
+        ("acuracy>=0.5", 'Did you mean "accuracy"'),
+        ("injection.flip_rate<=0.1", "this table does not have"),
+        ("diff.ece<=0.1", "except for ece"),
+        ("accuracy[tea]>=0.5", "suites: drinks, heat"),
+        ("diff.accuracy>=0", "the last model minus the first"),
+    ],
+)
+def test_a_gate_that_a_table_cannot_have_is_refused_before_any_request(cli, suites, gate, cause):
+    with serving(model := Model()) as url:
+        result = cli("compare", url, *suites, *SCORES, "--require", gate)
+    assert (result.code, model.requests) == (2, [])
+    assert cause in " ".join(result.err.split())
+
+
+def test_an_average_that_passes_names_the_suite_that_fails(cli, suites):
+    good, poor = Model(), Model(0)
+    with serving(lambda request: (poor if request["questions"]["q0"]["type"] == "noul" else good)(request)) as url:
+        words = ["compare", url, *suites, *SCORES, "--run", "t", "--json", "--require", "accuracy>=0.3"]
+        passed = cli(*words)
+    advice = json.loads(passed.out)["gates"][0]["reason"].partition("To catch that, add ")[2]
+    assert (passed.code, pasted(f"jevoss {advice}")) == (0, ["--require", "accuracy[heat]>=0.3"])
+    assert cli(*words, *pasted(f"jevoss {advice}")).code == 1
+
+
+def test_a_folder_of_rows_names_the_items_of_each_suite(cli, suites):
+    Path("rows").mkdir()
+    Path("rows/drinks.json").write_text("[0, 3, 5]", encoding="utf-8")
+    with serving(model := Model()) as url:
+        words = ["compare", url, *suites, *SCORES, "--rows", "rows"]
+        assert "such as heat.txt" in cli(*words).err
+        Path("rows/heat.txt").write_text("i21\ni39\n", encoding="utf-8")
+        assert cli(*words).code == 0
+    assert sorted(map(item_number, model.requests)) == [0, 3, 5, 21, 39]
+
+
+def test_a_suite_that_one_model_cannot_take_is_missing_for_it_alone(cli, suites):
+    wide = CHOICE | {"criteria": {f"option {at}": None for at in range(30)}}
+    items = [{"id": "w", "state": "Order #1#", "questions": {"q": wide}, "targets": {"q": {"label": "option 0"}}}]
+    with serving(first_option) as url:
+        chat = f'[targets.chat]\nbackend = "openai"\nendpoint = "{url}"\nmodel = "m"\nmode = "logprobs"\n'
+        Path("jevoss.toml").write_text(chat, encoding="utf-8")
+        result = cli("compare", "chat", url, *suites, "--suite", write_items(items, "wide.jsonl"), *SCORES, "--dry-run")
+    assert result.code == 0
+    assert "Left out: chat on wide: it cannot be asked this." in result.err
+    assert [line.partition(": ")[2][:20] for line in result.out.splitlines()[:2]] == [
+        "40 items of 2 suites",
+        "41 items of 3 suites",
+    ]

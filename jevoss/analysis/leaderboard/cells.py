@@ -19,8 +19,15 @@ from jevoss.results.probe import Verdict
 from jevoss.stats.arrays import Floats, Ints
 from jevoss.stats.reliability import CalibrationError
 from jevoss.stats.slices import Slices
+from jevoss.variants import Event
 
 METRICS = ("accuracy", "balanced_accuracy", "brier", "ece")
+PROBE_RATES = ("flip_rate", "sure_rate")
+
+
+def probe_key(name: str, event: Event) -> str:
+    """The key of the figure that a table shows for a probe."""
+    return f"{name}.{PROBE_RATES[event == 'sure']}"
 
 
 @dataclass(frozen=True)
@@ -116,9 +123,8 @@ class SuiteCells:
     def _probe(self, aligned: AlignedAnswers, probe: str) -> Iterator[tuple[tuple[str, str], Cell]]:
         trials, runs = aligned.align_trials(probe), [run for run in self.runs if probe in run.probes]
         info, rows = runs[0].probes[probe], self._rows(trials.pairs[0].trial)
-        rate = "sure_rate" if info.event == "sure" else "flip_rate"
-        self.probes[key := f"{probe}.{rate}"] = ProbeDescription(probe, info.change, info.event)
-        rates = _on_shared_rows([each[rate] for each in trials.measures()])
+        self.probes[key := probe_key(probe, info.event)] = ProbeDescription(probe, info.change, info.event)
+        rates = _on_shared_rows([each[key.rpartition(".")[2]] for each in trials.measures()])
         for run, pairs, (shown, gaps) in zip(runs, trials.pairs, rates, strict=True):
             result = (run.result.probes or {})[probe]
             figure = shown.estimate(rows.group, aligned.level)

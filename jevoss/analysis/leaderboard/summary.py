@@ -8,7 +8,7 @@ from jevoss.analysis.leaderboard.cells import METRICS, Cell, SuiteCells
 from jevoss.analysis.leaderboard.ranks import Ranking, run_tests
 from jevoss.analysis.leaderboard.warnings import table_warnings
 from jevoss.analysis.probing.evidence import FALSE_ALARMS
-from jevoss.results.estimate import Estimate, missing
+from jevoss.results.estimate import Difference, Estimate, MissingDifference, missing
 from jevoss.results.leaderboard import (
     CellRun,
     Entry,
@@ -19,7 +19,7 @@ from jevoss.results.leaderboard import (
     ModelRow,
     ProbeDescription,
 )
-from jevoss.results.messages import CellReason, Message, RunWarning
+from jevoss.results.messages import CellReason, Message, Reason, RunWarning
 
 Runs = Mapping[str, Mapping[str, ComparedTarget | Message]]
 """By suite and model, the run or why there is none. Every suite lists every model, and a run has its model's name."""
@@ -27,8 +27,10 @@ Runs = Mapping[str, Mapping[str, ComparedTarget | Message]]
 _STILL_DUE = (CellReason.NOT_BEGUN, CellReason.COULD_NOT_BEGIN)
 
 
-def summarise_leaderboard(runs: Runs, sure: float, notes: Sequence[str] = ()) -> LeaderboardResult:
-    """The runs have one `sure`. `notes` lead the warnings."""
+def summarise_leaderboard(
+    runs: Runs, sure: float, notes: Sequence[str] = (), first: str | None = None, last: str | None = None
+) -> LeaderboardResult:
+    """The runs have one `sure`. `notes` lead the warnings. `first` and `last` are the models that gates are about."""
     suites = [SuiteCells(number, name, by_model) for number, (name, by_model) in enumerate(runs.items())]
     models, averages = list(next(iter(runs.values()))), Averages(suites)
     probes = {key: probe for suite in suites for key, probe in suite.probes.items()}
@@ -50,8 +52,10 @@ def summarise_leaderboard(runs: Runs, sure: float, notes: Sequence[str] = ()) ->
         settings=LeaderboardSettings(sure, FALSE_ALARMS, sum(ranking.tests for ranking in rankings)),
         leaderboard=Leaderboard(
             models,
+            first,
+            last,
             [suite.column for suite in suites],
-            {figure.key: figure.table(models, probes.get(figure.key)) for figure in figures},
+            {figure.key: figure.table(models, probes.get(figure.key), first, last) for figure in figures},
         ),
         runs=cell_runs,
     )
@@ -61,17 +65,19 @@ class _Figure:
     """One figure's cells, averages and rankings."""
 
     def __init__(self, key: str, models: Sequence[str], suites: Sequence[SuiteCells], averages: Averages) -> None:
-        self.key, self._suites = key, [suite.name for suite in suites]
+        self.key, self._suites, self._estimator = key, [suite.name for suite in suites], averages
         self._cells = {model: [suite.cell(key, model) for suite in suites] for model in models}
         self.measured = [
             at for at in range(len(suites)) if any(isinstance(row[at].figure, Estimate) for row in self._cells.values())
         ]
         """The suites in which some model has the figure. Every average is over all of these."""
-        self._averages = {model: self._average(cells, averages) for model, cells in self._cells.items()}
+        self._averages = {model: self._average(cells) for model, cells in self._cells.items()}
+        self._columns = [self.measured, *([at] for at in range(len(suites)))]
+        """The suites behind the average, and behind each cell."""
         # The average gets as much of the figure's error rate as all suites together.
-        self.rankings = [self._ranking(places) for places in (self.measured, *([at] for at in range(len(suites))))]
+        self.rankings = [self._ranking(places) for places in self._columns]
 
-    def _average(self, row: Sequence[Cell], averages: Averages) -> Cell:
+    def _average(self, row: Sequence[Cell]) -> Cell:
         if not self.measured:
             return Cell(row[0].figure)
         if lacking := [self._suites[at] for at in self.measured if not isinstance(row[at].figure, Estimate)]:
@@ -79,7 +85,7 @@ class _Figure:
         cells = [row[at] for at in self.measured]
         caveats = ((self._suites[at], row[at].caveat) for at in self.measured if row[at].caveat)
         caveat = next((Message(CellReason.IN_SUITE, suite=suite, reason=reason) for suite, reason in caveats), None)
-        return Cell(averages.estimate(cells), caveat=caveat)
+        return Cell(self._estimator.estimate(cells), caveat=caveat)
 
     def _ranking(self, places: Sequence[int]) -> Ranking:
         cells = {model: [row[at] for at in places] for model, row in self._cells.items()}
@@ -91,7 +97,16 @@ class _Figure:
         average = self._averages[model].figure.value
         return average is None, -(average or 0), model
 
-    def table(self, models: Sequence[str], probe: ProbeDescription | None) -> FigureTable:
+    def _difference(self, a: str, b: str, places: Sequence[int]) -> Difference | MissingDifference:
+        cells = [(self._cells[a][at], self._cells[b][at]) for at in places]
+        parts = [(x.rows, x.shown, y.shown) for x, y in cells if x.rows and x.shown and y.shown]
+        if not parts or len(parts) < len(places):
+            return MissingDifference(reason=Message(Reason.NOT_COMPARED if self.key == "ece" else Reason.NOT_SHARED))
+        return self._estimator.test(parts).difference(self._estimator.level)
+
+    def table(
+        self, models: Sequence[str], probe: ProbeDescription | None, first: str | None, last: str | None
+    ) -> FigureTable:
         rows = []
         for model in models:
             parts = zip((None, *self._suites), (self._averages[model], *self._cells[model]), self.rankings, strict=True)
@@ -108,7 +123,9 @@ class _Figure:
             )
             rows.append(ModelRow(model, average, cells))
         weights = [1 / len(self.measured) if at in self.measured else 0.0 for at in range(len(self._suites))]
-        return FigureTable(probe, weights, rows)
+        if first is None or last is None or first == last:
+            return FigureTable(probe, weights, rows, None)
+        return FigureTable(probe, weights, rows, [self._difference(first, last, places) for places in self._columns])
 
 
 def _cell_run(suite: str, run: ComparedTarget) -> CellRun:

@@ -66,7 +66,7 @@ class SavedRun(NamedTuple):
 def gather_candidates(specs: Sequence[CandidateSpec], encoding: str | None) -> list[Candidate]:
     """A folder that holds runs stands for them."""
     candidates: list[Candidate] = []
-    for spec in specs:
+    for at, spec in enumerate(specs):
         name, text = split_name(spec) if isinstance(spec, str) else (None, spec)
         folder = Path(text) if isinstance(text, str | os.PathLike) and os.path.isdir(text) else None  # noqa: PTH112
         paths = runs_in(folder) if folder else []
@@ -74,7 +74,9 @@ def gather_candidates(specs: Sequence[CandidateSpec], encoding: str | None) -> l
             raise InputError(f"A table takes at most {_MAX_RUNS} runs: {MAX_MODELS} models by {MAX_SUITES} suites.")
         for each in [candidate_for(path, encoding) for path in paths] or [candidate_for(spec, encoding)]:
             names = [name] if name else each.names
-            candidates.append(replace(each, names=names, given_name=name, within=folder if paths else None))
+            candidates.append(
+                replace(each, names=names, given_name=name, argument=at, within=folder if paths else None)
+            )
     return candidates
 
 

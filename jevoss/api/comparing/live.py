@@ -68,7 +68,7 @@ class LiveTargets:
         for name, setting, servers in (("api_key", "key_env", hosts), ("model", "model", hosts | others)):
             if name in self._settings.given and len(servers) > 1:
                 raise InputError(
-                    f"One {flag(name)} would go to {len(servers)} different servers. Give each target its own "
+                    f"One {flag(name)} would go to {len(servers)} different servers. Give each target a "
                     f"{setting} in a [targets.NAME] table of jevoss.toml, or probe each alone and compare the runs."
                 )
         for a, b in combinations(targets, 2):

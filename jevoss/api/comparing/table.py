@@ -1,7 +1,7 @@
 """A table of models by suites, whose live runs have been checked and priced, and not yet sent."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -10,7 +10,9 @@ from pathlib import Path
 from msgspec import structs
 
 from jevoss.analysis.comparison.alignment import ComparedTarget
-from jevoss.analysis.gates import NO_TABLE_GATES
+from jevoss.analysis.gates import DIFF, parse_gates
+from jevoss.analysis.leaderboard.cells import probe_key
+from jevoss.analysis.leaderboard.gates import check_table_gates
 from jevoss.analysis.leaderboard.summary import summarise_leaderboard
 from jevoss.analysis.run_reader import read_table
 from jevoss.api.batch import TableBatch
@@ -19,6 +21,7 @@ from jevoss.api.comparing.gathering import (
     MAX_MODELS,
     MAX_SUITES,
     Sample,
+    SavedModel,
     SavedRun,
     check_samples,
     gather_models,
@@ -59,8 +62,20 @@ class _Model:
     candidate: Candidate
     cells: dict[int, _Cell]
     """By the number of their suite."""
+    arguments: set[int]
+    """The places of the arguments that stand for it."""
     folder: str = ""
     """Where a live model's runs go, inside the table's folder."""
+
+    @classmethod
+    def of_runs(cls, saved: SavedModel) -> "_Model":
+        cells: dict[int, _Cell] = {at: run.target for at, run in saved.runs.items()}
+        return cls(Candidate(saved.names), cells, {run.candidate.argument for run in saved.runs.values()})
+
+    @property
+    def probe_keys(self) -> list[str]:
+        headers = (cell.header for cell in self.cells.values() if not isinstance(cell, Message))
+        return list(dict.fromkeys(probe_key(probe.name, probe.event) for header in headers for probe in header.probes))
 
     @property
     def runners(self) -> list[Runner]:
@@ -69,8 +84,6 @@ class _Model:
 
 class PlannedTable:
     def __init__(self, candidates: Sequence[Candidate], suites: Sequence[SuiteSpec], settings: Settings) -> None:
-        if settings.require:
-            raise InputError(NO_TABLE_GATES)
         for each in candidates:
             if each.saved and not each.saved.run:
                 raise InputError(f"{each.path} is a decisions file, which names no suite. A table takes saved runs.")
@@ -78,13 +91,12 @@ class PlannedTable:
         self.settings, self._live = settings, LiveTargets(candidates, settings)
         self.notes = self._live.notes
         self.folder = None if settings.run is None else Path(settings.run)
-        live = [_Model(candidates[at], {}) for at in self._live.targets]
+        live = [_Model(candidates[at], {}, {candidates[at].argument}) for at in self._live.targets]
         for model, folder in zip(live, folder_names(unique_names([m.candidate for m in live])), strict=True):
             model.folder = folder
         self._suites = [self._read(suite) for suite in suites]
         saved = gather_models([*self._numbered(saved_runs(candidates), live)], self.notes)
-        self._models = [_Model(Candidate(m.names), {at: run.target for at, run in m.runs.items()}) for m in saved]
-        self._models += live
+        self._models = sorted([*map(_Model.of_runs, saved), *live], key=lambda model: min(model.arguments))
         _check_size(len(self._models), len(self._suites))
         for number, run in chain(*(each.runs.items() for each in saved)):
             self._suites[number].samples.append(run.sample)
@@ -96,7 +108,22 @@ class PlannedTable:
         cells = [cell for model in self._models for cell in model.cells.values()]
         if all(isinstance(cell, Message) for cell in cells):
             raise InputError(f"No model can be asked any of these suites. {next(iter(self.unsupported))}")
+        self._first, self._last = self._named_at(min), self._named_at(max)
+        self._check_gates()
         self.batch = TableBatch([model.runners for model in live if model.runners], settings)
+
+    def _named_at(self, end: Callable[[Iterable[int]], int]) -> str | None:
+        """The model of the first or last argument, unless that stands for several."""
+        place = end(chain(*(model.arguments for model in self._models)))
+        names = [name for name, model in self._named_models if place in model.arguments]
+        return names[0] if len(names) == 1 else None
+
+    def _check_gates(self) -> None:
+        keys = {name: model.probe_keys for name, model in self._named_models}
+        for gate in parse_gates(self.settings.require):
+            for name in (self._last, self._first)[: 1 + gate.key.startswith(DIFF)]:
+                known = keys[name] if name else dict.fromkeys(chain(*keys.values()))
+                check_table_gates([gate], known, self.suites, self._first, self._last)
 
     def _read(self, spec: SuiteSpec) -> _Suite:
         rows = _rows_file(self.settings.rows, spec)
@@ -118,11 +145,16 @@ class PlannedTable:
             elif named:
                 left_out[sample.suite.about.name] = None
             else:
-                self._suites.append(_Suite([sample], partial(prepare_like, run.target.run, sure=self._live.sure)))
+                self._suites.append(_Suite([sample], partial(self._prepare_like, run.target.run)))
                 _check_size(0, len(self._suites))
                 yield len(self._suites) - 1, run
         if left_out:
             self.notes.append(f"The saved runs of other suites are left out: {brief(', '.join(left_out), 200)}.")
+
+    def _prepare_like(self, template: Run, settings: Settings) -> Runner:
+        """A table shows no attack, so none is paid for."""
+        unprobed = template.header.attack is not None and settings.probes is None
+        return prepare_like(template, settings.updated(probes=("none",)) if unprobed else settings, self._live.sure)
 
     def _check_suites(self, named: int) -> None:
         for at, suite in enumerate(self._suites):
@@ -170,10 +202,10 @@ class PlannedTable:
             suite: {name: self._outcome(name, model.cells.get(at)) for name, model in self._named_models}
             for at, suite in enumerate(self.suites)
         }
-        result = summarise_leaderboard(runs, self._live.sure, self.notes)
+        result = summarise_leaderboard(runs, self._live.sure, self.notes, self._first, self._last)
         paths = {name: [Path(run.run) for run in result.runs if run.model == name and run.run] for name in self.models}
         settings = structs.replace(result.settings, command=_command(paths, self._live.sure, self.settings))
-        return Report(structs.replace(result, settings=settings), inputs=self.inputs)
+        return Report(structs.replace(result, settings=settings), inputs=self.inputs).gated(self.settings.require)
 
     @property
     def _named_models(self) -> list[tuple[str, _Model]]:

@@ -43,3 +43,12 @@ def test_equal_models_are_seldom_ordered_anywhere_in_a_table():
     shares = World(suites(40, 40, 40, copies=2), np.full((4, 3), 0.7)).simulate(40)
     assert shares["false ordering"] <= 0.05
     assert min(shares["accuracy"], shares["brier"]) >= 0.9
+
+
+def test_the_difference_is_that_of_the_averages_and_covers_the_truth():
+    world = World(suites(40, 200), np.array([[0.6, 0.8], [0.8, 0.8]]), shared=0.5)
+    for key in ("accuracy", "balanced_accuracy", "brier"):
+        table = world.table(0).figures[key]
+        means = {row.model: row.average.figure.value for row in table.rows}
+        assert table.differences[0].value == pytest.approx(means["m1"] - means["m0"], abs=1e-8)
+    assert world.simulate(40)["difference"] >= 0.9

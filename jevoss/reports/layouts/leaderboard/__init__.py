@@ -66,6 +66,9 @@ def _weaknesses(board: Leaderboard) -> Iterator[Sentence]:
 
 def _legend(result: LeaderboardResult) -> Iterator[Note]:
     board, settings = result.leaderboard, result.settings
+    if result.gates:
+        differences = f", and diff. is that minus {board.first}" * any(g.key.startswith("diff.") for g in result.gates)
+        yield Note(f"Gates are about {board.last}{differences}.")
     if settings.tests:
         yield Note(
             "A rank such as 1-2 is a tie: the model may have either place. The chance of any false ordering is at "

@@ -55,7 +55,8 @@ def _cell(entry: Entry, key: str) -> Cell:
 def _notes(board: Leaderboard, figure: FigureTable) -> Iterator[str]:
     """The weights, and why cells are missing or marked. Each reason is given once."""
     if used := sum(map(bool, figure.weights)):
-        yield f"The average is over {count(used, 'suite')}, each with the same weight. Ranges are 95% intervals."
+        weights = ", each with the same weight" * (used > 1)
+        yield f"The average is over {count(used, 'suite')}{weights}. Ranges are 95% intervals."
     cells: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     for row in figure.rows:
         for entry, suite in zip(row.cells, board.suites, strict=True):
