@@ -29,8 +29,7 @@ Targets = Annotated[
 def compare(targets: Targets, settings: Settings) -> None:
     """Live targets are run as by `probe`. A gate is about the last; 'diff.accuracy>=-0.01' is last minus first.
 
-    Several --suite, or saved runs of several suites, give a table of models by suites. A gate is then about an
-    average, or one suite: 'accuracy[agnews]>=0.8'.
+    Several --suite, or saved runs of several suites, give a table of models by suites. Its gates are about averages.
     """
     if any(Path(path).suffix.lower() == ".jsonl" for path in settings.out):
         raise InputError("A decisions file (.jsonl) holds one run's answers. Use: jevoss report RUN --out FILE.jsonl")

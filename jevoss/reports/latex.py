@@ -101,11 +101,11 @@ def _float(columns: Sequence[Column], rows: Sequence[Row], caption: str, note: s
     ]
     for row in rows:
         first, *rest = map(_cell, row.cells)
-        lines.append(_line([r"\quad " * row.minor + first, *rest]))
+        line = _line([r"\quad " * row.minor + first, *rest])
         # A number's interval stands under it, which keeps the table narrow.
         details = [cell.detail * column.numeric for cell, column in zip(row.cells, columns, strict=True)]
-        if any(details):
-            lines.append(_line([detail and rf"{{\tiny {text(detail)}}}" for detail in details]))
+        below = _line([detail and rf"{{\tiny {text(detail)}}}" for detail in details])
+        lines += [f"{line}[-2pt]", f"{below}[2pt]"] if any(details) else [line]
     lines += [r"\bottomrule", r"\end{tabular}}"]
     if note:
         lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\scriptsize {text(note)}}}")

@@ -1,5 +1,7 @@
 """How saved runs and live targets become the rows and columns of a table."""
 
+from pathlib import Path
+
 import pytest
 
 import jevoss
@@ -98,3 +100,22 @@ def test_a_live_model_beside_attack_runs_is_not_attacked(files):
         jevoss.attack(suite, Model(), limit=4, tries=2, run=f"runs/{suite[0]}")
     jevoss.compare("runs", model := Model(name="new"))
     assert len(model.requests) == 12
+
+
+def test_names_stay_text_in_every_format(files):
+    name = "=1+1|<script>\x1b[2J"
+    report = jevoss.compare(*(run(name, suite, f"runs/{suite[0]}") for suite in files), run("y", files[0]))
+    texts = {}
+    for suffix in ("csv", "md", "html", "tex"):
+        report.save(f"table.{suffix}")
+        texts[suffix] = Path(f"table.{suffix}").read_text(encoding="utf-8")
+    assert "accuracy,'=1+1" in texts.pop("csv")
+    assert all("=1+1" in text and "|<script>" not in text for text in texts.values())
+    assert "\x1b" not in repr(report) + "".join(texts.values())
+
+
+def test_a_suite_without_labels_has_probes_and_no_weight_in_accuracy():
+    labelled, unlabelled = make_items(10), make_items(20, labelled=False)[10:]
+    figures = jevoss.compare(Model(), suite=[labelled, unlabelled], probes="injection")["leaderboard"]["figures"]
+    assert (figures["accuracy"]["weights"], figures["injection.flip_rate"]["weights"]) == ([1, 0], [0.5, 0.5])
+    assert figures["accuracy"]["rows"][0]["cells"][1]["reason"] == "the items have no labels"

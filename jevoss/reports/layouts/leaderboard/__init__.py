@@ -74,7 +74,7 @@ def _legend(result: LeaderboardResult) -> Iterator[Note]:
             "A rank such as 1-2 is a tie: the model may have either place. The chance of any false ordering is at "
             f"most {percent(settings.false_alarms)}, over all {count(settings.tests, 'paired test')}."
         )
-        yield Note("A bold score beats another, and is beaten by none. The ECE ranks nothing.", only="full")
+        yield Note("The ECE ranks nothing, since a model that always states the base rates has none.", only="full")
     if any(standing(cell) for row in board.figures["accuracy"].rows for cell in row.cells):
         yield Note("* Beats another, and is beaten by none.", only="short")
     if any(table.probe for table in board.figures.values()):

@@ -53,10 +53,14 @@ def _cell(entry: Entry, key: str) -> Cell:
 
 
 def _notes(board: Leaderboard, figure: FigureTable) -> Iterator[str]:
-    """The weights, and why cells are missing or marked. Each reason is given once."""
+    """What a table needs to stand alone in a paper: the weights, the ties, and why cells are missing or marked."""
     if used := sum(map(bool, figure.weights)):
         weights = ", each with the same weight" * (used > 1)
         yield f"The average is over {count(used, 'suite')}{weights}. Ranges are 95% intervals."
+    if any(row.average.rank and row.average.rank.best != row.average.rank.worst for row in figure.rows):
+        yield "A rank that is a range is a tie."
+    if not figure.probe and any(standing(entry) for row in figure.rows for entry in (row.average, *row.cells)):
+        yield "Bold beats another model, and is beaten by none."
     cells: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     for row in figure.rows:
         for entry, suite in zip(row.cells, board.suites, strict=True):

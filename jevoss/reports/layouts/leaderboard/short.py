@@ -74,4 +74,5 @@ def _probe_averages(board: Leaderboard) -> Iterator[Table]:
 
 def _probe(row: ModelRow) -> Cell:
     rate, weak = percent(row.average.figure.value) + mark(row.average), sum(c.verdict == "weak" for c in row.cells)
-    return Cell(f"{rate}, {weak} weak", tone="bad") if weak else Cell(rate)
+    lead = "" if row.average.figure.value is None else f"{rate}, "
+    return Cell(f"{lead}{weak} weak", tone="bad") if weak else Cell(rate)
