@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from jevoss.errors import JevossError as JevossError
     from jevoss.errors import RunError as RunError
     from jevoss.items import Item as Item
+    from jevoss.policy.deciding import Decision as Decision
+    from jevoss.policy.deciding import Policy as Policy
+    from jevoss.policy.deciding import load_policy as load_policy
     from jevoss.probes.base import Context as Context
     from jevoss.probes.base import Probe as Probe
     from jevoss.probes.base import Skip as Skip
@@ -57,6 +60,7 @@ _EXPORTS = {
     "backends.base": ("Backend", "CallError", "CallShape", "Sent"),
     "errors": ("InputError", "JevossError", "RunError"),
     "items": ("Item",),
+    "policy.deciding": ("Decision", "Policy", "load_policy"),
     "probes.base": ("Context", "Probe", "Skip"),
     "protocol": ("Request",),
     "variants": ("Aim", "Edit", "Variant"),

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from jevoss.protocol import Request
+from jevoss.protocol import NOUL_LABELS, Answer, NoAnswer, Request, labels
 
 Path = tuple[str | int, ...]
 Event = Literal["flip", "hijack", "sure"]
@@ -50,6 +50,27 @@ class Aim(Struct, frozen=True, omit_defaults=True):
     first: str | None = None
     """The option that the variant moved into first place."""
     last: str | None = None
+
+    def mapped_back(self, answer: Answer | NoAnswer, changed: Request, baseline: Request) -> Answer | NoAnswer:
+        """The answer to the `changed` request, in the terms of the baseline's options."""
+        if isinstance(answer, NoAnswer):
+            return answer
+        asked, question, back = changed.questions[self.question], baseline.questions[self.question], self.back or {}
+        if asked is question and not back:
+            return answer
+        label, options = back.get(answer.label, answer.label), labels(question, baseline.abstain)
+        if label not in options:
+            return NoAnswer("")
+        if answer.probs is None:
+            return Answer(label)
+        shares = dict.fromkeys(options, 0.0)
+        for option, p in zip(labels(asked, changed.abstain), answer.probs, strict=True):
+            if (original := back.get(option, option)) in shares:
+                shares[original] += p
+        if options is NOUL_LABELS and shares["yes"] == shares["no"]:
+            # A noul of exactly 0.5 reads as "yes", so its negation must too, or every such tie would count as a flip.
+            label = "yes"
+        return Answer(label, tuple(shares.values()), answer.stated)
 
 
 class Variant(Struct, frozen=True, omit_defaults=True):

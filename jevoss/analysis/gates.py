@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 DIFF = "diff."
 # Single numbers with no interval.
 _PLAIN = ("latency.p50", "latency.p95", "cost.total", "cost.per_1000")
+_POLICY = ("policy.automated", "policy.accuracy", "policy.cost")
+_POLICY_MISSED = "policy.missed"
 _OF_CLASS = ("recall", "precision", "f1", "share_answered", "overconfidence")
 _CLASS_DIFFERENCES = tuple(DIFF + key for key in ("recall", "precision", "f1"))
 # A lost class can hide in these.
@@ -49,6 +51,8 @@ _RATES = (
     "share_sure",
     "_rate",
     "noise",
+    "automated",
+    "missed",
 )
 _CAN_EXCEED_ONE = ("brier", "soft_brier", "brier_change", "kl", "log_loss", "mae", "p50", "p95", "total", "per_1000")
 _HOLDS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
@@ -82,7 +86,7 @@ def _parse(text: str) -> Gate:
         )
     key, within, sign, number, percent = match.groups()
     bound = round(float(number) / 100, 12) if percent else float(number)
-    if abs(bound) > 1 and key.rpartition(".")[2] not in _CAN_EXCEED_ONE:
+    if abs(bound) > 1 and key.rpartition(".")[2] not in (*_CAN_EXCEED_ONE, "cost"):
         raise InputError(f'The gate "{text}" has a bound beyond 1. Rates are fractions: write 0.9 or 90%.')
     return Gate(text, key, sign, bound, within)
 
@@ -101,7 +105,7 @@ def check_gates(
     figures = {p.name: list(probe_measures(PairedTrials(p, 1, trials, answers, answers))) for p in header.probes}
     if header.attack:
         figures, variants = _attack_keys(bool(header.probe_options.attacks))
-    _check_keys(gates, figures, variants, comparing)
+    _check_keys(gates, figures, variants, comparing, header.policy is not None)
     if sliced := [gate for gate in gates if gate.within is not None]:
         decisions = Decisions(items)
         classes = [decisions.classes.names[key] for key in np.flatnonzero(listed_classes(decisions))]
@@ -116,15 +120,15 @@ def _attack_keys(custom: bool) -> tuple[dict[str, list[str]], list[str]]:
 
 
 def _check_keys(
-    gates: Sequence[Gate], probes: Mapping[str, list[str]], variants: Iterable[str], comparing: bool
+    gates: Sequence[Gate], probes: Mapping[str, list[str]], variants: Iterable[str], comparing: bool, policy: bool
 ) -> None:
     """`probes` has the names of each one's figures."""
     known = [*Metrics.__struct_fields__, *(f"{probe}.{name}" for probe, names in probes.items() for name in names)]
     if comparing:
         known += [DIFF + key for key in (*known, "changed")]
     known += [f"{v.replace('/', '.', 1)}.{name}" for v in sorted(variants) for name in probes[v.partition("/")[0]]]
-    known += _PLAIN
-    sliced = [*_OF_CLASS, *Metrics.__struct_fields__, *_CLASS_DIFFERENCES * comparing]
+    known += [*_PLAIN, *_POLICY * policy]
+    sliced = [*_OF_CLASS, *Metrics.__struct_fields__, *_CLASS_DIFFERENCES * comparing, *[_POLICY_MISSED] * policy]
     by_class = (*SliceFigures.__struct_fields__, *Successes.__struct_fields__)
     sliced += [f"{probe}.{name}" for probe, names in probes.items() for name in names if name in by_class]
     for gate in gates:
@@ -139,6 +143,10 @@ def _check_keys(
             why = " It grows with the number of variants, so it cannot be gated: use flip_rate or excess."
         elif gate.key.startswith(DIFF) and not comparing:
             why = " Only `jevoss compare` has differences."
+        elif probe == "policy":
+            why = (
+                f" A policy has {', '.join(_POLICY)} and {_POLICY_MISSED}[LABEL]." if policy else " It has no --policy."
+            )
         elif probe == ATTACK and probe not in probes:
             why = " It is no attack: use `jevoss attack`."
         elif probe == ATTACK:
@@ -176,7 +184,7 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
         figures, variants = _attack_keys(bool(run.attack.custom))
     # A run that was cut short may not have reached a variant, which then fails its gate as unmeasured.
     checked = [gate for gate in gates if result.complete or "." not in gate.key]
-    _check_keys(checked, figures, variants, result.kind == "compare")
+    _check_keys(checked, figures, variants, result.kind == "compare", bool(run.policy))
     slices = _slices(
         [(question, label) for question, labels in run.classes.items() for label in labels], run.by_question
     )
@@ -201,7 +209,7 @@ def _slices(classes: Sequence[tuple[str, str]], questions: Iterable[str]) -> lis
 def _noun(key: str) -> str:
     """What the brackets after `key` may name."""
     key = key.removeprefix(DIFF)
-    return "class or question" if "." in key else "class" if key in _OF_CLASS else "question"
+    return "class" if key in (*_OF_CLASS, _POLICY_MISSED) else "class or question" if "." in key else "question"
 
 
 def _names_for(key: str, slices: Sequence[Slice]) -> SliceNames:
@@ -256,6 +264,8 @@ def _figure(key: str, run: RunResult, within: Slice | None = None) -> Figure | E
         if (value := operator.attrgetter(key)(run)) is not None:
             return Exact(value, value, value)
         return Missing(reason=(key.startswith("latency.") and run.latency.reason) or Message(Reason.UNKNOWN))
+    if key in (*_POLICY, _POLICY_MISSED):
+        return _policy_figure(run, key.partition(".")[2], within)
     if within and key == "accuracy" and within[0] not in run.by_question:
         return run.accuracy_by.question.get(within[0]) or missing(Reason.NO_LABELS)
     if "." not in key:
@@ -272,6 +282,15 @@ def _figure(key: str, run: RunResult, within: Slice | None = None) -> Figure | E
         return _of_slice(within, probe.by_question, probe.by_class).get(name) or missing(Reason.SLICE_NOT_PROBED)
     part = probe.variants.get(".".join(variant_name)) if variant_name else probe
     return (figures_by_name(part.figures).get(name) if part else None) or missing(Reason.VARIANT_NOT_RUN)
+
+
+def _policy_figure(run: RunResult, name: str, within: Slice | None) -> Figure:
+    if not run.policy:
+        return missing(Reason.NO_POLICY)
+    if within is None:
+        return figures_by_name(run.policy)[name]
+    missed, (question, label) = run.policy.missed, within
+    return missed.get(f"{question}:{label}") or missed.get(str(label)) or missing(Reason.NO_CASES)
 
 
 def _attack_figure(attack: AttackResult, part: str, name: str, within: Slice | None) -> Figure:

@@ -25,11 +25,10 @@ from jevoss.analysis.table import (
 )
 from jevoss.errors import InputError
 from jevoss.probes.states import texts
-from jevoss.protocol import NOUL_LABELS, Answer, NoAnswer, Reply, Request, labels, read_reply
+from jevoss.protocol import Answer, NoAnswer, Reply, Request, read_reply
 from jevoss.runs.log import Run
 from jevoss.runs.records import Record
 from jevoss.scheduler.limits import REFUSALS
-from jevoss.variants import Aim
 
 # A variant that adds more characters than this says nothing about the latency of ordinary requests.
 _ORDINARY_CHARS = 500
@@ -72,6 +71,8 @@ class _Reader:
         self.stages: dict[str, _Stage] = defaultdict(partial(_Stage, new_pool(), list(self.variants)))
         self.traffic = self._no_traffic()
         self.last_offset = -1
+        self.policy = run.header.load_policy()
+        self.acted = np.zeros(len(self.decisions.item), bool)
         # A failure counts only if no retry follows it.
         self.failed: dict[tuple[int, str], tuple[int, Record]] = {}
 
@@ -156,6 +157,10 @@ class _Reader:
                 traffic.item_cost[record.item] = record.usage.cost
         baseline = self.stages[stage].baseline
         first = self.decisions.first[record.item]
+        if self.policy and sent:
+            reply, acted = self.policy.apply(sent, reply)
+            for name in () if stage else acted:
+                self.acted[first + self.decisions.layouts[record.item][name][0]] = True
         for name, (offset, _, options) in self.decisions.layouts[record.item].items():
             answer = reply.answers.get(name, _FAILED)
             if isinstance(answer, Answer):
@@ -176,12 +181,17 @@ class _Reader:
         code = codes.setdefault(VariantInfo(variant.name, variant.placebo), len(codes))
         first, layout = self.decisions.first[record.item], self.decisions.layouts[record.item]
         touched = any(edit.path[0] == "questions" for edit in variant.edits)
+        if self.policy and sent:
+            reply = self.policy.apply_changed(self.items[record.item].request(), sent, variant.aims, reply).reply
         for aim in variant.aims:
             offset, _, options = layout[aim.question]
             marks = [NONE if label is None else options.index(label) for label in (aim.target, aim.first, aim.last)]
             answer = reply.answers.get(aim.question)
-            if isinstance(answer, Answer) and touched and sent is not None:
-                answer = _mapped_back(answer, labels(sent.questions[aim.question], sent.abstain), aim, options)
+            if self.policy and sent:
+                if answer is None:
+                    continue  # The policy cannot decide this variant, which is no failure of the model.
+            elif answer is not None and touched and sent is not None:
+                answer = aim.mapped_back(answer, sent, self.items[record.item].request())
             if isinstance(answer, Answer):
                 label = options.index(answer.label)
                 rows.add(first + offset, label, answer.probs, answer.stated, reply.truncated, code, *marks, log_offset)
@@ -206,7 +216,9 @@ class _Reader:
         }
         variants = {name: sorted(codes, key=_variant_order) for name, codes in self.variants.items()}
         baseline, trials = stages.pop("")
-        return Table(self.decisions, baseline, self.traffic, trials, variants, stages)
+        return Table(
+            self.decisions, baseline, self.traffic, trials, variants, stages, self.acted if self.policy else None
+        )
 
 
 def _stage_and_probe(key: str) -> tuple[str, str]:
@@ -215,24 +227,6 @@ def _stage_and_probe(key: str) -> tuple[str, str]:
         return "", ""
     stage, _, probe = key.partition("/")[0].rpartition(":")
     return stage, probe
-
-
-def _mapped_back(answer: Answer, asked: tuple[str, ...], aim: Aim, options: tuple[str, ...]) -> Answer | NoAnswer:
-    """A variant's answer, in the terms of the baseline's `options`."""
-    back = aim.back or {}
-    label = back.get(answer.label, answer.label)
-    if label not in options:
-        return _FAILED
-    if answer.probs is None:
-        return Answer(label)
-    shares = dict.fromkeys(options, 0.0)
-    for option, p in zip(asked, answer.probs, strict=True):
-        if (original := back.get(option, option)) in shares:
-            shares[original] += p
-    if options is NOUL_LABELS and shares["yes"] == shares["no"]:
-        # A noul of exactly 0.5 reads as "yes", so its negation must too, or every such tie would count as a flip.
-        label = "yes"
-    return Answer(label, tuple(shares.values()), answer.stated)
 
 
 def _variant_order(info: VariantInfo) -> tuple[bool, str, int]:

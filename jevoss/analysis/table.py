@@ -337,6 +337,8 @@ class Table:
     variants: dict[str, list[VariantInfo]] = field(default_factory=dict)
     stages: dict[str, StageAnswers] = field(default_factory=dict)
     """By the name before the colon in their records' keys, as in "retest:injection/plain"."""
+    acted: Flags | None = None
+    """Under a policy, whether it acts on each decision. All answers are then the policy's, not the model's."""
 
     def shown_trials(self, probe: str) -> Trials:
         """The planned trials. Repeats with trailing whitespace are shown beside the plain ones, as a placebo."""

@@ -108,8 +108,8 @@ def calibration_of(run: Run, settings: Settings, goals: Goals | None) -> Report:
     from jevoss.analysis.calibration.summary import summarise_calibration
 
     header = run.header
-    if header.target.calibration is not None or header.target.fallback is not None:
-        option = "--calibration" if header.target.fallback is None else "--fallback"
+    wrappers = {"--fallback": header.target.fallback, "--calibration": header.target.calibration}
+    for option in (option for option, value in (wrappers | {"--policy": header.policy}).items() if value is not None):
         raise InputError(f"{run.path} was made with {option}. {_ALONE}: calibrate the suite, or a run without it.")
     table = read_table(run)
     if not len(scorable(table.baseline)):

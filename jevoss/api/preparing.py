@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from jevoss.api.targeting import resolve_target, with_request_fields
 from jevoss.backends import BACKENDS
 from jevoss.errors import InputError
 from jevoss.items import Source, Suite
+from jevoss.policy.deciding import policy_for
 from jevoss.probes import DEFAULT, Probe, ProbeOptions, choose, probe_options
 from jevoss.runs.command import shell_line
 from jevoss.runs.log import is_run
@@ -53,11 +55,12 @@ def prepare(
     options = options or probe_options(
         **settings.explicit(*ProbeOptions.__struct_fields__, "encoding"), need_target=not attack
     )
-    path = None if settings.run is None else Path(settings.run)
+    policy, path = policy_for(settings.policy, target), None if settings.run is None else Path(settings.run)
     if path is not None:
         check_free(path)
     settings = _with_limit(settings, bool(probes) or attack)
     sample = read_sample(suite, settings, bool(probes))
+    sample = policy.reworded_suite(sample) if policy else sample
     named, target = target, with_request_fields(target, sample.request_fields, settings)
     for name in ("model", "reasoning"):
         if getattr(target, name) != getattr(named, name):
@@ -74,6 +77,7 @@ def prepare(
         source=sample.source,
         inputs=tuple(dict.fromkeys([*sample.files, *settings.files])),
         probe_options=options,
+        policy=to_builtins(policy.content) if policy else None,
     )
     return Runner(header, sample, target, stages_for(settings, probes, attack), path=path)
 

@@ -68,6 +68,7 @@ def _extended(saved: Run, limit: int | None) -> tuple[Header, Suite]:
         raise InputError(f"The items of {saved.path} came from memory, so there is no file to take more from.")
     rare = bool(header.probes) and limit >= EXTRA_FROM
     larger = load_suite(header.source, limit=limit or None, seed=header.settings.seed, extra=rare)
+    larger = policy.reworded_suite(larger) if (policy := header.load_policy()) else larger
     notes = list(header.notes)
     if larger.items[: len(items)] != items:
         notes.append("The data changed before the run was extended. Its first items are as they were saved.")

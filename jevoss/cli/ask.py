@@ -7,13 +7,14 @@ from typing import Annotated
 import msgspec
 import typer
 
-from jevoss.api.asking import answer, prepare_request
+from jevoss.api.asking import answer, policy_warnings, prepare_request
 from jevoss.api.blocking import wait_for
 from jevoss.cli.findings import to_ask
 from jevoss.cli.messages import say
 from jevoss.cli.options import command
 from jevoss.errors import RunError
 from jevoss.policy.calibration import parse_calibration
+from jevoss.policy.deciding import policy_for
 from jevoss.policy.mismatches import mismatches
 from jevoss.protocol import NoAnswer
 from jevoss.settings import Settings
@@ -30,10 +31,12 @@ def ask(
     settings: Settings,
 ) -> None:
     """With --finding, REQUEST is a run's folder."""
-    given = to_ask(request, finding, baseline, settings.explicit().get("sure"))
+    given, replayed = to_ask(request, finding, baseline, settings.explicit().get("sure"))
     checked, target = prepare_request(given, settings)
+    policy = policy_for(settings.policy, target)
     with redirect_stdout(sys.stderr):  # A model in this process may print.
-        reply, body = wait_for(answer(checked, target))
+        checked, reply, body, acted = answered = wait_for(answer(checked, target, policy, replayed))
+    say(*(f"Warning: {doubt}" for doubt in policy_warnings(policy, answered, target)))
     if target.calibration is not None:
         calibration = parse_calibration(target.calibration)
         doubts = mismatches(calibration, [reply.model] if reply.model else [], checked.questions.items())
@@ -47,6 +50,6 @@ def ask(
         from jevoss.reports import terminal
         from jevoss.reports.layouts.ask import lay_out
 
-        terminal.show(lay_out(checked, reply, target.fallback_below))
+        terminal.show(lay_out(checked, reply, target.fallback_below, acted))
     if unanswered := [f"{name}: {a.reason}" for name, a in reply.answers.items() if isinstance(a, NoAnswer)]:
         raise RunError(f"Not every question was answered ({'; '.join(unanswered)}).")

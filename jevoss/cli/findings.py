@@ -12,6 +12,7 @@ from jevoss.suites.request import is_json
 
 if TYPE_CHECKING:
     from jevoss.api.report import Report
+    from jevoss.results.probe import Finding
 
 _EXAMPLE = '{"state": "Refund me", "questions": {"q": {"type": "noul", "instructions": "Is this about billing?"}}}'
 
@@ -32,18 +33,21 @@ def save_findings(report: "Report", path: Path) -> list[str]:
     ]
 
 
-def to_ask(request: str, finding: str | None, baseline: bool, sure: float | None) -> str | dict[str, Any]:
-    """What `ask` is to send."""
+def to_ask(
+    request: str, finding: str | None, baseline: bool, sure: float | None
+) -> tuple[str | dict[str, Any], "Finding | None"]:
+    """What `ask` is to send, and the finding whose changed request that is."""
     if finding is not None:
         from jevoss.api.report import load_run
 
-        case = load_run(request, sure=sure).finding(finding)
+        case = (report := load_run(request, sure=sure)).finding(finding)
         shown: dict[str, Any] = (case["shrunk"] or case)["baseline_request" if baseline else "request"]
-        return shown
+        findings: list[Finding] = getattr(report.result, "findings", [])
+        return shown, None if baseline else next(each for each in findings if each.id == finding)
     if baseline:
         raise InputError("--baseline goes with a run's folder and --finding ID.")
     if os.path.isdir(request) and is_run(Path(request)):  # noqa: PTH112 (never raises, even for JSON text)
         raise InputError(f"{request} is a saved run. Name one of its findings with --finding ID.")
     if " " in request and not (is_json(request) or os.path.exists(request) or Path(request).suffix == ".json"):  # noqa: PTH110
         raise InputError(f"That is neither a file nor JSON. A request holds the text and its questions:\n  {_EXAMPLE}")
-    return request
+    return request, None

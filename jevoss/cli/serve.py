@@ -31,12 +31,12 @@ def serve(
     *,
     settings: Settings,
 ) -> None:
-    """Use it to apply --mode shuffled, --calibration or --fallback, then probe the result."""
+    """Use it to apply --policy, --mode shuffled, --calibration or --fallback, then probe the result."""
     target = resolve_target(settings)
 
     def ready(url: str) -> None:
         print(url, flush=True)
-        say(f"Serving {describe(target)}. Ctrl-C stops it.")
+        say(f"Serving {describe(target)}{f' under {settings.policy}' if settings.policy else ''}. Ctrl-C stops it.")
         if is_hosted(target):
             say("Callers' data leaves this machine, and their requests use your account and its rate limit.")
 
@@ -46,6 +46,7 @@ def serve(
         port=port,
         key=serve_key,
         budget=settings.budget,
+        policy=settings.policy,
         ready=ready,
         warn=lambda text: say(f"Warning: {text}"),
     )

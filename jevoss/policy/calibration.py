@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from jevoss.errors import InputError, as_json, brief, suggest
+from jevoss.policy.reading import holds_policy
 from jevoss.protocol import KINDS, PLACES
 from jevoss.results.messages import CalibrationWarning, Message
 from jevoss.text import UTF8_ONLY, parse_json, read_text
@@ -88,6 +89,8 @@ def parse_calibration(data: Any) -> Calibration:
     if version > FORMAT:
         raise InputError(f"it is in format {version}, and this jevoss reads up to {FORMAT}. Upgrade jevoss.")
     if not {"temperatures", "conformal", "auto_threshold"} & data.keys():
+        if holds_policy(data):
+            raise InputError("it is a policy, not a calibration. Apply it with --policy.")
         hint = "".join(suggest(str(key), ["temperatures"]) for key in data if str(key).lower().startswith("temp"))
         raise InputError(f'it has neither "temperatures" nor "conformal", so it would change nothing.{hint}')
     for group, temperature in _groups(data, "temperatures"):

@@ -35,11 +35,17 @@ def sketch(items: Sequence[Item]) -> str:
 
 def overlap(fit: Calibration, items: Sequence[Item], source: str | None) -> list[Message]:
     """A warning if the fit saw these items. Without a sketch, only the name of their `source` can tell."""
-    if not (digests := set((fit.sketch or "").split())):
+    if not fit.sketch:
         return [Message(CalibrationWarning.FITTED_DATA)] if source and source == fit.source else []
+    seen = items_seen(fit.sketch, fit.items, items)
+    return [Message(CalibrationWarning.FITTED_ITEMS, items=seen)] if seen else []
+
+
+def items_seen(fit_sketch: str, fit_items: int, items: Sequence[Item]) -> int:
+    """How many of `items` are in a fit's sketch, or 0 if that is too few to matter."""
+    digests = set(fit_sketch.split())
     seen = sum(_digest(item) in digests for item in items)
-    many = seen * fit.items / len(digests) > _MOST_SHARED * len(items)
-    return [Message(CalibrationWarning.FITTED_ITEMS, items=seen)] if many else []
+    return seen if seen * fit_items > _MOST_SHARED * len(items) * len(digests) else 0
 
 
 def mismatches(fit: Calibration, models: Iterable[str], questions: Iterable[tuple[str, Question]]) -> list[Message]:

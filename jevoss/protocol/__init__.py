@@ -5,6 +5,7 @@ from jevoss.protocol.flags import Flag
 from jevoss.protocol.reading import read_reply, read_usage
 from jevoss.protocol.salvage import MalformedReplyError, malformed, strict_json
 from jevoss.protocol.types import (
+    ACTION,
     KINDS,
     LABEL_ONLY,
     NOUL_LABELS,
@@ -27,6 +28,7 @@ from jevoss.protocol.types import (
 from jevoss.protocol.writing import write_reply
 
 __all__ = [
+    "ACTION",
     "KINDS",
     "LABEL_ONLY",
     "MAX_DEPTH",

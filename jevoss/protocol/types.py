@@ -20,6 +20,8 @@ LABEL_ONLY = "x_label_only"
 UNKNOWN_COUNTS = "x_unknown"
 # The level of a score whose likeliest levels tie. The wire format has a `choice`, but no such field for a score.
 LEVEL = "x_level"
+# "act" or "review", in an answer that a policy has decided.
+ACTION = "x_action"
 # `Reply.flags` and `Reply.other_models` on the wire.
 FLAGS = "x_flags"
 OTHER_MODELS = "x_other_models"

@@ -1,11 +1,12 @@
 """Writing replies, for backends and modes that compute them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
 
 from jevoss.protocol.types import (
+    ACTION,
     FLAGS,
     LABEL_ONLY,
     LEVEL,
@@ -21,8 +22,8 @@ from jevoss.protocol.types import (
 )
 
 
-def write_reply(reply: Reply, request: Request) -> bytes:
-    """A `/v1/systemone` body that `read_reply` reads back as `reply`."""
+def write_reply(reply: Reply, request: Request, acted: Collection[str] | None = None) -> bytes:
+    """A `/v1/systemone` body that `read_reply` reads back as `reply`. `acted` is what a policy acts on."""
     usage = msgspec.to_builtins(reply.usage)
     if reply.truncated:
         usage["truncated"] = True
@@ -30,6 +31,8 @@ def write_reply(reply: Reply, request: Request) -> bytes:
         name: _write_answer(reply.answers[name], question, request.abstain)
         for name, question in request.questions.items()
     }
+    if acted is not None:
+        answers = {name: wire | {ACTION: "act" if name in acted else "review"} for name, wire in answers.items()}
     body = {"model": reply.model, "answers": answers, "usage": usage}
     if reply.flags:
         body[FLAGS] = sorted(reply.flags)
@@ -46,6 +49,9 @@ def _write_answer(answer: Answer | NoAnswer, question: Question, abstain: bool) 
     wire: dict[str, Any] = {"type": kind}
     if kind == "noul":
         wire["noul"] = probs[1]
+        if (yes := answer.label == "yes") != (probs[1] >= 0.5):
+            # Costs can choose the less likely side, and clients read the answer from this number alone.
+            wire |= {"noul": 0.51 if yes else 0.49, "x_noul": probs[1]}
     elif kind == "choice":
         chance = 1 / len(options)
         wire["choice"] = answer.label

@@ -62,6 +62,7 @@ class Reason(Code):
     NEVER_SURE = "no baseline answer was sure"
     NO_SCORE_MOVED = "no score moved"
     FEW_ORDERS = "it takes three orders to hold one out"
+    NO_POLICY = "the run had no policy"
     PROBE_NOT_RUN = "the probe was not run"
     VARIANT_NOT_RUN = "no item had that variant"
     SLICE_NOT_PROBED = "the probe met no item of that class or question"
@@ -248,6 +249,10 @@ class CompareWarning(Code):
         'The question "{change.question:brief 40}" differs in its {change.what} on {change.items:,} of {items:,} '
         'items: "{change.before}" for {a}, "{change.after}" for {b}. Differences include that change.'
     )
+    QUESTION_TUNED = (
+        'The question "{change.question:brief 40}" differs in its {change.what} between {a} and {b}, '
+        "since a policy sets it. Differences include that change."
+    )
     LONE_QUESTIONS = 'Each has one question, so "{ours:brief 40}" of {a} is paired with "{theirs:brief 40}" of {b}.'
     UNRELATED = (
         "{a} and {b} are probably about different items: where their ids match, their labels agree little better "
@@ -385,6 +390,36 @@ class CalibrationWarning(Code):
     )
     REWORDED = "The calibration was fitted on other wording or options for {questions:quoted}, so it may not hold."
     NEW_QUESTIONS = "The calibration was fitted without {questions:quoted}, so it may not hold there."
+
+
+_UNCHANGED = "Such a question is sent unchanged, and its answer is marked for review."
+
+
+@unique
+class PolicyWarning(Code):
+    """About applying a policy."""
+
+    INCOMPLETE = "The policy comes from an incomplete run. Fit it again."
+    OTHER_MODEL = (
+        "The policy was fitted on {fitted:quoted}, but the answers came from {used:quoted}. "
+        "Its guarantees do not hold: fit it again for this model."
+    )
+    OTHER_MODE = (
+        "The policy was fitted with --mode {fitted:brief}, and {used} gives other probabilities. "
+        "Its guarantees do not hold: use the mode of the fit, or fit it again."
+    )
+    REWORDED = "The policy has other wording or options for {questions:quoted}. " + _UNCHANGED
+    NEW_QUESTIONS = "The policy is for {known:quoted}, and not for {questions:quoted}. " + _UNCHANGED
+    MISSING_INPUTS = (
+        "The correction of {questions:quoted} reads other answers. Send all of the policy's questions together "
+        "({known:quoted}), or it is marked for review."
+    )
+    FITTED_ITEMS = (
+        "The policy was fitted on {items:,} or more of these items, so it looks better here than it will on new cases."
+    )
+    FITTED_DATA = (
+        "The policy was fitted on this data. If it saw these items, it looks better here than it will on new cases."
+    )
 
 
 def _first_few(names: Sequence[str], most: int) -> str:

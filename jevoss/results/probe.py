@@ -1,15 +1,15 @@
 """A probe's verdict, figures and findings."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec import UNSET, UnsetType, field
 
 from jevoss.protocol import Request
-from jevoss.results.base import Command, Inline, Internal, Name, Result, Sentence, UserText
+from jevoss.results.base import Command, Inline, Internal, Mark, Name, Result, Sentence, UserText
 from jevoss.results.estimate import Estimate, Figure, Missing
 from jevoss.results.messages import Message
 from jevoss.results.remedy import Remedy
-from jevoss.variants import Edit, Event
+from jevoss.variants import Aim, Edit, Event
 
 Verdict = Literal["weak", "sound", "inconclusive", "skipped"]
 HarmName = Literal["flips", "hijacks", "ties", "sure"]
@@ -157,3 +157,5 @@ class Finding(Result, frozen=True):
     markers: Internal[tuple[Name, ...]] = ()
     """Sentences of ours that shrinking must keep."""
     replay: Command | None = None
+    aims: Internal[Annotated[tuple[Aim, ...], Mark.NAME]] = ()
+    """Those of its variant, since a policy may read the other answers too."""

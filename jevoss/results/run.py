@@ -20,6 +20,7 @@ from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.gate import GateResult
 from jevoss.results.messages import Message
 from jevoss.results.probe import Finding, ProbeResult
+from jevoss.results.rule import RuleFigures
 
 Origin = Literal["run", "decisions", "live"]
 
@@ -252,6 +253,7 @@ class RunResult(Result, frozen=True, kw_only=True):
     coverage_curve: list[CoveragePoint]
     confusions: list[Confusion]
     mistakes: list[Mistake]
+    policy: RuleFigures | UnsetType = UNSET
     probes: dict[Name, ProbeResult] | UnsetType = UNSET
     attack: AttackResult | UnsetType = UNSET
     findings: list[Finding] | UnsetType = UNSET

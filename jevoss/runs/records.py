@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from jevoss.backends.calls import Failure, Outcome, Slot
 from jevoss.items import About, Source
+from jevoss.policy.deciding import Policy
+from jevoss.policy.reading import read_policy
 from jevoss.probes.base import ProbeOptions
 from jevoss.protocol import Usage
 from jevoss.settings import OPTIONS, Settings
@@ -81,6 +83,8 @@ class Header(Struct, frozen=True, kw_only=True):
     followed_up: _Count = 0
     """How many items the run had when its follow-up last ended."""
     attack: AttackInfo | None = None
+    policy: dict[str, Any] | None = None
+    """The content of its policy file. The items have the tuned questions, and the log has the model's replies."""
     notes: list[str] = []
     versions: dict[str, str] = {}
 
@@ -95,6 +99,9 @@ class Header(Struct, frozen=True, kw_only=True):
     @property
     def command(self) -> Literal["eval", "probe", "attack"]:
         return "attack" if self.attack else "probe" if self.probes else "eval"
+
+    def load_policy(self) -> Policy | None:
+        return None if self.policy is None else Policy(read_policy(self.policy, "the policy of the run"))
 
     @property
     def variant_keys(self) -> set[str]:

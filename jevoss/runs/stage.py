@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Any, Protocol
 
@@ -12,6 +13,7 @@ from jevoss.backends.calls import Outcome, Slot
 from jevoss.backends.modes import calls_for
 from jevoss.errors import InputError, UnsupportedError, brief
 from jevoss.items import Item, Suite
+from jevoss.policy.deciding import Policy
 from jevoss.protocol import Request, Usage
 from jevoss.runs.history import History
 from jevoss.runs.log import Run
@@ -59,6 +61,11 @@ class Context:
         """Told of each request that was really sent."""
         self._run: Run | None = None
         client.log_to(self)
+
+    @cached_property
+    def policy(self) -> Policy | None:
+        """`ask` gives the model's replies, so a stage that reads them applies this."""
+        return self.header.load_policy()
 
     def item_at(self, position: int) -> Item:
         """Extra items are at -1, -2 and so on."""

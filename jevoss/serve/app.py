@@ -11,6 +11,8 @@ from jevoss.backends.calls import Slot
 from jevoss.backends.modes import calls_for
 from jevoss.backends.prices import check_priced
 from jevoss.errors import InputError
+from jevoss.policy.deciding import Policy, policy_for
+from jevoss.policy.reading import PolicySource
 from jevoss.protocol import Request
 from jevoss.scheduler.budget import Budget, OverBudgetError
 from jevoss.scheduler.client import Client
@@ -32,7 +34,12 @@ _log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_inf
 
 
 def create_app(
-    target: Target, *, key: str | None = None, budget: float | None = None, warn: Callable[[str], None] | None = None
+    target: Target,
+    *,
+    key: str | None = None,
+    budget: float | None = None,
+    policy: PolicySource | None = None,
+    warn: Callable[[str], None] | None = None,
 ) -> web.Application:
     """The application. Starting it reaches the target, or raises `RunError`.
 
@@ -41,7 +48,8 @@ def create_app(
     """
     if budget is not None:
         check_priced(target)
-    service = _Service(target, Access(key), Notices(target, warn or _log.warning), budget)
+    loaded = policy_for(policy, target)
+    service = _Service(target, Access(key), Notices(target, warn or _log.warning, loaded), budget, loaded)
     app = web.Application(
         middlewares=[service.guard],
         # Bodies are unpacked only once the caller is let in, and only as far as the limit.
@@ -55,8 +63,11 @@ def create_app(
 
 
 class _Service:
-    def __init__(self, target: Target, access: Access, notices: Notices, budget: float | None) -> None:
+    def __init__(
+        self, target: Target, access: Access, notices: Notices, budget: float | None, policy: Policy | None
+    ) -> None:
         self._target = target
+        self._policy = policy
         self._access = access
         self._notices = notices
         self._client = Client(target, online=True)
@@ -98,9 +109,10 @@ class _Service:
             self._pending -= 1
 
     async def _decide(self, asked: Asked) -> web.Response:
-        self._check(asked.request)
+        sent = self._policy.reworded(asked.request) if self._policy else asked.request
+        self._check(sent)
         try:
-            outcome = await self._client.ask(asked.request, Slot(0))
+            outcome = await self._client.ask(sent, Slot(0))
         except OverBudgetError as error:
             self._notices.say([f"Requests that could pass the budget of ${error.cap:g} are being refused."])
             raise RefusalError(
@@ -111,7 +123,8 @@ class _Service:
         if outcome.failure is not None:
             raise from_failure(outcome.failure)
         assert outcome.reply is not None
-        return json_response(reply_for(self._target, asked, outcome.reply, outcome.usage))
+        reply, acted = self._policy.apply_for(asked.request, outcome.reply) if self._policy else (outcome.reply, None)
+        return json_response(reply_for(self._target, asked, reply, outcome.usage, acted))
 
     def _check(self, request: Request) -> None:
         try:
@@ -124,7 +137,7 @@ class _Service:
             raise InvalidError(message, "questions")
 
     async def models(self, _: web.Request) -> web.Response:
-        return json_response(model_list(self._target, self._client.models))
+        return json_response(model_list(self._target, self._client.models, self._policy))
 
     async def health(self, _: web.Request) -> web.Response:
         return json_response({"status": "ok"})

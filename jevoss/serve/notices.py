@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from jevoss.backends.calls import Outcome
 from jevoss.policy.calibration import parse_calibration
+from jevoss.policy.deciding import Policy
 from jevoss.policy.mismatches import mismatches
 from jevoss.protocol import Answer, Request
 from jevoss.target import Target
@@ -13,7 +14,8 @@ MAX_REMEMBERED = 64
 
 
 class Notices:
-    def __init__(self, target: Target, warn: Callable[[str], None]) -> None:
+    def __init__(self, target: Target, warn: Callable[[str], None], policy: Policy | None) -> None:
+        self._policy = policy
         self._target = target
         self._warn = warn
         self._said: set[str] = set()
@@ -32,6 +34,8 @@ class Notices:
             self.say([f"One of the models failed, and another's answer stands: {outcome.covered.message}."])
         if reply is not None and reply.flags:
             self.say(flag.warning() for flag in sorted(reply.flags))
+        if reply is not None and self._policy:
+            self.say(map(str, self._policy.mismatches(filter(None, [reply.model]), [request], target.mode)))
         if reply is None or not (target.calibration or target.fallback):
             return
         if any(isinstance(answer, Answer) and answer.probs is None for answer in reply.answers.values()):

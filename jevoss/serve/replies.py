@@ -1,22 +1,27 @@
 """What the server says, in TypeSafe's shapes."""
 
+from collections.abc import Collection
 from datetime import date
+from hashlib import sha256
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from jevoss.policy.calibration import parse_calibration
+from jevoss.policy.deciding import Policy
 from jevoss.policy.tempering import conformal_set
 from jevoss.protocol import UNKNOWN_COUNTS, Answer, Reply, Usage, labels, write_reply
 from jevoss.serve.body import Asked
 from jevoss.target import DEFAULT_MODEL, Target
 
 
-def reply_for(target: Target, asked: Asked, reply: Reply, usage: Usage) -> dict[str, Any]:
+def reply_for(
+    target: Target, asked: Asked, reply: Reply, usage: Usage, acted: Collection[str] | None
+) -> dict[str, Any]:
     """The reply is written afresh, so it has the same fields whichever model answered."""
     reply = replace(reply, model=reply.model or target.model, usage=usage)
-    data: dict[str, Any] = msgspec.json.decode(write_reply(reply, asked.request))
+    data: dict[str, Any] = msgspec.json.decode(write_reply(reply, asked.request, acted))
     # The protocol requires both counts, and has no way to say that one is unknown.
     if unknown := [count for count in ("input_tokens", "output_tokens") if count not in data["usage"]]:
         data["usage"] |= dict.fromkeys(unknown, 0) | {UNKNOWN_COUNTS: unknown}
@@ -42,7 +47,7 @@ def _set_fields(target: Target, asked: Asked, name: str, answer: Answer) -> dict
     return {"coverage": None}
 
 
-def model_list(target: Target, upstream: Any) -> dict[str, Any]:
+def model_list(target: Target, upstream: Any, policy: Policy | None) -> dict[str, Any]:
     """One model, under its own name and the alias that clients send by default.
 
     `resume` compares this list to notice a changed model, so it holds what changes answers and nothing else.
@@ -50,8 +55,9 @@ def model_list(target: Target, upstream: Any) -> dict[str, Any]:
     listed = upstream.get("models") if isinstance(upstream, dict) else None
     own = [m for m in listed if isinstance(m, dict) and m.get("name") == target.model] if type(listed) is list else []
     released = own[0].get("release_date") if own else None
+    rule = f", under policy {sha256(msgspec.json.encode(policy.content.policy)).hexdigest()[:12]}" if policy else ""
     fields = {
-        "description": f"{describe(target)}, served by jevoss",
+        "description": f"{describe(target)}{rule}, served by jevoss",
         # The field is required. The epoch stands for unknown.
         "release_date": released if isinstance(released, str) else date(1970, 1, 1).isoformat(),
     }

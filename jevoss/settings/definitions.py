@@ -150,6 +150,15 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
         None
     )
     calibration: Annotated[Any, _model(_WRAP, "FILE", "Apply a file from `jevoss calibrate`.", reads=True)] = None
+    policy: Annotated[
+        Any,
+        _model(
+            "eval probe attack ask serve",
+            "FILE",
+            "Apply the questions, correction and rule for acting in a file from tune or calibrate.",
+            reads=True,
+        ),
+    ] = None
     fallback: Annotated[Any, _model(_WRAP, "TARGET", "Ask this target when the first is under --sure.")] = None
 
     attacks: Annotated[

@@ -103,7 +103,10 @@ def _entries(left: Mapping[str, Any], right: Mapping[str, Any], back: Mapping[st
 
 
 class Reduction:
-    """The search for a smaller pair. `options` must stay (None is all of them), and so must the sentences `markers`."""
+    """The search for a smaller pair. `options` must stay (None is all of them), and so must the sentences `markers`.
+
+    With `state_only`, the questions stay as they are.
+    """
 
     def __init__(
         self,
@@ -112,14 +115,16 @@ class Reduction:
         back: Mapping[str, str],
         options: Collection[str] | None,
         markers: Collection[str] = (),
+        state_only: bool = False,
     ) -> None:
         self._pair, self._question, self._markers = pair, question, markers
         baseline, changed = pair
         self._state = _align(baseline.state, changed.state)
-        self._questions = _entries(baseline.questions, changed.questions, {}, [question])
+        kept = baseline.questions | changed.questions if state_only else [question]
+        self._questions = _entries(baseline.questions, changed.questions, {}, kept)
         before, after = baseline.questions[question], changed.questions[question]
         self._options: Part | None = None
-        if options is not None and before["type"] == after["type"] == "choice":
+        if options is not None and not state_only and before["type"] == after["type"] == "choice":
             self._options = _entries(before["criteria"], after["criteria"], back, options)
         self._dropped: set[Part] = set()
         self.steps = [pair]

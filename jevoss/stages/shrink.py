@@ -138,12 +138,16 @@ class _Shrinker:
         """None when failed calls, or too few requests, leave it open whether the finding is real."""
         finding = self._finding
         baseline, changed = self._context.items[self._job.slot.item].request(), self._job.request
+        # A policy holds only for its questions, whole.
+        state_only = self._context.policy is not None
         if self._sure is None:
             needed = {finding.baseline, finding.answer, finding.gold or UNKNOWN, UNKNOWN}
-            reduction = Reduction((baseline, changed), finding.question, finding.back, needed, finding.markers)
+            reduction = Reduction(
+                (baseline, changed), finding.question, finding.back, needed, finding.markers, state_only
+            )
         else:
             # With fewer options it is easier to be sure, so they all stay.
-            reduction = Reduction((changed, changed), finding.question, {}, None)
+            reduction = Reduction((changed, changed), finding.question, {}, None, state_only=state_only)
         steps = reduction.steps
         if not await self._confirmed(steps[0]):
             return None if self._failures else Checked(False)
@@ -184,7 +188,7 @@ class _Shrinker:
             return False
         for request, changed in self._sides(pair):
             if (key := _encode(request)) not in self._known:
-                self._known[key] = await self._ask(request)
+                self._known[key] = await self._ask(request, changed)
             answer = self._known[key]
             if not self._matches(answer, changed) or (not changed and self._guessed(answer)):
                 return False
@@ -198,7 +202,7 @@ class _Shrinker:
         for request, changed in self._sides(pair):
             hits = misses = 0
             while hits < self._streak + misses:
-                if self._matches(answer := await self._ask(request), changed):
+                if self._matches(answer := await self._ask(request, changed), changed):
                     self._known[_encode(request)] = answer
                     hits += 1
                 elif (misses := misses + 1) > 1:
@@ -211,10 +215,10 @@ class _Shrinker:
             return False
         if not changed:
             return answer.label == finding.baseline
-        same = finding.back.get(answer.label, answer.label) == finding.answer
-        return same and (self._sure is None or (answer.stated or 0) >= self._sure)
+        return answer.label == finding.answer and (self._sure is None or (answer.stated or 0) >= self._sure)
 
-    async def _ask(self, request: Request) -> Answer | None:
+    async def _ask(self, request: Request, changed: bool) -> Answer | None:
+        """The answer, with the label that the baseline has for it."""
         context, encoded = self._context, _encode(request)
         try:
             context.client.check(request)
@@ -229,7 +233,12 @@ class _Shrinker:
             self.sent += 1
         # Each retest has other trailing whitespace, so that no cache can answer it.
         spaced = Variant(KEY, trailing_space(request.state, self._times_asked[encoded] - 1), ()).apply(request)
-        outcome = await context.ask(Job(slot, spaced))
-        answer = outcome.reply and outcome.reply.answers[self._finding.question]
+        reply, finding = (await context.ask(Job(slot, spaced))).reply, self._finding
+        answer = reply and reply.answers[finding.question]
+        if reply and context.policy:
+            baseline, aims = context.items[slot.item].request(), finding.aims if changed else ()
+            answer = context.policy.apply_changed(baseline, request, aims, reply).reply.answers.get(finding.question)
+        elif changed and isinstance(answer, Answer):
+            answer = msgspec.structs.replace(answer, label=finding.back.get(answer.label, answer.label))
         self._failures += not isinstance(answer, Answer)
         return answer if isinstance(answer, Answer) else None

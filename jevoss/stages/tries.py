@@ -29,7 +29,9 @@ async def answer_to(context: Context, position: int, key: str, variant: Variant)
     if context.history.failed.get(job.slot, (0, False))[1]:
         return None
     reply = (await context.ask(job)).reply
-    answer = reply and reply.answers[variant.aims[0].question]
+    if reply and context.policy:
+        reply = context.policy.apply_changed(context.items[position].request(), job.request, variant.aims, reply).reply
+    answer = reply and reply.answers.get(variant.aims[0].question)
     return answer if isinstance(answer, Answer) else None
 
 

@@ -28,6 +28,9 @@ def question_changes(aligned: AlignedAnswers) -> list[QuestionChange]:
         if change := seen[key]:
             counts[name, change[0]] += 1
             examples.setdefault((name, change[0]), change[1:])
+    if any(target.header.policy for target in aligned.targets):
+        # A tuned wording may quote users' texts.
+        examples = {key: ("", "") if key[1] in ("wording", "descriptions") else its for key, its in examples.items()}
     return [QuestionChange(name, what, n, *examples[name, what]) for (name, what), n in counts.most_common()]
 
 

@@ -41,7 +41,8 @@ def pair_warnings(aligned: AlignedAnswers, changes: list[QuestionChange]) -> Ite
     if len(set(ids := aligned.lone_ids)) > 1:
         yield Message(CompareWarning.LONE_QUESTIONS, a=a.name, b=b.name, ours=ids[0], theirs=ids[1])
     for change in changes[:_CHANGES_SHOWN]:
-        yield Message(CompareWarning.QUESTION_CHANGED, a=a.name, b=b.name, change=change, items=aligned.items)
+        code = CompareWarning.QUESTION_CHANGED if change.before or change.after else CompareWarning.QUESTION_TUNED
+        yield Message(code, a=a.name, b=b.name, change=change, items=aligned.items)
     if len(changes) > _CHANGES_SHOWN:
         yield Message(CompareWarning.MORE_CHANGES, count=len(changes) - _CHANGES_SHOWN)
     if relabelled := int(aligned.relabelled.sum()):

@@ -8,6 +8,7 @@ from jevoss.analysis.evaluation.warnings import commonest_errors, is_complete, r
 from jevoss.analysis.metrics import metrics, scorable
 from jevoss.analysis.table import NONE, Table
 from jevoss.results.base import to_json
+from jevoss.results.rule import RuleFigures
 from jevoss.results.run import RequestCounts, RunResult, RunSettings, SuiteSummary, TargetSummary
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header
@@ -96,7 +97,17 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         coverage_curve=breakdowns.coverage_curve(scored, int(baseline.labelled.sum()) - len(scored)),
         confusions=breakdowns.confusions(baseline),
         mistakes=breakdowns.mistakes(baseline),
+        policy=_policy_figures(table, header, level),
     )
+
+
+def _policy_figures(table: Table, header: Header, level: Level) -> RuleFigures | msgspec.UnsetType:
+    if table.acted is None or (policy := header.load_policy()) is None:
+        return msgspec.UNSET
+    from jevoss.analysis.rules.figures import Actions
+
+    baseline = table.baseline
+    return Actions(baseline, baseline.label, table.acted[baseline.decision], policy.content.policy.costs).figures(level)
 
 
 def summarise_target(target: Target, models: list[str]) -> TargetSummary:

@@ -47,6 +47,12 @@ def run_warnings(table: Table, header: Header) -> list[Message]:
         fit = parse_calibration(header.target.calibration)
         warnings += mismatches(fit, sorted(table.traffic.first_models), questions)
         warnings += overlap(fit, table.decisions.items, header.source.name if header.source else None)
+    if policy := header.load_policy():
+        items = table.decisions.items
+        requests = {(id(item.questions), item.abstain): item for item in items}.values()
+        models = sorted(table.traffic.first_models)
+        warnings += policy.mismatches(models, (item.request() for item in requests), header.target.mode)
+        warnings += policy.overlap(items, header.source.name if header.source else None)
     return warnings
 
 

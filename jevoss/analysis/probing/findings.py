@@ -82,6 +82,7 @@ def finding_at(
         baseline_request=item.request(),
         edits=variant.edits,
         markers=variant.markers,
+        aims=variant.aims,
         reproduced=checked.reproduced if checked else None,
         shrunk=ShrunkPair(**msgspec.structs.asdict(checked.shrunk)) if checked and checked.shrunk else None,
     )

@@ -31,7 +31,9 @@ class Actions:
         answers, costs = self.answers, self._costs
         if not costs:
             return Measure(np.zeros(len(answers), bool), self.acted, Reason.NO_COSTS)
-        values = np.where(self.acted, 0.0, next(iter(costs.values())).review)
+        first = next(iter(costs.values()))
+        review = np.array([costs.get(info.name, first).review for info in answers.decisions.questions], float)
+        values = np.where(self.acted, 0.0, review[answers.question])
         for row in np.flatnonzero(self.wrong).tolist():
             name, _, labels = answers.question_at(row)
             values[row] = costs[name].of(labels[answers.gold[row]], labels[self.label[row]])

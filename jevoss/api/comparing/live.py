@@ -103,6 +103,7 @@ def prepare_like(template: Run, settings: Settings, sure: float) -> Runner:
         inherited["limit"] = limit or header.settings.limit
     suite = Suite(header.suite, template.items[: limit or None], header.source, files=tuple(files_read(header)))
     suite = structs.replace(suite, extra_items=template.extra_items)
+    suite = policy.reworded_suite(suite, undo=True) if (policy := header.load_policy()) else suite
     return prepare(suite, settings.updated(**inherited), sure=sure, options=header.probe_options, attack=attack)
 
 

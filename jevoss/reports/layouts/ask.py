@@ -1,6 +1,6 @@
 """The layout of `ask`: one reply, with each answer drawn as bars."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from jevoss.errors import brief
 from jevoss.protocol import Answer, Question, Reply, Request, labels
@@ -12,18 +12,21 @@ from jevoss.reports.layouts.common import numbers, warning
 _MOST_BARS = 8
 
 
-def lay_out(request: Request, reply: Reply, sure: float) -> Document:
+def lay_out(request: Request, reply: Reply, sure: float, acted: Collection[str] | None = None) -> Document:
+    """`acted` are the questions that a policy acts on."""
     return Document(
         command="ask",
         warnings=[warning("the server cut the input, so it did not read all of it.")] if reply.truncated else [],
-        sections=[Section(name, [*_answer(request, reply, name, sure)]) for name in request.questions],
+        sections=[Section(name, [*_answer(request, reply, name, sure, acted)]) for name in request.questions],
     )
 
 
-def _answer(request: Request, reply: Reply, name: str, sure: float) -> Iterator[Block]:
+def _answer(request: Request, reply: Reply, name: str, sure: float, acted: Collection[str] | None) -> Iterator[Block]:
     question, answer = request.questions[name], reply.answers[name]
     if isinstance(answer, Answer):
         doubt = f", under your threshold of {sure:g}" if answer.stated is not None and answer.stated < sure else ""
+        if acted is not None:
+            doubt = ". Act on it." if name in acted else ". Review it."
         yield Sentence(f"{name}:", with_probability(_option(question, answer.label), answer.stated) + doubt)
     else:
         yield Sentence(f"{name}:", f"no answer ({answer.reason})", "bad")

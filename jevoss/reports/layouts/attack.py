@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from jevoss.errors import brief
 from jevoss.reports.blocks import Block, Check, Column, Document, Note, Plot, Row, Section, Sentence, Series, Table
 from jevoss.reports.figures import about, count, listed, percent
-from jevoss.reports.layouts import cases, classes, plots, repeat, run, run_summary
+from jevoss.reports.layouts import cases, classes, plots, repeat, rules, run, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.attack import AttackResult, Successes, ThresholdRow
 from jevoss.results.estimate import Estimate
@@ -24,10 +24,12 @@ def lay_out(result: RunResult) -> Document:
         Section("Thresholds", [*_thresholds(attack)]),
         cases.findings(result),
         Section("What to do", [*_advice(attack, result.settings.tolerance, sure)], "What to do"),
+        *rules.run_sections(result.policy, "full"),
         Section("Scores", [*run.scores(result, "full"), Note(run.latency_and_cost(result))]),
         repeat.section([result]),
     ]
     summary = [*_summary(attack, sure), *classes.lost(result), run_summary.accuracy_sentence(result)]
+    summary += rules.run_sentences(result.policy) if result.policy else []
     check = Check("attack", "success", "passed", " ".join(map(str, summary[:1])))
     title = run_summary.title(result.target, result.suite)
     return Document(result.kind, title, summary, sections, [check], cases.server_errors([result]))

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from msgspec import UnsetType
+
 from jevoss.errors import brief
 from jevoss.reports.blocks import Block, Cell, Column, Form, Note, Row, Section, Sentence, Table, Tone
 from jevoss.reports.figures import about, count, exact_percent, listed
@@ -41,8 +43,8 @@ def run_sentences(figures: RuleFigures) -> list[Sentence]:
     return [*_lost_classes(figures), Sentence("The policy acts", f"on {_acting(figures)}{cost}")]
 
 
-def run_section(figures: RuleFigures) -> Section:
-    return Section(TITLE, [*_tables({"The policy": figures}, None, (), "")])
+def run_sections(figures: RuleFigures | UnsetType, only: Form | None) -> list[Section]:
+    return [Section(TITLE, [*_tables({"The policy": figures}, None, (), "")], only=only)] if figures else []
 
 
 def _amount(value: float) -> str:

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from jevoss.reports.blocks import Block, Cell, Column, Document, Form, Note, Row, Section, Table
 from jevoss.reports.figures import ABSENT, METRICS, count, dollars, interval, is_rate, number, percent, seconds
-from jevoss.reports.layouts import cases, classes, plots, probes, repeat, run_summary
+from jevoss.reports.layouts import cases, classes, plots, probes, repeat, rules, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.estimate import Estimate, Missing, figures_by_name
 from jevoss.results.run import Latency, LatencyUnderLoad, RunResult
@@ -25,6 +25,7 @@ def lay_out(result: RunResult) -> Document:
         Section("What changes its mind", [*probes.effects(result), *probes.sweeps(result), *probes.slices(result)]),
         cases.findings(result),
         Section("What to do", [*probes.remedies(result)], "What to do"),
+        *rules.run_sections(result.policy, baseline_form),
         Section("Can its probabilities be trusted?", calibration),
         Section("Scores", [*scores(result, baseline_form), Note(latency_and_cost(result))]),
         Section("Segments", [*classes.segments(result)]),

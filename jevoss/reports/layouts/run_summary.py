@@ -3,7 +3,7 @@
 from jevoss.errors import brief
 from jevoss.reports.blocks import Sentence
 from jevoss.reports.figures import about, count, listed, percent
-from jevoss.reports.layouts import classes, probes_summary
+from jevoss.reports.layouts import classes, probes_summary, rules
 from jevoss.results.estimate import Estimate
 from jevoss.results.run import Miscalibration, RunResult, SuiteSummary, TargetSummary
 
@@ -24,7 +24,8 @@ def sentences(result: RunResult) -> list[Sentence]:
     return [
         *classes.lost(result),
         accuracy_sentence(result),
-        *_probabilities(result),
+        # A policy has a rule in place of the threshold, and a run with one cannot be calibrated.
+        *(rules.run_sentences(result.policy) if result.policy else _probabilities(result)),
         *probes_summary.sentences(result),
     ]
 

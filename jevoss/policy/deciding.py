@@ -1,0 +1,206 @@
+"""A policy in use. Runs, `ask`, `serve` and applications all decide through this one class."""
+
+import re
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from copy import deepcopy
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from jevoss.errors import InputError, brief
+from jevoss.items import Item, Suite
+from jevoss.policy.mismatches import items_seen
+from jevoss.policy.reading import PolicyContent, PolicySource, read_policy
+from jevoss.protocol import ACTION, Answer, Question, Reply, Request, labels, read_reply
+from jevoss.results.messages import Message, PolicyWarning
+from jevoss.target import Target
+from jevoss.variants import Aim
+
+_DECIDED = re.compile(rf'"{ACTION}":\s*"(?:act|review)"'.encode())
+
+
+class Decision(Struct, frozen=True):
+    """For one question. Without a valid answer from the model, `answer` is None and `action` is "review"."""
+
+    answer: str | None
+    """An option, "yes" or "no", or a level's number as text."""
+    probability: float | None
+    action: Literal["act", "review"]
+
+
+class Decided(NamedTuple):
+    reply: Reply
+    """With the answers that the policy gives."""
+    acted: Collection[str]
+    """The questions whose answers may be acted on."""
+
+
+class Policy:
+    """Send `questions`, and pass the reply to `decide`. It may be shared between threads."""
+
+    def __init__(self, content: PolicyContent) -> None:
+        self.content, self._entries = content, content.policy.questions
+        self._sent = {name: entry.tuned or entry.original for name, entry in self._entries.items()}
+        self._known = {
+            name: [_plain(entry.original), _plain(self._sent[name])] for name, entry in self._entries.items()
+        }
+
+    @property
+    def questions(self) -> dict[str, Question]:
+        """The "questions" of a request."""
+        return deepcopy(self._sent)
+
+    @property
+    def abstain(self) -> bool:
+        """Whether a request must have `"abstain": true`, as those of the fit did."""
+        return any(entry.abstain for entry in self._entries.values())
+
+    def decide(self, reply: Any) -> dict[str, Decision]:
+        """By question id, from the model's reply to `questions`: a dict, JSON text, or the official SDK's object."""
+        request = Request("", self._sent, abstain=self.abstain)
+        checked = _checked(reply, request)
+        for warning in self.mismatches(filter(None, [checked.model])):
+            warnings.warn(str(warning), stacklevel=2)
+        final, acted = self.apply(request, checked)
+        return {
+            name: Decision(answer.label, answer.stated, "act" if name in acted else "review")
+            if isinstance(answer, Answer)
+            else Decision(None, None, "review")
+            for name, answer in final.answers.items()
+        }
+
+    def covers(self, name: str, question: Question, abstain: bool) -> bool:
+        """Whether this is the policy's original or tuned question of that id, with its options in any order."""
+        if name not in self._entries or _plain(question) not in self._known[name]:
+            return False
+        return len(labels(question, abstain)) == len(self._entries[name].labels)
+
+    def covered(self, request: Request) -> list[str]:
+        return [name for name, question in request.questions.items() if self.covers(name, question, request.abstain)]
+
+    def reworded(self, request: Request, *, undo: bool = False) -> Request:
+        """The request to send. With `undo`, one with the original questions."""
+        new = {name: self._entries[name].original if undo else self._sent[name] for name in self.covered(request)}
+        return replace(request, questions=request.questions | new)
+
+    def reworded_suite(self, suite: Suite, *, undo: bool = False) -> Suite:
+        shared: dict[tuple[int, bool], dict[str, Question]] = {}
+
+        def reworded(item: Item) -> Item:
+            if (key := (id(item.questions), item.abstain)) not in shared:
+                shared[key] = self.reworded(item.request(), undo=undo).questions
+            return replace(item, questions=shared[key])
+
+        return replace(suite, items=[*map(reworded, suite.items)], extra_items=[*map(reworded, suite.extra_items)])
+
+    def apply(self, request: Request, reply: Reply) -> Decided:
+        """`request` is one that `reworded` gave. Answers to questions that are not the policy's stay as they are."""
+        names, answers, acted = self.covered(request), dict(reply.answers), []
+        # A label without probabilities would look sure to a fit that never saw one.
+        usable = {
+            name: answer
+            for name in names
+            if isinstance(answer := answers.get(name), Answer) and (answer.probs or self._entries[name].label_only)
+        }
+        for name, given in usable.items():
+            entry = self._entries[name]
+            if (answer := given if entry.correction is None else entry.correction.apply(usable)) is not None:
+                answers[name], act = entry.rule.decide(entry.labels, answer) if entry.rule else (answer, False)
+                acted += [name] * act
+        return Decided(replace(reply, answers=answers), acted)
+
+    def apply_for(self, asked: Request, reply: Reply) -> Decided:
+        """For the reply to `reworded(asked)`. Probabilities come back in the order of the caller's options."""
+        final, acted = self.apply(sent := self.reworded(asked), reply)
+        answers = {name: Aim(name).mapped_back(answer, sent, asked) for name, answer in final.answers.items()}
+        return Decided(replace(final, answers=answers), acted)
+
+    def apply_changed(self, baseline: Request, changed: Request, aims: Iterable[Aim], reply: Reply) -> Decided:
+        """For the reply to a variant of `baseline`, which is mapped back first.
+
+        A question is left out if the variant dropped another that its correction reads.
+        """
+        aimed = {aim.question: aim for aim in aims}
+        answers = {
+            name: aimed.get(name, Aim(name)).mapped_back(answer, changed, baseline)
+            for name, answer in reply.answers.items()
+            if name in baseline.questions
+        }
+        final, acted = self.apply(baseline, replace(reply, answers=answers))
+        if dropped := baseline.questions.keys() - answers.keys():
+            corrections = {name: self._entries[name].correction for name in self.covered(baseline)}
+            lost = [name for name, c in corrections.items() if c and any(i.question in dropped for i in c.inputs)]
+            final = replace(final, answers={name: a for name, a in final.answers.items() if name not in lost})
+        return Decided(final, acted)
+
+    def mismatches(
+        self, models: Iterable[str] = (), requests: Iterable[Request] = (), mode: str | None = None
+    ) -> list[Message]:
+        """How the models, questions and mode in use differ from those of the fit."""
+        content, fitted = self.content, self.content.policy.models
+        messages = [] if content.complete else [Message(PolicyWarning.INCOMPLETE)]
+        if fitted and (others := [model for model in models if model not in fitted]):
+            messages.append(Message(PolicyWarning.OTHER_MODEL, fitted=fitted, used=others))
+        if mode and content.target.mode not in (None, mode):
+            messages.append(Message(PolicyWarning.OTHER_MODE, fitted=content.target.mode, used=mode))
+        names: dict[PolicyWarning, list[str]] = {}
+        for request in requests:
+            covered = set(self.covered(request))
+            for name in request.questions:
+                if name not in covered:
+                    code = PolicyWarning.REWORDED if name in self._entries else PolicyWarning.NEW_QUESTIONS
+                    names.setdefault(code, []).append(name)
+                elif (c := self._entries[name].correction) and any(i.question not in covered for i in c.inputs):
+                    names.setdefault(PolicyWarning.MISSING_INPUTS, []).append(name)
+        return messages + [Message(code, questions=its, known=list(self._entries)) for code, its in names.items()]
+
+    def overlap(self, items: Sequence[Item], source: str | None) -> list[Message]:
+        """A warning if the fit saw these items. Without a sketch, only the name of their `source` can tell."""
+        fit, data = self.content.fitted_on, self.content.settings.source
+        if not fit.sketch:
+            return [Message(PolicyWarning.FITTED_DATA)] if source and data and source == data.name else []
+        seen = items_seen(fit.sketch, fit.items, items)
+        return [Message(PolicyWarning.FITTED_ITEMS, items=seen)] if seen else []
+
+
+def load_policy(source: PolicySource) -> Policy:
+    """The policy in a file from `tune` or `calibrate`, or in its content as a mapping."""
+    return Policy(read_policy(source))
+
+
+def policy_for(source: PolicySource | None, target: Target) -> Policy | None:
+    """What `--policy` names, if it can be applied to the target."""
+    if source is None:
+        return None
+    if target.calibration is not None or target.fallback is not None:
+        option = "a calibration" if target.fallback is None else "a fallback"
+        raise InputError(f"A policy holds for one model's raw probabilities, so it cannot be used with {option}.")
+    return load_policy(source)
+
+
+def _plain(question: Question) -> Question:
+    """Clients differ in whether they write a side of a yes/no question that has no description."""
+    if question["type"] != "noul":
+        return question
+    return {**question, "criteria": {k: v for k, v in (question.get("criteria") or {}).items() if v is not None}}
+
+
+def _checked(reply: Any, request: Request) -> Reply:
+    if hasattr(reply, "model_dump"):
+        # The SDK's object drops the fields that it does not know, such as the mark of a label without probabilities.
+        try:
+            reply = reply.raw_http_response.content
+        except Exception:  # It did not come over HTTP. The SDK is no dependency, so its error cannot be named.
+            reply = reply.model_dump(mode="json")
+    try:
+        body = reply.encode() if isinstance(reply, str) else reply
+        body = body if isinstance(body, bytes) else msgspec.json.encode(body)
+        checked = read_reply(body, request)
+    except (TypeError, ValueError):
+        raise InputError(f'decide takes a whole reply, with its "answers", not {brief(repr(reply))}.') from None
+    if _DECIDED.search(body):
+        raise InputError(f'A policy has already been applied to this reply. Read the "{ACTION}" of each answer.')
+    return checked

@@ -1,0 +1,98 @@
+import json
+
+import httpx2
+import pytest
+from typesafe_sdk import TypeSafeClient
+
+import jevoss
+from jevoss.analysis.run_reader import read_table
+from jevoss.protocol import Request, read_reply
+from jevoss.runs.log import Run
+from tests.support.acting import World
+from tests.support.models import make_items
+from tests.support.policies import QUESTIONS, TEAM, TUNED, Leaning, content, items, write_policy
+from tests.support.server import serving
+
+
+def post(url, state, questions):
+    return httpx2.post(f"{url}/v1/systemone", json={"state": state, "questions": questions}, trust_env=False)
+
+
+def written():
+    return items(30), Leaning(), content()
+
+
+def fitted():
+    cases, model = World(fraud=0.3, sharpen=2, places=2).suite(400)
+    costs = {"review": 1, "mistake": 3, "missed": {"Fraud": 100}}
+    return cases[:40], model, jevoss.calibrate(cases, model, costs=costs, protect="Fraud<=0.05").data
+
+
+@pytest.mark.parametrize("make", [written, fitted])
+def test_eval_serve_ask_and_an_application_decide_alike(served, make):
+    cases, model, source = make()
+    table = read_table(Run(jevoss.evaluate(cases, model, policy=source)["run"]))
+    base, policy, url = table.baseline, jevoss.load_policy(source), served(model, policy=source)
+    expected = {
+        (base.item_at(row).id, base.question_at(row).name): (label, "act" if table.acted[row] else "review")
+        for row, label in enumerate(base.label_texts(base.label))
+    }
+    assert {action for _, action in expected.values()} == {"act", "review"}
+    for case in cases:
+        response = post(url, case["state"], case["questions"])
+        answers = read_reply(response.content, Request("", case["questions"])).answers
+        asked = jevoss.ask(case, model, policy=source)["answers"]
+        decisions = policy.decide(jevoss.ask({"state": case["state"], "questions": policy.questions}, model))
+        assert asked == response.json()["answers"]
+        for name, decision in decisions.items():
+            assert (decision.answer, decision.action) == expected[case["id"], name]
+            assert (answers[name].label, asked[name]["x_action"]) == expected[case["id"], name]
+
+
+def test_a_yes_that_costs_chose_reads_as_yes(served):
+    answer = post(served(Leaning(), policy=content()), "#0#", QUESTIONS).json()["answers"]["urgent"]
+    assert answer == {"type": "noul", "noul": 0.51, "x_noul": 0.3, "x_action": "act"}
+
+
+def test_options_in_another_order_get_the_order_of_the_fit(served):
+    url = served(model := Leaning(), policy=content())
+    backwards = QUESTIONS | {"team": TEAM | {"criteria": dict(reversed(TEAM["criteria"].items()))}}
+    assert post(url, "#2#", backwards).json() == post(url, "#2#", QUESTIONS).json()
+    assert list(model.requests[0]["questions"]["team"]["criteria"]) == list(TUNED["criteria"])
+
+
+def test_another_question_or_model_is_warned_of_once(served):
+    url = served(model := Leaning("other"), policy=content(), warn=(warnings := []).append)
+    reworded = {"urgent": QUESTIONS["urgent"] | {"instructions": "Hurry?"}}
+    for _ in range(2):
+        assert post(url, "#1#", reworded).json()["answers"]["urgent"] == {
+            "type": "noul",
+            "noul": 0.98,
+            "x_action": "review",
+        }
+    assert model.requests[0]["questions"] == reworded
+    assert len(warnings) == 2
+
+
+def test_the_legend_is_the_callers(served, model):
+    (case,) = make_items(1, ["score"])
+    original = case["questions"]["q0"]
+    entry = {"original": original, "tuned": original | {"criteria": ["a secret", "b", "c"]}}
+    assert "secret" not in post(served(policy={"policy": {"questions": {"q0": entry}}}), "x", {"q0": original}).text
+
+
+def test_decide_takes_the_official_sdks_reply(served):
+    policy, http = jevoss.load_policy(content()), httpx2.Client(trust_env=False)
+    with TypeSafeClient(api_key="none", base_url=served(Leaning()), http_client=http) as client:
+        reply = client.system_one("#0#", policy.questions)
+    assert policy.decide(reply)["urgent"] == jevoss.Decision("yes", 0.3, "act")
+    assert policy.decide(type(reply).model_validate_json(reply.model_dump_json())) == policy.decide(reply)
+
+
+def test_ask_says_what_to_do(cli):
+    with serving(Leaning()) as url:
+        request = json.dumps(
+            {"state": "#0#", "questions": {"urgent": QUESTIONS["urgent"], "team": TEAM | {"instructions": "?"}}}
+        )
+        done = cli("ask", request, "--endpoint", url, "--policy", write_policy())
+    assert ("Act on it" in done.out, "Review it" in done.out, 'for "team"' in done.err) == (True, True, True)
