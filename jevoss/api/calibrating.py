@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from jevoss.analysis.metrics import scorable, why_unscored
-from jevoss.analysis.rules.goals import read_goals
+from jevoss.analysis.rules.goals import check_labels, read_goals
 from jevoss.analysis.run_reader import read_table
 from jevoss.api.batch import Batch
 from jevoss.api.blocking import blocking
@@ -93,6 +93,7 @@ def goals_of(settings: Settings, header: Header, items: Sequence[Item]) -> Goals
     """None when only a threshold is wanted."""
     if settings.costs is None and not settings.protect:
         return None
+    check_labels(items)
     return read_goals(settings if "sure" in settings.given else settings.updated(sure=header.settings.sure), items)
 
 
@@ -104,7 +105,7 @@ def refit_command(run: object, settings: Settings, *more: object) -> str | None:
 
 
 def calibration_of(run: Run, settings: Settings, goals: Goals | None) -> Report:
-    from jevoss.analysis.calibration.rule import fit_policy
+    from jevoss.analysis.calibration.rule import fit_policy, threshold_policy
     from jevoss.analysis.calibration.summary import summarise_calibration
 
     header = run.header
@@ -127,6 +128,8 @@ def calibration_of(run: Run, settings: Settings, goals: Goals | None) -> Report:
         policy, rule = fit_policy(table, goals, header.settings.seed)
         command = refit_command(run.path, settings, *flags(settings.explicit("sure")))
         result = replace(result, rule=rule, command=command, policy=policy)
+    elif plain := threshold_policy(table, result.threshold.overall.value):
+        result = replace(result, policy=plain)
     return Report(with_commands(result, header), {header.target.name: table}, [*files_read(header), *settings.files])
 
 

@@ -1,7 +1,7 @@
 """The one check that every writer makes, so that no output replaces a user's data."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,17 @@ import msgspec
 
 from jevoss.errors import InputError
 from jevoss.items import is_finding
+from jevoss.policy.calibration import calibration_at
+from jevoss.policy.deciding import load_policy
+from jevoss.policy.reading import holds_policy
+from jevoss.protocol import Question
 from jevoss.runs.log import CALLS, EXTRA, HEADER, ITEMS, is_run
 from jevoss.runs.records import Header
 from jevoss.runs.shrunk import SHRUNK
 from jevoss.text import MAX_TEXT
 
 _RUN_FILES = (HEADER, ITEMS, EXTRA, CALLS, SHRUNK)
+_DATA = "data that jevoss did not export there"
 
 
 def files_read(header: Header) -> list[str]:
@@ -25,8 +30,18 @@ def files_read(header: Header) -> list[str]:
     return [*(header.inputs or (source_files(header.source) if header.source else ())), *header.settings.files]
 
 
-def check_output(path: Path, inputs: Iterable[str] = (), *, run: str | None = None, findings: bool = False) -> None:
-    """Refuse a place where writing would fail, or would destroy data. `run` is a folder that is about to be made."""
+def check_output(
+    path: Path,
+    inputs: Iterable[str] = (),
+    *,
+    run: str | None = None,
+    findings: bool = False,
+    policy_for: Mapping[str, Question] | None = None,
+) -> None:
+    """Refuse a place where writing would fail, or would destroy data. `run` is a folder that is about to be made.
+
+    `policy_for` is the original questions, if a .json output is a policy.
+    """
     if findings and path.suffix.lower() != ".jsonl":
         raise InputError(f"Findings are saved as JSON Lines, so the name {path} must end in .jsonl.")
     real, new_run = Path(os.path.realpath(path)), None if run is None else Path(os.path.realpath(run))
@@ -41,11 +56,33 @@ def check_output(path: Path, inputs: Iterable[str] = (), *, run: str | None = No
         return
     if any(os.path.exists(name) and real.samefile(name) for name in inputs):  # noqa: PTH110 (never raises)
         raise InputError(f"Writing {path} would overwrite this command's own data. Choose another name.")
-    if real.stat().st_size and _holds_other_data(real, path.suffix.lower(), findings):
+    if not real.stat().st_size:
+        return
+    suffix = path.suffix.lower()
+    held = _held_json(real, policy_for) if suffix == ".json" else _holds_other_data(real, suffix, findings) and _DATA
+    if held:
         raise InputError(
-            f"{path} holds data that jevoss did not export there, and writing it would lose that. "
-            "Choose another name, or delete the file first."
+            f"{path} holds {held}, and writing it would lose that. Choose another name, or delete the file first."
         )
+
+
+def _held_json(path: Path, policy_for: Mapping[str, Question] | None) -> str | None:
+    """What a .json file holds, if that must be kept. A policy took paid requests, so no report replaces it."""
+    content = _decoded(path.read_bytes()) if path.stat().st_size < MAX_TEXT else None
+    content = _decoded(next(_lines(path))) if content is None else content
+    if holds_policy(content):
+        if policy_for is None:
+            return None if calibration_at(path) else "a policy"
+        try:
+            return None if load_policy(content).is_for(policy_for) else "a policy for other questions"
+        except InputError:
+            return "a policy that this jevoss cannot read"
+    if policy_for is not None:
+        # Other programs have a policy.json too.
+        return None if calibration_at(path) else _DATA
+    # Items come as an array or as lines, and a request has questions.
+    is_data = isinstance(content, list) or (isinstance(content, dict) and {"state", "questions"} & content.keys())
+    return _DATA if is_data else None
 
 
 def _holds_other_data(path: Path, suffix: str, findings: bool) -> bool:
@@ -59,13 +96,6 @@ def _holds_other_data(path: Path, suffix: str, findings: bool) -> bool:
         return all(first != ",".join(columns).encode() for columns in (COLUMNS, CELL_COLUMNS))
     if suffix == ".jsonl":
         return not all(map(_is_finding if findings else _is_decision, map(_decoded, _lines(path))))
-    if suffix == ".json":
-        # Items come as an array or as lines, and a request has questions.
-        content = _decoded(path.read_bytes()) if path.stat().st_size < MAX_TEXT else None
-        content = _decoded(next(_lines(path))) if content is None else content
-        return isinstance(content, list) or (
-            isinstance(content, dict) and not {"state", "questions"}.isdisjoint(content)
-        )
     return False
 
 

@@ -17,6 +17,8 @@ from jevoss.api.outputs import check_output, files_read
 from jevoss.api.result_commands import with_commands
 from jevoss.errors import InputError, RunError, brief
 from jevoss.policy.calibration import calibration_at, flaw_of
+from jevoss.policy.file import PolicyFile
+from jevoss.protocol import Question
 from jevoss.reports import files
 from jevoss.results import redaction
 from jevoss.results.base import to_json
@@ -104,8 +106,15 @@ class Report:
         path = Path(path)
         if refusal := overwrite_refusal(self, path):
             raise RunError(refusal)
-        check_output(path, self._inputs)
+        check_output(path, self._inputs, policy_for=self._policy_questions())
         files.write(path, files.renderer(path)(files.Subject(self.result, self._tables)))
+
+    def _policy_questions(self) -> dict[str, Question] | None:
+        """The original questions, if this report's JSON is a policy. A plain calibration replaces files as one."""
+        policy = getattr(self.result, "policy", None)
+        if not isinstance(policy, PolicyFile) or (self.result.kind == "calibrate" and not self.result.rule):
+            return None
+        return {name: entry.original for name, entry in policy.questions.items()}
 
     def finding(self, name: str) -> dict[str, Any]:
         """The finding whose "id" is `name`."""

@@ -58,16 +58,17 @@ def calibrate(source: Source, settings: Settings) -> None:
 
 
 def _outputs(settings: Settings, header: Header, items: Sequence[Item]) -> Settings:
+    outputs = settings.updated(out=(DEFAULT_FILE, *settings.out)) if _uses_default_file(settings) else settings
+    has_goals = settings.costs is not None or bool(settings.protect)
+    check_outputs(outputs, [header], policy_items=items if has_goals else None)
     if _uses_default_file(settings) and Path(DEFAULT_FILE).is_file():
         old = calibration_at(Path(DEFAULT_FILE)) or {}
         if old.get("kind") != "calibrate":
             raise _in_the_way("is not a calibration that jevoss wrote")
         if difference := calibrating.other_subject(old, header, items):
             raise _in_the_way(f"was fitted for {difference}")
-        if "policy" in old and settings.costs is None and not settings.protect:
+        if "rule" in old and not has_goals:
             raise _in_the_way("holds a rule from --costs or --protect, which this fit would lack")
-    outputs = settings.updated(out=(DEFAULT_FILE, *settings.out)) if _uses_default_file(settings) else settings
-    check_outputs(outputs, [header])
     return outputs
 
 

@@ -12,6 +12,7 @@ from jevoss.api.outputs import check_output, files_read
 from jevoss.cli.findings import save_findings
 from jevoss.cli.messages import say, writing_to
 from jevoss.errors import InputError
+from jevoss.items import Item
 from jevoss.reports import files
 from jevoss.runs.records import Header
 from jevoss.settings import Settings
@@ -25,12 +26,23 @@ INCOMPLETE = 3
 INTERRUPTED = 130
 
 
-def check_outputs(settings: Settings, runs: Sequence[Header] = (), inputs: Iterable[str] = ()) -> None:
-    """Before any request: each output has a known format, can be written, and would destroy nothing."""
+def check_outputs(
+    settings: Settings,
+    runs: Sequence[Header] = (),
+    inputs: Iterable[str] = (),
+    policy_items: Sequence[Item] | None = None,
+) -> None:
+    """Before any request: each output has a known format, can be written, and would destroy nothing.
+
+    `policy_items` are those that a policy is about to be fitted on.
+    """
+    questions = (
+        None if policy_items is None else {name: q for item in policy_items for name, q in item.questions.items()}
+    )
     protected = [*inputs, *settings.files, *(path for header in runs for path in files_read(header))]
     for path in settings.out:
         files.renderer(Path(path))
-        check_output(Path(path), protected, run=settings.run)
+        check_output(Path(path), protected, run=settings.run, policy_for=questions)
     if settings.findings is None:
         return
     if runs and runs[0].command == "eval":

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, Literal, NamedTuple
 
@@ -77,6 +77,10 @@ class Policy:
         if name not in self._entries or _plain(question) not in self._known[name]:
             return False
         return len(labels(question, abstain)) == len(self._entries[name].labels)
+
+    def is_for(self, questions: Mapping[str, Question]) -> bool:
+        """Whether all of its questions are among these."""
+        return all(name in questions and _plain(questions[name]) in known for name, known in self._known.items())
 
     def covered(self, request: Request) -> list[str]:
         return [name for name, question in request.questions.items() if self.covers(name, question, request.abstain)]

@@ -171,8 +171,9 @@ class CalibrateResult(Result, frozen=True, kw_only=True):
     coverage_curve: list[CoveragePoint]
     fitted_on: FittedOn
     rule: RuleReport | UnsetType = UNSET
-    """This and the next two are set under `--costs` or `--protect`."""
+    """This and `command` are set under `--costs` or `--protect`."""
     command: Command | UnsetType | None = UNSET
     """Fits the saved run again. None if the costs were no file."""
     policy: StoredPolicy = UNSET
+    """The rule, or else the threshold if every item has the same questions."""
     gates: list[GateResult] | UnsetType = UNSET

@@ -350,7 +350,8 @@ class RuleReason(Code):
     FEW_ANSWERS = "it takes {needed:,} reserved cases of the class, and {cases:,} got an answer with probabilities"
     NOT_PROVED = "no threshold proves it on the {answers:,} reserved answers that the rule could act on"
     FEW_LABELS = (
-        "Costs need at least {items} different labelled items, so every answer to {questions:quoted} goes to review."
+        "Costs need at least {items} different labelled items, of two classes or more, "
+        "so every answer to {questions:quoted} goes to review."
     )
     RARE_COSTLY_CLASS = (
         "The fit had under {items} different cases of {labels:quoted}, whose misses cost more than others. "

@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from tests.support.acting import COSTS_FILE, World
+from tests.support.acting import COSTS_FILE, QUESTION, World
 from tests.support.classes import fraud, scripted
-from tests.support.models import Model, make_items
+from tests.support.models import CHOICE, Model, make_items
+from tests.support.policies import content, write_policy
 from tests.support.running import pasted, write_items
 from tests.support.server import serving
 
@@ -37,7 +38,58 @@ def test_a_plain_fit_has_no_rule_and_replaces_one_only_when_told(cli, run):
     cli("calibrate", run, "--costs", "costs.toml")
     assert "holds a rule" in cli("calibrate", run).err
     assert cli("calibrate", run, "--out", "calibration.json").code == 0
-    assert not saved().keys() & {"rule", "policy", "command"}
+    assert not saved().keys() & {"rule", "command"}
+
+
+def test_a_plain_threshold_applies_as_a_policy(run):
+    fit = jevoss.calibrate(run, accuracy=0.9)
+    report = jevoss.evaluate(*World(fraud=0.2, sharpen=2).suite(500), policy=fit.data)
+    assert report["policy"]["automated"]["value"] == fit["threshold"]["coverage"]["value"] > 0.5
+
+
+def test_questions_that_vary_by_item_are_not_written_to_the_file():
+    cases = [case | {"questions": {"q0": CHOICE | {"instructions": case["state"]}}} for case in make_items(20)]
+    with pytest.raises(jevoss.InputError, match="same questions in every item"):
+        jevoss.load_policy(jevoss.calibrate(cases, Model(accuracy=0.8)).data)
+
+
+@pytest.mark.parametrize(
+    ("cases", "cause"),
+    [
+        (make_items(9), "at least 10 labelled items, and there are 9. Label"),
+        ([case | {"id": f"{case['id']}-{n}"} for case in make_items(4) for n in range(5)], "are 4. Equal or linked"),
+        ([case | {"targets": {"q0": {"label": "tea"}}} for case in make_items(20)], 'the label "tea" for "q0"'),
+    ],
+)
+def test_too_few_labels_or_one_class_are_refused_before_any_request(cases, cause):
+    with pytest.raises(jevoss.InputError, match=cause):
+        jevoss.calibrate(cases, model := Model(), costs={"review": 1, "mistake": 3})
+    assert model.requests == []
+
+
+def test_a_question_with_one_class_is_reviewed_beside_one_that_is_fitted():
+    cases = make_items(40, ["choice", "noul"])
+    cases = [case | {"targets": case["targets"] | {"q1": {"label": "no"}}} for case in cases]
+    policy = jevoss.calibrate(cases, Model(), costs={"review": 1, "mistake": 3})["policy"]["questions"]
+    assert (policy["q0"]["rule"]["threshold"], policy["q1"]["rule"]["threshold"]) == (0, None)
+
+
+def test_a_policy_replaces_only_one_for_the_same_questions(cli, run):
+    words = ("calibrate", run, "--costs", "costs.toml", "--out", "policy.json")
+    tuned = {"questions": ["team"], "policy": {"questions": {"team": {"original": QUESTION}}}}
+    for old, held in (
+        ({"Version": "2012-10-17"}, "data that jevoss did not export"),
+        (content(), "a policy for other questions"),
+        ({"policy": tuned["policy"] | {"format": 2}}, "a policy that this jevoss cannot read"),
+    ):
+        before = Path(write_policy(old)).read_bytes()
+        assert held in " ".join(cli(*words).err.split())
+        with pytest.raises(jevoss.InputError, match=held):
+            jevoss.calibrate(run, costs="costs.toml").save("policy.json")
+        assert Path("policy.json").read_bytes() == before
+    write_policy(tuned)
+    assert "holds a policy" in cli("report", run, "--out", "policy.json").err
+    assert cli(*words).code == cli(*words).code == 0
 
 
 def test_bad_goals_are_refused_before_any_request(cli):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from jevoss.analysis.gate_slices import SliceNames
 from jevoss.analysis.rules.figures import Actions, reviewing_all
+from jevoss.analysis.rules.goals import FEWEST_GROUPS
 from jevoss.analysis.rules.guarantees import decide_all, with_guarantees
 from jevoss.analysis.rules.recalibration import costly_labels, fit_recalibration
 from jevoss.analysis.table import Answers
@@ -18,7 +19,6 @@ from jevoss.stats.certification import CONFIDENCE
 from jevoss.stats.slices import Slices
 
 FOLDS = 5
-_FEWEST_GROUPS = 10
 
 
 def choose_rules(
@@ -36,15 +36,18 @@ def choose_rules(
     }
     rules, unfitted = _recalibrated(rules, fit), []
     if goals.costs:
-        unfitted = [name for name, rule in rules.items() if rule.calibration is None]
-        rules |= {name: replace(rules[name], threshold=None) for name in unfitted}
+        labelled = fit[fit.labelled]
+        # With one class, the calibration learns to give that answer whatever the model says.
+        varied = {name for name, rows in labelled.by_question().items() if np.ptp(labelled.gold[rows])}
+        unfitted = [name for name, rule in rules.items() if rule.calibration is None or name not in varied]
+        rules |= {name: replace(rules[name], threshold=None, calibration=None) for name in unfitted}
     rules, guarantees = with_guarantees(rules, fit, reserved, goals, seed)
     today = today.at(fit.decision)
     chosen = _cross_validated(rules, fit, goals, seed)
     at_sure = Actions(today, today.label, today.stated >= goals.sure, goals.costs)
-    warnings = [Message(RuleReason.FEW_LABELS, items=_FEWEST_GROUPS, questions=unfitted)] if unfitted else []
+    warnings = [Message(RuleReason.FEW_LABELS, items=FEWEST_GROUPS, questions=unfitted)] if unfitted else []
     if rare := list(_rare_costly_classes(fit, goals, unfitted)):
-        warnings.append(Message(RuleReason.RARE_COSTLY_CLASS, items=_FEWEST_GROUPS, labels=rare))
+        warnings.append(Message(RuleReason.RARE_COSTLY_CLASS, items=FEWEST_GROUPS, labels=rare))
     return rules, RuleReport(
         sure=goals.sure,
         confidence=CONFIDENCE,
@@ -59,7 +62,7 @@ def choose_rules(
     )
 
 
-def _recalibrated(rules: Mapping[str, Rule], answers: Answers, fewest: int = _FEWEST_GROUPS) -> dict[str, Rule]:
+def _recalibrated(rules: Mapping[str, Rule], answers: Answers, fewest: int = FEWEST_GROUPS) -> dict[str, Rule]:
     """Each rule that has costs and can act, with a calibration from `answers` if those are enough."""
     answers = answers[answers.labelled & (answers.label >= 0)]
     return dict(rules) | {
@@ -85,5 +88,5 @@ def _rare_costly_classes(fit: Answers, goals: Goals, unfitted: list[str]) -> Ite
     groups = dict(zip((names[key] for key in slices.keys.tolist()), slices.clusters.tolist(), strict=True))
     for name, _, labels in fit.decisions.questions:
         for label in costly_labels(goals.costs[name], labels) if goals.costs and name not in unfitted else ():
-            if groups.get((name, label), 0) < _FEWEST_GROUPS:
+            if groups.get((name, label), 0) < FEWEST_GROUPS:
                 yield short.name((name, label))

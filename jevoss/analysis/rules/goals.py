@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import msgspec
 
 from jevoss.analysis.gate_slices import SliceNames
+from jevoss.analysis.groups import Groups
 from jevoss.errors import InputError, as_json, brief, suggest
 from jevoss.items import Item
 from jevoss.policy.goals import Goals, Protection
@@ -16,6 +18,8 @@ from jevoss.policy.rule import MOST_COST, Costs
 from jevoss.protocol import labels
 from jevoss.settings import Settings
 from jevoss.text import read_toml
+
+FEWEST_GROUPS = 10
 
 _KEYS = ("review", "mistake", "missed", "wrong")
 _MEANINGS = {"review": "handing a case to a person", "mistake": "acting on a wrong answer"}
@@ -39,6 +43,27 @@ def read_goals(settings: Settings, items: Sequence[Item]) -> Goals:
             raise InputError(f'--protect gives "{brief(each.label)}" two rates. Keep one.')
     costs = {} if settings.costs is None else _read_costs(settings.costs, options, names)
     return Goals(sure=settings.sure, accuracy=accuracy, costs=costs, protect=tuple(protect.values()))
+
+
+def check_labels(items: Sequence[Item], purpose: str = "A rule for acting", fewest: int = FEWEST_GROUPS) -> None:
+    """Refuse items unless some question has labels on `fewest` groups, and of two classes or more."""
+    group_of = Groups(items).of_item.tolist()
+    groups, classes = defaultdict[str, set[int]](set), defaultdict[str, set[str]](set)
+    for item, group in zip(items, group_of, strict=True):
+        for name, gold in item.gold.items():
+            groups[name].add(group)
+            classes[name].add(gold.label)
+    if not (enough := [name for name, its in groups.items() if len(its) >= fewest]):
+        most = max(map(len, groups.values()), default=0)
+        equal = " Equal or linked items count once." * (most < sum(bool(item.gold) for item in items))
+        raise InputError(
+            f"{purpose} needs at least {fewest:,} labelled items, and there are {most:,}.{equal} Label more items."
+        )
+    if all(len(classes[name]) == 1 for name in enough):
+        raise InputError(
+            f'Every item has the label "{brief(min(classes[enough[0]]))}" for "{brief(enough[0])}". '
+            f"{purpose} needs cases of two classes or more: add items that have other labels."
+        )
 
 
 def _options(items: Sequence[Item]) -> dict[str, tuple[str, ...]]:
