@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 from jevoss.stats.arrays import Floats, Ints
+from jevoss.stats.optimising import lbfgs
 
 # Keeps the scale finite when every answer is right.
 _SCALE_PENALTY = 0.1
@@ -56,7 +56,7 @@ def fit_logistic(x: Floats, features: Floats, gold: Ints, penalty: float, bias_p
 
     start = np.append(min(x_spread, 2), np.zeros(labels * design.shape[1]))
     # Bounds cost scipy more than the fit does, so a negative scale is put right afterwards.
-    theta = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6, "maxiter": 200}).x
+    theta = lbfgs(loss, start, options={"ftol": 1e-6, "maxiter": 200})
     scale = float(theta[0] if biased else max(theta[0], 1e-3)) / x_spread
     fitted = theta[1:].reshape(labels, -1)
     weights = fitted[:, :width] / spread

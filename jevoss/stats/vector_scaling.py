@@ -8,10 +8,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 from jevoss.stats.arrays import Floats, Ints
 from jevoss.stats.logistic import log_softmax
+from jevoss.stats.optimising import lbfgs
 
 # The precisions of normal priors: on the logarithm of the common scale, and with four labels, on each label's
 # departure from it and on its bias. The last two grow with the number of labels, which then have fewer cases each.
@@ -58,6 +58,5 @@ def fit_vector_scaling(logs: Floats, gold: Ints, rare: list[int]) -> VectorScali
         ) / n
 
     start = np.r_[math.log(min(spread, 3)), np.zeros(2 * k), np.full(k * len(rare), -5.0)]
-    best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-8, "maxiter": 300})
-    scales, bias, log_shares = unpack(best.x)
+    scales, bias, log_shares = unpack(lbfgs(loss, start, options={"ftol": 1e-8, "maxiter": 300}))
     return VectorScaling(scales / spread, bias, np.exp(log_shares[:, 1:]) * (1 - np.eye(k)[:, rare]))
