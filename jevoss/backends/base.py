@@ -111,6 +111,8 @@ class Backend(ABC):
     """Whether the `model` and further fields in a user's `/v1/systemone` request mean something to it."""
     one_question: ClassVar[bool] = False
     """Whether a call can carry only one question, so that requests must be split."""
+    rewrites: ClassVar[bool] = False
+    """Whether it takes a `RewriteRequest`, and so can be the writer of `tune`."""
     batches: ClassVar[bool] = False
     """Whether it queues calls to compute them together. It then gets all that it can take, and applies the time-out."""
     free: ClassVar[bool] = False

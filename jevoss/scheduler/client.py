@@ -36,6 +36,8 @@ class Client:
         self._schedulers = {id(link): Scheduler(link, self.limits, online) for link in target.chain()}
         self._first = self._schedulers[id(target)]
         self.ask: Ask = compose(target, self._connect)
+        self.call: Ask = self._connect(target)
+        """One call, with no mode around it."""
 
     def _connect(self, target: Target) -> Ask:
         scheduler = self._schedulers[id(target)]

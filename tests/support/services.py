@@ -128,7 +128,23 @@ def chat_distribution(prompt, labels):
     return distribution(state, {label: described.get(label, label) for label in labels})
 
 
+def chat_wording(prompt, schema):
+    """Describes each option by the words of its mistakes."""
+    option = schema["properties"]["options"]["items"]
+    for part in (schema, option):
+        require(part["additionalProperties"] is False and part["required"] == [*part["properties"]], "Invalid schema")
+    mistakes = json.loads(re.search(r"<state>(.*)</state>", prompt)[1]).get("mistakes", ())
+    words = {
+        name: " ".join(m["text"] for m in mistakes if m["right"] == name)
+        for name in option["properties"]["name"]["enum"]
+    }
+    options = [{"name": name, "description": " ".join(sorted(set(text.split())))} for name, text in words.items()]
+    return {"instructions": "Which one fits?", "options": options}
+
+
 def chat_answer(prompt, schema):
+    if "options" in schema["properties"]:
+        return chat_wording(prompt, schema)
     probs = chat_distribution(prompt, schema["properties"]["answer"]["enum"])
     return {"answer": max(probs, key=probs.get)}
 

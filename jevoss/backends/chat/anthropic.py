@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from msgspec import Struct, convert, field
 
 from jevoss.backends.base import CallShape, Sent
-from jevoss.backends.chat import prompt
+from jevoss.backends.chat import prompt, rewriting
 from jevoss.backends.chat.claude import Claude, ClaudeUsage, effort, stopped
 from jevoss.backends.http_backend import HttpBackend
 from jevoss.backends.optional_fields import Field
@@ -55,7 +55,8 @@ class Anthropic(Claude, HttpBackend):
 
     def output_limit(self, request: Request) -> int:
         silent = self.optional.offer(request, {"thinking": self._thinking}) == {"thinking": {"type": "disabled"}}
-        return int(self.target.extra.get("max_tokens", ANSWER_TOKENS if silent else THINKING_TOKENS))
+        writing = rewriting.output_limit(request) if isinstance(request, rewriting.RewriteRequest) else 0
+        return int(self.target.extra.get("max_tokens", writing + (ANSWER_TOKENS if silent else THINKING_TOKENS)))
 
     def usage_of(self, reply: dict[str, Any]) -> Usage:
         return convert(reply.get("usage"), ClaudeUsage).total()
@@ -71,7 +72,7 @@ class Anthropic(Claude, HttpBackend):
         body = {
             "model": self.target.model,
             "max_tokens": self.output_limit(request),
-            "system": prompt.SYSTEM,
+            "system": prompt.system(request),
             "messages": [{"role": "user", "content": content}],
             "output_config": output | ({"effort": self._effort} if "effort" in offered else {}),
         }

@@ -22,6 +22,7 @@ class Claude(Backend):
     family = "claude"
     gives_probabilities = False
     one_question = True
+    rewrites = True
 
     @classmethod
     def price_provider(cls, target: Target) -> str:

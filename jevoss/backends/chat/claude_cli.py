@@ -32,7 +32,6 @@ _FLAGS = (
     *("--tools", ""),
     *("--setting-sources", ""),
     *("--strict-mcp-config", "--safe-mode", "--no-session-persistence"),
-    *("--system-prompt", prompt.SYSTEM),
 )
 _ENVIRONMENT = {
     # Otherwise `@path` in a state is replaced with that file's content, even with no tools.
@@ -115,6 +114,7 @@ class ClaudeCli(Claude):
     async def send(self, request: Request) -> Sent:
         arguments = [
             *_FLAGS,
+            *("--system-prompt", prompt.system(request)),
             *("--model", self.target.model),
             *("--effort", effort(self.target)),
             *("--json-schema", msgspec.json.encode(prompt.schema(request)).decode()),

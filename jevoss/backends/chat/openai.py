@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from msgspec import Struct, convert
 
 from jevoss.backends.base import CallError, CallShape, Sent
-from jevoss.backends.chat import logprobs, prompt
+from jevoss.backends.chat import logprobs, prompt, rewriting
 from jevoss.backends.http_backend import HttpBackend
 from jevoss.backends.optional_fields import Field
 from jevoss.errors import InputError, brief
@@ -77,6 +77,7 @@ class OpenAIChat(HttpBackend):
     modes = (*HttpBackend.modes, "logprobs")
     gives_probabilities = False
     one_question = True
+    rewrites = True
     call_shape = CallShape(1.5, 250, 40, copies=2)  # Each option is named again in the schema.
     optional_fields: ClassVar = {
         "temperature": Field(group="sampling", blamed="never"),
@@ -118,11 +119,13 @@ class OpenAIChat(HttpBackend):
                 )
 
     def output_limit(self, request: Request) -> int:
-        return self._limit(self.optional.offer(request, self._settings))
+        return self._limit(request, self.optional.offer(request, self._settings))
 
-    def _limit(self, offered: dict[str, Any]) -> int:
+    def _limit(self, request: Request, offered: dict[str, Any]) -> int:
         if given := self.extra.get("max_completion_tokens") or self.extra.get("max_tokens"):
             return int(given)
+        if isinstance(request, rewriting.RewriteRequest):
+            return rewriting.output_limit(request)
         if self._logprobs:
             return 1 if "max_tokens" in offered else FIRST_TOKEN_ROOM
         return THINKING_TOKENS if self.target.thinks or "reasoning_effort" not in offered else ANSWER_TOKENS
@@ -143,8 +146,11 @@ class OpenAIChat(HttpBackend):
             body = {"response_format": {"type": "json_schema", "json_schema": schema}}
         if self.target.model:
             body["model"] = self.target.model
-        body["messages"] = [{"role": "system", "content": prompt.SYSTEM}, {"role": "user", "content": text.text()}]
-        limit = {"max_tokens" if "max_tokens" in offered else "max_completion_tokens": self._limit(offered)}
+        body["messages"] = [
+            {"role": "system", "content": prompt.system(request)},
+            {"role": "user", "content": text.text()},
+        ]
+        limit = {"max_tokens" if "max_tokens" in offered else "max_completion_tokens": self._limit(request, offered)}
         raw = await self.post(request, body | offered | limit, offered)
         completion = self.decode(raw, _Completion, "a chat completion")
         usage = (completion.usage or _Usage()).total()

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from jevoss.backends.chat import rewriting
+from jevoss.backends.chat.rewriting import RewriteRequest, Rewritten
 from jevoss.protocol import UNKNOWN, Answer, Content, NoAnswer, Question, Reply, Request, Usage, labels, write_reply
 
 SYSTEM = (
@@ -32,6 +34,10 @@ class Prompt(NamedTuple):
 
     def text(self) -> str:
         return f"{self.question}\n\n{self.state}"
+
+
+def system(request: Request) -> str:
+    return rewriting.SYSTEM if isinstance(request, RewriteRequest) else SYSTEM
 
 
 def as_text(content: Content) -> str:
@@ -72,7 +78,9 @@ def build(request: Request, tokens: dict[str, str] | None = None) -> Prompt:
         lines.append(f"{name}: {as_text(meaning)}" if meaning else name)
     # As JSON, with `</` escaped, no state can close the tag or start a line of the prompt.
     state = _encode(request.state).decode().replace("</", "<\\/")
-    if tokens is None:
+    if isinstance(request, RewriteRequest):
+        ask = rewriting.TASK
+    elif tokens is None:
         ask = f'Reply with JSON only: {{"{FIELD}": OPTION}}'
     elif len(tokens) > len(LETTERS):
         ask = "Reply with only the name of one option."
@@ -84,6 +92,8 @@ def build(request: Request, tokens: dict[str, str] | None = None) -> Prompt:
 
 def schema(request: Request) -> dict[str, Any]:
     """The JSON Schema of an answer. Its enum is sorted so that option order lives in one place, the prompt."""
+    if isinstance(request, RewriteRequest):
+        return rewriting.schema(sorted(options_of(request)))
     return {
         "type": "object",
         "properties": {FIELD: {"type": "string", "enum": sorted(options_of(request))}},
@@ -103,6 +113,8 @@ def read_text(text: str, request: Request) -> Answer | NoAnswer:
 
 
 def read_value(value: object, request: Request) -> Answer | NoAnswer:
+    if isinstance(request, RewriteRequest):
+        return rewriting.read(value, request)
     picked = value.get(FIELD) if isinstance(value, dict) else value
     options = options_of(request)
     if type(picked) in (str, int):
@@ -116,4 +128,5 @@ def read_value(value: object, request: Request) -> Answer | NoAnswer:
 
 
 def reply(request: Request, answer: Answer | NoAnswer, model: str | None, usage: Usage) -> bytes:
-    return write_reply(Reply(dict.fromkeys(request.questions, answer), model, usage), request)
+    body = write_reply(Reply(dict.fromkeys(request.questions, answer), model, usage), request)
+    return rewriting.with_rewrite(body, answer) if isinstance(answer, Rewritten) else body
