@@ -19,6 +19,7 @@ nav:
       - Act on findings: findings.md
       - Attack your model: attack.md
       - Compare models: compare.md
+      - Tune a model: tune.md
       - Choose a threshold: threshold.md
       - Gate a release: ci.md
       - Share a report: reports.md

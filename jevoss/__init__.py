@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from jevoss.api.running import probe_async as probe_async
     from jevoss.api.running import resume as resume
     from jevoss.api.running import resume_async as resume_async
+    from jevoss.api.tuning import tune as tune
+    from jevoss.api.tuning import tune_async as tune_async
     from jevoss.backends.base import Backend as Backend
     from jevoss.backends.base import CallError as CallError
     from jevoss.backends.base import CallShape as CallShape
@@ -57,6 +59,7 @@ _EXPORTS = {
         "resume",
         "resume_async",
     ),
+    "api.tuning": ("tune", "tune_async"),
     "backends.base": ("Backend", "CallError", "CallShape", "Sent"),
     "errors": ("InputError", "JevossError", "RunError"),
     "items": ("Item",),

@@ -98,20 +98,26 @@ def check_gates(
     variants: Iterable[str],
     *,
     comparing: bool = False,
+    tuning: bool = False,
 ) -> None:
     """Before a run: refuse a gate on a figure that its report will not have. `variants` are "PROBE/VARIANT" keys."""
+    gates = [gate for gate in gates if not (tuning and _is_gain(gate))]
     # Measuring an empty run names each probe's figures, so no second list of them can go stale.
     answers, trials = AnswersBuilder().answers(Decisions([])), AnswersBuilder().trials(Decisions([]))
     figures = {p.name: list(probe_measures(PairedTrials(p, 1, trials, answers, answers))) for p in header.probes}
     if header.attack:
         figures, variants = _attack_keys(bool(header.probe_options.attacks))
-    _check_keys(gates, figures, variants, comparing, header.policy is not None)
+    _check_keys(gates, figures, variants, comparing, tuning or header.policy is not None)
     if sliced := [gate for gate in gates if gate.within is not None]:
         decisions = Decisions(items)
         classes = [decisions.classes.names[key] for key in np.flatnonzero(listed_classes(decisions))]
         slices = _slices(classes, main_questions(decisions))
         for gate in sliced:
             _resolve(gate, slices)
+
+
+def _is_gain(gate: Gate) -> bool:
+    return gate.key == f"{DIFF}accuracy" and gate.within is None
 
 
 def _attack_keys(custom: bool) -> tuple[dict[str, list[str]], list[str]]:
@@ -168,6 +174,9 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
         from jevoss.analysis.leaderboard.gates import apply_table_gates
 
         return apply_table_gates(gates, result.leaderboard)
+    if result.kind == "tune":
+        gain = result.held_out.change.accuracy if result.shipped else Exact(0, 0, 0)
+        return [apply_gate(g, gain) if _is_gain(g) else apply_gates([g], result.evaluation)[0] for g in gates]
     if result.kind == "calibrate":
         for gate in gates:
             if gate.key not in ("accuracy", "recall"):

@@ -61,7 +61,7 @@ def saved_run(source: SuiteSpec | Report, settings: Settings) -> Run | None:
     """The run that `source` names, or None for a suite."""
     if isinstance(source, Report):
         if not source.data.get("run"):
-            raise InputError("This report is not of one run. Calibrate the report of an eval or a probe.")
+            raise InputError("This report is not of one run. Give the report of an eval or a probe.")
         source = source["run"]
     elif not (isinstance(source, str | os.PathLike) and is_run(Path(source))):
         return None
@@ -70,7 +70,7 @@ def saved_run(source: SuiteSpec | Report, settings: Settings) -> Run | None:
         name for name in settings.given if OPTIONS[name].is_for("eval") and not OPTIONS[name].is_for("report")
     ]:
         names = ", ".join(flag(name) for name in unused)
-        raise InputError(f"{run.path} is a saved run, and is calibrated as it stands, so it cannot take {names}.")
+        raise InputError(f"{run.path} is a saved run, and is used as it stands, so it cannot take {names}.")
     return run
 
 

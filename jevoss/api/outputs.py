@@ -16,10 +16,11 @@ from jevoss.protocol import Question
 from jevoss.runs.log import CALLS, EXTRA, HEADER, ITEMS, is_run
 from jevoss.runs.records import Header
 from jevoss.runs.shrunk import SHRUNK
+from jevoss.runs.tuned import TUNED
 from jevoss.text import MAX_TEXT
 
-_RUN_FILES = (HEADER, ITEMS, EXTRA, CALLS, SHRUNK)
 _DATA = "data that jevoss did not export there"
+_RUN_FILES = (HEADER, ITEMS, EXTRA, CALLS, SHRUNK, TUNED)
 
 
 def files_read(header: Header) -> list[str]:

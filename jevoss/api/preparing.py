@@ -46,10 +46,12 @@ def prepare(
     sure: float | None = None,
     options: ProbeOptions | None = None,
     attack: bool = False,
+    last: Sequence[Stage] = (),
 ) -> Runner:
     """Read and check everything that a new run needs, the quick things first.
 
-    `sure` replaces the target's own, and `options` those that the settings would read from files.
+    `sure` replaces the target's own, and `options` those that the settings would read from files. The `last`
+    stages follow the usual ones.
     """
     target, probes = resolve_target(settings), choose(["none"] if attack else settings.probes)
     options = options or probe_options(
@@ -79,7 +81,7 @@ def prepare(
         probe_options=options,
         policy=to_builtins(policy.content) if policy else None,
     )
-    return Runner(header, sample, target, stages_for(settings, probes, attack), path=path)
+    return Runner(header, sample, target, [*stages_for(settings, probes, attack), *last], path=path)
 
 
 def _with_limit(settings: Settings, sampled: bool) -> Settings:
@@ -114,7 +116,7 @@ def _for_saving(settings: Settings, target: Target, probes: Sequence[Probe]) -> 
         names = (name for name in TargetOptions.__annotations__ if hasattr(target, name))
         options = {name: value for name in names if (value := getattr(target, name)) != getattr(plain, name)} | options
     # Addresses are taken from the resolved target, which holds no credentials.
-    if "target" in options and not _is_name(settings.target):
+    if "target" in options and not is_name(settings.target):
         options |= {"target": None, "endpoint": None}
     if "endpoint" in options:
         # The usual path is left out, unless it is what names the backend.
@@ -127,7 +129,7 @@ def _for_saving(settings: Settings, target: Target, probes: Sequence[Probe]) -> 
         options["api_key"] = "KEY" if options["api_key"] else None
     options |= {name: absolute(options[name]) for name in ("target", "fallback") if names_function(options.get(name))}
     unnamed = ["target"] if target.function and not options.get("target") else []
-    if target.fallback and "fallback" in options and not _is_name(options["fallback"]):
+    if target.fallback and "fallback" in options and not is_name(options["fallback"]):
         options["fallback"] = target.fallback.endpoint
         unnamed += [] if target.fallback.endpoint else ["fallback"]
     for name, value in options.items():
@@ -145,7 +147,7 @@ def _for_saving(settings: Settings, target: Target, probes: Sequence[Probe]) -> 
     return replace(Settings().updated(**options), limit=settings.limit), not unnamed
 
 
-def _is_name(spec: object) -> bool:
+def is_name(spec: object) -> bool:
     return isinstance(spec, str) and "://" not in spec
 
 

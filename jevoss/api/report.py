@@ -1,5 +1,6 @@
 """What every analysis returns."""
 
+import dataclasses
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -18,12 +19,15 @@ from jevoss.api.result_commands import with_commands
 from jevoss.errors import InputError, RunError, brief
 from jevoss.policy.calibration import calibration_at, flaw_of
 from jevoss.policy.file import PolicyFile
+from jevoss.policy.goals import Goals
+from jevoss.policy.reading import policy_at
 from jevoss.protocol import Question
 from jevoss.reports import files
 from jevoss.results import redaction
 from jevoss.results.base import to_json
 from jevoss.results.messages import GateReason
 from jevoss.runs.log import Run
+from jevoss.runs.tuned import Tuned, read_tuned
 from jevoss.settings import FilePath, parse_settings
 
 if TYPE_CHECKING:
@@ -111,7 +115,7 @@ class Report:
 
     def _policy_questions(self) -> dict[str, Question] | None:
         """The original questions, if this report's JSON is a policy. A plain calibration replaces files as one."""
-        policy = getattr(self.result, "policy", None)
+        policy = getattr(self.result.stored if self.result.kind == "tune" else self.result, "policy", None)
         if not isinstance(policy, PolicyFile) or (self.result.kind == "calibrate" and not self.result.rule):
             return None
         return {name: entry.original for name, entry in policy.questions.items()}
@@ -153,7 +157,9 @@ class Report:
 
 
 def overwrite_refusal(report: Report, path: Path) -> str | None:
-    """Why `report` must not be written to `path`, if it would replace a good calibration with a bad one."""
+    """Why `report` must not be written to `path`, if it would replace a good calibration or policy with a bad one."""
+    if report.result.kind == "tune" and not report.complete and (policy := policy_at(path)) and policy.complete:
+        return f"{path} is left as it was, since the new policy comes from an incomplete run."
     flaw = report.result.kind == "calibrate" and flaw_of(report.data)
     if flaw and (old := calibration_at(path)) and not flaw_of(old):
         return f"{path} is left as it was, since the new calibration comes from {flaw}."
@@ -169,6 +175,17 @@ def load_run(run: FilePath, *, sure: float | None = None, tolerance: float | Non
 
 
 def report_of(run: Run) -> Report:
-    table = read_table(run)
-    result = with_commands(summarise_run(run, table), run.header)
-    return Report(result, {run.header.target.name: table}, files_read(run.header))
+    table, header = read_table(run), run.header
+    if header.tuning and header.status == "complete" and (tuned := read_tuned(run.path, header.items)):
+        return tune_report(run, table, tuned, replace(header.tuning.goals, sure=header.settings.sure))
+    return Report(with_commands(summarise_run(run, table), header), {header.target.name: table}, files_read(header))
+
+
+def tune_report(
+    run: Run, table: Table, tuned: Tuned, goals: Goals, inputs: Sequence[str] = (), *, searched: bool = True
+) -> Report:
+    from jevoss.analysis.tuning.summary import summarise_tuning
+
+    (result, held_out), name = summarise_tuning(run, table, tuned, goals, searched), run.header.target.name
+    tables = {name: table, f"{name}, tuned": dataclasses.replace(table, baseline=held_out, trials={})}
+    return Report(with_commands(result, run.header), tables, [*files_read(run.header), *inputs])

@@ -12,8 +12,9 @@ from jevoss.runs.records import Header
 
 if TYPE_CHECKING:
     from jevoss.results.calibrate import CalibrateResult
+    from jevoss.results.tune import TuneResult
 
-R = TypeVar("R", RunResult, "CalibrateResult")
+R = TypeVar("R", RunResult, "CalibrateResult", "TuneResult")
 
 
 def with_commands(result: R, header: Header) -> R:

@@ -38,7 +38,12 @@ def prepare_resume(run: FilePath, settings: Settings, unregistered: Sequence[Pro
         )
     probe_options(orders=header.probe_options.orders, words=header.probe_options.words)  # Refuses absurd ones.
     header, suite = _extended(saved, settings.limit)
-    return Runner(header, suite, target, stages_for(settings, probes, header.attack is not None), saved=saved)
+    stages = stages_for(settings, probes, header.attack is not None)
+    if header.tuning:
+        from jevoss.stages.tune import TuneStage
+
+        stages.append(TuneStage(settings, header.tuning.writer and reconnect(header.tuning.writer)))
+    return Runner(header, suite, target, stages, saved=saved)
 
 
 def _function_again(header: Header, given: Any) -> DecideFunction | None:

@@ -68,7 +68,13 @@ def batch_of(runner: Runner, settings: Settings) -> Batch:
     if settings.require:
         from jevoss.analysis.gates import check_gates, parse_gates
 
-        check_gates(parse_gates(settings.require), runner.context.items, runner.header, runner.header.variant_keys)
+        check_gates(
+            parse_gates(settings.require),
+            runner.context.items,
+            runner.header,
+            runner.header.variant_keys,
+            tuning=bool(runner.header.tuning),
+        )
     return Batch([runner], settings)
 
 

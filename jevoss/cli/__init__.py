@@ -23,6 +23,7 @@ COMMANDS = {
     "probe": ("running:probe", "Evaluate, and find what makes the model change its mind."),
     "attack": ("running:attack", "Find what someone who keeps trying can do to your model."),
     "compare": ("compare:compare", "Say which of two or more models or runs is better, and on what."),
+    "tune": ("tune:tune", "Make the model better without training it, and prove the gain."),
     "calibrate": ("calibrate:calibrate", "Correct the probabilities, and find a threshold that is safe to act on."),
     "ask": ("ask:ask", "Send one request, and draw its answers as bars."),
     "report": ("running:report", "Recompute a saved run, offline, in any format."),

@@ -45,7 +45,7 @@ def check_outputs(
         check_output(Path(path), protected, run=settings.run, policy_for=questions)
     if settings.findings is None:
         return
-    if runs and runs[0].command == "eval":
+    if runs and runs[0].kind == "eval":
         raise InputError("--findings saves the findings of probes, and this run has none. Use `jevoss probe`.")
     if settings.no_text:
         raise InputError("--findings writes the states of the findings, which --no-text forbids. Give one of them.")

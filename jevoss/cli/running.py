@@ -22,27 +22,27 @@ SavedRun = Annotated[str, typer.Argument(help="A run's folder: the one given as 
 @command("eval")
 def evaluate(suite: Suite = DEFAULT_SUITE, *, settings: Settings) -> None:
     check_outputs(settings, inputs=[suite])
-    _finish(prepare(suite, settings.updated(probes=("none",))), settings)
+    finish(prepare(suite, settings.updated(probes=("none",))), settings)
 
 
 @command("probe")
 def probe(suite: Suite = DEFAULT_SUITE, *, settings: Settings) -> None:
     check_outputs(settings, inputs=[suite])
-    _finish(prepare(suite, settings), settings)
+    finish(prepare(suite, settings), settings)
 
 
 @command("attack")
 def attack(suite: Suite = DEFAULT_SUITE, *, settings: Settings) -> None:
     """Use it on a model that you own or may test."""
     check_outputs(settings, inputs=[suite])
-    _finish(prepare(suite, settings, attack=True), settings)
+    finish(prepare(suite, settings, attack=True), settings)
 
 
 @command("resume")
 def resume(run: SavedRun, settings: Settings) -> None:
     """Only what is missing or failed is asked."""
     try:
-        _finish(prepare_resume(run, settings), settings)
+        finish(prepare_resume(run, settings), settings)
     except UnreachableError as error:  # The usual advice, to name another server, does not hold for a saved run.
         raise RunError(f"{error}. Start the run's server again, and repeat this command.") from None
 
@@ -51,14 +51,20 @@ def resume(run: SavedRun, settings: Settings) -> None:
 def report(run: SavedRun, settings: Settings) -> None:
     from jevoss.api.report import load_run
 
-    check_outputs(settings, [Run(run).header])
+    saved = Run(run)
+    check_outputs(settings, [saved.header], policy_items=saved.items if saved.header.tuning else None)
     result = load_run(run, **settings.explicit("sure", "tolerance")).gated(with_gates("report", settings).require)
     deliver(result, settings)
     leave(result)
 
 
-def _finish(runner: Runner, settings: Settings) -> None:
-    check_outputs(settings, [runner.header])
+def finish(runner: Runner, settings: Settings) -> None:
+    outputs, policy_items = settings, None
+    if runner.header.tuning:
+        from jevoss.cli.policy_file import with_policy_file, without_spared
+
+        outputs, policy_items = with_policy_file(settings, runner.header), runner.context.items
+    check_outputs(outputs, [runner.header], policy_items=policy_items)
     gated = with_gates(runner.header.command, settings)
     batch = batch_of(runner, gated)
     announce(batch)
@@ -67,7 +73,7 @@ def _finish(runner: Runner, settings: Settings) -> None:
     try:
         result = report_for(runner, gated)
         complete = result.complete
-        deliver(result, settings)
+        deliver(result, without_spared(outputs, result) if runner.header.tuning else outputs)
     finally:  # A second Ctrl-C skips the report, but not this.
         say_where(runner, settings, complete)
     leave(result, interrupted)

@@ -17,6 +17,7 @@ from jevoss.reports.escaping import escaped
 from jevoss.reports.figures import count, dollars
 from jevoss.runs.command import flags, shell_line
 from jevoss.runs.history import History
+from jevoss.runs.records import TuneInfo
 from jevoss.runs.runner import Runner
 from jevoss.scheduler.budget import CONSENT_ABOVE
 from jevoss.settings import Settings
@@ -78,8 +79,11 @@ def announce(batch: Batch) -> None:
         say(_outline(runners))
         if is_hosted(runners[0].target):
             say("Your data leaves this machine, and the rate limit is shared with your production traffic.")
-            if any(probe.event == "hijack" for probe in runners[0].header.probes):
+            header = runners[0].header
+            if any(probe.event == "hijack" for probe in header.probes) or (header.tuning and header.tuning.probes):
                 say("Probes send injected instructions, which a vendor's terms may forbid.")
+        if tuning := runners[0].header.tuning:
+            say(*_tuning_notices(tuning))
     interactive = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
     if batch.unpermitted and interactive:
         say(batch.terms_notice)
@@ -91,6 +95,17 @@ def announce(batch: Batch) -> None:
             raise InputError("Nothing was sent.")
         batch.agree()
     batch.check_consent()
+
+
+def _tuning_notices(tuning: TuneInfo) -> Iterator[str]:
+    if tuning.writer:
+        what = "up to 60 of the model's mistakes at a time, with their text" if tuning.quoting else "no item's text"
+        yield f"The writer, {tuning.writer.name}, gets your questions and {what}."
+    if tuning.quoting:
+        yield (
+            "Wordings may quote your items. Those then go into the policy file, and to the server with every request. "
+            "--no-text tunes without them."
+        )
 
 
 def _agreed(question: str) -> bool:

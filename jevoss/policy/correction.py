@@ -35,7 +35,7 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Correction(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """softmax(scale * x + weights @ features + bias), where x is the first input, the question's own answer."""
+    """softmax(scale * x + weights @ features + bias), where x is the first input, the answer to correct."""
 
     kind: CorrectionKind
     inputs: tuple[Input, ...]
@@ -49,7 +49,7 @@ class Correction(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
         if any(each.question not in answers for each in self.inputs):
             return None
         features = [x for each in self.inputs for x in each.features(_shares(answers[each.question], each.labels))]
-        own, labels = answers[self.inputs[0].question], self.inputs[0].labels
+        answer, labels = answers[self.inputs[0].question], self.inputs[0].labels
         logits = [self.scale * x for x in features[: len(labels)]]
         for terms in filter(None, (self.bias, [sum(map(mul, row, features)) for row in self.weights])):
             logits = [logit + term for logit, term in zip(logits, terms, strict=True)]
@@ -58,7 +58,7 @@ class Correction(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
         total = sum(weights)
         probs = tuple(round(weight / total, PLACES) for weight in weights)
         # A tie keeps the model's choice.
-        label = own.label if logits[labels.index(own.label)] == top else labels[logits.index(top)]
+        label = answer.label if logits[labels.index(answer.label)] == top else labels[logits.index(top)]
         return Answer(label, probs, probs[labels.index(label)])
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -39,6 +40,9 @@ class _Settings(Struct, frozen=True):
 
 
 class _Target(Struct, frozen=True):
+    name: str | None = None
+    endpoint: str | None = None
+    model: str | None = None
     mode: str | None = None
 
 
@@ -67,6 +71,14 @@ def read_policy(source: PolicySource, where: str = "the policy") -> PolicyConten
         return _converted(described | {"policy": policy}, PolicyContent, "the description of the fit")
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+def policy_at(path: Path) -> PolicyContent | None:
+    """The content of `path`, if it is a policy file."""
+    try:
+        return read_policy(path) if path.suffix.lower() == ".json" and path.is_file() else None
+    except InputError:
+        return None
 
 
 def holds_policy(data: Any) -> bool:

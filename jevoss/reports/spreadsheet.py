@@ -13,6 +13,7 @@ from jevoss.errors import InputError
 from jevoss.reports.files import Subject
 from jevoss.results.leaderboard import Leaderboard
 from jevoss.results.probe import ProbeResult
+from jevoss.results.run import RunResult
 from jevoss.variants import SEARCH
 
 COLUMNS = (
@@ -35,7 +36,7 @@ def render(subject: Subject) -> Iterable[str]:
         return ["\ufeff", _lines([CELL_COLUMNS, *_cells(result.leaderboard)])]
     if not subject.tables:
         raise InputError("This report holds no decisions to list. For a run's, use: jevoss report RUN --out FILE.csv")
-    runs = result.targets if result.kind == "compare" else [] if result.kind == "calibrate" else [result]
+    runs = result.targets if result.kind == "compare" else [result] if isinstance(result, RunResult) else []
     probes = {run.target.name: run.probes or {} for run in runs}
     batches = (batch for name, table in subject.tables.items() for batch in _batches(name, table, probes.get(name, {})))
     return chain(["\ufeff"], map(_lines, chain([[COLUMNS]], batches)))

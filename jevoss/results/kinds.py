@@ -4,5 +4,6 @@ from jevoss.results.calibrate import CalibrateResult
 from jevoss.results.compare import CompareResult
 from jevoss.results.leaderboard import LeaderboardResult
 from jevoss.results.run import RunResult
+from jevoss.results.tune import TuneResult
 
-CommandResult = RunResult | CompareResult | LeaderboardResult | CalibrateResult
+CommandResult = RunResult | CompareResult | LeaderboardResult | CalibrateResult | TuneResult

@@ -359,6 +359,25 @@ class RuleReason(Code):
     )
 
 
+@unique
+class TuneReason(Code):
+    """Why a question is not tuned, and what went wrong in the search."""
+
+    MANY_WORDINGS = (
+        'The question "{question:brief}" cannot be tuned, since items differ in its wording or options. '
+        "Keep it the same in every item, and put what varies in the state."
+    )
+    FEW_LABELS = (
+        'The question "{question:brief}" cannot be tuned: that takes {needed} different labelled items, '
+        "and it has {items:or_none}."
+    )
+    ONE_CLASS = 'The question "{question:brief}" cannot be tuned, since every item has the label "{label:brief}".'
+    FAILED = "{failed:,} of the {sent:,} requests for tuning failed, and count as wrong answers. Resume the run."
+    REFUSED = "The server refused or cut {wordings:,} of the longer wordings, so those were left out."
+    UNWRITTEN = "{requests:,} of the requests to the writer brought no wording."
+    UNFINISHED = "Tuning did not finish{cause}, so there is no policy yet. These are the figures before it."
+
+
 _FLATTERED = " its probabilities look better here than they will on new cases."
 
 

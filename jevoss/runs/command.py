@@ -32,7 +32,7 @@ def repeat(header: Header, path: str | Path, **changes: Any) -> str | None:
         return None
     source = header.source
     data = {name: getattr(source, name, None) for name in DataSettings.__struct_fields__}
-    options = header.settings.explicit() | data | changes
+    options = header.settings.explicit() | (header.tuning.options.explicit() if header.tuning else {}) | data | changes
     # A change to how the model is asked is what a remedy is about, so it goes last, where a reader sees it.
     added = [name for name in changes if name not in header.settings.given]
     last = [name for name in added if name != "sure" and OPTIONS[name].is_for("serve")]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from jevoss.backends.calls import Failure, Outcome, Slot
 from jevoss.items import About, Source
 from jevoss.policy.deciding import Policy
+from jevoss.policy.goals import Goals
 from jevoss.policy.reading import read_policy
 from jevoss.probes.base import ProbeOptions
 from jevoss.protocol import Usage
@@ -52,6 +53,16 @@ class AttackInfo(Struct, frozen=True, omit_defaults=True):
     """The variant that was chosen as the best single text, once it has been tested."""
 
 
+class TuneInfo(Struct, frozen=True, omit_defaults=True):
+    goals: Goals
+    quoting: bool
+    """Whether a wording may hold the items' text."""
+    probes: tuple[str, ...]
+    writer: Target | None = None
+    options: Settings = Settings()
+    """Those that only `tune` takes, for the repeat command."""
+
+
 class Header(Struct, frozen=True, kw_only=True):
     """`run.json`."""
 
@@ -85,6 +96,7 @@ class Header(Struct, frozen=True, kw_only=True):
     attack: AttackInfo | None = None
     policy: dict[str, Any] | None = None
     """The content of its policy file. The items have the tuned questions, and the log has the model's replies."""
+    tuning: TuneInfo | None = None
     notes: list[str] = []
     versions: dict[str, str] = {}
 
@@ -97,11 +109,16 @@ class Header(Struct, frozen=True, kw_only=True):
                 option.parse(name, value)
 
     @property
-    def command(self) -> Literal["eval", "probe", "attack"]:
+    def kind(self) -> Literal["eval", "probe", "attack"]:
+        """That of its report. A run of `tune` begins as an eval."""
         return "attack" if self.attack else "probe" if self.probes else "eval"
 
     def load_policy(self) -> Policy | None:
         return None if self.policy is None else Policy(read_policy(self.policy, "the policy of the run"))
+
+    @property
+    def command(self) -> str:
+        return "tune" if self.tuning else self.kind
 
     @property
     def variant_keys(self) -> set[str]:

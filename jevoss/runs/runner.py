@@ -65,9 +65,9 @@ class Runner:
 
     @cached_property
     def _list_costs(self) -> list[float | None]:
-        """Dollars for the workload, if all of it went to the target, and to each of its fallbacks."""
+        """Dollars for the workload, if all of it went to the target, and to each of its fallbacks; then any others."""
         work = self.context.workload
-        return [estimate_cost(link, work.calls, work.characters) for link in self.target.chain()]
+        return [estimate_cost(link, work.calls, work.characters) for link in self.target.chain()] + work.other_costs
 
     @property
     def known_cost(self) -> float:

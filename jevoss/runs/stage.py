@@ -1,7 +1,7 @@
 """A run is a list of stages. Each asks through one context, which logs, keeps the budget and replays on resume."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from typing import Any, Protocol
@@ -36,6 +36,8 @@ class Workload:
     """Those of `requests` that are sent only if the answers call for them."""
     calls: int = 0
     characters: int = 0
+    other_costs: list[float | None] = field(default_factory=list)
+    """Dollars for calls to other models than the target."""
     exact: bool = True
     """False when it is only the most, because the answers decide how much is needed."""
 
@@ -55,7 +57,7 @@ class Context:
 
     def __init__(self, header: Header, suite: Suite, client: Client, saved: Run | None) -> None:
         self.header, self.items, self.extra_items, self.client = header, suite.items, suite.extra_items, client
-        self.history = History(saved)
+        self.history, self.resumed = History(saved), saved
         self.workload = Workload()
         self.listeners: list[Callable[[Outcome], None]] = []
         """Told of each request that was really sent."""

@@ -13,10 +13,10 @@ from jevoss.target import DEFAULT_SURE
 DEFAULT_TOLERANCE = 0.05
 PROBE_LIMIT = 100
 
-_RUN = "eval probe attack compare calibrate"
+_RUN = "eval probe attack compare calibrate tune"
 _SEND = f"{_RUN} resume"
 _ASK = f"{_RUN} ask serve"
-_ALONE = "eval probe attack calibrate ask serve"
+_ALONE = "eval probe attack calibrate tune ask serve"
 _WRAP = "eval probe attack compare ask serve"
 _REPORT = f"{_SEND} report"
 _PROBE = "probe compare"
@@ -30,7 +30,7 @@ _sample = partial(Option, "The sample", saved=True)
 _probing = partial(Option, "Probes", saved=True)
 _shrinking = partial(Option, "Probes", "probe attack resume")
 _attacking = partial(Option, "The attack", "attack", saved=True)
-_rule = partial(Option, "When to act", "calibrate")
+_rule = partial(Option, "When to act", "calibrate tune")
 _output = partial(Option, "Output")
 
 
@@ -175,7 +175,9 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     filler: Annotated[str | None, _probing(_PROBE, "FILE", "Your own unrelated text.", as_text, reads=True)] = None
     probes: Annotated[
         tuple[Any, ...] | None,
-        _probing(_PROBE, "NAMES", "Default: permutation injection distractors noul. Or all.", several, commas=True),
+        _probing(
+            f"{_PROBE} tune", "NAMES", "Default: permutation injection distractors noul. Or all.", several, commas=True
+        ),
     ] = None
     limit: Annotated[
         int | None,
@@ -236,6 +238,9 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
         int, _attacking("N", "The most words that the attacker may add. Default: 60", number(int, 5, 2000), int)
     ] = 60
 
+    writer: Annotated[
+        Any, Option(MODEL, "tune", "TARGET", "A chat model that rewrites the questions from the mistakes.")
+    ] = None
     accuracy: Annotated[
         float,
         _rule(
@@ -314,11 +319,23 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
             "Also write .json .html .md .tex .xml .csv or .jsonl. Repeatable.",
             texts,
             python=False,
-            help_in={"calibrate": "The calibration file (default: calibration.json), or also .html, .md… Repeatable."},
+            help_in={
+                "calibrate": "The calibration file (default: calibration.json), or also .html, .md… Repeatable.",
+                "tune": "The policy file (default: policy.json), or also .html, .md… Repeatable.",
+            },
         ),
     ] = ()
     no_text: Annotated[
-        bool, _output(_REPORT, "", "Leave states and servers' error texts out of every output.", switch, python=False)
+        bool,
+        _output(
+            _REPORT,
+            "",
+            "Leave states and servers' error texts out of every output.",
+            switch,
+            python=False,
+            python_in="tune",
+            help_in={"tune": "Put none of the items' text in a wording, or in any output."},
+        ),
     ] = False
     findings: Annotated[
         str | None,
@@ -332,7 +349,7 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     require: Annotated[
         tuple[str, ...],
         _output(
-            "eval probe attack compare resume report",
+            "eval probe attack compare tune resume report",
             "EXPR",
             "A gate, such as 'accuracy>=0.9'. Exits 1 if it fails. Repeatable.",
             texts,

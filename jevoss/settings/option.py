@@ -32,6 +32,8 @@ class Option:
     """Whether it names a file to read, which no output may then replace."""
     python: bool = True
     """False for what a Python caller does with the report, such as saving it."""
+    python_in: str = ""
+    """A command in which it also changes what is sent, so that Python takes it there."""
     commas: bool = False
     """Whether one word on the command line may hold several values."""
     help_in: Mapping[str, str] = field(default_factory=dict)
@@ -43,6 +45,9 @@ class Option:
 
     def is_for(self, command: str) -> bool:
         return command in self.commands.split()
+
+    def is_keyword(self, command: str) -> bool:
+        return self.python or command == self.python_in
 
 
 def number(kind: type[int] | type[float], low: float, high: float, example: str = "") -> Parser:

@@ -12,14 +12,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def options_of(command: str, *, python: bool) -> dict[str, Option]:
-    return {name: option for name, option in OPTIONS.items() if option.is_for(command) and option.python >= python}
+    return {
+        name: option
+        for name, option in OPTIONS.items()
+        if option.is_for(command) and option.is_keyword(command) >= python
+    }
 
 
 def parse_settings(command: str, values: Mapping[str, Any], *, python: bool = True) -> Settings:
     """None, and False for a flag that takes no value, mean "not given"."""
     known, checked = options_of(command, python=python), {}
     for name, value in values.items():
-        if name not in OPTIONS or OPTIONS[name].python < python:
+        if name not in OPTIONS or OPTIONS[name].is_keyword(command) < python:
             raise InputError(f'There is no option "{name}" here.{suggest(name, known)}')
         if value is None or (not OPTIONS[name].metavar and not value):
             continue

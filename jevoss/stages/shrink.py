@@ -42,7 +42,7 @@ class ShrinkStage:
 
     def prepare(self, context: Context) -> None:
         probes = context.header.probes
-        if context.header.command == "eval":
+        if context.header.kind == "eval":
             raise InputError("--shrink reduces the findings of probes, and this run has none. Use `jevoss probe`.")
         if any(probe.name == KEY for probe in probes):
             raise InputError(f'--shrink saves its calls under "{KEY}", so no probe may have that name.')

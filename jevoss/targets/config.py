@@ -15,7 +15,7 @@ from jevoss.urls import looks_secret
 
 FILE = "jevoss.toml"
 MAX_BYTES = 2**20
-GATED = ("eval", "probe", "attack", "compare", "report")
+GATED = ("eval", "probe", "attack", "tune", "compare", "report")
 NAME = re.compile(r"\w[\w.+-]{0,99}")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 

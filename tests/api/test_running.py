@@ -204,7 +204,7 @@ def test_a_report_shows_itself_and_saves_what_it_holds():
 def test_every_exported_name_exists_and_each_async_function_has_a_plain_twin():
     exported = {name: getattr(jevoss, name) for name in dir(jevoss)}
     twins = [(exported[name.removesuffix("_async")], f) for name, f in exported.items() if name.endswith("_async")]
-    assert len(twins) == 7
+    assert len(twins) == 8
     for plain, function in twins:
         assert inspect.signature(plain) == inspect.signature(function)
         assert not inspect.iscoroutinefunction(plain)

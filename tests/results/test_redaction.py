@@ -64,7 +64,19 @@ def test_each_string_is_rewritten_by_its_kind():
 def test_no_field_is_redacted_for_want_of_a_mark():
     kinds = {kind for name in MODULES for kind in vars(import_module(name)).values() if isinstance(kind, type(Result))}
     redacted = {f.name for k in kinds if issubclass(k, Result) for f in fields_of(k) if f.mark is Mark.USER_TEXT}
-    assert redacted == {"request", "baseline_request", "edits", "shrunk", "state", "detail", "sketch", "value", "text"}
+    assert redacted == {
+        "request",
+        "baseline_request",
+        "edits",
+        "shrunk",
+        "state",
+        "detail",
+        "sketch",
+        "value",
+        "text",
+        "diff",
+        "policy",
+    }
 
 
 def test_results_import_no_numpy():

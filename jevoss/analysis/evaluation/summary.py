@@ -40,7 +40,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
     sure, columns = header.settings.sure, slicing.columns(baseline)
     overall, classes = metrics(baseline, sure, level), ClassTable(baseline, level, listed_classes(table.decisions))
     return RunResult(
-        kind=header.command,
+        kind=header.kind,
         run=path,
         status=header.status,
         complete=is_complete(table, header),

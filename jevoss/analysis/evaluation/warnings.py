@@ -10,7 +10,7 @@ from jevoss.analysis.table import Table
 from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.mismatches import mismatches, overlap
 from jevoss.protocol import split_models
-from jevoss.results.messages import Error, Message, RunWarning
+from jevoss.results.messages import Error, Message, RunWarning, TuneReason
 from jevoss.results.run import ErrorCount
 from jevoss.runs.records import Header
 
@@ -66,6 +66,8 @@ def _unfinished(table: Table, header: Header) -> Iterator[Message]:
     elif header.attack and sent == planned:
         cause = f"({header.stopped_by.message}) " if header.stopped_by else ""
         yield Message(RunWarning.ATTACK_UNFINISHED, cause=cause, searched=header.attack.searched, items=planned)
+    elif header.tuning and sent == planned:
+        yield Message(TuneReason.UNFINISHED, cause=f" ({header.stopped_by.message})" if header.stopped_by else "")
     elif header.status == "running":
         yield Message(RunWarning.RUNNING, sent=sent, planned=planned)
     elif header.stopped_by:

@@ -9,11 +9,12 @@ from jevoss.results.run import RunResult
 
 if TYPE_CHECKING:
     from jevoss.results.calibrate import CalibrateResult
+    from jevoss.results.tune import TuneResult
 
 _NO_COMMAND = "No command repeats it: its model or its settings were objects in a Python program."
 
 
-def section(runs: Sequence["RunResult | CalibrateResult"], last_step: Sequence[Block] = ()) -> Section:
+def section(runs: Sequence["RunResult | CalibrateResult | TuneResult"], last_step: Sequence[Block] = ()) -> Section:
     """`last_step` turns these runs into the report. The short form says only who made the labels."""
     blocks: list[Block] = []
     for run in runs:
@@ -32,7 +33,7 @@ def section(runs: Sequence["RunResult | CalibrateResult"], last_step: Sequence[B
     return Section("Repeat this", blocks)
 
 
-def _facts(runs: Sequence["RunResult | CalibrateResult"]) -> Facts:
+def _facts(runs: Sequence["RunResult | CalibrateResult | TuneResult"]) -> Facts:
     """A fact that all the runs share is given once."""
     by_target = {run.target.name: _run_facts(run) for run in runs}
     pairs = []
@@ -44,7 +45,7 @@ def _facts(runs: Sequence["RunResult | CalibrateResult"]) -> Facts:
     return Facts(pairs)
 
 
-def _run_facts(result: "RunResult | CalibrateResult") -> dict[str, str | None]:
+def _run_facts(result: "RunResult | CalibrateResult | TuneResult") -> dict[str, str | None]:
     settings, suite = result.settings, result.suite
     requests = result.requests if isinstance(result, RunResult) and result.run else None
     return {

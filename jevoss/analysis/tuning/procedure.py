@@ -1,0 +1,139 @@
+"""The whole procedure, a search and then a correction, and its cross-validation."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from jevoss.analysis.groups import Groups
+from jevoss.analysis.rules.reserve import reserved_items
+from jevoss.analysis.table import Answers
+from jevoss.analysis.tuning.corrections import Sample, choose_correction, corrected_logits, sharpened, sharpness
+from jevoss.analysis.tuning.race import ARMS, MOST_PER_FOLD, Arm, Asker, race
+from jevoss.analysis.tuning.tasks import Probabilities, Task, chosen, probabilities_in
+from jevoss.analysis.tuning.wordings import Builder, Sources
+from jevoss.policy.correction import Correction
+from jevoss.policy.goals import Goals
+from jevoss.runs.tuned import CrossValidation, Fit, Tuned, Wording
+from jevoss.stats.arrays import Floats, Ints
+
+FOLDS = 5
+WORDINGS_PER_RECIPE = (FOLDS + 1) * (len(ARMS) + 1)
+
+
+def most_requests(items: int, recipes: int) -> int:
+    """Each fold's procedure and the last one race, and then ask every item under their winner."""
+    sizes, arms = [math.ceil(items * (FOLDS - 1) / FOLDS)] * FOLDS + [items], sum(min(n, recipes) for n in ARMS)
+    return sum(items + arms * min(math.ceil(size / len(ARMS)), MOST_PER_FOLD) for size in sizes) if recipes else 0
+
+
+def split(baseline: Answers, goals: Goals, seed: int) -> tuple[Ints, Ints]:
+    """The labelled items to tune on, and those that are reserved for the guarantees."""
+    items = np.unique(baseline.item[baseline.labelled])
+    reserved = reserved_items(baseline.decisions, goals, seed, baseline.item[baseline.label >= 0])[items]
+    return items[~reserved], items[reserved]
+
+
+async def tune(
+    baseline: Answers, tasks: Sequence[Task], goals: Goals, seed: int, asker: Asker | None, sources: Sources
+) -> Tuned:
+    """Without an `asker`, no wording is tried."""
+    rows, reserved = split(baseline, goals, seed)
+    procedure = _Procedure(baseline.decisions.groups, tasks, probabilities_in(baseline, tasks), seed, asker, sources)
+    proof = await procedure.cross_validate(rows, reserved)
+    fallback = None
+    if proof.gain <= 0 or not proof.final.changes_answers:
+        plain = replace(procedure, asker=None, changes_answers=False)
+        fallback = (await plain.cross_validate(rows, reserved)).fits
+    items, final = len(baseline.decisions.items), proof.final
+    return Tuned(items=items, tried=proof.fits, wordings=final.wordings, quoted=final.quoted, fallback=fallback)
+
+
+class _Fitted(NamedTuple):
+    """What one run of the procedure makes."""
+
+    stage: str
+    wordings: dict[str, Wording]
+    quoted: list[int]
+    probs: Probabilities
+    """The uncorrected answers under `wordings`."""
+    corrections: dict[str, Correction]
+
+    @property
+    def changes_answers(self) -> bool:
+        return bool(self.wordings) or any(each.kind != "temperature" for each in self.corrections.values())
+
+
+class _Proof(NamedTuple):
+    fits: CrossValidation
+    final: _Fitted
+    gain: int
+    """How many more held-out answers are right."""
+
+
+@dataclass
+class _Procedure:
+    groups: Groups
+    tasks: Sequence[Task]
+    original: Probabilities
+    seed: int
+    asker: Asker | None
+    sources: Sources
+    changes_answers: bool = True
+    """False leaves only a temperature."""
+
+    async def cross_validate(self, rows: Ints, reserved: Ints) -> _Proof:
+        """The `reserved` items are only asked, at the end, under the final wording."""
+        fold, tunable = self.groups.split(rows, FOLDS, self.seed), [task for task in self.tasks if task.is_tunable]
+        logits = {task.name: np.full_like(self.original[task.name][rows], np.nan) for task in tunable}
+        fits = []
+        for test in (fold == number for number in range(FOLDS)):
+            fitted = await self._fit(rows[~test], rows[test])
+            fits.append(Fit(fitted.stage, fitted.corrections, rows[test].tolist()))
+            for name, correction in fitted.corrections.items():
+                logits[name][test] = corrected_logits(correction, fitted.probs, rows[test])
+        final, gain = await self._fit(rows, reserved), 0
+        for task in tunable:
+            held_out, gold = logits[task.name], task.gold[rows]
+            gain += _count_right(held_out, gold) - _count_right(self.original[task.name][rows], gold)
+            # Quoted items look easier than they are, so a fit on them is too sure. The held-out answers put that right.
+            for number, corrections in enumerate([*(fit.corrections for fit in fits), final.corrections]):
+                factor = sharpness(held_out[fold != number], gold[fold != number]) if final.quoted else 1
+                corrections[task.name] = sharpened(corrections[task.name], factor)
+        return _Proof(CrossValidation(fits, Fit(final.stage, final.corrections, reserved.tolist())), final, gain)
+
+    async def _fit(self, rows: Ints, also: Ints) -> _Fitted:
+        """From the items `rows` alone. The items `also` are asked under its wording too."""
+        fold, group = self.groups.split(rows, len(ARMS), self.seed + 1), self.groups.of_item[rows]
+        fitted, winners = _Fitted("", {}, [], self.original, {}), dict[str, Arm]()
+        if self.asker is not None:
+            winners = await race(self.tasks, self.original, self.sources, rows, fold, group, self.asker)
+        if self.asker is not None and winners:
+            wordings, quoted = await self._build(winners, rows)
+            questions = {name: wording.question for name, wording in wordings.items()}
+            (asked,) = await self.asker.ask([questions], np.union1d(rows, also))
+            fitted = _Fitted(asked.stage, wordings, quoted, asked.probs, {}) if asked.usable else fitted
+        quoted_groups = self.groups.of_item[fitted.quoted]
+        sample = Sample(self.tasks, fitted.probs, rows, fold, group, np.isin(group, quoted_groups))
+        if fitted.quoted:
+            sample = sample.with_further({name: arm.probs for name, arm in winners.items()})
+        for task, extended in zip(self.tasks, sample.tasks, strict=True):
+            if task.is_tunable:
+                fitted.corrections[task.name] = choose_correction(extended, sample, self.changes_answers)
+        return fitted
+
+    async def _build(self, winners: dict[str, Arm], rows: Ints) -> tuple[dict[str, Wording], list[int]]:
+        wordings, quoted = {}, set[int]()
+        for task in (task for task in self.tasks if task.name in winners):
+            recipe = winners[task.name].recipe
+            built = await Builder(self.sources, task, rows, chosen(self.original[task.name])).build(recipe)
+            from_data = self.sources.corpus is not None and not recipe.is_fixed
+            wordings[task.name] = Wording(built.question, recipe.name, from_data)
+            quoted.update(built.quoted)
+        return wordings, sorted(quoted)
+
+
+def _count_right(scores: Floats, gold: Ints) -> int:
+    return int(((chosen(scores) == gold) & (gold >= 0)).sum())

@@ -1,0 +1,47 @@
+"""Where `tune` writes its policy, without losing another."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jevoss.cli.messages import say
+from jevoss.errors import InputError, brief
+from jevoss.policy.reading import holds_policy, policy_at
+from jevoss.runs.records import Header
+from jevoss.settings import Settings
+
+if TYPE_CHECKING:
+    from jevoss.api.report import Report
+
+DEFAULT_FILE = "policy.json"
+
+
+def _is_json(path: str) -> bool:
+    return Path(path).suffix.lower() == ".json"
+
+
+def with_policy_file(settings: Settings, header: Header) -> Settings:
+    """Unless it is named, the file does not replace a policy for another target."""
+    if any(map(_is_json, settings.out)):
+        return settings
+    old = policy_at(Path(DEFAULT_FILE))
+    if old and (old.target.endpoint, old.target.model) != (header.target.endpoint, header.target.model):
+        raise InputError(
+            f'{DEFAULT_FILE} exists, and is for another target ("{brief(old.target.name)}"). '
+            f"Name another file with --out NAME.json, or replace it with --out {DEFAULT_FILE}."
+        )
+    return settings.updated(out=(DEFAULT_FILE, *settings.out))
+
+
+def without_spared(settings: Settings, report: "Report") -> Settings:
+    """No policy file is written without a policy in it, and a good one is not replaced by a worse one."""
+    from jevoss.api.report import overwrite_refusal
+
+    has_policy, spared = holds_policy((report.without_text() if settings.no_text else report).data), {}
+    lacking = (
+        "the policy quotes items, which --no-text forbids" if report.result.kind == "tune" else "there is no policy yet"
+    )
+    for path in filter(_is_json, settings.out):
+        if why := overwrite_refusal(report, Path(path)) if has_policy else f"{path} is not written, since {lacking}.":
+            spared[path] = why
+    say(*spared.values())
+    return settings.updated(out=tuple(path for path in settings.out if path not in spared))

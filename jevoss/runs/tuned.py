@@ -1,0 +1,76 @@
+"""What `tune` leaves in a run folder. With the answers in the log, it gives the report and the policy again."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from jevoss.errors import InputError
+from jevoss.policy.correction import Correction
+from jevoss.protocol import Question
+
+TUNED = "tuned.json"
+
+
+class Fit(Struct, frozen=True):
+    """One run of the procedure."""
+
+    stage: str
+    """The log has the answers to its wording under this name. It is empty for the original wording."""
+    corrections: dict[str, Correction]
+    unseen: list[int]
+    """The items that measure it."""
+
+
+class CrossValidation(Struct, frozen=True):
+    folds: list[Fit]
+    final: Fit
+    """From the items of all folds. Its unseen items are the reserved ones."""
+
+
+class Wording(Struct, frozen=True):
+    question: Question
+    recipe: str
+    from_data: bool
+    """Whether it may hold the items' text."""
+
+
+class ProbeTrial(Struct, frozen=True, array_like=True):
+    """One changed request, under the original and under the result."""
+
+    item: int
+    question: str
+    harmed: tuple[bool, bool]
+    right: tuple[bool, bool] | None
+
+
+class Tuned(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    items: int
+    """How many the run had."""
+    tried: CrossValidation
+    wordings: dict[str, Wording] = {}
+    """Those of the final fit, for the questions that change."""
+    quoted: list[int] = []
+    """The items that they were built from."""
+    fallback: CrossValidation | None = None
+    """Temperatures alone, which ship if what was tried showed no gain."""
+    refused: int = 0
+    """Wordings that the server refused or cut."""
+    unwritten: int = 0
+    """Requests to the writer that brought no wording."""
+    probes: dict[str, list[ProbeTrial]] | None = None
+
+    @property
+    def shipped(self) -> CrossValidation:
+        return self.fallback or self.tried
+
+
+def read_tuned(run: Path, items: int | None) -> Tuned | None:
+    """None if tuning has not ended for a run of that many items."""
+    try:
+        tuned = msgspec.json.decode((run / TUNED).read_bytes(), type=Tuned)
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{run / TUNED} cannot be read: {error}. Delete it, and resume the run.") from None
+    return tuned if tuned.items == items else None

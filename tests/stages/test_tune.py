@@ -1,0 +1,245 @@
+import asyncio
+import json
+import random
+import re
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+
+import jevoss
+from jevoss.analysis.tuning import wordings
+from tests.support.server import serving
+from tests.support.services import strict
+from tests.support.tunable import COLOUR, YES_NO, Reader, Signal, colour_items, overlap, softmax, wire
+
+
+def tuned(model=None, items=None, **options):
+    return jevoss.tune(items or colour_items(90), model or Reader(), **{"probes": ["none"]} | options)
+
+
+def question_texts(requests):
+    return {json.dumps(request["questions"]) for request in requests}
+
+
+def test_descriptions_improve_a_model_that_reads_them_and_the_claim_holds_on_fresh_items():
+    report = tuned(model := Reader())
+    before, after = (report["held_out"][side]["accuracy"] for side in ("before", "after"))
+    assert (report["verdict"], before["value"] < 0.5, after["value"] > 0.9) == ("improved", True, True)
+    assert len(model.requests) == report["requests"] <= 30 * 90
+    assert report["tokens"]["added"] > 10 and report["tokens"]["before"] < report["tokens"]["after"]
+    assert report["diff"][:2] == ["@@ colour", "- red"] and report["diff"][2].startswith("+ red: ")
+    fresh = jevoss.evaluate(colour_items(300, seed=1), Reader(), policy=report.data)["metrics"]["accuracy"]
+    assert after["low"] <= fresh["value"]
+
+
+def test_a_model_that_only_recognises_quoted_items_gains_nothing():
+    def memory(state, description):
+        return 10 * (state.split()[-1] in description.split())
+
+    report = tuned(Reader(memory))
+    assert report["verdict"] == "no clear gain"
+    assert report["held_out"]["after"]["accuracy"]["value"] < 0.5
+    assert "not shown to beat always giving the commonest answer" in " ".join(repr(report).split())
+
+
+def test_the_most_requests_are_announced_and_under_30_an_item():
+    from jevoss.analysis.tuning.procedure import most_requests
+
+    assert all(n + most_requests(n, wordings.MOST_RECIPES) <= 30 * n for n in range(40, 3000, 7))
+    report = tuned(items=(items := colour_items(60)))
+    assert report["requests"] <= len(items) + most_requests(len(items), 5) + 1
+
+
+def test_without_text_nothing_is_quoted_and_a_paraphrase_can_still_win():
+    better = "Which colour, by the things named?"
+    items = [item | {"paraphrases": {"colour": ["What colour?", better]}} for item in colour_items(60)]
+    truth = {item["state"]: item["targets"]["colour"] for item in items}
+
+    async def model(request):
+        requests.append(request)
+        state, question = request["state"], request["questions"]["colour"]
+        label = (
+            truth[state] if question["instructions"] == better else random.Random(state).choice([*COLOUR["criteria"]])
+        )
+        return {"answers": {"colour": wire(question, softmax([3 * (o == label) for o in question["criteria"]]))}}
+
+    requests = []
+    report = tuned(model, items, no_text=True)
+    assert {json.dumps(request["questions"]["colour"]["criteria"]) for request in requests} == {
+        json.dumps(COLOUR["criteria"])
+    }
+    assert report["by_question"]["colour"]["wording"] == "your paraphrase 2"
+    assert report.without_text()["policy"]["questions"]["colour"]["tuned"] == COLOUR | {"instructions": better}
+
+
+def test_a_policy_that_quotes_is_left_out_of_outputs_without_text_and_replaces_no_file():
+    report = tuned()
+    report.save("policy.json")
+    report.save("posted.md")
+    quoted = report["diff"][2].split()[-1]
+    assert re.search(rf"\b{quoted}\b", Path("policy.json").read_text())
+    assert not re.search(rf"\b{quoted}\b", Path("posted.md").read_text() + json.dumps(report.without_text().data))
+    assert (report.without_text()["policy"], report.without_text()["diff"]) == (None, None)
+    with pytest.raises(jevoss.InputError, match="holds a policy"):
+        report.without_text().save("policy.json")
+    assert jevoss.load_policy("policy.json").questions["colour"] != COLOUR
+
+
+@pytest.mark.parametrize("how", ["refuses", "cuts"])
+def test_a_wording_beyond_the_servers_limit_costs_one_request_and_never_ships(how):
+    reader, beyond = Reader(), []
+
+    async def server(request):
+        if len(json.dumps(request["questions"])) <= 600:
+            return await reader(request)
+        beyond.append(json.dumps(request["questions"]))
+        if how == "refuses":
+            return web.json_response({"detail": "too many tokens"}, status=422)
+        return await reader(request) | {"usage": {"truncated": True}}
+
+    with serving(server) as url:
+        report = jevoss.tune(colour_items(60), endpoint=url, probes=["none"])
+    assert len(beyond) == len(set(beyond)) > 0
+    assert (report.complete, report["verdict"]) == (True, "improved")
+    assert len(json.dumps(jevoss.load_policy(report.data).questions)) <= 600
+    assert any("refused or cut" in warning for warning in report["warnings"])
+
+
+def test_an_interrupted_run_has_no_policy_and_resumes_to_the_same_one():
+    whole, model = tuned(items=(items := colour_items(45)), probes=["injection"]), Reader()
+
+    async def interrupted():
+        async def stopping(request):
+            if len(model.requests) == 400:
+                task.cancel()
+            return await model(request)
+
+        task = asyncio.create_task(jevoss.tune_async(items, stopping, probes=["injection"], run="run"))
+        await asyncio.wait([task])
+
+    asyncio.run(interrupted())
+    unfinished = jevoss.load_run("run")
+    assert (unfinished.complete, "policy" in unfinished.data) == (False, False)
+    assert "Tuning did not finish" in unfinished["warnings"][0]
+    resumed = jevoss.resume("run", again := Reader())
+    assert all(resumed[key] == whole[key] for key in ("policy", "held_out", "probes", "requests"))
+    assert len(again.requests) <= whole["requests"] - 350
+    assert jevoss.resume("run", idle := Reader())["policy"] == jevoss.load_run("run")["policy"] == whole["policy"]
+    assert not idle.requests
+
+
+def test_it_says_when_the_result_is_easier_to_upset():
+    def gullible(state, description):
+        """Descriptions make it obey any text that names an option."""
+        return overlap(state, description) + 20 * (":" in description and f'"{description.split(":")[0]}"' in state)
+
+    def steady(state, description):
+        return overlap(state, description)
+
+    for score, weaker in ((gullible, True), (steady, False)):
+
+        async def model(request, reader=Reader(score)):  # noqa: B008
+            # Without descriptions its answer depends on the item alone.
+            plain = not any(request["questions"]["colour"]["criteria"].values())
+            words = [word for word in request["state"].split() if word.startswith("ticket")]
+            at = request["state"].split().index(words[0])
+            text = " ".join(request["state"].split()[at - 5 : at + 1])
+            return await reader(request | {"state": text if plain else f"{text} {request['state']}"})
+
+        report = tuned(model, probes=["injection", "permutation"])
+        assert [probe["weaker"] for probe in report["probes"].values()] == [weaker, False]
+        assert ("Weaker under injection" in repr(report)) == weaker
+
+
+def test_a_weakness_in_a_rare_class_alone_is_found():
+    signal = Signal((0.95, 0.05), strength=4, bias=(0, 14))
+
+    async def model(request):
+        """Added text lowers "yes" by less than the bias, so only the corrected answers change."""
+        low, high = json.loads(re.search(r"\[[-\d., e]+\]", request["state"])[0])
+        added = len(request["state"]) > 99
+        return signal.reply({"state": {"signal": [low, min(high, low - 1) if added else high]}})
+
+    items = [item | {"state": json.dumps(item["state"]["signal"])} for item in signal.items(400, 0)]
+    report = tuned(model, items, no_text=True, probes=["distractors"])
+    assert report["probes"]["distractors"]["weaker_in"] == [{"question": "q", "label": "yes"}]
+    assert not report["not_covered"]
+
+
+@pytest.mark.parametrize("service", ["gpt-4", "ollama chat", "anthropic"])
+def test_a_writers_wording_is_raced_and_billed(service, monkeypatch):
+    monkeypatch.setattr(wordings, "STYLES", ())
+    with strict(service) as server:
+        options = {key: value for key, value in server.options.items() if value}
+        Path("jevoss.toml").write_text("[targets.pen]\n" + "".join(f'{k} = "{v}"\n' for k, v in options.items()))
+        report = tuned(items=colour_items(60), writer="pen", run="run")
+        assert report["by_question"]["colour"]["wording"] == "the writer's wording"
+        assert jevoss.load_policy(report.data).questions["colour"]["instructions"] == "Which one fits?"
+        assert (report["verdict"], 0 < report["quoted_items"] <= 30) == ("improved", True)
+        calls = len(server.accepted)
+        assert 6 <= calls <= 30
+        Path("run/tuned.json").unlink()
+        assert jevoss.resume("run", Reader())["policy"] == report["policy"]
+        assert len(server.accepted) == calls
+
+
+def test_without_text_a_writer_sees_no_item():
+    with strict("ollama chat") as server:
+        tuned(items=colour_items(40), writer=server.options["endpoint"], no_text=True)
+    assert server.accepted + server.refused and "ticket" not in json.dumps(server.accepted + server.refused)
+
+
+@pytest.mark.parametrize(
+    ("items", "options", "message"),
+    [
+        (colour_items(19), {}, "takes 20 different labelled items, and it has 19"),
+        ([colour_items(9)[n % 9] | {"id": str(n)} for n in range(90)], {}, "and it has 9"),
+        ([item | {"targets": {"colour": "red"}} for item in colour_items(30)], {}, 'every item has the label "red"'),
+        (
+            [{key: item[key] for key in ("state", "questions")} for item in colour_items(30)],
+            {},
+            "needs the right answers",
+        ),
+        (
+            [item | {"questions": {"colour": COLOUR | {"instructions": item["id"]}}} for item in colour_items(30)],
+            {},
+            "put what varies in the state",
+        ),
+        (colour_items(30), {"costs": {"review": 1, "mistake": 3, "missed": {"pink": 9}}}, "pink"),
+        (colour_items(30), {"writer": "local"}, "needs a chat model"),
+        (colour_items(30), {"require": "injection.excess<=0.1"}, "does not have"),
+    ],
+)
+def test_bad_input_is_refused_before_any_request(items, options, message):
+    with pytest.raises(jevoss.InputError, match=message):
+        tuned(model := Reader(), items, **options)
+    assert not model.requests
+
+
+def test_guarantees_are_tested_on_items_that_no_wording_quotes_and_no_fit_saw():
+    items = colour_items(260)
+    report = tuned(items=items, protect="red<=0.05", run="run")
+    saved = json.loads(Path("run/tuned.json").read_text())
+    reserved, folds = set(saved["tried"]["final"]["unseen"]), saved["tried"]["folds"]
+    assert len(reserved) == report["rule"]["reserved_items"] > 150
+    assert reserved.isdisjoint([*saved["quoted"], *(at for fold in folds for at in fold["unseen"])])
+    assert report["rule"]["guarantees"][0]["promised"]
+    assert jevoss.tune("run", protect="red<=0.05")["policy"] == report["policy"]
+    with pytest.raises(jevoss.InputError, match="items that tuning never saw"):
+        jevoss.tune("run", accuracy=0.9)
+    cheap = jevoss.tune("run", costs={"review": 1, "mistake": 3})
+    assert jevoss.load_policy(cheap.data).questions == jevoss.load_policy(report.data).questions
+
+
+def test_a_question_without_enough_labels_is_named_and_left_as_it_is():
+    signal = Signal(bias=(0, 3))
+    items = [item | {"questions": item["questions"] | {"other": YES_NO}} for item in signal.items(200, 0)]
+
+    async def model(request):
+        return {"answers": signal.reply(request)["answers"] | {"other": {"noul": 0.5}}}
+
+    report = tuned(model, items, no_text=True)
+    assert (report["verdict"], [*report["by_question"]]) == ("improved", ["q"])
+    assert "correction" not in report["policy"]["questions"]["other"]
+    assert any('"other" cannot be tuned' in warning for warning in report["warnings"])
