@@ -124,10 +124,10 @@ def outcome(row, seed):
 
 
 def main(runs, word):
-    print(f"| 100 items, {runs} runs | `weak` | `sound` | Requests an item, most |\n|---|---|---|---|")
+    print("| 100 items | Runs | `weak` | `sound` | Requests an item, most |\n|---|---|---|---|---|")
     for row in (row for row in (*WEAK, *NOISY, *CLEAN) if word in row.name):
         weak, sound, calls = np.transpose([outcome(row, seed) for seed in range(runs)])
-        print(f"| {row.name} | {weak.mean():.1%} | {sound.mean():.1%} | {calls.max():.1f} |", flush=True)
+        print(f"| {row.name} | {runs} | {weak.mean():.1%} | {sound.mean():.1%} | {calls.max():.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 import jevoss
 from benchmarks.tools import installed, scratch
+from jevoss.api.tuning import tune
 from jevoss.backends.local.embedder import Embedder
 from jevoss.items import Source
 from jevoss.runs.log import Run
@@ -36,7 +37,7 @@ def accuracy(report):
 
 
 def reanchor(folder, labelled, unseen, seconds):
-    """Its accuracy on the unseen items, and the seconds that its fit took."""
+    """Its accuracy on the unseen items, and the CPU seconds that its fit took."""
     runs = [Run(report["run"]) for report in (labelled, unseen)]
     replies = {run.items[r.item].state: json.loads(bytes(r.reply)) for run in runs for _, r in run.records()}
     ((name, question),) = runs[0].items[0].questions.items()
@@ -67,10 +68,10 @@ def one_seed(name, seed, options, folder):
         return jevoss.evaluate(suite, options.target, run=folder / run, policy=policy and policy.data)
 
     saved, today = evaluate(labelled, "labelled"), evaluate(unseen, "today")
-    began = time.perf_counter()
-    corrected = jevoss.tune(saved)
-    seconds = time.perf_counter() - began
-    tuned = jevoss.tune(labelled, options.target, seed=seed, probes=["none"], run=folder / "tune")
+    began = time.process_time()
+    corrected = tune(saved)
+    seconds = time.process_time() - began
+    tuned = tune(labelled, options.target, seed=seed, probes=["none"], run=folder / "tune")
     peer = reanchor(folder, saved, today, options.peer_seconds) if options.peer_seconds else (np.nan, np.nan)
     after = accuracy(evaluate(unseen, "tuned", tuned))
     claim = tuned["held_out"]["after"]["accuracy"]
@@ -97,11 +98,11 @@ def recorded_jev(path, seeds):
         order = np.random.default_rng(seed).permutation(len(items))
         fit, test = ([items[at] for at in half] for half in np.split(order, 2))
         with scratch() as folder:
-            policy = jevoss.tune(jevoss.evaluate(fit, model, run=folder / "fit")).data
+            policy = tune(jevoss.evaluate(fit, model, run=folder / "fit")).data
             before, after = (jevoss.evaluate(test, model, policy=p, run=folder / str(bool(p))) for p in (None, policy))
         changes.append(accuracy(after) - accuracy(before))
     with scratch() as folder:
-        whole = jevoss.tune(jevoss.evaluate(items, model, run=folder / "all"))
+        whole = tune(jevoss.evaluate(items, model, run=folder / "all"))
     print(f"Recorded Jev, all: {whole['verdict']}, shipped {whole['shipped']}, {whole['held_out']['change']}")
     print(f"{len(changes)} halves: {100 * np.mean(changes):+.2f} points, at worst {100 * min(changes):+.1f}")
 

@@ -1,12 +1,23 @@
-"""ReAnchor's side of `benchmarks.tune`, which runs it in DSPy's environment. Prints its accuracy and seconds."""
+"""ReAnchor's side of `benchmarks.tune`, which runs it in DSPy's environment. Prints its accuracy and CPU seconds."""
 
 import json
 import sys
 import time
 from pathlib import Path
 
-import dspy
-from dspy.experimental import Choice, Noul, ReAnchor, Score
+
+def loopback_only(event, arguments):
+    """DSPy would otherwise look for newer model metadata on the internet."""
+    if event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.connect"):
+        host = arguments[1][0] if event == "socket.connect" else arguments[0]
+        if host not in ("127.0.0.1", b"127.0.0.1"):
+            raise OSError(f"The benchmark does not reach {host}")
+
+
+sys.addaudithook(loopback_only)
+
+import dspy  # noqa: E402
+from dspy.experimental import Choice, Noul, ReAnchor, Score  # noqa: E402
 
 question, labelled, unseen = json.loads(Path("job.json").read_text(encoding="utf-8"))
 criteria = question.get("criteria")
@@ -40,8 +51,8 @@ train, program = examples(labelled), dspy.Predict(Decide)
 # These calls fill its cache, so that its fit, like ours, is timed on saved answers.
 for example in train:
     program(text=example.text)
-began = time.perf_counter()
+began = time.process_time()
 tuned = ReAnchor(metric).compile(program, trainset=train)
-seconds = time.perf_counter() - began
+seconds = time.process_time() - began
 scores = [metric(example, tuned(text=example.text)) for example in examples(unseen)]
 print(json.dumps([sum(scores) / len(scores), seconds]))
