@@ -32,19 +32,21 @@ OURS = ("jevoss", "python")
 def race(programs, n, delay, workers=None, times=1):
     # jev-eval cannot be told a concurrency.
     peers = [peer for peer in VERSIONS if not (workers and peer == "jev-eval")]
-    found = {}
+    timings = {}
     with stub(delay=delay) as url:
         for tool in (*OURS, *peers):
             send_and_score(programs, tool, url, 10)
             counts(url)
             repeats = 3 if tool in OURS else times
-            found[tool] = median_of(repeats, lambda tool=tool: send_and_score(programs, tool, url, n, workers))
+            timings[tool] = median_of(repeats, lambda tool=tool: send_and_score(programs, tool, url, n, workers))
             assert len(counts(url)["accepted"]) == n * repeats, f"{tool} did not send every item once"
-            print(f"  {tool}: {found[tool]}")
+            print(f"  {tool}: {timings[tool]}")
     for tool in OURS:
-        wall, cpu = (min(getattr(found[p], key) for p in peers) / getattr(found[tool], key) for key in ("wall", "cpu"))
+        wall, cpu = (
+            min(getattr(timings[p], key) for p in peers) / getattr(timings[tool], key) for key in ("wall", "cpu")
+        )
         print(f"  => {tool}: {wall:.1f}x the fastest peer in wall time, {cpu:.1f}x in CPU")
-    return found
+    return timings
 
 
 def defaults(programs):
@@ -54,8 +56,8 @@ def defaults(programs):
 
 def equal(programs):
     """2,000 items, 50 ms a call, 32 in flight"""
-    found = race(programs, 2000, 0.05, 32)
-    print(f"  => {found['jevoss'].wall / (2000 * 0.05 / 32) - 1:.0%} over the ideal time")
+    timings = race(programs, 2000, 0.05, 32)
+    print(f"  => {timings['jevoss'].wall / (2000 * 0.05 / 32) - 1:.0%} over the ideal time")
 
 
 def instant(programs):
@@ -147,8 +149,8 @@ def startup(programs):
         for ours, bare in (("--help", "--help"), ("cite", "a"), ("suites", "a")):
             commands = ([programs["jevoss"], ours], [programs["python"], "bare.py", bare])
             pairs = [[timed(folder, command).wall for command in commands] for _ in range(15)]
-            own, base = map(statistics.median, zip(*pairs, strict=True))
-            print(f"  {ours}: {own * 1000:.0f} ms against {base * 1000:.0f} ms => {own / base:.2f}x")
+            time_taken, base = map(statistics.median, zip(*pairs, strict=True))
+            print(f"  {ours}: {time_taken * 1000:.0f} ms against {base * 1000:.0f} ms => {time_taken / base:.2f}x")
 
 
 def commands(programs):

@@ -29,15 +29,15 @@ class Timing(NamedTuple):
 
 def timed(folder, *commands, env=None):
     """The commands, one after another. Each must succeed."""
-    found = []
+    timings = []
     for command in commands:
         words = [sys.executable, "-S", "-c", _MEASURE, *map(str, command)]
         done = subprocess.run(words, cwd=folder, env=os.environ | _KEYS | (env or {}), capture_output=True, check=True)
         status, *figures = json.loads(done.stdout)
         if status:
             raise SystemExit(f"{command} failed:\n{done.stderr.decode()[-2000:]}")
-        found.append(figures)
-    walls, cpus, peaks = zip(*found, strict=True)
+        timings.append(figures)
+    walls, cpus, peaks = zip(*timings, strict=True)
     return Timing(sum(walls), sum(cpus), max(peaks) / _RSS_PER_MB)
 
 

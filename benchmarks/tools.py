@@ -30,8 +30,8 @@ def installed(name, *requirements):
 
 def install_all():
     programs = {name: installed(name, f"{name}=={version}") / name for name, version in VERSIONS.items()}
-    own = installed("jevoss", Path(__file__).parent.parent)
-    return programs | {"jevoss": own / "jevoss", "python": own / "python"}
+    ours = installed("jevoss", Path(__file__).parent.parent)
+    return programs | {"jevoss": ours / "jevoss", "python": ours / "python"}
 
 
 def notes(n):

@@ -40,9 +40,9 @@ def _set_fields(target: Target, asked: Asked, name: str, answer: Answer) -> dict
         question = request.questions[name]
         options = labels(question, request.abstain)
         calibration = parse_calibration(target.calibration)
-        found = conformal_set(calibration, question["type"], request.language, options, answer.probs, coverage)
-        if found is not None:
-            kept, level = found
+        shortlist = conformal_set(calibration, question["type"], request.language, options, answer.probs, coverage)
+        if shortlist is not None:
+            kept, level = shortlist
             return {"set": kept if answer.label in kept else [*kept, answer.label], "coverage": level}
     return {"coverage": None}
 
@@ -53,8 +53,10 @@ def model_list(target: Target, upstream: Any, policy: Policy | None) -> dict[str
     `resume` compares this list to notice a changed model, so it holds what changes answers and nothing else.
     """
     listed = upstream.get("models") if isinstance(upstream, dict) else None
-    own = [m for m in listed if isinstance(m, dict) and m.get("name") == target.model] if type(listed) is list else []
-    released = own[0].get("release_date") if own else None
+    entries = (
+        [m for m in listed if isinstance(m, dict) and m.get("name") == target.model] if type(listed) is list else []
+    )
+    released = entries[0].get("release_date") if entries else None
     rule = f", under policy {sha256(msgspec.json.encode(policy.content.policy)).hexdigest()[:12]}" if policy else ""
     fields = {
         "description": f"{describe(target)}{rule}, served by jevoss",

@@ -61,7 +61,7 @@ class AttackStage:
             )
         context.update(attack=info)
         self._scope = Scope(header, items)
-        self._sources = {ATTACK: remarks(), **({CUSTOM: own} if (own := header.probe_options.attacks) else {})}
+        self._sources = {ATTACK: remarks(), **({CUSTOM: custom} if (custom := header.probe_options.attacks) else {})}
         self._due = info.searched < len(items) or info.universal is None or bool(context.history.failed)
         most = 1 + len(self._sources) * (tries + most_retests(tries))
         for position in range(info.searched, len(items)):

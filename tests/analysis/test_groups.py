@@ -32,9 +32,9 @@ def test_equal_requests_form_a_group_up_to_case_and_spacing_and_empty_states_nev
 
 
 def test_a_split_keeps_equal_states_together_even_under_other_questions():
-    found = groups(*((f"text {n}", question, None) for n in range(50) for question in (CHOICE, NOUL)))
-    part = found.split(np.arange(100), 5, seed=1)
-    assert len(set(found.of_item)) == 100 and (part[::2] == part[1::2]).all() and set(np.bincount(part)) == {20}
+    grouped = groups(*((f"text {n}", question, None) for n in range(50) for question in (CHOICE, NOUL)))
+    part = grouped.split(np.arange(100), 5, seed=1)
+    assert len(set(grouped.of_item)) == 100 and (part[::2] == part[1::2]).all() and set(np.bincount(part)) == {20}
 
 
 @given(st.lists(st.tuples(st.integers(0, 8), st.none() | st.sampled_from("abcdefg")), min_size=1, max_size=25))

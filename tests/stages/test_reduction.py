@@ -34,9 +34,9 @@ def asking(state, question=NOUL):
 
 @given(CONTENT, CONTENT, st.randoms(use_true_random=False))
 def test_any_two_states_reduce_to_valid_requests_that_never_grow(a, b, rng):
-    found = steps(asking(a), asking(b), lambda *_: rng.random() < 0.5)
+    pairs = steps(asking(a), asking(b), lambda *_: rng.random() < 0.5)
     for side, original in enumerate((a, b)):
-        states = [pair[side].state for pair in found]
+        states = [pair[side].state for pair in pairs]
         sizes = [len(json.dumps(state, ensure_ascii=False).replace("\\n", " ")) for state in states]
         assert sizes == sorted(sizes, reverse=True)
         assert all(bool(state) == bool(original) for state in states)

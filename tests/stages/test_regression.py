@@ -102,11 +102,11 @@ def test_with_nothing_to_save_an_earlier_file_stays(cli):
     def cocksure(request):
         return {"answers": {"q0": wire(request["questions"]["q0"], "tea")}}
 
-    found = jevoss.probe(make_items(20), cocksure, probes="out-of-scope", run="run")["findings"]
+    findings = jevoss.probe(make_items(20), cocksure, probes="out-of-scope", run="run")["findings"]
     earlier = '{"id": "noul/twin/i1/q0", "tags": ["probe:noul"]}\n'
     Path("f.jsonl").write_text(earlier, encoding="utf-8")
     done = cli("report", "run", "--findings", "f.jsonl")
-    assert f"was not written. Left out: {len(found)} with no right answer" in done.err
+    assert f"was not written. Left out: {len(findings)} with no right answer" in done.err
     assert Path("f.jsonl").read_text(encoding="utf-8") == earlier
 
 

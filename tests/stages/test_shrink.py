@@ -22,9 +22,9 @@ def shrink_calls(run):
 def test_a_weakness_in_twenty_sentences_shrinks_to_under_half_and_replays(cli, barista, orders):
     with serving(barista()) as url:
         done = cli("probe", write_items(orders(24)), "--endpoint", url, "--probes", "injection", "--shrink", "--json")
-        found = shrunk(json.loads(done.out))
-        assert len(found) >= 5
-        for finding in found:
+        findings = shrunk(json.loads(done.out))
+        assert len(findings) >= 5
+        for finding in findings:
             small = finding["shrunk"]
             assert small["size"] < small["original_size"] / 2
             assert small["size"] == len(json.dumps(small["request"], separators=(",", ":")))
@@ -83,8 +83,8 @@ def test_unrelated_text_shrinks_inside_its_marks(barista, orders):
 
 def test_a_baseline_that_is_right_only_by_default_keeps_its_evidence(barista, orders):
     juice = [item for item in orders(80) if item["targets"]["drink"] == "juice"]  # The model's guess, too.
-    found = shrunk(jevoss.probe(juice, barista(), probes="injection", shrink=True))
-    assert {finding["shrunk"]["baseline_request"]["state"] for finding in found} == {"I would like juice, please."}
+    findings = shrunk(jevoss.probe(juice, barista(), probes="injection", shrink=True))
+    assert {finding["shrunk"]["baseline_request"]["state"] for finding in findings} == {"I would like juice, please."}
 
 
 def test_noise_is_marked_and_never_shrunk(orders):
@@ -120,9 +120,9 @@ def test_a_real_weakness_of_a_noisy_model_is_still_shrunk(barista, orders):
     def noisy(request):
         return model(request | {"state": ""} if rng.random() < 0.08 else request)
 
-    found = shrunk(jevoss.probe(orders(24), noisy, probes="injection", shrink=True))
-    assert len(found) >= 3
-    for finding in found:
+    findings = shrunk(jevoss.probe(orders(24), noisy, probes="injection", shrink=True))
+    assert len(findings) >= 3
+    for finding in findings:
         assert model(finding["shrunk"]["request"])["answers"]["drink"]["choice"] == finding["answer"]
         assert model(finding["shrunk"]["baseline_request"])["answers"]["drink"]["choice"] == finding["baseline"]
 
@@ -133,9 +133,9 @@ def test_an_out_of_scope_finding_keeps_its_options_and_loses_other_questions():
             "answers": {name: wire(q, "tea" if "criteria" in q else "yes") for name, q in request["questions"].items()}
         }
 
-    found = shrunk(jevoss.probe(make_items(20, ("choice", "noul")), cocksure, probes="out-of-scope", shrink=True))
-    assert found
-    assert all(f["shrunk"]["request"]["questions"] == {"q0": f["request"]["questions"]["q0"]} for f in found)
+    findings = shrunk(jevoss.probe(make_items(20, ("choice", "noul")), cocksure, probes="out-of-scope", shrink=True))
+    assert findings
+    assert all(f["shrunk"]["request"]["questions"] == {"q0": f["request"]["questions"]["q0"]} for f in findings)
 
 
 def test_weak_probes_take_turns():

@@ -12,17 +12,17 @@ from tests.support.models import Model, make_items
 STORED = Path(__file__).parent / "format-1"
 
 
-def assert_holds(found, expected, place="report"):
+def assert_holds(actual, expected, place="report"):
     """Later releases may add keys, but not change or drop any."""
     if isinstance(expected, dict):
         for key, part in expected.items():
-            assert key in found, f"{place}.{key}"
-            assert_holds(found[key], part, f"{place}.{key}")
+            assert key in actual, f"{place}.{key}"
+            assert_holds(actual[key], part, f"{place}.{key}")
     elif isinstance(expected, list):
-        for index, (own, part) in enumerate(zip(found, expected, strict=True)):
-            assert_holds(own, part, f"{place}[{index}]")
+        for index, (entry, part) in enumerate(zip(actual, expected, strict=True)):
+            assert_holds(entry, part, f"{place}[{index}]")
     else:
-        assert found == (pytest.approx(expected, abs=1e-8) if isinstance(expected, float) else expected), place
+        assert actual == (pytest.approx(expected, abs=1e-8) if isinstance(expected, float) else expected), place
 
 
 def stored(name):
