@@ -187,5 +187,5 @@ def tune_report(
     from jevoss.analysis.tuning.summary import summarise_tuning
 
     (result, held_out), name = summarise_tuning(run, table, tuned, goals, searched), run.header.target.name
-    tables = {name: table, f"{name}, tuned": dataclasses.replace(table, baseline=held_out, trials={})}
+    tables = {name: dataclasses.replace(table, baseline=held_out, trials={})}
     return Report(with_commands(result, run.header), tables, [*files_read(run.header), *inputs])

@@ -18,7 +18,7 @@ from jevoss.runs.runner import Runner
 from jevoss.settings import FilePath, Settings
 from jevoss.stages.follow_up import EXTRA_FROM
 from jevoss.suites import load_suite
-from jevoss.target import DecideFunction
+from jevoss.target import DecideFunction, Target
 from jevoss.targets import reconnect, resolve
 from jevoss.targets.functions import load_function, names_function
 
@@ -42,8 +42,18 @@ def prepare_resume(run: FilePath, settings: Settings, unregistered: Sequence[Pro
     if header.tuning:
         from jevoss.stages.tune import TuneStage
 
-        stages.append(TuneStage(settings, header.tuning.writer and reconnect(header.tuning.writer)))
+        stages.append(TuneStage(settings, header.tuning.writer and _writer_again(header.tuning.writer)))
     return Runner(header, suite, target, stages, saved=saved)
+
+
+def _writer_again(saved: Target) -> Target:
+    try:
+        return reconnect(saved)
+    except InputError:
+        raise InputError(
+            f'The run did not save the key or token of its writer, "{brief(saved.name)}". '
+            "Set its key variable again, or make its whole address the endpoint of a target in jevoss.toml."
+        ) from None
 
 
 def _function_again(header: Header, given: Any) -> DecideFunction | None:

@@ -21,7 +21,7 @@ from jevoss.api.targeting import resolve_target
 from jevoss.backends import backend_of
 from jevoss.backends.prices import check_priced
 from jevoss.errors import InputError, flag
-from jevoss.runs.command import repeat
+from jevoss.runs.command import repeat, shell_line
 from jevoss.runs.log import Run
 from jevoss.runs.runner import Runner
 from jevoss.runs.tuned import read_tuned
@@ -82,20 +82,23 @@ def _check_alone(target: Target, subject: str, policy: object = None) -> None:
 
 
 async def tuning_of(run: Run, settings: Settings) -> Report:
-    """From the saved answers alone. A run of `tune` keeps its wording, and gets the rule for these goals."""
+    """From the saved answers alone. A run of `tune` keeps its wording, and the goals that are not given again."""
     header = run.header
     for name in settings.explicit("writer", "probes"):
         raise InputError(f"{run.path} is a saved run, for which nothing is sent, so it cannot take {flag(name)}.")
     _check_alone(header.target, str(run.path), header.policy)
     check_gates(parse_gates(settings.require), run.items, replace(header, probes=[], attack=None), (), tuning=True)
     goals = read_goals(settings if "sure" in settings.given else settings.updated(sure=header.settings.sure), run.items)
-    table = read_table(run)
-    if (tuned := read_tuned(run.path, header.items)) is None:
+    table, tuned = read_table(run), read_tuned(run.path, header.items)
+    if header.tuning and (tuned is None or header.status != "complete"):
+        raise InputError(f"Tuning did not finish in {run.path}. To go on: {shell_line('jevoss', 'resume', run.path)}")
+    if tuned is None or header.tuning is None:
         tasks = tunable_tasks(table.decisions, table.baseline)
         tuned = await procedure.tune(table.baseline, tasks, goals, header.settings.seed, None, Sources())
         return tune_report(run, table, tuned, goals, settings.files, searched=False).gated(settings.require)
+    goals = replace(header.tuning.goals, **{name: getattr(goals, name) for name in settings.explicit(*_GOALS, "sure")})
     reserved = procedure.split(table.baseline, goals, header.settings.seed)[1]
     if goals.needs_reserve and not np.array_equal(reserved, tuned.tried.final.unseen):
-        again = repeat(header, run.path, **dict.fromkeys(_GOALS) | settings.explicit(*_GOALS)) or "tune the suite again"
+        again = repeat(header, run.path, **settings.explicit(*_GOALS)) or "tune the suite again"
         raise InputError(f"A guarantee is tested on items that tuning never saw, and {run.path} lacks those: {again}")
     return tune_report(run, table, tuned, goals, settings.files).gated(settings.require)

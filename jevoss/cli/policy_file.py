@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jevoss.cli.messages import say
 from jevoss.errors import InputError, brief
-from jevoss.policy.reading import holds_policy, policy_at
+from jevoss.policy.reading import PolicyContent, holds_policy, policy_at
 from jevoss.runs.records import Header
 from jevoss.settings import Settings
 
@@ -20,16 +20,29 @@ def _is_json(path: str) -> bool:
 
 
 def with_policy_file(settings: Settings, header: Header) -> Settings:
-    """Unless it is named, the file does not replace a policy for another target."""
+    """Unless it is named, the file replaces neither a policy for another target nor a rule with more goals."""
     if any(map(_is_json, settings.out)):
         return settings
-    old = policy_at(Path(DEFAULT_FILE))
-    if old and (old.target.endpoint, old.target.model) != (header.target.endpoint, header.target.model):
+    if (old := policy_at(Path(DEFAULT_FILE))) and (difference := _difference(old, settings, header)):
         raise InputError(
-            f'{DEFAULT_FILE} exists, and is for another target ("{brief(old.target.name)}"). '
+            f"{DEFAULT_FILE} exists, and {difference}. "
             f"Name another file with --out NAME.json, or replace it with --out {DEFAULT_FILE}."
         )
     return settings.updated(out=(DEFAULT_FILE, *settings.out))
+
+
+def _difference(old: PolicyContent, settings: Settings, header: Header) -> str | None:
+    if (old.target.endpoint, old.target.model) != (header.target.endpoint, header.target.model):
+        return f'is for another target ("{brief(old.target.name)}")'
+    rules, goals = (
+        [each.rule for each in old.policy.questions.values() if each.rule],
+        header.tuning and header.tuning.goals,
+    )
+    if any(rule.costs for rule in rules) and not (settings.costs or (goals and goals.costs)):
+        return "has costs, which this one would lack"
+    if any(rule.guards for rule in rules) and not (settings.protect or (goals and goals.protect)):
+        return "protects a class, which this one would not"
+    return None
 
 
 def without_spared(settings: Settings, report: "Report") -> Settings:

@@ -9,6 +9,7 @@ from jevoss.api.resuming import prepare_resume
 from jevoss.api.running import batch_of, report_for
 from jevoss.cli.options import command
 from jevoss.cli.output import check_outputs, deliver, leave, with_gates
+from jevoss.cli.policy_file import with_policy_file, without_spared
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import RunError, UnreachableError
 from jevoss.runs.log import Run
@@ -54,15 +55,13 @@ def report(run: SavedRun, settings: Settings) -> None:
     saved = Run(run)
     check_outputs(settings, [saved.header], policy_items=saved.items if saved.header.tuning else None)
     result = load_run(run, **settings.explicit("sure", "tolerance")).gated(with_gates("report", settings).require)
-    deliver(result, settings)
+    deliver(result, without_spared(settings, result) if saved.header.tuning else settings)
     leave(result)
 
 
 def finish(runner: Runner, settings: Settings) -> None:
     outputs, policy_items = settings, None
     if runner.header.tuning:
-        from jevoss.cli.policy_file import with_policy_file, without_spared
-
         outputs, policy_items = with_policy_file(settings, runner.header), runner.context.items
     check_outputs(outputs, [runner.header], policy_items=policy_items)
     gated = with_gates(runner.header.command, settings)

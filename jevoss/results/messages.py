@@ -374,6 +374,7 @@ class TuneReason(Code):
     ONE_CLASS = 'The question "{question:brief}" cannot be tuned, since every item has the label "{label:brief}".'
     FAILED = "{failed:,} of the {sent:,} requests for tuning failed, and count as wrong answers. Resume the run."
     REFUSED = "The server refused or cut {wordings:,} of the longer wordings, so those were left out."
+    UNTUNED = "This reads the answers before tuning. For those after it, evaluate the suite under the policy."
     UNWRITTEN = "{requests:,} of the requests to the writer brought no wording."
     UNFINISHED = "Tuning did not finish{cause}, so there is no policy yet. These are the figures before it."
 

@@ -23,7 +23,7 @@ from jevoss.runs.writer import RunWriter
 from jevoss.scheduler.client import Client
 from jevoss.scheduler.workers import for_each
 
-_BYTES_PER_WORD = 7
+BYTES_PER_WORD = 7
 _encode = msgspec.json.Encoder().encode
 
 
@@ -83,7 +83,7 @@ class Context:
             raise UnsupportedError(f'Item "{brief(self.item_at(job.slot.item).id)}"{changed}: {error}') from None
         self.workload.requests += times
         self.workload.calls += calls
-        self.workload.characters += calls * (size + added_words * _BYTES_PER_WORD)
+        self.workload.characters += calls * (size + added_words * BYTES_PER_WORD)
 
     def update(self, **changes: Any) -> None:
         """Change the header. The runner saves it when it opens and closes the run."""

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from jevoss.errors import InputError
 from jevoss.policy.correction import Correction
+from jevoss.policy.goals import Goals
 from jevoss.protocol import Question
 
 TUNED = "tuned.json"
@@ -52,17 +53,20 @@ class Tuned(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Those of the final fit, for the questions that change."""
     quoted: list[int] = []
     """The items that they were built from."""
-    fallback: CrossValidation | None = None
-    """Temperatures alone, which ship if what was tried showed no gain."""
+    fallback: CrossValidation
+    """Temperatures alone, which ship if what was tried shows no gain."""
+    more_accurate: bool
+    lower_brier: bool
+    """Both compare the held-out answers of what was tried with those of the fallback."""
     refused: int = 0
     """Wordings that the server refused or cut."""
     unwritten: int = 0
     """Requests to the writer that brought no wording."""
     probes: dict[str, list[ProbeTrial]] | None = None
 
-    @property
-    def shipped(self) -> CrossValidation:
-        return self.fallback or self.tried
+    def ships(self, goals: Goals) -> bool:
+        """A rule for acting gains from better probabilities even where no answer changes."""
+        return self.lower_brier if goals.given else self.more_accurate
 
 
 def read_tuned(run: Path, items: int | None) -> Tuned | None:

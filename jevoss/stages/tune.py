@@ -3,6 +3,7 @@
 from contextlib import AsyncExitStack
 
 import numpy as np
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from jevoss.analysis.rules.goals import read_goals
@@ -13,10 +14,11 @@ from jevoss.analysis.tuning.procedure import WORDINGS_PER_RECIPE, most_requests,
 from jevoss.analysis.tuning.tasks import Task, tunable_tasks
 from jevoss.analysis.tuning.wordings import Sources
 from jevoss.backends.calls import Slot
+from jevoss.errors import InputError
 from jevoss.probes import choose
 from jevoss.runs.plan import Job
 from jevoss.runs.records import TuneInfo
-from jevoss.runs.stage import Context
+from jevoss.runs.stage import BYTES_PER_WORD, Context
 from jevoss.runs.tuned import TUNED, read_tuned
 from jevoss.settings import Settings
 from jevoss.stages.tune_probes import PairedProbes
@@ -43,6 +45,8 @@ class TuneStage:
         self._probes = PairedProbes(context, choose(info.probes)[1:] if info.probes else ())
         retry = any(not refused for _, refused in context.history.failed.values())
         self._due = retry or not context.resumed or read_tuned(context.resumed.path, len(context.items)) is None
+        if self._due and info.quoting and settings.no_text:
+            raise InputError("This run's wordings may quote its items, and a run cannot change that. Start a new one.")
         if self._due:
             self._expect(context, np.unique(decisions.item[decisions.gold >= 0]).tolist())
 
@@ -60,12 +64,12 @@ class TuneStage:
         context.workload.exact = False
 
     def _added_words(self, task: Task) -> int:
-        """Those of the longest candidate."""
+        """Those of the longest candidate, by its bytes, since some languages have no spaces."""
         if self._sources.corpus is None or not task.is_tunable:
             return 60 * len(task.labels) * bool(self._writer)
         describer = Describer(self._sources.corpus, task, np.flatnonzero(task.gold >= 0), np.full_like(task.gold, NONE))
         longest = describer.describe(task.question, max(STYLES, key=lambda style: style.examples)).question
-        return len(str(longest).split()) - len(str(task.question).split())
+        return (len(encode(longest)) - len(encode(task.question))) // BYTES_PER_WORD + 1
 
     async def run(self, context: Context) -> None:
         if not self._due:
@@ -77,6 +81,10 @@ class TuneStage:
             if self._writer:
                 await stack.enter_async_context(self._writer.client.connected(context.client.limits.budget))
             tuned = await tune(baseline, self._tasks, header.tuning.goals, header.settings.seed, asker, self._sources)
-        probes = await self._probes.run(tuned, baseline.decisions.groups.of_item)
+        probes = (
+            await self._probes.run(tuned, baseline.decisions.groups.of_item)
+            if tuned.ships(header.tuning.goals)
+            else None
+        )
         unwritten = self._writer.failures if self._writer else 0
         context.writer.save_json(TUNED, replace(tuned, refused=asker.refused, unwritten=unwritten, probes=probes))

@@ -35,7 +35,7 @@ class PairedProbes:
         """None if there is nothing to probe. Items that the wording quotes are left out."""
         labelled = np.sort(np.concatenate([fit.unseen for fit in tuned.tried.folds])).astype(np.int64)
         positions = self._balanced(labelled[~np.isin(group[labelled], group[tuned.quoted])].tolist())
-        if tuned.fallback or not (self._probes and positions):
+        if not (self._probes and positions):
             return None
         questions = {name: wording.question for name, wording in tuned.wordings.items()}
         before = await self._ask(positions, {})

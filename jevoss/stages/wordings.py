@@ -21,6 +21,9 @@ from jevoss.scheduler.limits import REFUSALS
 from jevoss.scheduler.workers import for_each
 from jevoss.stats.arrays import Floats, Ints
 
+# Beyond twice the share that the original lost.
+_MOST_REFUSED = 0.05
+
 
 def digest(content: object) -> str:
     return hashlib.sha256(msgspec.json.encode(content)).hexdigest()[:12]
@@ -38,6 +41,7 @@ class _Wording:
     questions: Mapping[str, Question]
     usable: bool | None = None
     answers: dict[int, dict[str, Floats]] = field(default_factory=dict)
+    refusals: int = 0
 
 
 class WordingAsker:
@@ -48,6 +52,8 @@ class WordingAsker:
         self._sizes = np.array([len(str(item.state)) for item in context.items])
         self._fitting = np.zeros(len(context.items), bool)
         self._fitting[baseline.item[(baseline.label >= 0) & ~baseline.truncated]] = True
+        self._failed = {task.name: baseline.at(task.decision).label < 0 for task in tasks}
+        self._tolerated = _MOST_REFUSED + 2 * float(np.mean(baseline.label < 0))
 
     @property
     def refused(self) -> int:
@@ -63,6 +69,9 @@ class WordingAsker:
             longest = int(fitting[self._sizes[fitting].argmax()])
             await for_each((w for w in distinct if w.usable is None), lambda w: self._try(w, longest), capacity)
         await for_each(self._missing(distinct, rows), lambda job: self._ask(*job), capacity)
+        for wording in distinct:
+            if wording.refusals > self._tolerated * len(wording.answers):
+                wording.usable = False
         return [self._asked(self._wordings[stage], rows) for stage in stages]
 
     def _missing(self, wordings: Sequence[_Wording], rows: Ints) -> Iterator[tuple[_Wording, int]]:
@@ -89,11 +98,13 @@ class WordingAsker:
             if isinstance(answer := answers.get(task.name), Answer)
         }
         refused = outcome.failure is not None and outcome.failure.cause in REFUSALS
+        wording.refusals += bool(refused and self._fitting[position])
         return not (refused or (outcome.reply is not None and outcome.reply.truncated))
 
     def _asked(self, wording: _Wording, rows: Ints) -> Asked:
         probs = {task.name: np.full((len(task.gold), len(task.labels)), np.nan) for task in self._tasks}
         for at in rows.tolist() if wording.usable is not False else ():
             for name, shares in wording.answers[at].items():
-                probs[name][at] = shares
+                # An answer where the original happened to fail would pass for a gain.
+                probs[name][at] = np.nan if self._failed[name][at] else shares
         return Asked(wording.stage, probs, wording.usable is not False)

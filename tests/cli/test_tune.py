@@ -26,8 +26,14 @@ def test_it_says_what_it_quotes_writes_the_policy_and_repeats(cli, words):
     first = json.loads(Path("policy.json").read_text())
     assert cli(*shlex.split(first["settings"]["command"])[1:]).code == 0
     assert json.loads(Path("policy.json").read_text())["policy"] == first["policy"]
-    assert json.loads(cli("report", "run", "--json", "--out", "all.csv", "--out", "ci.xml").out) == first
+    assert (
+        json.loads(cli("report", "run", "--json", "--out", "all.csv", "--out", "ci.xml", "--out", "all.jsonl").out)
+        == first
+    )
     assert cli("eval", *words, "--policy", "policy.json").code == 0
+    assert "has costs, which this one would lack" in cli("tune", *words).err
+    assert "before tuning" in cli("calibrate", "run").out
+    assert "is not written" in cli("report", "run", "--no-text", "--out", "plain.json").err
 
 
 def test_the_default_file_replaces_only_a_policy_for_the_same_target_and_questions(cli, words):
@@ -48,6 +54,7 @@ def test_a_run_that_the_budget_stops_keeps_the_old_policy_and_resumes(cli, words
     stopped = cli("tune", *words, "--budget", "0.5", "--run", "run")
     assert (stopped.code, Path("policy.json").read_text()) == (3, before)
     assert "Tuning did not finish" in stopped.out and "jevoss resume run" in stopped.err
+    assert "may quote its items" in cli("resume", "run", "--no-text").err
     assert cli("resume", "run", "--yes").code == 0
     report = jevoss.load_run("run")
     assert json.loads(Path("policy.json").read_text())["policy"] == report["policy"]

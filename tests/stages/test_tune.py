@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 import random
 import re
@@ -106,6 +107,76 @@ def test_a_wording_beyond_the_servers_limit_costs_one_request_and_never_ships(ho
     assert any("refused or cut" in warning for warning in report["warnings"])
 
 
+def fresh_accuracy(report, model):
+    return jevoss.evaluate(colour_items(200, seed=1), model, policy=report.data)["metrics"]["accuracy"]["value"]
+
+
+@pytest.mark.parametrize("refused", ["all", "most"])
+def test_a_winner_that_the_server_refuses_at_full_size_ships_as_it_was_raced(refused):
+    items = colour_items(60)
+    winner, reader, turn = jevoss.load_policy(tuned(items=items).data).questions, Reader(), itertools.count()
+
+    async def model(request):
+        if request["questions"] == winner and (refused == "all" or next(turn) % 3):
+            raise jevoss.CallError("rejected", "too long")
+        return await reader(request)
+
+    report = tuned(model, items)
+    assert jevoss.load_policy(report.data).questions != winner
+    assert report["held_out"]["after"]["accuracy"]["low"] <= fresh_accuracy(report, model) > 0.8
+
+
+def test_the_gain_of_the_folds_wordings_is_not_claimed_for_a_result_that_has_none(monkeypatch):
+    from jevoss.analysis.tuning import procedure
+
+    async def race(tasks, original, sources, rows, *rest, whole=procedure.race):
+        return {} if len(rows) == 60 else await whole(tasks, original, sources, rows, *rest)
+
+    monkeypatch.setattr(procedure, "race", race)
+    assert tuned(items=colour_items(60))["held_out"]["after"]["accuracy"]["value"] < 0.6
+
+
+def test_answers_that_the_original_happened_to_miss_are_no_gain():
+    items, turn = colour_items(90), itertools.count()
+    truth = {item["state"]: item["targets"]["colour"] for item in items}
+
+    async def model(request):
+        if (at := next(turn)) < 90 and at % 8 == 0:
+            return {"answers": {}}
+        probs = softmax([3 * (label == truth[request["state"]]) for label in COLOUR["criteria"]])
+        return {"answers": {"colour": wire(COLOUR, probs)}}
+
+    report = tuned(model, items)
+    assert (report["held_out"]["change"]["accuracy"]["value"], report["shipped"]) == (0, False)
+
+
+def test_under_costs_better_probabilities_ship_though_no_answer_changes():
+    better = "Is it urgent, or might it be?"
+    items = [
+        {"state": [n], "questions": {"q": YES_NO}, "targets": {"q": n % 16 == 0}, "paraphrases": {"q": [better]}}
+        for n in range(320)
+    ]
+
+    async def model(request):
+        sharp = 0.25 if request["state"][0] % 4 == 0 else 0.001
+        return {"answers": {"q": {"noul": sharp if request["questions"]["q"]["instructions"] == better else 0.06}}}
+
+    plain = tuned(model, items, no_text=True, run="run")
+    costly = jevoss.tune("run", costs={"review": 1, "mistake": 3, "missed": {"yes": 50}})
+    assert (plain["shipped"], costly["shipped"], costly["verdict"]) == (False, True, "no clear gain")
+    assert costly["rule"]["chosen"]["cost"]["value"] < 0.4
+
+
+def test_the_estimate_covers_text_without_spaces():
+    from jevoss.api.tuning import prepare_tuning
+    from jevoss.settings import parse_settings
+
+    items = [item | {"state": "".join(chr(0x4E00 + ord(c)) for c in item["state"]) * 3} for item in colour_items(60)]
+    runner = prepare_tuning(items, parse_settings("tune", {"target": Reader(), "probes": ["none"]}))
+    tuned(model := Reader(), items)
+    assert runner.context.workload.characters >= len(json.dumps(model.requests, ensure_ascii=False).encode())
+
+
 def test_an_interrupted_run_has_no_policy_and_resumes_to_the_same_one():
     whole, model = tuned(items=(items := colour_items(45)), probes=["injection"]), Reader()
 
@@ -122,6 +193,8 @@ def test_an_interrupted_run_has_no_policy_and_resumes_to_the_same_one():
     unfinished = jevoss.load_run("run")
     assert (unfinished.complete, "policy" in unfinished.data) == (False, False)
     assert "Tuning did not finish" in unfinished["warnings"][0]
+    with pytest.raises(jevoss.InputError, match="jevoss resume run"):
+        jevoss.tune("run")
     resumed = jevoss.resume("run", again := Reader())
     assert all(resumed[key] == whole[key] for key in ("policy", "held_out", "probes", "requests"))
     assert len(again.requests) <= whole["requests"] - 350
@@ -225,10 +298,11 @@ def test_guarantees_are_tested_on_items_that_no_wording_quotes_and_no_fit_saw():
     assert len(reserved) == report["rule"]["reserved_items"] > 150
     assert reserved.isdisjoint([*saved["quoted"], *(at for fold in folds for at in fold["unseen"])])
     assert report["rule"]["guarantees"][0]["promised"]
-    assert jevoss.tune("run", protect="red<=0.05")["policy"] == report["policy"]
+    assert jevoss.tune("run")["policy"] == report["policy"]
     with pytest.raises(jevoss.InputError, match="items that tuning never saw"):
         jevoss.tune("run", accuracy=0.9)
     cheap = jevoss.tune("run", costs={"review": 1, "mistake": 3})
+    assert cheap["rule"]["guarantees"][0]["promised"]
     assert jevoss.load_policy(cheap.data).questions == jevoss.load_policy(report.data).questions
 
 

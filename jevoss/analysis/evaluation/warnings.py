@@ -39,6 +39,8 @@ def run_warnings(table: Table, header: Header) -> list[Message]:
     warnings += [Message(RunWarning.NOTE, text=text) for text in (*header.notes, *header.suite.warnings) if text]
     if header.attack and (failed := table.traffic.later_failures):
         warnings.append(Message(RunWarning.ATTACK_FAILED, failed=failed, sent=table.traffic.later_requests))
+    if header.tuning and header.status == "complete":
+        warnings.append(Message(TuneReason.UNTUNED))
     if header.source and header.source.rows:
         warnings.append(Message(RunWarning.CHOSEN_ROWS))
     if header.target.calibration is not None:

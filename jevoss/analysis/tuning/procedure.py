@@ -10,14 +10,23 @@ import numpy as np
 from jevoss.analysis.groups import Groups
 from jevoss.analysis.rules.reserve import reserved_items
 from jevoss.analysis.table import Answers
-from jevoss.analysis.tuning.corrections import Sample, choose_correction, corrected_logits, sharpened, sharpness
+from jevoss.analysis.tuning.corrections import (
+    Sample,
+    choose_correction,
+    corrected_logits,
+    losses_of,
+    sharpened,
+    sharpness,
+)
+from jevoss.analysis.tuning.descriptions import Described
 from jevoss.analysis.tuning.race import ARMS, MOST_PER_FOLD, Arm, Asker, race
 from jevoss.analysis.tuning.tasks import Probabilities, Task, chosen, probabilities_in
 from jevoss.analysis.tuning.wordings import Builder, Sources
 from jevoss.policy.correction import Correction
 from jevoss.policy.goals import Goals
+from jevoss.protocol import Question
 from jevoss.runs.tuned import CrossValidation, Fit, Tuned, Wording
-from jevoss.stats.arrays import Floats, Ints
+from jevoss.stats.arrays import Ints
 
 FOLDS = 5
 WORDINGS_PER_RECIPE = (FOLDS + 1) * (len(ARMS) + 1)
@@ -43,12 +52,22 @@ async def tune(
     rows, reserved = split(baseline, goals, seed)
     procedure = _Procedure(baseline.decisions.groups, tasks, probabilities_in(baseline, tasks), seed, asker, sources)
     proof = await procedure.cross_validate(rows, reserved)
-    fallback = None
-    if proof.gain <= 0 or not proof.final.changes_answers:
-        plain = replace(procedure, asker=None, changes_answers=False)
-        fallback = (await plain.cross_validate(rows, reserved)).fits
-    items, final = len(baseline.decisions.items), proof.final
-    return Tuned(items=items, tried=proof.fits, wordings=final.wordings, quoted=final.quoted, fallback=fallback)
+    if not proof.final.wordings and any(fit.stage for fit in proof.fits.folds):
+        # The folds' wordings say nothing about a result that has none.
+        proof = await replace(procedure, asker=None).cross_validate(rows, reserved)
+    plain, final = (
+        await replace(procedure, asker=None, changes_answers=False).cross_validate(rows, reserved),
+        proof.final,
+    )
+    return Tuned(
+        items=len(baseline.decisions.items),
+        tried=proof.fits,
+        wordings=final.wordings,
+        quoted=final.quoted,
+        fallback=plain.fits,
+        more_accurate=final.changes_answers and proof.right > plain.right,
+        lower_brier=final.changes_answers and proof.brier < plain.brier,
+    )
 
 
 class _Fitted(NamedTuple):
@@ -69,8 +88,9 @@ class _Fitted(NamedTuple):
 class _Proof(NamedTuple):
     fits: CrossValidation
     final: _Fitted
-    gain: int
-    """How many more held-out answers are right."""
+    right: int
+    brier: float
+    """Both are sums over the held-out answers."""
 
 
 @dataclass
@@ -94,15 +114,19 @@ class _Procedure:
             fits.append(Fit(fitted.stage, fitted.corrections, rows[test].tolist()))
             for name, correction in fitted.corrections.items():
                 logits[name][test] = corrected_logits(correction, fitted.probs, rows[test])
-        final, gain = await self._fit(rows, reserved), 0
+        final, right, brier = await self._fit(rows, reserved), 0, 0.0
         for task in tunable:
             held_out, gold = logits[task.name], task.gold[rows]
-            gain += _count_right(held_out, gold) - _count_right(self.original[task.name][rows], gold)
+            right += int(((chosen(held_out) == gold) & (gold >= 0)).sum())
             # Quoted items look easier than they are, so a fit on them is too sure. The held-out answers put that right.
             for number, corrections in enumerate([*(fit.corrections for fit in fits), final.corrections]):
                 factor = sharpness(held_out[fold != number], gold[fold != number]) if final.quoted else 1
                 corrections[task.name] = sharpened(corrections[task.name], factor)
-        return _Proof(CrossValidation(fits, Fit(final.stage, final.corrections, reserved.tolist())), final, gain)
+                measured = (fold == number) & (gold >= 0)
+                brier += float(losses_of(factor * held_out[measured], gold[measured]).sum())
+        return _Proof(
+            CrossValidation(fits, Fit(final.stage, final.corrections, reserved.tolist())), final, right, brier
+        )
 
     async def _fit(self, rows: Ints, also: Ints) -> _Fitted:
         """From the items `rows` alone. The items `also` are asked under its wording too."""
@@ -111,10 +135,15 @@ class _Procedure:
         if self.asker is not None:
             winners = await race(self.tasks, self.original, self.sources, rows, fold, group, self.asker)
         if self.asker is not None and winners:
-            wordings, quoted = await self._build(winners, rows)
-            questions = {name: wording.question for name, wording in wordings.items()}
-            (asked,) = await self.asker.ask([questions], np.union1d(rows, also))
-            fitted = _Fitted(asked.stage, wordings, quoted, asked.probs, {}) if asked.usable else fitted
+            # A wording from all of the items can be longer than any in the race, and pass the server's limit.
+            for built in (await self._build(winners, rows), {name: arm.latest for name, arm in winners.items()}):
+                questions = {name: each.question for name, each in built.items()}
+                (asked,) = await self.asker.ask([questions], np.union1d(rows, also))
+                if asked.usable:
+                    quoted = sorted({at for each in built.values() for at in each.quoted})
+                    wordings = {name: self._wording(question, winners[name]) for name, question in questions.items()}
+                    fitted = _Fitted(asked.stage, wordings, quoted, asked.probs, {})
+                    break
         quoted_groups = self.groups.of_item[fitted.quoted]
         sample = Sample(self.tasks, fitted.probs, rows, fold, group, np.isin(group, quoted_groups))
         if fitted.quoted:
@@ -124,16 +153,9 @@ class _Procedure:
                 fitted.corrections[task.name] = choose_correction(extended, sample, self.changes_answers)
         return fitted
 
-    async def _build(self, winners: dict[str, Arm], rows: Ints) -> tuple[dict[str, Wording], list[int]]:
-        wordings, quoted = {}, set[int]()
-        for task in (task for task in self.tasks if task.name in winners):
-            recipe = winners[task.name].recipe
-            built = await Builder(self.sources, task, rows, chosen(self.original[task.name])).build(recipe)
-            from_data = self.sources.corpus is not None and not recipe.is_fixed
-            wordings[task.name] = Wording(built.question, recipe.name, from_data)
-            quoted.update(built.quoted)
-        return wordings, sorted(quoted)
+    async def _build(self, winners: dict[str, Arm], rows: Ints) -> dict[str, Described]:
+        builders = {t.name: Builder(self.sources, t, rows, chosen(self.original[t.name])) for t in self.tasks}
+        return {name: await builders[name].build(arm.recipe) for name, arm in winners.items()}
 
-
-def _count_right(scores: Floats, gold: Ints) -> int:
-    return int(((chosen(scores) == gold) & (gold >= 0)).sum())
+    def _wording(self, question: Question, arm: Arm) -> Wording:
+        return Wording(question, arm.recipe.name, self.sources.corpus is not None and not arm.recipe.is_fixed)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from jevoss.analysis.tuning.corrections import Form, corrected_logits, input_of, losses_of, simplest_good
+from jevoss.analysis.tuning.descriptions import Described
 from jevoss.analysis.tuning.tasks import Probabilities, Task, chosen
 from jevoss.analysis.tuning.wordings import MOST_RECIPES, Builder, Recipe, Sources
 from jevoss.protocol import Question
@@ -38,8 +39,7 @@ class Arm:
     recipe: Recipe
     probs: Floats
     """Each item's answer under a wording that was built without its fold."""
-    size: int = 0
-    """The characters of its latest wording."""
+    latest: Described
     losses: Floats = field(default_factory=lambda: np.zeros(0))
 
 
@@ -51,12 +51,14 @@ async def race(
     `fold` and `group` are for `rows`. All questions race at once, each request carrying one wording of each.
     """
     arms = {
-        task.name: [Arm(recipe, np.full_like(original[task.name], np.nan)) for recipe in recipes]
+        task.name: [
+            Arm(recipe, np.full_like(original[task.name], np.nan), Described(task.question, [])) for recipe in recipes
+        ]
         for task in tasks
         if (recipes := sources.recipes(task))
     }
     racing = [task for task in tasks if task.name in arms]
-    plain = {task.name: Arm(Recipe(), original[task.name], _size(task.question)) for task in racing}
+    plain = {task.name: Arm(Recipe(), original[task.name], Described(task.question, [])) for task in racing}
     tested = np.zeros(0, np.int64)
     for number, size in enumerate(ARMS if racing else ()):
         test, wordings = np.flatnonzero(fold == number)[:MOST_PER_FOLD], [dict[str, Question]() for _ in range(size)]
@@ -64,8 +66,8 @@ async def race(
             del arms[task.name][size:]
             builder = Builder(sources, task, rows[fold != number], chosen(original[task.name]))
             for arm, wording in zip(arms[task.name], wordings, strict=False):
-                wording[task.name] = (await builder.build(arm.recipe)).question
-                arm.size = _size(wording[task.name])
+                arm.latest = await builder.build(arm.recipe)
+                wording[task.name] = arm.latest.question
         answers = await asker.ask([wording for wording in wordings if wording], rows[test])
         tested = np.append(tested, test)
         for task in racing:
@@ -77,15 +79,15 @@ async def race(
                 _adopt_paraphrase(arms[task.name], plain[task.name])
     winners = {}
     for task in racing:
-        finalists = [plain[task.name], *sorted(arms[task.name], key=lambda arm: arm.size)]
+        finalists = [plain[task.name], *sorted(arms[task.name], key=_size)]
         labelled = tested[task.gold[rows[tested]] >= 0]
         if len(labelled) and (best := simplest_good([arm.losses for arm in finalists], group[labelled])):
             winners[task.name] = finalists[best]
     return winners
 
 
-def _size(question: Question) -> int:
-    return len(json.dumps(question, ensure_ascii=False))
+def _size(arm: Arm) -> int:
+    return len(json.dumps(arm.latest.question, ensure_ascii=False))
 
 
 def _rank(task: Task, arms: list[Arm], plain: Arm, rows: Ints) -> None:

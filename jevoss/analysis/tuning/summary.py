@@ -29,20 +29,21 @@ _MOST_FAILED = 0.05
 def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searched: bool) -> tuple[TuneResult, Answers]:
     """With the held-out answers of what ships."""
     header, traffic, (tasks, flaws) = run.header, table.traffic, tasks_of(table.decisions, table.baseline)
-    tunable, shipped = [task for task in tasks if task.name in tuned.tried.final.corrections], tuned.fallback is None
+    tunable, shipped = [task for task in tasks if task.name in tuned.tried.final.corrections], tuned.ships(goals)
+    chosen = tuned.tried if shipped else tuned.fallback
 
     def evaluated(answers: Answers) -> RunResult:
         return summarise_baseline(replace(table, baseline=answers), header, str(run.path))
 
     tried = _answers(table, tasks, tuned.tried.folds)
-    fit = tried if shipped else _answers(table, tasks, tuned.shipped.folds)
+    fit = tried if shipped else _answers(table, tasks, chosen.folds)
     after = _of(tunable, tried)
     before, whole, held_out = table.baseline.at(after.decision), evaluated(table.baseline), evaluated(after)
     reworded = _of(tunable, _answers(table, tasks, tuned.tried.folds, corrected=False))
-    reserved = _answers(table, tasks, [tuned.shipped.final])
+    reserved = _answers(table, tasks, [chosen.final])
     rules, rule = choose_rules(fit, reserved, table.baseline, goals, header.settings.seed)
-    wordings, corrections = tuned.wordings if shipped else {}, tuned.shipped.final.corrections
-    raw = _answers(table, tasks, [*tuned.shipped.folds, tuned.shipped.final], corrected=False)
+    wordings, corrections = tuned.wordings if shipped else {}, chosen.final.corrections
+    raw = _answers(table, tasks, [*chosen.folds, chosen.final], corrected=False)
     label_only = raw[(raw.label >= 0) & ~raw.dists.known].by_question()
     questions = {
         task.name: QuestionPolicy(
@@ -69,7 +70,11 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
         target=whole.target,
         suite=whole.suite,
         settings=whole.settings,
-        warnings=[*whole.warnings, *flaws, *(_warnings(table, tuned) if searched else ())],
+        warnings=[
+            *(each for each in whole.warnings if each.code is not TuneReason.UNTUNED),
+            *flaws,
+            *(_warnings(table, tuned) if searched else ()),
+        ],
         held_out=HeldOut(
             folds=len(tuned.tried.folds),
             items=after.count_items(),
@@ -95,9 +100,9 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
         searched=searched,
         requests=traffic.requests + traffic.later_requests,
         quoted_items=len(tuned.quoted) * shipped,
-        tokens=changes.of_tokens(run, tuned.shipped.final.stage, questions),
-        probes=changes.under_probes(tuned.probes, table.decisions) if tuned.probes else None,
-        not_covered=changes.not_covered(tuned.probes or {}, recall, table.decisions),
+        tokens=changes.of_tokens(run, chosen.final.stage, questions),
+        probes=changes.under_probes(tuned.probes, table.decisions) if tuned.probes and shipped else None,
+        not_covered=changes.not_covered((tuned.probes or {}) if shipped else {}, recall, table.decisions),
         rule=rule,
         fitted_on=FittedOn(
             whole.target.models,
@@ -117,15 +122,16 @@ def _of(tasks: Sequence[Task], answers: Answers) -> Answers:
 
 
 def _answers(table: Table, tasks: Sequence[Task], fits: Sequence[Fit], *, corrected: bool = True) -> Answers:
-    """The answers to each fit's unseen items. One that its correction cannot be applied to counts as failed."""
+    """The answers to each fit's unseen items. One fails if the original did, or if it cannot be corrected."""
     builder = AnswersBuilder()
     for fit in fits:
         source, unseen = table.stages[fit.stage].baseline if fit.stage else table.baseline, np.array(fit.unseen, int)
         replies: dict[int, dict[str, Answer]] = {at: {} for at in fit.unseen}
         asked = [(task, source.at(task.decision[unseen[task.decision[unseen] >= 0]])) for task in tasks]
         for task, answers in asked:
-            for at, answer in zip(answers.item.tolist(), answers.objects(), strict=True):
-                replies[at] |= {task.name: answer} if answer else {}
+            paired = (table.baseline.at(answers.decision).label >= 0).tolist()
+            for at, answer, has_original in zip(answers.item.tolist(), answers.objects(), paired, strict=True):
+                replies[at] |= {task.name: answer} if answer and has_original else {}
         for task, answers in asked:
             correction = fit.corrections.get(task.name) if corrected else None
             columns = (answers.item.tolist(), answers.decision.tolist(), answers.truncated.tolist())

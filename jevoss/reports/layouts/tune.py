@@ -58,9 +58,9 @@ def _verdict(result: TuneResult) -> Iterator[Sentence]:
     if result.verdict == "improved":
         yield Sentence("Improved:", f"on items that it never saw, the tuned model is {text}", "good")
     else:
-        kept = "The policy has the change, since a gain is more likely than a loss."
-        kept = kept if result.shipped else "The policy keeps today's wording and answers."
-        yield Sentence("No clear gain:", f"on items that it never saw, tuning is {text} {kept}", "unsure")
+        why = "a gain is more likely than a loss" if change.value > 0 else "the rule gains from its probabilities"
+        kept = f"has the change, since {why}" if result.shipped else "keeps today's wording and answers"
+        yield Sentence("No clear gain:", f"on items that it never saw, tuning is {text} The policy {kept}.", "unsure")
     accuracy, majority = result.evaluation.metrics.accuracy, result.evaluation.metrics.majority_baseline
     if accuracy.value is not None and majority.value is not None and accuracy.low <= majority.value:
         text = f"which scores {percent(majority.value)}. This model may not suit the task."
