@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from jevoss.results.base import Mark, Name, Result
+from jevoss.results.base import Internal, Mark, Name, Result
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.messages import Message
 
@@ -19,6 +19,8 @@ class RuleFigures(Result, frozen=True):
     """For each decision, in the unit of the user's costs."""
     missed: dict[Name, Estimate]
     """The share of each class's cases that are acted on wrongly: by LABEL, or QUESTION:LABEL where that is needed."""
+    watched: Internal[tuple[Name, ...]] = ()
+    """The classes that are protected or costly, which a table shows first."""
 
 
 class Guarantee(Result, frozen=True):

@@ -39,6 +39,7 @@ def test_a_run_sends_the_tuned_question_and_reports_the_policys_answers():
     assert report["warnings"] == []
     assert "policy" not in plain.keys()  # noqa: SIM118
     assert "The policy acts on" in repr(report)
+    assert "Missed: yes" in repr(report), "the costly class is shown, though it is not among the worst"
 
 
 def test_gates(cli):

@@ -106,8 +106,9 @@ def _policy_figures(table: Table, header: Header, level: Level) -> RuleFigures |
         return msgspec.UNSET
     from jevoss.analysis.rules.figures import Actions
 
-    baseline = table.baseline
-    return Actions(baseline, baseline.label, table.acted[baseline.decision], policy.content.policy.costs).figures(level)
+    baseline, stored = table.baseline, policy.content.policy
+    protected = [(name, label) for name, each in stored.questions.items() if each.rule for label in each.rule.guards]
+    return Actions(baseline, baseline.label, table.acted[baseline.decision], stored.costs).figures(level, protected)
 
 
 def summarise_target(target: Target, models: list[str]) -> TargetSummary:

@@ -1,6 +1,6 @@
 """What acting on some answers, and reviewing the others, comes to."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -40,18 +40,22 @@ class Actions:
         # The interval then allows for costly misses that this sample happens not to hold.
         return Measure(answers.labelled, values, Reason.NO_LABELS, upper=max(c.highest for c in costs.values()) or 1)
 
-    def figures(self, level: Level = FIXED) -> RuleFigures:
+    def figures(self, level: Level = FIXED, protected: Iterable[tuple[str, str]] = ()) -> RuleFigures:
         answers, decisions = self.answers, self.answers.decisions
         gold, names = answers.class_of(answers.gold), decisions.classes.names
         rows, short = (gold >= 0) & listed_classes(decisions)[gold], SliceNames(names)
         missed = Slices(gold[rows], answers.group[rows]).estimates(self.wrong[rows], level)
         automated = Measure(np.ones(len(answers), bool), self.acted, Reason.NOTHING_ASKED)
         accuracy = Measure(self.acted & answers.labelled, ~self.wrong, Reason.NONE_ACTED_ON)
+        costly = (
+            (name, label) for name, c in self._costs.items() for label, cost in c.missed.items() if cost > c.mistake
+        )
         return RuleFigures(
             automated=automated.estimate(answers.group, level),
             accuracy=accuracy.estimate(answers.group, level),
             cost=self.cost.estimate(answers.group, level),
             missed={short.name(names[key]): estimate for key, estimate in missed.items()},
+            watched=tuple(map(short.name, (*protected, *costly))),
         )
 
 

@@ -129,11 +129,14 @@ def _tables(
         row("Right, of those", [cell(each.accuracy) for each in every]),
         *[row("Cost a case", [_cost_cell(each.cost) for each in every])] * (first.cost.value is not None),
     ]
-    names = sorted(first.missed, key=lambda name: (name not in protected, -max(f.missed[name].low for f in shown)))
+    watched = {*protected, *first.watched}
+    names = sorted(first.missed, key=lambda name: (name not in watched, -max(f.missed[name].low for f in shown)))
     headings = [Column(""), *(Column(name, numeric=True, details="95% range") for name in columns)]
     headings += [Column("Review all", numeric=True)] if review_all else []
     for form, most in _MOST_CLASSES.items():
         rows = [row(f"Missed: {brief(name, 40)}", [cell(f.missed[name]) for f in every]) for name in names[:most]]
         meaning = "Missed: the share of a class's cases that are acted on wrongly." * bool(rows)
-        worst = f"The worst {most} of {len(names):,} classes; the JSON has all." * (len(names) > most)
+        worst = f"{most} of {len(names):,} classes, the {'costly and the ' * bool(watched)}worst; the JSON has all." * (
+            len(names) > most
+        )
         yield Table(headings, [*head, *rows], [Note(meaning), Note(worst), Note(note)], only=form)
