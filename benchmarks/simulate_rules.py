@@ -102,12 +102,12 @@ def cost(world, runs, items=2000):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=4000)
     parser.add_argument("--cost-runs", type=int, default=40)
     options = parser.parse_args()
     print("| Model | Promised | Kept, or none made | Mean missed | Missed when acting on all | Automated |")
     for design in PROTECTED if options.runs else ():
-        runs = max(options.runs // 4, 1) if design.goals.costs else options.runs
+        runs = max(options.runs // 16, 1) if design.goals.costs else options.runs
         print(f"| {design.name} |", *(f"{share:.1%} |" for share in protection(design, runs)), flush=True)
     print("\n| Model | Mean over the least cost | Worst | Runs within 10% | Acting at 0.8 | Interval covers |")
     for name, world in COSTED.items() if options.cost_runs else ():

@@ -22,6 +22,8 @@ def with_commands(result: R, header: Header) -> R:
     if (path := result.run) is None:
         return result
     result = replace(result, settings=replace(result.settings, command=repeat(header, path)))
+    if isinstance(result, RunResult) and result.try_tune:
+        result = replace(result, try_tune=replace(result.try_tune, command=repeat(header, path, "tune")))
     if not (isinstance(result, RunResult) and result.kind != "eval"):
         return result
     findings = [replace(f, replay=asking(header, "ask", path, "--finding", f.id)) for f in result.findings or ()]

@@ -222,6 +222,12 @@ class Mistake(Result, frozen=True):
     request: UserText[Request]
 
 
+class TuneAdvice(Result, frozen=True):
+    questions: list[Name]
+    """Those whose options have no descriptions."""
+    command: Command | None = None
+
+
 class RunResult(Result, frozen=True, kw_only=True):
     format: int = REPORT_FORMAT
     kind: Literal["eval", "probe", "attack"]
@@ -254,6 +260,7 @@ class RunResult(Result, frozen=True, kw_only=True):
     confusions: list[Confusion]
     mistakes: list[Mistake]
     policy: RuleFigures | UnsetType = UNSET
+    try_tune: TuneAdvice | UnsetType = UNSET
     probes: dict[Name, ProbeResult] | UnsetType = UNSET
     attack: AttackResult | UnsetType = UNSET
     findings: list[Finding] | UnsetType = UNSET

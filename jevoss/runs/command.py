@@ -26,8 +26,11 @@ def shell_line(*words: object) -> str:
     return shlex.join(map(str, words))
 
 
-def repeat(header: Header, path: str | Path, **changes: Any) -> str | None:
-    """The command that makes the run at `path` again, with `changes` to its options. None if no command can."""
+def repeat(header: Header, path: str | Path, command: str | None = None, /, **changes: Any) -> str | None:
+    """The command that makes the run at `path` again, with `changes` to its options. None if no command can.
+
+    `command` replaces the run's, for the same data and target.
+    """
     if not header.repeatable:
         return None
     source = header.source
@@ -38,7 +41,7 @@ def repeat(header: Header, path: str | Path, **changes: Any) -> str | None:
     last = [name for name in added if name != "sure" and OPTIONS[name].is_for("serve")]
     ordered = {name: options[name] for name in [*(n for n in OPTIONS if n in options and n not in last), *last]}
     suite = source.name if source else str(Path(path, ITEMS))
-    return shell_line("jevoss", header.command, short_path(suite), *flags(ordered))
+    return shell_line("jevoss", command or header.command, short_path(suite), *flags(ordered))
 
 
 def asking(header: Header, command: str, *words: object) -> str | None:

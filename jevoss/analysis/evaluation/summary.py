@@ -4,12 +4,13 @@ import msgspec
 
 from jevoss.analysis.classes import ClassTable, listed_classes
 from jevoss.analysis.evaluation import breakdowns, expense, slicing
+from jevoss.analysis.evaluation.advice import undescribed_questions
 from jevoss.analysis.evaluation.warnings import commonest_errors, is_complete, run_warnings
 from jevoss.analysis.metrics import metrics, scorable
 from jevoss.analysis.table import NONE, Table
 from jevoss.results.base import to_json
 from jevoss.results.rule import RuleFigures
-from jevoss.results.run import RequestCounts, RunResult, RunSettings, SuiteSummary, TargetSummary
+from jevoss.results.run import RequestCounts, RunResult, RunSettings, SuiteSummary, TargetSummary, TuneAdvice
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 from jevoss.stats.intervals import Level
@@ -25,7 +26,8 @@ def summarise_run(run: Run, table: Table) -> RunResult:
             result, attack=summarise_attack(run, table), findings=attack_findings(run, table)
         )
     if not run.header.probes:
-        return result
+        undescribed = undescribed_questions(table, run.header) if result.complete else []
+        return msgspec.structs.replace(result, try_tune=TuneAdvice(undescribed)) if undescribed else result
     from jevoss.analysis.probing.findings import findings
     from jevoss.analysis.probing.summary import summarise_probes
 

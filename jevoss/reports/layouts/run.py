@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from jevoss.reports.blocks import Block, Cell, Column, Document, Form, Note, Row, Section, Table
-from jevoss.reports.figures import ABSENT, METRICS, count, dollars, interval, is_rate, number, percent, seconds
+from jevoss.errors import brief
+from jevoss.reports.blocks import Block, Cell, Code, Column, Document, Form, Note, Row, Section, Sentence, Table
+from jevoss.reports.figures import ABSENT, METRICS, count, dollars, interval, is_rate, listed, number, percent, seconds
 from jevoss.reports.layouts import cases, classes, plots, probes, repeat, rules, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.estimate import Estimate, Missing, figures_by_name
@@ -24,7 +25,7 @@ def lay_out(result: RunResult) -> Document:
     sections = [
         Section("What changes its mind", [*probes.effects(result), *probes.sweeps(result), *probes.slices(result)]),
         cases.findings(result),
-        Section("What to do", [*probes.remedies(result)], "What to do"),
+        Section("What to do", [*probes.remedies(result), *_tune_advice(result)], "What to do"),
         *rules.run_sections(result.policy, baseline_form),
         Section("Can its probabilities be trusted?", calibration),
         Section("Scores", [*scores(result, baseline_form), Note(latency_and_cost(result))]),
@@ -41,6 +42,19 @@ def lay_out(result: RunResult) -> Document:
         [*classes.checks(result), *probes.checks(result, "probes")],
         cases.server_errors([result]),
     )
+
+
+def _tune_advice(result: RunResult) -> Iterator[Block]:
+    if advice := result.try_tune:
+        names = [f'"{brief(name, 40)}"' for name in advice.questions]
+        which = listed(names) if len(names) < 4 else count(len(names), "question")
+        yield Sentence(
+            f"The options of {which} have no descriptions.",
+            f"Adding them often raises accuracy. `{'jevoss tune' if advice.command else 'jevoss.tune'}` writes them "
+            "from your labelled items, and measures the gain.",
+        )
+        if advice.command:
+            yield Code([advice.command])
 
 
 def scores(result: RunResult, only: Form | None) -> Iterator[Block]:
