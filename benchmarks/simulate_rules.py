@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jevoss.policy.goals import Goals, Protection
-from jevoss.policy.rule import Costs, Guard, Rule
+from jevoss.policy.rule import Costs, Cutoff, Rule
 from tests.support.acting import COSTS, Population, World, answers_of, fitted, population
 
 RATE = 0.05
@@ -72,8 +72,8 @@ def true_miss_rate(design):
         # Each rule then has another calibration, and has to decide each case.
         return Population(np.zeros(DECIDED, int), truth[:DECIDED], stated[:DECIDED]).missed
     wrong = stated[stated.argmax(axis=1) != 0]
-    likeness = sorted(map(Guard, wrong[:, 0].round(9).tolist(), (1 - wrong.max(axis=1)).round(9).tolist()))
-    return lambda rule: (bisect_left(likeness, rule.guards["Fraud"]) if rule.guards else len(wrong)) / len(stated)
+    likeness = sorted(map(Cutoff, wrong[:, 0].round(9).tolist(), (1 - wrong.max(axis=1)).round(9).tolist()))
+    return lambda rule: (bisect_left(likeness, rule.cutoffs["Fraud"]) if rule.cutoffs else len(wrong)) / len(stated)
 
 
 def protection(design, runs, items=1000):

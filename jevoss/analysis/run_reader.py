@@ -25,7 +25,7 @@ from jevoss.analysis.table import (
 )
 from jevoss.errors import InputError
 from jevoss.probes.states import texts
-from jevoss.protocol import Answer, NoAnswer, Reply, Request, read_reply
+from jevoss.protocol import ACTION, Answer, NoAnswer, Reply, Request, read_reply
 from jevoss.runs.log import Run
 from jevoss.runs.records import Record
 from jevoss.scheduler.limits import REFUSALS
@@ -119,6 +119,8 @@ class _Reader:
 
     def _observe(self, record: Record, request: Request, reply: Reply) -> None:
         traffic, variant, tokens = self.traffic, record.variant, reply.usage.input_tokens
+        if self.policy and f'"{ACTION}":'.encode() in bytes(record.reply):
+            traffic.decided = True
         if reply.flags:
             traffic.flags.update(reply.flags)
         if variant is None or sum(len(e.value) for e in variant.edits if isinstance(e.value, str)) <= _ORDINARY_CHARS:

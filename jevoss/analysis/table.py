@@ -302,6 +302,8 @@ class Traffic:
     models: Counter[str] = field(default_factory=Counter)
     flags: Counter[Flag] = field(default_factory=Counter)
     """How many replies had each flag."""
+    decided: bool = False
+    """Whether a server had applied a policy to a reply. It is looked for only in a run that has one."""
     first_models: set[str] = field(default_factory=set)
     """The first model behind each reply, which is the one that a calibration applies to."""
     seconds: "array[float]" = field(default_factory=lambda: array("d"))

@@ -40,7 +40,7 @@ def _difference(old: PolicyContent, settings: Settings, header: Header) -> str |
     )
     if any(rule.costs for rule in rules) and not (settings.costs or (goals and goals.costs)):
         return "has costs, which this one would lack"
-    if any(rule.guards for rule in rules) and not (settings.protect or (goals and goals.protect)):
+    if any(rule.cutoffs for rule in rules) and not (settings.protect or (goals and goals.protect)):
         return "protects a class, which this one would not"
     return None
 

@@ -183,7 +183,7 @@ def _check_correction(correction: Correction, name: str, questions: Mapping[str,
 
 def _check_rule(rule: Rule, options: tuple[str, ...], place: str) -> None:
     known = set(options)
-    _check_labels(rule.guards, known, f'in {place}, "guards"')
+    _check_labels(rule.cutoffs, known, f'in {place}, "cutoffs"')
     if costs := rule.costs:
         answers = (answer for row in costs.wrong.values() for answer in row)
         _check_labels([*costs.missed, *costs.wrong, *answers], known, f'in {place}, "costs"')

@@ -43,7 +43,7 @@ class Costs(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
         return {label: round(cost, PLACES) for label, cost in expected.items()}
 
 
-class Guard(Struct, frozen=True, order=True, forbid_unknown_fields=True):
+class Cutoff(Struct, frozen=True, order=True, forbid_unknown_fields=True):
     """How much an answer looks like a missed case of a protected class. From this much up, it is reviewed."""
 
     probability: Probability
@@ -52,24 +52,24 @@ class Guard(Struct, frozen=True, order=True, forbid_unknown_fields=True):
     """One less the answer's probability. It orders the ties of servers that round, above all their exact zeros."""
 
     @classmethod
-    def of(cls, protected: str, labels: Sequence[str], answer: Answer) -> "Guard":
+    def of(cls, protected: str, labels: Sequence[str], answer: Answer) -> "Cutoff":
         assert answer.probs is not None and answer.stated is not None
         return cls(round(answer.probs[labels.index(protected)], PLACES), round(1 - answer.stated, PLACES))
 
 
-REVIEW_ALL_OTHERS = Guard(0.0, 0.0)
+REVIEW_ALL_OTHERS = Cutoff(0.0, 0.0)
 
 
 class Rule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """An answer is acted on if it passes the costs, the threshold and every guard."""
+    """An answer is acted on if it passes the costs, the threshold and every cutoff."""
 
     threshold: Probability | None
     """On the answer's probability. None is never."""
     costs: Costs | None = None
     calibration: ClassCalibration | None = None
     """Applied first."""
-    guards: dict[str, Guard] = {}
-    """By the protected label. A guard never changes an answer to another one, so none can undo another's promise."""
+    cutoffs: dict[str, Cutoff] = {}
+    """By the protected label. A cutoff never changes an answer to another one, so none can undo another's promise."""
 
     def decide(self, labels: Sequence[str], answer: Answer) -> tuple[Answer, bool]:
         """The answer to give, and whether to act on it. A review gets the likeliest one, whatever the costs."""
@@ -88,7 +88,7 @@ class Rule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
                 chosen = Answer(label, answer.probs, shares[label])
         if (chosen.stated or 0) < self.threshold:
             return answer, False
-        for label, guard in self.guards.items():
-            if label != chosen.label and Guard.of(label, labels, chosen) >= guard:
+        for label, cutoff in self.cutoffs.items():
+            if label != chosen.label and Cutoff.of(label, labels, chosen) >= cutoff:
                 return answer, False
         return chosen, True

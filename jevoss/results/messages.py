@@ -420,6 +420,9 @@ _UNCHANGED = "Such a question is sent unchanged, and its answer is marked for re
 class PolicyWarning(Code):
     """About applying a policy."""
 
+    TWICE = (
+        "The server applies a policy already, so these answers had two. Leave out --policy, or ask the model itself."
+    )
     INCOMPLETE = "The policy comes from an incomplete run. Fit it again."
     OTHER_MODEL = (
         "The policy was fitted on {fitted:quoted}, but the answers came from {used:quoted}. "

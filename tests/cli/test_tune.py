@@ -60,3 +60,15 @@ def test_a_run_that_the_budget_stops_keeps_the_old_policy_and_resumes(cli, words
     assert json.loads(Path("policy.json").read_text())["policy"] == report["policy"]
     assert report["requests"] <= plan["requests"]
     assert report["tokens"]["added_dollars_per_1000"] == pytest.approx(report["tokens"]["added"] / 10, abs=0.01)
+
+
+def test_a_policy_on_top_of_a_served_one_is_warned_of():
+    items = colour_items(30)
+    policy = jevoss.tune(jevoss.evaluate(items, Reader())).data
+
+    async def served(request):
+        reply = await Reader()(request)
+        return reply | {"answers": {name: answer | {"x_action": "act"} for name, answer in reply["answers"].items()}}
+
+    reports = [jevoss.evaluate(items, model, policy=policy) for model in (served, Reader())]
+    assert [any("had two" in warning for warning in report["warnings"]) for report in reports] == [True, False]

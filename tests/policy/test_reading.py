@@ -91,7 +91,7 @@ def test_a_file_whose_keys_were_sorted_decides_and_asks_the_same():
         ((*TEAM, "correction", "inputs", 1, "labels"), ["yes", "no"], 'input "urgent" are not its options'),
         ((*TEAM, "correction", "inputs", 0, "floor"), 0, '"floor" must be above 0'),
         ((*TEAM, "rule", "threshold"), 80, '"team" is damaged.*rule.threshold'),
-        ((*TEAM, "rule", "guards"), {"Loans": {"probability": 0, "doubt": 0}}, '"guards" names "Loans"'),
+        ((*TEAM, "rule", "cutoffs"), {"Loans": {"probability": 0, "doubt": 0}}, '"cutoffs" names "Loans"'),
         ((*TEAM, "rule", "costs", "wrong"), {"Fees": {"Loans": 1}}, '"costs" names "Loans"'),
         ((*URGENT, "rule", "calibration", "scales"), [1], '"urgent", "scales" has 1 entries'),
         ((*URGENT, "rule", "calibration", "hidden", "no"), [1, 0], "add up to more than 1"),

@@ -109,7 +109,7 @@ def _policy_figures(table: Table, header: Header, level: Level) -> RuleFigures |
     from jevoss.analysis.rules.figures import Actions
 
     baseline, stored = table.baseline, policy.content.policy
-    protected = [(name, label) for name, each in stored.questions.items() if each.rule for label in each.rule.guards]
+    protected = [(name, label) for name, each in stored.questions.items() if each.rule for label in each.rule.cutoffs]
     return Actions(baseline, baseline.label, table.acted[baseline.decision], stored.costs).figures(level, protected)
 
 

@@ -10,7 +10,7 @@ from jevoss.analysis.table import Table
 from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.mismatches import mismatches, overlap
 from jevoss.protocol import split_models
-from jevoss.results.messages import Error, Message, RunWarning, TuneReason
+from jevoss.results.messages import Error, Message, PolicyWarning, RunWarning, TuneReason
 from jevoss.results.run import ErrorCount
 from jevoss.runs.records import Header
 
@@ -54,6 +54,7 @@ def run_warnings(table: Table, header: Header) -> list[Message]:
         requests = {(id(item.questions), item.abstain): item for item in items}.values()
         models = sorted(table.traffic.first_models)
         warnings += policy.mismatches(models, (item.request() for item in requests), header.target.mode)
+        warnings += [Message(PolicyWarning.TWICE)] * table.traffic.decided
         warnings += policy.overlap(items, header.source.name if header.source else None)
     return warnings
 

@@ -73,7 +73,7 @@ def _recalibrated(rules: Mapping[str, Rule], answers: Answers, fewest: int = FEW
 
 
 def _cross_validated(rules: Mapping[str, Rule], fit: Answers, goals: Goals, seed: int) -> Actions:
-    """Guards and thresholds come from the reserved groups, so only the calibrations have to be fitted again."""
+    """Cutoffs and thresholds come from the reserved groups, so only the calibrations have to be fitted again."""
     if not goals.costs:
         return Actions(fit, *decide_all(fit, rules)[1:], goals.costs)
     fold, label, acted = fit.split(FOLDS, seed), fit.label.copy(), np.zeros(len(fit), bool)

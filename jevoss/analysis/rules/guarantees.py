@@ -9,7 +9,7 @@ from jevoss.analysis.gate_slices import SliceNames
 from jevoss.analysis.rules.reserve import ProtectedCases, risk_of_each
 from jevoss.analysis.table import NONE, Answers
 from jevoss.policy.goals import Goals, Protection
-from jevoss.policy.rule import REVIEW_ALL_OTHERS, Guard, Rule
+from jevoss.policy.rule import REVIEW_ALL_OTHERS, Cutoff, Rule
 from jevoss.protocol import Answer
 from jevoss.results.messages import Message, RuleReason
 from jevoss.results.rule import Guarantee
@@ -40,13 +40,13 @@ def with_guarantees(
         part = reserved[cases.rows[reserved.decision]]
         # A failure is reviewed, so counting it would let a server that is down today prove the bound.
         part = part[part.dists.known | ((part.label >= 0) & (rules[question].calibration is not None))]
-        independent, guard, reason = cases.independent[part.decision], None, None
+        independent, cutoff, reason = cases.independent[part.decision], None, None
         if (count := int(independent.sum())) >= cases.needed:
-            guard = _guard(rules, part, independent, protection, risk)
+            cutoff = _cutoff(rules, part, independent, protection, risk)
         else:
-            guard, reason = REVIEW_ALL_OTHERS, _too_few(cases, np.r_[fit.decision, reserved.decision], count)
-        if guard is not None:
-            tight[question] = replace(tight[question], guards=tight[question].guards | {label: guard})
+            cutoff, reason = REVIEW_ALL_OTHERS, _too_few(cases, np.r_[fit.decision, reserved.decision], count)
+        if cutoff is not None:
+            tight[question] = replace(tight[question], cutoffs=tight[question].cutoffs | {label: cutoff})
         guarantees.append(Guarantee(names.name((question, label)), protection.rate, reason is None, reason, count))
     if goals.accuracy is not None:
         # Last, because reviewing more can only lower the misses of a class, but can lower the accuracy too.
@@ -61,20 +61,20 @@ def with_guarantees(
     return tight, guarantees
 
 
-def _guard(
+def _cutoff(
     rules: Mapping[str, Rule], cases: Answers, independent: Flags, protection: Protection, risk: float
-) -> Guard | None:
-    """The loosest guard that proves the bound, or None if the rule proves it without one."""
+) -> Cutoff | None:
+    """The loosest cutoff that proves the bound, or None if the rule proves it without one."""
     (decided, label, acted), labels = decide_all(cases, rules), cases.question_at(0).labels
     likeness = [
-        Guard.of(protection.label, labels, answer) if answer and missed else None
+        Cutoff.of(protection.label, labels, answer) if answer and missed else None
         for answer, missed in zip(decided, (acted & (label != cases.gold)).tolist(), strict=True)
     ]
-    # Each guard lets through the misses that come before it.
-    guards = [*sorted({each for each in likeness if each is not None}), None]
-    step = {guard: at + 1 for at, guard in enumerate(guards)}
+    # Each cutoff lets through the misses that come before it.
+    cutoffs = [*sorted({each for each in likeness if each is not None}), None]
+    step = {cutoff: at + 1 for at, cutoff in enumerate(cutoffs)}
     missed_from = np.array([step[each] for each in likeness])
-    return guards[loosest_step(missed_from, len(guards) - 1, independent, cases.group, protection.rate, risk)]
+    return cutoffs[loosest_step(missed_from, len(cutoffs) - 1, independent, cases.group, protection.rate, risk)]
 
 
 def _too_few(cases: ProtectedCases, in_use: Ints, answered: int) -> Message:

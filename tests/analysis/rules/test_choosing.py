@@ -103,7 +103,9 @@ def test_accuracy_is_promised_on_what_the_guards_leave():
     world = World(fraud=0.3, signal=2)
     rule, report = fitted(sample(world, 2000), Goals(accuracy=0.9, protect=PROTECT.protect))
     assert [each.promised for each in report.guarantees] == [True, True]
-    assert population(world, 5000).accuracy(rule) > 0.9 > population(world, 5000).accuracy(Rule(0, guards=rule.guards))
+    assert (
+        population(world, 5000).accuracy(rule) > 0.9 > population(world, 5000).accuracy(Rule(0, cutoffs=rule.cutoffs))
+    )
     rule, report = fitted(sample(world, 100), Goals(accuracy=0.99))
     assert (rule.threshold, report.guarantees[0].promised, report.chosen.automated.value) == (None, False, 0)
 

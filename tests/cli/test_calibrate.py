@@ -81,14 +81,14 @@ def test_both_thresholds_accept_what_they_claim_when_languages_differ():
     for number, item in enumerate(items):
         item["lang"] = "de" if number < 12 else "tr" if number % 4 > 1 else "en"
     report = jevoss.calibrate(items, too_sure)
-    heat, found = report["temperatures"], report["threshold"]
+    heat, threshold = report["temperatures"], report["threshold"]
     assert heat["choice:tr"] > heat["choice:en"] > 1
     assert "choice:de" not in heat
     assert report["fit"]["groups"]["choice:de"]["status"] == "borrowed"
     assert not any(key.startswith("noul") for key in report["conformal"])
     for prefix, options in (("", {}), ("calibrated_", {"calibration": report.data})):
-        metrics = jevoss.evaluate(items, too_sure, sure=found[f"{prefix}value"], **options)["metrics"]
-        assert metrics["share_sure"]["value"] == found[f"{prefix}coverage"]["value"] > 0.2
+        metrics = jevoss.evaluate(items, too_sure, sure=threshold[f"{prefix}value"], **options)["metrics"]
+        assert metrics["share_sure"]["value"] == threshold[f"{prefix}coverage"]["value"] > 0.2
         assert metrics["accuracy_when_sure"]["value"] >= 0.95
 
 
@@ -104,12 +104,12 @@ def test_the_printed_code_runs_and_accepts_the_stated_share(kind):
     for item in items:
         item["questions"], item["targets"] = {name: item["questions"]["q0"]}, {name: item["targets"]["q0"]}
     report = jevoss.calibrate(items, model)
-    own = report["threshold"]["by_question"][name]
+    its = report["threshold"]["by_question"][name]
     replies = [json.loads(json.dumps(model(item)), parse_float=lambda x: round(float(x), 2)) for item in items]
-    assert own["value"] == 0.93
-    assert sum(eval(own["code"][kind], reply) for reply in replies) == 200
-    assert own["coverage"]["value"] == pytest.approx(2 / 3)
-    assert f"if {own['code'][kind]}:" in repr(report)
+    assert its["value"] == 0.93
+    assert sum(eval(its["code"][kind], reply) for reply in replies) == 200
+    assert its["coverage"]["value"] == pytest.approx(2 / 3)
+    assert f"if {its['code'][kind]}:" in repr(report)
     assert "\x1b" not in repr(report)
 
 
