@@ -163,7 +163,7 @@ def worlds() -> dict[str, World]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--tables", type=int, default=400)
+    parser.add_argument("--tables", type=int, default=100)
     tables = parser.parse_args().tables
     print(f"{tables} tables a row. A figure's name stands for the coverage of its average's 95% interval.")
     for name, world in worlds().items():
