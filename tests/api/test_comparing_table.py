@@ -1,5 +1,6 @@
 """How saved runs and live targets become the rows and columns of a table."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -119,3 +120,12 @@ def test_a_suite_without_labels_has_probes_and_no_weight_in_accuracy():
     figures = jevoss.compare(Model(), suite=[labelled, unlabelled], probes="injection")["leaderboard"]["figures"]
     assert (figures["accuracy"]["weights"], figures["injection.flip_rate"]["weights"]) == ([1, 0], [0.5, 0.5])
     assert figures["accuracy"]["rows"][0]["cells"][1]["reason"] == "the items have no labels"
+
+
+def test_a_winner_that_is_below_the_majority_baseline_is_not_starred():
+    items = make_items(400, ("noul",))
+    mostly_yes = [item for at, item in enumerate(items[100:]) if item["targets"]["q0"]["label"] == "yes" or at < 20]
+    report = jevoss.compare(Model(0.8), Model(0.1), suite=[items[:100], mostly_yes], probes="none")
+    best = report["leaderboard"]["figures"]["accuracy"]["rows"][0]
+    assert all(cell["beats"] for cell in best["cells"])
+    assert re.findall(r"% \(\d+-\d+\)(\*?)", repr(report)) == ["*", "", "", ""]

@@ -75,8 +75,8 @@ def _legend(result: LeaderboardResult) -> Iterator[Note]:
             f"most {percent(settings.false_alarms)}, over all {count(settings.tests, 'paired test')}."
         )
         yield Note("The ECE ranks nothing, since a model that always states the base rates has none.", only="full")
-    if any(standing(cell) for row in board.figures["accuracy"].rows for cell in row.cells):
-        yield Note("* Beats another, and is beaten by none.", only="short")
+    if any(standing(board, "accuracy", cell) for row in board.figures["accuracy"].rows for cell in row.cells):
+        yield Note("* Beats another and the baseline, and is beaten by none.", only="short")
     if any(table.probe for table in board.figures.values()):
         yield Note(
             "A probe ranks models on what exceeds noise and is no tie, and lower is better. A verdict is that of one "

@@ -17,8 +17,12 @@ def rank(entry: Entry) -> str:
     return "-".join(map(str, sorted({entry.rank.best, entry.rank.worst})))
 
 
-def standing(entry: Entry) -> Tone | None:
-    """A figure stands out when it beats another and is beaten by none, unless it may mislead."""
+def standing(board: Leaderboard, key: str, entry: Entry) -> Tone | None:
+    """A figure stands out when it beats another and is beaten by none, unless it may mislead or shows no skill."""
+    if key == "accuracy" and entry.figure.value is not None:
+        baselines = {suite.name: suite.majority_baseline.value for suite in board.suites}
+        if entry.figure.low <= (baselines.get(entry.suite or "", average_baseline(board)) or 0):
+            return None
     return "good" if entry.rank and entry.rank.best == 1 and entry.beats and not entry.caveat else None
 
 

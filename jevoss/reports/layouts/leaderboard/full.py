@@ -20,8 +20,10 @@ def table(board: Leaderboard, key: str) -> Table:
     figure, baseline = board.figures[key], average_baseline(board) if key == "accuracy" else None
     rows = [
         Row(
-            (row.model, rank(row.average), *(_cell(entry, key) for entry in (row.average, *row.cells))),
-            error_bar(row.average.figure, standing(row.average) or "plain", baseline) if is_rate(key) else None,
+            (row.model, rank(row.average), *(_cell(board, key, entry) for entry in (row.average, *row.cells))),
+            error_bar(row.average.figure, standing(board, key, row.average) or "plain", baseline)
+            if is_rate(key)
+            else None,
         )
         for row in figure.rows
     ]
@@ -32,7 +34,7 @@ def table(board: Leaderboard, key: str) -> Table:
         rows.append(Row(("Items", "", "", *(f"{suite.items:,}" for suite in board.suites))))
         legend += " The upright stroke is the majority baseline."
     columns = [Column("Model"), *numbers("Rank", "Average", *(suite.name for suite in board.suites))]
-    whole = Table(columns, rows, [*map(Note, _notes(board, figure))], _title(figure, key), bar_legend=legend)
+    whole = Table(columns, rows, [*map(Note, _notes(board, key))], _title(figure, key), bar_legend=legend)
     return whole.with_columns([True, any(row.average.rank for row in figure.rows), *[True] * (len(columns) - 2)])
 
 
@@ -42,25 +44,26 @@ def _title(figure: FigureTable, key: str) -> str:
     return f"{probe.name}: answers {'still sure after' if probe.event == 'sure' else 'changed by'} {probe.change}"
 
 
-def _cell(entry: Entry, key: str) -> Cell:
+def _cell(board: Leaderboard, key: str, entry: Entry) -> Cell:
     if entry.verdict == "skipped":
         return Cell("skipped")
     text, detail = value(entry, key), interval(entry.figure, is_rate(key))
     if entry.verdict in ("weak", "sound"):
         return Cell(f"{text} {entry.verdict}", detail, "bad" if entry.verdict == "weak" else None)
     # In a probe's table, only weak cells stand out.
-    return Cell(text, detail, None if "." in key else standing(entry))
+    return Cell(text, detail, None if "." in key else standing(board, key, entry))
 
 
-def _notes(board: Leaderboard, figure: FigureTable) -> Iterator[str]:
+def _notes(board: Leaderboard, key: str) -> Iterator[str]:
     """What a table needs to stand alone in a paper: the weights, the ties, and why cells are missing or marked."""
+    figure = board.figures[key]
     if used := sum(map(bool, figure.weights)):
         weights = ", each with the same weight" * (used > 1)
         yield f"The average is over {count(used, 'suite')}{weights}. Ranges are 95% intervals."
     if any(row.average.rank and row.average.rank.best != row.average.rank.worst for row in figure.rows):
         yield "A rank that is a range is a tie."
-    if not figure.probe and any(standing(entry) for row in figure.rows for entry in (row.average, *row.cells)):
-        yield "Bold beats another model, and is beaten by none."
+    if not figure.probe and any(standing(board, key, e) for row in figure.rows for e in (row.average, *row.cells)):
+        yield f"Bold beats another model{' and the baseline' * (key == 'accuracy')}, and is beaten by none."
     cells: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     for row in figure.rows:
         for entry, suite in zip(row.cells, board.suites, strict=True):

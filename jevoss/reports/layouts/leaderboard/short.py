@@ -41,21 +41,21 @@ def _averages(board: Leaderboard) -> Table:
 
 
 def _accuracy_by_suite(board: Leaderboard) -> Iterator[Table]:
+    models = board.figures["accuracy"].rows
     for start in range(0, len(board.suites), _COLUMNS):
         part = slice(start, start + _COLUMNS)
         suites = board.suites[part]
-        rows = [Row((row.model, *map(_accuracy, row.cells[part]))) for row in board.figures["accuracy"].rows]
+        rows = [Row((row.model, *(_accuracy(board, cell) for cell in row.cells[part]))) for row in models]
         rows.append(Row(("Majority baseline", *(percent(suite.majority_baseline.value) for suite in suites))))
         rows.append(Row(("Items", *(f"{suite.items:,}" for suite in suites))))
         yield Table([Column("Accuracy"), *(Column(s.name, numeric=True, starred=True, width=14) for s in suites)], rows)
 
 
-def _accuracy(entry: Entry) -> Cell:
+def _accuracy(board: Leaderboard, entry: Entry) -> Cell:
     if (figure := entry.figure).value is None:
         return Cell(ABSENT)
-    return Cell(
-        f"{figure.value:.0%}{mark(entry)} ({100 * figure.low:.0f}-{100 * figure.high:.0f})", tone=standing(entry)
-    )
+    text = f"{figure.value:.0%}{mark(entry)} ({100 * figure.low:.0f}-{100 * figure.high:.0f})"
+    return Cell(text, tone=standing(board, "accuracy", entry))
 
 
 def _probe_averages(board: Leaderboard) -> Iterator[Table]:
