@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from jevoss.backends.base import Backend, CallError, Sent
 from jevoss.backends.prose import option_texts, prose
-from jevoss.backends.transformers.checkpoint import find_checkpoint
+from jevoss.backends.transformers.checkpoint import find_checkpoint, is_missing_file
 from jevoss.errors import JevossError, brief, missing_extra
 from jevoss.protocol import Answer, Kind, NoAnswer, Reply, Request, Usage, answer_from, labels, write_reply
 from jevoss.target import Target
@@ -88,8 +88,6 @@ class Local(Backend):
 
 
 def _find(model: str, filename: str) -> Path:
-    from huggingface_hub.errors import RemoteEntryNotFoundError
-
     from jevoss.backends.local.embedder import fetch
 
     folder = Path(model).expanduser()
@@ -99,9 +97,9 @@ def _find(model: str, filename: str) -> Path:
         return folder / filename
     try:
         return fetch(model, filename)
-    except RemoteEntryNotFoundError:
-        raise _lacking(model, filename) from None
     except Exception as error:  # The hub's client also lets through the errors of its HTTP and Xet libraries.
+        if is_missing_file(error):
+            raise _lacking(model, filename) from None
         message = (
             f'"{model}" is not a folder, and its {filename} could not be downloaded from Hugging Face. '
             "Check the name and the network, or give --model a folder that holds a copy of the model"

@@ -68,7 +68,6 @@ def find_checkpoint(name: str) -> Checkpoint:
 
 def download_weights(checkpoint: Checkpoint) -> None:
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     missing = [file for file in checkpoint.weights if not (checkpoint.folder / file).is_file()]
     for file in missing if checkpoint.commit else ():
@@ -76,10 +75,19 @@ def download_weights(checkpoint: Checkpoint) -> None:
         try:
             with _quiet_hub():
                 hf_hub_download(checkpoint.name, file, revision=checkpoint.commit)
-        except RemoteEntryNotFoundError:
-            raise _no_weights(checkpoint.name, file) from None
         except Exception as error:  # The hub's client also lets through the errors of its HTTP and Xet libraries.
+            if is_missing_file(error):
+                raise _no_weights(checkpoint.name, file) from None
             raise RunError(f'The weights of "{checkpoint.name}" could not be downloaded: {brief(error, 300)}') from None
+
+
+def is_missing_file(error: Exception) -> bool:
+    """A mirror's 404 lacks the hub's error code, so the hub's client reports it as a lost connection."""
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, RemoteEntryNotFoundError
+
+    if isinstance(error, LocalEntryNotFoundError) and isinstance(error.__cause__, HfHubHTTPError):
+        return error.__cause__.response.status_code == 404
+    return isinstance(error, RemoteEntryNotFoundError)
 
 
 @lru_cache(maxsize=64)

@@ -101,3 +101,16 @@ def test_the_local_backend_says_that_onnx_files_are_missing(hub, cli, name, arch
     error = " ".join(cli("eval", "starter", "--backend", "local", "--model", name).err.split())
     assert "has no onnx/model_quantized.onnx" in error and "network" not in error
     assert ("--backend transformers" in error) == pointed
+
+
+@pytest.mark.parametrize("status", [404, 503])
+def test_a_file_that_a_mirror_lacks_is_not_blamed_on_the_network(hub, cli, monkeypatch, status):
+    def hf_hub_download(*args, **options):
+        raise errors.LocalEntryNotFoundError("no connection") from hub_error(errors.HfHubHTTPError, status)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", hf_hub_download)
+    hub["example/model"] = write("0123abc", **{"config.json": CAUSAL})
+    error = " ".join(cli("eval", "starter", "--backend", "local", "--model", "example/model").err.split())
+    assert ("use --backend transformers" in error, "network" in error) == (status == 404, status != 404)
+    with pytest.raises(InputError if status == 404 else RunError):
+        download_weights(find_checkpoint("example/model"))
