@@ -30,7 +30,7 @@ nav:
       - Probes: probes.md
       - Metrics: metrics.md
       - Verdicts and intervals: method.md
-      - The embedded model: local.md
+      - Models without a server: local.md
       - Speed: speed.md
       - Limits: limits.md
   - Reference:
