@@ -13,6 +13,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from jevoss.analysis.measures import Measure
+from jevoss.analysis.metrics import majority_baseline
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
 from jevoss.analysis.probing.evidence import Evidence
 from jevoss.analysis.probing.order_averaging import averaging_evidence
@@ -240,7 +241,10 @@ def _form(weak: _Weakness) -> Remedy:
     if ranked := sorted(forms, key=lambda name: drop_of(name, ~held_out).value or 0):
         best, worst = ranked[0], ranked[-1]
         gain, where_weak = drop_of(best, held_out), drop_of(best, held_out & weak.affected(pairs.base))
-        if isinstance(gain, Estimate) and gain.high < 0 and (where_weak.value or 0) <= 0:
+        # A model that always gives one answer gains the base rate from a form that turns that answer round.
+        judged = pairs.trial[(pairs.trial.variant == forms[best]) & held_out & drop.rows]
+        informed = len(judged) and judged.right.mean() > (majority_baseline(judged, weak.level).value or 0)
+        if isinstance(gain, Estimate) and gain.high < 0 and (where_weak.value or 0) <= 0 and informed:
             advice = best in probe.variants and probe.variants[best].advice
             text = Message(Advice.BETTER_FORM, advice=advice or Message(Advice.USE_VARIANT, variant=best), drop=gain)
             return Remedy(kind="form", text=text, evidence=FormEvidence(best, gain), check=weak.new_items_check())

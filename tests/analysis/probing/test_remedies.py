@@ -325,3 +325,16 @@ def test_a_rare_class_is_judged_on_the_items_that_follow_up_added():
     assert remedy["text"].startswith('For "kind01": Act only on answers at 0.86')
     assert (remedy["passing"], remedy["weak_coverage"]["value"]) == (0, 1)
     assert 5 <= remedy["weak_coverage"]["n"] < 16
+
+
+def test_no_form_is_advised_for_gaining_only_the_base_rate():
+    question = {"q": {"type": "noul", "instructions": "Is it served hot?"}}
+    items = [{"state": f"Order {n}", "questions": question, "targets": {"q": n % 8 > 0}} for n in range(100)]
+
+    def always_no(request):
+        return {"answers": {name: wire(asked, "no") for name, asked in request["questions"].items()}}
+
+    probe = jevoss.probe(items, always_no, probes="noul")["probes"]["noul"]
+    assert probe["verdict"] == "weak"
+    assert probe["variants"]["negated"]["accuracy_drop"]["high"] < -0.5
+    assert probe["remedy"]["kind"] != "form"
