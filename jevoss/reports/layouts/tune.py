@@ -133,7 +133,7 @@ def _before_and_after(result: TuneResult) -> Table:
             rows.append(
                 Row((f"by the {step.step}", "", cell(step.accuracy), cell(step.change, signed=True)), minor=True)
             )
-    note = f"The whole procedure was cross-validated in {held_out.folds} folds of {count(held_out.items, 'item')}."
+    note = f"The whole procedure was cross-validated in {held_out.folds} folds, on {count(held_out.items, 'item')}."
     return Table([Column("On unseen items"), *numbers("Before", "After"), main_number("Change")], rows, [Note(note)])
 
 
