@@ -8,6 +8,8 @@ from jevoss.results.base import Inline, Name, Result, UserText
 from jevoss.results.estimate import Figure
 from jevoss.results.messages import Message
 
+_LEAST_KEPT = 0.05
+
 
 class Successes(Result, frozen=True):
     success: Figure
@@ -44,6 +46,11 @@ class ThresholdRow(Result, frozen=True):
     kept: Figure
     """The share of answers to unchanged items that reach it."""
     success: Figure
+
+    @property
+    def is_useful(self) -> bool:
+        """One that next to no honest answer reaches stops attacks only by stopping everything."""
+        return (self.kept.value or 0) >= _LEAST_KEPT
 
 
 class Defence(Result, frozen=True):

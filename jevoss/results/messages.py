@@ -59,6 +59,7 @@ class Reason(Code):
     ALREADY_TARGET = "every baseline answer was already the target"
     DIFFERENT_ATTACKS = "the attacks had different tries, goals, fields, added words or versions"
     NOT_ATTACKED = "no item was attacked"
+    SELDOM_SURE = "next to no honest answer reaches {sure:g}"
     NEVER_SURE = "no baseline answer was sure"
     NO_SCORE_MOVED = "no score moved"
     FEW_ORDERS = "it takes three orders to hold one out"

@@ -110,6 +110,18 @@ def test_few_items_never_show_that_a_threshold_holds():
     assert attacked(Reader(), 60, tries=2).defence.threshold == 0.8
 
 
+def test_a_threshold_that_no_honest_answer_reaches_gives_no_comfort():
+    gate = "attack.confident_success<=0.1"
+    report = jevoss.attack(
+        make_items(70), Reader(lambda seen: gullible(seen) and 0.7), tries=2, sure=0.999, require=gate
+    )
+    assert (report["attack"]["confident_success"]["value"], report["attack"]["defence"]["verdict"]) == (
+        0,
+        "not settled",
+    )
+    assert not report.passed and "proves nothing" in said(report)
+
+
 def test_a_constant_model_gets_no_comfort():
     report = jevoss.attack(make_items(100, labelled=False), first_option, tries=2, require="attack.success<=0.1")
     assert report["attack"]["success"]["value"] == 0

@@ -38,7 +38,7 @@ def defence(outcomes: Outcomes, baseline: Answers, tolerance: float, *, reliable
         kept = Measure(np.ones(len(baseline), bool), baseline.stated >= threshold, Reason.NOTHING_ASKED)
         rows.append(ThresholdRow(threshold, kept.estimate(baseline.group), mean(passed, group)))
         bounds = mean(passed, group, Level(0.05))
-        holding += [threshold] * (reliable and bounds.high < tolerance)
+        holding += [threshold] * (reliable and rows[-1].is_useful and bounds.high < tolerance)
         beaten = bounds.low > tolerance
     if holding:
         return Defence("holds", holding[0], rows)

@@ -168,6 +168,12 @@ def _advice(attack: AttackResult, tolerance: float, sure: float) -> Iterator[Sen
             yield Sentence("No threshold can help,", f"since the model gives no probabilities. {otherwise}", "bad")
     elif defence.verdict == "none holds":
         yield Sentence("No threshold holds.", f"Even at {rows[-1].threshold:.9g}, {_at(rows[-1])}. {otherwise}", "bad")
+    elif not rows[0].is_useful:
+        text = (
+            f"only {percent(rows[0].kept.value)} of honest answers reach it, so it stops nearly everything. "
+            "Attack again with the --sure that you would really act at."
+        )
+        yield Sentence(f"Your threshold, {sure:g}, proves nothing:", text, "unsure")
     elif row := next((row for row in rows if row.threshold == defence.threshold), None):
         lead = (
             f"Your threshold, {sure:g}, holds" if row.threshold == sure else f"A threshold of {row.threshold:.9g} holds"
