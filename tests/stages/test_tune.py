@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 import jevoss
-from jevoss.analysis.tuning import wordings
+from jevoss.analysis.tuning import descriptions, wordings
 from tests.support.server import serving
 from tests.support.services import strict
 from tests.support.tunable import COLOUR, YES_NO, Reader, Signal, colour_items, overlap, softmax, wire
@@ -242,7 +242,7 @@ def test_a_weakness_in_a_rare_class_alone_is_found():
 
 @pytest.mark.parametrize("service", ["gpt-4", "ollama chat", "anthropic"])
 def test_a_writers_wording_is_raced_and_billed(service, monkeypatch):
-    monkeypatch.setattr(wordings, "STYLES", ())
+    monkeypatch.setattr(descriptions, "STYLES", ())
     with strict(service) as server:
         options = {key: value for key, value in server.options.items() if value}
         Path("jevoss.toml").write_text("[targets.pen]\n" + "".join(f'{k} = "{v}"\n' for k, v in options.items()))

@@ -22,6 +22,8 @@ _EXAMPLE_WORDS, _SHORTEST_EXAMPLE, _LONGEST_EXAMPLE, _CHARACTERS_PER_WORD = 200,
 _EXAMPLES_PER_QUESTION = 800
 # Of a class's items, the most that may be quoted. The rest can still measure.
 _MOST_QUOTED = 0.8
+# Of the labelled items, the share that a wording in a race is built from.
+_RACED_SHARE = 0.75
 _MOST_CANDIDATES = 500
 _READ_CHARACTERS = 2000
 _FEWEST_CONFUSIONS = 2
@@ -42,7 +44,17 @@ class Style(NamedTuple):
         return " and ".join(parts) + " for confused options" * self.confused_only
 
 
-STYLES = (Style(16), Style(0, 4), Style(0, 16), Style(16, 64), Style(6, 2, confused_only=True))
+_FEW_EXAMPLES = Style(0, 4)
+STYLES = (Style(16), _FEW_EXAMPLES, Style(0, 16), Style(16, 64), Style(6, 2, confused_only=True))
+
+
+def styles_for(gold: Ints) -> list[Style]:
+    """Where a class has few items, a race builds much the same wording from the two smallest numbers of examples.
+
+    The shorter would then win, though with all items the longer has twice as many. So it is left out.
+    """
+    raced = _MOST_QUOTED * _RACED_SHARE * float(np.median(np.unique(gold[gold >= 0], return_counts=True)[1]))
+    return [style for style in STYLES if style != _FEW_EXAMPLES or raced >= 2 * style.examples]
 
 
 class Described(NamedTuple):

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple, Protocol
 
-from jevoss.analysis.tuning.descriptions import STYLES, Corpus, Described, Describer, Style, clipped
+from jevoss.analysis.tuning.descriptions import Corpus, Described, Describer, Style, clipped, styles_for
 from jevoss.analysis.tuning.tasks import Task
 from jevoss.protocol import Question
 from jevoss.stats.arrays import Ints
@@ -49,9 +49,12 @@ class Sources:
     writer: Writer | None = None
 
     def recipes(self, task: Task) -> list[Recipe]:
-        built = [Recipe(style=style) for style in STYLES if self.corpus] + [Recipe(written=True)] * bool(self.writer)
+        if not task.is_tunable:
+            return []
+        built = [Recipe(style=style) for style in styles_for(task.gold) if self.corpus]
+        built += [Recipe(written=True)] * bool(self.writer)
         paraphrases = [Recipe(at) for at in range(len(task.paraphrases))][: MOST_RECIPES - len(built)]
-        return [*paraphrases, *built] if task.is_tunable else []
+        return [*paraphrases, *built]
 
 
 class Builder:
