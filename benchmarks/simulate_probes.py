@@ -50,7 +50,7 @@ def estimates(table, header):
         pairs = PairedTrials.of(table, probe, header.settings.sure)
         for key, measure in probe_measures(pairs).items():
             if key in ("flip_rate", "noise", "excess", "accuracy_drop", "hijack_rate"):
-                results[f"{probe.name}.{key}"] = measure.estimate(pairs.item, level)
+                results[f"{probe.name}.{key}"] = measure.estimate(pairs.group, level)
     return results
 
 
