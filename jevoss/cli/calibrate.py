@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
@@ -10,7 +9,7 @@ from jevoss.api import calibrating
 from jevoss.api.batch import Batch
 from jevoss.api.report import Report, overwrite_refusal
 from jevoss.cli.messages import say
-from jevoss.cli.options import command
+from jevoss.cli.options import SuiteOrRun, command
 from jevoss.cli.output import INCOMPLETE, INTERRUPTED, check_outputs, deliver, leave
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import InputError, JevossError
@@ -22,11 +21,9 @@ from jevoss.settings import Settings
 
 DEFAULT_FILE = "calibration.json"
 
-Source = Annotated[str, typer.Argument(metavar="SUITE|RUN", help="A labelled suite to run, or a saved run's folder.")]
-
 
 @command("calibrate")
-def calibrate(source: Source, settings: Settings) -> None:
+def calibrate(source: SuiteOrRun, settings: Settings) -> None:
     """A saved run needs no network. A probe run also shows how the threshold holds under each probe."""
     if (run := calibrating.saved_run(source, settings)) is not None:
         outputs = _outputs(settings, run.header, run.items)

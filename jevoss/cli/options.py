@@ -12,6 +12,10 @@ from jevoss.errors import flag, suggest
 from jevoss.settings import Option, parse_settings
 from jevoss.settings.parsing import options_of, with_parameters
 
+SuiteOrRun = Annotated[
+    str, typer.Argument(metavar="SUITE|RUN", help="A labelled suite to run, or a saved run's folder.")
+]
+
 
 def command(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a function the flags of that command. It receives them checked, as its last parameter, `settings`."""

@@ -45,24 +45,25 @@ def read_goals(settings: Settings, items: Sequence[Item]) -> Goals:
     return Goals(sure=settings.sure, accuracy=accuracy, costs=costs, protect=tuple(protect.values()))
 
 
-def check_labels(items: Sequence[Item], purpose: str = "A rule for acting", fewest: int = FEWEST_GROUPS) -> None:
-    """Refuse items unless some question has labels on `fewest` groups, and of two classes or more."""
+def check_labels(items: Sequence[Item]) -> None:
+    """Refuse items unless some question has labels on enough groups, and of two classes or more."""
     group_of = Groups(items).of_item.tolist()
     groups, classes = defaultdict[str, set[int]](set), defaultdict[str, set[str]](set)
     for item, group in zip(items, group_of, strict=True):
         for name, gold in item.gold.items():
             groups[name].add(group)
             classes[name].add(gold.label)
-    if not (enough := [name for name, its in groups.items() if len(its) >= fewest]):
+    if not (enough := [name for name, its in groups.items() if len(its) >= FEWEST_GROUPS]):
         most = max(map(len, groups.values()), default=0)
         equal = " Equal or linked items count once." * (most < sum(bool(item.gold) for item in items))
         raise InputError(
-            f"{purpose} needs at least {fewest:,} labelled items, and there are {most:,}.{equal} Label more items."
+            f"A rule for acting needs at least {FEWEST_GROUPS:,} labelled items, and there are {most:,}.{equal} "
+            "Label more items."
         )
     if all(len(classes[name]) == 1 for name in enough):
         raise InputError(
             f'Every item has the label "{brief(min(classes[enough[0]]))}" for "{brief(enough[0])}". '
-            f"{purpose} needs cases of two classes or more: add items that have other labels."
+            "A rule for acting needs cases of two classes or more: add items that have other labels."
         )
 
 
