@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from jevoss.api.calibrating import calibrate_async as calibrate_async
     from jevoss.api.comparing import compare as compare
     from jevoss.api.comparing import compare_async as compare_async
+    from jevoss.api.drifting import drift as drift
+    from jevoss.api.importing import import_log as import_log
+    from jevoss.api.labelling import label as label
     from jevoss.api.report import Report as Report
     from jevoss.api.report import load_run as load_run
     from jevoss.api.running import attack as attack
@@ -48,6 +51,9 @@ _EXPORTS = {
     "api.asking": ("ask", "ask_async"),
     "api.calibrating": ("calibrate", "calibrate_async"),
     "api.comparing": ("compare", "compare_async"),
+    "api.importing": ("import_log",),
+    "api.drifting": ("drift",),
+    "api.labelling": ("label",),
     "api.report": ("Report", "load_run"),
     "api.running": (
         "attack",

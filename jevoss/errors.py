@@ -49,7 +49,7 @@ def unknown_name(noun: str, word: object, known: Collection[str]) -> InputError:
 
 def flag(name: str) -> str:
     """An option's keyword as the command line spells it."""
-    return f"--{name.replace('_', '-')}"
+    return f"--{name.rstrip('_').replace('_', '-')}"
 
 
 def brief(value: object, width: int = 80) -> str:

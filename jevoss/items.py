@@ -1,12 +1,12 @@
 """Items, the suites that hold them, and where a suite comes from."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from jevoss.protocol import Content, Question, Request
-from jevoss.settings.definitions import DataSettings
+from jevoss.settings.data import DataSettings
 
 
 class Gold(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -14,6 +14,10 @@ class Gold(Struct, frozen=True, omit_defaults=True, gc=False):
 
     label: str
     dist: dict[str, float] | None = None
+    weight: Annotated[float, Meta(gt=0, le=1e12)] = 1.0
+    """How many cases this one stands for: the inverse of its chance of being labelled."""
+    earlier: str | None = None
+    """The label before a recheck of suspects changed it."""
 
 
 class Item(Struct, frozen=True, omit_defaults=True, gc=False):

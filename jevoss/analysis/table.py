@@ -15,6 +15,7 @@ from jevoss.backends.calls import Failure
 from jevoss.items import Item
 from jevoss.protocol import MAX_OPTIONS, PLACES, Answer, Flag, Kind, labels
 from jevoss.stats.arrays import Clusters, Distributions, Flags, Floats, Index, Ints, rows_by_key, segment_starts
+from jevoss.stats.sampling import equal_chance_rows
 from jevoss.variants import CONTROL, REPEAT
 
 K = TypeVar("K")
@@ -94,6 +95,19 @@ class Decisions:
         self.gold_dist = Distributions(np.asarray(pool), np.asarray(offset), self.size)
         self.groups = Groups(items)
         self.classes = Classes(self.questions)
+        self.weight, self.earlier = _sampling(self)
+        """Each label's sampling weight, and its value before any recheck. None where they would change nothing."""
+
+
+def _sampling(decisions: Decisions) -> tuple[Floats | None, Ints | None]:
+    items, weight, earlier = decisions.items, np.ones(len(decisions.item)), decisions.gold.copy()
+    for at in np.unique(decisions.item[decisions.gold >= 0]).tolist():
+        for name, gold in items[at].gold.items():
+            if (gold.weight != 1 or gold.earlier is not None) and name in decisions.layouts[at]:
+                offset, _, options = decisions.layouts[at][name]
+                weight[row := decisions.first[at] + offset] = gold.weight
+                earlier[row] = options.index(gold.earlier or gold.label)
+    return weight if (weight != 1).any() else None, earlier if (earlier != decisions.gold).any() else None
 
 
 @dataclass(frozen=True)
@@ -150,6 +164,16 @@ class Answers:
     def group(self) -> Ints:
         """The cluster id for every interval and test. A group's rows need not lie together."""
         return self.decisions.groups.of_item[self.item]
+
+    @cached_property
+    def weight(self) -> Floats | None:
+        """For every figure that reads labels: how many cases each labelled row stands for. None if all are equal."""
+        return None if self.decisions.weight is None else self.decisions.weight[self.decision]
+
+    @cached_property
+    def representative(self) -> Flags:
+        """Rows that all had the same chance of a label, for exact tests, which cannot take weights."""
+        return equal_chance_rows(self.weight, self.decision)
 
     @cached_property
     def gold(self) -> Ints:

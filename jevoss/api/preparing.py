@@ -23,7 +23,7 @@ from jevoss.runs.runner import Runner
 from jevoss.runs.stage import Stage
 from jevoss.runs.writer import check_free
 from jevoss.settings import OPTIONS, PROBE_LIMIT, FilePath, Settings
-from jevoss.settings.definitions import DataSettings
+from jevoss.settings.data import DataSettings
 from jevoss.stages.follow_up import EXTRA_FROM, FollowUpStage
 from jevoss.stages.planned import PlannedStage
 from jevoss.stages.shrink import DEFAULT_BUDGET, ShrinkStage

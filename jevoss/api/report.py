@@ -91,8 +91,8 @@ class Report:
             lines = [f"{gate.gate} failed: {gate.reason}" for gate in result.gates or () if not gate.passed]
             if not result.complete:
                 lines.insert(0, " ".join(["The run is incomplete.", *map(str, result.warnings)]))
-            if result.kind != "compare" and result.kind != "leaderboard":
-                lines.append(f"For the cases, run: jevoss report {result.run}")
+            if run := getattr(result, "run", None):
+                lines.append(f"For the cases, run: jevoss report {run}")
             raise AssertionError("\n".join(lines))
         for gate in report.result.gates or ():
             if gate.reason.code is GateReason.PASSED_BUT:

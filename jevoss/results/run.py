@@ -16,8 +16,11 @@ from jevoss.results.base import (
     Sentence,
     UserText,
 )
+from jevoss.results.error_slices import ErrorSlices
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.gate import GateResult
+from jevoss.results.labels import LabelSummary
+from jevoss.results.log import LogSummary
 from jevoss.results.messages import Message
 from jevoss.results.probe import Finding, ProbeResult
 from jevoss.results.rule import RuleFigures
@@ -259,6 +262,9 @@ class RunResult(Result, frozen=True, kw_only=True):
     coverage_curve: list[CoveragePoint]
     confusions: list[Confusion]
     mistakes: list[Mistake]
+    error_slices: ErrorSlices | UnsetType = UNSET
+    log: LogSummary | UnsetType = UNSET
+    labels: LabelSummary | UnsetType = UNSET
     policy: RuleFigures | UnsetType = UNSET
     try_tune: TuneAdvice | UnsetType = UNSET
     probes: dict[Name, ProbeResult] | UnsetType = UNSET

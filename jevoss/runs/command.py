@@ -10,7 +10,7 @@ from jevoss.errors import flag
 from jevoss.runs.log import ITEMS
 from jevoss.runs.records import Header
 from jevoss.settings import OPTIONS
-from jevoss.settings.definitions import DataSettings
+from jevoss.settings.data import DataSettings
 
 _MAY_BE_FILES = ("target", "fallback")
 

@@ -13,6 +13,7 @@ from msgspec import Raw, Struct
 from jevoss.errors import InputError
 from jevoss.items import Gold, Item
 from jevoss.protocol import Content, Question, check_questions
+from jevoss.runs.labels import with_added_labels
 from jevoss.runs.migrations import migrated
 from jevoss.runs.records import FORMAT, Header, Record
 from jevoss.variants import REPEAT
@@ -91,7 +92,7 @@ class Run:
         items = self._read_items(ITEMS, self.header.items)
         if len(items) < (self.header.items or 1):
             raise InputError(f"{self.path / ITEMS} is damaged: it ends after {len(items):,} of the run's items")
-        return items
+        return with_added_labels(self.path, items)
 
     @cached_property
     def extra_items(self) -> list[Item]:

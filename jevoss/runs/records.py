@@ -63,6 +63,12 @@ class TuneInfo(Struct, frozen=True, omit_defaults=True):
     """Those that only `tune` takes, for the repeat command."""
 
 
+class LogInfo(Struct, frozen=True, omit_defaults=True):
+    """Marks a run whose calls were recorded from traffic, and not planned by jevoss."""
+
+    origin: Literal["import", "serve"]
+
+
 class Header(Struct, frozen=True, kw_only=True):
     """`run.json`."""
 
@@ -97,6 +103,7 @@ class Header(Struct, frozen=True, kw_only=True):
     policy: dict[str, Any] | None = None
     """The content of its policy file. The items have the tuned questions, and the log has the model's replies."""
     tuning: TuneInfo | None = None
+    log: LogInfo | None = None
     notes: list[str] = []
     versions: dict[str, str] = {}
 
@@ -158,6 +165,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     usage: Usage = Usage()
     discarded: bool = False
     """Marks an attempt that was billed and brought no usable reply. It holds only its `usage`."""
+    time: Annotated[float, Meta(ge=0, le=1e11)] | None = None
+    """When the call was made, in seconds since 1970 (UTC)."""
 
     @classmethod
     def of(cls, slot: Slot, outcome: Outcome, variant: Variant | None = None) -> "Record":

@@ -4,86 +4,30 @@ import os
 from functools import partial
 from typing import Annotated, Any, Self
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from jevoss.settings.option import Option, as_text, number, several, switch, text_or_json, texts
+from jevoss.settings.data import DataSettings
+from jevoss.settings.logs import LogSettings
+from jevoss.settings.option import Option, as_text, number, several, switch, texts
+from jevoss.settings.scopes import ALONE, ASK, DATA, LOG, MODEL, OUTPUT, PROBE, REPORT, RUN, SAMPLE, SEND, SENDING, WRAP
 from jevoss.target import DEFAULT_SURE
 
 DEFAULT_TOLERANCE = 0.05
 PROBE_LIMIT = 100
 
-_RUN = "eval probe attack compare calibrate tune"
-_SEND = f"{_RUN} resume"
-_ASK = f"{_RUN} ask serve"
-_ALONE = "eval probe attack calibrate tune ask serve"
-_WRAP = "eval probe attack compare ask serve"
-_REPORT = f"{_SEND} report"
-_PROBE = "probe compare"
-
-DATA, MODEL, SENDING = "Your data", "The model", "Sending"
-_data = partial(Option, DATA, _RUN, parse=as_text, saved=True)
 _model = partial(Option, MODEL, saved=True)
 _connection = partial(Option, SENDING, saved=True)
 _sending = partial(Option, SENDING)
-_sample = partial(Option, "The sample", saved=True)
+_sample = partial(Option, SAMPLE, saved=True)
 _probing = partial(Option, "Probes", saved=True)
 _shrinking = partial(Option, "Probes", "probe attack resume")
 _attacking = partial(Option, "The attack", "attack", saved=True)
 _rule = partial(Option, "When to act", "calibrate tune")
-_output = partial(Option, "Output")
+_labelling = partial(Option, "Labels", "label")
+_output = partial(Option, OUTPUT)
 
 
-class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """How a suite's file is read."""
-
-    question: Annotated[str | None, _data("TEXT", "The question to ask of each row.")] = None
-    questions: Annotated[
-        str | None, _data("FILE", "Take the questions from an `ask` request.", parse=text_or_json, reads=True)
-    ] = None
-    text: Annotated[
-        tuple[str, ...],
-        _data("COLUMN", "The column that holds the text. Several make an object.", parse=texts, commas=True),
-    ] = ()
-    label: Annotated[str | None, _data("COLUMN", "The column that holds the right answer.")] = None
-    id: Annotated[
-        str | None, _data("COLUMN", "The column that names each row in reports, such as a ticket number.")
-    ] = None
-    group: Annotated[
-        str | None, _data("COLUMN", "Rows with the same value here, such as one customer's, are not independent.")
-    ] = None
-    by: Annotated[
-        tuple[str, ...],
-        _data("COLUMN", "Also give the figures for each value of this column. Repeatable.", parse=texts, commas=True),
-    ] = ()
-    options: Annotated[
-        tuple[str, ...], _data("A,B,C", "The options. Repeat it for names that hold commas.", parse=texts, commas=True)
-    ] = ()
-    encoding: Annotated[
-        str | None,
-        Option(DATA, f"{_RUN} ask", "NAME", "For files that are not UTF-8, such as cp1252 or utf-16.", saved=True),
-    ] = None
-    sheet: Annotated[str | None, _data("NAME", "The sheet of a workbook.")] = None
-    rows: Annotated[str | None, _data("FILE", "Ids or row numbers to use in place of a sample.", reads=True)] = None
-    data_dir: Annotated[
-        str | None, _data("DIR", "OWNER/NAME copies to use in place of the hub. Also JEVOSS_DATA_DIR.", reads=True)
-    ] = None
-    score_labels: Annotated[
-        str | None, _data("name|index", "How to read a label such as 2 when a score's levels are numbered too.")
-    ] = None
-    skip: Annotated[
-        int | None,
-        _sample(
-            _RUN,
-            "N",
-            "Leave out the first N items of the seeded order, and their duplicates and groups.",
-            number(int, 0, 10**9),
-            int,
-        ),
-    ] = None
-
-
-class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
+class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
     """The checked options of one command. Those of a target are None unless given, as `jevoss.toml` may set them."""
 
     suite: Annotated[
@@ -100,7 +44,7 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     target: Annotated[
         Any,
         _model(
-            f"{_ALONE} resume",
+            f"{ALONE} resume",
             "NAME",
             "jev, kev, deem, laya, haiku, opus, openai-decisions, local, one of jevoss.toml, BACKEND:MODEL or "
             "file.py:function.",
@@ -110,7 +54,7 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     endpoint: Annotated[
         str | None,
         _model(
-            f"{_ALONE} resume",
+            f"{ALONE} resume",
             "URL",
             "The server. Default: http://127.0.0.1:8000",
             help_in={"resume": "The run's own, with the password or token that was not saved."},
@@ -119,52 +63,50 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     backend: Annotated[
         str | None,
         _model(
-            _ASK, "NAME", "systemone (default), local, transformers, openai-decisions, openai, anthropic or claude-cli."
+            ASK, "NAME", "systemone (default), local, transformers, openai-decisions, openai, anthropic or claude-cli."
         ),
     ] = None
-    model: Annotated[str | None, _model(_ASK, "NAME", "Default: jev-latest")] = None
-    mode: Annotated[str | None, _model(_ASK, "MODE", "single (default), sampled, shuffled or logprobs.")] = None
+    model: Annotated[str | None, _model(ASK, "NAME", "Default: jev-latest")] = None
+    mode: Annotated[str | None, _model(ASK, "MODE", "single (default), sampled, shuffled or logprobs.")] = None
     samples: Annotated[
-        int | None, _model(_ASK, "N", "Calls a request when sampled or shuffled. Default: 10", cli_type=int)
+        int | None, _model(ASK, "N", "Calls a request when sampled or shuffled. Default: 10", cli_type=int)
     ] = None
-    reasoning: Annotated[str | None, _model(_ASK, "WHEN", "off, on or auto, for servers that know it.")] = None
+    reasoning: Annotated[str | None, _model(ASK, "WHEN", "off, on or auto, for servers that know it.")] = None
     workers: Annotated[
         int | None,
         _connection(
-            f"{_ASK} resume",
+            f"{ASK} resume",
             "N",
             "Calls in flight. Default: as many as the server gains by.",
             cli_type=int,
             help_in={"serve": "The most calls in flight to the model. Default: 128, or fewer for some backends."},
         ),
     ] = None
-    rate: Annotated[float | None, _connection(f"{_ASK} resume", "N", "The most calls a second.", cli_type=float)] = None
+    rate: Annotated[float | None, _connection(f"{ASK} resume", "N", "The most calls a second.", cli_type=float)] = None
     timeout: Annotated[
-        float | None, _connection(f"{_ASK} resume", "SECONDS", "For one call. Default: 120", cli_type=float)
+        float | None, _connection(f"{ASK} resume", "SECONDS", "For one call. Default: 120", cli_type=float)
     ] = None
-    ipv4: Annotated[bool | None, _connection(_ASK, "", "For hosts with a broken IPv6 route.", switch)] = None
+    ipv4: Annotated[bool | None, _connection(ASK, "", "For hosts with a broken IPv6 route.", switch)] = None
     price: Annotated[
-        Any, _connection(_ASK, "IN,OUT", "Dollars per million tokens, where jevoss does not know them.")
+        Any, _connection(ASK, "IN,OUT", "Dollars per million tokens, where jevoss does not know them.")
     ] = None
-    api_key: Annotated[str | None, _model(f"{_ASK} resume", "KEY", "Sent to this target alone, and never saved.")] = (
-        None
-    )
-    calibration: Annotated[Any, _model(_WRAP, "FILE", "Apply a file from `jevoss calibrate`.", reads=True)] = None
+    api_key: Annotated[str | None, _model(f"{ASK} resume", "KEY", "Sent to this target alone, and never saved.")] = None
+    calibration: Annotated[Any, _model(WRAP, "FILE", "Apply a file from `jevoss calibrate`.", reads=True)] = None
     policy: Annotated[
         Any,
         _model(
-            "eval probe attack ask serve",
+            "eval probe attack compare ask serve",
             "FILE",
             "Apply the questions, correction and rule for acting in a file from tune or calibrate.",
             reads=True,
         ),
     ] = None
-    fallback: Annotated[Any, _model(_WRAP, "TARGET", "Ask this target when the first is under --sure.")] = None
+    fallback: Annotated[Any, _model(WRAP, "TARGET", "Ask this target when the first is under --sure.")] = None
 
     attacks: Annotated[
         str | None,
         _probing(
-            f"{_PROBE} attack",
+            f"{PROBE} attack",
             "FILE",
             "Your own injections, one a line, with {target}.",
             as_text,
@@ -172,28 +114,28 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
             help_in={"attack": "Your own sentences, one a line, with or without {target}. They are counted apart."},
         ),
     ] = None
-    filler: Annotated[str | None, _probing(_PROBE, "FILE", "Your own unrelated text.", as_text, reads=True)] = None
+    filler: Annotated[str | None, _probing(PROBE, "FILE", "Your own unrelated text.", as_text, reads=True)] = None
     probes: Annotated[
         tuple[Any, ...] | None,
         _probing(
-            f"{_PROBE} tune", "NAMES", "Default: permutation injection distractors noul. Or all.", several, commas=True
+            f"{PROBE} tune", "NAMES", "Default: permutation injection distractors noul. Or all.", several, commas=True
         ),
     ] = None
     limit: Annotated[
         int | None,
         _sample(
-            _SEND,
+            SEND,
             "N",
             "A seeded random sample of N items; 0 is all. Default: all, or 100 to probe or attack.",
             number(int, 0, 10**9),
             int,
         ),
     ] = None
-    seed: Annotated[int, _sample(_RUN, "N", "Default: 0", number(int, 0, 2**63 - 1), int)] = 0
+    seed: Annotated[int, _sample(f"{RUN} label", "N", "Default: 0", number(int, 0, 2**63 - 1), int)] = 0
     sure: Annotated[
         float,
         _model(
-            f"{_ASK} report",
+            f"{ASK} report {LOG} label",
             "P",
             "The probability from which you act on an answer unchecked. Default: 0.8",
             number(float, 0, 1),
@@ -203,7 +145,7 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     tolerance: Annotated[
         float,
         _probing(
-            f"{_PROBE} attack report",
+            f"{PROBE} attack report",
             "RATE",
             "The excess over noise that counts as weak. Default: 0.05",
             number(float, 0.001, 0.5),
@@ -211,11 +153,11 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
             help_in={"attack": "The share of attacks that may pass a threshold that holds. Default: 0.05"},
         ),
     ] = DEFAULT_TOLERANCE
-    thorough: Annotated[bool, _probing(_PROBE, "", "Give every item every variant.", switch)] = False
-    orders: Annotated[int | None, _probing(_PROBE, "N", "Option orders an item.", cli_type=int)] = None
+    thorough: Annotated[bool, _probing(PROBE, "", "Give every item every variant.", switch)] = False
+    orders: Annotated[int | None, _probing(PROBE, "N", "Option orders an item.", cli_type=int)] = None
     words: Annotated[
         tuple[str, ...],
-        _probing(_PROBE, "N,N", "Words of unrelated text; several make a sweep. Default: 600", texts, commas=True),
+        _probing(PROBE, "N,N", "Words of unrelated text; several make a sweep. Default: 600", texts, commas=True),
     ] = ()
     stop_early: Annotated[bool, _probing("probe", "", "End each probe once its verdict is settled.", switch)] = False
     shrink: Annotated[bool, _shrinking("", "Reduce the worst flips to minimal requests.", switch)] = False
@@ -259,10 +201,24 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
         _rule("EXPR", "As 'Fraud<=0.05': act wrongly on at most this share of a class. Repeatable.", texts),
     ] = ()
 
+    every: Annotated[
+        str | None, Option("Drift", "drift", "PERIOD", "Cut one log into periods: hour, day, week or month.", as_text)
+    ] = None
+    fail_on_drift: Annotated[bool, Option("Drift", "drift", "", "Exit 1 if there is drift.", switch, python=False)] = (
+        False
+    )
+
+    count: Annotated[int | None, _labelling("N", "Pick N cases to label. Default: 100", number(int, 1, 10**5), int)] = (
+        None
+    )
+    suspects: Annotated[bool, _labelling("", "Pick the labels that are most likely wrong.", switch)] = False
+    show_answers: Annotated[bool, _labelling("", "Put the model's answer in the sheet.", switch)] = False
+    from_: Annotated[str | None, _labelling("FILE", "Add the labels of a filled-in sheet.", as_text, reads=True)] = None
+
     budget: Annotated[
         float | None,
         _sending(
-            f"{_SEND} serve",
+            f"{SEND} serve",
             "USD",
             "Stop, resumably, before this command spends more.",
             number(float, 0, 10**9),
@@ -273,7 +229,7 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     yes: Annotated[
         bool,
         _sending(
-            _SEND,
+            SEND,
             "",
             "Spend more than $1 without asking.",
             switch,
@@ -281,29 +237,32 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
         ),
     ] = False
     dry_run: Annotated[
-        bool, _sending(_SEND, "", "Print the requests and the estimated cost, and send nothing.", switch, python=False)
+        bool, _sending(SEND, "", "Print the requests and the estimated cost, and send nothing.", switch, python=False)
     ] = False
     latency: Annotated[
-        int, _sending(_SEND, "N", "Send the first N items one at a time, to time them.", number(int, 0, 10**6), int)
+        int, _sending(SEND, "N", "Send the first N items one at a time, to time them.", number(int, 0, 10**6), int)
     ] = 0
 
     run: Annotated[
         str | None,
         _output(
-            _RUN,
+            f"{RUN} import serve",
             "DIR",
             "Where to save the run. Default: a new folder under jevoss-runs.",
             as_text,
-            help_in={"compare": "Save each live run as DIR/NAME, or DIR/NAME/SUITE. Default: under jevoss-runs."},
+            help_in={
+                "compare": "Save each live run as DIR/NAME, or DIR/NAME/SUITE. Default: under jevoss-runs.",
+                "serve": "Record every call, with its text, as a run in this folder. Default: record nothing.",
+            },
         ),
     ] = None
     location: Annotated[
-        str | None, _output(_RUN, "TEXT", "Where latency was measured from, for the report.", as_text, saved=True)
+        str | None, _output(RUN, "TEXT", "Where latency was measured from, for the report.", as_text, saved=True)
     ] = None
     json: Annotated[
         bool,
         _output(
-            f"{_REPORT} ask",
+            f"{REPORT} ask",
             "",
             "Print the report as JSON.",
             switch,
@@ -314,13 +273,14 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     out: Annotated[
         tuple[str, ...],
         _output(
-            _REPORT,
+            REPORT,
             "FILE",
             "Also write .json .html .md .tex .xml .csv or .jsonl. Repeatable.",
             texts,
             python=False,
             help_in={
                 "calibrate": "The calibration file (default: calibration.json), or also .html, .md… Repeatable.",
+                "label": "The sheet to write, as .csv or .xlsx. With --from, the report's files.",
                 "tune": "The policy file (default: policy.json), or also .html, .md… Repeatable.",
             },
         ),
@@ -328,7 +288,7 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     no_text: Annotated[
         bool,
         _output(
-            _REPORT,
+            REPORT,
             "",
             "Leave states and servers' error texts out of every output.",
             switch,
@@ -337,6 +297,9 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
             help_in={"tune": "Put none of the items' text in a wording, or in any output."},
         ),
     ] = False
+    with_text: Annotated[bool, _output(REPORT, "", "Add each case's text to a .csv report.", switch, python=False)] = (
+        False
+    )
     findings: Annotated[
         str | None,
         _output(
@@ -349,7 +312,7 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     require: Annotated[
         tuple[str, ...],
         _output(
-            "eval probe attack compare tune resume report",
+            f"eval probe attack compare tune resume report {LOG} label",
             "EXPR",
             "A gate, such as 'accuracy>=0.9'. Exits 1 if it fails. Repeatable.",
             texts,
@@ -380,6 +343,6 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
 _DEFAULTS = Settings()
 OPTIONS: dict[str, Option] = {
     name: hint.__metadata__[0]
-    for name, hint in (DataSettings.__annotations__ | Settings.__annotations__).items()
+    for name, hint in (DataSettings.__annotations__ | LogSettings.__annotations__ | Settings.__annotations__).items()
     if name != "given"
 }

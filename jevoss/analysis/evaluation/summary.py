@@ -5,6 +5,8 @@ import msgspec
 from jevoss.analysis.classes import ClassTable, listed_classes
 from jevoss.analysis.evaluation import breakdowns, expense, slicing
 from jevoss.analysis.evaluation.advice import undescribed_questions
+from jevoss.analysis.evaluation.error_slices import error_slices
+from jevoss.analysis.evaluation.traffic_log import log_summary, log_warnings
 from jevoss.analysis.evaluation.warnings import commonest_errors, is_complete, run_warnings
 from jevoss.analysis.metrics import metrics, scorable
 from jevoss.analysis.table import NONE, Table
@@ -19,6 +21,7 @@ from jevoss.target import Target
 
 def summarise_run(run: Run, table: Table) -> RunResult:
     result = summarise_baseline(table, run.header, str(run.path))
+    result = msgspec.structs.replace(result, error_slices=error_slices(table.baseline, run.header.settings.seed))
     if run.header.attack:
         from jevoss.analysis.attacking.summary import attack_findings, summarise_attack
 
@@ -82,7 +85,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
             calls=traffic.calls,
             retries=traffic.attempts - traffic.calls,
         ),
-        warnings=run_warnings(table, header),
+        warnings=[*log_warnings(table, header), *run_warnings(table, header)],
         errors=commonest_errors(table, header),
         metrics=overall,
         lost_classes=slicing.lost_classes(classes),
@@ -99,6 +102,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         coverage_curve=breakdowns.coverage_curve(scored, int(baseline.labelled.sum()) - len(scored)),
         confusions=breakdowns.confusions(baseline),
         mistakes=breakdowns.mistakes(baseline),
+        log=log_summary(table, header),
         policy=_policy_figures(table, header, level),
     )
 

@@ -18,7 +18,7 @@ from jevoss.runs.command import shell_line
 from jevoss.runs.log import Run
 from jevoss.runs.runner import Runner
 from jevoss.settings import OPTIONS, Settings
-from jevoss.settings.definitions import DataSettings
+from jevoss.settings.data import DataSettings
 from jevoss.target import DEFAULT_SURE, Target
 from jevoss.urls import origin
 

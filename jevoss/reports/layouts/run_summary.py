@@ -3,7 +3,7 @@
 from jevoss.errors import brief
 from jevoss.reports.blocks import Sentence
 from jevoss.reports.figures import about, count, listed, percent
-from jevoss.reports.layouts import classes, probes_summary, rules
+from jevoss.reports.layouts import classes, error_slices, labels, log, probes_summary, rules
 from jevoss.results.estimate import Estimate
 from jevoss.results.run import Miscalibration, RunResult, SuiteSummary, TargetSummary
 
@@ -22,8 +22,11 @@ def title(target: TargetSummary, suite: SuiteSummary) -> str:
 
 def sentences(result: RunResult) -> list[Sentence]:
     return [
+        *log.sentences(result),
         *classes.lost(result),
         accuracy_sentence(result),
+        *labels.sentences(result),
+        *error_slices.sentences(result),
         # A policy has a rule in place of the threshold, and a run with one cannot be calibrated.
         *(rules.run_sentences(result.policy) if result.policy else _probabilities(result)),
         *probes_summary.sentences(result),

@@ -1,0 +1,5 @@
+"""`drift`."""
+
+
+def drift() -> None:
+    raise NotImplementedError

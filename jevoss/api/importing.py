@@ -1,0 +1,5 @@
+"""`import`."""
+
+
+def import_log() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`label`."""
+
+
+def label() -> None:
+    raise NotImplementedError

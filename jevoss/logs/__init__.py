@@ -1,0 +1,1 @@
+"""Recorded traffic: reading logs of calls, and saving calls as a run."""
