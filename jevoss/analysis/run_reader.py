@@ -70,6 +70,7 @@ class _Reader:
         self.variants: dict[str, dict[VariantInfo, int]] = {probe.name: {} for probe in run.header.probes}
         self.stages: dict[str, _Stage] = defaultdict(partial(_Stage, new_pool(), list(self.variants)))
         self.traffic = self._no_traffic()
+        self.model_codes: dict[str, int] = {}
         self.last_offset = -1
         self.policy = run.header.load_policy()
         self.acted = np.zeros(len(self.decisions.item), bool)
@@ -153,8 +154,15 @@ class _Reader:
         if record.variant is not None:
             self._add_variant(self.stages[stage].trials[probe], probe, log_offset, record, reply, sent)
             return
+        if record.time is not None and not stage:
+            traffic.item_time[record.item] = record.time
         if record.reply and not stage:
             traffic.item_seconds[record.item] = record.seconds
+            if reply.model is not None:
+                if (code := self.model_codes.get(reply.model)) is None:
+                    code = self.model_codes[reply.model] = len(traffic.model_names)
+                    traffic.model_names.append(reply.model)
+                traffic.item_model[record.item] = code
             if record.usage.cost is not None:
                 traffic.item_cost[record.item] = record.usage.cost
         baseline = self.stages[stage].baseline

@@ -338,6 +338,15 @@ class Traffic:
     lengths: list[tuple[int, int, int]] = field(default_factory=list)
     """For some requests that kept their item's questions: the id of those, the state's words, and the input tokens."""
     label_masses: "array[float]" = field(default_factory=lambda: array("d"))
+    item_time: Floats = field(init=False)
+    """When each item's baseline request was made, even if it failed, in seconds since 1970, or NaN."""
+    item_model: Ints = field(init=False)
+    """The first model behind each item's baseline reply, as an index into `model_names`, or `NONE`."""
+    model_names: list[str] = field(default_factory=list)
+    """In the order of the log."""
+
+    def __post_init__(self) -> None:
+        self.item_time, self.item_model = np.full(len(self.item_cost), np.nan), np.full(len(self.item_cost), NONE)
 
 
 class VariantInfo(NamedTuple):
