@@ -1,0 +1,1 @@
+"""Choosing the cases to label, and the labels to recheck."""

@@ -1,0 +1,87 @@
+"""The ranking of suspect labels, on answers whose wrong labels are known."""
+
+import numpy as np
+import pytest
+
+from jevoss.analysis.labelling.suspects import suspicion
+from jevoss.analysis.table import NONE, AnswersBuilder, Decisions
+from jevoss.items import Gold, Item
+from tests.support.tunable import softmax
+
+OPTIONS = ["a", "b", "c", "d"]
+
+
+def choice(options):
+    return {"type": "choice", "instructions": "Which?", "criteria": dict.fromkeys(options)}
+
+
+def answers_of(items, replies):
+    """A reply for each decision: its probabilities, the index of a lone label, or None for a failure."""
+    builder = AnswersBuilder()
+    for row, reply in enumerate(replies):
+        if reply is None or np.isscalar(reply):
+            builder.add(row, NONE if reply is None else int(reply), None, None, False)
+        else:
+            builder.add(row, int(np.argmax(reply)), list(reply), max(reply), False)
+    return builder.answers(Decisions(items))
+
+
+def draw(n, seed=0, size=4, signal=5, bias=0):
+    """A model's probabilities, labels of which every twentieth is wrong, and which those are."""
+    rng = np.random.default_rng(seed)
+    truth, wrong = rng.integers(size, size=n), np.arange(n) % 20 == 0
+    logits = signal * np.eye(size)[truth] + rng.normal(size=(n, size)) + bias
+    return np.array([softmax(row) for row in logits]), (truth + wrong * rng.integers(1, size, n)) % size, wrong
+
+
+def items_of(gold, options=lambda _: OPTIONS, name=lambda _: "q"):
+    return [
+        Item(str(i), f"case {i}", {name(i): choice(options(i))}, {name(i): Gold(options(i)[label])})
+        for i, label in enumerate(gold)
+    ]
+
+
+def precision(scores, wrong):
+    return wrong[np.argsort(-scores)[: wrong.sum()]].mean()
+
+
+def test_a_models_bias_is_not_blamed_on_the_labels():
+    probs, gold, wrong = draw(600, bias=np.array([9, 0, 0, -4]))
+    assert precision(-probs[np.arange(600), gold], wrong) < 0.6
+    assert precision(suspicion(answers_of(items_of(gold), probs), 0), wrong) > 0.9
+
+
+def test_the_order_of_options_may_vary_by_item():
+    probs, gold, _ = draw(200, bias=np.array([9, 0, 0, -4]))
+    items = items_of((gold + np.arange(200)) % 4, lambda i: np.roll(OPTIONS, i).tolist())
+    rolled = answers_of(items, [np.roll(row, i) for i, row in enumerate(probs)])
+    assert suspicion(rolled, 0) == pytest.approx(suspicion(answers_of(items_of(gold), probs), 0))
+
+
+@pytest.mark.parametrize("varying", [{"options": lambda i: [f"{o}{i}" for o in OPTIONS]}, {"name": lambda i: f"q{i}"}])
+def test_options_and_questions_may_vary_by_item(varying):
+    probs, gold, wrong = draw(400)
+    assert precision(suspicion(answers_of(items_of(gold, **varying), probs), 0), wrong) > 0.9
+
+
+@pytest.mark.parametrize("coarse", [lambda probs: probs.argmax(axis=1), lambda probs: probs.round(2)])
+def test_lone_labels_and_rounded_probabilities_show_which_disagreements_are_usual(coarse):
+    probs, gold, wrong = draw(800, signal=9)
+    # Half of the class "b" is taken for "a".
+    confused = (probs.argmax(axis=1) == 1) & (np.arange(800) % 2 == 1)
+    probs[confused] = probs[confused][:, [1, 0, 2, 3]]
+    assert precision(suspicion(answers_of(items_of(gold), coarse(probs)), 0), wrong) >= 0.85
+
+
+@pytest.mark.parametrize("n", [1, 2, 5, 19, 20, 21])
+def test_few_labels_are_ranked_too(n):
+    probs, gold, wrong = draw(n)
+    scores = suspicion(answers_of(items_of(gold), probs), 0)
+    assert np.isfinite(scores).all() and precision(scores, wrong) == 1
+
+
+def test_rows_without_a_label_or_an_answer_are_not_judged():
+    items = [*items_of([0, 1]), Item("2", "case 2", {"q": choice(OPTIONS)})]
+    answers = answers_of(items, [0, None, 1])
+    assert np.isnan(suspicion(answers, 0)).tolist() == [False, True, True]
+    assert len(suspicion(answers[np.arange(0)], 0)) == 0
