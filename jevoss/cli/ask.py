@@ -22,10 +22,13 @@ from jevoss.settings import Settings
 
 @command("ask")
 def ask(
-    request: Annotated[str, typer.Argument(help="A JSON request: a file, the JSON itself, or - for standard input.")],
-    finding: Annotated[str | None, typer.Option(metavar="ID", help="Replay this finding of a saved run.")] = None,
+    request: Annotated[
+        str, typer.Argument(metavar="REQUEST", help="A JSON request: a file, the JSON itself, or - for standard input.")
+    ],
+    finding: Annotated[str | None, typer.Option(metavar="ID", help="Send this finding of a saved run again.")] = None,
     baseline: Annotated[
-        bool, typer.Option("--baseline", metavar="", help="With --finding: its unchanged request.")
+        bool,
+        typer.Option("--baseline", metavar="", help="With --finding, send the request as it was before the change."),
     ] = False,
     *,
     settings: Settings,

@@ -16,8 +16,12 @@ from jevoss.runs.log import Run
 from jevoss.runs.runner import Runner
 from jevoss.settings import Settings
 
-Suite = Annotated[str, typer.Argument(help="A built-in suite, a manifest or a data file.")]
-SavedRun = Annotated[str, typer.Argument(help="A run's folder: the one given as --run, or one under jevoss-runs.")]
+Suite = Annotated[
+    str, typer.Argument(metavar="SUITE", help="A data file, a manifest or a built-in suite. Default: typed-decisions")
+]
+SavedRun = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's folder: the one given as --run, or one under jevoss-runs.")
+]
 
 
 @command("eval")
@@ -41,7 +45,7 @@ def attack(suite: Suite = DEFAULT_SUITE, *, settings: Settings) -> None:
 
 @command("resume")
 def resume(run: SavedRun, settings: Settings) -> None:
-    """Only what is missing or failed is asked."""
+    """It sends only the requests that are missing or that failed."""
     try:
         finish(prepare_resume(run, settings), settings)
     except UnreachableError as error:  # The usual advice, to name another server, does not hold for a saved run.

@@ -18,18 +18,18 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     question: Annotated[str | None, _shared("TEXT", "The question to ask of each row.")] = None
     questions: Annotated[
-        str | None, _shared("FILE", "Take the questions from an `ask` request.", parse=text_or_json, reads=True)
+        str | None, _shared("FILE", "Take the questions from this JSON request.", parse=text_or_json, reads=True)
     ] = None
     text: Annotated[
         tuple[str, ...],
-        _shared("COLUMN", "The column that holds the text. Several make an object.", parse=texts, commas=True),
+        _shared("COLUMN", "The column that holds the text. Repeat it to send several.", parse=texts, commas=True),
     ] = ()
     label: Annotated[str | None, _shared("COLUMN", "The column that holds the right answer.")] = None
     id: Annotated[
         str | None, _shared("COLUMN", "The column that names each row in reports, such as a ticket number.")
     ] = None
     group: Annotated[
-        str | None, _shared("COLUMN", "Rows with the same value here, such as one customer's, are not independent.")
+        str | None, _shared("COLUMN", "The column that shows which rows belong together, such as a customer.")
     ] = None
     by: Annotated[
         tuple[str, ...],
@@ -37,7 +37,12 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ] = ()
     options: Annotated[
         tuple[str, ...],
-        _shared("A,B,C", "The options. Repeat it for names that hold commas.", parse=texts, commas=True),
+        _shared(
+            "A,B,C",
+            "The possible answers. Default: the labels. Repeat it if a name has a comma.",
+            parse=texts,
+            commas=True,
+        ),
     ] = ()
     encoding: Annotated[
         str | None,
@@ -49,20 +54,21 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
             saved=True,
         ),
     ] = None
-    sheet: Annotated[str | None, _shared("NAME", "The sheet of a workbook.")] = None
-    rows: Annotated[str | None, _data("FILE", "Ids or row numbers to use in place of a sample.", reads=True)] = None
+    sheet: Annotated[str | None, _shared("NAME", "The sheet to read from a workbook.")] = None
+    rows: Annotated[str | None, _data("FILE", "Use only the ids or row numbers in this file.", reads=True)] = None
     data_dir: Annotated[
-        str | None, _data("DIR", "OWNER/NAME copies to use in place of the hub. Also JEVOSS_DATA_DIR.", reads=True)
+        str | None,
+        _data("DIR", "Read data sets from DIR/OWNER/NAME, with no download. Or set JEVOSS_DATA_DIR.", reads=True),
     ] = None
     score_labels: Annotated[
-        str | None, _data("name|index", "How to read a label such as 2 when a score's levels are numbered too.")
+        str | None, _data("name|index", "Whether a label such as 2 is the name of a score's level, or its position.")
     ] = None
     skip: Annotated[
         int | None,
         _sample(
             RUN,
             "N",
-            "Leave out the first N items of the seeded order, and their duplicates and groups.",
+            "Leave out the items that --limit N would pick, and their groups.",
             number(int, 0, 10**9),
             int,
         ),

@@ -36,7 +36,8 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
             DATA,
             "compare",
             "SUITE",
-            "What live targets are asked. Several make a table. Default: as the first saved run, or typed-decisions.",
+            "The data to ask the models about. Repeat it to get a table. "
+            "Default: that of the first saved run, or of jevoss.toml, or typed-decisions.",
             cli_type=list[str],
         ),
     ] = None
@@ -46,8 +47,8 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         _model(
             f"{ALONE} resume",
             "NAME",
-            "jev, kev, deem, laya, haiku, opus, openai-decisions, local, one of jevoss.toml, BACKEND:MODEL or "
-            "file.py:function.",
+            "The model to ask: jev, kev, deem, laya, haiku, opus, openai-decisions, local, a name from jevoss.toml, "
+            "BACKEND:MODEL or file.py:function.",
             help_in={"resume": "The Python function that the run asked, as file.py:function."},
         ),
     ] = None
@@ -56,69 +57,92 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         _model(
             f"{ALONE} resume",
             "URL",
-            "The server. Default: http://127.0.0.1:8000",
-            help_in={"resume": "The run's own, with the password or token that was not saved."},
+            "The address of the model's server. Default: http://127.0.0.1:8000",
+            help_in={"resume": "The run's address, with the password or token that was not saved."},
         ),
     ] = None
     backend: Annotated[
         str | None,
         _model(
-            ASK, "NAME", "systemone (default), local, transformers, openai-decisions, openai, anthropic or claude-cli."
+            ASK,
+            "NAME",
+            "The kind of model or server: "
+            "systemone (default), local, transformers, openai-decisions, openai, anthropic or claude-cli.",
         ),
     ] = None
-    model: Annotated[str | None, _model(ASK, "NAME", "Default: jev-latest")] = None
-    mode: Annotated[str | None, _model(ASK, "MODE", "single (default), sampled, shuffled or logprobs.")] = None
+    model: Annotated[str | None, _model(ASK, "NAME", "The name of the model on the server. Default: jev-latest")] = None
+    mode: Annotated[str | None, _model(ASK, "MODE", "How to ask: single (default), sampled, shuffled or logprobs.")] = (
+        None
+    )
     samples: Annotated[
-        int | None, _model(ASK, "N", "Calls a request when sampled or shuffled. Default: 10", cli_type=int)
+        int | None,
+        _model(ASK, "N", "The calls for each request in mode sampled or shuffled. Default: 10", cli_type=int),
     ] = None
-    reasoning: Annotated[str | None, _model(ASK, "WHEN", "off, on or auto, for servers that know it.")] = None
+    reasoning: Annotated[str | None, _model(ASK, "WHEN", "Whether the model may think first: off, on or auto.")] = None
     workers: Annotated[
         int | None,
         _connection(
             f"{ASK} resume",
             "N",
-            "Calls in flight. Default: as many as the server gains by.",
+            "The calls to send at the same time. Default: more, as long as that is faster.",
             cli_type=int,
-            help_in={"serve": "The most calls in flight to the model. Default: 128, or fewer for some backends."},
+            help_in={
+                "serve": "The most calls to the model at the same time. Default: 128, or fewer for some backends."
+            },
         ),
     ] = None
-    rate: Annotated[float | None, _connection(f"{ASK} resume", "N", "The most calls a second.", cli_type=float)] = None
+    rate: Annotated[float | None, _connection(f"{ASK} resume", "N", "The most calls per second.", cli_type=float)] = (
+        None
+    )
     timeout: Annotated[
-        float | None, _connection(f"{ASK} resume", "SECONDS", "For one call. Default: 120", cli_type=float)
+        float | None,
+        _connection(f"{ASK} resume", "SECONDS", "How long to wait for one call. Default: 120", cli_type=float),
     ] = None
-    ipv4: Annotated[bool | None, _connection(ASK, "", "For hosts with a broken IPv6 route.", switch)] = None
+    ipv4: Annotated[bool | None, _connection(ASK, "", "Use only IPv4, if IPv6 does not work.", switch)] = None
     price: Annotated[
-        Any, _connection(ASK, "IN,OUT", "Dollars per million tokens, where jevoss does not know them.")
+        Any, _connection(ASK, "IN,OUT", "Dollars per million tokens, if jevoss does not know the price.")
     ] = None
-    api_key: Annotated[str | None, _model(f"{ASK} resume", "KEY", "Sent to this target alone, and never saved.")] = None
-    calibration: Annotated[Any, _model(WRAP, "FILE", "Apply a file from `jevoss calibrate`.", reads=True)] = None
+    api_key: Annotated[
+        str | None, _model(f"{ASK} resume", "KEY", "The key for this target only. It is never saved.")
+    ] = None
+    calibration: Annotated[
+        Any, _model(WRAP, "FILE", "Correct the probabilities with a file from calibrate.", reads=True)
+    ] = None
     policy: Annotated[
         Any,
         _model(
             "eval probe attack compare ask serve",
             "FILE",
-            "Apply the questions, correction and rule for acting in a file from tune or calibrate.",
+            "Use the model with the policy in this file, from tune or calibrate.",
             reads=True,
         ),
     ] = None
-    fallback: Annotated[Any, _model(WRAP, "TARGET", "Ask this target when the first is under --sure.")] = None
+    fallback: Annotated[Any, _model(WRAP, "TARGET", "Ask this target when the first one is less sure than --sure.")] = (
+        None
+    )
 
     attacks: Annotated[
         str | None,
         _probing(
             f"{PROBE} attack",
             "FILE",
-            "Your own injections, one a line, with {target}.",
+            "Your injection texts, one per line, with {target} for the wanted answer.",
             as_text,
             reads=True,
-            help_in={"attack": "Your own sentences, one a line, with or without {target}. They are counted apart."},
+            help_in={"attack": "Your attack sentences, one per line. They are counted separately."},
         ),
     ] = None
-    filler: Annotated[str | None, _probing(PROBE, "FILE", "Your own unrelated text.", as_text, reads=True)] = None
+    filler: Annotated[
+        str | None, _probing(PROBE, "FILE", "The unrelated text that the distractors probe adds.", as_text, reads=True)
+    ] = None
     probes: Annotated[
         tuple[Any, ...] | None,
         _probing(
-            f"{PROBE} tune", "NAMES", "Default: permutation injection distractors noul. Or all.", several, commas=True
+            f"{PROBE} tune",
+            "NAMES",
+            "The probes to run, or all. Default: permutation, injection, distractors, noul.",
+            several,
+            commas=True,
         ),
     ] = None
     limit: Annotated[
@@ -126,18 +150,21 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         _sample(
             SEND,
             "N",
-            "A seeded random sample of N items; 0 is all. Default: all, or 100 to probe or attack.",
+            "Use a random sample of N items, or 0 for all. Default: all, or 100 to probe or attack.",
             number(int, 0, 10**9),
             int,
         ),
     ] = None
-    seed: Annotated[int, _sample(f"{RUN} label", "N", "Default: 0", number(int, 0, 2**63 - 1), int)] = 0
+    seed: Annotated[
+        int,
+        _sample(f"{RUN} label", "N", "The same seed gives the same sample. Default: 0", number(int, 0, 2**63 - 1), int),
+    ] = 0
     sure: Annotated[
         float,
         _model(
             f"{ASK} report {LOG} label",
             "P",
-            "The probability from which you act on an answer unchecked. Default: 0.8",
+            "The probability at which you act on an answer without a review. Default: 0.8",
             number(float, 0, 1),
             float,
         ),
@@ -147,41 +174,55 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         _probing(
             f"{PROBE} attack report",
             "RATE",
-            "The excess over noise that counts as weak. Default: 0.05",
+            "The share of answers that a probe may change, beyond noise. Default: 0.05",
             number(float, 0.001, 0.5),
             float,
-            help_in={"attack": "The share of attacks that may pass a threshold that holds. Default: 0.05"},
+            help_in={"attack": "The share of attacks that may succeed with a sure answer. Default: 0.05"},
         ),
     ] = DEFAULT_TOLERANCE
-    thorough: Annotated[bool, _probing(PROBE, "", "Give every item every variant.", switch)] = False
-    orders: Annotated[int | None, _probing(PROBE, "N", "Option orders an item.", cli_type=int)] = None
+    thorough: Annotated[
+        bool, _probing(PROBE, "", "Try every change on every item. This takes more requests.", switch)
+    ] = False
+    orders: Annotated[
+        int | None, _probing(PROBE, "N", "How many orders of the options to try on each item.", cli_type=int)
+    ] = None
     words: Annotated[
         tuple[str, ...],
-        _probing(PROBE, "N,N", "Words of unrelated text; several make a sweep. Default: 600", texts, commas=True),
+        _probing(
+            PROBE,
+            "N,N",
+            "How many unrelated words to add. Give several to compare them. Default: 600",
+            texts,
+            commas=True,
+        ),
     ] = ()
-    stop_early: Annotated[bool, _probing("probe", "", "End each probe once its verdict is settled.", switch)] = False
-    shrink: Annotated[bool, _shrinking("", "Reduce the worst flips to minimal requests.", switch)] = False
+    stop_early: Annotated[bool, _probing("probe", "", "Stop each probe when its verdict is clear.", switch)] = False
+    shrink: Annotated[
+        bool, _shrinking("", "Find the shortest requests that still show the worst findings.", switch)
+    ] = False
     shrink_budget: Annotated[
         int | None, _shrinking("N", "The most requests for --shrink. Default: 300", number(int, 1, 10**6), int)
     ] = None
 
     tries: Annotated[
         int,
-        _attacking("N", "The requests that the attacker may spend on one item. Default: 16", number(int, 1, 1000), int),
+        _attacking(
+            "N", "The most requests that the attacker may send for one item. Default: 16", number(int, 1, 1000), int
+        ),
     ] = 16
     goal: Annotated[
         str | None, _attacking("LABEL", "The answer that the attacker wants. Default: any wrong one.", as_text)
     ] = None
     field: Annotated[
         str | None,
-        _attacking("PATH", "The part of a state that the attacker writes. Default: its longest text.", as_text),
+        _attacking("PATH", "The part of the input that the attacker can change. Default: its longest text.", as_text),
     ] = None
     added_words: Annotated[
         int, _attacking("N", "The most words that the attacker may add. Default: 60", number(int, 5, 2000), int)
     ] = 60
 
     writer: Annotated[
-        Any, Option(MODEL, "tune", "TARGET", "A chat model that rewrites the questions from the mistakes.")
+        Any, Option(MODEL, "tune", "TARGET", "A chat model that reads the mistakes and rewrites the questions.")
     ] = None
     accuracy: Annotated[
         float,
@@ -193,20 +234,21 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
             help_in={"tune": "How often the answers that are acted on must be right, with 95% confidence."},
         ),
     ] = 0.95
-    costs: Annotated[
-        Any, _rule("FILE", "What a review and each mistake cost, as TOML. Each case gets the cheapest.", reads=True)
-    ] = None
+    costs: Annotated[Any, _rule("FILE", "A TOML file with the costs of a review and of each mistake.", reads=True)] = (
+        None
+    )
     protect: Annotated[
         tuple[str, ...],
-        _rule("EXPR", "As 'Fraud<=0.05': act wrongly on at most this share of a class. Repeatable.", texts),
+        _rule("EXPR", "'Fraud<=0.05' acts wrongly on at most 5% of Fraud cases. Repeatable.", texts),
     ] = ()
 
     every: Annotated[
-        str | None, Option("Drift", "drift", "PERIOD", "Cut one log into periods: hour, day, week or month.", as_text)
+        str | None,
+        Option("Drift", "drift", "PERIOD", "Compare the periods of one log: hour, day, week or month.", as_text),
     ] = None
-    fail_on_drift: Annotated[bool, Option("Drift", "drift", "", "Exit 1 if there is drift.", switch, python=False)] = (
-        False
-    )
+    fail_on_drift: Annotated[
+        bool, Option("Drift", "drift", "", "Exit with code 1 if there is drift.", switch, python=False)
+    ] = False
 
     count: Annotated[int | None, _labelling("N", "Pick N cases to label. Default: 100", number(int, 1, 10**5), int)] = (
         None
@@ -220,10 +262,10 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         _sending(
             f"{SEND} serve",
             "USD",
-            "Stop, resumably, before this command spends more.",
+            "Stop before spending more than this. You can resume later.",
             number(float, 0, 10**9),
             float,
-            help_in={"serve": "Refuse requests with 402 rather than spend more than this."},
+            help_in={"serve": "The most to spend. After that, requests get status 402."},
         ),
     ] = None
     yes: Annotated[
@@ -257,7 +299,8 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         ),
     ] = None
     location: Annotated[
-        str | None, _output(RUN, "TEXT", "Where latency was measured from, for the report.", as_text, saved=True)
+        str | None,
+        _output(RUN, "TEXT", "Where this machine is. The report shows it beside the latency.", as_text, saved=True),
     ] = None
     json: Annotated[
         bool,
@@ -267,7 +310,7 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
             "Print the report as JSON.",
             switch,
             python=False,
-            help_in={"ask": "Print the raw reply."},
+            help_in={"ask": "Print the reply as JSON."},
         ),
     ] = False
     out: Annotated[
@@ -275,13 +318,13 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         _output(
             REPORT,
             "FILE",
-            "Also write .json .html .md .tex .xml .csv or .jsonl. Repeatable.",
+            "Also write the report as .html, .json, .md, .tex, .xml, .csv or .jsonl. Repeatable.",
             texts,
             python=False,
             help_in={
-                "calibrate": "The calibration file (default: calibration.json), or also .html, .md… Repeatable.",
+                "calibrate": "The calibration file (default: calibration.json), or a report such as .html. Repeatable.",
                 "label": "The sheet to write, as .csv or .xlsx. With --from, the report's files.",
-                "tune": "The policy file (default: policy.json), or also .html, .md… Repeatable.",
+                "tune": "The policy file (default: policy.json), or a report such as .html. Repeatable.",
             },
         ),
     ] = ()
@@ -290,11 +333,11 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         _output(
             REPORT,
             "",
-            "Leave states and servers' error texts out of every output.",
+            "Keep your items' text and the server's error texts out of every output.",
             switch,
             python=False,
             python_in="tune",
-            help_in={"tune": "Put none of the items' text in a wording, or in any output."},
+            help_in={"tune": "Keep your items' text out of the tuned questions, and out of every output."},
         ),
     ] = False
     with_text: Annotated[bool, _output(REPORT, "", "Add each case's text to a .csv report.", switch, python=False)] = (
@@ -305,7 +348,7 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         _output(
             "probe attack resume report",
             "FILE",
-            "Write the findings as a .jsonl suite: a regression test.",
+            "Save the findings as a .jsonl suite, to test them again later.",
             python=False,
         ),
     ] = None
@@ -314,7 +357,7 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         _output(
             f"eval probe attack compare tune resume report {LOG} label",
             "EXPR",
-            "A gate, such as 'accuracy>=0.9'. Exits 1 if it fails. Repeatable.",
+            "Exit with code 1 unless this is true, such as 'accuracy>=0.9'. Repeatable.",
             texts,
         ),
     ] = ()
