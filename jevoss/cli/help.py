@@ -26,7 +26,7 @@ class HelpForCommand(TyperCommand):
             "Arguments": [_row(each) for each in parameters if each.param_type_name == "argument"],
             "Common options": [_row(options.pop(name)) for name in common_flags(self.name or "")],
         }
-        others = []
+        others: list[tuple[str, str]] = []
         for option in options.values():
             panel = getattr(option, "rich_help_panel", None)
             (sections.setdefault(panel, []) if panel else others).append(_row(option))

@@ -7,9 +7,9 @@ import typer
 from jevoss.api.preparing import DEFAULT_SUITE, prepare
 from jevoss.api.resuming import prepare_resume
 from jevoss.api.running import batch_of, report_for
+from jevoss.cli.fit_files import checked_outputs, without_spared
 from jevoss.cli.options import command
 from jevoss.cli.output import check_outputs, deliver, leave, with_gates
-from jevoss.cli.policy_file import with_policy_file, without_spared
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import RunError, UnreachableError
 from jevoss.runs.log import Run
@@ -64,10 +64,10 @@ def report(run: SavedRun, settings: Settings) -> None:
 
 
 def finish(runner: Runner, settings: Settings) -> None:
-    outputs, policy_items = settings, None
-    if runner.header.tuning:
-        outputs, policy_items = with_policy_file(settings, runner.header), runner.context.items
-    check_outputs(outputs, [runner.header], policy_items=policy_items)
+    if tuning := runner.header.tuning:
+        outputs = checked_outputs("tune", settings, runner.header, runner.context.items, tuning.goals)
+    else:
+        check_outputs(outputs := settings, [runner.header])
     gated = with_gates(runner.header.command, settings)
     batch = batch_of(runner, gated)
     announce(batch)

@@ -1,11 +1,14 @@
 """`tune`."""
 
+from msgspec.structs import replace
+
+from jevoss.analysis.rules.goals import read_goals
 from jevoss.api import tuning
 from jevoss.api.blocking import wait_for
 from jevoss.api.calibrating import saved_run
+from jevoss.cli.fit_files import checked_outputs, without_spared
 from jevoss.cli.options import SuiteOrRun, command
-from jevoss.cli.output import check_outputs, deliver, leave, with_gates
-from jevoss.cli.policy_file import with_policy_file, without_spared
+from jevoss.cli.output import deliver, leave, with_gates
 from jevoss.cli.running import finish
 from jevoss.settings import Settings
 
@@ -16,8 +19,11 @@ def tune(source: SuiteOrRun, settings: Settings) -> None:
     if (run := saved_run(source, settings)) is None:
         finish(tuning.prepare_tuning(source, settings), settings)
         return
-    outputs = with_policy_file(settings, run.header)
-    check_outputs(outputs, [run.header], policy_items=run.items)
+    goals = read_goals(settings, run.items)
+    if run.header.tuning:  # It keeps the goals that are not given again.
+        given = settings.explicit("accuracy", "costs", "protect")
+        goals = replace(run.header.tuning.goals, **{name: getattr(goals, name) for name in given})
+    outputs = checked_outputs("tune", settings, run.header, run.items, goals)
     report = wait_for(tuning.tuning_of(run, with_gates("tune", settings)))
     deliver(report, without_spared(outputs, report))
     leave(report)

@@ -36,7 +36,7 @@ def test_the_rule_leads_the_report_and_is_in_the_file_whatever_is_redacted(cli, 
 
 def test_a_plain_fit_has_no_rule_and_replaces_one_only_when_told(cli, run):
     cli("calibrate", run, "--costs", "costs.toml")
-    assert "holds a rule" in cli("calibrate", run).err
+    assert "has costs" in cli("calibrate", run).err
     assert cli("calibrate", run, "--out", "calibration.json").code == 0
     assert not saved().keys() & {"rule", "command"}
 

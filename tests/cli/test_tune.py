@@ -31,7 +31,7 @@ def test_it_says_what_it_quotes_writes_the_policy_and_repeats(cli, words):
         == first
     )
     assert cli("eval", *words, "--policy", "policy.json").code == 0
-    assert "has costs, which this one would lack" in cli("tune", *words).err
+    assert "has costs, which this fit would lack" in cli("tune", *words).err
     assert "before tuning" in cli("calibrate", "run").out
     assert "is not written" in cli("report", "run", "--no-text", "--out", "plain.json").err
 
@@ -40,7 +40,7 @@ def test_the_default_file_replaces_only_a_policy_for_the_same_target_and_questio
     assert cli("eval", *words, "--run", "run").code == cli("tune", "run").code == 0
     before = Path("policy.json").read_text()
     refused = cli("tune", *words, "--model", "other")
-    assert (refused.code, "is for another target" in refused.err, Path("policy.json").read_text()) == (2, True, before)
+    assert (refused.code, "for another target" in refused.err, Path("policy.json").read_text()) == (2, True, before)
     assert cli("tune", *words, "--model", "other", "--no-text", "--out", "policy.json").code == 0
     Path("policy.json").write_text('{"my": "notes"}')
     assert "would lose that" in cli("tune", "run").err
@@ -72,3 +72,48 @@ def test_a_policy_on_top_of_a_served_one_is_warned_of():
 
     reports = [jevoss.evaluate(items, model, policy=policy) for model in (served, Reader())]
     assert [any("had two" in warning for warning in report["warnings"]) for report in reports] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "lost"),
+    [
+        (["--accuracy", 0.6], [], "has an --accuracy goal"),
+        (["--accuracy", 0.6], ["--protect", "red<=0.4"], "has an --accuracy goal"),
+        (["--protect", "red<=0.4"], ["--protect", "blue<=0.4"], 'protects "red"'),
+    ],
+)
+def test_the_default_file_keeps_a_goal_that_the_new_policy_would_lack(cli, words, first, second, lost):
+    assert cli("eval", *words, "--run", "run").code == cli("tune", "run", *first).code == 0
+    before = Path("policy.json").read_text()
+    refused = cli("tune", "run", *second)
+    assert (refused.code, lost in refused.err, Path("policy.json").read_text()) == (2, True, before)
+    assert cli("tune", "run", *first).code == cli("tune", "run", *second, "--out", "policy.json").code == 0
+
+
+def test_the_default_file_does_not_replace_a_calibration(cli, words):
+    cli("eval", *words, "--run", "run")
+    assert "Wrote policy.json" in cli("calibrate", "run", "--out", "policy.json").err
+    assert "`jevoss tune` did not write it" in cli("tune", "run").err
+    assert cli("tune", "run", "--out", "policy.json").code == 0
+
+
+@pytest.mark.parametrize("command", ["tune", "calibrate"])
+@pytest.mark.parametrize("other", ["a/model.py:second", "b/model.py:first"])
+def test_the_default_file_is_not_replaced_for_another_function(cli, words, command, other):
+    for folder in "ab":
+        Path(folder).mkdir()
+        Path(folder, "model.py").write_text("from tests.support.tunable import Reader\nfirst = second = Reader()\n")
+    for run, function in (("first", "a/model.py:first"), ("other", other)):
+        assert cli("eval", words[0], "--target", function, "--run", run).code == 0
+    assert all("Wrote" in cli(command, "first").err for _ in range(2))
+    refused = cli(command, "other")
+    assert (refused.code, "for another target" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize(("command", "name"), [("tune", "policy.json"), ("calibrate", "calibration.json")])
+def test_the_default_file_is_not_written_through_a_link_out_of_the_folder(cli, words, command, name, tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("elsewhere") / "settings.json"
+    Path(name).symlink_to(elsewhere)
+    assert cli("eval", *words, "--run", "run").code == 0
+    assert "outside this folder" in cli(command, "run").err and not elsewhere.exists()
+    assert "Wrote" in cli(command, "run", "--out", name).err and elsewhere.exists()
