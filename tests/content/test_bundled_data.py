@@ -1,4 +1,4 @@
-"""The starter items and the example requests keep the properties that make them useful."""
+"""The bundled suites and the example requests keep the properties that make them useful."""
 
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -6,8 +6,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from jevoss.items import Item
+from jevoss.items import Item, Source
 from jevoss.protocol import KINDS, check_request, labels
+from jevoss.suites import load_suite
 
 ROOT = Path(__file__).parents[2]
 STARTER = msgspec.json.Decoder(Item).decode_lines((ROOT / "suites" / "starter.jsonl").read_bytes())
@@ -33,6 +34,15 @@ def test_a_starter_question_has_one_wording_and_equally_common_labels():
     for name, counts in golds.items():
         assert counts.keys() == set(labels(questions[name])), name
         assert len(set(counts.values())) == 1, name
+
+
+def test_tickets_are_distinct_and_have_enough_labels_to_tune_and_to_protect_fraud():
+    suite = load_suite(Source("tickets"))
+    counts = Counter(item.gold["team"].label for item in suite.items)
+    assert len({item.state.lower() for item in suite.items}) == counts.total() == 400
+    assert counts["Fraud"] == 80 and min(counts.values()) >= 50
+    assert suite.items[0].questions["team"]["criteria"] == dict.fromkeys(counts)
+    assert suite.about.warnings == () and suite.about.labels_by.startswith("model-labelled")
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
