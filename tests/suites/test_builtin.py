@@ -40,12 +40,12 @@ def hub(hub_cache, monkeypatch):
 
 
 def test_every_built_in_suite_is_credited_and_pinned():
-    assert len(builtin_suites()) == 21
+    assert len(builtin_suites()) == 22
     for name, path in builtin_manifests().items():
         manifest = read_manifest(path)
         assert manifest.credit, name
         assert manifest.labels_by, name
-        assert len(manifest.source.revision or "") == 40 or name in ("starter", "turkish-mmlu")
+        assert len(manifest.source.revision or "") == 40 or name in ("starter", "tickets", "turkish-mmlu")
 
 
 def test_listing_the_suites_needs_only_the_standard_library():
