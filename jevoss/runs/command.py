@@ -8,7 +8,7 @@ from typing import Any
 
 from jevoss.errors import flag
 from jevoss.runs.log import ITEMS
-from jevoss.runs.records import Header
+from jevoss.runs.records import Header, LogInfo
 from jevoss.settings import OPTIONS
 from jevoss.settings.data import DataSettings
 
@@ -31,6 +31,8 @@ def repeat(header: Header, path: str | Path, command: str | None = None, /, **ch
 
     `command` replaces the run's, for the same data and target.
     """
+    if header.log:
+        return None if command or changes else _log_command(header.log, path)
     if not header.repeatable:
         return None
     source = header.source
@@ -42,6 +44,13 @@ def repeat(header: Header, path: str | Path, command: str | None = None, /, **ch
     ordered = {name: options[name] for name in [*(n for n in OPTIONS if n in options and n not in last), *last]}
     suite = source.name if source else str(Path(path, ITEMS))
     return shell_line("jevoss", command or header.command, short_path(suite), *flags(ordered))
+
+
+def _log_command(log: LogInfo, path: str | Path) -> str:
+    """Traffic cannot be made again, so without a file to import there is only the report."""
+    if log.file is None:
+        return shell_line("jevoss", "report", short_path(str(path)))
+    return shell_line("jevoss", "import", short_path(log.file), *flags(log.options.explicit()))
 
 
 def asking(header: Header, command: str, *words: object) -> str | None:

@@ -1,7 +1,10 @@
 """What a run folder holds. These types are the stored format: a change that old runs cannot meet needs a new FORMAT."""
 
+import platform
+import time
 from typing import Annotated, Any, Literal, Self
 
+import msgspec
 from msgspec import Meta, Raw, Struct
 from msgspec.structs import replace
 
@@ -15,11 +18,13 @@ from jevoss.protocol import Usage
 from jevoss.settings import OPTIONS, Settings
 from jevoss.target import Target
 from jevoss.variants import Event, RemedyKind, Variant
+from jevoss.version import __version__
 
 FORMAT = 2
 
 Status = Literal["running", "complete", "stopped", "interrupted"]
 _Count = Annotated[int, Meta(ge=0, le=2**40)]
+_Time = Annotated[float, Meta(ge=0, le=1e11)]
 _ABSENT = Raw()
 
 
@@ -63,10 +68,43 @@ class TuneInfo(Struct, frozen=True, omit_defaults=True):
     """Those that only `tune` takes, for the repeat command."""
 
 
+class LogProblem(Struct, frozen=True):
+    """Lines of a log that have one fault."""
+
+    cause: str
+    count: _Count
+    lines: tuple[int, ...]
+    """The numbers of the first few."""
+
+
 class LogInfo(Struct, frozen=True, omit_defaults=True):
-    """Marks a run whose calls were recorded from traffic, and not planned by jevoss."""
+    """Marks a run whose calls were recorded from traffic, and not planned by jevoss. Each call is one item."""
 
     origin: Literal["import", "serve"]
+    file: str | None = None
+    options: Settings = Settings()
+    """Those that say how the file was read, for the repeat command."""
+    unit: str = "line"
+    """What the numbers in a `LogProblem` count."""
+    broken: tuple[LogProblem, ...] = ()
+    """Lines that were left out."""
+    ignored: tuple[LogProblem, ...] = ()
+    """Calls that were kept without a part that could not be read."""
+    other_spans: _Count = 0
+    repeated_ids: _Count = 0
+    without_state: _Count = 0
+    """Calls whose state is empty because it was not logged."""
+    without_questions: _Count = 0
+    """Calls with a question whose wording was not logged."""
+    decided: bool = False
+    """Whether the replies hold the actions of a policy that the run does not have."""
+    labels_joined: _Count | None = None
+    """The ids in a file of labels that a call has. None without such a file."""
+    labels_unmatched: _Count = 0
+    first_time: _Time | None = None
+    last_time: _Time | None = None
+    dropped: _Count = 0
+    """Calls that `serve` answered and could not save."""
 
 
 class Header(Struct, frozen=True, kw_only=True):
@@ -120,6 +158,10 @@ class Header(Struct, frozen=True, kw_only=True):
         """That of its report. A run of `tune` begins as an eval."""
         return "attack" if self.attack else "probe" if self.probes else "eval"
 
+    @property
+    def has_states(self) -> bool:
+        return not (self.log and self.log.without_state)
+
     def load_policy(self) -> Policy | None:
         return None if self.policy is None else Policy(read_policy(self.policy, "the policy of the run"))
 
@@ -145,6 +187,10 @@ class Header(Struct, frozen=True, kw_only=True):
         return replace(self, settings=self.settings.updated(**changes))
 
 
+def current_versions() -> dict[str, str]:
+    return {"jevoss": __version__, "python": platform.python_version(), "msgspec": msgspec.__version__}
+
+
 class Record(Struct, omit_defaults=True, gc=False):
     """A line of `calls.jsonl`. See `Slot` and `Outcome` for the fields.
 
@@ -165,7 +211,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     usage: Usage = Usage()
     discarded: bool = False
     """Marks an attempt that was billed and brought no usable reply. It holds only its `usage`."""
-    time: Annotated[float, Meta(ge=0, le=1e11)] | None = None
+    time: _Time | None = None
     """When the call was made, in seconds since 1970 (UTC)."""
 
     @classmethod
@@ -180,6 +226,7 @@ class Record(Struct, omit_defaults=True, gc=False):
             outcome.load,
             outcome.attempts,
             outcome.usage,
+            time=round(time.time() - outcome.seconds, 3),
         )
 
 

@@ -4,7 +4,7 @@ import mmap
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from time import strftime
@@ -16,7 +16,7 @@ from jevoss.atomic import replacing
 from jevoss.errors import InputError, RunError
 from jevoss.items import Suite
 from jevoss.runs.command import shell_line
-from jevoss.runs.log import CALLS, EXTRA, HEADER, ITEMS, RUNS_FOLDER, is_run
+from jevoss.runs.log import CALLS, EXTRA, HEADER, ITEMS, RUNS_FOLDER, Run, is_run
 from jevoss.runs.records import Header, Record
 
 _LOCK = ".lock"
@@ -28,6 +28,8 @@ _encoder = msgspec.json.Encoder()
 def check_free(path: Path) -> None:
     """Refuse a place where a new run would overwrite, or mix with, something else, or cannot be written."""
     if is_run(path):
+        if _is_log(path):
+            raise InputError(f"{path} already holds a run of logged calls. Name another folder.")
         resume = shell_line("jevoss", "resume", path)
         raise InputError(f"{path} already holds a run. Name another folder, or continue it: {resume}")
     try:
@@ -40,6 +42,13 @@ def check_free(path: Path) -> None:
         raise InputError(f"Cannot save a run in {path}: {nearest} is read-only.")
 
 
+def _is_log(path: Path) -> bool:
+    try:
+        return Run(path).header.log is not None
+    except InputError:
+        return False
+
+
 def _is_blank(path: Path) -> bool:
     """Whether a folder is empty, but for what a crash may have left of a run that had not yet begun."""
     names = {entry.name for entry in path.iterdir()} - {_LOCK, f"{_IGNORE}.new"}
@@ -47,6 +56,14 @@ def _is_blank(path: Path) -> bool:
     if _IGNORE not in names or not names <= ours:
         return not names
     return (path / _IGNORE).read_bytes() == _IGNORE_ALL and not (CALLS in names and (path / CALLS).stat().st_size)
+
+
+def remove_if_unused(path: Path) -> None:
+    """Remove a folder that was made for a run which then did not begin."""
+    with suppress(OSError):
+        if {entry.name for entry in path.iterdir()} <= {_LOCK}:
+            (path / _LOCK).unlink(missing_ok=True)
+            path.rmdir()
 
 
 def new_folder(*names: str) -> Path:
@@ -103,6 +120,19 @@ class RunWriter:
         self._replace(CALLS, [])
         self.save_items(suite)
         self.save_header(header)
+
+    def create_from(self, header: Header, items: Iterable[bytes], calls: Iterable[bytes]) -> None:
+        """A run whose files are ready. It is whole or absent, since the header comes last."""
+        check_free(self.path)
+        try:
+            for name, chunks in ((_IGNORE, [_IGNORE_ALL]), (ITEMS, items), (CALLS, calls)):
+                self._replace(name, chunks)
+            self.save_header(header)
+        except BaseException:
+            for name in (HEADER, CALLS, ITEMS, _IGNORE):
+                with suppress(OSError):
+                    (self.path / name).unlink()
+            raise
 
     def save_items(self, suite: Suite) -> None:
         for name, items in ((ITEMS, suite.items), (EXTRA, suite.extra_items)):

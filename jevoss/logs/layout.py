@@ -1,0 +1,148 @@
+"""Where an entry of a log keeps each part of a call: under a usual name, or where the user says."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from jevoss.errors import InputError, brief, flag, suggest
+from jevoss.logs.entries import Entry
+from jevoss.logs.spans import as_span, is_batch, is_decision, span_parts, spans_in
+from jevoss.settings import Settings
+from jevoss.suites.tables.cells import column_key
+from jevoss.suites.tables.paths import follow, leaves, split_path
+
+NAMES = {
+    "id": ("id", "case_id", "item_id", "request_id", "call_id", "uuid"),
+    "time": ("time", "timestamp", "ts", "@timestamp", "created_at", "created", "start_time", "started_at", "datetime"),
+    "date": ("date", "day"),
+    "request": ("request", "req", "request_body"),
+    "input": ("input",),
+    "text": ("state", "text"),
+    "questions": ("questions",),
+    "response": ("response", "reply", "resp", "res", "response_body", "output", "result"),
+    "answers": ("answers",),
+    "answer": ("answer", "prediction", "predicted"),
+    "noul": ("noul",),
+    "choice": ("choice",),
+    "probabilities": ("probabilities",),
+    "model": ("model",),
+    "usage": ("usage",),
+    "error": ("error", "err", "exception"),
+    "status": ("status_code", "http_status", "status"),
+    "label": ("labels", "label", "gold", "expected", "expect", "targets", "ground_truth", "truth"),
+    "tags": ("tags",),
+    "seconds": ("seconds", "latency_s", "duration_s"),
+    "milliseconds": ("latency_ms", "duration_ms", "elapsed_ms"),
+}
+"""For each part, its usual names in order of preference."""
+REPLY_PARTS = ("response", "answers", "answer", "noul", "choice", "probabilities")
+_PATH_OPTIONS = ("id", "time", "request", "response", "answer", "label", "group")
+_WRAPPERS = ("data", "spans", "calls", "records", "items", "results", "rows", "logs")
+
+
+@lru_cache(maxsize=1024)
+def _usual_keys(keys: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    """Each part that an entry with these keys has, and its key."""
+    # Databases add "_id" beside the user's "id".
+    folded = {column_key(key): key for key in sorted(keys, key=lambda key: not key.startswith("_"))}
+    matches = (
+        (part, [folded[key] for key in map(column_key, names) if key in folded]) for part, names in NAMES.items()
+    )
+    return tuple((part, keys[0]) for part, keys in matches if keys)
+
+
+def usual_parts(entry: Entry) -> Entry:
+    return {part: entry[key] for part, key in _usual_keys(tuple(entry))}
+
+
+def looks_like_call(entry: Entry) -> bool:
+    return is_batch(entry) or as_span(entry) is not None or not {"response", "answers"}.isdisjoint(usual_parts(entry))
+
+
+class Layout:
+    def __init__(self, settings: Settings) -> None:
+        if settings.response and settings.answer:
+            raise InputError("--response names a whole reply, and --answer a lone answer. Give one of them.")
+        self._paths = {name: path for name in _PATH_OPTIONS if (path := getattr(settings, name))}
+        self._lists = {name: paths for name in ("text", "by") if (paths := getattr(settings, name))}
+        named = [*self._paths.items(), *((name, path) for name, paths in self._lists.items() for path in paths)]
+        self._steps = {path: split_path(path) for _, path in named}
+        self.unseen = {path: option for option, path in named}
+        """The paths at which no entry so far had a value, with their options."""
+        self.other_spans = 0
+        self._example: Entry = {}
+
+    @property
+    def header(self) -> list[str]:
+        """Names by which to recognise a table's header."""
+        named = [self._paths[part] for part in ("response", "answer") if part in self._paths]
+        return named or [*(name for part in REPLY_PARTS for name in NAMES[part]), "attributes.output.value"]
+
+    def calls_in(self, entry: Entry, *, outer: bool = True) -> Iterator[Entry]:
+        """The parts of each call in an entry, by the keys of `NAMES`, "group" and "by". Most entries hold one."""
+        parts = usual_parts(entry)
+        if "response" not in parts and "answers" not in parts:
+            if outer and (inner := self._inner(entry, parts)) is not None:
+                for each in inner:
+                    yield from self.calls_in(each if type(each) is dict else {}, outer=False)
+                return
+            if (span := as_span(entry)) is not None:
+                named = "response" in self._paths or "answer" in self._paths
+                if not (named or is_decision(span)):
+                    self.other_spans += 1
+                    return
+                entry, parts = span, span_parts(span)
+        self._example = self._example or entry
+        yield self._with_named(entry, parts) if self._steps else parts
+
+    def _inner(self, entry: Entry, parts: Entry) -> Iterator[Any] | list[Any] | None:
+        """The calls of an entry that only wraps them."""
+        if is_batch(entry):
+            return spans_in(entry)
+        if "id" in parts or any(steps[0] in _WRAPPERS for steps in self._steps.values()):
+            return None
+        lists = (entry.get(key) for key in _WRAPPERS)
+        return next((each for each in lists if type(each) is list and each and type(each[0]) is dict), None)
+
+    def _with_named(self, entry: Entry, parts: Entry) -> Entry:
+        for part, path in self._paths.items():
+            value = self._at(entry, path)
+            if part in ("response", "answer"):
+                parts = {key: value for key, value in parts.items() if key not in REPLY_PARTS}
+                # An entry with no trace of the path is of another kind, and no failed call.
+                if value is None and not any(column_key(key) in self._roots(path) for key in entry):
+                    continue
+            parts[part] = value
+        if paths := self._lists.get("text"):
+            texts = {path: self._at(entry, path) for path in paths}
+            known = any(text is not None for text in texts.values())
+            parts["named text"] = None if not known else texts if len(paths) > 1 else texts[paths[0]]
+        if paths := self._lists.get("by"):
+            parts["by"] = [self._at(entry, path) for path in paths]
+        return parts
+
+    def _roots(self, path: str) -> tuple[str, str]:
+        return column_key(path), column_key(self._steps[path][0])
+
+    def _at(self, entry: Entry, path: str) -> Any:
+        value = entry[path] if path in entry else follow(entry, self._steps[path])
+        if self.unseen and value is not None:
+            self.unseen.pop(path, None)
+        return value
+
+    def check_paths(self, log: str, elsewhere: tuple[str, ...] = ()) -> None:
+        """Refuse a path at which nothing was, unless it is among those that another file had."""
+        for path, option in self.unseen.items():
+            if path not in elsewhere and self._example:
+                hint = suggest(path, self._known_paths())
+                raise InputError(
+                    f'{log} has nothing at "{brief(path)}", which {flag(option)} names.{hint}{self.listing}'
+                )
+
+    @property
+    def listing(self) -> str:
+        """What the first entry holds, for a message."""
+        return f" Its first entry has: {brief(', '.join(self._known_paths()), 400)}" if self._example else ""
+
+    def _known_paths(self) -> list[str]:
+        return [path for key, value in self._example.items() for path, _ in leaves(key, value, 2)]
