@@ -11,8 +11,8 @@ from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
+from jevoss.cli.help import HelpForApp, HelpForCommand
 from jevoss.cli.messages import fail, writing_to
 from jevoss.errors import InputError, JevossError, RunError, brief
 from jevoss.version import __version__
@@ -21,25 +21,22 @@ from jevoss.version import __version__
 COMMANDS = {
     "eval": ("running:evaluate", "Measure accuracy, calibration, latency and cost."),
     "probe": ("running:probe", "Evaluate, and find what makes the model change its mind."),
-    "attack": ("running:attack", "Find what someone who keeps trying can do to your model."),
+    "attack": ("running:attack", "Find how often an attacker with many tries can fool the model."),
     "compare": ("compare:compare", "Say which of two or more models or runs is better, and on what."),
     "tune": ("tune:tune", "Make the model better without training it, and prove the gain."),
     "calibrate": ("calibrate:calibrate", "Correct the probabilities, and find a threshold that is safe to act on."),
     "import": ("importing:import_log", "Turn a log of calls into a run. Nothing is sent."),
     "drift": ("drift:drift", "Say whether the traffic or the model has changed. Needs no labels."),
-    "label": ("label:label", "Pick the cases that are most worth labelling, and take their labels back."),
-    "ask": ("ask:ask", "Send one request, and draw its answers as bars."),
-    "report": ("running:report", "Recompute a saved run, offline, in any format."),
+    "label": ("label:label", "Pick the most useful cases to label, then add their labels."),
+    "ask": ("ask:ask", "Send one request, and show its answers."),
+    "report": ("running:report", "Show a saved run's report again, in any format. Nothing is sent."),
     "resume": ("running:resume", "Finish an interrupted run, or extend it with a larger --limit."),
-    "serve": ("serve:serve", "Offer any target as a /v1/systemone server."),
+    "serve": ("serve:serve", "Run a /v1/systemone server for the model and its policy."),
     "suites": ("about:suites", "List the built-in suites."),
     "cite": ("about:cite", "Print BibTeX for jevoss and the work that it builds on."),
 }
 _ANYWHERE = ("--endpoint", "--model", "--api-key", "--workers")
-_EPILOG = (
-    f"{', '.join(_ANYWHERE)} may also come before the command. "
-    "With no server, try: jevoss probe starter --backend local"
-)
+_EPILOG = "For a command's options: jevoss COMMAND --help\n\nWith no server, try: jevoss probe starter --backend local"
 
 
 def _version(wanted: bool) -> None:
@@ -56,7 +53,7 @@ def _root(
     """How often is a decision model right, can its probabilities be trusted, and what makes it change its mind?"""
 
 
-class _Command(TyperCommand):
+class _Command(HelpForCommand):
     """Says how a stray word usually comes about."""
 
     allow_extra_args = True
@@ -73,7 +70,9 @@ class _Command(TyperCommand):
 
 def make_app(loaded: Sequence[str]) -> typer.Typer:
     """Commands that are not `loaded` have only their line of help."""
-    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, epilog=_EPILOG)
+    app = typer.Typer(
+        cls=HelpForApp, rich_markup_mode=None, no_args_is_help=True, pretty_exceptions_enable=False, epilog=_EPILOG
+    )
     app.callback()(_root)
     for name, (reference, summary) in COMMANDS.items():
         function = resolve_name(f"{__name__}.{reference}") if name in loaded else lambda: None

@@ -1,0 +1,50 @@
+import re
+import subprocess
+import sys
+
+import pytest
+import typer
+
+from jevoss.cli import COMMANDS, make_app
+from jevoss.settings.common import common_flags
+
+
+def flags_in(text):
+    return re.findall(r"^  (--[a-z0-9-]+)", text, re.MULTILINE)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_common_options_come_first_and_each_option_is_listed_once(cli, command):
+    done, common = cli(command, "--help"), common_flags(command)
+    parameters = typer.main.get_command(make_app([command])).commands[command].params
+    real = [name for each in parameters for name in each.opts if name.startswith("--")]
+    assert flags_in(done.out)[: len(common)] == common
+    assert sorted(flags_in(done.out)) == sorted([*real, "--help"])
+    assert 0 < len(common) <= 15 or len(real) < 5
+    assert not re.search(r"<(bool|str|int|float)", done.out)
+
+
+def test_only_an_option_with_a_value_shows_one(cli):
+    shown = cli("probe", "--help").out
+    assert re.search(r"^  --limit N  +Use", shown, re.MULTILINE)
+    assert re.search(r"^  --dry-run  +Print", shown, re.MULTILINE)
+
+
+def test_the_commands_are_in_the_order_of_the_loop(cli):
+    listed = re.findall(r"^  ([a-z]+)  ", cli("--help").out, re.MULTILINE)
+    assert listed[:10] == "eval probe attack compare tune calibrate serve import drift label".split()  # noqa: SIM905
+    assert sorted(listed) == sorted(COMMANDS)
+    bare = cli()
+    assert "1. Measure" in bare.out + bare.err
+
+
+def test_help_fits_the_terminal(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    assert max(map(len, cli("probe", "--help").out.splitlines())) <= 60
+
+
+def test_help_is_drawn_without_importing_rich():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "jevoss", "--help"], capture_output=True, text=True
+    )
+    assert "Usage" in done.stdout and " rich.console\n" not in done.stderr
