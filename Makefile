@@ -5,7 +5,7 @@ TORCH_BIN := $(BIN:.venv/%=.venv-torch/%)
 # The release that the tests run on. For its smaller CPU build, set PIP_EXTRA_INDEX_URL to PyTorch's CPU index.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-transformers lint docs benchmark
+.PHONY: demo test test-transformers lint docs reference benchmark
 
 demo: .venv/local.installed
 	$(BIN)/jevoss probe starter --backend local
@@ -25,6 +25,9 @@ lint: .venv/dev.installed
 
 docs: .venv/dev.installed
 	$(BIN)/mkdocs build --strict
+
+reference: .venv/dev.installed
+	$(BIN)/python .ci/option_reference.py
 
 benchmark: .venv/dev.installed
 	$(BIN)/python -m benchmarks.speed

@@ -12,32 +12,29 @@ validation:
   omitted_files: warn
   anchors: warn
 nav:
-  - Start: index.md
-  - How to:
-      - Use your own data: own-data.md
-      - Reach a model: targets.md
-      - Act on findings: findings.md
-      - Attack your model: attack.md
-      - Compare models: compare.md
-      - Tune a model: tune.md
-      - Choose a threshold: threshold.md
-      - Gate a release: ci.md
-      - Share a report: reports.md
-      - Serve a fix: serve.md
-      - Repeat published studies: studies.md
-      - Come from JevOss 0.1: from-jevoss-0.1.md
-  - Understand:
-      - Probes: probes.md
-      - Metrics: metrics.md
-      - Verdicts and intervals: method.md
-      - Models without a server: local.md
-      - Speed: speed.md
-      - Limits: limits.md
+  - Tutorial: index.md
+  - Measure:
+      - Your own data: own-data.md
+      - Your model: targets.md
+      - Probes and findings: probes.md
+      - Attacks: attack.md
+      - Comparing models: compare.md
+      - Sharing a report: reports.md
+  - Improve:
+      - Tuning: tune.md
+  - Decide:
+      - When to act: threshold.md
+  - Deploy:
+      - Serving: serve.md
+      - Gating a release: ci.md
   - Reference:
-      - Commands: commands.md
-      - JSON: json.md
+      - Commands and options: commands.md
       - Python: python.md
-      - Suites and items: suites.md
-      - Runs: runs.md
+      - JSON reports: json.md
+      - Suites: suites.md
+      - Runs, money and failures: runs.md
+      - Metrics and method: method.md
+      - Limits and speed: limits.md
+      - Published studies: studies.md
       - Plugins: plugins.md
       - Architecture: architecture.md

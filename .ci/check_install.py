@@ -1,4 +1,4 @@
-"""Install jevoss as users do, with no extras and outside the checkout, and run its main job against a server."""
+"""Install jevoss as users do, with no extras and outside the checkout, and run its main jobs against a server."""
 
 import json
 import subprocess
@@ -12,6 +12,7 @@ sys.path.insert(0, str(REPO))
 
 from tests.support.models import first_option  # noqa: E402
 from tests.support.server import serving  # noqa: E402
+from tests.support.tutorial import run_tutorial  # noqa: E402
 
 
 def check(requirement, folder):
@@ -32,6 +33,7 @@ def check(requirement, folder):
     assert "<svg" in (folder / "report.html").read_text(encoding="utf-8")
     assert "[local]" in jevoss("eval", "starter", "--backend", "local", code=2).stderr
     assert "[transformers]" in jevoss("eval", "starter", "--target", "transformers:model", code=2).stderr
+    run_tutorial([scripts / "jevoss"], folder)
     print(f"{requirement} installs and runs")
 
 

@@ -1,12 +1,15 @@
-"""The manual's `sh` examples run as written, and its reference is complete."""
+"""The manual's `sh` examples run as written, its reference is complete, and it stays short."""
 
+import json
 import re
-import shlex
+import runpy
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 import typer
+import yaml
 
 import jevoss
 from jevoss.cli import COMMANDS, make_app
@@ -14,14 +17,11 @@ from jevoss.protocol import labels
 from tests.conftest import REPO
 from tests.support.models import Model, make_items, wire
 from tests.support.server import serving
+from tests.support.tutorial import commands_of, run_tutorial
 
-PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
-
-
-def commands_of(page):
-    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
-    lines = "".join(blocks).replace("\\\n", " ").splitlines()
-    return [words for line in lines if (words := shlex.split(line, comments=True))]
+MANUAL = sorted((REPO / "docs").rglob("*.md"))
+PAGES = [REPO / "README.md", *MANUAL]
+WITH_EXAMPLES = [page for page in PAGES if commands_of(page) and page.name != "index.md"]
 
 
 def by_shared_words(request):
@@ -39,7 +39,7 @@ def by_shared_words(request):
     return {"model": "words-1", "answers": {name: pick(question) for name, question in request["questions"].items()}}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_run(page, cli, monkeypatch):
     from jevoss.backends.http import Transport
 
@@ -57,6 +57,32 @@ def test_the_examples_run(page, cli, monkeypatch):
             assert (program, done.code) == ("jevoss", 0), (words, done.out, done.err)
 
 
+def test_the_tutorial_goes_round_the_loop(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(REPO))
+    printed = run_tutorial([sys.executable, "-m", "jevoss"], tmp_path)
+    assert printed.keys() >= {"probe", "tune", "attack", "serve", "ask", "eval"}
+    assert json.loads(printed["ask"])["answers"]["team"]["x_action"] in ("act", "review")
+    assert jevoss.load_run(tmp_path / "tuned")["verdict"] == "improved"
+    guarantees = jevoss.load_run(tmp_path / "protected")["rule"]["guarantees"]
+    assert [guarantee["promised"] for guarantee in guarantees] == [True]
+    assert "jevoss.gates" in (tmp_path / "junit.xml").read_text(encoding="utf-8")
+
+
+def test_the_manual_stays_short():
+    assert len(MANUAL) <= 24
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in MANUAL) <= 23_500
+
+
+def test_the_navigation_lists_every_page():
+    navigation = yaml.safe_load((REPO / "mkdocs.yml").read_text(encoding="utf-8"))["nav"]
+    assert sorted(re.findall(r"[\w.-]+\.md", str(navigation))) == sorted(page.name for page in MANUAL)
+
+
+def test_the_option_reference_is_up_to_date():
+    generator = runpy.run_path(str(REPO / ".ci" / "option_reference.py"))
+    assert generator["PAGE"].read_text(encoding="utf-8") == generator["render"](), "run: make reference"
+
+
 def test_every_option_is_in_the_reference_and_no_page_names_one_that_is_not():
     commands = typer.main.get_command(make_app(list(COMMANDS)))
     real = {name for c in (commands, *commands.commands.values()) for p in c.params for name in p.opts if "--" in name}
@@ -68,6 +94,6 @@ def test_every_option_is_in_the_reference_and_no_page_names_one_that_is_not():
 
 def test_every_key_of_a_report_is_in_the_reference():
     report = jevoss.probe(make_items(20), Model(weak={"injection": 1}), probes="all").data
-    manual = "".join(Path(REPO, "docs", name).read_text(encoding="utf-8") for name in ("json.md", "metrics.md"))
+    manual = "".join(Path(REPO, "docs", name).read_text(encoding="utf-8") for name in ("json.md", "method.md"))
     keys = {*report, *report["metrics"], *report["findings"][0], *(key for p in report["probes"].values() for key in p)}
     assert keys - set(re.findall(r"`(\w+)`", manual)) == set()
