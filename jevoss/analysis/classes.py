@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jevoss.analysis.table import NONE, Answers, Decisions
+from jevoss.analysis.weights import traffic_weight
 from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.messages import Reason
 from jevoss.results.run import ClassFigures
-from jevoss.stats.arrays import Clusters, Flags, Ints
+from jevoss.stats.arrays import Clusters, Flags, Index, Ints, weights_at
 from jevoss.stats.intervals import Level
 from jevoss.stats.slices import Slices, f1_of, macro_average
 
@@ -24,10 +25,15 @@ def listed_classes(decisions: Decisions) -> Flags:
     return offers >= min(len(decisions.items), 2)
 
 
+def labelled_slices(answers: Answers, key: Ints, rows: Index, by_label: bool = False) -> Slices:
+    """For figures that read labels. `key` is for `rows`."""
+    return Slices(key, answers.group[rows], weights_at(answers.weight, rows), by_label=by_label)
+
+
 def overconfidence(answers: Answers, key: Ints, level: Level) -> dict[int, Estimate]:
     """Mean probability minus accuracy, for each `key` but `NONE`."""
     rows = answers.labelled & answers.dists.known & (key >= 0)
-    return Slices(key[rows], answers.group[rows]).differences(answers.probability[rows], answers.right[rows], level)
+    return labelled_slices(answers, key[rows], rows).differences(answers.probability[rows], answers.right[rows], level)
 
 
 class Hits(NamedTuple):
@@ -38,12 +44,12 @@ class Hits(NamedTuple):
     right: Flags
 
     @classmethod
-    def of(cls, answers: Answers, key: Ints, rows: Ints | None = None) -> "Hits":
+    def of(cls, answers: Answers, key: Ints, rows: Ints | None = None, *, by_label: bool = False) -> "Hits":
         """`key` is for `rows`. Without them it is for every row, and those with a label and a key are taken."""
         if rows is None:
             rows = np.flatnonzero(answers.labelled & (key >= 0))
             key = key[rows]
-        return cls(rows, Slices(key, answers.group[rows]), answers.right[rows])
+        return cls(rows, labelled_slices(answers, key, rows, by_label), answers.right[rows])
 
     def rates(self, level: Level) -> dict[int, Estimate]:
         return self.slices.estimates(self.right, level)
@@ -59,13 +65,13 @@ class ClassTable:
         if listed is not None:
             self.gold, self.said = (np.where(listed[key], key, NONE) for key in (self.gold, self.said))
         self.question_id = classes.question_id[answers.question]
-        self.by_gold = Hits.of(answers, self.gold)
+        self.by_gold = Hits.of(answers, self.gold, by_label=True)
 
     def _by_either(self) -> Hits:
         """Each row under its label, and a wrong one under its answer too."""
         wrong = np.flatnonzero(self.answers.labelled & ~self.answers.right & (self.said >= 0))
         rows = self.by_gold.rows
-        return Hits.of(self.answers, np.r_[self.gold[rows], self.said[wrong]], np.r_[rows, wrong])
+        return Hits.of(self.answers, np.r_[self.gold[rows], self.said[wrong]], np.r_[rows, wrong], by_label=True)
 
     def macro_averages(self) -> list[Figure]:
         """Balanced accuracy and macro F1: the mean over each question's classes, and then over the questions."""
@@ -97,7 +103,7 @@ class ClassTable:
         question_of = {key: ids[self.names[key][0]] for key in keys}
         recall, jaccard = self.by_gold.rates(level), self._by_either().rates(level)
         precision, gaps = Hits.of(answers, self.said).rates(level), overconfidence(answers, self.said, level)
-        shares = Slices(self.question_id, answers.group).shares(self.said, question_of, level)
+        shares = Slices(self.question_id, answers.group, traffic_weight(answers)).shares(self.said, question_of, level)
         groups = dict(zip(by_gold.keys.tolist(), by_gold.clusters.tolist(), strict=True))
         labelled, right, unanswered, answered = (
             np.bincount(key[key >= 0], minlength=len(self.names)).tolist()

@@ -34,6 +34,7 @@ class _Line(msgspec.Struct):
     lang: str | None = None
     tags: tuple[str, ...] | None = None
     group: str | int | None = None
+    weight: Annotated[float, msgspec.Meta(gt=0, le=1e12)] = 1.0
 
 
 class _Decision(NamedTuple):
@@ -110,7 +111,7 @@ def _decision(number: int, line: _Line, questions: dict[tuple[Kind, tuple[str, .
     gold = None
     if line.gold is not None:
         dist = None if line.gold_dist is None else _shares(line.gold_dist, names, "gold_dist")
-        gold = Gold(label(line.gold, "gold"), dist)
+        gold = Gold(label(line.gold, "gold"), dist, line.weight)
     if line.answer is None or (line.probs is None and line.answer is msgspec.UNSET):
         return _Decision(number, question, gold, None)
     chosen = None if line.answer is msgspec.UNSET else label(line.answer, "answer")

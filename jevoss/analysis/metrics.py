@@ -8,10 +8,11 @@ from msgspec.structs import asdict
 from jevoss.analysis.classes import ClassTable
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.table import Answers
+from jevoss.analysis.weights import traffic_weight, unscored_weight
 from jevoss.results.estimate import Figure, Loss, MissingLoss, missing
 from jevoss.results.messages import Message, Reason
 from jevoss.results.run import Metrics
-from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, rows_by_key
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, rows_by_key, weights_at
 from jevoss.stats.intervals import Level, mean
 from jevoss.stats.reliability import CalibrationError
 from jevoss.stats.selective import auroc, coverage_at
@@ -54,13 +55,16 @@ def mean_metrics(answers: Answers, labelled: Flags, sure: float) -> dict[str, Me
     soft_scores, why_no_soft = np.zeros(len(answers)), Reason.NO_GOLD_DISTRIBUTIONS
     if gold_dists.known.any():
         soft_scores, why_no_soft = dists.sums(np.square(dists.flat() - gold_dists.flat())), why
+    weight, soft, every = (
+        answers.weight,
+        labelled & dists.known & gold_dists.known,
+        np.full(len(answers), dists.known.any()),
+    )
     return {
-        "accuracy": Measure(labelled, answers.right, Reason.NO_LABELS),
-        "brier": Measure(labelled & dists.known, brier_scores(answers), why, upper=2),
-        "soft_brier": Measure(labelled & dists.known & gold_dists.known, soft_scores, why_no_soft, upper=2),
-        "share_sure": Measure(
-            np.full(len(answers), dists.known.any()), answers.stated >= sure, Reason.NO_PROBABILITIES
-        ),
+        "accuracy": Measure(labelled, answers.right, Reason.NO_LABELS, weight=weight),
+        "brier": Measure(labelled & dists.known, brier_scores(answers), why, upper=2, weight=weight),
+        "soft_brier": Measure(soft, soft_scores, why_no_soft, upper=2, weight=weight),
+        "share_sure": Measure(every, answers.stated >= sure, Reason.NO_PROBABILITIES, weight=traffic_weight(answers)),
     }
 
 
@@ -70,7 +74,7 @@ def metrics(answers: Answers, sure: float, level: Level) -> Metrics:
     means = {name: measure.estimate(answers.group, level) for name, measure in measures.items()}
     why, scored, soft = why_unscored(answers), scorable(answers), answers[measures["soft_brier"].rows]
     group, right, is_sure, unscored = scored.group, scored.right, scored.stated >= sure, missing(why)
-    error = CalibrationError(scored.probability, right, group) if len(scored) else None
+    error = CalibrationError(scored.probability, right, group, scored.weight) if len(scored) else None
     no_auroc = missing(Reason.ONE_OUTCOME) if len(scored) else unscored
     none_sure = missing(Reason.NONE_SURE, sure=sure) if len(scored) else unscored
     return Metrics(
@@ -80,16 +84,20 @@ def metrics(answers: Answers, sure: float, level: Level) -> Metrics:
         majority_baseline=majority_baseline(answers[answers.labelled], level),
         brier=means["brier"],
         soft_brier=means["soft_brier"],
-        kl=_loss(_kl_divergences(soft), soft.group, level, measures["soft_brier"].if_empty),
-        log_loss=_loss(log_losses(scored), group, level, why),
+        kl=_loss(_kl_divergences(soft), soft, level, measures["soft_brier"].if_empty),
+        log_loss=_loss(log_losses(scored), scored, level, why),
         ece=error.estimate(level) if error else unscored,
         ece_if_calibrated=error.if_calibrated() if error else unscored,
-        auroc=auroc(scored.probability, right, group, level) if 0 < right.sum() < len(right) else no_auroc,
+        auroc=auroc(scored.probability, right, group, level, scored.weight)
+        if 0 < right.sum() < len(right)
+        else no_auroc,
         mae=_level_errors(answers).estimate(answers.group, level),
-        accuracy_when_sure=mean(right[is_sure], group[is_sure], level) if is_sure.any() else none_sure,
+        accuracy_when_sure=mean(right[is_sure], group[is_sure], level, weight=weights_at(scored.weight, is_sure))
+        if is_sure.any()
+        else none_sure,
         share_sure=unscored if why is Reason.NOTHING_ANSWERED else means["share_sure"],
         coverage_at_5pct_error=coverage_at(
-            ERROR_LIMIT, scored.stated, right, group, level, int(answers.labelled.sum()) - len(scored)
+            ERROR_LIMIT, scored.stated, right, group, level, unscored_weight(answers), scored.weight
         )
         if len(scored)
         else unscored,
@@ -106,10 +114,11 @@ def _kl_divergences(answers: Answers) -> Floats:
     return answers.dists.sums(gold * (_log(gold) - _log(answers.dists.flat())))
 
 
-def _loss(values: Floats, group: Ints, level: Level, if_empty: Reason) -> Loss | MissingLoss:
+def _loss(values: Floats, answers: Answers, level: Level, if_empty: Reason) -> Loss | MissingLoss:
     if not len(values):
         return MissingLoss(reason=Message(if_empty), floor=LOG_FLOOR)
-    estimate = mean(np.maximum(values, 0), group, level, upper=max(float(values.max()), _LIKELY_WORST_LOSS))
+    upper = max(float(values.max()), _LIKELY_WORST_LOSS)
+    estimate = mean(np.maximum(values, 0), answers.group, level, upper, answers.weight)
     return Loss(**asdict(estimate), floor=LOG_FLOOR)
 
 
@@ -121,7 +130,7 @@ def _level_errors(answers: Answers) -> Measure:
     levels = np.array(counts, dtype=np.int64)[asked.index]
     rows = (np.minimum(answers.label, answers.gold) >= 0) & (np.maximum(answers.label, answers.gold) < levels)
     errors = np.abs(answers.label - answers.gold).astype(np.float64)
-    return Measure(rows, errors, Reason.NO_SCORES, upper=max([2, *counts]) - 1)
+    return Measure(rows, errors, Reason.NO_SCORES, upper=max([2, *counts]) - 1, weight=answers.weight)
 
 
 def majority_baseline(labelled: Answers, level: Level) -> Figure:
@@ -130,8 +139,8 @@ def majority_baseline(labelled: Answers, level: Level) -> Figure:
     for rows in labelled.rows_by(lambda question: (question.name, frozenset(question.labels))).values():
         if len(rows) >= _FEWEST_FOR_MAJORITY:
             codes = label_codes(labelled[rows], labelled.gold[rows])
-            hits[rows] = codes == np.bincount(codes).argmax()
-    return mean(hits, labelled.group, level) if len(hits) else missing(Reason.NO_LABELS)
+            hits[rows] = codes == np.bincount(codes, weights_at(labelled.weight, rows)).argmax()
+    return mean(hits, labelled.group, level, weight=labelled.weight) if len(hits) else missing(Reason.NO_LABELS)
 
 
 def label_codes(answers: Answers, label: Ints) -> Ints:

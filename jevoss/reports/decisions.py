@@ -28,7 +28,7 @@ def _lines(answers: Answers) -> Iterator[str]:
     sizes = np.bincount(answers.decisions.groups.of_item)
     for row in range(len(answers)):
         item, question = answers.item_at(row), answers.question_at(row)
-        decision = {
+        decision: dict[str, object] = {
             "item": item.id,
             "field": question.name,
             "kind": question.kind,
@@ -42,6 +42,8 @@ def _lines(answers: Answers) -> Iterator[str]:
         }
         if sizes[group := answers.group[row]] > 1:
             decision["group"] = answers.decisions.items[group].id
+        if answers.weight is not None and answers.labelled[row]:
+            decision["weight"] = float(answers.weight[row])
         yield json.dumps(decision) + "\n"
 
 

@@ -1,7 +1,71 @@
 """The result of `label`, and what a report says about labels that were added to a run."""
 
-from jevoss.results.base import Result
+from enum import unique
+from typing import Literal
+
+from msgspec import UNSET, UnsetType
+
+from jevoss.results.base import REPORT_FORMAT, Command, FilePath, Name, Result
+from jevoss.results.estimate import Figure
+from jevoss.results.gate import GateResult
+from jevoss.results.messages import Code, Message
+
+
+@unique
+class LabelWarning(Code):
+    THINNED = (
+        "The labels were picked with unequal chances. A guarantee needs equal chances, so it uses {tested:,} of the "
+        "{labelled:,} labels. The fit and the figures use them all."
+    )
+    NOT_ALL_TRAFFIC = (
+        "The labels stand for only {share:.0%} of the cases, and the others may be easier or harder. To describe them "
+        "all, pick more cases with `jevoss label`."
+    )
+    RECHECKED = (
+        "A recheck changed {changed:,} of the labels. With the earlier ones, accuracy is {accuracy:.0%}. A recheck "
+        "looks where the model disagrees, and misses wrong labels that it agrees with. So the intervals of the scores "
+        "and classes cover both sets of labels."
+    )
+    NO_WINNER = "with the labels from before the recheck, its accuracy is not clearly higher"
+    FEWER = "Only {picked:,} cases could be picked, not {wanted:,}: {why}."
+    ALL_PICKED = "all the others have a label"
+    ALL_CHECKED = "no other label is left to check"
+    SHEET_OUT = "An earlier sheet has not come back yet, and {repeated:,} of its cases are in this one too."
+    NO_TEXT = "The sheet has no text for {cases:,} of its cases. Look them up by their id."
 
 
 class LabelSummary(Result, frozen=True):
-    pass
+    weighted: bool
+    """Whether the labelled cases were picked with unequal chances, and the figures allow for that."""
+    represented: float
+    """The share of the decisions that the labels stand for."""
+    changed: int
+    """Labels that a recheck changed."""
+    earlier_accuracy: Figure | UnsetType = UNSET
+
+
+class PickedCase(Result, frozen=True):
+    item: Name
+    question: Name
+    chance: float | None
+    """That of being picked. None for a suspect."""
+
+
+class LabelResult(Result, frozen=True, kw_only=True):
+    format: int = REPORT_FORMAT
+    kind: Literal["label"] = "label"
+    runs: list[FilePath]
+    complete: bool = True
+    method: Literal["sample", "disagreements", "suspects"]
+    sheet: FilePath
+    candidates: int
+    """The decisions that could be picked."""
+    disagreements: int | None
+    """With two runs, the picked cases on which they differ."""
+    picked: list[PickedCase]
+    options: dict[Name, list[Name]]
+    """The labels to choose from, for each question whose options are the same in all picked cases."""
+    warnings: list[Message]
+    command: Command
+    """Takes the sheet back."""
+    gates: list[GateResult] | UnsetType = UNSET

@@ -10,6 +10,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Index = Ints | Flags
+Weights = Floats | None
+"""Sampling weights, or None when all rows count the same."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,9 @@ class Distributions:
 
 
 class Clusters:
-    """Values grouped by cluster id."""
+    """Values grouped by cluster id. With a `weight`, their sums are weighted."""
 
-    def __init__(self, cluster: Ints) -> None:
+    def __init__(self, cluster: Ints, weight: Weights = None) -> None:
         # Counting is much quicker than sorting, where the ids are small enough.
         if len(cluster) and cluster.min() >= 0 and cluster.max() < 4 * len(cluster) + 1000:
             index = (np.cumsum(np.bincount(cluster) > 0) - 1)[cluster]
@@ -58,18 +60,34 @@ class Clusters:
         self.index: Ints = index
         """Each value's cluster, numbered from 0 in the order of the ids."""
         self.sizes: Ints = np.bincount(self.index)
+        self.weight = weight
+        self.totals = self.sizes if weight is None else np.bincount(self.index, weight)
+        """The sum of each cluster's weights."""
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def sums(self, values: Floats | Flags) -> Floats:
-        return np.asarray(np.bincount(self.index, values), np.float64)
+        return np.asarray(np.bincount(self.index, weighted(values, self.weight)), np.float64)
 
     def shared(self, values: Ints) -> Ints:
         """The value that each cluster's rows have in common."""
         shared = np.empty(len(self), np.int64)
         shared[self.index] = values
         return shared
+
+
+def weighted(values: Floats | Flags, weight: Weights) -> Floats | Flags:
+    return values if weight is None else values * weight
+
+
+def weights_at(weight: Weights, rows: Index) -> Weights:
+    return None if weight is None else weight[rows]
+
+
+def normalised(weight: Weights) -> Weights:
+    """With a mean of 1, so that they add up to the number of rows."""
+    return None if weight is None or not len(weight) else weight / weight.mean()
 
 
 def segment_starts(keys: Ints) -> Ints:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jevoss.results.estimate import Estimate
-from jevoss.stats.arrays import Clusters, Flags, Floats, Ints
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, Weights, normalised
 
 # The confidence sequence is tightest near eight times this many clusters.
 _MIXTURE_CLUSTERS = 20
@@ -75,12 +75,18 @@ def effective_n(p: float, variance: float, clusters: float) -> float:
 def exchangeable_variance(total: Any, within: Any, n: Any, clusters: Any, squares: Any) -> Any:
     """A mean's variance if all clusters share one intraclass correlation, for numbers or arrays.
 
-    Where a few large clusters dominate, the cluster-robust variance rests on those few and often runs low, so the
-    larger of the two is used. Elsewhere this is 0. `total` and `within` are sums of squared deviations, and `squares`
-    is the sum of the clusters' squared sizes.
+    `total` and `within` are sums of squared deviations, and `squares` is the sum of the clusters' squared sizes.
     """
     within = within / np.maximum(n - clusters, 1)
-    return ((total / n - within) * squares / n**2 + within / n) * (n**2 / squares < _UNEQUAL * clusters)
+    return (total / n - within) * squares / n**2 + within / n
+
+
+def few_dominate(n: Any, clusters: Any, squares: Any) -> Any:
+    """Whether a few large clusters hold most rows.
+
+    The cluster-robust variance then rests on those few and often runs low, so the exchangeable one is its floor.
+    """
+    return n**2 / squares < _UNEQUAL * clusters
 
 
 class Mean:
@@ -99,29 +105,37 @@ class Mean:
 
 
 class ClusteredMean(Mean):
-    """The mean of values from 0 to 1, with its cluster-robust variance."""
+    """The mean of values from 0 to 1, with its cluster-robust variance. Any weights have a mean of 1."""
 
     def __init__(self, values: Floats | Flags, clusters: Clusters) -> None:
         sums, n = clusters.sums(values), len(values)
         mean = min(float(sums.sum()) / n, 1.0)
-        self.residuals: Floats = (sums - mean * clusters.sizes) / n
+        self.residuals: Floats = (sums - mean * clusters.totals) / n
         """Each cluster's influence on the mean. Their squares add up to its variance."""
-        variance, squares = float(np.square(self.residuals).sum()), float(np.square(clusters.sizes).sum())
-        total, between = float(np.square(values).sum()), float((np.square(sums) / clusters.sizes).sum())
-        variance = max(variance, exchangeable_variance(total - n * mean**2, total - between, n, len(clusters), squares))
-        super().__init__(mean, variance, n**2 / squares, n if values.dtype == bool else math.inf)
+        variance, squares = float(np.square(self.residuals).sum()), float(np.square(clusters.totals).sum())
+        if few_dominate(n, len(clusters), np.square(clusters.sizes).sum()):
+            total, between = clusters.sums(values * values).sum(), (np.square(sums) / clusters.totals).sum()
+            floor = exchangeable_variance(total - n * mean**2, total - between, n, len(clusters), squares)
+            variance = max(variance, float(floor))
+        super().__init__(
+            mean, variance, n**2 / squares, n if values.dtype == bool and clusters.weight is None else math.inf
+        )
 
 
-def mean(values: Floats | Flags, cluster: Ints, level: Level = FIXED, upper: float = 1) -> Estimate:
+def mean(
+    values: Floats | Flags, cluster: Ints, level: Level = FIXED, upper: float = 1, weight: Weights = None
+) -> Estimate:
     """A rate, or the mean of values from 0 to `upper`."""
-    return ClusteredMean(values if upper == 1 else values / upper, Clusters(cluster)).estimate(
-        len(values), level, upper
-    )
+    scaled = values if upper == 1 else values / upper
+    return ClusteredMean(scaled, Clusters(cluster, normalised(weight))).estimate(len(values), level, upper)
 
 
-def difference(a: Floats | Flags, b: Floats | Flags, cluster: Ints, level: Level = FIXED, upper: float = 1) -> Estimate:
+def difference(
+    a: Floats | Flags, b: Floats | Flags, cluster: Ints, level: Level = FIXED, upper: float = 1, weight: Weights = None
+) -> Estimate:
     """The mean of `a - b`, for paired values from 0 to `upper`."""
-    change, binary, clusters = (a.astype(np.float64) - b) / upper, a.dtype == bool, Clusters(cluster)
+    change, binary = (a.astype(np.float64) - b) / upper, a.dtype == bool
+    clusters = Clusters(cluster, normalised(weight))
     gain = ClusteredMean(change > 0 if binary else np.maximum(change, 0), clusters)
     loss = ClusteredMean(change < 0 if binary else np.maximum(-change, 0), clusters)
     value, low, high = gain_minus_loss(gain, loss, float((gain.residuals * loss.residuals).sum()), level)

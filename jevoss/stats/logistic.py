@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jevoss.stats.arrays import Floats, Ints
+from jevoss.stats.arrays import Floats, Ints, Weights
 from jevoss.stats.optimising import lbfgs
 
 # Keeps the scale finite when every answer is right.
@@ -31,7 +31,9 @@ def log_softmax(logits: Floats) -> Floats:
     return logs
 
 
-def fit_logistic(x: Floats, features: Floats, gold: Ints, penalty: float, bias_penalty: float = 1) -> Logistic:
+def fit_logistic(
+    x: Floats, features: Floats, gold: Ints, penalty: float, bias_penalty: float = 1, weight: Weights = None
+) -> Logistic:
     """`x` has a column for each label. `penalty` is that of an L2 norm of the weights, on standardised features.
 
     An infinite `bias_penalty` leaves the bias out. The scale is never negative, so alone it changes no answer.
@@ -44,12 +46,13 @@ def fit_logistic(x: Floats, features: Floats, gold: Ints, penalty: float, bias_p
     )
     z, design = (x - x_mean) / x_spread, np.column_stack([(features - mean) / spread, np.ones((n, int(biased)))])
     penalties = np.array([penalty] * width + [bias_penalty] * biased)
-    one_hot = np.eye(labels)[gold]
+    counts = 1.0 if weight is None else (weight / weight.mean())[:, np.newaxis]
+    one_hot = np.eye(labels)[gold] * counts
 
     def loss(theta: Floats) -> tuple[float, Floats]:
         scale, weights = theta[0], theta[1:].reshape(labels, -1)
         logs = log_softmax(scale * z + design @ weights.T)
-        errors, shrunk = np.exp(logs) - one_hot, weights * penalties
+        errors, shrunk = np.exp(logs) * counts - one_hot, weights * penalties
         value = -np.vdot(logs, one_hot) + (np.vdot(shrunk, weights) + _SCALE_PENALTY * scale**2) / 2
         slopes = (errors.T @ design + shrunk).ravel()
         return float(value) / n, np.concatenate([[np.vdot(errors, z) + _SCALE_PENALTY * scale], slopes]) / n

@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from jevoss.results.estimate import Estimate
-from jevoss.stats.arrays import Clusters, Flags, Floats, Ints
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, Weights, normalised, weighted
 from jevoss.stats.intervals import FIXED, Level, difference, rounded_estimate
 
 BINS = 10
@@ -24,17 +24,21 @@ def bin_of(probability: Floats) -> Ints:
 class CalibrationError:
     """How far accuracy lies from the chosen answer's probability in each bin, weighted by the bin's share."""
 
-    def __init__(self, probability: Floats, right: Flags, cluster: Ints) -> None:
+    def __init__(self, probability: Floats, right: Flags, cluster: Ints, weight: Weights = None) -> None:
         n, bins, gap, clusters = len(cluster), bin_of(probability), right - probability, Clusters(cluster)
-        by_bin = np.bincount(bins, gap, BINS) / n
+        self._weight = weight = normalised(weight)
+        by_bin = np.bincount(bins, weighted(gap, weight), BINS) / n
+        self.value = float(np.abs(by_bin).sum())
         self.signed_gaps: Floats = np.where(by_bin > 0, 1.0, -1.0)[bins] * gap
         """A value for each answer. Their mean is the ECE."""
         self._cluster, self._count = cluster, len(clusters)
-        centred = gap - (by_bin * n / np.maximum(np.bincount(bins, minlength=BINS), 1))[bins]
+        centred = weighted(gap - (by_bin * n / np.maximum(np.bincount(bins, weight, BINS), 1e-12))[bins], weight)
         by_cluster = np.bincount(clusters.index * BINS + bins, centred, len(clusters) * BINS).reshape(-1, BINS) / n
         self._covariance = np.einsum("ij,ik->jk", by_cluster, by_cluster)
         # Each bin's variance if the probabilities were true. A small bin can show less by chance.
-        self._implied = np.bincount(bins, probability * (1 - probability), BINS) / n**2
+        self._implied = (
+            np.bincount(bins, weighted(weighted(probability * (1 - probability), weight), weight), BINS) / n**2
+        )
         independent = max(float(np.square(centred).sum()) / n**2, 1e-300)
         self._design_effect = max(1.0, float(np.trace(self._covariance)) / independent)
 
@@ -48,7 +52,7 @@ class CalibrationError:
 
         So the lower bound takes off a high quantile of that sum, while the upper bound is that of an ordinary mean.
         """
-        plain = difference(self.signed_gaps, np.zeros(len(self._cluster)), self._cluster, level)
+        plain = difference(self.signed_gaps, np.zeros(len(self._cluster)), self._cluster, level, weight=self._weight)
         inflation = np.sort(self._noise)[math.floor(NormalDist().cdf(level.z(self._count)) * (_DRAWS - 1))]
         return rounded_estimate(plain.value, max(min(plain.low, plain.value - inflation), 0), plain.high, plain.n)
 
@@ -64,7 +68,7 @@ class CalibrationError:
 
     def minus(self, other: "CalibrationError", level: Level = FIXED) -> Estimate:
         """The paired difference. Each end moves out by the bias of the side whose inflation would mislead."""
-        plain = difference(self.signed_gaps, other.signed_gaps, self._cluster, level, upper=2)
+        plain = difference(self.signed_gaps, other.signed_gaps, self._cluster, level, 2, self._weight)
         share = NormalDist().cdf(level.z(self._count))
 
         def margin(noise: Floats, paired: float) -> float:

@@ -5,21 +5,28 @@ import math
 import numpy as np
 
 from jevoss.results.estimate import Estimate
-from jevoss.stats.arrays import Clusters, Flags, Floats, Ints
-from jevoss.stats.intervals import Level, Mean, exchangeable_variance, gain_minus_loss, rounded_estimate
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, Weights
+from jevoss.stats.intervals import Level, Mean, exchangeable_variance, few_dominate, gain_minus_loss, rounded_estimate
 
 
 class Slices:
     """Rows grouped by `key`. A cell is the rows of one cluster in one slice. Arrays by slice follow `keys`."""
 
-    def __init__(self, key: Ints, cluster: Ints) -> None:
-        self.rows = Clusters(key)
-        self.cells = Clusters(cluster * len(self.rows) + self.rows.index)
+    def __init__(self, key: Ints, cluster: Ints, weight: Weights = None, *, by_label: bool = False) -> None:
+        """A slice `by_label` may lack its heavy rows by chance, so its size is counted in rows of a typical weight."""
+        self.rows, most = Clusters(key, weight), np.inf
+        if weight is not None and len(weight):
+            most = self.rows.totals * weight.sum() / np.square(weight).sum() if by_label else most
+            # Each slice's weights then add up to its number of rows.
+            self.rows = Clusters(key, weight * (self.rows.sizes / self.rows.totals)[self.rows.index])
+        self.cells = Clusters(cluster * len(self.rows) + self.rows.index, self.rows.weight)
         self.keys, self.cell_slice = self.rows.shared(key), self.cells.shared(self.rows.index)
         self.cell_cluster = self.cells.shared(cluster)
         self.clusters: Ints = np.bincount(self.cell_slice)
-        self.squares = self.total(np.square(self.cells.sizes))
-        """The sum of the squared sizes of each slice's cells."""
+        self.squares = self.total(np.square(self.cells.totals))
+        """The sum of the squared weights of each slice's cells."""
+        self._effective = np.minimum(self.rows.sizes**2 / self.squares, np.maximum(most, 1))
+        self._dominated = few_dominate(self.rows.sizes, self.clusters, self.total(np.square(self.cells.sizes)))
 
     def total(self, by_cell: Floats | Ints) -> Floats:
         return np.asarray(np.bincount(self.cell_slice, by_cell), np.float64)
@@ -27,16 +34,16 @@ class Slices:
     def residuals(self, values: Floats | Flags) -> tuple[Floats, Floats]:
         """Each slice's mean, and each cell's influence on it."""
         means = np.minimum(self.rows.sums(values) / self.rows.sizes, 1)
-        deviations = self.cells.sums(values) - means[self.cell_slice] * self.cells.sizes
+        deviations = self.cells.sums(values) - means[self.cell_slice] * self.cells.totals
         return means, deviations / self.rows.sizes[self.cell_slice]
 
     def means(self, values: Floats | Flags) -> list[Mean]:
         means, residuals = self.residuals(values)
         n, total = self.rows.sizes, self.rows.sums(values * values)
-        within = total - self.total(np.square(self.cells.sums(values)) / self.cells.sizes)
-        floor = exchangeable_variance(total - n * means**2, within, n, self.clusters, self.squares)
-        most = n if values.dtype == bool else np.full(len(n), np.inf)
-        return _each(means, np.maximum(self.total(np.square(residuals)), floor), n**2 / self.squares, most)
+        within = total - self.total(np.square(self.cells.sums(values)) / self.cells.totals)
+        floor = exchangeable_variance(total - n * means**2, within, n, self.clusters, self.squares) * self._dominated
+        most = n if values.dtype == bool and self.rows.weight is None else np.full(len(n), np.inf)
+        return _each(means, np.maximum(self.total(np.square(residuals)), floor), self._effective, most)
 
     def estimates(self, values: Floats | Flags, level: Level, upper: float = 1) -> dict[int, Estimate]:
         """`intervals.mean` by key."""
@@ -68,13 +75,15 @@ class Slices:
         cell, kind = self.cells.index[rows], kind[rows]
         pairs = Clusters(cell * (kind.max(initial=0) + 1) + kind)
         # Expanding the sum of squared residuals leaves only terms of the cells in which a kind occurs.
-        fellows, size = pairs.sizes[pairs.index], self.cells.sizes[cell]
+        weight = np.ones(len(cell)) if self.rows.weight is None else self.rows.weight[rows]
+        fellows, size = pairs.sums(weight)[pairs.index], self.cells.totals[cell]
         hits, squares, products, between = (
-            np.bincount(kind, weights, length)[kinds] for weights in (None, fellows, size, fellows / size)
+            np.bincount(kind, weight * terms, length)[kinds] for terms in (1, fellows, size, fellows / size)
         )
         n = self.rows.sizes[at]
-        p = hits / n
+        p = np.minimum(hits / n, 1)
         floor = exchangeable_variance(hits * (1 - p), hits - between, n, self.clusters[at], self.squares[at])
+        floor *= self._dominated[at]
         variance = np.maximum((squares - 2 * p * products + p * p * self.squares[at]) / n**2, floor).clip(0)
         parts = zip(kinds, _each(p, variance, n**2 / self.squares[at], n), n.tolist(), strict=True)
         return {each: mean.estimate(size, level) for each, mean, size in parts}
@@ -104,7 +113,7 @@ def macro_average(
     scales = weights * slopes * np.sqrt(variances / np.maximum(slices.total(np.square(residuals)), 1e-24))
     clusters = Clusters(slices.cell_cluster)
     variance = float(np.square(clusters.sums(residuals * scales[slices.cell_slice])).sum())
-    cluster_weights = clusters.sums((weights / slices.rows.sizes)[slices.cell_slice] * slices.cells.sizes)
+    cluster_weights = clusters.sums((weights / slices.rows.sizes)[slices.cell_slice] * slices.cells.totals)
     value, effective = min(float(weights @ scores), 1), 1 / float(np.square(cluster_weights).sum())
     low, high = Mean(value, variance, effective).bounds(level)
     # A small slice can show too little variance by chance, so the one with most to hide gets its score interval.
@@ -135,7 +144,7 @@ def lost_slices(slices: Slices, hits: Flags, wholes: Slices, alpha: float) -> di
     """The keys whose rate of `hits` is low, and significantly below that of the rest of their slice of `wholes`.
 
     Each comes with the rate of that rest. Low is under a half by two standard errors, or at most a fifth in several
-    clusters. Both sets of slices have the same rows, and `alpha` covers all the tests.
+    clusters. Both sets of slices have the same rows and no weights, and `alpha` covers all the tests.
     """
     whole = slices.rows.shared(wholes.rows.index)
     rest = wholes.rows.sizes[whole] - slices.rows.sizes

@@ -9,7 +9,7 @@ from scipy.optimize import brentq, minimize
 from jevoss.policy.calibration import FLOOR, HIGHEST_FLOOR
 from jevoss.protocol import PLACES
 from jevoss.results.messages import FitReason, Message
-from jevoss.stats.arrays import Clusters, Distributions, Floats, Ints
+from jevoss.stats.arrays import Clusters, Distributions, Floats, Ints, Weights
 
 LOWEST, HIGHEST = 0.02, 50.0
 _MOST_STEPS = 100
@@ -42,7 +42,7 @@ def temper_rows(dists: Distributions, scales: Floats) -> Distributions:
     return Distributions(shares.round(PLACES), dists.starts, dists.size)
 
 
-def fit_temperature(dists: Distributions, gold: Ints, cluster: Ints) -> Fit:
+def fit_temperature(dists: Distributions, gold: Ints, cluster: Ints, weight: Weights = None) -> Fit:
     """The temperature and floor with the least log loss. A failed fit leaves the temperature at 1.
 
     The labels are smoothed by one miss in `clusters + 2`, as in Platt scaling. Otherwise a sample with no wrong
@@ -54,14 +54,15 @@ def fit_temperature(dists: Distributions, gold: Ints, cluster: Ints) -> Fit:
     truth = np.repeat(smoothing / np.maximum(dists.size - 1, 1), dists.size)
     truth[dists.starts + gold] = np.where(dists.size > 1, 1 - smoothing, 1)
     logs = np.log(np.maximum(dists.flat(), 10.0**-PLACES / 2))
-    floor = _fit_floor(dists, logs, truth)
+    weight = np.ones(len(gold)) if weight is None else weight / weight.mean()
+    floor, by_option = _fit_floor(dists, logs, truth, weight), np.repeat(weight, dists.size)
     logits = _logits(dists, np.maximum(logs, math.log(floor)))
     if logits.min() > -1e-9:
         return Fit(failure=Message(FitReason.UNIFORM))
 
     def slope(log_temperature: float) -> float:
         # The loss is convex in 1 / T, and this is its derivative, so a root is the one minimum.
-        return float(((_softmax(dists, logits * math.exp(-log_temperature)) - truth) * logits).sum())
+        return float(((_softmax(dists, logits * math.exp(-log_temperature)) - truth) * logits * by_option).sum())
 
     low, high = math.log(LOWEST), math.log(HIGHEST)
     if slope(high) >= 0:
@@ -74,13 +75,13 @@ def fit_temperature(dists: Distributions, gold: Ints, cluster: Ints) -> Fit:
     return Fit(float(f"{math.exp(root):.4g}"), floor)
 
 
-def _fit_floor(dists: Distributions, logs: Floats, truth: Floats) -> float:
+def _fit_floor(dists: Distributions, logs: Floats, truth: Floats, weight: Floats) -> float:
     """The value to use for a probability of about zero, judged by how often such options are right.
 
     With a fixed floor the temperature would have to make up for it, and on replies with two decimals would come out
     some 15% too high. Any floor is valid, so the search need not converge.
     """
-    usual, rows = math.log(FLOOR), len(dists.size)
+    usual, rows, by_option = math.log(FLOOR), len(dists.size), np.repeat(weight, dists.size)
     if logs.min() >= math.log(HIGHEST_FLOOR):
         return FLOOR
 
@@ -90,8 +91,9 @@ def _fit_floor(dists: Distributions, logs: Floats, truth: Floats) -> float:
         logits = _logits(dists, np.maximum(logs, log_floor)) * sharpness
         shares = _softmax(dists, logits)
         # Each row's largest logit is 0, so its largest share is one over the softmax's sum.
-        total = -np.log(np.maximum.reduceat(shares, dists.starts)).sum() - (truth * logits).sum() + deviation**2 / 2
-        excess = shares - truth
+        normalisers = -np.log(np.maximum.reduceat(shares, dists.starts))
+        total = (weight * normalisers).sum() - (by_option * truth * logits).sum() + deviation**2 / 2
+        excess = (shares - truth) * by_option
         slopes = [-(excess * logits).sum(), excess[logs < log_floor].sum() * sharpness * _FLOOR_SPREAD + deviation]
         return total / rows, [slope / rows for slope in slopes]
 

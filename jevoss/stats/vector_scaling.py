@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jevoss.stats.arrays import Floats, Ints
+from jevoss.stats.arrays import Floats, Ints, Weights
 from jevoss.stats.logistic import log_softmax
 from jevoss.stats.optimising import lbfgs
 
@@ -29,10 +29,11 @@ class VectorScaling(NamedTuple):
     """A row for each label, and a column for each of `rare`: the share that look like the one and are the other."""
 
 
-def fit_vector_scaling(logs: Floats, gold: Ints, rare: list[int]) -> VectorScaling:
+def fit_vector_scaling(logs: Floats, gold: Ints, rare: list[int], weight: Weights = None) -> VectorScaling:
     """The posterior mode. `logs` has a column of log-probabilities for each label."""
     (n, k), spread = logs.shape, float(logs.std()) or 1.0
     z, one_hot, growth = logs / spread, np.eye(k)[gold], math.sqrt(k) / 2
+    counts = np.ones((n, 1)) if weight is None else (weight / weight.mean())[:, np.newaxis]
     precision = np.r_[_COMMON, np.repeat([_SCALE * growth, _BIAS * growth, 0], [k, k, k * len(rare)])]
 
     def unpack(theta: Floats) -> tuple[Floats, Floats, Floats]:
@@ -45,14 +46,18 @@ def fit_vector_scaling(logs: Floats, gold: Ints, rare: list[int]) -> VectorScali
         looks, shares = np.exp(log_softmax(z * scales + bias)), np.exp(log_shares)
         routes = one_hot * shares[:, 0] + one_hot[:, rare] @ shares[:, 1:].T
         likelihood = (looks * routes).sum(axis=1, keepdims=True) + 1e-100
-        weights = looks / likelihood
-        errors = looks - weights * routes
+        weights = counts * looks / likelihood
+        errors = counts * looks - weights * routes
         by_scale = (errors * z).sum(axis=0) * scales
         cases = (
             shares * np.column_stack([(weights * one_hot).sum(axis=0), weights.T @ one_hot[:, rare]]) + _PSEUDO_CASES
         )
         by_share = (cases.sum(axis=1, keepdims=True) * shares - cases)[:, 1:]
-        value = np.vdot(precision * theta, theta) / 2 - np.log(likelihood).sum() - _PSEUDO_CASES * log_shares.sum()
+        value = (
+            np.vdot(precision * theta, theta) / 2
+            - (counts * np.log(likelihood)).sum()
+            - _PSEUDO_CASES * log_shares.sum()
+        )
         return float(value) / n, (
             np.r_[by_scale.sum(), by_scale, errors.sum(axis=0), by_share.ravel()] + precision * theta
         ) / n

@@ -59,7 +59,9 @@ class FitGroups:
         for key in self.large_enough:
             part = answers[self.rows(answers, key)]
             same_as_default = DEFAULT in fits and len(part) == len(answers)
-            fits[key] = fits[DEFAULT] if same_as_default else fit_temperature(part.dists, part.gold, part.group)
+            fits[key] = (
+                fits[DEFAULT] if same_as_default else fit_temperature(part.dists, part.gold, part.group, part.weight)
+            )
         return fits
 
     def scales(self, answers: Answers, fits: Mapping[str, Fit | GroupFit]) -> Floats:

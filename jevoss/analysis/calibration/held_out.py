@@ -5,6 +5,7 @@ import numpy as np
 from jevoss.analysis.calibration.fit_groups import FitGroups, tempered
 from jevoss.analysis.metrics import brier_scores, log_losses, metrics
 from jevoss.analysis.table import Answers
+from jevoss.analysis.weights import equal_chances
 from jevoss.results.calibrate import CalibrationChange, CalibrationMetrics, ConformalCheck, HeldOut
 from jevoss.stats import conformal
 from jevoss.stats.arrays import Clusters, Floats
@@ -16,7 +17,7 @@ FOLDS = 5
 def fit_conformal(answers: Answers, groups: FitGroups) -> dict[str, dict[str, float]]:
     """The cutoffs by group and level. `answers` are tempered. A noul gets no set."""
     answers = answers[~groups.rows(answers, "noul")]
-    parts = {key: answers[groups.rows(answers, key)] for key in groups.large_enough}
+    parts = {key: equal_chances(answers[groups.rows(answers, key)]) for key in groups.large_enough}
     return {
         key: levels for key, x in parts.items() if len(x) and (levels := conformal.cutoffs(x.dists, x.gold, x.group))
     }
@@ -60,9 +61,13 @@ def _change(before: Answers, after: Answers) -> CalibrationChange:
     moves = np.repeat(p.sums(q.flat() ** 2 - p.flat() ** 2), p.size) - 2 * (q.flat() - p.flat())
     return CalibrationChange(
         brier=difference(
-            brier_scores(after), brier_scores(before), before.group, upper=float(np.abs(moves).max()) + 1e-6
+            brier_scores(after),
+            brier_scores(before),
+            before.group,
+            upper=float(np.abs(moves).max()) + 1e-6,
+            weight=before.weight,
         ),
-        log_loss=difference(new, old, before.group, upper=max(float(np.abs(new - old).max()), 2)),
+        log_loss=difference(new, old, before.group, upper=max(float(np.abs(new - old).max()), 2), weight=before.weight),
     )
 
 
@@ -70,5 +75,7 @@ def check_sets(answers: Answers, cutoff: Floats) -> ConformalCheck:
     """The coverage, as a mean over items, and the size of the sets. `cutoff` is NaN where an answer gets none."""
     answers, cutoff = answers[~np.isnan(cutoff)], cutoff[~np.isnan(cutoff)]
     (hit, size), items = conformal.prediction_sets(answers.dists, answers.gold, cutoff), Clusters(answers.group)
-    coverage = mean(items.sums(hit) / items.sizes, np.arange(len(items)))
-    return ConformalCheck(coverage, round(float(size.mean()), 4), round(float((size == 1).mean()), 4))
+    weight = None if answers.weight is None else items.sums(answers.weight) / items.sizes
+    coverage = mean(items.sums(hit) / items.sizes, np.arange(len(items)), weight=weight)
+    mean_size, single = (round(float(np.average(x, weights=answers.weight)), 4) for x in (size, size == 1))
+    return ConformalCheck(coverage, mean_size, single)

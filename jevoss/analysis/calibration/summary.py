@@ -16,6 +16,7 @@ from jevoss.analysis.table import Answers, Table
 from jevoss.policy.calibration import FORMAT
 from jevoss.policy.mismatches import fingerprint, sketch
 from jevoss.results.calibrate import CalibrateResult, FitSummary, FittedOn, GroupFit, ReliabilityChange
+from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import CalibrationWarning, FitReason, Message
 from jevoss.results.run import RunResult
 from jevoss.runs.records import Header
@@ -87,6 +88,8 @@ def _warnings(run: RunResult, raw: Answers, groups: FitGroups, fits: dict[str, F
             yield Message(CalibrationWarning.GROUP_FAILED, group=key, reason=fits[key].failure)
         elif mistakes < _FEW_MISTAKES:
             yield Message(CalibrationWarning.FEW_MISTAKES, group=key, mistakes=mistakes)
+    if (tested := int(raw.representative.sum())) < len(raw):
+        yield Message(LabelWarning.THINNED, tested=tested, labelled=len(raw))
     counted, cap = counted_rows(raw.group)
     if (share := 1 - counted.mean()) > _MOST_UNCOUNTED:
         yield Message(CalibrationWarning.LARGE_GROUPS, share=share, cap=cap)

@@ -3,10 +3,12 @@
 import numpy as np
 from msgspec import UNSET
 
+from jevoss.analysis.classes import labelled_slices
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import majority_baseline
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
 from jevoss.analysis.table import Answers, Table
+from jevoss.analysis.weights import equal_chances
 from jevoss.policy.tempering import temper
 from jevoss.protocol import PLACES
 from jevoss.results.calibrate import (
@@ -20,7 +22,7 @@ from jevoss.results.calibrate import (
 from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.messages import Message, Reason, ThresholdReason, VerdictReason
 from jevoss.runs.records import Header, ProbeInfo
-from jevoss.stats.arrays import Flags, Floats, rows_by_key
+from jevoss.stats.arrays import Flags, Floats
 from jevoss.stats.certification import CONFIDENCE, best_attempt, certify
 from jevoss.stats.intervals import FIXED, Level, mean
 
@@ -46,8 +48,8 @@ def thresholds(
         accuracy=accuracy,
         confidence=CONFIDENCE,
         overall=overall,
-        try_accuracy=next((aim for aim in lower if certify(raw.stated, raw.right, raw.group, aim) is not None), None),
-        check_labels=_sure_mistakes(raw, accuracy) if (overall.coverage.value or 0) < 0.9 else None,
+        try_accuracy=next((aim for aim in lower if _certified(raw, aim) is not None), None),
+        check_labels=_sure_mistakes(equal_chances(raw), accuracy) if (overall.coverage.value or 0) < 0.9 else None,
         by_question={
             name: _threshold(
                 asked[asked_rows[name]], raw[rows], after[rows], scales[rows], accuracy, f"answers[{name!r}]"
@@ -58,15 +60,20 @@ def thresholds(
     )
 
 
+def _certified(answers: Answers, accuracy: float) -> float | None:
+    tested = equal_chances(answers)
+    return certify(tested.stated, tested.right, tested.group, accuracy)
+
+
 def _threshold(asked: Answers, raw: Answers, after: Answers, scales: Floats, accuracy: float, answer: str) -> Threshold:
-    value = certify(raw.stated, raw.right, raw.group, accuracy)
-    best = best_attempt(raw.stated, raw.right, raw.group, accuracy) if value is None else None
+    value, tested = _certified(raw, accuracy), equal_chances(raw)
+    best = best_attempt(tested.stated, tested.right, tested.group, accuracy) if value is None else None
     kinds = sorted(raw.rows_by(lambda question: question.kind))
     # Tempering reorders answers that have more than two options, or different temperatures, so that in general
     # no calibrated threshold accepts the same answers. It then needs a separate test.
     calibrated = None if value is None or kinds != ["noul"] else _translated(value, raw, after, scales)
     if calibrated is None:
-        calibrated = certify(after.stated, after.right, after.group, accuracy)
+        calibrated = _certified(after, accuracy)
     return Threshold(
         value=value,
         cause=best.cause if best else None,
@@ -110,24 +117,24 @@ def _acted_on(asked: Answers, answers: Answers, threshold: float) -> Flags:
 def _coverage(asked: Answers, answers: Answers, threshold: float | None) -> Figure:
     if threshold is None:
         return missing(Reason.NO_THRESHOLD)
-    return mean(_acted_on(asked, answers, threshold), asked.group)
+    return mean(_acted_on(asked, answers, threshold), asked.group, weight=asked.weight)
 
 
 def _classes(asked: Answers, acted: Flags, accuracy: float) -> dict[str, dict[str, ClassAtThreshold]]:
-    classes, by_class = dict[str, dict[str, ClassAtThreshold]](), rows_by_key(asked.class_of(asked.gold))
-    for code, rows in by_class:
-        group, taken, wrong = asked.group[rows], acted[rows], acted[rows] & ~asked.right[rows]
-        lost = bool(2 * wrong.sum() > taken.sum()) and (
-            mean(wrong[taken], group[taken], Level(FIXED.tail / len(by_class))).low > 1 - accuracy
-        )
+    gold, wrong, classes = asked.class_of(asked.gold), acted & ~asked.right, dict[str, dict[str, ClassAtThreshold]]()
+    slices, among_acted = (labelled_slices(asked, gold[rows], rows, True) for rows in (asked.labelled, acted))
+    taken, missed = slices.estimates(acted, FIXED), slices.estimates(wrong, FIXED)
+    errors = among_acted.estimates(wrong[acted], Level(FIXED.tail / len(taken)))
+    for code in taken:
+        lost = code in errors and errors[code].value > 0.5 and errors[code].low > 1 - accuracy
         question, label = asked.decisions.classes.names[code]
-        classes.setdefault(question, {})[label] = ClassAtThreshold(mean(taken, group), mean(wrong, group), lost)
+        classes.setdefault(question, {})[label] = ClassAtThreshold(taken[code], missed[code], lost)
     return classes
 
 
 def _accuracy_above(answers: Answers, threshold: float) -> Figure:
     accepted = (answers.stated >= threshold) & answers.labelled
-    return Measure(accepted, answers.right, Reason.NONE_ABOVE_THRESHOLD).estimate(answers.group)
+    return Measure(accepted, answers.right, Reason.NONE_ABOVE_THRESHOLD, weight=answers.weight).estimate(answers.group)
 
 
 def _condition(kind: str, answer: str, threshold: float) -> str:

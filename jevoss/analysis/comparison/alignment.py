@@ -14,7 +14,8 @@ from jevoss.analysis.evaluation.summary import summarise_baseline, summarise_run
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import metrics
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
-from jevoss.analysis.table import Table
+from jevoss.analysis.table import NONE, Table
+from jevoss.analysis.weights import relabelled
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
 from jevoss.protocol import labels
@@ -23,8 +24,9 @@ from jevoss.results.messages import Reason
 from jevoss.results.run import Origin, RunResult
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header, ProbeInfo
-from jevoss.stats.arrays import Flags
+from jevoss.stats.arrays import Flags, Floats, Weights
 from jevoss.stats.intervals import Level
+from jevoss.stats.sampling import equal_chance_rows
 from jevoss.variants import ATTACK
 
 _NEED_GOLD = ("accuracy", "accuracy_drop", "brier_change")
@@ -108,7 +110,8 @@ class AlignedTrials(NamedTuple):
 class AlignedAnswers:
     """The decisions that all of `targets` were asked, row for row, in the first one's order."""
 
-    def __init__(self, targets: Sequence[ComparedTarget]) -> None:
+    def __init__(self, targets: Sequence[ComparedTarget], *, weighted: bool = True) -> None:
+        """Unless `weighted`, only such picked labels are kept as had equal chances."""
         self.targets = targets
         ids = [target.table.decisions.classes.ids for target in targets]
         self.lone_ids = [names[0] for names in ids] if all(len(names) == 1 for names in ids) else []
@@ -124,6 +127,29 @@ class AlignedAnswers:
         self.group = min(self.answers, key=lambda answers: answers.count_groups()).group
         self.sure = targets[0].header.settings.sure
         self.level = Level(sequential=any(target.header.settings.stop_early for target in targets))
+        self.weight = self._common_weight()
+        if self.weight is not None:
+            kept = weighted | equal_chance_rows(self.weight, self.answers[0].decision)
+            self.weight = self.weight if weighted else None
+            self.answers = [relabelled(x, np.where(kept, x.gold, NONE), self.weight) for x in self.answers]
+
+    def _common_weight(self) -> Weights:
+        """A label that all targets have was no likelier than it was in any one of them."""
+        if not (weights := [answers.weight for answers in self.answers if answers.weight is not None]):
+            return None
+        labelled = np.all([answers.labelled for answers in self.answers], axis=0)
+        weight: Floats = np.where(labelled, np.max(weights, axis=0), 1)
+        for rows in (self.same_answer, ~self.same_answer):
+            # The number of decisions on each side is known, so the weights can be made to add up to it.
+            weight[rows & labelled] *= rows.sum() / max(weight[rows & labelled].sum(), 1e-12)
+        return weight
+
+    @cached_property
+    def same_answer(self) -> Flags:
+        """Where all targets are right or wrong together, whatever the label."""
+        first, *others = (answers.label_texts(answers.label) for answers in self.answers)
+        same: Flags = np.all([np.ones(len(first), bool), *(first == other for other in others)], axis=0)
+        return same
 
     def __len__(self) -> int:
         return len(self.item)

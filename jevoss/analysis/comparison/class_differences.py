@@ -11,7 +11,7 @@ from jevoss.analysis.comparison.paired_tests import MeanTest, difference_of
 from jevoss.analysis.table import NONE
 from jevoss.results.estimate import Difference, Estimate, MissingDifference
 from jevoss.results.messages import Message, Reason
-from jevoss.stats.arrays import Flags, Floats, Ints, rows_by_key
+from jevoss.stats.arrays import Flags, Floats, Ints, rows_by_key, weighted, weights_at
 from jevoss.stats.intervals import Level, difference, rounded_estimate
 
 
@@ -55,8 +55,14 @@ def compare_classes(aligned: AlignedAnswers) -> tuple[dict[str, MeanTest], dict[
             continue
         rows, (question, label) = np.unique(places % len(aligned)), names[code]
         is_gold, is_said, group = np.tile(gold[rows] == code, (2, 1)), said[:, rows] == code, aligned.group[rows]
-        hits, weight = is_gold & is_said, 1 / siblings[question] / len(siblings)
-        recall, f1 = _Change.of_ratio(hits, is_gold), _Change.of_ratio(2.0 * hits, 1.0 * is_gold + is_said)
+        weight = 1 / siblings[question] / len(siblings)
+        hits, cases, answered = (
+            weighted(x, weights_at(aligned.weight, rows)) for x in (is_gold & is_said, is_gold, is_said)
+        )
+        recall, f1 = (
+            _Change.of_ratio(hits, cases),
+            _Change.of_ratio(np.multiply(hits, 2, dtype=float), np.add(cases, answered, dtype=float)),
+        )
         for (key, total), change in zip(averages.items(), (recall, f1), strict=True):
             total.parts[rows] += weight * change.parts
             averages[key] = total._replace(most=max(total.most, weight * change.most))
@@ -64,7 +70,7 @@ def compare_classes(aligned: AlignedAnswers) -> tuple[dict[str, MeanTest], dict[
             name = f"[{question}:{label}]"
             tests[f"recall{name}"] = MeanTest.of_accuracy(aligned, rows[is_gold[0]])
             differences[f"precision{name}"] = (
-                _Change.of_ratio(hits, is_said).difference(group, level)
+                _Change.of_ratio(hits, answered).difference(group, level)
                 if is_said.any(axis=1).all()
                 else MissingDifference(reason=Message(Reason.NEVER_THE_ANSWER))
             )

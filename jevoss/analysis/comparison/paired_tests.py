@@ -8,7 +8,7 @@ from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import why_unscored
 from jevoss.results.estimate import Difference, Estimate, Figure, MissingDifference
 from jevoss.results.messages import Message, Reason
-from jevoss.stats.arrays import Clusters, Flags, Floats, Ints
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, weights_at
 from jevoss.stats.intervals import Level, difference
 from jevoss.stats.reliability import CalibrationError
 from jevoss.stats.significance import p_value
@@ -31,13 +31,30 @@ class MeanTest:
         rows = a.rows & b.rows
         self._a, self._b, self._item = _net(a)[rows], _net(b)[rows], item[rows]
         self._upper = a.upper * (1 if a.minus is None else 2)
-        self._counts_events = a.values.dtype == bool
+        self._weight = weights_at(a.weight, rows)
+        self._counts_events = a.values.dtype == bool and a.weight is None
         self._if_empty = next((measure.if_empty for measure in (a, b) if not measure.rows.any()), Reason.NOT_SHARED)
 
     @classmethod
     def of_accuracy(cls, aligned: AlignedAnswers, rows: Ints) -> "MeanTest":
-        a, b = (Measure(aligned.labelled[rows], answers.right[rows], Reason.NO_LABELS) for answers in aligned.answers)
+        labelled, weight = aligned.labelled[rows], weights_at(aligned.weight, rows)
+        a, b = (Measure(labelled, answers.right[rows], Reason.NO_LABELS, weight=weight) for answers in aligned.answers)
         return cls(a, b, aligned.group[rows])
+
+    @classmethod
+    def of_overall_accuracy(cls, aligned: AlignedAnswers) -> "MeanTest":
+        """Equal answers differ by nothing, with or without a label, which makes picked labels go much further."""
+        labelled, weight = aligned.labelled, aligned.weight
+        if weight is None or not ((same := aligned.same_answer) & labelled).any() or same[labelled].all():
+            return cls.of_accuracy(aligned, np.arange(len(aligned)))
+        shared = np.average(aligned.answers[0].right[same & labelled], weights=weight[same & labelled])
+        a, b = (
+            Measure(
+                same | labelled, np.where(same, shared, x.right), Reason.NO_LABELS, weight=np.where(same, 1, weight)
+            )
+            for x in aligned.answers
+        )
+        return cls(a, b, aligned.group)
 
     @property
     def could_be_significant(self) -> bool:
@@ -47,8 +64,8 @@ class MeanTest:
     def difference(self, level: Level) -> Difference | MissingDifference:
         if not len(self._item):
             return MissingDifference(reason=Message(self._if_empty))
-        estimate = difference(self._b, self._a, self._item, level, self._upper)
-        return difference_of(estimate, self._a.mean(), self._b.mean())
+        estimate = difference(self._b, self._a, self._item, level, self._upper, self._weight)
+        return difference_of(estimate, *(float(np.average(x, weights=self._weight)) for x in (self._a, self._b)))
 
     def significant(self, level: Level) -> bool:
         """A two-sided test, of size twice `level.tail`."""
@@ -72,7 +89,7 @@ class EceTest:
         scored = [aligned.labelled & answers.dists.known for answers in aligned.answers]
         rows = scored[0] & scored[1]
         self._errors = [
-            CalibrationError(x.probability[rows], x.right[rows], aligned.group[rows])
+            CalibrationError(x.probability[rows], x.right[rows], aligned.group[rows], weights_at(aligned.weight, rows))
             for x in aligned.answers
             if rows.any()
         ]
@@ -83,7 +100,7 @@ class EceTest:
         if not self._errors:
             return MissingDifference(reason=Message(self._if_empty))
         a, b = self._errors
-        return difference_of(b.minus(a, level), a.signed_gaps.mean(), b.signed_gaps.mean())
+        return difference_of(b.minus(a, level), a.value, b.value)
 
     def significant(self, level: Level) -> bool:
         return excludes_zero(self.difference(level))

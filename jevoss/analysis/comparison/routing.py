@@ -9,7 +9,7 @@ from jevoss.analysis.measures import Measure
 from jevoss.results.compare import Expense, Route, RouteBasis, RouteFigures, RoutePoint, WithoutRouting
 from jevoss.results.estimate import Figure
 from jevoss.results.messages import Message, Reason
-from jevoss.stats.arrays import Flags, Floats, segment_starts
+from jevoss.stats.arrays import Flags, Floats, segment_starts, weights_at
 from jevoss.stats.intervals import mean
 
 _CURVE_POINTS = 100
@@ -82,7 +82,9 @@ class _Cascade:
 
     def _accuracy(self, right: Flags, minus: Flags | None = None) -> Figure:
         aligned = self._aligned
-        return Measure(aligned.labelled, right, Reason.NO_LABELS, minus).estimate(aligned.group, aligned.level)
+        return Measure(aligned.labelled, right, Reason.NO_LABELS, minus, weight=aligned.weight).estimate(
+            aligned.group, aligned.level
+        )
 
     def _expense(self, to_cheap: bool, to_expensive: Flags | bool) -> Expense:
         """A request that is passed on pays for both."""
@@ -93,7 +95,8 @@ class _Cascade:
 
     def _point(self, threshold: float) -> RoutePoint:
         (_, passed, right), labelled = self._at(threshold), self._aligned.labelled
-        accuracy = round(float(right[labelled].mean()), 10) if labelled.any() else None
+        weight = weights_at(self._aligned.weight, labelled)
+        accuracy = round(float(np.average(right[labelled], weights=weight)), 10) if labelled.any() else None
         return RoutePoint(threshold, round(float(passed.mean()), 10), accuracy, self._expense(True, passed))
 
 

@@ -11,15 +11,17 @@ from jevoss.analysis.comparison.paired_tests import EceTest, MeanTest, differenc
 from jevoss.analysis.comparison.question_changes import question_changes
 from jevoss.analysis.evaluation.slicing import columns
 from jevoss.analysis.evaluation.warnings import too_many_failed
+from jevoss.analysis.labelling.summary import before_recheck
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import mean_metrics
 from jevoss.analysis.probing.effects import PairedTrials
 from jevoss.results.compare import PairResult, SegmentDifference
 from jevoss.results.estimate import Difference, Estimate, Figure, Missing, MissingDifference
+from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import Message, Reason, Withheld
 from jevoss.results.probe import ProbeResult
-from jevoss.stats.arrays import rows_by_key
-from jevoss.stats.intervals import Level, unpaired_difference
+from jevoss.stats.arrays import rows_by_key, weights_at
+from jevoss.stats.intervals import Level, difference, unpaired_difference
 from jevoss.variants import RATES
 
 _Gap = Difference | MissingDifference
@@ -46,7 +48,7 @@ class PairComparison:
         self._tests: dict[str, MeanTest | EceTest] = {
             key: MeanTest(of_a[key], of_b[key], aligned.group) for key in of_a
         }
-        self._tests["ece"] = EceTest(aligned)
+        self._tests |= {"accuracy": MeanTest.of_overall_accuracy(aligned), "ece": EceTest(aligned)}
         self._tests |= {key: MeanTest(its[0], its[1], aligned.group) for key, its in aligned.attacks.items()}
         self._recalls, by_class = compare_classes(aligned)
         self._differences = {
@@ -160,7 +162,7 @@ class PairComparison:
         if self.aligned.unrelated:
             return Message(Withheld.UNRELATED)
         if not probe:
-            return None
+            return Message(LabelWarning.NO_WINNER) if self._owes_lead_to_recheck(winner) else None
         loser = self.a if winner is self.b else self.b
         for target in (winner, loser):
             if caveat := (target.result.attack or (target.result.probes or {})[probe]).caveat:
@@ -170,6 +172,15 @@ class PairComparison:
         if probe in self._harm_rates and self._harm_rates[probe] * (1 if winner is self.b else -1) >= 0:
             return Message(Withheld.ONLY_NOISIER, target=winner.name)
         return None
+
+    def _owes_lead_to_recheck(self, winner: ComparedTarget) -> bool:
+        """A recheck flatters the model whose disagreements it looked at."""
+        aligned, earlier = self.aligned, [before_recheck(answers) for answers in self.aligned.answers]
+        if not any(earlier) or not (rows := aligned.labelled).any():
+            return False
+        a, b = ((old or now).right[rows] for old, now in zip(earlier, aligned.answers, strict=True))
+        ahead, behind = (b, a) if winner is self.b else (a, b)
+        return difference(ahead, behind, aligned.group[rows], weight=weights_at(aligned.weight, rows)).low <= 0
 
 
 def probe_harm(pairs: PairedTrials, verdict: ProbeResult) -> Measure:

@@ -7,7 +7,7 @@ import numpy as np
 from jevoss.analysis.table import NONE, Answers
 from jevoss.results.estimate import Estimate
 from jevoss.results.run import AccuracyBy, Confusion, CoveragePoint, Mistake, ReliabilityBin
-from jevoss.stats.arrays import Ints, rows_by_key
+from jevoss.stats.arrays import Ints, rows_by_key, weights_at
 from jevoss.stats.intervals import Level, mean
 from jevoss.stats.reliability import BINS, bin_of
 from jevoss.stats.selective import accuracy_by_threshold
@@ -15,6 +15,10 @@ from jevoss.stats.selective import accuracy_by_threshold
 _CONFUSIONS = 10
 _MISTAKES = 50
 _CURVE_POINTS = 100
+
+
+def _accuracy(answers: Answers, rows: Ints, level: Level) -> Estimate:
+    return mean(answers.right[rows], answers.group[rows], level, weight=weights_at(answers.weight, rows))
 
 
 def accuracy_by(answers: Answers, level: Level) -> AccuracyBy:
@@ -30,7 +34,7 @@ def accuracy_by(answers: Answers, level: Level) -> AccuracyBy:
             tags[tag].append(rows)
 
     def accuracies(slices: dict[str, Ints]) -> dict[str, Estimate]:
-        return {name: mean(labelled.right[rows], labelled.group[rows], level) for name, rows in sorted(slices.items())}
+        return {name: _accuracy(labelled, rows, level) for name, rows in sorted(slices.items())}
 
     return AccuracyBy(
         type=accuracies(labelled.rows_by(lambda question: question.kind)),
@@ -44,21 +48,19 @@ def reliability_bins(scored: Answers, level: Level) -> list[ReliabilityBin]:
     """The bins of a reliability diagram that hold an answer."""
     bins = []
     for b, rows in rows_by_key(bin_of(scored.probability)):
-        accuracy = mean(scored.right[rows], scored.group[rows], level)
-        bins.append(
-            ReliabilityBin(b / BINS, (b + 1) / BINS, round(float(scored.probability[rows].mean()), 10), accuracy)
-        )
+        probability = round(float(np.average(scored.probability[rows], weights=weights_at(scored.weight, rows))), 10)
+        bins.append(ReliabilityBin(b / BINS, (b + 1) / BINS, probability, _accuracy(scored, rows, level)))
     return bins
 
 
-def coverage_curve(scored: Answers, unscored: int = 0) -> list[CoveragePoint]:
+def coverage_curve(scored: Answers, unscored: float = 0) -> list[CoveragePoint]:
     """Accuracy and coverage at up to 100 thresholds, spread evenly over coverage. `unscored` are never covered."""
     if not len(scored):
         return []
-    thresholds, counts, accuracy = accuracy_by_threshold(scored.stated, scored.right)
-    steps = np.linspace(0, len(scored), _CURVE_POINTS + 1)[1:]
+    thresholds, counts, accuracy = accuracy_by_threshold(scored.stated, scored.right, scored.weight)
+    steps = np.linspace(0, counts[-1], _CURVE_POINTS + 1)[1:]
     return [
-        CoveragePoint(float(thresholds[i]), float(counts[i]) / (len(scored) + unscored), float(accuracy[i]))
+        CoveragePoint(float(thresholds[i]), float(counts[i] / (counts[-1] + unscored)), float(accuracy[i]))
         for i in dict.fromkeys(np.searchsorted(counts, steps).tolist())
     ]
 

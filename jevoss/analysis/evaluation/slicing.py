@@ -11,7 +11,7 @@ from jevoss.analysis.table import NONE, Answers, Decisions
 from jevoss.results.estimate import Figure, missing
 from jevoss.results.messages import Reason
 from jevoss.results.run import LostClass, Metrics, Miscalibration, Segment
-from jevoss.stats.arrays import Ints
+from jevoss.stats.arrays import Ints, weights_at
 from jevoss.stats.intervals import Level
 from jevoss.stats.slices import Slices, lost_slices
 
@@ -60,7 +60,7 @@ def segments(answers: Answers, column: Column, sure: float, level: Level) -> lis
 
     def by_segment(name: str, rows: Any = True, if_empty: Figure | None = None) -> list[Figure]:
         measure = measures[name].within(rows)
-        slices = Slices(column.key[measure.rows], answers.group[measure.rows])
+        slices = Slices(column.key[measure.rows], answers.group[measure.rows], weights_at(measure.weight, measure.rows))
         estimates = slices.estimates(measure.values[measure.rows], level, measure.upper)
         return [estimates.get(at) or if_empty or missing(measure.if_empty) for at in range(len(column.values))]
 
@@ -79,15 +79,21 @@ def segments(answers: Answers, column: Column, sure: float, level: Level) -> lis
 def lost_classes(table: ClassTable) -> list[LostClass]:
     """Classes are judged against the rest of their question, and questions against the others. The worst is first."""
     answers, ids = table.answers, table.answers.decisions.classes.ids
-    questions = Hits.of(answers, table.question_id)
     lost = []
-    for hits, whole in ((table.by_gold, table.question_id), (questions, 0 * table.question_id)):
-        wholes = Slices(whole[hits.rows], answers.group[hits.rows])
-        rests = lost_slices(hits.slices, hits.right, wholes, _FALSE_CLAIMS / min(len(ids), 2))
+    for by_class, key_of, whole in (
+        (True, table.gold, table.question_id),
+        (False, table.question_id, 0 * table.question_id),
+    ):
+        hits = table.by_gold if by_class else Hits.of(answers, key_of)
+        # The test is exact, so it takes no weights.
+        rows = hits.rows if answers.weight is None else hits.rows[answers.representative[hits.rows]]
+        slices = hits.slices if answers.weight is None else Slices(key_of[rows], answers.group[rows])
+        wholes = Slices(whole[rows], answers.group[rows])
+        rests = lost_slices(slices, answers.right[rows], wholes, _FALSE_CLAIMS / min(len(ids), 2))
         recalls = hits.rates(table.level) if rests else {}
         for key, rest in rests.items():
-            question, label = (ids[key], None) if hits is questions else table.names[key]
-            lost.append(LostClass(question, label, round(recalls[key].value * recalls[key].n), recalls[key], rest))
+            question, label = table.names[key] if by_class else (ids[key], None)
+            lost.append(LostClass(question, label, int(hits.right[key_of[hits.rows] == key].sum()), recalls[key], rest))
     return sorted(lost, key=lambda entry: entry.recall.high)
 
 

@@ -1,6 +1,7 @@
 """A run's whole result."""
 
 import msgspec
+import numpy as np
 
 from jevoss.analysis.classes import ClassTable, listed_classes
 from jevoss.analysis.evaluation import breakdowns, expense, slicing
@@ -8,11 +9,13 @@ from jevoss.analysis.evaluation.advice import undescribed_questions
 from jevoss.analysis.evaluation.error_slices import error_slices
 from jevoss.analysis.evaluation.traffic_log import log_summary, log_warnings
 from jevoss.analysis.evaluation.warnings import commonest_errors, is_complete, run_warnings
+from jevoss.analysis.labelling.summary import before_recheck, covering, label_summary, label_warnings
 from jevoss.analysis.metrics import metrics, scorable
-from jevoss.analysis.table import NONE, Table
+from jevoss.analysis.table import NONE, Answers, Table
+from jevoss.analysis.weights import assisted_accuracy, unscored_weight
 from jevoss.results.base import to_json
 from jevoss.results.rule import RuleFigures
-from jevoss.results.run import RequestCounts, RunResult, RunSettings, SuiteSummary, TargetSummary, TuneAdvice
+from jevoss.results.run import Metrics, RequestCounts, RunResult, RunSettings, SuiteSummary, TargetSummary, TuneAdvice
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 from jevoss.stats.intervals import Level
@@ -43,7 +46,13 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
     level, baseline, traffic = Level(sequential=header.settings.stop_early), table.baseline, table.traffic
     suite, probing, scored = header.suite, header.probe_options, scorable(baseline)
     sure, columns = header.settings.sure, slicing.columns(baseline)
-    overall, classes = metrics(baseline, sure, level), ClassTable(baseline, level, listed_classes(table.decisions))
+    overall, classes = _figures(baseline, sure, level)
+    by_class, labels = classes.figures(), label_summary(baseline, header)
+    if (earlier := before_recheck(baseline)) is not None:
+        old, old_classes = _figures(earlier, sure, level)
+        overall = covering(overall, old)
+        for question, figures in old_classes.figures().items():
+            by_class[question] = {label: covering(by_class[question][label], x) for label, x in figures.items()}
     return RunResult(
         kind=header.kind,
         run=path,
@@ -85,12 +94,12 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
             calls=traffic.calls,
             retries=traffic.attempts - traffic.calls,
         ),
-        warnings=[*log_warnings(table, header), *run_warnings(table, header)],
+        warnings=[*log_warnings(table, header), *run_warnings(table, header), *label_warnings(labels)],
         errors=commonest_errors(table, header),
         metrics=overall,
         lost_classes=slicing.lost_classes(classes),
         miscalibrated=slicing.miscalibrated(classes, columns),
-        classes=classes.figures(),
+        classes=by_class,
         confusion_matrix=classes.confusion_matrix(),
         by_question=slicing.by_question(baseline, overall, sure, level),
         by={name: slicing.segments(baseline, column, sure, level) for name, column in columns.items()},
@@ -98,13 +107,22 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         latency=expense.latency(traffic),
         cost=expense.cost(table),
         reliability=breakdowns.reliability_bins(scored, level),
-        overconfidence=round(float((scored.probability - scored.right).mean()), 10) if len(scored) else None,
-        coverage_curve=breakdowns.coverage_curve(scored, int(baseline.labelled.sum()) - len(scored)),
+        overconfidence=round(float(np.average(scored.probability - scored.right, weights=scored.weight)), 10)
+        if len(scored)
+        else None,
+        coverage_curve=breakdowns.coverage_curve(scored, unscored_weight(baseline)),
         confusions=breakdowns.confusions(baseline),
         mistakes=breakdowns.mistakes(baseline),
         log=log_summary(table, header),
+        labels=labels,
         policy=_policy_figures(table, header, level),
     )
+
+
+def _figures(answers: Answers, sure: float, level: Level) -> tuple[Metrics, ClassTable]:
+    overall = metrics(answers, sure, level)
+    overall = msgspec.structs.replace(overall, accuracy=assisted_accuracy(answers, level) or overall.accuracy)
+    return overall, ClassTable(answers, level, listed_classes(answers.decisions))
 
 
 def _policy_figures(table: Table, header: Header, level: Level) -> RuleFigures | msgspec.UnsetType:

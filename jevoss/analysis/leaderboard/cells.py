@@ -62,7 +62,7 @@ class SuiteCells:
         self.absent = {model: run for model, run in runs.items() if isinstance(run, Message)}
         self.absent |= _unusable([run for run in runs.values() if isinstance(run, ComparedTarget)])
         self.runs = [run for model, run in runs.items() if isinstance(run, ComparedTarget) and model not in self.absent]
-        self.aligned = AlignedAnswers(self.runs) if self.runs else None
+        self.aligned = AlignedAnswers(self.runs, weighted=False) if self.runs else None
         if self.aligned is not None and not len(self.aligned):
             self.absent |= {run.name: Message(Reason.NO_SHARED_DECISIONS) for run in self.runs}
             self.runs, self.aligned = [], None

@@ -149,9 +149,11 @@ def probe_measures(pairs: PairedTrials) -> dict[str, Measure]:
         "noise": Measure(answered, repeat.label != base.label, no_pairs),
         "shift": Measure(with_probs, _total_variation(trial, base), no_probs),
         "noise_shift": Measure(with_probs, _total_variation(repeat, base), no_probs),
-        "accuracy": Measure(labelled, trial.right, no_labels),
-        "accuracy_drop": Measure(labelled, base.right, no_labels, minus=trial.right),
-        "brier_change": Measure(labelled & with_probs, brier_scores(trial), unscored, brier_scores(base), upper=2),
+        "accuracy": Measure(labelled, trial.right, no_labels, weight=base.weight),
+        "accuracy_drop": Measure(labelled, base.right, no_labels, minus=trial.right, weight=base.weight),
+        "brier_change": Measure(
+            labelled & with_probs, brier_scores(trial), unscored, brier_scores(base), 2, base.weight
+        ),
         "cut_rate": Measure(answered, pairs.truncated, no_pairs),
         "tie_rate": Measure(answered, pairs.tied, no_pairs),
         "sure_drop": _sure_drop(pairs, with_probs, no_probs),

@@ -36,7 +36,9 @@ def averaging_evidence(pairs: PairedTrials, level: Level) -> AveragingEvidence:
         orders=orders,
         flips=Measure(split, flips, Reason.FEW_ORDERS).estimate(group, level),
         flips_removed=Measure(split, flips, Reason.FEW_ORDERS, minus=flips_averaged).estimate(group, level),
-        accuracy_gain=Measure(labelled, right_averaged, Reason.NO_LABELS, minus=right).estimate(group, level),
+        accuracy_gain=Measure(
+            labelled, right_averaged, Reason.NO_LABELS, right, weight=pairs.base[starts].weight
+        ).estimate(group, level),
     )
 
 

@@ -144,7 +144,9 @@ def _threshold(weak: _Weakness) -> Remedy:
         passing=int((bad.stated >= threshold).sum()),
         pass_rate=mean(bad.stated >= threshold, bad.group, weak.level),
         coverage=coverage(asked, threshold, True),
-        accuracy=Measure(accepted, asked.right, Reason.NONE_ABOVE_THRESHOLD).estimate(asked.group, weak.level),
+        accuracy=Measure(accepted, asked.right, Reason.NONE_ABOVE_THRESHOLD, weight=asked.weight).estimate(
+            asked.group, weak.level
+        ),
         weak_coverage=coverage(within, threshold, True) if weak.result.weak_in else UNSET,
     )
     fails = evidence.pass_rate.value > 0.5

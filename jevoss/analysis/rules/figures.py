@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from jevoss.analysis.classes import listed_classes
+from jevoss.analysis.classes import labelled_slices, listed_classes
 from jevoss.analysis.gate_slices import SliceNames
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.table import Answers
+from jevoss.analysis.weights import traffic_weight
 from jevoss.policy.rule import Costs
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.messages import Reason
 from jevoss.results.rule import RuleFigures
 from jevoss.stats.arrays import Flags, Ints
 from jevoss.stats.intervals import FIXED, Level
-from jevoss.stats.slices import Slices
 
 
 class Actions:
@@ -38,15 +38,23 @@ class Actions:
             name, _, labels = answers.question_at(row)
             values[row] = costs[name].of(labels[answers.gold[row]], labels[self.label[row]])
         # The interval then allows for costly misses that this sample happens not to hold.
-        return Measure(answers.labelled, values, Reason.NO_LABELS, upper=max(c.highest for c in costs.values()) or 1)
+        return Measure(
+            answers.labelled,
+            values,
+            Reason.NO_LABELS,
+            upper=max(c.highest for c in costs.values()) or 1,
+            weight=answers.weight,
+        )
 
     def figures(self, level: Level = FIXED, protected: Iterable[tuple[str, str]] = ()) -> RuleFigures:
         answers, decisions = self.answers, self.answers.decisions
         gold, names = answers.class_of(answers.gold), decisions.classes.names
         rows, short = (gold >= 0) & listed_classes(decisions)[gold], SliceNames(names)
-        missed = Slices(gold[rows], answers.group[rows]).estimates(self.wrong[rows], level)
-        automated = Measure(np.ones(len(answers), bool), self.acted, Reason.NOTHING_ASKED)
-        accuracy = Measure(self.acted & answers.labelled, ~self.wrong, Reason.NONE_ACTED_ON)
+        missed = labelled_slices(answers, gold[rows], rows, True).estimates(self.wrong[rows], level)
+        automated = Measure(
+            np.ones(len(answers), bool), self.acted, Reason.NOTHING_ASKED, weight=traffic_weight(answers)
+        )
+        accuracy = Measure(self.acted & answers.labelled, ~self.wrong, Reason.NONE_ACTED_ON, weight=answers.weight)
         costly = (
             (name, label) for name, c in self._costs.items() for label, cost in c.missed.items() if cost > c.mistake
         )

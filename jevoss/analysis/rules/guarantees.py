@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from jevoss.analysis.gate_slices import SliceNames
 from jevoss.analysis.rules.reserve import ProtectedCases, risk_of_each
 from jevoss.analysis.table import NONE, Answers
+from jevoss.analysis.weights import equal_chances
 from jevoss.policy.goals import Goals, Protection
 from jevoss.policy.rule import REVIEW_ALL_OTHERS, Cutoff, Rule
 from jevoss.protocol import Answer
@@ -50,7 +51,9 @@ def with_guarantees(
         guarantees.append(Guarantee(names.name((question, label)), protection.rate, reason is None, reason, count))
     if goals.accuracy is not None:
         # Last, because reviewing more can only lower the misses of a class, but can lower the accuracy too.
-        threshold, count = _threshold(tight, reserved[reserved.labelled], goals.accuracy, risk_of_each(goals))
+        threshold, count = _threshold(
+            tight, equal_chances(reserved[reserved.labelled]), goals.accuracy, risk_of_each(goals)
+        )
         labelled = reserved[reserved.labelled].by_question()
         tight = {
             name: replace(rule, threshold=threshold if rule.threshold is not None and name in labelled else None)

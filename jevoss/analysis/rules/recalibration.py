@@ -26,7 +26,9 @@ def fit_recalibration(answers: Answers, costs: Costs) -> ClassCalibration:
     shares, costly = np.eye(len(labels))[answers.label], costly_labels(costs, labels)[:_MOST_COSTLY]
     shares[known] = answers.dists[known].flat().reshape(-1, len(labels))
     floor = float(f"{max(shares[shares > 0].min() * _ZERO, 10.0**-PLACES):.2g}")
-    fit = fit_vector_scaling(np.log(np.maximum(shares, floor)), answers.gold, [labels.index(x) for x in costly])
+    fit = fit_vector_scaling(
+        np.log(np.maximum(shares, floor)), answers.gold, [labels.index(x) for x in costly], answers.weight
+    )
     scales, bias = (tuple(values.round(6).tolist()) for values in (fit.scales, fit.bias))
     hidden = dict(zip(costly, map(tuple, fit.hidden.T.round(PLACES).tolist()), strict=True))
     return ClassCalibration(floor, scales, bias, hidden)

@@ -9,6 +9,7 @@ from jevoss.policy.goals import Goals, Protection
 from jevoss.stats.arrays import Flags, Ints
 from jevoss.stats.certification import RISK
 from jevoss.stats.miss_rate import fewest_cases, independent_rows, most_misses
+from jevoss.stats.sampling import equal_chance_rows
 
 # The rest is needed for the fit and for the figures.
 _MOST_RESERVED = 0.8
@@ -27,6 +28,10 @@ class ProtectedCases:
         classes = decisions.classes
         code = classes.names.index((protection.question, protection.label))
         self.rows: Flags = classes.of(decisions.question, decisions.gold) == code
+        if decisions.weight is not None:
+            # Against the question's largest weight, since the class may lack its heavy cases, the misses, by chance.
+            asked = np.flatnonzero(classes.question_id[decisions.question] == classes.ids.index(protection.question))
+            self.rows[asked] &= equal_chance_rows(decisions.weight[asked], asked)
         self.independent = self.rows.copy()
         if self.rows.any():
             self.independent[self.rows] = independent_rows(decisions.groups.of_item[decisions.item[self.rows]], seed)

@@ -7,6 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
+from jevoss.analysis.classes import labelled_slices
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import brier_scores, why_unscored
 from jevoss.analysis.table import Answers, Decisions
@@ -19,8 +20,7 @@ from jevoss.results.probe import Slice
 from jevoss.results.tune import Change, ClassChange, ProbeChange, Tokens
 from jevoss.runs.log import Run
 from jevoss.runs.tuned import ProbeTrial
-from jevoss.stats.arrays import rows_by_key
-from jevoss.stats.intervals import Level, difference, mean
+from jevoss.stats.intervals import FIXED, Level, difference, mean
 
 # The chance of any false "harmed" among the classes, and of any false "weaker" among the probes.
 _RISK = 0.05
@@ -29,22 +29,25 @@ _FEWEST_PROBED = 15
 
 def of_accuracy(before: Answers, after: Answers) -> tuple[Estimate, Estimate]:
     """The accuracy after, and its change."""
-    return mean(after.right, after.group), difference(after.right, before.right, after.group)
+    group, weight = after.group, after.weight
+    return mean(after.right, group, weight=weight), difference(after.right, before.right, group, weight=weight)
 
 
 def of_metrics(before: Answers, after: Answers) -> Change:
     known = before.dists.known & after.dists.known
-    brier = Measure(known, brier_scores(after), why_unscored(before), brier_scores(before), upper=2)
+    brier = Measure(known, brier_scores(after), why_unscored(before), brier_scores(before), 2, after.weight)
     return Change(of_accuracy(before, after)[1], brier.estimate(after.group))
 
 
 def of_classes(before: Answers, after: Answers) -> dict[str, dict[str, ClassChange]]:
-    classes, result = list(rows_by_key(after.class_of(after.gold))), defaultdict[str, dict[str, ClassChange]](dict)
-    for code, rows in classes:
-        old, new, group = before.right[rows], after.right[rows], after.group[rows]
-        change, (question, label) = difference(new, old, group), after.decisions.classes.names[code]
-        harmed = change.value < 0 and difference(new, old, group, Level(_RISK / len(classes))).high < 0
-        result[question][label] = ClassChange(mean(old, group), mean(new, group), change, harmed)
+    slices = labelled_slices(after, after.class_of(after.gold), np.arange(len(after)), True)
+    old, new = (slices.estimates(answers.right, FIXED) for answers in (before, after))
+    levels = FIXED, Level(_RISK / max(len(new), 1))
+    change, strict = (slices.differences(after.right, before.right, level) for level in levels)
+    result = defaultdict[str, dict[str, ClassChange]](dict)
+    for code in new:
+        question, label = after.decisions.classes.names[code]
+        result[question][label] = ClassChange(old[code], new[code], change[code], strict[code].high < 0)
     return dict(result)
 
 

@@ -1,6 +1,5 @@
 """Choosing and fitting a correction: the simplest that is about as good as the best in cross-validation."""
 
-import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 
 from jevoss.analysis.tuning.tasks import CHOSEN, Probabilities, Task
 from jevoss.policy.correction import Correction, CorrectionKind, Input
-from jevoss.stats.arrays import Clusters, Flags, Floats, Ints
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, Weights, weights_at
 from jevoss.stats.logistic import fit_logistic, log_softmax
 
 _LOWEST_FLOOR, _HIGHEST_FLOOR = 1e-8, 0.005
@@ -31,7 +30,8 @@ class Form(NamedTuple):
     penalty: float = math.inf
     """That of the weights. With an infinite one there are none."""
 
-    def fit(self, probs: Probabilities, gold: Ints, rows: Ints) -> Correction:
+    def fit(self, probs: Probabilities, gold: Ints, rows: Ints, weight: Weights = None) -> Correction:
+        """`gold` and `weight` have an entry for every item."""
         x, features = _features(self.inputs, probs, rows)
         known = ~np.isnan(features).any(axis=1)
         if not known.any():
@@ -40,7 +40,14 @@ class Form(NamedTuple):
         used = np.arange(features.shape[1]) >= (x.shape[1] if self.kind == "levels" else 0)
         used &= self.penalty < math.inf
         bias_penalty = math.inf if self.kind == "temperature" else 1
-        fit = fit_logistic(x[known], features[known][:, used], gold[rows[known]], self.penalty, bias_penalty)
+        fit = fit_logistic(
+            x[known],
+            features[known][:, used],
+            gold[rows[known]],
+            self.penalty,
+            bias_penalty,
+            weights_at(weight, rows[known]),
+        )
         weights = np.zeros((x.shape[1], len(used)))
         weights[:, used] = fit.weights
         bias = () if self.kind == "temperature" else tuple(fit.bias.round(6).tolist())
@@ -55,11 +62,11 @@ def corrected_logits(correction: Correction, probs: Probabilities, rows: Ints) -
     return logits + features @ np.transpose(correction.weights) if correction.weights else logits
 
 
-def sharpness(logits: Floats, gold: Ints) -> float:
+def sharpness(logits: Floats, gold: Ints, weight: Weights = None) -> float:
     """The factor that calibrates these logits. A fit on quoted items needs one, as they look easier than they are."""
     known = (gold >= 0) & ~np.isnan(logits[:, 0])
     x = logits[known] - logits[known].mean(axis=1, keepdims=True)
-    return fit_logistic(x, x[:, :0], gold[known], 1, math.inf).scale if known.any() else 1
+    return fit_logistic(x, x[:, :0], gold[known], 1, math.inf, weights_at(weight, known)).scale if known.any() else 1
 
 
 def sharpened(correction: Correction, factor: float) -> Correction:
@@ -102,11 +109,11 @@ def _forms(task: Task, tasks: Sequence[Task], probs: Probabilities, rows: Ints) 
         yield from (Form("combined", inputs, penalty * sum(each.width for each in inputs)) for penalty in _PENALTIES)
 
 
-def losses_of(logits: Floats, gold: Ints) -> Floats:
+def losses_of(logits: Floats, gold: Ints, weight: Weights = None) -> Floats:
     """The Brier score, which a few wrong labels cannot dominate. No answer is as bad as a sure mistake."""
     errors = np.exp(log_softmax(logits)) - np.eye(logits.shape[1])[gold]
     losses: Floats = np.nan_to_num(np.square(errors).sum(axis=1), nan=2)
-    return losses
+    return losses if weight is None else losses * weight
 
 
 def simplest_good(losses: Sequence[Floats], group: Ints) -> int:
@@ -137,7 +144,7 @@ class Sample(NamedTuple):
         """
         asked = np.all([~np.isnan(its[self.rows, 0]) for its in further.values()], axis=0)
         return Sample(
-            [dataclasses.replace(t, gold=np.tile(t.gold, 2), decision=np.tile(t.decision, 2)) for t in self.tasks],
+            [task.doubled() for task in self.tasks],
             {name: np.vstack([its, further.get(name, its)]) for name, its in self.probs.items()},
             np.append(self.rows, self.rows[asked] + len(self.tasks[0].gold)),
             np.append(self.fold, self.fold[asked]),
@@ -148,7 +155,7 @@ class Sample(NamedTuple):
 
 def choose_correction(task: Task, sample: Sample, changes_answers: bool) -> Correction:
     """Unless it `changes_answers`, it is a temperature."""
-    gold, probs = task.gold, sample.probs
+    gold, probs, weight = task.gold, sample.probs, task.weight
     labelled = gold[sample.rows] >= 0
     rows, fold, group, quoted = (
         sample.rows[labelled],
@@ -158,12 +165,12 @@ def choose_correction(task: Task, sample: Sample, changes_answers: bool) -> Corr
     )
     forms = list(_forms(task, sample.tasks, probs, rows))
     if not changes_answers or (~quoted).sum() < _FEWEST_TO_MEASURE:
-        return forms[0].fit(probs, gold, rows)
+        return forms[0].fit(probs, gold, rows, weight)
     losses = []
     for form in forms:
         logits = np.zeros((len(rows), len(task.labels)))
         for test in (fold == number for number in np.unique(fold)):
-            logits[test] = corrected_logits(form.fit(probs, gold, rows[~test]), probs, rows[test])
-        logits, its_gold = logits[~quoted], gold[rows[~quoted]]
-        losses.append(losses_of(logits * (sharpness(logits, its_gold) if quoted.any() else 1), its_gold))
-    return forms[simplest_good(losses, group[~quoted])].fit(probs, gold, rows)
+            logits[test] = corrected_logits(form.fit(probs, gold, rows[~test], weight), probs, rows[test])
+        logits, truth = logits[~quoted], (gold[rows[~quoted]], weights_at(weight, rows[~quoted]))
+        losses.append(losses_of(logits * (sharpness(logits, *truth) if quoted.any() else 1), *truth))
+    return forms[simplest_good(losses, group[~quoted])].fit(probs, gold, rows, weight)

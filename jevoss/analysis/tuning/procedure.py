@@ -26,7 +26,7 @@ from jevoss.policy.correction import Correction
 from jevoss.policy.goals import Goals
 from jevoss.protocol import Question
 from jevoss.runs.tuned import CrossValidation, Fit, Tuned, Wording
-from jevoss.stats.arrays import Ints
+from jevoss.stats.arrays import Ints, weighted, weights_at
 
 FOLDS = 5
 WORDINGS_PER_RECIPE = (FOLDS + 1) * (len(ARMS) + 1)
@@ -88,7 +88,7 @@ class _Fitted(NamedTuple):
 class _Proof(NamedTuple):
     fits: CrossValidation
     final: _Fitted
-    right: int
+    right: float
     brier: float
     """Both are sums over the held-out answers."""
 
@@ -114,16 +114,19 @@ class _Procedure:
             fits.append(Fit(fitted.stage, fitted.corrections, rows[test].tolist()))
             for name, correction in fitted.corrections.items():
                 logits[name][test] = corrected_logits(correction, fitted.probs, rows[test])
-        final, right, brier = await self._fit(rows, reserved), 0, 0.0
+        final, right, brier = await self._fit(rows, reserved), 0.0, 0.0
         for task in tunable:
-            held_out, gold = logits[task.name], task.gold[rows]
-            right += int(((chosen(held_out) == gold) & (gold >= 0)).sum())
+            held_out, gold, weight = logits[task.name], task.gold[rows], weights_at(task.weight, rows)
+            right += float(weighted((chosen(held_out) == gold) & (gold >= 0), weight).sum())
             # Quoted items look easier than they are, so a fit on them is too sure. The held-out answers put that right.
             for number, corrections in enumerate([*(fit.corrections for fit in fits), final.corrections]):
-                factor = sharpness(held_out[fold != number], gold[fold != number]) if final.quoted else 1
+                others = fold != number
+                factor = sharpness(held_out[others], gold[others], weights_at(weight, others)) if final.quoted else 1
                 corrections[task.name] = sharpened(corrections[task.name], factor)
                 measured = (fold == number) & (gold >= 0)
-                brier += float(losses_of(factor * held_out[measured], gold[measured]).sum())
+                brier += float(
+                    losses_of(factor * held_out[measured], gold[measured], weights_at(weight, measured)).sum()
+                )
         return _Proof(
             CrossValidation(fits, Fit(final.stage, final.corrections, reserved.tolist())), final, right, brier
         )

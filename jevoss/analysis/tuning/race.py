@@ -12,7 +12,7 @@ from jevoss.analysis.tuning.descriptions import Described
 from jevoss.analysis.tuning.tasks import Probabilities, Task, chosen
 from jevoss.analysis.tuning.wordings import MOST_RECIPES, Builder, Recipe, Sources
 from jevoss.protocol import Question
-from jevoss.stats.arrays import Floats, Ints
+from jevoss.stats.arrays import Floats, Ints, weights_at
 
 ARMS = (MOST_RECIPES, 4, 3, 2)
 """The wordings that meet each fold in turn."""
@@ -97,7 +97,8 @@ def _rank(task: Task, arms: list[Arm], plain: Arm, rows: Ints) -> None:
         probs = {task.name: arm.probs}
         inputs = (input_of(task, probs, rows),)
         form = Form("linear", inputs, 10) if 2 < len(task.labels) <= _FEW_LABELS else Form("weights", inputs)
-        arm.losses = losses_of(corrected_logits(form.fit(probs, task.gold, rows), probs, rows), task.gold[rows])
+        logits = corrected_logits(form.fit(probs, task.gold, rows, task.weight), probs, rows)
+        arm.losses = losses_of(logits, task.gold[rows], weights_at(task.weight, rows))
     arms.sort(key=lambda arm: arm.losses.sum())
 
 

@@ -41,6 +41,8 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
     before, whole, held_out = table.baseline.at(after.decision), evaluated(table.baseline), evaluated(after)
     reworded = _of(tunable, _answers(table, tasks, tuned.tried.folds, corrected=False))
     reserved = _answers(table, tasks, [chosen.final])
+    # The unlabelled questions of picked items are no fair sample of the traffic.
+    fit = fit if fit.weight is None else fit[fit.labelled]
     rules, rule = choose_rules(fit, reserved, table.baseline, goals, header.settings.seed)
     wordings, corrections = tuned.wordings if shipped else {}, chosen.final.corrections
     raw = _answers(table, tasks, [*chosen.folds, chosen.final], corrected=False)

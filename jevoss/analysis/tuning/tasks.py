@@ -1,7 +1,7 @@
 """The questions that can be tuned, and their answers as arrays with a row for each item."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from jevoss.analysis.table import NONE, Answers, Decisions
 from jevoss.errors import InputError, RunError
 from jevoss.protocol import Answer, Content, Kind, Question
 from jevoss.results.messages import Message, TuneReason
-from jevoss.stats.arrays import Floats, Ints, rows_by_key
+from jevoss.stats.arrays import Floats, Ints, Weights, rows_by_key, weights_at
 
 FEWEST_LABELS = 20
 # Added to the chosen label's probability, so that a tie keeps the model's choice.
@@ -34,6 +34,14 @@ class Task:
     gold: Ints
     flaw: Message | None
     """Why it cannot be tuned. Its answers can still be an input of the others' corrections."""
+    weight: Weights = None
+
+    def doubled(self) -> "Task":
+        """With each item a second time, after the last."""
+        twice = np.tile(np.arange(len(self.gold)), 2)
+        return replace(
+            self, gold=self.gold[twice], decision=self.decision[twice], weight=weights_at(self.weight, twice)
+        )
 
     @property
     def is_tunable(self) -> bool:
@@ -61,7 +69,8 @@ def tasks_of(decisions: Decisions, baseline: Answers | None = None) -> tuple[lis
             flaw = Message(TuneReason.ONE_CLASS, question=name, label=info.labels[gold[labelled[0]]])
         flaws += [flaw] if flaw else []
         paraphrases = (asking[0].paraphrases or {}).get(name, ())
-        tasks.append(Task(name, info.kind, info.labels, first, asking[0].abstain, paraphrases, decision, gold, flaw))
+        abstain, weight = asking[0].abstain, weights_at(decisions.weight, decision)
+        tasks.append(Task(name, info.kind, info.labels, first, abstain, paraphrases, decision, gold, flaw, weight))
     return tasks, flaws
 
 

@@ -1,0 +1,161 @@
+"""Check the figures and guarantees that come from picked labels. It is seeded, and needs no server.
+
+    python -m benchmarks.simulate_labels [--runs N] [--recorded jev_boolq.jsonl]
+
+Each run draws a new log of 3,000 answers, and its intervals are judged against the population behind it.
+"""
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from jevoss.analysis.classes import ClassTable
+from jevoss.analysis.metrics import mean_metrics
+from jevoss.analysis.table import AnswersBuilder, Decisions
+from jevoss.analysis.weights import assisted_accuracy, equal_chances
+from jevoss.items import Gold, Item
+from jevoss.policy.goals import Goals, Protection
+from jevoss.stats.certification import certify
+from jevoss.stats.intervals import FIXED, difference, mean
+from tests.support.acting import World, answers_of, fitted, population
+from tests.support.picking import picked
+
+LOG = 3000
+BASE = World(fraud=0.1, signal=2.3)
+DESIGNS = {
+    "Calibrated": (BASE, {}),
+    "Far too sure, two decimals": (replace(BASE, sharpen=4, places=2), {}),
+    "Blind to a fifth of a 4% class": (replace(BASE, fraud=0.04, blind=0.2), {"counts": (300,)}),
+    "Three rounds, half filled": (BASE, {"counts": (60, 60, 80), "filled": 0.5}),
+    "Every case three times": (BASE, {"copies": 3}),
+}
+
+
+def figures(answers):
+    by_class = ClassTable(answers, FIXED)
+    balanced, _ = by_class.macro_averages()
+    result = {
+        "accuracy": assisted_accuracy(answers, FIXED) or mean(answers.right, answers.group),
+        "Brier": mean_metrics(answers, answers.labelled, 0.8)["brier"].estimate(answers.group),
+        "balanced": balanced,
+    }
+    for label, each in by_class.figures()["team"].items():
+        result |= {f"recall {label}": each.recall, f"precision {label}": each.precision}
+    return result
+
+
+def log_of(world, rng, copies=1):
+    gold, _, stated = world.draw(rng, LOG // copies)
+    rows = np.repeat(np.arange(len(gold)), copies)
+    return answers_of(gold[rows], stated[rows], rows if copies > 1 else None)
+
+
+def coverage(runs):
+    print("Coverage of 95% intervals")
+    for name, (world, design) in DESIGNS.items():
+        truth, rng, design = figures(population(world, 200_000).answers), np.random.default_rng(11), dict(design)
+        copies, covered = design.pop("copies", 1), {key: [] for key in truth}
+        for _ in range(runs):
+            for key, figure in figures(picked(log_of(world, rng, copies), rng, **design)).items():
+                if figure.value is not None:
+                    covered[key].append(figure.low <= truth[key].value <= figure.high)
+        rates = {key: np.mean(hits) for key, hits in covered.items() if len(hits) > runs / 4}
+        shown = [f"{key} {rates[key]:.1%}" for key in ("accuracy", "Brier", "balanced") if key in rates]
+        for kind in ("recall", "precision"):
+            shown.append(f"lowest {kind} {min(rate for key, rate in rates.items() if key.startswith(kind)):.1%}")
+        print(f"  {name}: {', '.join(shown)}", flush=True)
+
+
+def two_runs(runs):
+    """The second model is the first with some of its evidence replaced."""
+    rng, covered, widths = np.random.default_rng(12), [], []
+
+    def draw(n):
+        gold, _, stated = BASE.draw(rng, n)
+        return answers_of(gold, stated), (np.log(stated + 1e-9) + 2 * rng.standard_normal((n, 4))).argmax(axis=1)
+
+    first, second = draw(200_000)
+    truth, accuracy = (second == first.gold).mean() - first.right.mean(), first.right.mean()
+    for _ in range(runs):
+        first, second = draw(LOG)
+        differ = second != first.label
+        sample = picked(first, rng, differ=differ)
+        rows = sample.labelled | ~differ
+        weight = np.where(differ, sample.weight * differ.sum() / sample.weight[differ & rows].sum(), 1)
+        gap = difference((second == first.gold)[rows], first.right[rows], first.group[rows], weight=weight[rows])
+        alone, plain = (
+            assisted_accuracy(sample, FIXED),
+            difference((second == first.gold)[:100], first.right[:100], first.group[:100]),
+        )
+        covered.append((gap.low <= truth <= gap.high, alone.low <= accuracy <= alone.high))
+        widths.append((gap.high - gap.low, plain.high - plain.low))
+    (both, one), (ours, random) = np.mean(covered, axis=0), np.mean(widths, axis=0)
+    print(f"  Two runs: difference {both:.1%}, one run's accuracy {one:.1%}; width {ours:.1%}, at random {random:.1%}")
+
+
+def guarantees(runs):
+    world, rng = replace(BASE, fraud=0.25, blind=0.11), np.random.default_rng(13)
+    fresh, goals = population(world), Goals(protect=(Protection("team", "Fraud", 0.1),))
+    held = []
+    for seed in range(runs):
+        answers = picked(log_of(world, rng), rng, (1200,))
+        tested = equal_chances(answers[answers.labelled])
+        threshold = certify(tested.stated, tested.right, tested.group, 0.95)
+        accepted = fresh.answers.stated >= (2 if threshold is None else threshold)
+        rule, _ = fitted(answers, goals, seed)
+        held.append(
+            (
+                threshold is None or fresh.answers.right[accepted].mean() >= 0.95,
+                threshold is not None,
+                fresh.missed(rule) <= 0.1,
+            )
+        )
+    accuracy, given, protected = np.mean(held, axis=0)
+    print(
+        f"Guarantees from 1,200 labels: accuracy held in {accuracy:.1%} (a threshold in {given:.0%}), "
+        f"--protect in {protected:.1%}"
+    )
+
+
+def recorded(path, runs, count=100):
+    lines = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    questions, builder = {"q": {"type": "noul"}}, AnswersBuilder()
+    decisions = Decisions([Item("", "", questions, {"q": Gold("yes" if line["gold"] else "no")}) for line in lines])
+    options = decisions.questions[0].labels
+    for at, p in enumerate(line["noul"] for line in lines):
+        shares = {"yes": p, "no": 1 - p}
+        label = "yes" if p >= 0.5 else "no"
+        builder.add(at, options.index(label), [shares[option] for option in options], shares[label], False)
+    answers, rng = builder.answers(decisions), np.random.default_rng(14)
+    ours = [assisted_accuracy(picked(answers, rng, (count,)), FIXED) for _ in range(runs)]
+    width = np.mean([each.high - each.low for each in ours])
+
+    def random_width(n):
+        samples = (rng.choice(len(answers), n, replace=False) for _ in range(runs))
+        return np.mean([(each := mean(answers.right[rows], rows)).high - each.low for rows in samples])
+
+    needed = next(n for n in range(count, len(answers), 2) if random_width(n) <= width)
+    covered = np.mean([each.low <= answers.right.mean() <= each.high for each in ours])
+    print(
+        f"{count} of {len(answers)} recorded answers: width {width:.1%}, coverage {covered:.1%}. "
+        f"A random sample needs {needed} labels, so picking saves {1 - count / needed:.0%}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--recorded", type=Path, help="Lines with the keys noul and gold")
+    options = parser.parse_args()
+    if options.recorded:
+        recorded(options.recorded, 2 * options.runs)
+    coverage(options.runs)
+    two_runs(options.runs)
+    guarantees(options.runs // 2)
+
+
+if __name__ == "__main__":
+    main()
