@@ -1,5 +1,0 @@
-"""`label`."""
-
-
-def label() -> None:
-    raise NotImplementedError

@@ -1,0 +1,62 @@
+"""From a filled-in sheet to runs that have its labels."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from jevoss.analysis.labelling.adding import with_answers
+from jevoss.api.labelling.books import Book, translated
+from jevoss.api.report import Report, load_run
+from jevoss.errors import InputError
+from jevoss.reports.figures import count
+from jevoss.settings import Settings
+from jevoss.suites.sheet import read_sheet
+
+
+def take_back(books: Sequence[Book], sheet: Path, settings: Settings) -> tuple[Report, list[str]]:
+    """The run's new report, or with two runs their comparison, and what there is to say about the sheet."""
+    if not sheet.is_file():
+        raise InputError(f"There is no file {sheet}.")
+    book, *others = books
+    known = [_shared_from(other, each) for each, other in zip(books, books[::-1], strict=True)] if others else [{}]
+    picked = {int(book.decisions.item[row]) for each in book.rounds for row in each.picked}
+    filled = read_sheet(sheet, book.run.items, picked, settings.encoding, settings.sheet)
+    labels = {book.row(*key): label for key, label in filled.labels.items()}
+    listed = {*labels, *(book.row(*key) for key in filled.empty)}
+    old = {row: book.label_at(row) for row in labels if book.decisions.gold[row] >= 0}
+    changed = sum(label != labels[row] for row, label in old.items())
+    for each, further in zip(books, known, strict=True):
+        rows = np.arange(len(book.decisions.item)) if each is book else book.rows_in(each)
+        its = _moved(labels, rows.tolist())
+        each.rounds = with_answers(each.rounds, {int(rows[row]) for row in listed}, set(its))
+        each.save(further | its)
+    parts = {"new": len(labels) - len(old), "changed": changed, "confirmed": len(old) - changed}
+    counts = ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
+    empty = f" {count(len(listed) - len(labels), 'row')} had none." if len(listed) > len(labels) else ""
+    notes = [f"Read {count(len(labels), 'label')} from {sheet}: {counts}.{empty}", *filled.warnings]
+    if not others:
+        return load_run(book.run.path, **settings.explicit("sure")).gated(settings.require), notes
+    from jevoss.api.comparing import compare
+
+    return compare(*(each.run.path for each in books), **settings.explicit("sure", "require")), notes
+
+
+def _moved(labels: Mapping[int, str], rows: Sequence[int]) -> dict[int, str]:
+    return {rows[row]: label for row, label in labels.items() if rows[row] >= 0}
+
+
+def _shared_from(source: Book, book: Book) -> dict[int, str]:
+    """Give `book` the rounds that only `source` has, and return the labels of those for it."""
+    rows, ours, labels = book.rows_in(source), {each.id: at for at, each in enumerate(book.rounds)}, dict[int, str]()
+    for theirs in source.rounds:
+        each = translated(theirs, rows)
+        fresh = set(each.answered)
+        if (at := ours.get(each.id)) is not None:
+            fresh -= set(book.rounds[at].answered)
+            book.rounds[at] = replace(book.rounds[at], answered=sorted({*book.rounds[at].answered, *fresh}))
+        elif each.picked:
+            book.rounds.append(each)
+        labels |= {row: source.label_at(rows[row]) for row in fresh if source.decisions.gold[rows[row]] >= 0}
+    return labels
