@@ -24,7 +24,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 
 docs: .venv/dev.installed
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --clean --strict
 
 reference: .venv/dev.installed
 	$(BIN)/python .ci/option_reference.py

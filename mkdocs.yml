@@ -1,7 +1,7 @@
+# Built with Zensical: make docs
 site_name: jevoss
 site_description: Measure how often a typed decision model is right, and what makes it change its mind
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
   palette:
@@ -9,8 +9,8 @@ theme:
     - { media: "(prefers-color-scheme: dark)", scheme: slate }
 markdown_extensions: [tables, pymdownx.superfences]
 validation:
-  omitted_files: warn
-  anchors: warn
+  invalid_links: true
+  invalid_link_anchors: true
 nav:
   - Tutorial: index.md
   - Measure:
