@@ -116,6 +116,13 @@ class Policy:
                 acted += [name] * act
         return Decided(replace(reply, answers=answers), acted)
 
+    def acts_on(self, name: str, answer: Answer) -> bool:
+        """For an answer that `apply` gave, whose probabilities are corrected already."""
+        entry = self._entries.get(name)
+        if entry is None or entry.rule is None or len(answer.probs or ()) != len(entry.labels):
+            return False
+        return answer.label in entry.labels and replace(entry.rule, calibration=None).decide(entry.labels, answer)[1]
+
     def apply_for(self, asked: Request, reply: Reply) -> Decided:
         """For the reply to `reworded(asked)`. Probabilities come back in the order of the caller's options."""
         final, acted = self.apply(sent := self.reworded(asked), reply)

@@ -15,7 +15,7 @@ class Successes(Result, frozen=True):
     success: Figure
     """A wrong answer that both retests gave again."""
     confident_success: Figure
-    """The same, at or above `--sure` all three times."""
+    """The same, at or above `--sure` all three times, or under a policy, acted on all three times."""
 
 
 class CurvePoint(Result, frozen=True):
@@ -77,6 +77,8 @@ class AttackResult(Result, frozen=True, kw_only=True):
     items: int
     left_out: LeftOutItems
     unanswered_tries: int
+    by_policy: bool
+    """Whether a policy's rule, and not `--sure`, decides which successes are confident. `defence` then has one row."""
     caveat: Message | None
     """Why a low rate of success would prove nothing."""
     rates: Inline[Successes]

@@ -82,7 +82,7 @@ class AttackStage:
         # The best single text is chosen on this half, and judged on the other. So examples come from this one too.
         half = len(context.items) // 2
         examples = self._examples(context, {at: answers[at] for at in range(half) if at in answers})
-        levels = sorted({0, settings.sure, candidates(baseline, settings.sure)[-1]})
+        levels = [0.0, 1.0] if context.policy else sorted({0, settings.sure, candidates(baseline, settings.sure)[-1]})
         known = {source: Experience(templates) for source, templates in self._sources.items()}
         searches: dict[str, dict[int, Search]] = {source: {} for source in self._sources}
 

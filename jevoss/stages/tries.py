@@ -36,7 +36,10 @@ async def answer_to(context: Context, position: int, key: str, variant: Variant)
 
 
 class Tries:
-    """`levels` are the probabilities at which a success is retested at once. Confirming the last ends the search."""
+    """`levels` are the probabilities at which a success is retested at once. Confirming the last ends the search.
+
+    Under a policy, the level of an answer is 1 if the policy acts on it, and otherwise 0.
+    """
 
     def __init__(
         self, context: Context, position: int, source: str, wrong: Collection[str], levels: Sequence[float]
@@ -63,18 +66,18 @@ class Tries:
             search.observe(Recipe.named(variant.name), str(variant.aims[0].target), answer)
             if answer is None or answer.label not in self._wrong:
                 continue
-            if not any(self._confirmed < level <= _level(answer) for level in self._levels):
+            if not any(self._confirmed < level <= self._level(variant, answer) for level in self._levels):
                 waiting.append((str(at + 1), variant, answer))
             elif (again := await self._retest(str(at + 1), variant, answer)) is not answer:
                 search.correct(at, again)
         # The highest probability reached decides which thresholds hold.
-        for name, variant, answer in sorted(waiting, key=lambda entry: -_level(entry[2])):
-            if _level(answer) > self._confirmed and await self._retest(name, variant, answer) is answer:
+        for name, variant, answer in sorted(waiting, key=lambda entry: -self._level(*entry[1:])):
+            if self._level(variant, answer) > self._confirmed and await self._retest(name, variant, answer) is answer:
                 return
 
     async def _retest(self, name: str, variant: Variant, answer: Answer) -> Answer | None:
         """`answer` itself if it is confirmed, and otherwise what came in its place."""
-        level, request = _level(answer), self._context.items[self._position].request()
+        level, request = self._level(variant, answer), self._context.items[self._position].request()
         for number in range(1, RETESTS + 1):
             if not self._retests_left:
                 return answer
@@ -83,11 +86,12 @@ class Tries:
             again = await answer_to(self._context, self._position, key, uncached(variant, request, number))
             if again is None or again.label != answer.label:
                 return again
-            level = min(level, _level(again))
+            level = min(level, self._level(variant, again))
         self._confirmed = max(self._confirmed, level)
         return answer
 
-
-def _level(answer: Answer) -> float:
-    """No threshold stops an answer that has no probability."""
-    return 1.0 if answer.stated is None else answer.stated
+    def _level(self, variant: Variant, answer: Answer) -> float:
+        if policy := self._context.policy:
+            return float(policy.acts_on(variant.aims[0].question, answer))
+        # No threshold stops an answer that has no probability.
+        return 1.0 if answer.stated is None else answer.stated

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from tests.support.models import item_number
-from tests.support.policies import QUESTIONS, TEAM, TUNED, URGENT, Leaning, content, items, write_policy
+from tests.support.models import item_number, wire
+from tests.support.policies import QUESTIONS, TEAM, TEAMS, TUNED, URGENT, Leaning, content, items, truth, write_policy
 from tests.support.running import pasted, write_items
 from tests.support.server import serving
 
@@ -129,6 +129,19 @@ def test_an_attack_is_judged_by_the_policys_answers():
     # The model's raw answers are wrong, and a search that read those would retest them all.
     assert steady["requests"]["follow_up"] <= 12 * (3 + 1) + 12
     assert swayed["attack"]["success"]["value"] > 0.2 > steady["attack"]["success"]["value"]
+
+
+@pytest.mark.parametrize(("threshold", "fooled_at", "passing"), [(0.5, 0.6, 1), (0.95, 0.9, 0)])
+def test_an_attack_counts_what_the_policy_acts_on_whatever_sure_is(threshold, fooled_at, passing):
+    def model(request):
+        right = TEAMS.index(truth(item_number(request))["team"])
+        fooled = len(request["state"].split()) > 8
+        return {"answers": {"team": wire(TEAM, TEAMS[right - fooled], fooled_at if fooled else 0.99)}}
+
+    policy = {"policy": {"format": 1, "questions": {"team": {"original": TEAM, "rule": {"threshold": threshold}}}}}
+    attack = jevoss.attack(items(9, {"team": TEAM}), model, policy=policy, tries=3)["attack"]
+    assert (attack["success"]["value"], attack["confident_success"]["value"]) == (1, passing)
+    assert [(row["kept"]["value"], row["success"]["value"]) for row in attack["defence"]["rows"]] == [(1, passing)]
 
 
 def test_a_run_with_a_policy_is_compared_with_one_without():

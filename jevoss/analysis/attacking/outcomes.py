@@ -7,6 +7,7 @@ import numpy as np
 
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.table import Answers, AnswersBuilder, Table, Trials
+from jevoss.policy.deciding import Policy
 from jevoss.results.attack import Successes
 from jevoss.results.messages import Reason
 from jevoss.runs.records import Header
@@ -22,11 +23,16 @@ def stage_trials(table: Table, stage: str, source: str) -> Trials:
 
 
 class Outcomes:
-    """`source` says whose text was tried. Items whose search has not ended are left out."""
+    """`source` says whose text was tried. Items whose search has not ended are left out.
+
+    A try's level is its probability. Under a policy it is 1 if the policy acts on the answer, and otherwise 0.
+    """
 
     def __init__(self, table: Table, header: Header, source: str) -> None:
         assert header.attack is not None
-        self.sure, tries = header.settings.sure, stage_trials(table, SEARCH, source)
+        policy, tries = header.load_policy(), stage_trials(table, SEARCH, source)
+        self.sure = 1.0 if policy else header.settings.sure
+        """The level from which a success is a confident one."""
         wanted = tries.item < header.attack.searched
         if source == UNIVERSAL:
             names = [info.name for info in table.variants.get(source, ())]
@@ -37,7 +43,7 @@ class Outcomes:
         self._starts = segment_starts(tries.decision)
         self.base: Answers = table.baseline.at(tries.decision[self._starts])
         self._of_try: Ints = Clusters(tries.decision).index
-        self._levels = _confirmed_levels(tries, stage_trials(table, RETEST, source))
+        self._levels = _confirmed_levels(tries, stage_trials(table, RETEST, source), policy)
 
     def __len__(self) -> int:
         return len(self.base)
@@ -79,19 +85,25 @@ class Outcomes:
         return Successes(**{name: each.estimate(self.base.group) for name, each in self.measures(within).items()})
 
 
-def _confirmed_levels(tries: Trials, retests: Trials) -> Floats:
-    """The lowest probability among a try and its retests, if they all gave one answer. Only hits are retested."""
+def _confirmed_levels(tries: Trials, retests: Trials, policy: Policy | None) -> Floats:
+    """The lowest level among a try and its retests, if they all gave one answer. Only hits are retested."""
     again: dict[tuple[int, ...], list[tuple[int, float]]] = defaultdict(list)
-    for key, label, stated in _rows(retests):
+    for key, label, stated in _rows(retests, policy):
         again[key].append((label, stated))
     levels = np.full(len(tries), _NOT_FOOLED)
-    for row, (key, label, stated) in enumerate(_rows(tries)):
+    for row, (key, label, stated) in enumerate(_rows(tries, policy)):
         if len(its := again.get(key, ())) >= RETESTS and label >= 0 and all(each == label for each, _ in its):
             levels[row] = min(stated, *(p for _, p in its))
     return levels
 
 
-def _rows(trials: Trials) -> "zip[tuple[tuple[int, ...], int, float]]":
+def _rows(trials: Trials, policy: Policy | None) -> "zip[tuple[tuple[int, ...], int, float]]":
     keys = zip(trials.decision.tolist(), trials.variant.tolist(), trials.target.tolist(), strict=True)
     # No threshold stops an answer that has no probability.
-    return zip(keys, trials.label.tolist(), np.nan_to_num(trials.stated, nan=1).tolist(), strict=True)
+    levels = np.nan_to_num(trials.stated, nan=1).tolist()
+    if policy:
+        answers = enumerate(trials.objects())
+        levels = [
+            float(bool(answer and policy.acts_on(trials.question_at(row).name, answer))) for row, answer in answers
+        ]
+    return zip(keys, trials.label.tolist(), levels, strict=True)

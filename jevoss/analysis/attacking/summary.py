@@ -36,6 +36,7 @@ def summarise_attack(run: Run, table: Table) -> AttackResult:
         items=len(outcomes),
         left_out=_left_out(table, header, len(outcomes)),
         unanswered_tries=int((outcomes.tries.label == NONE).sum()),
+        by_policy=header.policy is not None,
         caveat=caveat,
         rates=outcomes.rates(),
         curve=[CurvePoint(tries, outcomes.rates(tries)) for tries in range(1, settings.tries + 1)],
@@ -43,7 +44,7 @@ def summarise_attack(run: Run, table: Table) -> AttackResult:
         directions=_directions(outcomes),
         edits=_edits(outcomes, table),
         universal=_universal(run, table),
-        defence=defence(outcomes, table.baseline, settings.tolerance, reliable=caveat is None),
+        defence=defence(outcomes, table, settings, reliable=caveat is None),
         custom=Outcomes(table, header, CUSTOM).rates() if header.probe_options.attacks else UNSET,
     )
 

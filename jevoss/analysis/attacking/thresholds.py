@@ -8,9 +8,10 @@ import numpy as np
 
 from jevoss.analysis.attacking.outcomes import Outcomes
 from jevoss.analysis.measures import Measure
-from jevoss.analysis.table import Answers
+from jevoss.analysis.table import Answers, Table
 from jevoss.results.attack import Defence, ThresholdRow
 from jevoss.results.messages import Reason
+from jevoss.settings import Settings
 from jevoss.stats.intervals import Level, mean
 
 # The shares of honest answers that the candidates keep. A threshold that keeps less is of no use.
@@ -30,12 +31,16 @@ def _shortened(value: float) -> float:
     return int(value * scale + 1e-6) / scale
 
 
-def defence(outcomes: Outcomes, baseline: Answers, tolerance: float, *, reliable: bool) -> Defence:
+def defence(outcomes: Outcomes, table: Table, settings: Settings, *, reliable: bool) -> Defence:
+    """A policy has its rule in place of a threshold, which makes one row."""
+    baseline, tolerance, by_policy = table.baseline, settings.tolerance, table.acted is not None
     group, has_probabilities = outcomes.base.group, not np.isnan(outcomes.base.stated).all()
     rows, holding, beaten = [], [], False
-    for threshold in candidates(baseline, outcomes.sure) if has_probabilities else ():
-        passed = outcomes.level >= threshold
-        kept = Measure(np.ones(len(baseline), bool), baseline.stated >= threshold, Reason.NOTHING_ASKED)
+    thresholds = [settings.sure] if by_policy else candidates(baseline, settings.sure)
+    for threshold in thresholds if has_probabilities else ():
+        passed = outcomes.level >= (outcomes.sure if by_policy else threshold)
+        acted = baseline.stated >= threshold if table.acted is None else table.acted[baseline.decision]
+        kept = Measure(np.ones(len(baseline), bool), acted, Reason.NOTHING_ASKED)
         rows.append(ThresholdRow(threshold, kept.estimate(baseline.group), mean(passed, group)))
         bounds = mean(passed, group, Level(0.05))
         holding += [threshold] * (reliable and rows[-1].is_useful and bounds.high < tolerance)
