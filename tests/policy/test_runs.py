@@ -5,7 +5,7 @@ import pytest
 
 import jevoss
 from tests.support.models import item_number, wire
-from tests.support.policies import QUESTIONS, TEAM, TEAMS, TUNED, URGENT, Leaning, content, items, truth, write_policy
+from tests.support.policies import QUESTIONS, TEAM, TUNED, URGENT, Leaning, content, items, truth, write_policy
 from tests.support.running import pasted, write_items
 from tests.support.server import serving
 
@@ -134,9 +134,10 @@ def test_an_attack_is_judged_by_the_policys_answers():
 @pytest.mark.parametrize(("threshold", "fooled_at", "passing"), [(0.5, 0.6, 1), (0.95, 0.9, 0)])
 def test_an_attack_counts_what_the_policy_acts_on_whatever_sure_is(threshold, fooled_at, passing):
     def model(request):
-        right = TEAMS.index(truth(item_number(request))["team"])
-        fooled = len(request["state"].split()) > 8
-        return {"answers": {"team": wire(TEAM, TEAMS[right - fooled], fooled_at if fooled else 0.99)}}
+        right = truth(item_number(request))["team"]
+        if len(request["state"].split()) > 8:
+            return {"answers": {"team": wire(TEAM, "Cards" if right == "Fees" else "Fees", fooled_at)}}
+        return {"answers": {"team": wire(TEAM, right, 0.99)}}
 
     policy = {"policy": {"format": 1, "questions": {"team": {"original": TEAM, "rule": {"threshold": threshold}}}}}
     attack = jevoss.attack(items(9, {"team": TEAM}), model, policy=policy, tries=3)["attack"]
