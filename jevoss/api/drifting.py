@@ -1,5 +1,130 @@
-"""`drift`."""
+"""Drift: whether traffic or its answers changed. It needs no labels, and sends nothing."""
+
+import os
+from collections.abc import Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from jevoss.analysis.drift.calls import Calls, calls_of
+from jevoss.analysis.drift.periods import UNITS, cut, two_windows
+from jevoss.analysis.drift.summary import summarise_drift
+from jevoss.analysis.evaluation.traffic_log import log_warnings
+from jevoss.analysis.gates import parse_gates
+from jevoss.analysis.gates.drift import check_drift_gates
+from jevoss.analysis.run_reader import read_table
+from jevoss.api.importing import open_traffic
+from jevoss.api.outputs import files_read
+from jevoss.api.report import Report
+from jevoss.errors import InputError, flag, unknown_name
+from jevoss.logs.entries import LogSpec
+from jevoss.results.drift import DriftWarning, Every
+from jevoss.results.log import LogWarning
+from jevoss.results.messages import Message
+from jevoss.runs.command import flags, shell_line, short_path
+from jevoss.runs.records import Header
+from jevoss.settings import Settings, keywords, parse_settings
+from jevoss.settings.logs import LogSettings
+
+Traffic = LogSpec | Report
+# Drift needs no labels, and reports on the models itself.
+_UNRELATED = (LogWarning.SEVERAL_MODELS, LogWarning.UNMATCHED)
 
 
-def drift() -> None:
-    raise NotImplementedError
+class _Source(NamedTuple):
+    name: str
+    path: str | None
+    """None for a log in memory."""
+    is_run: bool
+    header: Header
+    sure: float
+    calls: Calls
+    warnings: list[Message]
+
+
+@keywords("drift")
+def drift(before: Traffic, after: Traffic | None = None, **options: Any) -> Report:
+    """Compare two logs or runs, or with `every`, the periods of one.
+
+    Each is a run's folder or `Report`, a log's file, a list of dicts or a DataFrame.
+    """
+    return find_drift([before] if after is None else [before, after], parse_settings("drift", options))
+
+
+def find_drift(specs: Sequence[Traffic], settings: Settings) -> Report:
+    every = _checked(specs, settings)
+    first = _read(specs[0], "the log" if every else "the first log", settings, settings.explicit().get("sure"))
+    # One threshold serves both, so that a change in it is not taken for drift.
+    sure = first.sure
+    if every:
+        sources, calls, periods = [first], first.calls, cut(first.calls.time, every, first.name)
+    else:
+        sources = [first, second := _read(specs[1], "the second log", settings, sure)]
+        calls = first.calls.followed_by(second.calls)
+        periods = two_windows([first.name, second.name], len(first.calls), len(second.calls))
+    policies = [source.header.policy for source in sources]
+    names = [source.name for source in sources]
+    result = summarise_drift(calls, periods, names, sure, policy=any(policies), policies_differ=policies[0] != policies[-1])
+    result = replace(result, warnings=[*(w for source in sources for w in source.warnings), *result.warnings])
+    if result.cause:
+        swapped = any(warning.code is DriftWarning.WRONG_ORDER for warning in result.warnings)
+        result = replace(result, cause=replace(result.cause, replay=_replay(sources[swapped], settings)))
+    inputs = [path for source in sources for path in (source.path, *files_read(source.header)) if path]
+    return Report(result, inputs=[*inputs, *settings.files]).gated(settings.require)
+
+
+def _checked(specs: Sequence[Traffic], settings: Settings) -> Every | None:
+    """Mistakes in the options are refused before a long log is read."""
+    check_drift_gates(parse_gates(settings.require))
+    if len(specs) != (1 if settings.every else 2):
+        raise InputError("Give two logs or runs to compare, or one with --every hour, day, week or month.")
+    for spec in specs:
+        if isinstance(spec, str | os.PathLike) and not os.path.exists(spec):  # noqa: PTH110 (never raises)
+            raise InputError(f"There is no log or run at {spec}.")
+    if all(map(_is_run, specs)) and (unused := list(_reading_options(settings))):
+        raise InputError(f"{flag(unused[0])} says how to read a log, and a saved run has been read. Give the log.")
+    if settings.every is None:
+        return None
+    for unit in UNITS:
+        if unit == settings.every.strip().lower():
+            return unit
+    raise unknown_name("period", settings.every, UNITS)
+
+
+def _is_run(spec: Traffic) -> bool:
+    return isinstance(spec, Report) or (isinstance(spec, str | os.PathLike) and os.path.isdir(spec))  # noqa: PTH112
+
+
+def _reading_options(settings: Settings) -> dict[str, Any]:
+    return settings.explicit(*LogSettings.__struct_fields__)
+
+
+def _read(spec: Traffic, fallback_name: str, settings: Settings, sure: float | None) -> _Source:
+    with open_traffic(spec, settings) as run:
+        path = str(run.path) if _is_run(spec) else os.fspath(spec) if isinstance(spec, str | os.PathLike) else None
+        name, header, table = short_path(path) if path else fallback_name, run.header, read_table(run)
+        if not len(table.baseline):
+            raise InputError(f"{name} holds no calls.")
+        warnings = [
+            Message(DriftWarning.FOR_SOURCE, source=name, warning=warning)
+            for warning in log_warnings(table, header)
+            if warning.code not in _UNRELATED
+        ]
+        if header.log is None and header.status != "complete":
+            warnings.append(Message(DriftWarning.UNFINISHED, source=name))
+        sure = header.settings.sure if sure is None else sure
+        return _Source(name, path, _is_run(spec), header, sure, calls_of(table, sure), warnings)
+
+
+def _replay(source: _Source, settings: Settings) -> list[str]:
+    """The commands that send its requests again. A log needs importing first."""
+    if source.path is None or np.isnan(source.calls.length).all():
+        return []
+    if source.is_run:
+        return [shell_line("jevoss", "compare", source.name, "TARGET")]
+    names = ("logged-run" if number == 1 else f"logged-run-{number}" for number in count(1))
+    folder = next(name for name in names if not os.path.lexists(name))
+    reading = flags({**_reading_options(settings), **settings.explicit("sure"), "run": folder})
+    return [shell_line("jevoss", "import", source.name, *reading), shell_line("jevoss", "compare", folder, "TARGET")]

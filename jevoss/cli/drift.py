@@ -1,9 +1,34 @@
 """`drift`."""
 
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jevoss.analysis.gates.drift import NO_DRIFT
+from jevoss.api.drifting import find_drift
 from jevoss.cli.options import command
+from jevoss.cli.output import check_outputs, deliver, leave
+from jevoss.errors import InputError
 from jevoss.settings import Settings
+
+Logs = Annotated[
+    list[str],
+    typer.Argument(metavar="BEFORE [AFTER]", help="Two logs or runs, the older first. With --every, only one."),
+]
 
 
 @command("drift")
-def drift(settings: Settings) -> None:
-    raise NotImplementedError
+def drift(logs: Logs, settings: Settings) -> None:
+    """It needs no labels, and sends nothing. Drift is a change that is significant, and of 3 points or more.
+
+    A gate is about the later minus the earlier, as in 'diff.acted>=-0.05' or 'diff.answers[Fraud]<=0.02'.
+    """
+    if settings.with_text or any(Path(path).suffix.lower() in (".csv", ".jsonl") for path in settings.out):
+        raise InputError("A drift report lists no single answers. Write it as .html, .md, .tex, .xml or .json.")
+    check_outputs(settings, inputs=logs)
+    if settings.fail_on_drift:
+        settings = settings.updated(require=(NO_DRIFT, *settings.require))
+    report = find_drift(logs, settings)
+    deliver(report, settings)
+    leave(report)

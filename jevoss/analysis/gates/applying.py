@@ -30,6 +30,10 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
         from jevoss.analysis.leaderboard.gates import apply_table_gates
 
         return apply_table_gates(gates, result.leaderboard)
+    if result.kind == "drift":
+        from jevoss.analysis.gates.drift import apply_drift_gates
+
+        return apply_drift_gates(gates, result)
     if result.kind == "tune":
         gain = result.held_out.change.accuracy if result.shipped else Exact(0, 0, 0)
         return [apply_gate(g, gain) if is_gain(g) else apply_gates([g], result.evaluation)[0] for g in gates]

@@ -1,0 +1,286 @@
+"""The report of `drift`: the verdict, the changes, their course over time, and the next step."""
+
+from collections.abc import Iterator, Sequence
+
+from jevoss.errors import brief
+from jevoss.reports.blocks import (
+    Block,
+    Cell,
+    Code,
+    Column,
+    Document,
+    Form,
+    Note,
+    Plot,
+    Row,
+    Section,
+    Sentence,
+    Series,
+    Table,
+)
+from jevoss.reports.figures import ABSENT, count, exact_percent, interval, listed, number
+from jevoss.reports.layouts.common import error_bar, main_number, numbers
+from jevoss.reports.layouts.plots import point
+from jevoss.results.drift import LENGTHS, Change, DriftResult, Trend, What, Window
+from jevoss.results.estimate import Figure
+
+_NAMES: dict[What, str] = {
+    "model": "model",
+    "questions": "asked",
+    "wording": "wording",
+    "wording length": "question's length",
+    "failures": "failures",
+    "answers": "answer",
+    "mix": "mix of answers",
+    "same requests": "same request, other answer",
+    "no probability": "no probability",
+    "acted": "acted on",
+    "confidence": "confidence",
+    "confidence spread": "spread of confidence",
+    "length": "state's length",
+    "length spread": "spread of lengths",
+}
+_SUBJECTS: dict[What, str] = {
+    "model": "The share of the model {label}",
+    "questions": "The share of calls that ask {question}",
+    "wording": "The share of one wording{of}",
+    "wording length": "The typical length of the question {question}",
+    "failures": "The share of failures{of}",
+    "answers": "The share of {label}{of}",
+    "same requests": "The share of repeated requests with another answer{of}",
+    "no probability": "The share of answers without a probability{of}",
+    "acted": "The share acted on{of}",
+    "confidence": "Mean confidence{of}",
+    "confidence spread": "The spread of confidence{of}",
+    "length": "The typical length of a state",
+    "length spread": "The spread of the states' lengths",
+}
+_CAUSES = {
+    "model": "It points to the model.",
+    "traffic": "It points to the traffic.",
+    "both": "It points to both the model and the traffic.",
+    "unknown": "The cause may be the model or the traffic.",
+}
+_MOST_SENTENCES, _MOST_ROWS, _MOST_PERIODS = 3, 12, 14
+
+
+def lay_out(result: DriftResult) -> Document:
+    settings = result.settings
+    title = f"{settings.sources[0]} by {settings.every}" if settings.every else " to ".join(settings.sources)
+    latest = f"The last {settings.every} against those before it" if settings.every else "All figures"
+    sections = [
+        Section("Changes", [*_changes(result, result.changes, "Change")]),
+        Section(
+            "Changes in too few groups to count as drift", [*_changes(result, result.unconfirmed_changes, "Unconfirmed")]
+        ),
+        Section("Changes too small to count as drift", [*_changes(result, result.small_changes, "Small change")]),
+        Section("Over time", [*_plot(result), _windows(result)]),
+        Section(latest, [*_changes(result, result.measures, "Figure")], only="full"),
+        Section("Method", [Note(_method(result))], only="full"),
+        Section("Next step", [*_next_step(result)]),
+    ]
+    return Document("drift", f"Drift: {title}", [*_summary(result)], sections)
+
+
+def _summary(result: DriftResult) -> Iterator[Sentence]:
+    if result.cause:
+        # The name of the model, the answers and the confidence say more than three answers do.
+        kinds = [next(c for c in result.changes if c.what == what) for what in dict.fromkeys(c.what for c in result.changes)]
+        told = " ".join(_told(result, change) for change in kinds[:_MOST_SENTENCES])
+        more = len(result.changes) - len(kinds[:_MOST_SENTENCES])
+        yield Sentence("Drifted.", f"{told} {count(more, 'more change')} below." if more else told, "bad")
+        evidence = " ".join(map(str, result.cause.evidence)) or "The logs cannot tell which."
+        yield Sentence(_CAUSES[result.cause.points_to], evidence)
+        return
+    if not result.enough_data:
+        yield Sentence("Too little data to tell.", f"No change is shown. {_missed(result)}", "unsure")
+    else:
+        doubt = result.warnings or result.unconfirmed_changes or result.small_changes
+        yield Sentence("No change shown.", _missed(result), "unsure" if doubt else "plain")
+    for lead, changes in (
+        ("In too few groups to count as drift:", result.unconfirmed_changes),
+        ("Real, but too small to count as drift:", result.small_changes),
+    ):
+        if changes:
+            yield Sentence(lead, _told(result, changes[0]), "unsure")
+
+
+def _missed(result: DriftResult) -> str:
+    sizes, every = result.detectable, result.settings.every
+    if sizes.share is None:
+        return "A change of any size could have been missed."
+    text = f"A {'lasting ' * bool(every)}change of up to {_points(sizes.share)} in an answer's share could have been missed"
+    if every and sizes.latest != sizes.share:
+        text += f", and in the last {every} alone, one of {_points(sizes.latest)}"
+    if sizes.mix is None or sizes.mix > 1.25 * sizes.share:
+        text += f". So could small changes in many answers that add up to {_points(sizes.mix)}"
+    return f"{text}."
+
+
+def _points(share: float | None) -> str:
+    return "any size" if share is None else f"{-(-round(share * 1000) // 10)} points"
+
+
+def _quoted(name: str | None) -> str:
+    return "all rare ones together" if name is None else f'"{brief(name, 40)}"'
+
+
+def _told(result: DriftResult, change: Change) -> str:
+    several = len(result.detectable_by_question) > 1
+    of = f" for {_quoted(change.question)}" if several and change.question is not None else ""
+    when = (f" {_when(result, change)}" if change.span else "") + " outside the large groups" * change.without_large_groups
+    if change.what == "mix":
+        towards = f", towards {listed([*map(_quoted, change.rose)])}" if change.rose else ""
+        return f"The mix of answers{of} moved by {change.estimate.value * 100:.1f} points{when}{towards}."
+    subject = _SUBJECTS[change.what].format(label=_quoted(change.label), question=_quoted(change.question), of=of)
+    before, after = (_level(change.what, value) for value in (change.before, change.after))
+    unit = " characters" if change.what in ("length", "wording length") else ""
+    return f"{subject} {'rose' if change.estimate.value > 0 else 'fell'} from {before} to {after}{unit}{when}."
+
+
+def _when(result: DriftResult, change: Change) -> str:
+    assert change.span
+    every, first, last = result.settings.every, change.span.period, change.span.until
+    of = {"week": "the week of ", "hour": "the hour from "}.get(str(every), "")
+    if first == last:
+        return f"{'on' if every == 'day' else 'in'} {of}{first}"
+    return f"since {first}" if last == result.windows[-1].name else f"from {of}{first} to {of}{last}"
+
+
+def _level(what: What, value: float | None) -> str:
+    if value is None:
+        return ABSENT
+    return f"{value:.2f}x" if what == "length spread" else f"{value:,.0f}" if what in LENGTHS else number(value)
+
+
+def _name(result: DriftResult, figure: Change | Trend) -> str:
+    name = _NAMES[figure.what]
+    if figure.what in ("answers", "model"):
+        name = f"{name} {_quoted(figure.label)}" if figure.label is not None else f"rare {name}s"
+    if figure.question is not None and (len(result.detectable_by_question) > 1 or figure.what == "questions"):
+        return f"{brief(figure.question, 30)}: {name}"
+    return name
+
+
+def _changes(result: DriftResult, changes: Sequence[Change], heading: str) -> Iterator[Table]:
+    timed = result.settings.every is not None and changes is not result.measures
+    rows = []
+    for at, change in enumerate(changes):
+        figure, unit = change.estimate, "%" * (change.what in LENGTHS)
+        name = _name(result, change) + " †" * change.without_large_groups
+        cells: list[Cell | str] = [
+            Cell(name, change.wording or ""),
+            *(_level(change.what, value) for value in (change.before, change.after)),
+            Cell(number(figure.value, signed=True) + unit, interval(figure, signed=True) + unit),
+        ]
+        if timed and (span := change.span):
+            baseline = f"against {_range(span.baseline_from, span.baseline_until)}"
+            cells.append(Cell(span.period, f"until {span.until}, {baseline}"))
+        only: Form | None = "full" if at >= _MOST_ROWS else None
+        rows.append(Row(cells, None if unit else error_bar(figure), only=only))
+    notes = [Note(f"The {len(rows) - _MOST_ROWS:,} others are in --out drift.html.", only="short")] * (len(rows) > _MOST_ROWS)
+    notes += [Note("† Outside the large groups.")] * any(change.without_large_groups for change in changes)
+    columns = [Column(heading), *numbers("Before", "After"), main_number("Points"), *[Column("From")] * timed]
+    yield Table(columns, rows, notes, signed_bars=True, folded=changes is result.measures and len(rows) > _MOST_ROWS)
+
+
+def _range(first: str, last: str) -> str:
+    return first if first == last else f"the rest of {first} to {last}"
+
+
+def _plot(result: DriftResult) -> Iterator[Plot]:
+    windows, every = result.windows, result.settings.every
+    places = [(at + 0.5) / len(windows) for at in range(len(windows))]
+    series = [
+        Series(
+            _name(result, trend),
+            [
+                point(x, figure, window.name)
+                for x, figure, window in zip(places, trend.values, windows, strict=True)
+                if figure.value is not None
+            ],
+        )
+        for trend in result.trends
+        if trend.what not in LENGTHS
+    ]
+    if series := [line for line in series if line.points]:
+        ticks = [_tick(window.name, every) for window in windows] if every else ["Before", "After"]
+        yield Plot(
+            "Drift over time",
+            f"{every.capitalize()} (UTC)" if every else "Log",
+            "Share, or mean confidence",
+            series,
+            "Upright lines are 95% intervals.",
+            [*zip(places, ticks, strict=True)],
+            from_zero=False,
+        )
+
+
+def _tick(name: str, every: str | None) -> str:
+    """Without the year, which leaves room on a phone."""
+    return name if every == "month" else name[5:].replace("T", " ").replace(":00", "h")
+
+
+def _windows(result: DriftResult) -> Table:
+    windows, every = result.windows, result.settings.every
+    grouped = any(window.groups < window.calls for window in windows)
+    rows = [
+        Row(
+            [
+                window.name + " *" * window.partial,
+                f"{window.calls:,}",
+                *[f"{window.groups:,}"] * grouped,
+                *(_trend_cell(trend.what, trend.values[at]) for trend in result.trends),
+                _models(window),
+            ],
+            only="full" if at < len(windows) - _MOST_PERIODS else None,
+        )
+        for at, window in enumerate(windows)
+    ]
+    trends = [
+        Column(_name(result, trend), numeric=True, width=16, only="full" if at > 2 else None)
+        for at, trend in enumerate(result.trends)
+    ]
+    columns = [Column((every or "log").capitalize()), *numbers("Calls", *["Groups"] * grouped), *trends]
+    notes = [Note(f"The last {_MOST_PERIODS} of {len(windows)} {every}s.", only="short")] * (len(windows) > _MOST_PERIODS)
+    notes += [Note(f"* The log covers only a part of this {every}.")] * any(window.partial for window in windows)
+    return Table([*columns, Column("Models", only="full")], rows, notes)
+
+
+def _trend_cell(what: What, figure: Figure) -> Cell:
+    if figure.value is None or what not in LENGTHS:
+        return Cell(_level(what, figure.value), interval(figure))
+    return Cell(_level(what, figure.value), f"{_level(what, figure.low)} to {_level(what, figure.high)}")
+
+
+def _models(window: Window) -> str:
+    return ", ".join(brief(name, 40) for name in window.models) or ABSENT
+
+
+def _method(result: DriftResult) -> str:
+    settings = result.settings
+    acted = "when the run's policy says so" if settings.policy else f"from a probability of {settings.sure:g}"
+    return (
+        f"Drift is a significant change of at least {settings.minimum_change * 100:g} points, or of "
+        f"{exact_percent(settings.minimum_length_change)} for a length. If nothing changed, the chance of any false "
+        f"alarm is at most {exact_percent(settings.false_alarms)}. Each interval is a 95% interval for that figure "
+        f"alone. Confidence is the probability of the given answer, and an answer is acted on {acted}."
+    )
+
+
+def _next_step(result: DriftResult) -> Iterator[Block]:
+    if result.cause is None:
+        if not result.enough_data:
+            grouped = any(window.groups < window.calls / 2 for window in result.windows)
+            yield Sentence("Next:", f"Collect more calls{', from more groups' * grouped}, and check again.")
+        return
+    if not result.cause.replay:
+        yield Sentence("Next:", "To see whether the model changed, send it the older requests with `jevoss compare`. "
+                       "That needs a log file that holds the states.")
+        return
+    yield Sentence(
+        "Next:",
+        "Send the logged requests to today's model, with its name or URL for TARGET. "
+        "If it answers them as before, the cause is the traffic.",
+    )
+    yield Code(result.cause.replay)

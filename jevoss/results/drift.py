@@ -1,0 +1,180 @@
+"""The result of `drift`, and its sentences."""
+
+from enum import unique
+from typing import Literal
+
+from msgspec import UNSET, UnsetType
+
+from jevoss.results.base import REPORT_FORMAT, Command, FilePath, Inline, Name, NameOrPath, Result, UserText
+from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.gate import GateResult
+from jevoss.results.messages import Code, Message
+
+Every = Literal["hour", "day", "week", "month"]
+What = Literal[
+    "model",
+    "questions",
+    "wording",
+    "wording length",
+    "failures",
+    "answers",
+    "mix",
+    "same requests",
+    "no probability",
+    "acted",
+    "confidence",
+    "confidence spread",
+    "length",
+    "length spread",
+]
+LENGTHS: tuple[What, ...] = ("length", "length spread", "wording length")
+"""Their changes are relative: 0.1 is 10% more. All others are differences of shares or of probabilities."""
+
+
+class Span(Result, frozen=True):
+    """The periods that were compared. Those from `period` to `until` are never part of the baseline."""
+
+    period: Name
+    until: Name
+    baseline_from: Name
+    baseline_until: Name
+
+
+class Change(Result, frozen=True, kw_only=True):
+    question: Name | None
+    """None for what belongs to a whole call."""
+    what: What
+    label: NameOrPath | None = None
+    """The answer or the model whose share this is."""
+    before: float | None
+    after: float | None
+    estimate: Inline[Estimate]
+    span: Inline[Span | None] = None
+    wording: UserText[str] | UnsetType = UNSET
+    rose: list[Name] | UnsetType = UNSET
+    """For the mix, the answers that gained most."""
+    fell: list[Name] | UnsetType = UNSET
+    without_large_groups: bool = False
+
+
+class Detectable(Result, frozen=True):
+    """The smallest changes that would be found in 4 logs of 5. None where no change would be."""
+
+    share: float | None
+    """In one answer's share."""
+    mix: float | None
+    """In the share of all answers that moved, however thinly they are spread over the classes."""
+    latest: float | None
+    """As `share`, for a change in the last period alone."""
+
+
+class Window(Result, frozen=True, kw_only=True):
+    """One of two logs, or a period."""
+
+    name: NameOrPath
+    calls: int
+    groups: int
+    partial: bool = False
+    """Whether the log covers only a part of this period."""
+    models: list[NameOrPath]
+    """The commonest first."""
+
+
+class Trend(Result, frozen=True):
+    question: Name | None
+    what: What
+    label: NameOrPath | None
+    values: list[Figure]
+    """One for each of the result's `windows`."""
+
+
+class Cause(Result, frozen=True):
+    points_to: Literal["model", "traffic", "both", "unknown"]
+    evidence: list[Message]
+    replay: list[Command]
+    """Sends the logged requests to TARGET. Empty if the log has no states."""
+
+
+class DriftSettings(Result, frozen=True, kw_only=True):
+    sources: list[FilePath]
+    every: Every | None
+    sure: float
+    policy: bool
+    """Whether a run's policy, and not `sure`, says which answers are acted on."""
+    false_alarms: float
+    minimum_change: float
+    minimum_length_change: float
+
+
+class DriftResult(Result, frozen=True, kw_only=True):
+    format: int = REPORT_FORMAT
+    kind: Literal["drift"] = "drift"
+    complete: bool = True
+    verdict: Literal["drifted", "no change shown"]
+    enough_data: bool
+    warnings: list[Message]
+    settings: DriftSettings
+    changes: list[Change]
+    small_changes: list[Change]
+    """Significant, but under the minimum size."""
+    unconfirmed_changes: list[Change]
+    """Large, but from too few groups to be significant."""
+    detectable: Detectable
+    """For the least certain of the questions that have enough data."""
+    detectable_by_question: dict[Name, Detectable]
+    cause: Cause | None
+    measures: list[Change]
+    """Every figure, changed or not: the second log against the first, or the last period against those before it."""
+    windows: list[Window]
+    trends: list[Trend]
+    gates: list[GateResult] | UnsetType = UNSET
+
+
+@unique
+class Evidence(Code):
+    MODEL_NAME = "The model's name changed."
+    POLICY = "The two runs have different policies."
+    OTHER_ANSWERS = "The same requests got other answers, beyond the noise of repeats."
+    SAME_REQUESTS_MOVED = "The change also shows in the {requests:,} requests that were sent both before and after."
+    SAME_REQUESTS_STILL = "The change does not show in the {requests:,} requests that were sent both before and after."
+    LENGTH = "The length of the states changed."
+    QUESTIONS = "The questions changed."
+
+
+@unique
+class DriftWarning(Code):
+    FOR_SOURCE = "{source}: {warning}"
+    UNFINISHED = "{source} is an unfinished run. Figures cover the calls that it has."
+    WRONG_ORDER = "{second} is older than {first}. Every change is still from {first} to {second}."
+    OVERLAP = "The two logs overlap in time. If they hold the same calls, a change looks smaller than it is."
+    NO_TIME = "{calls:,} of {total:,} calls have no time, and are left out."
+    EMPTY_PERIODS = "{empty:,} of {periods:,} {every}s have no calls, and are left out."
+    UNMATCHED_PARTS = "The log covers different parts of its {every}s, so a regular cycle may look like drift."
+    LARGE_GROUPS = (
+        "{share:percent} of the calls come from {groups}. A group, such as one customer or one repeated state, "
+        "counts as one case, so a change in a single group is not called drift."
+    )
+    FEW_ANSWERS = "There are too few answers to {questions:quoted} to show a change."
+    MANY_QUESTIONS = "Only the {most} commonest of {questions:,} questions are compared."
+    VARYING_WORDING = (
+        "The wording of {questions:quoted} varies from call to call, so an edit shows only if it changes the length."
+    )
+    NEW_MODEL = "A new model, {model:brief}, answered {calls:,} of {total:,} calls. That is too few to count as drift."
+    MANY_FAILURES = "{share:percent} of the calls failed."
+    OTHER_ANSWERS = (
+        '{changed:,} of the {requests:,} requests that were sent again got another answer to "{question:brief}". '
+        "Too few were repeated before the change to tell that from noise."
+    )
+    POLICIES = "The runs have different policies, and each run is read with its policy."
+
+
+@unique
+class DriftReason(Code):
+    NOT_IN_BOTH = "it was not measured both before and after"
+    NO_CALLS = "no call has this figure"
+    TOO_FEW = "there is too little data to show any change"
+    NO_DRIFT = "no change is shown"
+    DRIFT = "the report shows {changes}"
+    LITTLE_DATA = "there is too little data to show any but a very large change"
+    UNCONFIRMED = "a large change in a few groups is unconfirmed"
+    WORST = "for {name:brief}, {reason}"
