@@ -118,7 +118,9 @@ def simulate(number, row, runs, peer, peer_runs, folder):
     line += f"{min(coverage):>10.1%}" if coverage else f"{'':>10}"
     if statuses:
         alarms = (np.mean(drifted[: len(statuses)]), 1 - statuses.count("ok") / len(statuses))
-        line += f"{len(statuses):>8}{alarms[0]:>8.0%}{alarms[1]:>8.0%}{statuses.count('critical') / len(statuses):>10.0%}"
+        line += (
+            f"{len(statuses):>8}{alarms[0]:>8.0%}{alarms[1]:>8.0%}{statuses.count('critical') / len(statuses):>10.0%}"
+        )
     print(line, flush=True)
 
 

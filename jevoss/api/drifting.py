@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jevoss.analysis.drift.calls import Calls, calls_of
 from jevoss.analysis.drift.periods import UNITS, cut, two_windows
 from jevoss.analysis.drift.summary import summarise_drift
-from jevoss.analysis.evaluation.traffic_log import log_warnings
+from jevoss.analysis.evaluation.traffic_log import log_warnings, share_lost
 from jevoss.analysis.gates import parse_gates
 from jevoss.analysis.gates.drift import check_drift_gates
 from jevoss.analysis.run_reader import read_table
@@ -31,6 +31,7 @@ from jevoss.settings.logs import LogSettings
 Traffic = LogSpec | Report
 # Drift needs no labels, and reports on the models itself.
 _UNRELATED = (LogWarning.SEVERAL_MODELS, LogWarning.UNMATCHED)
+_MOST_LOST = 0.05
 
 
 class _Source(NamedTuple):
@@ -42,6 +43,7 @@ class _Source(NamedTuple):
     sure: float
     calls: Calls
     warnings: list[Message]
+    complete: bool
 
 
 @keywords("drift")
@@ -66,8 +68,11 @@ def find_drift(specs: Sequence[Traffic], settings: Settings) -> Report:
         periods = two_windows([first.name, second.name], len(first.calls), len(second.calls))
     policies = [source.header.policy for source in sources]
     names = [source.name for source in sources]
-    result = summarise_drift(calls, periods, names, sure, policy=any(policies), policies_differ=policies[0] != policies[-1])
-    result = replace(result, warnings=[*(w for source in sources for w in source.warnings), *result.warnings])
+    result = summarise_drift(
+        calls, periods, names, sure, policy=any(policies), policies_differ=policies[0] != policies[-1]
+    )
+    warnings = [*(warning for source in sources for warning in source.warnings), *result.warnings]
+    result = replace(result, warnings=warnings, complete=all(source.complete for source in sources))
     if result.cause:
         swapped = any(warning.code is DriftWarning.WRONG_ORDER for warning in result.warnings)
         result = replace(result, cause=replace(result.cause, replay=_replay(sources[swapped], settings)))
@@ -112,10 +117,11 @@ def _read(spec: Traffic, fallback_name: str, settings: Settings, sure: float | N
             for warning in log_warnings(table, header)
             if warning.code not in _UNRELATED
         ]
-        if header.log is None and header.status != "complete":
+        complete = share_lost(table, header.log) <= _MOST_LOST if header.log else header.status == "complete"
+        if not (complete or header.log):
             warnings.append(Message(DriftWarning.UNFINISHED, source=name))
         sure = header.settings.sure if sure is None else sure
-        return _Source(name, path, _is_run(spec), header, sure, calls_of(table, sure), warnings)
+        return _Source(name, path, _is_run(spec), header, sure, calls_of(table, sure), warnings, complete)
 
 
 def _replay(source: _Source, settings: Settings) -> list[str]:

@@ -20,11 +20,8 @@ Logs = Annotated[
 
 @command("drift")
 def drift(logs: Logs, settings: Settings) -> None:
-    """It needs no labels, and sends nothing. Drift is a change that is significant, and of 3 points or more.
-
-    A gate is about the later minus the earlier, as in 'diff.acted>=-0.05' or 'diff.answers[Fraud]<=0.02'.
-    """
-    if settings.with_text or any(Path(path).suffix.lower() in (".csv", ".jsonl") for path in settings.out):
+    """It sends nothing. Drift is a change that is significant, and of 3 points or more."""
+    if any(Path(path).suffix.lower() in (".csv", ".jsonl") for path in settings.out):
         raise InputError("A drift report lists no single answers. Write it as .html, .md, .tex, .xml or .json.")
     check_outputs(settings, inputs=logs)
     if settings.fail_on_drift:

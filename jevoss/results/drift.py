@@ -110,6 +110,7 @@ class DriftResult(Result, frozen=True, kw_only=True):
     format: int = REPORT_FORMAT
     kind: Literal["drift"] = "drift"
     complete: bool = True
+    """False when a run is unfinished, or over 5% of a log's lines are broken."""
     verdict: Literal["drifted", "no change shown"]
     enough_data: bool
     warnings: list[Message]
@@ -151,7 +152,8 @@ class DriftWarning(Code):
     EMPTY_PERIODS = "{empty:,} of {periods:,} {every}s have no calls, and are left out."
     UNMATCHED_PARTS = "The log covers different parts of its {every}s, so a regular cycle may look like drift."
     LARGE_GROUPS = (
-        "{share:percent} of the calls come from {groups}. A group, such as one customer or one repeated state, "
+        "Up to {share:percent} of the calls in one {window} come from {groups}. "
+        "A group, such as one customer or one repeated state, "
         "counts as one case, so a change in a single group is not called drift."
     )
     FEW_ANSWERS = "There are too few answers to {questions:quoted} to show a change."

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,12 +13,12 @@ from jevoss.analysis.table import NONE, Table
 from jevoss.errors import brief
 from jevoss.items import canonical
 from jevoss.protocol import Question
-from jevoss.stats.arrays import Flags, Floats, Ints
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, rows_by_key
 
 K = TypeVar("K", bound=Hashable)
 
-# A group is large when it has more than this share of all calls, and at least this many.
-_LARGE_SHARE, _LARGE_CALLS = 0.05, 20
+# A group is large when it has more than one of these shares of the calls, and at least this many.
+_LARGE_SHARE, _LARGE_SHARE_OF_PERIOD, _LARGE_CALLS = 0.05, 0.15, 20
 _encode = msgspec.json.Encoder().encode
 
 
@@ -59,11 +59,11 @@ class Calls:
         return len(self.time)
 
     def followed_by(self, other: Self) -> Self:
-        columns, names = {"call": other.call + len(self)}, {}
+        columns, names = {"call": other.call + len(self)}, dict[str, Any]()
         for column, listed in _CODED.items():
             names[listed], codes = _merged(getattr(self, listed), getattr(other, listed))
             columns[column] = codes[getattr(other, column)]
-        joined = {
+        joined: dict[str, Any] = {
             field.name: np.concatenate([getattr(self, field.name), columns.get(field.name, getattr(other, field.name))])
             for field in fields(self)
             if field.name not in names
@@ -86,9 +86,12 @@ class Calls:
         apart = np.where(self.named_group != 0, by_name, _first_known(self.state * (self.named_group == 0)))
         return apart if (_in_large(linked) & ~_in_large(apart)).any() else linked
 
-    @cached_property
-    def in_large_group(self) -> Flags:
-        return _in_large(self.group)
+    def in_large_group(self, period: Ints) -> Flags:
+        """A group may be large among all calls, or in a single period."""
+        large = _in_large(self.group)
+        for _, rows in rows_by_key(period):
+            large[rows] |= _in_large(self.group[rows], _LARGE_SHARE_OF_PERIOD)
+        return np.isin(self.group, self.group[large])
 
 
 _CODED = {"model": "models", "question": "questions", "wording": "wordings", "answer": "classes"}
@@ -105,9 +108,10 @@ def _first_known(keys: Ints) -> Ints:
     return np.where(keys == 0, np.arange(len(keys)), first_equal(keys))
 
 
-def _in_large(group: Ints) -> Flags:
-    sizes = np.bincount(group)[group]
-    return np.asarray((sizes > _LARGE_SHARE * len(group)) & (sizes >= _LARGE_CALLS))
+def _in_large(group: Ints, share: float = _LARGE_SHARE) -> Flags:
+    groups = Clusters(group)
+    sizes = groups.sizes[groups.index]
+    return np.asarray((sizes > share * len(group)) & (sizes >= _LARGE_CALLS))
 
 
 def calls_of(table: Table, sure: float) -> Calls:

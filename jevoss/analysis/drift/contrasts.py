@@ -139,7 +139,9 @@ class Contrasts:
         everywhere, whole = np.zeros(len(self._cell_size)), wanted[self._cell_group]
         everywhere[cells] = sums
         place = (self._cell_group[whole], self._cell_period[whole], self._periods)
-        for block, sizes in zip(_blocks(*place, everywhere[whole]), _blocks(*place, self._cell_size[whole]), strict=True):
+        for block, sizes in zip(
+            _blocks(*place, everywhere[whole]), _blocks(*place, self._cell_size[whole]), strict=True
+        ):
             with_sums += block.T @ block
             with_sizes += block.T @ sizes
         return with_sums, with_sizes

@@ -21,7 +21,7 @@ from jevoss.stats.intervals import rounded_estimate
 
 FALSE_ALARMS = 0.05
 # How the error rate is divided, by Bonferroni's rule. Half goes to the answers, whose shifts are subtle and matter
-# most. Little goes to what tends to change all at once. Each part is split evenly over questions, classes and contrasts.
+# most. Little goes to what tends to change all at once. A part is split evenly over questions, classes and contrasts.
 PARTS: dict[What, float] = {
     "answers": 0.35,
     "mix": 0.15,
@@ -77,9 +77,9 @@ def critical_z(alpha: float) -> float:
     return -NormalDist().inv_cdf(alpha / 2)
 
 
-def detect(calls: Calls, periods: Periods, measures: Sequence[Measure]) -> Outcome:
+def detect(calls: Calls, periods: Periods, measures: Sequence[Measure], large: Flags) -> Outcome:
+    """`large` marks the calls of large groups."""
     designs, outcome = periods.designs, Outcome()
-    large = calls.in_large_group
     if large.any() and not large.all():
         # A health check or a bot can dilute a change in all other traffic, or drown it in its noise.
         designs = [*designs, *(d._replace(calls=d.calls & ~large, without_large_groups=True) for d in designs)]
@@ -140,14 +140,16 @@ class _Test:
             significant |= enough & (np.abs(shift.change) > 1 - 1e-9)
         as_calls = np.abs(shift.change) >= z * shift.independent_error
         status = self._status(significant, as_calls, self.measure.is_large(shift.change))
-        for at, detected in self._chosen(status, np.abs(shift.z)):
-            self._add(self._change(shift, code, at), at, detected, code, abs(shift.z[at]))
+        strength = np.abs(shift.change) / np.where(status == Status.UNCONFIRMED, shift.independent_error, shift.error)
+        for at, detected in self._chosen(status, strength):
+            self._add(self._change(shift, code, at), at, detected, code, strength[at])
 
     def _test_mix(self, mix: Mix, codes: list[int]) -> None:
         critical = mix.critical(self.alpha * PARTS["mix"])
         large = self.measure.is_large(mix.distance)
         status = self._status(mix.statistic >= critical, mix.independent_statistic >= critical, large)
-        for at, detected in self._chosen(status, mix.statistic):
+        strength = np.sqrt(np.where(status == Status.UNCONFIRMED, mix.independent_statistic, mix.statistic))
+        for at, detected in self._chosen(status, strength):
             moves = [
                 (mix.changes[row, at], name)
                 for row in np.argsort(-np.abs(mix.changes[:, at]), kind="stable").tolist()
@@ -162,7 +164,7 @@ class _Test:
                 rose=[name for move, name in moves if move > 0][:_MOST_NAMED],
                 fell=[name for move, name in moves if move < 0][:_MOST_NAMED],
             )
-            self._add(change, at, detected, None, float(np.sqrt(mix.statistic[at])))
+            self._add(change, at, detected, None, strength[at])
 
     def _status(self, significant: Flags, as_calls: Flags, large: Flags) -> Ints:
         cases = [significant & large, as_calls & large & self.large_groups, significant]

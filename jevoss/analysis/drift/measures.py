@@ -36,15 +36,15 @@ class Measure:
 
     def level(self, mean: float) -> float:
         """A mean of `values` in the user's terms. For a length that is the geometric mean."""
-        return round(math.exp(self.log_range[0] + mean * self.log_range[1]) if self.what in LENGTHS else float(mean), 10)
+        return round(
+            math.exp(self.log_range[0] + mean * self.log_range[1]) if self.what in LENGTHS else float(mean), 10
+        )
 
     def size(self, change: float) -> float:
         return math.expm1(change * self.log_range[1]) if self.what in LENGTHS else change
 
     def values_of(self, code: int | None) -> Floats | Flags:
-        values = self.values if code is None else self.codes == code
-        assert values is not None
-        return values
+        return np.asarray(self.values if code is None else self.codes == code)
 
 
 def rows_by_question(calls: Calls) -> dict[str, Ints]:
@@ -112,7 +112,9 @@ def _length(what: What, question: str | None, call: Ints, logs: Floats) -> Measu
 
 def _classes(what: What, question: str | None, call: Ints, codes: Ints, names: Sequence[str], most: int) -> Measure:
     counts = np.bincount(codes)
-    commonest = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
+    order = np.argsort(-counts, kind="stable")
+    # Classes that tie at the limit are all left out. Keeping the first would favour the older calls.
+    commonest = order[counts[order] > (counts[order[most]] if len(order) > most else 0)]
     recoded = np.full(len(counts), len(commonest))
     recoded[commonest] = np.arange(len(commonest))
     return Measure(what, question, call, codes=recoded[codes], names=[*(names[at] for at in commonest), None])

@@ -33,7 +33,7 @@ class Resent(NamedTuple):
 
 
 def resent(calls: Calls, periods: Periods, answers: Measure) -> Resent:
-    call, answer = answers.call, answers.values_of(None) if answers.codes is None else answers.codes
+    call, answer = answers.call, np.asarray(answers.codes)
     request, period = calls.request[call], periods.of_call[call]
     rows = np.flatnonzero((request != 0) & (period >= 0))
     requests = Clusters(request[rows])
@@ -47,9 +47,14 @@ def resent(calls: Calls, periods: Periods, answers: Measure) -> Resent:
     has_earlier = (first > 0) & (request[first - 1] == request[first])
     # Which repeat is used depends only on the numbers of calls, so it is exchangeable with the call across.
     cases = [start - first > 1, has_earlier, last > start]
-    anchor, repeat = np.select(cases, [first, first, last], first), np.select(cases, [first + 1, first - 1, last - 1], first)
+    anchor, repeat = (
+        np.select(cases, [first, first, last], first),
+        np.select(cases, [first + 1, first - 1, last - 1], first),
+    )
     group = calls.group[call[rows[first]]]
-    return Resent(period[start], group, answer[first] != answer[last], anchor != repeat, answer[anchor] != answer[repeat])
+    return Resent(
+        period[start], group, answer[first] != answer[last], anchor != repeat, answer[anchor] != answer[repeat]
+    )
 
 
 def changed_answers(pairs: Resent, periods: Periods, question: str | None, questions: int) -> Change | None:
@@ -57,7 +62,7 @@ def changed_answers(pairs: Resent, periods: Periods, question: str | None, quest
     critical = critical_z(2 * FALSE_ALARMS * PARTS["same requests"] / questions / (len(periods.names) - 1))
     tested, best = np.flatnonzero(pairs.has_repeat), None
     for period, at in rows_by_key(pairs.period[tested]):
-        changed, noise, group = (column[tested[at]] for column in (pairs.changed, pairs.noise, pairs.group))
+        changed, noise, group = pairs.changed[tested[at]], pairs.noise[tested[at]], pairs.group[tested[at]]
         excess = Clusters(group).sums(changed.astype(np.float64) - noise)
         z = excess.sum() / max(np.sqrt(np.square(excess).sum()), 1)
         if z >= critical and excess.sum() >= MINIMUM_CHANGE * len(at):
@@ -74,10 +79,9 @@ def changed_answers(pairs: Resent, periods: Periods, question: str | None, quest
 
 
 def unexplained(pairs: Resent, question: str | None) -> Iterator[Message]:
-    if len(pairs.changed) and pairs.has_repeat.sum() < _FEW_REPEATS:
-        if mean(pairs.changed, pairs.group).low >= _SUSPICIOUS:
-            changed, requests = int(pairs.changed.sum()), len(pairs.changed)
-            yield Message(DriftWarning.OTHER_ANSWERS, changed=changed, requests=requests, question=question)
+    changed, requests = int(pairs.changed.sum()), len(pairs.changed)
+    if changed and pairs.has_repeat.sum() < _FEW_REPEATS and mean(pairs.changed, pairs.group).low >= _SUSPICIOUS:
+        yield Message(DriftWarning.OTHER_ANSWERS, changed=changed, requests=requests, question=question)
 
 
 def paired_change(calls: Calls, periods: Periods, detection: Detection, level: Level) -> Estimate | None:
@@ -86,8 +90,8 @@ def paired_change(calls: Calls, periods: Periods, detection: Detection, level: L
     known = design.calls[measure.call] & (calls.request[measure.call] != 0)
     for side in (design.before, design.after):
         sides.append(np.flatnonzero(known & side[detection.contrast][periods.of_call[measure.call]]))
-    keys = (calls.request[measure.call[rows]] for rows in sides)
-    _, first, second = np.intersect1d(*keys, return_indices=True)
+    earlier, later = (calls.request[measure.call[rows]] for rows in sides)
+    _, first, second = np.intersect1d(earlier, later, return_indices=True)
     if not len(first):
         return None
     values, before, after = measure.values_of(detection.code), sides[0][first], sides[1][second]

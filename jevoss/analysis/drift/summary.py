@@ -32,7 +32,7 @@ from jevoss.results.drift import (
 )
 from jevoss.results.estimate import Figure, missing
 from jevoss.results.messages import Message
-from jevoss.stats.arrays import Clusters, rows_by_key
+from jevoss.stats.arrays import Clusters, Flags, rows_by_key
 from jevoss.stats.intervals import mean, rounded_estimate
 
 # There is too little data when a share could move by more than this unseen.
@@ -57,7 +57,8 @@ def summarise_drift(
     policies_differ: bool = False,
 ) -> DriftResult:
     measures = list(measures_of(calls))
-    outcome = detect(calls, periods, measures)
+    large = calls.in_large_group(periods.of_call)
+    outcome = detect(calls, periods, measures, large)
     detections = _without_echoes(list(outcome.detections.values()))
     drift = [detection for detection in detections if detection.status is Status.DRIFT]
     changes, warnings = [detection.change for detection in drift], [Message(DriftWarning.POLICIES)] * policies_differ
@@ -68,7 +69,7 @@ def summarise_drift(
             changes.append(change)
         else:
             warnings += same_requests.unexplained(pairs, measure.question)
-    warnings += warnings_of(calls, periods, measures, changes)
+    warnings += warnings_of(calls, periods, measures, changes, large)
 
     unknown = Detectable(None, None, None)
     by_question = {question: outcome.detectable.get(question, unknown) for question in rows_by_question(calls)}
@@ -98,7 +99,7 @@ def summarise_drift(
         cause=cause_of(calls, periods, changes, drift, policies_differ) if changes else None,
         measures=outcome.latest,
         windows=list(_windows(calls, periods)),
-        trends=[_trend(calls, periods, *subject) for subject in _followed(detections, measures)],
+        trends=[_trend(calls, periods, measure, code, large & trimmed) for measure, code, trimmed in _followed(detections, measures)],
     )
 
 
@@ -149,6 +150,9 @@ def _windows(calls: Calls, periods: Periods) -> Iterator[Window]:
 def _followed(detections: list[Detection], measures: list[Measure]) -> list[tuple[Measure, int | None, bool]]:
     """The clearest changes, and then the first question's main figures."""
     ranked = sorted(detections, key=lambda detection: (-detection.status, -detection.strength))
+    # When one answer gains, the others lose, which says less than another measure does.
+    clearest = {(detection.change.question, detection.change.what): detection for detection in reversed(ranked)}
+    ranked = [d for d in ranked if d is clearest[d.change.question, d.change.what]]
     subjects = [(d.measure, d.code, d.design.without_large_groups) for d in ranked if d.change.what != "mix"]
     usual: tuple[What, ...] = ("answers", "acted", "confidence")
     subjects += [(m, None if m.codes is None else 0, False) for m in measures if m.what in usual][: len(usual)]
@@ -158,9 +162,9 @@ def _followed(detections: list[Detection], measures: list[Measure]) -> list[tupl
     return list(distinct.values())[:_MOST_TRENDS]
 
 
-def _trend(calls: Calls, periods: Periods, measure: Measure, code: int | None, without_large_groups: bool) -> Trend:
+def _trend(calls: Calls, periods: Periods, measure: Measure, code: int | None, left_out: Flags) -> Trend:
     values, group = measure.values_of(code), calls.group[measure.call]
-    period = np.where(calls.in_large_group[measure.call] & without_large_groups, -1, periods.of_call[measure.call])
+    period = np.where(left_out[measure.call], -1, periods.of_call[measure.call])
     figures: list[Figure] = [missing(DriftReason.NO_CALLS)] * len(periods.names)
     for at, rows in rows_by_key(period):
         if at >= 0:

@@ -9,7 +9,7 @@ from jevoss.analysis.drift.measures import MOST_QUESTIONS, Measure
 from jevoss.analysis.drift.periods import Periods
 from jevoss.results.drift import Change, DriftWarning
 from jevoss.results.messages import Message
-from jevoss.stats.arrays import Floats
+from jevoss.stats.arrays import Flags, Floats
 
 _MANY_FAILURES = 0.05
 _OVERLAP = 0.1
@@ -17,14 +17,17 @@ _OVERLAP = 0.1
 _EXPECTED_EARLIER = 5
 
 
-def warnings_of(calls: Calls, periods: Periods, measures: Sequence[Measure], changes: list[Change]) -> Iterator[Message]:
+def warnings_of(
+    calls: Calls, periods: Periods, measures: Sequence[Measure], changes: list[Change], large: Flags
+) -> Iterator[Message]:
     yield from periods.warnings
     if periods.every is None:
         yield from _about_order(calls.time[periods.of_call == 0], calls.time[periods.of_call == 1], periods.names)
-    if (large := calls.in_large_group).any():
+    if large.any():
         count = len(np.unique(calls.group[large]))
         groups = "one group" if count == 1 else f"{count} groups"
-        yield Message(DriftWarning.LARGE_GROUPS, share=float(large.mean()), groups=groups)
+        share = float((np.bincount(periods.of_call + 1, large)[1:] / np.bincount(periods.of_call + 1)[1:]).max())
+        yield Message(DriftWarning.LARGE_GROUPS, share=share, window=periods.every or "log", groups=groups)
     if (asked := np.count_nonzero(np.bincount(calls.question))) > MOST_QUESTIONS:
         yield Message(DriftWarning.MANY_QUESTIONS, most=MOST_QUESTIONS, questions=asked)
     if varying := [measure.question for measure in measures if measure.what == "wording length"]:

@@ -1,6 +1,7 @@
 """The report of `drift`: the verdict, the changes, their course over time, and the next step."""
 
 from collections.abc import Iterator, Sequence
+from math import ceil
 
 from jevoss.errors import brief
 from jevoss.reports.blocks import (
@@ -18,7 +19,7 @@ from jevoss.reports.blocks import (
     Series,
     Table,
 )
-from jevoss.reports.figures import ABSENT, count, exact_percent, interval, listed, number
+from jevoss.reports.figures import ABSENT, exact_percent, interval, listed, number
 from jevoss.reports.layouts.common import error_bar, main_number, numbers
 from jevoss.reports.layouts.plots import point
 from jevoss.results.drift import LENGTHS, Change, DriftResult, Trend, What, Window
@@ -67,11 +68,12 @@ _MOST_SENTENCES, _MOST_ROWS, _MOST_PERIODS = 3, 12, 14
 def lay_out(result: DriftResult) -> Document:
     settings = result.settings
     title = f"{settings.sources[0]} by {settings.every}" if settings.every else " to ".join(settings.sources)
-    latest = f"The last {settings.every} against those before it" if settings.every else "All figures"
+    latest = f"The last {settings.every} against the earlier ones" if settings.every else "All figures"
     sections = [
         Section("Changes", [*_changes(result, result.changes, "Change")]),
         Section(
-            "Changes in too few groups to count as drift", [*_changes(result, result.unconfirmed_changes, "Unconfirmed")]
+            "Changes in too few groups to count as drift",
+            [*_changes(result, result.unconfirmed_changes, "Unconfirmed")],
         ),
         Section("Changes too small to count as drift", [*_changes(result, result.small_changes, "Small change")]),
         Section("Over time", [*_plot(result), _windows(result)]),
@@ -84,11 +86,13 @@ def lay_out(result: DriftResult) -> Document:
 
 def _summary(result: DriftResult) -> Iterator[Sentence]:
     if result.cause:
-        # The name of the model, the answers and the confidence say more than three answers do.
-        kinds = [next(c for c in result.changes if c.what == what) for what in dict.fromkeys(c.what for c in result.changes)]
+        # One change of each kind says more than three of one kind.
+        kinds = [
+            next(c for c in result.changes if c.what == what) for what in dict.fromkeys(c.what for c in result.changes)
+        ]
         told = " ".join(_told(result, change) for change in kinds[:_MOST_SENTENCES])
         more = len(result.changes) - len(kinds[:_MOST_SENTENCES])
-        yield Sentence("Drifted.", f"{told} {count(more, 'more change')} below." if more else told, "bad")
+        yield Sentence("Drifted.", f"{told} The table has {more:,} more." if more else told, "bad")
         evidence = " ".join(map(str, result.cause.evidence)) or "The logs cannot tell which."
         yield Sentence(_CAUSES[result.cause.points_to], evidence)
         return
@@ -99,7 +103,7 @@ def _summary(result: DriftResult) -> Iterator[Sentence]:
         yield Sentence("No change shown.", _missed(result), "unsure" if doubt else "plain")
     for lead, changes in (
         ("In too few groups to count as drift:", result.unconfirmed_changes),
-        ("Real, but too small to count as drift:", result.small_changes),
+        ("Significant, but too small to count as drift:", result.small_changes),
     ):
         if changes:
             yield Sentence(lead, _told(result, changes[0]), "unsure")
@@ -109,7 +113,8 @@ def _missed(result: DriftResult) -> str:
     sizes, every = result.detectable, result.settings.every
     if sizes.share is None:
         return "A change of any size could have been missed."
-    text = f"A {'lasting ' * bool(every)}change of up to {_points(sizes.share)} in an answer's share could have been missed"
+    text = f"A {'lasting ' * bool(every)}change of up to {_points(sizes.share)}"
+    text += " in an answer's share could have been missed"
     if every and sizes.latest != sizes.share:
         text += f", and in the last {every} alone, one of {_points(sizes.latest)}"
     if sizes.mix is None or sizes.mix > 1.25 * sizes.share:
@@ -118,7 +123,7 @@ def _missed(result: DriftResult) -> str:
 
 
 def _points(share: float | None) -> str:
-    return "any size" if share is None else f"{-(-round(share * 1000) // 10)} points"
+    return "any size" if share is None else f"{ceil(round(share * 100, 6))} points"
 
 
 def _quoted(name: str | None) -> str:
@@ -128,7 +133,9 @@ def _quoted(name: str | None) -> str:
 def _told(result: DriftResult, change: Change) -> str:
     several = len(result.detectable_by_question) > 1
     of = f" for {_quoted(change.question)}" if several and change.question is not None else ""
-    when = (f" {_when(result, change)}" if change.span else "") + " outside the large groups" * change.without_large_groups
+    when = (
+        f" {_when(result, change)}" if change.span else ""
+    ) + " outside the large groups" * change.without_large_groups
     if change.what == "mix":
         towards = f", towards {listed([*map(_quoted, change.rose)])}" if change.rose else ""
         return f"The mix of answers{of} moved by {change.estimate.value * 100:.1f} points{when}{towards}."
@@ -178,7 +185,9 @@ def _changes(result: DriftResult, changes: Sequence[Change], heading: str) -> It
             cells.append(Cell(span.period, f"until {span.until}, {baseline}"))
         only: Form | None = "full" if at >= _MOST_ROWS else None
         rows.append(Row(cells, None if unit else error_bar(figure), only=only))
-    notes = [Note(f"The {len(rows) - _MOST_ROWS:,} others are in --out drift.html.", only="short")] * (len(rows) > _MOST_ROWS)
+    notes = [Note(f"The {len(rows) - _MOST_ROWS:,} others are in --out drift.html.", only="short")] * (
+        len(rows) > _MOST_ROWS
+    )
     notes += [Note("† Outside the large groups.")] * any(change.without_large_groups for change in changes)
     columns = [Column(heading), *numbers("Before", "After"), main_number("Points"), *[Column("From")] * timed]
     yield Table(columns, rows, notes, signed_bars=True, folded=changes is result.measures and len(rows) > _MOST_ROWS)
@@ -242,7 +251,9 @@ def _windows(result: DriftResult) -> Table:
         for at, trend in enumerate(result.trends)
     ]
     columns = [Column((every or "log").capitalize()), *numbers("Calls", *["Groups"] * grouped), *trends]
-    notes = [Note(f"The last {_MOST_PERIODS} of {len(windows)} {every}s.", only="short")] * (len(windows) > _MOST_PERIODS)
+    notes = [Note(f"The last {_MOST_PERIODS} of {len(windows)} {every}s.", only="short")] * (
+        len(windows) > _MOST_PERIODS
+    )
     notes += [Note(f"* The log covers only a part of this {every}.")] * any(window.partial for window in windows)
     return Table([*columns, Column("Models", only="full")], rows, notes)
 
@@ -275,8 +286,11 @@ def _next_step(result: DriftResult) -> Iterator[Block]:
             yield Sentence("Next:", f"Collect more calls{', from more groups' * grouped}, and check again.")
         return
     if not result.cause.replay:
-        yield Sentence("Next:", "To see whether the model changed, send it the older requests with `jevoss compare`. "
-                       "That needs a log file that holds the states.")
+        yield Sentence(
+            "Next:",
+            "To see whether the model changed, send it the older requests with `jevoss compare`. "
+            "That needs a log file that holds the states.",
+        )
         return
     yield Sentence(
         "Next:",

@@ -1,0 +1,61 @@
+"""Quick, seeded versions of benchmarks/simulate_drift.py."""
+
+import numpy as np
+import pytest
+
+from benchmarks.simulate_drift import ROWS
+from tests.support.traffic import FOUR, between, moved, over, window
+
+
+def results(name, runs):
+    (row,) = (row for row in ROWS if row.name == name)
+    for seed in range(runs):
+        windows = row.windows(np.random.default_rng(seed))
+        yield between(*windows) if len(windows) == 2 else over(windows)
+
+
+def drifted(name, runs):
+    return sum(result.verdict == "drifted" for result in results(name, runs))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "unchanged, 2 x 1,000",
+        "unchanged, 5,000 and 50",
+        "unchanged, 100 new customers a window",
+        "unchanged, a few huge customers",
+        "unchanged, 12 weeks, repeat customers",
+    ],
+)
+def test_unchanged_traffic_is_seldom_called_drifted(name):
+    # A rate of 5% gives more than 6 of 60 in under 3% of seeds.
+    assert drifted(name, 60) <= 6
+
+
+def test_a_class_that_goes_from_20_to_28_percent_is_found_and_covered():
+    runs = list(results("20% to 28%, 2 x 1,000", 150))
+    assert np.mean([any(change.label == "c0" for change in result.changes) for result in runs]) >= 0.85
+    estimates = [next(m.estimate for m in result.measures if m.label == "c0") for result in runs]
+    assert np.mean([estimate.low <= 0.08 <= estimate.high for estimate in estimates]) >= 0.9
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["20% to 28% slowly over 12 weeks", "20% to 28% in week 5 of 12 alone", "77 classes move 10 points, 2 x 3,000"],
+)
+def test_changes_that_no_plain_comparison_shows_are_found(name):
+    assert drifted(name, 10) >= 7
+
+
+def test_one_point_in_a_huge_log_is_significant_but_no_drift():
+    (result,) = results("trivial: 20% to 21%, 2 x 100,000", 1)
+    assert result.verdict == "no change shown"
+    assert [(change.what, change.label) for change in result.small_changes][:1] == [("answers", "c0")]
+
+
+def test_the_change_that_could_be_missed_is_found_in_most_logs():
+    rng, even = np.random.default_rng(0), (0.45, 0.25, 0.15, 0.15)
+    size = between(window(rng, 400, FOUR), window(rng, 400, FOUR, 1)).detectable.share
+    runs = [between(window(rng, 400, even), window(rng, 400, moved(even, 0.45 + size), 1)) for _ in range(60)]
+    assert 0.72 <= np.mean([result.verdict == "drifted" for result in runs]) < 0.98
