@@ -121,7 +121,8 @@ def _read(spec: Traffic, fallback_name: str, settings: Settings, sure: float | N
         if not (complete or header.log):
             warnings.append(Message(DriftWarning.UNFINISHED, source=name))
         sure = header.settings.sure if sure is None else sure
-        return _Source(name, path, _is_run(spec), header, sure, calls_of(table, sure), warnings, complete)
+        calls = calls_of(table, sure, header.log.options.question if header.log else None)
+        return _Source(name, path, _is_run(spec), header, sure, calls, warnings, complete)
 
 
 def _replay(source: _Source, settings: Settings) -> list[str]:

@@ -12,17 +12,16 @@ from jevoss.cli.output import check_outputs, deliver, leave
 from jevoss.errors import InputError
 from jevoss.settings import Settings
 
-Logs = Annotated[
-    list[str],
-    typer.Argument(metavar="BEFORE [AFTER]", help="Two logs or runs, the older first. With --every, only one."),
-]
+Before = Annotated[str, typer.Argument(help="The older log or run. With --every, the only one.")]
+After = Annotated[str | None, typer.Argument(help="The newer log or run.")]
 
 
 @command("drift")
-def drift(logs: Logs, settings: Settings) -> None:
+def drift(before: Before, after: After = None, *, settings: Settings) -> None:
     """It sends nothing. Drift is a change that is significant, and of 3 points or more."""
     if any(Path(path).suffix.lower() in (".csv", ".jsonl") for path in settings.out):
         raise InputError("A drift report lists no single answers. Write it as .html, .md, .tex, .xml or .json.")
+    logs = [before] if after is None else [before, after]
     check_outputs(settings, inputs=logs)
     if settings.fail_on_drift:
         settings = settings.updated(require=(NO_DRIFT, *settings.require))

@@ -12,6 +12,7 @@ from jevoss.analysis.groups import connected, first_equal
 from jevoss.analysis.table import NONE, Table
 from jevoss.errors import brief
 from jevoss.items import canonical
+from jevoss.logs.questions import is_inferred
 from jevoss.protocol import Question
 from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, rows_by_key
 
@@ -114,15 +115,18 @@ def _in_large(group: Ints, share: float = _LARGE_SHARE) -> Flags:
     return np.asarray((sizes > share * len(group)) & (sizes >= _LARGE_CALLS))
 
 
-def calls_of(table: Table, sure: float) -> Calls:
-    """The baseline requests of a run. Without a policy, an answer is acted on from the probability `sure`."""
+def calls_of(table: Table, sure: float, assumed: str | None = None) -> Calls:
+    """The baseline requests of a run. Without a policy, an answer is acted on from the probability `sure`.
+
+    `assumed` is the wording that the user gave for calls that were logged without one.
+    """
     answers, decisions = table.baseline, table.decisions
     sent, call = np.unique(answers.item, return_inverse=True)
     items = [decisions.items[at] for at in sent.tolist()]
     wordings: dict[Wording, int] = {}
     # Items share their `questions` object, so each is read once.
     asked = {id(item.questions): item.questions for item in decisions.items}
-    codes = {key: [_wording_code(q, wordings) for q in questions.values()] for key, questions in asked.items()}
+    codes = {key: [_wording_code(q, assumed, wordings) for q in questions.values()] for key, questions in asked.items()}
     wording = np.array([code for item in decisions.items for code in codes[id(item.questions)]], np.int64)
     digests = {key: hash(_encode(questions)) for key, questions in asked.items()}
     texts = [item.state if isinstance(item.state, str) else _encode(item.state).decode() for item in items]
@@ -148,9 +152,10 @@ def calls_of(table: Table, sure: float) -> Calls:
     )
 
 
-def _wording_code(question: Question, codes: dict[Wording, int]) -> int:
-    """`NONE` for a question without instructions: a log without requests has only what its replies imply."""
-    if not (instructions := question.get("instructions")):
+def _wording_code(question: Question, assumed: str | None, codes: dict[Wording, int]) -> int:
+    """`NONE` where the log has only what its replies imply."""
+    instructions = question.get("instructions") or ""
+    if is_inferred(question) or instructions == assumed:
         return NONE
     text = _encode([question["type"], instructions, question.get("criteria")]).decode()
     return codes.setdefault(Wording(hash(text), len(text), brief(instructions)), len(codes))

@@ -99,7 +99,10 @@ def summarise_drift(
         cause=cause_of(calls, periods, changes, drift, policies_differ) if changes else None,
         measures=outcome.latest,
         windows=list(_windows(calls, periods)),
-        trends=[_trend(calls, periods, measure, code, large & trimmed) for measure, code, trimmed in _followed(detections, measures)],
+        trends=[
+            _trend(calls, periods, measure, code, large & trimmed)
+            for measure, code, trimmed in _followed(detections, measures)
+        ],
     )
 
 

@@ -36,6 +36,6 @@ def _parse(text: str) -> Gate:
         )
     key, within, sign, number, percent = match.groups()
     bound = round(float(number) / 100, 12) if percent else float(number)
-    if abs(bound) > 1 and key.rpartition(".")[2] not in (*_CAN_EXCEED_ONE, "cost"):
+    if abs(bound) > 1 and key.rpartition(".")[2] not in (*_CAN_EXCEED_ONE, "cost", "changes", "length"):
         raise InputError(f'The gate "{text}" has a bound beyond 1. Rates are fractions: write 0.9 or 90%.')
     return Gate(text, key, sign, bound, within)

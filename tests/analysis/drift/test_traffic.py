@@ -38,7 +38,7 @@ def health_check(rng, n, week):
 def test_a_health_check_does_not_dilute_a_change(rng):
     before = joined([window(rng, 2000), health_check(rng, 20_000, 0)])
     result = between(before, joined([window(rng, 2000, moved(FOUR, 0.3), 1), health_check(rng, 20_000, 1)]))
-    assert [(c.label, c.without_large_groups) for c in result.changes][0] == ("c0", True)
+    assert (result.changes[0].label, result.changes[0].without_large_groups) == ("c0", True)
     assert DriftWarning.LARGE_GROUPS in codes(result.warnings)
 
 

@@ -1,0 +1,184 @@
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import jevoss
+from tests.support.models import wire
+from tests.support.running import pasted
+from tests.support.server import serving
+from tests.support.traffic import FOUR, Customers, joined, log_lines, moved, window, write_log
+
+
+def lines(seed, n=600, **changes):
+    return list(log_lines(window(np.random.default_rng(seed), n, **changes)))
+
+
+@pytest.fixture
+def logs():
+    write_log(Path("a.jsonl"), lines(0))
+    write_log(Path("same.jsonl"), lines(1, week=1))
+    write_log(Path("b.jsonl"), lines(2, shares=moved(FOUR, 0.4), week=1, model="jev-2"))
+
+
+def report(cli, *words):
+    return json.loads(cli("drift", *words, "--json").out)
+
+
+def test_the_verdict_comes_first_and_only_the_flag_fails(cli, logs):
+    same, changed = cli("drift", "a.jsonl", "same.jsonl", "--fail-on-drift"), cli("drift", "a.jsonl", "b.jsonl")
+    assert (same.code, changed.code, cli("drift", "a.jsonl", "b.jsonl", "--fail-on-drift").code) == (0, 0, 1)
+    assert same.out.splitlines()[2].startswith("No change shown. A change of up to 11 points")
+    assert changed.out.splitlines()[2].startswith('Drifted. The share of the model "jev-2" rose from 0.0% to 100.0%.')
+
+
+def test_the_json_has_the_shares_of_the_log(cli, logs):
+    data = report(cli, "a.jsonl", "b.jsonl")
+    answers = [line["response"].get("answers") for line in lines(0)]
+    change = next(change for change in data["changes"] if change["label"] == "c0")
+    assert (data["kind"], data["verdict"], data["cause"]["points_to"]) == ("drift", "drifted", "model")
+    assert (change["question"], change["what"]) == ("team", "answers")
+    assert change["before"] == pytest.approx(np.mean([each["team"]["choice"] == "c0" for each in answers if each]))
+    assert change["low"] < change["value"] == pytest.approx(change["after"] - change["before"])
+
+
+def test_runs_files_reports_and_lists_give_the_same_changes(cli, logs):
+    expected = report(cli, "a.jsonl", "b.jsonl")["changes"]
+    imported = jevoss.import_log("a.jsonl", run="a")
+    second = [json.loads(line) for line in Path("b.jsonl").read_text().splitlines()]
+    assert report(cli, "a", "b.jsonl")["changes"] == jevoss.drift(imported, second)["changes"] == expected
+
+
+@pytest.mark.parametrize("older", ["a.jsonl", "a"])
+def test_the_replay_that_it_suggests_runs(cli, logs, older):
+    jevoss.import_log("a.jsonl", run="a")
+    Path("logged-run").mkdir()
+    sent = []
+
+    def decide(request):
+        sent.append(request["state"])
+        return {"model": "jev-2", "answers": {"team": wire(request["questions"]["team"], "c0")}}
+
+    with serving(decide) as url:
+        # In either order, the older requests are the ones to send.
+        for command in report(cli, "b.jsonl", older)["cause"]["replay"]:
+            done = cli(*(url if word == "TARGET" else word for word in pasted(command)))
+            assert done.code == 0, done.err
+    assert sent
+    assert set(sent) <= {line["request"]["state"] for line in lines(0)}
+
+
+def test_a_log_without_requests_drifts_but_has_no_replay(cli, logs):
+    for name in ("b", "same"):
+        calls = map(json.loads, Path(f"{name}.jsonl").read_text().splitlines())
+        write_log(Path(f"bare-{name}.jsonl"), ({"response": call["response"]} for call in calls))
+    assert report(cli, "a.jsonl", "bare-same.jsonl")["verdict"] == "no change shown"
+    assert report(cli, "a.jsonl", "bare-same.jsonl", "--question", "Who?")["verdict"] == "no change shown"
+    data = report(cli, "bare-same.jsonl", "bare-b.jsonl")
+    assert (data["verdict"], data["cause"]["replay"]) == ("drifted", [])
+
+
+def test_every_week_names_the_week_and_plots_it(cli):
+    rng = np.random.default_rng(0)
+    customers = Customers(rng, 900)
+    weeks = [window(rng, 400, moved(FOUR, 0.2 if week < 3 else 0.7), week, customers) for week in range(5)]
+    write_log(Path("log.jsonl"), log_lines(joined(weeks)))
+    data = report(cli, "log.jsonl", "--every", "Week", "--group", "customer", "--out", "drift.html")
+    assert (data["changes"][0]["label"], data["changes"][0]["period"]) == ("c0", "2026-03-23")
+    assert all(week["groups"] < week["calls"] == 400 for week in data["windows"])
+    assert "Drift over time" in Path("drift.html").read_text(encoding="utf-8")
+
+
+def test_every_format_is_written_and_no_text_holds(cli, logs):
+    reworded = lines(3, week=1)
+    reworded[0]["request"]["questions"]["team"]["instructions"] = "Which team helps Ms Secret?"
+    write_log(Path("c.jsonl"), reworded)
+    (change,) = report(cli, "a.jsonl", "c.jsonl")["changes"]
+    assert (change["what"], change["wording"]) == ("wording", "Which team helps Ms Secret?")
+    names = [f"drift.{suffix}" for suffix in ("html", "md", "tex", "xml", "json")]
+    done = cli("drift", "a.jsonl", "c.jsonl", "--no-text", "--fail-on-drift", *(f"--out={name}" for name in names))
+    for text in (done.out, *(Path(name).read_text(encoding="utf-8") for name in names)):
+        assert "wording" in text
+        assert "Secret" not in text
+    assert ElementTree.parse("drift.xml").getroot().get("failures") == "1"
+
+
+def test_a_question_that_is_replaced_is_drift():
+    renamed = json.loads(json.dumps(lines(1, week=1)).replace('"team"', '"desk"'))
+    changes = jevoss.drift(lines(0), renamed)["changes"]
+    assert {(c["what"], c["question"], c["value"]) for c in changes} == {
+        ("questions", "team", -1),
+        ("questions", "desk", 1),
+    }
+
+
+def test_sure_sets_the_share_acted_on():
+    acted = next(m for m in jevoss.drift(lines(0), lines(1, week=1), sure=0.95)["measures"] if m["what"] == "acted")
+    answers = [line["response"]["answers"]["team"] for line in lines(0) if "answers" in line["response"]]
+    assert acted["before"] == pytest.approx(np.mean([answer["confidence"] >= 0.95 for answer in answers]))
+
+
+@pytest.mark.parametrize(
+    ("gate", "code"),
+    [
+        ("diff.answers[c0]<=0.1", 1),
+        ("diff.answers[c1]<=0.1", 0),
+        ("diff.answers<=0.1", 1),
+        ("diff.answers[team]>=-0.2", 0),
+        ("diff.acted>=-0.1", 0),
+        ("diff.confidence[team]>=-0.001", 1),
+        ("diff.failures<=0.03", 0),
+        ("diff.length<=0.2", 0),
+        ("detectable<=0.05", 1),
+        ("changes<=20", 0),
+    ],
+)
+def test_gates(cli, logs, gate, code):
+    assert cli("drift", "a.jsonl", "b.jsonl", "--require", gate).code == code
+
+
+def test_too_little_data_does_not_reassure(cli, logs):
+    write_log(Path("few.jsonl"), lines(4, 30, week=1))
+    write_log(Path("two.jsonl"), lines(4, 2, week=1))
+    few, two = (cli("drift", "a.jsonl", name, "--fail-on-drift") for name in ("few.jsonl", "two.jsonl"))
+    assert few.out.splitlines()[2].startswith("Too little data to tell.")
+    assert (few.code, two.code) == (0, 1)
+    assert "could not be measured" in " ".join(two.out.split())
+
+
+def test_a_log_with_many_broken_lines_is_incomplete(cli, logs):
+    with Path("same.jsonl").open("a") as file:
+        file.write('{"response": \n' * 200)
+    done = cli("drift", "a.jsonl", "same.jsonl")
+    assert done.code == 3
+    assert "Warning: same.jsonl:" in done.out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["a.jsonl"], "Give two logs"),
+        (["a.jsonl", "b.jsonl", "--every", "week"], "Give two logs"),
+        (["a.jsonl", "--every", "weekly"], 'Did you mean "week"?'),
+        (["a.jsonl", "--every", "week"], "Use --every day"),
+        (["a.jsonl", "nothing.jsonl"], "no log or run at nothing.jsonl"),
+        (["a.jsonl", "b.jsonl", "--out", "drift.csv"], "lists no single answers"),
+        (["a.jsonl", "b.jsonl", "--require", "acted>=0.5"], 'Did you mean "diff.acted"?'),
+        (["a.jsonl", "b.jsonl", "--require", "diff.answers[c9]<=0.5"], '"c9" names a'),
+        (["a", "a", "--group", "customer"], "--group says how to read a log"),
+    ],
+)
+def test_mistakes_are_named(cli, logs, words, message):
+    if "a" in words:
+        jevoss.import_log("a.jsonl", run="a")
+    done = cli("drift", *words)
+    assert done.code == 2
+    assert message in " ".join(done.err.split())
+
+
+def test_the_advice_for_a_log_without_times_works(cli):
+    write_log(Path("log.jsonl"), ({"sent_off": line.pop("time"), **line} for line in lines(0)))
+    assert "--time" in cli("drift", "log.jsonl", "--every", "day").err
+    assert len(report(cli, "log.jsonl", "--every", "day", "--time", "sent_off")["windows"]) == 7
