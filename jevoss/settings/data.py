@@ -33,7 +33,15 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ] = None
     by: Annotated[
         tuple[str, ...],
-        _shared("COLUMN", "Also give the figures for each value of this column. Repeatable.", parse=texts, commas=True),
+        Option(
+            DATA,
+            f"{RUN} import",
+            "COLUMN",
+            "Also give the figures for each value of this column. Repeatable.",
+            parse=texts,
+            commas=True,
+            saved=True,
+        ),
     ] = ()
     options: Annotated[
         tuple[str, ...],

@@ -323,6 +323,7 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
             python=False,
             help_in={
                 "calibrate": "The calibration file (default: calibration.json), or a report such as .html. Repeatable.",
+                "drift": "Also write the report as .html, .json, .md, .tex or .xml. Repeatable.",
                 "label": "The sheet to write, as .csv or .xlsx. With --from, the report's files.",
                 "tune": "The policy file (default: policy.json), or a report such as .html. Repeatable.",
             },
@@ -340,9 +341,9 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
             help_in={"tune": "Keep your items' text out of the tuned questions, and out of every output."},
         ),
     ] = False
-    with_text: Annotated[bool, _output(REPORT, "", "Add each case's text to a .csv report.", switch, python=False)] = (
-        False
-    )
+    with_text: Annotated[
+        bool, _output(f"{SEND} report import label", "", "Add each case's text to a .csv report.", switch, python=False)
+    ] = False
     findings: Annotated[
         str | None,
         _output(
@@ -359,6 +360,7 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
             "EXPR",
             "Exit with code 1 unless this is true, such as 'accuracy>=0.9'. Repeatable.",
             texts,
+            help_in={"drift": "Exit with code 1 unless this is true, such as 'diff.acted>=-0.05'. Repeatable."},
         ),
     ] = ()
 

@@ -76,6 +76,7 @@ def test_no_field_is_redacted_for_want_of_a_mark():
         "text",
         "diff",
         "policy",
+        "wording",
     }
 
 
