@@ -31,6 +31,8 @@ from jevoss.runs.tuned import Tuned, read_tuned
 from jevoss.settings import FilePath, parse_settings
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from jevoss.analysis.probing.regression_suite import RegressionSuite
     from jevoss.results.kinds import CommandResult
 
@@ -42,10 +44,15 @@ class Report:
     """
 
     def __init__(
-        self, result: "CommandResult", tables: Mapping[str, Table] | None = None, inputs: Sequence[str] = ()
+        self,
+        result: "CommandResult",
+        tables: Mapping[str, Table] | None = None,
+        inputs: Sequence[str] = (),
+        *,
+        redacted: bool = False,
     ) -> None:
         self.result = result
-        self._tables, self._inputs = tables or {}, inputs
+        self._tables, self._inputs, self._redacted = tables or {}, inputs, redacted
 
     @cached_property
     def data(self) -> dict[str, Any]:
@@ -78,9 +85,8 @@ class Report:
             return self
         from jevoss.analysis.gates import apply_gates, parse_gates
 
-        return Report(
-            replace(self.result, gates=apply_gates(parse_gates(gates), self.result)), self._tables, self._inputs
-        )
+        result = replace(self.result, gates=apply_gates(parse_gates(gates), self.result))
+        return Report(result, self._tables, self._inputs, redacted=self._redacted)
 
     def require(self, *gates: str | Sequence[str]) -> None:
         """Raise a readable `AssertionError` unless the run is complete and passes `gates`, or those it was run with."""
@@ -100,18 +106,33 @@ class Report:
 
     def without_text(self) -> "Report":
         """This report with ids in place of states and of servers' error texts."""
-        return Report(redaction.without_text(self.result), self._tables, self._inputs)
+        return Report(redaction.without_text(self.result), self._tables, self._inputs, redacted=True)
 
-    def save(self, path: FilePath) -> None:
+    def save(self, path: FilePath, *, with_text: bool = False) -> None:
         """Write the format that the extension names: .json, .html, .md, .tex, .xml (JUnit), .csv or .jsonl (decisions).
 
-        For a calibration, .json is the calibration file. A bad fit never replaces a good file.
+        `with_text` adds each case's text to a .csv. For a calibration, .json is the calibration file. A bad fit never
+        replaces a good file.
         """
         path = Path(path)
+        if with_text and not files.is_csv(path):
+            raise InputError(f"with_text adds text to a .csv report, and {path} is not one.")
+        subject = self._subject(with_text if files.is_csv(path) else not self._redacted)
         if refusal := overwrite_refusal(self, path):
             raise RunError(refusal)
         check_output(path, self._inputs, policy_for=self._policy_questions())
-        files.write(path, files.renderer(path)(files.Subject(self.result, self._tables)))
+        files.write(path, files.renderer(path)(subject))
+
+    def to_frame(self, *, with_text: bool = False) -> "pd.DataFrame":
+        """The rows and columns of the .csv report, as a pandas `DataFrame`. `with_text` adds each case's text."""
+        from jevoss.reports.spreadsheet import frame
+
+        return frame(self._subject(with_text))
+
+    def _subject(self, with_text: bool) -> files.Subject:
+        if with_text and self._redacted:
+            raise InputError("with_text asks for the text that without_text() removed. Use one of them.")
+        return files.Subject(self.result, self._tables, with_text)
 
     def _policy_questions(self) -> dict[str, Question] | None:
         """The original questions, if this report's JSON is a policy. A plain calibration replaces files as one."""
@@ -151,9 +172,9 @@ class Report:
 
     def _repr_html_(self) -> str:
         """The page, for Jupyter."""
-        from jevoss.reports import html, layouts
+        from jevoss.reports import html
 
-        return html.framed(layouts.lay_out(self.result))
+        return html.framed(self._subject(not self._redacted))
 
 
 def overwrite_refusal(report: Report, path: Path) -> str | None:

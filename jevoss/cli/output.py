@@ -43,6 +43,10 @@ def check_outputs(
     for path in settings.out:
         files.renderer(Path(path))
         check_output(Path(path), protected, run=settings.run, policy_for=questions)
+    if settings.with_text and settings.no_text:
+        raise InputError("--with-text writes the states, which --no-text forbids. Give one of them.")
+    if settings.with_text and not any(map(files.is_csv, settings.out)):
+        raise InputError("--with-text adds each case's text to a .csv report. Name one, as in --out answers.csv")
     if settings.findings is None:
         return
     if runs and runs[0].kind == "eval":
@@ -64,7 +68,7 @@ def deliver(report: "Report", settings: Settings) -> None:
         report = report.without_text()
     # Files first: a reader that closes the pipe early must not cost them.
     for path in settings.out:
-        report.save(path)
+        report.save(path, with_text=settings.with_text and files.is_csv(path))
     saved = save_findings(report, Path(settings.findings)) if settings.findings else []
     if settings.json:
         from jevoss.reports.layouts import gate_sentences

@@ -4,9 +4,9 @@ Every string here is plain text that may come from a user, so a renderer must es
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
-from typing import Literal, Self, TypeVar
+from typing import Literal, NamedTuple, Self, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -65,11 +65,29 @@ class Facts(Part):
     pairs: Sequence[tuple[str, str]]
 
 
+class Selection(NamedTuple):
+    """Some of the page's list of answers. None leaves a filter open."""
+
+    question: str | None = None
+    label: str | None = None
+    answer: str | None = None
+    probe: str | None = ""
+    """Empty for the unchanged items."""
+    result: Literal["right", "wrong", "slipped", "changed", "failed"] | None = None
+
+
+class Link(Struct):
+    text: str
+    selection: Selection
+
+
 class Cell(Struct):
     text: str
     detail: str = ""
     """Shown smaller: a number's interval, or a name's meaning."""
     tone: Tone | None = None
+    links: Sequence[Link] = ()
+    """What a page with a list of answers shows in place of `text`."""
 
 
 class Column(Part):
@@ -120,8 +138,8 @@ class Table(Part):
     bar_legend: str = ""
     signed_bars: bool = False
     """Whether the error bars are differences in points."""
-    on_phone: Literal["grid", "stacked"] | None = None
-    """Whether its rows stay whole on a phone, or become lines. By default, its number of columns decides."""
+    on_phone: Literal["stacked"] | None = None
+    """Whether its rows become lines on a phone. By default, its number of columns decides."""
 
     @property
     def note(self) -> str:
@@ -165,6 +183,35 @@ class Plot(Part):
     """The plot is shaded from this position rightwards, with this label."""
 
 
+class Bars(Part):
+    """A few rates side by side, from 0 to 100%, each with its interval. Formats without graphics leave it out."""
+
+    title: str
+    bars: Sequence[tuple[Cell, ErrorBar]]
+    """A cell has the bar's name as its text, and the figure as its detail."""
+    note: str = ""
+
+
+class Matrix(Part):
+    """A confusion matrix. Formats without graphics show a small one as a table, and leave out a large one."""
+
+    title: str
+    question: str
+    labels: Sequence[str]
+    counts: Mapping[str, Mapping[str, int]]
+    """By label and answer."""
+    unanswered: Mapping[str, int]
+    note: str
+    folded: bool = False
+
+    def row(self, label: str) -> list[int]:
+        """The count under each of `labels`, and then that of failures if any row has some."""
+        counts = self.counts.get(label, {})
+        return [counts.get(answer, 0) for answer in self.labels] + [self.unanswered.get(label, 0)] * bool(
+            self.unanswered
+        )
+
+
 class Case(Struct):
     """One decision, with what was sent. The user's text is None where it was redacted."""
 
@@ -189,12 +236,22 @@ class CaseList(Part):
     cases: Sequence[Case]
     grouped_by: str
     intro: str
+    all_of_them: Link | None = None
+    """Where the page lists every such case. It then has no need of a filter here."""
 
     def in_form(self, form: Form) -> Self:
         return replace(self, cases=[replace(case, notes=_in_form(case.notes, form)) for case in self.cases])
 
 
-Block = Sentence | Note | Code | Facts | Table | Plot | CaseList
+class AnswerList(Part):
+    """The place of the page's list of every answer, which is drawn from the run's table."""
+
+    note: str
+    threshold: float | None
+    """At which an answer is acted on, unless the table has a policy's actions."""
+
+
+Block = Sentence | Note | Code | Facts | Table | Plot | Bars | Matrix | CaseList | AnswerList
 
 
 class Section(Part):
@@ -210,7 +267,13 @@ class Section(Part):
 
 def _is_empty(block: Block) -> bool:
     match block:
-        case Table(rows=content) | CaseList(cases=content) | Code(lines=content) | Note(text=content):
+        case (
+            Table(rows=content)
+            | Bars(bars=content)
+            | CaseList(cases=content)
+            | Code(lines=content)
+            | Note(text=content)
+        ):
             return not content
     return False
 
@@ -224,6 +287,29 @@ class Check(Struct):
     message: str
 
 
+class Tile(Struct):
+    """A question with its short answer, which `text` continues or explains."""
+
+    question: str
+    answer: str
+    text: str
+    tone: Tone = "plain"
+    interval: str = ""
+    bar: ErrorBar | None = None
+    link: Link | None = None
+
+
+class Overview(Struct):
+    """The page's first screen."""
+
+    verdict: Tile
+    criteria: Sequence[Sentence]
+    """Each has what is required as its lead, and the finding as its text."""
+    tiles: Sequence[Tile]
+    untested: Sequence[str]
+    footnote: str
+
+
 class Document(Struct):
     command: str
     title: str = ""
@@ -233,6 +319,7 @@ class Document(Struct):
     checks: Sequence[Check] = ()
     warnings: Sequence[Sentence] = ()
     gates: Sequence[Sentence] = ()
+    overview: Overview | None = None
 
     def in_form(self, form: Form) -> Self:
         """Without what only the other form shows, and without empty blocks and sections."""

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from jevoss.analysis.table import Table
     from jevoss.results.kinds import CommandResult
 
-# Each extension's module in this package, and what its `render` takes: the `Subject` itself, its document, or the
-# document of a report that is safe to post, which has no states, servers' error texts or absolute paths.
-FORMATS: dict[str, tuple[str, Literal["subject", "document", "posted document"]]] = {
+# Each extension's module in this package, and what its `render` takes: the `Subject` itself, or the document of a
+# report that is safe to post, which has no states, servers' error texts or absolute paths.
+FORMATS: dict[str, tuple[str, Literal["subject", "posted document"]]] = {
     ".json": ("strict_json", "subject"),
-    ".html": ("html", "document"),
+    ".html": ("html", "subject"),
     ".md": ("markdown", "posted document"),
     ".tex": ("latex", "posted document"),
     ".xml": ("junit", "posted document"),
@@ -34,9 +34,15 @@ class Subject:
 
     result: "CommandResult"
     tables: Mapping[str, "Table"] = field(default_factory=dict)
+    with_text: bool = False
+    """Whether a list of decisions may show their states, which the tables hold even when the result is redacted."""
 
 
 Renderer = Callable[[Subject], Iterable[str]]
+
+
+def is_csv(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ".csv"
 
 
 def renderer(path: Path) -> Renderer:
@@ -52,8 +58,7 @@ def _render(module: str, takes: str, subject: Subject) -> Iterable[str]:
     render: Callable[[object], Iterable[str]] = resolve_name(f"jevoss.reports.{module}:render")
     if takes == "subject":
         return render(subject)
-    result = for_posting(subject.result) if takes == "posted document" else subject.result
-    return render(lay_out(result).in_form("full"))
+    return render(lay_out(for_posting(subject.result)).in_form("full"))
 
 
 def write(path: Path, chunks: Iterable[str]) -> None:

@@ -5,7 +5,24 @@ from collections.abc import Iterator
 from html import escape
 from typing import assert_never
 
-from jevoss.reports.blocks import COMMAND, Block, CaseList, Cell, Code, Document, Facts, Note, Plot, Sentence, Table
+from jevoss.reports.blocks import (
+    COMMAND,
+    AnswerList,
+    Bars,
+    Block,
+    CaseList,
+    Cell,
+    Code,
+    Column,
+    Document,
+    Facts,
+    Matrix,
+    Note,
+    Plot,
+    Row,
+    Sentence,
+    Table,
+)
 from jevoss.reports.escaping import escaped
 
 # An underscore inside a word, or a `>` inside a line, means nothing.
@@ -14,6 +31,8 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)](?= |$))")
 # GitHub finds mentions, issue numbers, addresses and emoji after it has read the Markdown, so a backslash does not
 # stop them. A word joiner, which has no width, does.
 _LINKED = re.compile(r"@(?=\S)|#(?=\d)|\bGH(?=-\d)|:(?=//|(?!\d\d:)[a-z0-9_+-]+:)|\bwww(?=\.)", re.I)
+# A larger confusion matrix is mostly empty cells, and the errors by label say the same.
+_GRID_LABELS = 6
 
 
 def text(plain: str) -> str:
@@ -45,7 +64,9 @@ def _block(block: Block) -> str:
             return "\n".join(f"- {_sentence(Sentence(f'{name}:', fact))}" for name, fact in block.pairs)
         case Table():
             return _table(block)
-        case Plot() | CaseList():
+        case Matrix():
+            return _table(_grid(block)) if len(block.labels) <= _GRID_LABELS else ""
+        case Plot() | Bars() | CaseList() | AnswerList():
             return ""
     assert_never(block)
 
@@ -69,6 +90,17 @@ def _table(table: Table) -> str:
     if table.folded:
         return f"<details><summary>{escape(table.title)}</summary>\n\n{body}\n\n</details>"
     return f"**{text(table.title)}**\n\n{body}" if table.title else body
+
+
+def _grid(matrix: Matrix) -> Table:
+    """A row's largest count is bold."""
+    rows = []
+    for label in matrix.labels:
+        if any(counts := matrix.row(label)):
+            rows.append(Row((label, *(Cell(f"{n:,}", tone="good" if n == max(counts) else None) for n in counts))))
+    answers = [*matrix.labels, *["No answer"] * bool(matrix.unanswered)]
+    columns = [Column("Label"), *(Column(answer, numeric=True) for answer in answers)]
+    return Table(columns, rows, [Note(matrix.note)], matrix.title, matrix.folded)
 
 
 def _cell(cell: Cell) -> str:

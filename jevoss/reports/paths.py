@@ -1,4 +1,4 @@
-"""A report as it may be posted: no states, no server's error text, and no path that shows where a file lies."""
+"""A report as it may be passed on, with no path that shows where a file lies."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from jevoss.results.base import Mark
-from jevoss.results.redaction import R, without_text
+from jevoss.results.redaction import R, rewritten, without_text
 from jevoss.runs.command import shell_line
 
 # A path in a sentence starts a word, which keeps a URL's path out.
@@ -15,6 +15,11 @@ _FOLDERS = re.compile(_START + r"""(?:/|[A-Za-z]:[\\/]|\\\\)(?:[^\s"'\\/]+[\\/])
 
 
 def for_posting(result: R) -> R:
+    """It has no states or servers' error texts either."""
+    return for_sharing(without_text(result))
+
+
+def for_sharing(result: R) -> R:
     paths = set()
 
     def collect(mark: Mark, text: str) -> str:
@@ -22,7 +27,7 @@ def for_posting(result: R) -> R:
             paths.add(text)
         return text
 
-    without_text(result, collect)
+    rewritten(result, collect)
     # Known paths are replaced whole, because one with spaces cannot be picked out of a sentence.
     known = re.compile(f"{_START}(?:{'|'.join(map(re.escape, sorted(paths, key=len, reverse=True))) or '(?!)'})")
 
@@ -31,7 +36,7 @@ def for_posting(result: R) -> R:
             return _command(text)
         return text if mark is Mark.NAME else _FOLDERS.sub("", known.sub(lambda match: _short(match[0]), text))
 
-    return without_text(result, shorten)
+    return rewritten(result, shorten)
 
 
 def _is_absolute(text: str) -> bool:
@@ -50,8 +55,14 @@ def _short(text: str) -> str:
 def _command(line: str) -> str:
     if os.name == "nt":
         return re.sub(r'"([^"]+)"|(\S+)', lambda word: _windows_word(word[1] or word[2]) or word[0], line)
-    return shell_line(*map(_short, shlex.split(line)))
+    return shell_line(*map(_short_word, shlex.split(line)))
+
+
+def _short_word(word: str) -> str:
+    """A word may give its path a name, as in NAME=RUN."""
+    name, equals, path = word.partition("=")
+    return name + equals + _short(path) if equals and not _is_absolute(word) else _short(word)
 
 
 def _windows_word(word: str) -> str | None:
-    return shell_line(_short(word)) if _is_absolute(word) else None
+    return shell_line(short) if (short := _short_word(word)) != word else None

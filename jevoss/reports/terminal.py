@@ -14,6 +14,8 @@ from rich.text import Text
 
 from jevoss.errors import brief
 from jevoss.reports.blocks import (
+    AnswerList,
+    Bars,
     Block,
     Case,
     CaseList,
@@ -22,6 +24,7 @@ from jevoss.reports.blocks import (
     Column,
     Document,
     Facts,
+    Matrix,
     Note,
     Plot,
     Row,
@@ -93,7 +96,7 @@ def _block(block: Block) -> list[RenderableType]:
             return [*_table(block)]
         case CaseList():
             return [part for case in _examples(block.cases) for part in _case(case)]
-        case Note() | Plot():
+        case Note() | Plot() | Bars() | Matrix() | AnswerList():
             return []
     assert_never(block)
 

@@ -1,6 +1,7 @@
 """Real runs, made once, of a model that is often wrong, on items whose every text is hostile."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -107,3 +108,40 @@ def saved(tmp_path):
         return path.read_bytes().decode()
 
     return save
+
+
+FLAGS = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    if (chromium := shutil.which("chromium")) is None:
+        pytest.skip("chromium is not on PATH")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Open a report, or a text of HTML. The test fails if the page then complains or asks for anything."""
+    pages, trouble = [], []
+
+    def open_page(report, width=1100, height=800, **options):
+        path = tmp_path / f"page{len(pages)}.html"
+        path.write_text(report, "utf-8", "backslashreplace") if isinstance(report, str) else report.save(path)
+        pages.append(page := browser.new_page(viewport={"width": width, "height": height}, **options))
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("pageerror", trouble.append)
+        page.on("request", lambda request: request.url.startswith(tmp_path.as_uri()) or trouble.append(request.url))
+        page.goto(path.as_uri())
+        return page
+
+    open_page.trouble = trouble
+    yield open_page
+    for page in pages:
+        page.close()
+    assert trouble == []

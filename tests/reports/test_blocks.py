@@ -24,7 +24,7 @@ def in_markdown(document):
 
 
 def on_page(document):
-    return unescape(re.sub("<[^>]*>", "", "".join(html.render(document.in_form("full"))).partition("<body>")[2]))
+    return unescape(re.sub("<[^>]*>", "", "".join(html.draw(document.in_form("full"))).partition("<body>")[2]))
 
 
 def document_of(*blocks):

@@ -83,7 +83,7 @@ def test_groups_are_counted_when_they_differ_from_items():
 
 
 def test_the_confusion_matrix_is_a_grid_or_with_many_labels_a_list(saved):
-    assert "| Fraud | **2** | **3** |" in saved(evaluated(q=fraud(3, 2)), ".md")
+    assert "| Fraud | 2 | **3** |" in saved(evaluated(q=fraud(3, 2)), ".md")
     many = evaluated(q=[(f"c{n % 77}", f"c{(n + n // 77) % 77}") for n in range(231)])
-    assert "| c5 (1 of 3 right) | c6 (1), c7 (1) |" in saved(many, ".md")
+    assert "| c5 | 2 of 3 | c6 (1), c7 (1) |" in saved(many, ".md")
     assert len(repr(many).splitlines()) < 50

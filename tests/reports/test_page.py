@@ -1,59 +1,33 @@
 """The page, in a real browser."""
 
 import json
-import shutil
+import re
+from itertools import pairwise
+from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
+import jevoss
+from jevoss.reports import html
+from jevoss.reports.blocks import Document, Plot, Point, Section, Series
+from jevoss.reports.figures import percent
 from jevoss.reports.layouts import lay_out
-
-FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run"),
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    if (chromium := shutil.which("chromium")) is None:
-        pytest.skip("chromium is not on PATH")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Open a report, or a text of HTML. The test fails if the page then complains or asks for anything."""
-    pages, trouble = [], []
-
-    def open_page(report, width=1100, **options):
-        path = tmp_path / f"page{len(pages)}.html"
-        path.write_text(report, "utf-8", "backslashreplace") if isinstance(report, str) else report.save(path)
-        pages.append(page := browser.new_page(viewport={"width": width, "height": 800}, **options))
-        page.on("console", lambda message: trouble.append(message.text))
-        page.on("pageerror", trouble.append)
-        page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
-        page.goto(path.as_uri())
-        return page
-
-    open_page.trouble = trouble
-    yield open_page
-    for page in pages:
-        page.close()
-    assert trouble == []
+from jevoss.reports.paths import for_sharing
+from tests.support.models import Model, make_items
+from tests.support.tunable import Reader, colour_items
 
 
 def test_every_kind_opens_with_its_verdict_and_fits_a_phone(visit, each_report):
     page = visit(each_report, width=375)
-    said = [str(line).replace("`", "") for line in lay_out(each_report.result).summary]
+    said = [str(line).replace("`", "") for line in lay_out(for_sharing(each_report.result)).summary]
     assert page.locator(".verdict li").all_inner_texts() == said
     assert page.locator("h2").last.inner_text() == "Repeat this"
     page.evaluate("for (const part of document.querySelectorAll('details')) part.open = true")
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     assert page.evaluate("window.pwned") is None
     assert page.locator("img, #planted").count() == 0
-    assert page.locator("script").count() == 1
+    assert page.locator("script:not([type])").count() == 1
 
 
 def test_hostile_text_is_shown_as_text(visit, made):
@@ -61,7 +35,7 @@ def test_hostile_text_is_shown_as_text(visit, made):
     text = page.locator("body").inner_text()
     for shown in ("<b>ripe</b></script>", made.script, "{{ 7*7 }}", "</title>-q", r"\u202e end", r"抹茶 \x1b[31m"):
         assert shown in text
-    assert f"ECHOED {made.script}" in page.locator(".warnings").inner_text()
+    assert f"ECHOED {made.script}" in " ".join(page.locator(".warnings").all_inner_texts())
 
 
 def test_the_policy_stops_a_script_that_is_not_the_pages_own(visit, made, saved):
@@ -70,21 +44,96 @@ def test_the_policy_stops_a_script_that_is_not_the_pages_own(visit, made, saved)
     assert "Content Security Policy" in visit.trouble.pop()
 
 
-def test_the_filter_narrows_the_cases(visit, made):
-    findings = made.probe["findings"]
-    cases = visit(made.probe).locator(".cases").first
+def test_a_comparisons_filter_narrows_its_cases_and_says_how_many_the_page_has(visit, made):
+    cases, listed = visit(made.compare).locator(".cases"), made.compare["disagreements"]
     shown, count = cases.locator("article:visible"), cases.locator("output")
-    assert count.inner_text() == f"Showing 5 of {len(findings)}"
+    assert f"Only these {len(listed)} are on the page" in cases.inner_text()
     cases.get_by_text("Show more").click()
     assert shown.count() == 25
-    cases.locator("select").select_option("injection")
-    injected = [finding for finding in findings if finding["probe"] == "injection"]
-    assert count.inner_text() == f"Showing 5 of {len(injected)}"
-    assert all(heading.startswith("injection") for heading in shown.locator("h3").all_inner_texts())
-    cases.locator("input").fill(f"ORDER #{injected[0]['item'][1:]}#")
-    assert shown.count() == sum(finding["item"] == injected[0]["item"] for finding in injected)
+    cases.locator("select").select_option("q0")
+    assert count.inner_text() == f"Showing 5 of {sum(case['question'] == 'q0' for case in listed)}"
+    cases.locator("input").fill("SOUP")
+    with_soup = [
+        case for case in listed if "soup" in json.dumps([case["gold"], [a["answer"] for a in case["answers"]]])
+    ]
+    assert count.inner_text() == f"Showing 5 of {len(with_soup)}"
     cases.locator("input").fill("no-such-word")
     assert (shown.count(), count.inner_text()) == (0, "No case matches")
+
+
+def test_a_model_compared_with_itself_has_a_true_headline_and_the_difference_named(visit, made):
+    result = made.hostile_compare.result
+    a, b = (replace(run, requests=replace(run.requests, failed=0)) for run in result.targets)
+    fast = replace(a, latency=replace(a.latency, p50=0.1))
+    slow = replace(b, latency=replace(b.latency, p50=0.6), target=replace(b.target, mode="averaged"))
+    verdict = visit(jevoss.Report(replace(result, targets=[fast, slow]))).locator(".verdict").inner_text()
+    assert "a is faster: 100 ms against 600 ms" in verdict
+    assert re.search(r"differ in mode \(\w+ for a, averaged for b\)", verdict)
+
+
+def test_the_page_holds_none_of_its_authors_folders(visit, each_report, made):
+    page = visit(each_report)
+    assert page.locator("pre", has_text="jevoss ").count()
+    for text in (page.content(), each_report._repr_html_()):
+        assert "secret place" not in text and str(made.folder.parent) not in text and "/home/someone" not in text
+
+
+def test_focus_and_the_address_follow_a_section_link_and_show_more(visit, made):
+    page = visit(made.probe)
+    page.get_by_role("link", name="Worst cases").press("Enter")
+    assert page.locator(":focus > h2").inner_text() == "Worst cases"
+    assert page.url.endswith("#" + page.locator(":focus").get_attribute("id"))
+    for part in (page.locator(".cases").first, page.locator("#answers")):
+        shown = part.locator("article:visible").count()
+        part.get_by_text("Show more").press("Enter")
+        assert part.locator("article").nth(shown).evaluate("first => first === document.activeElement")
+
+
+@pytest.mark.parametrize("width", [375, 760, 1280])
+@pytest.mark.parametrize("periods", [3, 12, 300])
+def test_a_plot_of_many_periods_has_readable_labels_and_its_intervals(visit, width, periods):
+    places = [at / (periods - 1) for at in range(periods)]
+    series = [Series(f"s{y}", [Point(x, y, "", y - 0.1, y + 0.1) for x in places]) for y in (0.2, 0.7)]
+    plot = Plot("Drift", "Week", "Share", series, x_ticks=[(x, "2026-08-28") for x in places])
+    page = visit("".join(html.draw(Document("drift", "Drift", sections=[Section("Over time", [plot, plot])]))), width)
+    figure = page.locator("figure").first
+    boxes = [label.bounding_box() for label in figure.locator("text:visible", has_text="2026").all()]
+    assert len(boxes) > 1 and boxes[0]["x"] >= 0 and boxes[-1]["x"] + boxes[-1]["width"] <= width
+    assert all(a["x"] + a["width"] < b["x"] for a, b in pairwise(boxes))
+    assert (figure.locator("polygon").count(), figure.locator(".range").count()) == (
+        (2, 0) if periods > 100 else (0, 2 * periods)
+    )
+
+
+def bars(page, title):
+    figure = page.locator("figure", has=page.get_by_role("heading", name=title, exact=True))
+    widths = [float(bar.get_attribute("width")[:-1]) / 100 for bar in figure.locator(".fill").all()]
+    return dict(zip(figure.locator("bdi").all_inner_texts(), widths, strict=True))
+
+
+def test_tuning_is_drawn_before_and_after(visit):
+    report = jevoss.tune(colour_items(40), Reader(), probes="none")
+    before, after = (report["held_out"][when]["accuracy"]["value"] for when in ("before", "after"))
+    page = visit(report)
+    assert bars(page, "Accuracy") == pytest.approx({"Before": before, "After": after}, abs=0.001)
+    assert (
+        page.locator(".tile .answer")
+        .first.inner_text()
+        .startswith(percent(report["rule"]["chosen"]["automated"]["value"]))
+    )
+
+
+def test_the_table_of_models_is_drawn_with_whole_names_however_many(visit):
+    suites = {"a-suite-with-a-very-long-name-that-must-stay-whole": make_items(10), "b": make_items(20)[10:]}
+    for name, items in suites.items():
+        Path(f"{name}.jsonl").write_text("".join(json.dumps(item) + "\n" for item in items))
+    runs = [
+        jevoss.evaluate(f"{name}.jsonl", Model(n / 7, name=f"m{n}"), run=f"runs/{n}{name}")
+        for name in suites
+        for n in range(7)
+    ]
+    drawn = bars(visit(jevoss.compare("runs")), f"Accuracy on {next(iter(suites))}")
+    assert sorted(drawn.values()) == sorted(run["metrics"]["accuracy"]["value"] for run in runs[:7])
 
 
 def test_a_case_marks_just_what_was_added_and_holds_its_request(visit, made):
@@ -137,7 +186,9 @@ def test_in_a_notebook_it_works_inside_a_frame_that_cannot_reach_out(visit, made
     page = visit(f"<!doctype html><meta charset=utf-8><link rel=icon href=data:,>{made.hostile._repr_html_()}")
     assert page.locator("body > *").count() == 1
     frame = page.frames[1]
-    frame.get_by_role("link", name="Worst cases").click()
-    frame.locator("input").first.fill("no-such-word")
-    assert frame.locator("output").first.inner_text() == "No case matches"
+    frame.get_by_role("link", name="Every answer", exact=True).click()
+    frame.locator(".matrix a").first.click()
+    assert frame.locator("[name=label]").input_value() != "All"
+    frame.locator("[name=search]").fill("no-such-word")
+    assert frame.locator("output").inner_text() == "No answer matches"
     assert frame.evaluate("window.origin") == "null"

@@ -2,13 +2,20 @@
 
 import csv
 import json
+import shutil
+import sys
 from io import StringIO
+from pathlib import Path
 from statistics import mean
 
+import pandas as pd
 import pytest
+from msgspec.structs import replace
 
 import jevoss
 from jevoss.errors import InputError
+from jevoss.reports.spreadsheet import COLUMNS
+from tests.support.faults import write_items
 from tests.support.models import CHOICE, NOUL, Model, make_items, wire
 from tests.support.server import serving
 
@@ -113,3 +120,77 @@ def test_a_comparison_refuses_a_decisions_file_before_any_request(made, cli):
     assert "jevoss report RUN --out FILE.jsonl" in result.err
     with pytest.raises(InputError, match="one run"):
         made.compare.save("both.jsonl")
+
+
+def test_the_csv_holds_the_states_as_sent_only_when_asked(made, cli):
+    assert cli("report", made.hostile["run"], "--out", "plain.csv").code != 2
+    assert cli("report", made.hostile["run"], "--out", "all.CSV", "--out", "a.md", "--with-text").code != 2
+    assert "PRIVATE" not in Path("plain.csv").read_text("utf-8") + Path("a.md").read_text("utf-8")
+    keys = ("item", "probe", "variant")
+    texts = {tuple(row[key] for key in keys): row["text"] for row in rows(Path("all.CSV").read_bytes().decode())}
+    assert all("PRIVATE" in text for text in texts.values()) and made.hostile["findings"]
+    for finding in made.hostile["findings"]:
+        assert json.loads(texts[tuple(finding[key] for key in keys)]) == finding["request"]["state"]
+
+
+@pytest.mark.parametrize(("words", "cause"), [(("--no-text", "--out", "a.csv"), "forbids"), ((), "--out answers.csv")])
+def test_with_text_is_refused_before_any_request_where_it_cannot_apply(cli, words, cause):
+    with serving(model := Model()) as url:
+        command = ("eval", write_items(2), "--endpoint", url, "--with-text")
+        result = cli(*command, *words)
+        assert (result.code, model.requests) == (2, []) and cause in result.err
+        assert cli(*command, "--out", "answers.csv").code == 0
+
+
+def test_removed_text_cannot_be_asked_for(made):
+    bare = made.eval.without_text().gated("accuracy>=0.1")
+    with pytest.raises(InputError, match="removed"):
+        bare.save("a.csv", with_text=True)
+    with pytest.raises(InputError, match="removed"):
+        bare.to_frame(with_text=True)
+    with pytest.raises(InputError, match="is not one"):
+        made.eval.save("a.md", with_text=True)
+
+
+def test_a_formula_in_a_state_is_escaped_in_the_csv_and_not_in_the_frame():
+    report = jevoss.evaluate([make_items(1)[0] | {"state": "=1+1 #0#"}], Model())
+    report.save("a.csv", with_text=True)
+    assert rows(Path("a.csv").read_bytes().decode())[0]["text"] == "'=1+1 #0#"
+    assert report.to_frame(with_text=True)["text"].tolist() == ["=1+1 #0#"]
+
+
+@pytest.mark.parametrize("name", ["probe", "compare"])
+def test_the_frame_is_the_csv(made, name):
+    report = getattr(made, name)
+    report.save("a.csv")
+    pd.testing.assert_frame_equal(report.to_frame(), pd.read_csv("a.csv", dtype={"right": "Int64"}, low_memory=False))
+    assert tuple(report.to_frame().columns) == COLUMNS
+
+
+def test_the_frame_says_when_pandas_is_missing(made, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    with pytest.raises(InputError, match="pip install pandas"):
+        made.eval.to_frame()
+
+
+def test_sampled_labels_get_a_weight_column_and_the_page_says_what_it_counts(saved, monkeypatch):
+    run = jevoss.evaluate(make_items(3), Model(0))["run"]
+
+    def sampled(path, items):
+        weights = [{"q0": replace(items[0].gold["q0"], weight=4.0)}, items[1].gold, {}]
+        return [replace(item, gold=gold) for item, gold in zip(items, weights, strict=True)]
+
+    monkeypatch.setattr("jevoss.runs.log.with_added_labels", sampled)
+    report = jevoss.load_run(run)
+    assert [row["weight"] for row in rows(saved(report, ".csv"))] == ["4.0", "1.0", ""]
+    page = saved(report, ".html")
+    assert "counts of the labelled cases" in page and "weighted sample" in page
+
+
+def test_without_its_run_folder_a_report_still_makes_a_page_but_no_csv_with_wrong_text(saved):
+    report = jevoss.probe(make_items(3), Model(), probes="injection")
+    shutil.rmtree(report["run"])
+    assert "shown with the unchanged text" in saved(report, ".html")
+    with pytest.raises(InputError, match="not a saved run"):
+        report.save("a.csv", with_text=True)
+    assert not Path("a.csv").exists()

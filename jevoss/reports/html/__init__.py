@@ -1,32 +1,49 @@
-"""A document as one page that needs no other file."""
+"""A report as one page that needs no other file."""
 
 import re
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
+from itertools import accumulate
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from jevoss.reports.blocks import COMMAND, CaseList, Document
-from jevoss.reports.escaping import escaped
-from jevoss.reports.html import cases, charts
+from jevoss.reports.blocks import COMMAND, AnswerList, CaseList, Document, Selection, Sentence
+from jevoss.reports.decision_rows import targets
+from jevoss.reports.escaping import visible
+from jevoss.reports.files import Subject
+from jevoss.reports.html import answers, cases, charts
+from jevoss.reports.layouts.page import lay_out_page
 from jevoss.version import __version__
 
 _OPTION = re.compile(r"(?<= )(--[a-z][a-z-]{0,15})")
+# The first screen has room for two short warnings.
+_TOP_WARNINGS, _TOP_CHARACTERS = 2, 260
 
 
-def render(document: Document) -> Iterable[str]:
-    style, script = _asset("page.css"), _asset("page.js")
+def render(subject: Subject) -> Iterable[str]:
+    document, data = lay_out_page(subject), None
+    for block in (block for section in document.sections for block in section.blocks):
+        if isinstance(block, AnswerList):
+            data = answers.answer_data(block, next(targets(subject)), subject.with_text)
+    return draw(document, data)
+
+
+def draw(document: Document, data: answers.AnswerData | None = None) -> Iterable[str]:
+    style = _asset("page.css") + _asset("overview.css") + _asset("answers.css")
+    script = _asset("answers.js") + _asset("page.js")
     *sections, last = document.sections
-    sections.sort(key=lambda section: any(isinstance(block, CaseList) for block in section.blocks))
+    sections.sort(key=lambda section: any(isinstance(block, CaseList | AnswerList) for block in section.blocks))
     page = _templates().get_template("page.html")
     return page.generate(
         document=document,
         sections=[*sections, last],
+        top_warnings=_fitting(document.warnings) if document.overview else len(document.warnings),
+        answer_data=data,
         style=style,
         script=script,
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; img-src data:; "
@@ -35,13 +52,18 @@ def render(document: Document) -> Iterable[str]:
     )
 
 
-def framed(document: Document) -> str:
+def framed(subject: Subject) -> str:
     """The page for a notebook, in a frame that keeps its styles in and gives it no access to the notebook."""
     frame = Markup(
         '<iframe sandbox="allow-scripts" title="jevoss report" style="width:100%;height:720px;border:0" srcdoc="{}">'
         "</iframe>"
     )
-    return str(frame.format("".join(render(document.in_form("full")))))
+    return str(frame.format("".join(render(subject))))
+
+
+def _fitting(warnings: Sequence[Sentence]) -> int:
+    lengths = accumulate(len(warning.text) + _TOP_CHARACTERS * warning.minor for warning in warnings[:_TOP_WARNINGS])
+    return sum(length <= _TOP_CHARACTERS for length in lengths)
 
 
 def _asset(name: str) -> Markup:
@@ -54,9 +76,7 @@ def _digest(source: str) -> str:
 
 def _visible(value: Any) -> Any:
     """Text with its control characters escaped, apart from line breaks and tabs. HTML escaping follows."""
-    if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
-        return value
-    return "\n".join("\t".join(map(escaped, line.split("\t"))) for line in value.replace("\r\n", "\n").split("\n"))
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 @cache
@@ -70,5 +90,6 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.globals |= {"cases": cases, "charts": charts, "commands": COMMAND.split, "options": _OPTION.split}
+    templates.globals |= {"address": answers.address, "Selection": Selection}
     templates.filters["kind"] = lambda block: type(block).__name__
     return templates

@@ -39,19 +39,19 @@ def interleaved(cases: Sequence[Case]) -> list[Case]:
 
 def text_of(case: Case) -> CaseText:
     if case.request is None:
-        return CaseText(_state(case.state, case.state), [], [], {})
+        return CaseText(state_lines(case.state, case.state), [], [], {})
     before, after = (case.finding and case.finding.baseline_request) or case.request, case.request
-    state, question = _state(before.state, after.state), [*_question(before, after, case.question)]
+    state, question = state_lines(before.state, after.state), [*question_lines(before, after, case.question)]
     shrunk, requests = [], {"The request": _replayable(after)}
     if case.finding and (pair := case.finding.shrunk):
         before, after = pair.baseline_request, pair.request
-        shrunk = [*_state(before.state, after.state), *_question(before, after, case.question)]
+        shrunk = [*state_lines(before.state, after.state), *question_lines(before, after, case.question)]
         requests["The smallest request"] = _replayable(after)
     # Shrinking may have removed only other questions, which a case does not show.
     return CaseText(state, question, [] if shrunk == state + question else shrunk, requests)
 
 
-def _state(before: Any, after: Any) -> list[Line]:
+def state_lines(before: Any, after: Any) -> list[Line]:
     return [*_shortened(lines(before, after)), *_order("order of fields", before, after)]
 
 
@@ -74,7 +74,7 @@ def _replaced(before: str, after: str) -> list[Piece]:
     return pieces(before, after) if before == after else [*pieces(before, ""), Piece("same", "\n"), *pieces("", after)]
 
 
-def _question(before: Request, after: Request, name: str) -> Iterator[Line]:
+def question_lines(before: Request, after: Request, name: str) -> Iterator[Line]:
     old, new = before.questions[name], after.questions[name]
     yield Line("question", pieces(one_line(old.get("instructions") or name), one_line(new.get("instructions") or name)))
     if old["type"] != new["type"]:

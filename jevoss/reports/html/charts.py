@@ -4,11 +4,14 @@ from collections.abc import Iterable, Sequence
 from math import ceil, floor
 from typing import NamedTuple
 
-from jevoss.reports.blocks import Plot, Point, Table
+from jevoss.reports.blocks import Plot, Point, Series, Table
 
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1.0)
-# The least distance between two labels under a plot, which fits a phone.
-_LABEL_GAP = 0.13
+# In pixels: the least width of a plot on a phone, in a pair and alone, and the room that its labels need.
+_PHONE, _PAIRED, _ALONE = 260, 340, 620
+_CHARACTER, _LABEL_GAP, _LEFT_MARGIN, _RIGHT_MARGIN = 6.6, 8, 40, 30
+# With more points than this, intervals are drawn as one band.
+_FEW_POINTS = 24
 
 
 class Axis(NamedTuple):
@@ -28,6 +31,11 @@ class Axis(NamedTuple):
     def path(self, points: Sequence[Point]) -> str:
         """The corners of a line in a box of 100 by 100."""
         return " ".join(f"{100 * point.x:.2f},{100 - self.share(point.y):.2f}" for point in points)
+
+    def band(self, points: Sequence[Point]) -> str:
+        """The outline of the points' intervals."""
+        highs = [Point(point.x, point.high) for point in points if point.high is not None]
+        return self.path([*highs, *(Point(point.x, point.low) for point in points[::-1] if point.low is not None)])
 
     def ticks(self, signed: bool = False) -> list[tuple[float, str]]:
         values = [n * self.step for n in range(round(self.low / self.step), round(self.high / self.step) + 1)]
@@ -65,23 +73,43 @@ def column_classes(table: Table) -> list[str]:
 
 def is_wide(table: Table) -> bool:
     """Whether its rows are too long for one line of a phone."""
-    if table.on_phone:
-        return table.on_phone == "stacked"
-    return len(table.columns) + column_classes(table).count("number ranged") > 5
+    return table.on_phone == "stacked" or len(table.columns) + column_classes(table).count("number ranged") > 5
 
 
 def y_axis(plot: Plot) -> Axis:
     heights = [y for series in plot.series for point in series.points for y in (point.y, point.low, point.high)]
-    return _around([0, 1] if plot.from_zero else heights, 5)
+    return _around([0, 1] if plot.from_zero or not heights else heights, 5)
 
 
-def x_ticks(plot: Plot) -> list[tuple[float, str]]:
-    """Those that have room."""
-    ticks: list[tuple[float, str]] = []
-    for position, label in plot.x_ticks or Axis(0, 1, 0.2).ticks():
-        if not ticks or position - ticks[-1][0] >= _LABEL_GAP:
-            ticks.append((position, label))
-    return ticks
+def is_dense(series: Series) -> bool:
+    return series.style != "dots" and len(series.points) > _FEW_POINTS
+
+
+def is_long(plot: Plot) -> bool:
+    """Whether it has so many periods or steps that it takes the page's whole width."""
+    return bool(plot.x_ticks) and (len(plot.x_ticks) > 12 or any(map(is_dense, plot.series)))
+
+
+def x_ticks(plot: Plot) -> list[tuple[float, str, bool]]:
+    """Those that have room, each with whether it has room on a phone too."""
+    ticks = _spaced(plot.x_ticks or Axis(0, 1, 0.2).ticks(), _ALONE if is_long(plot) else _PAIRED)
+    on_phone = _spaced(ticks, _PHONE)
+    return [(*tick, tick in on_phone) for tick in ticks]
+
+
+def _spaced(ticks: Sequence[tuple[float, str]], width: int) -> list[tuple[float, str]]:
+    kept, free_from = [], -float(_LEFT_MARGIN)
+    for position, label in ticks:
+        middle, half = position * width, len(label) * _CHARACTER / 2
+        if middle - half >= free_from and middle + half <= width + _RIGHT_MARGIN:
+            kept.append((position, label))
+            free_from = middle + half + _LABEL_GAP
+    return kept
+
+
+def shade(count: int, total: int) -> int:
+    """From 1 to 4, by a cell's share of its row."""
+    return 1 + sum(count >= share * total for share in (0.1, 0.25, 0.6))
 
 
 def across(position: float) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from jevoss.errors import brief
 from jevoss.reports.blocks import Block, Check, Column, Document, Note, Plot, Row, Section, Sentence, Series, Table
 from jevoss.reports.figures import about, count, listed, percent
-from jevoss.reports.layouts import cases, classes, plots, repeat, rules, run, run_summary
+from jevoss.reports.layouts import cases, classes, confusion, plots, repeat, rules, run, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.attack import AttackResult, Successes, ThresholdRow
 from jevoss.results.estimate import Estimate
@@ -13,6 +13,7 @@ from jevoss.results.run import RunResult
 
 _SHORT_ROWS = 5
 _TIGHT = 0.25
+_CURVE = "A line that still rises at its end means that more tries would fool it on more items."
 
 
 def lay_out(result: RunResult) -> Document:
@@ -21,11 +22,12 @@ def lay_out(result: RunResult) -> Document:
     sections = [
         Section("Success against tries", [*_curve(attack, sure)]),
         Section("By class", [*_by_class(attack, sure), *_directions(attack)]),
-        Section("Thresholds", [*_thresholds(attack)]),
+        Section("Thresholds", [*_threshold_plot(attack), *_thresholds(attack)]),
         cases.findings(result),
         Section("What to do", [*_advice(attack, result.settings.tolerance, sure)], "What to do"),
         *rules.run_sections(result.policy, "full"),
         Section("Scores", [*run.scores(result, "full"), Note(run.latency_and_cost(result))]),
+        confusion.section(result),
         repeat.section([result]),
     ]
     summary = [*_summary(attack, sure), *classes.lost(result), run_summary.accuracy_sentence(result)]
@@ -109,7 +111,7 @@ def _curve(attack: AttackResult, sure: float) -> Iterator[Block]:
         if (steps := [(step, f) for step in shown if isinstance(f := getattr(step.rates, key), Estimate)])
     ]
     ticks = [(step.tries / attack.tries, str(step.tries)) for step in shown if 16 * step.tries >= attack.tries]
-    yield Plot("Success against tries", "Tries an item", "Share of attacked items", series, x_ticks=ticks)
+    yield Plot("Success against tries", "Tries an item", "Share of attacked items", series, _CURVE, ticks)
     note = Note(f"A success counts only if two fresh retests repeat it. At most {attack.added_words} words are added.")
     yield Table(
         _columns("Tries", attack, sure), [_row(str(step.tries), step.rates, attack, True) for step in shown], [note]
@@ -139,6 +141,26 @@ def _directions(attack: AttackResult) -> Iterator[Block]:
     columns = [Column("Question"), Column("Right answer"), Column("Became"), *numbers("Items")]
     table = Table(columns, rows, title="Where the answers went", folded=len(rows) > 12, only="full")
     yield table.with_columns([len(attack.by_class) > 1, True, True, True])
+
+
+def _threshold_plot(attack: AttackResult) -> Iterator[Plot]:
+    rows = attack.defence.rows
+    if len(rows) > 1 and attack.rates.confident_success.value:
+        ticks = [((at + 0.5) / len(rows), f"{row.threshold:.9g}") for at, row in enumerate(rows)]
+        lines = {"Honest answers kept": [r.kept for r in rows], "Attacks that pass": [r.success for r in rows]}
+        series = [
+            Series(
+                name,
+                [
+                    plots.point(x, f, f"At {at}")
+                    for (x, at), f in zip(ticks, figures, strict=True)
+                    if isinstance(f, Estimate)
+                ],
+            )
+            for name, figures in lines.items()
+        ]
+        note = "A threshold helps where attacks have fallen away and honest answers have not."
+        yield Plot("What a higher threshold stops", "Threshold", "Share", series, note, ticks)
 
 
 def _thresholds(attack: AttackResult) -> Iterator[Block]:

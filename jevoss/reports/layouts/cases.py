@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from jevoss.reports.blocks import Case, CaseList, Cell, Form, Note, Section, Sentence
-from jevoss.reports.figures import with_probability
+from jevoss.reports.blocks import Case, CaseList, Cell, Form, Link, Note, Section, Selection, Sentence
+from jevoss.reports.figures import count, with_probability
 from jevoss.results.probe import Finding
 from jevoss.results.run import Mistake, RunResult
 from jevoss.variants import Event
@@ -18,13 +18,18 @@ _SHORT_ERRORS = 3
 def findings(result: RunResult) -> Section:
     events = {name: probe.event for name, probe in (result.probes or {}).items()}
     cases = [_finding(finding, events.get(finding.probe, "flip")) for finding in result.findings or ()]
-    intro = "The worst cases first. What was added is highlighted, and what was removed is struck out."
-    return Section("Worst cases", [CaseList(cases, "probe", intro)], "Worst cases")
+    intro = (
+        f"A choice of {count(len(cases), 'case')} to replay, the worst first. What was added is highlighted, and what "
+        "was removed is struck out."
+    )
+    changed = Link("See every changed answer", Selection(probe=None, result="changed"))
+    return Section("Worst cases", [CaseList(cases, "probe", intro, changed)], "Worst cases")
 
 
 def mistakes(result: RunResult, only: Form | None) -> Section:
-    intro = "The wrong answers to unchanged items that it was surest of. Check their labels too."
-    cases = CaseList([*map(_mistake, result.mistakes)], "question", intro)
+    intro = f"The {count(len(result.mistakes), 'wrong answer')} that it was surest of. Check their labels too."
+    wrong = Link("See every mistake", Selection(result="wrong"))
+    cases = CaseList([*map(_mistake, result.mistakes)], "question", intro, wrong)
     return Section("Surest mistakes", [cases], "Surest mistakes", only=only)
 
 

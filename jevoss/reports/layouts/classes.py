@@ -13,9 +13,6 @@ _SHORT_CLASSES = 2
 _SHORT_SEGMENTS = 8
 _UNFOLDED_ROWS = 12
 _MOST_ROWS = 200
-_MOST_MATRICES = 40
-# A confusion matrix with more labels than this is listed row by row, as most of its cells are empty.
-_GRID_LABELS = 6
 _OVERCONFIDENCE = "Too sure by: mean probability minus accuracy, in points."
 
 
@@ -96,46 +93,6 @@ def table(result: RunResult) -> Table:
 
 def _cut(shown: int, total: int, which: str, only: Form | None = None) -> Note:
     return Note(f"The {which} {shown:,} of {total:,}; the JSON report has all." * (shown < total), only=only)
-
-
-def confusion_matrices(result: RunResult) -> Iterator[Table | Note]:
-    questions = [q for q, classes in result.classes.items() if any(figures.labelled for figures in classes.values())]
-    for question in questions[:_MOST_MATRICES]:
-        classes, counts = result.classes[question], result.confusion_matrix.get(question, {})
-        small = len({*classes, *(answer for row in counts.values() for answer in row)}) <= _GRID_LABELS
-        matrix = (_grid if small else _listed_matrix)(classes, counts)
-        matrix.title = "Confusion matrix" + (f" of {question}" if len(result.classes) > 1 else "")
-        matrix.folded = len(questions) > 2 or len(matrix.rows) > _UNFOLDED_ROWS
-        yield matrix
-    if len(questions) > _MOST_MATRICES:
-        yield _cut(_MOST_MATRICES, len(questions), "confusion matrices of the first")
-
-
-def _grid(classes: dict[str, ClassFigures], counts: dict[str, dict[str, int]]) -> Table:
-    answers, rows = list(dict.fromkeys([*classes, *(answer for row in counts.values() for answer in row)])), []
-    for label, figures in classes.items():
-        row = [counts.get(label, {}).get(answer, 0) for answer in answers] + [figures.unanswered]
-        cells = [
-            Cell(f"{n:,}", tone=None if not n or n < figures.right else "good" if answer == label else "bad")
-            for n, answer in zip(row, [*answers, None], strict=True)
-        ]
-        rows += [Row((label, *cells))] * bool(figures.labelled)
-    note = Note("Each row is a label, and each column is what the model said.")
-    grid = Table([Column("Label"), *numbers(*answers, "No answer")], rows, [note], on_phone="grid")
-    return grid.with_columns([True] * (len(answers) + 1) + [any(figures.unanswered for figures in classes.values())])
-
-
-def _listed_matrix(classes: dict[str, ClassFigures], counts: dict[str, dict[str, int]]) -> Table:
-    labels = sorted((c for c in classes if classes[c].labelled), key=lambda c: classes[c].right - classes[c].labelled)
-    rows = []
-    for label in labels[:_MOST_ROWS]:
-        figures = classes[label]
-        wrong = [(answer, n) for answer, n in counts.get(label, {}).items() if answer != label]
-        wrong = sorted([*wrong, ("no answer", figures.unanswered)], key=lambda entry: -entry[1])
-        said = ", ".join(f"{answer} ({n:,})" for answer, n in wrong if n)
-        rows.append(Row((Cell(label, f"{figures.right:,} of {figures.labelled:,} right"), said)))
-    columns = [Column("Label"), Column("What it said instead")]
-    return Table(columns, rows, [_cut(len(rows), len(labels), "most missed")], on_phone="stacked")
 
 
 def segment_name(result: RunResult, column: str, position: int) -> str:

@@ -1,9 +1,10 @@
 """The plots that several commands share. Each function yields none when there is nothing to draw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from jevoss.reports.blocks import Plot, Point, Series
-from jevoss.reports.figures import interval, number, percent
+from jevoss.reports.blocks import Bars, Cell, Plot, Point, Series
+from jevoss.reports.figures import about, interval, number, percent
+from jevoss.reports.layouts.common import error_bar
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.run import CoveragePoint, ReliabilityBin, RunResult
 
@@ -15,6 +16,11 @@ def point(x: float, figure: Estimate, name: str) -> Point:
 
 def level(name: str, y: float | None) -> list[Series]:
     return [] if y is None else [Series(name, [Point(0, y), Point(1, y)], "guide")]
+
+
+def bars(title: str, figures: Mapping[str, Figure], reference: float | None = None, note: str = "") -> Bars:
+    drawn = {name: bar for name, figure in figures.items() if (bar := error_bar(figure, reference=reference))}
+    return Bars(title, [(Cell(name, about(figures[name])), bar) for name, bar in drawn.items()], note)
 
 
 def reliability(diagrams: dict[str, list[ReliabilityBin]], title: str = "Reliability") -> Iterator[Plot]:

@@ -83,10 +83,16 @@ def _promise(guarantee: Guarantee, report: RuleReport) -> Sentence:
     return Sentence(f'"{brief(guarantee.name, 40)}" is protected:', text, "good")
 
 
-def _lost_classes(figures: RuleFigures) -> Iterator[Sentence]:
+def lost_by_rule(figures: RuleFigures) -> list[str]:
+    """The names of the classes that it loses, the worst first."""
     lost = {name: missed for name, missed in figures.missed.items() if missed.value > 0.5 and missed.low > _LOST}
-    if names := sorted(lost, key=lambda name: -lost[name].low):
-        text = f"{about(lost[names[0]])} of its {count(lost[names[0]].n, 'case')} are acted on wrongly."
+    return sorted(lost, key=lambda name: -lost[name].low)
+
+
+def _lost_classes(figures: RuleFigures) -> Iterator[Sentence]:
+    if names := lost_by_rule(figures):
+        worst = figures.missed[names[0]]
+        text = f"{about(worst)} of its {count(worst.n, 'case')} are acted on wrongly."
         if others := [f'"{brief(name, 40)}"' for name in names[1:]]:
             text += f" It also loses {listed(others) if len(others) < 4 else f'{len(others):,} other classes'}."
         yield Sentence(f'The rule loses "{brief(names[0], 40)}":', text, "bad")

@@ -7,7 +7,19 @@ from msgspec.structs import asdict
 from jevoss.errors import brief
 from jevoss.reports.blocks import Block, Cell, Code, Column, Document, Form, Note, Row, Section, Sentence, Table
 from jevoss.reports.figures import ABSENT, METRICS, count, dollars, interval, is_rate, listed, number, percent, seconds
-from jevoss.reports.layouts import cases, classes, error_slices, labels, log, plots, probes, repeat, rules, run_summary
+from jevoss.reports.layouts import (
+    cases,
+    classes,
+    confusion,
+    error_slices,
+    labels,
+    log,
+    plots,
+    probes,
+    repeat,
+    rules,
+    run_summary,
+)
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.estimate import Estimate, Missing, figures_by_name
 from jevoss.results.run import Latency, LatencyUnderLoad, RunResult
@@ -31,7 +43,8 @@ def lay_out(result: RunResult) -> Document:
         Section("Scores", [*scores(result, baseline_form), Note(latency_and_cost(result))]),
         *error_slices.sections(result),
         Section("Segments", [*classes.segments(result)]),
-        Section("Classes", [classes.table(result), *classes.confusion_matrices(result)], only="full"),
+        confusion.section(result),
+        Section("Classes", [classes.table(result)], only="full"),
         Section("Where it goes wrong", [*_slice_tables(result)], only="full"),
         cases.mistakes(result, baseline_form),
         *labels.sections(result),

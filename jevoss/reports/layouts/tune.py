@@ -3,9 +3,26 @@
 from collections.abc import Iterator, Sequence
 
 from jevoss.errors import brief
-from jevoss.reports.blocks import Block, Cell, Check, Code, Column, Document, Form, Note, Row, Section, Sentence, Table
+from jevoss.reports.blocks import (
+    Bars,
+    Block,
+    Cell,
+    Check,
+    Code,
+    Column,
+    Document,
+    Form,
+    Note,
+    Plot,
+    Point,
+    Row,
+    Section,
+    Sentence,
+    Series,
+    Table,
+)
 from jevoss.reports.figures import METRICS, about, count, dollars, interval, is_rate, listed, number, percent
-from jevoss.reports.layouts import classes, repeat, rules, run_summary
+from jevoss.reports.layouts import classes, confusion, plots, repeat, rules, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.estimate import Estimate, figures_by_name
 from jevoss.results.probe import Slice
@@ -22,6 +39,8 @@ _CORRECTIONS = {
 }
 _MOST_ROWS: dict[Form, int] = {"short": 4, "full": 200}
 _SHORT_DIFF_LINES, _SHORT_DIFF_WIDTH = 5, 100
+# The table of classes shows this many at a glance.
+_FEW_CLASSES = 5
 # A share of a class's cases.
 _NOTABLE = 0.1
 _HOW_TO_APPLY = "Apply the file with --policy FILE in eval, probe, attack, ask or serve, or with jevoss.load_policy."
@@ -37,10 +56,13 @@ def lay_out(result: TuneResult) -> Document:
         *_missed(result),
     ]
     sections = [
-        Section("Before and after", [_before_and_after(result), *_by_class(result)]),
+        Section(
+            "Before and after", [*_charts(result), _before_and_after(result), *_recall_plot(result), *_by_class(result)]
+        ),
         Section("What the policy changes", list(_changes(result))),
         Section("Under the probes", [_under_probes(result)]),
         rules.section(result.rule, _HOW_TO_APPLY),
+        confusion.section(result.evaluation),
         repeat.section([result]),
     ]
     check = Check("tune", "gain", "passed" if result.verdict == "improved" else "skipped", str(next(_verdict(result))))
@@ -135,6 +157,28 @@ def _before_and_after(result: TuneResult) -> Table:
             )
     note = f"The whole procedure was cross-validated in {held_out.folds} folds, on {count(held_out.items, 'item')}."
     return Table([Column("On unseen items"), *numbers("Before", "After"), main_number("Change")], rows, [Note(note)])
+
+
+def _charts(result: TuneResult) -> Iterator[Bars]:
+    before, after, rule = result.held_out.before, result.held_out.after, result.rule
+    names = ("Before", "After" if result.shipped else "Tuned, but not kept")
+    for key in ("accuracy", "balanced_accuracy"):
+        figures = (figures_by_name(metrics)[key] for metrics in (before, after))
+        yield plots.bars(METRICS[key][0], dict(zip(names, figures, strict=True)))
+    today = f"Before, at {rule.sure:g}"
+    yield plots.bars("Automated", {today: rule.at_sure.automated, "The policy": rule.chosen.automated})
+    yield plots.bars("Right, of the automated", {today: rule.at_sure.accuracy, "The policy": rule.chosen.accuracy})
+
+
+def _recall_plot(result: TuneResult) -> Iterator[Plot]:
+    points = [
+        Point(c.before.value, c.after.value, f"{name}: {percent(c.before.value)} before, {about(c.after)} after")
+        for name, c in _classes(result)
+    ]
+    if len(points) > _FEW_CLASSES:
+        series = [Series("A class", points, "dots"), Series("No change", [Point(0, 0), Point(1, 1)], "guide")]
+        note = "A dot above the dashed line gained from tuning. The table below has the intervals."
+        yield Plot("Recall of each class", "Before", "After", series, note)
 
 
 def _by_class(result: TuneResult) -> Iterator[Table]:

@@ -1,35 +1,34 @@
-"use strict";
-// Without this script the page still reads in full: it only adds filters and buttons.
 
-function searchable(element) {
-  // Long filler holds nearly every common word, and a request repeats the other questions.
-  const copy = element.cloneNode(true);
-  for (const part of copy.querySelectorAll(".replay, ins details")) part.remove();
+// Without scripts the page still reads, apart from its list of every answer.
+
+function searchable(article) {
+  // The question lists every option, a request repeats it, and long filler holds nearly every common word.
+  const copy = article.cloneNode(true);
+  for (const part of copy.querySelectorAll(".replay, .asked, .note, h4, small, ins details")) part.remove();
   return copy.textContent.toLowerCase();
 }
 
 for (const list of document.querySelectorAll(".cases")) {
-  const FIRST = 5, MORE = 20;
   const [filter, group, search, count, more] =
     [".filter", "select", "input", "output", ".more"].map((query) => list.querySelector(query));
-  const cases = [...list.querySelectorAll("article")].map((element) => ({
-    element,
-    text: searchable(element),
-  }));
+  const FIRST = filter ? 5 : 3, MORE = 20;
+  const cases = [...list.querySelectorAll("article")].map((article) => ({ article, text: filter && searchable(article) }));
   let limit = FIRST;
   const show = () => {
-    const words = search.value.toLowerCase().split(/\s+/);
-    let matches = 0;
-    for (const { element, text } of cases) {
-      const fits = (!group.value || element.dataset.group === group.value) && words.every((w) => text.includes(w));
-      element.hidden = !fits || ++matches > limit;
-    }
-    count.value = matches ? `Showing ${Math.min(matches, limit)} of ${matches}` : "No case matches";
-    more.hidden = matches <= limit;
+    const fits = ({ article, text }) =>
+      (!group.value || article.dataset.group === group.value) && searchWords(search).every((word) => text.includes(word));
+    const matches = (filter ? cases.filter(fits) : cases).map(({ article }) => article), shown = new Set(matches.slice(0, limit));
+    for (const { article } of cases) article.hidden = !shown.has(article);
+    if (filter) count.value = matches.length ? `Showing ${shown.size} of ${matches.length}` : "No case matches";
+    more.hidden = matches.length <= limit;
+    return matches;
   };
-  filter.addEventListener("input", () => { limit = FIRST; show(); });
-  more.addEventListener("click", () => { limit += MORE; show(); });
-  filter.hidden = false;
+  more.addEventListener("click", () => { limit += MORE; show()[limit - MORE].focus(); });
+  if (filter) {
+    filter.addEventListener("input", () => { limit = FIRST; show(); });
+    addEventListener("pageshow", () => setTimeout(show));
+    filter.hidden = false;
+  }
   show();
 }
 
@@ -43,14 +42,35 @@ for (const button of document.querySelectorAll(".copy")) {
   });
 }
 
-for (const link of document.querySelectorAll("nav a")) {
-  link.addEventListener("click", (event) => {
-    // In a notebook's frame, the link would resolve against the notebook's address.
-    event.preventDefault();
-    document.querySelector(link.getAttribute("href")).scrollIntoView();
-  });
+// The address holds the section and the filters. A notebook's frame has no address to hold them in.
+const hasAddress = location.protocol !== "about:", answersRoot = document.getElementById("answers");
+const chooseAnswers = answersRoot && answerList(answersRoot, (query) => {
+  if (hasAddress) history.replaceState(null, "", `#answers?${query}`);
+});
+
+// Returns the section that `hash` names.
+function follow(hash) {
+  const [, id, query] = hash.match(/^#?([^?]*)\??(.*)$/), target = document.getElementById(id);
+  if (target && target === answersRoot) chooseAnswers(query);
+  return target?.closest("section");
 }
 
+function moveTo(section) {
+  section?.focus({ preventScroll: true });
+  section?.scrollIntoView();
+}
+
+document.addEventListener("click", (event) => {
+  const hash = event.target.closest("a")?.getAttribute("href");
+  if (!hash || (hasAddress && (event.ctrlKey || event.metaKey || event.shiftKey))) return;
+  event.preventDefault();
+  if (hasAddress) history.pushState(null, "", hash);
+  moveTo(follow(hash));
+});
+addEventListener("hashchange", () => follow(location.hash));
+moveTo(follow(location.hash));
+
 addEventListener("beforeprint", () => {
+  if (document.getElementById("print-all")?.checked === false) return;
   for (const table of document.querySelectorAll("details.table")) table.open = true;
 });

@@ -20,7 +20,7 @@ def lay_out(result: LeaderboardResult) -> Document:
     accuracy, *scores = (full.table(board, key) for key, table in board.figures.items() if not table.probe)
     sections = [
         Section("In short", [*short.tables(board)], only="short"),
-        Section("Scores", [accuracy, *full.plot(board), *scores], only="full"),
+        Section("Scores", [*full.charts(board), accuracy, *scores], only="full"),
         Section("Probes", [full.table(board, key) for key, table in board.figures.items() if table.probe], only="full"),
         Section("How to read this", [*_legend(result)]),
         Section("Repeat this", [*_repeat(result)], only="full"),

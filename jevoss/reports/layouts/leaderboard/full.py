@@ -1,19 +1,14 @@
-"""What files show: a table for each figure, and a chart of accuracy."""
+"""What files show: a table for each figure, and charts of accuracy."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from jevoss.errors import brief
-from jevoss.reports.blocks import Cell, Column, Note, Plot, Row, Series, Table
+from jevoss.reports.blocks import Bars, Cell, Column, Note, Row, Table
 from jevoss.reports.figures import METRICS, count, interval, is_rate, number
 from jevoss.reports.layouts import plots
 from jevoss.reports.layouts.common import error_bar, numbers
 from jevoss.reports.layouts.leaderboard.entries import MARK, average_baseline, places, rank, standing, value
-from jevoss.results.estimate import Estimate
 from jevoss.results.leaderboard import Entry, FigureTable, Leaderboard
-
-# The chart has this many colours, and room for this many labels and characters in them.
-_PLOTTED_MODELS, _PLOTTED_SUITES, _LABEL_ROOM = 6, 7, 50
 
 
 def table(board: Leaderboard, key: str) -> Table:
@@ -74,18 +69,14 @@ def _notes(board: Leaderboard, key: str) -> Iterator[str]:
     yield from (f"{lead} {places(board, its)}: {why}." for (lead, why), its in cells.items())
 
 
-def plot(board: Leaderboard) -> Iterator[Plot]:
-    rows, suites = board.figures["accuracy"].rows, len(board.suites)
-    series = []
-    for place, row in enumerate(rows):
-        # A suite's dots stand side by side, in the middle half of its stretch of the axis.
-        shift = 0.25 + 0.5 * (place + 0.5) / len(rows)
-        points = [
-            plots.point((at + shift) / suites, entry.figure, f"{row.model} on {entry.suite}")
-            for at, entry in enumerate(row.cells)
-            if isinstance(entry.figure, Estimate)
-        ]
-        series += [Series(row.model, points, "dots")] if points else []
-    if 0 < len(series) <= _PLOTTED_MODELS and suites <= _PLOTTED_SUITES:
-        ticks = [((at + 0.5) / suites, brief(s.name, _LABEL_ROOM // suites)) for at, s in enumerate(board.suites)]
-        yield Plot("Accuracy by suite", "Suite", "Accuracy", series, "Lines are 95% intervals.", ticks)
+def charts(board: Leaderboard) -> Iterator[Bars]:
+    """Accuracy on average, and on each suite. The models keep their order, so that the charts can be compared."""
+    rows, note = board.figures["accuracy"].rows, "Lines are 95% intervals. The upright stroke is the majority baseline."
+    if len(board.suites) > 1:
+        averages = {row.model: row.average.figure for row in rows}
+        yield plots.bars("Accuracy on average", averages, average_baseline(board), note)
+    for at, suite in enumerate(board.suites):
+        figures = {row.model: row.cells[at].figure for row in rows}
+        yield plots.bars(
+            f"Accuracy on {suite.name}", figures, suite.majority_baseline.value, note * (len(board.suites) == 1)
+        )
