@@ -3,7 +3,6 @@
 import json
 import re
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from jevoss.reports.figures import percent
 from jevoss.reports.layouts import lay_out
 from jevoss.reports.paths import for_sharing
 from tests.support.models import Model, make_items
+from tests.support.running import write_items
 from tests.support.tunable import Reader, colour_items
 
 
@@ -125,11 +125,9 @@ def test_tuning_is_drawn_before_and_after(visit):
 
 def test_the_table_of_models_is_drawn_with_whole_names_however_many(visit):
     suites = {"a-suite-with-a-very-long-name-that-must-stay-whole": make_items(10), "b": make_items(20)[10:]}
-    for name, items in suites.items():
-        Path(f"{name}.jsonl").write_text("".join(json.dumps(item) + "\n" for item in items))
     runs = [
-        jevoss.evaluate(f"{name}.jsonl", Model(n / 7, name=f"m{n}"), run=f"runs/{n}{name}")
-        for name in suites
+        jevoss.evaluate(write_items(items, f"{name}.jsonl"), Model(n / 7, name=f"m{n}"), run=f"runs/{n}{name}")
+        for name, items in suites.items()
         for n in range(7)
     ]
     drawn = bars(visit(jevoss.compare("runs")), f"Accuracy on {next(iter(suites))}")

@@ -22,7 +22,7 @@ def lay_out(result: RunResult) -> Document:
     sections = [
         Section("Success against tries", [*_curve(attack, sure)]),
         Section("By class", [*_by_class(attack, sure), *_directions(attack)]),
-        Section("Thresholds", [*_threshold_plot(attack), *_thresholds(attack)]),
+        Section("Thresholds", [*_thresholds(attack)]),
         cases.findings(result),
         Section("What to do", [*_advice(attack, result.settings.tolerance, sure)], "What to do"),
         *rules.run_sections(result.policy, "full"),
@@ -111,7 +111,8 @@ def _curve(attack: AttackResult, sure: float) -> Iterator[Block]:
         if (steps := [(step, f) for step in shown if isinstance(f := getattr(step.rates, key), Estimate)])
     ]
     ticks = [(step.tries / attack.tries, str(step.tries)) for step in shown if 16 * step.tries >= attack.tries]
-    yield Plot("Success against tries", "Tries an item", "Share of attacked items", series, _CURVE, ticks)
+    yield Plot("How soon it is fooled", "Tries an item", "Share of attacked items", series, _CURVE, ticks)
+    yield from _threshold_plot(attack)
     note = Note(f"A success counts only if two fresh retests repeat it. At most {attack.added_words} words are added.")
     yield Table(
         _columns("Tries", attack, sure), [_row(str(step.tries), step.rates, attack, True) for step in shown], [note]

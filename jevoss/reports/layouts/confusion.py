@@ -71,8 +71,10 @@ def _row(result: RunResult, errors: _Errors) -> Row:
 
 
 def _matrices(result: RunResult) -> Iterator[Block]:
+    """The questions with the most errors come first."""
     questions = [q for q, classes in result.classes.items() if any(figures.labelled for figures in classes.values())]
-    for question in questions[:_MOST_MATRICES]:
+    questions.sort(key=lambda q: sum(figures.right - figures.labelled for figures in result.classes[q].values()))
+    for at, question in enumerate(questions[:_MOST_MATRICES]):
         classes, counts = result.classes[question], result.confusion_matrix.get(question, {})
         answers = dict.fromkeys(answer for row in counts.values() for answer in row)
         labels = [label for label in classes | answers if label in answers or classes[label].labelled]
@@ -89,10 +91,10 @@ def _matrices(result: RunResult) -> Iterator[Block]:
             counts,
             {label: figures.unanswered for label, figures in classes.items() if figures.unanswered},
             note,
-            folded=len(questions) > _UNFOLDED_MATRICES,
+            folded=at >= _UNFOLDED_MATRICES,
         )
     if len(questions) > _MOST_MATRICES:
-        yield Note(f"These are the first {_MOST_MATRICES} of {len(questions):,} matrices; the JSON report has all.")
+        yield Note(f"These {_MOST_MATRICES} of {len(questions):,} questions have the most errors; the JSON has all.")
 
 
 def _most_confused(counts: dict[str, dict[str, int]]) -> Iterator[str]:

@@ -132,7 +132,7 @@ def _accuracy(usage: Usage) -> Iterator[Sentence]:
 
 
 def _baseline(usage: Usage) -> Sentence:
-    lead, metrics = "It must beat always giving the commonest answer", usage.run.metrics
+    lead, metrics = "It must beat the commonest answer", usage.run.metrics
     accuracy, majority = metrics.accuracy, metrics.majority_baseline.value
     if accuracy.value is None or majority is None:
         return Sentence(lead, "no labels to tell", "unsure")
@@ -172,7 +172,9 @@ def _attack(usage: Usage) -> Iterator[Sentence]:
         else:
             # A threshold that stops nearly every honest answer too proves nothing.
             held = rate.high <= tolerance and not attack.caveat and all(r.is_useful for r in attack.defence.rows[:1])
-            yield Sentence(lead, f"{about(rate)} do", "good" if held else "bad" if rate.low > tolerance else "unsure")
+            yield Sentence(
+                lead, f"{about(rate)} get through", "good" if held else "bad" if rate.low > tolerance else "unsure"
+            )
 
 
 def _probe_tones(usage: Usage) -> dict[str, Tone]:

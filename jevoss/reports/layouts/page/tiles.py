@@ -62,16 +62,17 @@ def slips(usage: Usage) -> Tile:
         return Tile(_SLIPS, "Not known", f"That takes labelled cases. {_under_attack(run)}", "unsure")
     if not _has_probabilities(usage) and isinstance(accuracy := run.metrics.accuracy, Estimate):
         text = f"of all answers are wrong. {_under_attack(run)}"
-        return _tile(_SLIPS, _complement(accuracy), text, link=Link("See them", Selection(result="wrong")))
+        return _tile(_SLIPS, _complement(accuracy), text, link=Link("See the mistakes", Selection(result="wrong")))
     if not usage.automated.value:
         return Tile(_SLIPS, "Nothing", "But only because a person checks every case.", "unsure")
     if not isinstance(usage.accuracy, Estimate):
         return Tile(_SLIPS, "Not known", "No automated answer has a label.", "unsure")
-    wrong, text = _complement(usage.accuracy), "of the automated answers are wrong."
-    text += f" {usage.caveat or _under_attack(run) or _most_missed(usage)}"
+    wrong, attacked = _complement(usage.accuracy), _under_attack(run)
+    text = f"of the automated answers are wrong{', with no attacker' * bool(attacked)}. "
+    text += usage.caveat or attacked or _most_missed(usage)
     # The list of answers knows what a threshold or a run's policy acts on, but not a rule that was fitted later.
     listed = usage.threshold is not None or usage.result is run
-    link = Link("See them", Selection(result="slipped")) if wrong.value and listed else None
+    link = Link("See the mistakes", Selection(result="slipped")) if wrong.value and listed else None
     return _tile(_SLIPS, wrong, text, link=link)
 
 
