@@ -84,7 +84,7 @@ def test_what_is_unknown_is_said_and_a_lost_class_is_the_worst_weakness():
 def test_an_attack_that_works_makes_it_unfit():
     view = overview(jevoss.attack(make_items(20), Reader(lambda seen: bool(seen.added) and 0.999)))
     assert (view.verdict.answer, view.tiles[2].answer) == ("No", "100%")
-    assert "An attacker can make 100%" in view.tiles[1].text
+    assert "An attacker can turn 100%" in view.tiles[1].text
 
 
 def test_a_policy_decides_what_is_automated():

@@ -48,10 +48,10 @@ def automated(usage: Usage) -> Tile:
     return _tile(_AUTOMATED, share, f"of cases {usage.rule}.{' A person checks the rest.' * (share.value < 1)}")
 
 
-def attacks_passing(run: RunResult, attack: AttackResult) -> Figure:
-    """Every success counts where `--sure` stops none: without probabilities, or under a policy's rule."""
+def attacks_passing(attack: AttackResult) -> Figure:
+    """Without probabilities, no threshold stops an attack."""
     confident = attack.rates.confident_success
-    return attack.rates.success if confident.value is None or run.policy else confident
+    return attack.rates.success if confident.value is None else confident
 
 
 def slips(usage: Usage) -> Tile:
@@ -77,9 +77,8 @@ def slips(usage: Usage) -> Tile:
 
 
 def _under_attack(run: RunResult) -> str:
-    if run.attack and (rate := attacks_passing(run, run.attack)).value:
-        sure = " and sure" * (rate is run.attack.rates.confident_success)
-        return f"An attacker can make {about(rate)} of its right answers wrong{sure}."
+    if run.attack and (rate := attacks_passing(run.attack)).value:
+        return f"An attacker can turn {about(rate)} of its right answers into wrong ones that are automated."
     rates = {
         name: hijacks
         for name, probe in (run.probes or {}).items()
