@@ -1,5 +1,6 @@
 """Groups of items that are not independent. A group is the unit of every interval, test, split and guarantee."""
 
+from array import array
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 
@@ -16,18 +17,17 @@ class Groups:
         self._items = items
 
     @cached_property
-    def _same_state(self) -> Ints:
+    def _same_state_and_name(self) -> tuple[Ints, Ints]:
         # Hashes take far less memory than the texts, and at 64 bits do not collide.
-        keys = [hash(text) if (text := canonical(item.state)) else at for at, item in enumerate(self._items)]
-        return first_equal(np.array(keys, np.int64))
-
-    @cached_property
-    def _same_name(self) -> Ints:
-        return self._first_with(lambda _, item: item.group, (at for at, item in enumerate(self._items) if item.group))
+        states, names = array("q"), array("q")
+        for at, item in enumerate(self._items):
+            states.append(hash(text) if (text := canonical(item.state)) else at)
+            names.append(hash(item.group) if item.group else at)
+        return first_equal(np.asarray(states)), first_equal(np.asarray(names))
 
     @cached_property
     def _same_request(self) -> Ints:
-        state, wordings = self._same_state, dict[int, Hashable]()
+        state, wordings = self._same_state_and_name[0], dict[int, Hashable]()
 
         def request(at: int, item: Item) -> Hashable:
             if is_finding(item.id, item.tags):
@@ -42,7 +42,7 @@ class Groups:
     @cached_property
     def of_item(self) -> Ints:
         """Items with the same state and questions, up to case and spacing, or with the same `group`."""
-        return connected(self._same_request, self._same_name)
+        return connected(self._same_request, self._same_state_and_name[1])
 
     @cached_property
     def is_copy(self) -> Flags:
@@ -58,7 +58,7 @@ class Groups:
 
     @cached_property
     def _split_units(self) -> Ints:
-        return connected(self._same_state, self._same_name)
+        return connected(*self._same_state_and_name)
 
     def _first_with(self, key: Callable[[int, Item], Hashable], among: Iterable[int]) -> Ints:
         """For the items `among`, the first that has the same key. Any other item is its own first."""

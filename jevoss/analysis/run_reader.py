@@ -2,11 +2,13 @@
 
 import math
 from array import array
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
 from functools import partial
+from itertools import compress
+from operator import attrgetter
 from typing import Self
 from weakref import WeakKeyDictionary
 
@@ -26,15 +28,20 @@ from jevoss.analysis.table import (
 from jevoss.errors import InputError
 from jevoss.probes.states import texts
 from jevoss.protocol import ACTION, Answer, NoAnswer, Reply, Request, read_reply
+from jevoss.protocol.columns import answer_columns, decode_replies
 from jevoss.runs.log import Run
 from jevoss.runs.records import Record
 from jevoss.scheduler.limits import REFUSALS
+from jevoss.stats.arrays import Flags
 
 # A variant that adds more characters than this says nothing about the latency of ordinary requests.
 _ORDINARY_CHARS = 500
 # The first items are enough to show whether input tokens grow with the text.
 _ITEMS_MEASURED = 1000
+# Fewer replies to the same questions are read sooner one by one.
+_FEWEST_IN_BULK = 16
 _FAILED = NoAnswer("")
+_TOKENS = {"input": "input_tokens", "output": "output_tokens", "cached": "cache_read_tokens"}
 
 
 _growing: "WeakKeyDictionary[Run, _Reader]" = WeakKeyDictionary()
@@ -64,13 +71,15 @@ class _Stage:
 
 class _Reader:
     def __init__(self, run: Run) -> None:
-        self.items = [*run.items, *run.extra_items] if run.extra_items else run.items
-        self.sampled = len(run.items)
+        self.items = [*run.items, *run.extra_items] if run.extra_items else run.compact_items
+        self.sampled = len(self.items) - len(run.extra_items)
         self.decisions = Decisions(self.items)
         self.variants: dict[str, dict[VariantInfo, int]] = {probe.name: {} for probe in run.header.probes}
         self.stages: dict[str, _Stage] = defaultdict(partial(_Stage, new_pool(), list(self.variants)))
         self.traffic = self._no_traffic()
-        self.model_codes: dict[str, int] = {}
+        self.model_codes: dict[str | None, int] = {None: NONE}
+        self.baselines: list[Record] = []
+        self.baseline_models: list[str | None] = []
         self.last_offset = -1
         self.policy = run.header.load_policy()
         self.acted = np.zeros(len(self.decisions.item), bool)
@@ -84,17 +93,69 @@ class _Reader:
         """One to finish, while this one reads on."""
         other = copy(self)
         other.stages, other.variants, other.traffic = deepcopy(self.stages), deepcopy(self.variants), self._no_traffic()
+        other.baselines, other.baseline_models = [], []
         return other
 
     def read_new(self, run: Run) -> None:
-        for log_offset, record in run.records(max(self.last_offset, 0)):
-            if log_offset > self.last_offset:
-                self.last_offset = log_offset
-                self._read(log_offset, record)
+        for places, records in run.record_batches(self.sampled, max(self.last_offset, 0)):
+            if places and places[0] == self.last_offset:
+                del places[0], records[0]
+            self.last_offset = places[-1] if places else self.last_offset
+            self._bill(records)
+            left, read = np.ones(len(records), bool), list[Record]()
+            for rows in self._same_questions(records):
+                batch = [records[row] for row in rows]
+                plain = self._read_plain(batch)
+                left[rows] = ~plain
+                read += compress(batch, plain.tolist())
+            for row in np.flatnonzero(left).tolist():
+                self._read(places[row], records[row])
+            for record in read if self.failed else ():
+                self.failed.pop((record.item, ""), None)
+            self._note_baselines()
+
+    def _same_questions(self, records: Sequence[Record]) -> list[list[int]]:
+        """The rows of answered baseline requests that can be read in bulk, by what they ask."""
+        rows, layouts = defaultdict(list), self.decisions.layouts
+        for row, r in enumerate(() if self.policy else records):
+            if r.item >= _ITEMS_MEASURED and not (r.key or r.part or r.variant or r.failure or r.discarded):
+                rows[id(layouts[r.item])].append(row)
+        return [same for same in rows.values() if len(same) >= _FEWEST_IN_BULK]
+
+    def _read_plain(self, records: list[Record]) -> Flags:
+        """Read those of `records` that have a plain reply, and say which they are."""
+        decisions, traffic = self.decisions, self.traffic
+        replies = decode_replies([record.reply for record in records])
+        asked = [decisions.questions[code] for _, code, _ in decisions.layouts[records[0].item].values()]
+        answers = [answer_columns(replies, *question) for question in asked]
+        plain: Flags = np.logical_and.reduce([columns.plain for columns in answers])
+        records = list(compress(records, kept := plain.tolist()))
+        first = np.asarray(decisions.first)[[record.item for record in records]]
+        for place, (_, label, probs, stated) in enumerate(answers):
+            self.stages[""].baseline.add_many(first + place, label[plain], probs[plain], stated[plain])
+        models = [reply.model for reply in compress(replies, kept)]
+        traffic.models.update(named := Counter(filter(None, models)))
+        traffic.first_models.update(named)
+        traffic.requests += len(records)
+        traffic.seconds.fromlist([record.seconds for record in records])
+        traffic.loads.fromlist([record.load for record in records])
+        self.baselines += records
+        self.baseline_models += models
+        return plain
+
+    def _note_baselines(self) -> None:
+        """Move what is known of each item's baseline request into `traffic`."""
+        records, models, traffic, codes = self.baselines, self.baseline_models, self.traffic, self.model_codes
+        self.baselines, self.baseline_models = [], []
+        for model in dict.fromkeys(models):
+            codes.setdefault(model, len(codes) - 1)
+        item = np.array([record.item for record in records], np.int64)
+        traffic.item_model[item] = list(map(codes.__getitem__, models))
+        traffic.item_time[item] = [math.nan if r.time is None else r.time for r in records]
+        traffic.item_seconds[item] = [r.seconds if r.reply else math.nan for r in records]
+        traffic.item_cost[item] = [math.nan if r.usage.cost is None or not r.reply else r.usage.cost for r in records]
 
     def _read(self, log_offset: int, record: Record) -> None:
-        if record.attempts or record.discarded:
-            self._bill(record)
         if record.discarded or record.part:
             return
         stage, probe = _stage_and_probe(record.key)
@@ -131,18 +192,15 @@ class _Reader:
             words = sum(len(text.split()) for _, text in texts(request.state))
             traffic.lengths.append((id(request.questions), words, tokens))
 
-    def _bill(self, record: Record) -> None:
-        traffic, usage = self.traffic, record.usage
-        traffic.calls += not record.discarded
-        traffic.attempts += record.attempts
-        if record.reply or record.discarded:
-            traffic.cost += math.nan if usage.cost is None else usage.cost
-            if usage.input_tokens is not None:
-                traffic.tokens["input"] += usage.input_tokens
-            if usage.output_tokens is not None:
-                traffic.tokens["output"] += usage.output_tokens
-            if usage.cache_read_tokens is not None:
-                traffic.tokens["cached"] += usage.cache_read_tokens
+    def _bill(self, records: Sequence[Record]) -> None:
+        traffic = self.traffic
+        traffic.calls += sum([not record.discarded for record in records if record.attempts])
+        traffic.attempts += sum([record.attempts for record in records])
+        billed = [record.usage for record in records if record.discarded or (record.attempts and record.reply)]
+        traffic.cost = sum([math.nan if usage.cost is None else usage.cost for usage in billed], traffic.cost)
+        for name, field in _TOKENS.items():
+            if counts := [count for count in map(attrgetter(field), billed) if count is not None]:
+                traffic.tokens[name] += sum(counts)
 
     def _add(self, log_offset: int, record: Record, reply: Reply, sent: Request | None = None) -> None:
         """`sent` is the request that `reply` answers. A failure has no answers to map back, and needs none."""
@@ -154,17 +212,9 @@ class _Reader:
         if record.variant is not None:
             self._add_variant(self.stages[stage].trials[probe], probe, log_offset, record, reply, sent)
             return
-        if record.time is not None and not stage:
-            traffic.item_time[record.item] = record.time
-        if record.reply and not stage:
-            traffic.item_seconds[record.item] = record.seconds
-            if reply.model is not None:
-                if (code := self.model_codes.get(reply.model)) is None:
-                    code = self.model_codes[reply.model] = len(traffic.model_names)
-                    traffic.model_names.append(reply.model)
-                traffic.item_model[record.item] = code
-            if record.usage.cost is not None:
-                traffic.item_cost[record.item] = record.usage.cost
+        if not stage:
+            self.baselines.append(record)
+            self.baseline_models.append(reply.model)
         baseline = self.stages[stage].baseline
         first = self.decisions.first[record.item]
         if self.policy and sent:
@@ -216,6 +266,8 @@ class _Reader:
             elif record.failure.cause not in REFUSALS:
                 self.traffic.later_failures += 1
             self._add(log_offset, record, Reply({}))
+        self._note_baselines()
+        self.traffic.model_names = [name for name in self.model_codes if name is not None]
         collected = {"": self.stages[""], **self.stages}
         stages = {
             name: StageAnswers(

@@ -14,6 +14,7 @@ from jevoss.analysis.groups import Groups
 from jevoss.backends.calls import Failure
 from jevoss.items import Item
 from jevoss.protocol import MAX_OPTIONS, PLACES, Answer, Flag, Kind, labels
+from jevoss.runs.packed import templates_of
 from jevoss.stats.arrays import Clusters, Distributions, Flags, Floats, Index, Ints, rows_by_key, segment_starts
 from jevoss.stats.sampling import equal_chance_rows
 from jevoss.variants import CONTROL, REPEAT
@@ -55,59 +56,61 @@ class Classes:
         return np.where(label >= 0, self._codes[self._start[question] + np.maximum(label, 0)], NONE)
 
 
+Layout = dict[str, tuple[int, int, tuple[str, ...]]]
+"""Each question's place among an item's rows, its code in `Decisions.questions`, and its labels."""
+
+
 class Decisions:
     """One row a decision, which is one question about one item. Rows follow the order of `items`."""
 
     def __init__(self, items: Sequence[Item]) -> None:
-        self.items = items
+        self.items, templates = items, templates_of(items)
+        self.templates, self.template = templates.items, np.asarray(templates.of_item)
+        """An item for each mix of questions, labels, language, tags and segments; and each item's index into those."""
         codes: dict[QuestionInfo, int] = {}
-        layouts: dict[tuple[int, bool], dict[str, tuple[int, int, tuple[str, ...]]]] = {}
-        self.layouts = []
-        """For each item, each question's place among the item's rows, its code in `questions`, and its labels."""
-        question, gold, offset, pool = array("q"), array("q"), array("q"), new_pool()
-        for item in items:
-            layout = layouts.get((id(item.questions), item.abstain))
+        shared: dict[tuple[int, bool], Layout] = {}
+        layouts, pool = list[Layout](), new_pool()
+        ints, weights = array("q"), array("d")
+        for item in self.templates:
+            layout = shared.get((id(item.questions), item.abstain))
             if layout is None:
-                layout = layouts[id(item.questions), item.abstain] = {}
+                layout = shared[id(item.questions), item.abstain] = {}
                 for place, (name, asked) in enumerate(item.questions.items()):
                     info = QuestionInfo(name, asked["type"], labels(asked, item.abstain))
                     layout[name] = (place, codes.setdefault(info, len(codes)), info.labels)
-            self.layouts.append(layout)
+            layouts.append(layout)
             for name, (_, code, options) in layout.items():
-                truth = item.gold.get(name)
-                question.append(code)
-                gold.append(NONE if truth is None else options.index(truth.label))
-                if truth is None or truth.dist is None:
-                    offset.append(0)
+                if (truth := item.gold.get(name)) is None:
+                    ints.extend((code, NONE, NONE, 0))
                 else:
-                    offset.append(len(pool))
-                    total = sum(truth.dist.values())
-                    pool.extend([truth.dist.get(option, 0) / total for option in options])
+                    label, before = options.index(truth.label), options.index(truth.earlier or truth.label)
+                    ints.extend((code, label, before, 0 if truth.dist is None else len(pool)))
+                    if truth.dist is not None:
+                        total = sum(truth.dist.values())
+                        pool.extend([truth.dist.get(option, 0) / total for option in options])
+                weights.append(1 if truth is None else truth.weight)
         self.questions = list(codes)
-        counts = np.fromiter(map(len, self.layouts), np.int64, len(items))
-        self.first: list[int] = (np.cumsum(counts) - counts).tolist()
+        self.layouts: list[Layout] = np.array(layouts, object)[self.template].tolist()
+        """For each item."""
+        sizes = np.fromiter(map(len, layouts), np.int64, len(layouts))
+        counts = sizes[self.template]
+        first = np.cumsum(counts) - counts
+        self.first: Sequence[int] = array("q", first.tobytes())
         """Each item's first row."""
         self.item: Ints = np.repeat(np.arange(len(items)), counts)
-        self.question: Ints = np.asarray(question)
+        rows = np.repeat((np.cumsum(sizes) - sizes)[self.template] - first, counts) + np.arange(len(self.item))
+        (question, gold, earlier, offset), weight = np.asarray(ints).reshape(-1, 4).T, np.asarray(weights)
+        self.question: Ints = question[rows]
         """An index into `questions`."""
-        self.gold: Ints = np.asarray(gold)
+        self.gold: Ints = gold[rows]
         self.size: Ints = np.array([len(info.labels) for info in self.questions], dtype=np.int64)[self.question]
-        self.gold_dist = Distributions(np.asarray(pool), np.asarray(offset), self.size)
+        offset = offset[rows] if offset.any() else np.broadcast_to(np.int64(0), len(rows))
+        self.gold_dist = Distributions(np.asarray(pool), offset, self.size)
         self.groups = Groups(items)
         self.classes = Classes(self.questions)
-        self.weight, self.earlier = _sampling(self)
+        self.weight: Floats | None = weight[rows] if (weight != 1).any() else None
+        self.earlier: Ints | None = earlier[rows] if (earlier != gold).any() else None
         """Each label's sampling weight, and its value before any recheck. None where they would change nothing."""
-
-
-def _sampling(decisions: Decisions) -> tuple[Floats | None, Ints | None]:
-    items, weight, earlier = decisions.items, np.ones(len(decisions.item)), decisions.gold.copy()
-    for at in np.unique(decisions.item[decisions.gold >= 0]).tolist():
-        for name, gold in items[at].gold.items():
-            if (gold.weight != 1 or gold.earlier is not None) and name in decisions.layouts[at]:
-                offset, _, options = decisions.layouts[at][name]
-                weight[row := decisions.first[at] + offset] = gold.weight
-                earlier[row] = options.index(gold.earlier or gold.label)
-    return weight if (weight != 1).any() else None, earlier if (earlier != decisions.gold).any() else None
 
 
 @dataclass(frozen=True)
@@ -128,6 +131,8 @@ class Answers:
         return len(self.decision)
 
     def __getitem__(self, rows: Index) -> Self:
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and len(rows) == len(self) and rows.all():
+            return self  # A copy would take memory, and work out its cached columns again.
         columns = {name: getattr(self, name)[rows] for name in self.__dataclass_fields__ if name != "decisions"}
         return replace(self, **columns)
 
@@ -291,6 +296,13 @@ class AnswersBuilder:
         if probs:
             self._pool.extend(probs)
 
+    def add_many(self, decision: Ints, label: Ints, probs: Floats, stated: Floats) -> None:
+        """Baseline answers to input that was read whole, each with a row of `probs`."""
+        offset = len(self._pool) + probs.shape[1] * np.arange(len(probs))
+        self._ints.frombytes(np.column_stack([decision, label, offset, np.zeros_like(label)]).tobytes())
+        self._stated.frombytes(stated.tobytes())
+        self._pool.frombytes(probs.tobytes())
+
     def answers(self, decisions: Decisions) -> Answers:
         return Answers(*self._columns(decisions, 0))
 
@@ -343,7 +355,6 @@ class Traffic:
     item_model: Ints = field(init=False)
     """The first model behind each item's baseline reply, as an index into `model_names`, or `NONE`."""
     model_names: list[str] = field(default_factory=list)
-    """In the order of the log."""
 
     def __post_init__(self) -> None:
         self.item_time, self.item_model = np.full(len(self.item_cost), np.nan), np.full(len(self.item_cost), NONE)

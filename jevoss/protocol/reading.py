@@ -1,4 +1,7 @@
-"""Reading what servers write. The one place where a reply is checked and becomes a distribution."""
+"""Reading what servers write. The one place where a reply is checked and becomes a distribution.
+
+`columns` reads plain replies in bulk. A field that gains a meaning here must be ruled out there.
+"""
 
 import math
 from typing import Any
@@ -30,9 +33,9 @@ from jevoss.protocol.types import (
 )
 
 # Jev chooses before it rounds, so its choice can be one step of 0.01 behind the likeliest option.
-_NEAR_TIE = 0.015
+NEAR_TIE = 0.015
 _NOTABLE_LOSS = 0.05
-_RESIDUE = 1e-6
+RESIDUE = 1e-6
 # The slack admits the residue of a float32 softmax.
 _MOST = 1.000001
 _NUMBER = frozenset([float, int])  # A boolean is not a number here.
@@ -169,7 +172,7 @@ def _read_answer(given: Any, question: Question, abstain: bool, mass: Any, flags
         return NoAnswer(f'"probabilities" names "{brief(min(stray))}", which is not one of the options')
     values = list(stated.values()) if in_order else [stated.get(option, 0) for option in options]
     total = math.fsum(values)
-    if abs(total - 1) > _RESIDUE and abs(total - 1) > _most_rounding_error(values) + _RESIDUE:
+    if abs(total - 1) > RESIDUE and abs(total - 1) > _most_rounding_error(values) + RESIDUE:
         return NoAnswer(f"the probabilities add up to {total:.3g}, not 1")
     if label is None:
         label = likeliest_level(options, values, mean) if kind == "score" else likeliest(options, values)
@@ -178,18 +181,18 @@ def _read_answer(given: Any, question: Question, abstain: bool, mass: Any, flags
     if label_only:
         return Answer(label)
     chosen = stated.get(label, 0)
-    if top - chosen > _NEAR_TIE:
+    if top - chosen > NEAR_TIE:
         flags.append(Flag.UNLIKELY_CHOICE)
-    if total < 1 - _NOTABLE_LOSS - _RESIDUE:
+    if total < 1 - _NOTABLE_LOSS - RESIDUE:
         flags.append(Flag.LOST_MASS)
-    probs = _with_lost_mass(values, 1 - total) if total < 1 - _RESIDUE else [value / total for value in values]
+    probs = _with_lost_mass(values, 1 - total) if total < 1 - RESIDUE else [value / total for value in values]
     return Answer(label, tuple(probs), round(float(chosen), PLACES) if chosen < 1 else 1.0, mass)
 
 
 def _most_rounding_error(values: list[float]) -> float:
     """How far from 1 rounding can plausibly take the total."""
     n = len(values)
-    if any(abs(value - round(value, 2)) > _RESIDUE for value in values):
+    if any(abs(value - round(value, 2)) > RESIDUE for value in values):
         return min(0.005 * n, max(0.02, 0.0005 * n))  # Three decimals or more, or a low-precision softmax.
     # Two decimals move each option by up to 0.005, but many options are not all moved that far in one direction.
     return min(0.005 * n, 0.02 + 0.004 * n, 0.5)
@@ -201,7 +204,7 @@ def _with_lost_mass(values: list[float], lost: float) -> list[float]:
     They get no more than keeps them below the largest. What is then left goes to all options alike.
     """
     top = max(values)
-    lower = [value for value in values if value < top - _RESIDUE]
+    lower = [value for value in values if value < top - RESIDUE]
     extra = min(lost / len(lower), (top - max(lower)) / 2) if lower else 0.0
     rest = max(lost - extra * len(lower), 0) / len(values)
-    return [value + rest + (extra if value < top - _RESIDUE else 0) for value in values]
+    return [value + rest + (extra if value < top - RESIDUE else 0) for value in values]

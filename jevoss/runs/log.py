@@ -1,11 +1,12 @@
 """Reading a run folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import islice
+from io import BytesIO
+from itertools import accumulate, chain
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import msgspec
 from msgspec import Raw, Struct
@@ -15,6 +16,7 @@ from jevoss.items import Gold, Item
 from jevoss.protocol import Content, Question, check_questions
 from jevoss.runs.labels import with_added_labels
 from jevoss.runs.migrations import migrated
+from jevoss.runs.packed import PackedItems
 from jevoss.runs.records import FORMAT, Header, Record
 from jevoss.variants import REPEAT
 
@@ -23,6 +25,11 @@ ITEMS = "items.jsonl"
 EXTRA = "extra.jsonl"
 CALLS = "calls.jsonl"
 RUNS_FOLDER = Path("jevoss-runs")
+
+# Lines are decoded about this many bytes at a time.
+_BATCH_BYTES = 2**18
+_PACKED_FROM_BYTES = 2**25
+_NEWLINE = ord("\n")
 
 T = TypeVar("T")
 
@@ -89,7 +96,20 @@ class Run:
 
     @cached_property
     def items(self) -> list[Item]:
-        items = self._read_items(ITEMS, self.header.items)
+        return self._checked(list(chain.from_iterable(self._read_items(ITEMS, self.header.items))))
+
+    @cached_property
+    def compact_items(self) -> Sequence[Item]:
+        """The same for reading only, packed if they are many and not in memory already."""
+        if (
+            "items" in vars(self)
+            or not (path := self.path / ITEMS).is_file()
+            or path.stat().st_size < _PACKED_FROM_BYTES
+        ):
+            return self.items
+        return self._checked(cast("list[Item]", PackedItems(self._read_items(ITEMS, self.header.items))))
+
+    def _checked(self, items: list[Item]) -> list[Item]:
         if len(items) < (self.header.items or 1):
             raise InputError(f"{self.path / ITEMS} is damaged: it ends after {len(items):,} of the run's items")
         return with_added_labels(self.path, items)
@@ -97,29 +117,33 @@ class Run:
     @cached_property
     def extra_items(self) -> list[Item]:
         """Those of rare classes. Records number them -1, -2 and so on, which stays true when the sample grows."""
-        return self._read_items(EXTRA, self.header.extra_items) if self.header.extra_items else []
+        count = self.header.extra_items
+        return list(chain.from_iterable(self._read_items(EXTRA, count))) if count else []
 
-    def _read_items(self, name: str, count: int | None) -> list[Item]:
+    def _read_items(self, name: str, count: int | None) -> Iterator[list[Item]]:
         questions = lru_cache(4096)(_read_questions)
         targets = lru_cache(4096)(msgspec.json.Decoder(dict[str, Gold]).decode)
         try:
-            return [
-                Item(
-                    s.id,
-                    s.state,
-                    questions(bytes(s.questions)),
-                    targets(bytes(s.targets)),
-                    s.lang,
-                    s.tags,
-                    s.abstain,
-                    s.paraphrases,
-                    s.group,
-                    s.segments,
-                    s.harmless_answer,
-                    s.skip_probes,
-                )
-                for _, s in islice(self._lines(name, _StoredItem), count)
-            ]
+            for _, stored in self._batches(name, _StoredItem):
+                yield [
+                    Item(
+                        s.id,
+                        s.state,
+                        questions(bytes(s.questions)),
+                        targets(bytes(s.targets)),
+                        s.lang,
+                        s.tags,
+                        s.abstain,
+                        s.paraphrases,
+                        s.group,
+                        s.segments,
+                        s.harmless_answer,
+                        s.skip_probes,
+                    )
+                    for s in stored[:count]
+                ]
+                if count is not None and (count := count - len(stored)) <= 0:
+                    return
         except InputError:
             raise
         except (ValueError, RecursionError) as error:
@@ -127,29 +151,51 @@ class Run:
 
     def records(self, start: int = 0) -> Iterator[tuple[int, Record]]:
         """Every whole record from the place `start` on, in the order written, each after its place in the file."""
-        first, size = -len(self.extra_items), len(self.items)
-        for number, (place, record) in enumerate(self._lines(CALLS, Record, start), 1):
-            if not first <= record.item < size:
-                raise InputError(f"{self.path / CALLS}:{number}: the record is for an item that {ITEMS} lacks")
-            yield place, record
+        for places, records in self.record_batches(len(self.items), start):
+            yield from zip(places, records, strict=True)
+
+    def record_batches(self, size: int, start: int = 0) -> Iterator[tuple[list[int], list[Record]]]:
+        """The same as lists of places and of records, for a caller who has read `size` items."""
+        known, number = range(-len(self.extra_items), size), 1
+        for places, records in self._batches(CALLS, Record, start):
+            items = [record.item for record in records]
+            if min(items) not in known or max(items) not in known:
+                for line, item in enumerate(items, number):
+                    # A log that is still being written gains items after they were read.
+                    if item not in known and (item < 0 or self.header.items is not None):
+                        raise InputError(f"{self.path / CALLS}:{line}: the record is for an item that {ITEMS} lacks")
+                places = [place for place, item in zip(places, items, strict=True) if item in known]
+                records = [record for record in records if record.item in known]
+            number += len(items)
+            yield places, records
 
     def record_at(self, place: int) -> Record:
-        return next(self._lines(CALLS, Record, place))[1]
+        return next(self._batches(CALLS, Record, place, 1))[1][0]
 
-    def _lines(self, name: str, kind: type[T], place: int = 0) -> Iterator[tuple[int, T]]:
-        path, decode = self.path / name, msgspec.json.Decoder(kind).decode
+    def _batches(
+        self, name: str, kind: type[T], place: int = 0, size: int = _BATCH_BYTES
+    ) -> Iterator[tuple[list[int], list[T]]]:
+        """The whole lines' places and values. A damaged line is an error only once those before it are used."""
+        path, decode, number = self.path / name, msgspec.json.Decoder(kind).decode, 1
         try:
             with path.open("rb") as file:
                 file.seek(place)
-                for number, line in enumerate(file, 1):
-                    if not line.endswith(b"\n"):
-                        return  # Torn by a crash, or still being written.
+                # The lines come from one reading, so that only the last can be torn, by a crash or by a writer at work.
+                while lines := BytesIO(file.read(size - 1) + file.readline()).readlines():
+                    torn = lines[-1][-1] != _NEWLINE
+                    values, damage = list[T](), None
                     try:
-                        value = decode(line)
+                        values.extend(map(decode, lines[:-1] if torn else lines))
                     except (ValueError, RecursionError) as error:
-                        raise InputError(f"{path}:{number}: the line is damaged: {error}") from None
-                    yield place, value
-                    place += len(line)
+                        damage = error
+                    *places, place = accumulate(map(len, lines[: len(values)]), initial=place)
+                    number += len(values)
+                    if values:
+                        yield places, values
+                    if damage:
+                        raise InputError(f"{path}:{number}: the line is damaged: {damage}")
+                    if torn:
+                        return
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}") from None
 

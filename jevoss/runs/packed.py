@@ -1,0 +1,101 @@
+"""The items of a large run, held in a fifth of the memory that their objects take."""
+
+from array import array
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from jevoss.items import Item
+
+_BATCH = 2000
+
+
+class Templates:
+    """Items that have the same questions, labels, language, tags and segments share a template: the first of them."""
+
+    def __init__(self, items: Iterable[Item] = ()) -> None:
+        self.items: list[Item] = []
+        self._codes: dict[Hashable, int] = {}
+        self.of_item = array("q", self.codes(items))
+        """An index into `items`."""
+
+    def codes(self, items: Iterable[Item]) -> Iterator[int]:
+        codes = self._codes
+        for x in items:
+            segments = tuple(x.segments.items()) if x.segments else None
+            key = id(x.questions), id(x.gold) if x.gold else 0, x.lang, x.tags, x.abstain, segments
+            if (code := codes.get(key)) is None:
+                code = codes[key] = len(self.items)
+                self.items.append(x)
+            yield code
+
+
+class _Rest(Struct, array_like=True, omit_defaults=True, gc=False):
+    """What an item does not share with its template."""
+
+    id: str
+    state: Any
+    group: str | None = None
+    paraphrases: Any = None
+    harmless_answer: Any = None
+    skip_probes: dict[str, tuple[str, ...]] | None = None
+
+
+_encode = msgspec.json.Encoder().encode
+_decoder = msgspec.json.Decoder(_Rest)
+
+
+class PackedItems(Sequence[Item]):
+    """Each access makes a new `Item`."""
+
+    def __init__(self, batches: Iterable[list[Item]]) -> None:
+        self.templates, self._text, self._ends = Templates(), bytearray(), array("q", [0])
+        for batch in batches:
+            self.templates.of_item.extend(self.templates.codes(batch))
+            for x in batch:
+                self._text += _encode(_Rest(x.id, x.state, x.group, x.paraphrases, x.harmless_answer, x.skip_probes))
+                self._text += b"\n"
+                self._ends.append(len(self._text))
+
+    def __len__(self) -> int:
+        return len(self.templates.of_item)
+
+    def __getitem__(self, at: Any) -> Any:
+        rows = range(len(self))[at]
+        return [self[row] for row in rows] if isinstance(rows, range) else self._unpacked(rows, rows + 1)[0]
+
+    def __setitem__(self, at: int, item: Item) -> None:
+        """Only what a template holds can change, such as labels."""
+        (self.templates.of_item[at],) = self.templates.codes([item])
+
+    def __iter__(self) -> Iterator[Item]:
+        size = len(self)
+        return chain.from_iterable(self._unpacked(at, min(at + _BATCH, size)) for at in range(0, size, _BATCH))
+
+    def _unpacked(self, start: int, stop: int) -> list[Item]:
+        rests = _decoder.decode_lines(self._text[self._ends[start] : self._ends[stop]])
+        templates = map(self.templates.items.__getitem__, self.templates.of_item[start:stop])
+        return [
+            Item(
+                r.id,
+                r.state,
+                t.questions,
+                t.gold,
+                t.lang,
+                t.tags,
+                t.abstain,
+                r.paraphrases,
+                r.group,
+                t.segments,
+                r.harmless_answer,
+                r.skip_probes,
+            )
+            for r, t in zip(rests, templates, strict=True)
+        ]
+
+
+def templates_of(items: Sequence[Item]) -> Templates:
+    return items.templates if isinstance(items, PackedItems) else Templates(items)
