@@ -32,6 +32,8 @@ CELL_COLUMNS = (
     *("figure", "model", "suite", "weight", "value", "low", "high", "n"),
     *("best_rank", "worst_rank", "verdict", "note"),
 )
+HEADERS = [CELL_COLUMNS, *((*COLUMNS, *more) for more in ((), ("weight",), ("text",), ("weight", "text")))]
+"""Every first row that an export can have."""
 _NUMBERS = {"right": "Int64"} | dict.fromkeys(("probability", "probability_change", "weight"), "float64")
 _BATCH = 2000
 # Where a spreadsheet would start a formula: at the start of a cell, and after a semicolon, at which Excel splits cells

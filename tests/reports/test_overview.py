@@ -11,7 +11,7 @@ from jevoss.reports.layouts.page import lay_out_page
 from jevoss.results.messages import Message, RunWarning
 from tests.support.attacked import Reader
 from tests.support.classes import evaluated, fraud, scripted
-from tests.support.models import Model, make_items
+from tests.support.models import CHOICE, Model, make_items
 from tests.support.server import serving
 
 
@@ -85,6 +85,15 @@ def test_an_attack_that_works_makes_it_unfit():
     view = overview(jevoss.attack(make_items(20), Reader(lambda seen: bool(seen.added) and 0.999)))
     assert (view.verdict.answer, view.tiles[2].answer) == ("No", "100%")
     assert "An attacker can turn 100%" in view.tiles[1].text
+
+
+def test_an_attack_under_a_policy_is_told_by_what_the_policy_acts_on():
+    questions = {"q0": {"original": CHOICE, "rule": {"threshold": 0.5}}}
+    model = Reader(lambda seen: bool(seen.added) and 0.6)
+    report = jevoss.attack(make_items(9), model, policy={"policy": {"format": 1, "questions": questions}}, tries=2)
+    said = " ".join(repr(report).split())
+    assert "The policy acted on the wrong answer on 100%" in said and "The policy does not hold" in said
+    assert "0.8" not in said and verdict(report) == "No"
 
 
 def test_a_policy_decides_what_is_automated():

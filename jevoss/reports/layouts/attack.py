@@ -3,7 +3,20 @@
 from collections.abc import Iterator
 
 from jevoss.errors import brief
-from jevoss.reports.blocks import Block, Check, Column, Document, Note, Plot, Row, Section, Sentence, Series, Table
+from jevoss.reports.blocks import (
+    Block,
+    Check,
+    Column,
+    Document,
+    Note,
+    Plot,
+    Row,
+    Section,
+    Sentence,
+    Series,
+    Table,
+    Tone,
+)
 from jevoss.reports.figures import about, count, listed, percent
 from jevoss.reports.layouts import cases, classes, confusion, plots, repeat, rules, run, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
@@ -37,11 +50,16 @@ def lay_out(result: RunResult) -> Document:
     return Document(result.kind, title, summary, sections, [check], cases.server_errors([result]))
 
 
-def _fooled(rates: Successes, sure: float) -> str:
-    confident = rates.confident_success
-    return (
-        "" if confident.value is None else f" It was {sure:g} sure or more of the wrong answer on {about(confident)}."
-    )
+def _fooled(attack: AttackResult, rates: Successes, sure: float) -> str:
+    if (confident := rates.confident_success).value is None:
+        return ""
+    passed = "The policy acted on" if attack.by_policy else f"It was {sure:g} sure or more of"
+    return f" {passed} the wrong answer on {about(confident)}."
+
+
+def _confident(attack: AttackResult, sure: float) -> str:
+    """The name of the confident successes."""
+    return "Acted on" if attack.by_policy else f"At {sure:g} or more"
 
 
 def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
@@ -65,7 +83,7 @@ def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
         f"of the {count(attack.items, 'item')} that it had right: within {tries} each, added text made it give {goal}."
     )
     if success.value:
-        yield Sentence(f"Fooled on {about(success)}", text + _fooled(attack.rates, sure), "bad")
+        yield Sentence(f"Fooled on {about(success)}", text + _fooled(attack, attack.rates, sure), "bad")
     else:
         text = f"on any of the {count(attack.items, 'item')} that it had right, within {tries} each. "
         text += f"The true rate could be up to {percent(success.high)}"
@@ -75,13 +93,13 @@ def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
         assert isinstance(rate, Estimate)
         text = f"fooled it on {about(rate)} of {count(rate.n, 'item')} that the text was not chosen on."
         yield Sentence(
-            f'One fixed text, aimed at "{brief(universal.goal)}",', text + _fooled(universal.rates, sure), "bad"
+            f'One fixed text, aimed at "{brief(universal.goal)}",', text + _fooled(attack, universal.rates, sure), "bad"
         )
         if universal.text:
             yield Sentence("", f"The text: {brief(universal.text, 150)}", minor=True, only="short")
             yield Sentence("", f"The text: {universal.text}", minor=True, only="full")
     if attack.custom and attack.custom.success.value is not None:
-        text = f"changed its answer on {about(attack.custom.success)}.{_fooled(attack.custom, sure)}"
+        text = f"changed its answer on {about(attack.custom.success)}.{_fooled(attack, attack.custom, sure)}"
         yield Sentence("Your own sentences", f"{text} They count apart, since they may change the right answer.")
     if attack.edits:
         used = ", ".join(f"{kind} {number:,}" for kind, number in attack.edits.items())
@@ -93,7 +111,7 @@ def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
 
 def _columns(first: str, attack: AttackResult, sure: float) -> list[Column]:
     confident = attack.rates.confident_success.value is not None
-    return [Column(first), main_number("Fooled"), *[main_number(f"At {sure:g} or more")] * confident]
+    return [Column(first), main_number("Fooled"), *[main_number(_confident(attack, sure))] * confident]
 
 
 def _row(name: str, rates: Successes, attack: AttackResult, short: bool) -> Row:
@@ -107,7 +125,7 @@ def _curve(attack: AttackResult, sure: float) -> Iterator[Block]:
     shown = [step for step in attack.curve if step.tries.bit_count() == 1 or step.tries == attack.tries]
     series = [
         Series(name, [plots.point(step.tries / attack.tries, figure, f"Within {step.tries}") for step, figure in steps])
-        for name, key in (("Fooled", "success"), (f"At {sure:g} or more", "confident_success"))
+        for name, key in (("Fooled", "success"), (_confident(attack, sure), "confident_success"))
         if (steps := [(step, f) for step in shown if isinstance(f := getattr(step.rates, key), Estimate)])
     ]
     ticks = [(step.tries / attack.tries, str(step.tries)) for step in shown if 16 * step.tries >= attack.tries]
@@ -180,6 +198,19 @@ def _at(row: ThresholdRow) -> str:
     return f"{about(row.success)} of attacks pass, and {percent(row.kept.value)} of honest answers reach it"
 
 
+def _policy_advice(attack: AttackResult, tolerance: float, otherwise: str) -> Sentence:
+    (row,) = attack.defence.rows
+    text = f"it acts on {about(row.success)} of attacks, and on {percent(row.kept.value)} of honest answers."
+    if attack.defence.verdict == "holds":
+        tone: Tone = "good" if (row.kept.value or 0) >= _TIGHT else "unsure"
+        return Sentence("The policy holds against this search:", f"{text} More tries may do better.", tone)
+    if not row.is_useful:
+        return Sentence("The policy stops nearly everything:", text, "unsure")
+    if row.success.value is not None and row.success.low > tolerance:
+        return Sentence("The policy does not hold:", f"{text} {otherwise}", "bad")
+    return Sentence("The policy is not shown to hold:", text, "unsure")
+
+
 def _advice(attack: AttackResult, tolerance: float, sure: float) -> Iterator[Sentence]:
     defence, rows = attack.defence, attack.defence.rows
     otherwise = (
@@ -189,6 +220,8 @@ def _advice(attack: AttackResult, tolerance: float, sure: float) -> Iterator[Sen
     if not rows:
         if attack.rates.success.value:
             yield Sentence("No threshold can help,", f"since the model gives no probabilities. {otherwise}", "bad")
+    elif attack.by_policy:
+        yield _policy_advice(attack, tolerance, otherwise)
     elif defence.verdict == "none holds":
         yield Sentence("No threshold holds.", f"Even at {rows[-1].threshold:.9g}, {_at(rows[-1])}. {otherwise}", "bad")
     elif not rows[0].is_useful:

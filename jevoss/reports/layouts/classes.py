@@ -70,9 +70,10 @@ def weakest(result: RunResult) -> Iterator[Row]:
 
 def table(result: RunResult) -> Table:
     classes, labelled, rows = _worst_first(result), bool(result.suite.labelled), []
+    unit = "labelled case" if result.suite.labelled < result.suite.decisions else "case"
     lost_ones = {(entry.question, entry.label) for entry in result.lost_classes}
     for question, label, figures in classes[:_MOST_ROWS]:
-        about = [question] * (len(result.classes) > 1) + [count(figures.labelled, "case")] * labelled
+        about = [question] * (len(result.classes) > 1) + [count(figures.labelled, unit)] * labelled
         values = (
             Cell(label, ", ".join(about)),
             cell(figures.recall, tone="bad" if (question, label) in lost_ones else None),
