@@ -91,10 +91,10 @@ def _holds_other_data(path: Path, suffix: str, findings: bool) -> bool:
     if path.suffix.lower() != suffix and path.suffix.lower() in (".csv", ".jsonl"):
         return True  # A link leads to data of another kind.
     if suffix == ".csv":
-        from jevoss.reports.spreadsheet import CELL_COLUMNS, COLUMNS
+        from jevoss.reports.spreadsheet import HEADERS
 
         first = next(_lines(path)).removeprefix("\ufeff".encode())
-        return all(first != ",".join(columns).encode() for columns in (COLUMNS, CELL_COLUMNS))
+        return all(first != ",".join(columns).encode() for columns in HEADERS)
     if suffix == ".jsonl":
         return not all(map(_is_finding if findings else _is_decision, map(_decoded, _lines(path))))
     return False

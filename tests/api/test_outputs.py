@@ -171,3 +171,10 @@ def test_no_text_leaves_no_trace_of_any_input(cli):
             done = cli(*words, "--no-text", *outs)
             written = "".join(path.read_text(encoding="utf-8") for path in Path().glob("out.*"))
             assert "Error" not in done.err and marker not in done.out + done.err + written, words
+
+
+def test_an_export_with_text_is_replaced_like_any_other():
+    report = jevoss.evaluate(make_items(2), Model())
+    for with_text in (True, True, False):
+        report.save("answers.csv", with_text=with_text)
+        assert ("counter" in Path("answers.csv").read_text(encoding="utf-8")) == with_text

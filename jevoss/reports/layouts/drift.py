@@ -219,7 +219,7 @@ def _plot(result: DriftResult) -> Iterator[Plot]:
             f"{every.capitalize()} (UTC)" if every else "Log",
             "Share, or mean confidence",
             series,
-            "Upright lines are 95% intervals.",
+            "Upright lines, or bands, are 95% intervals.",
             [*zip(places, ticks, strict=True)],
             from_zero=False,
         )
