@@ -31,6 +31,11 @@ def files_read(header: Header) -> list[str]:
     return [*(header.inputs or (source_files(header.source) if header.source else ())), *header.settings.files]
 
 
+def is_inside(path: str | Path) -> bool:
+    """Whether a file is in the working folder, wherever links lead."""
+    return Path(os.path.realpath(path)).is_relative_to(Path.cwd().resolve())
+
+
 def check_output(
     path: Path,
     inputs: Iterable[str] = (),

@@ -12,6 +12,7 @@ from jevoss.api.blocking import wait_for
 from jevoss.cli.findings import to_ask
 from jevoss.cli.messages import say
 from jevoss.cli.options import command
+from jevoss.cli.project import from_project
 from jevoss.errors import RunError
 from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.deciding import policy_for
@@ -35,6 +36,7 @@ def ask(
 ) -> None:
     """With --finding, REQUEST is a run's folder."""
     given, replayed = to_ask(request, finding, baseline, settings.explicit().get("sure"))
+    _, settings = from_project("ask", None, settings)
     checked, target = prepare_request(given, settings)
     policy = policy_for(settings.policy, target)
     with redirect_stdout(sys.stderr):  # A model in this process may print.

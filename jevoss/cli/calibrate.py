@@ -7,10 +7,11 @@ import typer
 from jevoss.api import calibrating
 from jevoss.api.batch import Batch
 from jevoss.api.report import Report, overwrite_refusal
-from jevoss.cli.fit_files import CALIBRATION_FILE, checked_outputs, names_fit_file
+from jevoss.cli.fit_files import CALIBRATION_FILE, checked_outputs
 from jevoss.cli.messages import say
 from jevoss.cli.options import SuiteOrRun, command
 from jevoss.cli.output import INCOMPLETE, INTERRUPTED, deliver, leave
+from jevoss.cli.project import from_project, json_outputs, offer_project
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import JevossError
 from jevoss.policy.calibration import calibration_at, parse_calibration
@@ -19,8 +20,9 @@ from jevoss.settings import Settings
 
 
 @command("calibrate")
-def calibrate(source: SuiteOrRun, settings: Settings) -> None:
+def calibrate(source: SuiteOrRun = None, *, settings: Settings) -> None:
     """A saved run needs no network. A probe run also shows how the threshold holds under each probe."""
+    source, settings = from_project("calibrate", source, settings)
     if (run := calibrating.saved_run(source, settings)) is not None:
         goals = calibrating.goals_of(settings, run.header, run.items)
         outputs = checked_outputs("calibrate", settings, run.header, run.items, goals)
@@ -48,12 +50,14 @@ def calibrate(source: SuiteOrRun, settings: Settings) -> None:
         say_where(runner, settings.updated(out=None), complete)
         if not complete:
             say(f"Then: {calibrating.refit_command(run.path, settings)}")
+    if complete:
+        offer_project(runner, settings)
     _leave(report, interrupted)
 
 
 def _deliver(report: Report, settings: Settings, outputs: Settings) -> None:
     spared = {path: reason for path in outputs.out if (reason := overwrite_refusal(report, Path(path)))}
-    old = None if names_fit_file(settings) else calibration_at(Path(CALIBRATION_FILE))
+    old = None if json_outputs(settings) else calibration_at(Path(CALIBRATION_FILE))
     # Only the replies show that another model now stands behind the same address.
     replaced_model = old and not spared and parse_calibration(old).models != report["fitted_on"]["models"]
     if replaced_model:

@@ -1,6 +1,5 @@
 """Where `tune` writes its policy and `calibrate` its calibration, without losing another."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
+from jevoss.api.outputs import is_inside
 from jevoss.backends import FUNCTION_BACKEND
 from jevoss.cli.messages import say
 from jevoss.cli.output import check_outputs
+from jevoss.cli.project import json_outputs, policy_file
 from jevoss.errors import InputError, brief, flag
 from jevoss.items import Item
 from jevoss.policy.goals import Goals
@@ -23,7 +24,6 @@ from jevoss.text import parse_json, read_text
 if TYPE_CHECKING:
     from jevoss.api.report import Report
 
-POLICY_FILE = "policy.json"
 CALIBRATION_FILE = "calibration.json"
 
 
@@ -48,10 +48,6 @@ class _OldFit(Struct):
     rule: _Rule | None = None
 
 
-def names_fit_file(settings: Settings) -> bool:
-    return any(map(_is_json, settings.out))
-
-
 def checked_outputs(
     command: str, settings: Settings, header: Header, items: Sequence[Item], goals: Goals | None
 ) -> Settings:
@@ -59,7 +55,8 @@ def checked_outputs(
 
     The default file replaces only an earlier fit of the same command and target, whose goals this one has too.
     """
-    default = None if names_fit_file(settings) else POLICY_FILE if command == "tune" else CALIBRATION_FILE
+    usual = policy_file(header.source.name if header.source else None) if command == "tune" else CALIBRATION_FILE
+    default = None if json_outputs(settings) else usual
     outputs = settings.updated(out=(default, *settings.out)) if default else settings
     check_outputs(outputs, [header], policy_items=None if goals is None else items)
     if default and (why := next(_objections(command, Path(default), header, items, goals), None)):
@@ -70,12 +67,8 @@ def checked_outputs(
     return outputs
 
 
-def _is_json(path: str) -> bool:
-    return Path(path).suffix.lower() == ".json"
-
-
 def _objections(command: str, path: Path, header: Header, items: Sequence[Item], goals: Goals | None) -> Iterator[str]:
-    if not Path(os.path.realpath(path)).is_relative_to(Path.cwd().resolve()):
+    if not is_inside(path):
         yield "is a link to a file outside this folder"
     if not path.is_file() or not path.stat().st_size:
         return
@@ -143,7 +136,7 @@ def without_spared(settings: Settings, report: "Report") -> Settings:
     lacking = (
         "the policy quotes items, which --no-text forbids" if report.result.kind == "tune" else "there is no policy yet"
     )
-    for path in filter(_is_json, settings.out):
+    for path in json_outputs(settings):
         if why := overwrite_refusal(report, Path(path)) if has_policy else f"{path} is not written, since {lacking}.":
             spared[path] = why
     say(*spared.values())

@@ -13,7 +13,10 @@ from jevoss.settings import Option, parse_settings
 from jevoss.settings.parsing import options_of, with_parameters
 
 SuiteOrRun = Annotated[
-    str, typer.Argument(metavar="SUITE|RUN", help="A labelled suite to run, or a saved run's folder.")
+    str | None,
+    typer.Argument(
+        metavar="SUITE|RUN", help="Labelled data, or a saved run's folder. Default: the suite in jevoss.toml."
+    ),
 ]
 
 
@@ -45,10 +48,7 @@ def _parameter(name: str, option: Option, command: str) -> tuple[Any, Any]:
 
 
 def _split(option: Option, value: Any) -> Any:
-    """A list option that was given once may hold several values."""
-    if option.commas and value and len(value) == 1:
-        return [part.strip() for part in value[0].split(",") if part.strip()] or value
-    return (value or None) if option.repeatable else value
+    return (option.split(value) if value else None) if option.repeatable else value
 
 
 def join_lists(words: list[str]) -> list[str]:

@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
-from jevoss.api.preparing import DEFAULT_SUITE, prepare
+from jevoss.api.preparing import prepare
 from jevoss.api.resuming import prepare_resume
 from jevoss.api.running import batch_of, report_for
 from jevoss.cli.fit_files import checked_outputs, without_spared
 from jevoss.cli.options import command
 from jevoss.cli.output import check_outputs, deliver, leave, with_gates
+from jevoss.cli.project import from_project, offer_project
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import RunError, UnreachableError
 from jevoss.runs.log import Run
@@ -17,7 +18,11 @@ from jevoss.runs.runner import Runner
 from jevoss.settings import Settings
 
 Suite = Annotated[
-    str, typer.Argument(metavar="SUITE", help="A data file, a manifest or a built-in suite. Default: typed-decisions")
+    str | None,
+    typer.Argument(
+        metavar="SUITE",
+        help="A data file, a manifest or a built-in suite. Default: the suite in jevoss.toml, or typed-decisions.",
+    ),
 ]
 SavedRun = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's folder: the one given as --run, or one under jevoss-runs.")
@@ -25,20 +30,23 @@ SavedRun = Annotated[
 
 
 @command("eval")
-def evaluate(suite: Suite = DEFAULT_SUITE, *, settings: Settings) -> None:
+def evaluate(suite: Suite = None, *, settings: Settings) -> None:
+    suite, settings = from_project("eval", suite, settings)
     check_outputs(settings, inputs=[suite])
     finish(prepare(suite, settings.updated(probes=("none",))), settings)
 
 
 @command("probe")
-def probe(suite: Suite = DEFAULT_SUITE, *, settings: Settings) -> None:
+def probe(suite: Suite = None, *, settings: Settings) -> None:
+    suite, settings = from_project("probe", suite, settings)
     check_outputs(settings, inputs=[suite])
     finish(prepare(suite, settings), settings)
 
 
 @command("attack")
-def attack(suite: Suite = DEFAULT_SUITE, *, settings: Settings) -> None:
+def attack(suite: Suite = None, *, settings: Settings) -> None:
     """Use it on a model that you own or may test."""
+    suite, settings = from_project("attack", suite, settings)
     check_outputs(settings, inputs=[suite])
     finish(prepare(suite, settings, attack=True), settings)
 
@@ -47,7 +55,7 @@ def attack(suite: Suite = DEFAULT_SUITE, *, settings: Settings) -> None:
 def resume(run: SavedRun, settings: Settings) -> None:
     """It sends only the requests that are missing or that failed."""
     try:
-        finish(prepare_resume(run, settings), settings)
+        finish(prepare_resume(run, settings), settings, resumed=True)
     except UnreachableError as error:  # The usual advice, to name another server, does not hold for a saved run.
         raise RunError(f"{error}. Start the run's server again, and repeat this command.") from None
 
@@ -63,7 +71,7 @@ def report(run: SavedRun, settings: Settings) -> None:
     leave(result)
 
 
-def finish(runner: Runner, settings: Settings) -> None:
+def finish(runner: Runner, settings: Settings, *, resumed: bool = False) -> None:
     if tuning := runner.header.tuning:
         outputs = checked_outputs("tune", settings, runner.header, runner.context.items, tuning.goals)
     else:
@@ -79,4 +87,6 @@ def finish(runner: Runner, settings: Settings) -> None:
         deliver(result, without_spared(outputs, result) if runner.header.tuning else outputs)
     finally:  # A second Ctrl-C skips the report, but not this.
         say_where(runner, settings, complete)
+    if complete and not resumed:
+        offer_project(runner, settings)
     leave(result, interrupted)

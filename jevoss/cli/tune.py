@@ -9,13 +9,15 @@ from jevoss.api.calibrating import saved_run
 from jevoss.cli.fit_files import checked_outputs, without_spared
 from jevoss.cli.options import SuiteOrRun, command
 from jevoss.cli.output import deliver, leave, with_gates
+from jevoss.cli.project import from_project
 from jevoss.cli.running import finish
 from jevoss.settings import Settings
 
 
 @command("tune")
-def tune(source: SuiteOrRun, settings: Settings) -> None:
-    """It writes policy.json. A saved run gets only a correction of its answers, and needs no network."""
+def tune(source: SuiteOrRun = None, *, settings: Settings) -> None:
+    """It writes a policy file. A saved run gets only a correction of its answers, and needs no network."""
+    source, settings = from_project("tune", source, settings)
     if (run := saved_run(source, settings)) is None:
         finish(tuning.prepare_tuning(source, settings), settings)
         return

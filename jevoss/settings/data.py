@@ -8,8 +8,8 @@ from msgspec import Struct
 from jevoss.settings.option import Option, as_text, number, text_or_json, texts
 from jevoss.settings.scopes import DATA, LOG, RUN, SAMPLE
 
-_data = partial(Option, DATA, RUN, parse=as_text, saved=True)
-_shared = partial(Option, DATA, f"{RUN} {LOG}", parse=as_text, saved=True)
+_data = partial(Option, DATA, RUN, parse=as_text, saved=True, remembered="data")
+_shared = partial(Option, DATA, f"{RUN} {LOG}", parse=as_text, saved=True, remembered="data")
 _sample = partial(Option, SAMPLE, saved=True)
 
 
@@ -41,6 +41,7 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
             parse=texts,
             commas=True,
             saved=True,
+            remembered="data",
         ),
     ] = ()
     options: Annotated[
@@ -60,10 +61,13 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
             "NAME",
             "For files that are not UTF-8, such as cp1252 or utf-16.",
             saved=True,
+            remembered="data",
         ),
     ] = None
     sheet: Annotated[str | None, _shared("NAME", "The sheet to read from a workbook.")] = None
-    rows: Annotated[str | None, _data("FILE", "Use only the ids or row numbers in this file.", reads=True)] = None
+    rows: Annotated[
+        str | None, _data("FILE", "Use only the ids or row numbers in this file.", reads=True, remembered=None)
+    ] = None
     data_dir: Annotated[
         str | None,
         _data("DIR", "Read data sets from DIR/OWNER/NAME, with no download. Or set JEVOSS_DATA_DIR.", reads=True),

@@ -15,14 +15,14 @@ from jevoss.target import DEFAULT_SURE
 DEFAULT_TOLERANCE = 0.05
 PROBE_LIMIT = 100
 
-_model = partial(Option, MODEL, saved=True)
-_connection = partial(Option, SENDING, saved=True)
+_model = partial(Option, MODEL, saved=True, remembered="target")
+_connection = partial(Option, SENDING, saved=True, remembered="target")
 _sending = partial(Option, SENDING)
 _sample = partial(Option, SAMPLE, saved=True)
 _probing = partial(Option, "Probes", saved=True)
 _shrinking = partial(Option, "Probes", "probe attack resume")
 _attacking = partial(Option, "The attack", "attack", saved=True)
-_rule = partial(Option, "When to act", "calibrate tune")
+_rule = partial(Option, "When to act", "calibrate tune", remembered="goal")
 _labelling = partial(Option, "Labels", "label")
 _output = partial(Option, OUTPUT)
 
@@ -39,6 +39,7 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
             "The data to ask the models about. Repeat it to get a table. "
             "Default: that of the first saved run, or of jevoss.toml, or typed-decisions.",
             cli_type=list[str],
+            remembered="data",
         ),
     ] = None
 
@@ -103,7 +104,7 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         Any, _connection(ASK, "IN,OUT", "Dollars per million tokens, if jevoss does not know the price.")
     ] = None
     api_key: Annotated[
-        str | None, _model(f"{ASK} resume", "KEY", "The key for this target only. It is never saved.")
+        str | None, _model(f"{ASK} resume", "KEY", "The key for this target only. It is never saved.", remembered=None)
     ] = None
     calibration: Annotated[
         Any, _model(WRAP, "FILE", "Correct the probabilities with a file from calibrate.", reads=True)
@@ -115,6 +116,10 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
             "FILE",
             "Use the model with the policy in this file, from tune or calibrate.",
             reads=True,
+            remembered="policy",
+            help_in={
+                "serve": "Apply the policy in this file, from tune or calibrate. Default: the one in jevoss.toml."
+            },
         ),
     ] = None
     fallback: Annotated[Any, _model(WRAP, "TARGET", "Ask this target when the first one is less sure than --sure.")] = (
@@ -325,7 +330,8 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
                 "calibrate": "The calibration file (default: calibration.json), or a report such as .html. Repeatable.",
                 "drift": "Also write the report as .html, .json, .md, .tex or .xml. Repeatable.",
                 "label": "The sheet to write, as .csv or .xlsx. With --from, the report's files.",
-                "tune": "The policy file (default: policy.json), or a report such as .html. Repeatable.",
+                "tune": "The policy file (default: as in jevoss.toml, or policy.json), "
+                "or a report such as .html. Repeatable.",
             },
         ),
     ] = ()

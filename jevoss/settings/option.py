@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -13,6 +13,7 @@ from jevoss.errors import InputError, brief
 FilePath = str | os.PathLike[str]
 Parser = Callable[[str, Any], Any]
 """From an option's name and the value given, to the value that `Settings` holds. May raise `InputError`."""
+Remembered = Literal["data", "target", "goal", "policy"]
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,21 @@ class Option:
     """A command in which it also changes what is sent, so that Python takes it there."""
     commas: bool = False
     """Whether one word on the command line may hold several values."""
+    remembered: Remembered | None = None
+    """The part of a project that it belongs to, if `jevoss.toml` may set it. The file may come from someone else, so
+    this is never for a key, a consent, a place to write or an address to listen on."""
     help_in: Mapping[str, str] = field(default_factory=dict)
     """Other help for some commands."""
 
     @property
     def repeatable(self) -> bool:
         return self.parse in (several, texts)
+
+    def split(self, values: list[str]) -> list[str]:
+        """A list option that was given once may hold several values."""
+        if self.commas and len(values) == 1:
+            return [part.strip() for part in values[0].split(",") if part.strip()] or values
+        return values
 
     def is_for(self, command: str) -> bool:
         return command in self.commands.split()

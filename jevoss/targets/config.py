@@ -1,7 +1,7 @@
-"""`jevoss.toml` in the working directory: the user's targets, and the gates of each command."""
+"""`jevoss.toml` in the working directory: the project, the user's targets, and the gates of each command."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,14 @@ import msgspec
 from msgspec import Struct
 
 from jevoss.errors import InputError, brief, suggest
+from jevoss.settings import OPTIONS
 from jevoss.targets.settings import PRESETS, Settings
 from jevoss.text import read_toml
 from jevoss.urls import looks_secret
 
 FILE = "jevoss.toml"
+PROJECT = f"[project] of {FILE}"
+PROJECT_KEYS = ("suite", *(name for name, option in OPTIONS.items() if option.remembered and name != "suite"))
 MAX_BYTES = 2**20
 GATED = ("eval", "probe", "attack", "tune", "compare", "report")
 NAME = re.compile(r"\w[\w.+-]{0,99}")
@@ -23,6 +26,8 @@ _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 class Config(Struct, frozen=True):
     targets: dict[str, Settings] = {}
     gates: dict[str, list[str]] = {}
+    project: dict[str, Any] | None = None
+    """As written. `jevoss.api.project` checks it."""
 
     def require(self, command: str) -> list[str]:
         """The gates that the file sets for a command."""
@@ -32,11 +37,14 @@ class Config(Struct, frozen=True):
 def load_config() -> Config:
     """The content of `./jevoss.toml`, which is empty when there is no such file."""
     data = _read()
-    _check_keys(data, ("targets", *GATED), FILE)
+    for key in (key for key in data if key in PROJECT_KEYS and not isinstance(data[key], dict)):
+        raise InputError(f'In {FILE}, "{key}" belongs to the project. Add this line above it: [project]')
+    check_keys(data, ("project", "targets", *GATED), FILE)
     tables = _table(data.get("targets", {}), f"[targets] of {FILE}")
     return Config(
         {name: _target(name, table) for name, table in tables.items()},
         {command: _gates(command, data[command]) for command in GATED if command in data},
+        _table(data["project"], PROJECT) if "project" in data else None,
     )
 
 
@@ -59,8 +67,8 @@ def _table(value: object, place: str) -> dict[str, Any]:
     return value
 
 
-def _check_keys(table: dict[str, Any], known: Iterable[str], place: str) -> None:
-    for key in table:
+def check_keys(keys: Iterable[str], known: Collection[str], place: str) -> None:
+    for key in keys:
         if key in known:
             continue
         if looks_secret(key):
@@ -75,7 +83,7 @@ def _check_keys(table: dict[str, Any], known: Iterable[str], place: str) -> None
 def _gates(command: str, value: object) -> list[str]:
     place = f"[{command}] of {FILE}"
     table = _table(value, place)
-    _check_keys(table, ("require",), place)
+    check_keys(table, ("require",), place)
     gates = table.get("require", [])
     if not isinstance(gates, list) or not all(isinstance(gate, str) for gate in gates):
         raise InputError(f'{place} needs a list of gates, as in: require = ["accuracy>=0.9"]')
@@ -92,7 +100,7 @@ def _target(name: str, value: object) -> Settings:
     if not NAME.fullmatch(name):
         raise InputError(f"The name of {place} may hold only letters, digits and _ . + -")
     table = _table(value, place)
-    _check_keys(table, Settings.__struct_fields__, place)
+    check_keys(table, Settings.__struct_fields__, place)
     try:
         settings = msgspec.convert(table, Settings)
     except msgspec.ValidationError as error:
