@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jevoss.api.blocking import blocking
+from jevoss.api.project import with_project
 from jevoss.api.targeting import resolve_target, with_request_fields
 from jevoss.backends.calls import Slot
 from jevoss.errors import RunError
@@ -41,7 +42,7 @@ async def ask_async(
 
     With `policy`, the reply has the policy's answers, each with an "x_action".
     """
-    settings = parse_settings("ask", options | {"target": target})
+    settings = with_project("ask", None, parse_settings("ask", options | {"target": target})).settings
     checked, resolved = prepare_request(request, settings)
     answered = await answer(checked, resolved, policy := policy_for(settings.policy, resolved))
     for doubt in policy_warnings(policy, answered, resolved):

@@ -14,16 +14,14 @@ from jevoss.api.batch import Batch
 from jevoss.api.blocking import blocking
 from jevoss.api.outputs import files_read
 from jevoss.api.preparing import SuiteSpec, prepare
+from jevoss.api.project import with_project
 from jevoss.api.report import Report
 from jevoss.api.result_commands import with_commands
 from jevoss.api.targeting import resolve_target
 from jevoss.backends import backend_of
-from jevoss.errors import InputError, RunError, brief, flag
+from jevoss.errors import InputError, RunError, flag
 from jevoss.items import Item
-from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.goals import Goals
-from jevoss.policy.mismatches import fingerprint
-from jevoss.results.base import to_json
 from jevoss.results.messages import Reason
 from jevoss.runs.command import flags, shell_line
 from jevoss.runs.log import Run, is_run
@@ -38,16 +36,17 @@ _ALONE = "A fit needs one model's own probabilities"
 
 
 @keywords("calibrate")
-async def calibrate_async(suite: SuiteSpec | Report, target: TargetSpec | None = None, **options: Any) -> Report:
+async def calibrate_async(
+    suite: SuiteSpec | Report | None = None, target: TargetSpec | None = None, **options: Any
+) -> Report:
     """Fit a calibration, and find the threshold above which answers are `accuracy` right, with 95% confidence.
 
     With `costs` (a TOML file or a mapping) or `protect` (as "Fraud<=0.05"), choose a rule for acting instead.
     A suite is run first. A run's folder, or its report, needs no network. `save("calibration.json")` writes the file.
     """
-    settings = parse_settings("calibrate", options | {"target": target})
-    if (run := saved_run(suite, settings)) is None:
-        assert not isinstance(suite, Report)
-        runner = prepare_calibration(suite, settings)
+    data, settings, _ = with_project("calibrate", suite, parse_settings("calibrate", options | {"target": target}))
+    if (run := saved_run(data, settings)) is None:
+        runner = prepare_calibration(data, settings)
         goals = goals_of(settings, runner.header, runner.context.items)
         await Batch([runner], settings).send()
         return calibration_of(runner.context.saved(), settings, goals)
@@ -131,17 +130,3 @@ def calibration_of(run: Run, settings: Settings, goals: Goals | None) -> Report:
     elif plain := threshold_policy(table, result.threshold.overall.value):
         result = replace(result, policy=plain)
     return Report(with_commands(result, header), {header.target.name: table}, [*files_read(header), *settings.files])
-
-
-def other_subject(old: Mapping[str, Any], header: Header, items: Sequence[Item]) -> str | None:
-    """What a calibration file of ours was fitted for, if that is not this run's target, suite and questions."""
-    from jevoss.analysis.evaluation.summary import summarise_target
-
-    target, fitted = to_json(summarise_target(header.target, [])), old.get("target") or {}
-    if any(fitted.get(key) != target[key] for key in ("backend", "endpoint", "model", "mode", "samples", "reasoning")):
-        return f'another target ("{brief(fitted.get("name"))}")'
-    if (fit := parse_calibration(old)).source != (header.source and header.source.name):
-        return f'other data ("{brief(fit.source or "items in memory", 200)}")'
-    wordings, asked = fit.questions, {id(i.questions): i.questions for i in items}
-    prints = {fingerprint(question) for questions in asked.values() for question in questions.values()}
-    return None if prints & {digest for digests in wordings.values() for digest in digests} else "other questions"

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from jevoss.api.batch import Batch
 from jevoss.api.blocking import blocking
-from jevoss.api.preparing import DEFAULT_SUITE, SuiteSpec, prepare
+from jevoss.api.preparing import SuiteSpec, prepare
+from jevoss.api.project import with_project
 from jevoss.api.resuming import prepare_resume
 from jevoss.probes import Probe
 from jevoss.runs.runner import Runner
@@ -18,26 +19,24 @@ if TYPE_CHECKING:
 
 
 @keywords("eval")
-async def evaluate_async(
-    suite: SuiteSpec = DEFAULT_SUITE, target: TargetSpec | None = None, **options: Any
-) -> "Report":
+async def evaluate_async(suite: SuiteSpec | None = None, target: TargetSpec | None = None, **options: Any) -> "Report":
     """Measure accuracy, calibration, latency and cost, on all items unless `limit` is given."""
-    settings = parse_settings("eval", options | {"target": target}).updated(probes=("none",))
-    return await _send(prepare(suite, settings), settings)
+    data, settings, _ = with_project("eval", suite, parse_settings("eval", options | {"target": target}))
+    return await _send(prepare(data, settings.updated(probes=("none",))), settings)
 
 
 @keywords("probe")
-async def probe_async(suite: SuiteSpec = DEFAULT_SUITE, target: TargetSpec | None = None, **options: Any) -> "Report":
+async def probe_async(suite: SuiteSpec | None = None, target: TargetSpec | None = None, **options: Any) -> "Report":
     """Evaluate, and find what makes the model change its mind, on 100 items unless `limit` is given."""
-    settings = parse_settings("probe", options | {"target": target})
-    return await _send(prepare(suite, settings), settings)
+    data, settings, _ = with_project("probe", suite, parse_settings("probe", options | {"target": target}))
+    return await _send(prepare(data, settings), settings)
 
 
 @keywords("attack")
-async def attack_async(suite: SuiteSpec = DEFAULT_SUITE, target: TargetSpec | None = None, **options: Any) -> "Report":
+async def attack_async(suite: SuiteSpec | None = None, target: TargetSpec | None = None, **options: Any) -> "Report":
     """Search for added text that fools a model which you own or may test, on 100 items unless `limit` is given."""
-    settings = parse_settings("attack", options | {"target": target})
-    return await _send(prepare(suite, settings, attack=True), settings)
+    data, settings, _ = with_project("attack", suite, parse_settings("attack", options | {"target": target}))
+    return await _send(prepare(data, settings, attack=True), settings)
 
 
 @keywords("resume")

@@ -15,6 +15,7 @@ from jevoss.analysis.tuning.wordings import Sources
 from jevoss.api.blocking import blocking
 from jevoss.api.calibrating import saved_run
 from jevoss.api.preparing import SuiteSpec, is_name, prepare
+from jevoss.api.project import with_project
 from jevoss.api.report import Report, tune_report
 from jevoss.api.running import batch_of, report_for
 from jevoss.api.targeting import resolve_target
@@ -34,17 +35,18 @@ _GOALS = ("accuracy", "costs", "protect")
 
 
 @keywords("tune")
-async def tune_async(suite: SuiteSpec | Report, target: TargetSpec | None = None, **options: Any) -> Report:
+async def tune_async(
+    suite: SuiteSpec | Report | None = None, target: TargetSpec | None = None, **options: Any
+) -> Report:
     """Search for a better wording, correct the answers, and prove the gain. `save("policy.json")` writes the policy.
 
     A wording may quote the items' text, unless `no_text` is set. A run's folder, or its report, gets only a correction,
     and needs no network.
     """
-    settings = parse_settings("tune", options | {"target": target})
-    if (run := saved_run(suite, settings)) is not None:
+    data, settings, _ = with_project("tune", suite, parse_settings("tune", options | {"target": target}))
+    if (run := saved_run(data, settings)) is not None:
         return await tuning_of(run, settings)
-    assert not isinstance(suite, Report)
-    runner = prepare_tuning(suite, settings)
+    runner = prepare_tuning(data, settings)
     await batch_of(runner, settings).send()
     return report_for(runner, settings)
 

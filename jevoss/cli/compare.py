@@ -13,6 +13,7 @@ from jevoss.api.comparing.table import PlannedTable
 from jevoss.cli.messages import say
 from jevoss.cli.options import command
 from jevoss.cli.output import check_outputs, deliver, leave, with_gates
+from jevoss.cli.project import comparison_from_project
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import InputError, RunError, UnreachableError
 from jevoss.reports.figures import count, dollars
@@ -33,6 +34,7 @@ def compare(targets: Targets, settings: Settings) -> None:
     """
     if any(Path(path).suffix.lower() == ".jsonl" for path in settings.out):
         raise InputError("A decisions file (.jsonl) holds one run's answers. Use: jevoss report RUN --out FILE.jsonl")
+    targets, settings = comparison_from_project(targets, settings)
     planned = plan_comparison(targets, settings.suite or (), with_gates("compare", settings))
     check_outputs(settings, inputs=planned.inputs)
     if isinstance(planned, PlannedTable):

@@ -7,6 +7,7 @@ import typer
 from jevoss.api.targeting import resolve_target
 from jevoss.cli.messages import say
 from jevoss.cli.options import command
+from jevoss.cli.project import from_project
 from jevoss.serve import server
 from jevoss.serve.replies import describe
 from jevoss.settings import Settings
@@ -32,6 +33,7 @@ def serve(
     settings: Settings,
 ) -> None:
     """Use it to apply --policy, --mode shuffled, --calibration or --fallback, then probe the result."""
+    _, settings = from_project("serve", None, settings)
     target = resolve_target(settings)
 
     def ready(url: str) -> None:

@@ -10,6 +10,7 @@ from jevoss.api.comparing.gathering import gather_candidates, span_suites
 from jevoss.api.comparing.one_suite import PlannedComparison
 from jevoss.api.comparing.table import PlannedTable
 from jevoss.api.preparing import SuiteSpec
+from jevoss.api.project.comparing import comparison_with_project
 from jevoss.api.report import Report
 from jevoss.items import Suite
 from jevoss.settings import Settings, keywords, parse_settings
@@ -26,8 +27,8 @@ async def compare_async(*targets: CandidateSpec, **options: Any) -> Report:
     A list of suites, or saved runs of several, gives a table of models by suites. The same call with the same `run`
     finishes a table that was cut short.
     """
-    settings = parse_settings("compare", options)
-    planned = plan_comparison(targets, _listed_suites(settings), settings)
+    specs, (_, settings, _) = comparison_with_project(targets, parse_settings("compare", options))
+    planned = plan_comparison(specs, _listed_suites(settings), settings)
     await planned.send()
     return planned.report()
 
