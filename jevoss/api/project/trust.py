@@ -4,6 +4,7 @@ A target that the user names is not limited in these ways.
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -38,8 +39,12 @@ def _objections(target: Target, data: Project, price_given: bool) -> Iterator[st
         if link.price and not (price_given and link is target) and _has_known_price(link):
             yield f"it sets the price of {brief(link.name)}, which could hide what a run costs"
     if is_hosted(target):
-        for path in (path for path in _files(data) if not is_inside(path)):
-            yield f"it would send {brief(path, 200)}, which is outside this folder, to another machine"
+        for path in _files(data):
+            if not is_inside(path):
+                yield f"it would send {brief(path, 200)}, which is outside this folder, to another machine"
+            # A link or a manifest could lead to the user's .env or .git/config.
+            elif any(part.startswith(".") for part in Path(path).relative_to(Path.cwd().resolve()).parts):
+                yield f"it would send the hidden file {brief(path, 200)} to another machine"
 
 
 def _is_meant_for(name: str, url: str, *, any_path: bool) -> bool:

@@ -118,6 +118,16 @@ def test_a_file_outside_the_folder_is_not_chosen_for_another_machine(server, tmp
         with_project("eval", None, Settings())
 
 
+def test_a_hidden_file_is_not_chosen_for_another_machine(cli, server, monkeypatch):
+    url, seen = server
+    monkeypatch.setattr("jevoss.targets.is_loopback", lambda _: False)
+    write_cases(".env", count=10)
+    Path("link.csv").symlink_to(".env")
+    write_project(DATA.replace("cases.csv", "link.csv"), f'endpoint = "{url}"')
+    words = advised(cli("eval"))
+    assert seen == [] and cli("eval", *words).code == 0
+
+
 def test_an_attack_on_another_machine_still_needs_consent(cli, server, monkeypatch):
     url, seen = server
     monkeypatch.setattr("jevoss.targets.is_loopback", lambda _: False)
