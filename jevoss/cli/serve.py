@@ -8,6 +8,7 @@ from jevoss.api.targeting import resolve_target
 from jevoss.cli.messages import say
 from jevoss.cli.options import command
 from jevoss.cli.project import from_project
+from jevoss.runs.command import shell_line
 from jevoss.serve import server
 from jevoss.serve.replies import describe
 from jevoss.settings import Settings
@@ -39,6 +40,8 @@ def serve(
     def ready(url: str) -> None:
         print(url, flush=True)
         say(f"Serving {describe(target)}{f' under {settings.policy}' if settings.policy else ''}. Ctrl-C stops it.")
+        if settings.run is not None:
+            say(f"Every call is recorded, with its text. To see them: {shell_line('jevoss', 'report', settings.run)}")
         if is_hosted(target):
             say("Callers' data leaves this machine, and their requests use your account and its rate limit.")
 
@@ -49,6 +52,7 @@ def serve(
         key=serve_key,
         budget=settings.budget,
         policy=settings.policy,
+        run=settings.run,
         ready=ready,
         warn=lambda text: say(f"Warning: {text}"),
     )

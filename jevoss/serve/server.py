@@ -12,6 +12,7 @@ from aiohttp import web
 from jevoss.errors import InputError, brief
 from jevoss.policy.reading import PolicySource
 from jevoss.serve.app import create_app
+from jevoss.settings import FilePath
 from jevoss.target import Target, is_loopback
 from jevoss.urls import origin
 
@@ -32,6 +33,7 @@ def serve(
     key: str | None = None,
     budget: float | None = None,
     policy: PolicySource | None = None,
+    run: FilePath | None = None,
     ready: Callable[[str], None] | None = None,
     warn: Callable[[str], None] | None = None,
 ) -> None:
@@ -39,7 +41,9 @@ def serve(
 
     async def main() -> None:
         stop = asyncio.Event()
-        async with running(target, host=host, port=port, key=key, budget=budget, policy=policy, warn=warn) as url:
+        async with running(
+            target, host=host, port=port, key=key, budget=budget, policy=policy, run=run, warn=warn
+        ) as url:
             # Not on Windows, nor outside the main thread.
             with suppress(NotImplementedError, RuntimeError):
                 asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
@@ -59,6 +63,7 @@ async def running(
     key: str | None = None,
     budget: float | None = None,
     policy: PolicySource | None = None,
+    run: FilePath | None = None,
     warn: Callable[[str], None] | None = None,
 ) -> AsyncIterator[str]:
     """`serve` inside an event loop of the caller's. Yields the server's URL."""
@@ -71,7 +76,7 @@ async def running(
             f"Set a key with JEVOSS_SERVE_KEY or --serve-key, or serve on {DEFAULT_HOST}."
         )
     _refuse_itself(target, host, port)
-    app = create_app(target, key=key, budget=budget, policy=policy, warn=warn)
+    app = create_app(target, key=key, budget=budget, policy=policy, run=run, warn=warn)
     # A caller that hangs up stops the calls that were still to be made for it.
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=SHUTDOWN_SECONDS)
     # Bound first, so that a port in use is found before a model is downloaded.
