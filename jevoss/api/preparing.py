@@ -12,12 +12,10 @@ from msgspec.structs import replace
 
 from jevoss.api.targeting import resolve_target, with_request_fields
 from jevoss.backends import BACKENDS
-from jevoss.errors import InputError
 from jevoss.items import Source, Suite
 from jevoss.policy.deciding import policy_for
 from jevoss.probes import DEFAULT, Probe, ProbeOptions, choose, probe_options
-from jevoss.runs.command import shell_line
-from jevoss.runs.log import is_run
+from jevoss.runs.log import Run, is_run
 from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
 from jevoss.runs.stage import Stage
@@ -29,6 +27,7 @@ from jevoss.stages.planned import PlannedStage
 from jevoss.stages.shrink import DEFAULT_BUDGET, ShrinkStage
 from jevoss.suites import load_suite, suite_from
 from jevoss.suites.catalog import builtin_manifests
+from jevoss.suites.sampling import Sampling
 from jevoss.target import DEFAULT_BACKEND, Target
 from jevoss.targets import TargetOptions
 from jevoss.targets.functions import absolute, names_function
@@ -36,22 +35,23 @@ from jevoss.targets.functions import absolute, names_function
 DEFAULT_SUITE = "typed-decisions"
 
 SuiteSpec = FilePath | Iterable[Any] | Suite
-"""A built-in suite's name, a file, or items in memory: a list, a DataFrame or a `datasets.Dataset`."""
+"""A built-in suite's name, a file, a saved run, or items in memory: a list, a DataFrame or a `datasets.Dataset`."""
 
 
 def prepare(
-    suite: SuiteSpec,
+    suite: SuiteSpec | Run,
     settings: Settings,
     *,
     sure: float | None = None,
     options: ProbeOptions | None = None,
     attack: bool = False,
     last: Sequence[Stage] = (),
+    only_labelled: bool = False,
 ) -> Runner:
     """Read and check everything that a new run needs, the quick things first.
 
     `sure` replaces the target's own, and `options` those that the settings would read from files. The `last`
-    stages follow the usual ones.
+    stages follow the usual ones. `only_labelled` leaves out the unlabelled items of a saved run.
     """
     target, probes = resolve_target(settings), choose(["none"] if attack else settings.probes)
     options = options or probe_options(
@@ -61,7 +61,7 @@ def prepare(
     if path is not None:
         check_free(path)
     settings = _with_limit(settings, bool(probes) or attack)
-    sample = read_sample(suite, settings, bool(probes))
+    sample = read_sample(suite, settings, bool(probes), only_labelled)
     sample = policy.reworded_suite(sample) if policy else sample
     named, target = target, with_request_fields(target, sample.request_fields, settings)
     for name in ("model", "reasoning"):
@@ -89,10 +89,10 @@ def _with_limit(settings: Settings, sampled: bool) -> Settings:
     return replace(settings, limit=default) if settings.limit is None else settings
 
 
-def read_sample(suite: SuiteSpec, settings: Settings, probed: bool) -> Suite:
+def read_sample(suite: SuiteSpec | Run, settings: Settings, probed: bool, only_labelled: bool = False) -> Suite:
     """The items that a run with these settings asks."""
     settings = _with_limit(settings, probed)
-    return read_suite(suite, settings, extra=probed and (settings.limit or 0) >= EXTRA_FROM)
+    return read_suite(suite, settings, probed and (settings.limit or 0) >= EXTRA_FROM, only_labelled)
 
 
 def stages_for(settings: Settings, probes: Sequence[Probe], attack: bool) -> list[Stage]:
@@ -151,13 +151,18 @@ def is_name(spec: object) -> bool:
     return isinstance(spec, str) and "://" not in spec
 
 
-def read_suite(suite: SuiteSpec, settings: Settings, extra: bool) -> Suite:
+def read_suite(suite: SuiteSpec | Run, settings: Settings, extra: bool, only_labelled: bool = False) -> Suite:
     """The sample that the settings describe, and with `extra` further items of its rare classes."""
     if isinstance(suite, Suite):
         return suite
     fields, limit = settings.explicit(*DataSettings.__struct_fields__), settings.limit or None
-    if not isinstance(suite, str | os.PathLike):
+    if isinstance(suite, str | os.PathLike):
+        if suite in builtin_manifests() or not is_run(Path(suite)):
+            return load_suite(Source(os.fspath(suite), **fields), limit=limit, seed=settings.seed, extra=extra)
+        suite = Run(Path(suite))
+    if not isinstance(suite, Run):
         return suite_from(suite, Source("items", **fields), limit=limit, seed=settings.seed, extra=extra)
-    if is_run(Path(suite)) and suite not in builtin_manifests():
-        raise InputError(f"{suite} is a saved run, not a suite. To see it: {shell_line('jevoss', 'report', suite)}")
-    return load_suite(Source(os.fspath(suite), **fields), limit=limit, seed=settings.seed, extra=extra)
+    from jevoss.logs.replay import replayed_suite
+
+    how = Sampling(limit, settings.seed, extra)
+    return replayed_suite(suite, Source(str(suite.path), **fields), how, only_labelled=only_labelled)

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from jevoss.api.preparing import stages_for
+from jevoss.api.preparing import read_suite, stages_for
 from jevoss.backends import FUNCTION_BACKEND
 from jevoss.errors import InputError, brief
 from jevoss.items import Suite
@@ -16,8 +16,8 @@ from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
 from jevoss.settings import FilePath, Settings
+from jevoss.settings.data import DataSettings
 from jevoss.stages.follow_up import EXTRA_FROM
-from jevoss.suites import load_suite
 from jevoss.target import DecideFunction, Target
 from jevoss.targets import reconnect, resolve
 from jevoss.targets.functions import load_function, names_function
@@ -26,6 +26,11 @@ from jevoss.targets.functions import load_function, names_function
 def prepare_resume(run: FilePath, settings: Settings, unregistered: Sequence[Probe] = ()) -> Runner:
     saved = Run(Path(run))
     header = saved.header
+    if header.log:
+        raise InputError(
+            f"{saved.path} holds logged calls, so there is nothing to finish. "
+            f"To send them to a model: {shell_line('jevoss', 'compare', saved.path)} TARGET"
+        )
     function = _function_again(header, settings.target)
     target = reconnect(header.target, api_key=settings.api_key, function=function, endpoint=settings.endpoint)
     target = resolve(target, **settings.explicit("workers", "rate", "timeout"))
@@ -82,7 +87,9 @@ def _extended(saved: Run, limit: int | None) -> tuple[Header, Suite]:
     if header.source is None:
         raise InputError(f"The items of {saved.path} came from memory, so there is no file to take more from.")
     rare = bool(header.probes) and limit >= EXTRA_FROM
-    larger = load_suite(header.source, limit=limit or None, seed=header.settings.seed, extra=rare)
+    data = {name: getattr(header.source, name) or None for name in DataSettings.__struct_fields__}
+    settings = Settings().updated(**data, limit=limit, seed=header.settings.seed)
+    larger = read_suite(header.source.name, settings, rare, only_labelled=header.tuning is not None)
     larger = policy.reworded_suite(larger) if (policy := header.load_policy()) else larger
     notes = list(header.notes)
     if larger.items[: len(items)] != items:

@@ -30,6 +30,8 @@ Targets = Annotated[
 def compare(targets: Targets, settings: Settings) -> None:
     """Live targets are run as by `probe`. A gate is about the last; 'diff.accuracy>=-0.01' is last minus first.
 
+    A run of logged calls is replayed, to show which actions would change. So does one run with --policy FILE.
+
     Several --suite, or saved runs of several suites, give a table of models by suites. Its gates are about averages.
     """
     if any(Path(path).suffix.lower() == ".jsonl" for path in settings.out):
@@ -62,6 +64,10 @@ def _finish(planned: PlannedComparison, settings: Settings) -> None:
 
 def _introduce(planned: PlannedComparison) -> None:
     """Say what each argument was taken as."""
+    if planned.new_policy:
+        say(f"The policy keeps the wording, so it is applied to the replies in {planned.candidates[0].path}.")
+        say("Nothing is sent.")
+        return
     like = f", asked what {planned.template.path} was" if planned.template else ""
     for name, candidate in zip(planned.names, planned.candidates, strict=True):
         if candidate.saved is None:
@@ -69,6 +75,9 @@ def _introduce(planned: PlannedComparison) -> None:
         else:
             kind = "saved run" if candidate.saved.run else "decisions file"
             say(f"{name} is a {kind}." if name == str(candidate.path) else f"{name} is the {kind} {candidate.path}.")
+    for runner in planned.runners.values() if planned.template and planned.template.header.log else ():
+        places = " and ".join(link.endpoint or link.name for link in runner.target.chain())
+        say(f"To replay: {count(len(runner.context.items), 'logged request')}, with their text, to {places}")
     if planned.settings.budget is not None and len(planned.runners) > 1:
         budgets = zip(planned.runners, planned.batch.budgets, strict=True)
         shares = (f"{planned.names[at]} {dollars(budget.cap)}" for at, budget in budgets if budget)

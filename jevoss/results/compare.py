@@ -5,13 +5,15 @@ from typing import Literal
 from msgspec import UNSET, UnsetType, field
 
 from jevoss.protocol import Content
-from jevoss.results.base import REPORT_FORMAT, Inline, Name, NameOrPath, Result, UserText
+from jevoss.results.base import REPORT_FORMAT, FilePath, Inline, Name, NameOrPath, Result, UserText
 from jevoss.results.estimate import Difference, Estimate, Figure, MissingDifference
 from jevoss.results.gate import GateResult
 from jevoss.results.messages import Message
 from jevoss.results.run import RunResult
 
 QuestionPart = Literal["options", "type", "wording", "descriptions", "option order"]
+ActionRule = Literal["policy", "logged", "sure"]
+"""What decides between acting and a review: a policy, the actions in a log's replies, or the threshold `sure`."""
 RouteBasis = Literal["cost", "latency", "order"]
 
 
@@ -19,6 +21,8 @@ class CompareSettings(Result, frozen=True):
     sure: float
     false_alarms: float
     tests: int
+    policy: FilePath | UnsetType | None = UNSET
+    """Set when the second target is the first one's run under this policy. None for a policy in memory."""
 
 
 class ScorecardRow(Result, frozen=True):
@@ -65,6 +69,53 @@ class SegmentDifference(Result, frozen=True):
     changed: Difference | MissingDifference
 
 
+class TargetAnswer(Result, frozen=True):
+    target: NameOrPath
+    answer: Name | None
+    probability: float | None
+
+
+class Disagreement(Result, frozen=True):
+    item: Name
+    question: Name
+    gold: Name | None
+    state: UserText[Content]
+    answers: list[TargetAnswer]
+
+
+class ActionShares(Result, frozen=True):
+    """Of the decisions that both targets answered. `changed` is the sum of the others."""
+
+    changed: Estimate
+    act_to_review: Estimate
+    review_to_act: Estimate
+    other_answer: Estimate
+    """Both act, on different answers."""
+
+
+class ClassActions(Result, frozen=True):
+    """The decisions to which target a gave one answer."""
+
+    question: Name
+    label: Name
+    shares: Inline[ActionShares]
+
+
+class ActionChanges(Result, frozen=True, kw_only=True):
+    """What would be done otherwise if target b took the place of a."""
+
+    rule_a: ActionRule
+    rule_b: ActionRule
+    unanswered: int
+    acted_a: Estimate
+    acted_b: Estimate
+    shares: Inline[ActionShares]
+    by_class: list[ClassActions]
+    """Those with the most changes first."""
+    examples: dict[Name, list[Disagreement]]
+    """By kind of change."""
+
+
 class PairResult(Result, frozen=True):
     a: NameOrPath
     b: NameOrPath
@@ -79,6 +130,8 @@ class PairResult(Result, frozen=True):
     question_changes: list[QuestionChange]
     differences: dict[Name, Difference | MissingDifference]
     segments: list[SegmentDifference]
+    actions: ActionChanges | UnsetType = UNSET
+    """When either target is a log, or has a policy."""
 
 
 class Expense(Result, frozen=True):
@@ -123,20 +176,6 @@ class Route(Result, frozen=True, kw_only=True):
     reason: Message | None = None
     """Why there are no `figures`."""
     figures: Inline[RouteFigures | None] = None
-
-
-class TargetAnswer(Result, frozen=True):
-    target: NameOrPath
-    answer: Name | None
-    probability: float | None
-
-
-class Disagreement(Result, frozen=True):
-    item: Name
-    question: Name
-    gold: Name | None
-    state: UserText[Content]
-    answers: list[TargetAnswer]
 
 
 class CompareResult(Result, frozen=True, kw_only=True):

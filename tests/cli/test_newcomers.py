@@ -63,7 +63,6 @@ def test_a_command_is_broken_only_outside_quotes():
     [
         (["probe", "export.csv", "--label", "Assigned", "Team", "--endpoint", "URL"], "Put quotes around"),
         (["probe", "URL", "--endpoint", "URL"], "Name a server with --endpoint"),
-        (["eval", "RUN", "--endpoint", "URL"], "is a saved run, not a suite"),
         (["report", "export.csv"], "it is a file"),
         (["report", "jevoss-runs"], "The newest in jevoss-runs is RUN"),
         (["compare", "export.csv", "URL", "URL"], "put --suite before it"),

@@ -4,14 +4,23 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
+from msgspec.structs import replace
 
+from jevoss.analysis.comparison.actions import action_changes, case_at
 from jevoss.analysis.comparison.alignment import AlignedAnswers, ComparedTarget, check_items
 from jevoss.analysis.comparison.routing import route
 from jevoss.analysis.comparison.warnings import overlap_warnings, pair_warnings, target_warnings
 from jevoss.analysis.comparison.winners import HEADLINE_METRICS, PairComparison
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.probing.evidence import FALSE_ALARMS
-from jevoss.results.compare import CompareResult, CompareSettings, Disagreement, Scorecard, ScorecardRow, TargetAnswer
+from jevoss.results.compare import (
+    CompareResult,
+    CompareSettings,
+    Disagreement,
+    PairResult,
+    Scorecard,
+    ScorecardRow,
+)
 from jevoss.results.estimate import missing
 from jevoss.results.messages import Message, Reason, RunWarning
 from jevoss.variants import RATES
@@ -23,7 +32,9 @@ _FALSE_CHANGES = 0.01
 def summarise_comparison(targets: Sequence[ComparedTarget], notes: Sequence[str] = ()) -> CompareResult:
     """The targets have different names, and one `sure`. `notes` lead the warnings."""
     for a, b in combinations(targets, 2):
-        check_items(a.name, a.table.decisions.items, b.name, b.table.decisions.items, states=bool(a.run and b.run))
+        check_items(
+            a.name, a.table.decisions.items, b.name, b.table.decisions.items, states=has_states(a) and has_states(b)
+        )
     pairs = [PairComparison(a, b) for a, b in combinations(targets, 2)]
     everyone = pairs[0].aligned if len(pairs) == 1 else AlignedAnswers(targets)
     scorecard = _scorecard(everyone)
@@ -41,10 +52,20 @@ def summarise_comparison(targets: Sequence[ComparedTarget], notes: Sequence[str]
         settings=CompareSettings(everyone.sure, FALSE_ALARMS, tests),
         targets=[target.result for target in targets],
         scorecard=scorecard,
-        pairs=results,
+        pairs=[_with_actions(result, pair.aligned) for pair, result in zip(pairs, results, strict=True)],
         routes=[route(pair.aligned) for pair in pairs],
         disagreements=_disagreements(everyone),
     )
+
+
+def has_states(target: ComparedTarget) -> bool:
+    return target.run is not None and target.header.has_states
+
+
+def _with_actions(result: PairResult, aligned: AlignedAnswers) -> PairResult:
+    """Only traffic and policies have actions to speak of."""
+    in_use = any(target.header.log or target.header.policy for target in aligned.targets)
+    return replace(result, actions=actions) if in_use and (actions := action_changes(aligned)) else result
 
 
 def _scorecard(aligned: AlignedAnswers) -> Scorecard:
@@ -79,16 +100,4 @@ def _disagreements(aligned: AlignedAnswers) -> list[Disagreement]:
     stated, rank = [np.nan_to_num(answers.stated, nan=0.5) for answers in aligned.answers], np.zeros(len(aligned))
     for a, b in combinations(range(len(stated)), 2):
         rank = np.maximum(rank, aligned.disagree(a, b) * (1 + stated[a] * stated[b]))
-    first, by_target = aligned.answers[0], list(zip(aligned.targets, aligned.answers, strict=True))
-    with_states = next((answers for target, answers in by_target if target.run), None)
-    return [
-        Disagreement(
-            item=first.item_at(row).id,
-            question=first.question_at(row).name,
-            gold=first.label_text(row, first.gold[row]) if aligned.labelled[row] else None,
-            state=None if with_states is None else with_states.item_at(row).state,
-            answers=[TargetAnswer(t.name, x.label_text(row, x.label[row]), x.stated_at(row)) for t, x in by_target],
-        )
-        for row in np.argsort(-rank, kind="stable")[:_DISAGREEMENTS].tolist()
-        if rank[row]
-    ]
+    return [case_at(aligned, row) for row in np.argsort(-rank, kind="stable")[:_DISAGREEMENTS].tolist() if rank[row]]

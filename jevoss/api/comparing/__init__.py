@@ -7,6 +7,7 @@ from typing import Any
 from jevoss.api.blocking import blocking
 from jevoss.api.candidates import CandidateSpec
 from jevoss.api.comparing.gathering import gather_candidates, span_suites
+from jevoss.api.comparing.new_policy import under_policy
 from jevoss.api.comparing.one_suite import PlannedComparison
 from jevoss.api.comparing.table import PlannedTable
 from jevoss.api.preparing import SuiteSpec
@@ -22,7 +23,8 @@ async def compare_async(*targets: CandidateSpec, **options: Any) -> Report:
     """Compare two or more targets on the items that they share. Each difference is the later minus the earlier.
 
     A target is a run's folder, a `Report`, a decisions file, a name, a URL, `NAME=URL`, `NAME=PATH` or a function.
-    Live ones are probed on `suite`, or without it, as the first saved run was.
+    Live ones are probed on `suite`, or without it, as the first saved run was. A run of logged calls is replayed.
+    `policy` applies to the live targets. With one run alone, it is applied to that run's replies, and nothing is sent.
 
     A list of suites, or saved runs of several, gives a table of models by suites. The same call with the same `run`
     finishes a table that was cut short.
@@ -40,6 +42,15 @@ def plan_comparison(
     specs: Sequence[CandidateSpec], suites: Sequence[SuiteSpec], settings: Settings
 ) -> PlannedComparison | PlannedTable:
     candidates = gather_candidates(specs, settings.encoding)
+    if (
+        settings.policy is not None
+        and not suites
+        and len(candidates) == 1
+        and (saved := candidates[0].saved)
+        and saved.run
+    ):
+        candidates.append(under_policy(saved.run, settings.policy))
+        return PlannedComparison(candidates, settings.updated(policy=None), new_policy=True)
     if len(suites) > 1 or span_suites(candidates):
         return PlannedTable(candidates, suites, settings)
     return PlannedComparison(candidates, settings.updated(suite=suites[0] if suites else None))

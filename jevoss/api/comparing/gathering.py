@@ -17,7 +17,9 @@ from jevoss.api.candidates import Candidate, CandidateSpec, candidate_for, has_n
 from jevoss.api.comparing.live import asked_as, folder_names
 from jevoss.errors import InputError, brief
 from jevoss.items import Suite
+from jevoss.runs.command import shell_line
 from jevoss.runs.log import HEADER, is_run
+from jevoss.suites.tables.records import first_line
 
 MAX_MODELS = 20
 MAX_SUITES = 30
@@ -72,12 +74,24 @@ def gather_candidates(specs: Sequence[CandidateSpec], encoding: str | None) -> l
         paths = runs_in(folder) if folder else []
         if len(candidates) + max(len(paths), 1) > _MAX_RUNS:
             raise InputError(f"A table takes at most {_MAX_RUNS} runs: {MAX_MODELS} models by {MAX_SUITES} suites.")
-        for each in [candidate_for(path, encoding) for path in paths] or [candidate_for(spec, encoding)]:
+        for each in [candidate_for(path, encoding) for path in paths] or [_not_a_log(spec, text, encoding)]:
             names = [name] if name else each.names
             candidates.append(
                 replace(each, names=names, given_name=name, argument=at, within=folder if paths else None)
             )
     return candidates
+
+
+def _not_a_log(spec: CandidateSpec, text: object, encoding: str | None) -> Candidate:
+    try:
+        return candidate_for(spec, encoding)
+    except InputError:
+        from jevoss.logs.layout import looks_like_call
+
+        is_file = isinstance(text, str | os.PathLike) and os.path.isfile(text)  # noqa: PTH113 (never raises)
+        if not (is_file and looks_like_call(first_line(Path(str(text)), encoding) or {})):
+            raise
+    raise InputError(f"{text} is a log of calls. Make it a run first: {shell_line('jevoss', 'import', text)}")
 
 
 def runs_in(folder: Path) -> list[Path]:

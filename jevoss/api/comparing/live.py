@@ -87,6 +87,9 @@ class LiveTargets:
 
 def prepare_like(template: Run, settings: Settings, sure: float) -> Runner:
     """A run of a live target on a saved run's items, with its seed, probes and their options."""
+    if template.header.log:
+        # A log is in the order of time, so its first items are no fair sample.
+        return prepare(template, settings.updated(probes=settings.probes or ("none",)), sure=sure)
     for name in settings.explicit(*_INHERITED).keys() - {"encoding"}:
         raise InputError(
             f"Without --suite, live targets get the items and variants of {template.path}, so {flag(name)} "

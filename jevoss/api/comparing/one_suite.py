@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from jevoss.analysis.comparison.alignment import ComparedTarget, check_items
-from jevoss.analysis.comparison.summary import summarise_comparison
+from jevoss.analysis.comparison.summary import has_states, summarise_comparison
 from jevoss.analysis.gates import DIFF, check_gates, parse_gates
 from jevoss.analysis.run_reader import read_table
 from jevoss.api.batch import Batch
@@ -30,13 +30,14 @@ MAX_TARGETS = 12
 
 
 class PlannedComparison:
-    def __init__(self, candidates: Sequence[Candidate], settings: Settings) -> None:
+    def __init__(self, candidates: Sequence[Candidate], settings: Settings, *, new_policy: bool = False) -> None:
+        """With `new_policy`, the second candidate is the first one's run under another policy."""
         if not 2 <= len(candidates) <= MAX_TARGETS:
             raise InputError(
                 f"A comparison takes 2 to {MAX_TARGETS} targets, not {len(candidates)}. Each is a saved run, "
                 "a decisions file, a target's name, a URL or NAME=URL."
             )
-        self.settings, self.candidates = settings, candidates
+        self.settings, self.candidates, self.new_policy = settings, candidates, new_policy
         runs = [each.saved.run for each in candidates if each.saved and each.saved.run]
         self.template = runs[0] if runs and settings.suite is None else None
         """The saved run that live targets repeat."""
@@ -64,7 +65,7 @@ class PlannedComparison:
         items, headers, variants = [], [], []
         for at, candidate in enumerate(self.candidates):
             if saved := candidate.saved:
-                items.append((self.names[at], saved.table.decisions.items, saved.run is not None))
+                items.append((self.names[at], saved.table.decisions.items, has_states(saved)))
                 headers.append(saved.header)
                 variants.append({f"{probe}/{v.name}" for probe, infos in saved.table.variants.items() for v in infos})
             else:
@@ -75,8 +76,18 @@ class PlannedComparison:
                 if self.settings.run is not None:
                     runner.path = self._folder(at)
                     check_free(runner.path)
-        for (a, ours, a_has_states), (b, theirs, b_has_states) in combinations(items, 2):
-            check_items(a, ours, b, theirs, states=a_has_states and b_has_states)
+        for first, second in combinations(range(len(items)), 2):
+            (a, ours, a_has_states), (b, theirs, b_has_states) = items[first], items[second]
+            try:
+                check_items(a, ours, b, theirs, states=a_has_states and b_has_states)
+            except InputError:
+                if not (headers[first].log and headers[second].log):
+                    raise
+                drift = shell_line("jevoss", "drift", self.candidates[first].path, self.candidates[second].path)
+                raise InputError(
+                    f"{a} and {b} are logs of different calls, so their answers cannot be paired. "
+                    f"To see whether the traffic or the model has changed: {drift}"
+                ) from None
         gates = parse_gates(self.settings.require)
         for at, its_gates in (
             (-1, gates),
@@ -134,6 +145,9 @@ class PlannedComparison:
                 compared.append(ComparedTarget(name, "live", read_table(run), run.header, run))
         result = summarise_comparison(compared, self.notes)
         result = structs.replace(result, targets=[with_commands(each.result, each.header) for each in compared])
+        if self.new_policy:
+            settings = structs.replace(result.settings, policy=compared[-1].header.settings.policy)
+            result = structs.replace(result, settings=settings)
         return Report(result, {each.name: each.table for each in compared}, self.inputs).gated(self.settings.require)
 
     @property

@@ -48,5 +48,6 @@ def _plan(header: Header, items: Sequence[Item]) -> dict[str, object]:
         "another number of items": len(items),
         "other items or questions": items,
         "other probe options": (header.probe_options, header.settings.tolerance),
+        "another policy": header.policy,
         "another --sure": header.settings.sure,
     }

@@ -1,6 +1,10 @@
 """The layout of `compare`."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
+
+from msgspec import UNSET
+from msgspec.structs import replace
 
 from jevoss.errors import brief
 from jevoss.reports.blocks import (
@@ -30,7 +34,7 @@ from jevoss.reports.figures import (
     seconds,
     with_probability,
 )
-from jevoss.reports.layouts import cases, compare_summary, plots, probes, repeat, routing
+from jevoss.reports.layouts import cases, compare_actions, compare_summary, plots, probes, repeat, routing
 from jevoss.reports.layouts.common import INTERVAL, cell, error_bar, main_number, numbers
 from jevoss.reports.layouts.compare_summary import names, probe_results, wins
 from jevoss.results.compare import CompareResult, Disagreement, PairResult, ScorecardRow
@@ -55,17 +59,19 @@ def lay_out(result: CompareResult) -> Document:
     sections = []
     if result.scorecard.decisions:
         sections = [
+            Section("Which actions would change", [*compare_actions.tables(result)]),
             Section("Scorecard", [_scorecard(result)]),
             Section("Paired differences", [_differences(result, pair) for pair in result.pairs], only="full"),
             Section("By class and segment", [table for pair in result.pairs for table in _slices(result, pair)]),
             Section("Which answers moved", [table for pair in result.pairs for table in _moves(result, pair)]),
             Section("Using two together", [*routing.blocks(result.routes)]),
             Section("Can their probabilities be trusted?", calibration),
-            _disagreements(result),
+            *_changed_actions(result),
         ]
     sections.append(repeat.section(result.targets, _command(result)))
     checks = [check for name, run in runs.items() for check in probes.checks(run, f"probes.{name}")]
     title, summary = compare_summary.title(result), compare_summary.sentences(result)
+    summary = [*compare_actions.sentences(result), *summary]
     return Document(result.kind, title, summary, sections, checks, cases.server_errors(result.targets))
 
 
@@ -224,6 +230,26 @@ def _disagreements(result: CompareResult) -> Section:
     return Section("Where they disagree most", [listed], f"Where they disagree most{share}")
 
 
+def _changed_actions(result: CompareResult) -> list[Section]:
+    """The terminal has room for one list of cases, and a changed action matters more than a changed answer."""
+    examples = []
+    for _, actions in compare_actions.shown_pairs(result):
+        kinds = [
+            [_with_change(_disagreement(case), compare_actions.HEADINGS[kind]) for case in cases_of_kind]
+            for kind, cases_of_kind in actions.examples.items()
+        ]
+        examples += [case for in_turn in zip_longest(*kinds) for case in in_turn if case]
+    disagreements = _disagreements(result)
+    if not examples:
+        return [disagreements]
+    disagreements.only, title = "full", "Examples of changed actions"
+    return [Section(title, [CaseList(examples, "change", "A random few of each kind.")], title), disagreements]
+
+
+def _with_change(case: Case, change: str) -> Case:
+    return replace(case, group=change, headline=replace(case.headline, lead=f"{change}: {case.headline.lead}"))
+
+
 def _disagreement(case: Disagreement) -> Case:
     item, question, gold = case.item, case.question, case.gold
     answers = [(side.target, cases.answer_cell(side.answer, side.probability, gold)) for side in case.answers]
@@ -244,6 +270,10 @@ def _command(result: CompareResult) -> list[Block]:
         name, path = run.target.name, run.run or run.suite.name
         # A name such as host:port cannot stand before the =, and is what the run calls itself anyway.
         sides.append(f"{name}={path}" if NAME.fullmatch(name) else path)
-    sure = result.settings.sure
+    sure, policy = result.settings.sure, result.settings.policy
+    if policy is None:
+        return []
+    if policy is not UNSET:
+        sides = [sides[0], "--policy", policy]
     command = shell_line("jevoss", "compare", *sides, *(() if sure == DEFAULT_SURE else ("--sure", sure)))
     return [Sentence("", "This compares the saved runs again, with no network:"), Code([command])]

@@ -1,0 +1,61 @@
+"""A saved run as a suite, so that its requests can be sent again."""
+
+from msgspec.structs import replace
+
+from jevoss.errors import InputError, flag
+from jevoss.items import Item, Source, Suite
+from jevoss.logs.questions import is_inferred
+from jevoss.runs.log import Run
+from jevoss.settings.data import DataSettings
+from jevoss.suites.sampling import Sampling, sample
+
+_FOR_RUNS = ("skip", "encoding", "data_dir")
+
+
+def replayed_suite(run: Run, source: Source, how: Sampling, *, only_labelled: bool = False) -> Suite:
+    """A seeded sample of the run's items, with their labels, and with the questions that a policy had replaced."""
+    header = run.header
+    for name in DataSettings.__struct_fields__:
+        if getattr(source, name) and name not in _FOR_RUNS:
+            raise InputError(
+                f"{run.path} is a saved run, whose items are sent as they are, so {flag(name)} cannot apply."
+            )
+    items, warnings = _with_requests(run)
+    if only_labelled and not (items := [item for item in items if item.gold]):
+        raise InputError(f"The items of {run.path} have no labels. Add some with `jevoss label`.")
+    how = how._replace(skip=source.skip or 0)
+    while (drawn := sample(items, how)) is None:
+        how = how._replace(reach=16 * how.reach)
+    if not drawn.items:
+        raise InputError(f"No item is left after skipping {how.skip:,}: {run.path} has {len(items):,}.")
+    about = replace(
+        header.suite,
+        size=len(items),
+        warnings=warnings,
+        inferred_options={},
+        rare_classes=drawn.rare_classes,
+        skipped=drawn.skipped,
+    )
+    source = Source(str(run.path.resolve()), skip=source.skip)
+    suite = Suite(about, drawn.items, source, files=header.inputs, extra_items=drawn.extra_items)
+    return policy.reworded_suite(suite, undo=True) if (policy := header.load_policy()) else suite
+
+
+def _with_requests(run: Run) -> tuple[list[Item], tuple[str, ...]]:
+    """The items whose whole request is known, and a warning if some are not."""
+    log = run.header.log
+    if log is None or not (log.without_state or log.without_questions):
+        return run.items, ()
+    with_state = [item for item in run.items if item.state != "" or not log.without_state]
+    if not with_state:
+        raise InputError(
+            f"{run.path} holds no states, so there is nothing to send. Import the log again, and say where the text is "
+            "with --request or --text, or join it by id with --labels."
+        )
+    if not (items := [item for item in with_state if not any(map(is_inferred, item.questions.values()))]):
+        raise InputError(
+            f"{run.path} lacks the wording of its questions, so they cannot be sent. Import the log again, and give "
+            "them with --questions."
+        )
+    lacking = len(run.items) - len(items)
+    return items, (f"{lacking:,} of {len(run.items):,} logged calls are left out, as the log lacks their request.",)
