@@ -1,6 +1,7 @@
 """Tune: find a better wording and a correction of the answers, prove the gain, and choose the rule for acting."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from jevoss.backends import backend_of
 from jevoss.backends.prices import check_priced
 from jevoss.errors import InputError, flag
 from jevoss.runs.command import repeat, shell_line
-from jevoss.runs.log import Run
+from jevoss.runs.log import Run, is_run
 from jevoss.runs.runner import Runner
 from jevoss.runs.tuned import read_tuned
 from jevoss.settings import Settings, keywords, parse_settings
@@ -44,7 +45,7 @@ async def tune_async(
     and needs no network.
     """
     data, settings, _ = with_project("tune", suite, parse_settings("tune", options | {"target": target}))
-    if (run := saved_run(data, settings)) is not None:
+    if (run := run_to_correct(data, settings)) is not None:
         return await tuning_of(run, settings)
     runner = prepare_tuning(data, settings)
     await batch_of(runner, settings).send()
@@ -54,6 +55,14 @@ async def tune_async(
 tune = blocking(tune_async)
 
 
+def run_to_correct(source: SuiteSpec | Report, settings: Settings) -> Run | None:
+    """None for a suite, and for logged calls with a model to ask, whose labelled items then serve as one."""
+    named = settings.explicit("target", "endpoint", "backend", "model")
+    if named and isinstance(source, str | os.PathLike) and is_run(Path(source)) and Run(Path(source)).header.log:
+        return None
+    return saved_run(source, settings)
+
+
 def prepare_tuning(suite: SuiteSpec, settings: Settings) -> Runner:
     _check_alone(target := resolve_target(settings), target.name)
     writer = None if settings.writer is None else resolve(settings.writer)
@@ -61,7 +70,7 @@ def prepare_tuning(suite: SuiteSpec, settings: Settings) -> Runner:
         raise InputError(f"--writer needs a chat model, such as haiku or openai:MODEL, and {writer.name} is none.")
     if writer and settings.budget is not None:
         check_priced(writer)
-    runner = prepare(suite, settings.updated(probes=("none",)), last=[TuneStage(settings, writer)])
+    runner = prepare(suite, settings.updated(probes=("none",)), last=[TuneStage(settings, writer)], only_labelled=True)
     assert runner.header.tuning is not None
     options = settings.explicit(*_GOALS, "no_text", "probes", "writer")
     # An address may hold a token, so the writer goes by its resolved one.

@@ -28,7 +28,7 @@ def calibrate(source: SuiteOrRun = None, *, settings: Settings) -> None:
         outputs = checked_outputs("calibrate", settings, run.header, run.items, goals)
         report = calibrating.calibration_of(run, settings, goals)
         _deliver(report, settings, outputs)
-        if not report.complete:
+        if not (report.complete or run.header.log):
             say(f"The run is incomplete. To go on: {shell_line('jevoss', 'resume', run.path)}")
         _leave(report)
     runner = calibrating.prepare_calibration(source, settings)

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from jevoss.analysis.rules.goals import read_goals
 from jevoss.api import tuning
 from jevoss.api.blocking import wait_for
-from jevoss.api.calibrating import saved_run
 from jevoss.cli.fit_files import checked_outputs, without_spared
 from jevoss.cli.options import SuiteOrRun, command
 from jevoss.cli.output import deliver, leave, with_gates
@@ -16,9 +15,12 @@ from jevoss.settings import Settings
 
 @command("tune")
 def tune(source: SuiteOrRun = None, *, settings: Settings) -> None:
-    """It writes a policy file. A saved run gets only a correction of its answers, and needs no network."""
+    """It writes a policy file. A saved run gets only a correction of its answers, and needs no network.
+
+    A run of logged calls, with a target to ask, is tuned in full on its labelled items.
+    """
     source, settings = from_project("tune", source, settings)
-    if (run := saved_run(source, settings)) is None:
+    if (run := tuning.run_to_correct(source, settings)) is None:
         finish(tuning.prepare_tuning(source, settings), settings)
         return
     goals = read_goals(settings, run.items)

@@ -14,7 +14,7 @@ from jevoss.errors import InputError
 from jevoss.logs.problems import BrokenLineError, Problems
 from jevoss.protocol import MAX_DEPTH, strict_json
 from jevoss.settings import FilePath, Settings
-from jevoss.suites.load import DELIMITED, PARQUET, WORKBOOKS, _open_table
+from jevoss.suites.load import DELIMITED, PARQUET, WORKBOOKS, open_table
 from jevoss.suites.manifest import Columns, Manifest, Origin
 from jevoss.suites.tables.cells import column_key, is_blank, parse_data
 from jevoss.suites.tables.records import MAX_DOCUMENT, has_data, memory_table
@@ -33,7 +33,7 @@ _decode = msgspec.json.Decoder().decode
 def table_in(path: Path, settings: Settings, header: Iterable[str]) -> Table:
     """A file's table, whose header has one of the names in `header`."""
     origin = Origin(file=str(path), encoding=settings.encoding, sheet=settings.sheet)
-    return _open_table(path, Manifest(origin, columns=Columns(text=tuple(header))))
+    return open_table(path, Manifest(origin, columns=Columns(text=tuple(header))))
 
 
 def table_entries(table: Table) -> Iterator[tuple[int, Entry]]:

@@ -110,6 +110,8 @@ class Run:
         return self._checked(cast("list[Item]", PackedItems(self._read_items(ITEMS, self.header.items))))
 
     def _checked(self, items: list[Item]) -> list[Item]:
+        if self.header.log and not self.header.items:
+            raise InputError(f"{self.path} holds no calls yet.")
         if len(items) < (self.header.items or 1):
             raise InputError(f"{self.path / ITEMS} is damaged: it ends after {len(items):,} of the run's items")
         return with_added_labels(self.path, items)
@@ -162,7 +164,7 @@ class Run:
             if min(items) not in known or max(items) not in known:
                 for line, item in enumerate(items, number):
                     # A log that is still being written gains items after they were read.
-                    if item not in known and (item < 0 or self.header.items is not None):
+                    if item not in known and (item < 0 or not (self.header.log or self.header.items is None)):
                         raise InputError(f"{self.path / CALLS}:{line}: the record is for an item that {ITEMS} lacks")
                 places = [place for place, item in zip(places, items, strict=True) if item in known]
                 records = [record for record in records if record.item in known]

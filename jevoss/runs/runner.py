@@ -1,7 +1,6 @@
 """The life cycle of one run: check its stages, take its folder, run them, and leave the folder resumable."""
 
 import asyncio
-import platform
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -15,14 +14,13 @@ from jevoss.backends.prices import estimate_cost
 from jevoss.errors import InputError, RunError, brief
 from jevoss.items import Suite
 from jevoss.runs.log import Run
-from jevoss.runs.records import Header
+from jevoss.runs.records import Header, current_versions
 from jevoss.runs.stage import Context, Stage
 from jevoss.runs.writer import RunWriter, new_folder
 from jevoss.scheduler.budget import Budget
 from jevoss.scheduler.client import Client
 from jevoss.scheduler.limits import StopError
 from jevoss.target import Target
-from jevoss.version import __version__
 
 # The fields of a model list that tell models apart. Others, such as `created`, change on every call.
 _IDENTITY = frozenset(
@@ -130,8 +128,7 @@ class Runner:
         context = self.context
         context.update(status="running", stopped_by=None)
         if self._saved is None:
-            versions = {"jevoss": __version__, "python": platform.python_version(), "msgspec": msgspec.__version__}
-            context.update(versions=versions)
+            context.update(versions=current_versions())
             writer.create(self.header, self.suite)
         elif self._saved.changed():
             raise InputError(f"Another process has just written to {self.path}. Run the command again.")

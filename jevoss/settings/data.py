@@ -73,7 +73,7 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
         _data("DIR", "Read data sets from DIR/OWNER/NAME, with no download. Or set JEVOSS_DATA_DIR.", reads=True),
     ] = None
     score_labels: Annotated[
-        str | None, _data("name|index", "Whether a label such as 2 is the name of a score's level, or its position.")
+        str | None, _shared("name|index", "Whether a label such as 2 is the name of a score's level, or its position.")
     ] = None
     skip: Annotated[
         int | None,

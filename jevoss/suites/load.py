@@ -177,14 +177,14 @@ class _Loader:
                 return reader, *_draw(reader, selection, how)
         key = manifest.source.sheet, manifest.columns.text
         if key not in self._tables:
-            table = self.data if isinstance(self.data, Table) else _open_table(self.data, manifest)
+            table = self.data if isinstance(self.data, Table) else open_table(self.data, manifest)
             self._tables[key] = dataclasses.replace(table, holds_items=self._made_by_jevoss())
         self._tables[key].notes.clear()
         reader = row_reader(self._tables[key], manifest)
         return reader, *_draw(reader, selection, how)
 
 
-def _open_table(path: Path, manifest: Manifest) -> Table:
+def open_table(path: Path, manifest: Manifest) -> Table:
     origin, suffix = manifest.source, uncompressed_name(path).suffix.lower()
     if suffix in JSON:
         return json_table(path, origin.encoding)

@@ -11,7 +11,7 @@ _MOST_QUESTIONS = 50
 
 def undescribed_questions(table: Table, header: Header) -> list[str]:
     """The choices without descriptions that leave room to improve, and that `tune` would take as they were run."""
-    wrappers = (header.policy, header.tuning, header.target.calibration, header.target.fallback)
+    wrappers = (header.log, header.policy, header.tuning, header.target.calibration, header.target.fallback)
     if header.kind != "eval" or any(wrappers) or len(table.decisions.questions) > _MOST_QUESTIONS:
         return []
     names = []

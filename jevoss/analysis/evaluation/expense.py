@@ -21,6 +21,7 @@ _NO_STALLS = 1.25
 def latency(traffic: Traffic) -> Latency:
     """Seconds as one caller alone would see them, and beside that, as they were under the run's load."""
     seconds, loads = np.asarray(traffic.seconds), np.asarray(traffic.loads)
+    seconds, loads = seconds[seconds > 0], loads[seconds > 0]  # A log may not say how long a call took.
     alone, busy = seconds[loads == 1], loads > 1
     usable = [alone]
     if len(alone) >= FEWEST_FOR_P50:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jevoss.analysis.evaluation.traffic_log import share_lost
 from jevoss.analysis.metrics import constant_questions
 from jevoss.analysis.table import Table
 from jevoss.policy.calibration import parse_calibration
@@ -30,7 +31,9 @@ def attack_failed(table: Table, header: Header) -> bool:
 
 
 def is_complete(table: Table, header: Header) -> bool:
-    """Whether the figures stand for the whole plan."""
+    """Whether the figures stand for the whole plan. In a log, failed calls are a fact of the traffic."""
+    if header.log:
+        return not any(_unfinished(table, header)) and share_lost(table, header.log) <= MOST_FAILED
     return not any(_unfinished(table, header)) and not too_many_failed(table) and not attack_failed(table, header)
 
 
@@ -119,7 +122,7 @@ def _suspect_model(table: Table, header: Header) -> Iterator[Message]:
     models = sorted(table.traffic.models)
     if header.target.fallback is not None:
         models = sorted({part for model in models for part in split_models(model)})
-    if len(models) > len(header.target.chain()):
+    if len(models) > len(header.target.chain()) and not header.log:
         yield Message(RunWarning.SEVERAL_MODELS, models=models)
 
     baseline = table.baseline

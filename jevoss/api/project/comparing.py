@@ -25,6 +25,7 @@ def comparison_with_project(targets: Sequence[Any], settings: Settings) -> tuple
     paths = [path for path in map(_path_of, targets) if path] if project else []
     is_table = isinstance(suite, list | tuple) or any(path.is_dir() and not is_run(path) for path in paths)
     adds_target = len(targets) == 1 and not is_table and bool(project.keys() & NAMES_A_TARGET)
+    adds_target &= not (paths and settings.policy)  # The policy is what the run is compared with.
     has_template = suite is None and any(path.is_dir() or path.name in (HEADER, CALLS) for path in paths)
     taken = {}
     if (adds_target or len(paths) < len(targets)) and not has_template:
