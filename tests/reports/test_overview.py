@@ -8,7 +8,9 @@ from msgspec.structs import replace
 import jevoss
 from jevoss.reports.files import Subject
 from jevoss.reports.layouts.page import lay_out_page
+from jevoss.results.estimate import Estimate
 from jevoss.results.messages import Message, RunWarning
+from tests.support import tunable
 from tests.support.attacked import Reader
 from tests.support.classes import evaluated, fraud, scripted
 from tests.support.models import CHOICE, Model, make_items
@@ -94,6 +96,15 @@ def test_an_attack_under_a_policy_is_told_by_what_the_policy_acts_on():
     said = " ".join(repr(report).split())
     assert "The policy acted on the wrong answer on 100%" in said and "The policy does not hold" in said
     assert "0.8" not in said and verdict(report) == "No"
+
+
+def test_a_weakness_that_tuning_did_not_make_worse_is_still_shown():
+    result = jevoss.tune(tunable.colour_items(40), tunable.Reader(), probes="permutation").result
+    upset = Estimate(0.5, 0.35, 0.65, 40)
+    unchanged = replace(result.probes["permutation"], before=upset, after=upset, weaker=False)
+    report = jevoss.Report(replace(result, probes={"permutation": unchanged}))
+    assert overview(report).tiles[2].answer == "50%"
+    assert verdict(report) != "Yes"
 
 
 def test_a_policy_decides_what_is_automated():

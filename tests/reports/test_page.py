@@ -13,6 +13,7 @@ from jevoss.reports.blocks import Document, Plot, Point, Section, Series
 from jevoss.reports.figures import percent
 from jevoss.reports.layouts import lay_out
 from jevoss.reports.paths import for_sharing
+from tests.support import attacked
 from tests.support.models import Model, make_items
 from tests.support.running import write_items
 from tests.support.tunable import Reader, colour_items
@@ -109,6 +110,15 @@ def bars(page, title):
     figure = page.locator("figure", has=page.get_by_role("heading", name=title, exact=True))
     widths = [float(bar.get_attribute("width")[:-1]) / 100 for bar in figure.locator(".fill").all()]
     return dict(zip(figure.locator("bdi").all_inner_texts(), widths, strict=True))
+
+
+def test_an_attack_is_drawn_against_tries_and_thresholds(visit):
+    report = jevoss.attack(make_items(20), attacked.Reader(lambda seen: bool(seen.added) and 0.87), tries=4)
+    page, rows = visit(report), report["attack"]["defence"]["rows"]
+    assert page.locator("figure", has_text="How soon").locator("circle").count() == 2 * len((1, 2, 4))
+    dots = page.locator("figure", has_text="higher threshold").locator(".c1 circle").all()
+    heights = [1 - float(dot.get_attribute("cy")[:-1]) / 100 for dot in dots]
+    assert heights == [row["success"]["value"] for row in rows] and {0, 1} <= set(heights)
 
 
 def test_tuning_is_drawn_before_and_after(visit):

@@ -70,7 +70,7 @@ function drawAnswer(data, row) {
   const fact = (caption, text, tone) =>
     element("span", "", element("small", "", caption), " ", element("bdi", `tag ${tone}`, text));
   const tone = (answer) => (row.gold === undefined ? "plain" : answer === row.gold ? "good" : "bad");
-  const said = (row.answer ?? "no answer") + (row.stated >= 0 ? ` (${Number(row.stated.toFixed(3))})` : "");
+  const said = (row.answer ?? "no answer") + (row.stated >= 0 ? ` (${row.stated.toFixed(3)})` : "");
   const facts = [
     row.probe && fact("Before", row.before ?? "no answer", tone(row.before)),
     fact(row.probe ? "After" : "It said", said, tone(row.answer)),

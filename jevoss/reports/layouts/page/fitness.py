@@ -184,6 +184,9 @@ def _probe_tones(usage: Usage) -> dict[str, Tone]:
     if result.kind == "tune":
         # Tuning asks only whether a weakness grew, which leaves the old ones unjudged.
         return {name: "bad" if probe.weaker else "unsure" for name, probe in (result.probes or {}).items()}
+    if result.kind == "calibrate" and (result.rule or result.threshold.overall.value is None):
+        # Its probes judge the one threshold, and here that is not what would be used.
+        return {name: "unsure" for name in result.threshold.under_probes if name != REPEAT}
     probes = result.threshold.under_probes if result.kind == "calibrate" else result.probes or {}
     return {
         name: tones.get(probe.verdict, "unsure")
@@ -194,6 +197,8 @@ def _probe_tones(usage: Usage) -> dict[str, Tone]:
 
 def _probes(usage: Usage) -> Sentence:
     lead, tones = "Small edits must not change its answers", _probe_tones(usage)
+    if usage.result.kind == "calibrate":
+        lead = "The promise must hold under small edits"
     if weak := [name for name, tone in tones.items() if tone == "bad"]:
         return Sentence(lead, f"weak to {_few(weak)}", "bad")
     if unsettled := [name for name, tone in tones.items() if tone == "unsure"]:

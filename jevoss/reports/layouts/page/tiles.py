@@ -107,6 +107,10 @@ def weakness(usage: Usage) -> Tile:
             return tile
     result = usage.result
     if run.attack or (result.threshold.under_probes if result.kind == "calibrate" else result.probes):
+        if not run.suite.labelled:
+            return Tile(
+                _WEAKNESS, "Not known", "No edit showed one, but without labels a weak class cannot be seen.", "unsure"
+            )
         return Tile(_WEAKNESS, "No clear one", "No test showed one, which does not prove that there is none.")
     classes = "No class is shown to be weaker than the rest" if run.suite.labelled else "No case has a label"
     return Tile(_WEAKNESS, "Not tested", f"{classes}, and no edits to the input were tried.", "unsure")
@@ -136,10 +140,11 @@ def _attack(usage: Usage) -> Iterator[Tile]:
 def _weak_probe(usage: Usage) -> Iterator[Tile]:
     result = usage.result
     if result.kind == "tune":
-        weaker = [(name, change) for name, change in (result.probes or {}).items() if change.weaker]
-        for name, change in sorted(weaker, key=lambda entry: -entry[1].after.value):
+        tolerance, changes = result.settings.tolerance, (result.probes or {}).items()
+        upsetting = [(name, change) for name, change in changes if change.weaker or change.after.low > tolerance]
+        for name, change in sorted(upsetting, key=lambda entry: -entry[1].after.value):
             text = f"of answers are upset by {name}, against {percent(change.before.value)} before tuning."
-            yield _tile(_WEAKNESS, change.after, text, "bad")
+            yield _tile(_WEAKNESS, change.after, text, "bad" if change.weaker else "unsure")
     elif result.kind == "calibrate":
         for name, broken in sorted(result.threshold.under_probes.items(), key=lambda p: p[1].accuracy.value or 0):
             if broken.verdict == "broken" and isinstance(broken.accuracy, Estimate):
