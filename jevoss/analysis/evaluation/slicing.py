@@ -1,6 +1,7 @@
 """What an overall figure can hide: figures by question and by segment, lost classes, and miscalibrated slices."""
 
 from collections import Counter
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,10 +46,10 @@ class Column(NamedTuple):
 
 def columns(answers: Answers) -> dict[str, Column]:
     """The columns of `Item.segments`. An item that lacks one has the empty value there."""
-    items = answers.decisions.items
+    templates, template = answers.decisions.templates, answers.decisions.template
     asked, result = np.unique(answers.item, return_inverse=True), {}
-    for name in dict.fromkeys(name for item in items if item.segments for name in item.segments):
-        texts = [(items[at].segments or {}).get(name, "") for at in asked[0].tolist()]
+    for name in dict.fromkeys(chain.from_iterable(item.segments or () for item in templates)):
+        texts = [(templates[at].segments or {}).get(name, "") for at in template[asked[0]].tolist()]
         place = {text: at for at, (text, _) in enumerate(Counter(texts).most_common())}
         result[name] = Column(list(place), np.array([place[text] for text in texts], np.int64)[asked[1]])
     return result
