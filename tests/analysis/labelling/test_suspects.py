@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from jevoss.analysis.labelling.suspects import suspicion
 from jevoss.analysis.table import NONE, AnswersBuilder, Decisions
@@ -85,3 +86,30 @@ def test_rows_without_a_label_or_an_answer_are_not_judged():
     answers = answers_of(items, [0, None, 1])
     assert np.isnan(suspicion(answers, 0)).tolist() == [False, True, True]
     assert len(suspicion(answers[np.arange(0)], 0)) == 0
+
+
+def test_copies_of_an_item_do_not_vouch_for_each_other():
+    probs, gold, _ = draw(300)
+    # Nothing else has an answer like this one, so a fit that saw its copies could learn their wrong label.
+    probs[:40], gold[:40] = softmax([12, 0, 0, 6]), 1
+    items = items_of(gold)
+    copies = [replace(item, state="the same text") for item in items[:40]] + items[40:]
+    alone, together = (suspicion(answers_of(each, probs), 0)[:40] for each in (items, copies))
+    assert alone.max() < 0.1 and together.min() > 0.3
+
+
+def test_a_question_that_the_model_cannot_answer_does_not_crowd_out_the_others():
+    (good, gold, wrong), (guesses, other_gold, _) = draw(400), draw(400, 1, size=12, signal=0)
+    many = items_of(other_gold, lambda _: list("abcdefghijkl"), lambda _: "hard")
+    scores = suspicion(answers_of(items_of(gold) + many, [*good, *guesses**4 / (guesses**4).sum(1, keepdims=True)]), 0)
+    assert precision(scores, np.append(wrong, np.zeros(400, bool))) > 0.9
+
+
+def test_the_answers_to_other_questions_help_even_if_some_failed():
+    (telling, gold, wrong), (guesses, _, _) = draw(400), draw(400, 1, signal=0)
+    questions = {"other": choice(OPTIONS), "q": {"type": "score", "instructions": "How bad?", "criteria": OPTIONS}}
+    items = [Item(str(i), f"case {i}", questions, {"q": Gold(str(level))}) for i, level in enumerate(gold)]
+    replies = [reply for pair in zip([None, None, *telling[2:]], guesses, strict=True) for reply in pair]
+    scores = suspicion(answers_of(items, replies), 0)
+    assert np.isnan(scores[::2]).all() and np.isfinite(scores[1::2]).all()
+    assert precision(scores[1::2], wrong) >= 0.85
