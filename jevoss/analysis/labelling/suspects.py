@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jevoss.analysis.table import Answers, QuestionInfo
-from jevoss.analysis.tuning.corrections import _forms, corrected_logits, input_of, losses_of, simplest_good
+from jevoss.analysis.tuning.corrections import corrected_logits, forms_of, input_of, losses_of, simplest_good
 from jevoss.analysis.tuning.tasks import CHOSEN, FEWEST_LABELS, Task
 from jevoss.policy.correction import Correction
 from jevoss.stats.arrays import Floats, Ints, rows_by_key
@@ -93,7 +93,7 @@ def _label_probability(answers: Answers, pool: _Pool, seed: int) -> Floats:
     if len(rows) < FEWEST_LABELS or not fold.any():
         unchanged = Correction("temperature", (input_of(task, probs, rows),), 1)
         return _probability_of(corrected_logits(unchanged, probs, rows), task.gold)
-    forms = list(_forms(task, tasks, probs, rows))[: None if pool.same_options else 1]
+    forms = list(forms_of(task, tasks, probs, rows))[: None if pool.same_options else 1]
     shuffled, chances, losses = np.random.default_rng(seed).permutation(rows), [], []
     for form in forms:
         logits = np.zeros(matrices[0].shape)

@@ -94,7 +94,7 @@ def input_of(task: Task, probs: Probabilities, rows: Ints) -> Input:
     return Input(task.name, task.labels, float(f"{min(max(least / 2, _LOWEST_FLOOR), _HIGHEST_FLOOR):.2g}"))
 
 
-def _forms(task: Task, tasks: Sequence[Task], probs: Probabilities, rows: Ints) -> Iterator[Form]:
+def forms_of(task: Task, tasks: Sequence[Task], probs: Probabilities, rows: Ints) -> Iterator[Form]:
     """The simplest first."""
     answer = input_of(task, probs, rows)
     yield Form("temperature", (answer,))
@@ -163,7 +163,7 @@ def choose_correction(task: Task, sample: Sample, changes_answers: bool) -> Corr
         sample.group[labelled],
         sample.quoted[labelled],
     )
-    forms = list(_forms(task, sample.tasks, probs, rows))
+    forms = list(forms_of(task, sample.tasks, probs, rows))
     if not changes_answers or (~quoted).sum() < _FEWEST_TO_MEASURE:
         return forms[0].fit(probs, gold, rows, weight)
     losses = []
