@@ -14,7 +14,7 @@ class Groups:
     """Each group goes by the position of its first item, so without any duplicates an item is its own group."""
 
     def __init__(self, items: Sequence[Item]) -> None:
-        self._items = items
+        self._items, self._alone = items, np.arange(len(items))
 
     @cached_property
     def _same_state_and_name(self) -> tuple[Ints, Ints]:
@@ -23,7 +23,11 @@ class Groups:
         for at, item in enumerate(self._items):
             states.append(hash(text) if (text := canonical(item.state)) else at)
             names.append(hash(item.group) if item.group else at)
-        return first_equal(np.asarray(states)), first_equal(np.asarray(names))
+        return self._first_equal(np.asarray(states)), self._first_equal(np.asarray(names))
+
+    def _first_equal(self, keys: Ints) -> Ints:
+        ordered = np.sort(keys)
+        return first_equal(keys) if (ordered[1:] == ordered[:-1]).any() else self._alone
 
     @cached_property
     def _same_request(self) -> Ints:
@@ -47,7 +51,7 @@ class Groups:
     @cached_property
     def is_copy(self) -> Flags:
         """Whether an earlier item has the same state and questions."""
-        copy: Flags = self._same_request != np.arange(len(self._items))
+        copy: Flags = self._same_request != self._alone
         return copy
 
     def split(self, item: Ints, parts: int, seed: int) -> Ints:
@@ -62,8 +66,9 @@ class Groups:
 
     def _first_with(self, key: Callable[[int, Item], Hashable], among: Iterable[int]) -> Ints:
         """For the items `among`, the first that has the same key. Any other item is its own first."""
-        first, seen = np.arange(len(self._items)), dict[Hashable, int]()
-        rows = list(among)
+        if not (rows := list(among)):
+            return self._alone
+        first, seen = self._alone.copy(), dict[Hashable, int]()
         first[rows] = [seen.setdefault(key(at, self._items[at]), at) for at in rows]
         return first
 

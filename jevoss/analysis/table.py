@@ -97,7 +97,7 @@ class Decisions:
         first = np.cumsum(counts) - counts
         self.first: Sequence[int] = array("q", first.tobytes())
         """Each item's first row."""
-        self.item: Ints = np.repeat(np.arange(len(items)), counts)
+        self.item: Ints = np.asarray(self.first) if (sizes == 1).all() else np.repeat(np.arange(len(items)), counts)
         rows = np.repeat((np.cumsum(sizes) - sizes)[self.template] - first, counts) + np.arange(len(self.item))
         (question, gold, earlier, offset), weight = np.asarray(ints).reshape(-1, 4).T, np.asarray(weights)
         self.question: Ints = question[rows]
@@ -111,6 +111,15 @@ class Decisions:
         self.weight: Floats | None = weight[rows] if (weight != 1).any() else None
         self.earlier: Ints | None = earlier[rows] if (earlier != gold).any() else None
         """Each label's sampling weight, and its value before any recheck. None where they would change nothing."""
+
+
+def _at(column: Ints, rows: Ints) -> Ints:
+    """`column[rows]`, which shares the column's memory when `rows` are all of its rows, in order."""
+    if len(rows) != len(column) or not (rows[1:] > rows[:-1]).all():
+        return column[rows]
+    view = column.view()
+    view.flags.writeable = False
+    return view
 
 
 @dataclass(frozen=True)
@@ -163,12 +172,12 @@ class Answers:
 
     @cached_property
     def item(self) -> Ints:
-        return self.decisions.item[self.decision]
+        return _at(self.decisions.item, self.decision)
 
     @cached_property
     def group(self) -> Ints:
         """The cluster id for every interval and test. A group's rows need not lie together."""
-        return self.decisions.groups.of_item[self.item]
+        return _at(self.decisions.groups.of_item, self.item)
 
     @cached_property
     def weight(self) -> Floats | None:
@@ -182,11 +191,11 @@ class Answers:
 
     @cached_property
     def gold(self) -> Ints:
-        return self.decisions.gold[self.decision]
+        return _at(self.decisions.gold, self.decision)
 
     @cached_property
     def question(self) -> Ints:
-        return self.decisions.question[self.decision]
+        return _at(self.decisions.question, self.decision)
 
     @cached_property
     def labelled(self) -> Flags:
@@ -313,7 +322,7 @@ class AnswersBuilder:
         ints = np.asarray(self._ints).reshape(-1, 4 + more)
         order = np.argsort(ints[:, 0], kind="stable")
         decision, label, offset, truncated, *rest = (column[order] for column in ints.T)
-        dists = Distributions(np.asarray(self._pool), offset, decisions.size[decision])
+        dists = Distributions(np.asarray(self._pool), offset, _at(decisions.size, decision))
         return (decisions, decision, label, dists, np.asarray(self._stated)[order], truncated.astype(bool), *rest)
 
 
