@@ -19,7 +19,7 @@ from jevoss.suites.itemfile import NotPlainError, PlainItems
 from jevoss.suites.manifest import Columns, Manifest, Origin, read_manifest, with_options
 from jevoss.suites.questions import row_reader
 from jevoss.suites.reader import Reader
-from jevoss.suites.remote import github_file, hub_split
+from jevoss.suites.remote import github_file
 from jevoss.suites.request import YAML, is_json, questions_text, read_questions
 from jevoss.suites.rows import header_names
 from jevoss.suites.sampling import Sample, Sampling, sample
@@ -55,7 +55,9 @@ def load_suite(source: Source, *, limit: int | None = None, seed: int = 0, extra
     origin = manifest.source
     data_dir = None if origin.file else data_dir_of(source)
     if origin.hub:
-        data: Table | Path = dataset_table(origin.hub, hub_split(origin, data_dir))
+        from jevoss.suites.hub_cache import hub_table
+
+        data: Table | Path = hub_table(origin, data_dir)
     else:
         data = Path(origin.file) if origin.file else github_file(origin, data_dir)
     suite = _Loader(data, manifest, source).load(how)

@@ -15,6 +15,12 @@ from jevoss.suites.manifest import Origin
 MAX_DOWNLOAD = 1_000_000_000
 
 
+def hub_folder(origin: Origin, data_dir: str | None) -> Path | None:
+    """The local copy that stands in for a hub data set. `datasets` also prefers a folder of its name to the hub."""
+    name = _safe(origin.hub or "", "hub")
+    return _copy(data_dir, name) if data_dir else Path(name) if Path(name).exists() else None
+
+
 def hub_split(origin: Origin, data_dir: str | None) -> Any:
     """One split of a hub data set. `datasets` keeps the download, and uses it again when offline."""
     name = _safe(origin.hub or "", "hub")

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -25,7 +26,7 @@ def copies(shared_data, hub_cache):
 
 
 @pytest.fixture
-def hub(hub_cache, monkeypatch):
+def hub(hub_cache, monkeypatch, tmp_path):
     """Stands in for the hub with the given rows, and records what was asked for."""
 
     def serve(name, rows, features=None, **options):
@@ -34,6 +35,7 @@ def hub(hub_cache, monkeypatch):
             return hub_cache.Dataset.from_list(rows, features=features)
 
         monkeypatch.setattr(hub_cache, "load_dataset", load_dataset)
+        shutil.rmtree(tmp_path / "copies", ignore_errors=True)
         return load_suite(Source(name), **options)
 
     return serve
@@ -172,6 +174,7 @@ def test_an_unreachable_hub_says_what_was_wanted_and_how_a_copy_helps(hub_cache,
 
 def test_a_missing_extra_or_copy_is_named(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "datasets", None)
+    monkeypatch.setattr("jevoss.suites.hub_cache._version", lambda *_: None)
     with pytest.raises(InputError, match='"suites" extra'):
         load_suite(Source("boolq"))
     with pytest.raises(InputError, match="has no copy of google/boolq"):

@@ -1,6 +1,7 @@
 """Parquet files and `datasets` splits, read a batch at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ def parquet_table(path: Path) -> Table:
             raise unreadable(f"{path} as Parquet", error) from error
 
     structs = [column.name for column in schema if pyarrow.types.is_struct(column.type)]
-    return _table(str(path), schema.names, batches, _saved_names(schema.metadata or {}), structs)
+    return batched_table(str(path), schema.names, batches, _saved_names(schema.metadata or {}), structs)
 
 
 def _saved_names(metadata: dict[bytes, bytes]) -> dict[str, Sequence[str]]:
@@ -56,21 +57,28 @@ def is_dataset(rows: object) -> bool:
 
 def dataset_table(name: str, dataset: Any) -> Table:
     """The table of a `datasets.Dataset`."""
-    features = dataset.features
-    return _table(
-        name,
-        list(features),
-        lambda columns: dataset.select_columns(columns).with_format(None).iter(BATCH),
+    return batched_table(
+        name, list(dataset.features), partial(dataset_batches, dataset), *feature_details(dataset.features)
+    )
+
+
+def dataset_batches(dataset: Any, columns: list[str]) -> Iterator[dict[str, list[Any]]]:
+    yield from dataset.select_columns(columns).with_format(None).iter(BATCH)
+
+
+def feature_details(features: Any) -> tuple[dict[str, list[str]], list[str]]:
+    """The label names of each column of class numbers, and the columns that hold objects."""
+    return (
         {column: feature.names for column, feature in features.items() if hasattr(feature, "int2str")},
         [column for column, feature in features.items() if isinstance(feature, dict)],
     )
 
 
-def _table(
+def batched_table(
     name: str,
     columns: list[str],
     batches: Callable[[list[str]], Iterable[dict[str, list[Any]]]],
-    class_names: dict[str, Sequence[str]],
+    class_names: Mapping[str, Sequence[str]],
     structs: list[str],
 ) -> Table:
     def rows(needed: Needed) -> Rows:
