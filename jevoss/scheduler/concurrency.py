@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 # The first calls go alone. They are the run's measure of what one caller would see.
 ALONE = 3
-# While they have taken less than this many seconds in all, more go alone: enough for a p95.
-ALONE_SECONDS = 0.2
+# Where `MOST_ALONE` take less than this many seconds in all, that many go alone: enough for a p95.
+ALONE_SECONDS = 0.3
 MOST_ALONE = 25
 # A latency below this is as good as none. Our own work for a call is cheaper in batches, and a queue so short
 # hurts no one.
@@ -45,7 +45,7 @@ class Concurrency:
         self._taken = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._seconds: list[float] = []
-        self._loads = self._awaited = 0
+        self._loads = self._awaited = self._sample_size = 0
         self._throughput: dict[int, float] = {}
         self._hold_rounds = 0
         self._backoff = self._proven = 1
@@ -88,8 +88,9 @@ class Concurrency:
     def _wants(self, count: int) -> bool:
         """Whether the round needs more than `count` calls."""
         if self._round:
-            return count < max(self.limit, 4)
-        return count < ALONE or (count < MOST_ALONE and sum(self._seconds) < ALONE_SECONDS)
+            return count < self._sample_size
+        affordable = sum(self._seconds) + (MOST_ALONE - count) * min(self._seconds, default=0) < ALONE_SECONDS
+        return count < ALONE or (count < MOST_ALONE and affordable)
 
     def ended(self, ticket: Ticket, seconds: float | None, load: int) -> None:
         """Learn from a call that had `load` calls in flight. `seconds` is None if it failed."""
@@ -141,6 +142,10 @@ class Concurrency:
         self._begin(max(1, self.limit // 2))
 
     def _begin(self, limit: int) -> None:
+        # The calls that a step up admits start at once, under its full load, and can judge it a turn sooner. Larger
+        # steps wait that turn, or they would run far past a rate limit's burst allowance.
+        climbing = limit > self.limit == self._proven == FIRST_STEP
+        self._sample_size = max(limit - self.limit if climbing else limit, 4)
         self.limit = limit
         self._round += 1
         self._seconds, self._loads, self._awaited = [], 0, 0

@@ -105,6 +105,8 @@ class RateLimiter:
             self._sustained, self._too_fast, self._passes, self._unexplained = 0, math.inf, 0, 0
             self._enter("trying", 0.9 * max(len(self._recent), LOWEST_GUESS), resumes)
             return
+        if self._passes == 1 and self._too_fast == math.inf:
+            self._sustained = 0  # The first trial proves little: it also spent what built up in the pause before it.
         unexplained = self._phase == "settled"
         self._unexplained += unexplained
         self._sustained, self._too_fast = between if unexplained else max(between, self._sustained), self._rate

@@ -56,6 +56,11 @@ def test_it_settles_near_two_thirds_of_a_limit(monkeypatch, kind, burst, wait, l
     assert 0.49 <= final_rate(outcomes) / 20 <= (1 if burst > 20 else 0.75)
 
 
+@pytest.mark.parametrize("latency", [0.07, 0.12])
+def test_an_allowance_that_builds_up_in_the_pause_does_not_raise_the_pace(monkeypatch, latency):
+    assert final_rate(simulate(monkeypatch, Limited("bucket", 20, 20, 1.0, latency), 800)) / 20 <= 0.75
+
+
 @pytest.mark.parametrize("kind", ["bucket", "fixed", "sliding"])
 def test_a_rate_takes_nearly_all_of_the_limit(monkeypatch, kind):
     server = Limited(kind, 20)
