@@ -4,12 +4,15 @@ import socket
 from collections.abc import Mapping
 from urllib.request import getproxies, proxy_bypass
 
-import aiohttp
 from msgspec import Struct
 from yarl import URL
 
+from jevoss.backends import certificates
 from jevoss.backends.base import MAX_REPLY_BYTES, CallError
 from jevoss.target import Target, is_loopback
+
+with certificates.read_when_needed():
+    import aiohttp
 
 CONNECT_SECONDS = 10
 # A server that serves one connection at a time turns to our second only once the first is closed.
@@ -35,6 +38,8 @@ class Transport:
         url = URL(target.endpoint or "")
         direct = is_loopback(target.endpoint) or proxy_bypass(url.host or "")
         self._proxy = None if direct else getproxies().get(url.scheme)
+        if url.scheme == "https" or self._proxy:
+            certificates.read_now()  # Or it would count as the latency of the first call.
 
     async def exchange(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> Response:
         if self._session is None:

@@ -14,6 +14,7 @@ import typer
 
 from jevoss.cli.help import HelpForApp, HelpForCommand
 from jevoss.cli.messages import fail, writing_to
+from jevoss.cli.plain_values import PlainValues
 from jevoss.errors import InputError, JevossError, RunError, brief
 from jevoss.version import __version__
 
@@ -53,7 +54,11 @@ def _root(
     """How often is a decision model right, can its probabilities be trusted, and what makes it change its mind?"""
 
 
-class _Command(HelpForCommand):
+class _App(PlainValues, HelpForApp):
+    pass
+
+
+class _Command(PlainValues, HelpForCommand):
     """Says how a stray word usually comes about."""
 
     allow_extra_args = True
@@ -71,7 +76,7 @@ class _Command(HelpForCommand):
 def make_app(loaded: Sequence[str]) -> typer.Typer:
     """Commands that are not `loaded` have only their line of help."""
     app = typer.Typer(
-        cls=HelpForApp, rich_markup_mode=None, no_args_is_help=True, pretty_exceptions_enable=False, epilog=_EPILOG
+        cls=_App, rich_markup_mode=None, no_args_is_help=True, pretty_exceptions_enable=False, epilog=_EPILOG
     )
     app.callback()(_root)
     for name, (reference, summary) in COMMANDS.items():

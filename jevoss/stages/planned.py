@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
 
+from jevoss.backends.calls import Slot
 from jevoss.probes.base import Probe
 from jevoss.runs.plan import Job, Plan
+from jevoss.runs.preloading import preloading
 from jevoss.runs.stage import Context
 from jevoss.scheduler.limits import StopError
 from jevoss.variants import REPEAT
@@ -39,7 +41,7 @@ class PlannedStage:
         context.workload.exact &= not header.settings.stop_early
 
     async def run(self, context: Context) -> None:
-        size, history, keys = len(context.items), context.history, context.header.variant_keys
+        size, history = len(context.items), context.history
         skipped = set(history.failed)
         baselines = (job for job in self.plan.jobs(0, size) if not job.slot.key)
         timed = list(
@@ -47,12 +49,8 @@ class PlannedStage:
         )
         await context.ask_all(timed, one_at_a_time=True)
         skipped.update(job.slot for job in timed)
-        # A resumed run has already looked at the verdicts wherever it went on from.
-        furthest = max((s.item for s in (*history.answered, *history.failed) if s.key in keys), default=-1)
-        for start, stop in pairwise([0, *(looks(size) if context.header.settings.stop_early else ()), size]):
-            await context.ask_all(job for job in self.plan.jobs(start, stop) if job.slot not in skipped)
-            if furthest < stop < size and self._end_settled_probes(context, stop):
-                break
+        async with preloading(context):
+            await self._ask_plan(context, skipped)
         # Last, so that requests that always fail cannot keep the rest from being asked.
         try:
             await context.ask_all(self._retries(context))
@@ -60,6 +58,15 @@ class PlannedStage:
             if not error.after_streak:
                 raise
             context.client.limits.stop = None
+
+    async def _ask_plan(self, context: Context, skipped: set[Slot]) -> None:
+        size, history, keys = len(context.items), context.history, context.header.variant_keys
+        # A resumed run has already looked at the verdicts wherever it went on from.
+        furthest = max((s.item for s in (*history.answered, *history.failed) if s.key in keys), default=-1)
+        for start, stop in pairwise([0, *(looks(size) if context.header.settings.stop_early else ()), size]):
+            await context.ask_all(job for job in self.plan.jobs(start, stop) if job.slot not in skipped)
+            if furthest < stop < size and self._end_settled_probes(context, stop):
+                break
 
     def _retries(self, context: Context) -> Iterator[Job]:
         """The requests that failed under earlier commands, the most promising first."""

@@ -1,13 +1,12 @@
 """A seeded order of items in which every prefix is a fair sample, drawn from a stream."""
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from hashlib import blake2b
 from heapq import heappush, heapreplace
 from itertools import islice
 from typing import NamedTuple
-
-import numpy as np
 
 from jevoss.items import Item, canonical
 
@@ -57,7 +56,7 @@ def sample(items: Iterable[Item], how: Sampling) -> Sample | None:
     while batch := list(islice(stream, BATCH)):
         priorities = pool.add(batch)
         if classes:
-            classes.add(batch, np.frombuffer(priorities, ">u8").tolist())
+            classes.add(batch, priorities)
         if depth and len(pool.items) > 2 * kept + depth:
             kept = pool.prune(depth)
     chosen, skipped = pool.ordered(depth), 0
@@ -130,21 +129,21 @@ class _Pool:
     def __init__(self, seed: int) -> None:
         self.prefix = f"{seed}:"
         self.items: list[Item] = []
-        self.priorities = bytearray()
+        self.priorities = array("Q")
         self.strata: list[int] = []
         self.codes: dict[str | None, int] = {}
         self.counts: Counter[int] = Counter()
         self.first: Item | None = None
         self.stratified = True
 
-    def hashes(self, names: Iterable[str]) -> bytes:
+    def hashes(self, names: Iterable[str]) -> list[int]:
         prefix = self.prefix
-        return b"".join([blake2b((prefix + name).encode(), digest_size=8).digest() for name in names])
+        return [int.from_bytes(blake2b((prefix + name).encode(), digest_size=8).digest()) for name in names]
 
-    def add(self, batch: list[Item]) -> bytes:
+    def add(self, batch: list[Item]) -> list[int]:
         """Returns the batch's priorities."""
         self.items += batch
-        self.priorities += (priorities := self.hashes([item.id for item in batch]))
+        self.priorities.fromlist(priorities := self.hashes([item.id for item in batch]))
         self.first = self.first or batch[0]
         distinct = {id(item.questions): item for item in batch}.values()
         self.stratified = self.stratified and all(_same_options(item, self.first) for item in distinct)
@@ -158,34 +157,33 @@ class _Pool:
             self.counts.update(strata)
         return priorities
 
-    def ranked(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Indices in order of label and then priority, with each one's label and its rank within that label."""
-        order = np.argsort(np.frombuffer(self.priorities, ">u8").astype(np.uint64))
-        if not self.stratified:
-            return order, np.zeros_like(order), np.arange(len(order))
-        strata = np.array(self.strata, np.int16)
-        order = order[np.argsort(strata[order], kind="stable")]
-        strata = strata[order]
-        return order, strata, np.arange(len(order)) - np.searchsorted(strata, strata)
+    def ranked(self) -> list[list[int]]:
+        """Each label's indices, in order of priority. Plain lists, so that a run begins without importing numpy."""
+        by_label: list[list[int]] = [[] for _ in self.codes] if self.stratified else [list(range(len(self.items)))]
+        for at, stratum in enumerate(self.strata if self.stratified else ()):
+            by_label[stratum].append(at)
+        return [sorted(indices, key=self.priorities.__getitem__) for indices in by_label]
 
     def prune(self, limit: int) -> int:
         """Keep the first `limit` of each label, which hold the sample whatever follows."""
-        order, strata, ranks = self.ranked()
-        keep = ranks < limit
-        self.items = [self.items[i] for i in order[keep].tolist()]
-        self.priorities = bytearray(np.frombuffer(self.priorities, ">u8")[order[keep]].tobytes())
-        self.strata = strata[keep].tolist()
+        kept = [at for indices in self.ranked() for at in indices[:limit]]
+        self.items = [self.items[at] for at in kept]
+        self.priorities = array("Q", [self.priorities[at] for at in kept])
+        self.strata = [self.strata[at] for at in kept] if self.stratified else []
         return len(self.items)
 
     def ordered(self, limit: int | None) -> list[Item]:
-        if not self.items:
-            return []
-        order, strata, ranks = self.ranked()
-        if self.stratified:
-            offsets = np.frombuffer(self.hashes(f"label:{label!r}" for label in self.codes), ">u8") / 2.0**64
-            counts = np.array([self.counts[code] for code in self.codes.values()])
-            order = order[np.argsort((ranks + offsets[strata]) / counts[strata], kind="stable")]
-        return list(map(self.items.__getitem__, order[:limit].tolist()))
+        ranked = self.ranked()
+        items = [self.items[at] for indices in ranked for at in indices]
+        if not self.stratified:
+            return items[:limit]
+        offsets = [number / 2.0**64 for number in self.hashes(f"label:{label!r}" for label in self.codes)]
+        places = [
+            (rank + offset) / self.counts[code]
+            for code, (indices, offset) in enumerate(zip(ranked, offsets, strict=True))
+            for rank in range(len(indices))
+        ]
+        return [items[at] for at in sorted(range(len(items)), key=places.__getitem__)[:limit]]
 
 
 def _same_options(item: Item, first: Item) -> bool:
