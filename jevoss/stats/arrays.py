@@ -52,26 +52,38 @@ class Clusters:
     """Values grouped by cluster id. With a `weight`, their sums are weighted."""
 
     def __init__(self, cluster: Ints, weight: Weights = None) -> None:
-        # Counting is much quicker than sorting, where the ids are small enough.
-        if len(cluster) and cluster.min() >= 0 and cluster.max() < 4 * len(cluster) + 1000:
-            index = (np.cumsum(np.bincount(cluster) > 0) - 1)[cluster]
+        self._singles = bool((cluster[1:] > cluster[:-1]).all())
+        """Whether each value is a cluster of its own, in order, as it mostly is. That needs no counting."""
+        self.sizes: Ints
+        if self._singles:
+            self.sizes = np.broadcast_to(np.int64(1), len(cluster))
         else:
-            index = np.unique(cluster, return_inverse=True)[1]
-        self.index: Ints = index
-        """Each value's cluster, numbered from 0 in the order of the ids."""
-        self.sizes: Ints = np.bincount(self.index)
+            # Counting is much quicker than sorting, where the ids are small enough.
+            if cluster.min() >= 0 and cluster.max() < 4 * len(cluster) + 1000:
+                self.index = (np.cumsum(np.bincount(cluster) > 0) - 1)[cluster]
+            else:
+                self.index = np.unique(cluster, return_inverse=True)[1]
+            self.sizes = np.bincount(self.index)
         self.weight = weight
         self.totals = self.sizes if weight is None else np.bincount(self.index, weight)
         """The sum of each cluster's weights."""
+
+    @cached_property
+    def index(self) -> Ints:
+        """Each value's cluster, numbered from 0 in the order of the ids."""
+        return np.arange(len(self))
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def sums(self, values: Floats | Flags) -> Floats:
-        return np.asarray(np.bincount(self.index, weighted(values, self.weight)), np.float64)
+        values = weighted(values, self.weight)
+        return np.array(values if self._singles else np.bincount(self.index, values), np.float64)
 
     def shared(self, values: Ints) -> Ints:
         """The value that each cluster's rows have in common."""
+        if self._singles:
+            return np.asarray(values, np.int64)
         shared = np.empty(len(self), np.int64)
         shared[self.index] = values
         return shared

@@ -33,8 +33,11 @@ class CalibrationError:
         """A value for each answer. Their mean is the ECE."""
         self._cluster, self._count = cluster, len(clusters)
         centred = weighted(gap - (by_bin * n / np.maximum(np.bincount(bins, weight, BINS), 1e-12))[bins], weight)
-        by_cluster = np.bincount(clusters.index * BINS + bins, centred, len(clusters) * BINS).reshape(-1, BINS) / n
-        self._covariance = np.einsum("ij,ik->jk", by_cluster, by_cluster)
+        if len(clusters) == n:  # No cluster has answers in two bins.
+            self._covariance = np.diag(np.bincount(bins, np.square(centred / n), BINS))
+        else:
+            by_cluster = np.bincount(clusters.index * BINS + bins, centred / n, len(clusters) * BINS).reshape(-1, BINS)
+            self._covariance = np.einsum("ij,ik->jk", by_cluster, by_cluster)
         # Each bin's variance if the probabilities were true. A small bin can show less by chance.
         self._implied = (
             np.bincount(bins, weighted(weighted(probability * (1 - probability), weight), weight), BINS) / n**2

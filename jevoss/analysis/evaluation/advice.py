@@ -2,6 +2,7 @@
 
 from jevoss.analysis.table import Table
 from jevoss.analysis.tuning.tasks import tasks_of
+from jevoss.protocol import Question
 from jevoss.runs.records import Header
 
 _GOOD_ENOUGH = 0.95
@@ -14,10 +15,17 @@ def undescribed_questions(table: Table, header: Header) -> list[str]:
     wrappers = (header.log, header.policy, header.tuning, header.target.calibration, header.target.fallback)
     if header.kind != "eval" or any(wrappers) or len(table.decisions.questions) > _MOST_QUESTIONS:
         return []
+    asked = (question for item in table.decisions.templates for question in item.questions.values())
+    if not any(map(_is_undescribed, asked)):
+        return []
     names = []
     for task in tasks_of(table.decisions)[0]:
-        if task.is_tunable and task.kind == "choice" and not any(task.question["criteria"].values()):
+        if task.is_tunable and _is_undescribed(task.question):
             answers = table.baseline.at(task.decision[task.gold >= 0])
             answered = answers.right[answers.label >= 0]
             names += [task.name] * bool(len(answered) and answered.mean() < _GOOD_ENOUGH)
     return names
+
+
+def _is_undescribed(question: Question) -> bool:
+    return question["type"] == "choice" and not any(question["criteria"].values())

@@ -24,9 +24,11 @@ def _accuracy(answers: Answers, rows: Ints, level: Level) -> Estimate:
 def accuracy_by(answers: Answers, level: Level) -> AccuracyBy:
     labelled = answers[answers.labelled]
     codes: dict[tuple[str | None, tuple[str, ...]], int] = {}
-    code = np.array([codes.setdefault((i.lang, i.tags), len(codes)) for i in answers.decisions.items], dtype=np.int64)
+    code = np.array(
+        [codes.setdefault((i.lang, i.tags), len(codes)) for i in answers.decisions.templates], dtype=np.int64
+    )
     languages, tags, traits = defaultdict(list), defaultdict(list), list(codes)
-    for number, rows in rows_by_key(code[labelled.item]):
+    for number, rows in rows_by_key(code[answers.decisions.template[labelled.item]]):
         language, item_tags = traits[number]
         if language:
             languages[language].append(rows)

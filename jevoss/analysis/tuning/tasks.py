@@ -55,8 +55,11 @@ def tasks_of(decisions: Decisions, baseline: Answers | None = None) -> tuple[lis
         known = np.where(np.isin(np.arange(len(known)), baseline.decision), known, NONE)
     for code, rows in rows_by_key(decisions.classes.question_id[decisions.question]):
         name, info = decisions.classes.ids[code], decisions.questions[decisions.question[rows[0]]]
-        asking = [items[at] for at in decisions.item[rows].tolist()]
-        first, same_labels = asking[0].questions[name], len(np.unique(decisions.question[rows])) == 1
+        asking = [
+            decisions.templates[at] for at in np.flatnonzero(np.bincount(decisions.template[decisions.item[rows]]))
+        ]
+        lead = items[int(decisions.item[rows[0]])]
+        first, same_labels = lead.questions[name], len(np.unique(decisions.question[rows])) == 1
         if not (same_labels and all(i.questions[name] is first or i.questions[name] == first for i in asking)):
             flaws.append(Message(TuneReason.MANY_WORDINGS, question=name))
             continue
@@ -68,8 +71,8 @@ def tasks_of(decisions: Decisions, baseline: Answers | None = None) -> tuple[lis
         elif len(np.unique(gold[labelled])) == 1:
             flaw = Message(TuneReason.ONE_CLASS, question=name, label=info.labels[gold[labelled[0]]])
         flaws += [flaw] if flaw else []
-        paraphrases = (asking[0].paraphrases or {}).get(name, ())
-        abstain, weight = asking[0].abstain, weights_at(decisions.weight, decision)
+        paraphrases = (lead.paraphrases or {}).get(name, ())
+        abstain, weight = lead.abstain, weights_at(decisions.weight, decision)
         tasks.append(Task(name, info.kind, info.labels, first, abstain, paraphrases, decision, gold, flaw, weight))
     return tasks, flaws
 
