@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jevoss
+from tests.support import policies
 from tests.support.models import wire
 from tests.support.running import pasted
 from tests.support.server import serving
@@ -118,6 +119,17 @@ def test_sure_sets_the_share_acted_on():
     acted = next(m for m in jevoss.drift(lines(0), lines(1, week=1), sure=0.95)["measures"] if m["what"] == "acted")
     answers = [line["response"]["answers"]["team"] for line in lines(0) if "answers" in line["response"]]
     assert acted["before"] == pytest.approx(np.mean([answer["confidence"] >= 0.95 for answer in answers]))
+
+
+def test_a_run_with_a_policy_is_read_by_its_rule():
+    Path("policy.json").write_text(json.dumps(policies.content()))
+    with serving(policies.Leaning()) as url:
+        plain = jevoss.evaluate(policies.items(150), endpoint=url)
+        ruled = jevoss.evaluate(policies.items(150), endpoint=url, policy="policy.json")
+    data = jevoss.drift(plain, ruled).data
+    acted = [measure["after"] for measure in data["measures"] if measure["what"] == "acted"]
+    assert np.mean(acted) == pytest.approx(ruled["policy"]["automated"]["value"])
+    assert "The two runs have different policies." in data["cause"]["evidence"]
 
 
 @pytest.mark.parametrize(

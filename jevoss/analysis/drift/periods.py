@@ -18,6 +18,8 @@ UNITS: dict[Every, str] = {"hour": "h", "day": "D", "week": "D", "month": "M"}
 _DAYS_SINCE_MONDAY = 3
 # A period is partial when the part that the log misses holds over this share of the other periods' calls.
 _MISSED_SHARE = 0.05
+# Matching is given up when it leaves either side less than this share of the partial period's number of calls.
+_LEAST_MATCHED = 0.1
 
 
 class Design(NamedTuple):
@@ -75,10 +77,10 @@ def cut(time: Floats, every: Every, source: str) -> Periods:
     # Traffic has daily and weekly cycles, so a partial period is set against the same part of the others.
     covered = {0: phase >= phase[period == 0].min(), count - 1: phase <= phase[period == count - 1].max()}
     partial = {at: part for at, part in covered.items() if (~part[timed & (period != at)]).mean() > _MISSED_SHARE}
-    designs = _designs(period, count, partial)
-    if not designs:
+    matched = {at: calls for at in partial if (calls := _matched(period, at, partial)) is not None}
+    if len(matched) < len(partial):
         warnings.append(Message(DriftWarning.UNMATCHED_PARTS, every=every))
-        designs = _designs(period, count, {})
+    designs = _designs(period, count, matched)
     names = np.datetime_as_string(starts, "m" if every == "hour" else None).tolist()
     return Periods(every, names, period, list(partial), designs, warnings)
 
@@ -98,14 +100,21 @@ def _check_number(count: int, seconds: Ints, every: Every, source: str) -> None:
     raise InputError(f"{source} has calls in {count:,} {every}s, and the limit is {MOST_PERIODS}. {advice}")
 
 
-def _designs(period: Ints, count: int, partial: dict[int, Flags]) -> list[Design]:
-    whole = [at for at in range(count) if at not in partial]
+def _matched(period: Ints, at: int, partial: dict[int, Flags]) -> Flags | None:
+    """The calls of a partial period, and those in the same part of the whole ones. None if those are too few."""
+    whole = (period >= 0) & ~np.isin(period, list(partial))
+    # Two partial periods can only be compared in the part that both cover.
+    calls = partial[at] & (whole | (period == at)) if whole.any() else partial[0] & partial[1]
+    inside = np.count_nonzero(period[calls] == at)
+    return calls if min(inside, calls.sum() - inside) >= _LEAST_MATCHED * (period == at).sum() else None
+
+
+def _designs(period: Ints, count: int, matched: dict[int, Flags]) -> list[Design]:
+    whole = [at for at in range(count) if at not in matched]
     designs = [_design(np.isin(period, whole), count, list(_contrasts(whole)))] if len(whole) > 1 else []
-    for at, covered in partial.items():
-        # Two partial periods can only be compared in the part that both cover.
-        calls = covered & np.isin(period, [*whole, at]) if whole else partial[0] & partial[1]
+    for at, calls in matched.items():
         others = np.setdiff1d(period[calls], at).tolist()
-        if others and (period[calls] == at).any() and (whole or at):
+        if whole or at:
             designs.append(_design(calls, count, [(others, [at]) if at else ([at], others)]))
     return designs
 

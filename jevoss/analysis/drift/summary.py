@@ -37,7 +37,7 @@ from jevoss.stats.intervals import mean, rounded_estimate
 
 # There is too little data when a share could move by more than this unseen.
 LARGEST_MISS = 0.25
-_MOST_TRENDS, _MOST_MODELS = 4, 5
+_MOST_TRENDS, _MOST_MODELS = 3, 5
 _ORDER = get_args(What)
 # Each of these is reported only when the plainer measure shows nothing.
 _PLAINER: dict[What, What] = {
@@ -153,15 +153,13 @@ def _windows(calls: Calls, periods: Periods) -> Iterator[Window]:
 def _followed(detections: list[Detection], measures: list[Measure]) -> list[tuple[Measure, int | None, bool]]:
     """The clearest changes, and then the first question's main figures."""
     ranked = sorted(detections, key=lambda detection: (-detection.status, -detection.strength))
-    # When one answer gains, the others lose, which says less than another measure does.
-    clearest = {(detection.change.question, detection.change.what): detection for detection in reversed(ranked)}
-    ranked = [d for d in ranked if d is clearest[d.change.question, d.change.what]]
     subjects = [(d.measure, d.code, d.design.without_large_groups) for d in ranked if d.change.what != "mix"]
     usual: tuple[What, ...] = ("answers", "acted", "confidence")
     subjects += [(m, None if m.codes is None else 0, False) for m in measures if m.what in usual][: len(usual)]
-    distinct: dict[tuple[int, int | None], tuple[Measure, int | None, bool]] = {}
+    # When one answer gains, the others lose, which says less than another measure does.
+    distinct: dict[int, tuple[Measure, int | None, bool]] = {}
     for subject in subjects:
-        distinct.setdefault((id(subject[0]), subject[1]), subject)
+        distinct.setdefault(id(subject[0]), subject)
     return list(distinct.values())[:_MOST_TRENDS]
 
 

@@ -22,7 +22,7 @@ from jevoss.reports.blocks import (
 from jevoss.reports.figures import ABSENT, exact_percent, interval, listed, number
 from jevoss.reports.layouts.common import error_bar, main_number, numbers
 from jevoss.reports.layouts.plots import point
-from jevoss.results.drift import LENGTHS, Change, DriftResult, Trend, What, Window
+from jevoss.results.drift import LENGTHS, Change, DriftResult, Span, Trend, What, Window
 from jevoss.results.estimate import Figure
 
 _NAMES: dict[What, str] = {
@@ -181,8 +181,7 @@ def _changes(result: DriftResult, changes: Sequence[Change], heading: str) -> It
             Cell(number(figure.value, signed=True) + unit, interval(figure, signed=True) + unit),
         ]
         if timed and (span := change.span):
-            baseline = f"against {_range(span.baseline_from, span.baseline_until)}"
-            cells.append(Cell(span.period, f"until {span.until}, {baseline}"))
+            cells.append(Cell(span.period, f"until {span.until}, against {_baseline(span)}"))
         only: Form | None = "full" if at >= _MOST_ROWS else None
         rows.append(Row(cells, None if unit else error_bar(figure), only=only))
     notes = [Note(f"The {len(rows) - _MOST_ROWS:,} others are in --out drift.html.", only="short")] * (
@@ -190,11 +189,13 @@ def _changes(result: DriftResult, changes: Sequence[Change], heading: str) -> It
     )
     notes += [Note("† Outside the large groups.")] * any(change.without_large_groups for change in changes)
     columns = [Column(heading), *numbers("Before", "After"), main_number("Points"), *[Column("From")] * timed]
-    yield Table(columns, rows, notes, signed_bars=True, folded=changes is result.measures and len(rows) > _MOST_ROWS)
+    folded = changes is result.measures and len(rows) > _MOST_ROWS
+    yield Table(columns, rows, notes, f"{len(rows):,} figures" * folded, folded, signed_bars=True)
 
 
-def _range(first: str, last: str) -> str:
-    return first if first == last else f"the rest of {first} to {last}"
+def _baseline(span: Span) -> str:
+    first, last = span.baseline_from, span.baseline_until
+    return first if first == last else f"{'the rest of ' * (last > span.until)}{first} to {last}"
 
 
 def _plot(result: DriftResult) -> Iterator[Plot]:
@@ -246,10 +247,7 @@ def _windows(result: DriftResult) -> Table:
         )
         for at, window in enumerate(windows)
     ]
-    trends = [
-        Column(_name(result, trend), numeric=True, width=16, only="full" if at > 2 else None)
-        for at, trend in enumerate(result.trends)
-    ]
+    trends = [Column(_name(result, trend), numeric=True, width=16) for trend in result.trends]
     columns = [Column((every or "log").capitalize()), *numbers("Calls", *["Groups"] * grouped), *trends]
     notes = [Note(f"The last {_MOST_PERIODS} of {len(windows)} {every}s.", only="short")] * (
         len(windows) > _MOST_PERIODS

@@ -193,6 +193,13 @@ def test_two_partial_weeks_with_no_day_in_common_get_a_warning(rng):
     assert over(days(rng, range(2, 12))).verdict == "no change shown"
 
 
+def test_a_last_period_that_nothing_matches_is_still_compared(rng):
+    burst = window(rng, 500, moved(FOUR, 0.5))
+    result = over([*days(rng, range(14), weekend=0.2), replace(burst, time=np.full(500, MONDAY + 2 * WEEK))])
+    assert (result.changes[0].label, result.changes[0].span.period) == ("c0", "2026-03-16")
+    assert DriftWarning.UNMATCHED_PARTS in codes(result.warnings)
+
+
 def test_slow_drift_is_measured_between_the_ends(rng):
     result = over([window(rng, 30_000, moved(FOUR, 0.2 + 0.009 * week), week) for week in range(6)])
     assert result.changes[0].label == "c0"
