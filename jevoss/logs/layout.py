@@ -9,7 +9,7 @@ from jevoss.logs.entries import Entry
 from jevoss.logs.spans import as_span, is_batch, is_decision, span_parts, spans_in
 from jevoss.settings import Settings
 from jevoss.suites.tables.cells import column_key
-from jevoss.suites.tables.paths import follow, leaves, split_path
+from jevoss.suites.tables.paths import follow, leaves, split_path, without
 
 NAMES = {
     "id": ("id", "case_id", "item_id", "request_id", "call_id", "uuid"),
@@ -21,7 +21,7 @@ NAMES = {
     "questions": ("questions",),
     "response": ("response", "reply", "resp", "res", "response_body", "output", "result"),
     "answers": ("answers",),
-    "answer": ("answer", "prediction", "predicted"),
+    "answer": ("prediction", "predicted", "answer"),
     "noul": ("noul",),
     "choice": ("choice",),
     "probabilities": ("probabilities",),
@@ -36,6 +36,7 @@ NAMES = {
 }
 """For each part, its usual names in order of preference."""
 REPLY_PARTS = ("response", "answers", "answer", "noul", "choice", "probabilities")
+_OF_A_CALL = frozenset((*REPLY_PARTS, "request"))
 _PATH_OPTIONS = ("id", "time", "request", "response", "answer", "label", "group")
 _WRAPPERS = ("data", "spans", "calls", "records", "items", "results", "rows", "logs")
 
@@ -63,6 +64,9 @@ class Layout:
     def __init__(self, settings: Settings) -> None:
         if settings.response and settings.answer:
             raise InputError("--response names a whole reply, and --answer a lone answer. Give one of them.")
+        self._reply = settings.response or settings.answer
+        if self._reply and self._reply == settings.label:
+            raise InputError(f'"{brief(self._reply)}" cannot be both the model\'s answer and the right one.')
         self._paths = {name: path for name in _PATH_OPTIONS if (path := getattr(settings, name))}
         self._lists = {name: paths for name in ("text", "by") if (paths := getattr(settings, name))}
         named = [*self._paths.items(), *((name, path) for name, paths in self._lists.items() for path in paths)]
@@ -75,20 +79,19 @@ class Layout:
     @property
     def header(self) -> list[str]:
         """Names by which to recognise a table's header."""
-        named = [self._paths[part] for part in ("response", "answer") if part in self._paths]
-        return named or [*(name for part in REPLY_PARTS for name in NAMES[part]), "attributes.output.value"]
+        usual = (name for part in REPLY_PARTS for name in NAMES[part])
+        return [self._reply] if self._reply else [*usual, "attributes.output.value", "output.value"]
 
     def calls_in(self, entry: Entry, *, outer: bool = True) -> Iterator[Entry]:
         """The parts of each call in an entry, by the keys of `NAMES`, "group" and "by". Most entries hold one."""
         parts = usual_parts(entry)
-        if "response" not in parts and "answers" not in parts:
+        if _OF_A_CALL.isdisjoint(parts):
             if outer and (inner := self._inner(entry, parts)) is not None:
                 for each in inner:
                     yield from self.calls_in(each if type(each) is dict else {}, outer=False)
                 return
             if (span := as_span(entry)) is not None:
-                named = "response" in self._paths or "answer" in self._paths
-                if not (named or is_decision(span)):
+                if not (is_decision(span) or (self._reply and self._has_root(span, self._reply))):
                     self.other_spans += 1
                     return
                 entry, parts = span, span_parts(span)
@@ -99,30 +102,37 @@ class Layout:
         """The calls of an entry that only wraps them."""
         if is_batch(entry):
             return spans_in(entry)
-        if "id" in parts or any(steps[0] in _WRAPPERS for steps in self._steps.values()):
+        if "id" in parts or "error" in parts or (self._reply and self._has_root(entry, self._reply)):
             return None
         lists = (entry.get(key) for key in _WRAPPERS)
         return next((each for each in lists if type(each) is list and each and type(each[0]) is dict), None)
 
     def _with_named(self, entry: Entry, parts: Entry) -> Entry:
+        if self._reply and "label" in parts:
+            # A classifier's answer is often logged as "label", which must not then be read as the right one too.
+            key = dict(_usual_keys(tuple(entry))).get("label")
+            if key and self._has_root({key: None}, self._reply):
+                parts["label"] = usual_parts({name: entry[name] for name in entry if name != key}).get("label")
         for part, path in self._paths.items():
             value = self._at(entry, path)
             if part in ("response", "answer"):
                 parts = {key: value for key, value in parts.items() if key not in REPLY_PARTS}
                 # An entry with no trace of the path is of another kind, and no failed call.
-                if value is None and not any(column_key(key) in self._roots(path) for key in entry):
+                if value is None and not self._has_root(entry, path):
                     continue
             parts[part] = value
         if paths := self._lists.get("text"):
-            texts = {path: self._at(entry, path) for path in paths}
+            # A label inside the text would give the answer away in a replay.
+            unlabelled = without(entry, self._steps[self._paths["label"]]) if "label" in self._paths else entry
+            texts = {path: self._at(unlabelled, path) for path in paths}
             known = any(text is not None for text in texts.values())
             parts["named text"] = None if not known else texts if len(paths) > 1 else texts[paths[0]]
         if paths := self._lists.get("by"):
             parts["by"] = [self._at(entry, path) for path in paths]
         return parts
 
-    def _roots(self, path: str) -> tuple[str, str]:
-        return column_key(path), column_key(self._steps[path][0])
+    def _has_root(self, entry: Entry, path: str) -> bool:
+        return not {column_key(path), column_key(self._steps[path][0])}.isdisjoint(map(column_key, entry))
 
     def _at(self, entry: Entry, path: str) -> Any:
         value = entry[path] if path in entry else follow(entry, self._steps[path])

@@ -118,7 +118,8 @@ class Questions:
                 if answer is not None and type(answer) is not list:
                     share = probability_in(answer)
                     seen.graded |= share not in (None, 0, 1)
-                    seen.add([as_text(answer, "an answer")] if share in (None, 0, 1) else ())
+                    text = as_text(answer if share is None else share, "an answer")
+                    seen.add([text] if share in (None, 0, 1) else ())
             elif kind in ("choice", "score"):
                 shares = answer.get("probabilities")
                 if type(shares) is not dict or not shares:
@@ -133,9 +134,6 @@ class Questions:
     def observe_label(self, name: str, kind: str, label: str) -> None:
         if len(known := self._seen[name, kind].labels) <= MAX_OPTIONS:
             known.add(label)
-
-    def is_graded(self, name: str) -> bool:
-        return (seen := self._seen.get((name, BARE))) is not None and seen.graded
 
     def settle(self, shapes: Iterable[Shape], log: str) -> None:
         """`shapes` are those of the calls that had no request."""
@@ -231,8 +229,8 @@ class Questions:
         if type(value) in (dict, list) or value is None:
             return value
         kind, text = question["type"], as_text(value, "an answer")
-        if kind == "noul" and self.is_graded(name) and (share := probability_in(value)) is not None:
-            return {"type": kind, "noul": share}
+        if kind == "noul" and (share := probability_in(value)) is not None:
+            return {"type": kind, "noul": share} | ({} if self._seen[name, BARE].graded else {LABEL_ONLY: True})
         if kind == "score" and type(value) is float and not value.is_integer():
             return {"type": kind, "score": value}
         if kind != "choice" or text not in question["criteria"]:

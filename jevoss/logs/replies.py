@@ -17,7 +17,8 @@ LONE = ""
 """The id of an answer that was logged without one."""
 
 _ENVELOPES = ("body", "json", "result", "data")
-_ANSWER_KEYS = frozenset(("type", "noul", "choice", "score", "probabilities"))
+_ANSWER_VALUES = frozenset(("noul", "choice", "score", "probabilities"))
+_ANSWER_KEYS = _ANSWER_VALUES | {"type"}
 _ALSO_KEPT = ("truncated", FLAGS, OTHER_MODELS)
 _STATUS = re.compile(r"(?:^|HTTP\S* |[Ss]tatus\W{1,4}|[Cc]ode\W{1,4}|: |Error ['(]?)([45][0-9]{2})\b(?![.:][0-9])")
 _EXCEPTION = re.compile(r"\b[A-Z][A-Za-z]{2,40}(?:Error|Exception|Timeout)\b")
@@ -82,8 +83,8 @@ def _answers_beside(parts: Entry, body: Entry) -> Entry | None:
     """The answers of an entry that holds no whole reply."""
     if type(answers := structure(parts.get("answers"))) is dict:
         return answers
-    if body and all(type(answer) is dict and not _ANSWER_KEYS.isdisjoint(answer) for answer in body.values()):
-        return body if "error" not in body else None
+    if body and all(type(answer) is dict and not _ANSWER_VALUES.isdisjoint(answer) for answer in body.values()):
+        return body
     for source in (parts, body):
         if lone := {key: source[key] for key in ("noul", "choice", "probabilities") if source.get(key) is not None}:
             return {LONE: lone["noul"] if "noul" in lone else {k: structure(v) for k, v in lone.items()}}

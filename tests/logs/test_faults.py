@@ -1,0 +1,174 @@
+"""Failed calls, broken lines, limits, secrets, a full disk and a kill."""
+
+import errno
+import gzip
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from tempfile import mkdtemp
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import jevoss
+from jevoss.logs import entries
+from jevoss.runs.log import Run
+from jevoss.runs.writer import RunWriter
+from tests.support.faults import start
+from tests.support.logs import all_bytes, plain_calls, without, write_log
+
+GOOD = plain_calls(1)[0]
+REQUEST = {"request": GOOD["request"]}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (REQUEST | {"response": None}, "no reply in the log"),
+        (REQUEST, "no reply in the log"),
+        ({"response": {"answers": {}}}, "no reply in the log"),
+        ({"error": "ReadTimeout after 500 ms"}, "a timeout"),
+        ({"error": {"type": "ConnectionResetError"}}, "ConnectionResetError"),
+        ({"response": {"detail": "slow down"}, "status": 429}, "HTTP 429"),
+        ({"response": {"status_code": 503, "body": "<html>"}}, "HTTP 503"),
+        ({"response": "502 Bad Gateway"}, "HTTP 502"),
+        (REQUEST | {"status": "error"}, "an error"),
+    ],
+)
+def test_a_failed_call_stays_a_failure_and_the_log_stays_usable(line, message, cli):
+    done = cli("import", write_log([GOOD, line | {"labels": GOOD["labels"]}]), "--json")
+    report = json.loads(done.out)
+    assert (done.code, report["complete"], report["log"]["failed"]) == (0, True, 1)
+    assert (report["metrics"]["accuracy"]["value"], report["errors"][0]["message"]) == (0.5, message)
+
+
+def test_broken_lines_are_counted_and_named(cli):
+    whole = json.dumps(GOOD)
+    broken = [whole[:50], "starting up", "[1]", '{"level": "info"}', "[" * 10**5, '{"response": {"choices": []}}']
+    log = write_log([*plain_calls(200), "", *broken, whole[:70]])
+    with Path(log).open("ab") as file:
+        file.write(b'{"id": "caf\xc3\n' + whole.replace("0.9", '0.9, "x": NaN', 1).encode())
+    done = cli("import", log, "--out", "r.json")
+    summary = json.loads(Path("r.json").read_text())["log"]
+    assert {each["cause"].partition(";")[0]: each["lines"] for each in summary["broken_lines"]} == {
+        "the JSON ends too early": [202, 208],
+        "not valid JSON": [203],
+        "not a JSON object": [204],
+        "no reply": [205],
+        "nested more than 64 levels deep": [206],
+        'the reply has no "answers"': [207],
+        "not UTF-8 text": [209],
+    }
+    assert (done.code, summary["lines"], summary["calls"], summary["broken"]) == (0, 209, 201, 8)
+    assert "8 of 209 entries of the log are broken" in done.out
+
+
+def test_a_log_with_many_broken_lines_is_incomplete_and_passes_no_gate(cli):
+    assert cli("import", write_log([*plain_calls(30), "?", "?"]), "--run", "run", "--require", "accuracy>=0").code == 3
+    assert "jevoss resume" not in cli("calibrate", "run").err
+
+
+def test_a_request_that_cannot_be_read_does_not_cost_the_reply():
+    deep = json.loads("[" * 70 + "]" * 70)
+    requests = ['{"state": "cut', {"state": "x", "questions": {"q0": {"type": "pick"}}}, {"state": deep}]
+    report = jevoss.import_log(write_log(GOOD | {"id": at, "request": each} for at, each in enumerate(requests)))
+    assert (report["suite"]["labelled"], len(report["log"]["ignored_parts"])) == (3, 3)
+
+
+def test_a_footer_is_no_failed_call():
+    Path("log.csv").write_text("id,p,label\n1,0.9,yes\n2,,no\nExported on Monday,,\n")
+    log = jevoss.import_log("log.csv", answer="p")["log"]
+    assert (log["calls"], log["failed"], log["broken"]) == (2, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("log.jsonl", b"", "holds no calls"),
+        ("log.jsonl", b'{"out": {"p": 1}}\n', "Say where it is with --response.*out.p"),
+        ("log.jsonl", json.dumps(GOOD).encode("utf-16"), "--encoding utf-16"),
+        ("log.jsonl", json.dumps(GOOD).encode() + b"\n" + b"x" * 5000, "line 2: too long"),
+        ("log.json", json.dumps([GOOD] * 40).encode(), "Save it as JSON Lines"),
+        ("log.json", b'[{"a": "\xe9"}]', "--encoding cp1252"),
+        ("log.jsonl.gz", gzip.compress((json.dumps(GOOD) + "\n").encode() * 9)[:-20], "cannot read"),
+    ],
+    ids=range(7),
+)
+def test_a_log_that_cannot_be_read_leaves_nothing(name, content, message, monkeypatch):
+    monkeypatch.setattr(entries, "MAX_TEXT", 4000)
+    monkeypatch.setattr(entries, "MAX_DOCUMENT", 8000)
+    Path(name).write_bytes(content)
+    with pytest.raises(jevoss.InputError, match=message):
+        jevoss.import_log(name, run="runs/new")
+    assert list(Path().iterdir()) == [Path(name)]
+
+
+@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
+def test_a_full_disk_or_ctrl_c_at_the_last_step_leaves_nothing(error, monkeypatch):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(RunWriter, "save_header", fail)
+    with pytest.raises((jevoss.RunError, KeyboardInterrupt)):
+        jevoss.import_log(plain_calls(3), run="run")
+    assert list(Path().iterdir()) == []
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_kill_in_the_middle_leaves_nothing():
+    os.mkfifo("log.jsonl")
+    with start("import", "log.jsonl", "--run", "run") as process, Path("log.jsonl").open("wb", 0) as pipe:
+        for _ in range(2000):  # Far more than a pipe holds, so most have been read.
+            pipe.write(json.dumps(GOOD).encode() + b"\n")
+        process.kill()
+    assert list(Path().iterdir()) == [Path("log.jsonl")]
+
+
+def test_no_key_or_header_is_stored_or_shown(cli):
+    headers = {"headers": {"Authorization": "Bearer sk-SECRET"}, "api_key": "sk-SECRET"}
+    usage = {"usage": {"input_tokens": 1, "key": "sk-SECRET"}}
+    lines = [
+        GOOD | headers | {"request": GOOD["request"] | headers, "response": GOOD["response"] | headers | usage},
+        {"request": headers | {"body": GOOD["request"]}, "response": headers | {"body": GOOD["response"]}},
+        {"request": headers, "error": "POST https://me:sk-SECRET@example.org/: 401 Incorrect key sk-SECRET"},
+        {"request": "GET /?key=sk-SECRET", "response": {"detail": "bad key sk-SECRET"}, "time": "sk-SECRET"},
+        {"response": {"request": {"type": "http", **headers}}},
+        '{"key": sk-SECRET}',
+        "key=sk-SECRET",
+    ]
+    done = cli("import", write_log(lines), "--run", "run", "--out", "run/r.html", "--out", "run/r.json")
+    assert len(Run("run").items) == 4
+    assert "SECRET" not in done.out + done.err + all_bytes("run").decode()
+
+
+WORDS = "type choice noul score probabilities legend answers questions state criteria label dist q0 tea 0 1 unknown"
+words = st.sampled_from([*WORDS.split(), "", "{", "01/02/2026", "attributes", "resourceSpans", "data", "\ud83d"])
+scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.floats(0, 1) | words
+junk = st.recursive(scalars, lambda x: st.lists(x, max_size=3) | st.dictionaries(words, x, max_size=3), max_leaves=6)
+
+
+@st.composite
+def damaged_calls(draw):
+    """A call with some values replaced, or added, at any depth."""
+    call = plain_calls(1, kinds=("choice", "noul", "score"))
+    (call,) = json.loads(json.dumps(without(call, *draw(st.sets(st.sampled_from(["request", "labels", "id"]))))))
+    for _ in range(draw(st.integers(1, 3))):
+        node, key = call, draw(st.sampled_from([*call, "response", "error", "attributes", "tags", "usage", "seconds"]))
+        while isinstance(node.get(key), dict) and node[key] and draw(st.integers(0, 4)):
+            node = node[key]
+            key = draw(st.sampled_from(list(node)) | words if draw(st.booleans()) else st.sampled_from(list(node)))
+        node[key] = draw(junk)
+    return call
+
+
+@settings(max_examples=int(os.environ.get("FUZZ", 80)))
+@given(st.lists(damaged_calls(), min_size=1, max_size=3))
+def test_any_log_is_refused_clearly_or_gives_a_readable_run_that_accounts_for_every_line(calls):
+    folder, lines = Path(mkdtemp(dir=".")), [*plain_calls(1, labelled=False), *calls]
+    with suppress(jevoss.InputError):
+        jevoss.import_log(write_log(lines, folder / "log.jsonl"), run=folder / "run")
+    if (folder / "run").exists():
+        log = jevoss.load_run(folder / "run")["log"]
+        assert log["calls"] + log["broken"] + log["other_spans"] == len(lines)
