@@ -1,6 +1,6 @@
 """The time and memory of `jevoss import`, its report included, at two sizes of log.
 
-    python benchmarks/import_log.py [CALLS]
+python benchmarks/import_log.py [CALLS]
 """
 
 import random
@@ -29,7 +29,10 @@ def calls(count):
         yield {
             "id": f"call-{at}",
             "time": f"2026-09-{1 + 30 * at // count:02}T{at % 24:02}:{at % 60:02}:00Z",
-            "request": {"state": f"Ticket {at}: I wrote last week and have had no reply since.", "questions": QUESTIONS},
+            "request": {
+                "state": f"Ticket {at}: I wrote last week and have had no reply since.",
+                "questions": QUESTIONS,
+            },
             "labels": {"team": answer if rng.random() < p else rng.choice(OPTIONS)},
         } | ({"response": reply} if at % 100 else {"error": "HTTP 529"})
 

@@ -18,7 +18,7 @@ from jevoss.logs.layout import Layout
 from jevoss.logs.problems import BrokenLineError, Problems
 from jevoss.logs.questions import BARE, Questions, Shape
 from jevoss.logs.replies import HIDDEN, as_answer, reply_in, structure, unwrapped
-from jevoss.logs.times import DayOrder, EitherWay, read_time
+from jevoss.logs.times import DayOrder, EitherWay, from_serial, read_time
 from jevoss.protocol import ACTION, MAX_DEPTH, Question, Usage, check_content, check_questions, read_usage
 from jevoss.settings import Settings
 from jevoss.suites.labels import ALWAYS_MISSING
@@ -220,6 +220,8 @@ class CallReader:
             written = date if written is None else f"{str(date).partition('T00:00')[0]} {written}"
         if written is None or written == "":
             return None
+        if self.entries.table and self.entries.table.is_spreadsheet:
+            written = from_serial(written)
         try:
             if isinstance(time := read_time(written), EitherWay):
                 self.day_order.observe(time, written, f"{self.entries.unit} {place}")

@@ -94,7 +94,7 @@ class Entries:
     def _array(self, start: str, file: TextIO) -> list[Any]:
         text = start + file.read(MAX_DOCUMENT)
         self._check_size(len(text))
-        text.encode()  # Bytes that are not text end the import here, with advice on the encoding.
+        text.encode(errors="surrogateescape").decode()  # One value cannot be read in part, so bad bytes are an error.
         return cast(list[Any], parse_data(text, self.name))
 
     def _indented(self, lines: Iterator[tuple[int, str]]) -> str:

@@ -30,6 +30,8 @@ BARE = "bare"
 Shape = tuple[tuple[str, str], ...]
 """The id and kind of each answer in a reply. The kind is empty where the answer does not show it."""
 
+_ENOUGH_ANSWERS = 20
+_DECIMAL = re.compile(r"-?[0-9]+[.,][0-9]+")
 _PROBABILITY = re.compile(r"[01]?[.,][0-9]+(?:[eE]-[0-9]+)?|[0-9](?:\.[0-9]+)?[eE]-[0-9]+|[01]")
 
 
@@ -55,8 +57,8 @@ class _Seen:
     options: Counter[str] = field(default_factory=Counter)
     legend: Entry = field(default_factory=dict)
     has_probabilities: bool = False
-    graded: bool = False
-    """Whether a bare answer lay between 0 and 1."""
+    graded: int = 0
+    """The bare answers that lay between 0 and 1."""
     labels: set[str] = field(default_factory=set)
 
     def add(self, options: Iterable[str]) -> None:
@@ -117,7 +119,7 @@ class Questions:
             if kind == BARE:
                 if answer is not None and type(answer) is not list:
                     share = probability_in(answer)
-                    seen.graded |= share not in (None, 0, 1)
+                    seen.graded += share not in (None, 0, 1)
                     text = as_text(answer if share is None else share, "an answer")
                     seen.add([text] if share in (None, 0, 1) else ())
             elif kind in ("choice", "score"):
@@ -167,11 +169,8 @@ class Questions:
     def _inferred(self, name: str, kind: str, seen: _Seen, log: str) -> Question | None:
         """None where the options differ so much that each call needs its own."""
         words = {label_key(option) for option in (*seen.options, *self._options)}
-        if kind == BARE and seen.graded and not words <= YES_NO.keys():
-            raise InputError(
-                f"{log} has probabilities as its answers, and a lone probability must be that of yes, from 0 to 1. "
-                f'It cannot go with "{brief(min(words - YES_NO.keys()))}".'
-            )
+        if kind == BARE:
+            _check_probabilities(seen, log)
         only_sides = words | (set(map(label_key, seen.labels)) - MISSING) <= YES_NO.keys()
         if kind in ("noul", "") or (kind == BARE and (seen.graded or only_sides)):
             return self._question(name, "noul", None)
@@ -189,7 +188,8 @@ class Questions:
         unlisted = unlisted_labels(seen.labels, options)
         if len(options) + len(unlisted) > MAX_OPTIONS:
             return None
-        if unlisted and seen.has_probabilities and not words & set(map(label_key, seen.labels)):
+        has_shown_options = seen.has_probabilities or seen.options.total() >= _ENOUGH_ANSWERS
+        if unlisted and has_shown_options and not words & set(map(label_key, seen.labels)):
             raise InputError(
                 f'In {log}, no label of "{brief(name)}" is one of its answers. The labels are {_listed(unlisted)}, '
                 f"and the answers {_listed(options)}. Give both the same names."
@@ -244,6 +244,17 @@ class Questions:
         if kind == "noul":
             return {"type": kind, "noul": float(text == "yes"), LABEL_ONLY: True}
         return {"type": kind, "choice" if kind == "choice" else LEVEL: text}
+
+
+def _check_probabilities(seen: _Seen, log: str) -> None:
+    """A few other values among probabilities, such as n/a, become invalid answers. Many mean another scale."""
+    others = Counter({text: count for text, count in seen.options.items() if label_key(text) not in YES_NO})
+    decimals = sum(count for text, count in others.items() if _DECIMAL.fullmatch(text))
+    if others.total() >= seen.graded > 0 or (not seen.graded and 2 * decimals > max(others.total(), _ENOUGH_ANSWERS)):
+        raise InputError(
+            f'{log} has answers such as "{brief(next(iter(others)))}", which is no probability. '
+            "A lone number must be that of yes, from 0 to 1."
+        )
 
 
 def _kind(answer: Entry) -> str:

@@ -15,6 +15,7 @@ _CLOCK = re.compile(
     r"\s*(?:z|utc|gmt)?\s*([+-][0-9]{2}(?::?[0-9]{2})?)?(?:\s*utc)?$",
     re.I,
 )
+_SERIAL, _SERIAL_OF_1970 = re.compile(r"[3-6][0-9]{4}(?:[.,][0-9]+)?"), 25569
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 
 
@@ -46,6 +47,13 @@ def read_time(value: Any) -> float | EitherWay:
         return _seconds(datetime.fromisoformat(text))
     except ValueError:
         return _from_words(text.lower())
+
+
+def from_serial(value: Any) -> Any:
+    """A spreadsheet's count of days as seconds. Any other value stays."""
+    if not _SERIAL.fullmatch(text := str(value).strip()):
+        return value
+    return round((float(text.replace(",", ".")) - _SERIAL_OF_1970) * 86400)
 
 
 def _from_number(number: float) -> float:

@@ -9,13 +9,13 @@ from jevoss.results.messages import Code
 
 @unique
 class LogWarning(Code):
-    BROKEN = "{broken:,} of {lines:,} entries of the log are broken, and left out ({causes:join; })."
+    BROKEN = "{broken:,} of {lines:,} entries of the log could not be read, and are left out ({causes:join; })."
     IGNORED = "Some calls are kept without a part ({causes:join; })."
     CAUSE = "{count:,} at {unit} {lines}: {cause}"
-    DROPPED = "{dropped:,} calls were answered and not recorded, as the disk was full or too slow."
-    UNMATCHED = "{unmatched:,} of {ids:,} ids in the file of labels are those of no call."
+    DROPPED = "Calls that were answered but not recorded, as the disk was full or too slow: {dropped:,}."
+    UNMATCHED = "{unmatched:,} of {ids:,} ids in the file of labels match no call."
     REPEATED_IDS = (
-        "{repeats:,} calls have the id of an earlier one. All count, as ID.2 and so on, and each id is one group."
+        "Calls with the id of an earlier call: {repeats:,}. They count, as ID.2 and so on, in one group with it."
     )
     DECIDED = (
         "A policy had already been applied to these replies, so they are not the model's own. "

@@ -62,7 +62,7 @@ def test_broken_lines_are_counted_and_named(cli):
         "not UTF-8 text": [209],
     }
     assert (done.code, summary["lines"], summary["calls"], summary["broken"]) == (0, 209, 201, 8)
-    assert "8 of 209 entries of the log are broken" in done.out
+    assert "8 of 209 entries of the log could not be read" in done.out
 
 
 def test_a_log_with_many_broken_lines_is_incomplete_and_passes_no_gate(cli):
@@ -75,6 +75,13 @@ def test_a_request_that_cannot_be_read_does_not_cost_the_reply():
     requests = ['{"state": "cut', {"state": "x", "questions": {"q0": {"type": "pick"}}}, {"state": deep}]
     report = jevoss.import_log(write_log(GOOD | {"id": at, "request": each} for at, each in enumerate(requests)))
     assert (report["suite"]["labelled"], len(report["log"]["ignored_parts"])) == (3, 3)
+
+
+def test_a_stray_cell_among_probabilities_is_an_invalid_answer():
+    Path("log.csv").write_text("date;noul;label\n46085,5;0,9;yes\n46086;n/a;no\n46087;0,2;no\n")
+    report = jevoss.import_log("log.csv")
+    assert (report["suite"]["unanswered"], report["metrics"]["accuracy"]["value"]) == (1, pytest.approx(2 / 3))
+    assert report["log"]["start"] == "2026-03-04T12:00:00+00:00"
 
 
 def test_a_footer_is_no_failed_call():
@@ -163,7 +170,7 @@ def damaged_calls(draw):
     return call
 
 
-@settings(max_examples=int(os.environ.get("FUZZ", 80)))
+@settings(max_examples=80)
 @given(st.lists(damaged_calls(), min_size=1, max_size=3))
 def test_any_log_is_refused_clearly_or_gives_a_readable_run_that_accounts_for_every_line(calls):
     folder, lines = Path(mkdtemp(dir=".")), [*plain_calls(1, labelled=False), *calls]

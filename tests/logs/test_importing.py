@@ -155,9 +155,10 @@ def test_an_answer_is_never_taken_for_its_label_nor_a_label_for_text():
     assert Run(jevoss.import_log(rows, text="ticket", label="ticket.team")["run"]).items[0].state == {"body": "Hi"}
 
 
-def test_numbers_that_are_not_all_probabilities_are_refused():
+@pytest.mark.parametrize("numbers", [[0.5, 87.5], [at + 50.5 for at in range(20)]])
+def test_numbers_on_another_scale_are_refused(numbers):
     with pytest.raises(jevoss.InputError, match="must be that of yes"):
-        jevoss.import_log([{"said": 0.5}, {"said": 87.5}], answer="said")
+        jevoss.import_log([{"said": number} for number in numbers], answer="said")
 
 
 @pytest.mark.parametrize(
