@@ -310,6 +310,19 @@ class Overview(Struct):
     footnote: str
 
 
+class NextStep(Struct):
+    """The one thing to do after reading a report. Every format shows it last."""
+
+    text: str
+    """One short sentence."""
+    command: str | None = None
+    """It must run as printed. Build it from the result's fields, so that a posted report shortens its paths."""
+
+    @property
+    def section(self) -> Section:
+        return Section("Next step", [Sentence("", self.text), *([Code([self.command])] if self.command else [])])
+
+
 class Document(Struct):
     command: str
     title: str = ""
@@ -320,6 +333,7 @@ class Document(Struct):
     warnings: Sequence[Sentence] = ()
     gates: Sequence[Sentence] = ()
     overview: Overview | None = None
+    next_step: NextStep | None = None
 
     def in_form(self, form: Form) -> Self:
         """Without what only the other form shows, and without empty blocks and sections."""

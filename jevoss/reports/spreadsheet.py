@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from io import StringIO
 from itertools import chain
@@ -12,6 +11,7 @@ import numpy as np
 
 from jevoss.errors import InputError
 from jevoss.items import Item
+from jevoss.reports.cells import as_cell
 from jevoss.reports.decision_rows import ProbeRows, TargetRows, targets
 from jevoss.reports.files import Subject
 from jevoss.results.leaderboard import Leaderboard
@@ -36,13 +36,10 @@ HEADERS = [CELL_COLUMNS, *((*COLUMNS, *more) for more in ((), ("weight",), ("tex
 """Every first row that an export can have."""
 _NUMBERS = {"right": "Int64"} | dict.fromkeys(("probability", "probability_change", "weight"), "float64")
 _BATCH = 2000
-# Where a spreadsheet would start a formula: at the start of a cell, and after a semicolon, at which Excel splits cells
-# in much of Europe. The signs are those of OWASP's note on CSV injection, with their full-width forms.
-_FORMULA = re.compile(r"^(?=[\t\r\n]|\s*[-=+@－＝＋＠])(?!-[0-9]+(?:\.[0-9]+)?\Z)|(?<=;)(?=[-=+@])")
 
 
 def render(subject: Subject) -> Iterable[str]:
-    columns, batches = _rows(subject, lambda plain: _FORMULA.sub("'", plain))
+    columns, batches = _rows(subject, as_cell)
     # Without a byte-order mark, Excel reads the file in the system's default encoding.
     return chain(["\ufeff"], map(_lines, chain([[columns]], batches)))
 

@@ -82,6 +82,8 @@ def _paragraphs(document: Document) -> Iterator[Sequence[RenderableType]]:
     notes = [block.text for section in document.sections for block in section.blocks if isinstance(block, Note)]
     yield [_text(" ".join(notes), "dim")] if notes else []
     yield [*map(_sentence, document.gates)]
+    if step := document.next_step:
+        yield [_sentence(Sentence("Next step:", step.text)), *([_code(step.command)] if step.command else [])]
 
 
 def _block(block: Block) -> list[RenderableType]:
