@@ -13,6 +13,7 @@ from jevoss.policy.calibration import calibration_at
 from jevoss.policy.deciding import load_policy
 from jevoss.policy.reading import holds_policy
 from jevoss.protocol import Question
+from jevoss.runs.labels import LABELS, PICKS
 from jevoss.runs.log import CALLS, EXTRA, HEADER, ITEMS, is_run
 from jevoss.runs.records import Header
 from jevoss.runs.shrunk import SHRUNK
@@ -20,7 +21,7 @@ from jevoss.runs.tuned import TUNED
 from jevoss.text import MAX_TEXT
 
 _DATA = "data that jevoss did not export there"
-_RUN_FILES = (HEADER, ITEMS, EXTRA, CALLS, SHRUNK, TUNED)
+_RUN_FILES = (HEADER, ITEMS, EXTRA, CALLS, SHRUNK, TUNED, LABELS, PICKS)
 
 
 def files_read(header: Header) -> list[str]:
@@ -121,7 +122,7 @@ def _decoded(text: bytes) -> Any:
 def _is_decision(line: Any) -> bool:
     from jevoss.reports.decisions import KEYS
 
-    return isinstance(line, dict) and tuple(line) == KEYS
+    return isinstance(line, dict) and tuple(key for key in line if key not in ("group", "weight")) == KEYS
 
 
 def _is_finding(line: Any) -> bool:

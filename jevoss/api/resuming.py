@@ -12,6 +12,7 @@ from jevoss.errors import InputError, brief
 from jevoss.items import Suite
 from jevoss.probes import Probe, choose, probe_options
 from jevoss.runs.command import shell_line, short_path
+from jevoss.runs.labels import read_labels
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
@@ -92,7 +93,10 @@ def _extended(saved: Run, limit: int | None) -> tuple[Header, Suite]:
     larger = read_suite(header.source.name, settings, rare, only_labelled=header.tuning is not None)
     larger = policy.reworded_suite(larger) if (policy := header.load_policy()) else larger
     notes = list(header.notes)
-    if larger.items[: len(items)] != items:
+    first = larger.items[: len(items)]
+    for at in {added.item for added in read_labels(saved.path) if added.item < len(first)}:
+        first[at] = replace(first[at], gold=items[at].gold)  # `label` changed the run, and not the data.
+    if first != items:
         notes.append("The data changed before the run was extended. Its first items are as they were saved.")
     known = {item.id for item in items}
     extended = [*items, *(item for item in larger.items if item.id not in known)][: limit or None]

@@ -178,3 +178,15 @@ def test_an_export_with_text_is_replaced_like_any_other():
     for with_text in (True, True, False):
         report.save("answers.csv", with_text=with_text)
         assert ("counter" in Path("answers.csv").read_text(encoding="utf-8")) == with_text
+
+
+def test_an_export_of_grouped_items_is_replaced_too(cli):
+    jevoss.evaluate([item | {"group": "one customer"} for item in make_items(6)], Model(), run="r")
+    assert cli("report", "r", "--out", "x.jsonl").code == cli("report", "r", "--out", "x.jsonl").code == 0
+    assert '"group"' in Path("x.jsonl").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["labels.json", "picks.json"])
+def test_no_report_takes_the_place_of_a_runs_labels(cli, name):
+    jevoss.evaluate(make_items(6), Model(), run="r")
+    assert "a run's own files" in cli("report", "r", "--out", f"r/{name}").err

@@ -182,3 +182,15 @@ def test_a_resume_is_refused_when_a_probe_has_changed(cli, change):
         edit_header("r", change)
         result = cli("resume", "r")
     assert result.code == 2 and "changed since r began" in result.err
+
+
+def test_added_labels_are_no_change_of_the_data():
+    Path("items.jsonl").write_text("".join(json.dumps(item) + "\n" for item in make_items(40, labelled=False)))
+    jevoss.evaluate("items.jsonl", Model(), limit=20, run="r")
+    jevoss.label("r", count=5, out="sheet.csv")
+    sheet = Path("sheet.csv")
+    sheet.write_bytes(sheet.read_bytes().replace(b",\r\n", b",tea\r\n"))
+    jevoss.label("r", from_=sheet)
+    report = jevoss.resume("r", Model(), limit=40)
+    assert (report["suite"]["items"], report["suite"]["labelled"]) == (40, 5)
+    assert not any("data changed" in warning for warning in report["warnings"])
