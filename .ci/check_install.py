@@ -34,6 +34,9 @@ def check(requirement, folder):
     assert "[local]" in jevoss("eval", "starter", "--backend", "local", code=2).stderr
     assert "[transformers]" in jevoss("eval", "starter", "--target", "transformers:model", code=2).stderr
     run_tutorial([scripts / "jevoss"], folder)
+    log = REPO / "tests" / "logs" / "data" / "otlp.jsonl"
+    assert json.loads(jevoss("import", log, "--run", "imported", "--json").stdout)["log"]["calls"]
+    jevoss("label", "traffic", "--count", "5", "--out", "sheet.xlsx")
     print(f"{requirement} installs and runs")
 
 

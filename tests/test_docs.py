@@ -60,11 +60,13 @@ def test_the_examples_run(page, cli, monkeypatch):
 def test_the_tutorial_goes_round_the_loop(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(REPO))
     printed = run_tutorial([sys.executable, "-m", "jevoss"], tmp_path)
-    assert printed.keys() >= {"probe", "tune", "attack", "serve", "ask", "eval"}
+    assert printed.keys() >= {"probe", "tune", "attack", "serve", "ask", "eval", "drift", "label"}
     assert json.loads(printed["ask"])["answers"]["team"]["x_action"] in ("act", "review")
     assert jevoss.load_run(tmp_path / "tuned")["verdict"] == "improved"
     guarantees = jevoss.load_run(tmp_path / "protected")["rule"]["guarantees"]
     assert [guarantee["promised"] for guarantee in guarantees] == [True]
+    assert jevoss.drift(tmp_path / "released", tmp_path / "traffic")["verdict"] == "drifted"
+    assert (tmp_path / "sheet.csv").exists()
     assert "jevoss.gates" in (tmp_path / "junit.xml").read_text(encoding="utf-8")
 
 

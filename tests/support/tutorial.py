@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.support.server import serving
 
 REPO = Path(__file__).parents[2]
+PAGE = REPO / "docs" / "index.md"
 SERVED = "http://127.0.0.1:8080"
 
 
@@ -48,9 +49,10 @@ def run_tutorial(program, folder):
     printed, served = {}, None
     with ExitStack() as stack:
         model = stack.enter_context(serving(ticket_router()))
-        for _, *words in commands_of(REPO / "docs" / "index.md"):
-            line = shlex.join(words).replace("--backend local", f"--endpoint {model}")
-            command = [*program, *(served if word == SERVED else word for word in shlex.split(line))]
+        for name, content in re.findall(r"^```toml\n# (\S+)\n(.*?)^```", PAGE.read_text("utf-8"), re.S | re.M):
+            (folder / name).write_text(content.replace('backend = "local"', f'endpoint = "{model}"'), "utf-8")
+        for _, *words in commands_of(PAGE):
+            line, command = shlex.join(words), [*program, *(served if word == SERVED else word for word in words)]
             if words[0] == "serve":
                 server = subprocess.Popen([*command, "--port", "0"], cwd=folder, stdout=subprocess.PIPE, text=True)
                 stack.enter_context(server)
