@@ -27,6 +27,10 @@ nav:
   - Deploy:
       - Serving: serve.md
       - Gating a release: ci.md
+  - Watch:
+      - Logs and replay: logs.md
+      - Drift: drift.md
+      - Labels: labels.md
   - Reference:
       - Commands and options: commands.md
       - Python: python.md
