@@ -1,23 +1,28 @@
 """Check the figures and guarantees that come from picked labels. It is seeded, and needs no server.
 
-    python -m benchmarks.simulate_labels [--runs N] [--recorded jev_boolq.jsonl]
+    python -m benchmarks.simulate_labels [--runs N] [--only PART ...] [--recorded jev_boolq.jsonl] [--saved RUN ...]
 
 Each run draws a new log of 3,000 answers, and its intervals are judged against the population behind it.
 """
 
 import argparse
 import json
+from bisect import bisect_left
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from jevoss.analysis.classes import ClassTable
+from jevoss.analysis.labelling.picking import pick_suspects
+from jevoss.analysis.labelling.summary import before_recheck, covering
 from jevoss.analysis.metrics import mean_metrics
+from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import AnswersBuilder, Decisions
-from jevoss.analysis.weights import assisted_accuracy, equal_chances
+from jevoss.analysis.weights import assisted_accuracy, equal_chances, relabelled
 from jevoss.items import Gold, Item
 from jevoss.policy.goals import Goals, Protection
+from jevoss.runs.log import Run
 from jevoss.stats.certification import certify
 from jevoss.stats.intervals import FIXED, difference, mean
 from tests.support.acting import World, answers_of, fitted, population
@@ -31,6 +36,13 @@ DESIGNS = {
     "Blind to a fifth of a 4% class": (replace(BASE, fraud=0.04, blind=0.2), {"counts": (300,)}),
     "Three rounds, half filled": (BASE, {"counts": (60, 60, 80), "filled": 0.5}),
     "Every case three times": (BASE, {"copies": 3}),
+}
+
+# Whether a wrong label is the model's favourite among the wrong options, and how often a recheck sides with the model.
+RECHECKS = {
+    "Random wrong labels": (False, 0),
+    "Wrong labels that mislead the model too": (True, 0),
+    "The same, and a third of rechecks side with the model": (True, 1 / 3),
 }
 
 
@@ -120,7 +132,41 @@ def guarantees(runs):
     )
 
 
-def recorded(path, runs, count=100):
+def rechecks(runs, n=1000, spoilt=0.05, count=100):
+    """Figures from rechecked labels, judged by the true labels."""
+    print(f"After a recheck of {count} suspects among {n:,} labels, {spoilt:.0%} of them wrong")
+    fresh = population(BASE, 200_000).answers
+    truth = np.array([fresh.right.mean(), fresh.right[fresh.stated >= 0.8].mean()])
+    for name, (alike, siding) in RECHECKS.items():
+        rng, results, held = np.random.default_rng(15), [], []
+        for seed in range(runs):
+            gold, _, stated = BASE.draw(rng, n)
+            other = (stated - np.eye(4)[gold]).argmax(axis=1) if alike else (gold + rng.integers(1, 4, n)) % 4
+            first = answers_of(np.where(rng.random(n) < spoilt, other, gold), stated)
+            rows, labels = pick_suspects([first], first.labelled, count, seed), first.gold.copy()
+            labels[rows] = np.where(rng.random(n) < siding, first.label, gold)[rows]
+            after = relabelled(first, labels, None)
+            after.decisions.earlier = first.gold
+            now, earlier = (
+                [mean(x.right[rows], x.group[rows]) for rows in (x.labelled, x.stated >= 0.8)]
+                for x in (after, before_recheck(after))
+            )
+            results.append(
+                [
+                    (x.value - true, *(y.low <= true <= y.high for y in (x, covering(x, old))))
+                    for x, old, true in zip(now, earlier, truth, strict=True)
+                ]
+            )
+            threshold = certify(after.stated, after.right, after.group, 0.95)
+            held.append(threshold is None or fresh.right[fresh.stated >= threshold].mean() >= 0.95)
+        print(f"  {name}: the threshold's promise held in {np.mean(held):.1%}")
+        for figure, (bias, plain, wide) in zip(("accuracy", "when sure"), np.mean(results, axis=0), strict=True):
+            print(
+                f"    {figure}: {100 * bias:+.1f} points, coverage {wide:.1%}, without widening {plain:.1%}", flush=True
+            )
+
+
+def recorded(path):
     lines = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
     questions, builder = {"q": {"type": "noul"}}, AnswersBuilder()
     decisions = Decisions([Item("", "", questions, {"q": Gold("yes" if line["gold"] else "no")}) for line in lines])
@@ -129,19 +175,27 @@ def recorded(path, runs, count=100):
         shares = {"yes": p, "no": 1 - p}
         label = "yes" if p >= 0.5 else "no"
         builder.add(at, options.index(label), [shares[option] for option in options], shares[label], False)
-    answers, rng = builder.answers(decisions), np.random.default_rng(14)
+    return builder.answers(decisions)
+
+
+def savings(name, answers, runs, count=100):
+    """How many random labels give an interval as narrow, and how many an estimate as near the accuracy of all."""
+    rng, truth, size = np.random.default_rng(14), answers.right.mean(), len(answers)
     ours = [assisted_accuracy(picked(answers, rng, (count,)), FIXED) for _ in range(runs)]
     width = np.mean([each.high - each.low for each in ours])
 
     def random_width(n):
         samples = (rng.choice(len(answers), n, replace=False) for _ in range(runs))
-        return np.mean([(each := mean(answers.right[rows], rows)).high - each.low for rows in samples])
+        return np.mean([(each := mean(answers.right[rows], answers.group[rows])).high - each.low for rows in samples])
 
-    needed = next(n for n in range(count, len(answers), 2) if random_width(n) <= width)
-    covered = np.mean([each.low <= answers.right.mean() <= each.high for each in ours])
+    needed = bisect_left(range(size), True, count // 2, 3 * count, key=lambda n: random_width(n) <= width)
+    covered = np.mean([each.low <= truth <= each.high for each in ours])
+    # A sample of n without replacement has the variance spread * (1 / n - 1 / size).
+    spread, error = answers.right.var(ddof=1), np.mean([(each.value - truth) ** 2 for each in ours])
     print(
-        f"{count} of {len(answers)} recorded answers: width {width:.1%}, coverage {covered:.1%}. "
-        f"A random sample needs {needed} labels, so picking saves {1 - count / needed:.0%}"
+        f"{count} of the {size:,} answers in {name}: width {width:.1%}, coverage {covered:.1%}. A random sample needs "
+        f"{needed} labels, so picking saves {1 - count / needed:.0%}. "
+        f"For the same squared error it needs {1 / (error / spread + 1 / size):.0f}"
     )
 
 
@@ -149,12 +203,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--recorded", type=Path, help="Lines with the keys noul and gold")
+    parser.add_argument("--saved", type=Path, nargs="+", default=[], help="Runs in which every case has a label")
+    parts = {part.__name__: part for part in (coverage, two_runs, guarantees, rechecks)}
+    parser.add_argument("--only", nargs="*", choices=parts, default=parts)
     options = parser.parse_args()
     if options.recorded:
-        recorded(options.recorded, 2 * options.runs)
-    coverage(options.runs)
-    two_runs(options.runs)
-    guarantees(options.runs // 2)
+        savings(options.recorded.name, recorded(options.recorded), 2 * options.runs)
+    for path in options.saved:
+        savings(path.name, read_table(Run(path)).baseline, 2 * options.runs)
+    for name in options.only:
+        parts[name](options.runs // 2 if name == "guarantees" else options.runs)
 
 
 if __name__ == "__main__":

@@ -14,17 +14,21 @@ from jevoss.results.messages import Code, Message
 @unique
 class LabelWarning(Code):
     THINNED = (
-        "The labels were picked with unequal chances. A guarantee needs equal chances, so it uses {tested:,} of the "
-        "{labelled:,} labels. The fit and the figures use them all."
+        "The labelled cases were picked with unequal chances. A guarantee needs equal chances, so it uses only "
+        "{tested:,} of the {labelled:,} labels. The other figures use them all."
     )
     NOT_ALL_TRAFFIC = (
         "The labels stand for only {share:.0%} of the cases, and the others may be easier or harder. To describe them "
         "all, pick more cases with `jevoss label`."
     )
+    UNEVEN = (
+        "The labels have very unequal weights. They say as much about one run's own figures as about {effective:,} "
+        "labels picked at random. For better figures, use `jevoss label` on that run alone."
+    )
     RECHECKED = (
-        "A recheck changed {changed:,} of the labels. With the earlier ones, accuracy is {accuracy:.0%}. A recheck "
-        "looks where the model disagrees, and misses wrong labels that it agrees with. So the intervals of the scores "
-        "and classes cover both sets of labels."
+        "A recheck changed {changed:,} of the labels. This can make the model look too good, because a wrong label "
+        "is not found when the model agrees with it. With the earlier labels, accuracy was {accuracy:.0%}. The "
+        "interval of each score covers both sets of labels."
     )
     NO_WINNER = "with the labels from before the recheck, its accuracy is not clearly higher"
     FEWER = "Only {picked:,} cases could be picked, not {wanted:,}: {why}."
@@ -34,11 +38,16 @@ class LabelWarning(Code):
     NO_TEXT = "The sheet has no text for {cases:,} of its cases. Look them up by their id."
 
 
+ENOUGH_REPRESENTED = 0.9
+
+
 class LabelSummary(Result, frozen=True):
     weighted: bool
     """Whether the labelled cases were picked with unequal chances, and the figures allow for that."""
     represented: float
     """The share of the decisions that the labels stand for."""
+    effective: int
+    """Kish's effective number of labels: how many of equal weight would say as much."""
     changed: int
     """Labels that a recheck changed."""
     earlier_accuracy: Figure | UnsetType = UNSET
@@ -64,7 +73,7 @@ class LabelResult(Result, frozen=True, kw_only=True):
     """With two runs, the picked cases on which they differ."""
     picked: list[PickedCase]
     options: dict[Name, list[Name]]
-    """The labels to choose from, for each question whose options are the same in all picked cases."""
+    """The labels to choose from, by question. Empty if each row of the sheet lists its own."""
     warnings: list[Message]
     command: Command
     """Takes the sheet back."""

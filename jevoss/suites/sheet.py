@@ -12,6 +12,7 @@ from jevoss.protocol import Content, labels
 from jevoss.suites.labels import LabelReader
 from jevoss.suites.tables.cells import as_text, fold, is_blank, label_key
 from jevoss.suites.tables.delimited import delimited_table
+from jevoss.suites.tables.notes import FixableError
 from jevoss.suites.tables.table import HeaderNames, Table
 
 COLUMNS = ("id", "question", "text", "label")
@@ -36,14 +37,17 @@ def cell_text(content: Content) -> str:
     return "\n".join(map(cell_text, content)) if isinstance(content, list) else str(content)
 
 
-def _open(path: Path, encoding: str | None, sheet: str | None = None) -> Table:
+def _open(path: Path, encoding: str | None) -> Table:
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         return delimited_table(path, encoding, _HEADER)
     if path.suffix.lower() not in (".xlsx", ".xlsm", ".xls", ".ods"):
         raise InputError(f"Cannot tell the format of {path}. A sheet's name ends in .csv, .tsv, .xlsx or .ods.")
     from jevoss.suites.tables.workbook import workbook_table
 
-    return workbook_table(path, sheet, _HEADER)
+    try:
+        return workbook_table(path, None, _HEADER)
+    except FixableError as error:
+        raise InputError(f"{error} Save each as a file of its own, and give them to --from in turn.") from None
 
 
 def is_blank_sheet(path: Path) -> bool:
@@ -58,11 +62,9 @@ def is_blank_sheet(path: Path) -> bool:
         return False
 
 
-def read_sheet(
-    path: Path, items: Sequence[Item], picked: Collection[int], encoding: str | None, sheet: str | None
-) -> FilledSheet:
+def read_sheet(path: Path, items: Sequence[Item], picked: Collection[int], encoding: str | None) -> FilledSheet:
     """`picked` are the positions of the items that have been on a sheet."""
-    table = _open(path, encoding, sheet)
+    table = _open(path, encoding)
     keys = [table.require("id"), table.find("question"), table.find("text"), table.require("label")]
     notes, finder, reader = table.notes, _ItemFinder(items, picked), LabelReader(table.notes, "name")
     found, places = FilledSheet({}, set(), []), dict[tuple[int, str], int]()

@@ -149,6 +149,7 @@ def test_a_sheet_filled_in_for_one_answer_only_says_what_it_leaves_out():
     report = jevoss.label("run", from_="sheet.csv")
     assert report["labels"]["represented"] < 0.35
     assert "stand for only" in report["warnings"][0]
+    assert "The figures are weighted." in repr(report) and "describe all cases" not in " ".join(repr(report).split())
 
 
 def test_two_runs_get_labels_where_they_disagree():
@@ -197,6 +198,26 @@ def test_a_recheck_of_suspects_corrects_labels_and_cannot_pass_a_gate_by_itself(
     first = {row["id"] for row in rows_of()}
     jevoss.label("run", suspects=True, count=25, out="next.csv")
     assert not first & {row["id"] for row in rows_of("next.csv")}
+
+
+def test_a_label_that_is_changed_after_the_report_counts_as_rechecked():
+    unlabelled(400)
+    before = label_round("run", count=100)
+    said = {each["item"]: each["answer"] for each in before["mistakes"]}
+    save([row | {"label": said.get(row["id"], row["label"])} for row in rows_of()])
+    after = jevoss.label("run", from_="sheet.csv")
+    assert after["labels"]["changed"] == len(said) > 5
+    assert after["metrics"]["accuracy"]["low"] == before["metrics"]["accuracy"]["low"]
+
+
+def test_the_options_are_shown_whole_in_one_place():
+    long = {"type": "choice", "criteria": dict.fromkeys(["x" * 250, *map(str, range(30))])}
+    jevoss.evaluate([{"state": f"#{at}#", "questions": {"q": long}} for at in range(3)], graded, run="long")
+    assert "x" * 250 + ",0,1," in (text := "".join(repr(jevoss.label("long")).split())) and ",29" in text
+    assert "xxx" not in repr(jevoss.label("long", out="sheet.xlsx"))
+    jevoss.evaluate([{"state": f"#{at}#", "questions": {f"q{at}": CHOICE}} for at in range(9)], graded, run="many")
+    assert 'column "options"' in repr(jevoss.label("many"))
+    assert {row["options"] for row in rows_of()} == {" | ".join(OPTIONS)}
 
 
 def test_a_recheck_that_follows_one_model_does_not_make_it_the_winner():

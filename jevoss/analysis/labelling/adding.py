@@ -53,9 +53,7 @@ def added_labels(
     """All that the run must store once it has the `new` labels, by decision. `decisions` has those `before`."""
     labelled = decisions.gold >= 0
     labelled[list(new)] = True
-    sampled, suspects = (
-        {row for r in rounds if r.kind == kind for row in r.answered} for kind in ("sample", "suspects")
-    )
+    sampled = any(each.kind == "sample" and each.answered for each in rounds)
     # A replay brings its weights along, and they hold until it has a sample of its own.
     weight = sampling_weights(rounds, labelled) if sampled else decisions.weight
     result = {(added.item, added.question): added for added in before}
@@ -66,8 +64,8 @@ def added_labels(
         old = decisions.items[at].gold.get(name)
         gold, replaced = old or Gold(new[row]), result[at, name].replaced if (at, name) in result else ()
         if old and (label := new.get(row, old.label)) != old.label:
-            # To correct a slip on a sample's sheet is no recheck.
-            earlier = old.earlier or (old.label if row in suspects or row not in sampled else None)
+            # Every change counts as a recheck, since people look again where a report shows a mistake.
+            earlier = old.earlier or old.label
             gold, replaced = Gold(label, earlier=None if earlier == label else earlier), (*replaced, old.label)
         result[at, name] = AddedLabel(at, name, replace(gold, weight=float(weight[row])), replaced)
     return list(result.values())

@@ -1,41 +1,53 @@
 """What a report must say and allow for, when its labels were picked or rechecked."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import UNSET, UnsetType
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from jevoss.analysis.table import Answers
+from jevoss.analysis.table import Answers, Decisions
 from jevoss.analysis.weights import relabelled
 from jevoss.results.base import Result
-from jevoss.results.estimate import Estimate, figures_by_name
-from jevoss.results.labels import LabelSummary, LabelWarning
+from jevoss.results.estimate import Estimate
+from jevoss.results.labels import ENOUGH_REPRESENTED, LabelSummary, LabelWarning
 from jevoss.results.messages import Message
 from jevoss.runs.records import Header
 from jevoss.stats.intervals import mean
 
 R = TypeVar("R", bound=Result)
 
-_ENOUGH_REPRESENTED = 0.9
+_FEW_LABELS = 30
 
 
 def before_recheck(answers: Answers) -> Answers | None:
     """The answers with the earlier labels, if a recheck changed any."""
     if (earlier := answers.decisions.earlier) is None:
         return None
-    return relabelled(answers, np.where(answers.labelled, earlier[answers.decision], answers.gold), answers.weight)
+    before = relabelled(answers, np.where(answers.labelled, earlier[answers.decision], answers.gold), answers.weight)
+    before.decisions.earlier = None
+    return before
 
 
-def covering(now: R, earlier: R) -> R:
-    """`now`, with each interval widened to hold that of `earlier`."""
-    others = figures_by_name(earlier)
-    widened = {
-        name: replace(figure, low=min(figure.low, other.low), high=max(figure.high, other.high))
-        for name, figure in figures_by_name(now).items()
-        if isinstance(figure, Estimate) and isinstance(other := others[name], Estimate)
-    }
-    return replace(now, **widened)
+def covering(now: R, earlier: R, *only: str) -> R:
+    """`now`, with each interval widened to hold the same one of `earlier`. `only` names the fields to look in."""
+    if isinstance(now, Estimate) and isinstance(earlier, Estimate):
+        return replace(now, low=min(now.low, earlier.low), high=max(now.high, earlier.high))
+    fields = {name: value for name, value in asdict(now).items() if name in only or not only}
+    return replace(now, **_covering(fields, asdict(earlier)))
+
+
+def _covering(now: Any, earlier: Any) -> Any:
+    if isinstance(now, dict) and isinstance(earlier, dict):
+        return {key: _covering(value, earlier.get(key)) for key, value in now.items()}
+    if isinstance(now, list) and isinstance(earlier, list):
+        return [_covering(*pair) for pair in zip(now, earlier, strict=True)]
+    return covering(now, earlier) if isinstance(now, Result) and isinstance(earlier, Result) else now
+
+
+def is_outdated(warning: str, decisions: Decisions) -> bool:
+    """Whether a warning that was saved with the run says that labels are missing, which were added since."""
+    return warning.startswith("No labels were read") and (decisions.weight is not None or decisions.gold.min() >= 0)
 
 
 def label_summary(answers: Answers, header: Header) -> LabelSummary | UnsetType:
@@ -47,17 +59,20 @@ def label_summary(answers: Answers, header: Header) -> LabelSummary | UnsetType:
     # A question that has no label at all has no figures that could mislead.
     question = answers.decisions.classes.question_id[answers.question]
     cases = np.isin(question, question[answers.labelled]).sum()
-    summary = LabelSummary(labelled.weight is not None, round(min(float(weight.sum() / cases), 1), 4), 0)
+    represented, effective = min(float(weight.sum() / cases), 1), float(weight.sum() ** 2 / (weight @ weight))
+    summary = LabelSummary(labelled.weight is not None, round(represented, 4), round(effective), 0)
     if (earlier := before_recheck(labelled)) is None:
         return summary
     accuracy = mean(earlier.right, earlier.group, weight=earlier.weight)
     return replace(summary, changed=int((earlier.gold != labelled.gold).sum()), earlier_accuracy=accuracy)
 
 
-def label_warnings(summary: LabelSummary | UnsetType) -> list[Message]:
+def label_warnings(summary: LabelSummary | UnsetType, labelled: int = 0) -> list[Message]:
     warnings = []
-    if summary and summary.represented < _ENOUGH_REPRESENTED:
+    if summary and summary.represented < ENOUGH_REPRESENTED:
         warnings.append(Message(LabelWarning.NOT_ALL_TRAFFIC, share=summary.represented))
+    if summary and summary.effective < min(_FEW_LABELS, labelled / 2):
+        warnings.append(Message(LabelWarning.UNEVEN, effective=summary.effective))
     if summary and summary.changed and summary.earlier_accuracy:
         accuracy = summary.earlier_accuracy.value
         warnings.append(Message(LabelWarning.RECHECKED, changed=summary.changed, accuracy=accuracy))

@@ -24,6 +24,8 @@ from jevoss.suites.sheet import cell_text, is_blank_sheet
 
 DEFAULT_COUNT = 100
 SHEET_FORMATS = (".csv", ".xlsx")
+# The report lists the options of so many questions.
+_MOST_QUESTIONS = 8
 
 
 def pick(books: Sequence[Book], sheet: Path, settings: Settings) -> Report:
@@ -40,15 +42,9 @@ def pick(books: Sequence[Book], sheet: Path, settings: Settings) -> Report:
         eligible = ~np.any([each.labelled for each in runs], axis=0)
         rng = np.random.default_rng([settings.seed, len(book.rounds)])
         rows, chances, strata = pick_sample(answers, eligible, wanted, rng, differ, settings.show_answers)
-        by_decision = (np.bincount(answers.decision, column).tolist() for column in (chances.round(9), strata))
-        new = Round(
-            uuid.uuid4().hex,
-            "sample",
-            answers.decision[rows].tolist(),
-            [],
-            next(by_decision),
-            [*map(int, next(by_decision))],
-        )
+        chance, stratum = (np.bincount(answers.decision, column) for column in (chances.round(9), strata))
+        picked = answers.decision[rows].tolist()
+        new = Round(uuid.uuid4().hex, "sample", picked, [], chance.tolist(), stratum.astype(int).tolist())
     if not len(rows):
         raise InputError(_nothing_to_pick(paths, answers, settings.suspects))
     cases = [(answers.item_at(row), answers.question_at(row).name) for row in rows.tolist()]
@@ -57,7 +53,8 @@ def pick(books: Sequence[Book], sheet: Path, settings: Settings) -> Report:
         name: {tuple(its) for (_, other), its in zip(cases, options, strict=True) if other == name}
         for name in dict.fromkeys(name for _, name in cases)
     }
-    lines = _lines(runs, rows, settings, vary=any(len(its) > 1 for its in by_question.values()))
+    in_rows = len(by_question) > _MOST_QUESTIONS or any(len(its) > 1 for its in by_question.values())
+    lines = _lines(runs, rows, settings, in_rows)
     out = {row for each in book.rounds if each.kind == new.kind and not each.answered for row in each.picked}
     repeated = 0 if sheet.exists() else len(out.intersection(new.picked))
     # The chances are saved first, since labels for a sheet without them could not be weighted.
@@ -81,7 +78,7 @@ def pick(books: Sequence[Book], sheet: Path, settings: Settings) -> Report:
                 PickedCase(item.id, name, None if chances is None else round(float(chances[row]), 9))
                 for row, (item, name) in zip(rows.tolist(), cases, strict=True)
             ],
-            options={name: list(next(iter(its))) for name, its in by_question.items() if len(its) == 1},
+            options={name: list(next(iter(its))) for name, its in by_question.items() if not in_rows},
             warnings=warnings,
             command=shell_line("jevoss", "label", *paths, "--from", sheet),
         )
@@ -130,8 +127,8 @@ def _shown_options(item: Item, name: str) -> list[str]:
     return options
 
 
-def _lines(runs: Sequence[Answers], rows: Ints, settings: Settings, vary: bool) -> list[dict[str, str]]:
-    """With `vary`, the options differ from case to case, so each row lists its own."""
+def _lines(runs: Sequence[Answers], rows: Ints, settings: Settings, with_options: bool) -> list[dict[str, str]]:
+    """`with_options`, each row lists its own options."""
     answers, lines, wordings = runs[0], [], dict[str, set[str]]()
     for row in rows.tolist():
         item, name = answers.item_at(row), answers.question_at(row).name
@@ -140,7 +137,7 @@ def _lines(runs: Sequence[Answers], rows: Ints, settings: Settings, vary: bool) 
         line = {"id": item.id, "question": name, "text": text, "label": ""}
         line["instructions"] = cell_text(item.questions[name].get("instructions") or "")
         wordings.setdefault(name, set()).add(line["instructions"])
-        if vary:
+        if with_options:
             line["options"] = " | ".join(shown.values())
         if settings.show_answers:
             line["answer"] = " | ".join(shown.get(x.label_text(row, x.label[row]) or "", "") for x in runs)

@@ -22,7 +22,7 @@ def take_back(books: Sequence[Book], sheet: Path, settings: Settings) -> tuple[R
     book, *others = books
     known = [_shared_from(other, each) for each, other in zip(books, books[::-1], strict=True)] if others else [{}]
     picked = {int(book.decisions.item[row]) for each in book.rounds for row in each.picked}
-    filled = read_sheet(sheet, book.run.items, picked, settings.encoding, settings.sheet)
+    filled = read_sheet(sheet, book.run.items, picked, settings.encoding)
     labels = {book.row(*key): label for key, label in filled.labels.items()}
     listed = {*labels, *(book.row(*key) for key in filled.empty)}
     old = {row: book.label_at(row) for row in labels if book.decisions.gold[row] >= 0}
@@ -34,7 +34,7 @@ def take_back(books: Sequence[Book], sheet: Path, settings: Settings) -> tuple[R
         each.save(further | its)
     parts = {"new": len(labels) - len(old), "changed": changed, "confirmed": len(old) - changed}
     counts = ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
-    empty = f" {count(len(listed) - len(labels), 'row')} had none." if len(listed) > len(labels) else ""
+    empty = f" {count(len(listed) - len(labels), 'row')} had no label." if len(listed) > len(labels) else ""
     notes = [f"Read {count(len(labels), 'label')} from {sheet}: {counts}.{empty}", *filled.warnings]
     if not others:
         return load_run(book.run.path, **settings.explicit("sure")).gated(settings.require), notes

@@ -8,8 +8,8 @@ from jevoss.results.run import RunResult
 
 _TITLE = "Where errors are more common"
 _METHOD = (
-    "Some items were searched for these slices. The other items confirmed them, and give these figures. Each row "
-    "leaves out the items of the rows above it. Elsewhere is measured on the same mix of questions."
+    "These slices were found in one part of the items. The other part confirmed them, and gives these figures. Each "
+    'row leaves out the items of the rows above it. "Wrong elsewhere" is for the same mix of questions.'
 )
 
 
@@ -18,7 +18,7 @@ def sentences(result: RunResult) -> list[Sentence]:
     slices = result.error_slices.slices if result.error_slices else []
     return [
         Sentence(
-            "Of the other items, also" if at else "More errors",
+            "Among the other items, more errors" if at else "More errors",
             f"where {_name(each)}: {about(each.error_rate)} wrong, against "
             f"{percent(each.error_rate_elsewhere.value)} elsewhere.",
             "unsure",
@@ -50,8 +50,8 @@ def _what_could_be_missed(error_rate: float | None) -> str:
     if error_rate is None:
         return "There are too few labelled items to show where errors are more common."
     return (
-        "No segment, pair of segments or text length was shown to have more errors. One with a tenth of the items "
-        f"and under {percent(error_rate)} wrong could be missed."
+        "No segment, pair of segments or text length clearly has more errors. A slice with a tenth of the items and "
+        f"less than {percent(error_rate)} wrong could be missed."
     )
 
 
