@@ -1,15 +1,18 @@
 """A saved run as a suite, so that its requests can be sent again."""
 
+import math
+from datetime import UTC, datetime
+
 from msgspec.structs import replace
 
-from jevoss.errors import InputError, flag
+from jevoss.errors import InputError, brief, flag
 from jevoss.items import Item, Source, Suite
 from jevoss.logs.questions import is_inferred
 from jevoss.runs.log import Run
 from jevoss.settings.data import DataSettings
 from jevoss.suites.sampling import Sampling, sample
 
-_FOR_RUNS = ("skip", "encoding", "data_dir")
+_FOR_RUNS = ("skip", "encoding", "data_dir", "since", "before")
 
 
 def replayed_suite(run: Run, source: Source, how: Sampling, *, only_labelled: bool = False) -> Suite:
@@ -21,6 +24,8 @@ def replayed_suite(run: Run, source: Source, how: Sampling, *, only_labelled: bo
                 f"{run.path} is a saved run, whose items are sent as they are, so {flag(name)} cannot apply."
             )
     items, warnings = _with_requests(run)
+    if source.since or source.before:
+        items = _in_time(run, items, source)
     if only_labelled and not (items := [item for item in items if item.gold]):
         raise InputError(f"The items of {run.path} have no labels. Add some with `jevoss label`.")
     how = how._replace(skip=source.skip or 0)
@@ -36,9 +41,28 @@ def replayed_suite(run: Run, source: Source, how: Sampling, *, only_labelled: bo
         rare_classes=drawn.rare_classes,
         skipped=drawn.skipped,
     )
-    source = Source(str(run.path.resolve()), skip=source.skip)
+    source = Source(str(run.path.resolve()), skip=source.skip, since=source.since, before=source.before)
     suite = Suite(about, drawn.items, source, files=header.inputs, extra_items=drawn.extra_items)
     return policy.reworded_suite(suite, undo=True) if (policy := header.load_policy()) else suite
+
+
+def _in_time(run: Run, items: list[Item], source: Source) -> list[Item]:
+    since, before = _moment("since", source.since, -math.inf), _moment("before", source.before, math.inf)
+    records = (record for _, record in run.records() if record.time is not None and since <= record.time < before)
+    wanted = {run.items[record.item].id for record in records if record.item < len(run.items)}
+    if not (items := [item for item in items if item.id in wanted]):
+        raise InputError(f"No call of {run.path} is in the time that --since and --before give.")
+    return items
+
+
+def _moment(option: str, text: str | None, default: float) -> float:
+    if text is None:
+        return default
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f'{flag(option)} needs a time such as 2026-01-31T14:05, not "{brief(text)}".') from None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 def _with_requests(run: Run) -> tuple[list[Item], tuple[str, ...]]:

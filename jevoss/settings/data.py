@@ -11,6 +11,7 @@ from jevoss.settings.scopes import DATA, LOG, RUN, SAMPLE
 _data = partial(Option, DATA, RUN, parse=as_text, saved=True, remembered="data")
 _shared = partial(Option, DATA, f"{RUN} {LOG}", parse=as_text, saved=True, remembered="data")
 _sample = partial(Option, SAMPLE, saved=True)
+_time = partial(_sample, "compare", "TIME", parse=as_text)
 
 
 class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -75,6 +76,8 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     score_labels: Annotated[
         str | None, _shared("name|index", "Whether a label such as 2 is the name of a score's level, or its position.")
     ] = None
+    since: Annotated[str | None, _time("Replay only the logged calls from this time on, such as 2026-01-31.")] = None
+    before: Annotated[str | None, _time("Replay only the logged calls before this time.")] = None
     skip: Annotated[
         int | None,
         _sample(

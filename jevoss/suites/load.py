@@ -87,6 +87,8 @@ def suite_from(rows: Any, source: Source, *, limit: int | None = None, seed: int
 def _sampling(source: Source, limit: int | None, seed: int, extra: bool) -> Sampling:
     if limit is not None and limit < 1:
         raise InputError(f"--limit must be at least 1, not {limit}")
+    if source.since or source.before:
+        raise InputError(f"--since and --before choose among the calls of a saved run, and {source.name} is not one.")
     return Sampling(limit, seed, extra and not source.rows, source.skip or 0)
 
 

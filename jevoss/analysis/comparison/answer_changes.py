@@ -22,14 +22,19 @@ class AnswerChanges:
     def __init__(self, aligned: AlignedAnswers) -> None:
         self._aligned, self._differ = aligned, aligned.disagree(0, 1)
         self._rows = np.all([answers.label >= 0 for answers in aligned.answers], axis=0)
-        self._noise, known = np.zeros(len(aligned)), 0
+        self._noise, known, logged = np.zeros(len(aligned)), 0, 0
         for target, answers in zip(aligned.targets, aligned.answers, strict=True):
             repeats = target.table.trials.get(REPEAT)
             if repeats is not None and (self._rows & ((again := repeats.at(answers.decision).label) >= 0)).any():
                 self._rows &= again >= 0
                 self._noise += (again != answers.label) / 2
                 known += 1
-        self.noise_known = known == 2
+            elif target.header.log:
+                logged += 1
+        if known == logged == 1:
+            # A log cannot be repeated. If its model is the one that replays it, both have the same noise.
+            self._noise *= 2
+        self.noise_known = known == 2 or known == logged == 1
         """A run without repeats counts as having no noise, so that a gate errs on the safe side."""
 
     def changed(self, level: Level, among: Ints | None = None) -> Difference | MissingDifference:
