@@ -41,8 +41,8 @@ DESIGNS = {
 # Whether a wrong label is the model's favourite among the wrong options, and how often a recheck sides with the model.
 RECHECKS = {
     "Random wrong labels": (False, 0),
-    "Wrong labels that mislead the model too": (True, 0),
-    "The same, and a third of rechecks side with the model": (True, 1 / 3),
+    "Wrong labels that the model shares, and 5% of rechecks side with it": (True, 0.05),
+    "The same, and a third of rechecks side with it": (True, 1 / 3),
 }
 
 
@@ -158,12 +158,11 @@ def rechecks(runs, n=1000, spoilt=0.05, count=100):
                 ]
             )
             threshold = certify(after.stated, after.right, after.group, 0.95)
-            held.append(threshold is None or fresh.right[fresh.stated >= threshold].mean() >= 0.95)
-        print(f"  {name}: the threshold's promise held in {np.mean(held):.1%}")
+            if threshold is not None:
+                held.append(fresh.right[fresh.stated >= threshold].mean() >= 0.95)
+        print(f"  {name}: a threshold in {len(held) / runs:.0%}, a false one in {held.count(False) / runs:.1%}")
         for figure, (bias, plain, wide) in zip(("accuracy", "when sure"), np.mean(results, axis=0), strict=True):
-            print(
-                f"    {figure}: {100 * bias:+.1f} points, coverage {wide:.1%}, without widening {plain:.1%}", flush=True
-            )
+            print(f"    {figure}: {100 * bias:+.1f} points, coverage {wide:.1%}, without widening {plain:.1%}")
 
 
 def recorded(path):

@@ -28,13 +28,17 @@ class LabelWarning(Code):
     RECHECKED = (
         "A recheck changed {changed:,} of the labels. This can make the model look too good, because a wrong label "
         "is not found when the model agrees with it. With the earlier labels, accuracy was {accuracy:.0%}. The "
-        "interval of each score covers both sets of labels."
+        "scores' intervals cover both sets of labels, but a guarantee uses only the new ones."
     )
     NO_WINNER = "with the labels from before the recheck, its accuracy is not clearly higher"
     FEWER = "Only {picked:,} cases could be picked, not {wanted:,}: {why}."
     ALL_PICKED = "all the others have a label"
     ALL_CHECKED = "no other label is left to check"
     SHEET_OUT = "An earlier sheet has not come back yet, and {repeated:,} of its cases are in this one too."
+    ANSWERS_SHOWN = (
+        "The sheet shows the model's answers. People tend to agree with an answer that they see, so the model may "
+        "look better than it is."
+    )
     NO_TEXT = "The sheet has no text for {cases:,} of its cases. Look them up by their id."
 
 

@@ -93,7 +93,7 @@ def test_a_sheet_has_exactly_the_cases_asked_for_and_hides_the_answers(cli):
     assert {row["label"] for row in rows} == {""}
     assert "jevoss label run --from sheet.csv" in done.out
     assert "tea, milk, soup, juice" in done.out
-    cli("label", "run", "--count", 5, "--show-answers")
+    assert "tend to agree" in cli("label", "run", "--count", 5, "--show-answers").out
     assert {row["answer"] for row in rows_of()} <= set(OPTIONS)
 
 

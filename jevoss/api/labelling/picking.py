@@ -67,6 +67,7 @@ def pick(books: Sequence[Book], sheet: Path, settings: Settings) -> Report:
     warnings = [Message(LabelWarning.FEWER, picked=len(rows), wanted=wanted, why=why)] * (len(rows) < wanted)
     warnings += [Message(LabelWarning.SHEET_OUT, repeated=repeated)] * bool(repeated)
     warnings += [Message(LabelWarning.NO_TEXT, cases=textless)] * bool(textless)
+    warnings += [Message(LabelWarning.ANSWERS_SHOWN)] * settings.show_answers
     return Report(
         LabelResult(  # type: ignore[arg-type]
             runs=paths,
