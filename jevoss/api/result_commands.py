@@ -1,5 +1,6 @@
 """The shell commands inside a result: the one that repeats its run, each remedy's check and each finding's replay."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from jevoss.results.messages import Advice, Message
 from jevoss.results.remedy import Remedy
 from jevoss.results.run import RunResult
 from jevoss.runs.command import asking, repeat
+from jevoss.runs.labels import LABELS
 from jevoss.runs.records import Header
 
 if TYPE_CHECKING:
@@ -23,7 +25,9 @@ def with_commands(result: R, header: Header) -> R:
         return result
     result = replace(result, settings=replace(result.settings, command=repeat(header, path)))
     if isinstance(result, RunResult) and result.try_tune:
-        result = replace(result, try_tune=replace(result.try_tune, command=repeat(header, path, "tune")))
+        # The data file lacks the labels that were added to the run.
+        command = asking(header, "tune", path) if Path(path, LABELS).exists() else repeat(header, path, "tune")
+        result = replace(result, try_tune=replace(result.try_tune, command=command))
     if not (isinstance(result, RunResult) and result.kind != "eval"):
         return result
     findings = [replace(f, replay=asking(header, "ask", path, "--finding", f.id)) for f in result.findings or ()]

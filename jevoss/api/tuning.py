@@ -24,6 +24,7 @@ from jevoss.backends import backend_of
 from jevoss.backends.prices import check_priced
 from jevoss.errors import InputError, flag
 from jevoss.runs.command import repeat, shell_line
+from jevoss.runs.labels import LABELS
 from jevoss.runs.log import Run, is_run
 from jevoss.runs.runner import Runner
 from jevoss.runs.tuned import read_tuned
@@ -56,11 +57,15 @@ tune = blocking(tune_async)
 
 
 def run_to_correct(source: SuiteSpec | Report, settings: Settings) -> Run | None:
-    """None for a suite, and for logged calls with a model to ask, whose labelled items then serve as one."""
+    """None for a suite. With a model to ask, logged calls or a run with added labels serve as one."""
     named = settings.explicit("target", "endpoint", "backend", "model")
-    if named and isinstance(source, str | os.PathLike) and is_run(Path(source)) and Run(Path(source)).header.log:
+    if named and isinstance(source, str | os.PathLike) and is_run(Path(source)) and _has_own_labels(Path(source)):
         return None
     return saved_run(source, settings)
+
+
+def _has_own_labels(run: Path) -> bool:
+    return (run / LABELS).exists() or Run(run).header.log is not None
 
 
 def prepare_tuning(suite: SuiteSpec, settings: Settings) -> Runner:

@@ -3,8 +3,9 @@
 from jevoss.results.calibrate import CalibrateResult
 from jevoss.results.compare import CompareResult
 from jevoss.results.drift import DriftResult
+from jevoss.results.labels import LabelResult
 from jevoss.results.leaderboard import LeaderboardResult
 from jevoss.results.run import RunResult
 from jevoss.results.tune import TuneResult
 
-CommandResult = RunResult | CompareResult | LeaderboardResult | CalibrateResult | TuneResult | DriftResult
+CommandResult = RunResult | CompareResult | LeaderboardResult | CalibrateResult | TuneResult | DriftResult | LabelResult

@@ -1,6 +1,8 @@
 import csv
 import json
 import random
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import pytest
@@ -159,6 +161,7 @@ def test_two_runs_get_labels_where_they_disagree():
     picked = label_round("a", "b", count=100)
     ours, theirs = (report["pairs"][0]["differences"]["accuracy"] for report in (picked, whole))
     assert ours["low"] < theirs["value"] < ours["high"]
+    assert "very unequal weights" in picked["warnings"][0]
     # A random sample of 100 gives about 14 points.
     assert ours["high"] - ours["low"] < 0.07
     assert ours["value"] == pytest.approx(ours["b"] - ours["a"])
@@ -200,6 +203,28 @@ def test_a_recheck_of_suspects_corrects_labels_and_cannot_pass_a_gate_by_itself(
     assert not first & {row["id"] for row in rows_of("next.csv")}
 
 
+def test_a_recheck_raises_no_lower_bound_of_a_question_or_a_segment():
+    items = [item | {"side": at % 2} for at, item in enumerate(make_items(200, ("choice", "noul")))]
+    before = jevoss.evaluate(items, graded, run="run", by=["side"])
+    jevoss.label("run", suspects=True, count=40, show_answers=True)
+    save([row | {"label": row["answer"]} for row in rows_of()])
+    after = jevoss.label("run", from_="sheet.csv")
+    for path in (("by_question", "q0", "accuracy"), ("by", "side", 1, "accuracy"), ("accuracy_by", "question", "q1")):
+        old, new = (reduce(getitem, path, report) for report in (before, after))
+        assert new["value"] > old["value"] and new["low"] == old["low"]
+
+
+def test_a_run_with_added_labels_takes_the_place_of_its_data():
+    save([{"text": item["state"], "note": "-"} for item in make_items(150)], "cases.csv")
+    first = jevoss.evaluate("cases.csv", graded, questions={"q0": CHOICE}, run="run")
+    assert "No labels were read" in first["warnings"][0]
+    with pytest.raises(jevoss.InputError, match="A new sheet has no figures"):
+        jevoss.label("run").require("accuracy>=0.5")
+    assert label_round("run", count=40)["warnings"] == []
+    tuned = jevoss.tune("run", graded)
+    assert tuned["run"] != first["run"] and tuned["suite"]["labelled"] == 40
+
+
 def test_a_label_that_is_changed_after_the_report_counts_as_rechecked():
     unlabelled(400)
     before = label_round("run", count=100)
@@ -226,7 +251,7 @@ def test_a_recheck_that_follows_one_model_does_not_make_it_the_winner():
     jevoss.label("a", suspects=True, count=60, show_answers=True)
     save([row | {"label": row["answer"]} for row in rows_of()])
     difference = jevoss.label("a", "b", from_="sheet.csv")["pairs"][0]["differences"]["accuracy"]
-    assert difference["high"] < 0
+    assert difference["value"] < -0.05 and difference["high"] > 0
     assert (difference["better"], "recheck" in difference["withheld"]) == (None, True)
 
 

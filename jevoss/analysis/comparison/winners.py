@@ -1,6 +1,7 @@
 """Every difference between two targets, and which of them is better where it is significant."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from jevoss.analysis.comparison.paired_tests import EceTest, MeanTest, differenc
 from jevoss.analysis.comparison.question_changes import question_changes
 from jevoss.analysis.evaluation.slicing import columns
 from jevoss.analysis.evaluation.warnings import too_many_failed
-from jevoss.analysis.labelling.summary import before_recheck
+from jevoss.analysis.labelling.summary import before_recheck, covering
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import mean_metrics
 from jevoss.analysis.probing.effects import PairedTrials
@@ -109,6 +110,8 @@ class PairComparison:
                     if winner and winner.name == headline.better:
                         differences[name] = replace(differences[name], better=winner.name)
         differences |= {key: self._judged_in_family(test, level) for key, test in self._recalls.items()}
+        if isinstance(gap := differences["accuracy"], Difference) and self._gap_before_recheck:
+            differences["accuracy"] = covering(gap, self._gap_before_recheck)
         for key in keys:
             differences.setdefault(key, MissingDifference(reason=Message(Reason.PROBE_NOT_RUN)))
         (a, b), changes = aligned.answers, AnswerChanges(aligned)
@@ -174,13 +177,17 @@ class PairComparison:
         return None
 
     def _owes_lead_to_recheck(self, winner: ComparedTarget) -> bool:
-        """A recheck flatters the model whose disagreements it looked at."""
+        gap = self._gap_before_recheck
+        return gap is not None and (gap.low <= 0 if winner is self.b else gap.high >= 0)
+
+    @cached_property
+    def _gap_before_recheck(self) -> Estimate | None:
+        """In accuracy. A recheck flatters the model whose disagreements it looked at."""
         aligned, earlier = self.aligned, [before_recheck(answers) for answers in self.aligned.answers]
         if not any(earlier) or not (rows := aligned.labelled).any():
-            return False
+            return None
         a, b = ((old or now).right[rows] for old, now in zip(earlier, aligned.answers, strict=True))
-        ahead, behind = (b, a) if winner is self.b else (a, b)
-        return difference(ahead, behind, aligned.group[rows], weight=weights_at(aligned.weight, rows)).low <= 0
+        return difference(b, a, aligned.group[rows], weight=weights_at(aligned.weight, rows))
 
 
 def probe_harm(pairs: PairedTrials, verdict: ProbeResult) -> Measure:

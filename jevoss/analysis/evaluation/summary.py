@@ -1,5 +1,7 @@
 """A run's whole result."""
 
+import dataclasses
+
 import msgspec
 import numpy as np
 
@@ -47,13 +49,8 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
     suite, probing, scored = header.suite, header.probe_options, scorable(baseline)
     sure, columns = header.settings.sure, slicing.columns(baseline)
     overall, classes = _figures(baseline, sure, level)
-    by_class, labels = classes.figures(), label_summary(baseline, header)
-    if (earlier := before_recheck(baseline)) is not None:
-        old, old_classes = _figures(earlier, sure, level)
-        overall = covering(overall, old)
-        for question, figures in old_classes.figures().items():
-            by_class[question] = {label: covering(by_class[question][label], x) for label, x in figures.items()}
-    return RunResult(
+    labels, labelled = label_summary(baseline, header), int(baseline.labelled.sum())
+    result = RunResult(
         kind=header.kind,
         run=path,
         status=header.status,
@@ -64,7 +61,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
             items=baseline.count_items(),
             groups=baseline.count_groups(),
             decisions=len(baseline),
-            labelled=int(baseline.labelled.sum()),
+            labelled=labelled,
             unanswered=int((baseline.label == NONE).sum()),
             cut_items=baseline[baseline.truncated].count_items(),
             size=suite.size,
@@ -94,12 +91,12 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
             calls=traffic.calls,
             retries=traffic.attempts - traffic.calls,
         ),
-        warnings=[*log_warnings(table, header), *run_warnings(table, header), *label_warnings(labels)],
+        warnings=[*log_warnings(table, header), *run_warnings(table, header), *label_warnings(labels, labelled)],
         errors=commonest_errors(table, header),
         metrics=overall,
         lost_classes=slicing.lost_classes(classes),
         miscalibrated=slicing.miscalibrated(classes, columns),
-        classes=by_class,
+        classes=classes.figures(),
         confusion_matrix=classes.confusion_matrix(),
         by_question=slicing.by_question(baseline, overall, sure, level),
         by={name: slicing.segments(baseline, column, sure, level) for name, column in columns.items()},
@@ -117,6 +114,10 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         labels=labels,
         policy=_policy_figures(table, header, level),
     )
+    if (earlier := before_recheck(baseline)) is None:
+        return result
+    before = summarise_baseline(dataclasses.replace(table, decisions=earlier.decisions, baseline=earlier), header, path)
+    return covering(result, before, "metrics", "classes", "by_question", "by", "accuracy_by", "policy")
 
 
 def _figures(answers: Answers, sure: float, level: Level) -> tuple[Metrics, ClassTable]:

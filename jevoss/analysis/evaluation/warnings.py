@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jevoss.analysis.evaluation.traffic_log import share_lost
+from jevoss.analysis.labelling.summary import is_outdated
 from jevoss.analysis.metrics import constant_questions
 from jevoss.analysis.table import Table
 from jevoss.policy.calibration import parse_calibration
@@ -39,7 +40,8 @@ def is_complete(table: Table, header: Header) -> bool:
 
 def run_warnings(table: Table, header: Header) -> list[Message]:
     warnings = [*_unfinished(table, header), *_failures(table), *_truncation(table), *_suspect_model(table, header)]
-    warnings += [Message(RunWarning.NOTE, text=text) for text in (*header.notes, *header.suite.warnings) if text]
+    notes = [*header.notes, *(text for text in header.suite.warnings if not is_outdated(text, table.decisions))]
+    warnings += [Message(RunWarning.NOTE, text=text) for text in notes if text]
     if header.attack and (failed := table.traffic.later_failures):
         warnings.append(Message(RunWarning.ATTACK_FAILED, failed=failed, sent=table.traffic.later_requests))
     if header.tuning and header.status == "complete":

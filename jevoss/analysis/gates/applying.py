@@ -26,6 +26,8 @@ _AVERAGES = ("accuracy", "accuracy_when_sure", "balanced_accuracy", "macro_f1")
 
 def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResult]:
     """In a comparison, a key without `diff.` is a figure of the last target."""
+    if result.kind == "label":
+        raise InputError("A new sheet has no figures to test. Use the gate on the report of the filled-in sheet.")
     if result.kind == "leaderboard":
         from jevoss.analysis.leaderboard.gates import apply_table_gates
 

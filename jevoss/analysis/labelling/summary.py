@@ -29,7 +29,7 @@ def before_recheck(answers: Answers) -> Answers | None:
     return before
 
 
-def covering(now: R, earlier: R, *only: str) -> R:
+def covering(now: R, earlier: Result, *only: str) -> R:
     """`now`, with each interval widened to hold the same one of `earlier`. `only` names the fields to look in."""
     if isinstance(now, Estimate) and isinstance(earlier, Estimate):
         return replace(now, low=min(now.low, earlier.low), high=max(now.high, earlier.high))
@@ -67,7 +67,7 @@ def label_summary(answers: Answers, header: Header) -> LabelSummary | UnsetType:
     return replace(summary, changed=int((earlier.gold != labelled.gold).sum()), earlier_accuracy=accuracy)
 
 
-def label_warnings(summary: LabelSummary | UnsetType, labelled: int = 0) -> list[Message]:
+def label_warnings(summary: LabelSummary | UnsetType, labelled: int) -> list[Message]:
     warnings = []
     if summary and summary.represented < ENOUGH_REPRESENTED:
         warnings.append(Message(LabelWarning.NOT_ALL_TRAFFIC, share=summary.represented))

@@ -69,7 +69,7 @@ def pick(books: Sequence[Book], sheet: Path, settings: Settings) -> Report:
     warnings += [Message(LabelWarning.NO_TEXT, cases=textless)] * bool(textless)
     warnings += [Message(LabelWarning.ANSWERS_SHOWN)] * settings.show_answers
     return Report(
-        LabelResult(  # type: ignore[arg-type]
+        LabelResult(
             runs=paths,
             method="suspects" if settings.suspects else "disagreements" if others else "sample",
             sheet=str(sheet),
