@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.drift.calls import Calls, calls_of
+from jevoss.analysis.drift.group_column import usual_group
 from jevoss.analysis.drift.periods import UNITS, cut, two_windows
 from jevoss.analysis.drift.summary import summarise_drift
 from jevoss.analysis.evaluation.traffic_log import log_warnings, share_lost
@@ -20,7 +21,7 @@ from jevoss.api.outputs import files_read
 from jevoss.api.report import Report
 from jevoss.errors import InputError, flag, unknown_name
 from jevoss.logs.entries import LogSpec
-from jevoss.results.drift import DriftWarning, Every
+from jevoss.results.drift import OF_REPLIES, DriftResult, DriftWarning, Every
 from jevoss.results.log import LogWarning
 from jevoss.results.messages import Message
 from jevoss.runs.command import flags, shell_line, short_path
@@ -32,6 +33,7 @@ Traffic = LogSpec | Report
 # Drift needs no labels, and reports on the models itself.
 _UNRELATED = (LogWarning.SEVERAL_MODELS, LogWarning.UNMATCHED)
 _MOST_LOST = 0.05
+_REPLAYED = 500
 
 
 class _Source(NamedTuple):
@@ -57,6 +59,9 @@ def drift(before: Traffic, after: Traffic | None = None, **options: Any) -> Repo
 
 def find_drift(specs: Sequence[Traffic], settings: Settings) -> Report:
     every = _checked(specs, settings)
+    # Calls from one customer are alike, and would raise false alarms if each were a case of its own.
+    if group := None if settings.group or any(map(_is_run, specs)) else usual_group(specs, settings):
+        settings = settings.updated(group=group)
     first = _read(specs[0], "the log" if every else "the first log", settings, settings.explicit().get("sure"))
     # One threshold serves both, so that a change in it is not taken for drift.
     sure = first.sure
@@ -72,10 +77,11 @@ def find_drift(specs: Sequence[Traffic], settings: Settings) -> Report:
         calls, periods, names, sure, policy=any(policies), policies_differ=policies[0] != policies[-1]
     )
     warnings = [*(warning for source in sources for warning in source.warnings), *result.warnings]
-    result = replace(result, warnings=warnings, complete=all(source.complete for source in sources))
+    complete = all(source.complete for source in sources)
+    result = replace(result, warnings=warnings, complete=complete, settings=replace(result.settings, group=group))
     if result.cause:
         swapped = any(warning.code is DriftWarning.WRONG_ORDER for warning in result.warnings)
-        result = replace(result, cause=replace(result.cause, replay=_replay(sources[swapped], settings)))
+        result = replace(result, cause=replace(result.cause, replay=_replay(sources[swapped], settings, result)))
     inputs = [path for source in sources for path in (source.path, *files_read(source.header)) if path]
     return Report(result, inputs=[*inputs, *settings.files]).gated(settings.require)
 
@@ -125,13 +131,31 @@ def _read(spec: Traffic, fallback_name: str, settings: Settings, sure: float | N
         return _Source(name, path, _is_run(spec), header, sure, calls, warnings, complete)
 
 
-def _replay(source: _Source, settings: Settings) -> list[str]:
+def _replay(source: _Source, settings: Settings, result: DriftResult) -> list[str]:
     """The commands that send its requests again. A log needs importing first."""
-    if source.path is None or np.isnan(source.calls.length).all():
+    unworded = source.header.log and source.header.log.without_questions == len(source.calls)
+    if source.path is None or unworded or np.isnan(source.calls.length).all():
         return []
+    # Repeats show how often today's model disagrees with itself.
+    sending = flags({**_other_times(result), "probes": "determinism", "limit": _REPLAYED})
     if source.is_run:
-        return [shell_line("jevoss", "compare", source.name, "TARGET")]
+        return [shell_line("jevoss", "compare", source.name, "TARGET", *sending)]
     names = ("logged-run" if number == 1 else f"logged-run-{number}" for number in count(1))
     folder = next(name for name in names if not os.path.lexists(name))
     reading = flags({**_reading_options(settings), **settings.explicit("sure"), "run": folder})
-    return [shell_line("jevoss", "import", source.name, *reading), shell_line("jevoss", "compare", folder, "TARGET")]
+    return [
+        shell_line("jevoss", "import", source.name, *reading),
+        shell_line("jevoss", "compare", folder, "TARGET", *sending),
+    ]
+
+
+def _other_times(result: DriftResult) -> dict[str, str]:
+    """The periods that are unlike today. Calls that today's model answered would hide a change of model."""
+    of_model = (change for change in result.changes if change.what in ("model", "same requests", *OF_REPLIES))
+    if (span := next(of_model, result.changes[0]).span) is None:
+        return {}
+    names = [window.name for window in result.windows]
+    last = span.until if span.has_passed else span.baseline_until
+    times = {"since": span.period} if span.has_passed else {}
+    times["before"] = names[names.index(last) + 1]
+    return {option: f"{name}-01" if result.settings.every == "month" else name for option, name in times.items()}

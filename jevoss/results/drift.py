@@ -29,6 +29,10 @@ What = Literal[
 ]
 LENGTHS: tuple[What, ...] = ("length", "length spread", "wording length")
 """Their changes are relative: 0.1 is 10% more. All others are differences of shares or of probabilities."""
+OF_REPLIES: tuple[What, ...] = (
+    "answers", "mix", "acted", "confidence", "confidence spread", "failures", "no probability",
+)
+"""Either the model or the traffic can change these."""
 
 
 class Span(Result, frozen=True):
@@ -38,6 +42,10 @@ class Span(Result, frozen=True):
     until: Name
     baseline_from: Name
     baseline_until: Name
+
+    @property
+    def has_passed(self) -> bool:
+        return self.baseline_until > self.until
 
 
 class Change(Result, frozen=True, kw_only=True):
@@ -55,6 +63,13 @@ class Change(Result, frozen=True, kw_only=True):
     """For the mix, the answers that gained most."""
     fell: list[Name] | UnsetType = UNSET
     without_large_groups: bool = False
+
+    @property
+    def doubled_or_halved(self) -> bool:
+        """A rare answer that stops, or failures that begin, can matter at any size."""
+        if self.what not in ("answers", "failures") or self.before is None or self.after is None:
+            return False
+        return max(self.before, self.after) >= 2 * min(self.before, self.after)
 
 
 class Detectable(Result, frozen=True):
@@ -91,13 +106,17 @@ class Trend(Result, frozen=True):
 class Cause(Result, frozen=True):
     points_to: Literal["model", "traffic", "both", "unknown"]
     evidence: list[Message]
+    settled: bool
+    """False when the replies changed, and no requests that were sent on both sides show why."""
     replay: list[Command]
-    """Sends the logged requests to TARGET. Empty if the log has no states."""
+    """Sends the older requests to TARGET. Empty if the log has no states."""
 
 
 class DriftSettings(Result, frozen=True, kw_only=True):
     sources: list[FilePath]
     every: Every | None
+    group: Name | None = None
+    """The column that was taken for `--group`, which was not given."""
     sure: float
     policy: bool
     """Whether a run's policy, and not `sure`, says which answers are acted on."""
@@ -135,17 +154,17 @@ class DriftResult(Result, frozen=True, kw_only=True):
 class Evidence(Code):
     MODEL_NAME = "The model's name changed."
     POLICY = "The two runs have different policies."
-    OTHER_ANSWERS = "The same requests got other answers, beyond the noise of repeats."
+    OTHER_ANSWERS = "The same requests got other answers, more often than plain repeats do."
     SAME_REQUESTS_MOVED = "The change also shows in the {requests:,} requests that were sent both before and after."
     SAME_REQUESTS_STILL = "The change does not show in the {requests:,} requests that were sent both before and after."
-    LENGTH = "The length of the states changed."
+    LENGTH = "The length of the texts changed."
     QUESTIONS = "The questions changed."
 
 
 @unique
 class DriftWarning(Code):
     FOR_SOURCE = "{source}: {warning}"
-    UNFINISHED = "{source} is an unfinished run. Figures cover the calls that it has."
+    UNFINISHED = "{source} is an unfinished run. The figures use the calls that it has."
     WRONG_ORDER = "{second} is older than {first}. Every change is still from {first} to {second}."
     OVERLAP = "The two logs overlap in time. If they hold the same calls, a change looks smaller than it is."
     NO_TIME = "{calls:,} of {total:,} calls have no time, and are left out."
@@ -153,19 +172,18 @@ class DriftWarning(Code):
     UNMATCHED_PARTS = "The log covers different parts of its {every}s, so a regular cycle may look like drift."
     LARGE_GROUPS = (
         "Up to {share:percent} of the calls in one {window} come from {groups}. "
-        "A group, such as one customer or one repeated state, "
-        "counts as one case, so a change in a single group is not called drift."
+        "A group is one customer or one repeated text. A change in a single group is not called drift."
     )
     FEW_ANSWERS = "There are too few answers to {questions:quoted} to show a change."
-    MANY_QUESTIONS = "Only the {most} commonest of {questions:,} questions are compared."
+    MANY_QUESTIONS = "Only the {most} most common of {questions:,} questions are compared."
     VARYING_WORDING = (
         "The wording of {questions:quoted} varies from call to call, so an edit shows only if it changes the length."
     )
-    NEW_MODEL = "A new model, {model:brief}, answered {calls:,} of {total:,} calls. That is too few to count as drift."
+    NEW_MODEL = "A new model, {model}, answered {calls:,} of {total:,} calls. That is too few to count as drift."
     MANY_FAILURES = "{share:percent} of the calls failed."
     OTHER_ANSWERS = (
-        '{changed:,} of the {requests:,} requests that were sent again got another answer to "{question:brief}". '
-        "Too few were repeated before the change to tell that from noise."
+        '{changed:,} of the {requests:,} requests that were sent again got another answer to "{question}". '
+        "The model has changed, or it does not always give the same answer."
     )
     POLICIES = "The runs have different policies, and each run is read with its policy."
 
@@ -177,6 +195,8 @@ class DriftReason(Code):
     TOO_FEW = "there is too little data to show any change"
     NO_DRIFT = "no change is shown"
     DRIFT = "the report shows {changes}"
-    LITTLE_DATA = "there is too little data to show any but a very large change"
-    UNCONFIRMED = "a large change in a few groups is unconfirmed"
-    WORST = "for {name:brief}, {reason}"
+    LITTLE_DATA = "there is so little data that only a very large change would show"
+    FEW_ANSWERS = "some questions have too few answers to show a change"
+    UNCONFIRMED = "a few groups show a large change"
+    RARE = "a small share has doubled or halved"
+    WORST = "for {name}, {reason}"

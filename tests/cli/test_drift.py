@@ -59,7 +59,7 @@ def test_the_replay_that_it_suggests_runs(cli, logs, older):
     sent = []
 
     def decide(request):
-        sent.append(request["state"])
+        sent.append(request["state"].rstrip())
         return {"model": "jev-2", "answers": {"team": wire(request["questions"]["team"], "c0")}}
 
     with serving(decide) as url:
@@ -71,6 +71,61 @@ def test_the_replay_that_it_suggests_runs(cli, logs, older):
     assert set(sent) <= {line["request"]["state"] for line in lines(0)}
 
 
+def weekly(path, changed):
+    """Five weeks, in some of which the model answers "c0" more often."""
+    shares = [moved(FOUR, 0.6) if week in changed else FOUR for week in range(5)]
+    write_log(Path(path), (line for week in range(5) for line in lines(week, 150, shares=shares[week], week=week)))
+
+
+@pytest.mark.parametrize(("changed", "unlike_today"), [((1, 2, 3, 4), 0), ((2,), 2)])
+def test_a_replay_sends_only_the_weeks_that_are_unlike_today(cli, changed, unlike_today):
+    weekly("log.jsonl", changed)
+    sent = set()
+
+    def decide(request):
+        sent.add(request["state"].rstrip())
+        return {"model": "jev-1", "answers": {"team": wire(request["questions"]["team"], "c0")}}
+
+    with serving(decide) as url:
+        for command in report(cli, "log.jsonl", "--every", "week")["cause"]["replay"]:
+            assert cli(*(url if word == "TARGET" else word for word in pasted(command))).code == 0
+    assert sent == {line["request"]["state"] for line in lines(unlike_today, 150, week=unlike_today)}
+
+
+def test_longer_texts_do_not_clear_the_model(cli, logs):
+    write_log(Path("long.jsonl"), lines(3, week=1, length=5.5))
+    write_log(Path("both.jsonl"), lines(3, shares=moved(FOUR, 0.4), week=1, length=5.5))
+    long, both = (" ".join(cli("drift", "a.jsonl", name).out.split()) for name in ("long.jsonl", "both.jsonl"))
+    assert ("may have changed too" in long, "TARGET" in long, "jevoss label" in long) == (False, False, True)
+    assert ("The model may have changed too." in both, "TARGET" in both) == (True, True)
+
+
+def test_a_rare_answer_that_stops_is_named_by_the_report_and_the_gate(cli):
+    for week, share in enumerate((0.02, 0)):
+        text = "\n".join(map(json.dumps, lines(week, 1500, shares=moved(FOUR, share), week=week)))
+        Path(f"{week}.jsonl").write_text(text.replace('"c0"', f'"{"x " * 30}fraud"'))
+    out = " ".join(cli("drift", "0.jsonl", "1.jsonl", "--fail-on-drift").out.split())
+    assert f'but it may matter: The share of the answer "{"x " * 30}fraud" fell' in out
+    assert "a small share has doubled or halved" in out
+
+
+@pytest.mark.parametrize(
+    ("move", "column"),
+    [
+        (lambda call, who: call | {"Customer ID": who}, "Customer ID"),
+        (lambda call, who: call | {"user": {"id": who}, "session_id": call["time"]}, "user.id"),
+        (lambda call, who: call | {"meta": {"account": who}, "customer": "gold"}, "meta.account"),
+        (lambda call, who: call | {"response": call["response"] | {"account": who}}, None),
+    ],
+)
+def test_a_column_of_customers_is_found_without_the_option(move, column):
+    rng = np.random.default_rng(0)
+    windows = (log_lines(window(rng, 300, week=week, customers=Customers(rng, 30))) for week in range(2))
+    found = jevoss.drift(*([move(call, call.pop("customer")) for call in calls] for calls in windows))
+    assert found["settings"]["group"] == column
+    assert (found["windows"][0]["groups"] <= 30) == bool(column)
+
+
 def test_a_log_without_requests_drifts_but_has_no_replay(cli, logs):
     for name in ("b", "same"):
         calls = map(json.loads, Path(f"{name}.jsonl").read_text().splitlines())
@@ -79,6 +134,8 @@ def test_a_log_without_requests_drifts_but_has_no_replay(cli, logs):
     assert report(cli, "a.jsonl", "bare-same.jsonl", "--question", "Who?")["verdict"] == "no change shown"
     data = report(cli, "bare-same.jsonl", "bare-b.jsonl")
     assert (data["verdict"], data["cause"]["replay"]) == ("drifted", [])
+    unworded = ({"text": call["request"]["state"], "response": call["response"]} for call in lines(0))
+    assert report(cli, write_log(Path("texts.jsonl"), unworded), "b.jsonl")["cause"]["replay"] == []
 
 
 def test_every_week_names_the_week_and_plots_it(cli):

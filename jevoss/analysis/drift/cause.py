@@ -6,7 +6,7 @@ from jevoss.analysis.drift.calls import Calls
 from jevoss.analysis.drift.detection import FALSE_ALARMS, Detection
 from jevoss.analysis.drift.periods import Periods
 from jevoss.analysis.drift.same_requests import paired_change
-from jevoss.results.drift import Cause, Change, Evidence, What
+from jevoss.results.drift import OF_REPLIES, Cause, Change, Evidence, What
 from jevoss.results.messages import Message
 from jevoss.stats.intervals import Level
 
@@ -20,7 +20,7 @@ _SIGNS: dict[What, Evidence] = {
     "wording length": Evidence.QUESTIONS,
 }
 _OF_TRAFFIC = (Evidence.LENGTH, Evidence.QUESTIONS, Evidence.SAME_REQUESTS_STILL)
-_OF_REPLIES: tuple[What, ...] = ("answers", "acted", "confidence", "confidence spread", "failures", "no probability")
+_FROM_SAME_REQUESTS = (Evidence.OTHER_ANSWERS, Evidence.SAME_REQUESTS_MOVED, Evidence.SAME_REQUESTS_STILL)
 _MOST_PAIRED = 5
 
 
@@ -32,14 +32,19 @@ def cause_of(
     if Evidence.OTHER_ANSWERS not in signs:
         evidence += _from_same_requests(calls, periods, detections)
     traffic = [sign.code in _OF_TRAFFIC for sign in evidence]
+    # Longer states or new questions do not clear the model, which may have changed at the same time.
+    paired = any(sign.code in _FROM_SAME_REQUESTS for sign in evidence)
     return Cause(
-        "unknown" if not traffic else "traffic" if all(traffic) else "both" if any(traffic) else "model", evidence, []
+        points_to="unknown" if not traffic else "traffic" if all(traffic) else "both" if any(traffic) else "model",
+        evidence=evidence,
+        settled=paired or not any(change.what in OF_REPLIES for change in changes),
+        replay=[],
     )
 
 
 def _from_same_requests(calls: Calls, periods: Periods, detections: Sequence[Detection]) -> list[Message]:
     """They clear the model only if they rule out half of each of the clearest changes."""
-    clearest = sorted((d for d in detections if d.change.what in _OF_REPLIES), key=lambda d: -d.strength)[:_MOST_PAIRED]
+    clearest = sorted((d for d in detections if d.change.what in OF_REPLIES), key=lambda d: -d.strength)[:_MOST_PAIRED]
     still = []
     for detection in clearest:
         paired = paired_change(calls, periods, detection, Level(FALSE_ALARMS / 2 / len(clearest)))

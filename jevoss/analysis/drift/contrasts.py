@@ -25,8 +25,8 @@ class Shift(NamedTuple):
     after: Floats
     error: Floats
     """The standard error of the change if nothing changed."""
-    independent_error: Floats
-    """The same if all calls were independent."""
+    lenient_error: Floats
+    """The same, were it no matter that a change comes from few groups."""
     design_effect: Floats
     """How many calls are worth one independent call."""
     variance_before: Floats
@@ -44,8 +44,12 @@ class Shift(NamedTuple):
 class Contrasts:
     """The rows that have some measure, and those contrasts that have rows on both sides."""
 
-    def __init__(self, group: Ints, period: Ints, before: Flags, after: Flags) -> None:
-        """`before` and `after` have a row a contrast, and a column a period."""
+    def __init__(self, group: Ints, period: Ints, before: Flags, after: Flags, *, large_groups: bool = False) -> None:
+        """`before` and `after` have a row a contrast, and a column a period.
+
+        With `large_groups`, the lenient error takes calls as independent, since a large group hides its own change.
+        """
+        self._large_groups = large_groups
         self._periods = periods = before.shape[1]
         self._groups = groups = Clusters(group)
         # A cell is one group's rows in one period.
@@ -102,12 +106,13 @@ class Contrasts:
         robust = _quadratic(self._weights, with_sums - 2 * mean * with_sizes) + mean**2 * self._correlated
         plain = np.square(self._weights) @ (total_squares - 2 * mean * totals + mean**2 * self._period_size)
         independent = np.maximum(np.maximum(plain, variance * self._independent), _TINY)
+        usual = np.maximum(independent, variance * self._independent * common)
         before, after = self._before @ totals, self._after @ totals
         return Shift(
             before,
             after,
-            np.sqrt(np.maximum.reduce([robust, independent, variance * self._independent * common])),
-            np.sqrt(independent),
+            np.sqrt(np.maximum(robust, usual)),
+            np.sqrt(independent if self._large_groups else usual),
             np.maximum(common, np.where(plain > 1e-14, robust / np.maximum(plain, _TINY), 1)),
             np.maximum(self._before @ total_squares - before**2, 0),
             np.maximum(self._after @ total_squares - after**2, 0),

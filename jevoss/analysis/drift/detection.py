@@ -92,10 +92,11 @@ def detect(calls: Calls, periods: Periods, measures: Sequence[Measure], large: F
                 continue
             # Neighbouring measures mostly have the same calls.
             if last is None or not np.array_equal(last[0], call):
-                last = call, Contrasts(calls.group[call], periods.of_call[call], design.before, design.after)
+                sides = calls.group[call], periods.of_call[call], design.before, design.after
+                last = call, Contrasts(*sides, large_groups=bool(large[call].any()))
             if len(last[1].kept):
                 alpha = FALSE_ALARMS / of_kind[measure.what] / contrasts
-                _Test(outcome, periods, design, last[1], number, measure, alpha, bool(large.any())).run(rows)
+                _Test(outcome, periods, design, last[1], number, measure, alpha).run(rows)
     return outcome
 
 
@@ -111,7 +112,6 @@ class _Test:
     measure: Measure
     alpha: float
     """For each contrast, before the measure's part is taken."""
-    large_groups: bool
 
     def run(self, rows: Flags) -> None:
         measure, alpha = self.measure, self.alpha * PARTS[self.measure.what]
@@ -138,17 +138,17 @@ class _Test:
         if self.measure.what in _SETUP:
             enough = np.minimum(self.contrasts.rows_before, self.contrasts.rows_after) >= _CALLS_FOR_SWITCH
             significant |= enough & (np.abs(shift.change) > 1 - 1e-9)
-        as_calls = np.abs(shift.change) >= z * shift.independent_error
-        status = self._status(significant, as_calls, self.measure.is_large(shift.change))
-        strength = np.abs(shift.change) / np.where(status == Status.UNCONFIRMED, shift.independent_error, shift.error)
+        lenient = np.abs(shift.change) >= z * shift.lenient_error
+        status = self._status(significant, lenient, self.measure.is_large(shift.change))
+        strength = np.abs(shift.change) / np.where(status == Status.UNCONFIRMED, shift.lenient_error, shift.error)
         for at, detected in self._chosen(status, strength):
             self._add(self._change(shift, code, at), at, detected, code, strength[at])
 
     def _test_mix(self, mix: Mix, codes: list[int]) -> None:
         critical = mix.critical(self.alpha * PARTS["mix"])
         large = self.measure.is_large(mix.distance)
-        status = self._status(mix.statistic >= critical, mix.independent_statistic >= critical, large)
-        strength = np.sqrt(np.where(status == Status.UNCONFIRMED, mix.independent_statistic, mix.statistic))
+        status = self._status(mix.statistic >= critical, mix.lenient_statistic >= critical, large)
+        strength = np.sqrt(np.where(status == Status.UNCONFIRMED, mix.lenient_statistic, mix.statistic))
         for at, detected in self._chosen(status, strength):
             moves = [
                 (mix.changes[row, at], name)
@@ -166,8 +166,8 @@ class _Test:
             )
             self._add(change, at, detected, None, strength[at])
 
-    def _status(self, significant: Flags, as_calls: Flags, large: Flags) -> Ints:
-        cases = [significant & large, as_calls & large & self.large_groups, significant]
+    def _status(self, significant: Flags, lenient: Flags, large: Flags) -> Ints:
+        cases = [significant & large, lenient & large, significant]
         return np.select(cases, [Status.DRIFT, Status.UNCONFIRMED, Status.SMALL], Status.UNCHANGED)
 
     def _chosen(self, status: Ints, strength: Floats) -> Iterator[tuple[int, Status | None]]:

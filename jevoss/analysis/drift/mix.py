@@ -34,8 +34,8 @@ class Mix:
         self._errors = np.array([shift.error for shift in shifts])
         self._z, self._degrees = self.changes / self._errors, degrees
         self.statistic: Floats = np.square(self._z).mean(axis=0) * degrees
-        self.independent_statistic: Floats = (
-            np.square(self.changes / [shift.independent_error for shift in shifts]).mean(axis=0) * degrees
+        self.lenient_statistic: Floats = (
+            np.square(self.changes / [shift.lenient_error for shift in shifts]).mean(axis=0) * degrees
         )
         # Noise alone gives every class some change, so those in doubt are shrunk by the part that it explains.
         clear, sizes = np.abs(self._z) > _CLEAR, np.abs(self.changes)

@@ -13,10 +13,8 @@ from jevoss.results.drift import Change, DriftWarning, Span
 from jevoss.results.estimate import Estimate
 from jevoss.results.messages import Message
 from jevoss.stats.arrays import Clusters, Flags, Ints, rows_by_key, segment_starts
-from jevoss.stats.intervals import Level, difference, mean
+from jevoss.stats.intervals import Level, difference, mean, rounded_estimate
 
-# Without repeats to show the noise, this share of changed answers is worth a warning.
-_SUSPICIOUS = 0.1
 _FEW_REPEATS = 30
 
 
@@ -80,7 +78,7 @@ def changed_answers(pairs: Resent, periods: Periods, question: str | None, quest
 
 def unexplained(pairs: Resent, question: str | None) -> Iterator[Message]:
     changed, requests = int(pairs.changed.sum()), len(pairs.changed)
-    if changed and pairs.has_repeat.sum() < _FEW_REPEATS and mean(pairs.changed, pairs.group).low >= _SUSPICIOUS:
+    if changed and pairs.has_repeat.sum() < _FEW_REPEATS and mean(pairs.changed, pairs.group).low >= MINIMUM_CHANGE:
         yield Message(DriftWarning.OTHER_ANSWERS, changed=changed, requests=requests, question=question)
 
 
@@ -94,5 +92,12 @@ def paired_change(calls: Calls, periods: Periods, detection: Detection, level: L
     _, first, second = np.intersect1d(earlier, later, return_indices=True)
     if not len(first):
         return None
-    values, before, after = measure.values_of(detection.code), sides[0][first], sides[1][second]
-    return difference(values[after], values[before], calls.group[measure.call[before]], level)
+    before, after = sides[0][first], sides[1][second]
+    group = calls.group[measure.call[before]]
+    if detection.change.what == "mix":
+        # A mix moves no further than the share of answers that changed, and may not move at all.
+        codes = np.asarray(measure.codes)
+        changed = mean(codes[before] != codes[after], group, level)
+        return rounded_estimate(changed.value, 0, changed.high, changed.n)
+    values = measure.values_of(detection.code)
+    return difference(values[after], values[before], group, level)

@@ -8,7 +8,7 @@ from jevoss.analysis.gate_slices import Slice, SliceNames
 from jevoss.analysis.gates.bounds import apply_gate
 from jevoss.analysis.gates.parsing import DIFF, Gate
 from jevoss.errors import InputError, suggest
-from jevoss.results.drift import Change, DriftReason, DriftResult
+from jevoss.results.drift import Change, DriftReason, DriftResult, DriftWarning
 from jevoss.results.estimate import missing
 from jevoss.results.gate import Exact, GateResult
 from jevoss.results.messages import GateReason, Message
@@ -40,8 +40,13 @@ def _on_changes(gate: Gate, result: DriftResult) -> GateResult:
     outcome = apply_gate(gate, Exact(count, count, count))
     changes = f"{count:,} change{'s' * (count != 1)}"
     reason = Message(DriftReason.DRIFT, changes=changes) if count else Message(DriftReason.NO_DRIFT)
-    if outcome.passed and (result.unconfirmed_changes or not result.enough_data):
-        caveat = DriftReason.UNCONFIRMED if result.enough_data else DriftReason.LITTLE_DATA
+    caveats = {
+        DriftReason.LITTLE_DATA: not result.enough_data,
+        DriftReason.UNCONFIRMED: bool(result.unconfirmed_changes),
+        DriftReason.RARE: any(change.doubled_or_halved for change in result.small_changes),
+        DriftReason.FEW_ANSWERS: any(warning.code is DriftWarning.FEW_ANSWERS for warning in result.warnings),
+    }
+    if outcome.passed and (caveat := next(filter(caveats.get, caveats), None)):
         reason = Message(GateReason.PASSED_BUT, reason=reason, caveat=Message(caveat))
     return replace(outcome, reason=reason)
 

@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Sequence
 from math import ceil
 
-from jevoss.errors import brief
 from jevoss.reports.blocks import (
-    Block,
     Cell,
-    Code,
     Column,
     Document,
     Form,
+    NextStep,
     Note,
     Plot,
     Row,
@@ -22,14 +20,14 @@ from jevoss.reports.blocks import (
 from jevoss.reports.figures import ABSENT, exact_percent, interval, listed, number
 from jevoss.reports.layouts.common import error_bar, main_number, numbers
 from jevoss.reports.layouts.plots import point
-from jevoss.results.drift import LENGTHS, Change, DriftResult, Span, Trend, What, Window
+from jevoss.results.drift import LENGTHS, Change, DriftResult, DriftWarning, Span, Trend, What, Window
 from jevoss.results.estimate import Figure
 
 _NAMES: dict[What, str] = {
     "model": "model",
     "questions": "asked",
     "wording": "wording",
-    "wording length": "question's length",
+    "wording length": "length of question",
     "failures": "failures",
     "answers": "answer",
     "mix": "mix of answers",
@@ -38,7 +36,7 @@ _NAMES: dict[What, str] = {
     "acted": "acted on",
     "confidence": "confidence",
     "confidence spread": "spread of confidence",
-    "length": "state's length",
+    "length": "length of text",
     "length spread": "spread of lengths",
 }
 _SUBJECTS: dict[What, str] = {
@@ -47,19 +45,19 @@ _SUBJECTS: dict[What, str] = {
     "wording": "The share of one wording{of}",
     "wording length": "The typical length of the question {question}",
     "failures": "The share of failures{of}",
-    "answers": "The share of {label}{of}",
+    "answers": "The share of the answer {label}{of}",
     "same requests": "The share of repeated requests with another answer{of}",
     "no probability": "The share of answers without a probability{of}",
-    "acted": "The share acted on{of}",
+    "acted": "The share of answers that are acted on{of}",
     "confidence": "Mean confidence{of}",
     "confidence spread": "The spread of confidence{of}",
-    "length": "The typical length of a state",
-    "length spread": "The spread of the states' lengths",
+    "length": "The typical length of a text",
+    "length spread": "The spread of the texts' lengths",
 }
 _CAUSES = {
-    "model": "It points to the model.",
-    "traffic": "It points to the traffic.",
-    "both": "It points to both the model and the traffic.",
+    "model": "The evidence points to the model.",
+    "traffic": "The evidence points to the traffic.",
+    "both": "The evidence points to both the model and the traffic.",
     "unknown": "The cause may be the model or the traffic.",
 }
 _MOST_SENTENCES, _MOST_ROWS, _MOST_PERIODS = 3, 12, 14
@@ -79,9 +77,8 @@ def lay_out(result: DriftResult) -> Document:
         Section("Over time", [*_plot(result), _windows(result)]),
         Section(latest, [*_changes(result, result.measures, "Figure")], only="full"),
         Section("Method", [Note(_method(result))], only="full"),
-        Section("Next step", [*_next_step(result)]),
     ]
-    return Document("drift", f"Drift: {title}", [*_summary(result)], sections)
+    return Document("drift", f"Drift: {title}", [*_summary(result)], sections, next_step=_next_step(result))
 
 
 def _summary(result: DriftResult) -> Iterator[Sentence]:
@@ -93,33 +90,40 @@ def _summary(result: DriftResult) -> Iterator[Sentence]:
         told = " ".join(_told(result, change) for change in kinds[:_MOST_SENTENCES])
         more = len(result.changes) - len(kinds[:_MOST_SENTENCES])
         yield Sentence("Drifted.", f"{told} The table has {more:,} more." if more else told, "bad")
-        evidence = " ".join(map(str, result.cause.evidence)) or "The logs cannot tell which."
+        evidence = " ".join(map(str, result.cause.evidence)) or "The calls do not show which."
+        if not result.cause.settled and (other := {"model": "traffic", "traffic": "model"}.get(result.cause.points_to)):
+            evidence += f" The {other} may have changed too."
         yield Sentence(_CAUSES[result.cause.points_to], evidence)
         return
     if not result.enough_data:
-        yield Sentence("Too little data to tell.", f"No change is shown. {_missed(result)}", "unsure")
+        yield Sentence("Too little data to tell.", _missed(result), "unsure")
     else:
         doubt = result.warnings or result.unconfirmed_changes or result.small_changes
         yield Sentence("No change shown.", _missed(result), "unsure" if doubt else "plain")
-    for lead, changes in (
-        ("In too few groups to count as drift:", result.unconfirmed_changes),
-        ("Significant, but too small to count as drift:", result.small_changes),
-    ):
-        if changes:
-            yield Sentence(lead, _told(result, changes[0]), "unsure")
+    if result.unconfirmed_changes:
+        yield Sentence("In too few groups to count as drift:", _told(result, result.unconfirmed_changes[0]), "unsure")
+    if rare := _rare(result):
+        yield Sentence("Too small to count as drift, but it may matter:", _told(result, rare), "unsure")
+    elif result.small_changes:
+        yield Sentence("Real, but too small to count as drift:", _told(result, result.small_changes[0]), "unsure")
+
+
+def _rare(result: DriftResult) -> Change | None:
+    return next((change for change in result.small_changes if change.doubled_or_halved), None)
 
 
 def _missed(result: DriftResult) -> str:
     sizes, every = result.detectable, result.settings.every
     if sizes.share is None:
         return "A change of any size could have been missed."
-    text = f"A {'lasting ' * bool(every)}change of up to {_points(sizes.share)}"
-    text += " in an answer's share could have been missed"
+    others = any(warning.code is DriftWarning.FEW_ANSWERS for warning in result.warnings)
+    text = f"{'For the other questions, a' if others else 'A'} {'lasting ' * bool(every)}change"
+    text += f" of up to {_points(sizes.share)} in an answer's share could have been missed."
     if every and sizes.latest != sizes.share:
-        text += f", and in the last {every} alone, one of {_points(sizes.latest)}"
+        text += f" In the last {every} alone, so could a change of {_points(sizes.latest)}."
     if sizes.mix is None or sizes.mix > 1.25 * sizes.share:
-        text += f". So could small changes in many answers that add up to {_points(sizes.mix)}"
-    return f"{text}."
+        text += f" So could small changes in many answers that add up to {_points(sizes.mix)}."
+    return text
 
 
 def _points(share: float | None) -> str:
@@ -127,7 +131,7 @@ def _points(share: float | None) -> str:
 
 
 def _quoted(name: str | None) -> str:
-    return "all rare ones together" if name is None else f'"{brief(name, 40)}"'
+    return "all rare ones together" if name is None else f'"{name}"'
 
 
 def _told(result: DriftResult, change: Change) -> str:
@@ -151,7 +155,7 @@ def _when(result: DriftResult, change: Change) -> str:
     of = {"week": "the week of ", "hour": "the hour from "}.get(str(every), "")
     if first == last:
         return f"{'on' if every == 'day' else 'in'} {of}{first}"
-    return f"since {first}" if last == result.windows[-1].name else f"from {of}{first} to {of}{last}"
+    return f"from {of}{first} to {of}{last}" if change.span.has_passed else f"since {first}"
 
 
 def _level(what: What, value: float | None) -> str:
@@ -165,7 +169,7 @@ def _name(result: DriftResult, figure: Change | Trend) -> str:
     if figure.what in ("answers", "model"):
         name = f"{name} {_quoted(figure.label)}" if figure.label is not None else f"rare {name}s"
     if figure.question is not None and (len(result.detectable_by_question) > 1 or figure.what == "questions"):
-        return f"{brief(figure.question, 30)}: {name}"
+        return f"{figure.question}: {name}"
     return name
 
 
@@ -184,7 +188,7 @@ def _changes(result: DriftResult, changes: Sequence[Change], heading: str) -> It
             cells.append(Cell(span.period, f"until {span.until}, against {_baseline(span)}"))
         only: Form | None = "full" if at >= _MOST_ROWS else None
         rows.append(Row(cells, None if unit else error_bar(figure), only=only))
-    notes = [Note(f"The {len(rows) - _MOST_ROWS:,} others are in --out drift.html.", only="short")] * (
+    notes = [Note(f"To see {len(rows) - _MOST_ROWS:,} more, add --out drift.html.", only="short")] * (
         len(rows) > _MOST_ROWS
     )
     notes += [Note("† Outside the large groups.")] * any(change.without_large_groups for change in changes)
@@ -253,6 +257,10 @@ def _windows(result: DriftResult) -> Table:
         len(windows) > _MOST_PERIODS
     )
     notes += [Note(f"* The log covers only a part of this {every}.")] * any(window.partial for window in windows)
+    if group := result.settings.group:
+        notes.append(Note(f'Calls with the same "{group}" count as one group. To use another column, give --group.'))
+    elif result.cause and not result.cause.settled and all(window.groups > window.calls / 2 for window in windows):
+        notes.append(Note("If one customer can send many calls, this may be chance. Name the customers with --group."))
     return Table([*columns, Column("Models", only="full")], rows, notes)
 
 
@@ -263,7 +271,7 @@ def _trend_cell(what: What, figure: Figure) -> Cell:
 
 
 def _models(window: Window) -> str:
-    return ", ".join(brief(name, 40) for name in window.models) or ABSENT
+    return ", ".join(window.models) or ABSENT
 
 
 def _method(result: DriftResult) -> str:
@@ -277,22 +285,31 @@ def _method(result: DriftResult) -> str:
     )
 
 
-def _next_step(result: DriftResult) -> Iterator[Block]:
-    if result.cause is None:
-        if not result.enough_data:
-            grouped = any(window.groups < window.calls / 2 for window in result.windows)
-            yield Sentence("Next:", f"Collect more calls{', from more groups' * grouped}, and check again.")
-        return
-    if not result.cause.replay:
-        yield Sentence(
-            "Next:",
-            "To see whether the model changed, send it the older requests with `jevoss compare`. "
-            "That needs a log file that holds the states.",
-        )
-        return
-    yield Sentence(
-        "Next:",
-        "Send the logged requests to today's model, with its name or URL for TARGET. "
-        "If it answers them as before, the cause is the traffic.",
+def _next_step(result: DriftResult) -> NextStep:
+    cause = result.cause
+    if cause is None:
+        return NextStep(_without_drift(result))
+    if all(change.what == "failures" and change.estimate.value > 0 for change in result.changes):
+        return NextStep("Find out why more calls fail. `jevoss import` lists the errors in a log.")
+    if cause.settled and cause.points_to == "traffic":
+        return NextStep("Check the accuracy on the new traffic. `jevoss label` picks the cases to label.")
+    if not cause.replay:
+        return NextStep("Log each call's request too, in a file. Then `jevoss compare` can test the model on them.")
+    goal = "If it answers them as before, the cause is the traffic."
+    if cause.points_to in ("model", "both"):
+        goal = "This shows which of your actions the new model changes."
+    return NextStep(
+        f"Send logged requests to today's model, with its name or URL in place of TARGET. {goal}",
+        " && ".join(cause.replay),
     )
-    yield Code(result.cause.replay)
+
+
+def _without_drift(result: DriftResult) -> str:
+    if not result.enough_data:
+        grouped = any(window.groups < window.calls / 2 for window in result.windows)
+        return f"Collect more calls{', from more groups' * grouped}, and check again."
+    if result.unconfirmed_changes:
+        return "Read some calls of your largest customers, or your most repeated texts, to see what changed."
+    if _rare(result):
+        return "Decide whether the small change above matters to you. To fail on it, set a gate with --require."
+    return "Check again when you have new calls."

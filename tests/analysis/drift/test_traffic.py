@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.simulate_drift import MANY, MANY_MOVED
 from jevoss.analysis.drift.calls import Wording
 from jevoss.analysis.drift.periods import cut
 from jevoss.errors import InputError
@@ -54,6 +55,16 @@ def test_the_failure_of_the_largest_customer_is_shown(rng):
         return joined([window(rng, 2000, week=week), replace(calls, named_group=np.full(3000, 5))])
 
     assert "failures" in kinds(between(with_customer(0, 0), with_customer(1, 1)).unconfirmed_changes)
+
+
+def test_a_change_in_a_few_of_many_equal_customers_is_shown(rng):
+    def thirty(week, changed):
+        shares = [moved(FOUR, 0.9) if who < changed else FOUR for who in range(30)]
+        calls = joined([window(rng, 300, each, week) for each in shares])
+        return replace(calls, named_group=np.repeat(np.arange(1, 31), 300))
+
+    result = between(thirty(0, 0), thirty(1, 5))
+    assert (result.verdict, result.unconfirmed_changes[0].label) == ("no change shown", "c0")
 
 
 def test_three_customers_are_too_few_but_a_switch_of_model_is_a_fact(rng):
@@ -149,6 +160,15 @@ def test_shared_requests_tell_the_model_from_the_traffic(rng):
     assert (still.points_to, codes(still.evidence)) == ("traffic", {Evidence.SAME_REQUESTS_STILL})
     biased = resending(shared, 1, answer=np.where(rng.random(400) < 0.3, 0, shared.answer))
     assert between(before, joined([biased, new])).cause.points_to == "model"
+
+
+def test_shared_requests_clear_the_model_of_a_changed_mix_only_if_their_answers_stay(rng):
+    shared, before = window(rng, 400, MANY, failures=0), window(rng, 4000, MANY)
+    before, new = joined([shared, before]), window(rng, 4000, MANY_MOVED, 1)
+    still = between(before, joined([resending(shared, 1), new]))
+    assert ("mix" in kinds(still.changes), still.cause.points_to, still.cause.settled) == (True, "traffic", True)
+    shuffled = resending(shared, 1, answer=rng.permutation(shared.answer))
+    assert not between(before, joined([shuffled, new])).cause.settled
 
 
 def test_longer_states_point_to_the_traffic(rng):

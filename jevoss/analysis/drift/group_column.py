@@ -1,0 +1,51 @@
+"""Finding the column of a log that names its customers."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from jevoss.logs.entries import Entries
+from jevoss.logs.layout import NAMES, REPLY_PARTS, Layout
+from jevoss.settings import Settings
+from jevoss.suites.tables.cells import column_key, is_blank
+from jevoss.suites.tables.paths import leaves
+
+# The widest kind of group comes first, since a session lies within a customer.
+_OWNERS = ("customer", "account", "user", "session", "conversation")
+_NAMES = [name for owner in _OWNERS for name in (f"{owner}id", owner)]
+_SAMPLE = 300
+# A column with fewer values names something else, such as a plan or the owner of the log.
+_FEWEST_VALUES = 10
+
+
+def usual_group(logs: Sequence[Any], settings: Settings) -> str | None:
+    """The path of a column such as `customer` or `user.id` that every log has."""
+    first, *others = (_candidates(log, settings) for log in logs)
+    shared = [path for path in first if all(path in other for other in others)]
+    return min(shared, key=first.__getitem__, default=None)
+
+
+def _candidates(log: Any, settings: Settings) -> dict[str, int]:
+    """Paths, with their places in `_NAMES`."""
+    # A pipe or a generator can be read only once.
+    if isinstance(log, Iterator) or (isinstance(log, str | os.PathLike) and not os.path.isfile(log)):  # noqa: PTH113
+        return {}
+    values = defaultdict[str, set[str]](set)
+    for _, entry in islice(Entries(log, settings, Layout(settings).header), _SAMPLE):
+        for key, value in entry.items():
+            for path, leaf in leaves(key, value, 1):
+                if not (isinstance(leaf, dict | list) or is_blank(leaf)):
+                    values[path].add(str(leaf))
+    # An answer or a label may have such a name too, and groups made of it would hide its drift.
+    answers = [name for part in (*REPLY_PARTS, "label") for name in NAMES[part]]
+    answers += filter(None, (settings.response, settings.answer, settings.label))
+    taken, places = tuple(f"{column_key(name)}." for name in answers), {}
+    for path, seen in values.items():
+        steps = path.split(".")
+        endings = {column_key("".join(steps[-count:])) for count in (1, 2)}
+        known = endings.intersection(_NAMES)
+        if known and len(seen) >= _FEWEST_VALUES and not f"{column_key(path)}.".startswith(taken):
+            places[path] = min(map(_NAMES.index, known))
+    return places
