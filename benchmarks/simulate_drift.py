@@ -1,9 +1,11 @@
 """How often `drift` is right, on traffic with a known truth.
 
-Run: python -m benchmarks.simulate_drift [--runs N] [--only WORD] [--s1ops VENV] [--time CALLS]
+Run: python -m benchmarks.simulate_drift [--runs N] [--seed N] [--only WORD] [--s1ops VENV] [--time CALLS]
 
 With --s1ops, a virtual environment that has s1ops 0.1.0, its `drift` gets the same calls. It compares two windows, so
 over periods it gets the first against each later one, and counts its worst status. --time times both commands.
+
+"found" counts the runs that name the class which really changed. "coverage" is that of the worst kind of interval.
 """
 
 import argparse
@@ -12,6 +14,7 @@ import resource
 import subprocess
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -23,7 +26,7 @@ from tests.support.traffic import FOUR, Customers, between, log_lines, moved, ov
 MANY = np.full(77, 1 / 77)
 # Each class gains or loses a fifth of its share, a quarter of a point. Together that is 9.9 points.
 MANY_MOVED = MANY * (1 + 0.2 * np.append(np.tile([1, -1], 38), 0))
-# Only the documented functions of s1ops are used. A line in names the files, and a line out is the worst status.
+# Only public functions of s1ops are used. A line in names the files, and a line out is the worst status.
 PEER = """
 import json, sys, s1ops
 for line in sys.stdin:
@@ -38,8 +41,8 @@ class Row(NamedTuple):
     windows: Callable
     truth: dict | None = None
     """For two windows, the true change of some figures."""
-    fraction: float = 1
-    """Of the runs, where they are slow."""
+    weight: float = 1
+    """Multiplies the number of runs."""
 
 
 def pair(before=1000, after=1000, shares=FOUR, to=None, customers=None, **changes):
@@ -59,28 +62,45 @@ def weeks(first_shares, n=1000, customers=None):
     return windows
 
 
-def new_customers(rng):
-    return [window(rng, 1000, FOUR, week, Customers(rng, 100)) for week in range(2)]
+def new_customers(count, n=1000):
+    return lambda rng: [window(rng, n, FOUR, week, Customers(rng, 100)) for week in range(count)]
+
+
+def loyal_shift(rng):
+    """The customers keep their favourites, so their other calls must move further for the whole to reach 28%."""
+    repeat = Customers(rng, 200)
+    later = moved(FOUR, 0.2 + 0.08 / (1 - repeat.loyalty))
+    return [window(rng, 1000, shares, week, repeat) for week, shares in enumerate([FOUR, later])]
+
+
+def unnamed(windows):
+    """The log does not say who sent each call."""
+    return lambda rng: [replace(calls, named_group=0 * calls.named_group) for calls in windows(rng)]
 
 
 NOTHING = {"answers": 0, "acted": 0, "confidence": 0, "length": 0}
 ROWS = [
-    Row("unchanged, 2 x 1,000", pair(), NOTHING),
+    Row("unchanged, 2 x 1,000", pair(), NOTHING, 3),
     Row("unchanged, 2 x 100", pair(100, 100), NOTHING),
     Row("unchanged, 5,000 and 50", pair(5000, 50), NOTHING),
     Row("unchanged, 77 classes", pair(shares=MANY), NOTHING | {"mix": 0}, 0.5),
     Row("unchanged, 200 repeat customers", pair(customers={"count": 200}), NOTHING),
-    Row("unchanged, 100 new customers a window", new_customers, NOTHING),
+    Row("unchanged, 100 new customers a window", new_customers(2), NOTHING),
     Row("unchanged, a few huge customers", pair(customers={"count": 300, "skew": 2.5}), NOTHING),
     Row("unchanged, 77 classes, repeat customers", pair(shares=MANY, customers={"count": 200}), NOTHING, 0.25),
-    Row("unchanged, 12 weeks", weeks([0.2] * 12, 500), fraction=0.5),
-    Row("unchanged, 12 weeks, repeat customers", weeks([0.2] * 12, 500, {"count": 600}), fraction=0.5),
-    Row("20% to 28%, 2 x 1,000", pair(to=moved(FOUR, 0.28)), NOTHING | {"answers": 0.08, "mix": 0.08}),
-    Row("20% to 28% from week 7 of 12", weeks([0.2] * 6 + [0.28] * 6, 500), fraction=0.2),
-    Row("20% to 28% slowly over 12 weeks", weeks(np.linspace(0.2, 0.28, 12)), fraction=0.2),
-    Row("20% to 28% in week 5 of 12 alone", weeks([0.2] * 4 + [0.28] + [0.2] * 7), fraction=0.2),
+    Row("unchanged, 12 weeks", weeks([0.2] * 12, 500), weight=0.5),
+    Row("unchanged, 12 weeks, repeat customers", weeks([0.2] * 12, 500, {"count": 600}), weight=0.5),
+    Row("unchanged, 12 weeks, new customers each", new_customers(12, 500), weight=0.5),
+    Row("unchanged, 200 repeat customers, unnamed", unnamed(pair(customers={"count": 200})), NOTHING),
+    Row("unchanged, 12 weeks, repeat, unnamed", unnamed(weeks([0.2] * 12, 500, {"count": 600})), weight=0.5),
+    Row("unchanged, 100 new customers, unnamed", unnamed(new_customers(2)), NOTHING, 0.25),
+    Row("20% to 28%, 2 x 1,000", pair(to=moved(FOUR, 0.28)), NOTHING | {"answers": 0.08, "mix": 0.08}, 3),
+    Row("20% to 28%, 200 repeat customers", loyal_shift, weight=0.5),
+    Row("20% to 28% from week 7 of 12", weeks([0.2] * 6 + [0.28] * 6, 500), weight=0.2),
+    Row("20% to 28% slowly over 12 weeks", weeks(np.linspace(0.2, 0.28, 12)), weight=0.2),
+    Row("20% to 28% in week 5 of 12 alone", weeks([0.2] * 4 + [0.28] + [0.2] * 7), weight=0.2),
     Row("77 classes move 10 points, 2 x 3,000", pair(3000, 3000, MANY, MANY_MOVED), {"mix": 7.6 / 77}, 0.2),
-    Row("confidence falls 5 points, 2 x 1,000", pair(confidence=1.35), fraction=0.5),
+    Row("confidence falls 5 points, 2 x 1,000", pair(confidence=1.35), weight=0.5),
     Row("trivial: 20% to 21%, 2 x 100,000", pair(10**5, 10**5, to=moved(FOUR, 0.21)), {"answers": 0.01}, 0.02),
 ]
 
@@ -99,12 +119,13 @@ def write_records(path, calls):
     return str(write_log(path, records))
 
 
-def simulate(number, row, runs, peer, peer_runs, folder):
-    drifted, covered, statuses = [], [], []
+def simulate(seed, row, runs, peer, peer_runs, folder):
+    drifted, found, covered, statuses = [], [], [], []
     for run in range(runs):
-        windows = row.windows(np.random.default_rng([number, run]))
+        windows = row.windows(np.random.default_rng([*seed, run]))
         result = between(*windows) if len(windows) == 2 else over(windows)
         drifted.append(result.verdict == "drifted")
+        found.append(any(change.label == "c0" for change in result.changes))
         for change in result.measures:
             if change.what in (row.truth or ()) and change.label in (None, "c0"):
                 covered.append((change.what, change.estimate.low <= row.truth[change.what] <= change.estimate.high))
@@ -114,6 +135,7 @@ def simulate(number, row, runs, peer, peer_runs, folder):
             statuses.append(peer.stdout.readline().strip())
             assert statuses[-1], "s1ops failed"
     line = f"{row.name:<42}{runs:>6}{np.mean(drifted):>9.1%}"
+    line += f"{np.mean(found):>8.1%}" if row.name.startswith("20%") else f"{'':>8}"
     coverage = [np.mean([hit for what, hit in covered if what == name]) for name in dict(covered)]
     line += f"{min(coverage):>10.1%}" if coverage else f"{'':>10}"
     if statuses:
@@ -141,6 +163,7 @@ def time_commands(calls, s1ops, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", default="")
     parser.add_argument("--s1ops", type=Path)
     parser.add_argument("--peer-runs", type=int, default=100)
@@ -153,12 +176,12 @@ def main():
         peer = options.s1ops and subprocess.Popen(
             [options.s1ops / "bin" / "python", "-c", PEER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
-        heading = f"{'':<42}{'runs':>6}{'drifted':>9}{'coverage':>10}"
+        heading = f"{'':<42}{'runs':>6}{'drifted':>9}{'found':>8}{'coverage':>10}"
         print(heading + (f"{'shared':>8}{'jevoss':>8}{'s1ops':>8}{'critical':>10}" if peer else ""))
         for number, row in enumerate(ROWS):
             if options.only in row.name:
-                runs, peer_runs = (max(round(count * row.fraction), 1) for count in (options.runs, options.peer_runs))
-                simulate(number, row, runs, peer, peer_runs, Path(folder))
+                runs, peer_runs = (max(round(count * row.weight), 1) for count in (options.runs, options.peer_runs))
+                simulate((options.seed, number), row, runs, peer, peer_runs, Path(folder))
         if peer:
             peer.communicate()
 

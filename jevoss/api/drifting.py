@@ -60,7 +60,8 @@ def drift(before: Traffic, after: Traffic | None = None, **options: Any) -> Repo
 def find_drift(specs: Sequence[Traffic], settings: Settings) -> Report:
     every = _checked(specs, settings)
     # Calls from one customer are alike, and would raise false alarms if each were a case of its own.
-    if group := None if settings.group or any(map(_is_run, specs)) else usual_group(specs, settings):
+    logs = [spec for spec in specs if not _is_run(spec)]
+    if logs and not settings.group and (group := usual_group(logs, settings)):
         settings = settings.updated(group=group)
     first = _read(specs[0], "the log" if every else "the first log", settings, settings.explicit().get("sure"))
     # One threshold serves both, so that a change in it is not taken for drift.
@@ -78,6 +79,7 @@ def find_drift(specs: Sequence[Traffic], settings: Settings) -> Report:
     )
     warnings = [*(warning for source in sources for warning in source.warnings), *result.warnings]
     complete = all(source.complete for source in sources)
+    group = settings.group or (first.header.log.options.group if first.header.log else None)
     result = replace(result, warnings=warnings, complete=complete, settings=replace(result.settings, group=group))
     if result.cause:
         swapped = any(warning.code is DriftWarning.WRONG_ORDER for warning in result.warnings)

@@ -30,7 +30,13 @@ What = Literal[
 LENGTHS: tuple[What, ...] = ("length", "length spread", "wording length")
 """Their changes are relative: 0.1 is 10% more. All others are differences of shares or of probabilities."""
 OF_REPLIES: tuple[What, ...] = (
-    "answers", "mix", "acted", "confidence", "confidence spread", "failures", "no probability",
+    "answers",
+    "mix",
+    "acted",
+    "confidence",
+    "confidence spread",
+    "failures",
+    "no probability",
 )
 """Either the model or the traffic can change these."""
 
@@ -116,7 +122,7 @@ class DriftSettings(Result, frozen=True, kw_only=True):
     sources: list[FilePath]
     every: Every | None
     group: Name | None = None
-    """The column that was taken for `--group`, which was not given."""
+    """The log's column of groups, given or found."""
     sure: float
     policy: bool
     """Whether a run's policy, and not `sure`, says which answers are acted on."""
@@ -148,6 +154,11 @@ class DriftResult(Result, frozen=True, kw_only=True):
     windows: list[Window]
     trends: list[Trend]
     gates: list[GateResult] | UnsetType = UNSET
+
+    @property
+    def has_thin_questions(self) -> bool:
+        """Whether some questions have enough data, and others do not."""
+        return any(warning.code is DriftWarning.FEW_ANSWERS for warning in self.warnings)
 
 
 @unique

@@ -8,7 +8,7 @@ from jevoss.analysis.gate_slices import Slice, SliceNames
 from jevoss.analysis.gates.bounds import apply_gate
 from jevoss.analysis.gates.parsing import DIFF, Gate
 from jevoss.errors import InputError, suggest
-from jevoss.results.drift import Change, DriftReason, DriftResult, DriftWarning
+from jevoss.results.drift import Change, DriftReason, DriftResult
 from jevoss.results.estimate import missing
 from jevoss.results.gate import Exact, GateResult
 from jevoss.results.messages import GateReason, Message
@@ -44,7 +44,7 @@ def _on_changes(gate: Gate, result: DriftResult) -> GateResult:
         DriftReason.LITTLE_DATA: not result.enough_data,
         DriftReason.UNCONFIRMED: bool(result.unconfirmed_changes),
         DriftReason.RARE: any(change.doubled_or_halved for change in result.small_changes),
-        DriftReason.FEW_ANSWERS: any(warning.code is DriftWarning.FEW_ANSWERS for warning in result.warnings),
+        DriftReason.FEW_ANSWERS: result.has_thin_questions,
     }
     if outcome.passed and (caveat := next(filter(caveats.get, caveats), None)):
         reason = Message(GateReason.PASSED_BUT, reason=reason, caveat=Message(caveat))

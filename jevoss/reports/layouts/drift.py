@@ -20,7 +20,7 @@ from jevoss.reports.blocks import (
 from jevoss.reports.figures import ABSENT, exact_percent, interval, listed, number
 from jevoss.reports.layouts.common import error_bar, main_number, numbers
 from jevoss.reports.layouts.plots import point
-from jevoss.results.drift import LENGTHS, Change, DriftResult, DriftWarning, Span, Trend, What, Window
+from jevoss.results.drift import LENGTHS, Change, DriftResult, Span, Trend, What, Window
 from jevoss.results.estimate import Figure
 
 _NAMES: dict[What, str] = {
@@ -116,8 +116,7 @@ def _missed(result: DriftResult) -> str:
     sizes, every = result.detectable, result.settings.every
     if sizes.share is None:
         return "A change of any size could have been missed."
-    others = any(warning.code is DriftWarning.FEW_ANSWERS for warning in result.warnings)
-    text = f"{'For the other questions, a' if others else 'A'} {'lasting ' * bool(every)}change"
+    text = f"{'For the other questions, a' if result.has_thin_questions else 'A'} {'lasting ' * bool(every)}change"
     text += f" of up to {_points(sizes.share)} in an answer's share could have been missed."
     if every and sizes.latest != sizes.share:
         text += f" In the last {every} alone, so could a change of {_points(sizes.latest)}."
@@ -257,11 +256,16 @@ def _windows(result: DriftResult) -> Table:
         len(windows) > _MOST_PERIODS
     )
     notes += [Note(f"* The log covers only a part of this {every}.")] * any(window.partial for window in windows)
-    if group := result.settings.group:
-        notes.append(Note(f'Calls with the same "{group}" count as one group. To use another column, give --group.'))
-    elif result.cause and not result.cause.settled and all(window.groups > window.calls / 2 for window in windows):
-        notes.append(Note("If one customer can send many calls, this may be chance. Name the customers with --group."))
+    notes += _about_groups(result)
     return Table([*columns, Column("Models", only="full")], rows, notes)
+
+
+def _about_groups(result: DriftResult) -> Iterator[Note]:
+    cause, ungrouped = result.cause, all(window.groups > window.calls / 2 for window in result.windows)
+    if group := result.settings.group:
+        yield Note(f'Calls with the same "{group}" count as one group.')
+    elif ungrouped and cause and not cause.settled and cause.points_to in ("unknown", "traffic"):
+        yield Note("If one customer can send many calls, this may be chance. --group names a log's customers.")
 
 
 def _trend_cell(what: What, figure: Figure) -> Cell:
@@ -312,4 +316,6 @@ def _without_drift(result: DriftResult) -> str:
         return "Read some calls of your largest customers, or your most repeated texts, to see what changed."
     if _rare(result):
         return "Decide whether the small change above matters to you. To fail on it, set a gate with --require."
+    if result.has_thin_questions:
+        return "Collect more calls, and check again."
     return "Check again when you have new calls."
