@@ -16,9 +16,9 @@ from jevoss.logs.entries import Entries, Entry, LogSpec
 from jevoss.logs.labels import LabelFile, id_text, written_labels
 from jevoss.logs.layout import Layout
 from jevoss.logs.problems import BrokenLineError, Problems
-from jevoss.logs.questions import BARE, Questions, Shape
-from jevoss.logs.replies import HIDDEN, as_answer, reply_in, structure, unwrapped
-from jevoss.logs.times import DayOrder, EitherWay, from_serial, read_time
+from jevoss.logs.questions import BARE, Questions, Shape, probability_in
+from jevoss.logs.replies import HID_THE_REPLY, HIDDEN, as_answer, is_wire_answer, reply_in, structure, unwrapped
+from jevoss.logs.times import DayOrder, EitherWay, from_serial, read_duration, read_time
 from jevoss.protocol import ACTION, MAX_DEPTH, Question, Usage, check_content, check_questions, read_usage
 from jevoss.settings import Settings
 from jevoss.suites.labels import ALWAYS_MISSING
@@ -69,11 +69,11 @@ class CallReader:
     def __init__(self, log: LogSpec, settings: Settings) -> None:
         self._settings = settings
         self.layout, self.questions = Layout(settings), Questions(settings)
-        self.entries = Entries(log, settings, self.layout.header)
+        self.entries = Entries(log, settings, self.layout.reply_columns)
         self.label_file = LabelFile(settings.labels, settings) if settings.labels else None
         self.ignored, self.day_order = Problems(), DayOrder()
         self.calls = self.answered = self.timed = 0
-        self.decided = False
+        self.decided = self.unread_confidence = False
         self.models = Counter[str]()
         self.ids: dict[int, bool] = {}
         """Whether each id is repeated, by its hash, which takes far less memory."""
@@ -118,6 +118,8 @@ class CallReader:
                 self._failed_labels.add(labels)
         else:
             reply, shape, bare = self._reply(outcome, encoded, labels)
+            if bare and not self.unread_confidence and parts.get("confidence") is not None:
+                self.unread_confidence = probability_in(parts.get("answer", 0)) is None
             usage = read_usage(outcome) if "usage" in outcome else usage
         has_id = bool(name)
         name = name or self._derived_id(place, state, parts)
@@ -138,7 +140,7 @@ class CallReader:
             bare,
             failure,
             usage,
-            _seconds(parts),
+            self._seconds(place, parts),
             self._time(place, parts),
             Raw(labels) if labels else NULL,
             _tags(parts["tags"]) if "tags" in parts else (),
@@ -162,7 +164,7 @@ class CallReader:
             if text is None and type(request) is str and request != HIDDEN and "request" not in parts:
                 text = request
             if text is None and self.label_file:
-                text = self.label_file.states.get(name)
+                text = self.label_file.state_of(name)
             if text is not None:
                 state = text if type(text) is str else _content(text)
             if (questions := body.get("questions") or structure(parts.get("questions"))) is not None:
@@ -176,11 +178,9 @@ class CallReader:
     def _reply(self, reply: Entry, questions: bytes | None, labels: bytes | None) -> tuple[bytes, int | None, bool]:
         """The reply as JSON, its shape's number if the call has no questions, and whether any answer is bare."""
         answers, bare, number = reply["answers"], False, None
-        for answer in answers.values():
-            if type(answer) is not dict or "type" not in answer:
-                bare = any(type(each) is not dict for each in answers.values())
-                answers = {name: as_answer(each) for name, each in answers.items()}
-                break
+        if not all(map(is_wire_answer, answers.values())):
+            bare = any(type(each) is not dict for each in answers.values())
+            answers = {name: as_answer(each) for name, each in answers.items()}
         reply["answers"] = answers = self.questions.with_ids(
             answers, checked_questions(questions) if questions else None
         )
@@ -232,6 +232,16 @@ class CallReader:
         self.timed += 1
         return list(time) if isinstance(time, EitherWay) else round(time, 6)
 
+    def _seconds(self, place: int, parts: Entry) -> float:
+        """0 stands for unknown."""
+        if (written := parts.get("seconds")) is None and parts.get("milliseconds") is None:
+            return 0.0
+        try:
+            return read_duration(parts["milliseconds"], "ms") if written is None else read_duration(written, "s")
+        except ValueError:
+            self.ignored.add(place, "the latency is not a plain number, such as 1250 or 0.8")
+            return 0.0
+
     def _segments(self, values: list[Any]) -> list[str]:
         texts = []
         for column, counts, value in zip(self._settings.by, self.segments, values, strict=True):
@@ -269,6 +279,8 @@ class CallReader:
             return f"{name} holds {self.layout.other_spans:,} spans, and none is that of a decision model."
         if not (self.calls or broken):
             return f"{name} holds no calls."
+        if broken and broken[0].cause == HID_THE_REPLY:
+            return f"The tracer hid the replies in {name}, so nothing can be scored. Trace without hide_outputs."
         first = f" On {self.entries.unit} {broken[0].lines[0]}: {broken[0].cause}." if broken else ""
         advice = " Say where it is with --response, or with --answer for a lone answer." if self.layout.listing else ""
         return f"No call in {name} has a model's answer.{first}{advice}{self.layout.listing}"
@@ -287,20 +299,6 @@ def _shallow(value: Any) -> bytes:
         except InputError as error:
             raise BrokenLineError(error) from None
     return encoded
-
-
-def _seconds(parts: Entry) -> float:
-    """0 stands for unknown."""
-    written, scale = parts.get("seconds"), 1
-    if written is None and (written := parts.get("milliseconds")) is not None:
-        scale = 1000
-    try:
-        seconds = (
-            0 if written is None else float(written.replace(",", ".") if type(written) is str else written) / scale
-        )
-    except (TypeError, ValueError, OverflowError):
-        return 0.0
-    return round(seconds, 6) if 0 < seconds < 1e6 else 0.0
 
 
 def _tags(value: Any) -> tuple[str, ...]:

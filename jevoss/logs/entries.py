@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from io import TextIOWrapper
 from pathlib import Path
@@ -12,7 +12,7 @@ import msgspec
 
 from jevoss.errors import InputError
 from jevoss.logs.problems import BrokenLineError, Problems
-from jevoss.protocol import MAX_DEPTH, strict_json
+from jevoss.protocol import KINDS, MAX_DEPTH, strict_json
 from jevoss.settings import FilePath, Settings
 from jevoss.suites.load import DELIMITED, PARQUET, WORKBOOKS, open_table
 from jevoss.suites.manifest import Columns, Manifest, Origin
@@ -40,14 +40,16 @@ def table_entries(table: Table) -> Iterator[tuple[int, Entry]]:
     """Every row with all of its columns, by their names. An empty cell is None."""
     names = {column_key(name): name for name in table.columns if name}
     for place, row in table.rows(names):
-        yield place, {names[key]: None if is_blank(value) else value for key, value in row.items() if key in names}
+        yield place, {name: None if is_blank(row[key]) else row[key] for key, name in names.items() if key in row}
     table.notes.check()
 
 
 class Entries:
     """Read once. A line that holds no object goes to `broken`, and a file that cannot be read on is an error."""
 
-    def __init__(self, log: LogSpec, settings: Settings, header: Iterable[str]) -> None:
+    def __init__(self, log: LogSpec, settings: Settings, replies: Collection[str]) -> None:
+        """`replies` are the names that a table's column of replies may have."""
+        self._replies = set(map(column_key, replies))
         self.broken, self._encoding = Problems(), settings.encoding
         self.path = Path(log) if isinstance(log, str | os.PathLike) else None
         self.name = str(self.path or "the log")
@@ -55,17 +57,27 @@ class Entries:
         if self.path is None:
             self.table = memory_table(self.name, log)
         elif uncompressed_name(self.path).suffix.lower() in _TABLES:
-            self.table = table_in(self.path, settings, header)
+            self.table = table_in(self.path, settings, replies)
+            # These names are also values of an answer's "type", so a flattened table's row can look like a header.
+            if not set(KINDS).isdisjoint(self.table.columns):
+                other = table_in(self.path, settings, set(replies).difference(KINDS))
+                self.table = other if any(name.endswith(".type") for name in other.columns) else self.table
         self.unit = self.table.notes.unit if self.table else "line"
 
     def __iter__(self) -> Iterator[tuple[int, Entry]]:
         for place, entry in table_entries(self.table) if self.table else self._json():
             if type(entry) is not dict:
                 self.broken.add(place, "not a JSON object")
-            elif self.table and self.table.is_spreadsheet and len(entry) > 1 and _has_only_first_cell(entry):
+            elif self.table and self.table.is_spreadsheet and self._is_footer(entry):
                 self.broken.add(place, "only the first cell is filled")
             else:
                 yield place, entry
+
+    def _is_footer(self, row: Entry) -> bool:
+        """A lone first cell would otherwise count as a call that got no reply."""
+        first, *others = row.values()
+        is_alone = 0 < others.count(None) == len(others)
+        return is_alone and not str(first).startswith("{") and column_key(next(iter(row))) not in self._replies
 
     def _json(self) -> Iterator[tuple[int, Any]]:
         """JSON Lines, one array, or indented objects one after another."""
@@ -125,12 +137,6 @@ _CUT_OFF = "the JSON ends too early"
 
 def _hint(line: str) -> str:
     return encoding_hint(line.encode(errors="surrogateescape"))
-
-
-def _has_only_first_cell(entry: Entry) -> bool:
-    """As in a footer. It would otherwise count as a call that got no reply."""
-    first, *others = entry.values()
-    return others.count(None) == len(others) and not str(first).startswith("{")
 
 
 def decoded(text: str) -> Any:

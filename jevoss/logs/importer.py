@@ -68,6 +68,11 @@ def _convert(reader: CallReader, settings: Settings, spool: IO[bytes], items: IO
     table, labels = reader.entries.table, reader.label_file
     warnings = [*maker.check_labels(), *reader.questions.warnings, *notes.warnings.values()]
     warnings += [*(table.notes.warnings.values() if table else ()), *(labels.warnings if labels else ())]
+    if reader.unread_confidence:
+        warnings.append(
+            'A single probability beside each answer is not read. Log that of every option, as "probabilities". '
+            "For a yes or no question, name the probability of yes with --answer."
+        )
     return _header(reader, maker, settings, warnings)
 
 

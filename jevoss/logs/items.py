@@ -20,6 +20,7 @@ from jevoss.suites.reader import MAX_SHARED
 from jevoss.suites.spelling import commonest_spellings, group_digest, name_key
 
 MOST_BAD_LABELS = 0.05
+_FAULTS_SHOWN = 3
 _decode, _encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
 
 
@@ -45,6 +46,8 @@ class ItemMaker:
         self.count = self.labels = self.calls_with_labels = 0
         self.repeated_ids = self.without_state = self.without_questions = 0
         self.bad_labels = Problems()
+        self._label_faults: dict[str, str] = {}
+        """Where the first few causes first occur."""
         self.first_time: float | None = None
         self.last_time: float | None = None
 
@@ -58,6 +61,8 @@ class ItemMaker:
         assert asked is not None
         for cause in asked.faults:
             self.bad_labels.add(call.place, cause)
+            if len(self._label_faults) < _FAULTS_SHOWN:
+                self._label_faults.setdefault(cause, self._label_place(call))
         self.labels += len(asked.gold)
         self.calls_with_labels += labels is not None
         self.without_questions += asked.inferred
@@ -94,6 +99,12 @@ class ItemMaker:
         gold, faults = ({}, []) if given is None else self._gold.read(given, questions, abstain, self._place)
         return _Asked(questions, abstain, any(map(is_inferred, questions.values())), gold, faults)
 
+    def _label_place(self, call: Call) -> str:
+        file, entries = self._reader.label_file, self._reader.entries
+        if file and file.label_of(call.id) is not None:
+            return f'{file.path}, id "{brief(call.id, 40)}"'
+        return f"{entries.name}, {entries.unit} {call.place}"
+
     def _unique(self, call: Call) -> tuple[str, str | None]:
         """Calls with one id are numbered. They concern one case, so they are one group unless they have another."""
         name = call.id
@@ -126,13 +137,16 @@ class ItemMaker:
         """Refuse labels of which many cannot be used, since the rest would be no fair sample. Returns any warnings."""
         entries, settings, bad = self._reader.entries, self._settings, self.bad_labels
         if bad.total > MOST_BAD_LABELS * (bad.total + self.labels):
-            causes = (f"{entries.name}, {entries.unit} {each.lines[0]}: {each.cause}" for each in bad.listed()[:3])
-            lead = (
-                f"{bad.total:,} of {bad.total + self.labels:,} labels{f' in {settings.labels}' * bool(settings.labels)}"
+            causes = (f"{place}: {cause}" for cause, place in self._label_faults.items())
+            raise InputError(
+                "\n".join([f"{bad.total:,} of {bad.total + self.labels:,} labels cannot be used.", *causes])
             )
-            raise InputError("\n".join([f"{lead} cannot be used.", *causes]))
         if self.labels or not (self.calls_with_labels or settings.labels):
             return []
+        if (file := self._reader.label_file) and not file.labels and not settings.label:
+            raise InputError(
+                f'{file.path} holds no labels. Put them in a column called "label", or name theirs with --label.'
+            )
         usual = self._usual
         names = checked_questions(usual) if isinstance(usual, bytes) else dict(self._shapes[usual])
         problem = f"No label was read. A label goes by the id of its question: {brief(', '.join(names))}."

@@ -27,6 +27,11 @@ def id_text(value: Any) -> str:
     return "" if is_blank(value) or type(value) in (dict, list) else as_text(value, "an id")
 
 
+def _join_key(name: str) -> str:
+    """pandas writes the id 7 as 7.0 in a column that has gaps, and some tracers put 0x before a span's."""
+    return name.removeprefix("0x").removesuffix(".0")
+
+
 class LabelFile:
     """Labels, and perhaps states, by id.
 
@@ -36,7 +41,7 @@ class LabelFile:
     def __init__(self, path: str, settings: Settings) -> None:
         self.path, self._settings = path, settings
         self.labels: dict[str, Any] = {}
-        self.states: dict[str, Any] = {}
+        self._states: dict[str, Any] = {}
         self.paths: set[str] = set()
         """Those of --label and --text at which it has values."""
         self.has_label_column = False
@@ -58,7 +63,7 @@ class LabelFile:
 
     def _add(self, row: Entry) -> None:
         assert self._id is not None
-        name, parts, settings = id_text(row.get(self._id)), usual_parts(row), self._settings
+        name, parts, settings = _join_key(id_text(row.get(self._id))), usual_parts(row), self._settings
         texts = {path: value for path in settings.text if (value := self._at(row, path)) is not None}
         state = texts if len(settings.text) > 1 else next(iter(texts.values()), parts.get("text"))
         label = self._at(row, settings.label) if settings.label else parts.get("label")
@@ -70,7 +75,7 @@ class LabelFile:
             unread = (column_key(self._id), *NAMES["text"])
             label = {key: value for key, value in row.items() if column_key(key) not in unread and value is not None}
         if name and state:
-            self.states.setdefault(name, state)
+            self._states.setdefault(name, state)
         if is_blank(label := as_structure(label)) or label == {}:
             return
         if not name:
@@ -91,9 +96,12 @@ class LabelFile:
         return value
 
     def label_of(self, name: str) -> Any:
-        if (label := self.labels.get(name)) is not None:
-            self._matched.add(name)
+        if (label := self.labels.get(key := _join_key(name))) is not None:
+            self._matched.add(key)
         return label
+
+    def state_of(self, name: str) -> Any:
+        return self._states.get(_join_key(name))
 
     @property
     def joined(self) -> int:

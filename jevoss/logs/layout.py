@@ -25,11 +25,13 @@ NAMES = {
     "noul": ("noul",),
     "choice": ("choice",),
     "probabilities": ("probabilities",),
+    "confidence": ("confidence", "probability", "prob", "score"),
     "model": ("model",),
     "usage": ("usage",),
     "error": ("error", "err", "exception"),
     "status": ("status_code", "http_status", "status"),
-    "label": ("labels", "label", "gold", "expected", "expect", "targets", "ground_truth", "truth"),
+    # Beside one of the other names, "label" is what the model said.
+    "label": ("gold", "expected", "expect", "ground_truth", "truth", "true_label", "targets", "labels", "label"),
     "tags": ("tags",),
     "seconds": ("seconds", "latency_s", "duration_s"),
     "milliseconds": ("latency_ms", "duration_ms", "elapsed_ms"),
@@ -37,6 +39,8 @@ NAMES = {
 """For each part, its usual names in order of preference."""
 REPLY_PARTS = ("response", "answers", "answer", "noul", "choice", "probabilities")
 _OF_A_CALL = frozenset((*REPLY_PARTS, "request"))
+_OBJECTS = ("request", "text", "response", "answers", "probabilities", "usage", "label")
+_NESTED = {column_key(name) for part in _OBJECTS for name in NAMES[part]}
 _PATH_OPTIONS = ("id", "time", "request", "response", "answer", "label", "group")
 _WRAPPERS = ("data", "spans", "calls", "records", "items", "results", "rows", "logs")
 
@@ -49,7 +53,40 @@ def _usual_keys(keys: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
     matches = (
         (part, [folded[key] for key in map(column_key, names) if key in folded]) for part, names in NAMES.items()
     )
-    return tuple((part, keys[0]) for part, keys in matches if keys)
+    found = {part: keys[0] for part, keys in matches if keys}
+    # Beside a reply, "answer" may be the right one, and must not stand in for a reply that failed.
+    if "response" in found and column_key(found.get("answer", "")) == "answer":
+        del found["answer"]
+    return tuple(found.items())
+
+
+@lru_cache(maxsize=64)
+def _flattened_keys(keys: tuple[str, ...]) -> dict[str, list[str]]:
+    """The steps of each key such as response.answers.team.choice. An option's name may hold dots."""
+    steps = {}
+    for key in keys:
+        parents, mark, option = key.partition("probabilities.")
+        path = [*f"{parents}probabilities".split("."), option] if mark else key.split(".")
+        # "output.value" is a span's. An empty cell under "questions" does not say whether an option was offered.
+        if len(path) > 1 and column_key(path[0]) in _NESTED and path[1] not in ("value", "mime_type", "questions"):
+            steps[key] = path
+    return steps
+
+
+def _unflattened(entry: Entry) -> Entry:
+    """The row of a table that was flattened, as by `pandas.json_normalize`, with its parts nested again."""
+    if not (steps := _flattened_keys(tuple(entry))):
+        return entry
+    nested: Entry = {path[0]: None for path in steps.values()} | entry
+    for key, (*parents, last) in steps.items():
+        if entry[key] is not None and entry.get(parents[0]) is None:
+            node = nested
+            for step in parents:
+                if type(node.get(step)) is not dict:
+                    node[step] = {}
+                node = node[step]
+            node[last] = entry[key]
+    return nested
 
 
 def usual_parts(entry: Entry) -> Entry:
@@ -77,14 +114,13 @@ class Layout:
         self._example: Entry = {}
 
     @property
-    def header(self) -> list[str]:
-        """Names by which to recognise a table's header."""
+    def reply_columns(self) -> list[str]:
         usual = (name for part in REPLY_PARTS for name in NAMES[part])
         return [self._reply] if self._reply else [*usual, "attributes.output.value", "output.value"]
 
     def calls_in(self, entry: Entry, *, outer: bool = True) -> Iterator[Entry]:
         """The parts of each call in an entry, by the keys of `NAMES`, "group" and "by". Most entries hold one."""
-        parts = usual_parts(entry)
+        parts = usual_parts(entry := _unflattened(entry))
         if _OF_A_CALL.isdisjoint(parts):
             if outer and (inner := self._inner(entry, parts)) is not None:
                 for each in inner:
@@ -155,4 +191,4 @@ class Layout:
         return f" Its first entry has: {brief(', '.join(self._known_paths()), 400)}" if self._example else ""
 
     def _known_paths(self) -> list[str]:
-        return [path for key, value in self._example.items() for path, _ in leaves(key, value, 2)]
+        return list({path: None for key, value in self._example.items() for path, _ in leaves(key, value, 2)})

@@ -21,7 +21,8 @@ def spans_in(batch: Entry) -> Iterator[Any]:
     for resource in _objects(batch.get("resourceSpans") or batch.get("resource_spans")):
         for scope in _objects(resource.get("scopeSpans") or resource.get("scope_spans")):
             for span in _objects(scope.get("spans")):
-                yield span | {"resource": _attributes(resource.get("resource"))}
+                # OTLP leaves out an empty list, as in the span that an application puts around its calls.
+                yield {"attributes": []} | span | {"resource": _attributes(resource.get("resource"))}
 
 
 def is_batch(entry: Entry) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jevoss.errors import InputError, brief
 
@@ -16,6 +16,7 @@ _CLOCK = re.compile(
     re.I,
 )
 _SERIAL, _SERIAL_OF_1970 = re.compile(r"[3-6][0-9]{4}(?:[.,][0-9]+)?"), 25569
+_MAY_BE_THOUSANDS = re.compile(r"[1-9](?:[0-9]?,|\.)[0-9]{3}")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 
 
@@ -54,6 +55,17 @@ def from_serial(value: Any) -> Any:
     if not _SERIAL.fullmatch(text := str(value).strip()):
         return value
     return round((float(text.replace(",", ".")) - _SERIAL_OF_1970) * 86400)
+
+
+def read_duration(value: Any, unit: Literal["s", "ms"]) -> float:
+    """In seconds, or 0 for a value that says it is unknown. Raises `ValueError`."""
+    if type(value) not in (int, float):
+        text = "".join(str(value).lower().split())
+        if unit == "ms" and _MAY_BE_THOUSANDS.fullmatch(text.removesuffix(unit)):
+            raise ValueError
+        value = 0 if text in ("", "-", "n/a") else float(text.removesuffix(unit).replace(",", "."))
+    scale = 1000 if unit == "ms" else 1
+    return round(float(value) / scale, 6) if 0 < value < 1e6 * scale else 0.0
 
 
 def _from_number(number: float) -> float:

@@ -4,6 +4,8 @@ import errno
 import gzip
 import json
 import os
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
@@ -14,10 +16,14 @@ from hypothesis import strategies as st
 
 import jevoss
 from jevoss.logs import entries
+from jevoss.reports.files import FORMATS
 from jevoss.runs.log import Run
 from jevoss.runs.writer import RunWriter
-from tests.support.faults import start
+from tests.faults.test_processes import file_limit
+from tests.support.faults import finish, start
 from tests.support.logs import all_bytes, plain_calls, without, write_log
+from tests.support.models import Model
+from tests.support.server import serving
 
 GOOD = plain_calls(1)[0]
 REQUEST = {"request": GOOD["request"]}
@@ -35,6 +41,8 @@ REQUEST = {"request": GOOD["request"]}
         ({"response": {"status_code": 503, "body": "<html>"}}, "HTTP 503"),
         ({"response": "502 Bad Gateway"}, "HTTP 502"),
         (REQUEST | {"status": "error"}, "an error"),
+        (REQUEST | {"response": None, "answer": GOOD["labels"]["q0"]}, "no reply in the log"),
+        (REQUEST | {"prediction": GOOD["labels"]["q0"], "error": "HTTP 500"}, "HTTP 500"),
     ],
 )
 def test_a_failed_call_stays_a_failure_and_the_log_stays_usable(line, message, cli):
@@ -82,6 +90,25 @@ def test_a_stray_cell_among_probabilities_is_an_invalid_answer():
     report = jevoss.import_log("log.csv")
     assert (report["suite"]["unanswered"], report["metrics"]["accuracy"]["value"]) == (1, pytest.approx(2 / 3))
     assert report["log"]["start"] == "2026-03-04T12:00:00+00:00"
+
+
+def test_an_answer_with_no_other_cell_is_no_footer():
+    Path("log.csv").write_text("prediction,label\na,a\nb,\n")
+    log = jevoss.import_log("log.csv")["log"]
+    assert (log["calls"], log["broken"]) == (2, 0)
+
+
+def test_a_row_of_answer_types_is_not_taken_for_the_header():
+    Path("log.csv").write_text("answers.a.type,answers.a.choice,answers.b.type,answers.b.noul\nchoice,tea,noul,0.9\n")
+    assert jevoss.import_log("log.csv")["suite"]["decisions"] == 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_a_disk_that_fills_during_an_import_leaves_nothing():
+    write_log(plain_calls(100))
+    done = finish(start("import", "log.jsonl", "--run", "run", **file_limit(20_000)))
+    assert (done.code, "Cannot write to run" in done.err, "Nothing was saved" in done.err) == (3, True, True)
+    assert list(Path().iterdir()) == [Path("log.jsonl")]
 
 
 def test_a_footer_is_no_failed_call():
@@ -133,6 +160,37 @@ def test_a_kill_in_the_middle_leaves_nothing():
     assert list(Path().iterdir()) == [Path("log.jsonl")]
 
 
+@pytest.mark.parametrize("file", ["items.jsonl", "calls.jsonl"])
+def test_after_a_kill_while_saving_there_is_no_run_and_the_import_can_be_repeated(file):
+    script = f"""
+import os, jevoss
+rename = os.replace
+os.replace = lambda old, new: os._exit(9) if str(new).endswith({file!r}) else rename(old, new)
+jevoss.import_log("log.jsonl", run="run")
+"""
+    write_log(plain_calls(5))
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 9
+    with pytest.raises(jevoss.InputError, match="not a saved run"):
+        jevoss.load_run("run")
+    assert jevoss.import_log("log.jsonl", run="run")["log"]["calls"] == 5
+
+
+def test_no_text_leaves_out_the_states_of_a_log_and_their_echoes(cli):
+    calls, state = plain_calls(30), GOOD["request"]["state"]
+    calls[1]["response"] = {"answers": {"q0": {"type": "refusal", "reason": state}}}
+    calls[2] |= {"response": None, "error": f"HTTP 400: {state}"}
+    calls[3]["request"] = json.dumps(calls[3]["request"])[:-9]
+    calls[4]["time"] = calls[4]["latency_ms"] = state
+    log, shown = write_log([*calls, state, json.dumps(GOOD)[:150]]), ""
+    with serving(Model(accuracy=0.5)) as url:
+        for command in (["import", log, "--run", "run"], ["report", "run"], ["compare", "run", url]):
+            outs = [f"out{extension}" for extension in FORMATS if extension != ".jsonl" or "compare" not in command]
+            done = cli(*command, "--no-text", *(word for name in outs for word in ("--out", name)))
+            shown += done.out + done.err + "".join(Path(name).read_text(encoding="utf-8") for name in outs)
+    assert "counter" in cli("report", "run", "--json").out
+    assert "counter" not in shown
+
+
 def test_no_key_or_header_is_stored_or_shown(cli):
     headers = {"headers": {"Authorization": "Bearer sk-SECRET"}, "api_key": "sk-SECRET"}
     usage = {"usage": {"input_tokens": 1, "key": "sk-SECRET"}}
@@ -142,11 +200,12 @@ def test_no_key_or_header_is_stored_or_shown(cli):
         {"request": headers, "error": "POST https://me:sk-SECRET@example.org/: 401 Incorrect key sk-SECRET"},
         {"request": "GET /?key=sk-SECRET", "response": {"detail": "bad key sk-SECRET"}, "time": "sk-SECRET"},
         {"response": {"request": {"type": "http", **headers}}},
+        {"response": {"answers": {"q0": GOOD["response"]["answers"]["q0"] | headers, "q1": ["sk-SECRET"]}}},
         '{"key": sk-SECRET}',
         "key=sk-SECRET",
     ]
     done = cli("import", write_log(lines), "--run", "run", "--out", "run/r.html", "--out", "run/r.json")
-    assert len(Run("run").items) == 4
+    assert len(Run("run").items) == 5
     assert "SECRET" not in done.out + done.err + all_bytes("run").decode()
 
 
@@ -179,3 +238,28 @@ def test_any_log_is_refused_clearly_or_gives_a_readable_run_that_accounts_for_ev
     if (folder / "run").exists():
         log = jevoss.load_run(folder / "run")["log"]
         assert log["calls"] + log["broken"] + log["other_spans"] == len(lines)
+
+
+SAMPLES = {
+    "log.csv": b"id,time,text,prediction,probabilities.a,probabilities.b,latency_ms\n"
+    b'1,13/02/2026,"Hi, you",a,0.75,0.25,9\n2,14/02/2026 10:00,Bye,b,0.4,0.6,12.5\n',
+    "labels.csv": b"id,label\n1,a\n2,a\n",
+    "otlp.jsonl": (Path(__file__).parent / "data/otlp.jsonl").read_bytes(),
+}
+pieces = st.sampled_from([b"", *b'. , ; " \\ { [ ] } \0 \xff -1 1e999 null nan'.split(b" "), b"\n", b"9" * 400])
+
+
+@settings(max_examples=120)
+@given(st.sampled_from(list(SAMPLES)), st.lists(st.tuples(st.floats(0, 1), st.integers(0, 9), pieces), max_size=3))
+def test_a_damaged_table_trace_or_file_of_labels_is_refused_clearly_or_gives_a_readable_run(name, edits):
+    folder, data = Path(mkdtemp(dir=".")), SAMPLES[name]
+    for share, length, piece in edits:
+        at = int(share * len(data))
+        data = data[:at] + piece + data[at + length :]
+    for each, content in (SAMPLES | {name: data}).items():
+        (folder / each).write_bytes(content)
+    log, labels = (name, None) if name == "otlp.jsonl" else ("log.csv", folder / "labels.csv")
+    with suppress(jevoss.InputError):
+        jevoss.import_log(folder / log, labels=labels, run=folder / "run")
+    assert not (folder / "run").exists() or jevoss.load_run(folder / "run")["log"]["calls"]
+    assert edits or (folder / "run").exists()

@@ -49,6 +49,9 @@ LAYOUTS = {
     "printed csv": lambda calls: (written("l.csv", pd.DataFrame(calls).to_csv), {}),
     "xlsx": lambda calls: (written("l.xlsx", as_table(calls).to_excel), {}),
     "parquet": lambda calls: (written("l.parquet", as_table(calls).to_parquet), {}),
+    "flattened csv": lambda calls: (written("l.csv", pd.json_normalize(calls).to_csv), {}),
+    "flattened frame": lambda calls: (pd.json_normalize(calls), {}),
+    "numbers as text": lambda calls: (json.loads(json.dumps(calls), parse_float=str), {}),
     "no request": lambda calls: (without(calls, "request"), {}),
     "top level": lambda calls: (
         [{"Case ID": c["id"], "ts": c["time"], "gold": c["labels"], **c["request"], **c["response"]} for c in calls],
@@ -209,7 +212,8 @@ def test_labels_join_by_id(name):
     [
         ("id,label\n7,tea\n", 'ids look like "7", and those of the log like "i0"'),
         ("id,label\ni0,tea\ni0,milk\n", 'line 3: the id "i0" has another label'),
-        ("id,label\ni0,tee\n", 'Did you mean "tea"'),
+        ("id,label\ni0,tee\n", 'labels.csv, id "i0": .* Did you mean "tea"'),
+        ("id,label\ni0,\n", "labels.csv holds no labels"),
         ("id,verdict\ni0,tea\n", "--label says where"),
         ("ticket,label\ni0,tea\n", 'no column called "id"'),
     ],
@@ -270,3 +274,47 @@ def test_open_traffic_leaves_no_trace_of_a_log_and_keeps_a_run():
     for source in (jevoss.import_log(plain_calls(2), run="run"), "run"):
         with open_traffic(source, Settings().updated(sure=0.6)) as run:
             assert (len(run.items), run.header.settings.sure) == (2, 0.6)
+
+
+def test_a_flattened_table_keeps_dots_in_options_failed_calls_and_other_columns():
+    Path("log.csv").write_text(
+        "text,text.length,response.probabilities.v1.0,response.probabilities.v2.0,label\n"
+        "Hi,2,0.75,0.25,v1.0\nBye,3,,,v2.0\n"
+    )
+    report = jevoss.import_log("log.csv", by="text.length", run="run")
+    assert (values(report, "accuracy", "brier"), report["log"]["failed"]) == ([0.5, 0.125], 1)
+    assert [item.state for item in Run("run").items] == ["Hi", "Bye"]
+
+
+def test_the_models_answer_and_the_right_one_are_told_apart():
+    shares = {"probabilities": {"a": 0.75, "b": 0.25}}
+    assert values(jevoss.import_log([shares | {"label": "a", "expected": "b"}]), "accuracy") == [0]
+    assert values(jevoss.import_log([shares | {"prediction": "b", "label": "b"}]), "accuracy") == [1]
+    with pytest.raises(jevoss.InputError, match="Say where it is"):
+        jevoss.import_log([{"output": "a", "answer": "b"}])
+
+
+@pytest.mark.parametrize("answer", [{"label": "a", "score": 0.9}, [{"label": "a", "score": 0.9}]])
+def test_an_answer_of_an_unknown_form_is_not_scored_as_the_models_fault(answer):
+    with pytest.raises(jevoss.InputError, match="the answer is not a label"):
+        jevoss.import_log([{"prediction": answer, "gold": "a"}])
+
+
+@pytest.mark.parametrize(("answer", "warned"), [("a", True), ("0.75", False)])
+def test_a_confidence_that_is_not_read_is_mentioned(answer, warned):
+    warnings = jevoss.import_log([{"prediction": answer, "confidence": 0.75}])["warnings"]
+    assert any("single probability" in warning for warning in warnings) == warned
+
+
+def test_a_latency_that_may_hold_thousands_is_not_guessed():
+    cells = ["120 ms", "1 250", "782.812", "0,5", "", "1,250", "1.250", "slow"]
+    Path("log.csv").write_text("noul;latency_ms\n" + "".join(f"0.9;{cell}\n" for cell in cells))
+    report = jevoss.import_log("log.csv", run="run")
+    assert [record.seconds for _, record in Run("run").records()] == [0.12, 1.25, 0.782812, 0.0005, 0, 0, 0, 0]
+    assert report["log"]["ignored_parts"][0]["lines"] == [7, 8, 9]
+
+
+def test_ids_that_pandas_wrote_as_decimals_still_join():
+    Path("labels.csv").write_text("id,label\n7.0,a\n70.0,b\n")
+    report = jevoss.import_log([choice({"a": 0.75, "b": 0.25}, id=at) for at in (7, 70, 700)], labels="labels.csv")
+    assert (report["log"]["labels_joined"], values(report, "accuracy")) == (2, [0.5])

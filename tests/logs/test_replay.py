@@ -128,6 +128,18 @@ def test_a_dry_run_names_the_address_and_sends_nothing(logged, cli):
     assert (done.code, model.requests) == (0, [])
 
 
+def test_a_budget_stops_a_replay_on_a_fair_sample_and_resume_sends_the_rest_once(logged, cli):
+    with serving(model := Model(accuracy=0.6)) as url:
+        stopped = cli("compare", logged, f"new={url}", "--price", 1, "--budget", 0.01, "--run", "replay")
+        first = list(map(item_number, model.requests))
+        assert (stopped.code, cli("resume", "replay/new", "--budget", 1).code) == (3, 0)
+        assert sorted(map(item_number, model.requests)) == list(range(200))
+        whole = jevoss.compare(logged, url)["pairs"][0]["actions"]
+    assert 50 < len(first) <= 100  # A call costs 100 tokens.
+    assert 0.3 < sum(at >= 100 for at in first) / len(first) < 0.7
+    assert shares(jevoss.compare(logged, "replay/new")["pairs"][0]["actions"]) == shares(whole)
+
+
 def test_a_failed_call_is_no_changed_action_and_no_text_hides_the_examples():
     calls = plain_calls(50, OLD)
     jevoss.import_log([*calls[:40], *(call | {"response": None} for call in calls[40:])], run="logged")

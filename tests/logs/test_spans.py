@@ -84,7 +84,21 @@ def test_a_hidden_or_shortened_reply_is_a_broken_line_and_no_failure_of_the_mode
     assert (causes, log["log"]["failed"]) == (["the tracer hid the reply", "in the reply, the JSON ends too early"], 0)
 
 
-def test_labels_join_by_span_id():
-    Path("labels.csv").write_text("span_id,trade,urgent\n27505e3f479f57a0,plumber,no\n")
+def test_an_otlp_span_without_attributes_is_another_span_and_no_broken_line():
+    around = {"spanId": "1b0c", "name": "handle", "kind": 1, "startTimeUnixNano": "1798918121782216000", "status": {}}
+    batch = {"resourceSpans": [{"scopeSpans": [{"spans": [around]}]}]}
+    log = jevoss.import_log([batch, console_spans()[0]])["log"]
+    assert (log["other_spans"], log["broken"]) == (1, 0)
+
+
+def test_a_trace_with_every_reply_hidden_names_the_setting():
+    span = console_spans()[0]
+    with pytest.raises(jevoss.InputError, match=r"Trace without hide_outputs\.$"):
+        jevoss.import_log([span | {"attributes": span["attributes"] | {"output.value": "__REDACTED__"}}])
+
+
+@pytest.mark.parametrize("prefix", ["", "0x"])
+def test_labels_join_by_span_id(prefix):
+    Path("labels.csv").write_text(f"span_id,trade,urgent\n{prefix}27505e3f479f57a0,plumber,no\n")
     report = jevoss.import_log(DATA / "console.json", labels="labels.csv")
     assert (report["suite"]["labelled"], report["metrics"]["accuracy"]["value"]) == (2, 0.5)

@@ -34,7 +34,7 @@ def _saved_at_once(monkeypatch):
 
 @contextmanager
 def recording(model, run="traffic", key=None, policy=None, **options):
-    """Yields a function that sends items, whose `warnings` are the server's."""
+    """Yields a function that sends items, whose `warnings` and `url` are the server's."""
     warnings = []
     server = running(resolve(model, **options), port=0, run=run, key=key, policy=policy, warn=warnings.append)
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(server) as url:
@@ -42,7 +42,7 @@ def recording(model, run="traffic", key=None, policy=None, **options):
         def send(items, **how):
             return post(url, items, headers={"Authorization": f"Bearer {key}"}, **how)
 
-        send.warnings = warnings
+        send.warnings, send.url = warnings, url
         yield send
 
 
@@ -173,6 +173,15 @@ def test_no_key_is_stored():
     assert b"secret-" not in all_bytes("traffic")
 
 
+def test_no_header_or_unknown_field_of_a_request_is_stored():
+    body = plain_calls(1)[0]["request"] | {"api_key": "body-secret-1", "metadata": {"token": "body-secret-2"}}
+    headers = {"Authorization": "Bearer secret-3", "X-Api-Key": "secret-4", "Cookie": "id=secret-5"}
+    with recording(Model()) as send:
+        reply = httpx.post(f"{send.url}/v1/systemone?key=secret-6", json=body, headers=headers, trust_env=False)
+    assert [item.id for item in Run("traffic").items] == [reply.headers["X-Jevoss-Id"]]
+    assert b"secret-" not in all_bytes("traffic")
+
+
 def test_a_full_disk_fails_no_caller_and_the_lost_calls_are_counted(monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -191,6 +200,24 @@ def test_a_full_disk_fails_no_caller_and_the_lost_calls_are_counted(monkeypatch)
     assert [item_number({"state": item.state}) for item in Run("traffic").items] == [0, 1, 3, 4, 5]
     assert "No space left" in send.warnings[0]
     assert "lacks 1 of the calls" in send.warnings[-1]
+
+
+def test_a_folder_that_cannot_be_written_for_a_while_fails_no_caller():
+    with recording(Model()) as send:
+        Path("traffic").rename("away")
+        assert [reply.status_code for reply in send(make_items(3))] == [200] * 3
+        wait_until(lambda: send.warnings)
+        Path("away").rename("traffic")
+        send(make_items(5)[3:])
+    log = jevoss.load_run("traffic")["log"]
+    assert (log["dropped"] >= 1, log["calls"] + log["dropped"]) == (True, 5)
+    assert "Calls are still answered" in send.warnings[0]
+
+
+def test_a_folder_that_cannot_be_made_stops_the_server_from_starting():
+    Path("file").touch()
+    with pytest.raises(jevoss.InputError, match="is in use"), recording(Model(), run="file/traffic"):
+        pass
 
 
 def test_a_stalled_disk_delays_no_caller_and_the_queue_is_bounded(monkeypatch):
