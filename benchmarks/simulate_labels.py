@@ -198,12 +198,26 @@ def savings(name, answers, runs, count=100):
     )
 
 
+def drawbacks(runs, count=300):
+    """Where a random sample does better."""
+    rng, shares = np.random.default_rng(16), []
+    said = (stated := replace(BASE, sharpen=3).draw(rng, LOG)[2]).argmax(axis=1)
+    gold = (said + (rng.random(LOG) < 0.12)) % 4
+    savings("a log whose probabilities say nothing about errors", answers_of(gold, stated), runs)
+    for _ in range(runs):
+        ours = picked(log := log_of(BASE, rng), rng, (count,))
+        samples = (equal_chances(ours[ours.labelled]), log[np.arange(count)])
+        shares.append([(log.stated >= (certify(x.stated, x.right, x.group, 0.95) or 2)).mean() for x in samples])
+    ours, random = np.mean(shares, axis=0)
+    print(f"A threshold from {count} picked labels acts on {ours:.0%} of cases, and from random ones on {random:.0%}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--recorded", type=Path, help="Lines with the keys noul and gold")
     parser.add_argument("--saved", type=Path, nargs="+", default=[], help="Runs in which every case has a label")
-    parts = {part.__name__: part for part in (coverage, two_runs, guarantees, rechecks)}
+    parts = {part.__name__: part for part in (coverage, two_runs, guarantees, rechecks, drawbacks)}
     parser.add_argument("--only", nargs="*", choices=parts, default=parts)
     options = parser.parse_args()
     if options.recorded:
