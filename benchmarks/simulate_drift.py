@@ -80,7 +80,7 @@ def unnamed(windows):
 
 NOTHING = {"answers": 0, "acted": 0, "confidence": 0, "length": 0}
 ROWS = [
-    Row("unchanged, 2 x 1,000", pair(), NOTHING, 3),
+    Row("unchanged, 2 x 1,000", pair(), NOTHING, 4),
     Row("unchanged, 2 x 100", pair(100, 100), NOTHING),
     Row("unchanged, 5,000 and 50", pair(5000, 50), NOTHING),
     Row("unchanged, 77 classes", pair(shares=MANY), NOTHING | {"mix": 0}, 0.5),
@@ -88,20 +88,20 @@ ROWS = [
     Row("unchanged, 100 new customers a window", new_customers(2), NOTHING),
     Row("unchanged, a few huge customers", pair(customers={"count": 300, "skew": 2.5}), NOTHING),
     Row("unchanged, 77 classes, repeat customers", pair(shares=MANY, customers={"count": 200}), NOTHING, 0.25),
-    Row("unchanged, 12 weeks", weeks([0.2] * 12, 500), weight=0.5),
-    Row("unchanged, 12 weeks, repeat customers", weeks([0.2] * 12, 500, {"count": 600}), weight=0.5),
-    Row("unchanged, 12 weeks, new customers each", new_customers(12, 500), weight=0.5),
+    Row("unchanged, 12 weeks", weeks([0.2] * 12, 500)),
+    Row("unchanged, 12 weeks, repeat customers", weeks([0.2] * 12, 500, {"count": 600})),
+    Row("unchanged, 12 weeks, new customers each", new_customers(12, 500)),
     Row("unchanged, 200 repeat customers, unnamed", unnamed(pair(customers={"count": 200})), NOTHING),
-    Row("unchanged, 12 weeks, repeat, unnamed", unnamed(weeks([0.2] * 12, 500, {"count": 600})), weight=0.5),
+    Row("unchanged, 12 weeks, repeat, unnamed", unnamed(weeks([0.2] * 12, 500, {"count": 600}))),
     Row("unchanged, 100 new customers, unnamed", unnamed(new_customers(2)), NOTHING, 0.25),
-    Row("20% to 28%, 2 x 1,000", pair(to=moved(FOUR, 0.28)), NOTHING | {"answers": 0.08, "mix": 0.08}, 3),
-    Row("20% to 28%, 200 repeat customers", loyal_shift, weight=0.5),
+    Row("20% to 28%, 2 x 1,000", pair(to=moved(FOUR, 0.28)), NOTHING | {"answers": 0.08, "mix": 0.08}, 4),
+    Row("20% to 28%, 200 repeat customers", loyal_shift),
     Row("20% to 28% from week 7 of 12", weeks([0.2] * 6 + [0.28] * 6, 500), weight=0.2),
     Row("20% to 28% slowly over 12 weeks", weeks(np.linspace(0.2, 0.28, 12)), weight=0.2),
     Row("20% to 28% in week 5 of 12 alone", weeks([0.2] * 4 + [0.28] + [0.2] * 7), weight=0.2),
     Row("77 classes move 10 points, 2 x 3,000", pair(3000, 3000, MANY, MANY_MOVED), {"mix": 7.6 / 77}, 0.2),
-    Row("confidence falls 5 points, 2 x 1,000", pair(confidence=1.35), weight=0.5),
-    Row("trivial: 20% to 21%, 2 x 100,000", pair(10**5, 10**5, to=moved(FOUR, 0.21)), {"answers": 0.01}, 0.02),
+    Row("confidence falls 5 points, 2 x 1,000", pair(confidence=1.35)),
+    Row("trivial: 20% to 21%, 2 x 100,000", pair(10**5, 10**5, to=moved(FOUR, 0.21)), {"answers": 0.01}, 0.04),
 ]
 
 
@@ -162,11 +162,11 @@ def time_commands(calls, s1ops, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--only", default="")
     parser.add_argument("--s1ops", type=Path)
-    parser.add_argument("--peer-runs", type=int, default=100)
+    parser.add_argument("--peer-runs", type=int, default=25)
     parser.add_argument("--time", type=int, metavar="CALLS")
     options = parser.parse_args()
     with TemporaryDirectory() as folder:

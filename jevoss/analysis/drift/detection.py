@@ -25,8 +25,9 @@ FALSE_ALARMS = 0.05
 PARTS: dict[What, float] = {
     "answers": 0.35,
     "mix": 0.15,
-    "acted": 0.12,
-    "confidence": 0.12,
+    "acted": 0.1,
+    "acted answers": 0.04,
+    "confidence": 0.1,
     "failures": 0.05,
     "same requests": 0.05,
     "length": 0.05,

@@ -89,10 +89,14 @@ def _of_answers(calls: Calls, question: str, rows: Ints) -> Iterator[Measure]:
     if not len(rows := rows[~unanswered]):
         return
     call, confidence = calls.call[rows], calls.confidence[rows]
-    yield _classes("answers", question, call, calls.answer[rows], [label for _, label in calls.classes], _MOST_ANSWERS)
+    answer, acted, labels = calls.answer[rows], calls.acted[rows], [label for _, label in calls.classes]
+    yield _classes("answers", question, call, answer, labels, _MOST_ANSWERS)
     known = ~np.isnan(confidence)
-    if known.any() or calls.acted[rows].any():
-        yield Measure("acted", question, call, calls.acted[rows])
+    if known.any() or acted.any():
+        yield Measure("acted", question, call, acted)
+    if acted.any() and not acted.all():
+        # One answer may gain the confidence that another loses, which leaves every other measure as it was.
+        yield _classes("acted answers", question, call[acted], answer[acted], labels, _MOST_ANSWERS)
     if known.any():
         yield Measure("confidence", question, call[known], confidence[known])
         yield Measure("confidence spread", question, call[known], _deviations(confidence[known]))

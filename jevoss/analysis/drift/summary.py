@@ -128,7 +128,9 @@ def _without_echoes(detections: list[Detection]) -> list[Detection]:
             moves = sizes(detection, "answers")
             explained = max(sum(move for move in moves if move > 0), -sum(move for move in moves if move < 0))
             return bool(moves) and size - explained < MINIMUM_CHANGE
-        if detection.code is None or (what == "answers" and len(detection.measure.names) > 3):
+        if what == "acted answers" and (sizes(detection, "answers") or sizes(detection, "mix")):
+            return True
+        if detection.code is None or (what in ("answers", "acted answers") and len(detection.measure.names) > 3):
             return False
         # What the old model, the old wording or the other of two answers lost is what the new one gained.
         return size < 0 and max(sizes(detection, what)) > 0

@@ -34,6 +34,7 @@ _NAMES: dict[What, str] = {
     "same requests": "same request, other answer",
     "no probability": "no probability",
     "acted": "acted on",
+    "acted answers": "among those acted on, answer",
     "confidence": "confidence",
     "confidence spread": "spread of confidence",
     "length": "length of text",
@@ -49,6 +50,7 @@ _SUBJECTS: dict[What, str] = {
     "same requests": "The share of repeated requests with another answer{of}",
     "no probability": "The share of answers without a probability{of}",
     "acted": "The share of answers that are acted on{of}",
+    "acted answers": "Among the answers that are acted on{of}, the share of {label}",
     "confidence": "Mean confidence{of}",
     "confidence spread": "The spread of confidence{of}",
     "length": "The typical length of a text",
@@ -165,8 +167,8 @@ def _level(what: What, value: float | None) -> str:
 
 def _name(result: DriftResult, figure: Change | Trend) -> str:
     name = _NAMES[figure.what]
-    if figure.what in ("answers", "model"):
-        name = f"{name} {_quoted(figure.label)}" if figure.label is not None else f"rare {name}s"
+    if figure.what in ("answers", "acted answers", "model"):
+        name = f"{name} {_quoted(figure.label)}" if figure.label is not None else f"{name} (all rare ones)"
     if figure.question is not None and (len(result.detectable_by_question) > 1 or figure.what == "questions"):
         return f"{figure.question}: {name}"
     return name
@@ -298,7 +300,9 @@ def _next_step(result: DriftResult) -> NextStep:
     if cause.settled and cause.points_to == "traffic":
         return NextStep("Check the accuracy on the new traffic. `jevoss label` picks the cases to label.")
     if not cause.replay:
-        return NextStep("Log each call's request too, in a file. Then `jevoss compare` can test the model on them.")
+        has_texts = any(change.what == "length" for change in result.measures)
+        need = "Check again on a log file with its questions, or --questions" if has_texts else "Log each text too"
+        return NextStep(f"{need}. Then `jevoss compare` can send the logged requests again, to test the model.")
     goal = "If it answers them as before, the cause is the traffic."
     if cause.points_to in ("model", "both"):
         goal = "This shows which of your actions the new model changes."

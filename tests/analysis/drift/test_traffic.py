@@ -103,6 +103,15 @@ def test_confidence_that_spreads_around_the_same_mean_is_drift(rng):
     assert kinds(between(before, after).changes) == {"confidence spread"}
 
 
+def test_one_answer_that_gains_the_confidence_of_another_is_drift(rng):
+    def sure_of(answer, week):
+        calls = window(rng, 1000, (0.5, 0.5), week, failures=0)
+        return replace(calls, confidence=np.where(calls.answer == answer, 0.9, 0.6), acted=calls.answer == answer)
+
+    (change,) = between(sure_of(0, 0), sure_of(1, 1)).changes
+    assert (change.what, change.label, change.before, change.after) == ("acted answers", "c1", 0, 1)
+
+
 def test_replies_that_lose_their_probabilities_are_drift_and_labels_alone_are_not(rng):
     def bare(week):
         return replace(window(rng, 500, week=week), confidence=np.full(500, np.nan), acted=np.zeros(500, bool))
