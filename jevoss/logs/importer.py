@@ -48,6 +48,9 @@ def import_run(log: LogSpec, settings: Settings, path: Path | None) -> Path:
             return _save(header, items, calls, path)
     except OSError as error:
         raise RunError(f"Cannot write to {path or beside}: {error.strerror}. Nothing was saved.") from None
+    finally:
+        # The reader's caches refer back to it, so these would otherwise stay in memory during the report.
+        reader.ids, reader.label_file = {}, None
 
 
 def _convert(reader: CallReader, settings: Settings, spool: IO[bytes], items: IO[bytes], calls: IO[bytes]) -> Header:

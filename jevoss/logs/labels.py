@@ -45,7 +45,6 @@ class LabelFile:
         self.paths: set[str] = set()
         """Those of --label and --text at which it has values."""
         self.has_label_column = False
-        self._matched: set[str] = set()
         self._shared: dict[bytes, Any] = {}
         table = table_in(Path(path), settings, [*filter(None, [settings.id]), *NAMES["id"], "span_id"])
         names = (settings.id, settings.id and split_path(settings.id)[-1], *NAMES["id"], "span_id", "context.span_id")
@@ -59,6 +58,7 @@ class LabelFile:
                 self._add(row)
             except InputError as error:
                 table.notes.problem(place, error)
+        self._unmatched = set(self.labels)
         self.warnings = list(table.notes.warnings.values())
 
     def _add(self, row: Entry) -> None:
@@ -96,16 +96,15 @@ class LabelFile:
         return value
 
     def label_of(self, name: str) -> Any:
-        if (label := self.labels.get(key := _join_key(name))) is not None:
-            self._matched.add(key)
-        return label
+        self._unmatched.discard(key := _join_key(name))
+        return self.labels.get(key)
 
     def state_of(self, name: str) -> Any:
         return self._states.get(_join_key(name))
 
     @property
     def joined(self) -> int:
-        return len(self._matched)
+        return len(self.labels) - len(self._unmatched)
 
 
 def by_question(given: Any, names: Collection[str]) -> Entry:
