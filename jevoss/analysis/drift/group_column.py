@@ -33,7 +33,7 @@ def _candidates(log: Any, settings: Settings) -> dict[str, int]:
     if isinstance(log, Iterator) or (isinstance(log, str | os.PathLike) and not os.path.isfile(log)):  # noqa: PTH113
         return {}
     values = defaultdict[str, set[str]](set)
-    for _, entry in islice(Entries(log, settings, Layout(settings).header), _SAMPLE):
+    for _, entry in islice(Entries(log, settings, Layout(settings).reply_columns), _SAMPLE):
         for key, value in entry.items():
             for path, leaf in leaves(key, value, 1):
                 if not (isinstance(leaf, dict | list) or is_blank(leaf)):
