@@ -49,5 +49,5 @@ def test_a_suite_has_no_times():
 
 @pytest.mark.parametrize(("flips", "changed"), [(0.1, False), (0.9, True)])
 def test_repeats_of_the_replay_show_the_noise_of_the_log(logged, flips, changed):
-    (pair,) = jevoss.compare(logged, noisy(1, flips), probes="determinism", limit=300)["pairs"]
-    assert pair["beyond_noise"] is changed
+    report = jevoss.compare(logged, noisy(1, flips), probes="determinism", limit=200)
+    assert (report["pairs"][0]["beyond_noise"], report["warnings"]) == (changed, [])

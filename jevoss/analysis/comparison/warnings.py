@@ -21,14 +21,16 @@ def overlap_warnings(aligned: AlignedAnswers) -> Iterator[Message]:
     targets = aligned.targets
     for unit, shared in (("items", aligned.items), ("decisions", len(aligned))):
         sizes = {target.name: getattr(target.result.suite, unit) for target in targets}
-        if max(sizes.values()) > shared:
+        # A replay is meant to send only a sample of a log.
+        sampled = any(target.origin == "live" for target in targets)
+        if any(sizes[target.name] > shared for target in targets if not (sampled and target.header.log)):
             code = CompareWarning.UNSHARED_AMONG_MANY if len(targets) > 2 else CompareWarning.UNSHARED
             counts = [Message(CompareWarning.COUNT, name=name, count=size) for name, size in sizes.items()]
             yield Message(code, unit=unit, counts=counts, shared=shared)
             break
     probes = dict.fromkeys(name for target in targets for name in target.probes)
     for target in targets:
-        if absent := [name for name in probes if name not in target.probes]:
+        if not target.header.log and (absent := [name for name in probes if name not in target.probes]):
             yield Message(CompareWarning.NOT_PROBED, target=target.name, probes=absent)
 
 
