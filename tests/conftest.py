@@ -2,6 +2,7 @@ import os
 import signal
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import settings
@@ -24,6 +25,13 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith(_OUTSIDE)]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(params=["light", "general"])
+def each_http_client(request, monkeypatch):
+    """Also with the client of TLS and proxies, which a plain loopback server would never meet."""
+    if request.param == "general":
+        monkeypatch.setattr("jevoss.backends.http_clients.light.LightClient", Mock(side_effect=RuntimeError))
 
 
 @pytest.fixture

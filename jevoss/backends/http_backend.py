@@ -33,7 +33,7 @@ class HttpBackend(Backend):
     optional_fields: ClassVar[Mapping[str, Field]] = {}
 
     def __init__(self, target: Target) -> None:
-        # Not at the top, so that reading what a class declares does not import aiohttp.
+        # Not at the top, so that reading what a class declares imports no HTTP library.
         from yarl import URL
 
         from jevoss.backends.http import Transport

@@ -22,7 +22,7 @@ def test_nothing_heavy_is_imported_before_the_first_call(cli):
         [sys.executable, "-X", "importtime", "-m", "jevoss", *words, "--json"], capture_output=True, text=True
     )
     assert json.loads(done.stdout)["plans"][0]["items"] == 2
-    assert [name for name in ("pydantic", "numpy", "rich") if f" {name}\n" in done.stderr] == []
+    assert [name for name in ("pydantic", "numpy", "rich", "aiohttp") if f" {name}\n" in done.stderr] == []
 
 
 def test_a_value_that_is_no_plain_number_is_still_checked(cli):

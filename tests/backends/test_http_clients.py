@@ -9,13 +9,18 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from tests.support.vendors import Server
+
+REQUEST = {"state": "s", "questions": {"q": {"type": "noul", "instructions": "?"}}}
+REPLY = {"answers": {"q": {"type": "noul", "noul": 0.75}}}
+
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(b'{"answers": {"q": {"type": "noul", "noul": 0.75}}}')
+        self.wfile.write(json.dumps(REPLY).encode())
 
     def log_message(self, *_):
         pass
@@ -45,19 +50,26 @@ def python(*words, trusting=None):
 
 def test_only_a_trusted_certificate_is_accepted(secure_server):
     url, certificate = secure_server
-    request = json.dumps({"state": "s", "questions": {"q": {"type": "noul", "instructions": "?"}}})
-    ask = ["-m", "jevoss", "ask", request, "--endpoint", url]
+    ask = ["-m", "jevoss", "ask", json.dumps(REQUEST), "--endpoint", url]
     assert python(*ask, trusting=certificate).returncode == 0
     assert "no secure connection" in python(*ask).stderr
 
 
-def test_other_users_of_aiohttp_still_get_the_certificates(secure_server):
-    url, certificate = secure_server
-    code = f"""
-import jevoss.backends.http, aiohttp, asyncio
-async def main():
-    async with aiohttp.request("POST", {url!r}, data=b"x") as response:
-        print(response.status)
-asyncio.run(main())"""
-    assert python("-c", code, trusting=certificate).stdout == "200\n"
-    assert "CertificateError" in python("-c", code).stderr
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_plain_http_works_in_a_forked_process():
+    with Server(REPLY) as server:
+        code = f"""
+import jevoss, os
+jevoss.ask({REQUEST!r}, {server.url!r})
+if child := os.fork():
+    raise SystemExit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+jevoss.ask({REQUEST!r}, {server.url!r})"""
+        assert python("-c", code).returncode == 0
+    assert sum(bool(call.body) for call in server.seen) == 2
+
+
+def test_plain_http_needs_no_certificates(monkeypatch, cli):
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.setenv(name, "missing")
+    with Server(REPLY) as server:
+        assert cli("ask", json.dumps(REQUEST), "--endpoint", server.url).code == 0
