@@ -1,6 +1,7 @@
 """jevoss beside its peers, on one loopback server. Run: python -m benchmarks.speed [CASE ...]
 
-Each tool gets an environment of its own in the user's cache folder. All cases take about a quarter of an hour.
+Each tool gets an environment of its own in the user's cache folder. Without a name, the `USUAL` cases run, which
+takes about six minutes.
 """
 
 import json
@@ -10,10 +11,13 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from http.client import HTTPConnection
 
+from benchmarks.commands import time_commands
+from benchmarks.inputs import multiply_run, write_intents
 from benchmarks.stub import counts, stub
-from benchmarks.timing import median_of, timed
+from benchmarks.timing import medians, timed
 from benchmarks.tools import (
     QUESTION,
     VERSIONS,
@@ -27,37 +31,40 @@ from benchmarks.tools import (
 from tests.support.models import make_items
 
 OURS = ("jevoss", "python")
+# With any of these set, a tool would not run as its users have it: installed, and with its bytecode cached.
+_NOT_PASSED_ON = (
+    "PYTHONPATH",
+    "PYTHONDONTWRITEBYTECODE",
+    "PYTHONPYCACHEPREFIX",
+    "OPENBLAS_NUM_THREADS",
+    "OMP_NUM_THREADS",
+)
 
 
-def race(programs, n, delay, workers=None, times=1):
-    # jev-eval cannot be told a concurrency.
-    peers = [peer for peer in VERSIONS if not (workers and peer == "jev-eval")]
-    timings = {}
+def race(programs, n, delay, workers=None, peers=tuple(VERSIONS)):
     with stub(delay=delay) as url:
+
+        def run(tool, items):
+            timing = send_and_score(programs, tool, url, items, workers)
+            assert len(counts(url)["accepted"]) == items, f"{tool} did not send every item once"
+            return timing
+
         for tool in (*OURS, *peers):
-            send_and_score(programs, tool, url, 10)
-            counts(url)
-            repeats = 3 if tool in OURS else times
-            timings[tool] = median_of(repeats, lambda tool=tool: send_and_score(programs, tool, url, n, workers))
-            assert len(counts(url)["accepted"]) == n * repeats, f"{tool} did not send every item once"
-            print(f"  {tool}: {timings[tool]}")
+            run(tool, 10)
+        timings = medians({tool: partial(run, tool, n) for tool in (*OURS, *peers)}, seconds=8)
+    for tool, timing in timings.items():
+        print(f"  {tool}: {timing}")
     for tool in OURS:
-        wall, cpu = (
-            min(getattr(timings[p], key) for p in peers) / getattr(timings[tool], key) for key in ("wall", "cpu")
-        )
-        print(f"  => {tool}: {wall:.1f}x the fastest peer in wall time, {cpu:.1f}x in CPU")
+        for key, words in (("wall", "wall time"), ("cpu", "CPU")):
+            figures = {name: getattr(timing, key) for name, timing in timings.items()}
+            best = min(peers, key=figures.get)
+            print(f"  => {tool}: {figures[best] / figures[tool]:.2f}x {best}, the best peer in {words}")
     return timings
 
 
-def defaults(programs):
-    """2,000 items, 50 ms a call, everyone at their defaults"""
-    race(programs, 2000, 0.05)
-
-
-def equal(programs):
-    """2,000 items, 50 ms a call, 32 in flight"""
-    timings = race(programs, 2000, 0.05, 32)
-    print(f"  => {timings['jevoss'].wall / (2000 * 0.05 / 32) - 1:.0%} over the ideal time")
+def small(programs):
+    """50 items, 50 ms a call, everyone at their defaults"""
+    race(programs, 50, 0.05)
 
 
 def instant(programs):
@@ -65,9 +72,40 @@ def instant(programs):
     race(programs, 5000, 0)
 
 
-def small(programs):
-    """50 items, 50 ms a call, everyone at their defaults"""
-    race(programs, 50, 0.05, times=3)
+def defaults(programs):
+    """2,000 items, 50 ms a call, at defaults. jev-eval is left out: it sends one at a time, so it needs over 100 s"""
+    race(programs, 2000, 0.05, peers=("jevassert", "decguard"))
+
+
+def equal(programs):
+    """2,000 items, 50 ms a call, 32 in flight, which jev-eval cannot be told"""
+    timings = race(programs, 2000, 0.05, 32, ("jevassert", "decguard"))
+    print(f"  => {timings['jevoss'].wall / (2000 * 0.05 / 32) - 1:.0%} over the ideal time")
+
+
+def parquet(programs):
+    """154 of 3,080 items with 77 options, 0 ms a call, from a hub suite that was read before and from files"""
+    with stub() as url, scratch() as folder:
+
+        def run(*suite):
+            words = [programs["jevoss"], "eval", *suite, "--limit", 154, "--endpoint", url]
+            return timed(folder, words, env={"XDG_CACHE_HOME": str(folder), "HF_HUB_OFFLINE": "1"})
+
+        runs = {name: partial(run, *suite) for name, suite in write_intents(folder).items()}
+        print(f"  hub suite, the first time: {runs['hub suite']()}")
+        timings = medians(runs, seconds=4)
+    for name, timing in timings.items():
+        print(f"  {name}: {timing} => {timing.wall - timings['JSON Lines'].wall:+.2f} s")
+
+
+def million(programs):
+    """`report` of a million decisions: a real run of 10,000, a hundred times over with other ids and states"""
+    with stub() as url, scratch() as folder:
+        write_items(folder, 10_000)
+        timed(folder, [programs["jevoss"], "eval", "items.jsonl", "--endpoint", url, "--run", "run"])
+        multiply_run(folder / "run", 100)
+        report = partial(timed, folder, [programs["jevoss"], "report", "run"])
+        print(f"  {medians({'report': report}, seconds=20, most=3)['report']}")
 
 
 def limited(programs):
@@ -154,23 +192,10 @@ def startup(programs):
 
 
 def commands(programs):
-    """The other commands, on runs of 100 and 3,000 items with the default probes"""
-    request = json.dumps({"state": "About pipes", "questions": {"q": QUESTION}})
+    """Every command, from the command line and from Python, on 100 items and on 3,000"""
     with stub() as url:
         for n in (100, 3000):
-            with scratch() as folder:
-                write_items(folder, n)
-                probe = ["probe", "items.jsonl", "--limit", n, "--endpoint", url, "--run"]
-                timed(folder, [programs["jevoss"], *probe, "b"])
-                offline = (
-                    ["report", "a"],
-                    ["report", "a", "--out", "a.html"],
-                    ["compare", "a", "b"],
-                    ["calibrate", "a"],
-                )
-                for words in ([*probe, "a"], *offline, ["ask", request, "--endpoint", url]):
-                    name = f"{n:,} {words[0]}{' html' * ('a.html' in words)}"
-                    print(f"  {name}: {timed(folder, [programs['jevoss'], *words])}")
+            time_commands(programs, url, n)
 
 
 def serve(programs):
@@ -197,7 +222,8 @@ def _round_trip(connection, body):
     return time.perf_counter() - began
 
 
-CASES = (defaults, equal, instant, small, limited, early, scoring, scale, startup, commands, serve)
+USUAL = (small, instant, defaults, parquet, million, commands, serve)
+CASES = (*USUAL, equal, limited, early, scoring, scale, startup)
 
 
 def main(names):
@@ -205,9 +231,11 @@ def main(names):
     if unknown := set(names) - set(by_name):
         raise SystemExit(f"Unknown case {', '.join(unknown)}. Choose from: {', '.join(by_name)}")
     sys.stdout.reconfigure(line_buffering=True)
+    for name in _NOT_PASSED_ON:
+        os.environ.pop(name, None)
     programs = install_all()
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    for name in names or by_name:
+    for name in names or [case.__name__ for case in USUAL]:
         print(f"{name}: {by_name[name].__doc__}")
         by_name[name](programs)
 

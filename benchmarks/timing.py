@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 from typing import NamedTuple
@@ -41,5 +42,11 @@ def timed(folder, *commands, env=None):
     return Timing(sum(walls), sum(cpus), max(peaks) / _RSS_PER_MB)
 
 
-def median_of(times, measure):
-    return sorted(measure() for _ in range(times))[times // 2]
+def medians(measures, seconds, most=11):
+    """Each measure's median figures. They take turns, and each repeats until it has had `seconds`, or `most` runs."""
+    runs = {name: [] for name in measures}
+    for _ in range(most):
+        for name, measure in measures.items():
+            if not runs[name] or sum(run.wall for run in runs[name]) < seconds:
+                runs[name].append(measure())
+    return {name: Timing(*map(statistics.median, zip(*each, strict=True))) for name, each in runs.items()}

@@ -30,7 +30,7 @@ def installed(name, *requirements):
 
 def install_all():
     programs = {name: installed(name, f"{name}=={version}") / name for name, version in VERSIONS.items()}
-    ours = installed("jevoss", Path(__file__).parent.parent)
+    ours = installed("jevoss", f"{Path(__file__).parent.parent}[suites]")
     return programs | {"jevoss": ours / "jevoss", "python": ours / "python"}
 
 
