@@ -1,8 +1,8 @@
 import os
 import signal
+import sys
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import Mock
 
 import pytest
 from hypothesis import settings
@@ -31,7 +31,8 @@ def _isolated(tmp_path, monkeypatch):
 def each_http_client(request, monkeypatch):
     """Also with the client of TLS and proxies, which a plain loopback server would never meet."""
     if request.param == "general":
-        monkeypatch.setattr("jevoss.backends.http_clients.light.LightClient", Mock(side_effect=RuntimeError))
+        monkeypatch.setitem(sys.modules, "jevoss.backends.http_clients.light", None)
+    return request.param
 
 
 @pytest.fixture

@@ -59,9 +59,10 @@ def _proxy_for(url: URL) -> str | None:
 
 def _client_for(url: URL, proxy: str | None, ipv4: bool) -> HttpClient:
     if url.scheme == "http" and not proxy and not ipv4:
-        from jevoss.backends.http_clients.light import CANNOT_START, LightClient
+        # It cannot start without its compiled part, without any certificates, or after a fork.
+        with suppress(ImportError, ValueError, RuntimeError):
+            from jevoss.backends.http_clients.light import LightClient
 
-        with suppress(*CANNOT_START):
             return LightClient()
     from jevoss.backends.http_clients.general import GeneralClient
 

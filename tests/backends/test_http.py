@@ -2,11 +2,11 @@ import asyncio
 import gzip
 import json
 import socket
+import sys
 import time
 from base64 import b64encode
 from email.utils import formatdate
 from pathlib import Path
-from unittest.mock import Mock
 
 import aiohttp
 import pytest
@@ -168,10 +168,8 @@ def test_another_host_is_reached_through_the_proxy(monkeypatch):
     assert (len(proxy.seen), len(server.seen)) == (1, 1)
 
 
-@pytest.mark.usefixtures("each_http_client")
-def test_an_idle_connection_is_closed(monkeypatch):
-    for client in ("light", "general"):
-        monkeypatch.setattr(f"jevoss.backends.http_clients.{client}.IDLE_SECONDS", 0.1)
+def test_an_idle_connection_is_closed(monkeypatch, each_http_client):
+    monkeypatch.setattr(f"jevoss.backends.http_clients.{each_http_client}.IDLE_SECONDS", 0.1)
 
     async def main():
         closed = asyncio.Event()
@@ -193,7 +191,7 @@ def test_an_idle_connection_is_closed(monkeypatch):
 
 
 def test_ipv4_limits_the_connection_to_ipv4(monkeypatch):
-    monkeypatch.setattr("jevoss.backends.http_clients.light.LightClient", Mock(side_effect=RuntimeError))
+    monkeypatch.setitem(sys.modules, "jevoss.backends.http_clients.light", None)
     families, connector = [], aiohttp.TCPConnector
     monkeypatch.setattr(aiohttp, "TCPConnector", lambda **k: families.append(k["family"]) or connector(**k))
     with Server(REPLY) as server:

@@ -8,15 +8,12 @@ from datetime import timedelta
 
 from pyreqwest.bytes import Bytes
 from pyreqwest.client import ClientBuilder
-from pyreqwest.exceptions import BuilderError, ConnectError, ConnectTimeoutError, PyreqwestError
+from pyreqwest.exceptions import ConnectError, ConnectTimeoutError, PyreqwestError
 from pyreqwest.request import StreamRequest
 from pyreqwest.response import Response
 from yarl import URL
 
 from jevoss.backends.http_clients import CONNECT_SECONDS, IDLE_SECONDS, Errors
-
-CANNOT_START = (RuntimeError, BuilderError)
-"""Raised in a process that was forked after a client was made, and on a system without certificates."""
 
 
 class LightClient:
