@@ -47,10 +47,7 @@ def write_log(path, n, month):
             "id": number,
             "time": f"2026-{month:02}-{1 + 28 * int(number) // n:02}T12:00:00Z",
             "request": {"state": f"{state}, in month {month}", "questions": {"q": QUESTION}},
-            "response": {
-                "model": MODEL,
-                "answers": {"q": {"type": "choice", "choice": label, "probabilities": shares}},
-            },
+            "response": {"model": MODEL, "answers": {"q": answer}},
         }
 
     write_lines(path, (call(*note) for note in notes(n)))
