@@ -70,6 +70,7 @@ def mean_metrics(answers: Answers, labelled: Flags, sure: float) -> dict[str, Me
 
 def metrics(answers: Answers, sure: float, level: Level) -> Metrics:
     balanced_accuracy, macro_f1 = ClassTable(answers, level).macro_averages()
+    majority = majority_baseline(answers[answers.labelled], level)
     measures = mean_metrics(answers, answers.labelled, sure)
     means = {name: measure.estimate(answers.group, level) for name, measure in measures.items()}
     why, scored, soft = why_unscored(answers), scorable(answers), answers[measures["soft_brier"].rows]
@@ -81,7 +82,7 @@ def metrics(answers: Answers, sure: float, level: Level) -> Metrics:
         accuracy=means["accuracy"] if len(answers) else missing(Reason.NOTHING_ASKED),
         balanced_accuracy=balanced_accuracy,
         macro_f1=macro_f1,
-        majority_baseline=majority_baseline(answers[answers.labelled], level),
+        majority_baseline=majority,
         brier=means["brier"],
         soft_brier=means["soft_brier"],
         kl=_loss(_kl_divergences(soft), soft, level, measures["soft_brier"].if_empty),

@@ -1,8 +1,9 @@
-"""The items of a large run, held in a fifth of the memory that their objects take."""
+"""The items of a large run, compressed to a small part of the memory that their objects take."""
 
+import zlib
 from array import array
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ from msgspec import Struct
 
 from jevoss.items import Item
 
-_BATCH = 2000
+_BLOCK = 128
 
 
 class Templates:
@@ -44,7 +45,7 @@ class _Rest(Struct, array_like=True, omit_defaults=True, gc=False):
     skip_probes: dict[str, tuple[str, ...]] | None = None
 
 
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder().encode_lines
 _decoder = msgspec.json.Decoder(_Rest)
 
 
@@ -52,32 +53,38 @@ class PackedItems(Sequence[Item]):
     """Each access makes a new `Item`."""
 
     def __init__(self, batches: Iterable[list[Item]]) -> None:
-        self.templates, self._text, self._ends = Templates(), bytearray(), array("q", [0])
-        for batch in batches:
-            self.templates.of_item.extend(self.templates.codes(batch))
-            for x in batch:
-                self._text += _encode(_Rest(x.id, x.state, x.group, x.paraphrases, x.harmless_answer, x.skip_probes))
-                self._text += b"\n"
-                self._ends.append(len(self._text))
+        self.templates, self._blocks, items = Templates(), list[bytes](), chain.from_iterable(batches)
+        while block := list(islice(items, _BLOCK)):
+            self.templates.of_item.extend(self.templates.codes(block))
+            rests = [_Rest(x.id, x.state, x.group, x.paraphrases, x.harmless_answer, x.skip_probes) for x in block]
+            self._blocks.append(zlib.compress(_encode(rests), 1))
+        self._open: tuple[int, list[bytes]] = -1, []
+        """The last block that was read, and its lines, as neighbours are mostly asked for in turn."""
 
     def __len__(self) -> int:
         return len(self.templates.of_item)
 
     def __getitem__(self, at: Any) -> Any:
         rows = range(len(self))[at]
-        return [self[row] for row in rows] if isinstance(rows, range) else self._unpacked(rows, rows + 1)[0]
+        return [self[row] for row in rows] if isinstance(rows, range) else self._item(rows)
 
     def __setitem__(self, at: int, item: Item) -> None:
         """Only what a template holds can change, such as labels."""
         (self.templates.of_item[at],) = self.templates.codes([item])
 
     def __iter__(self) -> Iterator[Item]:
-        size = len(self)
-        return chain.from_iterable(self._unpacked(at, min(at + _BATCH, size)) for at in range(0, size, _BATCH))
+        blocks = enumerate(map(zlib.decompress, self._blocks))
+        return chain.from_iterable(self._unpacked(number * _BLOCK, lines) for number, lines in blocks)
 
-    def _unpacked(self, start: int, stop: int) -> list[Item]:
-        rests = _decoder.decode_lines(self._text[self._ends[start] : self._ends[stop]])
-        templates = map(self.templates.items.__getitem__, self.templates.of_item[start:stop])
+    def _item(self, at: int) -> Item:
+        number, line = divmod(at, _BLOCK)
+        if self._open[0] != number:
+            self._open = number, zlib.decompress(self._blocks[number]).split(b"\n")
+        return self._unpacked(at, self._open[1][line])[0]
+
+    def _unpacked(self, start: int, lines: bytes) -> list[Item]:
+        rests = _decoder.decode_lines(lines)
+        templates = map(self.templates.items.__getitem__, self.templates.of_item[start : start + len(rests)])
         return [
             Item(
                 r.id,

@@ -1,6 +1,7 @@
 """A run's whole result."""
 
 import dataclasses
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -46,10 +47,13 @@ def summarise_run(run: Run, table: Table) -> RunResult:
 def summarise_baseline(table: Table, header: Header, path: str | None) -> RunResult:
     """The result without its probes and findings."""
     level, baseline, traffic = Level(sequential=header.settings.stop_early), table.baseline, table.traffic
-    suite, probing, scored = header.suite, header.probe_options, scorable(baseline)
+    suite, probing = header.suite, header.probe_options
     sure, columns = header.settings.sure, slicing.columns(baseline)
-    overall, classes = _figures(baseline, sure, level)
     labels, labelled = label_summary(baseline, header), int(baseline.labelled.sum())
+    # These steps each copy the answers, so they come before the classes' columns take their memory.
+    warnings = [*log_warnings(table, header), *run_warnings(table, header), *label_warnings(labels, labelled)]
+    of_probabilities = _probability_figures(baseline, level)
+    overall, classes = _figures(baseline, sure, level)
     result = RunResult(
         kind=header.kind,
         run=path,
@@ -91,7 +95,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
             calls=traffic.calls,
             retries=traffic.attempts - traffic.calls,
         ),
-        warnings=[*log_warnings(table, header), *run_warnings(table, header), *label_warnings(labels, labelled)],
+        warnings=warnings,
         errors=commonest_errors(table, header),
         metrics=overall,
         lost_classes=slicing.lost_classes(classes),
@@ -103,11 +107,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         accuracy_by=breakdowns.accuracy_by(baseline, level),
         latency=expense.latency(traffic),
         cost=expense.cost(table),
-        reliability=breakdowns.reliability_bins(scored, level),
-        overconfidence=round(float(np.average(scored.probability - scored.right, weights=scored.weight)), 10)
-        if len(scored)
-        else None,
-        coverage_curve=breakdowns.coverage_curve(scored, unscored_weight(baseline)),
+        **of_probabilities,
         confusions=breakdowns.confusions(baseline),
         mistakes=breakdowns.mistakes(baseline),
         log=log_summary(table, header),
@@ -118,6 +118,16 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         return result
     before = summarise_baseline(dataclasses.replace(table, decisions=earlier.decisions, baseline=earlier), header, path)
     return covering(result, before, "metrics", "classes", "by_question", "by", "accuracy_by", "policy")
+
+
+def _probability_figures(baseline: Answers, level: Level) -> dict[str, Any]:
+    scored = scorable(baseline)
+    gap = float(np.average(scored.probability - scored.right, weights=scored.weight)) if len(scored) else None
+    return {
+        "reliability": breakdowns.reliability_bins(scored, level),
+        "overconfidence": None if gap is None else round(gap, 10),
+        "coverage_curve": breakdowns.coverage_curve(scored, unscored_weight(baseline)),
+    }
 
 
 def _figures(answers: Answers, sure: float, level: Level) -> tuple[Metrics, ClassTable]:
