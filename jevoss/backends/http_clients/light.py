@@ -36,7 +36,8 @@ class LightClient:
         return (request if body is None else request.body_bytes(body)).build_streamed()
 
     def read(self, response: Response) -> Awaitable[Bytes | None]:
-        return response.body_reader.read()
+        reading: Awaitable[Bytes | None] = response.body_reader.read()
+        return reading
 
     async def close(self) -> None:
         await self._client.close()
