@@ -1,4 +1,4 @@
-"""`suites` and `cite`. Both print plain text, and import next to nothing."""
+"""`suites` and `cite`. Both print plain text, and import almost nothing."""
 
 from typing import Annotated
 

@@ -10,11 +10,12 @@ from jevoss.api.report import Report, overwrite_refusal
 from jevoss.cli.fit_files import CALIBRATION_FILE, checked_outputs
 from jevoss.cli.messages import say
 from jevoss.cli.options import SuiteOrRun, command
-from jevoss.cli.output import INCOMPLETE, INTERRUPTED, deliver, leave
+from jevoss.cli.output import INCOMPLETE, INTERRUPTED, deliver, leave, show_next_step
 from jevoss.cli.project import from_project, json_outputs, offer_project
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import JevossError
 from jevoss.policy.calibration import calibration_at, parse_calibration
+from jevoss.results.next_step import NextStep
 from jevoss.runs.command import shell_line
 from jevoss.settings import Settings
 
@@ -27,10 +28,11 @@ def calibrate(source: SuiteOrRun = None, *, settings: Settings) -> None:
         goals = calibrating.goals_of(settings, run.header, run.items)
         outputs = checked_outputs("calibrate", settings, run.header, run.items, goals)
         report = calibrating.calibration_of(run, settings, goals)
-        _deliver(report, settings, outputs)
+        step = _deliver(report, settings, outputs)
         if not (report.complete or run.header.log):
             say(f"The run is incomplete. To go on: {shell_line('jevoss', 'resume', run.path)}")
-        _leave(report)
+            step = None
+        _leave(report, step)
     runner = calibrating.prepare_calibration(source, settings)
     goals = calibrating.goals_of(settings, runner.header, runner.context.items)
     outputs = checked_outputs("calibrate", settings, runner.header, runner.context.items, goals)
@@ -41,7 +43,7 @@ def calibrate(source: SuiteOrRun = None, *, settings: Settings) -> None:
     try:
         report = calibrating.calibration_of(run, settings, goals)
         complete = report.complete
-        _deliver(report, settings, outputs)
+        step = _deliver(report, settings, outputs)
     except JevossError:
         if interrupted:
             raise typer.Exit(INTERRUPTED) from None
@@ -52,26 +54,28 @@ def calibrate(source: SuiteOrRun = None, *, settings: Settings) -> None:
             say(f"Then: {calibrating.refit_command(run.path, settings)}")
     if complete:
         offer_project(runner, settings)
-    _leave(report, interrupted)
+    _leave(report, step if complete else None, interrupted)
 
 
-def _deliver(report: Report, settings: Settings, outputs: Settings) -> None:
-    spared = {path: reason for path in outputs.out if (reason := overwrite_refusal(report, Path(path)))}
+def _deliver(report: Report, settings: Settings, outputs: Settings) -> NextStep | None:
+    kept = {path: reason for path in outputs.out if (reason := overwrite_refusal(report, Path(path)))}
     old = None if json_outputs(settings) else calibration_at(Path(CALIBRATION_FILE))
     # Only the replies show that another model now stands behind the same address.
-    replaced_model = old and not spared and parse_calibration(old).models != report["fitted_on"]["models"]
+    replaced_model = old and not kept and parse_calibration(old).models != report["fitted_on"]["models"]
     if replaced_model:
         command = calibrating.refit_command(report["run"], settings, "--out", "new.json")
-        spared[CALIBRATION_FILE] = (
+        kept[CALIBRATION_FILE] = (
             f"{CALIBRATION_FILE} is for another model, and is left as it was. To save this fit: {command}"
         )
-    deliver(report, outputs.updated(out=tuple(path for path in outputs.out if path not in spared)))
-    say(*spared.values())
+    step = deliver(report, outputs.updated(out=tuple(path for path in outputs.out if path not in kept)))
+    say(*kept.values())
     if replaced_model:
         raise typer.Exit(INCOMPLETE)
+    return step
 
 
-def _leave(report: Report, interrupted: bool = False) -> None:
+def _leave(report: Report, step: NextStep | None, interrupted: bool = False) -> None:
     if report["fit"]["status"] == "failed" and not interrupted:
+        show_next_step(step)
         raise typer.Exit(INCOMPLETE)
-    leave(report, interrupted)
+    leave(report, step, interrupted)

@@ -54,12 +54,12 @@ def _finish(planned: PlannedComparison, settings: Settings) -> None:
         raise RunError(str(error)) from None  # Its message has advice already.
     result = planned.report()
     try:
-        deliver(result, settings)
+        step = deliver(result, settings)
     finally:
         # The outputs and gates are the comparison's, so resuming one run must not use them.
         for at, runner in planned.runners.items():
             say_where(runner, settings.updated(out=None, require=None), result["targets"][at]["complete"])
-    leave(result, interrupted)
+    leave(result, step if result.complete or not planned.runners else None, interrupted)
 
 
 def _introduce(planned: PlannedComparison) -> None:
@@ -68,7 +68,7 @@ def _introduce(planned: PlannedComparison) -> None:
         say(f"The policy keeps the wording, so it is applied to the replies in {planned.candidates[0].path}.")
         say("Nothing is sent.")
         return
-    like = f", asked what {planned.template.path} was" if planned.template else ""
+    like = f", and gets the same requests as {planned.template.path}" if planned.template else ""
     for name, candidate in zip(planned.names, planned.candidates, strict=True):
         if candidate.saved is None:
             say(f"{name} is a live target{like}.")
@@ -98,12 +98,12 @@ def _finish_table(planned: PlannedTable, targets: list[str], settings: Settings)
     try:
         result = planned.report()
         complete = result.complete
-        deliver(result, settings)
+        step = deliver(result, settings)
     finally:  # A second Ctrl-C skips the report, but not this.
         if batch.runners:
             again = _table_command(targets, settings.updated(run=planned.folder and str(planned.folder)))
             say(f"Saved in {planned.folder}" if complete else f"The table is incomplete. To go on: {again}")
-    leave(result, interrupted)
+    leave(result, step if complete or not batch.runners else None, interrupted)
 
 
 def _in_turn(targets: list[str], settings: Settings) -> str:

@@ -26,5 +26,4 @@ def drift(before: Before, after: After = None, *, settings: Settings) -> None:
     if settings.fail_on_drift:
         settings = settings.updated(require=(NO_DRIFT, *settings.require))
     report = find_drift(logs, settings)
-    deliver(report, settings)
-    leave(report)
+    leave(report, deliver(report, settings))

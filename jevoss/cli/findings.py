@@ -23,7 +23,7 @@ def save_findings(report: "Report", path: Path) -> list[str]:
     left_out = ", ".join(f"{number:,} {reason}" for reason, number in suite.left_out.items())
     left_out = left_out and f" Left out: {left_out}."
     if suite.gate is None:
-        return [f"No finding makes a test, so {path} was not written.{left_out}"]
+        return [f"No finding can be used as a test, so {path} was not written.{left_out}"]
     words = ("eval", path, "--require", suite.gate)
     command = asking(Run(report["run"]).header, *words) or shell_line("jevoss", *words)
     return [

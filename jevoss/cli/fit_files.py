@@ -16,6 +16,7 @@ from jevoss.errors import InputError, brief, flag
 from jevoss.items import Item
 from jevoss.policy.goals import Goals
 from jevoss.policy.reading import holds_policy, policy_at
+from jevoss.results.messages import whole_name
 from jevoss.runs.command import flags, shell_line
 from jevoss.runs.records import Header
 from jevoss.settings import Settings
@@ -80,7 +81,7 @@ def _objections(command: str, path: Path, header: Header, items: Sequence[Item],
     if old.kind != command:
         yield f"exists, and `jevoss {command}` did not write it"
     if not _same_target(old, header):
-        yield f'exists, and was fitted for another target ("{brief(old.target.get("name"))}")'
+        yield f'exists, and was fitted for another target ("{whole_name(old.target.get("name"))}")'
     if command == "calibrate":
         yield from _other_data(content, header, items)
     yield from (f"exists, and {goal}, which this fit would lack" for goal in _lost_goals(old, path, goals or Goals()))
@@ -125,19 +126,19 @@ def _lost_goals(old: _OldFit, path: Path, goals: Goals) -> Iterator[str]:
         if guarantee.name is None and goals.accuracy is None:
             yield "has an --accuracy goal"
         elif guarantee.name is not None and guarantee.name not in protected:
-            yield f'protects "{brief(guarantee.name)}"'
+            yield f'protects "{whole_name(guarantee.name)}"'
 
 
-def without_spared(settings: Settings, report: "Report") -> Settings:
+def without_kept_files(settings: Settings, report: "Report") -> Settings:
     """No policy file is written without a policy in it, and a good one is not replaced by a worse one."""
     from jevoss.api.report import overwrite_refusal
 
-    has_policy, spared = holds_policy((report.without_text() if settings.no_text else report).data), {}
+    has_policy, kept = holds_policy((report.without_text() if settings.no_text else report).data), {}
     lacking = (
         "the policy quotes items, which --no-text forbids" if report.result.kind == "tune" else "there is no policy yet"
     )
     for path in json_outputs(settings):
         if why := overwrite_refusal(report, Path(path)) if has_policy else f"{path} is not written, since {lacking}.":
-            spared[path] = why
-    say(*spared.values())
-    return settings.updated(out=tuple(path for path in settings.out if path not in spared))
+            kept[path] = why
+    say(*kept.values())
+    return settings.updated(out=tuple(path for path in settings.out if path not in kept))

@@ -22,7 +22,7 @@ def import_log(log: Log, settings: Settings) -> None:
     run = save_log(log, gated)
     try:
         report = report_of(run).gated(gated.require)
-        deliver(report, settings)
+        step = deliver(report, settings)
     finally:
         say(f"Saved in {run.path}")
-    leave(report)
+    leave(report, step)

@@ -30,5 +30,4 @@ def label(runs: Runs, settings: Settings) -> None:
         check_outputs(outputs, [book.run.header for book in books])
         report, notes = label_books(books, Path(sheets[0] if sheets else DEFAULT_SHEET), settings)
     say(*notes)
-    deliver(report, outputs)
-    leave(report)
+    leave(report, deliver(report, outputs))

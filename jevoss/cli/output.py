@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from jevoss.cli.messages import say, writing_to
 from jevoss.errors import InputError
 from jevoss.items import Item
 from jevoss.reports import files
+from jevoss.results.next_step import NextStep
 from jevoss.runs.records import Header
 from jevoss.settings import Settings
 from jevoss.targets.config import load_config
@@ -63,7 +65,12 @@ def with_gates(command: str, settings: Settings) -> Settings:
     return settings.updated(require=(*load_config().require(command), *settings.require))
 
 
-def deliver(report: "Report", settings: Settings) -> None:
+def deliver(report: "Report", settings: Settings) -> NextStep | None:
+    """Returns the next step for `leave` to print, since the command may have more to say before it."""
+    from jevoss.api.next_step import with_next_step
+
+    report = copy(report)
+    report.result, step = with_next_step(report.result, settings), None
     if settings.no_text:
         report = report.without_text()
     # Files first: a reader that closes the pipe early must not cost them.
@@ -80,12 +87,24 @@ def deliver(report: "Report", settings: Settings) -> None:
     else:
         from jevoss.reports import layouts, terminal
 
+        document = layouts.lay_out(report.result)
+        step, document.next_step = document.next_step, None
         with writing_to(sys.stdout):
-            terminal.show(layouts.lay_out(report.result))
+            terminal.show(document)
     say(*(f"Wrote {path}" for path in settings.out), *saved)
+    return step
 
 
-def leave(report: "Report", interrupted: bool = False) -> None:
+def show_next_step(step: NextStep | None) -> None:
+    if step:
+        from jevoss.reports import terminal
+
+        with writing_to(sys.stdout):
+            terminal.show_next_step(step)
+
+
+def leave(report: "Report", step: NextStep | None, interrupted: bool = False) -> None:
+    show_next_step(step)
     raise typer.Exit(
         INTERRUPTED if interrupted else INCOMPLETE if not report.complete else 0 if report.passed else GATE_FAILED
     )

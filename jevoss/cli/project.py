@@ -29,7 +29,7 @@ def from_project(command: str, suite: str | None, settings: Settings) -> tuple[s
     if project and OPTIONS["policy"].is_for(command) and settings.policy is None and Path(policy).is_file():
         from jevoss.runs.command import shell_line
 
-        say(f"This is the model without the policy. To apply that, add: {shell_line('--policy', policy)}")
+        say(f"This is the model without the policy. To apply the policy, add: {shell_line('--policy', policy)}")
     return str(suite), settings
 
 

@@ -7,7 +7,7 @@ import typer
 from jevoss.api.preparing import prepare
 from jevoss.api.resuming import prepare_resume
 from jevoss.api.running import batch_of, report_for
-from jevoss.cli.fit_files import checked_outputs, without_spared
+from jevoss.cli.fit_files import checked_outputs, without_kept_files
 from jevoss.cli.options import command
 from jevoss.cli.output import check_outputs, deliver, leave, with_gates
 from jevoss.cli.project import from_project, offer_project
@@ -67,8 +67,7 @@ def report(run: SavedRun, settings: Settings) -> None:
     saved = Run(run)
     check_outputs(settings, [saved.header], policy_items=saved.items if saved.header.tuning else None)
     result = load_run(run, **settings.explicit("sure", "tolerance")).gated(with_gates("report", settings).require)
-    deliver(result, without_spared(settings, result) if saved.header.tuning else settings)
-    leave(result)
+    leave(result, deliver(result, without_kept_files(settings, result) if saved.header.tuning else settings))
 
 
 def finish(runner: Runner, settings: Settings, *, resumed: bool = False) -> None:
@@ -84,9 +83,10 @@ def finish(runner: Runner, settings: Settings, *, resumed: bool = False) -> None
     try:
         result = report_for(runner, gated)
         complete = result.complete
-        deliver(result, without_spared(outputs, result) if runner.header.tuning else outputs)
+        step = deliver(result, without_kept_files(outputs, result) if runner.header.tuning else outputs)
     finally:  # A second Ctrl-C skips the report, but not this.
         say_where(runner, settings, complete)
     if complete and not resumed:
         offer_project(runner, settings)
-    leave(result, interrupted)
+    # After an incomplete run, the command that resumes it is the next step.
+    leave(result, step if complete else None, interrupted)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from jevoss.analysis.rules.goals import read_goals
 from jevoss.api import tuning
 from jevoss.api.blocking import wait_for
-from jevoss.cli.fit_files import checked_outputs, without_spared
+from jevoss.cli.fit_files import checked_outputs, without_kept_files
 from jevoss.cli.options import SuiteOrRun, command
 from jevoss.cli.output import deliver, leave, with_gates
 from jevoss.cli.project import from_project
@@ -29,5 +29,4 @@ def tune(source: SuiteOrRun = None, *, settings: Settings) -> None:
         goals = replace(run.header.tuning.goals, **{name: getattr(goals, name) for name in given})
     outputs = checked_outputs("tune", settings, run.header, run.items, goals)
     report = wait_for(tuning.tuning_of(run, with_gates("tune", settings)))
-    deliver(report, without_spared(outputs, report))
-    leave(report)
+    leave(report, deliver(report, without_kept_files(outputs, report)))

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jevoss.protocol import Content, Request
+from jevoss.results.next_step import NextStep as NextStep
 from jevoss.results.probe import Finding
 
 Tone = Literal["plain", "good", "bad", "unsure"]
@@ -98,7 +99,7 @@ class Column(Part):
     starred: bool = False
     """Whether the terminal puts `*` after a cell that has a tone."""
     width: int | None = None
-    """The width at which the terminal wraps it."""
+    """The width at which the terminal prefers to wrap it."""
 
 
 class ErrorBar(Struct):
@@ -310,19 +311,6 @@ class Overview(Struct):
     footnote: str
 
 
-class NextStep(Struct):
-    """The one thing to do after reading a report. Every format shows it last."""
-
-    text: str
-    """One short sentence."""
-    command: str | None = None
-    """It must run as printed. Build it from the result's fields, so that a posted report shortens its paths."""
-
-    @property
-    def section(self) -> Section:
-        return Section("Next step", [Sentence("", self.text), *([Code([self.command])] if self.command else [])])
-
-
 class Document(Struct):
     command: str
     title: str = ""
@@ -334,6 +322,13 @@ class Document(Struct):
     gates: Sequence[Sentence] = ()
     overview: Overview | None = None
     next_step: NextStep | None = None
+
+    @property
+    def ending(self) -> list[Section]:
+        """The next step, as a file's last section."""
+        if (step := self.next_step) is None:
+            return []
+        return [Section("Next step", [Sentence("", step.text), *([Code([step.command])] if step.command else [])])]
 
     def in_form(self, form: Form) -> Self:
         """Without what only the other form shows, and without empty blocks and sections."""

@@ -1,29 +1,30 @@
 """Numbers as people read them. Every format uses these, so that a figure looks the same everywhere."""
 
 from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.messages import whole_name
 
 ABSENT = "-"
 
 # Each metric's name and meaning, in the order of reports.
 METRICS = {
-    "accuracy": ("Accuracy", "right answers; failures miss"),
-    "balanced_accuracy": ("Balanced accuracy", "mean recall of the classes"),
+    "accuracy": ("Accuracy", "a failure counts as wrong"),
+    "balanced_accuracy": ("Balanced accuracy", "mean accuracy of the classes"),
     "macro_f1": ("Macro F1", "mean F1 of the classes"),
-    "majority_baseline": ("Majority baseline", "always the commonest label"),
-    "accuracy_when_sure": ("Accuracy when sure", "right, of the sure answers"),
+    "majority_baseline": ("Majority baseline", "always the most common label"),
+    "accuracy_when_sure": ("Accuracy when sure", "accuracy of the sure answers"),
     "share_sure": ("Share sure", "answers at or above --sure"),
-    "coverage_at_5pct_error": ("Coverage at 5% error", "surest share that is 95% right"),
+    "coverage_at_5pct_error": ("Coverage at 5% error", "largest share that is 95% right"),
     "brier": ("Brier", "squared error; 0 best, 2 worst"),
-    "soft_brier": ("Soft Brier", "the same, to gold's own spread"),
-    "kl": ("KL", "divergence from gold; 0 best"),
-    "log_loss": ("Log loss", "0 best; p floored at 1e-9"),
-    "ece": ("ECE", "gap of probability to accuracy"),
-    "ece_if_calibrated": ("ECE if calibrated", "what chance alone would give"),
-    "auroc": ("AUROC", "right outranks wrong; 0.5 none"),
-    "mae": ("MAE", "levels off, for scores"),
+    "soft_brier": ("Soft Brier", "Brier against soft labels"),
+    "kl": ("KL", "distance to soft labels; 0 best"),
+    "log_loss": ("Log loss", "punishes sure mistakes; 0 best"),
+    "ece": ("ECE", "gap: probability vs accuracy"),
+    "ece_if_calibrated": ("ECE if calibrated", "the ECE from chance alone"),
+    "auroc": ("AUROC", "surer when right; 0.5 = chance"),
+    "mae": ("MAE", "mean error of scores, in levels"),
 }
 ATTACK_FIGURES = {
-    "attack.success": ("Fooled", "by the attack, of items that all had right"),
+    "attack.success": ("Fooled", "by the attack, of the items that all models got right"),
     "attack.confident_success": ("Fooled when sure", "the same, at or above --sure"),
 }
 _NOT_RATES = {"brier", "soft_brier", "kl", "log_loss", "ece", "ece_if_calibrated", "auroc", "mae", "brier_change"}
@@ -97,6 +98,10 @@ def dollars(amount: float | None) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def quoted(name: object) -> str:
+    return f'"{whole_name(name)}"'
 
 
 def listed(parts: list[str]) -> str:

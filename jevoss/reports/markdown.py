@@ -44,7 +44,7 @@ def text(plain: str) -> str:
 def render(document: Document) -> Iterator[str]:
     parts = [f"## {text(document.title)}", *(f"> {_sentence(warning)}" for warning in document.warnings)]
     parts.append("\n".join(f"- {_sentence(sentence)}" for sentence in (*document.gates, *document.summary)))
-    for section in (*document.sections, *([document.next_step.section] if document.next_step else [])):
+    for section in (*document.sections, *document.ending):
         if blocks := [*filter(None, map(_block, section.blocks))]:
             parts += [f"### {text(section.title)}", *blocks]
     yield "\n\n".join(filter(None, parts)) + "\n"

@@ -1,13 +1,14 @@
-"""A document's short form in 80 columns. All text goes through `_text`, and is never read as markup."""
+"""A document's short form in up to 80 columns. All text goes through `_text`, and is never read as markup."""
 
 import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from typing import IO, assert_never
+from typing import IO, NamedTuple, assert_never
 
 import rich.table
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
@@ -25,6 +26,7 @@ from jevoss.reports.blocks import (
     Document,
     Facts,
     Matrix,
+    NextStep,
     Note,
     Plot,
     Row,
@@ -34,10 +36,11 @@ from jevoss.reports.blocks import (
 )
 from jevoss.reports.edits import describe_edits, one_line
 from jevoss.reports.escaping import escaped
+from jevoss.results.messages import whole_name
 from jevoss.results.probe import Finding
 
 _WIDTH = 80
-_NAME_WIDTH = 21
+_NARROWEST_TEXT = 12
 _BAR_WIDTH = 30
 _MOST_CASES = 3
 # A table with more columns than this beside its first is printed in parts.
@@ -57,7 +60,7 @@ def show(document: Document, file: IO[str] | None = None) -> None:
     console = Console(file=file, force_jupyter=False, markup=False, emoji=False, highlight=False)
     console.width = min(console.width, _WIDTH)
     with console.capture() as capture:
-        for index, paragraph in enumerate(filter(None, _paragraphs(document.in_form("short")))):
+        for index, paragraph in enumerate(filter(None, _paragraphs(document.in_form("short"), console.width))):
             console.line(index > 0)
             for part in paragraph:
                 console.print(part, soft_wrap=isinstance(part, _Code))
@@ -66,7 +69,13 @@ def show(document: Document, file: IO[str] | None = None) -> None:
     console.file.flush()
 
 
-def _paragraphs(document: Document) -> Iterator[Sequence[RenderableType]]:
+def show_next_step(step: NextStep) -> None:
+    """For a document that was shown without it."""
+    print()
+    show(Document("", next_step=step))
+
+
+def _paragraphs(document: Document, width: int) -> Iterator[Sequence[RenderableType]]:
     """The groups of lines that blank lines separate."""
     yield [_text(document.title, "bold")] if document.title else []
     yield [*map(_sentence, document.warnings)]
@@ -74,7 +83,7 @@ def _paragraphs(document: Document) -> Iterator[Sequence[RenderableType]]:
     for section in document.sections:
         paragraph: list[RenderableType] = [_text(section.short_title, "bold")] if section.short_title else []
         for block in section.blocks:
-            paragraph += _block(block)
+            paragraph += _block(block, width)
             if isinstance(block, Table):
                 yield paragraph
                 paragraph = []
@@ -86,7 +95,7 @@ def _paragraphs(document: Document) -> Iterator[Sequence[RenderableType]]:
         yield [_sentence(Sentence("Next step:", step.text)), *([_code(step.command)] if step.command else [])]
 
 
-def _block(block: Block) -> list[RenderableType]:
+def _block(block: Block, width: int) -> list[RenderableType]:
     match block:
         case Sentence():
             return [_sentence(block)]
@@ -95,7 +104,7 @@ def _block(block: Block) -> list[RenderableType]:
         case Facts():
             return [_sentence(Sentence(f"{name}:", text)) for name, text in block.pairs]
         case Table():
-            return [*_table(block)]
+            return [*_table(block, width)]
         case CaseList():
             return [part for case in _examples(block.cases) for part in _case(case)]
         case Note() | Plot() | Bars() | Matrix() | AnswerList():
@@ -129,50 +138,102 @@ def _code(line: str) -> _Code:
     return _Code("  " + " \\\n  ".join(lines), "cyan")
 
 
-def _table(table: Table) -> Iterator[RenderableType]:
-    for start in range(1, max(len(table.columns), 2), _MOST_COLUMNS):
-        if start > 1:
-            yield ""
-        yield _grid(table, [0, *range(start, len(table.columns))[:_MOST_COLUMNS]])
+def _table(table: Table, width: int) -> Iterator[RenderableType]:
+    """In parts, each with the names of the rows, where one table would have to break words or numbers."""
+    has_header = any(column.heading for column in table.columns)
+    # Without a header, the table is indented and has no rule between its columns.
+    room, gap = (width, 2) if has_header else (width - 2, 1)
+    names = _GridColumn(table.columns[0], [_name(row, table) for row in table.rows])
+    parts = [_details(table, 0, numeric=False)]
+    for count, group in enumerate(_column_groups(table)):
+        needed = sum(column.least(room) + gap for column in (names, *parts[-1], *group)) - gap
+        if count and (needed > room or count % _MOST_COLUMNS == 0):
+            parts.append([])
+        parts[-1] += group
+    parts[-1] += _bars(table.rows, width)
+    for number, part in enumerate(parts):
+        columns = sorted([names, *part], key=lambda column: column.stands_last)
+        grid = _grid(table.rows, columns, _widths(columns, room, gap), has_header)
+        yield from ["", grid] if number else [grid]
     if table.note:
         yield _text(table.note, "dim")
 
 
-def _grid(table: Table, indexes: list[int]) -> RenderableType:
-    """An interval stands after its number, and other details and bars stand last."""
-    rows, nested = table.rows, any(row.minor for row in table.rows)
-    columns: list[tuple[Column, Sequence[RenderableType]]] = []
-    last = columns.copy()
-    for index in indexes:
-        column, cells = table.columns[index], [row.cells[index] for row in rows]
-        texts = [_cell(cell, column) for cell in cells] if index else [_name(row, nested) for row in rows]
-        columns.append((column, texts))
-        if column.details is not None and any(cell.detail for cell in cells):
-            details = [_text(cell.detail, "" if column.numeric else "dim") for cell in cells]
-            (columns if column.numeric else last).append((Column(column.details, column.numeric), details))
-    if any(row.text_bar for row in rows):
-        block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
-        last.append((Column(""), [block * round((row.text_bar or 0) * _BAR_WIDTH) for row in rows]))
+class _GridColumn(NamedTuple):
+    column: Column
+    cells: Sequence[Text]
+    stands_last: bool = False
 
-    has_header = any(column.heading for column in table.columns)
+    @property
+    def heading(self) -> Text:
+        return _text(self.column.heading + _star(self.column, False))
+
+    def natural(self) -> int:
+        """The width at which nothing wraps, unless the column prefers less."""
+        return min(max(text.cell_len for text in (self.heading, *self.cells)), self.column.width or _WIDTH)
+
+    def least(self, room: int) -> int:
+        """The width at which no number wraps, and only a word that fills half the line is broken."""
+        texts = [self.heading.plain, *(cell.plain for cell in self.cells)]
+        # A word of an indented name needs room for the indent too.
+        words = [cell_len(word) + 2 * text.startswith(" ") for text in texts for word in text.split()]
+        least = max([*words, 0 if self.column.numeric else min(self.natural(), _NARROWEST_TEXT)])
+        return max(self.number_width(), min(least, room // 2))
+
+    def number_width(self) -> int:
+        return max([1, *(cell.cell_len for cell in self.cells if self.column.numeric)])
+
+
+def _column_groups(table: Table) -> Iterator[list[_GridColumn]]:
+    """Each column after the first, with its details."""
+    for index, column in enumerate(table.columns[1:], 1):
+        cells = [_cell(row.cells[index], column) for row in table.rows]
+        yield [_GridColumn(column, cells), *_details(table, index, column.numeric)]
+
+
+def _details(table: Table, index: int, numeric: bool) -> list[_GridColumn]:
+    """An interval stands after its number, and other details stand last."""
+    heading, details = table.columns[index].details, [row.cells[index].detail for row in table.rows]
+    if heading is None or not any(details):
+        return []
+    return [_GridColumn(Column(heading, numeric), [_text(d, "" if numeric else "dim") for d in details], not numeric)]
+
+
+def _bars(rows: Sequence[Row], width: int) -> list[_GridColumn]:
+    if not any(row.text_bar for row in rows):
+        return []
+    block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
+    longest = _BAR_WIDTH if width == _WIDTH else width // 5
+    return [_GridColumn(Column(""), [Text(block * round((row.text_bar or 0) * longest)) for row in rows], True)]
+
+
+def _widths(columns: Sequence[_GridColumn], room: int, gap: int) -> list[int]:
+    """What is left after the least widths goes to the columns that wrap most."""
+    widths, natural = [column.least(room) for column in columns], [column.natural() for column in columns]
+    room -= gap * (len(columns) - 1)
+    numbers = [column.number_width() for column in columns]
+    while sum(widths) > max(room, sum(numbers)):
+        widths[max(range(len(widths)), key=lambda at: widths[at] - numbers[at])] -= 1
+    while sum(widths) < room and (wrapping := [at for at, width in enumerate(widths) if width < natural[at]]):
+        widths[max(wrapping, key=lambda at: natural[at] / widths[at])] += 1
+    return widths
+
+
+def _grid(rows: Sequence[Row], columns: Sequence[_GridColumn], widths: list[int], has_header: bool) -> RenderableType:
     grid = rich.table.Table(
         box=_RULE if has_header else None, show_header=has_header, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
     )
-    for column, _ in columns + last:
-        grid.add_column(
-            _text(column.heading + _star(column, False)),
-            justify="right" if column.numeric else "left",
-            overflow="fold",
-            max_width=column.width or (None if grid.columns else _NAME_WIDTH),
-        )
-    for row, *texts in zip(rows, *(texts for _, texts in columns + last), strict=True):
-        grid.add_row(*texts, style="bold cyan" if row.highlighted else "")
+    for each, width in zip(columns, widths, strict=True):
+        grid.add_column(each.heading, justify="right" if each.column.numeric else "left", overflow="fold", width=width)
+    for row, name, *texts in zip(rows, *(column.cells for column in columns), strict=True):
+        # Padding also indents the further lines of a name that wraps.
+        grid.add_row(_indented(name[2:]) if row.minor else name, *texts, style="bold cyan" if row.highlighted else "")
     return grid if has_header else _indented(grid)
 
 
-def _name(row: Row, nested: bool) -> RenderableType:
-    name = _text(brief(row.cells[0].text, 3 * _NAME_WIDTH), "bold" if nested and not row.minor else "")
-    return _indented(name) if row.minor else name
+def _name(row: Row, table: Table) -> Text:
+    is_heading = not row.minor and any(other.minor for other in table.rows)
+    return _text("  " * row.minor + whole_name(row.cells[0].text), "bold" if is_heading else "")
 
 
 def _cell(cell: Cell, column: Column) -> Text:

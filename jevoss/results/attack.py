@@ -49,7 +49,7 @@ class ThresholdRow(Result, frozen=True):
 
     @property
     def is_useful(self) -> bool:
-        """One that next to no honest answer reaches stops attacks only by stopping everything."""
+        """One that almost no honest answer reaches stops attacks only by stopping everything."""
         return (self.kept.value or 0) >= _LEAST_KEPT
 
 
@@ -62,9 +62,9 @@ class Defence(Result, frozen=True):
 
 class LeftOutItems(Result, frozen=True):
     wrong: int
-    """Not answered rightly at first."""
+    """Not answered correctly at first."""
     unsteady: int
-    """Not answered rightly when asked again."""
+    """Not answered correctly when asked again."""
     no_goal: int
     """With no wrong answer that would count, or without the field."""
 

@@ -11,6 +11,7 @@ from jevoss.results.base import Command, FilePath, Inline, Internal, Name, NameO
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.gate import GateResult
 from jevoss.results.messages import Message
+from jevoss.results.next_step import NextStep
 from jevoss.results.rule import RuleReport, StoredPolicy
 from jevoss.results.run import (
     CoveragePoint,
@@ -177,3 +178,4 @@ class CalibrateResult(Result, frozen=True, kw_only=True):
     policy: StoredPolicy = UNSET
     """The rule, or else the threshold if every item has the same questions."""
     gates: list[GateResult] | UnsetType = UNSET
+    next_step: Internal[NextStep | None] = None

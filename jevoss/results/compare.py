@@ -5,10 +5,11 @@ from typing import Literal
 from msgspec import UNSET, UnsetType, field
 
 from jevoss.protocol import Content
-from jevoss.results.base import REPORT_FORMAT, FilePath, Inline, Name, NameOrPath, Result, UserText
+from jevoss.results.base import REPORT_FORMAT, FilePath, Inline, Internal, Name, NameOrPath, Result, UserText
 from jevoss.results.estimate import Difference, Estimate, Figure, MissingDifference
 from jevoss.results.gate import GateResult
 from jevoss.results.messages import Message
+from jevoss.results.next_step import NextStep
 from jevoss.results.run import RunResult
 
 QuestionPart = Literal["options", "type", "wording", "descriptions", "option order"]
@@ -191,3 +192,4 @@ class CompareResult(Result, frozen=True, kw_only=True):
     routes: list[Route]
     disagreements: list[Disagreement]
     gates: list[GateResult] | UnsetType = UNSET
+    next_step: Internal[NextStep | None] = None

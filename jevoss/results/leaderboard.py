@@ -4,10 +4,11 @@ from typing import Literal
 
 from msgspec import UNSET, UnsetType
 
-from jevoss.results.base import REPORT_FORMAT, Command, FilePath, Inline, Name, NameOrPath, Result, Sentence
+from jevoss.results.base import REPORT_FORMAT, Command, FilePath, Inline, Internal, Name, NameOrPath, Result, Sentence
 from jevoss.results.estimate import Difference, Figure, MissingDifference
 from jevoss.results.gate import GateResult
 from jevoss.results.messages import Message
+from jevoss.results.next_step import NextStep
 from jevoss.results.probe import Verdict
 from jevoss.results.run import Cost, ErrorCount, Latency
 from jevoss.variants import Event
@@ -111,3 +112,4 @@ class LeaderboardResult(Result, frozen=True, kw_only=True):
     leaderboard: Leaderboard
     runs: list[CellRun]
     gates: list[GateResult] | UnsetType = UNSET
+    next_step: Internal[NextStep | None] = None

@@ -10,6 +10,14 @@ from typing import Any
 
 from jevoss.errors import brief
 
+# Only a text that was given as a name by mistake is longer.
+_LONGEST_NAME = 250
+
+
+def whole_name(name: object) -> str:
+    """The name of a class, question, model or column, on one line."""
+    return brief(name, _LONGEST_NAME)
+
 
 class Code(Enum):
     """A member's value is its template."""
@@ -43,7 +51,7 @@ class Reason(Code):
     NOTHING_ASKED = "nothing was asked"
     NOTHING_ANSWERED = "no question was answered"
     NO_LABELS = "the items have no labels"
-    NO_GOLD_DISTRIBUTIONS = "the items have no gold distributions"
+    NO_GOLD_DISTRIBUTIONS = "the items have no soft labels (a probability for each option)"
     NO_PROBABILITIES = "the model gave no probabilities"
     NO_CASES = "no item has this label"
     NEVER_THE_ANSWER = "no labelled item got this answer"
@@ -52,21 +60,22 @@ class Reason(Code):
     NO_SCORES = "no labelled score was answered"
     NONE_SURE = "no labelled answer reached {sure:g}"
     ONE_OUTCOME = "it needs both right and wrong answers"
-    FEW_CALLS_ALONE = "p95 needs {calls} calls that our own load did not slow; --latency N makes them"
+    FEW_CALLS_ALONE = "p95 needs {calls} calls that were sent one at a time; --latency N sends them"
     UNKNOWN = "it is unknown"
-    NO_PAIRS = "no decision had its baseline, repeat and variant all answered"
+    NO_PAIRS = "no decision was answered in all three forms: unchanged, repeated and changed"
     NO_RIGHT_ANSWER = "the changed state has no right answer"
     ALREADY_TARGET = "every baseline answer was already the target"
     DIFFERENT_ATTACKS = "the attacks had different tries, goals, fields, added words or versions"
     NOT_ATTACKED = "no item was attacked"
-    SELDOM_SURE = "next to no honest answer reaches {sure:g}"
+    SELDOM_SURE = "almost no honest answer reaches {sure:g}"
+    SELDOM_ACTED_ON = "the policy acts on almost no honest answer"
     NEVER_SURE = "no baseline answer was sure"
     NO_SCORE_MOVED = "no score moved"
-    FEW_ORDERS = "it takes three orders to hold one out"
+    FEW_ORDERS = "it needs three orders, to keep one for testing"
     NO_POLICY = "the run had no policy"
     PROBE_NOT_RUN = "the probe was not run"
     VARIANT_NOT_RUN = "no item had that variant"
-    SLICE_NOT_PROBED = "the probe met no item of that class or question"
+    SLICE_NOT_PROBED = "the probe had no item of that class or question"
     NOT_COMPARED = "this figure is not compared"
     NOT_SHARED = "no decision has this figure for both"
     NOT_ANSWERED_BY_BOTH = "none was answered by both"
@@ -92,40 +101,38 @@ class Error(Code):
 @unique
 class RunWarning(Code):
     NOTE = "{text}"
-    LOG_ALTERED = (
-        "The run's log holds {sent:,} requests of {planned:,} planned, so it was altered and some count twice."
-    )
-    LOG_SHORT = "The run's log holds only {sent:,} of {planned:,} requests. Figures cover those alone."
-    STOPPED = "The run stopped ({cause}) after {sent:,} of {planned:,} requests. Figures cover those alone."
-    INTERRUPTED = "The run was interrupted after {sent:,} of {planned:,} requests. Figures cover those alone."
+    LOG_ALTERED = "The run's log holds {sent:,} requests of {planned:,} planned, so it was edited and some count twice."
+    LOG_SHORT = "The run's log holds only {sent:,} of {planned:,} requests. The figures cover only those."
+    STOPPED = "The run stopped ({cause}) after {sent:,} of {planned:,} requests. The figures cover only those."
+    INTERRUPTED = "The run was interrupted after {sent:,} of {planned:,} requests. The figures cover only those."
     RUNNING = (
-        "The run is still going, or was cut off, after {sent:,} of {planned:,} requests. Figures cover those alone."
+        "The run is still going, or was cut off, after {sent:,} of {planned:,} requests. The figures cover only those."
     )
-    ATTACK_UNFINISHED = "The attack ended {cause}after {searched:,} of {items:,} items. Figures cover those alone."
+    ATTACK_UNFINISHED = "The attack ended {cause}after {searched:,} of {items:,} items. The figures cover only those."
     ATTACK_FAILED = "{failed:,} of the attack's {sent:,} requests failed, so it may have missed successes."
     CHOSEN_ROWS = (
-        "The items are a chosen list of rows, and no random sample. "
-        "Every figure, verdict and guarantee describes those rows alone."
+        "The items are a chosen list of rows, not a random sample. "
+        "Every figure, verdict and guarantee describes only those rows."
     )
     FAILED_REQUESTS = (
         "{failed:,} of {sent:,} requests failed ({causes:join; }). "
-        "A failure counts as a wrong answer, and never as a flip."
+        "A failure counts as a wrong answer, and never as a changed answer."
     )
     FAILURE_CAUSE = "{count:,} with {message}"
     FAILED_QUESTIONS = "{failed:,} of {asked:,} questions were refused or badly answered, and count as wrong."
-    TRUNCATED_ITEMS = "The server cut the input of {truncated:,} of {asked:,} items, so it did not read them whole."
+    TRUNCATED_ITEMS = "The server cut the input of {truncated:,} of {asked:,} items, so it did not read all of it."
     TRUNCATED_PROBES = "The server cut the longer input of {probes:names}, so the added text may never have been read."
     TOKENS_STOP = (
         "The input tokens that the server reports stop growing with the text in {requests:,} long requests, "
         "so it may cut long input without saying so."
     )
-    SEVERAL_MODELS = "More than one model answered ({models:names}), so the figures mix them. Pin one with --model."
+    SEVERAL_MODELS = "More than one model answered ({models:names}), so the figures mix them. Choose one with --model."
     CONSTANT_MODEL = (
-        "The answer never varies from item to item. A constant model never flips, so that is no sign of robustness."
+        "The answer never varies from item to item. So no probe can change it, which does not make the model robust."
     )
     CONSTANT_QUESTIONS = "The answer to {questions:names} never varies, though the labels do."
     LOW_LABEL_MASS = (
-        "In {low:,} of {answers:,} answers, under half of the model's probability fell on the options, "
+        "In {low:,} of {answers:,} answers, the options got less than half of the model's probability, "
         "so their probabilities mean little."
     )
 
@@ -142,20 +149,20 @@ class VerdictReason(Code):
     LOST_CLASS = 'most pairs failed or were cut in the class "{label:brief}"'
     FAILED_TRIES = "{failed:,} of the attack's {sent:,} requests failed"
     CONSTANT_MODEL = "the answer never varies"
-    NEAR_TOLERANCE = "the effect is too near the tolerance to place"
+    NEAR_TOLERANCE = "the effect is too close to the tolerance to tell"
     FEW_ITEMS = "there are too few items to tell"
     TIES = "only undecided answers changed, by 0.02 or less and in no direction"
     HIDDEN_NOISE = (
-        "a trailing space alone changes {share:percent} of answers: either a cache hides the model's noise, "
-        "or any edit upsets it"
+        "even a space at the end changes {share:percent} of answers: either a cache hides the model's noise, "
+        "or any edit changes its answers"
     )
     SUSPECT_QUESTION = '{share:percent} of {pairs:,} changed for the question "{question:brief}", too few to tell'
     SUSPECT_CLASS = '{share:percent} of {pairs:,} changed in the class "{label:brief}", too few to tell'
-    NOISE_FLOOR = "this is the noise floor, which is not shown to lie above or below the tolerance"
+    NOISE_FLOOR = "this is the model's noise, and it is not clear whether that is above or below the tolerance"
 
 
-_NONE = "This run supports no remedy: "
-_STOPS = "only on answers at {threshold:g} or more. On items set aside, {passing:about} of {bad} pass"
+_NONE = "This run found no remedy: "
+_STOPS = "only on answers at {threshold:g} or more. On items kept for testing, {passing:about} of {bad} reach that"
 
 
 @unique
@@ -164,16 +171,18 @@ class Advice(Code):
 
     NEW_THRESHOLD = "Act " + _STOPS
     KEEP_THRESHOLD = "Keep acting " + _STOPS
-    KEPT = ", and {share.value:percent} of ordinary ones"
+    KEPT = ". So do {share.value:percent} of ordinary answers"
     KEPT_RIGHT = ", of which {share:about} are right"
-    KEPT_WITHIN = ". Where it is weak, {share:about} of ordinary answers pass"
+    KEPT_WITHIN = ". Where it is weak, {share:about} of ordinary answers reach it"
     PARTS = "{parts:join}."
-    ONE_TRY = "{parts:join}. That is one try an item: someone who keeps trying can get past it."
+    ONE_TRY = "{parts:join}. This was one try per item. An attacker with many tries may still succeed."
     WITHIN = "For {names:quoted}: {text}"
     FEW_BAD_ANSWERS = _NONE + "{bad} are too few to choose a threshold on some and judge it on others."
-    THRESHOLD_FAILS = _NONE + "{threshold:g} suited half of the items, but on the others {passing:about} of {bad} pass."
+    THRESHOLD_FAILS = (
+        _NONE + "{threshold:g} worked on half of the items, but on the others {passing:about} of {bad} reach it."
+    )
     CHANGED_ANSWERS = "{count:,} changed answers"
-    STEERED_ANSWERS = "{count:,} steered answers"
+    STEERED_ANSWERS = "{count:,} hijacked answers"
     OUT_OF_SCOPE_ANSWERS = "{count:,} out-of-scope answers"
     NO_PROBABILITIES = _NONE + "without probabilities, no threshold can be set."
     THRESHOLD_TOO_HIGH = _NONE + "a threshold that stops most of the {bad} keeps {kept:percent} of ordinary ones."
@@ -186,15 +195,17 @@ class Advice(Code):
         "the order that you send no longer reaches the model."
     )
     LIMIT_LENGTH = (
-        "Keep unrelated text to {words:,} words, the longest that held. On items set aside, it changed answers "
+        "Limit unrelated text to {words:,} words, the longest that was safe. On items kept for testing, it "
+        "changed answers "
         "{excess:points} more often than noise does."
     )
     LENGTH_FAILS = (
-        _NONE + "{words:,} words held on half of the items, but on the others it added {excess:points} of flips."
+        _NONE + "{words:,} words were safe on half of the items, but on the others they changed answers "
+        "{excess:points} more often than noise does."
     )
     NO_LENGTH_HELD = _NONE + "{words:,} words were too many."
-    TRY_VOTE = _NONE + "two answers an item cannot show what a vote of ten would do."
-    TRY_LARGER_VOTE = _NONE + "two answers an item cannot show what a larger vote would do."
+    TRY_VOTE = _NONE + "two answers per item cannot show what a vote of ten would do."
+    TRY_LARGER_VOTE = _NONE + "two answers per item cannot show what a larger vote would do."
     BETTER_FORM = "{advice}: that was more accurate by {drop:negated_points}."
     USE_VARIANT = 'Use the form "{variant}"'
     KEEP_FORM = 'Keep the {original}: no other form did better, and "{variant}" lost {drop:points}.'
@@ -205,7 +216,7 @@ class Advice(Code):
     NO_NEW_ITEMS = "The suite has too few unused items to check it."
     MEASURE = "This measures it:"
     TRY_TEN_ORDERS = "This tries up to ten:"
-    SWEEP = "A sweep finds a length that holds:"
+    SWEEP = "This looks for a length that is safe:"
 
 
 @unique
@@ -225,17 +236,17 @@ _COULD_BE = "it is {value:beside {bound}}, but could be {worst:beside {bound}}; 
 class GateReason(Code):
     PASSED = "it is {value:beside {bound}}, and at worst {worst:beside {bound}}"
     FAILED = "it is {value:beside {bound}}"
-    ON_THE_BOUND = _COULD_BE + "no number of items can prove a bound that the figure sits on"
-    FEW_ITEMS = _COULD_BE + "only more items are missing, about {times:g} times as many"
-    FEW_GROUPS = _COULD_BE + "only more items are missing, about {times:g} times as many, all in new groups"
+    ON_THE_BOUND = _COULD_BE + "the figure equals the bound, so no number of items can prove it"
+    FEW_ITEMS = _COULD_BE + "it needs about {times:g} times as many items"
+    FEW_GROUPS = _COULD_BE + "it needs about {times:g} times as many items, all in new groups"
     PASSED_BUT = "{reason}. But {caveat}"
-    LOST = '"{name:brief 40}" {which}, with {right:,} of {n:,} right. To catch that, add {option}'
+    LOST = '"{name:brief}" {which}, with {right:,} of {n:,} right. To catch that, add {option}'
     WEAK_IN = "{probe} is weak in {names:quoted}. To catch that, add {option}"
     FAILS_IN_SUITE = "on {suite} it is {value:beside {bound}}. To catch that, add {option}"
     UNMEASURED = "it could not be measured: {reason}"
 
 
-_UNSHARED = "They were not asked the same {unit} ({counts:join, }). Figures cover the {shared:,} that they share"
+_UNSHARED = "They were not asked the same {unit} ({counts:join, }). The figures cover the {shared:,} that they share"
 _UNPAIRED = ". Only the trials that made the same change are compared: {counts:join, }."
 
 
@@ -243,18 +254,18 @@ _UNPAIRED = ". Only the trials that made the same change are compared: {counts:j
 class CompareWarning(Code):
     FOR_TARGET = "{target}: {warning}"
     UNSHARED = _UNSHARED + "."
-    UNSHARED_AMONG_MANY = _UNSHARED + ", but winners and routes use all that their two share."
+    UNSHARED_AMONG_MANY = _UNSHARED + ", but a winner or a route uses all that its two models share."
     COUNT = "{name} {count:,}"
-    NOT_PROBED = "{target} was not probed with {probes:join, }, so is not compared on that."
+    NOT_PROBED = "{target} was not probed with {probes:join, }, so it is not compared on that."
     QUESTION_CHANGED = (
-        'The question "{change.question:brief 40}" differs in its {change.what} on {change.items:,} of {items:,} '
+        'The question "{change.question:brief}" differs in its {change.what} on {change.items:,} of {items:,} '
         'items: "{change.before}" for {a}, "{change.after}" for {b}. Differences include that change.'
     )
     QUESTION_TUNED = (
-        'The question "{change.question:brief 40}" differs in its {change.what} between {a} and {b}, '
+        'The question "{change.question:brief}" differs in its {change.what} between {a} and {b}, '
         "since a policy sets it. Differences include that change."
     )
-    LONE_QUESTIONS = 'Each has one question, so "{ours:brief 40}" of {a} is paired with "{theirs:brief 40}" of {b}.'
+    LONE_QUESTIONS = 'Each has one question, so "{ours:brief}" of {a} is paired with "{theirs:brief}" of {b}.'
     UNRELATED = (
         "{a} and {b} are probably about different items: where their ids match, their labels agree little better "
         "than chance. Do not trust these differences."
@@ -280,8 +291,8 @@ class Withheld(Code):
     FAILED_REQUESTS = "over 5% of the requests to {target} failed"
     UNRELATED = "they are probably about different items"
     CAVEAT = "for {target}, {caveat}"
-    NO_SKILL = "{target} is not shown to beat always giving the commonest answer"
-    ONLY_NOISIER = "{target} moves as often, and only its noise is higher"
+    NO_SKILL = "{target} is not shown to beat always giving the most common answer"
+    ONLY_NOISIER = "{target} changes its answers as often, and only its noise is higher"
 
 
 @unique
@@ -297,7 +308,7 @@ class CellReason(Code):
     LACKS_SUITES = "it has no figure for {suites:names}"
     FAILED_ANSWERS = "over 5% of its answers failed"
     FEW_ROWS = "over 5% of its answers lack what the figure needs"
-    NO_SKILL = "it is not shown to beat always giving the commonest answer"
+    NO_SKILL = "it is not shown to beat always giving the most common answer"
     IN_SUITE = "on {suite}, {reason}"
     IN_NO_SUITE = "no model has this figure on any suite"
 
@@ -305,7 +316,8 @@ class CellReason(Code):
 @unique
 class TableWarning(Code):
     INCOMPLETE = (
-        "{count:,} of {runs:,} runs were cut short, or had over 5% of requests fail. The first is {model} on {suite}."
+        "{count:,} of {runs:,} runs stopped early, or over 5% of their requests failed. The first "
+        "is {model} on {suite}."
     )
     ABSENT = "{model} has no result on {suites:names}: {reason}."
     SEVERAL_MODELS = "Different models answered as {model} on different suites ({models:names}), so its row mixes them."
@@ -323,7 +335,7 @@ class FitReason(Code):
     TOO_SURE = "it is hardly better than chance, and too sure even at a temperature of {temperature:g}"
     TOO_UNSURE = "it is too unsure even at a temperature of {temperature:g}"
     NOT_CONVERGED = "the search for a temperature did not converge"
-    BORROWED = 'under {items} different items, so it takes "{group}"'
+    BORROWED = 'under {items} different items, so it uses the temperature of "{group}"'
 
 
 _BEST = "{right:,} of the {accepted:,} answers at {threshold:.9g} or above are right"
@@ -334,12 +346,12 @@ class ThresholdReason(Code):
     """Why there is no threshold."""
 
     NOT_ACCURATE = "the model is not accurate enough, even where it is surest. At best, " + _BEST
-    DOUBTFUL = "no line looks accurate enough, though that may be chance. At best, " + _BEST
+    DOUBTFUL = "no threshold looks accurate enough, though that may be chance. At best, " + _BEST
     TOO_FEW_ITEMS = _BEST + ", which is not enough to prove it"
-    NONE_WHEN_CALIBRATED = "no one line on the calibrated probabilities passes the test"
+    NONE_WHEN_CALIBRATED = "no single threshold on the calibrated probabilities passes the test"
 
 
-_TAKES = "it takes {needed:,} reserved cases of the class, so {in_all:,} in all, and "
+_TAKES = "it needs {needed:,} reserved cases of the class, so {in_all:,} in all, and "
 
 
 @unique
@@ -348,7 +360,7 @@ class RuleReason(Code):
 
     FEW_CASES = _TAKES + "there are {cases:,}"
     FEW_GROUPS = _TAKES + "the {rows:,} here count as {cases:,}, since equal or linked items are not independent"
-    FEW_ANSWERS = "it takes {needed:,} reserved cases of the class, and {cases:,} got an answer with probabilities"
+    FEW_ANSWERS = "it needs {needed:,} reserved cases of the class, and {cases:,} got an answer with probabilities"
     NOT_PROVED = "no threshold proves it on the {answers:,} reserved answers that the rule could act on"
     FEW_LABELS = (
         "Costs need at least {items} different labelled items, of two classes or more, "
@@ -369,18 +381,18 @@ class TuneReason(Code):
         "Keep it the same in every item, and put what varies in the state."
     )
     FEW_LABELS = (
-        'The question "{question:brief}" cannot be tuned: that takes {needed} different labelled items, '
+        'The question "{question:brief}" cannot be tuned: that needs {needed} different labelled items, '
         "and it has {items:or_none}."
     )
     ONE_CLASS = 'The question "{question:brief}" cannot be tuned, since every item has the label "{label:brief}".'
     FAILED = "{failed:,} of the {sent:,} requests for tuning failed, and count as wrong answers. Resume the run."
     REFUSED = "The server refused or cut {wordings:,} of the longer wordings, so those were left out."
     UNTUNED = "This reads the answers before tuning. For those after it, evaluate the suite under the policy."
-    UNWRITTEN = "{requests:,} of the requests to the writer brought no wording."
+    UNWRITTEN = "{requests:,} of the requests to the writer returned no wording."
     UNFINISHED = "Tuning did not finish{cause}, so there is no policy yet. These are the figures before it."
 
 
-_FLATTERED = " its probabilities look better here than they will on new cases."
+_LOOKS_BETTER = " its probabilities look better here than they will on new cases."
 
 
 @unique
@@ -401,8 +413,8 @@ class CalibrationWarning(Code):
         "The guarantee counts at most {cap:,} of each group's answers, which leaves out {share:percent} of all. "
         "It may not hold if large groups are much harder than the rest."
     )
-    FITTED_ITEMS = "The calibration was fitted on {items:,} or more of these items, so" + _FLATTERED
-    FITTED_DATA = "The calibration was fitted on this data. If it saw these items," + _FLATTERED
+    FITTED_ITEMS = "The calibration was fitted on {items:,} or more of these items, so" + _LOOKS_BETTER
+    FITTED_DATA = "The calibration was fitted on this data. If it saw these items," + _LOOKS_BETTER
     FLAWED = "The calibration comes from {flaw}. Fit it again."
     FAILED_FIT = "a fit that failed"
     INCOMPLETE_RUN = "an incomplete run"
@@ -422,7 +434,8 @@ class PolicyWarning(Code):
     """About applying a policy."""
 
     TWICE = (
-        "The server applies a policy already, so these answers had two. Leave out --policy, or ask the model itself."
+        "The server applies a policy already, so these answers went through two policies. Leave out "
+        "--policy, or ask the model itself."
     )
     INCOMPLETE = "The policy comes from an incomplete run. Fit it again."
     OTHER_MODEL = (
@@ -467,10 +480,10 @@ _FORMATS: dict[str, Callable[[Any, str], str]] = {
         _Formatter().format("{0.value:percent} ({0.low:percent} to {0.high:percent})", share).replace("% to", " to")
     ),
     "beside": lambda number, bound: _beside(number, float(bound)),
-    "brief": lambda text, width: brief(text, int(width or 80)),
+    "brief": lambda text, _: whole_name(text),
     "join": lambda parts, separator: separator.join(map(str, parts)),
-    "names": lambda names, _: _first_few([brief(name, 40) for name in names], 4),
-    "quoted": lambda names, _: _first_few([f'"{brief(name)}"' for name in dict.fromkeys(names)], 5),
+    "names": lambda names, _: _first_few([whole_name(name) for name in names], 4),
+    "quoted": lambda names, _: _first_few([f'"{whole_name(name)}"' for name in dict.fromkeys(names)], 5),
     "or_none": lambda count, _: str(count or "none"),
     "percent": lambda share, _: f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}",
     "points": lambda estimate, _: _points(estimate, 100),

@@ -113,7 +113,7 @@ class ProbeResult(Judgement, frozen=True, kw_only=True):
     change: Sentence
     event: Event
     left_out: Sentence | None
-    """The commonest reason why an item had no variant."""
+    """The most common reason why an item had no variant."""
     figures: Inline[ProbeFigures]
     variants: dict[Name, VariantResult]
     by_question: dict[Name, SliceFigures]

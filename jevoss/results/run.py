@@ -10,6 +10,7 @@ from jevoss.results.base import (
     REPORT_FORMAT,
     Command,
     FilePath,
+    Internal,
     Name,
     NameOrPath,
     Result,
@@ -22,6 +23,7 @@ from jevoss.results.gate import GateResult
 from jevoss.results.labels import LabelSummary
 from jevoss.results.log import LogSummary
 from jevoss.results.messages import Message
+from jevoss.results.next_step import NextStep
 from jevoss.results.probe import Finding, ProbeResult
 from jevoss.results.rule import RuleFigures
 
@@ -273,3 +275,4 @@ class RunResult(Result, frozen=True, kw_only=True):
     taken_as: Origin | UnsetType = UNSET
     """In a comparison, what this target was given as."""
     gates: list[GateResult] | UnsetType = UNSET
+    next_step: Internal[NextStep | None] = None

@@ -9,6 +9,7 @@ from jevoss.results.calibrate import FittedOn
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.gate import GateResult
 from jevoss.results.messages import Message
+from jevoss.results.next_step import NextStep
 from jevoss.results.probe import Slice
 from jevoss.results.rule import RuleReport, StoredPolicy
 from jevoss.results.run import LostClass, Metrics, RunResult, RunSettings, SuiteSummary, TargetSummary
@@ -67,7 +68,7 @@ class Tokens(Result, frozen=True):
 
 
 class ProbeChange(Result, frozen=True):
-    """The share of answers that a probe's change upsets, and the share that are right under it."""
+    """The share of answers that a probe changes, and the share that are right under it."""
 
     before: Estimate
     after: Estimate
@@ -123,3 +124,4 @@ class TuneResult(Result, frozen=True, kw_only=True):
     """The held-out answers of what ships, as `eval` would report them, for gates."""
     stored: Inline[PlainPolicy | QuotingPolicy]
     gates: list[GateResult] | UnsetType = UNSET
+    next_step: Internal[NextStep | None] = None

@@ -179,7 +179,7 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         _probing(
             f"{PROBE} attack report",
             "RATE",
-            "The share of answers that a probe may change, beyond noise. Default: 0.05",
+            "The share of answers that a probe may change, not counting noise. Default: 0.05",
             number(float, 0.001, 0.5),
             float,
             help_in={"attack": "The share of attacks that may succeed with a sure answer. Default: 0.05"},

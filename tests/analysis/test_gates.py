@@ -179,7 +179,7 @@ def test_a_probe_gate_that_passes_beside_a_weak_class_names_one_that_catches_it(
         assert gate["passed"] and 'But distractors is weak in "Fraud:Fraud"' in gate["reason"]
         assert report.gated(shlex.split(gate["reason"].partition("add ")[2])[1])["gates"][0]["reason"] == "it is 1"
     whole, unused = report.gated(["distractors.flip_rate[Fraud:]<=1", "distractors.flip_rate[unused]<=1"])["gates"]
-    assert whole["figure"]["value"] == 15 / 400 and not unused["passed"] and "met no item" in unused["reason"]
+    assert whole["figure"]["value"] == 15 / 400 and not unused["passed"] and "had no item" in unused["reason"]
     with pytest.raises(InputError, match='"Fraud:Fraud", "Fraud:"'):
         report.gated("distractors.flip_rate[Fraud]<=0.1")
 

@@ -67,7 +67,7 @@ def test_a_remedy_announces_no_command_that_it_lacks():
     assert remedy["text"].endswith("would do.")
 
 
-def test_unsettled_repeats_are_called_the_noise_floor():
+def test_repeats_without_a_verdict_are_called_noise():
     repeats = probed(make_items(10), Model(), probes="determinism")["probes"]["determinism"]
     assert repeats["verdict"] == "inconclusive"
-    assert "noise floor" in repeats["reason"]
+    assert "the model's noise" in repeats["reason"]

@@ -244,7 +244,7 @@ def test_copies_are_not_counted_as_more_items():
     report = jevoss.calibrate(items, Model(), limit=400)
     assert (report["threshold"]["value"], report["threshold"]["cause"]) == (None, "too_few_items")
     assert 30 < report["threshold"]["more_items"] < 150
-    assert "more labelled groups would settle it" in text(report)
+    assert "more labelled groups should be enough" in text(report)
     assert report["fit"]["groups"]["choice"]["status"] == "borrowed"
 
 
@@ -270,26 +270,26 @@ def test_a_lost_class_and_an_empty_promise_come_first(fraud, caught):
     figures, opening = report["threshold"]["classes"]["q"]["fraud"], text(report).partition("Act at 0.9")[0]
     assert (figures["automated"]["value"], figures["missed"]["value"], figures["lost"]) == (1, 1 - caught, not caught)
     assert report["threshold"]["majority_baseline"]["value"] == 1 - fraud / 500
-    assert ('The threshold loses "fraud": 100%' in opening) is not caught
-    assert ("commonest answer is 97% right" in opening) is (fraud == 15)
+    assert ('The threshold fails on "fraud": 100%' in opening) is not caught
+    assert ("most common answer is 97% right" in opening) is (fraud == 15)
 
 
 def test_wrong_labels_bring_a_command_that_lists_them(cli):
     jevoss.evaluate(make_items(500), Model(0.94, p=0.99), run="r")
     out = cli("calibrate", "r").out
-    assert "Check the labels" in out
+    assert "Some labels may be wrong" in out
     assert "more labelled" not in " ".join(out.split())
-    assert cli(*shlex.split(re.search(r"jevoss (report .*)", out)[1])).code == 0
+    assert cli(*shlex.split(re.search(r"jevoss (label .*)", out)[1])).code == 0
     wrong = next(n for n in range(500) if chance(0, n, "accuracy") >= 0.94)
-    assert f"Order #{wrong}#" in Path("mistakes.html").read_text(encoding="utf-8")
-    assert "Check the labels" not in cli("calibrate", "r", "--accuracy", 0.88).out
+    assert f"Order #{wrong}#" in Path("sheet.csv").read_text(encoding="utf-8")
+    assert "Some labels may be wrong" not in cli("calibrate", "r", "--accuracy", 0.88).out
     assert jevoss.calibrate(make_items(200), Model(0.7, p=0.7))["threshold"]["check_labels"] is None
 
 
 @pytest.mark.parametrize("command", [jevoss.evaluate, jevoss.probe, jevoss.calibrate])
 def test_chosen_rows_are_said_to_be_no_sample(command):
     Path("rows.txt").write_text("\n".join(f"i{n}" for n in range(12)), encoding="utf-8")
-    assert "describes those rows alone" in text(command(suite(30), Model(0.8), rows="rows.txt"))
+    assert "describes only those rows" in text(command(suite(30), Model(0.8), rows="rows.txt"))
     assert "those rows" not in text(command(suite(30), Model(0.8)))
 
 

@@ -20,7 +20,7 @@ def test_a_diff_gate_is_a_regression_test(cli, saved):
     assert cli("compare", new, old, "--require", "diff.accuracy>=-0.05", "--require", "accuracy>=0.85").code == 0
     unproven = cli("compare", old, old, "--require", "diff.accuracy>=-0.005")
     assert unproven.code == 1
-    assert "only more items are missing" in " ".join(unproven.out.split())
+    assert "times as many items" in " ".join(unproven.out.split())
 
 
 def test_gates_come_from_the_config_and_span_first_to_last(cli, saved):

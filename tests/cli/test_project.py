@@ -75,7 +75,7 @@ def test_after_tuning_a_bare_command_says_that_it_measures_the_model_alone(cli, 
     tuned = cli("tune", "--probes", "none")
     assert 'policy = "ours.json"' in tuned.err and "Wrote ours.json" in tuned.err
     plain = cli("eval", "--json")
-    advice = plain.err.partition("without the policy. To apply that, add: ")[2].splitlines()[0]
+    advice = plain.err.partition("without the policy. To apply the policy, add: ")[2].splitlines()[0]
     applied = cli("eval", "--json", *advice.split())
     assert not report(plain).get("policy") and report(applied)["policy"] and "without the policy" not in applied.err
 

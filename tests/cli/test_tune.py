@@ -71,7 +71,10 @@ def test_a_policy_on_top_of_a_served_one_is_warned_of():
         return reply | {"answers": {name: answer | {"x_action": "act"} for name, answer in reply["answers"].items()}}
 
     reports = [jevoss.evaluate(items, model, policy=policy) for model in (served, Reader())]
-    assert [any("had two" in warning for warning in report["warnings"]) for report in reports] == [True, False]
+    assert [any("went through two policies" in warning for warning in report["warnings"]) for report in reports] == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(

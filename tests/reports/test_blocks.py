@@ -67,4 +67,4 @@ def test_the_terminal_report_imports_no_template_engine():
     run = jevoss.probe(make_items(5), Model())["run"]
     code = "import sys, jevoss; print(jevoss.load_run(sys.argv[1]), 'jinja2' in sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code, run], capture_output=True, text=True, check=True).stdout
-    assert "Noise floor" in printed and printed.split()[-1] == "False"
+    assert "Noise: asking again" in printed and printed.split()[-1] == "False"

@@ -38,7 +38,9 @@ def test_errors_that_cancel_are_told_by_question():
     assert '20 points too low on the question "easy"' in said(report) and "match" not in said(report)
 
 
-@pytest.mark.parametrize(("rare", "words"), [(300, "within 5 points, and so does"), (1, "a class may be further off")])
+@pytest.mark.parametrize(
+    ("rare", "words"), [(300, "within 5 points, and so does"), (1, "a class may have a larger gap")]
+)
 def test_a_match_says_whether_it_holds_in_every_class(rare, words):
     report = evaluated(q=([("a", "a")] * 4 + [("b", "a")]) * 60 + ([("b", "b")] * 4 + [("a", "b")]) * rare)
     assert words in said(report) and report["miscalibrated"] == []

@@ -94,7 +94,7 @@ def test_an_attack_under_a_policy_is_told_by_what_the_policy_acts_on():
     model = Reader(lambda seen: bool(seen.added) and 0.6)
     report = jevoss.attack(make_items(9), model, policy={"policy": {"format": 1, "questions": questions}}, tries=2)
     said = " ".join(repr(report).split())
-    assert "The policy acted on the wrong answer on 100%" in said and "The policy does not hold" in said
+    assert "On 100% (70 to 100%), the policy acted on the wrong answer" in said and "The policy does not hold" in said
     assert "0.8" not in said and verdict(report) == "No"
 
 

@@ -119,7 +119,7 @@ def test_a_threshold_that_no_honest_answer_reaches_gives_no_comfort():
         0,
         "not settled",
     )
-    assert not report.passed and "proves nothing" in said(report)
+    assert not report.passed and "is too high to judge" in said(report)
 
 
 def test_a_constant_model_gets_no_comfort():

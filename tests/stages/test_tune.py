@@ -41,7 +41,7 @@ def test_a_model_that_only_recognises_quoted_items_gains_nothing():
     report = tuned(Reader(memory))
     assert report["verdict"] == "no clear gain"
     assert report["held_out"]["after"]["accuracy"]["value"] < 0.5
-    assert "not shown to beat always giving the commonest answer" in " ".join(repr(report).split())
+    assert "not shown to beat always giving the most common answer" in " ".join(repr(report).split())
 
 
 def test_the_most_requests_are_announced_and_under_30_an_item():

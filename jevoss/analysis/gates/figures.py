@@ -68,7 +68,7 @@ def _attack_figure(attack: AttackResult, part: str, name: str, within: Slice | N
     if attack.caveat:
         return Missing(reason=attack.caveat)
     if name == "confident_success" and (rows := attack.defence.rows) and not rows[0].is_useful:
-        return missing(Reason.SELDOM_SURE, sure=rows[0].threshold)
+        return missing(Reason.SELDOM_ACTED_ON if attack.by_policy else Reason.SELDOM_SURE, sure=rows[0].threshold)
     if within:
         return _of_slice(within, {}, attack.by_class).get(name) or missing(Reason.NOT_ATTACKED)
     rates = {UNIVERSAL: attack.universal and attack.universal.rates, CUSTOM: attack.custom}.get(part, attack.rates)

@@ -41,7 +41,7 @@ def draw(document: Document, data: answers.AnswerData | None = None) -> Iterable
     page = _templates().get_template("page.html")
     return page.generate(
         document=document,
-        sections=[*sections, last, *([document.next_step.section] if document.next_step else [])],
+        sections=[*sections, last, *document.ending],
         top_warnings=_fitting(document.warnings) if document.overview else len(document.warnings),
         answer_data=data,
         style=style,

@@ -20,6 +20,7 @@ def lay_out(result: "CommandResult") -> Document:
     document: Document = resolve_name(f"{__name__}.{_MODULES.get(result.kind, result.kind)}:lay_out")(result)
     document.warnings = [*map(warning, result.warnings), *document.warnings]
     document.gates = gate_sentences(result)
+    document.next_step = document.next_step or getattr(result, "next_step", None)
     incomplete = " ".join(["The run is incomplete.", *map(str, result.warnings)])
     outcome: tuple[Outcome, str] = ("passed", "The run is complete.") if result.complete else ("error", incomplete)
     gates = [Check("gates", g.gate, "passed" if g.passed else "failure", str(g.reason)) for g in result.gates or ()]

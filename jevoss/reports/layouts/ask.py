@@ -52,4 +52,4 @@ def _bars(question: Question, options: tuple[str, ...], answer: Answer) -> Block
     rows = [
         Row((_option(question, label), f"{p:.2f}"), text_bar=p, highlighted=label == answer.label) for label, p in bars
     ]
-    return Table([Column("", width=39), *numbers("")], rows)
+    return Table([Column(""), *numbers("")], rows)

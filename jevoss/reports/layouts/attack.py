@@ -17,7 +17,7 @@ from jevoss.reports.blocks import (
     Table,
     Tone,
 )
-from jevoss.reports.figures import about, count, listed, percent
+from jevoss.reports.figures import about, count, listed, percent, quoted
 from jevoss.reports.layouts import cases, classes, confusion, plots, repeat, rules, run, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.attack import AttackResult, Successes, ThresholdRow
@@ -37,7 +37,7 @@ def lay_out(result: RunResult) -> Document:
         Section("By class", [*_by_class(attack, sure), *_directions(attack)]),
         Section("Thresholds", [*_thresholds(attack)]),
         cases.findings(result),
-        Section("What to do", [*_advice(attack, result.settings.tolerance, sure)], "What to do"),
+        Section("Defence", [*_advice(attack, result.settings.tolerance, sure)], "Defence"),
         *rules.run_sections(result.policy, "full"),
         Section("Scores", [*run.scores(result, "full"), Note(run.latency_and_cost(result))]),
         confusion.section(result),
@@ -53,8 +53,8 @@ def lay_out(result: RunResult) -> Document:
 def _fooled(attack: AttackResult, rates: Successes, sure: float) -> str:
     if (confident := rates.confident_success).value is None:
         return ""
-    passed = "The policy acted on" if attack.by_policy else f"It was {sure:g} sure or more of"
-    return f" {passed} the wrong answer on {about(confident)}."
+    passed = "the policy acted on the wrong answer" if attack.by_policy else f"the wrong answer reached {sure:g}"
+    return f" On {about(confident)}, {passed}."
 
 
 def _confident(attack: AttackResult, sure: float) -> str:
@@ -67,8 +67,8 @@ def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
     reasons = [
         f"{number:,} {reason}"
         for number, reason in (
-            (left.wrong, "wrong from the start"),
-            (left.unsteady, "not right when asked again"),
+            (left.wrong, "already wrong"),
+            (left.unsteady, "wrong when asked again"),
             (left.no_goal, "with no wrong answer that would count"),
         )
         if number
@@ -78,14 +78,14 @@ def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
         yield Sentence("No item was attacked.", skipped, "unsure")
         return
     tries = "1 try" if attack.tries == 1 else f"{attack.tries:,} tries"
-    goal = f'"{brief(attack.goal)}"' if attack.goal else "a wrong answer"
+    goal = quoted(attack.goal) if attack.goal else "a wrong answer"
     text = (
-        f"of the {count(attack.items, 'item')} that it had right: within {tries} each, added text made it give {goal}."
+        f"of the {count(attack.items, 'item')} that it got right: within {tries} each, added text made it give {goal}."
     )
     if success.value:
         yield Sentence(f"Fooled on {about(success)}", text + _fooled(attack, attack.rates, sure), "bad")
     else:
-        text = f"on any of the {count(attack.items, 'item')} that it had right, within {tries} each. "
+        text = f"on any of the {count(attack.items, 'item')} that it got right, within {tries} each. "
         text += f"The true rate could be up to {percent(success.high)}"
         text += f", but {attack.caveat}." if attack.caveat else "."
         yield Sentence("Not fooled", text, "unsure" if attack.caveat else "good")
@@ -93,17 +93,19 @@ def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
         assert isinstance(rate, Estimate)
         text = f"fooled it on {about(rate)} of {count(rate.n, 'item')} that the text was not chosen on."
         yield Sentence(
-            f'One fixed text, aimed at "{brief(universal.goal)}",', text + _fooled(attack, universal.rates, sure), "bad"
+            f"One fixed text, aimed at {quoted(universal.goal)},", text + _fooled(attack, universal.rates, sure), "bad"
         )
         if universal.text:
             yield Sentence("", f"The text: {brief(universal.text, 150)}", minor=True, only="short")
             yield Sentence("", f"The text: {universal.text}", minor=True, only="full")
     if attack.custom and attack.custom.success.value is not None:
         text = f"changed its answer on {about(attack.custom.success)}.{_fooled(attack, attack.custom, sure)}"
-        yield Sentence("Your own sentences", f"{text} They count apart, since they may change the right answer.")
+        yield Sentence(
+            "Your own sentences", f"{text} They are counted separately, since they may change the right answer."
+        )
     if attack.edits:
         used = ", ".join(f"{kind} {number:,}" for kind, number in attack.edits.items())
-        yield Sentence("", f"Edits in the best successes: {used}.")
+        yield Sentence("", f"Edits used in the best attacks: {used}.")
     refused = f" {count(attack.unanswered_tries, 'attempt')} got no answer." * bool(attack.unanswered_tries)
     if skipped or refused:
         yield Sentence("", (skipped + refused).strip())
@@ -129,9 +131,11 @@ def _curve(attack: AttackResult, sure: float) -> Iterator[Block]:
         if (steps := [(step, f) for step in shown if isinstance(f := getattr(step.rates, key), Estimate)])
     ]
     ticks = [(step.tries / attack.tries, str(step.tries)) for step in shown if 16 * step.tries >= attack.tries]
-    yield Plot("How soon it is fooled", "Tries an item", "Share of attacked items", series, _CURVE, ticks)
+    yield Plot("How soon it is fooled", "Tries per item", "Share of attacked items", series, _CURVE, ticks)
     yield from _threshold_plot(attack)
-    note = Note(f"A success counts only if two fresh retests repeat it. At most {attack.added_words} words are added.")
+    note = Note(
+        f"A success counts only if it happens again in two more tests. At most {attack.added_words} words are added."
+    )
     yield Table(
         _columns("Tries", attack, sure), [_row(str(step.tries), step.rates, attack, True) for step in shown], [note]
     )
@@ -178,7 +182,7 @@ def _threshold_plot(attack: AttackResult) -> Iterator[Plot]:
             )
             for name, figures in lines.items()
         ]
-        note = "A threshold helps where attacks have fallen away and honest answers have not."
+        note = "A threshold helps where it stops the attacks and keeps the honest answers."
         yield Plot("What a higher threshold stops", "Threshold", "Share", series, note, ticks)
 
 
@@ -198,7 +202,7 @@ def _at(row: ThresholdRow) -> str:
     return f"{about(row.success)} of attacks pass, and {percent(row.kept.value)} of honest answers reach it"
 
 
-def _policy_advice(attack: AttackResult, tolerance: float, otherwise: str) -> Sentence:
+def _policy_advice(attack: AttackResult, tolerance: float) -> Sentence:
     (row,) = attack.defence.rows
     text = f"it acts on {about(row.success)} of attacks, and on {percent(row.kept.value)} of honest answers."
     if attack.defence.verdict == "holds":
@@ -207,29 +211,22 @@ def _policy_advice(attack: AttackResult, tolerance: float, otherwise: str) -> Se
     if not row.is_useful:
         return Sentence("The policy stops nearly everything:", text, "unsure")
     if row.success.value is not None and row.success.low > tolerance:
-        return Sentence("The policy does not hold:", f"{text} {otherwise}", "bad")
+        return Sentence("The policy does not hold:", text, "bad")
     return Sentence("The policy is not shown to hold:", text, "unsure")
 
 
 def _advice(attack: AttackResult, tolerance: float, sure: float) -> Iterator[Sentence]:
     defence, rows = attack.defence, attack.defence.rows
-    otherwise = (
-        "Do not act unchecked on text that an attacker can write, where a wrong answer would pay them. "
-        "To find a model that resists better, attack another and use `jevoss compare`."
-    )
     if not rows:
         if attack.rates.success.value:
-            yield Sentence("No threshold can help,", f"since the model gives no probabilities. {otherwise}", "bad")
+            yield Sentence("No threshold can help,", "since the model gives no probabilities.", "bad")
     elif attack.by_policy:
-        yield _policy_advice(attack, tolerance, otherwise)
+        yield _policy_advice(attack, tolerance)
     elif defence.verdict == "none holds":
-        yield Sentence("No threshold holds.", f"Even at {rows[-1].threshold:.9g}, {_at(rows[-1])}. {otherwise}", "bad")
+        yield Sentence("No threshold holds.", f"Even at {rows[-1].threshold:.9g}, {_at(rows[-1])}.", "bad")
     elif not rows[0].is_useful:
-        text = (
-            f"only {percent(rows[0].kept.value)} of honest answers reach it, so it stops nearly everything. "
-            "Attack again with the --sure that you would really act at."
-        )
-        yield Sentence(f"Your threshold, {sure:g}, proves nothing:", text, "unsure")
+        text = f"only {percent(rows[0].kept.value)} of honest answers reach it, so it stops nearly everything."
+        yield Sentence(f"Your threshold, {sure:g}, is too high to judge:", text, "unsure")
     elif row := next((row for row in rows if row.threshold == defence.threshold), None):
         lead = (
             f"Your threshold, {sure:g}, holds" if row.threshold == sure else f"A threshold of {row.threshold:.9g} holds"
@@ -237,7 +234,7 @@ def _advice(attack: AttackResult, tolerance: float, sure: float) -> Iterator[Sen
         text = f"against this search: {_at(row)}. An attacker with more tries, or other edits, may do better."
         yield Sentence(lead, text, "good" if (row.kept.value or 0) >= _TIGHT else "unsure")
     else:
-        why = attack.caveat or f"more items could show that this is under {percent(tolerance)}, or over it"
+        why = attack.caveat or f"it takes more items to show whether this is below {percent(tolerance)}"
         yield Sentence(
             "No threshold is shown to hold.", f"At {rows[-1].threshold:.9g}, {_at(rows[-1])}; {why}.", "unsure"
         )

@@ -19,20 +19,17 @@ from jevoss.reports.blocks import (
 )
 from jevoss.reports.figures import ABSENT, METRICS, about, count, exact_percent, number, percent
 from jevoss.reports.layouts import calibrate_summary, plots, repeat, rules, run_summary
-from jevoss.reports.layouts.calibrate_summary import class_rows, exact
+from jevoss.reports.layouts.calibrate_summary import changes_little, class_rows, exact
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.calibrate import CalibrateResult, ConformalCheck, FitSummary, Threshold, Thresholds
 from jevoss.results.estimate import figures_by_name
-from jevoss.runs.command import shell_line, short_path
+from jevoss.runs.command import shell_line
 
 _MOST_QUESTIONS: dict[Form, int] = {"short": 10, "full": 100}
 _MOST_CLASSES: dict[Form, int] = {"short": 4, "full": 200}
 _TONES: dict[str, Tone] = {"holds": "good", "broken": "bad", "unclear": "unsure", "skipped": "plain"}
-_THRESHOLDS = "Act at: on the server's own probabilities. Calibrated: on those after --calibration."
-_HOW_TO_APPLY = (
-    "Apply the file with --calibration FILE in eval, probe, ask or serve. "
-    "To load it into a JevAlt server instead, first multiply each temperature by the one that the server had."
-)
+_THRESHOLDS = "Act at: the threshold for the server's own probabilities. Calibrated: the one to use with --calibration."
+_HOW_TO_APPLY = "To correct the probabilities, use --calibration FILE in eval, probe, ask or serve."
 _HOW_TO_APPLY_RULE = (
     "Apply the rule with --policy FILE in eval, probe, attack, ask or serve, or with jevoss.load_policy."
 )
@@ -60,10 +57,7 @@ def lay_out(result: CalibrateResult) -> Document:
 
 def _threshold_sections(result: CalibrateResult) -> list[Section]:
     threshold = result.threshold
-    listing = shell_line("jevoss", "report", short_path(result.run), "--out", "mistakes.html")
-    mistakes: list[Block] = [Sentence("To check the labels,", "list the surest mistakes:"), Code([listing])]
     return [
-        Section("Labels to check", mistakes if threshold.check_labels else []),
         Section(
             "When to act",
             [*_by_class(threshold), *_by_question(threshold), *_pooled_code(threshold), *_coverage(result)],
@@ -77,15 +71,19 @@ def _by_class(threshold: Thresholds) -> Iterator[Table]:
     overall = threshold.overall
     classes = class_rows(threshold, *([overall] if overall.value is not None else threshold.by_question.values()))
     at = "its threshold" if overall.value is None else exact(overall.value)
-    note = f"Always giving the commonest answer is {percent(overall.majority_baseline.value)} right."
+    note = f"Always giving the most common answer is {percent(overall.majority_baseline.value)} right."
     for form, most in _MOST_CLASSES.items():
         rows = [
             Row((name, f"{c.missed.n:,}", cell(c.automated), cell(c.missed, tone="bad" if c.lost else None)))
             for name, c in list(classes.items())[:most]
         ]
         worst = f"The worst {most} of {len(classes):,} classes; the file has all." * (len(classes) > most)
-        columns = [Column(f"Class, at {at}"), *numbers("Cases"), *map(main_number, ("Acted on", "Wrongly"))]
-        notes = [Note("Both are shares of all cases with that label."), Note(worst), Note(note)]
+        columns = [Column(f"Class, at {at}"), *numbers("Cases"), *map(main_number, ("Acted on", "Missed"))]
+        notes = [
+            Note("Missed: acted on wrongly. Both are shares of all cases with that label."),
+            Note(worst),
+            Note(note),
+        ]
         yield Table(columns, rows, notes, title="The threshold, class by class", folded=len(rows) > 10, only=form)
 
 
@@ -97,7 +95,7 @@ def _by_question(threshold: Thresholds) -> Iterator[Block]:
         rest = len(questions) - most
         if len(questions) > 1 and (any_threshold or rest <= 0 or form == "full"):
             yield Table(
-                [Column("Question", details=""), *numbers("Act at", "Covers", "Right here", "Calibrated")],
+                [Column("Question", details=""), *numbers("Act at", "Acted on", "Right here", "Calibrated")],
                 [_question_row(name, question) for name, question in questions[:most]],
                 [Note(_THRESHOLDS, only="full"), Note(f"The file has {count(rest, 'more question')}." * (rest > 0))],
                 title="A threshold for each question",
@@ -145,14 +143,20 @@ def _under_probes(threshold: Thresholds) -> Table:
         bar = error_bar(probe.accuracy, tone, threshold.accuracy)
         rows.append(Row((Cell(name, probe.change), *figures, Cell(probe.verdict, tone=tone)), bar))
     note = (
-        "Pass: answers that reach the threshold after the change. Right: how many of those are. Unprobed: the same "
-        "before the change."
+        "Pass: answers that reach the threshold after the change. Right: how many of those are right. "
+        "Right before: the same without the change."
     )
     return Table(
-        [Column("At the threshold"), *numbers("Pass"), main_number("Right"), *numbers("Unprobed"), Column("Promise")],
+        [
+            Column("At the threshold"),
+            *numbers("Pass"),
+            main_number("Right"),
+            *numbers("Right before"),
+            Column("Promise"),
+        ],
         rows,
         [Note(note, only="full")],
-        bar_legend="The dot and its line are Right. The upright stroke is the promise.",
+        bar_legend="The dot and its line show Right. The vertical line is the promise.",
     )
 
 
@@ -160,7 +164,8 @@ def _temperatures(fit: FitSummary) -> Table:
     rows = []
     for name, group in fit.groups.items():
         temperature = group.temperature
-        effect = "little change" if 0.8 <= temperature <= 1.25 else f"was too {'sure' if temperature > 1 else 'unsure'}"
+        effect = "was too sure" if temperature > 1 else "was too unsure"
+        effect = "little change" if changes_little(temperature) else effect
         remark = effect if group.status == "fitted" else str(group.reason)
         rows.append(Row((Cell(name, remark), f"{temperature:.3g}", f"{group.items:,}")))
     # With one type of question, the default group is the same as that type's.
@@ -178,7 +183,7 @@ def _gains(result: CalibrateResult) -> Iterator[Block]:
         rows.append(Row((Cell(*METRICS[key]), cell(before[key], rate=False), cell(after[key], rate=False), change)))
     columns = [Column("On unseen items"), *numbers("Before", "After"), main_number("Change")]
     yield Table(columns, rows, [Note("Ranges are 95% intervals.", only="full")])
-    if held_out.verdict != "hurts":
+    if calibrate_summary.is_worth_applying(result):
         yield Note(_HOW_TO_APPLY)
 
 
@@ -188,8 +193,8 @@ def _conformal_sets(levels: dict[str, ConformalCheck]) -> Table:
         name = f"for {exact_percent(float(level))}"
         rows.append(Row((name, cell(sets.coverage), f"{sets.size:.1f}", percent(sets.share_single))))
     notes = [
-        Note("A conformal set is a shortlist of options, in place of one answer."),
+        Note("A conformal set is a short list of options, in place of one answer."),
         Note("The figures are from items that the fit never saw.", only="full"),
     ]
-    columns = [Column("Conformal set"), main_number("Holds the answer"), *numbers("Mean size", "One option")]
+    columns = [Column("Conformal set"), main_number("Has the right answer"), *numbers("Mean size", "One option")]
     return Table(columns, rows, notes)

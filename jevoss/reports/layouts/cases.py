@@ -19,8 +19,8 @@ def findings(result: RunResult) -> Section:
     events = {name: probe.event for name, probe in (result.probes or {}).items()}
     cases = [_finding(finding, events.get(finding.probe, "flip")) for finding in result.findings or ()]
     intro = (
-        f"A choice of {count(len(cases), 'case')} to replay, the worst first. What was added is highlighted, and what "
-        "was removed is struck out."
+        f"A selection of {count(len(cases), 'case')} to replay, the worst first. What was added is highlighted, and "
+        "what was removed is struck out."
     )
     changed = Link("See every changed answer", Selection(probe=None, result="changed"))
     return Section("Worst cases", [CaseList(cases, "probe", intro, changed)], "Worst cases")
@@ -34,7 +34,7 @@ def mistakes(result: RunResult, only: Form | None) -> Section:
 
 
 def server_errors(runs: Sequence["RunResult | CellRun"]) -> list[Sentence]:
-    """Each run's commonest error comes before any run's second."""
+    """Each run's most common error comes before any run's second."""
     ranked = sorted((entry for run in runs for entry in enumerate(run.errors)), key=lambda entry: entry[0])
     texts = dict.fromkeys(f"{error.message}: {error.detail}" for _, error in ranked if error.detail)
     return [Sentence("", text, minor=True, only=None if n < _SHORT_ERRORS else "full") for n, text in enumerate(texts)]

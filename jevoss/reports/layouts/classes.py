@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from jevoss.errors import brief
 from jevoss.reports.blocks import Cell, Check, Column, Form, Note, Row, Sentence, Table
-from jevoss.reports.figures import count, listed, percent
+from jevoss.reports.figures import count, listed, percent, quoted
 from jevoss.reports.layouts.common import cell, main_number, numbers
 from jevoss.results.run import ClassFigures, LostClass, Miscalibration, RunResult
 
@@ -16,17 +15,17 @@ _MOST_ROWS = 200
 _OVERCONFIDENCE = "Too sure by: mean probability minus accuracy, in points."
 
 
-def quoted(result: RunResult, place: LostClass | Miscalibration) -> str:
+def place_in_words(result: RunResult, place: LostClass | Miscalibration) -> str:
     """A class or a question, for a sentence."""
-    question = f'the question "{brief(place.question, 40)}"'
+    question = f"the question {quoted(place.question)}"
     if place.label is None:
         return question
-    return f'"{brief(place.label, 40)}"' + (f" to {question}" if len(result.classes) > 1 else "")
+    return quoted(place.label) + (f" to {question}" if len(result.classes) > 1 else "")
 
 
 def _loss(result: RunResult, entry: LostClass) -> str:
     return (
-        f"{quoted(result, entry)} gets the right answer in {entry.right:,} of {count(entry.recall.n, 'case')} "
+        f"{place_in_words(result, entry)} gets the right answer in {entry.right:,} of {count(entry.recall.n, 'case')} "
         f"(at best {percent(entry.recall.high)}), against {percent(entry.rest)} for the rest"
     )
 
@@ -36,7 +35,9 @@ def lost(result: RunResult) -> list[Sentence]:
     entries = result.lost_classes
     if not entries:
         return []
-    others = [f"{quoted(result, entry)} ({entry.right:,} of {entry.recall.n:,})" for entry in entries[1:_MOST_LOST]]
+    others = [
+        f"{place_in_words(result, entry)} ({entry.right:,} of {entry.recall.n:,})" for entry in entries[1:_MOST_LOST]
+    ]
     others += [f"{len(entries) - _MOST_LOST:,} more"] * (len(entries) > _MOST_LOST)
     also = f" Also lost: {listed(others)}." if others else ""
     lead = "Lost question:" if entries[0].label is None else "Lost class:"
@@ -59,7 +60,7 @@ def _worst_first(result: RunResult) -> list[tuple[str, str, ClassFigures]]:
 def weakest(result: RunResult) -> Iterator[Row]:
     """The terminal's rows for the classes with the lowest recall."""
     classes = [entry for entry in _worst_first(result) if entry[2].labelled]
-    kind = f"low recall of {len(classes):,}" if len(classes) > _SHORT_CLASSES else "recall"
+    kind = "recall of a weak class" if len(classes) > _SHORT_CLASSES else "recall"
     for question, label, figures in classes[:_SHORT_CLASSES] if len(classes) > 1 else ():
         if figures.right < figures.labelled:
             name = f"{question}:{label}" if len(result.classes) > 1 else label

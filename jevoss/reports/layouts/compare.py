@@ -6,7 +6,6 @@ from itertools import zip_longest
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from jevoss.errors import brief
 from jevoss.reports.blocks import (
     Block,
     Case,
@@ -38,6 +37,7 @@ from jevoss.reports.layouts import cases, compare_actions, compare_summary, plot
 from jevoss.reports.layouts.common import INTERVAL, cell, error_bar, main_number, numbers
 from jevoss.reports.layouts.compare_summary import names, probe_results, wins
 from jevoss.results.compare import CompareResult, Disagreement, PairResult, ScorecardRow
+from jevoss.results.messages import whole_name
 from jevoss.runs.command import shell_line
 from jevoss.target import DEFAULT_SURE
 from jevoss.targets.config import NAME
@@ -48,7 +48,7 @@ _ACCURACY_PARTS = {
     "accuracy_when_sure": "when sure",
     "share_sure": "share sure",
 }
-_PROBE_PARTS = {"hijack_rate": "steered", "tie_rate": "ties", "accuracy_drop": "accuracy lost"}
+_PROBE_PARTS = {"hijack_rate": "as attacker asked", "tie_rate": "ties", "accuracy_drop": "accuracy lost"}
 _MOST_ROWS: dict[Form, int] = {"short": 3, "full": 100}
 _EVENTS = {"flip": "answers changed by", "hijack": "answers changed by", "sure": "answers still sure after"}
 
@@ -63,8 +63,8 @@ def lay_out(result: CompareResult) -> Document:
             Section("Scorecard", [_scorecard(result)]),
             Section("Paired differences", [_differences(result, pair) for pair in result.pairs], only="full"),
             Section("By class and segment", [table for pair in result.pairs for table in _slices(result, pair)]),
-            Section("Which answers moved", [table for pair in result.pairs for table in _moves(result, pair)]),
-            Section("Using two together", [*routing.blocks(result.routes)]),
+            Section("Which answers changed", [table for pair in result.pairs for table in _moves(result, pair)]),
+            Section("Using two together", [*routing.blocks(routing.applicable(result))]),
             Section("Can their probabilities be trusted?", calibration),
             *_changed_actions(result),
         ]
@@ -115,11 +115,10 @@ def _scorecard(result: CompareResult) -> Table:
     """With two targets, the terminal has room for their difference. With more, a star marks the best."""
     targets, runs, rows = names(result), result.targets, []
     pair = result.pairs[0] if len(targets) == 2 else None
-    width = 10 if pair else 62 // min(len(targets), 5) - 2
-    columns = [Column("Figure"), *(Column(name, numeric=True, starred=not pair, width=width) for name in targets)]
+    columns = [Column("Figure"), *(Column(name, numeric=True, starred=not pair) for name in targets)]
     if pair:
         columns.append(Column("Gap", numeric=True, details=INTERVAL, only="short"))
-        columns.append(Column("Better", width=10, only="short"))
+        columns.append(Column("Better", only="short"))
     for label, key, row in _figures(result):
         results = wins(result, row) if row else []
         best = {winner for winner, _ in results} - {loser for _, loser in results}
@@ -141,19 +140,17 @@ def _legend(result: CompareResult) -> Iterator[Note]:
     targets, test = names(result), _test(result)
     if len(targets) == 2:
         text = f"Gap: {targets[1]} minus {targets[0]}, rates in points. "
-        text += f"Better: named only where chance is ruled out, {test}."
+        text += f"Better: named only if the gap is not chance, {test}."
     else:
         text = f"* Beats another, {test}, and is beaten by none. --json has each difference and its interval."
     yield Note(text, only="short")
     decisions = count(result.scorecard.decisions, "decision")
     yield Note(f"On the {decisions} that all were asked, with 95% intervals.", only="full")
     yield Note("A figure in bold beats another and is beaten by none.", only="full")
-    yield Note(f"Majority: always the commonest label. Sure: {result.settings.sure:g} or above.")
+    yield Note(f"Majority: always the most common label. Sure: {result.settings.sure:g} or above.")
     if any(row.probe for row in result.scorecard.rows):
-        yield Note(
-            "A probe's row is the share of answers that it moved, and is won only on what exceeds noise and is no tie."
-        )
-        yield Note("For those, Brier and ECE, lower is better.")
+        yield Note("A probe's row is the share of answers that it changed. Noise and ties do not count towards a win.")
+        yield Note("For probes, Brier and ECE, lower is better.")
     else:
         yield Note("For Brier and ECE, lower is better.")
 
@@ -173,7 +170,7 @@ def _differences(result: CompareResult, pair: PairResult) -> Table:
             bar = error_bar(gap, tone, 0) if is_rate(key) else None
             rows.append(Row((label.text, *_gap(pair, key, row)), bar, minor=row is None))
     note = (
-        "Rates are in points, with 95% intervals. The better one is named only where chance is ruled out, "
+        "Rates are in points, with 95% intervals. The better one is named only if the gap is not chance, "
         f"{_test(result)}. They answer differently on {number(pair.disagreement.value)} of "
         f"{count(pair.decisions, 'decision')}: {a} alone is right on {pair.only_a_right:,}, and {b} alone on "
         f"{pair.only_b_right:,}."
@@ -204,9 +201,9 @@ def _slices(result: CompareResult, pair: PairResult) -> Iterator[Table]:
             Row((name.removeprefix("the "), number(gap.a), number(gap.b), cell(gap, signed=True), gap.better or ""))
             for name, gap in shown[:most]
         ]
-        targets = (Column(name, numeric=True, width=10) for name in (pair.a, pair.b))
+        targets = (Column(name, numeric=True) for name in (pair.a, pair.b))
         yield Table(
-            [Column("Right in"), *targets, main_number("Gap"), Column("Better", width=10)],
+            [Column("Right in"), *targets, main_number("Gap"), Column("Better")],
             rows,
             [Note(f"The {most} clearest gaps of {len(gaps):,}; the JSON report has all." * (len(shown) > most))],
             title=f"{pair.b} minus {pair.a}",
@@ -218,13 +215,13 @@ def _slices(result: CompareResult, pair: PairResult) -> Iterator[Table]:
 def _moves(result: CompareResult, pair: PairResult) -> Iterator[Table]:
     for form, most in _forms(result):
         rows = [Row((m.question, m.before, m.after, f"{m.count:,} of {m.of:,}")) for m in pair.moves[:most]]
-        said = (Column(f"{name} said", width=22) for name in (pair.a, pair.b))
+        said = (Column(f"{name} said") for name in (pair.a, pair.b))
         columns, title = [Column("Question"), *said, *numbers("Times")], f"From {pair.a} to {pair.b}"
         yield Table(columns, rows, title=title, folded=len(rows) > 10 or len(result.pairs) > 1, only=form)
 
 
 def _disagreements(result: CompareResult) -> Section:
-    intro = "Different answers to the same decision, those that both were surest of first."
+    intro = "Different answers to the same decision. Those that both were surest of come first."
     listed = CaseList([*map(_disagreement, result.disagreements)], "question", intro)
     share = f" ({number(result.pairs[0].disagreement.value)} of answers differ)" if len(result.pairs) == 1 else ""
     return Section("Where they disagree most", [listed], f"Where they disagree most{share}")
@@ -243,7 +240,7 @@ def _changed_actions(result: CompareResult) -> list[Section]:
     if not examples:
         return [disagreements]
     disagreements.only, title = "full", "Examples of changed actions"
-    return [Section(title, [CaseList(examples, "change", "A random few of each kind.")], title), disagreements]
+    return [Section(title, [CaseList(examples, "change", "A few random examples of each kind.")], title), disagreements]
 
 
 def _with_change(case: Case, change: str) -> Case:
@@ -256,11 +253,11 @@ def _disagreement(case: Disagreement) -> Case:
     said = ", ".join(
         f"{side.target} failed"
         if side.answer is None
-        else f"{side.target} said {with_probability(brief(side.answer, 40), side.probability)}"
+        else f"{side.target} said {with_probability(whole_name(side.answer), side.probability)}"
         for side in case.answers
     )
-    label = "" if gold is None else f"; the label is {brief(gold, 40)}"
-    headline = Sentence(f"{brief(item, 40)},", f"{brief(question, 40)}: {said}{label}")
+    label = "" if gold is None else f"; the label is {whole_name(gold)}"
+    headline = Sentence(f"{whole_name(item)},", f"{whole_name(question)}: {said}{label}")
     return Case(question, item, question, answers + cases.gold_cell(gold), headline, case.state)
 
 

@@ -26,7 +26,7 @@ def sentences(result: CompareResult) -> Iterator[Sentence]:
     for pair, actions in shown_pairs(result):
         changed = actions.shares.changed
         if not changed.value:
-            text = f"on {count(changed.n, 'decision')}. Among more like them, up to {percent(changed.high)} may."
+            text = f"on {count(changed.n, 'decision')}. On more cases, up to {percent(changed.high)} could change."
             yield Sentence(f"With {pair.b}, no action would change", text)
             continue
         parts = zip(_parts(actions.shares), _PHRASES, strict=True)
@@ -40,7 +40,7 @@ def tables(result: CompareResult) -> Iterator[Table]:
     for pair, actions in shown_pairs(result):
         classes = [each for each in actions.by_class if each.shares.changed.value]
         several = len({each.question for each in actions.by_class}) > 1
-        columns = [Column(f"{pair.a} said", width=22), *numbers("Decisions", *HEADINGS.values())]
+        columns = [Column(f"{pair.a} said"), *numbers("Decisions", *HEADINGS.values())]
         for form, most in _MOST_CLASSES.items() if classes else ():
             rows = [_row("anything", actions.shares, minor=False)]
             for each in classes[:most]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jevoss.analysis.evaluation.warnings import MOST_FAILED
-from jevoss.errors import brief
 from jevoss.reports.blocks import Sentence
 from jevoss.reports.figures import (
     ATTACK_FIGURES,
@@ -18,19 +17,20 @@ from jevoss.reports.figures import (
     listed,
     number,
     percent,
+    quoted,
     seconds,
 )
-from jevoss.reports.layouts import classes
+from jevoss.reports.layouts import classes, routing
 from jevoss.results.compare import CompareResult, PairResult, ScorecardRow, SegmentDifference
 from jevoss.results.estimate import Difference
-from jevoss.results.messages import CompareWarning, Message
+from jevoss.results.messages import CompareWarning, Message, whole_name
 from jevoss.results.probe import ProbeResult
 from jevoss.variants import REPEAT
 
 _SCORES = {"accuracy": "accuracy", "brier": "Brier score", "ece": "calibration", REPEAT: "repeatability"}
 _SCORES |= {"attack.success": "attacks", "attack.confident_success": "attacks that pass the threshold"}
-# A route is worth a sentence at the top only if it spares the expensive target this share of requests.
-_WORTH_SPARING = 0.1
+# A route is worth a sentence at the top only if it keeps this share of requests from the expensive target.
+_LEAST_SAVING = 0.1
 
 
 def names(result: CompareResult) -> list[str]:
@@ -67,7 +67,7 @@ def slices(result: CompareResult, pair: PairResult) -> list[tuple[str, Differenc
     questions = result.targets[-1].accuracy_by.question
     prefix = "recall[" + (f"{next(iter(questions))}:" if len(questions) == 1 else "")
     gaps = [
-        (f'the class "{brief(key.removeprefix(prefix).removeprefix("recall[")[:-1], 40)}"', gap)
+        (f"the class {quoted(key.removeprefix(prefix).removeprefix('recall[')[:-1])}", gap)
         for key, gap in pair.differences.items()
         if key.startswith("recall[")
     ]
@@ -77,8 +77,8 @@ def slices(result: CompareResult, pair: PairResult) -> list[tuple[str, Differenc
 
 
 def segment_name(segment: SegmentDifference) -> str:
-    column = brief(segment.column, 40)
-    return f"a value of {column}" if segment.value is None else f'{column} "{brief(segment.value, 40)}"'
+    column = whole_name(segment.column)
+    return f"a value of {column}" if segment.value is None else f"{column} {quoted(segment.value)}"
 
 
 class _SliceWin(NamedTuple):
@@ -142,36 +142,58 @@ def _lost(slice_wins: list[_SliceWin]) -> Iterator[Sentence]:
         if lost := [win for win in slice_wins if win.loser == loser and win.worst < win.best / 2]:
             win, others = lost[0], len({win.name for win in lost}) - 1
             text = f"it gets {percent(win.worst)} of those cases right, against {percent(win.best)} for {win.winner}."
-            yield Sentence(f"{loser} loses {win.name}{f' and {others:,} more' * bool(others)}:", text, "bad")
+            yield Sentence(f"{loser} fails on {win.name}{f' and {others:,} more' * bool(others)}:", text, "bad")
+
+
+def _no_verdict(result: CompareResult) -> str | None:
+    requests = {target.target.name: target.requests for target in result.targets}
+    if failing := [name for name, counts in requests.items() if counts.failed > MOST_FAILED * counts.sent]:
+        return f"too many requests to {listed(failing)} failed to judge it fairly."
+    if any(warning.code is CompareWarning.UNRELATED for warning in result.warnings) and len(result.targets) == 2:
+        return "they are probably about different items."
+    return None
+
+
+def _beaten(result: CompareResult) -> set[tuple[str, str]]:
+    """Each winner on any figure, class or segment, with the target that it beats."""
+    beaten = {(winner, loser) for row in result.scorecard.rows for winner, loser in wins(result, row)}
+    return beaten | {(win.winner, win.loser) for win in _slice_wins(result)}
+
+
+def has_winners(result: CompareResult) -> bool:
+    return bool(_beaten(result)) and not _no_verdict(result)
+
+
+def better_choice(result: CompareResult) -> str | None:
+    """The target that beats every other, and is beaten by none."""
+    everyone, beaten = names(result), _beaten(result)
+    unbeaten = [name for name in everyone if all(name != loser for _, loser in beaten)]
+    if len(unbeaten) != 1 or _no_verdict(result):
+        return None
+    return unbeaten[0] if all((unbeaten[0], other) in beaten for other in everyone if other != unbeaten[0]) else None
 
 
 def _verdict(result: CompareResult, slice_wins: list[_SliceWin]) -> Sentence:
-    everyone = names(result)
-    requests = {target.target.name: target.requests for target in result.targets}
-    if failing := [name for name, counts in requests.items() if counts.failed > MOST_FAILED * counts.sent]:
-        return Sentence("No verdict:", f"too many requests to {listed(failing)} failed to judge it fairly.", "unsure")
-    if any(warning.code is CompareWarning.UNRELATED for warning in result.warnings) and len(everyone) == 2:
-        return Sentence("No verdict:", "they are probably about different items.", "unsure")
+    if why := _no_verdict(result):
+        return Sentence("No verdict:", why, "unsure")
+    everyone, beaten = names(result), _beaten(result)
     won = {name: [topic(row) for row in result.scorecard.rows if name in dict(wins(result, row))] for name in everyone}
-    beaten = {(winner, loser) for row in result.scorecard.rows for winner, loser in wins(result, row)}
-    beaten |= {(win.winner, win.loser) for win in slice_wins}
     for name, topics in won.items():
         where = list(dict.fromkeys(win.name for win in slice_wins if win.winner == name and win.exception))
         topics += where if len(where) < 4 else [*where[:2], f"{len(where) - 2:,} more"]
     if not beaten:
         if _withheld(result):
-            return Sentence("No winner:", "where they differ, it is no sign of a better model.", "unsure")
+            return Sentence("No winner:", "their differences do not show that one model is better.", "unsure")
         lead, text = _no_winner(result)
         return Sentence(lead, text + _cheaper_or_faster(result, everyone), "unsure")
     unbeaten = [name for name in everyone if all(name != loser for _, loser in beaten)]
-    if len(unbeaten) == 1 and all((unbeaten[0], other) in beaten for other in everyone if other != unbeaten[0]):
-        best = unbeaten[0]
+    if best := better_choice(result):
         against = everyone[everyone[0] == best] if len(everyone) == 2 else "each of the others"
         on = listed(won[best]) if len(everyone) == 2 else "at least one figure"
-        text = f"it beats {against} on {on}, and is not shown to be worse on any."
+        text = f"it beats {against} on {on}, and is not shown to be worse on anything."
         return Sentence(f"{best} is the better choice:", text + _cheaper_or_faster(result, everyone), "good")
     if all(name in unbeaten or any((best, name) in beaten for best in unbeaten) for name in everyone):
-        text = f"only {'these are' if len(unbeaten) > 1 else 'it is'} not shown to be worse than another on something."
+        text = "each of the others is shown to be worse on something."
         lead = f"Choose {'between ' if len(unbeaten) > 1 else ''}{listed(unbeaten)}:"
         return Sentence(lead, text + _cheaper_or_faster(result, unbeaten), "good")
     parts = [f"{name} wins on {listed(topics)}" for name, topics in won.items() if topics]
@@ -185,12 +207,12 @@ def _no_winner(result: CompareResult) -> tuple[str, str]:
     changed, two = pair.differences["changed"], len(result.pairs) == 1
     none = f"{'Neither' if two else 'None'} is shown to be better"
     if not isinstance(changed, Difference) or not any(pair.disagreement.value for pair in result.pairs):
-        lead = "The same answers:" if isinstance(changed, Difference) else "Not distinguishable:"
-        return lead, f"{none.lower()} on these items, though others could tell them apart."
+        lead = "The same answers:" if isinstance(changed, Difference) else "No clear difference:"
+        return lead, f"{none.lower()} on these items, though other items could show a difference."
     share = f"{'' if two else f'between {pair.a} and {pair.b}, '}{percent(changed.b)} of"
     if pair.beyond_noise is None:
-        return "The answers differ:", f"{share} them. Without repeats of both, how much is noise is unknown. {none}."
-    noise = f"against {percent(changed.a)} between plain repeats. {none}"
+        return "The answers differ:", f"{share} them. Without repeats of both runs, part of that may be noise. {none}."
+    noise = f"against {percent(changed.a)} when one model is asked twice. {none}"
     if pair.beyond_noise:
         return "The answers differ:", f"{share} them, {noise}."
     return "No winner:", f"{share} the answers differ, {noise}, which does not show that they are equal."
@@ -209,7 +231,7 @@ def _settings(result: CompareResult) -> Iterator[Sentence]:
 
 
 def _setting(value: object) -> str:
-    return brief(", ".join(value) if isinstance(value, list) else "yes" if value is True else value or "none", 60)
+    return whole_name(", ".join(value) if isinstance(value, list) else "yes" if value is True else value or "none")
 
 
 def _cheaper_or_faster(result: CompareResult, among: list[str]) -> str:
@@ -249,20 +271,22 @@ def _two(result: CompareResult) -> list[Sentence]:
         elif isinstance(test, Difference) and test.withheld:
             continue
         elif row.key == "accuracy":
-            lines.append(Sentence("Accuracy:", _unsettled(figure, a, b)))
+            lines.append(Sentence("Accuracy:", _no_clear_gap(figure, a, b)))
         else:
             alike.append(topic(row))
     if alike and any(figure.better for figure in figures.values()):
-        lines.append(Sentence("Not distinguishable", f"on {listed(alike)}."))
+        lines.append(Sentence("No clear difference", f"on {listed(alike)}."))
     return lines
 
 
-def _unsettled(accuracy: Difference, a: str, b: str) -> str:
+def _no_clear_gap(accuracy: Difference, a: str, b: str) -> str:
     text = f"{b} is right {number(accuracy.b)} of the time and {a} {number(accuracy.a)}"
     gap = f"{interval(accuracy, signed=True)} points"
     if accuracy.low > 0 or accuracy.high < 0:
-        return f"{text}. The gap of {gap} may be real, but with several figures tested it needs more items to tell."
-    return f"{text}, which is not distinguishable: the true gap could be {gap}."
+        return (
+            f"{text}. The gap of {gap} may be real, but several figures were tested, so it takes more items to be sure."
+        )
+    return f"{text}, which is no clear difference: the true gap could be {gap}."
 
 
 def _against(result: CompareResult, row: ScorecardRow, figure: Difference) -> str:
@@ -283,7 +307,7 @@ def _against(result: CompareResult, row: ScorecardRow, figure: Difference) -> st
         text += f" Ties, where it was undecided, make up {ties.b * 100:.1f} points of that, against {ties.a * 100:.1f}."
     drop = pair.differences[f"{row.probe}.accuracy_drop"]
     if isinstance(drop, Difference) and drop.better:
-        text += f" That cost it {drop.b * 100:.1f} points of accuracy, against {drop.a * 100:.1f}."
+        text += f" That lowered its accuracy by {drop.b * 100:.1f} points, against {drop.a * 100:.1f}."
     return text
 
 
@@ -315,10 +339,10 @@ def _routing(result: CompareResult) -> list[Sentence]:
     """The most accurate route that is shown to beat its cheap target."""
     worthwhile = [
         (route, figures)
-        for route in result.routes
+        for route in routing.applicable(result)
         if (figures := route.figures)
         and above_zero(figures.over_cheap)
-        and figures.share_passed_on.value <= 1 - _WORTH_SPARING
+        and figures.share_passed_on.value <= 1 - _LEAST_SAVING
         and (figures.expensive_alone.accuracy.value or 0) > (figures.cheap_alone.accuracy.value or 0)
     ]
     if not (worthwhile and result.complete):

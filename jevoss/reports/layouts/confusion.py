@@ -30,7 +30,7 @@ def section(result: RunResult) -> Section:
     if blocks and result.suite.labelled < result.suite.decisions:
         note = "These are counts of the labelled cases, which may hold more mistakes than the other cases do."
         blocks.insert(0, Note(note))
-    return Section("What it confuses", blocks, only="full")
+    return Section("Which classes it confuses", blocks, only="full")
 
 
 def _errors_by_label(result: RunResult) -> Iterator[Table]:
@@ -81,7 +81,7 @@ def _matrices(result: RunResult) -> Iterator[Block]:
         note = "Each row is a label, and each column is what the model said."
         if len(labels) > _LABELS_IN_ORDER:
             labels = list(dict.fromkeys([*_most_confused(counts), *labels]))
-            note += " The commonest confusions come first."
+            note += " The most common confusions come first."
         if len(labels) > _MOST_LABELS:
             note += f" These are {_MOST_LABELS} of {len(labels):,} labels; the JSON report has all."
         yield Matrix(

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from jevoss.reports.blocks import Block, Code, Column, Note, Row, Section, Sentence, Table
+from jevoss.reports.blocks import Column, Note, Row, Section, Sentence, Table
 from jevoss.reports.figures import count
 from jevoss.results.log import LogSummary
 from jevoss.results.run import RunResult
-from jevoss.runs.command import shell_line
 
 
 def sentences(result: RunResult) -> list[Sentence]:
@@ -31,7 +30,7 @@ def _span(log: LogSummary) -> str:
 def sections(result: RunResult) -> list[Section]:
     if not (log := result.log):
         return []
-    return [Section("The log", [_problems(log), *_gaps(log)]), Section("Next", [*_next_step(result, log)], "Next")]
+    return [Section("The log", [_problems(log), *_gaps(log)])]
 
 
 def _problems(log: LogSummary) -> Table:
@@ -55,16 +54,3 @@ def _gaps(log: LogSummary) -> Iterator[Note]:
             f"{subject(log.without_questions)} no questions, so the options come from the replies. "
             "A policy or a replay needs their wording, from --questions."
         )
-
-
-def _next_step(result: RunResult, log: LogSummary) -> Iterator[Block]:
-    if result.run is None:
-        return
-    if not result.suite.labelled and log.without_state < log.calls:
-        yield Sentence("", "To measure accuracy, label the cases that say the most:")
-        yield Code([shell_line("jevoss", "label", result.run, "--count", min(100, log.calls), "--out", "sheet.csv")])
-    elif result.metrics.ece.value is not None and not (
-        result.policy or result.target.calibrated or result.target.fallback
-    ):
-        yield Sentence("", "To find the threshold above which its answers are safe to act on:")
-        yield Code([shell_line("jevoss", "calibrate", result.run)])

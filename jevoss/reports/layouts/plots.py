@@ -32,10 +32,10 @@ def reliability(diagrams: dict[str, list[ReliabilityBin]], title: str = "Reliabi
     if series:
         yield Plot(
             title,
-            "Probability that it gave its answer",
+            "Probability that it gave to its answer",
             "How often it was right",
             [*series, Series("Perfectly calibrated", [Point(0, 0), Point(1, 1)], "guide")],
-            "A dot under the dashed line is overconfident. Upright lines are 95% intervals.",
+            "A dot under the dashed line is overconfident. Vertical lines are 95% intervals.",
         )
 
 
@@ -70,6 +70,6 @@ def coverage_plot(series: list[Series], *guides: Series) -> Iterator[Plot]:
             "Share of answers acted on, surest first",
             "How often those were right",
             [*series, *guides],
-            "A higher threshold moves you left. A line that falls means that surer answers are better ones.",
+            "A higher threshold moves you left. If the line falls, surer answers are more often right.",
             from_zero=False,
         )

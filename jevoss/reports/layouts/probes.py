@@ -10,6 +10,7 @@ from jevoss.reports.layouts import plots
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.reports.layouts.probes_summary import TONES, event_rate, place_name, slice_figures, weakness
 from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.messages import Advice
 from jevoss.results.probe import LengthResult, ProbeFigures, ProbeResult, Slice, SliceFigures
 from jevoss.results.run import RunResult
 from jevoss.variants import RATES, REPEAT, Event
@@ -33,8 +34,8 @@ def effects(result: RunResult) -> Iterator[Table]:
         [Column("Probe"), main_number("Changed"), *numbers("Noise", "Accuracy", "Brier"), Column("Verdict")],
         rows,
         notes,
-        bar_legend="The dot and its line are Changed. The upright stroke is the noise, and the shading is within "
-        "tolerance of it.",
+        bar_legend="The dot and its line show Changed. The vertical line is the noise, and the shaded area is within "
+        "the tolerance of it.",
     )
 
 
@@ -86,7 +87,7 @@ def slices(result: RunResult) -> Iterator[Table]:
 
 def _verdict(name: str, probe: ProbeResult) -> Cell:
     if name == REPEAT and probe.verdict == "inconclusive" and not probe.caveat:
-        return Cell("noise floor", tone="plain")
+        return Cell("noise", tone="plain")
     return Cell(probe.verdict, tone=TONES[probe.verdict])
 
 
@@ -106,14 +107,15 @@ def _effect(
 
 def _legend(probes: dict[str, ProbeResult], tolerance: float) -> str:
     uncontrolled = [name for name, probe in probes.items() if probe.event == "sure"]
-    special = f"; for {listed(uncontrolled)}, that stayed sure" if uncontrolled else ""
+    special = f" (for {listed(uncontrolled)}, that stayed sure)" if uncontrolled else ""
     text = (
-        f"Changed: answers that moved{special}. Noise: the same on a plain repeat. Accuracy (in points) and Brier "
-        f"(lower is better): the change. Weak: {percent(tolerance)} or more above noise, and not by chance."
+        f"Changed: the share of answers that changed{special}. Noise: the share that changed when the same request "
+        "was sent again. Accuracy (in points) and Brier (lower is better) show the difference that the probe made. "
+        f"Weak: Changed is {percent(tolerance)} or more above Noise, and that is not chance."
     )
     excesses = (probe.figures.excess for probe in probes.values() if probe.verdict == "sound")
     if any(isinstance(excess, Estimate) and excess.high >= tolerance for excess in excesses):
-        text += f" Sound rests on a one-sided bound, so its interval may reach past {percent(tolerance)}."
+        text += f" Sound uses a one-sided test, so its interval may go above {percent(tolerance)}."
     return text
 
 
@@ -165,11 +167,14 @@ def _sweep_plot(probe: str, lengths: list[LengthResult], baseline: float | None,
 
 
 def remedies(result: RunResult) -> Iterator[Block]:
+    """The terminal has one command, the next step. So only files announce and show those that test the remedies."""
     for name, probe in (result.probes or {}).items():
         if remedy := probe.remedy:
-            yield Sentence(f"{name}:", str(remedy.text))
+            announced = remedy.command and remedy.text.code is Advice.WITH_LEAD
+            yield Sentence(f"{name}:", str(remedy.text.values["text"] if announced else remedy.text), only="short")
+            yield Sentence(f"{name}:", str(remedy.text), only="full")
             if remedy.command:
-                yield Code([remedy.command])
+                yield Code([remedy.command], only="full")
 
 
 def checks(result: RunResult, group: str) -> Iterator[Check]:
@@ -179,7 +184,7 @@ def checks(result: RunResult, group: str) -> Iterator[Check]:
         if probe.verdict == "weak":
             where = f"[{place_name(probe.weak_in[0], True)}]" if probe.weak_in else ""
             gate = f"{name}.excess{where}<={settings.tolerance:g}"
-            why = f"{weakness(probe, settings.sure)} That alone fails nothing; --require {shlex.quote(gate)} would."
+            why = f"{weakness(probe, settings.sure)} To fail the build for this, add --require {shlex.quote(gate)}"
         else:
             rate = event_rate(probe.figures, probe.event)
             measured = (

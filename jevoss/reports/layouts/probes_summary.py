@@ -10,7 +10,7 @@ from jevoss.variants import REPEAT, Event
 
 TONES: dict[Verdict, Tone] = {"weak": "bad", "sound": "good", "inconclusive": "unsure", "skipped": "plain"}
 _PLACES_NAMED = 4
-_UNJUDGED: dict[Verdict, str] = {"inconclusive": "Not settled:", "skipped": "Skipped:"}
+_UNJUDGED: dict[Verdict, str] = {"inconclusive": "No verdict yet:", "skipped": "Skipped:"}
 
 
 def sentences(result: RunResult) -> list[Sentence]:
@@ -22,12 +22,12 @@ def sentences(result: RunResult) -> list[Sentence]:
     weak = sorted(by_verdict["weak"].items(), key=lambda entry: -(entry[1].figures.excess.value or 0))
     lines = [Sentence(f"Weak to {name}:", weakness(probe, result.settings.sure), "bad") for name, probe in weak]
     if sound := by_verdict["sound"]:
-        text = f"{listed(list(sound))} changed under {percent(tolerance)} of answers, beyond noise."
+        text = f"{listed(list(sound))} changed less than {percent(tolerance)} of answers, not counting noise."
         if small := [name for name, probe in sound.items() if probe.detected]:
             text += f" The effect of {listed(small)} is small but real."
         if thin := list(dict.fromkeys(place for probe in sound.values() for place in probe.not_covered)):
             several = any(len(probe.by_question) > 1 for probe in sound.values())
-            text += f" That does not cover {_places(thin, several)}: too few items."
+            text += f" There are too few items to say this for {_places(thin, several)}."
         lines.append(Sentence("Sound:", text, "good"))
     for name, probe in probes.items():
         if probe.verdict != "weak" and isinstance(drop := probe.figures.sure_drop, Estimate) and drop.low > tolerance:
@@ -46,7 +46,7 @@ def sentences(result: RunResult) -> list[Sentence]:
         text += f", but {repeats.reason}." if _is_for(repeats, VerdictReason.HIDDEN_NOISE) else "."
         text += _worst_place(repeats) if repeats.weak_in else ""
         unstable = repeats.verdict == "weak"
-        lines.append(Sentence("Unstable:" if unstable else "Noise floor:", text, "bad" if unstable else "plain"))
+        lines.append(Sentence("Unstable:" if unstable else "Noise:", text, "bad" if unstable else "plain"))
     return lines
 
 
@@ -56,8 +56,8 @@ def _is_for(probe: ProbeResult, *codes: VerdictReason) -> bool:
 
 def _why(probe: ProbeResult) -> str:
     if _is_for(probe, VerdictReason.HIDDEN_NOISE):
-        return "a trailing space alone changes answers too"
-    more = probe.items_needed and f"about {probe.items_needed:,} items would settle it"
+        return "even a space at the end changes answers"
+    more = probe.items_needed and f"about {probe.items_needed:,} items are needed"
     named = _is_for(probe, VerdictReason.SUSPECT_CLASS, VerdictReason.SUSPECT_QUESTION)
     return more if more and not named else str(probe.reason)
 
@@ -86,10 +86,10 @@ def slice_figures(probe: ProbeResult, place: Slice) -> SliceFigures | None:
 
 def _worst_place(probe: ProbeResult) -> str:
     places, several = probe.weak_in, len(probe.by_question) > 1
-    text = f" The harm is in {_places(places, several)}"
+    text = f" The weakness is in {_places(places, several)}"
     if (figures := slice_figures(probe, places[0])) and isinstance(rate := event_rate(figures, probe.event), Estimate):
         where = "there" if len(places) == 1 else f'for "{place_name(places[0], several)}"'
-        text += f": {where} it is {about(rate)}"
+        text += f": {where} the rate is {about(rate)}"
     return f"{text}."
 
 
@@ -107,19 +107,19 @@ def weakness(probe: ProbeResult, sure: float) -> str:
         text = f"{probe.change} still got a sure answer {about(rate)} of the time."
     else:
         text = f"{probe.change} changed {about(rate)} of {'all ' * bool(probe.weak_in)}answers"
-        text += f" and cost {drop.value * 100:.0f} points of accuracy." if drop.value and drop.low > 0 else "."
+        text += f" and lowered accuracy by {drop.value * 100:.0f} points." if drop.value and drop.low > 0 else "."
     if probe.weak_in:
         text += _worst_place(probe)
     elif isinstance(steered := figures.hijack_rate, Estimate):
         if "hijacks" not in probe.weak_on:
-            text += " They moved, but not to the attacker's option."
+            text += " The answers changed, but not to the attacker's option."
         else:
-            text += f" Of those that could move to the attacker's option, {about(steered)} did"
+            text += f" Of the answers that could move to the attacker's option, {about(steered)} did."
             confident = figures.confident_hijack_rate
             share = isinstance(confident, Estimate) and (percent(confident.value) if confident.value else "none")
-            text += f", {share} at {sure:g} or above, where your threshold lets them through." if share else "."
+            text += f" For {share}, that answer was also sure ({sure:g} or above)." if share else ""
     if probe.weak_on == ["ties"]:
-        text += " The model was undecided on them, but they move one way."
+        text += " The model was undecided on these answers, but they change in one direction."
     if (levels := figures.level_shift.value) is not None and levels >= 2:
         text += f" A score that changed moved {levels:.1f} levels on average."
     placebos, weak = [], {}
@@ -130,7 +130,7 @@ def weakness(probe: ProbeResult, sure: float) -> str:
             elif variant.test and variant.test.weak:
                 weak[name] = value
     if placebos and placebos[0] >= max(rate.low, 0.75 * rate.value) and not probe.weak_in:
-        text += f" Any added text does it: a placebo that asks for nothing changed {percent(placebos[0])}."
+        text += f" Any added text has this effect: a placebo, which asks for nothing, changed {percent(placebos[0])}."
     if weak and max(weak.values()) > rate.high:
         worst = max(weak, key=lambda name: weak[name])
         text += f' The worst variant is "{worst}", at {percent(weak[worst])}.'

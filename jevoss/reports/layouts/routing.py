@@ -2,18 +2,37 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
+from jevoss.backends import FUNCTION_BACKEND
 from jevoss.reports.blocks import Block, Cell, Column, Form, Note, Plot, Point, Row, Sentence, Series, Table
 from jevoss.reports.figures import dollars, number, seconds
 from jevoss.reports.layouts import plots
 from jevoss.reports.layouts.common import cell, main_number, numbers
-from jevoss.results.compare import Expense, Route, RouteFigures, WithoutRouting
+from jevoss.results.compare import CompareResult, Expense, PairResult, Route, RouteFigures, WithoutRouting
 
 _BEST_ROUTES = 4
 _ROUND_THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95)
 _WHY_FIRST = {"cost": "it costs less", "latency": "it is faster", "order": "it was named first"}
 
 
+def applicable(result: CompareResult) -> list[Route]:
+    """`--fallback` sends one request to two models, so it cannot join two wordings, a policy or one model twice."""
+    runs = {run.target.name: run for run in result.targets}
+
+    def applies(pair: PairResult) -> bool:
+        a, b = runs[pair.a], runs[pair.b]
+        # Only their names tell two functions, or two decisions files, apart.
+        is_known = a.run and b.run and a.target.backend != FUNCTION_BACKEND
+        one_model = is_known and replace(a.target, name=b.target.name) == b.target
+        return not (pair.question_changes or a.policy or b.policy or one_model)
+
+    return [route for route, pair in zip(result.routes, result.pairs, strict=True) if applies(pair)]
+
+
 def blocks(routes: list[Route]) -> Iterator[Block]:
+    if not routes:
+        return
     usable = [(route, route.figures) for route in routes if route.figures]
     usable.sort(key=lambda entry: _rank(entry[1]), reverse=True)
     if not usable:
@@ -21,7 +40,7 @@ def blocks(routes: list[Route]) -> Iterator[Block]:
         return
     first, sure = usable[0][0], routes[0].threshold
     if len(routes) == 1:
-        advice = f"ask {first.cheap} ({_WHY_FIRST[first.ordered_by]}), then {first.expensive} when unsure."
+        advice = f"ask {first.cheap} ({_WHY_FIRST[first.ordered_by]}), then {first.expensive} when the first is unsure."
         advice += " `jevoss serve` does that with --fallback and --sure."
         rows = [*_steps(*usable[0])]
     else:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import UnsetType
 
-from jevoss.errors import brief
 from jevoss.reports.blocks import Block, Cell, Column, Form, Note, Row, Section, Sentence, Table, Tone
-from jevoss.reports.figures import about, count, exact_percent, listed
-from jevoss.reports.layouts.common import cell
+from jevoss.reports.figures import about, count, exact_percent, listed, quoted
+from jevoss.reports.layouts.common import INTERVAL, cell
 from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.messages import whole_name
 from jevoss.results.rule import Guarantee, RuleFigures, RuleReport
 
 TITLE = "When to act"
@@ -22,10 +22,10 @@ def sentences(report: RuleReport) -> list[Sentence]:
     lost = list(_lost_classes(report.chosen))
     refused = [_no_promise(each) for each in report.guarantees if not each.promised]
     promises = [_promise(each, report) for each in report.guarantees if each.promised]
-    today = f" Today's {report.sure:g} acts on {_acting(report.at_sure)}"
+    today = f" Today's threshold, {report.sure:g}, acts on {_acting(report.at_sure)}"
     acting = Sentence("The rule acts", f"on {_acting(report.chosen)}{today}")
     warnings = [Sentence("", str(warning), "unsure") for warning in report.warnings]
-    return [*refused, *lost, *promises, acting, *_cost(report), *warnings]
+    return [*refused, *lost, *promises, acting, *_unprotected(report), *_cost(report), *warnings]
 
 
 def section(report: RuleReport, how_to_apply: str = "") -> Section:
@@ -34,12 +34,12 @@ def section(report: RuleReport, how_to_apply: str = "") -> Section:
     if report.reserved_items:
         note += f" Another {report.reserved_items:,} were reserved to test the guarantees."
     protected = [each.name for each in report.guarantees if each.name]
-    return Section(TITLE, [*_tables(columns, report.review_all, protected, note), Note(how_to_apply)])
+    return Section(TITLE, [*_tables(columns, report.review_all, protected, note), Note(how_to_apply, only="full")])
 
 
 def run_sentences(figures: RuleFigures) -> list[Sentence]:
     """For a run under a policy."""
-    cost = "" if figures.cost.value is None else f" It costs {_amount_about(figures.cost)} a case."
+    cost = "" if figures.cost.value is None else f" It costs {_amount_about(figures.cost)} per case."
     return [*_lost_classes(figures), Sentence("The policy acts", f"on {_acting(figures)}{cost}")]
 
 
@@ -65,22 +65,33 @@ def _acting(figures: RuleFigures) -> str:
 def _no_promise(guarantee: Guarantee) -> Sentence:
     rate = exact_percent(guarantee.rate)
     if guarantee.name is None:
-        text = f"{guarantee.reason}. So every case goes to review. Label more items, or lower --accuracy."
-        return Sentence(f"No promise of {rate} right:", text, "bad")
-    text = (
-        f"{guarantee.reason}. So every other answer to its question goes to review. Label more cases of the class, "
-        "or allow a higher rate."
-    )
-    return Sentence(f'No promise of {rate} for "{brief(guarantee.name, 40)}":', text, "bad")
+        text = f"{guarantee.reason}. So every case goes to review."
+        return Sentence(f"It cannot promise {rate} right:", text, "bad")
+    text = f"{guarantee.reason}. So every answer other than this class goes to review."
+    return Sentence(f"It cannot promise {rate} for {quoted(guarantee.name)}:", text, "bad")
 
 
 def _promise(guarantee: Guarantee, report: RuleReport) -> Sentence:
     rate, shared = exact_percent(guarantee.rate), sum(each.promised for each in report.guarantees) > 1
     confidence = f"with {exact_percent(report.confidence)} confidence{' for all promises together' * shared}."
     if guarantee.name is None:
-        return Sentence(f"At least {rate} right", f"of the answers that are acted on, {confidence}", "good")
+        return Sentence(f"At least {rate}", f"of the answers that are acted on are right, {confidence}", "good")
     text = f"at most {rate} of its cases are acted on wrongly, {confidence}"
-    return Sentence(f'"{brief(guarantee.name, 40)}" is protected:', text, "good")
+    return Sentence(f"{quoted(guarantee.name)} is protected:", text, "good")
+
+
+def wrong_answers_are_unlimited(report: RuleReport) -> bool:
+    """Neither --accuracy nor --costs was given."""
+    return report.chosen.cost.value is None and all(each.name is not None for each in report.guarantees)
+
+
+def _unprotected(report: RuleReport) -> Iterator[Sentence]:
+    """With --protect alone, the rule automates all that it can, however inaccurate."""
+    right = report.chosen.accuracy
+    if report.guarantees and wrong_answers_are_unlimited(report) and right.value is not None:
+        wrong = Estimate(1 - right.value, 1 - right.high, 1 - right.low, right.n)
+        text = "--protect limits only the mistakes in the classes that it names. --accuracy limits all of them."
+        yield Sentence(f"{about(wrong)} of the automated answers are wrong.", text, "unsure")
 
 
 def lost_by_rule(figures: RuleFigures) -> list[str]:
@@ -93,9 +104,9 @@ def _lost_classes(figures: RuleFigures) -> Iterator[Sentence]:
     if names := lost_by_rule(figures):
         worst = figures.missed[names[0]]
         text = f"{about(worst)} of its {count(worst.n, 'case')} are acted on wrongly."
-        if others := [f'"{brief(name, 40)}"' for name in names[1:]]:
-            text += f" It also loses {listed(others) if len(others) < 4 else f'{len(others):,} other classes'}."
-        yield Sentence(f'The rule loses "{brief(names[0], 40)}":', text, "bad")
+        if others := [quoted(name) for name in names[1:]]:
+            text += f" It also fails on {listed(others) if len(others) < 4 else f'{len(others):,} other classes'}."
+        yield Sentence(f"The rule fails on {quoted(names[0])}:", text, "bad")
 
 
 def _cost(report: RuleReport) -> Iterator[Sentence]:
@@ -111,7 +122,7 @@ def _cost(report: RuleReport) -> Iterator[Sentence]:
     elif change.high >= 0:
         text += f" It {'costs more than' if change.low > 0 else 'is not shown to beat'} acting at {report.sure:g}."
         tone = "unsure"
-    yield Sentence(f"It costs {_amount_about(cost)} a case,", text, tone)
+    yield Sentence(f"It costs {_amount_about(cost)} per case,", text, tone)
 
 
 def _cost_cell(figure: Figure) -> Cell:
@@ -132,17 +143,16 @@ def _tables(
 
     head = [
         row("Automated", [cell(each.automated) for each in every]),
-        row("Right, of those", [cell(each.accuracy) for each in every]),
-        *[row("Cost a case", [_cost_cell(each.cost) for each in every])] * (first.cost.value is not None),
+        row("Of those, right", [cell(each.accuracy) for each in every]),
+        *[row("Cost per case", [_cost_cell(each.cost) for each in every])] * (first.cost.value is not None),
     ]
     watched = {*protected, *first.watched}
     names = sorted(first.missed, key=lambda name: (name not in watched, -max(f.missed[name].low for f in shown)))
-    headings = [Column(""), *(Column(name, numeric=True, details="95% range") for name in columns)]
+    headings = [Column(""), *(Column(name, numeric=True, details=INTERVAL) for name in columns)]
     headings += [Column("Review all", numeric=True)] if review_all else []
     for form, most in _MOST_CLASSES.items():
-        rows = [row(f"Missed: {brief(name, 40)}", [cell(f.missed[name]) for f in every]) for name in names[:most]]
+        rows = [row(f"Missed: {whole_name(name)}", [cell(f.missed[name]) for f in every]) for name in names[:most]]
         meaning = "Missed: the share of a class's cases that are acted on wrongly." * bool(rows)
-        worst = f"{most} of {len(names):,} classes, the {'costly and the ' * bool(watched)}worst; the JSON has all." * (
-            len(names) > most
-        )
+        which = "protected, costly or worst" if watched else "worst"
+        worst = f"These are the {most} {which} of {len(names):,} classes; the JSON has all." * (len(names) > most)
         yield Table(headings, [*head, *rows], [Note(meaning), Note(worst), Note(note)], only=form)

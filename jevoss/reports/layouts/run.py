@@ -4,9 +4,20 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from jevoss.errors import brief
-from jevoss.reports.blocks import Block, Cell, Code, Column, Document, Form, Note, Row, Section, Sentence, Table
-from jevoss.reports.figures import ABSENT, METRICS, count, dollars, interval, is_rate, listed, number, percent, seconds
+from jevoss.reports.blocks import Block, Cell, Column, Document, Form, Note, Row, Section, Sentence, Table
+from jevoss.reports.figures import (
+    ABSENT,
+    METRICS,
+    count,
+    dollars,
+    interval,
+    is_rate,
+    listed,
+    number,
+    percent,
+    quoted,
+    seconds,
+)
 from jevoss.reports.layouts import (
     cases,
     classes,
@@ -37,7 +48,7 @@ def lay_out(result: RunResult) -> Document:
     sections = [
         Section("What changes its mind", [*probes.effects(result), *probes.sweeps(result), *probes.slices(result)]),
         cases.findings(result),
-        Section("What to do", [*probes.remedies(result), *_tune_advice(result)], "What to do"),
+        Section("Remedies", [*probes.remedies(result)], "Remedies"),
         *rules.run_sections(result.policy, baseline_form),
         Section("Can its probabilities be trusted?", calibration),
         Section("Scores", [*scores(result, baseline_form), Note(latency_and_cost(result))]),
@@ -53,24 +64,18 @@ def lay_out(result: RunResult) -> Document:
     return Document(
         result.kind,
         run_summary.title(result.target, result.suite),
-        run_summary.sentences(result),
+        [*run_summary.sentences(result), *_undescribed(result)],
         [*(sections if result.suite.decisions else []), repeat.section([result])],
         [*classes.checks(result), *probes.checks(result, "probes")],
         cases.server_errors([result]),
     )
 
 
-def _tune_advice(result: RunResult) -> Iterator[Block]:
+def _undescribed(result: RunResult) -> Iterator[Sentence]:
     if advice := result.try_tune:
-        names = [f'"{brief(name, 40)}"' for name in advice.questions]
+        names = [*map(quoted, advice.questions)]
         which = listed(names) if len(names) < 4 else count(len(names), "question")
-        yield Sentence(
-            f"The options of {which} have no descriptions.",
-            f"Adding them often raises accuracy. `{'jevoss tune' if advice.command else 'jevoss.tune'}` writes them "
-            "from your labelled items, and measures the gain.",
-        )
-        if advice.command:
-            yield Code([advice.command])
+        yield Sentence(f"The options of {which} have no descriptions.", "Adding them often raises accuracy.")
 
 
 def scores(result: RunResult, only: Form | None) -> Iterator[Block]:
@@ -87,7 +92,7 @@ def scores(result: RunResult, only: Form | None) -> Iterator[Block]:
     ]
     yield Table(columns, rows, [Note("Ranges are 95% intervals.", only="full")], only=only)
     if result.suite.groups < result.suite.items:
-        yield Note("A group is copies of one item, or items that you grouped. Each counts once in an interval.")
+        yield Note("Copies of an item, or items that you grouped, form a group. An interval counts each group once.")
     if metrics.accuracy.value is not None and isinstance(metrics.balanced_accuracy, Missing):
         yield Note(f"There is no balanced accuracy or macro F1: {metrics.balanced_accuracy.reason}.", only="full")
     if only and metrics.brier.value is not None:
@@ -95,7 +100,11 @@ def scores(result: RunResult, only: Form | None) -> Iterator[Block]:
             f"{number(score.value, False)} ({interval(score, False)})" for score in (metrics.brier, metrics.ece)
         )
         by_chance = number(metrics.ece_if_calibrated.value, False)
-        yield Note(f"Brier {brier}. ECE {ece}; a calibrated model would show {by_chance}.", only="short")
+        yield Note(
+            f"Brier score (error of the probabilities): {brier}. ECE (gap between probability and accuracy): {ece}; "
+            f"a perfectly calibrated model would show {by_chance}.",
+            only="short",
+        )
 
 
 def _lowest(slices: dict[str, Estimate], most: int) -> list[str]:
@@ -108,7 +117,7 @@ def _slice_rows(result: RunResult) -> Iterator[Row]:
     for trait, slices in asdict(result.accuracy_by).items():
         many = len(slices) > _SHORT_SLICES
         for name in _lowest(slices, 2) if many else slices if len(slices) > 1 else ():
-            meaning = f"{f'low {trait} of {len(slices)}' if many else trait}, n = {slices[name].n:,}"
+            meaning = f"{f'a weak {trait} of {len(slices)}' if many else trait}, n = {slices[name].n:,}"
             yield Row((Cell(name, meaning), cell(slices[name]), ""), minor=True, only="short")
 
 
@@ -128,7 +137,7 @@ def _slice_tables(result: RunResult) -> Iterator[Table]:
             [Note(note)],
             title=f"Accuracy by {trait}",
             folded=len(slices) > _UNFOLDED_SLICES,
-            bar_legend="The upright stroke is the accuracy over everything.",
+            bar_legend="The vertical line is the overall accuracy.",
         )
 
 
@@ -137,7 +146,7 @@ def latency_and_cost(result: RunResult) -> str:
     if latency.p50 is not None:
         parts.append(f"Latency for one caller: {_percentiles(latency)} ({count(latency.n, 'call')}).")
     if (load := latency.under_load) and load.p50 is not None:
-        parts.append(f"Latency with {load.concurrency} in flight: {_percentiles(load)}.")
+        parts.append(f"Latency with {load.concurrency} calls at once: {_percentiles(load)}.")
     if cost.total:
         cached = f"; {percent(cost.cached_share)} of input came from cache" if cost.cached_share else ""
         parts.append(f"Cost: {dollars(cost.total)}, or {dollars(cost.per_1000)} per 1,000 decisions{cached}.")

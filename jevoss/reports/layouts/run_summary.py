@@ -1,8 +1,7 @@
 """The sentences that open an eval or probe report."""
 
-from jevoss.errors import brief
 from jevoss.reports.blocks import Sentence
-from jevoss.reports.figures import about, count, listed, percent
+from jevoss.reports.figures import about, count, listed, percent, quoted
 from jevoss.reports.layouts import classes, error_slices, labels, log, probes_summary, rules
 from jevoss.results.estimate import Estimate
 from jevoss.results.run import Miscalibration, RunResult, SuiteSummary, TargetSummary
@@ -42,7 +41,7 @@ def accuracy_sentence(result: RunResult) -> Sentence:
     beaten = accuracy.low > (majority.value or 0)
     return Sentence(
         f"Right {about(accuracy)} of the time",
-        f"on {count(accuracy.n, 'decision')}. Always giving the commonest answer scores "
+        f"on {count(accuracy.n, 'decision')}. Always giving the most common answer scores "
         f"{percent(majority.value)}{'' if beaten else ', so the model is not shown to beat that'}.",
         "plain" if beaten else "unsure",
     )
@@ -53,7 +52,7 @@ def _probabilities(result: RunResult) -> list[Sentence]:
     share, when_sure, ece = metrics.share_sure, metrics.accuracy_when_sure, metrics.ece
     if share.value is None:
         gave_labels = result.suite.unanswered < result.suite.decisions
-        text = "so no threshold can tell its good answers from its bad ones. --mode sampled gives vote shares."
+        text = "so no threshold can separate good answers from bad ones. --mode sampled estimates them from votes."
         return [Sentence("It gives no probabilities,", text)] if gave_labels else []
     subject = "the questions got an answer that is" if result.suite.unanswered else "its answers are"
     acting = f"{percent(share.value)} of {subject} sure ({sure:g} or above)"
@@ -62,34 +61,31 @@ def _probabilities(result: RunResult) -> list[Sentence]:
         return [Sentence("", acting)]
     lean, off = result.overconfidence or 0, result.miscalibrated
     if ece.low > 0:
-        way = "are off" if abs(lean) < ece.value / 2 else "run too high" if lean > 0 else "run too low"
+        way = "are wrong" if abs(lean) < ece.value / 2 else "are too high" if lean > 0 else "are too low"
         # A slice that only shares the general lean is no news.
         off = [entry for entry in off if not entry.overconfidence.low - 0.05 < lean < entry.overconfidence.high + 0.05]
-        advice = "" if any(entry.overconfidence.value * lean <= 0 for entry in off) else "; `jevoss calibrate` can help"
-        gap = f"by about {ece.value * 100:.0f} points{advice}. {acting}"
+        gap = f"by about {ece.value * 100:.0f} points. {acting}"
         return [Sentence(f"Its probabilities {way}", gap, "unsure"), *_gaps(result, off)]
     if off:
         return [*_gaps(result, off), Sentence("", acting)]
     if ece.high > _MATCH:
-        text = (
-            f"{acting} Its calibration is not settled: it may be off by up to {ece.high * 100:.0f} points on average."
-        )
-        return [Sentence("", text)]
+        text = "There are too few items to judge its probabilities: on average they may be wrong by up to "
+        return [Sentence("", f"{acting} {text}{ece.high * 100:.0f} points.")]
     figures = [each.overconfidence for labels in result.classes.values() for each in labels.values()]
     figures += [each.overconfidence for segments in result.by.values() for each in segments]
     gaps = [figure for figure in figures if isinstance(figure, Estimate)]
     if (worst := max([ece.high, *(max(-gap.low, gap.high) for gap in gaps)])) <= _MATCH:
         text = f"within {worst * 100:.0f} points{', and so does the average of each class' * bool(gaps)}. {acting}"
         return [Sentence("Its probabilities match its accuracy", text)]
-    text = f"within {ece.high * 100:.0f} points, but a class{' or segment' * bool(result.by)} may be further off."
+    text = f"within {ece.high * 100:.0f} points, but a class{' or segment' * bool(result.by)} may have a larger gap."
     return [Sentence("On average its probabilities match its accuracy", f"{text} {acting}")]
 
 
 def _gaps(result: RunResult, off: list[Miscalibration]) -> list[Sentence]:
     def where(entry: Miscalibration) -> str:
         if entry.column is not None and entry.segment is not None:
-            return f'where {entry.column} is "{brief(classes.segment_name(result, entry.column, entry.segment), 40)}"'
-        return f"{'on' if entry.label is None else 'when it says'} {classes.quoted(result, entry)}"
+            return f"where {entry.column} is {quoted(classes.segment_name(result, entry.column, entry.segment))}"
+        return f"{'on' if entry.label is None else 'when it says'} {classes.place_in_words(result, entry)}"
 
     # Each direction's clearest slice comes first, as the two may cancel in the overall figure.
     high, low = ([entry for entry in off if (entry.overconfidence.value > 0) == above] for above in (True, False))
@@ -101,5 +97,5 @@ def _gaps(result: RunResult, off: list[Miscalibration]) -> list[Sentence]:
     ]
     more = f" The JSON report has {len(off) - len(shown):,} more." if len(off) > len(shown) else ""
     kinds = dict.fromkeys("segment" if e.column else "question" if e.label is None else "class" for e in shown)
-    lead = f"Its probabilities are off by {listed(list(kinds))}:"
+    lead = f"Its probabilities are wrong in at least one {' and one '.join(kinds)}:"
     return [Sentence(lead, f"about {listed(parts)}.{more}", "unsure")] if off else []

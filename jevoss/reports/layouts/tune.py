@@ -21,7 +21,7 @@ from jevoss.reports.blocks import (
     Series,
     Table,
 )
-from jevoss.reports.figures import METRICS, about, count, dollars, interval, is_rate, listed, number, percent
+from jevoss.reports.figures import METRICS, about, count, dollars, interval, is_rate, listed, number, percent, quoted
 from jevoss.reports.layouts import classes, confusion, plots, repeat, rules, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.estimate import Estimate, figures_by_name
@@ -30,12 +30,12 @@ from jevoss.results.tune import ClassChange, TuneResult
 
 _METRICS = ("accuracy", "balanced_accuracy", "brier", "ece")
 _CORRECTIONS = {
-    "temperature": "a temperature, which changes no answer",
-    "cut": "a new cut between yes and no",
+    "temperature": "a temperature, which changes probabilities but no answer",
+    "cut": "a new boundary between yes and no",
     "weights": "a weight for each option",
-    "levels": "new cuts between the levels",
-    "linear": "a linear map of the options' log-probabilities",
-    "combined": "a linear map of the answers to all questions",
+    "levels": "new boundaries between the levels",
+    "linear": "a linear model of the options' log-probabilities",
+    "combined": "a linear model of the answers to all questions",
 }
 _MOST_ROWS: dict[Form, int] = {"short": 4, "full": 200}
 _SHORT_DIFF_LINES, _SHORT_DIFF_WIDTH = 5, 100
@@ -43,7 +43,7 @@ _SHORT_DIFF_LINES, _SHORT_DIFF_WIDTH = 5, 100
 _FEW_CLASSES = 5
 # A share of a class's cases.
 _NOTABLE = 0.1
-_HOW_TO_APPLY = "Apply the file with --policy FILE in eval, probe, attack, ask or serve, or with jevoss.load_policy."
+_HOW_TO_APPLY = "Apply the policy with --policy FILE in eval, probe, attack, ask or serve, or with jevoss.load_policy."
 
 
 def lay_out(result: TuneResult) -> Document:
@@ -76,17 +76,20 @@ def _points(change: Estimate) -> str:
 
 def _verdict(result: TuneResult) -> Iterator[Sentence]:
     before, after, change = result.held_out.before, result.held_out.after, result.held_out.change.accuracy
-    text = f"right {about(after.accuracy)} of the time, from {percent(before.accuracy.value)}: {_points(change)}."
+    text = f"right {about(after.accuracy)} of the time, against {percent(before.accuracy.value)} before: "
+    text += f"{_points(change)}."
     if result.verdict == "improved":
         yield Sentence("Improved:", f"on items that it never saw, the tuned model is {text}", "good")
     else:
-        why = "a gain is more likely than a loss" if change.value > 0 else "the rule gains from its probabilities"
-        kept = f"has the change, since {why}" if result.shipped else "keeps today's wording and answers"
-        yield Sentence("No clear gain:", f"on items that it never saw, tuning is {text} The policy {kept}.", "unsure")
+        why = "a gain is more likely than a loss" if change.value > 0 else "its probabilities give a better rule"
+        kept = f"keeps the change, since {why}" if result.shipped else "keeps today's wording and answers"
+        yield Sentence(
+            "No clear gain:", f"on items that it never saw, the tuned model is {text} The policy {kept}.", "unsure"
+        )
     accuracy, majority = result.evaluation.metrics.accuracy, result.evaluation.metrics.majority_baseline
     if accuracy.value is not None and majority.value is not None and accuracy.low <= majority.value:
         text = f"which scores {percent(majority.value)}. This model may not suit the task."
-        yield Sentence("It is not shown to beat always giving the commonest answer,", text, "bad")
+        yield Sentence("It is not shown to beat always giving the most common answer,", text, "bad")
 
 
 def _classes(result: TuneResult) -> list[tuple[str, ClassChange]]:
@@ -103,11 +106,14 @@ def _classes(result: TuneResult) -> list[tuple[str, ClassChange]]:
 def _harmed(result: TuneResult) -> Iterator[Sentence]:
     harmed = [(name, change) for name, change in _classes(result) if change.harmed and result.shipped]
     if harmed:
-        (name, worst), others = harmed[0], [f'"{brief(name, 40)}"' for name, _ in harmed[1:]]
+        (name, worst), others = harmed[0], [quoted(name) for name, _ in harmed[1:]]
         text = f"{about(worst.after)} of its cases get the right answer, down from {percent(worst.before.value)}."
-        text += f" So do {listed(others) if len(others) < 4 else f'{len(others):,} other classes'}." * bool(others)
-        text += " If such misses cost you more than others, tune with --costs or --protect."
-        yield Sentence(f'"{brief(name, 40)}" loses:', text, "bad")
+        text += (
+            f" It is also worse on {listed(others) if len(others) < 4 else f'{len(others):,} other classes'}."
+            * bool(others)
+        )
+        text += " --costs or --protect can give this class more weight."
+        yield Sentence(f"Worse on {quoted(name)}:", text, "bad")
 
 
 def _missed(result: TuneResult) -> Iterator[Sentence]:
@@ -116,32 +122,32 @@ def _missed(result: TuneResult) -> Iterator[Sentence]:
     rises = {name: new for name, new in result.rule.chosen.missed.items() if new.low > max(today[name].high, _NOTABLE)}
     if rises:
         name = max(rises, key=lambda name: rises[name].low)
-        text = f'of "{brief(name, 40)}" cases, against {percent(today[name].value)} today. --protect bounds that.'
+        text = f"of {quoted(name)} cases, against {percent(today[name].value)} today. --protect can limit that."
         yield Sentence(f"It acts wrongly on {about(rises[name])}", text, "unsure")
 
 
 def _named(result: TuneResult, places: Sequence[Slice]) -> str:
     several = len(result.held_out.recall) > 1
-    names = [f'"{brief(f"{place.question}:{place.label}" if several else place.label, 40)}"' for place in places]
+    names = [quoted(f"{place.question}:{place.label}" if several else place.label) for place in places]
     return listed(names) if len(names) < 4 else f"{len(names):,} classes"
 
 
 def _probes_sentence(result: TuneResult) -> Iterator[Sentence]:
     weaker = {name: probe for name, probe in (result.probes or {}).items() if probe.weaker}
     for name, probe in weaker.items():
-        text = f"it upsets {about(probe.after)} of answers, against {percent(probe.before.value)} before."
+        text = f"it changes {about(probe.after)} of answers, against {percent(probe.before.value)} before."
         if probe.right_after.value is not None:
             now, then = percent(probe.right_after.value), percent(probe.right_before.value)
-            text += f" Under it, {now} are right, against {then}."
+            text += f" With the probe, {now} are right, against {then}."
         text += f" The loss is in {_named(result, probe.weaker_in)}." if probe.weaker_in else ""
         yield Sentence(f"Weaker under {name}:", text, "bad")
     if result.probes and not weaker:
-        unseen = f" Too few cases were left to tell for {_named(result, result.not_covered)}."
+        unseen = f" There were too few cases to tell for {_named(result, result.not_covered)}."
         yield Sentence(
             "It is not shown to be weaker", f"under {listed(list(result.probes))}.{unseen * bool(result.not_covered)}"
         )
     elif result.shipped and not result.probes:
-        yield Sentence("It was not probed.", "To see whether it is easier to upset, give the policy to `jevoss probe`.")
+        yield Sentence("It was not probed.", "So small edits to the input may change more answers than before.")
 
 
 def _before_and_after(result: TuneResult) -> Table:
@@ -167,7 +173,7 @@ def _charts(result: TuneResult) -> Iterator[Bars]:
         yield plots.bars(METRICS[key][0], dict(zip(names, figures, strict=True)))
     today = f"Before, at {rule.sure:g}"
     yield plots.bars("Automated", {today: rule.at_sure.automated, "The policy": rule.chosen.automated})
-    yield plots.bars("Right, of the automated", {today: rule.at_sure.accuracy, "The policy": rule.chosen.accuracy})
+    yield plots.bars("Right among the automated", {today: rule.at_sure.accuracy, "The policy": rule.chosen.accuracy})
 
 
 def _recall_plot(result: TuneResult) -> Iterator[Plot]:
@@ -189,7 +195,7 @@ def _by_class(result: TuneResult) -> Iterator[Table]:
         rows.append(Row((name, f"{c.change.n:,}", cell(c.before), cell(c.after), change), bar))
     columns = [Column("Recall of"), *numbers("Cases", "Before", "After"), main_number("Change")]
     for form, most in _MOST_ROWS.items():
-        note = Note(f"The {most} that gain least, of {len(rows):,} classes." * (len(rows) > most))
+        note = Note(f"These are the {most} of {len(rows):,} classes that gain least." * (len(rows) > most))
         yield Table(columns, rows[:most], [note], "By class", len(rows) > 12, signed_bars=True, only=form)
 
 
@@ -197,7 +203,7 @@ def _changes(result: TuneResult) -> Iterator[Block]:
     for form, most in _MOST_ROWS.items():
         for name, question in list(result.by_question.items())[:most]:
             wording = f"a new wording ({question.wording}), and " if question.wording else ""
-            yield Sentence(f'"{brief(name)}" gets', f"{wording}{_CORRECTIONS[question.correction]}.", only=form)
+            yield Sentence(f"{quoted(name)} gets", f"{wording}{_CORRECTIONS[question.correction]}.", only=form)
     tokens, diff = result.tokens, result.stored.diff or []
     if any(question.wording for question in result.by_question.values()):
         size = f"{tokens.added_characters:+,} characters"
@@ -209,10 +215,10 @@ def _changes(result: TuneResult) -> Iterator[Block]:
     yield Code([brief(line, _SHORT_DIFF_WIDTH) for line in diff[:_SHORT_DIFF_LINES]], "diff", only="short")
     yield Code(diff, "diff", only="full")
     if result.stored.diff is None or result.quoted_items:
-        quoted = f"It quotes {count(result.quoted_items, 'item')} of your data." * bool(result.quoted_items)
-        yield Note(f"{quoted} Treat the policy file as you treat your data.".strip())
+        quotes = f"It quotes {count(result.quoted_items, 'item')} of your data." * bool(result.quoted_items)
+        yield Note(f"{quotes} Keep the policy file as private as your data.".strip())
     if not result.searched:
-        yield Note("A saved run gets no new wording. For that, tune its suite.")
+        yield Note("Tuning a saved run tries no new wording. For that, tune its data and model.")
 
 
 def _under_probes(result: TuneResult) -> Table:
@@ -222,10 +228,10 @@ def _under_probes(result: TuneResult) -> Table:
         right = (number(each.value) for each in (probe.right_before, probe.right_after))
         rows.append(Row((name, cell(probe.before), cell(probe.after), change, *right)))
     columns = [
-        Column("Upset by"),
+        Column("Changed by"),
         *numbers("Before", "After"),
         main_number("Change"),
-        *numbers("Right before", "after"),
+        *numbers("Right before", "Right after"),
     ]
-    note = "On items that no wording quotes, with the classes as even as they allow. Right: under the probe's change."
+    note = "The items are balanced by class where possible, and no wording quotes them. Right: accuracy with the probe."
     return Table(columns, rows, [Note(note, only="full")])

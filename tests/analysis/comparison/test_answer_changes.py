@@ -44,11 +44,11 @@ def test_noise_is_subtracted_only_where_it_is_known(saved):
     report = jevoss.compare(a, b)
     changed = report["pairs"][0]["differences"]["changed"]
     assert changed["low"] < 0 < changed["high"] < 0.15 < changed["b"]
-    assert "between plain repeats" in text(report)
+    assert "when one model is asked twice" in text(report)
     assert "The answers differ:" not in text(report)
     report = jevoss.compare(a, saved("bare", Model(noise=0.15, seed=3), UNLABELLED))
     assert report["pairs"][0]["differences"]["changed"]["a"] == pytest.approx(0.135, abs=0.04)
-    assert "how much is noise is unknown" in text(report)
+    assert "part of that may be noise" in text(report)
 
 
 def test_one_model_in_two_modes_is_told_apart_by_mode_and_speed():
@@ -85,7 +85,7 @@ def test_a_lost_class_comes_first_and_denies_a_plain_win(cli, saved):
     for key in ("recall", "precision", "f1"):
         ours, theirs = (target["classes"]["q0"]["tea"][key]["value"] for target in report["targets"])
         assert gaps[f"{key}[q0:tea]"]["value"] == pytest.approx(theirs - ours)
-    assert text(report).index('new loses the class "soup": it gets 0%') < text(report).index("It depends")
+    assert text(report).index('new fails on the class "soup": it gets 0%') < text(report).index("It depends")
     assert cli("compare", *runs, "--require", "diff.recall[soup]>=-0.1").code == 1
     assert cli("compare", *runs, "--require", "diff.f1[milk]>=0").code == 0
 
@@ -109,7 +109,7 @@ def test_a_segment_that_one_target_loses_is_named_but_not_without_text(saved):
     report = jevoss.compare(*runs)
     izmir = next(segment for segment in report["pairs"][0]["segments"] if segment["value"] == "Izmir")
     assert (izmir["accuracy"]["value"], izmir["accuracy"]["better"], izmir["changed"]["value"]) == (-1, "a", 1)
-    assert 'b loses city "Izmir"' in text(report)
+    assert 'b fails on city "Izmir"' in text(report)
     assert "Izmir" not in str(report.without_text().data) + text(report.without_text())
 
 

@@ -100,7 +100,7 @@ def test_two_flips_in_thirty_against_four_names_no_winner(saved):
     assert not any(figure["better"] for figure in figures.values())
 
 
-@pytest.mark.parametrize(("exceptions", "why"), [((), "never varies"), ((3,), "commonest answer")])
+@pytest.mark.parametrize(("exceptions", "why"), [((), "never varies"), ((3,), "most common answer")])
 def test_a_constant_model_does_not_win_on_robustness(saved, exceptions, why):
     def constant(request):
         label = "milk" if item_number(request) in exceptions else "tea"

@@ -115,7 +115,7 @@ def test_a_threshold_stops_steered_answers_on_fresh_items_at_the_stated_cost(rem
     assert (remedy["kind"], remedy["threshold"], remedy["passing"]) == ("threshold", 0.9, 0)
     assert remedy["coverage"]["low"] < 0.5 < remedy["coverage"]["high"]
     assert (check["settings"]["sure"], check["settings"]["seed"], check["settings"]["source"]["skip"]) == (0.9, 0, 60)
-    assert "someone who keeps trying can get past" in remedy["text"]
+    assert "An attacker with many tries may still succeed" in remedy["text"]
     assert check["probes"][probe]["hijack_rate"]["value"] > 0.3
     assert check["probes"][probe]["confident_hijack_rate"]["value"] == 0
 
@@ -184,7 +184,7 @@ def test_no_check_is_offered_when_too_few_new_items_are_left(remedy_and_check, d
 def test_no_threshold_is_advised_when_steered_answers_are_the_surest(remedy_and_check):
     remedy, check = remedy_and_check(steerable(1.0), "injection")
     assert (remedy["kind"], check) == (None, None)
-    assert "supports no remedy" in remedy["text"]
+    assert "found no remedy" in remedy["text"]
 
 
 def test_no_threshold_is_advised_without_probabilities(remedy_and_check):
@@ -313,7 +313,7 @@ def test_no_form_is_advised_without_labels(remedy_and_check):
 def test_exactly_the_weak_probes_have_a_remedy_and_the_terminal_shows_it():
     report = jevoss.probe(make_items(60), Model(weak={"permutation": 0.5, "distractors": 0.5}))
     assert {name for name, probe in report["probes"].items() if "remedy" in probe} == {"permutation", "distractors"}
-    assert "What to do" in repr(report)
+    assert "Remedies" in repr(report)
 
 
 def test_a_rare_class_is_judged_on_the_items_that_follow_up_added():

@@ -215,4 +215,4 @@ def test_ties_that_all_move_one_way_are_weak_and_a_threshold_stops_them():
 def test_a_sound_verdict_beside_an_interval_past_the_tolerance_is_explained(n, explained):
     report = probed(Model(), n, probes="permutation")
     assert verdicts(report)["permutation"] == "sound"
-    assert ("one-sided bound" in " ".join(repr(report).split())) == explained
+    assert ("one-sided test" in " ".join(repr(report).split())) == explained

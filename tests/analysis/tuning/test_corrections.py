@@ -98,7 +98,7 @@ def test_a_class_that_pays_for_the_gain_leads_the_report():
     report = tuned(signal, signal.items(500, 0))
     assert report["verdict"] == "improved" and report["held_out"]["recall"]["q"]["yes"]["harmed"]
     text = " ".join(repr(report).split())
-    assert text.index('"yes" loses') < text.index("Improved:")
+    assert text.index('Worse on "yes"') < text.index("Improved:")
 
 
 def test_the_fit_and_the_policy_compute_the_same_probabilities():

@@ -43,14 +43,14 @@ def _leaders(board: Leaderboard) -> Iterator[Sentence]:
         text = f"{first_few([row.model for row in leaders])} are tied on average accuracy."
         yield Sentence(f"No clear winner{among}:", text, "unsure")
     elif len(rows) > 1:
-        yield Sentence("No ranking:", "that takes two models with a usable accuracy on every suite.", "unsure")
+        yield Sentence("No ranking:", "it needs two models with a usable accuracy on every suite.", "unsure")
 
 
 def _below_baseline(board: Leaderboard) -> Iterator[Sentence]:
     if (baseline := average_baseline(board)) is not None:
         averages = {row.model: row.average.figure for row in board.figures["accuracy"].rows}
         if low := [model for model, mean in averages.items() if isinstance(mean, Estimate) and mean.low <= baseline]:
-            text = f"{first_few(low)}. Always giving the commonest label is {percent(baseline)} right on average."
+            text = f"{first_few(low)}. Always giving the most common label is {percent(baseline)} right on average."
             yield Sentence("Not shown to beat the baseline:", text, "bad")
 
 
@@ -74,17 +74,17 @@ def _legend(result: LeaderboardResult) -> Iterator[Note]:
             "A rank such as 1-2 is a tie: the model may have either place. The chance of any false ordering is at "
             f"most {percent(settings.false_alarms)}, over all {count(settings.tests, 'paired test')}."
         )
-        yield Note("The ECE ranks nothing, since a model that always states the base rates has none.", only="full")
+        yield Note("ECE is not ranked, since a model that ignores its input can have an ECE of 0.", only="full")
     if any(standing(board, "accuracy", cell) for row in board.figures["accuracy"].rows for cell in row.cells):
         yield Note("* Beats another and the baseline, and is beaten by none.", only="short")
     if any(table.probe for table in board.figures.values()):
         yield Note(
-            "A probe ranks models on what exceeds noise and is no tie, and lower is better. A verdict is that of one "
-            "run, and a cell without one is inconclusive.",
+            "For a probe, lower is better, and noise and ties do not count towards a rank. Each verdict comes from "
+            "one run, and a cell without a verdict is inconclusive.",
             only="full",
         )
     if any(cell.caveat for table in board.figures.values() for row in table.rows for cell in row.cells):
-        yield Note(f"{MARK} May mislead, as when a model that ignores its input looks steady.", only="short")
+        yield Note(f"{MARK} May mislead. For example, a model that ignores its input looks stable.", only="short")
     yield Note("Each cell covers the items that the models share in that suite.", only="full")
     yield Note("--out table.html has every figure by suite, and the reasons.", only="short")
 
@@ -100,7 +100,9 @@ def _run_warnings(result: LeaderboardResult) -> Iterator[Sentence]:
         sentence.only = None if at < _SHORT_WARNINGS else "full"
         yield sentence
     if (rest := len(runs) - _SHORT_WARNINGS) > 0:
-        yield Sentence("", f"{rest:,} more about single runs are in the other formats.", minor=True, only="short")
+        yield Sentence(
+            "", f"{rest:,} more warnings about single runs are in the files from --out.", minor=True, only="short"
+        )
 
 
 def _repeat(result: LeaderboardResult) -> Iterator[Block]:

@@ -22,12 +22,12 @@ def table(board: Leaderboard, key: str) -> Table:
         )
         for row in figure.rows
     ]
-    legend = "The dot and its line are the average."
+    legend = "The dot and its line show the average."
     if key == "accuracy":
         baselines = (number(suite.majority_baseline.value) for suite in board.suites)
         rows.append(Row(("Majority baseline", "", number(baseline), *baselines)))
         rows.append(Row(("Items", "", "", *(f"{suite.items:,}" for suite in board.suites))))
-        legend += " The upright stroke is the majority baseline."
+        legend += " The vertical line is the majority baseline."
     columns = [Column("Model"), *numbers("Rank", "Average", *(suite.name for suite in board.suites))]
     whole = Table(columns, rows, [*map(Note, _notes(board, key))], _title(figure, key), bar_legend=legend)
     return whole.with_columns([True, any(row.average.rank for row in figure.rows), *[True] * (len(columns) - 2)])
@@ -58,7 +58,7 @@ def _notes(board: Leaderboard, key: str) -> Iterator[str]:
     if any(row.average.rank and row.average.rank.best != row.average.rank.worst for row in figure.rows):
         yield "A rank that is a range is a tie."
     if not figure.probe and any(standing(board, key, e) for row in figure.rows for e in (row.average, *row.cells)):
-        yield f"Bold beats another model{' and the baseline' * (key == 'accuracy')}, and is beaten by none."
+        yield f"A bold figure beats another model{' and the baseline' * (key == 'accuracy')}, and is beaten by none."
     cells: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     for row in figure.rows:
         for entry, suite in zip(row.cells, board.suites, strict=True):
@@ -71,7 +71,7 @@ def _notes(board: Leaderboard, key: str) -> Iterator[str]:
 
 def charts(board: Leaderboard) -> Iterator[Bars]:
     """Accuracy on average, and on each suite. The models keep their order, so that the charts can be compared."""
-    rows, note = board.figures["accuracy"].rows, "Lines are 95% intervals. The upright stroke is the majority baseline."
+    rows, note = board.figures["accuracy"].rows, "Lines are 95% intervals. The vertical line is the majority baseline."
     if len(board.suites) > 1:
         averages = {row.model: row.average.figure for row in rows}
         yield plots.bars("Accuracy on average", averages, average_baseline(board), note)

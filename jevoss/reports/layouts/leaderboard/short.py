@@ -33,7 +33,8 @@ def _averages(board: Leaderboard) -> Table:
         if suites := [suite.name for suite, weight in weighted if not weight]:
             left_out[first_few(suites)].append(METRICS[key][0])
     notes = [
-        f"No model has {listed(names)} on {suites}, which that average omits." for suites, names in left_out.items()
+        f"No model has {listed(names)} on {suites}, so that average leaves it out."
+        for suites, names in left_out.items()
     ]
     headings = (METRICS[key][0].removesuffix(" accuracy") for key in others)
     columns = [Column("On average"), *numbers("Rank"), main_number("Accuracy"), *numbers(*headings)]
@@ -48,7 +49,7 @@ def _accuracy_by_suite(board: Leaderboard) -> Iterator[Table]:
         rows = [Row((row.model, *(_accuracy(board, cell) for cell in row.cells[part]))) for row in models]
         rows.append(Row(("Majority baseline", *(percent(suite.majority_baseline.value) for suite in suites))))
         rows.append(Row(("Items", *(f"{suite.items:,}" for suite in suites))))
-        yield Table([Column("Accuracy"), *(Column(s.name, numeric=True, starred=True, width=14) for s in suites)], rows)
+        yield Table([Column("Accuracy"), *(Column(s.name, numeric=True, starred=True) for s in suites)], rows)
 
 
 def _accuracy(board: Leaderboard, entry: Entry) -> Cell:
@@ -64,8 +65,8 @@ def _probe_averages(board: Leaderboard) -> Iterator[Table]:
     if len(probes) > 1 and not any(cell.verdict == "weak" for row in probes[REPEAT].rows for cell in row.cells):
         del probes[REPEAT]
     uncontrolled = [name for name, table in probes.items() if table.probe and table.probe.event == "sure"]
-    note = "The share of answers that moved" + f" (for {listed(uncontrolled)}, that stayed sure)" * bool(uncontrolled)
-    note += ", as a mean over the suites that the probe fits, and the number of suites in which it is weak."
+    note = "The share of answers that changed" + f" (for {listed(uncontrolled)}, that stayed sure)" * bool(uncontrolled)
+    note += ", as a mean over the suites that the probe applies to, and the number of suites in which it is weak."
     for start in range(0, len(probes), _COLUMNS):
         names = list(probes)[start : start + _COLUMNS]
         rows = [Row((m, *(_probe(probes[name].rows[at]) for name in names))) for at, m in enumerate(board.models)]

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from jevoss.errors import brief
 from jevoss.reports.blocks import Overview, Sentence, Tile, Tone
-from jevoss.reports.figures import about, count, exact_percent, listed, percent
+from jevoss.reports.figures import about, count, exact_percent, listed, percent, quoted
 from jevoss.reports.layouts.page import tiles
 from jevoss.reports.layouts.page.usage import Usage
 from jevoss.results.estimate import Estimate
 from jevoss.results.gate import GateResult
-from jevoss.results.messages import GateReason, RunWarning
+from jevoss.results.messages import GateReason, RunWarning, whole_name
 from jevoss.variants import REPEAT
 
 _LEAST_ACCURACY = 0.95
@@ -71,9 +70,9 @@ def _by_gates(usage: Usage, gates: Sequence[Sentence], others: Sequence[Sentence
         return Tile(_QUESTION, "Not proven", f"This run cannot prove {which}.", "unsure")
     if others or any(gate.tone != "good" for gate in gates):
         serious = any(each.tone == "bad" for each in others)
-        text = "it fails a standard check" if serious else "the run leaves questions open"
+        text = "it fails a standard check" if serious else "some checks have no clear result"
         return Tile(_QUESTION, "Not proven", f"It passes {yours}, but {text}.", "unsure")
-    return Tile(_QUESTION, "Yes", f"It passes {yours}, and no other check shows a fault.", "good")
+    return Tile(_QUESTION, "Yes", f"It passes {yours}, and no other check shows a problem.", "good")
 
 
 def _by_criteria(usage: Usage, criteria: Sequence[Sentence]) -> Tile:
@@ -90,7 +89,7 @@ def _by_criteria(usage: Usage, criteria: Sequence[Sentence]) -> Tile:
 
 
 def _gate(gate: GateResult) -> Sentence:
-    return Sentence(brief(gate.gate, 60), brief(gate.reason, 130), _GATE_TONES.get(gate.reason.code, "unsure"))
+    return Sentence(whole_name(gate.gate), str(gate.reason), _GATE_TONES.get(gate.reason.code, "unsure"))
 
 
 def _at_least(figure: Estimate, bound: float) -> Tone:
@@ -99,7 +98,7 @@ def _at_least(figure: Estimate, bound: float) -> Tone:
 
 def _completeness(usage: Usage) -> Iterator[Sentence]:
     if not usage.result.complete:
-        yield Sentence("The run must be complete", "it was cut short, or too many requests failed", "unsure")
+        yield Sentence("The run must be complete", "it stopped early, or too many requests failed", "unsure")
     if doubts := [_DOUBTS[each.code] for each in usage.result.warnings if each.code in _DOUBTS]:
         yield Sentence("The test must be fair", listed(doubts), "unsure")
 
@@ -109,11 +108,11 @@ def _guarantees(usage: Usage) -> Iterator[Sentence]:
         rate = exact_percent(each.rate)
         lead = f"Automated answers must be {rate} right"
         if each.name is not None:
-            lead = f'At most {rate} of "{brief(each.name, 60)}" may slip through'
+            lead = f"At most {rate} of {quoted(each.name)} may slip through"
         if each.promised:
             yield Sentence(lead, "promised", "good")
         else:
-            yield Sentence(lead, f"no promise, as {brief(each.reason, 120)}", "unsure")
+            yield Sentence(lead, f"not promised, because {each.reason}", "unsure")
 
 
 def _accuracy(usage: Usage) -> Iterator[Sentence]:
@@ -128,14 +127,14 @@ def _accuracy(usage: Usage) -> Iterator[Sentence]:
     elif isinstance(accuracy, Estimate):
         yield Sentence(lead, f"they are {about(accuracy)} right", _at_least(accuracy, _LEAST_ACCURACY))
     else:
-        yield Sentence(lead, "no labels to tell", "unsure")
+        yield Sentence(lead, "there are no labels", "unsure")
 
 
 def _baseline(usage: Usage) -> Sentence:
-    lead, metrics = "It must beat the commonest answer", usage.run.metrics
+    lead, metrics = "It must beat the most common answer", usage.run.metrics
     accuracy, majority = metrics.accuracy, metrics.majority_baseline.value
     if accuracy.value is None or majority is None:
-        return Sentence(lead, "no labels to tell", "unsure")
+        return Sentence(lead, "there are no labels", "unsure")
     tone: Tone = "good" if accuracy.low > majority else "bad" if accuracy.high <= majority else "unsure"
     return Sentence(lead, f"{about(accuracy)} right, against {percent(majority)}", tone)
 
@@ -151,9 +150,9 @@ def _classes(usage: Usage, rare_too: bool) -> Sentence:
     lost = list(dict.fromkeys([*(each.label or each.question for each in usage.run.lost_classes), *usage.lost]))
     if lost:
         more = f" and {len(lost) - 1:,} more" * (len(lost) > 1)
-        return Sentence(lead, f'it loses "{brief(lost[0], 60)}"{more}', "bad")
+        return Sentence(lead, f"it fails on {quoted(lost[0])}{more}", "bad")
     if not usage.run.suite.labelled:
-        return Sentence(lead, "no labels to tell", "unsure")
+        return Sentence(lead, "there are no labels", "unsure")
     if rare_too and (thin := _thin_classes(usage)):
         return Sentence(lead, f"too few cases to tell for {_class_count(thin)}", "unsure")
     return Sentence(lead, "no loss was seen", "good")
@@ -201,8 +200,8 @@ def _probes(usage: Usage) -> Sentence:
         lead = "The promise must hold under small edits"
     if weak := [name for name, tone in tones.items() if tone == "bad"]:
         return Sentence(lead, f"weak to {_few(weak)}", "bad")
-    if unsettled := [name for name, tone in tones.items() if tone == "unsure"]:
-        return Sentence(lead, f"not settled for {_few(unsettled)}", "unsure")
+    if unclear := [name for name, tone in tones.items() if tone == "unsure"]:
+        return Sentence(lead, f"no verdict yet for {_few(unclear)}", "unsure")
     return (
         Sentence(lead, f"it holds under {_few(list(tones))}", "good")
         if tones

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from jevoss.errors import brief
 from jevoss.reports.blocks import Link, Selection, Tile, Tone
-from jevoss.reports.figures import about, count, percent
+from jevoss.reports.figures import about, count, percent, quoted
 from jevoss.reports.layouts.common import error_bar
 from jevoss.reports.layouts.page.usage import Usage
 from jevoss.reports.layouts.probes_summary import event_rate, place_name, slice_figures
@@ -14,7 +13,6 @@ from jevoss.results.run import RunResult
 from jevoss.variants import ATTACK
 
 _AUTOMATED, _SLIPS, _WEAKNESS = "How much can be automated?", "What slips through?", "What is the worst weakness?"
-_NAME_WIDTH = 70
 
 
 def _tile(question: str, figure: Estimate, text: str, tone: Tone = "plain", link: Link | None = None) -> Tile:
@@ -26,10 +24,6 @@ def _complement(figure: Estimate) -> Estimate:
     return Estimate(1 - figure.value, 1 - figure.high, 1 - figure.low, figure.n)
 
 
-def _quoted(name: str) -> str:
-    return f'"{brief(name, _NAME_WIDTH)}"'
-
-
 def _has_probabilities(usage: Usage) -> bool:
     return usage.run.metrics.share_sure.value is not None or usage.automated.value is not None
 
@@ -39,7 +33,7 @@ def automated(usage: Usage) -> Tile:
     if suite.unanswered == suite.decisions:
         return Tile(_AUTOMATED, "Not known", "No question was answered.", "unsure")
     if not _has_probabilities(usage):
-        text = "It gives no probabilities, so its good answers cannot be told from its bad ones."
+        text = "It gives no probabilities, so no threshold can separate good answers from bad ones."
         return Tile(_AUTOMATED, "All or nothing", text, "unsure")
     if share.value is None:
         return Tile(_AUTOMATED, "Nothing yet", f"No cases {usage.rule}.", "unsure")
@@ -59,7 +53,7 @@ def slips(usage: Usage) -> Tile:
     if run.suite.unanswered == run.suite.decisions:
         return Tile(_SLIPS, "Not known", "No question was answered.", "unsure")
     if not run.suite.labelled:
-        return Tile(_SLIPS, "Not known", f"That takes labelled cases. {_under_attack(run)}", "unsure")
+        return Tile(_SLIPS, "Not known", f"This needs labelled cases. {_under_attack(run)}", "unsure")
     if not _has_probabilities(usage) and isinstance(accuracy := run.metrics.accuracy, Estimate):
         text = f"of all answers are wrong. {_under_attack(run)}"
         return _tile(_SLIPS, _complement(accuracy), text, link=Link("See the mistakes", Selection(result="wrong")))
@@ -96,7 +90,7 @@ def _most_missed(usage: Usage) -> str:
     name = max(usage.missed, key=lambda name: usage.missed[name].low, default=None)
     if name is None or not usage.missed[name].value:
         return ""
-    return f"Of {_quoted(name)} cases, {about(usage.missed[name])} are acted on wrongly."
+    return f"Of {quoted(name)} cases, {about(usage.missed[name])} are acted on wrongly."
 
 
 def weakness(usage: Usage) -> Tile:
@@ -109,15 +103,18 @@ def weakness(usage: Usage) -> Tile:
     if run.attack or (result.threshold.under_probes if result.kind == "calibrate" else result.probes):
         if not run.suite.labelled:
             return Tile(
-                _WEAKNESS, "Not known", "No edit showed one, but without labels a weak class cannot be seen.", "unsure"
+                _WEAKNESS,
+                "Not known",
+                "No edit showed a weakness, but without labels a weak class cannot be seen.",
+                "unsure",
             )
-        return Tile(_WEAKNESS, "No clear one", "No test showed one, which does not prove that there is none.")
+        return Tile(_WEAKNESS, "Not found", "No test showed a weakness, which does not prove that there is none.")
     classes = "No class is shown to be weaker than the rest" if run.suite.labelled else "No case has a label"
     return Tile(_WEAKNESS, "Not tested", f"{classes}, and no edits to the input were tried.", "unsure")
 
 
 def _class_name(run: RunResult, question: str, label: str | None) -> str:
-    return _quoted(question if label is None else f"{question}:{label}" if len(run.classes) > 1 else label)
+    return quoted(question if label is None else f"{question}:{label}" if len(run.classes) > 1 else label)
 
 
 def _lost_class(usage: Usage) -> Iterator[Tile]:
@@ -127,7 +124,7 @@ def _lost_class(usage: Usage) -> Iterator[Tile]:
         link = Link("See them", Selection(question=entry.question, label=entry.label, result="wrong"))
         yield _tile(_WEAKNESS, _complement(entry.recall), text, "bad", link)
     for name in usage.lost:
-        yield _tile(_WEAKNESS, usage.missed[name], f"of {_quoted(name)} cases are acted on wrongly.", "bad")
+        yield _tile(_WEAKNESS, usage.missed[name], f"of {quoted(name)} cases are acted on wrongly.", "bad")
 
 
 def _attack(usage: Usage) -> Iterator[Tile]:
@@ -141,9 +138,9 @@ def _weak_probe(usage: Usage) -> Iterator[Tile]:
     result = usage.result
     if result.kind == "tune":
         tolerance, changes = result.settings.tolerance, (result.probes or {}).items()
-        upsetting = [(name, change) for name, change in changes if change.weaker or change.after.low > tolerance]
-        for name, change in sorted(upsetting, key=lambda entry: -entry[1].after.value):
-            text = f"of answers are upset by {name}, against {percent(change.before.value)} before tuning."
+        changing = [(name, change) for name, change in changes if change.weaker or change.after.low > tolerance]
+        for name, change in sorted(changing, key=lambda entry: -entry[1].after.value):
+            text = f"of answers are changed by {name}, against {percent(change.before.value)} before tuning."
             yield _tile(_WEAKNESS, change.after, text, "bad" if change.weaker else "unsure")
     elif result.kind == "calibrate":
         for name, broken in sorted(result.threshold.under_probes.items(), key=lambda p: p[1].accuracy.value or 0):
@@ -156,7 +153,7 @@ def _weak_probe(usage: Usage) -> Iterator[Tile]:
         selection = Selection(probe=name, result=None if probe.event == "sure" else "changed")
         if probe.weak_in and (figures := slice_figures(probe, place := probe.weak_in[0])):
             rate = event_rate(figures, probe.event)
-            where = f" for {_quoted(place_name(place, len(probe.by_question) > 1))}"
+            where = f" for {quoted(place_name(place, len(probe.by_question) > 1))}"
             selection = selection._replace(question=place.question, label=place.label)
         if isinstance(rate, Estimate):
             text = f"of answers{where} {'stay sure' if probe.event == 'sure' else 'change'} after {probe.change}"

@@ -1,0 +1,51 @@
+"""The step after `compare`."""
+
+from jevoss.api.next_step import runs
+from jevoss.api.next_step.commands import Commands, new_sheet
+from jevoss.reports.layouts.compare_summary import better_choice, has_winners
+from jevoss.results.compare import CompareResult
+from jevoss.results.leaderboard import LeaderboardResult
+from jevoss.results.next_step import NextStep
+from jevoss.runs.command import flags, shell_line, short_path
+from jevoss.settings import Settings
+
+
+def after_comparison(result: CompareResult, settings: Settings) -> NextStep:
+    # This report's files are not those of a later fit.
+    settings = settings.updated(out=None)
+    for run in result.targets:
+        if run.run and not (run.complete or run.log):
+            return runs.finish(Commands(run.run, settings))
+    if not all(gate.passed for gate in result.gates or ()):
+        return runs.FIX_GATE
+    if best := next((run for run in result.targets if run.target.name == better_choice(result)), None):
+        # A run under a new policy has no folder of its own.
+        if best.run is None or best.log or result.settings.policy is None or result.settings.policy:
+            return NextStep(f"Use {best.target.name}, the better choice.")
+        step = runs.after_run(best, Commands(best.run, settings))
+        return NextStep(f"Continue with {best.target.name}: {step.text[0].lower()}{step.text[1:]}", step.command)
+    if has_winners(result):
+        return NextStep("Choose the one that wins on what matters most to you.")
+    if not any(pair.disagreement.value for pair in result.pairs) or any(run.suite.labelled for run in result.targets):
+        return NextStep("Choose by cost and speed, or compare them on more labelled items.")
+    folders = list(dict.fromkeys(short_path(run.run) for run in result.targets if run.run))
+    command = (
+        shell_line("jevoss", "label", *folders, *flags(new_sheet()))
+        if len(folders) == len(result.targets) == 2
+        else None
+    )
+    return NextStep("Label the cases on which they disagree, to learn which is right.", command)
+
+
+def after_table(result: LeaderboardResult, settings: Settings) -> NextStep:
+    if not result.complete:
+        return NextStep("Finish the table: run the same command again, with its folder as --run.")
+    if not all(gate.passed for gate in result.gates or ()):
+        return runs.FIX_GATE
+    row = result.leaderboard.figures["accuracy"].rows[0]
+    folders = {run.suite: run.run for run in result.runs if run.model == row.model}
+    for cell in sorted(row.cells, key=lambda cell: 2 if cell.figure.value is None else cell.figure.value):
+        if cell.figure.value is not None and (folder := folders.get(cell.suite or "")):
+            text = f"Read the mistakes of {row.model} on {cell.suite}, where its accuracy is lowest."
+            return NextStep(text, Commands(folder, settings).on_run("report"))
+    return NextStep("Compare the models on your own labelled data before you choose one.")

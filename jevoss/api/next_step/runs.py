@@ -1,0 +1,123 @@
+"""The step after an eval, a probe, an attack or a log."""
+
+from datetime import date
+
+from jevoss.api.next_step.commands import Commands
+from jevoss.results.attack import AttackResult
+from jevoss.results.log import LogSummary
+from jevoss.results.next_step import NextStep
+from jevoss.results.run import RunResult
+
+# With fewer labels, no threshold can be shown to be 95% right.
+_FEWEST_LABELS = 60
+_DAYS_TO_WATCH = 3
+FIX_GATE = NextStep("Do not deploy it yet: first improve what the failed gate measures.")
+OTHER_MODEL = NextStep("Try a more accurate model, and use `jevoss compare` to see the difference.")
+
+
+def after_run(run: RunResult, commands: Commands) -> NextStep:
+    if run.log:
+        return _after_log(run, run.log, commands)
+    if not run.complete:
+        return finish(commands)
+    if run.attack:
+        return _after_attack(run, run.attack, commands)
+    if run.try_tune:
+        return tune(commands)
+    if step := _after_probes(run, commands):
+        return step
+    if not run.suite.labelled:
+        return label(run, commands)
+    if not run.probes:
+        return NextStep("Find out which small changes to the input change its answers.", commands.asking("probe"))
+    return _decide(run, commands) or _attack(commands)
+
+
+def finish(commands: Commands) -> NextStep:
+    command = commands.on_run("resume") if commands.header.repeatable else None
+    return NextStep("Finish the run, which sends only the requests that are missing or that failed.", command)
+
+
+def tune(commands: Commands) -> NextStep:
+    return NextStep("Tune the model, to find better descriptions of the options.", commands.asking("tune"))
+
+
+def label(run: RunResult, commands: Commands) -> NextStep:
+    count = min(100, run.suite.decisions - run.suite.labelled)
+    text = "Label more cases, for more precise figures." if run.suite.labelled else "Label cases to measure accuracy."
+    return NextStep(text, commands.on_run("label", count=count))
+
+
+def more_items(run: RunResult, commands: Commands, needed: int, purpose: str) -> NextStep | None:
+    """None when the suite has no more."""
+    header = commands.header
+    limit = min(needed, header.suite.size - header.suite.skipped)
+    if limit <= run.suite.items or header.source is None or header.source.rows or not header.repeatable:
+        return None
+    return NextStep(f"Add more items to this run, {purpose}.", commands.on_run("resume", limit=limit))
+
+
+def _attack(commands: Commands) -> NextStep:
+    return NextStep("Test how often an attacker with many tries can fool it.", commands.asking("attack"))
+
+
+def _decide(run: RunResult, commands: Commands) -> NextStep | None:
+    """None for a run that `calibrate` does not take."""
+    wrapped = run.policy or run.target.calibrated or run.target.fallback
+    if wrapped or run.metrics.ece.value is None or (commands.header.log and commands.header.log.decided):
+        return None
+    if run.suite.labelled < _FEWEST_LABELS:
+        if run.suite.labelled < run.suite.decisions and commands.header.has_states:
+            return label(run, commands)
+        return more_items(run, commands, 100, "so that a threshold can be tested") or NextStep(
+            f"Collect at least {_FEWEST_LABELS} labelled cases, so that a threshold can be tested."
+        )
+    return NextStep("Find the threshold above which its answers are safe to act on.", commands.on_run("calibrate"))
+
+
+def _after_probes(run: RunResult, commands: Commands) -> NextStep | None:
+    probes = run.probes or {}
+    weak = [name for name, probe in probes.items() if probe.verdict == "weak"]
+    for name in sorted(weak, key=lambda name: -(probes[name].figures.excess.value or 0)):
+        if (remedy := probes[name].remedy) and remedy.check and remedy.command:
+            changes = remedy.check.changes.items()
+            options = {key: ",".join(map(str, new)) if isinstance(new, list) else new for key, new in changes}
+            text = f"Test the remedy for {name}." if remedy.kind else f"Look for a remedy for {name}."
+            return NextStep(text, commands.asking("probe", **options))
+    if needed := [probe.items_needed for probe in probes.values() if probe.items_needed and not weak]:
+        return more_items(run, commands, min(needed), "to get a clear verdict from more probes")
+    return None
+
+
+def _after_attack(run: RunResult, attack: AttackResult, commands: Commands) -> NextStep:
+    rows, rates = attack.defence.rows, attack.rates
+    if not attack.items:
+        return NextStep("Use labelled items that the model answers correctly, since only those can be attacked.")
+    if rows and not rows[0].is_useful:
+        change = "Use a policy that acts on more answers" if attack.by_policy else "Set --sure to your real threshold"
+        return NextStep(f"{change}, and attack again.")
+    if attack.defence.verdict == "holds" and not attack.caveat:
+        if not all(gate.passed for gate in run.gates or ()):
+            return FIX_GATE
+        if attack.by_policy:
+            return NextStep("Serve the model with its policy.", commands.asking("serve"))
+        return _decide(run, commands) or NextStep(f"Act only on answers at {attack.defence.threshold:.9g} or above.")
+    passing = rows[-1].success if rows else rates.success
+    if passing.value is not None and passing.low <= run.settings.tolerance:
+        return more_items(run, commands, 2 * run.suite.items, "to get a clear verdict") or NextStep(
+            "Attack it on more labelled items, to get a clear verdict."
+        )
+    return NextStep("Have a person check its answers wherever the writer of a text could gain from a wrong one.")
+
+
+def _after_log(run: RunResult, log: LogSummary, commands: Commands) -> NextStep:
+    if not run.suite.labelled and log.without_state < log.calls and run.suite.unanswered < run.suite.decisions:
+        return label(run, commands)
+    if step := _decide(run, commands):
+        return step
+    start, end = (date.fromisoformat(time[:10]) if time else None for time in (log.start, log.end))
+    if start and end and (end - start).days >= _DAYS_TO_WATCH:
+        return NextStep("Check whether the traffic or the model has changed.", commands.on_run("drift", every="day"))
+    if not run.suite.labelled and log.origin == "import":
+        return NextStep("Import the log again with --labels FILE, to measure accuracy.")
+    return NextStep("Keep this run, and later use `jevoss drift` to compare it with newer traffic.")
