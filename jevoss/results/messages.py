@@ -162,7 +162,7 @@ class VerdictReason(Code):
 
 
 _NONE = "This run found no remedy: "
-_STOPS = "only on answers at {threshold:g} or more. On items kept for testing, {passing:about} of {bad} reach that"
+_STOPS = "only on answers at {threshold:g} or more. On unseen items, {passing:about} of {bad} reach that"
 
 
 @unique
@@ -175,7 +175,7 @@ class Advice(Code):
     KEPT_RIGHT = ", of which {share:about} are right"
     KEPT_WITHIN = ". Where it is weak, {share:about} of ordinary answers reach it"
     PARTS = "{parts:join}."
-    ONE_TRY = "{parts:join}. This was one try per item. An attacker with many tries may still succeed."
+    ONE_TRY = "{parts:join}. That is for one try. An attacker with many tries may still succeed."
     WITHIN = "For {names:quoted}: {text}"
     FEW_BAD_ANSWERS = _NONE + "{bad} are too few to choose a threshold on some and judge it on others."
     THRESHOLD_FAILS = (
@@ -195,7 +195,7 @@ class Advice(Code):
         "the order that you send no longer reaches the model."
     )
     LIMIT_LENGTH = (
-        "Limit unrelated text to {words:,} words, the longest that was safe. On items kept for testing, it "
+        "Limit unrelated text to {words:,} words, the longest that was safe. On unseen items, it "
         "changed answers "
         "{excess:points} more often than noise does."
     )
