@@ -28,7 +28,7 @@ from jevoss.results.base import to_json
 from jevoss.results.messages import GateReason
 from jevoss.runs.log import Run
 from jevoss.runs.tuned import Tuned, read_tuned
-from jevoss.settings import FilePath, parse_settings
+from jevoss.settings import FilePath, Settings, parse_settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -132,7 +132,15 @@ class Report:
     def _subject(self, with_text: bool) -> files.Subject:
         if with_text and self._redacted:
             raise InputError("with_text asks for the text that without_text() removed. Use one of them.")
-        return files.Subject(self.result, self._tables, with_text)
+        return files.Subject(self._with_next_step(), self._tables, with_text)
+
+    def _with_next_step(self) -> "CommandResult":
+        """The command line has chosen one already, since it knows which files it writes."""
+        from jevoss.api.next_step import with_next_step
+
+        if getattr(self.result, "next_step", None):
+            return self.result
+        return with_next_step(self.result, Settings(no_text=self._redacted))
 
     def _policy_questions(self) -> dict[str, Question] | None:
         """The original questions, if this report's JSON is a policy. A plain calibration replaces files as one."""
@@ -167,7 +175,7 @@ class Report:
     def __repr__(self) -> str:
         from jevoss.reports import layouts, terminal
 
-        terminal.show(layouts.lay_out(self.result), text := StringIO())
+        terminal.show(layouts.lay_out(self._with_next_step()), text := StringIO())
         return text.getvalue()
 
     def _repr_html_(self) -> str:

@@ -11,6 +11,7 @@ from jevoss.results.run import RunResult
 from jevoss.runs.command import asking, repeat
 from jevoss.runs.labels import LABELS
 from jevoss.runs.records import Header
+from jevoss.settings import OPTIONS
 
 if TYPE_CHECKING:
     from jevoss.results.calibrate import CalibrateResult
@@ -25,8 +26,10 @@ def with_commands(result: R, header: Header) -> R:
         return result
     result = replace(result, settings=replace(result.settings, command=repeat(header, path)))
     if isinstance(result, RunResult) and result.try_tune:
+        of_probes = dict.fromkeys(name for name in header.settings.given if OPTIONS[name].panel == "Probes")
+        command = repeat(header, path, "tune", **of_probes)
         # The data file lacks the labels that were added to the run.
-        command = asking(header, "tune", path) if Path(path, LABELS).exists() else repeat(header, path, "tune")
+        command = asking(header, "tune", path) if Path(path, LABELS).exists() else command
         result = replace(result, try_tune=replace(result.try_tune, command=command))
     if not (isinstance(result, RunResult) and result.kind != "eval"):
         return result

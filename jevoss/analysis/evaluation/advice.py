@@ -1,4 +1,4 @@
-"""The questions for which an eval suggests `tune`."""
+"""The questions for which an eval or a probe suggests `tune`."""
 
 from jevoss.analysis.table import Table
 from jevoss.analysis.tuning.tasks import tasks_of
@@ -13,7 +13,7 @@ _MOST_QUESTIONS = 50
 def undescribed_questions(table: Table, header: Header) -> list[str]:
     """The choices without descriptions that leave room to improve, and that `tune` would take as they were run."""
     wrappers = (header.log, header.policy, header.tuning, header.target.calibration, header.target.fallback)
-    if header.kind != "eval" or any(wrappers) or len(table.decisions.questions) > _MOST_QUESTIONS:
+    if header.attack or any(wrappers) or len(table.decisions.questions) > _MOST_QUESTIONS:
         return []
     asked = (question for item in table.decisions.templates for question in item.questions.values())
     if not any(map(_is_undescribed, asked)):

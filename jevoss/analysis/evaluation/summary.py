@@ -34,9 +34,10 @@ def summarise_run(run: Run, table: Table) -> RunResult:
         return msgspec.structs.replace(
             result, attack=summarise_attack(run, table), findings=attack_findings(run, table)
         )
+    if result.complete and (undescribed := undescribed_questions(table, run.header)):
+        result = msgspec.structs.replace(result, try_tune=TuneAdvice(undescribed))
     if not run.header.probes:
-        undescribed = undescribed_questions(table, run.header) if result.complete else []
-        return msgspec.structs.replace(result, try_tune=TuneAdvice(undescribed)) if undescribed else result
+        return result
     from jevoss.analysis.probing.findings import findings
     from jevoss.analysis.probing.summary import summarise_probes
 

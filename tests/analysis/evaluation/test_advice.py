@@ -20,6 +20,13 @@ def test_an_eval_of_bare_options_gives_a_tune_command_that_runs(cli):
     assert Path("policy.json").exists()
 
 
+def test_a_probe_of_bare_options_leads_to_tuning_on_all_items_in_python_too():
+    with serving(Leaning()) as url:
+        report = jevoss.probe(write_items(items(30)), url, probes="permutation", orders=2)
+    assert repr(report).split("Next step:")[1].split("\n")[1].split()[:3] == ["jevoss", "tune", "items.jsonl"]
+    assert "--limit" not in repr(report) and "--orders" not in report["try_tune"]["command"]
+
+
 @pytest.mark.parametrize(
     ("cases", "options"),
     [
