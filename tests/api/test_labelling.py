@@ -119,6 +119,7 @@ def test_figures_from_picked_labels_describe_all_traffic():
         assert_describes(ours.data, theirs.data, 0.03)
     assert "equal chances" in " ".join(jevoss.calibrate("run")["warnings"])
 
+    assert "800 with a label, weighted" in picked._repr_html_()
     picked.save("decisions.jsonl")
     again = jevoss.compare("decisions.jsonl", "run")["targets"][0]["metrics"]["accuracy"]["value"]
     assert again == pytest.approx(picked["metrics"]["accuracy"]["value"])
@@ -161,7 +162,7 @@ def test_two_runs_get_labels_where_they_disagree():
     picked = label_round("a", "b", count=100)
     ours, theirs = (report["pairs"][0]["differences"]["accuracy"] for report in (picked, whole))
     assert ours["low"] < theirs["value"] < ours["high"]
-    assert "very unequal weights" in picked["warnings"][0]
+    assert "very unequal weights" in picked["warnings"][0] and "The figures are weighted." in repr(picked)
     # A random sample of 100 gives about 14 points.
     assert ours["high"] - ours["low"] < 0.07
     assert ours["value"] == pytest.approx(ours["b"] - ours["a"])

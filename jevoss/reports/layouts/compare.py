@@ -33,7 +33,7 @@ from jevoss.reports.figures import (
     seconds,
     with_probability,
 )
-from jevoss.reports.layouts import cases, compare_actions, compare_summary, plots, probes, repeat, routing
+from jevoss.reports.layouts import cases, compare_actions, compare_summary, labels, plots, probes, repeat, routing
 from jevoss.reports.layouts.common import INTERVAL, cell, error_bar, main_number, numbers
 from jevoss.reports.layouts.compare_summary import names, probe_results, wins
 from jevoss.results.compare import CompareResult, Disagreement, PairResult, ScorecardRow
@@ -71,7 +71,8 @@ def lay_out(result: CompareResult) -> Document:
     sections.append(repeat.section(result.targets, _command(result)))
     checks = [check for name, run in runs.items() for check in probes.checks(run, f"probes.{name}")]
     title, summary = compare_summary.title(result), compare_summary.sentences(result)
-    summary = [*compare_actions.sentences(result), *summary]
+    weighted = next(filter(None, map(labels.sentences, result.targets)), [])
+    summary = [*compare_actions.sentences(result), *summary, *weighted]
     return Document(result.kind, title, summary, sections, checks, cases.server_errors(result.targets))
 
 

@@ -1,6 +1,6 @@
 """What a run's report shows of picked labels."""
 
-from jevoss.reports.blocks import Section, Sentence
+from jevoss.reports.blocks import Sentence
 from jevoss.results.labels import ENOUGH_REPRESENTED
 from jevoss.results.run import RunResult
 
@@ -12,7 +12,3 @@ def sentences(result: RunResult) -> list[Sentence]:
     if result.labels.represented >= ENOUGH_REPRESENTED:
         text += " The figures then describe all cases, also those without a label."
     return [Sentence("The figures are weighted.", text)]
-
-
-def sections(result: RunResult) -> list[Section]:
-    return []

@@ -23,7 +23,6 @@ from jevoss.reports.layouts import (
     classes,
     confusion,
     error_slices,
-    labels,
     log,
     plots,
     probes,
@@ -58,7 +57,6 @@ def lay_out(result: RunResult) -> Document:
         Section("Classes", [classes.table(result)], only="full"),
         Section("Where it goes wrong", [*_slice_tables(result)], only="full"),
         cases.mistakes(result, baseline_form),
-        *labels.sections(result),
         *log.sections(result),
     ]
     return Document(

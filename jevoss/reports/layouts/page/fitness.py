@@ -41,6 +41,8 @@ def overview(usage: Usage) -> Overview:
         criteria[_MOST_CRITERIA - 1 :] = [Sentence(f"{len(rest):,} more", text, _worst_first(rest)[0].tone)]
     run, suite = usage.run, usage.result.suite
     labels = f"{suite.labelled:,} with a label" if suite.labelled else "no labels"
+    if run.labels and run.labels.weighted:
+        labels += ", weighted by their chance of being picked"
     footnote = (
         f"Run on {run.settings.created[:10]}: {count(suite.decisions, 'decision')}, {labels}. "
         "Ranges are 95% intervals, and hold for cases like these."
