@@ -256,7 +256,7 @@ def test_a_path_that_leads_nowhere_is_refused_with_those_that_exist(option):
 
 
 def test_the_command_has_the_usual_outputs_and_its_advice_works(cli):
-    log = write_log(plain_calls(30))
+    log = write_log(plain_calls(200))
     done = cli("import", log, "--run", "run", "--out", "r.json", "--out", "r.html", "--no-text", "--sure", 0.7)
     assert (done.code, "came to the counter" in done.out + Path("r.html").read_text()) == (0, False)
     report = json.loads(Path("r.json").read_text())
