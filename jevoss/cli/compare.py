@@ -10,6 +10,7 @@ from jevoss.api.candidates import split_name
 from jevoss.api.comparing import plan_comparison
 from jevoss.api.comparing.one_suite import PlannedComparison
 from jevoss.api.comparing.table import PlannedTable
+from jevoss.api.report import Report
 from jevoss.cli.messages import say
 from jevoss.cli.options import command
 from jevoss.cli.output import check_outputs, deliver, leave, with_gates
@@ -17,7 +18,7 @@ from jevoss.cli.project import comparison_from_project
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import InputError, RunError, UnreachableError
 from jevoss.reports.figures import count, dollars
-from jevoss.runs.command import flags, shell_line
+from jevoss.runs.command import flags, shell_line, short_path
 from jevoss.settings import Settings
 
 Targets = Annotated[
@@ -59,7 +60,15 @@ def _finish(planned: PlannedComparison, settings: Settings) -> None:
         # The outputs and gates are the comparison's, so resuming one run must not use them.
         for at, runner in planned.runners.items():
             say_where(runner, settings.updated(out=None, require=None), result["targets"][at]["complete"])
+        if planned.runners and not result.complete:
+            say(*_compare_again(result))
     leave(result, step if result.complete or not planned.runners else None, interrupted)
+
+
+def _compare_again(report: Report) -> list[str]:
+    """`resume` reports on one run, and does not compare."""
+    sides = [run["run"] for run in report["targets"]]
+    return [f"Then: {shell_line('jevoss', 'compare', *map(short_path, sides))}"] if all(sides) else []
 
 
 def _introduce(planned: PlannedComparison) -> None:

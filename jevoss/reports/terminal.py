@@ -9,7 +9,7 @@ from typing import IO, NamedTuple, assert_never
 import rich.table
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console, RenderableType
+from rich.console import Console, JustifyMethod, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
@@ -180,6 +180,10 @@ class _GridColumn(NamedTuple):
         least = max([*words, 0 if self.column.numeric else min(self.natural(), _NARROWEST_TEXT)])
         return max(self.number_width(), min(least, room // 2))
 
+    def wrapped(self, width: int) -> int:
+        """The total length of the texts that would wrap."""
+        return sum(text.cell_len for text in (self.heading, *self.cells) if text.cell_len > width)
+
     def number_width(self) -> int:
         return max([1, *(cell.cell_len for cell in self.cells if self.column.numeric)])
 
@@ -208,14 +212,14 @@ def _bars(rows: Sequence[Row], width: int) -> list[_GridColumn]:
 
 
 def _widths(columns: Sequence[_GridColumn], room: int, gap: int) -> list[int]:
-    """What is left after the least widths goes to the columns that wrap most."""
+    """What is left after the least widths goes to the columns in which it saves the most lines."""
     widths, natural = [column.least(room) for column in columns], [column.natural() for column in columns]
     room -= gap * (len(columns) - 1)
     numbers = [column.number_width() for column in columns]
     while sum(widths) > max(room, sum(numbers)):
         widths[max(range(len(widths)), key=lambda at: widths[at] - numbers[at])] -= 1
     while sum(widths) < room and (wrapping := [at for at, width in enumerate(widths) if width < natural[at]]):
-        widths[max(wrapping, key=lambda at: natural[at] / widths[at])] += 1
+        widths[max(wrapping, key=lambda at: columns[at].wrapped(widths[at]) / widths[at] ** 2)] += 1
     return widths
 
 
@@ -224,11 +228,27 @@ def _grid(rows: Sequence[Row], columns: Sequence[_GridColumn], widths: list[int]
         box=_RULE if has_header else None, show_header=has_header, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
     )
     for each, width in zip(columns, widths, strict=True):
-        grid.add_column(each.heading, justify="right" if each.column.numeric else "left", overflow="fold", width=width)
+        justify: JustifyMethod = "right" if each.column.numeric else "left"
+        grid.add_column(_broken(each.heading, width), justify=justify, overflow="fold", width=width)
     for row, name, *texts in zip(rows, *(column.cells for column in columns), strict=True):
         # Padding also indents the further lines of a name that wraps.
-        grid.add_row(_indented(name[2:]) if row.minor else name, *texts, style="bold cyan" if row.highlighted else "")
+        first = _indented(_broken(name[2:], widths[0] - 2)) if row.minor else _broken(name, widths[0])
+        grid.add_row(first, *map(_broken, texts, widths[1:]), style="bold cyan" if row.highlighted else "")
     return grid if has_header else _indented(grid)
+
+
+def _broken(text: Text, width: int) -> Text:
+    """A word that is too long for its column goes on after one of its separators."""
+
+    def lines(word: re.Match[str]) -> str:
+        parts = [""]
+        for piece in re.findall(r"[^-_:/]+[-_:/]*|[-_:/]+", word[0]):
+            if parts[-1] and cell_len(parts[-1] + piece) > width:
+                parts.append("")
+            parts[-1] += piece
+        return "\n".join(parts)
+
+    return Text(re.sub(r"[^ ]+", lines, text.plain), text.style, overflow="fold")
 
 
 def _name(row: Row, table: Table) -> Text:
@@ -259,7 +279,7 @@ def _examples(cases: Sequence[Case]) -> list[Case]:
 
 def _case(case: Case) -> Iterator[RenderableType]:
     yield _sentence(case.headline)
-    if case.state is not None:
+    if case.state:
         yield _indented(_text(f'"{brief(one_line(case.state), 150)}"', "dim"))
     yield from _finding(case.finding) if case.finding else ()
     yield from (_indented(_text(note.text, "yellow")) for note in case.notes)

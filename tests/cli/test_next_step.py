@@ -188,3 +188,13 @@ def test_a_table_leads_to_the_best_models_weakest_suite(cli):
         flags = ["--suite", suites[0], "--suite", suites[1], "--probes", "none", "--run", "table"]
         text, words = step(cli("compare", f"other={other}", f"best={best}", *flags))
     assert "best on noul" in text and words[0] == "report" and " on noul" in cli(*words).out
+
+
+def test_an_incomplete_comparison_is_finished_and_then_compared_again(cli):
+    model, broken = Model(), [True]
+    jevoss.evaluate(make_items(20), Model(), run="old")
+    with serving(lambda request: {"answers": {}} if broken and "#1" in request["state"] else model(request)) as url:
+        *_, resume, again = cli("compare", "old", f"new={url}", "--run", "runs").err.splitlines()
+        broken.clear()
+        assert cli(*pasted(resume.partition("To go on: ")[2])).code == 0
+    assert "The same answers" in cli(*pasted(again.removeprefix("Then: "))).out
