@@ -40,7 +40,6 @@ from jevoss.results.messages import whole_name
 from jevoss.results.probe import Finding
 
 _WIDTH = 80
-_NARROWEST_TEXT = 12
 _BAR_WIDTH = 30
 _MOST_CASES = 3
 # A table with more columns than this beside its first is printed in parts.
@@ -49,6 +48,8 @@ _STYLES: dict[Tone | None, str] = {None: "", "plain": "", "good": "green", "bad"
 _RULE = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 # Up to the next option that is outside quotes.
 _OPTION = re.compile(r"""(?:'[^']*'|"[^"]*"|[^ ])(?:'[^']*'|"[^"]*"|[^ ]| (?!--))*""")
+# The parts of a long name, each up to a separator.
+_PIECE = re.compile(r"[^-_:/]+[-_:/]*|[-_:/]+")
 
 
 class _Code(Text):
@@ -153,7 +154,7 @@ def _table(table: Table, width: int) -> Iterator[RenderableType]:
     parts[-1] += _bars(table.rows, width)
     for number, part in enumerate(parts):
         columns = sorted([names, *part], key=lambda column: column.stands_last)
-        grid = _grid(table.rows, columns, _widths(columns, room, gap), has_header)
+        grid = _grid(table.rows, columns, _widths(columns, room, gap), has_header, skip_empty=number > 0)
         yield from ["", grid] if number else [grid]
     if table.note:
         yield _text(table.note, "dim")
@@ -173,11 +174,11 @@ class _GridColumn(NamedTuple):
         return min(max(text.cell_len for text in (self.heading, *self.cells)), self.column.width or _WIDTH)
 
     def least(self, room: int) -> int:
-        """The width at which no number wraps, and only a word that fills half the line is broken."""
-        texts = [self.heading.plain, *(cell.plain for cell in self.cells)]
+        """The width at which no number wraps, and only a heading or a very long word is broken."""
+        texts = [" ".join(_PIECE.findall(self.heading.plain)), *(cell.plain for cell in self.cells)]
         # A word of an indented name needs room for the indent too.
         words = [cell_len(word) + 2 * text.startswith(" ") for text in texts for word in text.split()]
-        least = max([*words, 0 if self.column.numeric else min(self.natural(), _NARROWEST_TEXT)])
+        least = max([*words, 0 if self.column.numeric else min(self.natural(), room // 5)])
         return max(self.number_width(), min(least, room // 2))
 
     def wrapped(self, width: int) -> int:
@@ -223,7 +224,9 @@ def _widths(columns: Sequence[_GridColumn], room: int, gap: int) -> list[int]:
     return widths
 
 
-def _grid(rows: Sequence[Row], columns: Sequence[_GridColumn], widths: list[int], has_header: bool) -> RenderableType:
+def _grid(
+    rows: Sequence[Row], columns: Sequence[_GridColumn], widths: list[int], has_header: bool, skip_empty: bool
+) -> RenderableType:
     grid = rich.table.Table(
         box=_RULE if has_header else None, show_header=has_header, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
     )
@@ -231,6 +234,8 @@ def _grid(rows: Sequence[Row], columns: Sequence[_GridColumn], widths: list[int]
         justify: JustifyMethod = "right" if each.column.numeric else "left"
         grid.add_column(_broken(each.heading, width), justify=justify, overflow="fold", width=width)
     for row, name, *texts in zip(rows, *(column.cells for column in columns), strict=True):
+        if skip_empty and not any(text.plain.strip() for text in texts):
+            continue
         # Padding also indents the further lines of a name that wraps.
         first = _indented(_broken(name[2:], widths[0] - 2)) if row.minor else _broken(name, widths[0])
         grid.add_row(first, *map(_broken, texts, widths[1:]), style="bold cyan" if row.highlighted else "")
@@ -242,7 +247,7 @@ def _broken(text: Text, width: int) -> Text:
 
     def lines(word: re.Match[str]) -> str:
         parts = [""]
-        for piece in re.findall(r"[^-_:/]+[-_:/]*|[-_:/]+", word[0]):
+        for piece in _PIECE.findall(word[0]):
             if parts[-1] and cell_len(parts[-1] + piece) > width:
                 parts.append("")
             parts[-1] += piece

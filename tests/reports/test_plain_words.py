@@ -38,7 +38,8 @@ def test_a_table_breaks_no_number_and_loses_no_letter(monkeypatch, width):
         _, body = re.split(r"\n-+\n", part)
         names = "".join(re.split(r"(?<=\S)  +", line)[0] for line in body.splitlines())
         assert "".join(names.split()) == "".join(f"{QUESTION}:{LOST}{OTHER}".split())
-    assert width < 80 or all(word in shown for word in (OTHER, *models, *LOST.split()[1:]))
+    assert width < 60 or all(word in shown for word in (OTHER, *LOST.split()[1:]))
+    assert all(re.search(rf"(?<![\d.]){number}(?![\d.])", shown) for number in range(4))
 
 
 @pytest.mark.parametrize("width", [80, 50])

@@ -24,6 +24,8 @@ def after_comparison(result: CompareResult, settings: Settings) -> NextStep:
             return NextStep(f"Use {best.target.name}, the better choice.")
         step = runs.after_run(best, Commands(best.run, settings))
         return NextStep(f"Continue with {best.target.name}: {step.text[0].lower()}{step.text[1:]}", step.command)
+    if changing := [pair.b for pair in result.pairs if pair.actions and pair.actions.shares.changed.value]:
+        return NextStep(f"Check the examples of changed actions before you switch to {changing[0]}.")
     if has_winners(result):
         return NextStep("Choose the one that wins on what matters most to you.")
     if not any(pair.disagreement.value for pair in result.pairs) or any(run.suite.labelled for run in result.targets):
