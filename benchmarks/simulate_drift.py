@@ -157,7 +157,7 @@ def time_commands(calls, s1ops, folder):
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        print(f"{name}: {sum(after[:2]) - sum(before[:2]):.1f} CPU seconds for {calls:,} calls", flush=True)
+        print(f"{name}: {sum(after[:2]) - sum(before[:2]):.2f} CPU seconds for {calls:,} calls", flush=True)
 
 
 def main():
