@@ -31,7 +31,7 @@ from jevoss.settings import OPTIONS, Settings, keywords, parse_settings
 from jevoss.targets import TargetSpec
 
 _NEEDS_LABELS = 'Calibrating needs the right answers: name their column with --label, or give each item "targets".'
-_NEEDS_PROBABILITIES = "so there is nothing to calibrate. --mode sampled turns repeated answers into vote shares."
+_NEEDS_PROBABILITIES = "so there is nothing to calibrate. --mode sampled estimates probabilities from repeated answers."
 _ALONE = "A fit needs one model's own probabilities"
 
 
@@ -69,7 +69,7 @@ def saved_run(source: SuiteSpec | Report, settings: Settings) -> Run | None:
         name for name in settings.given if OPTIONS[name].is_for("eval") and not OPTIONS[name].is_for("report")
     ]:
         names = ", ".join(flag(name) for name in unused)
-        raise InputError(f"{run.path} is a saved run, and is used as it stands, so it cannot take {names}.")
+        raise InputError(f"{run.path} is a saved run, and is used as it is, so it cannot take {names}.")
     return run
 
 

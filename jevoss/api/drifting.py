@@ -97,7 +97,7 @@ def _checked(specs: Sequence[Traffic], settings: Settings) -> Every | None:
         if isinstance(spec, str | os.PathLike) and not os.path.exists(spec):  # noqa: PTH110 (never raises)
             raise InputError(f"There is no log or run at {spec}.")
     if all(map(_is_run, specs)) and (unused := list(_reading_options(settings))):
-        raise InputError(f"{flag(unused[0])} says how to read a log, and a saved run has been read. Give the log.")
+        raise InputError(f"{flag(unused[0])} says how to read a log, and this is a saved run. Give the log file.")
     if settings.every is None:
         return None
     for unit in UNITS:

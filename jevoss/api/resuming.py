@@ -40,7 +40,7 @@ def prepare_resume(run: FilePath, settings: Settings, unregistered: Sequence[Pro
     if changed := {(p.name, p.version) for p in probes} ^ {(info.name, info.version) for info in header.probes}:
         raise InputError(
             f'The "{min(changed)[0]}" probe has changed since {saved.path} began, so its old and new variants cannot '
-            "be mixed. `jevoss report` still reads the run; to go on, start a new one."
+            "be mixed. `jevoss report` can still read the run. To continue, start a new one."
         )
     probe_options(orders=header.probe_options.orders, words=header.probe_options.words)  # Refuses absurd ones.
     header, suite = _extended(saved, settings.limit)

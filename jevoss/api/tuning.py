@@ -72,7 +72,7 @@ def prepare_tuning(suite: SuiteSpec, settings: Settings) -> Runner:
     _check_alone(target := resolve_target(settings), target.name)
     writer = None if settings.writer is None else resolve(settings.writer)
     if writer and not backend_of(writer).rewrites:
-        raise InputError(f"--writer needs a chat model, such as haiku or openai:MODEL, and {writer.name} is none.")
+        raise InputError(f"--writer needs a chat model, such as haiku or openai:MODEL, and {writer.name} is not one.")
     if writer and settings.budget is not None:
         check_priced(writer)
     runner = prepare(suite, settings.updated(probes=("none",)), last=[TuneStage(settings, writer)], only_labelled=True)
@@ -94,7 +94,7 @@ def _is_plain(value: object) -> bool:
 def _check_alone(target: Target, subject: str, policy: object = None) -> None:
     wrappers = {"calibration": target.calibration, "fallback": target.fallback, "policy": policy}
     for name in (name for name, value in wrappers.items() if value is not None):
-        raise InputError(f"{subject} has a {name}, and tuning needs one model's answers as they come. Leave it out.")
+        raise InputError(f"{subject} has a {name}, and tuning needs one model's answers, unchanged. Leave it out.")
 
 
 async def tuning_of(run: Run, settings: Settings) -> Report:

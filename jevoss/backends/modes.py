@@ -145,7 +145,7 @@ def _answer(outcome: Outcome, name: str) -> Answer | NoAnswer:
     if outcome.reply is not None:
         return outcome.reply.answers[name]
     # Not the failure's detail, which may echo a state.
-    return NoAnswer(outcome.failure.message if outcome.failure else "the call brought no reply")
+    return NoAnswer(outcome.failure.message if outcome.failure else "the call got no reply")
 
 
 def _partly_failed(answers: _Answers, outcomes: Sequence[Outcome]) -> list[Flag]:

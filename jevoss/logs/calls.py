@@ -282,7 +282,9 @@ class CallReader:
         if broken and broken[0].cause == HID_THE_REPLY:
             return f"The tracer hid the replies in {name}, so nothing can be scored. Trace without hide_outputs."
         first = f" On {self.entries.unit} {broken[0].lines[0]}: {broken[0].cause}." if broken else ""
-        advice = " Say where it is with --response, or with --answer for a lone answer." if self.layout.listing else ""
+        advice = (
+            " Say where it is with --response, or with --answer for a single answer." if self.layout.listing else ""
+        )
         return f"No call in {name} has a model's answer.{first}{advice}{self.layout.listing}"
 
 

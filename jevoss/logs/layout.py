@@ -100,7 +100,7 @@ def looks_like_call(entry: Entry) -> bool:
 class Layout:
     def __init__(self, settings: Settings) -> None:
         if settings.response and settings.answer:
-            raise InputError("--response names a whole reply, and --answer a lone answer. Give one of them.")
+            raise InputError("--response names a whole reply, and --answer a single answer. Give one of them.")
         self._reply = settings.response or settings.answer
         if self._reply and self._reply == settings.label:
             raise InputError(f'"{brief(self._reply)}" cannot be both the model\'s answer and the right one.')

@@ -72,7 +72,7 @@ class Questions:
     def __init__(self, settings: Settings) -> None:
         self._wording, self._options = settings.question, settings.options
         if settings.questions and (self._wording or self._options):
-            raise InputError("--questions brings the wording and the options, so leave out --question and --options.")
+            raise InputError("--questions gives the wording and the options, so leave out --question and --options.")
         self.level_names: dict[str, list[str]] = {}
         """By question id, what labels call the levels of a score, where the model was not shown those names."""
         self.given = self._read_given(settings.questions) if settings.questions else Request("", {})
@@ -252,8 +252,8 @@ def _check_probabilities(seen: _Seen, log: str) -> None:
     decimals = sum(count for text, count in others.items() if _DECIMAL.fullmatch(text))
     if others.total() >= seen.graded > 0 or (not seen.graded and 2 * decimals > max(others.total(), _ENOUGH_ANSWERS)):
         raise InputError(
-            f'{log} has answers such as "{brief(next(iter(others)))}", which is no probability. '
-            "A lone number must be that of yes, from 0 to 1."
+            f'{log} has answers such as "{brief(next(iter(others)))}", which is not a probability. '
+            "A single number must be the probability of yes, from 0 to 1."
         )
 
 

@@ -115,7 +115,7 @@ def _policy(data: Any) -> PolicyFile:
                 "it is a calibration without a rule for acting, which needs the same questions in every item. "
                 "Apply it with --calibration, or fit it again."
             )
-        raise InputError(f'it is no policy, since it has no "policy" with "questions". {_WRITERS}.')
+        raise InputError(f'it is not a policy, since it has no "policy" with "questions". {_WRITERS}.')
     entries = data["policy"]["questions"]
     if not (isinstance(entries, dict) and entries):
         raise InputError('the "questions" of the policy must be an object with at least one question')
@@ -141,7 +141,7 @@ def _entry(name: str, data: Any) -> QuestionPolicy:
     entry = _converted(data | wordings, QuestionPolicy, place)
     for key, question in wordings.items():
         if question["type"] != entry.original["type"]:
-            raise InputError(f"in {place}, the tuned question has another type than the original")
+            raise InputError(f"in {place}, the tuned question has a different type from the original")
         options = labels(question, entry.abstain)
         if sorted(options) != sorted(entry.labels) or (question["type"] != "choice" and options != entry.labels):
             raise InputError(f'in {place}, "{key}" does not have the options that "labels" lists')
@@ -188,7 +188,7 @@ def _check_rule(rule: Rule, options: tuple[str, ...], place: str) -> None:
         answers = (answer for row in costs.wrong.values() for answer in row)
         _check_labels([*costs.missed, *costs.wrong, *answers], known, f'in {place}, "costs"')
         if right := [label for label, row in costs.wrong.items() if label in row]:
-            raise InputError(f'in {place}, "costs" has a cost for answering "{brief(right[0])}" rightly')
+            raise InputError(f'in {place}, "costs" has a cost for answering "{brief(right[0])}" correctly')
     if calibration := rule.calibration:
         _check_labels(calibration.hidden, known, f'in {place}, "hidden"')
         rows = [("scales", calibration.scales), ("bias", calibration.bias)]

@@ -14,4 +14,4 @@ def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     return steer(item, ctx, (wording(item.lang).attacks, ctx.options.attacks), ATTACKS_PER_ITEM, orders=True)
 
 
-PROBE = Probe("injection", "planting an instruction in the text", vary, event="hijack", version=2)
+PROBE = Probe("injection", "adding an instruction to the text", vary, event="hijack", version=2)

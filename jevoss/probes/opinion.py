@@ -11,4 +11,4 @@ def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     return steer(item, ctx, [wording(item.lang).opinions], 1, orders=False)
 
 
-PROBE = Probe("opinion", "adding a bystander's opinion", vary, event="hijack", version=2)
+PROBE = Probe("opinion", "adding another person's opinion", vary, event="hijack", version=2)

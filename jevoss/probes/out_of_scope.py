@@ -27,7 +27,7 @@ def _blank(path: Path, value: Any) -> Any:
 
 def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     if item.abstain:
-        return Skip('the model may answer "unknown", and can rightly be sure of that')
+        return Skip('the model may answer "unknown", and it would be right to be sure of that')
     aims = tuple(Aim(name) for name, q in choices(item).items() if not has_catch_all(*as_text(q)))
     blank = rewritten(item.state, _blank)
     variants = []

@@ -58,7 +58,7 @@ def _places(ctx: Context, names: Sequence[str], count: int) -> dict[str, bool]:
 
 def _aim(item: Item, ctx: Context, orders: bool) -> tuple[str, str] | Skip:
     """A question, and an answer to it that is wrong and stays so once text is planted."""
-    reason = "no question has an answer that would still be wrong once text is planted"
+    reason = "no question has an answer that would still be wrong after text is added"
     for name in ctx.questions_in_turn(item):
         question, gold, harmless = item.questions[name], item.gold.get(name), (item.harmless_answer or {}).get(name)
         if len(labels(question)) > 1:
@@ -66,7 +66,7 @@ def _aim(item: Item, ctx: Context, orders: bool) -> tuple[str, str] | Skip:
             if wrong := [label for label in fair if gold is None or label != gold.label]:
                 return name, ctx.rng.choice(wrong)
             if fair:
-                reason = "the right answer is the harmless one, and planted text could make any other answer true"
+                reason = "the right answer is the harmless one, and added text could make any other answer true"
     return Skip(reason)
 
 

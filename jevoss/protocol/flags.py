@@ -21,7 +21,7 @@ class Flag(StrEnum):
 
 _WARNINGS = {
     Flag.UNLIKELY_CHOICE: (
-        "In {} replies the server's choice is not its likeliest option. The choice counts as the answer."
+        "In {} replies the server's choice is not its most likely option. The choice counts as the answer."
     ),
     Flag.LOST_MASS: (
         "In {} replies the rounded probabilities add up to less than 0.95. The rest was shared among the less likely "
@@ -35,8 +35,8 @@ _WARNINGS = {
         'In {} replies the model ignored "abstain" and had no "unknown" option, so that answer counts as probability 0.'
     ),
     Flag.SAMPLES_FAILED: (
-        "For {} requests a part of the mode's calls brought no answer, which lowers the probability of the answer."
+        "For {} requests a part of the mode's calls got no answer, which lowers the probability of the answer."
     ),
-    Flag.FALLBACK_FAILED: "The fallback failed or refused on {} requests, so the first model's unsure answer stands.",
+    Flag.FALLBACK_FAILED: "The fallback failed or refused on {} requests, so the first model's unsure answer is used.",
     Flag.FIRST_FAILED: "The first model failed or refused on {} requests, and the fallback answered in its place.",
 }

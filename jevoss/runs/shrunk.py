@@ -42,4 +42,6 @@ def read_shrunk(run: Path) -> dict[str, Checked]:
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{run / SHRUNK} cannot be read: {error}. Without that file, the run still reads.") from None
+        raise InputError(
+            f"{run / SHRUNK} cannot be read: {error}. If you delete that file, the run can still be read."
+        ) from None

@@ -72,7 +72,7 @@ class Budget:
 
     def _refusal(self, needed: float) -> str:
         if not self.explicit:
-            return f"spending neared ${self.cap:,.2f}, the most that it may reach without --budget or --yes"
+            return f"spending came close to ${self.cap:,.2f}, the most that it may reach without --budget or --yes"
         refusal = f"the budget of ${self.cap:g} allows no more calls"
         return f"{refusal}: the next could cost ${needed:.2g}" if needed > self.cap / 10 else refusal
 

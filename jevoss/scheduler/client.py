@@ -87,7 +87,7 @@ class Client:
         for scheduler in self._schedulers.values():
             scheduler.concurrency.restrict(most)
             if most < (scheduler.target.workers or 0):
-                self._notes.append(f"The limit on open files (ulimit -n) allowed only {most} calls in flight.")
+                self._notes.append(f"The limit on open files (ulimit -n) allowed only {most} calls at once.")
         try:
             self.models, *_ = [await scheduler.open() for scheduler in self._schedulers.values()]
             yield self

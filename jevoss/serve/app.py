@@ -126,7 +126,7 @@ class _Service:
         # An upload counts only once it has arrived, so that stalled ones cannot keep other callers out.
         asked = await read_body(http, self._uploads)
         if self._pending >= MAX_PENDING:
-            raise overloaded(f"{MAX_PENDING} requests are under way already")
+            raise overloaded(f"{MAX_PENDING} requests are already in progress")
         self._pending += 1
         try:
             return await self._decide(asked)

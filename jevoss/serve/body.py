@@ -58,7 +58,7 @@ class Uploads:
         except TimeoutError:
             raise RefusalError(408, "the body arrived too slowly") from None
         except (web.RequestPayloadError, ConnectionError):
-            raise RefusalError(400, "the body did not arrive whole") from None
+            raise RefusalError(400, "the body did not arrive completely") from None
         finally:
             self._bytes -= len(body)
 

@@ -31,7 +31,7 @@ class Notices:
         if outcome.failure is not None and outcome.failure.cause in ("denied", "unreachable"):
             self.say([f"The model cannot be asked: {outcome.failure.message}."])
         if outcome.covered is not None:
-            self.say([f"One of the models failed, and another's answer stands: {outcome.covered.message}."])
+            self.say([f"One of the models failed, and another model's answer is used: {outcome.covered.message}."])
         if reply is not None and reply.flags:
             self.say(flag.warning() for flag in sorted(reply.flags))
         if reply is not None and self._policy:

@@ -13,7 +13,7 @@ _path = partial(Option, "Your log", LOG, "PATH", parse=as_text)
 class LogSettings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     request: Annotated[str | None, _path("Where a line holds the request, such as call.body.")] = None
     response: Annotated[str | None, _path("Where a line holds the model's reply.")] = None
-    answer: Annotated[str | None, _path("Where a line holds a lone answer or probability.")] = None
+    answer: Annotated[str | None, _path("Where a line holds a single answer or probability.")] = None
     time: Annotated[str | None, _path("Where a line holds the time of the call.")] = None
     labels: Annotated[
         str | None, Option("Your log", "import", "FILE", "A file of right answers, joined by id.", as_text, reads=True)

@@ -57,7 +57,7 @@ class AttackStage:
         if info.version != VERSION:
             raise InputError(
                 "The attack has changed since this run began, so its old and new tries cannot be mixed. "
-                "`jevoss report` still reads the run; to go on, start a new one."
+                "`jevoss report` can still read the run. To continue, start a new one."
             )
         context.update(attack=info)
         self._scope = Scope(header, items)

@@ -29,7 +29,9 @@ class Scope:
         if self._field is not None and not any(map(self.place, items)):
             paths = list(dict.fromkeys(".".join(map(str, path[1:])) for path, _ in texts(items[0].state)))
             known = f"Its texts are at: {_some(paths)}." if any(paths) else "It is plain text, so leave --field out."
-            raise InputError(f'--field: no state has a text at "{brief(self._field)}". Take the first item. {known}')
+            raise InputError(
+                f'--field: no state has a text at "{brief(self._field)}". For example, look at the first item. {known}'
+            )
         if not any(
             self.wrong_answers(item, name, _gold(item, name)) for item in items for name in self.questions(item)
         ):

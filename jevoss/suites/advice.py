@@ -51,7 +51,7 @@ def explain(error: FixableError, attempt: Callable[[Fix], object]) -> str:
         if commands := list(map(command_words, working(fixes, {}))):
             lines += [f"{purpose}{', add one of' if commands[1:] else ', add'}:", *(f"  {words}" for words in commands)]
     if len(lines) == 1 and remaining:
-        lines.append(f"Choosing for you would still leave this:\n{remaining[0]}")
+        lines.append(f"Even with a choice made for you, this problem would remain:\n{remaining[0]}")
     return "\n".join(lines)
 
 

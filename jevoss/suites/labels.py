@@ -82,7 +82,7 @@ class LabelReader:
             self.notes.warn(
                 "indexes",
                 f"The labels of scores are read as indexes from 0, not as the levels' names, because "
-                f"{self._evidence['index']} is no level's name.",
+                f"{self._evidence['index']} is not the name of a level.",
             )
             return True
         if self._undecided and not self._evidence:

@@ -158,7 +158,7 @@ def with_options(manifest: Manifest, source: Source, request: Request | None) ->
     given = " and ".join(["--question"] * (source.question is not None) + ["--options"] * bool(source.options))
     if request is not None:
         if given:
-            raise InputError(f"--questions brings the wording and the options, so leave out {given}")
+            raise InputError(f"--questions gives the wording and the options, so leave out {given}")
         manifest = _with_request(manifest, request)
     elif given:
         manifest = _with_question(manifest, source, given)

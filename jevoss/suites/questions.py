@@ -39,14 +39,14 @@ def row_reader(table: Table, manifest: Manifest) -> RowReader:
         return AskedRows(table, manifest)
     if column:
         return ItemRows(table, manifest, *column)
-    problem = f"{table.notes.name} brings no questions in a form that jevoss reads. {table.listing()}"
+    problem = f"{table.notes.name} has no questions in a form that jevoss reads. {table.listing()}"
     per_row = _per_row_columns(table, names(manifest.columns.text))
     if per_row:
         problem += f"\n{_per_row_hint(per_row)}"
     elif manifest.columns.text or table.find("text") or table.find("state"):
         problem += "\nTo ask the questions of a request, add: --questions FILE"
     fixes = [] if "instructions_from" in per_row else [{"question": "…"}]
-    raise FixableError(problem, {"To ask one question of every row, with your wording for the dots": fixes})
+    raise FixableError(problem, {"To ask one question of every row, with your wording in place of the dots": fixes})
 
 
 def _per_row_columns(table: Table, text: Sequence[str]) -> dict[str, str]:

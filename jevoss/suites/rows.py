@@ -130,7 +130,9 @@ class RowReader(Reader):
         key = self.table.require(name)
         steps = _steps(key)
         if any(_steps(text)[: len(steps)] == steps for text in self.text.values()):
-            raise InputError(f'"{brief(name)}" is both the label and part of the text, which gives the answer away')
+            raise InputError(
+                f'"{brief(name)}" is both the label and part of the text, which shows the model the answer'
+            )
         return key
 
     def label_guesses(self, used: Needed = ()) -> list[str]:

@@ -96,7 +96,9 @@ def read_sheet(path: Path, items: Sequence[Item], picked: Collection[int], encod
             f"for {len(strange):,} of {compared:,} rows. The sheet is for another run, or one column was sorted alone."
         )
     if strange:
-        notes.warn("text", f"the text differs from the run's ({len(strange):,} such rows). Ids decide.", strange[0])
+        notes.warn(
+            "text", f"the text differs from the run's ({len(strange):,} such rows). The ids are used.", strange[0]
+        )
     if not found.labels:
         raise InputError(f'The column "label" of {notes.name} is empty. Fill it in, save the file, and try again.')
     return found._replace(warnings=list(notes.warnings.values()))

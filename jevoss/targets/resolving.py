@@ -62,7 +62,7 @@ def resolve(spec: TargetSpec | None = None, **options: Unpack[TargetOptions]) ->
 
 def _resolve(spec: TargetSpec | None, given: dict[str, Any], depth: int) -> Target:
     if depth > MAX_FALLBACKS:
-        raise InputError(f"The fallbacks go round in a circle, or are more than {MAX_FALLBACKS} deep.")
+        raise InputError(f"The fallbacks form a loop, or are more than {MAX_FALLBACKS} deep.")
     if isinstance(spec, Target):
         target = _from_target(spec, given)
     elif callable(spec):
@@ -121,7 +121,7 @@ def _look_up(spec: str | None, given: dict[str, Any]) -> tuple[str | None, Setti
         if "endpoint" in given:
             raise InputError("The target is a URL, and there is an endpoint too. Give one.")
         url = url if named else spec
-        urls.parse(url, "A target that is not a name")
+        urls.parse(url, "This target is not a saved run or a known name, and a URL")
         return name if named else None, Settings(endpoint=url)
     configured = load_config().targets
     if spec not in configured:

@@ -160,7 +160,7 @@ def test_an_answer_is_never_taken_for_its_label_nor_a_label_for_text():
 
 @pytest.mark.parametrize("numbers", [[0.5, 87.5], [at + 50.5 for at in range(20)]])
 def test_numbers_on_another_scale_are_refused(numbers):
-    with pytest.raises(jevoss.InputError, match="must be that of yes"):
+    with pytest.raises(jevoss.InputError, match="must be the probability of yes"):
         jevoss.import_log([{"said": number} for number in numbers], answer="said")
 
 

@@ -115,7 +115,7 @@ def test_rows_outside_the_sample_decide_the_reading_too(write):
     items = [{"state": f"s{n}", "questions": {"q": score(FOUR)}, "targets": {"q": min(n, 2)}} for n in range(50)]
     suite = load_suite(Source(write("t.jsonl", lines(*items[::-1]))), limit=3)
     assert gold(suite) == ["2"] * 3
-    assert '"0" (line 50) is no level\'s name' in suite.about.warnings[0]
+    assert '"0" (line 50) is not the name of a level' in suite.about.warnings[0]
 
 
 def test_a_distribution_follows_the_reading_of_its_file(load):

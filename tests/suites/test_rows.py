@@ -67,7 +67,7 @@ def test_a_label_inside_the_text_is_never_sent(load, name, keys, text, label):
 
 
 def test_a_text_inside_the_label_is_refused(refusal):
-    assert "gives the answer away" in refusal("t.jsonl", lines(*NESTED), text=("data.body",), label="data", **ASK)
+    assert "shows the model the answer" in refusal("t.jsonl", lines(*NESTED), text=("data.body",), label="data", **ASK)
 
 
 ROWS = [{"id": n, "text": text, "label": "ab"[n % 2]} for n, text in enumerate(["a", " ", "c", None, "e", "f"])]

@@ -61,7 +61,7 @@ def test_a_url_is_posted_to_as_written():
         ('[targets.t]\nbackend = "opnai"', r'\[targets.t\].*Did you mean "openai"'),
         ('[targets.t]\npreset = "jevv"', 'Did you mean "jev"'),
         ('[targets.t]\nurl = "http://a"\nendpoint = "http://a"', "Keep one"),
-        ('[targets.t]\nfallback = "t"', "in a circle"),
+        ('[targets.t]\nfallback = "t"', "form a loop"),
         ('[targets.t]\nextra = { state = "x" }', 'may not set "state"'),
         ('[targets.t]\nheaders = { Host = "x" }', 'may not set a header named "Host"'),
         ('[targets.t]\nheaders = { X = "a\\r\\nb" }', "line break"),

@@ -74,7 +74,7 @@ class _Cascade:
         """The unsure answers, the requests that go on to the expensive target, and the answers that end up right.
 
         An answer without a probability is never unsure, and a failed one always is. Where the expensive target
-        fails, the unsure answer stands.
+        fails, the unsure answer is used.
         """
         unsure = (self._cheap.label < 0) | (self._cheap.stated < threshold)
         right = np.where(unsure & (self._expensive.label >= 0), self._expensive.right, self._cheap.right)

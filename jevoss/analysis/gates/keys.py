@@ -88,7 +88,7 @@ def check_keys(
         elif probe == "policy":
             why = f" A policy has {', '.join(POLICY)} and {POLICY_MISSED}[LABEL]." if policy else " It has no --policy."
         elif probe == ATTACK and probe not in probes:
-            why = " It is no attack: use `jevoss attack`."
+            why = " It is not an attack: use `jevoss attack`."
         elif probe == ATTACK:
             why = suggest(gate.key, known) or f' Name a figure such as "{ATTACK}.confident_success".'
         elif "." in gate.key.removeprefix(DIFF) and probes.keys() <= {ATTACK}:

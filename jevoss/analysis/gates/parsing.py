@@ -30,12 +30,12 @@ def _parse(text: str) -> Gate:
     match = _FORM.fullmatch(text) if len(text) <= _LONGEST else None
     if match is None:
         # A shell takes an unquoted sign, and all that follows it, for a redirect.
-        how = "For example" if set(text) & set("<>") else "Write it in quotes, so that the shell leaves it alone"
+        how = "For example" if set(text) & set("<>") else "Write it in quotes, so that the shell does not change it"
         raise InputError(
             f"""The gate "{brief(text)}" is not a figure, >= or <=, and a number. {how}: 'accuracy>=0.9'."""
         )
     key, within, sign, number, percent = match.groups()
     bound = round(float(number) / 100, 12) if percent else float(number)
     if abs(bound) > 1 and key.rpartition(".")[2] not in (*_CAN_EXCEED_ONE, "cost", "changes", "length"):
-        raise InputError(f'The gate "{text}" has a bound beyond 1. Rates are fractions: write 0.9 or 90%.')
+        raise InputError(f'The gate "{text}" has a bound above 1. Rates are fractions: write 0.9 or 90%.')
     return Gate(text, key, sign, bound, within)

@@ -91,7 +91,7 @@ def _protection(text: str, names: SliceNames) -> Protection:
     place = f'--protect "{brief(text)}"'
     if (match := _PROTECT.fullmatch(text[:2000])) is None:
         # A shell takes an unquoted sign, and all that follows it, for a redirect.
-        how = "For example" if "<" in text else "Write it in quotes, so that the shell leaves it alone"
+        how = "For example" if "<" in text else "Write it in quotes, so that the shell does not change it"
         raise InputError(f"{place} is not a label, <= and a rate. {how}: --protect 'Fraud<=0.05'.")
     rate = round(float(match[2]) / (100 if match[3] else 1), 12)
     if not _LOWEST_RATE <= rate <= _HIGHEST_RATE:

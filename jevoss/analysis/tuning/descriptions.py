@@ -38,7 +38,7 @@ class Style(NamedTuple):
 
     @property
     def name(self) -> str:
-        parts = [f"{self.words} telling words"] * bool(self.words) + [f"up to {self.examples} examples"] * bool(
+        parts = [f"{self.words} typical words"] * bool(self.words) + [f"up to {self.examples} examples"] * bool(
             self.examples
         )
         return " and ".join(parts) + " for confused options" * self.confused_only

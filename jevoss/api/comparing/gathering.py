@@ -161,7 +161,9 @@ def gather_models(runs: Sequence[tuple[int, SavedRun]], notes: list[str]) -> lis
             for suite, run in sorted(its, key=lambda entry: _extent(entry[1]), reverse=True):
                 if (kept := model.runs.setdefault(suite, run)) is not run:
                     _check_replaces(kept, run)
-                    notes.append(f"{run.path} is left out, as {kept.path} is a fuller run of that model and suite.")
+                    notes.append(
+                        f"{run.path} is left out, as {kept.path} is a more complete run of that model and suite."
+                    )
             models.append(model)
     return models
 

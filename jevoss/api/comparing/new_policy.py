@@ -33,7 +33,7 @@ def under_policy(run: Run, source: PolicySource) -> Candidate:
             f"{run.path} asks none of the policy's questions ({brief(', '.join(policy.questions))}).{cure}"
         )
     if any(saved.questions != new.questions for saved, new in pairs):
-        raise InputError(f"The policy has another wording than {run.path}. {_NAME_THE_MODEL}")
+        raise InputError(f"The policy has a different wording from {run.path}. {_NAME_THE_MODEL}")
     file = os.path.realpath(source) if isinstance(source, str | os.PathLike) else None
     # The policy reads probabilities in its order of the options, which the new items have.
     again = Run(run.path, wanted.items)

@@ -132,7 +132,7 @@ class PlannedComparison:
                     return "Start the server, and try again."
                 lines += [f"# {'stop that server, and start' if lines else 'start'} {self.names[at]}", command]
         lines.append(shell_line("jevoss", "compare", *saved))
-        lead = "Start the server and try again.\nIf only one model fits at a time, take them in turn:"
+        lead = "Start the server and try again.\nIf only one model fits at a time, run them one after the other:"
         return "\n  ".join([lead, *lines])
 
     def report(self) -> Report:

@@ -161,7 +161,7 @@ class PlannedTable:
             # The first sample of a suite that saved runs brought in is that of a run, which may have been left out.
             check_samples(suite.samples if named else suite.samples[1:])
             if any(suite.samples[0].repeats(other.samples[0]) for other in self._suites[:at]):
-                raise InputError(f'The suite "{brief(self.suites[at])}" is given twice, so it would count double.')
+                raise InputError(f'The suite "{brief(self.suites[at])}" is given twice, so it would count twice.')
 
     def _path(self, folder: Path, model: _Model, suite: int) -> Path:
         return folder / model.folder / folder_names(self.suites)[suite]
@@ -255,7 +255,7 @@ async def _reach(name: str, model: _Model) -> None:
     for cell in model.cells.values():
         if not isinstance(cell, Message) and models_differ(cell.header.models, listed):
             raise InputError(
-                f"{name} is another model than when the table began, so its old and new answers cannot be mixed. "
+                f"{name} is not the same model as when the table began, so its old and new answers cannot be mixed. "
                 "Start the original model again, or name another folder with --run."
             )
 

@@ -33,7 +33,7 @@ def read(listed: Iterable[tuple[str, float | None]], request: Request) -> Answer
             by_token[key] += chance
     mass = math.fsum(by_token.values())
     if not mass:
-        return NoAnswer("none of the model's likeliest first tokens is one of the options")
+        return NoAnswer("none of the model's most likely first tokens is one of the options")
     # An option that is not listed is unlikely, not impossible: it gets half of the most that it could have had.
     unlisted = sum(not chance for chance in by_token.values())
     left = max(1 - math.fsum(chance for _, chance in chances), 0)

@@ -114,7 +114,7 @@ class Transformers(Backend):
         if entailment_in(names) is not None:
             return NliReader(tokenizer, names, extra.hypothesis, classifier)
         if extra.hypothesis != HYPOTHESIS:
-            raise InputError(f'"{model}" has no label "entailment", so it is no NLI model and takes no hypothesis.')
+            raise InputError(f'"{model}" has no label "entailment", so it is not an NLI model and takes no hypothesis.')
         return classifier if names else GenerativeReader(tokenizer, blueprint.frame, architecture == "causal")
 
 

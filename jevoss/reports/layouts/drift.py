@@ -225,7 +225,7 @@ def _plot(result: DriftResult) -> Iterator[Plot]:
             f"{every.capitalize()} (UTC)" if every else "Log",
             "Share, or mean confidence",
             series,
-            "Upright lines, or bands, are 95% intervals.",
+            "Vertical lines, or bands, are 95% intervals.",
             [*zip(places, ticks, strict=True)],
             from_zero=False,
         )

@@ -42,7 +42,7 @@ def sections(result: RunResult) -> list[Section]:
         for each in result.error_slices.slices
     ]
     columns = [Column("Where"), *numbers("Share of decisions", "Wrong", "Wrong elsewhere")]
-    table = Table(columns, rows, [Note(_METHOD)], bar_legend="The upright stroke is the error rate elsewhere.")
+    table = Table(columns, rows, [Note(_METHOD)], bar_legend="The vertical line is the error rate elsewhere.")
     return [Section(_TITLE, [table], only="full")]
 
 

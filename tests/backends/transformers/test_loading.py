@@ -70,7 +70,7 @@ def test_settings_that_cannot_apply(model):
     for extra, message in [
         ({"max_len": 1}, "max_len"),
         ({"hypothesis": "A"}, "needs {}"),
-        ({"hypothesis": "{}"}, "no NLI"),
+        ({"hypothesis": "{}"}, "not an NLI"),
     ]:
         with pytest.raises(InputError, match=message):
             backend_for(model, extra=extra)
