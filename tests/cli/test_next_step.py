@@ -10,7 +10,8 @@ import pytest
 import jevoss
 from jevoss.serve import server as serve_module
 from tests.support.logs import plain_calls, write_log
-from tests.support.models import Model, gold, make_items
+from tests.support.models import NOUL, Model, gold, make_items
+from tests.support.policies import write_policy
 from tests.support.project import DATA, DATA_FLAGS, recording, write_cases, write_project
 from tests.support.running import pasted, write_items
 from tests.support.server import serving
@@ -198,3 +199,48 @@ def test_an_incomplete_comparison_is_finished_and_then_compared_again(cli):
         broken.clear()
         assert cli(*pasted(resume.partition("To go on: ")[2])).code == 0
     assert "The same answers" in cli(*pasted(again.removeprefix("Then: "))).out
+
+
+def test_a_function_under_a_policy_is_probed_on_more_items_and_attacked_and_served(cli, served):
+    model = "from tests.support.attacked import Reader\n\ndecide = Reader(lambda seen: False)\n"
+    Path("model.py").write_text(model, encoding="utf-8")
+    items = make_items(90, ("noul",))
+    write_policy({"policy": {"format": 1, "questions": {"q0": {"original": NOUL, "rule": {"threshold": 0.5}}}}})
+    words = ["probe", write_items(items), "--target", "model.py:decide", "--policy", "policy.json", "--limit", 20]
+    words += ["--probes", "injection"]
+    seen = []
+    while words[0] != "serve":
+        done = cli(*words, *["--tries", 2] * (words[0] == "attack"))
+        assert done.code == 0 and len(seen) < 8, (seen, done.err)
+        seen.append(words[0])
+        text, words = step(done)
+        assert words, (seen, text)
+    assert seen[:2] == ["probe", "resume"] and "attack" in seen
+    assert cli(*words).code == 0 and len(served) == 1
+
+
+def test_a_threshold_that_is_not_proved_leads_to_more_items_or_a_lower_accuracy(cli):
+    with serving(Model()) as url:
+        _, words = step(cli("calibrate", write_items(make_items(90, ("noul",))), "--endpoint", url, "--limit", 30))
+        assert words[0] == "resume" and cli(*words).code == 0
+    signal = Signal(strength=2)
+    jevoss.evaluate(signal.items(300, seed=3), signal, run="r")
+    _, words = step(cli("calibrate", "r", "--accuracy", 0.99, "--out", "fit.json"))
+    assert words[:3] == ["calibrate", "r", "--accuracy"] and words[-2:] == ["--out", "fit.json"]
+    assert cli(*words).code == 0 and json.loads(Path("fit.json").read_text(encoding="utf-8"))["threshold"]["value"]
+
+
+def test_a_tuning_whose_policy_is_in_no_file_says_how_to_write_it(cli):
+    write_cases(count=60)
+    with recording() as server:
+        cli("tune", *DATA_FLAGS, "--endpoint", server.url, "--probes", "none", "--run", "tuned")
+    Path("policy.json").unlink()
+    _, words = step(cli("report", "tuned"))
+    assert words == ["report", "tuned", "--out", "policy.json"] and step(cli(*words))[1][0] == "serve"
+
+
+def test_a_class_that_the_threshold_fails_on_is_protected_next(cli):
+    signal = Signal((0.9, 0.1), strength=0.5)
+    jevoss.evaluate(signal.items(600, seed=1), signal, run="r")
+    text, words = step(cli("calibrate", "r", "--accuracy", 0.8))
+    assert '"yes"' in text and words[-2:] == ["--protect", "yes<=0.1"] and cli(*words).code == 0
