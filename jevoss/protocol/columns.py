@@ -1,7 +1,7 @@
 """Reading many replies at once, as arrays.
 
-This takes only plain replies, in which `reading.read_reply` would find nothing to repair, flag or refuse, and gives
-what that would give. Every other reply is left to it.
+This takes only plain replies, in which `reading.read_reply` would find nothing to flag or refuse, and gives what that
+would give. Every other reply is left to it.
 """
 
 import math
@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import Meta, Raw, Struct
 from numpy.typing import NDArray
 
-from jevoss.protocol.reading import NEAR_TIE, RESIDUE
+from jevoss.protocol.reading import NEAR_TIE, RESIDUE, with_lost_mass
 from jevoss.protocol.types import PLACES, Kind
 
 
@@ -113,5 +113,9 @@ def _distributions(answers: Sequence[_Answer], kind: Kind, options: tuple[str, .
     else:
         label = np.where((values >= top[:, None] - 10**-PLACES).sum(axis=1) == 1, values.argmax(axis=1), -1)
     chosen = values[np.arange(len(rows)), label]
-    plain &= (label >= 0) & (top - chosen <= NEAR_TIE) & (np.abs(total - 1) <= RESIDUE / 2)
-    return AnswerColumns(plain, label, values / total[:, None], chosen)
+    # Rounded probabilities often miss a total of 1. This much is always put down to rounding.
+    plain &= (label >= 0) & (top - chosen <= NEAR_TIE) & (np.abs(total - 1) <= min(0.005 * size, 0.02) + RESIDUE / 2)
+    probs = values / total[:, None]
+    if (short := plain & (total < 1 - RESIDUE)).any():
+        probs[short] = list(map(with_lost_mass, values[short].tolist(), (1 - total[short]).tolist()))
+    return AnswerColumns(plain, label, probs, chosen)

@@ -185,7 +185,7 @@ def _read_answer(given: Any, question: Question, abstain: bool, mass: Any, flags
         flags.append(Flag.UNLIKELY_CHOICE)
     if total < 1 - _NOTABLE_LOSS - RESIDUE:
         flags.append(Flag.LOST_MASS)
-    probs = _with_lost_mass(values, 1 - total) if total < 1 - RESIDUE else [value / total for value in values]
+    probs = with_lost_mass(values, 1 - total) if total < 1 - RESIDUE else [value / total for value in values]
     return Answer(label, tuple(probs), round(float(chosen), PLACES) if chosen < 1 else 1.0, mass)
 
 
@@ -198,7 +198,7 @@ def _most_rounding_error(values: list[float]) -> float:
     return min(0.005 * n, 0.02 + 0.004 * n, 0.5)
 
 
-def _with_lost_mass(values: list[float], lost: float) -> list[float]:
+def with_lost_mass(values: list[float], lost: float) -> list[float]:
     """Rounding loses the small probabilities, so the loss goes back to them. Scaling up would give it to the largest.
 
     They get no more than keeps them below the largest. What is then left goes to all options alike.
