@@ -9,7 +9,7 @@ from jevoss.analysis.weights import traffic_weight
 from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.messages import Reason
 from jevoss.results.run import ClassFigures
-from jevoss.stats.arrays import Clusters, Flags, Index, Ints, weights_at
+from jevoss.stats.arrays import Clusters, Flags, Index, Ints, look_up, take, weights_at
 from jevoss.stats.intervals import Level
 from jevoss.stats.slices import Slices, f1_of, macro_average
 
@@ -27,13 +27,14 @@ def listed_classes(decisions: Decisions) -> Flags:
 
 def labelled_slices(answers: Answers, key: Ints, rows: Index, by_label: bool = False) -> Slices:
     """For figures that read labels. `key` is for `rows`."""
-    return Slices(key, answers.group[rows], weights_at(answers.weight, rows), by_label=by_label)
+    return Slices(key, take(answers.group, rows), weights_at(answers.weight, rows), by_label=by_label)
 
 
 def overconfidence(answers: Answers, key: Ints, level: Level) -> dict[int, Estimate]:
     """Mean probability minus accuracy, for each `key` but `NONE`."""
     rows = answers.labelled & answers.dists.known & (key >= 0)
-    return labelled_slices(answers, key[rows], rows).differences(answers.probability[rows], answers.right[rows], level)
+    slices = labelled_slices(answers, take(key, rows), rows)
+    return slices.differences(answers.probability[rows], answers.right[rows], level)
 
 
 class Hits(NamedTuple):
@@ -48,7 +49,7 @@ class Hits(NamedTuple):
         """`key` is for `rows`. Without them it is for every row, and those with a label and a key are taken."""
         if rows is None:
             rows = np.flatnonzero(answers.labelled & (key >= 0))
-            key = key[rows]
+            key = take(key, rows)
         return cls(rows, labelled_slices(answers, key, rows, by_label), answers.right[rows])
 
     def rates(self, level: Level) -> dict[int, Estimate]:
@@ -64,7 +65,7 @@ class ClassTable:
         self.gold, self.said = answers.class_of(answers.gold), answers.class_of(answers.label)
         if listed is not None:
             self.gold, self.said = (np.where(listed[key], key, NONE) for key in (self.gold, self.said))
-        self.question_id = classes.question_id[answers.question]
+        self.question_id = look_up(classes.question_id, answers.question)
         self.by_gold = Hits.of(answers, self.gold, by_label=True)
 
     def _by_either(self) -> Hits:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from jevoss.items import Item, canonical, is_finding
+from jevoss.runs.packed import own_parts
 from jevoss.stats.arrays import Clusters, Flags, Ints
 
 
@@ -20,7 +21,7 @@ class Groups:
     def _same_state_and_name(self) -> tuple[Ints, Ints]:
         # Hashes take far less memory than the texts, and at 64 bits do not collide.
         states, names = array("q"), array("q")
-        for at, item in enumerate(self._items):
+        for at, item in enumerate(own_parts(self._items)):
             states.append(hash(text) if (text := canonical(item.state)) else at)
             names.append(hash(item.group) if item.group else at)
         return self._first_equal(np.asarray(states)), self._first_equal(np.asarray(names))

@@ -15,7 +15,18 @@ from jevoss.backends.calls import Failure
 from jevoss.items import Item
 from jevoss.protocol import MAX_OPTIONS, PLACES, Answer, Flag, Kind, labels
 from jevoss.runs.packed import templates_of
-from jevoss.stats.arrays import Clusters, Distributions, Flags, Floats, Index, Ints, rows_by_key, segment_starts
+from jevoss.stats.arrays import (
+    Clusters,
+    Distributions,
+    Flags,
+    Floats,
+    Index,
+    Ints,
+    look_up,
+    rows_by_key,
+    segment_starts,
+    take,
+)
 from jevoss.stats.sampling import equal_chance_rows
 from jevoss.variants import CONTROL, REPEAT
 
@@ -100,26 +111,16 @@ class Decisions:
         self.item: Ints = np.asarray(self.first) if (sizes == 1).all() else np.repeat(np.arange(len(items)), counts)
         rows = np.repeat((np.cumsum(sizes) - sizes)[self.template] - first, counts) + np.arange(len(self.item))
         (question, gold, earlier, offset), weight = np.asarray(ints).reshape(-1, 4).T, np.asarray(weights)
-        self.question: Ints = question[rows]
+        self.question: Ints = look_up(question, rows)
         """An index into `questions`."""
         self.gold: Ints = gold[rows]
-        self.size: Ints = np.array([len(info.labels) for info in self.questions], dtype=np.int64)[self.question]
-        offset = offset[rows] if offset.any() else np.broadcast_to(np.int64(0), len(rows))
-        self.gold_dist = Distributions(np.asarray(pool), offset, self.size)
+        self.size: Ints = look_up(np.array([len(info.labels) for info in self.questions], np.int64), self.question)
+        self.gold_dist = Distributions(np.asarray(pool), look_up(offset, rows), self.size)
         self.groups = Groups(items)
         self.classes = Classes(self.questions)
         self.weight: Floats | None = weight[rows] if (weight != 1).any() else None
         self.earlier: Ints | None = earlier[rows] if (earlier != gold).any() else None
         """Each label's sampling weight, and its value before any recheck. None where they would change nothing."""
-
-
-def _at(column: Ints, rows: Ints) -> Ints:
-    """`column[rows]`, which shares the column's memory when `rows` are all of its rows, in order."""
-    if len(rows) != len(column) or not (rows[1:] > rows[:-1]).all():
-        return column[rows]
-    view = column.view()
-    view.flags.writeable = False
-    return view
 
 
 @dataclass(frozen=True)
@@ -172,12 +173,12 @@ class Answers:
 
     @cached_property
     def item(self) -> Ints:
-        return _at(self.decisions.item, self.decision)
+        return take(self.decisions.item, self.decision)
 
     @cached_property
     def group(self) -> Ints:
         """The cluster id for every interval and test. A group's rows need not lie together."""
-        return _at(self.decisions.groups.of_item, self.item)
+        return take(self.decisions.groups.of_item, self.item)
 
     @cached_property
     def weight(self) -> Floats | None:
@@ -191,11 +192,11 @@ class Answers:
 
     @cached_property
     def gold(self) -> Ints:
-        return _at(self.decisions.gold, self.decision)
+        return take(self.decisions.gold, self.decision)
 
     @cached_property
     def question(self) -> Ints:
-        return _at(self.decisions.question, self.decision)
+        return take(self.decisions.question, self.decision)
 
     @cached_property
     def labelled(self) -> Flags:
@@ -322,7 +323,7 @@ class AnswersBuilder:
         ints = np.asarray(self._ints).reshape(-1, 4 + more)
         order = np.argsort(ints[:, 0], kind="stable")
         decision, label, offset, truncated, *rest = (column[order] for column in ints.T)
-        dists = Distributions(np.asarray(self._pool), offset, _at(decisions.size, decision))
+        dists = Distributions(np.asarray(self._pool), offset, take(decisions.size, decision))
         return (decisions, decision, label, dists, np.asarray(self._stated)[order], truncated.astype(bool), *rest)
 
 

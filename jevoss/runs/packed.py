@@ -76,6 +76,9 @@ class PackedItems(Sequence[Item]):
         blocks = enumerate(map(zlib.decompress, self._blocks))
         return chain.from_iterable(self._unpacked(number * _BLOCK, lines) for number, lines in blocks)
 
+    def rests(self) -> Iterator[_Rest]:
+        return chain.from_iterable(map(_decoder.decode_lines, map(zlib.decompress, self._blocks)))
+
     def _item(self, at: int) -> Item:
         number, line = divmod(at, _BLOCK)
         if self._open[0] != number:
@@ -106,3 +109,8 @@ class PackedItems(Sequence[Item]):
 
 def templates_of(items: Sequence[Item]) -> Templates:
     return items.templates if isinstance(items, PackedItems) else Templates(items)
+
+
+def own_parts(items: Sequence[Item]) -> Iterable[Item | _Rest]:
+    """Each item's `id`, `state` and `group`, without the time that it takes to unpack the whole."""
+    return items.rests() if isinstance(items, PackedItems) else items

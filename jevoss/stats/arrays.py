@@ -57,13 +57,13 @@ class Clusters:
         self.sizes: Ints
         if self._singles:
             self.sizes = np.broadcast_to(np.int64(1), len(cluster))
-        else:
+        elif cluster.min() >= 0 and cluster.max() < 4 * len(cluster) + 1000:
             # Counting is much quicker than sorting, where the ids are small enough.
-            if cluster.min() >= 0 and cluster.max() < 4 * len(cluster) + 1000:
-                self.index = (np.cumsum(np.bincount(cluster) > 0) - 1)[cluster]
-            else:
-                self.index = np.unique(cluster, return_inverse=True)[1]
-            self.sizes = np.bincount(self.index)
+            used = (counts := np.bincount(cluster)) > 0
+            self.sizes = counts[used]
+            self.index = np.asarray(cluster, np.int64) if used.all() else np.cumsum(used, out=counts)[cluster] - 1
+        else:
+            _, self.index, self.sizes = np.unique(cluster, return_inverse=True, return_counts=True)
         self.weight = weight
         self.totals = self.sizes if weight is None else np.bincount(self.index, weight)
         """The sum of each cluster's weights."""
@@ -87,6 +87,20 @@ class Clusters:
         shared = np.empty(len(self), np.int64)
         shared[self.index] = values
         return shared
+
+
+def take(column: Ints, rows: Index) -> Ints:
+    """`column[rows]` for reading. It shares the column's memory when `rows` are all of its rows, in order."""
+    if len(rows) != len(column) or not (rows if rows.dtype == bool else rows[1:] > rows[:-1]).all():
+        return column[rows]
+    view = column.view()
+    view.flags.writeable = False
+    return view
+
+
+def look_up(values: Ints, codes: Ints) -> Ints:
+    """`values[codes]` for reading. It takes no memory when all the values are equal."""
+    return np.broadcast_to(values[0], len(codes)) if len(values) and (values == values[0]).all() else values[codes]
 
 
 def weighted(values: Floats | Flags, weight: Weights) -> Floats | Flags:

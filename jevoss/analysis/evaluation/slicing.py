@@ -12,7 +12,7 @@ from jevoss.analysis.table import NONE, Answers, Decisions
 from jevoss.results.estimate import Figure, missing
 from jevoss.results.messages import Reason
 from jevoss.results.run import LostClass, Metrics, Miscalibration, Segment
-from jevoss.stats.arrays import Ints, weights_at
+from jevoss.stats.arrays import Clusters, Ints, take, weights_at
 from jevoss.stats.intervals import Level
 from jevoss.stats.slices import Slices, lost_slices
 
@@ -47,11 +47,11 @@ class Column(NamedTuple):
 def columns(answers: Answers) -> dict[str, Column]:
     """The columns of `Item.segments`. An item that lacks one has the empty value there."""
     templates, template = answers.decisions.templates, answers.decisions.template
-    asked, result = np.unique(answers.item, return_inverse=True), {}
+    asked, result = Clusters(answers.item), {}
     for name in dict.fromkeys(chain.from_iterable(item.segments or () for item in templates)):
-        texts = [(templates[at].segments or {}).get(name, "") for at in template[asked[0]].tolist()]
+        texts = [(templates[at].segments or {}).get(name, "") for at in template[asked.shared(answers.item)].tolist()]
         place = {text: at for at, (text, _) in enumerate(Counter(texts).most_common())}
-        result[name] = Column(list(place), np.array([place[text] for text in texts], np.int64)[asked[1]])
+        result[name] = Column(list(place), np.array([place[text] for text in texts], np.int64)[asked.index])
     return result
 
 
@@ -83,13 +83,13 @@ def lost_classes(table: ClassTable) -> list[LostClass]:
     lost = []
     for by_class, key_of, whole in (
         (True, table.gold, table.question_id),
-        (False, table.question_id, 0 * table.question_id),
+        (False, table.question_id, np.broadcast_to(np.int64(0), len(answers))),
     ):
         hits = table.by_gold if by_class else Hits.of(answers, key_of)
         # The test is exact, so it takes no weights.
         rows = hits.rows if answers.weight is None else hits.rows[answers.representative[hits.rows]]
         slices = hits.slices if answers.weight is None else Slices(key_of[rows], answers.group[rows])
-        wholes = Slices(whole[rows], answers.group[rows])
+        wholes = Slices(take(whole, rows), take(answers.group, rows))
         rests = lost_slices(slices, answers.right[rows], wholes, _FALSE_CLAIMS / min(len(ids), 2))
         recalls = hits.rates(table.level) if rests else {}
         for key, rest in rests.items():
@@ -101,7 +101,7 @@ def lost_classes(table: ClassTable) -> list[LostClass]:
 def miscalibrated(table: ClassTable, columns: dict[str, Column]) -> list[Miscalibration]:
     """The slices whose gap is large and, allowing for their number, significant. The clearest is first."""
     answers, ids, names = table.answers, table.answers.decisions.classes.ids, table.names
-    keys = [table.said, table.question_id if len(ids) > 1 else np.full(len(answers), NONE)]
+    keys = [table.said, table.question_id if len(ids) > 1 else np.broadcast_to(np.int64(NONE), len(answers))]
     keys += [column.key for column in columns.values()]
     tests = sum(np.count_nonzero(np.bincount(key[key >= 0])) for key in keys)
     corrected, result = table.level._replace(tail=_FALSE_CLAIMS / 2 / max(tests, 1)), []
