@@ -18,6 +18,8 @@ QUICK = 0.5
 FIRST_STEP = 8
 # A step up must keep this share of the throughput for each call in flight (a doubling must gain a fifth), or is undone.
 WORTHWHILE = 0.6
+# A round that used less than this share of its limit had too little to ask, as in an attack's first waves.
+BUSY = 0.75
 MAX_BACKOFF = 32
 
 
@@ -111,9 +113,13 @@ class Concurrency:
         count = len(seconds)
         # The median keeps a few long requests from passing for a queue. The mean counts only when stalls dominate it.
         latency = max(seconds[count // 2], sum(seconds) / count / 2, NEGLIGIBLE)
-        throughput = self._throughput[self.limit] = self._loads / count / latency
         below = max((limit for limit in self._throughput if limit < self.limit), default=None)
-        if below and throughput / self.limit < WORTHWHILE * self._throughput[below] / below:
+        load, least = self._loads / count, WORTHWHILE * self._throughput[below] / below if below else 0
+        if load < BUSY * self.limit and 1 / latency >= least:
+            self._begin(self.limit)  # The server kept up, but was not shown this limit.
+            return
+        throughput = self._throughput[self.limit] = load / latency
+        if below and throughput / self.limit < least:
             if self.limit > below * 2:
                 self._begin(below)  # The first step was too large, so small ones follow.
                 return

@@ -70,6 +70,17 @@ def test_it_yields_to_a_server_that_turns_calls_away(monkeypatch):
     assert 0 < refused < 50
 
 
+def test_a_time_with_little_to_ask_does_not_hold_it_back(monkeypatch):
+    waves = [size for size in (2, 2, 4, 8, 16, 32) for _ in range(25)]
+    outcomes = simulate(monkeypatch, lanes(1000, lambda: 0.05), 100, *waves)
+    assert outcomes[-1][0] < 1.1 * len(waves) * 0.05
+
+
+def test_a_serial_server_is_found_out_even_with_little_to_ask(monkeypatch):
+    outcomes = simulate(monkeypatch, lanes(1, lambda: 0.05), *[3] * 30, 300)
+    assert statistics.median(loads(outcomes[-300:])) <= 2
+
+
 def test_workers_pins_it(monkeypatch):
     assert set(loads(simulate(monkeypatch, lanes(1, lambda: 0.1), 100, workers=7))[:90]) == {7}
 

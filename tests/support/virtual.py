@@ -26,8 +26,8 @@ def now():
     return asyncio.get_running_loop().time()
 
 
-def simulate(monkeypatch, serve, requests, **settings):
-    """Send `requests` to the async function `serve`. Returns each outcome after the time at which it came."""
+def simulate(monkeypatch, serve, *stages, **settings):
+    """Send each stage's number of requests to the async function `serve`. Returns each outcome after its time."""
 
     class Simulated(Backend):
         async def send(self, request):
@@ -40,7 +40,8 @@ def simulate(monkeypatch, serve, requests, **settings):
             outcomes.append((now(), outcome))
 
         async with Client(Target(name="simulated", **settings)).connected() as client:
-            await for_each(iter(range(requests)), ask, client.capacity)
+            for requests in stages:
+                await for_each(iter(range(requests)), ask, client.capacity)
 
     outcomes, selector = [], _Jumping()
     loop = asyncio.SelectorEventLoop(selector)
