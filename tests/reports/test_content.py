@@ -58,10 +58,11 @@ def test_a_calibration_has_its_lines_of_code(made, saved, extension):
 
 
 @pytest.mark.parametrize("kind", ["compare", "calibrate"])
-def test_the_last_command_on_the_page_gives_the_same_report(made, saved, cli, kind, monkeypatch):
+def test_the_repeat_command_on_the_page_gives_the_same_report(made, saved, cli, kind, monkeypatch):
     report = getattr(made, kind)
     monkeypatch.chdir(made.folder)
-    command = read(saved(report, ".html").rpartition("<pre>")[2].partition("</pre>")[0])
+    page = saved(report, ".html").partition("<h2>Next step</h2>")[0]
+    command = read(page.rpartition("<pre>")[2].partition("</pre>")[0])
     again = json.loads(cli(*shlex.split(command)[1:], "--json").out)
     for key in ("scorecard", "pairs", "routes") if kind == "compare" else ("temperatures", "threshold", "held_out"):
         assert again[key] == report[key]

@@ -23,7 +23,7 @@ def test_every_kind_opens_with_its_verdict_and_fits_a_phone(visit, each_report):
     page = visit(each_report, width=375)
     said = [str(line).replace("`", "") for line in lay_out(for_sharing(each_report.result)).summary]
     assert page.locator(".verdict li").all_inner_texts() == said
-    assert page.locator("h2").last.inner_text() == "Repeat this"
+    assert page.locator("h2").all_inner_texts()[-2:] == ["Repeat this", "Next step"]
     page.evaluate("for (const part of document.querySelectorAll('details')) part.open = true")
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     assert page.evaluate("window.pwned") is None
