@@ -12,6 +12,7 @@ import transformers
 from transformers.utils import logging
 
 from jevoss.backends.transformers.checkpoint import Checkpoint, other_kind
+from jevoss.backends.transformers.kernels import use_onednn
 from jevoss.backends.transformers.memory import best_device, best_dtype, is_out_of_memory
 from jevoss.backends.transformers.readers.generative import Frame, frame_for
 from jevoss.backends.transformers.rows import Row
@@ -85,7 +86,8 @@ def load(blueprint: Blueprint) -> Scorer:
             raise InputError(
                 f'"{checkpoint.name}" has no weights for {brief(", ".join(missing))}, so it would answer at random.'
             )
-        scorer = _scorer_for(blueprint, model.to(blueprint.device))
+        use_onednn(model.to(blueprint.device))
+        scorer = _scorer_for(blueprint, model)
         scorer.verify(_trial_rows(blueprint.tokenizer))
     return scorer
 

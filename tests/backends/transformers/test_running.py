@@ -127,6 +127,7 @@ def test_compare_names_checkpoints_and_the_commands_in_its_report_work(model, cl
 
 def test_nothing_but_jevoss_writes_to_the_terminal(model):
     Path("items.jsonl").write_text(json.dumps(ITEMS[0] | {"state": "7" * 5000}))
+    Path("jevoss.toml").write_text("[project]")  # Without one, jevoss prints the lines to save.
     words = ["eval", "items.jsonl", "--backend", "transformers", "--model", model, "--run", "run"]
     done = subprocess.run([sys.executable, "-m", "jevoss", *words], capture_output=True, encoding="utf-8", check=True)
     assert done.stderr.splitlines() == ["model: 1 item, 1 request, estimated cost $0.", "Saved in run"]

@@ -17,7 +17,7 @@ from jevoss.backends.transformers.rows import Row, Tokens
 from jevoss.backends.transformers.scorers.base import Scorer, Scores, branches, by_length, reply_scores, stems
 
 # Attention is computed over a whole pack before it is masked, so packs are smaller than padded batches.
-_PACK_SHARE = 0.5
+_PACK_SHARE = 0.25
 # The mask takes memory by the square of a pack's length.
 _LONGEST_PACKED = 4096
 _PACKABLE_LAYERS = {"full_attention", "sliding_attention"}
