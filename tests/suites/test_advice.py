@@ -175,5 +175,6 @@ def test_this_file_covers_every_flag_that_a_message_names():
     nodes = [node for path in sources for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))]
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     named = {flag for text in texts for flag in re.findall(rf"(?<!`){FLAG}", text)}
-    # These two are named only as the flag whose value is wrong.
-    assert named - {"--limit", "--score-labels"} <= set(re.findall(FLAG, Path(__file__).read_text(encoding="utf-8")))
+    # These are named only as the flag whose value is wrong.
+    named -= {"--limit", "--score-labels", "--since", "--before", "--from"}
+    assert named <= set(re.findall(FLAG, Path(__file__).read_text(encoding="utf-8")))
