@@ -10,6 +10,8 @@ from jevoss.stats.optimising import lbfgs
 
 # Keeps the scale finite when every answer is right.
 _SCALE_PENALTY = 0.1
+# numpy reduces rows shorter than this several times faster when they are stored by column.
+_SHORT_ROW = 8
 
 
 class Logistic(NamedTuple):
@@ -26,9 +28,10 @@ class Logistic(NamedTuple):
 
 def log_softmax(logits: Floats) -> Floats:
     # scipy's has ten times the overhead, on the small arrays that cross-validation brings by the thousand.
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    logs: Floats = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-    return logs
+    logs = np.array(logits, np.float64, order="F" if logits.shape[1] < _SHORT_ROW else "C")
+    logs -= logs.max(axis=1, keepdims=True)
+    logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
+    return np.ascontiguousarray(logs)
 
 
 def fit_logistic(
@@ -52,8 +55,12 @@ def fit_logistic(
     def loss(theta: Floats) -> tuple[float, Floats]:
         scale, weights = theta[0], theta[1:].reshape(labels, -1)
         logs = log_softmax(scale * z + design @ weights.T)
-        errors, shrunk = np.exp(logs) * counts - one_hot, weights * penalties
+        shrunk = weights * penalties
         value = -np.vdot(logs, one_hot) + (np.vdot(shrunk, weights) + _SCALE_PENALTY * scale**2) / 2
+        # In place, since fresh memory for a large array costs as much as the arithmetic.
+        errors = np.exp(logs, out=logs)
+        errors *= counts
+        errors -= one_hot
         slopes = (errors.T @ design + shrunk).ravel()
         return float(value) / n, np.concatenate([[np.vdot(errors, z) + _SCALE_PENALTY * scale], slopes]) / n
 

@@ -36,8 +36,7 @@ class LightClient:
         return (request if body is None else request.body_bytes(body)).build_streamed()
 
     def read(self, response: Response) -> Awaitable[Bytes | None]:
-        reading: Awaitable[Bytes | None] = response.body_reader.read()
-        return reading
+        return response.body_reader.read()
 
     async def close(self) -> None:
         await self._client.close()
