@@ -24,7 +24,6 @@ from jevoss.settings import OPTIONS, PROBE_LIMIT, FilePath, Settings
 from jevoss.settings.data import DataSettings
 from jevoss.stages.follow_up import EXTRA_FROM, FollowUpStage
 from jevoss.stages.planned import PlannedStage
-from jevoss.stages.shrink import DEFAULT_BUDGET, ShrinkStage
 from jevoss.suites import load_suite, suite_from
 from jevoss.suites.catalog import builtin_manifests
 from jevoss.suites.sampling import Sampling
@@ -104,6 +103,8 @@ def stages_for(settings: Settings, probes: Sequence[Probe], attack: bool) -> lis
 
         stages.append(AttackStage())
     if settings.shrink or settings.shrink_budget:
+        from jevoss.stages.shrink import DEFAULT_BUDGET, ShrinkStage
+
         stages.append(ShrinkStage(settings.shrink_budget or DEFAULT_BUDGET))
     return stages
 
