@@ -25,13 +25,13 @@ from jevoss.analysis.table import (
     VariantInfo,
     new_pool,
 )
+from jevoss.backends.calls import REFUSALS
 from jevoss.errors import InputError
 from jevoss.probes.states import texts
 from jevoss.protocol import ACTION, Answer, NoAnswer, Reply, Request, read_reply
 from jevoss.protocol.columns import answer_columns, decode_replies
 from jevoss.runs.log import Run
 from jevoss.runs.records import Record
-from jevoss.scheduler.limits import REFUSALS
 from jevoss.stats.arrays import Flags
 
 # A variant that adds more characters than this says nothing about the latency of ordinary requests.

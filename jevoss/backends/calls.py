@@ -8,6 +8,9 @@ from msgspec import Struct
 from jevoss.backends.base import Cause
 from jevoss.protocol import Reply, Request, Usage
 
+REFUSALS = ("rejected", "unanswered")
+"""The causes by which a server turns down one request, and may well answer others."""
+
 
 class Slot(NamedTuple):
     """The place of a request, or of one of its calls, in a run."""

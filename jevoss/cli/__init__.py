@@ -30,7 +30,7 @@ COMMANDS = {
     "drift": ("drift:drift", "Say whether the traffic or the model has changed. Needs no labels."),
     "label": ("label:label", "Pick the most useful cases to label, then add their labels."),
     "ask": ("ask:ask", "Send one request, and show its answers."),
-    "report": ("running:report", "Show a saved run's report again, in any format. Nothing is sent."),
+    "report": ("report:report", "Show a saved run's report again, in any format. Nothing is sent."),
     "resume": ("running:resume", "Finish an interrupted run, or extend it with a larger --limit."),
     "serve": ("serve:serve", "Run a /v1/systemone server for the model and its policy."),
     "suites": ("about:suites", "List the built-in suites."),

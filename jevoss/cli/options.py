@@ -18,6 +18,9 @@ SuiteOrRun = Annotated[
         metavar="SUITE|RUN", help="Labelled data, or a saved run's folder. Default: the suite in jevoss.toml."
     ),
 ]
+SavedRun = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's folder: the one given as --run, or one under jevoss-runs.")
+]
 
 
 def command(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -1,4 +1,4 @@
-"""`eval`, `probe`, `attack`, `resume` and `report`."""
+"""`eval`, `probe`, `attack` and `resume`."""
 
 from typing import Annotated
 
@@ -8,12 +8,11 @@ from jevoss.api.preparing import prepare
 from jevoss.api.resuming import prepare_resume
 from jevoss.api.running import batch_of, report_for
 from jevoss.cli.fit_files import checked_outputs, without_kept_files
-from jevoss.cli.options import command
+from jevoss.cli.options import SavedRun, command
 from jevoss.cli.output import check_outputs, deliver, leave, with_gates
 from jevoss.cli.project import from_project, offer_project
 from jevoss.cli.sending import announce, say_where, send
 from jevoss.errors import RunError, UnreachableError
-from jevoss.runs.log import Run
 from jevoss.runs.runner import Runner
 from jevoss.settings import Settings
 
@@ -23,9 +22,6 @@ Suite = Annotated[
         metavar="SUITE",
         help="A data file, a manifest or a built-in suite. Default: the suite in jevoss.toml, or typed-decisions.",
     ),
-]
-SavedRun = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's folder: the one given as --run, or one under jevoss-runs.")
 ]
 
 
@@ -58,16 +54,6 @@ def resume(run: SavedRun, settings: Settings) -> None:
         finish(prepare_resume(run, settings), settings, resumed=True)
     except UnreachableError as error:  # The usual advice, to name another server, does not hold for a saved run.
         raise RunError(f"{error}. Start the run's server again, and repeat this command.") from None
-
-
-@command("report")
-def report(run: SavedRun, settings: Settings) -> None:
-    from jevoss.api.report import load_run
-
-    saved = Run(run)
-    check_outputs(settings, [saved.header], policy_items=saved.items if saved.header.tuning else None)
-    result = load_run(run, **settings.explicit("sure", "tolerance")).gated(with_gates("report", settings).require)
-    leave(result, deliver(result, without_kept_files(settings, result) if saved.header.tuning else settings))
 
 
 def finish(runner: Runner, settings: Settings, *, resumed: bool = False) -> None:

@@ -2,11 +2,10 @@
 
 from contextlib import suppress
 
-from jevoss.backends.calls import Outcome, Slot
+from jevoss.backends.calls import REFUSALS, Outcome, Slot
 from jevoss.protocol import MalformedReplyError, Request, read_reply
 from jevoss.runs.log import Run
 from jevoss.runs.records import Record
-from jevoss.scheduler.limits import REFUSALS
 from jevoss.variants import Variant
 
 

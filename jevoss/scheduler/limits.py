@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import suppress
 
-from jevoss.backends.calls import Failure
+from jevoss.backends.calls import REFUSALS, Failure
 from jevoss.errors import RunError
 from jevoss.scheduler.budget import Budget
 
@@ -13,7 +13,6 @@ from jevoss.scheduler.budget import Budget
 STREAK = 5
 # The same for refusals by a server that has answered before, which may just dislike many of the items.
 LONG_STREAK = 40
-REFUSALS = ("rejected", "unanswered")
 # File descriptors that are left for the run's files, name lookups and imports.
 _SPARE_FILES = 48
 

@@ -11,13 +11,12 @@ from msgspec.structs import replace
 from jevoss.analysis.table import Answers
 from jevoss.analysis.tuning.race import Asked
 from jevoss.analysis.tuning.tasks import Task, shares_of
-from jevoss.backends.calls import Slot
+from jevoss.backends.calls import REFUSALS, Slot
 from jevoss.errors import InputError
 from jevoss.items import Item
 from jevoss.protocol import Answer, Question
 from jevoss.runs.plan import Job
 from jevoss.runs.stage import Context
-from jevoss.scheduler.limits import REFUSALS
 from jevoss.scheduler.workers import for_each
 from jevoss.stats.arrays import Floats, Ints
 

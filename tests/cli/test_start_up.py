@@ -2,7 +2,8 @@ import json
 import subprocess
 import sys
 
-from tests.support.models import make_items
+import jevoss
+from tests.support.models import Model, make_items
 from tests.support.running import write_items
 
 
@@ -28,3 +29,9 @@ def test_nothing_heavy_is_imported_before_the_first_call(cli):
 def test_a_value_that_is_no_plain_number_is_still_checked(cli):
     done = cli("eval", write_items(make_items(3)), "--limit", "two", "--dry-run")
     assert done.code == 2 and "--limit" in done.err
+
+
+def test_a_report_imports_nothing_that_sends(cli):
+    jevoss.evaluate(make_items(3), Model(), run="r")
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "jevoss", "report", "r"], capture_output=True)
+    assert done.returncode == 0 and b" asyncio\n" not in done.stderr
