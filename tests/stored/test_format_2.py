@@ -1,22 +1,32 @@
 """Runs of format 2, and a policy of format 1. Never regenerate these."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 import jevoss
+from jevoss.runs.labels import read_rounds
 from tests.stored.test_format_1 import assert_holds
 
 STORED = Path(__file__).parent / "format-2"
 
 
-@pytest.mark.parametrize("name", ["probed", "attacked", "tuned", "decided"])
+@pytest.mark.parametrize("name", ["probed", "attacked", "tuned", "decided", "labelled"])
 def test_a_run_opens_to_the_same_figures(name):
     report = jevoss.load_run(STORED / name)
     assert_holds(report.data, json.loads((STORED / f"{name}.expected.json").read_bytes()))
     for extension in ("json", "html", "md", "xml", "csv", "jsonl"):
         report.save(f"report.{extension}")
+
+
+def test_a_labelled_run_keeps_its_rounds():
+    shutil.copytree(STORED / "labelled", "run")
+    picked = jevoss.label("run", count=60, out="sheet.csv")["picked"]
+    assert len(picked) == 60 - 31
+    rounds = read_rounds(Path("run"))
+    assert [(each.kind, len(each.answered)) for each in rounds[:3]] == [("sample", 16), ("sample", 15), ("suspects", 3)]
 
 
 def test_a_policy_makes_the_same_decisions():
