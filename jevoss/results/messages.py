@@ -51,7 +51,7 @@ class Reason(Code):
     NOTHING_ASKED = "nothing was asked"
     NOTHING_ANSWERED = "no question was answered"
     NO_LABELS = "the items have no labels"
-    NO_GOLD_DISTRIBUTIONS = "the items have no soft labels (a probability for each option)"
+    NO_GOLD_DISTRIBUTIONS = "the items have no gold distributions"
     NO_PROBABILITIES = "the model gave no probabilities"
     NO_CASES = "no item has this label"
     NEVER_THE_ANSWER = "no labelled item got this answer"

@@ -170,7 +170,7 @@ def test_without_consent_a_run_pauses_near_one_dollar(cli, words):
     bill = writing(lambda call: 2000) if "--price" in words else billing(0.0201)
     with faulty(bill) as server:
         paused = cli("eval", write_items(300), "--endpoint", server.url, *words)
-        assert paused.code == 3 and "neared $1.00" in paused.out and len(server.calls) == 49
+        assert paused.code == 3 and "came close to $1.00" in paused.out and len(server.calls) == 49
         assert cli(*hint(paused)).code == 3 and len(server.calls) == 98
         assert cli("resume", hint(paused)[1], "--yes").code == 0 and len(server.calls) == 300
 

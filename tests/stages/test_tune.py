@@ -266,7 +266,7 @@ def test_without_text_a_writer_sees_no_item():
 @pytest.mark.parametrize(
     ("items", "options", "message"),
     [
-        (colour_items(19), {}, "takes 20 different labelled items, and it has 19"),
+        (colour_items(19), {}, "needs 20 different labelled items, and it has 19"),
         ([colour_items(9)[n % 9] | {"id": str(n)} for n in range(90)], {}, "and it has 9"),
         ([item | {"targets": {"colour": "red"}} for item in colour_items(30)], {}, 'every item has the label "red"'),
         (

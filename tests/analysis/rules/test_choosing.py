@@ -88,7 +88,7 @@ def test_too_few_cases_promise_nothing_and_automate_no_other_answer(copies, code
 
 def test_guarantees_share_the_risk():
     goals = Goals(protect=(*PROTECT.protect, Protection("team", "Fees", 0.05)))
-    assert "it takes 72 reserved" in str(fitted(with_frauds(80), goals)[1].guarantees[0].reason)
+    assert "it needs 72 reserved" in str(fitted(with_frauds(80), goals)[1].guarantees[0].reason)
 
 
 def test_failed_answers_prove_nothing():
