@@ -183,7 +183,9 @@ class Run:
             with path.open("rb") as file:
                 file.seek(place)
                 # The lines come from one reading, so that only the last can be torn, by a crash or by a writer at work.
-                while lines := BytesIO(file.read(size - 1) + file.readline()).readlines():
+                while lines := BytesIO(file.read(size)).readlines():
+                    if lines[-1][-1] != _NEWLINE:
+                        lines[-1] += file.readline()
                     torn = lines[-1][-1] != _NEWLINE
                     values, damage = list[T](), None
                     try:
