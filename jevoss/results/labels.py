@@ -21,6 +21,10 @@ class LabelWarning(Code):
         "The labels stand for only {share:.0%} of the cases, and the others may be easier or harder. To describe them "
         "all, pick more cases with `jevoss label`."
     )
+    EASIER_CASES = (
+        "The cases with a label are easier than the others, where the model was less sure or failed. So its accuracy "
+        "looks too good, and passes no gate. To describe all cases, pick more with `jevoss label`."
+    )
     UNEVEN = (
         "The labels have very unequal weights. They say as much about one run's own figures as about {effective:,} "
         "labels picked at random. For better figures, use `jevoss label` on that run alone."

@@ -391,3 +391,34 @@ def test_labels_stay_when_a_run_grows():
     grown = jevoss.resume("run", graded, limit=200)
     assert (grown["suite"]["labelled"], grown["labels"]["represented"]) == (40, 0.5)
     assert label_round("run", count=40, sheet="more.csv")["labels"]["represented"] == 1
+
+
+def partly_labelled(keep):
+    pairs = zip(make_items(600), make_items(600, labelled=False), strict=True)
+    return [pair[not keep(number)] for number, pair in enumerate(pairs)]
+
+
+def test_labels_on_the_sure_cases_alone_pass_no_gate_and_get_no_yes():
+    items = partly_labelled(lambda number: confidence(number) > 0.9)
+    report = jevoss.probe(items, graded, probes="permutation", limit=0, run="run")
+    whole = jevoss.evaluate(make_items(600), graded)
+    assert report["metrics"]["accuracy"]["low"] > 0.95 > whole["metrics"]["accuracy"]["high"]
+    assert not report.gated("accuracy>=0.95").passed and report.gated("accuracy_when_sure>=0.95").passed
+    assert "The test must be fair" in report._repr_html_()
+    coverage = jevoss.calibrate("run").result.threshold.overall.coverage
+    assert coverage.value == report["metrics"]["share_sure"]["value"]
+    assert label_round("run", count=60).gated("accuracy>=0.75").passed
+
+
+def test_labels_on_a_random_part_pass_gates():
+    report = jevoss.evaluate(partly_labelled(lambda number: chance(number, "kept") < 0.4), graded)
+    assert report.gated("accuracy>=0.75").passed and not report["warnings"]
+
+
+def test_failed_calls_without_a_label_do_not_vanish_from_a_gate():
+    def failing(request):
+        assert item_number(request) % 25
+        return graded(request)
+
+    report = jevoss.evaluate(partly_labelled(lambda number: number % 25), failing)
+    assert "easier than the others" in report.gated("accuracy>=0.5")["gates"][0]["reason"]

@@ -8,7 +8,7 @@ from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import majority_baseline
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
 from jevoss.analysis.table import Answers, Table
-from jevoss.analysis.weights import equal_chances
+from jevoss.analysis.weights import equal_chances, traffic_weight
 from jevoss.policy.tempering import temper
 from jevoss.protocol import PLACES
 from jevoss.results.calibrate import (
@@ -40,7 +40,9 @@ def thresholds(
     table: Table, header: Header, raw: Answers, after: Answers, scales: Floats, accuracy: float
 ) -> Thresholds:
     """`raw` is the labelled answers with probabilities, and `after` the same under `scales`."""
-    asked = table.baseline[table.baseline.labelled]
+    answers = table.baseline
+    question = answers.decisions.classes.question_id[answers.question]
+    asked = answers[np.isin(question, question[answers.labelled])]
     overall, asked_rows = _threshold(asked, raw, after, scales, accuracy, "answer"), asked.by_question()
     value = overall.value
     lower = (aim for aim in _LOWER_ACCURACIES if value is None and aim < accuracy)
@@ -65,8 +67,9 @@ def _certified(answers: Answers, accuracy: float) -> float | None:
     return certify(tested.stated, tested.right, tested.group, accuracy)
 
 
-def _threshold(asked: Answers, raw: Answers, after: Answers, scales: Floats, accuracy: float, answer: str) -> Threshold:
-    value, tested = _certified(raw, accuracy), equal_chances(raw)
+def _threshold(cases: Answers, raw: Answers, after: Answers, scales: Floats, accuracy: float, answer: str) -> Threshold:
+    """`cases` also has the unlabelled ones, which count for the coverage."""
+    value, tested, asked = _certified(raw, accuracy), equal_chances(raw), cases[cases.labelled]
     best = best_attempt(tested.stated, tested.right, tested.group, accuracy) if value is None else None
     kinds = sorted(raw.rows_by(lambda question: question.kind))
     # Tempering reorders answers that have more than two options, or different temperatures, so that in general
@@ -79,7 +82,7 @@ def _threshold(asked: Answers, raw: Answers, after: Answers, scales: Floats, acc
         cause=best.cause if best else None,
         reason=Message(_REASONS[best.cause], **best._asdict()) if best else None,
         more_items=best.more_clusters if best else None,
-        coverage=_coverage(asked, raw, value),
+        coverage=_coverage(cases, cases, value),
         observed_accuracy=missing(Reason.NO_THRESHOLD) if value is None else _accuracy_above(raw, value),
         majority_baseline=majority_baseline(asked, FIXED),
         classes={} if value is None else _classes(asked, _acted_on(asked, raw, value), accuracy),
@@ -117,7 +120,7 @@ def _acted_on(asked: Answers, answers: Answers, threshold: float) -> Flags:
 def _coverage(asked: Answers, answers: Answers, threshold: float | None) -> Figure:
     if threshold is None:
         return missing(Reason.NO_THRESHOLD)
-    return mean(_acted_on(asked, answers, threshold), asked.group, weight=asked.weight)
+    return mean(_acted_on(asked, answers, threshold), asked.group, weight=traffic_weight(asked))
 
 
 def _classes(asked: Answers, acted: Flags, accuracy: float) -> dict[str, dict[str, ClassAtThreshold]]:

@@ -10,12 +10,19 @@ from jevoss.results.attack import AttackResult
 from jevoss.results.base import Result
 from jevoss.results.estimate import Figure, Missing, figures_by_name, missing
 from jevoss.results.gate import Exact
+from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import Message, Reason
 from jevoss.results.run import RunResult
 from jevoss.variants import ATTACK, CUSTOM, UNIVERSAL
 
 if TYPE_CHECKING:
     from jevoss.results.compare import CompareResult
+
+# Each is a mean over sure and unsure answers alike, so it needs labels for both.
+_OF_ALL_CASES = (
+    *("accuracy", "balanced_accuracy", "macro_f1", "recall", "precision", "f1"),
+    *("brier", "soft_brier", "kl", "log_loss", "mae", "coverage_at_5pct_error"),
+)
 
 
 def difference_in(key: str, within: Slice | None, result: "CompareResult") -> Figure:
@@ -35,6 +42,8 @@ def figure_in(key: str, run: RunResult, within: Slice | None = None) -> Figure |
         if (value := operator.attrgetter(key)(run)) is not None:
             return Exact(value, value, value)
         return Missing(reason=(key.startswith("latency.") and run.latency.reason) or Message(Reason.UNKNOWN))
+    if key in _OF_ALL_CASES and any(warning.code is LabelWarning.EASIER_CASES for warning in run.warnings):
+        return missing(Reason.EASIER_CASES)
     if key in (*POLICY, POLICY_MISSED):
         return _policy_figure(run, key.partition(".")[2], within)
     if within and key == "accuracy" and within[0] not in run.by_question:

@@ -13,11 +13,14 @@ from jevoss.results.estimate import Estimate
 from jevoss.results.labels import ENOUGH_REPRESENTED, LabelSummary, LabelWarning
 from jevoss.results.messages import Message
 from jevoss.runs.records import Header
-from jevoss.stats.intervals import mean
+from jevoss.stats.arrays import Clusters
+from jevoss.stats.intervals import difference, mean
 
 R = TypeVar("R", bound=Result)
 
 _FEW_LABELS = 30
+# A smaller gap in the mean probability, between the labelled cases and all cases, misleads nobody.
+_LEAST_GAP = 0.005
 
 
 def before_recheck(answers: Answers) -> Answers | None:
@@ -67,9 +70,23 @@ def label_summary(answers: Answers, header: Header) -> LabelSummary | UnsetType:
     return replace(summary, changed=int((earlier.gold != labelled.gold).sum()), earlier_accuracy=accuracy)
 
 
-def label_warnings(summary: LabelSummary | UnsetType, labelled: int) -> list[Message]:
-    warnings = []
-    if summary and summary.represented < ENOUGH_REPRESENTED:
+def _are_easier(answers: Answers) -> bool:
+    """Whether the model is clearly surer of the labelled cases than of all cases of the same questions."""
+    if (labelled := answers.labelled).all() or not labelled.any():
+        return False
+    expected = np.where(answers.label >= 0, np.nan_to_num(answers.stated, nan=1), 0)
+    question = Clusters(answers.decisions.classes.question_id[answers.question])
+    usual = (question.sums(expected) / question.sizes)[question.index]
+    weight = None if answers.weight is None else answers.weight[labelled]
+    return difference(expected[labelled], usual[labelled], answers.group[labelled], weight=weight).low > _LEAST_GAP
+
+
+def label_warnings(summary: LabelSummary | UnsetType, answers: Answers) -> list[Message]:
+    warnings, labelled = [], int(answers.labelled.sum())
+    # A sample that stands for every case is fair by design, however it fell.
+    if not (summary and summary.represented == 1) and _are_easier(answers):
+        warnings.append(Message(LabelWarning.EASIER_CASES))
+    elif summary and summary.represented < ENOUGH_REPRESENTED:
         warnings.append(Message(LabelWarning.NOT_ALL_TRAFFIC, share=summary.represented))
     if summary and summary.effective < min(_FEW_LABELS, labelled / 2):
         warnings.append(Message(LabelWarning.UNEVEN, effective=summary.effective))

@@ -8,6 +8,7 @@ from jevoss.reports.layouts.page import tiles
 from jevoss.reports.layouts.page.usage import Usage
 from jevoss.results.estimate import Estimate
 from jevoss.results.gate import GateResult
+from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import GateReason, RunWarning, whole_name
 from jevoss.variants import REPEAT
 
@@ -19,6 +20,8 @@ _QUESTION = "Is it fit to use?"
 _DOUBTS: dict[object, str] = {
     RunWarning.CHOSEN_ROWS: "the items were chosen by hand",
     RunWarning.SEVERAL_MODELS: "more than one model answered",
+    LabelWarning.EASIER_CASES: "the cases with a label are easier than the others",
+    LabelWarning.NOT_ALL_TRAFFIC: "the labels stand for only a part of the cases",
 }
 _GATE_TONES: dict[object, Tone] = {GateReason.PASSED: "good", GateReason.FAILED: "bad"}
 
