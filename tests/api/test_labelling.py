@@ -422,3 +422,9 @@ def test_failed_calls_without_a_label_do_not_vanish_from_a_gate():
 
     report = jevoss.evaluate(partly_labelled(lambda number: number % 25), failing)
     assert "easier than the others" in report.gated("accuracy>=0.5")["gates"][0]["reason"]
+
+
+def test_a_new_sheet_has_a_page(cli):
+    unlabelled(20)
+    assert cli("label", "run", "--out", "picked.html").code == 0
+    assert "20 cases to label" in Path("picked.html").read_text(encoding="utf-8")

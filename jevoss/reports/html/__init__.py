@@ -36,12 +36,12 @@ def render(subject: Subject) -> Iterable[str]:
 def draw(document: Document, data: answers.AnswerData | None = None) -> Iterable[str]:
     style = _asset("page.css") + _asset("overview.css") + _asset("answers.css")
     script = _asset("answers.js") + _asset("page.js")
-    *sections, last = document.sections
+    sections, last = [*document.sections[:-1]], document.sections[-1:]
     sections.sort(key=lambda section: any(isinstance(block, CaseList | AnswerList) for block in section.blocks))
     page = _templates().get_template("page.html")
     return page.generate(
         document=document,
-        sections=[*sections, last, *document.ending],
+        sections=[*sections, *last, *document.ending],
         top_warnings=_fitting(document.warnings) if document.overview else len(document.warnings),
         answer_data=data,
         style=style,
