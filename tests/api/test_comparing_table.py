@@ -129,3 +129,10 @@ def test_a_winner_that_is_below_the_majority_baseline_is_not_starred():
     best = report["leaderboard"]["figures"]["accuracy"]["rows"][0]
     assert all(cell["beats"] for cell in best["cells"])
     assert re.findall(r"% \(\d+-\d+\)(\*?)", repr(report)) == ["*", "", "", ""]
+
+
+def test_the_folder_of_a_table_stays_a_table_when_its_suites_share_items():
+    items = make_items(30)
+    suites = [write_items(items[:20], "a.jsonl"), write_items(items[10:], "b.jsonl")]
+    made = jevoss.compare(Model(name="x"), Model(name="y"), suite=suites, probes="none", run="table")
+    assert filled(jevoss.compare("table")) == filled(jevoss.compare(*Path("table").iterdir())) == filled(made)

@@ -107,10 +107,21 @@ def saved_runs(candidates: Iterable[Candidate]) -> list[SavedRun]:
 
 def span_suites(candidates: Sequence[Candidate]) -> bool:
     """Whether saved runs make a table. Runs that can all be paired do not, and two alone are meant to be paired."""
-    samples = [run.sample for run in saved_runs(candidates)]
+    runs = saved_runs(candidates)
+    samples = [run.sample for run in runs]
     if len(candidates) <= 2 and not any(each.within for each in candidates):
         return False
+    if _saved_as_table([run for run in runs if run.candidate.within]):
+        return True
     return not all(samples[0].same_suite(each) or samples[0].pairs_with(each) for each in samples[1:])
+
+
+def _saved_as_table(runs: Sequence[SavedRun]) -> bool:
+    """Whether several models each have a folder of different suites. Those may share items, and so pair by chance."""
+    by_folder: dict[Path, list[Sample]] = defaultdict(list)
+    for run in runs:
+        by_folder[run.path.parent].append(run.sample)
+    return len(by_folder) > 1 and any(not its[0].same_suite(each) for its in by_folder.values() for each in its[1:])
 
 
 def suite_names(samples: Sequence[Sample]) -> list[Candidate]:
