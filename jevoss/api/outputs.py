@@ -1,5 +1,6 @@
 """The one check that every writer makes, so that no output replaces a user's data."""
 
+import csv
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -100,10 +101,23 @@ def _holds_other_data(path: Path, suffix: str, findings: bool) -> bool:
         from jevoss.reports.spreadsheet import HEADERS
 
         first = next(_lines(path)).removeprefix("\ufeff".encode())
-        return all(first != ",".join(columns).encode() for columns in HEADERS)
+        return all(first != ",".join(columns).encode() for columns in HEADERS) or _has_edited_labels(path)
     if suffix == ".jsonl":
         return not all(map(_is_finding if findings else _is_decision, map(_decoded, _lines(path))))
     return False
+
+
+def _has_edited_labels(export: Path) -> bool:
+    """Whether someone filled in or corrected `gold`, which then no longer agrees with `right`."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT))
+    with export.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        try:
+            return any(
+                row.get("gold") and row["right"] != str(int(row["gold"] == row["answer"]))
+                for row in csv.DictReader(file)
+            )
+        except csv.Error:
+            return True
 
 
 def _lines(path: Path) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -190,3 +191,14 @@ def test_an_export_of_grouped_items_is_replaced_too(cli):
 def test_no_report_takes_the_place_of_a_runs_labels(cli, name):
     jevoss.evaluate(make_items(6), Model(), run="r")
     assert "a run's own files" in cli("report", "r", "--out", f"r/{name}").err
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_labels_that_were_typed_into_an_export_are_kept(labelled):
+    report = jevoss.evaluate(make_items(5, labelled=labelled), Model())
+    report.save("x.csv", with_text=True)
+    report.save("x.csv", with_text=True)
+    edited = re.sub(r",baseline,\w*,", ",baseline,typed,", Path("x.csv").read_text(encoding="utf-8"), count=1)
+    Path("x.csv").write_text(edited, encoding="utf-8")
+    with pytest.raises(jevoss.InputError, match="would lose that"):
+        report.save("x.csv")
