@@ -58,9 +58,9 @@ def policy_file(suite: str | None) -> str:
     """Where `tune` writes by default. The project's file is for the project's data."""
     if "policy" not in (project := load_project()):
         return POLICY_FILE
-    from jevoss.api.project.applying import is_project_data
+    from jevoss.api.project.applying import comes_from_project_data
 
-    return str(project["policy"]) if "suite" not in project or is_project_data(suite, project) else POLICY_FILE
+    return str(project["policy"]) if "suite" not in project or comes_from_project_data(suite, project) else POLICY_FILE
 
 
 def offer_project(runner: "Runner", settings: Settings) -> None:

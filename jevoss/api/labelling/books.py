@@ -15,6 +15,7 @@ from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import NONE, Decisions, Table
 from jevoss.api.report import Report
 from jevoss.errors import InputError, brief
+from jevoss.items import Item
 from jevoss.reports import files
 from jevoss.runs.labels import LABELS, PICKS, Round, read_labels, read_rounds
 from jevoss.runs.log import Run
@@ -42,6 +43,11 @@ class Book:
 
     def row(self, item: int, question: str) -> int:
         return int(self.decisions.first[item] + self.decisions.layouts[item][question][0])
+
+    def case_at(self, row: int) -> tuple[Item, str]:
+        """The item, and the id of the question."""
+        decisions = self.decisions
+        return self.run.items[int(decisions.item[row])], decisions.questions[int(decisions.question[row])].name
 
     def label_at(self, row: int) -> str:
         return self.decisions.questions[int(self.decisions.question[row])].labels[int(self.decisions.gold[row])]

@@ -7,10 +7,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.labelling.adding import with_answers
+from jevoss.api import corrections
 from jevoss.api.labelling.books import Book, translated
 from jevoss.api.report import Report, load_run
 from jevoss.errors import InputError
 from jevoss.reports.figures import count
+from jevoss.runs.command import short_path
 from jevoss.settings import Settings
 from jevoss.suites.sheet import read_sheet
 
@@ -26,7 +28,8 @@ def take_back(books: Sequence[Book], sheet: Path, settings: Settings) -> tuple[R
     labels = {book.row(*key): label for key, label in filled.labels.items()}
     listed = {*labels, *(book.row(*key) for key in filled.empty)}
     old = {row: book.label_at(row) for row in labels if book.decisions.gold[row] >= 0}
-    changed = sum(label != labels[row] for row, label in old.items())
+    changes = [corrections.Change(*book.case_at(row), labels[row]) for row in old if old[row] != labels[row]]
+    changed = len(changes)
     for each, further in zip(books, known, strict=True):
         rows = np.arange(len(book.decisions.item)) if each is book else book.rows_in(each)
         its = _moved(labels, rows.tolist())
@@ -36,11 +39,20 @@ def take_back(books: Sequence[Book], sheet: Path, settings: Settings) -> tuple[R
     counts = ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
     empty = f" {count(len(listed) - len(labels), 'row')} had no label." if len(listed) > len(labels) else ""
     notes = [f"Read {count(len(labels), 'label')} from {sheet}: {counts}.{empty}", *filled.warnings]
+    notes += _remember(book, changes)
     if not others:
         return load_run(book.run.path, **settings.explicit("sure")).gated(settings.require), notes
     from jevoss.api.comparing import compare
 
     return compare(*(each.run.path for each in books), **settings.explicit("sure", "require")), notes
+
+
+def _remember(book: Book, changes: Sequence[corrections.Change]) -> list[str]:
+    """Otherwise the next run of the data file would go back to the wrong labels."""
+    if not changes or (data := corrections.data_behind(str(book.run.path.resolve()))) is None:
+        return []
+    corrections.remember(data, changes)
+    return [f"Later runs of {short_path(data)} take the changes from {corrections.FILE}. Keep it with your project."]
 
 
 def _moved(labels: Mapping[int, str], rows: Sequence[int]) -> dict[int, str]:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from jevoss.api.corrections import data_behind
 from jevoss.api.project import FITTING, WITHOUT_DATA, Applied, Project
 from jevoss.api.project.reading import NAMES_A_TARGET, masked, names_file, part_of
 from jevoss.api.project.trust import objection_to
@@ -34,7 +35,7 @@ def apply_project(project: Project, command: str, suite: Any, settings: Settings
     suite, names_target = taken.get("suite", suite), bool(settings.explicit(*NAMES_A_TARGET))
     check_files(taken)
     if command in FITTING and (run := _saved_run(suite)):
-        is_ours = run.header.source and is_project_data(run.header.source.name, project)
+        is_ours = comes_from_project_data(str(run.path.resolve()), project)
         taken |= _not_given(command, part_of(project, "goal"), settings) if is_ours else {}
     elif not names_target and (target := _not_given(command, part_of(project, "target"), settings)):
         checked_target(target, taken, settings)
@@ -64,6 +65,11 @@ def is_project_data(suite: Any, project: Project) -> bool:
     if any(name in builtin_manifests() for name in names):
         return bool(names[0] == names[1])
     return all(map(os.path.exists, names)) and Path(names[0]).samefile(names[1])
+
+
+def comes_from_project_data(suite: str | None, project: Project) -> bool:
+    """Also true of a saved run of that data, which stands in for it once it has labels of its own."""
+    return suite is not None and is_project_data(data_behind(suite), project)
 
 
 def _saved_run(suite: Any) -> Run | None:
