@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
+from jevoss.api.fit_goals import guarantees_in, has_costs
 from jevoss.api.outputs import is_inside
 from jevoss.backends import FUNCTION_BACKEND
 from jevoss.cli.messages import say
@@ -15,7 +16,7 @@ from jevoss.cli.project import json_outputs, policy_file
 from jevoss.errors import InputError, brief, flag
 from jevoss.items import Item
 from jevoss.policy.goals import Goals
-from jevoss.policy.reading import holds_policy, policy_at
+from jevoss.policy.reading import holds_policy
 from jevoss.results.messages import whole_name
 from jevoss.runs.command import flags, shell_line
 from jevoss.runs.records import Header
@@ -28,14 +29,6 @@ if TYPE_CHECKING:
 CALIBRATION_FILE = "calibration.json"
 
 
-class _Guarantee(Struct):
-    name: str | None = None
-
-
-class _Rule(Struct):
-    guarantees: list[_Guarantee] = []
-
-
 class _RunSettings(Struct):
     command: str | None = None
 
@@ -46,7 +39,6 @@ class _OldFit(Struct):
     kind: str = ""
     target: dict[str, Any] = {}
     settings: _RunSettings = msgspec.field(default_factory=_RunSettings)
-    rule: _Rule | None = None
 
 
 def checked_outputs(
@@ -84,7 +76,7 @@ def _objections(command: str, path: Path, header: Header, items: Sequence[Item],
         yield f'exists, and was fitted for another target ("{whole_name(old.target.get("name"))}")'
     if command == "calibrate":
         yield from _other_data(content, header, items)
-    yield from (f"exists, and {goal}, which this fit would lack" for goal in _lost_goals(old, path, goals or Goals()))
+    yield from (f"exists, and {goal}, which this fit would lack" for goal in _lost_goals(path, goals or Goals()))
 
 
 def _same_target(old: _OldFit, header: Header) -> bool:
@@ -118,15 +110,15 @@ def _other_data(content: dict[str, Any], header: Header, items: Sequence[Item]) 
         yield "exists, and was fitted for other questions"
 
 
-def _lost_goals(old: _OldFit, path: Path, goals: Goals) -> Iterator[str]:
-    if not goals.costs and (content := policy_at(path)) and content.policy.costs:
+def _lost_goals(path: Path, goals: Goals) -> Iterator[str]:
+    if not goals.costs and has_costs(path):
         yield "has costs"
     protected = {name for each in goals.protect for name in (each.label, f"{each.question}:{each.label}")}
-    for guarantee in old.rule.guarantees if old.rule else ():
-        if guarantee.name is None and goals.accuracy is None:
+    for name in guarantees_in(path):
+        if name is None and goals.accuracy is None:
             yield "has an --accuracy goal"
-        elif guarantee.name is not None and guarantee.name not in protected:
-            yield f'protects "{whole_name(guarantee.name)}"'
+        elif name is not None and name not in protected:
+            yield f'protects "{whole_name(name)}"'
 
 
 def without_kept_files(settings: Settings, report: "Report") -> Settings:

@@ -148,8 +148,9 @@ def test_protecting_a_class_alone_says_how_many_automated_answers_are_wrong(cli)
     assert right < 0.9 and re.search(rf"{1 - right:.0%} \(.*?\) of the automated answers are wrong", said)
     assert "--accuracy limits all of them" in said
     _, words = step(done)
-    assert words == ["calibrate", "r", "--accuracy", "0.95", "--protect", "kind0<=0.2"]
+    assert words == ["calibrate", "r", "--accuracy", "0.85", "--protect", "kind0<=0.2"]
     again = cli(*words)
+    assert "cannot promise" not in again.out
     assert again.code == 0 and "of the automated answers are wrong" not in " ".join(again.out.split())
 
 

@@ -8,7 +8,7 @@ from jevoss.api.project import Project, load_project
 from jevoss.errors import InputError
 from jevoss.runs.command import flags, shell_line, short_path
 from jevoss.runs.labels import LABELS
-from jevoss.runs.log import ITEMS, Run
+from jevoss.runs.log import ITEMS, Run, is_run
 from jevoss.settings import OPTIONS, Settings
 from jevoss.settings.data import DataSettings
 from jevoss.settings.definitions import PROBE_LIMIT
@@ -43,18 +43,22 @@ class Commands:
         options = {name: value for name, value in (data | self._saved_options(command)).items() if value is not None}
         options = {name: value for name, value in options.items() if OPTIONS[name].is_for(command)} | changes
         suite = [] if command == "serve" else [short_path(source.name if source else str(Path(self.path, ITEMS)))]
-        if is_relabelled:
-            suite = [self.path]
+        if is_relabelled or (suite and is_run(Path(suite[0]))):
+            # A fit takes a saved run's answers as they are, unless the command names the model.
+            suite = [self.path] if is_relabelled else suite
             if not options.keys() & {"target", "endpoint", "backend"}:
                 options["endpoint"] = header.target.endpoint
-        elif project := _project():
+        elif project := readable_project():
             suite, options = self._without(project, command, suite, options)
         return shell_line("jevoss", command, *suite, *flags(self._with_output(command, options)))
 
     def default_file(self, command: str) -> str:
         """Where `tune` or `calibrate` writes when it has no --out."""
-        project = _project()
-        is_remembered = command == "tune" and "policy" in project and self._has_data_of(project)
+        from jevoss.api.project.applying import comes_from_project_data
+
+        project, source = readable_project(), self.header.source
+        is_ours = source is not None and comes_from_project_data(source.name, project)
+        is_remembered = command == "tune" and "policy" in project and is_ours
         return str(project["policy"]) if is_remembered else DEFAULT_FILES[command]
 
     def _saved_options(self, command: str) -> dict[str, Any]:
@@ -81,7 +85,9 @@ class Commands:
         default = Path(self.default_file(command))
         if "out" in options:
             return options | {"out": None if Path(options["out"] or default) == default else options["out"]}
-        if str(default) != _project().get("policy") and default.exists():
+        if default.exists() and (
+            str(default) != readable_project().get("policy") or _has_other_goals(default, options)
+        ):
             return options | {"out": free_name(default)}
         return options
 
@@ -105,12 +111,19 @@ class Commands:
         target = {name: value for name, value in part_of(project, "target").items() if OPTIONS[name].is_for(command)}
         names_target = bool(options.keys() & NAMES_A_TARGET)
         if all(map(is_same, target)) and (target.keys() & NAMES_A_TARGET or not names_target):
-            if _is_trusted(target, project):
+            if is_trusted(target, project):
                 known += [*target, *["policy"] * (command == "serve" and "policy" in project and is_same("policy"))]
         elif not names_target and target.keys() & NAMES_A_TARGET:
             # The run asked the default address, which the project's target would replace.
             options = options | {"endpoint": self.header.target.endpoint}
         return suite, {name: value for name, value in options.items() if name not in known}
+
+
+def _has_other_goals(policy: Path, options: dict[str, Any]) -> bool:
+    """Whether a fit would refuse to replace the project's policy, for want of its goals."""
+    from jevoss.api.fit_goals import goals_in
+
+    return bool(goals_in(policy) - {*readable_project(), *(name for name, value in options.items() if value)})
 
 
 def _default_limit(command: str) -> int:
@@ -127,14 +140,14 @@ def free_name(path: Path) -> str:
     return str(next(name for name in names if not name.exists()))
 
 
-def _project() -> Project:
+def readable_project() -> Project:
     try:
         return load_project()
     except InputError:  # A saved run is reported even when the file has a mistake.
         return {}
 
 
-def _is_trusted(target: Project, project: Project) -> bool:
+def is_trusted(target: Project, project: Project) -> bool:
     from jevoss.api.project.applying import checked_target
     from jevoss.api.project.reading import part_of
 

@@ -28,6 +28,10 @@ def after_comparison(result: CompareResult, settings: Settings) -> NextStep:
         return NextStep(f"Check the examples of changed actions before you switch to {changing[0]}.")
     if has_winners(result):
         return NextStep("Choose the one that wins on what matters most to you.")
+    logged = next((run for run in result.targets if run.log and run.run), None)
+    if logged and logged.run and not any(pair.disagreement.value for pair in result.pairs):
+        step = runs.after_run(logged, Commands(logged.run, settings))
+        return NextStep(f"The model answers as it did in the log. {step.text}", step.command)
     if not any(pair.disagreement.value for pair in result.pairs) or any(run.suite.labelled for run in result.targets):
         return NextStep("Choose by cost and speed, or compare them on more labelled items.")
     folders = list(dict.fromkeys(short_path(run.run) for run in result.targets if run.run))

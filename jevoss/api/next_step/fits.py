@@ -1,18 +1,22 @@
 """The step after `tune` or `calibrate`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec.json import encode
+from msgspec.structs import replace
 
 from jevoss.api.next_step import runs
 from jevoss.api.next_step.commands import Commands, free_name
+from jevoss.api.next_step.promises import LOWEST_ACCURACY, likely_accuracy, provable_miss_rate
 from jevoss.policy.reading import policy_at
 from jevoss.reports.figures import quoted
 from jevoss.reports.layouts.calibrate_summary import class_rows
 from jevoss.reports.layouts.rules import lost_by_rule, wrong_answers_are_unlimited
 from jevoss.results.next_step import NextStep
-from jevoss.results.rule import RuleReport
+from jevoss.results.rule import Guarantee, RuleReport
+from jevoss.results.run import SuiteSummary
 from jevoss.runs.command import shell_line
 from jevoss.settings import Settings
 
@@ -22,6 +26,10 @@ if TYPE_CHECKING:
 
 _ACCURACY = Settings().accuracy
 _MISSED = 0.1
+_NO_PROMISE = NextStep(
+    "These labels can prove no useful accuracy. Label more items, or try a more accurate model. "
+    "Or say what a mistake costs, with --costs, which needs no proof."
+)
 
 
 def after_fit(result: "TuneResult | CalibrateResult", commands: Commands) -> NextStep:
@@ -63,24 +71,53 @@ def _after_threshold(result: "CalibrateResult", commands: Commands) -> NextStep 
 
 def _after_rule(result: "TuneResult | CalibrateResult", rule: RuleReport, commands: Commands) -> NextStep | None:
     if refused := [each for each in rule.guarantees if not each.promised]:
-        if (name := refused[0].name) is None:
-            return NextStep(f"Label more items or lower --accuracy, and {result.kind} again.")
-        return NextStep(f"Label more cases of {quoted(name)} or allow a higher rate, and {result.kind} again.")
+        return _after_refusal(result, rule, refused[0], commands)
     metrics = result.evaluation.metrics
     if metrics.accuracy.value is not None and metrics.accuracy.low <= (metrics.majority_baseline.value or 0):
         return runs.OTHER_MODEL if not rule.guarantees and rule.chosen.cost.value is None else None
-    goals: dict[str, Any] = {
-        "accuracy": next((each.rate for each in rule.guarantees if each.name is None), None),
-        "protect": tuple(f"{each.name}<={each.rate:g}" for each in rule.guarantees if each.name is not None),
-    }
-    accuracy = rule.chosen.accuracy
+    goals, accuracy = _goals(rule.guarantees), rule.chosen.accuracy
     if wrong_answers_are_unlimited(rule) and accuracy.value is not None and accuracy.high < _ACCURACY:
-        command = _fit_again(result, commands, goals | {"accuracy": _ACCURACY})
-        return NextStep(f"Set how often the automated answers must be right, such as {_ACCURACY:.0%}.", command)
+        aim = likely_accuracy(result.evaluation, _suite(result), len(rule.guarantees) + 1)
+        # A goal below today's figure would only make the rule act on more wrong answers.
+        if aim is not None and aim > accuracy.value:
+            text = f"Set how often the automated answers must be right. These labels may be able to prove {aim:.0%}."
+            return NextStep(text, _fit_again(result, commands, goals | {"accuracy": aim}))
+        if accuracy.value < LOWEST_ACCURACY:
+            return _NO_PROMISE
     # Costs already say how much a miss matters.
     if rule.chosen.cost.value is None and (lost := lost_by_rule(rule.chosen)):
         return _protect(lost[0], goals, result, commands)
     return None
+
+
+def _suite(result: "TuneResult | CalibrateResult") -> SuiteSummary:
+    """With the reserved items, which the evaluation of a tuning leaves out."""
+    return result.suite if result.kind == "tune" else result.evaluation.suite
+
+
+def _goals(guarantees: Sequence[Guarantee]) -> dict[str, Any]:
+    return {
+        "accuracy": next((each.rate for each in guarantees if each.name is None), None),
+        "protect": tuple(f"{each.name}<={each.rate:g}" for each in guarantees if each.name is not None),
+    }
+
+
+def _after_refusal(
+    result: "TuneResult | CalibrateResult", rule: RuleReport, refused: Guarantee, commands: Commands
+) -> NextStep:
+    """Each step asks for less than the last, so the steps come to an end."""
+    count = len(rule.guarantees)
+    if refused.name is None:
+        if (rate := likely_accuracy(result.evaluation, _suite(result), count, below=refused.rate)) is None:
+            return _NO_PROMISE
+        text = f"Label more items. Or, if {rate:.0%} right is enough for you, ask for that."
+    else:
+        text = f"Label more cases of {quoted(refused.name)}"
+        if (rate := provable_miss_rate(refused, count)) is None:
+            return NextStep(f"{text}, and {result.kind} again.")
+        text += f". Or, if you can accept missing {rate:.0%} of them, ask for that."
+    goals = _goals([replace(each, rate=rate) if each is refused else each for each in rule.guarantees])
+    return NextStep(text, _fit_again(result, commands, goals, same_reserve=refused.name is None))
 
 
 def _protect(name: str, goals: dict[str, Any], result: "TuneResult | CalibrateResult", commands: Commands) -> NextStep:
@@ -88,10 +125,12 @@ def _protect(name: str, goals: dict[str, Any], result: "TuneResult | CalibrateRe
     return NextStep(f"Limit how many cases of {quoted(name)} may be acted on wrongly.", command)
 
 
-def _fit_again(result: "TuneResult | CalibrateResult", commands: Commands, goals: dict[str, Any]) -> str | None:
+def _fit_again(
+    result: "TuneResult | CalibrateResult", commands: Commands, goals: dict[str, Any], *, same_reserve: bool = False
+) -> str | None:
     """It replaces the file of this fit, if this command writes one."""
-    options = goals | ({"out": commands.written} if commands.written else {})
-    if result.kind == "tune" and commands.header.tuning:
+    options = commands.settings.explicit("costs") | goals | ({"out": commands.written} if commands.written else {})
+    if result.kind == "tune" and commands.header.tuning and not same_reserve:
         # A guarantee is tested on items that the search never saw, so the search must run again.
         return commands.asking("tune", **options)
     return commands.on_run(result.kind, **commands.settings.explicit("sure") | options)
