@@ -1,5 +1,6 @@
 """Drift: whether traffic or its answers changed. It needs no labels, and sends nothing."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from itertools import count
@@ -15,6 +16,7 @@ from jevoss.analysis.drift.summary import summarise_drift
 from jevoss.analysis.evaluation.traffic_log import log_warnings, share_lost
 from jevoss.analysis.gates import parse_gates
 from jevoss.analysis.gates.drift import check_drift_gates
+from jevoss.analysis.logged_actions import logged_actions
 from jevoss.analysis.run_reader import read_table
 from jevoss.api.importing import open_traffic
 from jevoss.api.outputs import files_read
@@ -30,8 +32,8 @@ from jevoss.settings import Settings, keywords, parse_settings
 from jevoss.settings.logs import LogSettings
 
 Traffic = LogSpec | Report
-# Drift needs no labels, and reports on the models itself.
-_UNRELATED = (LogWarning.SEVERAL_MODELS, LogWarning.UNMATCHED)
+# Drift needs no labels, fits nothing, and reports on the models itself.
+_UNRELATED = (LogWarning.SEVERAL_MODELS, LogWarning.DECIDED, LogWarning.UNMATCHED)
 _MOST_LOST = 0.05
 _REPLAYED = 500
 
@@ -46,6 +48,8 @@ class _Source(NamedTuple):
     calls: Calls
     warnings: list[Message]
     complete: bool
+    decided: bool
+    """Whether its replies hold the actions of a policy that the run does not have."""
 
 
 @keywords("drift")
@@ -74,8 +78,9 @@ def find_drift(specs: Sequence[Traffic], settings: Settings) -> Report:
         periods = two_windows([first.name, second.name], len(first.calls), len(second.calls))
     policies = [source.header.policy for source in sources]
     names = [source.name for source in sources]
+    has_policy = any(policies) or any(source.decided for source in sources)
     result = summarise_drift(
-        calls, periods, names, sure, policy=any(policies), policies_differ=policies[0] != policies[-1]
+        calls, periods, names, sure, policy=has_policy, policies_differ=policies[0] != policies[-1]
     )
     warnings = [*(warning for source in sources for warning in source.warnings), *result.warnings]
     complete = all(source.complete for source in sources)
@@ -83,7 +88,8 @@ def find_drift(specs: Sequence[Traffic], settings: Settings) -> Report:
     result = replace(result, warnings=warnings, complete=complete, settings=replace(result.settings, group=group))
     if result.cause:
         swapped = any(warning.code is DriftWarning.WRONG_ORDER for warning in result.warnings)
-        result = replace(result, cause=replace(result.cause, replay=_replay(sources[swapped], settings, result)))
+        replay = _replay(sources[swapped], sources[swapped - 1], settings, result)
+        result = replace(result, cause=replace(result.cause, replay=replay))
     inputs = [path for source in sources for path in (source.path, *files_read(source.header)) if path]
     return Report(result, inputs=[*inputs, *settings.files]).gated(settings.require)
 
@@ -129,25 +135,32 @@ def _read(spec: Traffic, fallback_name: str, settings: Settings, sure: float | N
         if not (complete or header.log):
             warnings.append(Message(DriftWarning.UNFINISHED, source=name))
         sure = header.settings.sure if sure is None else sure
+        logged = logged_actions(run, table.decisions) if table.acted is None else None
+        table = table if logged is None else dataclasses.replace(table, acted=logged)
         calls = calls_of(table, sure, header.log.options.question if header.log else None)
-        return _Source(name, path, _is_run(spec), header, sure, calls, warnings, complete)
+        return _Source(name, path, _is_run(spec), header, sure, calls, warnings, complete, logged is not None)
 
 
-def _replay(source: _Source, settings: Settings, result: DriftResult) -> list[str]:
+def _replay(source: _Source, latest: _Source, settings: Settings, result: DriftResult) -> list[str]:
     """The commands that send its requests again. A log needs importing first."""
     unworded = source.header.log and source.header.log.without_questions == len(source.calls)
     if source.path is None or unworded or np.isnan(source.calls.length).all():
         return []
+    from jevoss.api.next_step.replays import todays_target
+
+    target, limit = todays_target(latest.header, latest.decided), _REPLAYED
+    if not source.header.log:  # A run that is no log refuses a limit above its size.
+        limit = min(limit, len(source.calls))
     # Repeats show how often today's model disagrees with itself.
-    sending = flags({**_other_times(result), "probes": "determinism", "limit": _REPLAYED})
+    sending = flags({**_other_times(result), "probes": "determinism", "limit": limit})
     if source.is_run:
-        return [shell_line("jevoss", "compare", source.name, "TARGET", *sending)]
+        return [shell_line("jevoss", "compare", source.name, *target, *sending)]
     names = ("logged-run" if number == 1 else f"logged-run-{number}" for number in count(1))
     folder = next(name for name in names if not os.path.lexists(name))
     reading = flags({**_reading_options(settings), **settings.explicit("sure"), "run": folder})
     return [
         shell_line("jevoss", "import", source.name, *reading),
-        shell_line("jevoss", "compare", folder, "TARGET", *sending),
+        shell_line("jevoss", "compare", folder, *target, *sending),
     ]
 
 

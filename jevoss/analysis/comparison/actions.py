@@ -1,11 +1,10 @@
 """Which actions would change if one target took another's place. It needs no labels."""
 
-import msgspec
 import numpy as np
 
 from jevoss.analysis.comparison.alignment import AlignedAnswers, ComparedTarget
+from jevoss.analysis.logged_actions import logged_actions
 from jevoss.analysis.table import Answers
-from jevoss.protocol import ACTION
 from jevoss.results.compare import ActionChanges, ActionRule, ActionShares, ClassActions, Disagreement, TargetAnswer
 from jevoss.stats.arrays import Flags, Ints, rows_by_key
 from jevoss.stats.intervals import mean
@@ -48,22 +47,10 @@ def action_changes(aligned: AlignedAnswers) -> ActionChanges | None:
 def _actions(target: ComparedTarget, answers: Answers, sure: float) -> tuple[ActionRule, Flags]:
     if target.table.acted is not None:
         return "policy", target.table.acted[answers.decision]
-    if target.header.log and target.header.log.decided:
-        return "logged", _logged_actions(target)[answers.decision]
+    if target.run and (logged := logged_actions(target.run, target.table.decisions)) is not None:
+        return "logged", logged[answers.decision]
     # An answer without a probability leaves nothing to hold it back by.
     return "sure", (answers.stated >= sure) | np.isnan(answers.stated)
-
-
-def _logged_actions(target: ComparedTarget) -> Flags:
-    """What a server's policy wrote into the replies."""
-    decisions = target.table.decisions
-    acted = np.zeros(len(decisions.item), bool)
-    for _, record in target.run.records() if target.run else ():
-        answers = msgspec.json.decode(record.reply)["answers"] if record.reply else {}
-        for name, (offset, _, _) in decisions.layouts[record.item].items():
-            answer = answers.get(name)
-            acted[decisions.first[record.item] + offset] = isinstance(answer, dict) and answer.get(ACTION) == "act"
-    return acted
 
 
 def _some_of(rows: Ints) -> list[int]:

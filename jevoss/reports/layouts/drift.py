@@ -282,7 +282,7 @@ def _models(window: Window) -> str:
 
 def _method(result: DriftResult) -> str:
     settings = result.settings
-    acted = "when the run's policy says so" if settings.policy else f"from a probability of {settings.sure:g}"
+    acted = "when the policy says so" if settings.policy else f"from a probability of {settings.sure:g}"
     return (
         f"Drift is a significant change of at least {settings.minimum_change * 100:g} points, or of "
         f"{exact_percent(settings.minimum_length_change)} for a length. If nothing changed, the chance of any false "
@@ -306,10 +306,9 @@ def _next_step(result: DriftResult) -> NextStep:
     goal = "If it answers them as before, the cause is the traffic."
     if cause.points_to in ("model", "both"):
         goal = "This shows which of your actions the new model changes."
-    return NextStep(
-        f"Send logged requests to today's model, with its name or URL in place of TARGET. {goal}",
-        " && ".join(cause.replay),
-    )
+    how = ", with its name or URL in place of TARGET" + ", and its --policy" * result.settings.policy
+    how *= " TARGET " in cause.replay[-1]
+    return NextStep(f"Send logged requests to today's model{how}. {goal}", " && ".join(cause.replay))
 
 
 def _without_drift(result: DriftResult) -> str:

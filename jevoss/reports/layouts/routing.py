@@ -25,7 +25,9 @@ def applicable(result: CompareResult) -> list[Route]:
         # Only their names tell two functions, or two decisions files, apart.
         is_known = a.run and b.run and a.target.backend != FUNCTION_BACKEND
         one_model = is_known and replace(a.target, name=b.target.name) == b.target
-        return not (pair.question_changes or a.policy or b.policy or one_model)
+        # Without labels, nothing shows what a route gains.
+        is_unjudged = a.log and not a.suite.labelled
+        return not (is_unjudged or pair.question_changes or a.policy or b.policy or one_model)
 
     return [route for route, pair in zip(result.routes, result.pairs, strict=True) if applies(pair)]
 
