@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from jevoss.analysis.drift.group_column import usual_group
 from jevoss.analysis.gates import parse_gates
 from jevoss.api.report import Report, report_of
 from jevoss.errors import InputError
@@ -28,6 +29,9 @@ def save_log(log: LogSpec, settings: Settings) -> Run:
     parse_gates(settings.require)  # A mistyped gate is refused before a long import.
     if isinstance(log, str | os.PathLike) and is_run(Path(log)):
         raise InputError(f"{log} is a run already. To see it: {shell_line('jevoss', 'report', log)}")
+    # Calls from one customer are alike, and a saved run cannot be grouped afterwards.
+    if not settings.group and (group := usual_group([log], settings)):
+        settings = settings.updated(group=group)
     return Run(import_run(log, settings, None if settings.run is None else Path(settings.run)))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from jevoss.errors import InputError, brief, flag, suggest
 from jevoss.logs.entries import Entry
 from jevoss.logs.spans import as_span, is_batch, is_decision, span_parts, spans_in
+from jevoss.runs.command import flags, shell_line
 from jevoss.settings import Settings
 from jevoss.suites.tables.cells import column_key
 from jevoss.suites.tables.paths import follow, leaves, split_path, without
@@ -188,7 +189,16 @@ class Layout:
     @property
     def listing(self) -> str:
         """What the first entry holds, for a message."""
-        return f" Its first entry has: {brief(', '.join(self._known_paths()), 400)}" if self._example else ""
+        if not self._example:
+            return ""
+        paths = self._known_paths()
+        parents = {
+            option: next((path.removesuffix(end) for path in paths if path.endswith(end)), None)
+            for option, end in (("request", ".state"), ("response", ".answers"))
+        }
+        guess = [*flags({name: path for name, path in parents.items() if name not in self._paths})]
+        advice = f" Try: {shell_line(*guess)}\n" if guess and not self._reply and parents["response"] else " "
+        return f"{advice}Its first entry has: {brief(', '.join(paths), 400)}"
 
     def _known_paths(self) -> list[str]:
         return list({path: None for key, value in self._example.items() for path, _ in leaves(key, value, 2)})

@@ -245,6 +245,10 @@ class GateReason(Code):
     WEAK_IN = "{probe} is weak in {names:quoted}. To catch that, add {option}"
     FAILS_IN_SUITE = "on {suite} it is {value:beside {bound}}. To catch that, add {option}"
     UNMEASURED = "it could not be measured: {reason}"
+    TUNED_ON_THESE = (
+        "{reason}, but the policy's wording was tuned on these items, so that proves nothing. "
+        "Use items that tuning never saw, or give this gate to `jevoss tune`, which tests it on unseen ones"
+    )
 
 
 _UNSHARED = "They were not asked the same {unit} ({counts:join, }). The figures cover the {shared:,} that they share"

@@ -30,7 +30,9 @@ def mistakes(result: RunResult, only: Form | None) -> Section:
     intro = f"The {count(len(result.mistakes), 'wrong answer')} that it was surest of. Check their labels too."
     wrong = Link("See every mistake", Selection(result="wrong"))
     cases = CaseList([*map(_mistake, result.mistakes)], "question", intro, wrong)
-    return Section("Surest mistakes", [cases], "Surest mistakes", only=only)
+    advice = Note("If some of these labels are wrong, `jevoss label RUN --suspects` finds others like them.")
+    can_recheck = bool(result.run and result.mistakes and result.metrics.ece.value is not None)
+    return Section("Surest mistakes", [cases, *[advice] * can_recheck], "Surest mistakes", only=only)
 
 
 def server_errors(runs: Sequence["RunResult | CellRun"]) -> list[Sentence]:

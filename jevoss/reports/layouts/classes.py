@@ -8,6 +8,7 @@ from jevoss.reports.layouts.common import cell, main_number, numbers
 from jevoss.results.run import ClassFigures, LostClass, Miscalibration, RunResult
 
 _MOST_LOST = 3
+_SHORT_ANSWERS = 12
 _SHORT_CLASSES = 2
 _SHORT_SEGMENTS = 8
 _UNFOLDED_ROWS = 12
@@ -93,6 +94,26 @@ def table(result: RunResult) -> Table:
     ).with_columns([True, *[labelled] * 3, True, labelled])
 
 
+def mix(result: RunResult) -> Iterator[Table]:
+    """The terminal's view of a run without labels. The page has the table of classes."""
+    classes = [(question, *entry) for question, labels in result.classes.items() for entry in labels.items()]
+    given = sorted((entry for entry in classes if entry[2].answered), key=lambda entry: -entry[2].answered)
+    if result.suite.labelled or not given:
+        return
+    rows = [
+        Row(
+            (
+                f"{question}:{label}" if len(result.classes) > 1 else label,
+                f"{figures.answered:,}",
+                cell(figures.share_answered),
+            )
+        )
+        for question, label, figures in given[:_SHORT_ANSWERS]
+    ]
+    columns = [Column("Answer"), *numbers("Times"), main_number("Share")]
+    yield Table(columns, rows, [_cut(len(rows), len(given), "most common")], only="short")
+
+
 def _cut(shown: int, total: int, which: str, only: Form | None = None) -> Note:
     return Note(f"The {which} {shown:,} of {total:,}; the JSON report has all." * (shown < total), only=only)
 
@@ -119,15 +140,16 @@ def segments(result: RunResult) -> Iterator[Table]:
             for rank, (position, part) in enumerate(order[:_MOST_ROWS])
         ]
         columns = [Column(column), *numbers("Items"), main_number("Accuracy"), *numbers("Sure", "Right if sure")]
-        which = "least accurate" if result.suite.labelled else "largest"
+        labelled = bool(result.suite.labelled)
+        which = "least accurate" if labelled else "largest"
         yield Table(
             [*columns, Column("Too sure by", numeric=True, only="full")],
             rows,
             [
-                Note(_OVERCONFIDENCE, only="full"),
+                Note(_OVERCONFIDENCE * labelled, only="full"),
                 _cut(len(rows), len(parts), which, "full"),
                 _cut(_SHORT_SEGMENTS, len(parts), which, "short"),
             ],
             title=f"By {column}",
             folded=len(rows) > _UNFOLDED_ROWS,
-        )
+        ).with_columns([True, True, labelled, True, labelled, labelled])

@@ -48,7 +48,9 @@ def _gaps(log: LogSummary) -> Iterator[Note]:
         return "The log has" if calls == log.calls else f"{count(calls, 'call')} {'has' if calls == 1 else 'have'}"
 
     if log.without_state:
-        yield Note(f"{subject(log.without_state)} no text to label or replay; --text or --labels can add it.")
+        yield Note(
+            f"{subject(log.without_state)} no text to label or replay; --request, --text or --labels can add it."
+        )
     if log.without_questions:
         yield Note(
             f"{subject(log.without_questions)} no questions, so the options come from the replies. "

@@ -51,6 +51,7 @@ def lay_out(result: RunResult) -> Document:
         *rules.run_sections(result.policy, baseline_form),
         Section("Can its probabilities be trusted?", calibration),
         Section("Scores", [*scores(result, baseline_form), Note(latency_and_cost(result))]),
+        Section("Answers", [*classes.mix(result)], only=baseline_form),
         *error_slices.sections(result),
         Section("Segments", [*classes.segments(result)]),
         confusion.section(result),
