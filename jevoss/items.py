@@ -8,13 +8,15 @@ from msgspec import Meta, Struct, field
 from jevoss.protocol import Content, Question, Request
 from jevoss.settings.data import DataSettings
 
+MAX_WEIGHT = 1e12
+
 
 class Gold(Struct, frozen=True, omit_defaults=True, gc=False):
     """The right answer to one question, in the terms of `protocol.labels`."""
 
     label: str
     dist: dict[str, float] | None = None
-    weight: Annotated[float, Meta(gt=0, le=1e12)] = 1.0
+    weight: Annotated[float, Meta(gt=0, le=MAX_WEIGHT)] = 1.0
     """How many cases this one stands for: the inverse of its chance of being labelled."""
     earlier: str | None = None
     """The label before a recheck of suspects changed it."""

@@ -9,7 +9,7 @@ import numpy as np
 from jevoss.analysis.table import NONE, AnswersBuilder, Decisions, Table, Traffic
 from jevoss.backends.calls import Failure
 from jevoss.errors import InputError, brief, suggest
-from jevoss.items import About, Gold, Item
+from jevoss.items import MAX_WEIGHT, About, Gold, Item
 from jevoss.protocol import KINDS, MAX_OPTIONS, NOUL_LABELS, Answer, Kind, Question, answer_from, labels
 from jevoss.results.messages import Error
 from jevoss.runs.records import Header
@@ -34,7 +34,7 @@ class _Line(msgspec.Struct):
     lang: str | None = None
     tags: tuple[str, ...] | None = None
     group: str | int | None = None
-    weight: Annotated[float, msgspec.Meta(gt=0, le=1e12)] = 1.0
+    weight: Annotated[float, msgspec.Meta(gt=0, le=MAX_WEIGHT)] = 1.0
 
 
 class _Decision(NamedTuple):

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import replace
+
 from jevoss.errors import InputError, brief
-from jevoss.items import Gold, Item
+from jevoss.items import MAX_WEIGHT, Gold, Item
 from jevoss.protocol import Content, Question, check_content
 from jevoss.suites.advice import label_candidates, text_candidates
 from jevoss.suites.labels import ALWAYS_MISSING
@@ -68,7 +71,10 @@ class RowReader(Reader):
         by = names(columns.by) or saved
         self.by: dict[str, Key] = {name: ("segments", name) if name in saved else table.require(name) for name in by}
         self.group = table.require(columns.group) if columns.group else None
-        self.needed.update(self.by.values(), filter(None, [self.group]))
+        # In other tables, a column of this name may be a parcel's weight.
+        is_export = "baseline_answer" in table.columns and "weight" in table.columns
+        self.weight = table.find("weight") if is_export else None
+        self.needed.update(self.by.values(), filter(None, [self.group, self.weight]))
         self._segments = lru_cache(MAX_SHARED)(self._named)
         self.label_keys: list[Key] = []
         self._only = next(iter(self.text.values())) if len(self.text) == 1 else None
@@ -112,6 +118,8 @@ class RowReader(Reader):
         tags = self._tags(row) if self.tags or self.tagged else ()
         segments = self._segments(*[self._cell(row, key) for key in self.by.values()]) if self.by else None
         group = group_digest(row.get(self.group)) if self.group else None
+        if self.weight and not is_blank(cell := row.get(self.weight)):
+            gold = {question: replace(label, weight=_weight(cell)) for question, label in gold.items()}
         harmless, skipped = rules
         return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, segments, harmless, skipped)
 
@@ -189,6 +197,15 @@ class RowReader(Reader):
             parts = re.split("[,;]", value) if isinstance(value, str) else value if isinstance(value, list) else [value]
             tags = [as_text(part, "a tag") for part in parts if not is_blank(part)]
         return shared_tags(tuple(tags))
+
+
+def _weight(cell: Any) -> float:
+    """How many cases a picked label stands for. A spreadsheet may have saved it with a decimal comma."""
+    text = as_text(cell, '"weight"')
+    with suppress(ValueError):
+        if 0 < (weight := float(text.replace(",", "."))) <= MAX_WEIGHT:
+            return weight
+    raise InputError(f'the weight "{brief(text)}" is not a number above 0')
 
 
 def _steps(key: Key) -> list[str]:

@@ -428,3 +428,12 @@ def test_a_new_sheet_has_a_page(cli):
     unlabelled(20)
     assert cli("label", "run", "--out", "picked.html").code == 0
     assert "20 cases to label" in Path("picked.html").read_text(encoding="utf-8")
+
+
+def test_exported_labels_keep_their_weights_as_data():
+    unlabelled(600)
+    report = label_round("run", count=120)
+    report.save("labelled.csv", with_text=True)
+    again = jevoss.evaluate("labelled.csv", graded, questions={"q0": CHOICE}, label="gold")
+    assert again["labels"] == report["labels"]
+    assert again["metrics"]["accuracy"] == report["metrics"]["accuracy"]
