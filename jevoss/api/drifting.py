@@ -137,7 +137,7 @@ def _read(spec: Traffic, fallback_name: str, settings: Settings, sure: float | N
         sure = header.settings.sure if sure is None else sure
         logged = logged_actions(run, table.decisions) if table.acted is None else None
         table = table if logged is None else dataclasses.replace(table, acted=logged)
-        calls = calls_of(table, sure, header.log.options.question if header.log else None)
+        calls = calls_of(table, sure, header.log.options.question if header.log else None, header.load_policy())
         return _Source(name, path, _is_run(spec), header, sure, calls, warnings, complete, logged is not None)
 
 

@@ -13,6 +13,7 @@ from jevoss.analysis.table import NONE, Table
 from jevoss.errors import brief
 from jevoss.items import canonical
 from jevoss.logs.questions import is_inferred
+from jevoss.policy.deciding import Policy
 from jevoss.protocol import Question
 from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, rows_by_key
 
@@ -115,20 +116,25 @@ def _in_large(group: Ints, share: float = _LARGE_SHARE) -> Flags:
     return np.asarray((sizes > share * len(group)) & (sizes >= _LARGE_CALLS))
 
 
-def calls_of(table: Table, sure: float, assumed: str | None = None) -> Calls:
+def calls_of(table: Table, sure: float, assumed: str | None = None, policy: Policy | None = None) -> Calls:
     """The baseline requests of a run. Without a policy, an answer is acted on from the probability `sure`.
 
-    `assumed` is the wording that the user gave for calls that were logged without one.
+    `assumed` is the wording that the user gave for calls that were logged without one. The wording of the run's
+    `policy` is undone, since its callers asked the original.
     """
     answers, decisions = table.baseline, table.decisions
     sent, call = np.unique(answers.item, return_inverse=True)
     items = [decisions.items[at] for at in sent.tolist()]
     wordings: dict[Wording, int] = {}
     # Items share their `questions` object, so each is read once.
-    asked = {id(item.questions): item.questions for item in decisions.items}
+    asking = {id(item.questions): item for item in decisions.items}
+    asked = {
+        key: policy.reworded(item.request(), undo=True).questions if policy else item.questions
+        for key, item in asking.items()
+    }
     codes = {key: [_wording_code(q, assumed, wordings) for q in questions.values()] for key, questions in asked.items()}
     wording = np.array([code for item in decisions.items for code in codes[id(item.questions)]], np.int64)
-    digests = {key: hash(_encode(questions)) for key, questions in asked.items()}
+    digests = {key: hash(_encode(item.questions)) for key, item in asking.items()}
     texts = [item.state if isinstance(item.state, str) else _encode(item.state).decode() for item in items]
     state = np.array([hash(key) if (key := canonical(item.state)) else 0 for item in items], np.int64)
     request = [hash((text, digests[id(item.questions)])) for text, item in zip(texts, items, strict=True)]
