@@ -61,7 +61,7 @@ def _worst_first(result: RunResult) -> list[tuple[str, str, ClassFigures]]:
 def weakest(result: RunResult) -> Iterator[Row]:
     """The terminal's rows for the classes with the lowest recall."""
     classes = [entry for entry in _worst_first(result) if entry[2].labelled]
-    kind = "recall of a weak class" if len(classes) > _SHORT_CLASSES else "recall"
+    kind = "among the lowest recalls" if len(classes) > _SHORT_CLASSES else "recall"
     for question, label, figures in classes[:_SHORT_CLASSES] if len(classes) > 1 else ():
         if figures.right < figures.labelled:
             name = f"{question}:{label}" if len(result.classes) > 1 else label

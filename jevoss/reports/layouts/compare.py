@@ -148,11 +148,12 @@ def _legend(result: CompareResult) -> Iterator[Note]:
     decisions = count(result.scorecard.decisions, "decision")
     yield Note(f"On the {decisions} that all were asked, with 95% intervals.", only="full")
     yield Note("A figure in bold beats another and is beaten by none.", only="full")
-    yield Note(f"Majority: always the most common label. Sure: {result.settings.sure:g} or above.")
+    labelled = any(run.suite.labelled for run in result.targets)
+    yield Note(f"{'Majority: always the most common label. ' * labelled}Sure: {result.settings.sure:g} or above.")
     if any(row.probe for row in result.scorecard.rows):
         yield Note("A probe's row is the share of answers that it changed. Noise and ties do not count towards a win.")
         yield Note("For probes, Brier and ECE, lower is better.")
-    else:
+    elif labelled:
         yield Note("For Brier and ECE, lower is better.")
 
 
