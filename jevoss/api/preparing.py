@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from jevoss.api.corrections import with_corrections
 from jevoss.api.targeting import resolve_target, with_request_fields
 from jevoss.backends import BACKENDS
 from jevoss.items import Source, Suite
@@ -159,7 +160,8 @@ def read_suite(suite: SuiteSpec | Run, settings: Settings, extra: bool, only_lab
     fields, limit = settings.explicit(*DataSettings.__struct_fields__), settings.limit or None
     if isinstance(suite, str | os.PathLike):
         if suite in builtin_manifests() or not is_run(Path(suite)):
-            return load_suite(Source(os.fspath(suite), **fields), limit=limit, seed=settings.seed, extra=extra)
+            source = Source(os.fspath(suite), **fields)
+            return with_corrections(load_suite(source, limit=limit, seed=settings.seed, extra=extra))
         suite = Run(Path(suite))
     if not isinstance(suite, Run):
         return suite_from(suite, Source("items", **fields), limit=limit, seed=settings.seed, extra=extra)

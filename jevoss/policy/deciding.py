@@ -174,7 +174,8 @@ class Policy:
         if not fit.sketch:
             return [Message(PolicyWarning.FITTED_DATA)] if source and data and source == data.name else []
         seen = items_seen(fit.sketch, fit.items, items)
-        return [Message(PolicyWarning.FITTED_ITEMS, items=seen)] if seen else []
+        reworded = any(entry.tuned for entry in self._entries.values())
+        return [Message(PolicyWarning.FITTED_ITEMS, items=seen, reworded=reworded)] if seen else []
 
 
 def load_policy(source: PolicySource) -> Policy:

@@ -21,9 +21,7 @@ def overlap_warnings(aligned: AlignedAnswers) -> Iterator[Message]:
     targets = aligned.targets
     for unit, shared in (("items", aligned.items), ("decisions", len(aligned))):
         sizes = {target.name: getattr(target.result.suite, unit) for target in targets}
-        # A replay is meant to send only a sample of a log.
-        sampled = any(target.origin == "live" for target in targets)
-        if any(sizes[target.name] > shared for target in targets if not (sampled and target.header.log)):
+        if any(sizes[target.name] > shared for target in targets if not _is_sampled(target, aligned)):
             code = CompareWarning.UNSHARED_AMONG_MANY if len(targets) > 2 else CompareWarning.UNSHARED
             counts = [Message(CompareWarning.COUNT, name=name, count=size) for name, size in sizes.items()]
             yield Message(code, unit=unit, counts=counts, shared=shared)
@@ -32,6 +30,18 @@ def overlap_warnings(aligned: AlignedAnswers) -> Iterator[Message]:
     for target in targets:
         if not target.header.log and (absent := [name for name in probes if name not in target.probes]):
             yield Message(CompareWarning.NOT_PROBED, target=target.name, probes=absent)
+
+
+def _is_sampled(target: ComparedTarget, aligned: AlignedAnswers) -> bool:
+    """Whether another target is a replay that was meant to send only a sample of this one's items."""
+    if target.origin != "run" or target.run is None:
+        return False
+    path = str(target.run.path.resolve())
+    return any(
+        (other.header.source is not None and other.header.source.name == path)
+        or (other.origin == "live" and other.header.settings.limit == aligned.items)
+        for other in aligned.targets
+    )
 
 
 def pair_warnings(aligned: AlignedAnswers, changes: list[QuestionChange]) -> Iterator[Message]:

@@ -13,7 +13,7 @@ from jevoss.analysis.gates.parsing import DIFF, Gate
 from jevoss.errors import InputError
 from jevoss.results.estimate import Figure, figures_by_name
 from jevoss.results.gate import Exact, GateResult
-from jevoss.results.messages import GateReason, Message
+from jevoss.results.messages import GateReason, Message, PolicyWarning
 from jevoss.results.run import RunResult
 from jevoss.runs.command import shell_line
 
@@ -67,10 +67,17 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
         else:
             figure = figure_in(gate.key, run, within)
         outcome = apply_gate(gate, figure, run.suite.items / max(run.suite.groups, 1))
+        if outcome.passed and not isinstance(figure, Exact) and _is_tuned_on_its_items(run):
+            outcome = replace(outcome, passed=False, reason=Message(GateReason.TUNED_ON_THESE, reason=outcome.reason))
         if outcome.passed and (caveat := _caveat(gate, within, run, slices)):
             outcome = replace(outcome, reason=Message(GateReason.PASSED_BUT, reason=outcome.reason, caveat=caveat))
         outcomes.append(outcome)
     return outcomes
+
+
+def _is_tuned_on_its_items(run: RunResult) -> bool:
+    """A tuned wording may quote items under their labels, which gives their answers away."""
+    return any(each.code is PolicyWarning.FITTED_ITEMS and each.values.get("reworded") for each in run.warnings)
 
 
 def _caveat(gate: Gate, within: Slice | None, run: RunResult, slices: Sequence[Slice]) -> Message | None:
