@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import jevoss
 from jevoss.runs.log import Run
 from tests.support.models import CHOICE, OPTIONS, QUESTIONS, chance, gold, item_number, make_items, wire
+from tests.support.running import write_items
 
 
 def confidence(number):
@@ -437,3 +438,23 @@ def test_exported_labels_keep_their_weights_as_data():
     again = jevoss.evaluate("labelled.csv", graded, questions={"q0": CHOICE}, label="gold")
     assert again["labels"] == report["labels"]
     assert again["metrics"]["accuracy"] == report["metrics"]["accuracy"]
+
+
+def test_a_recheck_raises_no_lower_bound_of_a_probe_a_difference_or_a_table():
+    items = make_items(400)
+    suites = [write_items(items[:300], "a.jsonl"), write_items(items[300:], "b.jsonl")]
+    jevoss.compare(graded, other, suite=suites, probes="permutation", limit=0, run="table")
+    pair = ("table/graded/a", "table/other/a")
+    of_pair = ["permutation.accuracy>=0", "diff.balanced_accuracy>=0", "diff.recall[tea]>=0"]
+
+    def figures():
+        table = jevoss.compare("table/graded", "table/other", require=["accuracy[a]>=0", "diff.accuracy>=0"])
+        return [gate["figure"] for gate in (*jevoss.compare(*pair, require=of_pair)["gates"], *table["gates"])]
+
+    before = figures()
+    jevoss.label(*pair, suspects=True, count=100)
+    answers = (other({"state": row["text"], "questions": {"q0": CHOICE}})["answers"]["q0"] for row in rows_of())
+    save([row | {"label": answer["choice"]} for row, answer in zip(rows_of(), answers, strict=True)])
+    jevoss.label(*pair, from_="sheet.csv")
+    for old, new in zip(before, figures(), strict=True):
+        assert new["value"] > old["value"] and new["low"] <= old["low"]

@@ -1,5 +1,6 @@
 """Lining several targets' answers up: decisions by item and question id, labels by text, trials by variant."""
 
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.evaluation.summary import summarise_baseline, summarise_run
+from jevoss.analysis.labelling.summary import table_before_recheck
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import metrics
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
@@ -47,6 +49,12 @@ class ComparedTarget:
     def result(self) -> RunResult:
         result = summarise_run(self.run, self.table) if self.run else summarise_baseline(self.table, self.header, None)
         return replace(result, target=replace(result.target, name=self.name), taken_as=self.origin)
+
+    @cached_property
+    def before_recheck(self) -> "ComparedTarget":
+        """Itself, if no label was changed."""
+        earlier = table_before_recheck(self.table)
+        return self if earlier is None else dataclasses.replace(self, table=earlier)
 
     @cached_property
     def probes(self) -> dict[str, ProbeInfo]:

@@ -110,6 +110,9 @@ class PairComparison:
                     if winner and winner.name == headline.better:
                         differences[name] = replace(differences[name], better=winner.name)
         differences |= {key: self._judged_in_family(test, level) for key, test in self._recalls.items()}
+        if (earlier := (self.a.before_recheck, self.b.before_recheck)) != (self.a, self.b):
+            before = PairComparison(*earlier)._differences
+            differences = {key: covering(gap, before.get(key, gap)) for key, gap in differences.items()}
         if isinstance(gap := differences["accuracy"], Difference) and self._gap_before_recheck:
             differences["accuracy"] = covering(gap, self._gap_before_recheck)
         for key in keys:

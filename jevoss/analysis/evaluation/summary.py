@@ -1,6 +1,5 @@
 """A run's whole result."""
 
-import dataclasses
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ from jevoss.analysis.evaluation.advice import undescribed_questions
 from jevoss.analysis.evaluation.error_slices import error_slices
 from jevoss.analysis.evaluation.traffic_log import log_summary, log_warnings
 from jevoss.analysis.evaluation.warnings import commonest_errors, is_complete, run_warnings
-from jevoss.analysis.labelling.summary import before_recheck, covering, label_summary, label_warnings
+from jevoss.analysis.labelling.summary import covering, label_summary, label_warnings, table_before_recheck
 from jevoss.analysis.metrics import metrics, scorable
 from jevoss.analysis.table import NONE, Answers, Table
 from jevoss.analysis.weights import assisted_accuracy, unscored_weight
@@ -42,6 +41,10 @@ def summarise_run(run: Run, table: Table) -> RunResult:
     from jevoss.analysis.probing.summary import summarise_probes
 
     probes = summarise_probes(table, run.header)
+    if earlier := table_before_recheck(table):
+        before = summarise_probes(earlier, run.header)
+        parts = "figures", "variants", "by_question", "by_class"
+        probes = {name: covering(probe, before[name], *parts) for name, probe in probes.items()}
     return msgspec.structs.replace(result, probes=probes, findings=findings(run, table, probes))
 
 
@@ -115,9 +118,9 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         labels=labels,
         policy=_policy_figures(table, header, level),
     )
-    if (earlier := before_recheck(baseline)) is None:
+    if (earlier := table_before_recheck(table)) is None:
         return result
-    before = summarise_baseline(dataclasses.replace(table, decisions=earlier.decisions, baseline=earlier), header, path)
+    before = summarise_baseline(earlier, header, path)
     return covering(result, before, "metrics", "classes", "by_question", "by", "accuracy_by", "policy")
 
 

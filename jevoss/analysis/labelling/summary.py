@@ -1,12 +1,14 @@
 """What a report must say and allow for, when its labels were picked or rechecked."""
 
+import dataclasses
+from copy import copy
 from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict, replace
 
-from jevoss.analysis.table import Answers, Decisions
+from jevoss.analysis.table import Answers, Decisions, StageAnswers, Table, Trials
 from jevoss.analysis.weights import relabelled
 from jevoss.results.base import Result
 from jevoss.results.estimate import Estimate
@@ -32,6 +34,22 @@ def before_recheck(answers: Answers) -> Answers | None:
     return before
 
 
+def table_before_recheck(table: Table) -> Table | None:
+    """The same for a whole run."""
+    if (earlier := table.decisions.earlier) is None:
+        return None
+    decisions = copy(table.decisions)
+    decisions.gold, decisions.earlier = earlier, None
+
+    def moved(baseline: Answers, trials: dict[str, Trials]) -> StageAnswers:
+        by_probe = {name: dataclasses.replace(its, decisions=decisions) for name, its in trials.items()}
+        return StageAnswers(dataclasses.replace(baseline, decisions=decisions), by_probe)
+
+    baseline, trials = moved(table.baseline, table.trials)
+    stages = {name: moved(*stage) for name, stage in table.stages.items()}
+    return dataclasses.replace(table, decisions=decisions, baseline=baseline, trials=trials, stages=stages)
+
+
 def covering(now: R, earlier: Result, *only: str) -> R:
     """`now`, with each interval widened to hold the same one of `earlier`. `only` names the fields to look in."""
     if isinstance(now, Estimate) and isinstance(earlier, Estimate):
@@ -43,7 +61,7 @@ def covering(now: R, earlier: Result, *only: str) -> R:
 def _covering(now: Any, earlier: Any) -> Any:
     if isinstance(now, dict) and isinstance(earlier, dict):
         return {key: _covering(value, earlier.get(key)) for key, value in now.items()}
-    if isinstance(now, list) and isinstance(earlier, list):
+    if isinstance(now, list) and isinstance(earlier, list) and len(now) == len(earlier):
         return [_covering(*pair) for pair in zip(now, earlier, strict=True)]
     return covering(now, earlier) if isinstance(now, Result) and isinstance(earlier, Result) else now
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from jevoss.analysis.comparison.alignment import ComparedTarget
+from jevoss.analysis.labelling.summary import covering
 from jevoss.analysis.leaderboard.averages import Averages
 from jevoss.analysis.leaderboard.cells import METRICS, Cell, SuiteCells
 from jevoss.analysis.leaderboard.ranks import Ranking, run_tests
@@ -46,19 +47,26 @@ def summarise_leaderboard(
     cells = [(name, by_model[model]) for model in models for name, by_model in runs.items()]
     cell_runs = [_cell_run(name, run) for name, run in cells if isinstance(run, ComparedTarget)]
     due = any(isinstance(run, Message) and run.code in _STILL_DUE for _, run in cells)
+    tables = {figure.key: figure.table(models, probes.get(figure.key), first, last) for figure in figures}
+    if (earlier := _before_recheck(runs)) != runs:
+        before = [SuiteCells(number, name, by_model) for number, (name, by_model) in enumerate(earlier.items())]
+        for key, table in tables.items():
+            figure = _Figure(key, models, before, Averages(before))
+            tables[key] = covering(table, figure.table(models, table.probe, first, last))
     return LeaderboardResult(
         complete=not due and all(run.complete for run in cell_runs),
         warnings=[*(Message(RunWarning.NOTE, text=note) for note in notes), *table_warnings(suites, cell_runs)],
         settings=LeaderboardSettings(sure, FALSE_ALARMS, sum(ranking.tests for ranking in rankings)),
-        leaderboard=Leaderboard(
-            models,
-            first,
-            last,
-            [suite.column for suite in suites],
-            {figure.key: figure.table(models, probes.get(figure.key), first, last) for figure in figures},
-        ),
+        leaderboard=Leaderboard(models, first, last, [suite.column for suite in suites], tables),
         runs=cell_runs,
     )
+
+
+def _before_recheck(runs: Runs) -> Runs:
+    return {
+        suite: {model: run if isinstance(run, Message) else run.before_recheck for model, run in by_model.items()}
+        for suite, by_model in runs.items()
+    }
 
 
 class _Figure:
