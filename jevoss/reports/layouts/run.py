@@ -116,7 +116,7 @@ def _slice_rows(result: RunResult) -> Iterator[Row]:
     for trait, slices in asdict(result.accuracy_by).items():
         many = len(slices) > _SHORT_SLICES
         for name in _lowest(slices, 2) if many else slices if len(slices) > 1 else ():
-            meaning = f"{f'a weak {trait} of {len(slices)}' if many else trait}, n = {slices[name].n:,}"
+            meaning = f"{f'among the lowest of {len(slices)} {trait}s' if many else trait}, n = {slices[name].n:,}"
             yield Row((Cell(name, meaning), cell(slices[name]), ""), minor=True, only="short")
 
 
