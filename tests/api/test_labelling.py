@@ -458,3 +458,13 @@ def test_a_recheck_raises_no_lower_bound_of_a_probe_a_difference_or_a_table():
     jevoss.label(*pair, from_="sheet.csv")
     for old, new in zip(before, figures(), strict=True):
         assert new["value"] > old["value"] and new["low"] <= old["low"]
+
+
+def test_a_sample_of_a_labelled_run_stands_for_as_much_as_the_run():
+    unlabelled(600)
+    label_round("run", count=150)
+    samples = [jevoss.evaluate("run", graded, limit=150, seed=seed) for seed in range(8)]
+    assert [sample["labels"]["represented"] for sample in samples] == [1] * 8
+    grown = jevoss.evaluate(write_items(make_items(900, labelled=False), "many.jsonl"), graded, limit=200)["run"]
+    label_round(grown, count=100, sheet="part.csv")
+    assert jevoss.resume(grown, graded, limit=400)["labels"]["represented"] == 0.5

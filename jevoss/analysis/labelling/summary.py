@@ -1,6 +1,7 @@
 """What a report must say and allow for, when its labels were picked or rechecked."""
 
 import dataclasses
+import math
 from copy import copy
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ from jevoss.stats.intervals import difference, mean
 R = TypeVar("R", bound=Result)
 
 _FEW_LABELS = 30
+_CHANCE_ERRORS = 2.5
 # A smaller gap in the mean probability, between the labelled cases and all cases, misleads nobody.
 _LEAST_GAP = 0.005
 
@@ -81,6 +83,10 @@ def label_summary(answers: Answers, header: Header) -> LabelSummary | UnsetType:
     question = answers.decisions.classes.question_id[answers.question]
     cases = np.isin(question, question[answers.labelled]).sum()
     represented, effective = min(float(weight.sum() / cases), 1), float(weight.sum() ** 2 / (weight @ weight))
+    if labelled.weight is not None and (left_out := 1 - answers.count_items() / max(header.suite.size, 1)) > 0:
+        # In a sample of a labelled run, the weights add up to its cases only on average.
+        error = math.sqrt(left_out * float(weight @ (weight - 1).clip(0))) / cases
+        represented = 1 if 1 - represented < _CHANCE_ERRORS * error else represented
     summary = LabelSummary(labelled.weight is not None, round(represented, 4), round(effective), 0)
     if (earlier := before_recheck(labelled)) is None:
         return summary
