@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.gates import check_gates, parse_gates
+from jevoss.analysis.labelling.summary import label_bias
 from jevoss.analysis.rules.goals import read_goals
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.tuning import procedure
@@ -23,6 +24,7 @@ from jevoss.api.targeting import resolve_target
 from jevoss.backends import backend_of
 from jevoss.backends.prices import check_priced
 from jevoss.errors import InputError, flag
+from jevoss.results.messages import Message
 from jevoss.runs.command import repeat, shell_line
 from jevoss.runs.labels import LABELS
 from jevoss.runs.log import Run, is_run
@@ -75,6 +77,8 @@ def prepare_tuning(suite: SuiteSpec, settings: Settings) -> Runner:
         raise InputError(f"--writer needs a chat model, such as haiku or openai:MODEL, and {writer.name} is not one.")
     if writer and settings.budget is not None:
         check_priced(writer)
+    if settings.protect and isinstance(suite, str | os.PathLike) and is_run(Path(suite)):
+        _check_fair_labels(Run(Path(suite)))
     runner = prepare(suite, settings.updated(probes=("none",)), last=[TuneStage(settings, writer)], only_labelled=True)
     assert runner.header.tuning is not None
     options = settings.explicit(*_GOALS, "no_text", "probes", "writer")
@@ -85,6 +89,15 @@ def prepare_tuning(suite: SuiteSpec, settings: Settings) -> Runner:
     info = replace(runner.header.tuning, options=Settings().updated(**options if repeatable else {}))
     runner.context.update(tuning=info, repeatable=repeatable)
     return runner
+
+
+def _check_fair_labels(run: Run) -> None:
+    """Only a run's labelled items are sent again, so the new run could not show how they differ from the others."""
+    if bias := label_bias(read_table(run).baseline):
+        raise InputError(
+            f"In {run.path}, {Message(bias)}, so --protect could promise nothing. "
+            f"Label a fair sample first: {shell_line('jevoss', 'label', run.path)}"
+        )
 
 
 def _is_plain(value: object) -> bool:

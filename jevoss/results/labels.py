@@ -25,6 +25,10 @@ class LabelWarning(Code):
         "The cases with a label are easier than the others, where the model was less sure or failed. So its accuracy "
         "looks too good, and passes no gate. To describe all cases, pick more with `jevoss label`."
     )
+    HARDER_CASES = (
+        "The cases with a label are harder than the others, as when only reviewed cases have one. So its accuracy "
+        "looks too low, and its sure mistakes are not seen. To describe all cases, pick more with `jevoss label`."
+    )
     UNEVEN = (
         "The labels have very unequal weights. They say as much about one run's own figures as about {effective:,} "
         "labels picked at random. For better figures, use `jevoss label` on that run alone."

@@ -468,3 +468,32 @@ def test_a_sample_of_a_labelled_run_stands_for_as_much_as_the_run():
     grown = jevoss.evaluate(write_items(make_items(900, labelled=False), "many.jsonl"), graded, limit=200)["run"]
     label_round(grown, count=100, sheet="part.csv")
     assert jevoss.resume(grown, graded, limit=400)["labels"]["represented"] == 0.5
+
+
+def test_labels_on_the_reviewed_cases_alone_prove_nothing_about_misses():
+    def overconfident(request):
+        """Right when it is unsure, and so reviewed, but wrong on a fifth of the others."""
+        number, options = item_number(request), sorted(OPTIONS)
+        at = options.index(gold(number, "q0", CHOICE)) + (confidence(number) > 0.9 and chance(number, "slip") < 0.2)
+        return {"answers": {"q0": wire(CHOICE, options[at % len(options)], confidence(number))}}
+
+    items = partly_labelled(lambda number: confidence(number) < 0.9)
+    jevoss.evaluate(items, overconfident, run="run")
+    assert not jevoss.calibrate("run", protect="tea<=0.18").result.rule.guarantees[0].promised
+    calls = [{"request": {"state": item["state"], "questions": item["questions"]}} for item in items]
+    for call, item in zip(calls, items, strict=True):
+        call |= {"response": overconfident(call["request"]), "labels": item.get("targets")}
+    jevoss.import_log(calls, run="log")
+    with pytest.raises(jevoss.InputError, match="harder than the others"):
+        jevoss.tune("log", overconfident, protect="tea<=0.18")
+    jevoss.tune(make_items(600), overconfident, probes="none", no_text=True).save("policy.json")
+    report = jevoss.evaluate(items, overconfident, policy="policy.json", require="policy.missed[tea]<=0.15")
+    assert "harder than the others" in report["gates"][0]["reason"] and not report.passed
+
+
+def test_labels_on_the_sure_cases_alone_pass_no_gate_of_a_table():
+    suites = [partly_labelled(lambda number: confidence(number) > 0.9)[:300], make_items(400)[300:]]
+    files = [write_items(items, f"{name}.jsonl") for items, name in zip(suites, "ab", strict=True)]
+    gates = [f"accuracy{cell}>=0.5" for cell in ("", "[a]", "[b]")]
+    report = jevoss.compare(other, graded, suite=files, probes="none", require=gates)
+    assert [gate["passed"] for gate in report["gates"]] == [False, False, True]

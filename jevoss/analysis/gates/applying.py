@@ -31,7 +31,7 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
     if result.kind == "leaderboard":
         from jevoss.analysis.leaderboard.gates import apply_table_gates
 
-        return apply_table_gates(gates, result.leaderboard)
+        return apply_table_gates(gates, result.leaderboard, result.runs)
     if result.kind == "drift":
         from jevoss.analysis.gates.drift import apply_drift_gates
 

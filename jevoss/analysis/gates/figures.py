@@ -44,6 +44,9 @@ def figure_in(key: str, run: RunResult, within: Slice | None = None) -> Figure |
         return Missing(reason=(key.startswith("latency.") and run.latency.reason) or Message(Reason.UNKNOWN))
     if key in _OF_ALL_CASES and any(warning.code is LabelWarning.EASIER_CASES for warning in run.warnings):
         return missing(Reason.EASIER_CASES)
+    # Cases that go to review are never missed.
+    if key in (POLICY_MISSED, "policy.cost") and any(each.code is LabelWarning.HARDER_CASES for each in run.warnings):
+        return missing(Reason.HARDER_CASES)
     if key in (*POLICY, POLICY_MISSED):
         return _policy_figure(run, key.partition(".")[2], within)
     if within and key == "accuracy" and within[0] not in run.by_question:

@@ -14,7 +14,7 @@ from jevoss.analysis.weights import relabelled
 from jevoss.results.base import Result
 from jevoss.results.estimate import Estimate
 from jevoss.results.labels import ENOUGH_REPRESENTED, LabelSummary, LabelWarning
-from jevoss.results.messages import Message
+from jevoss.results.messages import Message, Reason
 from jevoss.runs.records import Header
 from jevoss.stats.arrays import Clusters
 from jevoss.stats.intervals import difference, mean
@@ -94,22 +94,25 @@ def label_summary(answers: Answers, header: Header) -> LabelSummary | UnsetType:
     return replace(summary, changed=int((earlier.gold != labelled.gold).sum()), earlier_accuracy=accuracy)
 
 
-def _are_easier(answers: Answers) -> bool:
-    """Whether the model is clearly surer of the labelled cases than of all cases of the same questions."""
+def label_bias(answers: Answers) -> Reason | None:
+    """Whether the model is clearly more or less sure of the labelled cases than of all cases of the same questions."""
     if (labelled := answers.labelled).all() or not labelled.any():
-        return False
-    expected = np.where(answers.label >= 0, np.nan_to_num(answers.stated, nan=1), 0)
+        return None
     question = Clusters(answers.decisions.classes.question_id[answers.question])
-    usual = (question.sums(expected) / question.sizes)[question.index]
     weight = None if answers.weight is None else answers.weight[labelled]
-    return difference(expected[labelled], usual[labelled], answers.group[labelled], weight=weight).low > _LEAST_GAP
+    # A sample that stands for every case is fair by design, however it fell.
+    if weight is not None and round(weight.sum()) >= question.sizes[np.unique(question.index[labelled])].sum():
+        return None
+    expected = np.where(answers.label >= 0, np.nan_to_num(answers.stated, nan=1), 0)
+    usual = (question.sums(expected) / question.sizes)[question.index]
+    gap = difference(expected[labelled], usual[labelled], answers.group[labelled], weight=weight)
+    return Reason.EASIER_CASES if gap.low > _LEAST_GAP else Reason.HARDER_CASES if gap.high < -_LEAST_GAP else None
 
 
 def label_warnings(summary: LabelSummary | UnsetType, answers: Answers) -> list[Message]:
     warnings, labelled = [], int(answers.labelled.sum())
-    # A sample that stands for every case is fair by design, however it fell.
-    if not (summary and summary.represented == 1) and _are_easier(answers):
-        warnings.append(Message(LabelWarning.EASIER_CASES))
+    if bias := label_bias(answers):
+        warnings.append(Message(LabelWarning[bias.name]))
     elif summary and summary.represented < ENOUGH_REPRESENTED:
         warnings.append(Message(LabelWarning.NOT_ALL_TRAFFIC, share=summary.represented))
     if summary and summary.effective < min(_FEW_LABELS, labelled / 2):

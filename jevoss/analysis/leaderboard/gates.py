@@ -10,7 +10,8 @@ from jevoss.analysis.leaderboard.cells import METRICS, PROBE_RATES
 from jevoss.errors import InputError, brief, suggest
 from jevoss.results.estimate import Figure, Missing, missing
 from jevoss.results.gate import GateResult
-from jevoss.results.leaderboard import Leaderboard
+from jevoss.results.labels import LabelWarning
+from jevoss.results.leaderboard import CellRun, Leaderboard
 from jevoss.results.messages import CellReason, GateReason, Message, Reason
 from jevoss.runs.command import shell_line
 
@@ -36,16 +37,17 @@ def check_table_gates(
             )
 
 
-def apply_table_gates(gates: Sequence[Gate], board: Leaderboard) -> list[GateResult]:
+def apply_table_gates(gates: Sequence[Gate], board: Leaderboard, runs: Sequence[CellRun]) -> list[GateResult]:
     # A probe that fits no suite has no table, and fails its gate as unmeasured.
     keys = [*board.figures, *(gate.key.removeprefix(DIFF) for gate in gates)]
     suites = [suite.name for suite in board.suites]
     probe_keys = dict.fromkeys(key for key in keys if key.partition(".")[2] in PROBE_RATES)
     check_table_gates(gates, probe_keys, suites, board.first, board.last)
     group_size = sum(suite.items for suite in board.suites) / max(sum(suite.groups for suite in board.suites), 1)
+    easy = {(run.model, run.suite) for run in runs for each in run.warnings if each.code is LabelWarning.EASIER_CASES}
     outcomes = []
     for gate in gates:
-        figures = _figures(gate.key, board)
+        figures = _figures(gate.key, board, easy)
         outcome = apply_gate(gate, figures[_place(gate, suites)], group_size)
         if outcome.passed and gate.within is None and (caveat := _worst_suite(gate, suites, figures[1:])):
             outcome = replace(outcome, reason=Message(GateReason.PASSED_BUT, reason=outcome.reason, caveat=caveat))
@@ -66,8 +68,11 @@ def _place(gate: Gate, suites: Sequence[str]) -> int:
     return 1 + suites.index(matches[0][0])
 
 
-def _figures(key: str, board: Leaderboard) -> list[Figure]:
-    """On average, and in each suite. As in a single run, a probe's figure that may mislead passes no gate."""
+def _figures(key: str, board: Leaderboard, easy: Collection[tuple[str, str]]) -> list[Figure]:
+    """On average, and in each suite. As in a single run, a probe's figure that may mislead passes no gate.
+
+    `easy` has the model and suite of each run in which only the easier cases have labels.
+    """
     if (table := board.figures.get(key.removeprefix(DIFF))) is None:
         return [missing(CellReason.IN_NO_SUITE)] * (1 + len(board.suites))
     rows = {row.model: (row.average, *row.cells) for row in table.rows}
@@ -78,6 +83,8 @@ def _figures(key: str, board: Leaderboard) -> list[Figure]:
     for model in models:
         for at, entry in enumerate(rows[model]):
             reason = entry.figure.reason if isinstance(entry.figure, Missing) else table.probe and entry.caveat
+            if not table.probe and any(name == model and entry.suite in (None, suite) for name, suite in easy):
+                reason = reason or Message(Reason.EASIER_CASES)
             if reason:
                 figures[at] = missing(Reason.FOR_TARGET, target=model, reason=reason)
     return figures

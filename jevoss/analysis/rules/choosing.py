@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.gate_slices import SliceNames
+from jevoss.analysis.labelling.summary import label_bias
 from jevoss.analysis.rules.figures import Actions, reviewing_all
 from jevoss.analysis.rules.goals import FEWEST_GROUPS
 from jevoss.analysis.rules.guarantees import decide_all, with_guarantees
@@ -41,7 +42,7 @@ def choose_rules(
         varied = {name for name, rows in labelled.by_question().items() if np.ptp(labelled.gold[rows])}
         unfitted = [name for name, rule in rules.items() if rule.calibration is None or name not in varied]
         rules |= {name: replace(rules[name], threshold=None, calibration=None) for name in unfitted}
-    rules, guarantees = with_guarantees(rules, fit, reserved, goals, seed)
+    rules, guarantees = with_guarantees(rules, fit, reserved, goals, seed, label_bias(today))
     today = today.at(fit.decision)
     chosen = _cross_validated(rules, fit, goals, seed)
     at_sure = Actions(today, today.label, today.stated >= goals.sure, goals.costs)

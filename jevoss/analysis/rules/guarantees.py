@@ -12,7 +12,7 @@ from jevoss.analysis.weights import equal_chances
 from jevoss.policy.goals import Goals, Protection
 from jevoss.policy.rule import REVIEW_ALL_OTHERS, Cutoff, Rule
 from jevoss.protocol import Answer
-from jevoss.results.messages import Message, RuleReason
+from jevoss.results.messages import Message, Reason, RuleReason
 from jevoss.results.rule import Guarantee
 from jevoss.stats.arrays import Flags, Ints
 from jevoss.stats.certification import certify
@@ -31,9 +31,12 @@ def decide_all(answers: Answers, rules: Mapping[str, Rule]) -> tuple[list[Answer
 
 
 def with_guarantees(
-    rules: Mapping[str, Rule], fit: Answers, reserved: Answers, goals: Goals, seed: int
+    rules: Mapping[str, Rule], fit: Answers, reserved: Answers, goals: Goals, seed: int, bias: Reason | None
 ) -> tuple[dict[str, Rule], list[Guarantee]]:
-    """What cannot be promised is not automated, since a rule that went on acting would pass for a protected one."""
+    """What cannot be promised is not automated, since a rule that went on acting would pass for a protected one.
+
+    `bias` says how the labelled cases differ from the others. A class's misses among them then prove nothing.
+    """
     tight, guarantees, names = dict(rules), [], SliceNames(fit.decisions.classes.names)
     for protection in goals.protect:
         question, label, risk = protection.question, protection.label, risk_of_each(goals)
@@ -42,7 +45,10 @@ def with_guarantees(
         # A failure is reviewed, so counting it would let a server that is down today prove the bound.
         part = part[part.dists.known | ((part.label >= 0) & (rules[question].calibration is not None))]
         independent, cutoff, reason = cases.independent[part.decision], None, None
-        if (count := int(independent.sum())) >= cases.needed:
+        count = int(independent.sum())
+        if bias:
+            cutoff, reason = REVIEW_ALL_OTHERS, Message(bias)
+        elif count >= cases.needed:
             cutoff = _cutoff(rules, part, independent, protection, risk)
         else:
             cutoff, reason = REVIEW_ALL_OTHERS, _too_few(cases, np.r_[fit.decision, reserved.decision], count)

@@ -14,6 +14,7 @@ from jevoss.policy.reading import policy_at
 from jevoss.reports.figures import quoted
 from jevoss.reports.layouts.calibrate_summary import class_rows
 from jevoss.reports.layouts.rules import lost_by_rule, wrong_answers_are_unlimited
+from jevoss.results.messages import Reason
 from jevoss.results.next_step import NextStep
 from jevoss.results.rule import Guarantee, RuleReport
 from jevoss.results.run import SuiteSummary
@@ -106,6 +107,8 @@ def _after_refusal(
     result: "TuneResult | CalibrateResult", rule: RuleReport, refused: Guarantee, commands: Commands
 ) -> NextStep:
     """Each step asks for less than the last, so the steps come to an end."""
+    if refused.reason and refused.reason.code in (Reason.EASIER_CASES, Reason.HARDER_CASES):
+        return NextStep("Label a fair sample of the other cases.", commands.on_run("label"))
     count = len(rule.guarantees)
     if refused.name is None:
         if (rate := likely_accuracy(result.evaluation, _suite(result), count, below=refused.rate)) is None:

@@ -21,6 +21,7 @@ _DOUBTS: dict[object, str] = {
     RunWarning.CHOSEN_ROWS: "the items were chosen by hand",
     RunWarning.SEVERAL_MODELS: "more than one model answered",
     LabelWarning.EASIER_CASES: "the cases with a label are easier than the others",
+    LabelWarning.HARDER_CASES: "the cases with a label are harder than the others",
     LabelWarning.NOT_ALL_TRAFFIC: "the labels stand for only a part of the cases",
 }
 _GATE_TONES: dict[object, Tone] = {GateReason.PASSED: "good", GateReason.FAILED: "bad"}
