@@ -81,8 +81,8 @@ async def running(
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=SHUTDOWN_SECONDS)
     # Bound first, so that a port in use is found before a model is downloaded.
     with _listen(host, port) as listener:
-        await runner.setup()
         try:
+            await runner.setup()
             await web.SockSite(runner, listener, backlog=1024).start()
             yield _url(host, listener.getsockname()[1])
         finally:

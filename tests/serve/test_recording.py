@@ -16,6 +16,7 @@ from anyio.from_thread import start_blocking_portal
 
 import jevoss
 from jevoss.analysis.run_reader import read_table
+from jevoss.backends import backend_of
 from jevoss.runs.log import Run
 from jevoss.serve import recorder, running
 from jevoss.targets import resolve
@@ -144,6 +145,23 @@ def test_other_runs_and_folders_in_use_are_left_alone():
         pass
     with recording(Model()), pytest.raises(jevoss.InputError, match="Another process"), recording(Model()):
         pass
+
+
+def test_a_server_that_cannot_take_its_folder_lets_go_of_the_model(monkeypatch):
+    closed = []
+
+    async def close(backend):
+        closed.append(backend)
+
+    async def second_server():
+        with pytest.raises(jevoss.InputError, match="Another process"):
+            async with running(resolve(Model()), port=0, run="traffic"):
+                pass
+        assert len(closed) == 1
+
+    with recording(Model()):
+        monkeypatch.setattr(backend_of(resolve(Model())), "close", close)
+        asyncio.run(second_server())
 
 
 def test_under_a_policy_the_run_has_the_models_replies_and_reads_as_the_callers_saw_it():
