@@ -1,7 +1,7 @@
 """Items, the suites that hold them, and where a suite comes from."""
 
 from collections.abc import Hashable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -98,6 +98,8 @@ class About(Struct, frozen=True, omit_defaults=True):
     """The question id and label of each class that the suite's `extra_items` were drawn for."""
     skipped: int = 0
     """Items that `--skip` left out before the sample's last. This plus the sample's size skips the sample too."""
+    label_bias: Literal["EASIER_CASES", "HARDER_CASES"] | None = None
+    """How the labelled cases differed from the others in the run that these items came from."""
 
 
 class Suite(Struct, frozen=True):

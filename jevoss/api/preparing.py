@@ -168,4 +168,15 @@ def read_suite(suite: SuiteSpec | Run, settings: Settings, extra: bool, only_lab
     from jevoss.logs.replay import replayed_suite
 
     how = Sampling(limit, settings.seed, extra)
-    return replayed_suite(suite, Source(str(suite.path), **fields), how, only_labelled=only_labelled)
+    sample = replayed_suite(suite, Source(str(suite.path), **fields), how, only_labelled=only_labelled)
+    return replace(sample, about=replace(sample.about, label_bias=_label_bias_of(suite)))
+
+
+def _label_bias_of(run: Run) -> str | None:
+    if len({len(item.gold) for item in run.items}) == 1 and not run.header.suite.label_bias:
+        return None  # No need to read the replies.
+    from jevoss.analysis.labelling.summary import label_bias
+    from jevoss.analysis.run_reader import read_table
+
+    bias = label_bias(read_table(run).baseline, run.header)
+    return bias and bias.name

@@ -497,3 +497,12 @@ def test_labels_on_the_sure_cases_alone_pass_no_gate_of_a_table():
     gates = [f"accuracy{cell}>=0.5" for cell in ("", "[a]", "[b]")]
     report = jevoss.compare(other, graded, suite=files, probes="none", require=gates)
     assert [gate["passed"] for gate in report["gates"]] == [False, False, True]
+
+
+def test_a_replay_to_a_model_without_probabilities_still_knows_that_the_labels_are_easy():
+    def bare(request):
+        return {"answers": {"q0": {"type": "choice", "choice": graded(request)["answers"]["q0"]["choice"]}}}
+
+    jevoss.evaluate(partly_labelled(lambda number: confidence(number) > 0.9), graded, run="run")
+    assert not jevoss.evaluate("run", bare, run="replay", require="accuracy>=0.95").passed
+    assert label_round("replay", count=60).gated("accuracy>=0.7").passed

@@ -55,7 +55,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
     sure, columns = header.settings.sure, slicing.columns(baseline)
     labels, labelled = label_summary(baseline, header), int(baseline.labelled.sum())
     # These steps each copy the answers, so they come before the classes' columns take their memory.
-    warnings = [*log_warnings(table, header), *run_warnings(table, header), *label_warnings(labels, baseline)]
+    warnings = [*log_warnings(table, header), *run_warnings(table, header), *label_warnings(labels, baseline, header)]
     of_probabilities = _probability_figures(baseline, level)
     overall, classes = _figures(baseline, sure, level)
     result = RunResult(

@@ -94,10 +94,15 @@ def label_summary(answers: Answers, header: Header) -> LabelSummary | UnsetType:
     return replace(summary, changed=int((earlier.gold != labelled.gold).sum()), earlier_accuracy=accuracy)
 
 
-def label_bias(answers: Answers) -> Reason | None:
-    """Whether the model is clearly more or less sure of the labelled cases than of all cases of the same questions."""
+def label_bias(answers: Answers, header: Header | None = None) -> Reason | None:
+    """Whether the model is clearly more or less sure of the labelled cases than of all cases of the same questions.
+
+    With a `header`, the finding of the run that was replayed counts too, since another model may not show it.
+    """
+    earlier = Reason[name] if header and (name := header.suite.label_bias) else None
     if (labelled := answers.labelled).all() or not labelled.any():
-        return None
+        # Tuning sends only the labelled cases.
+        return earlier if header and header.tuning else None
     question = Clusters(answers.decisions.classes.question_id[answers.question])
     weight = None if answers.weight is None else answers.weight[labelled]
     # A sample that stands for every case is fair by design, however it fell.
@@ -106,12 +111,12 @@ def label_bias(answers: Answers) -> Reason | None:
     expected = np.where(answers.label >= 0, np.nan_to_num(answers.stated, nan=1), 0)
     usual = (question.sums(expected) / question.sizes)[question.index]
     gap = difference(expected[labelled], usual[labelled], answers.group[labelled], weight=weight)
-    return Reason.EASIER_CASES if gap.low > _LEAST_GAP else Reason.HARDER_CASES if gap.high < -_LEAST_GAP else None
+    return Reason.EASIER_CASES if gap.low > _LEAST_GAP else Reason.HARDER_CASES if gap.high < -_LEAST_GAP else earlier
 
 
-def label_warnings(summary: LabelSummary | UnsetType, answers: Answers) -> list[Message]:
+def label_warnings(summary: LabelSummary | UnsetType, answers: Answers, header: Header) -> list[Message]:
     warnings, labelled = [], int(answers.labelled.sum())
-    if bias := label_bias(answers):
+    if bias := label_bias(answers, header):
         warnings.append(Message(LabelWarning[bias.name]))
     elif summary and summary.represented < ENOUGH_REPRESENTED:
         warnings.append(Message(LabelWarning.NOT_ALL_TRAFFIC, share=summary.represented))
