@@ -38,6 +38,7 @@ class LabelWarning(Code):
         "is not found when the model agrees with it. With the earlier labels, accuracy was {accuracy:.0%}. The "
         "scores' intervals cover both sets of labels, but a guarantee uses only the new ones."
     )
+    ONLY_IN_ONE = "To give both runs the labels of a sheet, name both: `jevoss label RUN RUN --from SHEET`."
     NO_WINNER = "with the labels from before the recheck, its accuracy is not clearly higher"
     FEWER = "Only {picked:,} cases could be picked, not {wanted:,}: {why}."
     ALL_PICKED = "all the others have a label"

@@ -506,3 +506,11 @@ def test_a_replay_to_a_model_without_probabilities_still_knows_that_the_labels_a
     jevoss.evaluate(partly_labelled(lambda number: confidence(number) > 0.9), graded, run="run")
     assert not jevoss.evaluate("run", bare, run="replay", require="accuracy>=0.95").passed
     assert label_round("replay", count=60).gated("accuracy>=0.7").passed
+
+
+def test_labels_that_only_one_run_got_can_be_given_to_both():
+    unlabelled(200, "a"), unlabelled(200, "b", other)
+    label_round("a", count=60)
+    assert "name both" in jevoss.compare("a", "b")["warnings"][-1]
+    both = jevoss.label("a", "b", from_="sheet.csv")
+    assert both["pairs"][0]["differences"]["accuracy"]["value"] is not None and not both["warnings"]

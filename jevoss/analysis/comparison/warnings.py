@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from jevoss.analysis.comparison.alignment import AlignedAnswers, ComparedTarget
 from jevoss.results.compare import QuestionChange
+from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import CompareWarning, Message
 
 _CHANGES_SHOWN = 3
@@ -59,6 +60,8 @@ def pair_warnings(aligned: AlignedAnswers, changes: list[QuestionChange]) -> Ite
         yield Message(CompareWarning.MORE_CHANGES, count=len(changes) - _CHANGES_SHOWN)
     if relabelled := int(aligned.relabelled.sum()):
         yield Message(CompareWarning.RELABELLED, a=a.name, b=b.name, relabelled=relabelled, decisions=len(aligned))
+        if aligned.weight is not None and a.run and b.run:
+            yield Message(LabelWarning.ONLY_IN_ONE)
     counts = [
         Message(CompareWarning.PAIRED_COUNT, name=name, paired=len(trials.same_gold), trials=trials.available)
         for name, trials in aligned.trials.items()
