@@ -20,13 +20,15 @@ POLICY_FILE = "policy.json"
 
 def from_project(command: str, suite: str | None, settings: Settings) -> tuple[str, Settings]:
     """The suite and settings, with what the project adds to them."""
+    # Another target may be a server that applies the policy itself.
+    is_ours = not settings.explicit("target", "endpoint", "backend")
     suite, settings, taken = with_project(command, suite, settings)
     project = load_project()
     if command == "tune" and not json_outputs(settings) and policy_file(suite) == project.get("policy"):
         taken = {**taken, "policy": project["policy"]}
     _say_taken(command, taken)
     policy = project.get("policy", POLICY_FILE)
-    if project and OPTIONS["policy"].is_for(command) and settings.policy is None and Path(policy).is_file():
+    if project and is_ours and OPTIONS["policy"].is_for(command) and settings.policy is None and Path(policy).is_file():
         from jevoss.runs.command import shell_line
 
         say(f"This is the model without the policy. To apply the policy, add: {shell_line('--policy', policy)}")

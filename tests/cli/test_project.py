@@ -78,6 +78,7 @@ def test_after_tuning_a_bare_command_says_that_it_measures_the_model_alone(cli, 
     advice = plain.err.partition("without the policy. To apply the policy, add: ")[2].splitlines()[0]
     applied = cli("eval", "--json", *advice.split())
     assert not report(plain).get("policy") and report(applied)["policy"] and "without the policy" not in applied.err
+    assert "without the policy" not in cli("eval", "--endpoint", server.url).err
 
 
 def test_the_projects_policy_replaces_no_other_file(cli, server):
