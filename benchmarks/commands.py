@@ -12,7 +12,10 @@ from benchmarks.tools import QUESTION, scratch, write_items, write_lines
 SIZED = {
     "eval": ("eval items.jsonl --endpoint {url}", "jevoss.evaluate('items.jsonl', '{url}')"),
     "probe": ("probe items.jsonl --endpoint {url} --limit {n}", "jevoss.probe('items.jsonl', '{url}', limit={n})"),
-    "attack": ("attack items.jsonl --endpoint {url} --limit {n}", "jevoss.attack('items.jsonl', '{url}', limit={n})"),
+    "attack, of at most 1,000": (
+        "attack items.jsonl --endpoint {url} --limit 1000",
+        "jevoss.attack('items.jsonl', '{url}', limit=1000)",
+    ),
     "tune": ("tune items.jsonl --endpoint {url}", "jevoss.tune('items.jsonl', '{url}')"),
     "calibrate": ("calibrate a", "jevoss.calibrate('a')"),
     "compare": ("compare a b", "jevoss.compare('a', 'b')"),

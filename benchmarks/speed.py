@@ -1,7 +1,7 @@
 """jevoss beside its peers, on one loopback server. Run: python -m benchmarks.speed [CASE ...]
 
 Each tool gets an environment of its own in the user's cache folder. Without a name, the `USUAL` cases run, which
-takes about six minutes.
+takes about five minutes.
 """
 
 import json
