@@ -1,10 +1,11 @@
-"""Labels that a recheck changed, kept in the working folder so that every later run of the same data uses them.
+"""Labels that a recheck changed, kept in a file so that every later run of the same data uses them.
 
 The file is part of the stored format. It holds no text: a case is known by a digest of its state.
 """
 
 import hashlib
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,22 +13,27 @@ import msgspec
 from msgspec.structs import replace
 
 from jevoss.errors import InputError
-from jevoss.items import Item, Suite
+from jevoss.items import Item, Source, Suite
 from jevoss.protocol import labels
-from jevoss.runs.command import short_path
 from jevoss.runs.log import Run, is_run
 from jevoss.suites.catalog import builtin_manifests
 
 FILE = Path("jevoss-labels.json")
+# A sample that should hold this many corrected cases is unlikely to hold none.
+_EXPECTED = 5
 
 
-class Correction(msgspec.Struct, frozen=True):
+class Correction(msgspec.Struct, frozen=True, order=True, omit_defaults=True):
     data: str
     case: str
     question: str
     was: str
     """The label in the data. A row that no longer has it is left as it is."""
     label: str
+    column: str = ""
+    """What `--label` named. Two columns of yes and no would otherwise share their corrections."""
+    wording: str = ""
+    """A digest of the question, if each item has its own. One passage may then be asked several."""
 
 
 class Change(NamedTuple):
@@ -39,61 +45,110 @@ class Change(NamedTuple):
 
 def with_corrections(suite: Suite) -> Suite:
     """The sample was drawn by the data's own labels, so a recheck never changes which items `--skip` leaves out."""
-    if suite.source is None or not (saved := _read()):
+    if (source := suite.source) is None:
         return suite
-    data = _name(suite.source.name)
-    if not (ours := {(each.case, each.question, each.was): each.label for each in saved if each.data == data}):
+    file, saved = _find(source.name)
+    data, column = _name(source.name, file), _column(source)
+    if not (ours := {_key(each): each.label for each in saved if (each.data, each.column) == (data, column)}):
         return suite
     items, extra = ([_corrected(item, ours) for item in part] for part in (suite.items, suite.extra_items))
-    changed = sum(new is not old for new, old in zip(items, suite.items, strict=True))
-    note = [f"{FILE} corrects the labels of {changed:,} of these items. To undo that, delete it."] * bool(changed)
-    about = replace(suite.about, warnings=(*suite.about.warnings, *note))
-    return replace(suite, about=about, items=items, extra_items=extra)
+    notes = list(suite.about.warnings)
+    if changed := sum(new is not old for new, old in zip(items, suite.items, strict=True)):
+        notes.append(f"{file} corrects the labels of {changed:,} of these items. To undo that, delete it.")
+    elif len(items) == suite.about.size or len(ours) * len(items) >= _EXPECTED * suite.about.size:
+        cases = {(_digest(item.state or item.id), name) for item in items for name in item.questions}
+        if cases.isdisjoint(key[:2] for key in ours):
+            notes.append(
+                f"{file} has corrected labels for this data, but none of them fits these items. "
+                "They need the same --text columns and question ids as the run that was rechecked."
+            )
+    return replace(suite, about=replace(suite.about, warnings=tuple(notes)), items=items, extra_items=extra)
+
+
+def source_behind(run: Run) -> Source | None:
+    """The file or built-in suite that a saved run's items came from. None for a log, or for data in memory."""
+    seen = set()
+    while (source := run.header.source) and not run.header.log and source.name not in seen:
+        if not _is_run(source.name):
+            return source
+        seen.add(source.name)
+        run = Run(source.name)
+    return None
 
 
 def data_behind(name: str) -> str | None:
-    """The file or built-in suite that `name` is, or that a saved run's items came from. None for a log."""
-    seen = set()
-    while name not in seen and name not in builtin_manifests() and is_run(Path(name)):
-        seen.add(name)
-        if (header := Run(name).header).log or header.source is None:
-            return None
-        name = header.source.name
-    return name
+    """The file or built-in suite that `name` is, or that it is a run of."""
+    if not _is_run(name):
+        return name
+    return source.name if (source := source_behind(Run(name))) else None
 
 
-def remember(source: str, changes: Iterable[Change]) -> None:
+def remember(source: Source, items: Sequence[Item], changes: Iterable[Change]) -> Path:
+    """Add to the file, and return it. `items` are all those of the run."""
     from jevoss.reports import files
 
-    saved = {(each.data, each.case, each.question, each.was): each.label for each in _read()}
+    file, saved = _find(source.name)
+    data, column = _name(source.name, file), _column(source)
+    wordings = {(name, _digest(asked.get("instructions"))) for item in items for name, asked in item.questions.items()}
+    latest = {replace(each, label=""): each.label for each in saved}
     for item, question, label in changes:
-        gold = item.gold[question]
-        saved[_name(source), _digest(item), question, gold.earlier or gold.label] = label
-    kept = [Correction(*key, label) for key, label in sorted(saved.items()) if label != key[-1]]
-    files.write(FILE, [msgspec.json.format(msgspec.json.encode(kept).decode()), "\n"])
+        gold, wording = item.gold[question], _digest(item.questions[question].get("instructions"))
+        is_shared = all(other == wording for name, other in wordings if name == question)
+        case, was = _digest(item.state or item.id), gold.earlier or gold.label
+        latest[Correction(data, case, question, was, "", column, "" if is_shared else wording)] = label
+    kept = sorted(replace(each, label=label) for each, label in latest.items() if label != each.was)
+    files.write(file, [msgspec.json.format(msgspec.json.encode(kept).decode()), "\n"])
+    return file
 
 
-def _corrected(item: Item, corrections: dict[tuple[str, str, str], str]) -> Item:
-    case = _digest(item)
-    changed = {
-        name: replace(gold, label=label, dist=None, earlier=gold.earlier or gold.label)
-        for name, gold in item.gold.items()
-        if (label := corrections.get((case, name, gold.label))) and label in labels(item.questions[name], item.abstain)
-    }
+def _corrected(item: Item, corrections: dict[tuple[str, ...], str]) -> Item:
+    case, changed = _digest(item.state or item.id), {}
+    for name, gold in item.gold.items():
+        question, key = item.questions[name], (case, name, gold.label)
+        label = corrections.get((*key, _digest(question.get("instructions")))) or corrections.get((*key, ""))
+        if label and label in labels(question, item.abstain):
+            changed[name] = replace(gold, label=label, dist=None, earlier=gold.earlier or gold.label)
     return replace(item, gold=item.gold | changed) if changed else item
 
 
-def _name(source: str) -> str:
-    """The same in every clone of the folder."""
-    return Path(short_path(source)).as_posix()
+def _key(correction: Correction) -> tuple[str, ...]:
+    return correction.case, correction.question, correction.was, correction.wording
 
 
-def _digest(item: Item) -> str:
-    return hashlib.sha256(msgspec.json.encode(item.state or item.id, order="sorted")).hexdigest()[:16]
+def _is_run(name: str) -> bool:
+    return name not in builtin_manifests() and is_run(Path(name))
 
 
-def _read() -> list[Correction]:
+def _column(source: Source) -> str:
+    """Empty for the column that is read when none is named."""
+    column = (source.label or "").casefold()
+    return "" if column == "label" else column
+
+
+def _find(source: str) -> tuple[Path, list[Correction]]:
+    """The file that knows this data, in the working folder or above the data. Else that of the working folder."""
+    for file in (FILE, *(folder / FILE for folder in Path(source).parents)):
+        if (saved := _read(file)) and _name(source, file) in {each.data for each in saved}:
+            return _short(file), saved
+    return FILE, _read(FILE)
+
+
+def _short(file: Path) -> Path:
+    return Path(os.path.relpath(file)) if file.drive in ("", Path.cwd().drive) else file
+
+
+def _name(source: str, file: Path) -> str:
+    """The same in every clone of the file's folder."""
+    path, folder = Path(source), file.parent.resolve()
+    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:16]
+
+
+def _read(file: Path) -> list[Correction]:
     try:
-        return msgspec.json.decode(FILE.read_bytes(), type=list[Correction]) if FILE.is_file() else []
+        return msgspec.json.decode(file.read_text("utf-8-sig"), type=list[Correction]) if file.is_file() else []
     except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{FILE} cannot be read: {error}") from None
+        raise InputError(f"{file} cannot be read: {error}. Repair it, or delete it to lose its labels.") from None

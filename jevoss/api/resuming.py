@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
+from jevoss.api.corrections import with_corrections
 from jevoss.api.preparing import read_suite, stages_for
 from jevoss.backends import FUNCTION_BACKEND
 from jevoss.errors import InputError, brief
@@ -93,6 +94,8 @@ def _extended(saved: Run, limit: int | None) -> tuple[Header, Suite]:
     larger = read_suite(header.source.name, settings, rare, only_labelled=header.tuning is not None)
     larger = policy.reworded_suite(larger) if (policy := header.load_policy()) else larger
     notes = list(header.notes)
+    # A run has one set of labels, so its first items take the corrections that the new ones have.
+    items = with_corrections(Suite(header.suite, items, header.source)).items
     first = larger.items[: len(items)]
     for at in {added.item for added in read_labels(saved.path) if added.item < len(first)}:
         first[at] = replace(first[at], gold=items[at].gold)  # `label` changed the run, and not the data.

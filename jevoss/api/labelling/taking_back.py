@@ -29,7 +29,8 @@ def take_back(books: Sequence[Book], sheet: Path, settings: Settings) -> tuple[R
     listed = {*labels, *(book.row(*key) for key in filled.empty)}
     old = {row: book.label_at(row) for row in labels if book.decisions.gold[row] >= 0}
     changes = [corrections.Change(*book.case_at(row), labels[row]) for row in old if old[row] != labels[row]]
-    changed = len(changes)
+    # First, since a run that has the new labels would show no change when the command is tried again.
+    changed, remembered = len(changes), _remember(book, changes)
     for each, further in zip(books, known, strict=True):
         rows = np.arange(len(book.decisions.item)) if each is book else book.rows_in(each)
         its = _moved(labels, rows.tolist())
@@ -38,8 +39,7 @@ def take_back(books: Sequence[Book], sheet: Path, settings: Settings) -> tuple[R
     parts = {"new": len(labels) - len(old), "changed": changed, "confirmed": len(old) - changed}
     counts = ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
     empty = f" {count(len(listed) - len(labels), 'row')} had no label." if len(listed) > len(labels) else ""
-    notes = [f"Read {count(len(labels), 'label')} from {sheet}: {counts}.{empty}", *filled.warnings]
-    notes += _remember(book, changes)
+    notes = [f"Read {count(len(labels), 'label')} from {sheet}: {counts}.{empty}", *filled.warnings, *remembered]
     if not others:
         return load_run(book.run.path, **settings.explicit("sure")).gated(settings.require), notes
     from jevoss.api.comparing import compare
@@ -49,10 +49,10 @@ def take_back(books: Sequence[Book], sheet: Path, settings: Settings) -> tuple[R
 
 def _remember(book: Book, changes: Sequence[corrections.Change]) -> list[str]:
     """Otherwise the next run of the data file would go back to the wrong labels."""
-    if not changes or (data := corrections.data_behind(str(book.run.path.resolve()))) is None:
+    if not changes or (source := corrections.source_behind(book.run)) is None:
         return []
-    corrections.remember(data, changes)
-    return [f"Later runs of {short_path(data)} take the changes from {corrections.FILE}. Keep it with your project."]
+    file = corrections.remember(source, book.run.items, changes)
+    return [f"Later runs of {short_path(source.name)} take the changes from {file}. Keep it with your project."]
 
 
 def _moved(labels: Mapping[int, str], rows: Sequence[int]) -> dict[int, str]:
