@@ -105,6 +105,18 @@ def test_a_weakness_that_tuning_did_not_make_worse_is_still_shown():
     report = jevoss.Report(replace(result, probes={"permutation": unchanged}))
     assert overview(report).tiles[2].answer == "50%"
     assert verdict(report) != "Yes"
+    assert "still change under permutation" in " ".join(each.text for each in overview(report).criteria)
+
+
+def test_a_policy_is_not_called_fit_on_the_items_that_it_was_tuned_on():
+    items, model = tunable.colour_items(100), tunable.Reader()
+    jevoss.tune(items, model, probes="none").save("policy.json")
+    seen, new = (
+        jevoss.probe(each, model, probes="permutation", policy="policy.json")
+        for each in (items, tunable.colour_items(100, seed=1))
+    )
+    assert (verdict(seen), verdict(new)) == ("Not proven", "Yes")
+    assert overview(seen).criteria[0].text == "the policy was fitted on these items"
 
 
 def test_a_policy_decides_what_is_automated():

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 import jevoss
 from jevoss.reports import html
-from jevoss.reports.blocks import Document, Plot, Point, Section, Series
+from jevoss.reports.blocks import Cell, Code, Column, Document, Plot, Point, Row, Section, Series, Table
 from jevoss.reports.figures import percent
 from jevoss.reports.layouts import lay_out
 from jevoss.reports.paths import for_sharing
@@ -106,6 +106,24 @@ def test_a_plot_of_many_periods_has_readable_labels_and_its_intervals(visit, wid
     )
 
 
+def drawn(*blocks):
+    return "".join(html.draw(Document("eval", "Title", sections=[Section("Part", list(blocks))])))
+
+
+def test_a_long_name_has_a_whole_line_of_a_phone(visit):
+    row = Row([Cell("support-router-large-instruct"), *[Cell("complaints")] * 4])
+    page = visit(drawn(Table([Column(name) for name in "ABCDE"], [row])), 375)
+    assert page.locator("tbody th").bounding_box()["height"] < 40
+
+
+def test_a_series_shows_under_an_equal_one_and_a_long_text_prints_whole(visit):
+    series = [Series(name, [Point(0.2, 0.5), Point(0.8, y)]) for name, y in (("under", 0.6), ("over", 0.7))]
+    page = visit(drawn(Plot("Plot", "x", "y", series), Code(["a line"] * 60)))
+    assert [dot.get_attribute("r") for dot in page.locator("circle").all()] == ["6.5", "4", "4", "4"]
+    page.emulate_media(media="print")
+    assert page.locator("pre").evaluate("text => text.scrollHeight <= text.clientHeight")
+
+
 def bars(page, title):
     figure = page.locator("figure", has=page.get_by_role("heading", name=title, exact=True))
     widths = [float(bar.get_attribute("width")[:-1]) / 100 for bar in figure.locator(".fill").all()]
@@ -140,8 +158,8 @@ def test_the_table_of_models_is_drawn_with_whole_names_however_many(visit):
         for name, items in suites.items()
         for n in range(7)
     ]
-    drawn = bars(visit(jevoss.compare("runs")), f"Accuracy on {next(iter(suites))}")
-    assert sorted(drawn.values()) == sorted(run["metrics"]["accuracy"]["value"] for run in runs[:7])
+    shown = bars(visit(jevoss.compare("runs")), f"Accuracy on {next(iter(suites))}")
+    assert sorted(shown.values()) == sorted(run["metrics"]["accuracy"]["value"] for run in runs[:7])
 
 
 def test_a_case_marks_just_what_was_added_and_holds_its_request(visit, made):

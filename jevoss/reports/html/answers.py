@@ -54,7 +54,7 @@ def address(selection: Selection) -> str:
 
 def answer_data(block: AnswerList, target: TargetRows, with_text: bool) -> AnswerData:
     parts = [part for part in target.by_probe() if len(part.answers)]
-    ranked, total, notes = _ranked(parts), sum(len(part.answers) for part in parts), [block.note]
+    ranked, total, notes = _ranked(parts), sum(len(part.answers) for part in parts), [_order(parts), block.note]
     variants = {}
     try:
         variants = target.variants([int(parts[part].log_offset[row]) for part, row in ranked] if with_text else ())
@@ -76,6 +76,14 @@ def answer_data(block: AnswerList, target: TargetRows, with_text: bool) -> Answe
     data = {"rows": rows, "probes": probes, "texts": list(writer.text.positions), "lines": list(writer.lines.positions)}
     # Without a "<", no text can end the element that holds the data.
     return AnswerData(Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")), [*filter(None, notes)])
+
+
+def _order(parts: Sequence[ProbeRows]) -> str:
+    kinds = ["mistakes"] * any((part.gold >= 0).any() for part in parts)
+    kinds += ["the answers that a probe changed"] * any(part.probe for part in parts)
+    if not kinds:
+        return "The surest answers come first."
+    return f"First come {', then '.join(kinds)}, from the surest to the least sure."
 
 
 def _ranked(parts: Sequence[ProbeRows]) -> list[tuple[int, int]]:

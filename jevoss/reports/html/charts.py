@@ -12,6 +12,8 @@ _PHONE, _PAIRED, _ALONE = 260, 340, 620
 _CHARACTER, _LABEL_GAP, _LEFT_MARGIN, _RIGHT_MARGIN = 6.6, 8, 40, 30
 # With more points than this, intervals are drawn as one band.
 _FEW_POINTS = 24
+# In characters. A longer name needs a phone's whole line.
+_SHORT_NAME = 20
 
 
 class Axis(NamedTuple):
@@ -73,7 +75,9 @@ def column_classes(table: Table) -> list[str]:
 
 def is_wide(table: Table) -> bool:
     """Whether its rows are too long for one line of a phone."""
-    return table.on_phone == "stacked" or len(table.columns) + column_classes(table).count("number ranged") > 5
+    width = len(table.columns) + column_classes(table).count("number ranged")
+    long_names = any(len(row.cells[0].text) > _SHORT_NAME for row in table.rows)
+    return table.on_phone == "stacked" or width > (4 if long_names else 5)
 
 
 def y_axis(plot: Plot) -> Axis:
@@ -83,6 +87,12 @@ def y_axis(plot: Plot) -> Axis:
 
 def is_dense(series: Series) -> bool:
     return series.style != "dots" and len(series.points) > _FEW_POINTS
+
+
+def covered(plot: Plot, index: int) -> set[tuple[float, float]]:
+    """Where the dots of later series would hide those of this one."""
+    later = (series for series in plot.series[index + 1 :] if series.style not in ("guide", "line"))
+    return {(point.x, point.y) for series in later for point in series.points}
 
 
 def is_long(plot: Plot) -> bool:

@@ -9,7 +9,7 @@ from jevoss.reports.layouts.page.usage import Usage
 from jevoss.results.estimate import Estimate
 from jevoss.results.gate import GateResult
 from jevoss.results.labels import LabelWarning
-from jevoss.results.messages import GateReason, RunWarning, whole_name
+from jevoss.results.messages import CalibrationWarning, GateReason, PolicyWarning, RunWarning, whole_name
 from jevoss.variants import REPEAT
 
 _LEAST_ACCURACY = 0.95
@@ -23,6 +23,10 @@ _DOUBTS: dict[object, str] = {
     LabelWarning.EASIER_CASES: "the cases with a label are easier than the others",
     LabelWarning.HARDER_CASES: "the cases with a label are harder than the others",
     LabelWarning.NOT_ALL_TRAFFIC: "the labels stand for only a part of the cases",
+    PolicyWarning.FITTED_ITEMS: "the policy was fitted on these items",
+    PolicyWarning.FITTED_DATA: "the policy may have been fitted on these items",
+    CalibrationWarning.FITTED_ITEMS: "the calibration was fitted on these items",
+    CalibrationWarning.FITTED_DATA: "the calibration may have been fitted on these items",
 }
 _GATE_TONES: dict[object, Tone] = {GateReason.PASSED: "good", GateReason.FAILED: "bad"}
 
@@ -206,6 +210,8 @@ def _probes(usage: Usage) -> Sentence:
         lead = "The promise must hold under small edits"
     if weak := [name for name, tone in tones.items() if tone == "bad"]:
         return Sentence(lead, f"weak to {_few(weak)}", "bad")
+    if usage.result.kind == "tune" and (left := tiles.still_changing(usage.result)):
+        return Sentence(lead, f"after tuning, they still change under {_few(list(left))}", "unsure")
     if unclear := [name for name, tone in tones.items() if tone == "unsure"]:
         return Sentence(lead, f"no verdict yet for {_few(unclear)}", "unsure")
     return (

@@ -1,6 +1,7 @@
 """The overview's three figures: how much can be automated, what slips through, and the worst weakness."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from jevoss.reports.blocks import Link, Selection, Tile, Tone
 from jevoss.reports.figures import about, count, percent, quoted
@@ -11,6 +12,9 @@ from jevoss.results.attack import AttackResult
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.run import RunResult
 from jevoss.variants import ATTACK
+
+if TYPE_CHECKING:
+    from jevoss.results.tune import ProbeChange, TuneResult
 
 _AUTOMATED, _SLIPS, _WEAKNESS = "How much can be automated?", "What slips through?", "What is the worst weakness?"
 
@@ -134,12 +138,16 @@ def _attack(usage: Usage) -> Iterator[Tile]:
         yield _tile(_WEAKNESS, rate, text, "bad", Link("See the tries", Selection(probe=ATTACK, result="changed")))
 
 
+def still_changing(result: "TuneResult") -> "dict[str, ProbeChange]":
+    """The probes that clearly change answers after tuning, the worst first."""
+    changes = sorted((result.probes or {}).items(), key=lambda entry: -entry[1].after.value)
+    return {name: each for name, each in changes if each.weaker or each.after.low > result.settings.tolerance}
+
+
 def _weak_probe(usage: Usage) -> Iterator[Tile]:
     result = usage.result
     if result.kind == "tune":
-        tolerance, changes = result.settings.tolerance, (result.probes or {}).items()
-        changing = [(name, change) for name, change in changes if change.weaker or change.after.low > tolerance]
-        for name, change in sorted(changing, key=lambda entry: -entry[1].after.value):
+        for name, change in still_changing(result).items():
             text = f"of answers are changed by {name}, against {percent(change.before.value)} before tuning."
             yield _tile(_WEAKNESS, change.after, text, "bad" if change.weaker else "unsure")
     elif result.kind == "calibrate":
