@@ -67,7 +67,9 @@ def test_a_new_wording_keeps_them_and_other_text_columns_are_warned_of():
 
 def test_other_questions_about_the_same_passage_are_left_alone():
     asked = [{"q": {"type": "noul", "instructions": f"Is claim {n} true?"}} for n in range(3)]
-    items = [{"id": f"i{n}", "state": "A passage.", "questions": q, "targets": {"q": "yes"}} for n, q in enumerate(asked)]
+    items = [
+        {"id": f"i{n}", "state": "A passage.", "questions": q, "targets": {"q": "yes"}} for n, q in enumerate(asked)
+    ]
     jevoss.evaluate(path := write_items(items, "claims.jsonl"), yes, run="claims")
     recheck("claims", "i1")
     assert corrected(jevoss.evaluate(path, yes)) == ["i1"]
