@@ -1,4 +1,4 @@
-"""The time and memory of `jevoss import`, its report included, at two sizes of log.
+"""The time and memory of `jevoss import`, its report included, at two sizes of log, and with `--labels`.
 
 python benchmarks/import_log.py [CALLS]
 """
@@ -37,12 +37,17 @@ def calls(count):
         } | ({"response": reply} if at % 100 else {"error": "HTTP 529"})
 
 
-def measure(count):
+def measure(count, labels_apart=False):
+    options = ["--labels", "labels.csv"] if labels_apart else []
     with TemporaryDirectory() as folder:
-        with Path(folder, "log.jsonl").open("wb") as file:
-            file.writelines(msgspec.json.encode(call) + b"\n" for call in calls(count))
-        timing = timed(folder, [sys.executable, "-m", "jevoss", "import", "log.jsonl"])
-    print(f"{count:,} calls: {timing}", flush=True)
+        with Path(folder, "log.jsonl").open("wb") as log, Path(folder, "labels.csv").open("w") as labels:
+            labels.write("id,label\n")
+            for call in calls(count):
+                if labels_apart:
+                    labels.write(f"{call['id']},{call.pop('labels')['team']}\n")
+                log.write(msgspec.json.encode(call) + b"\n")
+        timing = timed(folder, [sys.executable, "-m", "jevoss", "import", "log.jsonl", *options])
+    print(f"{count:,} calls{' with --labels' * labels_apart}: {timing}", flush=True)
     return timing
 
 
@@ -50,3 +55,4 @@ if __name__ == "__main__":
     size = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
     small, large = measure(size // 10), measure(size)
     print(f"Ten times the calls take {large.cpu / small.cpu:.1f} times the CPU time.")
+    measure(size, labels_apart=True)
