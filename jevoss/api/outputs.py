@@ -4,7 +4,7 @@ import csv
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -23,6 +23,15 @@ from jevoss.text import MAX_TEXT
 
 _DATA = "data that jevoss did not export there"
 _RUN_FILES = (HEADER, ITEMS, EXTRA, CALLS, SHRUNK, TUNED, LABELS, PICKS)
+
+
+class NewFit(NamedTuple):
+    """What `tune` or `calibrate` is about to write to a .json output."""
+
+    questions: Mapping[str, Question] | None
+    """The original questions of a policy. None for a plain calibration."""
+    searched: bool = False
+    """Whether wordings were tried for it."""
 
 
 def files_read(header: Header) -> list[str]:
@@ -44,11 +53,11 @@ def check_output(
     *,
     run: str | None = None,
     findings: bool = False,
-    policy_for: Mapping[str, Question] | None = None,
+    fit: NewFit | None = None,
 ) -> None:
     """Refuse a place where writing would fail, or would destroy data. `run` is a folder that is about to be made.
 
-    `policy_for` is the original questions, if a .json output is a policy.
+    Without a `fit`, a .json output is a report.
     """
     if findings and path.suffix.lower() != ".jsonl":
         raise InputError(f"Findings are saved as JSON Lines, so the name {path} must end in .jsonl.")
@@ -67,30 +76,40 @@ def check_output(
     if not real.stat().st_size:
         return
     suffix = path.suffix.lower()
-    held = _held_json(real, policy_for) if suffix == ".json" else _holds_other_data(real, suffix, findings) and _DATA
+    held = _held_json(real, fit) if suffix == ".json" else _holds_other_data(real, suffix, findings) and _DATA
     if held:
         raise InputError(
             f"{path} holds {held}, and writing it would lose that. Choose another name, or delete the file first."
         )
 
 
-def _held_json(path: Path, policy_for: Mapping[str, Question] | None) -> str | None:
+def _held_json(path: Path, fit: NewFit | None) -> str | None:
     """What a .json file holds, if that must be kept. A policy took paid requests, so no report replaces it."""
     content = _decoded(path.read_bytes()) if path.stat().st_size < MAX_TEXT else None
     content = _decoded(next(_lines(path))) if content is None else content
     if holds_policy(content):
-        if policy_for is None:
-            return None if calibration_at(path) else "a policy"
-        try:
-            return None if load_policy(content).is_for(policy_for) else "a policy for other questions"
-        except InputError:
-            return "a policy that this jevoss cannot read"
-    if policy_for is not None:
+        return _held_policy(path, content, fit)
+    if fit and fit.questions is not None:
         # Other programs have a policy.json too.
         return None if calibration_at(path) else _DATA
     # Items come as an array or as lines, and a request has questions.
     is_data = isinstance(content, list) or (isinstance(content, dict) and {"state", "questions"} & content.keys())
     return _DATA if is_data else None
+
+
+def _held_policy(path: Path, content: Mapping[str, Any], fit: NewFit | None) -> str | None:
+    if fit is None or fit.questions is None:
+        if not calibration_at(path):
+            return "a policy"
+        return "a rule for acting" if fit is None and content.get("rule") else None
+    try:
+        policy = load_policy(content)
+    except InputError:
+        return "a policy that this jevoss cannot read"
+    if not policy.is_for(fit.questions):
+        return "a policy for other questions"
+    is_reworded = any(entry.tuned for entry in policy.content.policy.questions.values())
+    return "a tuned wording" if is_reworded and not fit.searched else None
 
 
 def _holds_other_data(path: Path, suffix: str, findings: bool) -> bool:

@@ -14,14 +14,13 @@ from msgspec.structs import replace
 from jevoss.analysis.evaluation.summary import summarise_run
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import Table
-from jevoss.api.outputs import check_output, files_read
+from jevoss.api.outputs import NewFit, check_output, files_read
 from jevoss.api.result_commands import with_commands
 from jevoss.errors import InputError, RunError, brief
 from jevoss.policy.calibration import calibration_at, flaw_of
 from jevoss.policy.file import PolicyFile
 from jevoss.policy.goals import Goals
 from jevoss.policy.reading import policy_at
-from jevoss.protocol import Question
 from jevoss.reports import files
 from jevoss.results import redaction
 from jevoss.results.base import to_json
@@ -120,7 +119,7 @@ class Report:
         subject = self._subject(with_text if files.is_csv(path) else not self._redacted)
         if refusal := overwrite_refusal(self, path):
             raise RunError(refusal)
-        check_output(path, self._inputs, policy_for=self._policy_questions())
+        check_output(path, self._inputs, fit=self._fit())
         files.write(path, files.renderer(path)(subject))
 
     def to_frame(self, *, with_text: bool = False) -> "pd.DataFrame":
@@ -142,12 +141,16 @@ class Report:
             return self.result
         return with_next_step(self.result, Settings(no_text=self._redacted))
 
-    def _policy_questions(self) -> dict[str, Question] | None:
-        """The original questions, if this report's JSON is a policy. A plain calibration replaces files as one."""
-        policy = getattr(self.result.stored if self.result.kind == "tune" else self.result, "policy", None)
-        if not isinstance(policy, PolicyFile) or (self.result.kind == "calibrate" and not self.result.rule):
+    def _fit(self) -> NewFit | None:
+        """None unless this report's JSON is a calibration or a policy."""
+        result = self.result
+        if result.kind == "calibrate" and not result.rule:
+            return NewFit(None)
+        policy = getattr(result.stored if result.kind == "tune" else result, "policy", None)
+        if not isinstance(policy, PolicyFile):
             return None
-        return {name: entry.original for name, entry in policy.questions.items()}
+        questions = {name: entry.original for name, entry in policy.questions.items()}
+        return NewFit(questions, result.kind == "tune" and result.searched)
 
     def finding(self, name: str) -> dict[str, Any]:
         """The finding whose "id" is `name`."""

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from jevoss.api.fit_goals import guarantees_in, has_costs
-from jevoss.api.outputs import is_inside
+from jevoss.api.outputs import NewFit, check_output, is_inside
 from jevoss.backends import FUNCTION_BACKEND
 from jevoss.cli.messages import say
 from jevoss.cli.output import check_outputs
@@ -41,6 +41,10 @@ class _OldFit(Struct):
     settings: _RunSettings = msgspec.field(default_factory=_RunSettings)
 
 
+def new_policy(items: Sequence[Item], *, searched: bool) -> NewFit:
+    return NewFit({name: question for item in items for name, question in item.questions.items()}, searched)
+
+
 def checked_outputs(
     command: str, settings: Settings, header: Header, items: Sequence[Item], goals: Goals | None
 ) -> Settings:
@@ -51,7 +55,13 @@ def checked_outputs(
     usual = policy_file(header.source.name if header.source else None) if command == "tune" else CALIBRATION_FILE
     default = None if json_outputs(settings) else usual
     outputs = settings.updated(out=(default, *settings.out)) if default else settings
-    check_outputs(outputs, [header], policy_items=None if goals is None else items)
+    fit = NewFit(None) if goals is None else new_policy(items, searched=command == "tune" and bool(header.tuning))
+    if default:
+        try:
+            check_output(Path(default), run=settings.run, fit=fit)
+        except InputError as error:
+            raise InputError(f"{error} To name another file, add --out NAME.json.") from None
+    check_outputs(outputs, [header], fit=fit)
     if default and (why := next(_objections(command, Path(default), header, items, goals), None)):
         raise InputError(
             f"{default} {why}. Name another file with --out NAME.json, "

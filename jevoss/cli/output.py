@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from jevoss.api.outputs import check_output, files_read
+from jevoss.api.outputs import NewFit, check_output, files_read
 from jevoss.cli.findings import save_findings
 from jevoss.cli.messages import say, writing_to
 from jevoss.errors import InputError
-from jevoss.items import Item
 from jevoss.reports import files
 from jevoss.results.next_step import NextStep
 from jevoss.runs.records import Header
@@ -32,19 +31,13 @@ def check_outputs(
     settings: Settings,
     runs: Sequence[Header] = (),
     inputs: Iterable[str] = (),
-    policy_items: Sequence[Item] | None = None,
+    fit: NewFit | None = None,
 ) -> None:
-    """Before any request: each output has a known format, can be written, and would destroy nothing.
-
-    `policy_items` are those that a policy is about to be fitted on.
-    """
-    questions = (
-        None if policy_items is None else {name: q for item in policy_items for name, q in item.questions.items()}
-    )
+    """Before any request: each output has a known format, can be written, and would destroy nothing."""
     protected = [*inputs, *settings.files, *(path for header in runs for path in files_read(header))]
     for path in settings.out:
         files.renderer(Path(path))
-        check_output(Path(path), protected, run=settings.run, policy_for=questions)
+        check_output(Path(path), protected, run=settings.run, fit=fit)
     if settings.with_text and settings.no_text:
         raise InputError("--with-text writes the states, which --no-text forbids. Give one of them.")
     if settings.with_text and not any(map(files.is_csv, settings.out)):

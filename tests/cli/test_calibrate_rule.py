@@ -106,3 +106,14 @@ def test_a_gate_that_passes_beside_a_lost_class_says_so():
         report.require("accuracy>=0.9")
     with pytest.raises(AssertionError, match="recall"):
         report.require("recall[Fraud]>=0.9")
+
+
+@pytest.mark.parametrize("goal", [("--costs", "costs.toml"), ("--protect", "Fraud<=0.05")])
+def test_a_report_replaces_a_plain_calibration_but_no_rule(cli, run, goal):
+    assert cli("calibrate", run, *goal).code == 0
+    before, refused = saved(), cli("report", run, "--out", "calibration.json")
+    assert (refused.code, "holds a rule for acting" in refused.err) == (2, True)
+    with pytest.raises(jevoss.InputError, match="holds a rule for acting"):
+        jevoss.load_run(run).save("calibration.json")
+    assert saved() == before
+    assert cli("calibrate", run, "--out", "plain.json").code == cli("report", run, "--out", "plain.json").code == 0

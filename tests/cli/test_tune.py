@@ -120,3 +120,19 @@ def test_the_default_file_is_not_written_through_a_link_out_of_the_folder(cli, w
     assert cli("eval", *words, "--run", "run").code == 0
     assert "outside this folder" in cli(command, "run").err and not elsewhere.exists()
     assert "Wrote" in cli(command, "run", "--out", name).err and elsewhere.exists()
+
+
+def test_a_fit_that_tried_no_wording_never_replaces_a_tuned_one(cli, words):
+    Path("costs.toml").write_text("review = 1\nmistake = 4\n")
+    assert cli("tune", *words, "--probes", "none", "--run", "tuned").code == 0
+    assert cli("eval", *words, "--run", "run").code == 0
+    before = Path("policy.json").read_text()
+    assert json.loads(before)["policy"]["questions"]["colour"]["tuned"]
+    assert "--out NAME.json" in cli("tune", "run", "--accuracy", 0.6).err
+    for command in (("tune", "run"), ("calibrate", "run"), ("calibrate", "tuned")):
+        refused = cli(*command, "--costs", "costs.toml", "--out", "policy.json")
+        assert (refused.code, "holds a tuned wording" in refused.err) == (2, True)
+    with pytest.raises(jevoss.InputError, match="holds a tuned wording"):
+        jevoss.tune("run").save("policy.json")
+    assert Path("policy.json").read_text() == before
+    assert cli("report", "tuned", "--out", "policy.json").code == cli("tune", "tuned", "--costs", "costs.toml").code == 0
