@@ -21,15 +21,16 @@ from jevoss.suites.questions import row_reader
 from jevoss.suites.reader import Reader
 from jevoss.suites.remote import github_file
 from jevoss.suites.request import YAML, is_json, questions_text, read_questions
-from jevoss.suites.rows import header_names
+from jevoss.suites.rows import RowReader, header_names
 from jevoss.suites.sampling import Sample, Sampling, sample
 from jevoss.suites.selection import RowSelection
 from jevoss.suites.spelling import Spellings, check_segments
 from jevoss.suites.tables.arrow import dataset_table, is_dataset, parquet_table
 from jevoss.suites.tables.delimited import delimited_table
 from jevoss.suites.tables.notes import Fix, FixableError
+from jevoss.suites.tables.owners import repeated_owners
 from jevoss.suites.tables.records import first_line, json_table, memory_table, yaml_table
-from jevoss.suites.tables.table import Table
+from jevoss.suites.tables.table import Table, root
 from jevoss.text import uncompressed_name
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
@@ -153,11 +154,22 @@ class _Loader:
             column = next(filter(self._holds_labels, unread[1][:MAX_CANDIDATES]), None)
             advice = f" If this holds them, add: {command_words({'label': column})}" if column else ""
             warnings.append(unread[0] + advice)
+        if column := self._ungrouped_owners(reader):
+            warnings.append(
+                f'Values of "{brief(column)}" repeat. If such rows are alike, the intervals are too narrow. '
+                f"To allow for that, add: {command_words({'group': column})}"
+            )
         credits = manifest.labels_by, manifest.licence, manifest.credit
         about = About(
             name, count, *credits, tuple(warnings), reader.inferred_options, drawn.rare_classes, drawn.skipped
         )
         return Suite(about, drawn.items, extra_items=drawn.extra_items)
+
+    def _ungrouped_owners(self, reader: Reader) -> str | None:
+        if not isinstance(reader, RowReader) or reader.group or self.source.name in builtin_manifests():
+            return None
+        used = (*reader.text.values(), *reader.label_keys)
+        return repeated_owners(reader.table, set(map(root, used)))
 
     def _holds_labels(self, column: str) -> bool:
         with suppress(InputError):

@@ -10,14 +10,10 @@ from jevoss.logs.entries import Entries
 from jevoss.logs.layout import NAMES, REPLY_PARTS, Layout
 from jevoss.settings import Settings
 from jevoss.suites.tables.cells import column_key, is_blank
+from jevoss.suites.tables.owners import FEWEST_OWNERS, owner_rank
 from jevoss.suites.tables.paths import leaves
 
-# The widest kind of group comes first, since a session lies within a customer.
-_OWNERS = ("customer", "account", "user", "session", "conversation")
-_NAMES = [name for owner in _OWNERS for name in (f"{owner}id", owner)]
 _SAMPLE = 300
-# A column with fewer values names something else, such as a plan or the owner of the log.
-_FEWEST_VALUES = 10
 
 
 def usual_group(logs: Sequence[Any], settings: Settings) -> str | None:
@@ -28,7 +24,7 @@ def usual_group(logs: Sequence[Any], settings: Settings) -> str | None:
 
 
 def _candidates(log: Any, settings: Settings) -> dict[str, int]:
-    """Paths, with their places in `_NAMES`."""
+    """Paths, with their ranks."""
     # A pipe or a generator can be read only once.
     if isinstance(log, Iterator) or (isinstance(log, str | os.PathLike) and not os.path.isfile(log)):  # noqa: PTH113
         return {}
@@ -43,9 +39,7 @@ def _candidates(log: Any, settings: Settings) -> dict[str, int]:
     answers += filter(None, (settings.response, settings.answer, settings.label))
     taken, places = tuple(f"{column_key(name)}." for name in answers), {}
     for path, seen in values.items():
-        steps = path.split(".")
-        endings = {column_key("".join(steps[-count:])) for count in (1, 2)}
-        known = endings.intersection(_NAMES)
-        if known and len(seen) >= _FEWEST_VALUES and not f"{column_key(path)}.".startswith(taken):
-            places[path] = min(map(_NAMES.index, known))
+        rank = owner_rank(path)
+        if rank is not None and len(seen) >= FEWEST_OWNERS and not f"{column_key(path)}.".startswith(taken):
+            places[path] = rank
     return places
