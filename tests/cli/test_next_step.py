@@ -58,6 +58,8 @@ def test_in_a_project_the_commands_are_the_short_ones(cli, served):
         assert step(cli("tune", "--probes", "none", "--run", "tuned"))[1] == ["serve"]
         assert step(cli("report", "tuned"))[1] == ["serve"]
         assert cli("serve").code == 0 and len(served) == 1
+        assert step(cli("eval"))[1] == ["probe", "--policy", "ours.json"]
+        assert step(cli("probe", "--policy", "ours.json", "--probes", "permutation"))[1][0] != "tune"
         with recording() as other:
             assert step(cli("eval", "--endpoint", other.url))[1] == ["tune", "--endpoint", other.url]
 

@@ -135,4 +135,6 @@ def test_a_fit_that_tried_no_wording_never_replaces_a_tuned_one(cli, words):
     with pytest.raises(jevoss.InputError, match="holds a tuned wording"):
         jevoss.tune("run").save("policy.json")
     assert Path("policy.json").read_text() == before
-    assert cli("report", "tuned", "--out", "policy.json").code == cli("tune", "tuned", "--costs", "costs.toml").code == 0
+    assert (
+        cli("report", "tuned", "--out", "policy.json").code == cli("tune", "tuned", "--costs", "costs.toml").code == 0
+    )

@@ -61,6 +61,22 @@ class Commands:
         is_remembered = command == "tune" and "policy" in project and is_ours
         return str(project["policy"]) if is_remembered else DEFAULT_FILES[command]
 
+    def project_policy(self) -> str | None:
+        """The project's policy file, if it was made for this run's data and model, and the run did not apply it."""
+        header, project = self.header, readable_project()
+        if not project or header.policy or header.target.calibration or header.target.fallback:
+            return None
+        from jevoss.api.project.applying import comes_from_project_data, is_made_for
+        from jevoss.policy.deciding import Policy
+        from jevoss.policy.reading import policy_at
+
+        if header.source is None or not comes_from_project_data(header.source.name, project):
+            return None
+        content = policy_at(Path(path := self.default_file("tune")))
+        if content is None or not is_made_for(content, header.target):
+            return None
+        return path if Policy(content).covered(Run(self.path).compact_items[0].request()) else None
+
     def _saved_options(self, command: str) -> dict[str, Any]:
         header = self.header
         options = header.settings.explicit() | (header.tuning.options.explicit() if header.tuning else {})

@@ -22,6 +22,10 @@ def after_run(run: RunResult, commands: Commands) -> NextStep:
         return finish(commands)
     if run.attack:
         return _after_attack(run, run.attack, commands)
+    # An eval under the policy would score it on the items that it was tuned on.
+    if (run.try_tune or not run.probes) and (policy := commands.project_policy()):
+        text = f"The project has a policy, {policy}. Find out which small changes to the input change its answers."
+        return NextStep(text, commands.asking("probe", policy=policy))
     if run.try_tune:
         return tune(commands)
     if step := _after_probes(run, commands):

@@ -9,8 +9,9 @@ from jevoss.api.project import FITTING, WITHOUT_DATA, Applied, Project
 from jevoss.api.project.reading import NAMES_A_TARGET, masked, names_file, part_of
 from jevoss.api.project.trust import objection_to
 from jevoss.api.targeting import resolve_target
+from jevoss.backends import FUNCTION_BACKEND
 from jevoss.errors import InputError, brief
-from jevoss.policy.reading import read_policy
+from jevoss.policy.reading import PolicyContent, read_policy
 from jevoss.runs.command import flags, shell_line
 from jevoss.runs.log import Run, is_run
 from jevoss.settings import OPTIONS, Settings
@@ -111,6 +112,12 @@ def check_files(taken: Project) -> None:
             raise InputError(f'In {PROJECT}, {name} is "{brief(value, 200)}", and there is no such file.')
 
 
+def is_made_for(policy: PolicyContent, target: Target) -> bool:
+    fitted = policy.target
+    other_function = target.backend == FUNCTION_BACKEND and fitted.name != target.name
+    return not other_function and (fitted.endpoint, fitted.model) == (target.endpoint, target.model)
+
+
 def _check_policy(path: str, settings: Settings, project: Project) -> None:
     """Its guarantees hold for one model, and the project's target may have changed since it was tuned."""
     if not Path(path).exists():
@@ -119,9 +126,8 @@ def _check_policy(path: str, settings: Settings, project: Project) -> None:
             f'The policy in {PROJECT}, "{brief(path, 200)}", does not exist yet. Run `jevoss tune` to write it.'
             + (f"\nTo serve the model without a policy: {alone}" if project.keys() & NAMES_A_TARGET else "")
         )
-    fitted, target = read_policy(path).target, resolve_target(settings)
-    other_function = target.function and fitted.name != target.name
-    if other_function or (fitted.endpoint, fitted.model) != (target.endpoint, target.model):
+    if not is_made_for(content := read_policy(path), resolve_target(settings)):
+        fitted = content.target
         raise InputError(
             f'The policy in {PROJECT} was made for another target ("{brief(fitted.name)}", '
             f'with the model "{brief(fitted.model)}"). '
