@@ -34,5 +34,7 @@ def gate_sentences(result: "CommandResult") -> list[Sentence]:
         Sentence(
             f"Gate {'passed' if g.passed else 'failed'}:", f"{g.gate}: {g.reason}.", tones.get(g.reason.code, "bad")
         )
+        if result.complete or not g.passed
+        else Sentence("Gate not passed:", f"{g.gate}: the run is incomplete. In what it has, {g.reason}.", "bad")
         for g in result.gates or ()
     ]
