@@ -58,6 +58,8 @@ calibrate = blocking(calibrate_async)
 
 def saved_run(source: SuiteSpec | Report, settings: Settings) -> Run | None:
     """The run that `source` names, or None for a suite."""
+    from jevoss.logs.usual_wording import with_usual_wording
+
     if isinstance(source, Report):
         if not source.data.get("run"):
             raise InputError("This report is not of one run. Give the report of an eval or a probe.")
@@ -70,7 +72,7 @@ def saved_run(source: SuiteSpec | Report, settings: Settings) -> Run | None:
     ]:
         names = ", ".join(flag(name) for name in unused)
         raise InputError(f"{run.path} is a saved run, and is used as it is, so it cannot take {names}.")
-    return run
+    return with_usual_wording(run)
 
 
 def prepare_calibration(suite: SuiteSpec, settings: Settings) -> Runner:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from jevoss.errors import InputError, brief, flag
 from jevoss.items import Item, Source, Suite
 from jevoss.logs.questions import is_inferred
+from jevoss.logs.usual_wording import usual_calls
 from jevoss.runs.log import Run
 from jevoss.settings.data import DataSettings
 from jevoss.suites.sampling import Sampling, sample
@@ -16,7 +17,10 @@ _FOR_RUNS = ("skip", "encoding", "data_dir", "since", "before")
 
 
 def replayed_suite(run: Run, source: Source, how: Sampling, *, only_labelled: bool = False) -> Suite:
-    """A seeded sample of the run's items, with their labels, and with the questions that a policy had replaced."""
+    """A seeded sample of the run's items, with their labels, and with the questions that a policy had replaced.
+
+    `only_labelled` is for tuning, which also needs one wording.
+    """
     header = run.header
     for name in DataSettings.__struct_fields__:
         if getattr(source, name) and name not in _FOR_RUNS:
@@ -26,6 +30,9 @@ def replayed_suite(run: Run, source: Source, how: Sampling, *, only_labelled: bo
     items, warnings = _with_requests(run)
     if source.since or source.before:
         items = _in_time(run, items, source)
+    if only_labelled and header.log:
+        kept, left_out = usual_calls(items)
+        items, warnings = [items[at] for at in kept], (*warnings, *left_out)
     if only_labelled and not (items := [item for item in items if item.gold]):
         raise InputError(f"The items of {run.path} have no labels. Add some with `jevoss label`.")
     how = how._replace(skip=source.skip or 0)

@@ -384,7 +384,8 @@ class TuneReason(Code):
 
     MANY_WORDINGS = (
         'The question "{question:brief}" cannot be tuned, since items differ in its wording or options. '
-        "Keep it the same in every item, and put what varies in the state."
+        "Keep it the same in every item, and put what varies in the state. "
+        "For a log, import only the calls with today's wording, and give it with --questions."
     )
     FEW_LABELS = (
         'The question "{question:brief}" cannot be tuned: that needs {needed} different labelled items, '

@@ -77,7 +77,8 @@ def _options(items: Sequence[Item]) -> dict[str, tuple[str, ...]]:
             if same != [wording, labels(question, item.abstain)]:
                 raise InputError(
                     f'The items "{brief(other.id)}" and "{brief(item.id)}" differ in the wording or options of '
-                    f'"{brief(name)}". A rule for acting needs each question to be the same in every item.'
+                    f'"{brief(name)}". A rule for acting needs each question to be the same in every item. '
+                    "For a log, import only the calls with today's wording, and give it with --questions."
                 )
     return {name: options for name, (_, _, options) in first.items()}
 
