@@ -9,21 +9,24 @@ from jevoss.runs.log import Run
 from jevoss.stats.arrays import Flags
 
 _MARK = f'"{ACTION}":'.encode()
+_MOST_SILENT = 0.05
 
 
-def logged_actions(run: Run, decisions: Decisions) -> Flags | None:
-    """Whether each decision was acted on. None if the replies do not say."""
+def logged_actions(run: Run, decisions: Decisions, *, throughout: bool = False) -> Flags | None:
+    """Whether each decision was acted on. None if the replies do not say, or with `throughout`, if many do not."""
     log = run.header.log
     if log and not log.decided:
         return None
     acted, found = np.zeros(len(decisions.item), bool), False
+    replies = silent = 0
     for _, records in run.record_batches(len(decisions.items)):
         for record in (each for each in records if each.reply and not (each.key or each.part or each.discarded)):
             # A run that jevoss sent asked one server, so its first reply speaks for all.
             if not (found := found or bool(log) or _MARK in bytes(record.reply)):
                 return None
+            replies, silent = replies + 1, silent + (throughout and _MARK not in bytes(record.reply))
             answers = msgspec.json.decode(record.reply).get("answers")
             for name, (offset, _, _) in decisions.layouts[record.item].items() if isinstance(answers, dict) else ():
                 answer = answers.get(name)
                 acted[decisions.first[record.item] + offset] = isinstance(answer, dict) and answer.get(ACTION) == "act"
-    return acted if found else None
+    return acted if found and silent <= _MOST_SILENT * replies else None

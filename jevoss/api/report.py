@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jevoss.analysis.evaluation.summary import summarise_run
+from jevoss.analysis.logged_actions import logged_actions
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import Table
 from jevoss.api.outputs import NewFit, check_output, files_read
@@ -210,6 +211,8 @@ def report_of(run: Run) -> Report:
     table, header = read_table(run), run.header
     if header.tuning and header.status == "complete" and (tuned := read_tuned(run.path, header.items)):
         return tune_report(run, table, tuned, replace(header.tuning.goals, sure=header.settings.sure))
+    if header.log and table.acted is None:
+        table = dataclasses.replace(table, acted=logged_actions(run, table.decisions, throughout=True))
     return Report(with_commands(summarise_run(run, table), header), {header.target.name: table}, files_read(header))
 
 

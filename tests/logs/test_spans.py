@@ -101,4 +101,5 @@ def test_a_trace_with_every_reply_hidden_names_the_setting():
 def test_labels_join_by_span_id(prefix):
     Path("labels.csv").write_text(f"span_id,trade,urgent\n{prefix}27505e3f479f57a0,plumber,no\n")
     report = jevoss.import_log(DATA / "console.json", labels="labels.csv")
-    assert (report["suite"]["labelled"], report["metrics"]["accuracy"]["value"]) == (2, 0.5)
+    # One of the four calls failed, and is wrong without a label.
+    assert (report["suite"]["labelled"], report["metrics"]["accuracy"]["value"]) == (2, 0.5 * 3 / 4)

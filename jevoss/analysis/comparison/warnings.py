@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from jevoss.analysis.comparison.alignment import AlignedAnswers, ComparedTarget
 from jevoss.results.compare import QuestionChange
 from jevoss.results.labels import LabelWarning
+from jevoss.results.log import LogWarning
 from jevoss.results.messages import CompareWarning, Message
 
 _CHANGES_SHOWN = 3
@@ -15,7 +16,8 @@ def target_warnings(targets: Sequence[ComparedTarget]) -> Iterator[Message]:
     for target in targets:
         for warning in target.result.warnings:
             everywhere = all(warning in other.result.warnings for other in targets)
-            yield warning if everywhere else Message(CompareWarning.FOR_TARGET, target=target.name, warning=warning)
+            shown = Message(LogWarning.DECIDED_REPLIES) if warning.code is LogWarning.DECIDED else warning
+            yield shown if everywhere else Message(CompareWarning.FOR_TARGET, target=target.name, warning=shown)
 
 
 def overlap_warnings(aligned: AlignedAnswers) -> Iterator[Message]:

@@ -10,6 +10,7 @@ from jevoss.analysis.evaluation import breakdowns, expense, slicing
 from jevoss.analysis.evaluation.advice import undescribed_questions
 from jevoss.analysis.evaluation.error_slices import error_slices
 from jevoss.analysis.evaluation.traffic_log import log_summary, log_warnings
+from jevoss.analysis.evaluation.unlabelled_failures import accuracy_with_failures
 from jevoss.analysis.evaluation.warnings import commonest_errors, is_complete, run_warnings
 from jevoss.analysis.labelling.summary import covering, label_summary, label_warnings, table_before_recheck
 from jevoss.analysis.metrics import metrics, scorable
@@ -57,7 +58,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
     # These steps each copy the answers, so they come before the classes' columns take their memory.
     warnings = [*log_warnings(table, header), *run_warnings(table, header), *label_warnings(labels, baseline, header)]
     of_probabilities = _probability_figures(baseline, level)
-    overall, classes = _figures(baseline, sure, level)
+    overall, classes = _figures(baseline, sure, level, is_log=header.log is not None)
     result = RunResult(
         kind=header.kind,
         run=path,
@@ -134,20 +135,25 @@ def _probability_figures(baseline: Answers, level: Level) -> dict[str, Any]:
     }
 
 
-def _figures(answers: Answers, sure: float, level: Level) -> tuple[Metrics, ClassTable]:
+def _figures(answers: Answers, sure: float, level: Level, *, is_log: bool) -> tuple[Metrics, ClassTable]:
     overall = metrics(answers, sure, level)
-    overall = msgspec.structs.replace(overall, accuracy=assisted_accuracy(answers, level) or overall.accuracy)
+    # A suite has its labels before it is sent, so its failures are labelled as often as its answers.
+    accuracy = (accuracy_with_failures(answers, level) if is_log else None) or assisted_accuracy(answers, level)
+    overall = msgspec.structs.replace(overall, accuracy=accuracy or overall.accuracy)
     return overall, ClassTable(answers, level, listed_classes(answers.decisions))
 
 
 def _policy_figures(table: Table, header: Header, level: Level) -> RuleFigures | msgspec.UnsetType:
-    if table.acted is None or (policy := header.load_policy()) is None:
+    if table.acted is None:
         return msgspec.UNSET
     from jevoss.analysis.rules.figures import Actions
 
-    baseline, stored = table.baseline, policy.content.policy
+    baseline, acted = table.baseline, table.acted[table.baseline.decision]
+    if (policy := header.load_policy()) is None:  # The actions are those that a log holds.
+        return Actions(baseline, baseline.label, acted, {}).figures(level)
+    stored = policy.content.policy
     protected = [(name, label) for name, each in stored.questions.items() if each.rule for label in each.rule.cutoffs]
-    return Actions(baseline, baseline.label, table.acted[baseline.decision], stored.costs).figures(level, protected)
+    return Actions(baseline, baseline.label, acted, stored.costs).figures(level, protected)
 
 
 def summarise_target(target: Target, models: list[str]) -> TargetSummary:

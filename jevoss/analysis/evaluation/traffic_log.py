@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec import UNSET, UnsetType
 
+from jevoss.analysis.evaluation.unlabelled_failures import failure_warnings
 from jevoss.analysis.table import Table
 from jevoss.results.log import LineProblem, LogSummary, LogWarning
 from jevoss.results.messages import Message
@@ -61,7 +62,7 @@ def log_warnings(table: Table, header: Header) -> list[Message]:
         warnings.append(Message(LogWarning.DECIDED))
     if len(table.traffic.models) > len(header.target.chain()):
         warnings.append(Message(LogWarning.SEVERAL_MODELS, models=sorted(table.traffic.models)))
-    return warnings
+    return [*warnings, *failure_warnings(table.baseline, counted=True)]
 
 
 def _total(problems: Sequence[LogProblem]) -> int:

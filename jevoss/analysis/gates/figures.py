@@ -4,13 +4,15 @@ import operator
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from jevoss.analysis.evaluation.unlabelled_failures import lowered
 from jevoss.analysis.gate_slices import Slice
 from jevoss.analysis.gates.keys import PLAIN, POLICY, POLICY_MISSED
 from jevoss.results.attack import AttackResult
 from jevoss.results.base import Result
-from jevoss.results.estimate import Figure, Missing, figures_by_name, missing
+from jevoss.results.estimate import Estimate, Figure, Missing, figures_by_name, missing
 from jevoss.results.gate import Exact
 from jevoss.results.labels import LabelWarning
+from jevoss.results.log import LogWarning
 from jevoss.results.messages import Message, Reason
 from jevoss.results.run import RunResult
 from jevoss.variants import ATTACK, CUSTOM, UNIVERSAL
@@ -23,6 +25,7 @@ _OF_ALL_CASES = (
     *("accuracy", "balanced_accuracy", "macro_f1", "recall", "precision", "f1"),
     *("brier", "soft_brier", "kl", "log_loss", "mae", "coverage_at_5pct_error"),
 )
+_LOWERED_BY_FAILURES = ("accuracy", "balanced_accuracy", "macro_f1", "recall", "f1", "coverage_at_5pct_error")
 
 
 def difference_in(key: str, within: Slice | None, result: "CompareResult") -> Figure:
@@ -38,6 +41,15 @@ def difference_in(key: str, within: Slice | None, result: "CompareResult") -> Fi
 
 
 def figure_in(key: str, run: RunResult, within: Slice | None = None) -> Figure | Exact:
+    figure = _reported(key, run, within)
+    failures = next((each.values for each in run.warnings if each.code is LogWarning.UNLABELLED_FAILURES), None)
+    if failures is None or key not in _LOWERED_BY_FAILURES or not isinstance(figure, Estimate):
+        return figure
+    is_counted = failures["counted"] and key == "accuracy" and figure == run.metrics.accuracy
+    return figure if is_counted else lowered(figure, failures["share"])
+
+
+def _reported(key: str, run: RunResult, within: Slice | None) -> Figure | Exact:
     if key in PLAIN:
         if (value := operator.attrgetter(key)(run)) is not None:
             return Exact(value, value, value)

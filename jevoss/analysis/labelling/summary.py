@@ -108,6 +108,9 @@ def label_bias(answers: Answers, header: Header | None = None) -> Reason | None:
     # A sample that stands for every case is fair by design, however it fell.
     if weight is not None and round(weight.sum()) >= question.sizes[np.unique(question.index[labelled])].sum():
         return None
+    # A log's accuracy counts every failure, and a guarantee is about answers that are acted on.
+    if (header is None or header.log) and (answers.label < 0).any():
+        return label_bias(answers[answers.label >= 0], header)
     expected = np.where(answers.label >= 0, np.nan_to_num(answers.stated, nan=1), 0)
     usual = (question.sums(expected) / question.sizes)[question.index]
     gap = difference(expected[labelled], usual[labelled], answers.group[labelled], weight=weight)
