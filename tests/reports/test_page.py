@@ -218,3 +218,16 @@ def test_in_a_notebook_it_works_inside_a_frame_that_cannot_reach_out(visit, made
     frame.locator("[name=search]").fill("no-such-word")
     assert frame.locator("output").inner_text() == "No answer matches"
     assert frame.evaluate("window.origin") == "null"
+
+
+def test_a_calibration_has_its_confusion_matrix(visit, made):
+    page = visit(made.calibrate)
+    page.locator(".matrix a").first.click()
+    assert page.locator("[name=label]").input_value() != "All"
+
+
+def test_without_labels_a_comparison_does_not_count_right_answers(made):
+    items = [{key: value for key, value in item.items() if key != "targets"} for item in make_items(20)]
+    bare = jevoss.compare(*(jevoss.evaluate(items, Model(n, name=f"m{n}")) for n in (0, 1)))
+    said, labelled = (report._repr_html_() for report in (bare, made.compare))
+    assert "They answer differently" in said and "alone is right" not in said and "alone is right" in labelled

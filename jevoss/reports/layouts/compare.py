@@ -174,9 +174,10 @@ def _differences(result: CompareResult, pair: PairResult) -> Table:
     note = (
         "Rates are in points, with 95% intervals. The better one is named only if the gap is not chance, "
         f"{_test(result)}. They answer differently on {number(pair.disagreement.value)} of "
-        f"{count(pair.decisions, 'decision')}: {a} alone is right on {pair.only_a_right:,}, and {b} alone on "
-        f"{pair.only_b_right:,}."
+        f"{count(pair.decisions, 'decision')}"
     )
+    alone = f": {a} alone is right on {pair.only_a_right:,}, and {b} alone on {pair.only_b_right:,}."
+    note += alone if pair.differences["accuracy"].value is not None else "."
     return Table(
         [Column("Figure"), *numbers("Difference"), Column("Better")],
         rows,

@@ -86,7 +86,7 @@ def slice_figures(probe: ProbeResult, place: Slice) -> SliceFigures | None:
 
 def _worst_place(probe: ProbeResult) -> str:
     places, several = probe.weak_in, len(probe.by_question) > 1
-    text = f" The weakness is in {_places(places, several)}"
+    text = f" The weakness is clearest in {_places(places, several)}"
     if (figures := slice_figures(probe, places[0])) and isinstance(rate := event_rate(figures, probe.event), Estimate):
         where = "there" if len(places) == 1 else f'for "{place_name(places[0], several)}"'
         text += f": {where} the rate is {about(rate)}"
