@@ -5,16 +5,18 @@ The file is part of the stored format. It holds no text: a case is known by a di
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from jevoss.errors import InputError
+from jevoss.errors import InputError, RunError
 from jevoss.items import Item, Source, Suite
-from jevoss.protocol import labels
+from jevoss.protocol import Question, labels
 from jevoss.runs.log import Run, is_run
 from jevoss.suites.catalog import builtin_manifests
 
@@ -56,7 +58,7 @@ def with_corrections(suite: Suite) -> Suite:
     if changed := sum(new is not old for new, old in zip(items, suite.items, strict=True)):
         notes.append(f"{file} corrects the labels of {changed:,} of these items. To undo that, delete it.")
     elif len(items) == suite.about.size or len(ours) * len(items) >= _EXPECTED * suite.about.size:
-        cases = {(_digest(item.state or item.id), name) for item in items for name in item.questions}
+        cases = {(_case(item), name) for item in items for name in item.questions}
         if cases.isdisjoint(key[:2] for key in ours):
             notes.append(
                 f"{file} has corrected labels for this data, but none of them fits these items. "
@@ -87,25 +89,37 @@ def remember(source: Source, items: Sequence[Item], changes: Iterable[Change]) -
     """Add to the file, and return it. `items` are all those of the run."""
     from jevoss.reports import files
 
-    file, saved = _find(source.name)
-    data, column = _name(source.name, file), _column(source)
-    wordings = {(name, _digest(asked.get("instructions"))) for item in items for name, asked in item.questions.items()}
-    latest = {replace(each, label=""): each.label for each in saved}
+    file = _find(source.name)[0]
+    data, column, new = _name(source.name, file), _column(source), []
+    wordings = {(name, _wording(asked)) for item in items for name, asked in item.questions.items()}
+    counts = Counter(name for name, _ in wordings)
     for item, question, label in changes:
-        gold, wording = item.gold[question], _digest(item.questions[question].get("instructions"))
-        is_shared = all(other == wording for name, other in wordings if name == question)
-        case, was = _digest(item.state or item.id), gold.earlier or gold.label
-        latest[Correction(data, case, question, was, "", column, "" if is_shared else wording)] = label
-    kept = sorted(replace(each, label=label) for each, label in latest.items() if label != each.was)
-    files.write(file, [msgspec.json.format(msgspec.json.encode(kept).decode()), "\n"])
+        gold, wording = item.gold[question], _wording(item.questions[question]) if counts[question] > 1 else ""
+        new.append(Correction(data, _case(item), question, gold.earlier or gold.label, label, column, wording))
+    with _locked(file):
+        latest = {replace(each, label=""): each for each in (*_read(file), *new)}
+        kept = sorted(each for each in latest.values() if each.label != each.was)
+        files.write(file, [msgspec.json.format(msgspec.json.encode(kept).decode()), "\n"])
     return file
 
 
+def _locked(file: Path) -> AbstractContextManager[object]:
+    """Two runs may be rechecked at once. This kind of lock leaves nothing in the user's project."""
+    from filelock import SoftFileLock, Timeout
+
+    try:
+        return SoftFileLock(lock := file.with_name(f".{file.name}.lock")).acquire(timeout=10)
+    except Timeout:
+        raise RunError(f"Another process is writing {file}. If there is none, delete {lock}.") from None
+    except OSError as error:
+        raise RunError(f"Cannot write {file}: {error.strerror}.") from None
+
+
 def _corrected(item: Item, corrections: dict[tuple[str, ...], str]) -> Item:
-    case, changed = _digest(item.state or item.id), {}
+    case, changed = _case(item), {}
     for name, gold in item.gold.items():
         question, key = item.questions[name], (case, name, gold.label)
-        label = corrections.get((*key, _digest(question.get("instructions")))) or corrections.get((*key, ""))
+        label = corrections.get((*key, _wording(question))) or corrections.get((*key, ""))
         if label and label in labels(question, item.abstain):
             changed[name] = replace(gold, label=label, dist=None, earlier=gold.earlier or gold.label)
     return replace(item, gold=item.gold | changed) if changed else item
@@ -141,6 +155,14 @@ def _name(source: str, file: Path) -> str:
     """The same in every clone of the file's folder."""
     path, folder = Path(source), file.parent.resolve()
     return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+
+def _case(item: Item) -> str:
+    return _digest(item.state or item.id)
+
+
+def _wording(question: Question) -> str:
+    return _digest(question.get("instructions"))
 
 
 def _digest(content: object) -> str:

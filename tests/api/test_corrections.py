@@ -1,12 +1,13 @@
 """Rechecked labels reach the later runs of their own data, and no other labels."""
 
 import csv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import jevoss
-from jevoss.api.corrections import FILE
+from jevoss.api.corrections import FILE, Change, remember
 from jevoss.runs.log import Run
 from tests.support.running import write_items
 
@@ -90,3 +91,12 @@ def test_a_recheck_that_could_not_be_saved_can_be_tried_again():
     FILE.rmdir()
     recheck("base", "r0")
     assert corrected(jevoss.evaluate("data/cases.csv", yes, **HOW)) == ["r0"]
+
+
+def test_rechecks_at_the_same_time_lose_nothing_and_leave_no_lock():
+    run = Run("base")
+    changes = [[Change(item, "answer", "no")] for item in run.items if item.gold["answer"].label == "yes"]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda each: remember(run.header.source, run.items, each), changes))
+    assert len(corrected(jevoss.evaluate("data/cases.csv", yes, **HOW))) == len(changes) == 15
+    assert not list(Path().glob(".*lock"))
