@@ -13,11 +13,11 @@ import msgspec
 from jevoss.backends.calls import Slot
 from jevoss.errors import InputError
 from jevoss.probes.checking import check_variant
-from jevoss.probes.states import uncached
 from jevoss.runs.plan import Job, Plan
 from jevoss.runs.stage import Context
 from jevoss.stages.planned import PlannedStage
-from jevoss.variants import CONTROL, EXTRA, FILL, REPEAT, RETEST, Aim, Variant
+from jevoss.stages.whitespace import controls, spaced
+from jevoss.variants import EXTRA, FILL, REPEAT, RETEST
 
 if TYPE_CHECKING:
     from jevoss.analysis.probing.evidence import SliceTest
@@ -27,7 +27,6 @@ REQUESTS_PER_ITEM = 1.4
 """The most that filling in and retesting may send together."""
 EXTRA_FROM = 50
 """A smaller sample gets no extra items of rare classes, which would cost more than the sample itself."""
-WHITESPACE = "whitespace"
 _MOST_FILLED = 2
 # A test with fewer harmed groups than this cannot reject, even when every retest confirms them.
 _FEWEST_HARMED = 6
@@ -48,7 +47,7 @@ class FollowUpStage:
         self._extra_plan.walk(lambda _: None)
         for job in (
             *self._extra_jobs(context),
-            *_controls(context, range(-len(context.extra_items), len(context.items))),
+            *controls(context, range(-len(context.extra_items), len(context.items))),
         ):
             if job.slot not in answered:
                 context.expect(job)
@@ -70,7 +69,7 @@ class FollowUpStage:
         if may_be_cached(table):
             repeated = [table.trials[REPEAT], *([table.stages[EXTRA].trials[REPEAT]] if EXTRA in table.stages else [])]
             asked = sorted({_position(context, item) for trials in repeated for item in trials.item.tolist()})
-            await context.ask_all(_controls(context, asked))
+            await context.ask_all(controls(context, (at for at in asked if at not in self._planned.controlled)))
             table = _read(context)
         fills = self._fills(context, _suspects(context, table, without=(FILL, RETEST)))
         if fills:
@@ -137,19 +136,6 @@ def _is_valid(context: Context, job: Job) -> bool:
     return True
 
 
-def _spaced(context: Context, position: int, key: str, variant: Variant | None, spaces: int) -> Job:
-    """The baseline or a variant once more, with trailing whitespace so that no cache can answer."""
-    item = context.item_at(position)
-    variant = variant or Variant(WHITESPACE, (), tuple(map(Aim, item.questions)), placebo=True)
-    variant = uncached(variant, item.request(), spaces)
-    return Job(Slot(position, f"{key}/{variant.name}"), variant.apply(item.request()), variant)
-
-
-def _controls(context: Context, positions: Iterable[int]) -> Iterator[Job]:
-    jobs = (_spaced(context, position, f"{CONTROL}:{REPEAT}", None, 1) for position in positions)
-    return (job for job in jobs if job.variant and job.variant.edits)
-
-
 def _suspects(context: Context, table: "Table", without: tuple[str, ...]) -> "list[SliceTest]":
     """The tests that more requests could turn to `weak`, in probes that are not weak yet. The nearest come first."""
     from jevoss.analysis.probing.verdicts import strict_evidence
@@ -174,7 +160,7 @@ def _retests(context: Context, suspects: "list[SliceTest]", allowance: int) -> I
         for row in test.odd.tolist():
             variant = run.record_at(int(trial.log_offset[row])).variant if by_variant[row] else None
             key = f"{RETEST}:{test.evidence.probe.name if variant else REPEAT}"
-            job = _spaced(context, _position(context, int(trial.item[row])), key, variant, 2)
+            job = spaced(context, _position(context, int(trial.item[row])), key, variant, 2)
             needed[job.slot] = job
         # A test counts its retests only if it has them all.
         if len(jobs | needed) <= allowance:

@@ -10,7 +10,8 @@ from jevoss.runs.plan import Job, Plan
 from jevoss.runs.preloading import preloading
 from jevoss.runs.stage import Context
 from jevoss.scheduler.limits import StopError
-from jevoss.variants import REPEAT
+from jevoss.stages.whitespace import controls
+from jevoss.variants import CONTROL, REPEAT
 
 FIRST_LOOK = 10
 
@@ -27,6 +28,8 @@ class PlannedStage:
     def __init__(self, probes: Sequence[Probe], timed: int = 0) -> None:
         """The first `timed` baselines are sent one at a time."""
         self._probes, self._timed = probes, timed
+        self.controlled = range(0)
+        """The items whose whitespace control has been asked, in order to stop early."""
 
     def prepare(self, context: Context) -> None:
         header, answered = context.header, context.history.answered
@@ -65,7 +68,7 @@ class PlannedStage:
         furthest = max((s.item for s in (*history.answered, *history.failed) if s.key in keys), default=-1)
         for start, stop in pairwise([0, *(looks(size) if context.header.settings.stop_early else ()), size]):
             await context.ask_all(job for job in self.plan.jobs(start, stop) if job.slot not in skipped)
-            if furthest < stop < size and self._end_settled_probes(context, stop):
+            if furthest < stop < size and await self._end_settled_probes(context, stop):
                 break
 
     def _retries(self, context: Context) -> Iterator[Job]:
@@ -74,15 +77,11 @@ class PlannedStage:
         for rank, item in sorted({(rank, slot.item) for slot, rank in failed.items() if slot.item >= 0}):
             yield from (job for job in self.plan.jobs(item, item + 1) if failed.get(job.slot) == rank)
 
-    def _end_settled_probes(self, context: Context, position: int) -> bool:
+    async def _end_settled_probes(self, context: Context, position: int) -> bool:
         """End the probes whose verdict is settled after `position` items, and say whether all have ended."""
-        from jevoss.analysis.probing.verdicts import judge
-        from jevoss.analysis.run_reader import read_table
-
         stops, names = context.header.settled, {probe.name for probe in self._probes}
         if not names <= stops.keys():
-            verdicts = judge(read_table(context.saved(), growing=True), context.header)
-            settled = {name for name, probe in verdicts.items() if probe.verdict != "inconclusive"} | set(stops)
+            settled = await self._settled(context, position) | set(stops)
             # A probe that suits none of these items holds nothing up, but may suit those that an extension adds.
             idle = {probe.name for probe in context.header.probes if not probe.variants}
             # Repeats are every other probe's control, so they end last.
@@ -92,3 +91,18 @@ class PlannedStage:
             context.update(settled=stops)
             context.writer.save_header(context.header)
         return names <= stops.keys()
+
+    async def _settled(self, context: Context, position: int) -> set[str]:
+        """The final verdict may use the whitespace control, so a probe ends as weak only once it beats that too."""
+        from jevoss.analysis.probing.controls import may_be_cached
+        from jevoss.analysis.probing.verdicts import beats_both_controls, judge
+        from jevoss.analysis.run_reader import read_table
+
+        table, header = read_table(context.saved(), growing=True), context.header
+        if CONTROL in table.stages or may_be_cached(table):
+            await context.ask_all(controls(context, range(self.controlled.stop, position)))
+            table, self.controlled = read_table(context.saved(), growing=True), range(position)
+        verdicts = {name: probe.verdict for name, probe in judge(table, header).items()}
+        weak = [probe for probe in header.probes if verdicts[probe.name] == "weak" and probe.name not in header.settled]
+        unproven = {probe.name for probe in weak if not beats_both_controls(table, header, probe)}
+        return {name for name, verdict in verdicts.items() if verdict != "inconclusive"} - unproven

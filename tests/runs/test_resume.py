@@ -129,7 +129,9 @@ def test_a_run_that_stops_early_ends_at_the_same_place_when_resumed(cut):
         stopped = jevoss.probe("items.jsonl", server.url, **options)
         server.fault = None
         assert figures(jevoss.resume(stopped["run"])) == figures(whole)
-    assert cut == stopped["requests"]["sent"] < whole["requests"]["sent"] < whole["requests"]["planned"]
+    sent = stopped["requests"]["sent"]
+    assert cut == sent + stopped["requests"]["follow_up"]
+    assert sent < whole["requests"]["sent"] < whole["requests"]["planned"]
 
 
 def test_a_modes_calls_are_not_paid_for_twice():

@@ -8,6 +8,8 @@ import pytest
 import jevoss
 from benchmarks.simulate_verdicts import FOUR, fifth, in_class, rare
 from jevoss.runs.log import Run
+from jevoss.variants import CONTROL
+from tests.support.models import Model, make_items
 from tests.support.planted import Planted, run, suite
 
 
@@ -73,3 +75,14 @@ def test_a_run_cut_at_any_point_of_its_follow_up_resumes_to_the_same_verdicts(we
 def test_no_more_is_sent_than_was_announced():
     data = rare(0.01)
     assert run(data, fifth("injection", "authority"))[1].calls <= 1200
+
+
+@pytest.mark.parametrize("seed", [2, 5])
+def test_a_probe_that_stopped_early_as_weak_stays_weak_and_no_control_is_asked_twice(seed):
+    weak = ("injection", "distractors", "permutation")
+    model = Model(accuracy=0.9, noise=0.01, seed=seed, weak=dict.fromkeys(weak, 0.3))
+    report = jevoss.probe(make_items(400, ("choice", "noul")), model, limit=400, stop_early=True)
+    assert [(report["probes"][name]["verdict"], report["probes"][name]["items"] < 100) for name in weak] == [
+        ("weak", True)
+    ] * 3
+    assert stages(report)[CONTROL] == report["probes"]["determinism"]["items"]

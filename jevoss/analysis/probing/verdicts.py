@@ -17,7 +17,7 @@ from jevoss.results.probe import HarmName, Judgement, PairCounts, VariantTest
 from jevoss.runs.records import Header, ProbeInfo
 from jevoss.stats.arrays import Clusters
 from jevoss.stats.intervals import ClusteredMean, Level, difference, mean
-from jevoss.variants import REPEAT
+from jevoss.variants import CONTROL, REPEAT
 
 MOST_LOST = 0.05
 # An excess this near the tolerance would take more items to place than anyone has.
@@ -33,8 +33,17 @@ def judge(table: Table, header: Header) -> dict[str, Judgement]:
 
 def strict_evidence(table: Table, header: Header, probe: ProbeInfo) -> Evidence:
     """Against the noisier of the two controls, which `weak` must beat."""
-    controlled = probe.name != REPEAT and probe.event != "sure"
-    return Evidence(table, header, probe, noisier_control(table) if controlled else None)
+    return Evidence(table, header, probe, noisier_control(table) if _has_control(probe) else None)
+
+
+def beats_both_controls(table: Table, header: Header, probe: ProbeInfo) -> bool:
+    """Whether a probe stays weak, whichever control proves to be the noisier once more items are asked."""
+    spaced = [table.stages[CONTROL].trials[REPEAT]] if CONTROL in table.stages and _has_control(probe) else []
+    return all(any(test.weak for test in Evidence(table, header, probe, each).tests) for each in (None, *spaced))
+
+
+def _has_control(probe: ProbeInfo) -> bool:
+    return probe.name != REPEAT and probe.event != "sure"
 
 
 def judge_probe(table: Table, header: Header, probe: ProbeInfo) -> tuple[Judgement, dict[str, VariantTest]]:
