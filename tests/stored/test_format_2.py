@@ -8,7 +8,9 @@ import pytest
 
 import jevoss
 from jevoss.runs.labels import read_rounds
+from jevoss.runs.log import Run
 from tests.stored.test_format_1 import assert_holds
+from tests.support.models import first_option
 
 STORED = Path(__file__).parent / "format-2"
 
@@ -27,6 +29,16 @@ def test_a_labelled_run_keeps_its_rounds():
     assert len(picked) == 60 - 31
     rounds = read_rounds(Path("run"))
     assert [(each.kind, len(each.answered)) for each in rounds[:3]] == [("sample", 16), ("sample", 15), ("suspects", 3)]
+
+
+def test_corrected_labels_reach_a_later_run_of_their_data():
+    shutil.copytree(STORED / "corrected", ".", dirs_exist_ok=True)
+    report = jevoss.evaluate("cases.csv", first_option, question="Is it urgent?", text="body", label="urgent")
+    golds = {item.id: gold for item in Run(report["run"]).items for gold in item.gold.values() if gold.earlier}
+    assert {name: (gold.earlier, gold.label) for name, gold in golds.items()} == {
+        "1": ("yes", "no"),
+        "4": ("no", "yes"),
+    }
 
 
 def test_a_policy_makes_the_same_decisions():
