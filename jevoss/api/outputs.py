@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from jevoss.api import corrections
 from jevoss.errors import InputError
 from jevoss.items import is_finding
 from jevoss.policy.calibration import calibration_at
@@ -64,6 +65,8 @@ def check_output(
     real, new_run = Path(os.path.realpath(path)), None if run is None else Path(os.path.realpath(run))
     if real.name.lower() in _RUN_FILES and (is_run(real.parent) or real.parent == new_run):
         raise InputError(f"Writing {path} would overwrite one of a run's own files. Choose another name.")
+    if real.name.lower() == corrections.FILE.name:
+        raise InputError(f"Cannot write {path}: jevoss keeps corrected labels under that name. Choose another.")
     if real.is_dir() or real == new_run:
         raise InputError(f"Cannot write {path}: it is a folder.")
     coming = new_run is not None and not real.parent.exists() and new_run.is_relative_to(real.parent)

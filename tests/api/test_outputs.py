@@ -202,3 +202,8 @@ def test_labels_that_were_typed_into_an_export_are_kept(labelled):
     Path("x.csv").write_text(edited, encoding="utf-8")
     with pytest.raises(jevoss.InputError, match="would lose that"):
         report.save("x.csv")
+
+
+def test_no_report_takes_the_name_of_the_corrected_labels(cli):
+    jevoss.evaluate(make_items(6), Model(), run="r")
+    assert "corrected labels" in cli("report", "r", "--out", "jevoss-labels.json").err

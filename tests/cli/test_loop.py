@@ -127,6 +127,8 @@ def test_a_gate_is_not_passed_on_the_items_that_the_wording_was_tuned_on(cli):
         cli("tune", "--probes", "none", "--limit", 60)
         gate = ["eval", "--policy", "policy.json", "--require", "accuracy>=0.4"]
         seen, unseen = cli(*gate, "--limit", 60), cli(*gate, "--skip", 60)
+        again = step(seen)[1]
+        assert (again[0], cli(*again).code) == ("tune", 0) and "accuracy>=0.4" in again
     assert seen.code == 1 and "tuned on these items" in said(seen)
     assert unseen.code == 0
 

@@ -5,6 +5,7 @@ from datetime import date
 from jevoss.api.next_step.commands import Commands
 from jevoss.results.attack import AttackResult
 from jevoss.results.log import LogSummary
+from jevoss.results.messages import GateReason
 from jevoss.results.next_step import NextStep
 from jevoss.results.run import RunResult
 
@@ -22,6 +23,9 @@ def after_run(run: RunResult, commands: Commands) -> NextStep:
         return finish(commands)
     if run.attack:
         return _after_attack(run, run.attack, commands)
+    if not run.probes and (gates := [g.gate for g in run.gates or () if g.reason.code is GateReason.TUNED_ON_THESE]):
+        text = "Give the gate to `tune`, which tests it on items that it never saw."
+        return NextStep(text, commands.asking("tune", require=gates))
     # An eval under the policy would score it on the items that it was tuned on.
     if (run.try_tune or not run.probes) and (policy := commands.project_policy()):
         text = f"The project has a policy, {policy}. Find out which small changes to the input change its answers."
