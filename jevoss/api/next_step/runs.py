@@ -25,7 +25,7 @@ def after_run(run: RunResult, commands: Commands) -> NextStep:
         return _after_attack(run, run.attack, commands)
     if not run.probes and (gates := [g.gate for g in run.gates or () if g.reason.code is GateReason.TUNED_ON_THESE]):
         text = "Give the gate to `tune`, which tests it on items that it never saw."
-        return NextStep(text, commands.asking("tune", require=gates))
+        return NextStep(text, commands.asking("tune", require=tuple(gates)))
     # An eval under the policy would score it on the items that it was tuned on.
     if (run.try_tune or not run.probes) and (policy := commands.project_policy()):
         text = f"The project has a policy, {policy}. Find out which small changes to the input change its answers."
