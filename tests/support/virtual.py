@@ -1,6 +1,7 @@
 """A scheduler and a simulated server on a clock that jumps, so that hours of pacing take no time."""
 
 import asyncio
+import random
 import selectors
 
 from jevoss.backends.base import Backend, Sent
@@ -47,6 +48,8 @@ def simulate(monkeypatch, serve, *stages, **settings):
     loop = asyncio.SelectorEventLoop(selector)
     loop.time = lambda: selector.now
     monkeypatch.setattr("jevoss.backends.BACKENDS.get", lambda _: Simulated)
+    # The jitter of retries is seeded, so that a simulation always ends the same way.
+    monkeypatch.setattr("jevoss.scheduler.scheduler.random", random.Random(0))
     for module in ("scheduler", "concurrency", "rate_limit"):
         monkeypatch.setattr(f"jevoss.scheduler.{module}.clock", loop.time)
     try:
