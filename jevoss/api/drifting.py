@@ -10,7 +10,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.drift.calls import Calls, calls_of
-from jevoss.analysis.drift.group_column import usual_group
 from jevoss.analysis.drift.periods import UNITS, cut, two_windows
 from jevoss.analysis.drift.summary import summarise_drift
 from jevoss.analysis.evaluation.traffic_log import log_warnings, share_lost
@@ -23,6 +22,7 @@ from jevoss.api.outputs import files_read
 from jevoss.api.report import Report
 from jevoss.errors import InputError, flag, unknown_name
 from jevoss.logs.entries import LogSpec
+from jevoss.logs.group_column import with_usual_group
 from jevoss.results.drift import OF_REPLIES, DriftResult, DriftWarning, Every
 from jevoss.results.log import LogWarning
 from jevoss.results.messages import Message
@@ -64,9 +64,7 @@ def drift(before: Traffic, after: Traffic | None = None, **options: Any) -> Repo
 def find_drift(specs: Sequence[Traffic], settings: Settings) -> Report:
     every = _checked(specs, settings)
     # Calls from one customer are alike, and would raise false alarms if each were a case of its own.
-    logs = [spec for spec in specs if not _is_run(spec)]
-    if logs and not settings.group and (group := usual_group(logs, settings)):
-        settings = settings.updated(group=group)
+    settings = with_usual_group([spec for spec in specs if not _is_run(spec)], settings)
     first = _read(specs[0], "the log" if every else "the first log", settings, settings.explicit().get("sure"))
     # One threshold serves both, so that a change in it is not taken for drift.
     sure = first.sure

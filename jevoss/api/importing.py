@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from jevoss.analysis.drift.group_column import usual_group
 from jevoss.analysis.gates import parse_gates
 from jevoss.api.report import Report, report_of
 from jevoss.errors import InputError
 from jevoss.logs.entries import LogSpec
+from jevoss.logs.group_column import with_usual_group
 from jevoss.logs.importer import import_run
 from jevoss.runs.command import shell_line
 from jevoss.runs.log import Run, is_run
@@ -30,8 +30,7 @@ def save_log(log: LogSpec, settings: Settings) -> Run:
     if isinstance(log, str | os.PathLike) and is_run(Path(log)):
         raise InputError(f"{log} is a run already. To see it: {shell_line('jevoss', 'report', log)}")
     # Calls from one customer are alike, and a saved run cannot be grouped afterwards.
-    if not settings.group and (group := usual_group([log], settings)):
-        settings = settings.updated(group=group)
+    settings = with_usual_group([log], settings)
     return Run(import_run(log, settings, None if settings.run is None else Path(settings.run)))
 
 

@@ -111,8 +111,7 @@ def _held_policy(path: Path, content: Mapping[str, Any], fit: NewFit | None) -> 
         return "a policy that this jevoss cannot read"
     if not policy.is_for(fit.questions):
         return "a policy for other questions"
-    is_reworded = any(entry.tuned for entry in policy.content.policy.questions.values())
-    return "a tuned wording" if is_reworded and not fit.searched else None
+    return "a tuned wording" if policy.is_reworded and not fit.searched else None
 
 
 def _holds_other_data(path: Path, suffix: str, findings: bool) -> bool:

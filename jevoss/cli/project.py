@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jevoss.api.project import Project, load_project, with_project
+from jevoss.api.project import NAMES_A_TARGET, Project, load_project, with_project
 from jevoss.cli.messages import say
 from jevoss.errors import brief
 from jevoss.settings import OPTIONS, Settings
@@ -21,7 +21,7 @@ POLICY_FILE = "policy.json"
 def from_project(command: str, suite: str | None, settings: Settings) -> tuple[str, Settings]:
     """The suite and settings, with what the project adds to them."""
     # Another target may be a server that applies the policy itself.
-    is_ours = not settings.explicit("target", "endpoint", "backend")
+    is_ours = not settings.explicit(*NAMES_A_TARGET)
     suite, settings, taken = with_project(command, suite, settings)
     project = load_project()
     if command == "tune" and not json_outputs(settings) and policy_file(suite) == project.get("policy"):

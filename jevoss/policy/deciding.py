@@ -78,6 +78,11 @@ class Policy:
             return False
         return len(labels(question, abstain)) == len(self._entries[name].labels)
 
+    @property
+    def is_reworded(self) -> bool:
+        """Whether tuning changed the wording of any question."""
+        return any(entry.tuned for entry in self._entries.values())
+
     def is_for(self, questions: Mapping[str, Question]) -> bool:
         """Whether all of its questions are among these."""
         return all(name in questions and _plain(questions[name]) in known for name, known in self._known.items())
@@ -174,8 +179,7 @@ class Policy:
         if not fit.sketch:
             return [Message(PolicyWarning.FITTED_DATA)] if source and data and source == data.name else []
         seen = items_seen(fit.sketch, fit.items, items)
-        reworded = any(entry.tuned for entry in self._entries.values())
-        return [Message(PolicyWarning.FITTED_ITEMS, items=seen, reworded=reworded)] if seen else []
+        return [Message(PolicyWarning.FITTED_ITEMS, items=seen, reworded=self.is_reworded)] if seen else []
 
 
 def load_policy(source: PolicySource) -> Policy:

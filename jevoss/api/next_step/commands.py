@@ -4,7 +4,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from jevoss.api.project import Project, load_project
+from jevoss.api.project import NAMES_A_TARGET, Project, load_project
 from jevoss.errors import InputError
 from jevoss.runs.command import flags, shell_line, short_path
 from jevoss.runs.labels import LABELS
@@ -46,7 +46,7 @@ class Commands:
         if is_relabelled or (suite and is_run(Path(suite[0]))):
             # A fit takes a saved run's answers as they are, unless the command names the model.
             suite = [self.path] if is_relabelled else suite
-            if not options.keys() & {"target", "endpoint", "backend"}:
+            if not options.keys() & NAMES_A_TARGET:
                 options["endpoint"] = header.target.endpoint
         elif project := readable_project():
             suite, options = self._without(project, command, suite, options)
@@ -116,7 +116,7 @@ class Commands:
         self, project: Project, command: str, suite: list[str], options: dict[str, Any]
     ) -> tuple[list[str], dict[str, Any]]:
         """The suite and options, less those that the command takes from the project."""
-        from jevoss.api.project.reading import NAMES_A_TARGET, part_of
+        from jevoss.api.project.reading import part_of
 
         def is_same(name: str) -> bool:
             return [*flags({name: options.get(name)})] == [*flags({name: project[name]})]

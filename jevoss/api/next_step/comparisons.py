@@ -1,5 +1,7 @@
 """The step after `compare`."""
 
+from msgspec import UNSET
+
 from jevoss.api.next_step import runs
 from jevoss.api.next_step.commands import Commands, new_sheet
 from jevoss.reports.layouts.compare_summary import better_choice, has_winners
@@ -20,7 +22,7 @@ def after_comparison(result: CompareResult, settings: Settings) -> NextStep:
         return runs.FIX_GATE
     if best := next((run for run in result.targets if run.target.name == better_choice(result)), None):
         # A run under a new policy has no folder of its own.
-        if best.run is None or best.log or result.settings.policy is None or result.settings.policy:
+        if best.run is None or best.log or result.settings.policy is not UNSET:
             return NextStep(f"Use {best.target.name}, the better choice.")
         step = runs.after_run(best, Commands(best.run, settings))
         return NextStep(f"Continue with {best.target.name}: {step.text[0].lower()}{step.text[1:]}", step.command)

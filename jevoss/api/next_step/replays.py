@@ -6,9 +6,9 @@ from typing import Any
 from msgspec.json import encode
 
 from jevoss.api.next_step.commands import is_trusted, readable_project
-from jevoss.api.project import Project
+from jevoss.api.project import NAMES_A_TARGET, Project
 from jevoss.api.project.applying import checked_target
-from jevoss.api.project.reading import NAMES_A_TARGET, masked, part_of
+from jevoss.api.project.reading import masked, part_of
 from jevoss.policy.reading import policy_at
 from jevoss.runs.command import flags, short_path
 from jevoss.runs.records import Header

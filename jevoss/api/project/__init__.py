@@ -13,6 +13,7 @@ from jevoss.targets.config import PROJECT, load_config
 Project = Mapping[str, Any]
 """Checked values, by the names of their options."""
 
+NAMES_A_TARGET = ("target", "endpoint", "backend")
 FITTING = ("tune", "calibrate")
 WITHOUT_DATA = ("ask", "serve")
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from jevoss.api.corrections import data_behind
-from jevoss.api.project import FITTING, WITHOUT_DATA, Applied, Project
-from jevoss.api.project.reading import NAMES_A_TARGET, masked, names_file, part_of
+from jevoss.api.project import FITTING, NAMES_A_TARGET, WITHOUT_DATA, Applied, Project
+from jevoss.api.project.reading import masked, names_file, part_of
 from jevoss.api.project.trust import objection_to
 from jevoss.api.targeting import resolve_target
 from jevoss.backends import FUNCTION_BACKEND

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from jevoss.api.candidates import split_name
-from jevoss.api.project import Applied, load_project
+from jevoss.api.project import NAMES_A_TARGET, Applied, load_project
 from jevoss.api.project.applying import check_files, checked_target, data_for
-from jevoss.api.project.reading import NAMES_A_TARGET, part_of
+from jevoss.api.project.reading import part_of
 from jevoss.api.report import Report
 from jevoss.runs.log import CALLS, HEADER, is_run
 from jevoss.settings import Settings

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from jevoss.api.outputs import is_inside
-from jevoss.api.project import Project
-from jevoss.api.project.reading import NAMES_A_TARGET, checked_project, part_of
+from jevoss.api.project import NAMES_A_TARGET, Project
+from jevoss.api.project.reading import checked_project, part_of
 from jevoss.api.project.trust import objection_to
 from jevoss.errors import InputError
 from jevoss.runs.command import short_path

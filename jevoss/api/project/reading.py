@@ -17,7 +17,6 @@ from jevoss.targets.config import PROJECT, PROJECT_KEYS, check_keys
 from jevoss.targets.functions import names_function
 from jevoss.targets.settings import Settings as TargetTable
 
-NAMES_A_TARGET = ("target", "endpoint", "backend")
 _ADDRESSES = ("target", "endpoint", "fallback")
 
 

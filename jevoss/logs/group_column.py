@@ -16,11 +16,13 @@ from jevoss.suites.tables.paths import leaves
 _SAMPLE = 300
 
 
-def usual_group(logs: Sequence[Any], settings: Settings) -> str | None:
-    """The path of a column such as `customer` or `user.id` that every log has."""
+def with_usual_group(logs: Sequence[Any], settings: Settings) -> Settings:
+    """Unless a group is given, group by a column such as `customer` or `user.id` that every log has."""
+    if settings.group or not logs:
+        return settings
     first, *others = (_candidates(log, settings) for log in logs)
     shared = [path for path in first if all(path in other for other in others)]
-    return min(shared, key=first.__getitem__, default=None)
+    return settings.updated(group=min(shared, key=first.__getitem__)) if shared else settings
 
 
 def _candidates(log: Any, settings: Settings) -> dict[str, int]:
