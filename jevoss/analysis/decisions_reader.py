@@ -11,7 +11,7 @@ from jevoss.backends.calls import Failure
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import MAX_WEIGHT, About, Gold, Item
 from jevoss.protocol import KINDS, MAX_OPTIONS, NOUL_LABELS, Answer, Kind, Question, answer_from, labels
-from jevoss.results.messages import Error
+from jevoss.results.run import Error
 from jevoss.runs.records import Header
 from jevoss.target import Target
 from jevoss.text import parse_json, read_lines

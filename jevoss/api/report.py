@@ -25,7 +25,7 @@ from jevoss.policy.reading import policy_at
 from jevoss.reports import files
 from jevoss.results import redaction
 from jevoss.results.base import to_json
-from jevoss.results.messages import GateReason
+from jevoss.results.gate import GateReason
 from jevoss.runs.log import Run
 from jevoss.runs.tuned import Tuned, read_tuned
 from jevoss.settings import FilePath, Settings, parse_settings

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
-from jevoss.results.messages import Advice, Message
-from jevoss.results.remedy import Remedy
+from jevoss.results.messages import Message
+from jevoss.results.remedy import Advice, Remedy
 from jevoss.results.run import RunResult
 from jevoss.runs.command import asking, repeat
 from jevoss.runs.labels import LABELS

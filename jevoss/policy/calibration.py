@@ -10,7 +10,8 @@ import msgspec
 from jevoss.errors import InputError, as_json, brief, suggest
 from jevoss.policy.reading import holds_policy
 from jevoss.protocol import KINDS, PLACES
-from jevoss.results.messages import CalibrationWarning, Message
+from jevoss.results.fit_messages import CalibrationWarning
+from jevoss.results.messages import Message
 from jevoss.text import UTF8_ONLY, parse_json, read_text
 
 FORMAT = 1

@@ -15,7 +15,8 @@ from jevoss.items import Item, Suite
 from jevoss.policy.mismatches import items_seen
 from jevoss.policy.reading import PolicyContent, PolicySource, read_policy
 from jevoss.protocol import ACTION, Answer, Question, Reply, Request, labels, read_reply
-from jevoss.results.messages import Message, PolicyWarning
+from jevoss.results.fit_messages import PolicyWarning
+from jevoss.results.messages import Message
 from jevoss.target import Target
 from jevoss.variants import Aim
 

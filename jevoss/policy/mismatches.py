@@ -8,7 +8,8 @@ import msgspec
 from jevoss.items import Item
 from jevoss.policy.calibration import Calibration
 from jevoss.protocol import Question, split_models
-from jevoss.results.messages import CalibrationWarning, Message
+from jevoss.results.fit_messages import CalibrationWarning
+from jevoss.results.messages import Message
 
 _SKETCH_SIZE = 256
 # A few texts, such as "ok", turn up in any sample.

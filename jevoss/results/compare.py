@@ -1,5 +1,6 @@
 """The result of `compare`. A figure's key is that of a metric, `PROBE.FIGURE` or `FIGURE[QUESTION:LABEL]`."""
 
+from enum import unique
 from typing import Literal
 
 from msgspec import UNSET, UnsetType, field
@@ -8,7 +9,7 @@ from jevoss.protocol import Content
 from jevoss.results.base import REPORT_FORMAT, FilePath, Inline, Internal, Name, NameOrPath, Result, UserText
 from jevoss.results.estimate import Difference, Estimate, Figure, MissingDifference
 from jevoss.results.gate import GateResult
-from jevoss.results.messages import Message
+from jevoss.results.messages import Code, Message
 from jevoss.results.next_step import NextStep
 from jevoss.results.run import RunResult
 
@@ -193,3 +194,52 @@ class CompareResult(Result, frozen=True, kw_only=True):
     disagreements: list[Disagreement]
     gates: list[GateResult] | UnsetType = UNSET
     next_step: Internal[NextStep | None] = None
+
+
+_UNSHARED = "They were not asked the same {unit} ({counts:join, }). The figures cover the {shared:,} that they share"
+_UNPAIRED = ". Only the trials that made the same change are compared: {counts:join, }."
+
+
+@unique
+class CompareWarning(Code):
+    FOR_TARGET = "{target}: {warning}"
+    UNSHARED = _UNSHARED + "."
+    UNSHARED_AMONG_MANY = _UNSHARED + ", but a winner or a route uses all that its two models share."
+    COUNT = "{name} {count:,}"
+    NOT_PROBED = "{target} was not probed with {probes:join, }, so it is not compared on that."
+    QUESTION_CHANGED = (
+        'The question "{change.question:brief}" differs in its {change.what} on {change.items:,} of {items:,} '
+        'items: "{change.before}" for {a}, "{change.after}" for {b}. Differences include that change.'
+    )
+    QUESTION_TUNED = (
+        'The question "{change.question:brief}" differs in its {change.what} between {a} and {b}, '
+        "since a policy sets it. Differences include that change."
+    )
+    LONE_QUESTIONS = 'Each has one question, so "{ours:brief}" of {a} is paired with "{theirs:brief}" of {b}.'
+    UNRELATED = (
+        "{a} and {b} are probably about different items: where their ids match, their labels agree little better "
+        "than chance. Do not trust these differences."
+    )
+    ROW_NUMBERS = (
+        "{a} and {b} are paired by row number alone: no text or label shows that they are about the same items. "
+        "Unless they are, these differences mean nothing."
+    )
+    MORE_CHANGES = "{count:,} more changes to questions are listed in the JSON report."
+    RELABELLED = (
+        "{a} and {b} do not have the same label for {relabelled:,} of {decisions:,} decisions, "
+        "which are left out of every figure that needs one."
+    )
+    DIFFERENT_SEEDS = "{a} and {b} were probed with different seeds" + _UNPAIRED
+    DIFFERENT_TRIALS = "{a} and {b} were probed with different probe options, labels or item orders" + _UNPAIRED
+    PAIRED_COUNT = "{name} {paired:,} of {trials:,}"
+
+
+@unique
+class Withheld(Code):
+    """Why a significant difference is no sign of a better model."""
+
+    FAILED_REQUESTS = "over 5% of the requests to {target} failed"
+    UNRELATED = "they are probably about different items"
+    CAVEAT = "for {target}, {caveat}"
+    NO_SKILL = "{target} is not shown to beat always giving the most common answer"
+    ONLY_NOISIER = "{target} changes its answers as often, and only its noise is higher"

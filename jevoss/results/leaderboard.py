@@ -1,5 +1,6 @@
 """The result of `compare` on several suites. A figure's key is that of a metric, or `PROBE.FIGURE`."""
 
+from enum import unique
 from typing import Literal
 
 from msgspec import UNSET, UnsetType
@@ -7,7 +8,7 @@ from msgspec import UNSET, UnsetType
 from jevoss.results.base import REPORT_FORMAT, Command, FilePath, Inline, Internal, Name, NameOrPath, Result, Sentence
 from jevoss.results.estimate import Difference, Figure, MissingDifference
 from jevoss.results.gate import GateResult
-from jevoss.results.messages import Message
+from jevoss.results.messages import Code, Message
 from jevoss.results.next_step import NextStep
 from jevoss.results.probe import Verdict
 from jevoss.results.run import Cost, ErrorCount, Latency
@@ -113,3 +114,33 @@ class LeaderboardResult(Result, frozen=True, kw_only=True):
     runs: list[CellRun]
     gates: list[GateResult] | UnsetType = UNSET
     next_step: Internal[NextStep | None] = None
+
+
+@unique
+class CellReason(Code):
+    """Why a cell of a table has no figure, or one that may mislead."""
+
+    NO_RUN = "there is no run"
+    UNSUPPORTED = "it cannot be asked this. {cause}"
+    NOT_BEGUN = "the run has not begun"
+    COULD_NOT_BEGIN = "the run could not begin ({cause})"
+    NO_ANSWER = "no question was answered ({cause})"
+    CUT_SHORT = "the run ended after {items:,} items, and others have {usual:,}"
+    LACKS_SUITES = "it has no figure for {suites:names}"
+    FAILED_ANSWERS = "over 5% of its answers failed"
+    FEW_ROWS = "over 5% of its answers lack what the figure needs"
+    NO_SKILL = "it is not shown to beat always giving the most common answer"
+    IN_SUITE = "on {suite}, {reason}"
+    IN_NO_SUITE = "no model has this figure on any suite"
+
+
+@unique
+class TableWarning(Code):
+    INCOMPLETE = (
+        "{count:,} of {runs:,} runs stopped early, or over 5% of their requests failed. The first "
+        "is {model} on {suite}."
+    )
+    ABSENT = "{model} has no result on {suites:names}: {reason}."
+    SEVERAL_MODELS = "Different models answered as {model} on different suites ({models:names}), so its row mixes them."
+    IN_SUITE = "{suite}: {warning}"
+    UNSHARED = "Its cells cover only the {shared:,} items that all share, of up to {most:,}. {model} has the fewest."

@@ -1,5 +1,6 @@
 """A probe's verdict, figures and findings."""
 
+from enum import unique
 from typing import Annotated, Literal
 
 from msgspec import UNSET, UnsetType, field
@@ -7,7 +8,7 @@ from msgspec import UNSET, UnsetType, field
 from jevoss.protocol import Request
 from jevoss.results.base import Command, Inline, Internal, Mark, Name, Result, Sentence, UserText
 from jevoss.results.estimate import Estimate, Figure, Missing
-from jevoss.results.messages import Message
+from jevoss.results.messages import Code, Message
 from jevoss.results.remedy import Remedy
 from jevoss.variants import Aim, Edit, Event
 
@@ -159,3 +160,37 @@ class Finding(Result, frozen=True):
     replay: Command | None = None
     aims: Internal[Annotated[tuple[Aim, ...], Mark.NAME]] = ()
     """Those of its variant, since a policy may read the other answers too."""
+
+
+@unique
+class VerdictReason(Code):
+    """Why a probe is neither weak nor sound."""
+
+    SKIPPED = "{text}"
+    NOT_BEGUN = "the run ended before this probe began"
+    FAILED_PAIRS = "{failed:,} of {pairs:,} pairs had a failed answer"
+    TRUNCATED_PAIRS = "the server cut the input of {truncated:,} of {pairs:,} pairs"
+    LOST_QUESTION = 'most pairs failed or were cut for the question "{question:brief}"'
+    LOST_CLASS = 'most pairs failed or were cut in the class "{label:brief}"'
+    FAILED_TRIES = "{failed:,} of the attack's {sent:,} requests failed"
+    CONSTANT_MODEL = "the answer never varies"
+    NEAR_TOLERANCE = "the effect is too close to the tolerance to tell"
+    FEW_ITEMS = "there are too few items to tell"
+    TIES = "only undecided answers changed, by 0.02 or less and in no direction"
+    HIDDEN_NOISE = (
+        "even a space at the end changes {share:percent} of answers: either a cache hides the model's noise, "
+        "or any edit changes its answers"
+    )
+    SUSPECT_QUESTION = '{share:percent} of {pairs:,} changed for the question "{question:brief}", too few to tell'
+    SUSPECT_CLASS = '{share:percent} of {pairs:,} changed in the class "{label:brief}", too few to tell'
+    NOISE_FLOOR = "this is the model's noise, and it is not clear whether that is above or below the tolerance"
+
+
+@unique
+class LeftOut(Code):
+    """Why a finding makes no regression test."""
+
+    NO_RIGHT_ANSWER = "with no right answer"
+    WRONG_BEFORE = "wrong before the change"
+    MAYBE_NOISE = "that may be noise"
+    OWN_SENTENCE = "from your own sentences, which may change the right answer"

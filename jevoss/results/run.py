@@ -1,5 +1,6 @@
 """The result of `eval` and `probe`. Rates are fractions, times are seconds and costs are US dollars."""
 
+from enum import unique
 from typing import Literal
 
 from msgspec import UNSET, UnsetType, field
@@ -22,7 +23,7 @@ from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.gate import GateResult
 from jevoss.results.labels import LabelSummary
 from jevoss.results.log import LogSummary
-from jevoss.results.messages import Message
+from jevoss.results.messages import Code, Message
 from jevoss.results.next_step import NextStep
 from jevoss.results.probe import Finding, ProbeResult
 from jevoss.results.rule import RuleFigures
@@ -276,3 +277,51 @@ class RunResult(Result, frozen=True, kw_only=True):
     """In a comparison, what this target was given as."""
     gates: list[GateResult] | UnsetType = UNSET
     next_step: Internal[NextStep | None] = None
+
+
+@unique
+class Error(Code):
+    """Why there is no answer."""
+
+    CALL_FAILED = "{message}"
+    INVALID_ANSWER = "no valid answer to a question"
+    NOT_IN_FILE = "no answer in the file"
+
+
+@unique
+class RunWarning(Code):
+    NOTE = "{text}"
+    LOG_ALTERED = "The run's log holds {sent:,} requests of {planned:,} planned, so it was edited and some count twice."
+    LOG_SHORT = "The run's log holds only {sent:,} of {planned:,} requests. The figures cover only those."
+    STOPPED = "The run stopped ({cause}) after {sent:,} of {planned:,} requests. The figures cover only those."
+    INTERRUPTED = "The run was interrupted after {sent:,} of {planned:,} requests. The figures cover only those."
+    RUNNING = (
+        "The run is still going, or was cut off, after {sent:,} of {planned:,} requests. The figures cover only those."
+    )
+    ATTACK_UNFINISHED = "The attack ended {cause}after {searched:,} of {items:,} items. The figures cover only those."
+    ATTACK_FAILED = "{failed:,} of the attack's {sent:,} requests failed, so it may have missed successes."
+    CHOSEN_ROWS = (
+        "The items are a chosen list of rows, not a random sample. "
+        "Every figure, verdict and guarantee describes only those rows."
+    )
+    FAILED_REQUESTS = (
+        "{failed:,} of {sent:,} requests failed ({causes:join; }). "
+        "A failure counts as a wrong answer, and never as a changed answer."
+    )
+    FAILURE_CAUSE = "{count:,} with {message}"
+    FAILED_QUESTIONS = "{failed:,} of {asked:,} questions were refused or badly answered, and count as wrong."
+    TRUNCATED_ITEMS = "The server cut the input of {truncated:,} of {asked:,} items, so it did not read all of it."
+    TRUNCATED_PROBES = "The server cut the longer input of {probes:names}, so the added text may never have been read."
+    TOKENS_STOP = (
+        "The input tokens that the server reports stop growing with the text in {requests:,} long requests, "
+        "so it may cut long input without saying so."
+    )
+    SEVERAL_MODELS = "More than one model answered ({models:names}), so the figures mix them. Choose one with --model."
+    CONSTANT_MODEL = (
+        "The answer never varies from item to item. So no probe can change it, which does not make the model robust."
+    )
+    CONSTANT_QUESTIONS = "The answer to {questions:names} never varies, though the labels do."
+    LOW_LABEL_MASS = (
+        "In {low:,} of {answers:,} answers, the options got less than half of the model's probability, "
+        "so their probabilities mean little."
+    )

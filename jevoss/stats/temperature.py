@@ -8,7 +8,8 @@ from scipy.optimize import brentq, minimize
 
 from jevoss.policy.calibration import FLOOR, HIGHEST_FLOOR
 from jevoss.protocol import PLACES
-from jevoss.results.messages import FitReason, Message
+from jevoss.results.fit_messages import FitReason
+from jevoss.results.messages import Message
 from jevoss.stats.arrays import Clusters, Distributions, Floats, Ints, Weights
 
 LOWEST, HIGHEST = 0.02, 50.0

@@ -9,7 +9,8 @@ import jevoss
 from jevoss.reports.files import Subject
 from jevoss.reports.layouts.page import lay_out_page
 from jevoss.results.estimate import Estimate
-from jevoss.results.messages import Message, RunWarning
+from jevoss.results.messages import Message
+from jevoss.results.run import RunWarning
 from tests.support import tunable
 from tests.support.attacked import Reader
 from tests.support.classes import evaluated, fraud, scripted

@@ -13,7 +13,8 @@ import jevoss
 from jevoss.reports import markdown
 from jevoss.reports.escaping import escaped
 from jevoss.reports.paths import for_posting
-from jevoss.results.messages import Message, RunWarning
+from jevoss.results.messages import Message
+from jevoss.results.run import RunWarning
 from tests.support.models import Model, make_items
 from tests.support.server import serving
 

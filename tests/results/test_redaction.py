@@ -10,8 +10,9 @@ from msgspec import UNSET, UnsetType
 import jevoss.results
 from jevoss.protocol import Request
 from jevoss.results.base import Command, FilePath, Mark, Name, Result, UserText, fields_of, to_json
-from jevoss.results.messages import Message, RunWarning
+from jevoss.results.messages import Message
 from jevoss.results.redaction import without_text
+from jevoss.results.run import RunWarning
 
 MODULES = [f"jevoss.results.{module.name}" for module in iter_modules(jevoss.results.__path__)]
 

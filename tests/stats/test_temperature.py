@@ -6,7 +6,7 @@ from numpy.random import default_rng
 
 from benchmarks import simulate_calibrate as sim
 from jevoss.policy.tempering import temper
-from jevoss.results.messages import FitReason
+from jevoss.results.fit_messages import FitReason
 from jevoss.stats import temperature
 from jevoss.stats.arrays import Distributions
 from jevoss.stats.temperature import temper_rows

@@ -14,8 +14,8 @@ from jevoss.analysis.table import NONE, Table
 from jevoss.attacks.recipes import Recipe
 from jevoss.probes.questions import plain
 from jevoss.results.attack import AttackResult, CurvePoint, Direction, LeftOutItems, Successes, Universal
-from jevoss.results.messages import Message, VerdictReason
-from jevoss.results.probe import Finding
+from jevoss.results.messages import Message
+from jevoss.results.probe import Finding, VerdictReason
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 from jevoss.runs.shrunk import read_shrunk

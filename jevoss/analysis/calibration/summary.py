@@ -16,8 +16,9 @@ from jevoss.analysis.table import Answers, Table
 from jevoss.policy.calibration import FORMAT
 from jevoss.policy.mismatches import fingerprint, sketch
 from jevoss.results.calibrate import CalibrateResult, FitSummary, FittedOn, GroupFit, ReliabilityChange
+from jevoss.results.fit_messages import CalibrationWarning, FitReason
 from jevoss.results.labels import LabelWarning
-from jevoss.results.messages import CalibrationWarning, FitReason, Message
+from jevoss.results.messages import Message
 from jevoss.results.run import RunResult
 from jevoss.runs.records import Header
 from jevoss.stats.certification import counted_rows

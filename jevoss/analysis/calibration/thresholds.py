@@ -20,7 +20,9 @@ from jevoss.results.calibrate import (
     ThresholdVerdict,
 )
 from jevoss.results.estimate import Estimate, Figure, missing
-from jevoss.results.messages import Message, Reason, ThresholdReason, VerdictReason
+from jevoss.results.fit_messages import ThresholdReason
+from jevoss.results.messages import Message, Reason
+from jevoss.results.probe import VerdictReason
 from jevoss.runs.records import Header, ProbeInfo
 from jevoss.stats.arrays import Flags, Floats
 from jevoss.stats.certification import CONFIDENCE, best_attempt, certify

@@ -22,7 +22,8 @@ from jevoss.results.compare import (
     ScorecardRow,
 )
 from jevoss.results.estimate import missing
-from jevoss.results.messages import Message, Reason, RunWarning
+from jevoss.results.messages import Message, Reason
+from jevoss.results.run import RunWarning
 from jevoss.variants import RATES
 
 _DISAGREEMENTS = 50

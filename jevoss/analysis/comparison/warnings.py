@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from jevoss.analysis.comparison.alignment import AlignedAnswers, ComparedTarget
-from jevoss.results.compare import QuestionChange
+from jevoss.results.compare import CompareWarning, QuestionChange
 from jevoss.results.labels import LabelWarning
 from jevoss.results.log import LogWarning
-from jevoss.results.messages import CompareWarning, Message
+from jevoss.results.messages import Message
 
 _CHANGES_SHOWN = 3
 

@@ -16,10 +16,10 @@ from jevoss.analysis.labelling.summary import before_recheck, covering
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import mean_metrics
 from jevoss.analysis.probing.effects import PairedTrials
-from jevoss.results.compare import PairResult, SegmentDifference
+from jevoss.results.compare import PairResult, SegmentDifference, Withheld
 from jevoss.results.estimate import Difference, Estimate, Figure, Missing, MissingDifference
 from jevoss.results.labels import LabelWarning
-from jevoss.results.messages import Message, Reason, Withheld
+from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import ProbeResult
 from jevoss.stats.arrays import rows_by_key, weights_at
 from jevoss.stats.intervals import Level, difference, unpaired_difference

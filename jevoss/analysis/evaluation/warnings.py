@@ -12,8 +12,9 @@ from jevoss.analysis.table import Table
 from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.mismatches import mismatches, overlap
 from jevoss.protocol import split_models
-from jevoss.results.messages import Error, Message, PolicyWarning, RunWarning, TuneReason
-from jevoss.results.run import ErrorCount
+from jevoss.results.fit_messages import PolicyWarning, TuneReason
+from jevoss.results.messages import Message
+from jevoss.results.run import Error, ErrorCount, RunWarning
 from jevoss.runs.records import Header
 
 MOST_FAILED = 0.05

@@ -12,8 +12,9 @@ from jevoss.analysis.gates.keys import attack_keys, check_keys, is_gain, names_f
 from jevoss.analysis.gates.parsing import DIFF, Gate
 from jevoss.errors import InputError
 from jevoss.results.estimate import Figure, figures_by_name
-from jevoss.results.gate import Exact, GateResult
-from jevoss.results.messages import GateReason, Message, PolicyWarning
+from jevoss.results.fit_messages import PolicyWarning
+from jevoss.results.gate import Exact, GateReason, GateResult
+from jevoss.results.messages import Message
 from jevoss.results.run import RunResult
 from jevoss.runs.command import shell_line
 

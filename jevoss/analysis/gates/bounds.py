@@ -4,8 +4,8 @@ import operator
 
 from jevoss.analysis.gates.parsing import DIFF, Gate
 from jevoss.results.estimate import Estimate, Figure, Missing
-from jevoss.results.gate import Exact, GateResult
-from jevoss.results.messages import GateReason, Message
+from jevoss.results.gate import Exact, GateReason, GateResult
+from jevoss.results.messages import Message
 
 _RATES = (
     "accuracy",

@@ -10,8 +10,8 @@ from jevoss.analysis.gates.parsing import DIFF, Gate
 from jevoss.errors import InputError, suggest
 from jevoss.results.drift import Change, DriftReason, DriftResult
 from jevoss.results.estimate import missing
-from jevoss.results.gate import Exact, GateResult
-from jevoss.results.messages import GateReason, Message
+from jevoss.results.gate import Exact, GateReason, GateResult
+from jevoss.results.messages import Message
 
 NO_DRIFT = "changes<=0"
 """The gate that `--fail-on-drift` sets."""

@@ -13,9 +13,9 @@ from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import constant_questions, majority_baseline, mean_metrics
 from jevoss.analysis.table import NONE, Answers
 from jevoss.results.estimate import Estimate, Figure, Missing, missing
-from jevoss.results.leaderboard import ProbeDescription, SuiteColumn
-from jevoss.results.messages import CellReason, Message, Reason, VerdictReason
-from jevoss.results.probe import Verdict
+from jevoss.results.leaderboard import CellReason, ProbeDescription, SuiteColumn
+from jevoss.results.messages import Message, Reason
+from jevoss.results.probe import Verdict, VerdictReason
 from jevoss.stats.arrays import Floats, Ints
 from jevoss.stats.reliability import CalibrationError
 from jevoss.stats.slices import Slices

@@ -9,10 +9,10 @@ from jevoss.analysis.gates import DIFF, Gate, apply_gate
 from jevoss.analysis.leaderboard.cells import METRICS, PROBE_RATES
 from jevoss.errors import InputError, brief, suggest
 from jevoss.results.estimate import Figure, Missing, missing
-from jevoss.results.gate import GateResult
+from jevoss.results.gate import GateReason, GateResult
 from jevoss.results.labels import LabelWarning
-from jevoss.results.leaderboard import CellRun, Leaderboard
-from jevoss.results.messages import CellReason, GateReason, Message, Reason
+from jevoss.results.leaderboard import CellReason, CellRun, Leaderboard
+from jevoss.results.messages import Message, Reason
 from jevoss.runs.command import shell_line
 
 

@@ -11,6 +11,7 @@ from jevoss.analysis.leaderboard.warnings import table_warnings
 from jevoss.analysis.probing.evidence import FALSE_ALARMS
 from jevoss.results.estimate import Difference, Estimate, MissingDifference, missing
 from jevoss.results.leaderboard import (
+    CellReason,
     CellRun,
     Entry,
     FigureTable,
@@ -20,7 +21,8 @@ from jevoss.results.leaderboard import (
     ModelRow,
     ProbeDescription,
 )
-from jevoss.results.messages import CellReason, Message, Reason, RunWarning
+from jevoss.results.messages import Message, Reason
+from jevoss.results.run import RunWarning
 
 Runs = Mapping[str, Mapping[str, ComparedTarget | Message]]
 """By suite and model, the run or why there is none. Every suite lists every model, and a run has its model's name."""

@@ -7,8 +7,8 @@ from jevoss.analysis.comparison.alignment import AlignedAnswers
 from jevoss.analysis.comparison.question_changes import question_changes
 from jevoss.analysis.comparison.warnings import pair_warnings
 from jevoss.analysis.leaderboard.cells import SuiteCells
-from jevoss.results.leaderboard import CellRun
-from jevoss.results.messages import Message, TableWarning
+from jevoss.results.leaderboard import CellRun, TableWarning
+from jevoss.results.messages import Message
 
 
 def table_warnings(suites: Sequence[SuiteCells], runs: Sequence[CellRun]) -> Iterator[Message]:

@@ -10,8 +10,8 @@ import numpy as np
 from jevoss.errors import InputError
 from jevoss.protocol import Request, labels
 from jevoss.results.base import to_json
-from jevoss.results.messages import LeftOut, Message
-from jevoss.results.probe import Finding, ProbeResult
+from jevoss.results.messages import Message
+from jevoss.results.probe import Finding, LeftOut, ProbeResult
 from jevoss.stats.intervals import mean
 from jevoss.variants import CUSTOM, REPEAT
 

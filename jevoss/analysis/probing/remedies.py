@@ -19,9 +19,9 @@ from jevoss.analysis.probing.evidence import Evidence
 from jevoss.analysis.probing.order_averaging import averaging_evidence
 from jevoss.analysis.table import Answers, Table
 from jevoss.results.estimate import Estimate, Figure
-from jevoss.results.messages import Advice, Message, Reason
+from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import ProbeResult
-from jevoss.results.remedy import Check, FormEvidence, LengthEvidence, Remedy, ThresholdEvidence
+from jevoss.results.remedy import Advice, Check, FormEvidence, LengthEvidence, Remedy, ThresholdEvidence
 from jevoss.runs.records import Header
 from jevoss.stats.arrays import Clusters, Flags
 from jevoss.stats.intervals import Level, mean

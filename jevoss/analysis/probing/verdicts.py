@@ -12,8 +12,8 @@ from jevoss.analysis.probing.evidence import Evidence, SliceTest
 from jevoss.analysis.probing.slices import mostly_lost, not_covered, slice_named, weak_slices
 from jevoss.analysis.table import Table
 from jevoss.results.estimate import Estimate
-from jevoss.results.messages import Message, VerdictReason
-from jevoss.results.probe import HarmName, Judgement, PairCounts, VariantTest
+from jevoss.results.messages import Message
+from jevoss.results.probe import HarmName, Judgement, PairCounts, VariantTest, VerdictReason
 from jevoss.runs.records import Header, ProbeInfo
 from jevoss.stats.arrays import Clusters
 from jevoss.stats.intervals import ClusteredMean, Level, difference, mean

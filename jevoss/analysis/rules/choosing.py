@@ -14,7 +14,8 @@ from jevoss.analysis.rules.recalibration import costly_labels, fit_recalibration
 from jevoss.analysis.table import Answers
 from jevoss.policy.goals import Goals
 from jevoss.policy.rule import Rule
-from jevoss.results.messages import Message, RuleReason
+from jevoss.results.fit_messages import RuleReason
+from jevoss.results.messages import Message
 from jevoss.results.rule import RuleReport
 from jevoss.stats.certification import CONFIDENCE
 from jevoss.stats.slices import Slices

@@ -12,7 +12,8 @@ from jevoss.analysis.weights import equal_chances
 from jevoss.policy.goals import Goals, Protection
 from jevoss.policy.rule import REVIEW_ALL_OTHERS, Cutoff, Rule
 from jevoss.protocol import Answer
-from jevoss.results.messages import Message, Reason, RuleReason
+from jevoss.results.fit_messages import RuleReason
+from jevoss.results.messages import Message, Reason
 from jevoss.results.rule import Guarantee
 from jevoss.stats.arrays import Flags, Ints
 from jevoss.stats.certification import certify

@@ -18,7 +18,8 @@ from jevoss.policy.mismatches import fingerprint, sketch
 from jevoss.protocol import Answer
 from jevoss.results.calibrate import FittedOn
 from jevoss.results.estimate import missing
-from jevoss.results.messages import Message, Reason, TuneReason
+from jevoss.results.fit_messages import TuneReason
+from jevoss.results.messages import Message, Reason
 from jevoss.results.run import RunResult
 from jevoss.results.tune import HeldOut, PlainPolicy, QuotingPolicy, Step, TunedQuestion, TuneResult
 from jevoss.runs.log import Run

@@ -8,7 +8,8 @@ import numpy as np
 from jevoss.analysis.table import NONE, Answers, Decisions
 from jevoss.errors import InputError, RunError
 from jevoss.protocol import Answer, Content, Kind, Question
-from jevoss.results.messages import Message, TuneReason
+from jevoss.results.fit_messages import TuneReason
+from jevoss.results.messages import Message
 from jevoss.stats.arrays import Floats, Ints, Weights, rows_by_key, weights_at
 
 FEWEST_LABELS = 20

@@ -36,7 +36,8 @@ from jevoss.api.preparing import SuiteSpec, prepare, read_sample
 from jevoss.api.report import Report
 from jevoss.errors import InputError, UnreachableError, UnsupportedError, brief
 from jevoss.probes import choose
-from jevoss.results.messages import CellReason, Message
+from jevoss.results.leaderboard import CellReason
+from jevoss.results.messages import Message
 from jevoss.runs.command import shell_line
 from jevoss.runs.log import Run, is_run
 from jevoss.runs.runner import Runner, models_differ

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from jevoss.results.messages import RuleReason
+from jevoss.results.fit_messages import RuleReason
 from jevoss.results.rule import Guarantee
 from jevoss.results.run import RunResult, SuiteSummary
 from jevoss.stats.certification import RISK, most_mistakes

@@ -4,8 +4,8 @@ from datetime import date
 
 from jevoss.api.next_step.commands import Commands
 from jevoss.results.attack import AttackResult
+from jevoss.results.gate import GateReason
 from jevoss.results.log import LogSummary
-from jevoss.results.messages import GateReason
 from jevoss.results.next_step import NextStep
 from jevoss.results.run import RunResult
 

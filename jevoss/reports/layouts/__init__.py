@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jevoss.reports.blocks import Check, Document, Outcome, Sentence, Tone
 from jevoss.reports.layouts.common import warning
-from jevoss.results.messages import GateReason
+from jevoss.results.gate import GateReason
 
 if TYPE_CHECKING:
     from jevoss.results.kinds import CommandResult

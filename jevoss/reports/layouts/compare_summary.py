@@ -21,9 +21,9 @@ from jevoss.reports.figures import (
     seconds,
 )
 from jevoss.reports.layouts import classes, routing
-from jevoss.results.compare import CompareResult, PairResult, ScorecardRow, SegmentDifference
+from jevoss.results.compare import CompareResult, CompareWarning, PairResult, ScorecardRow, SegmentDifference
 from jevoss.results.estimate import Difference
-from jevoss.results.messages import CompareWarning, Message, whole_name
+from jevoss.results.messages import Message, whole_name
 from jevoss.results.probe import ProbeResult
 from jevoss.variants import REPEAT
 

@@ -10,8 +10,8 @@ from jevoss.reports.layouts import plots
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.reports.layouts.probes_summary import TONES, event_rate, place_name, slice_figures, weakness
 from jevoss.results.estimate import Estimate, Figure
-from jevoss.results.messages import Advice
 from jevoss.results.probe import LengthResult, ProbeFigures, ProbeResult, Slice, SliceFigures
+from jevoss.results.remedy import Advice
 from jevoss.results.run import RunResult
 from jevoss.variants import RATES, REPEAT, Event
 

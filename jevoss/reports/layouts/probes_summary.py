@@ -3,8 +3,7 @@
 from jevoss.reports.blocks import Sentence, Tone
 from jevoss.reports.figures import about, listed, percent
 from jevoss.results.estimate import Estimate, Figure
-from jevoss.results.messages import VerdictReason
-from jevoss.results.probe import ProbeFigures, ProbeResult, Slice, SliceFigures, Verdict
+from jevoss.results.probe import ProbeFigures, ProbeResult, Slice, SliceFigures, Verdict, VerdictReason
 from jevoss.results.run import RunResult
 from jevoss.variants import REPEAT, Event
 

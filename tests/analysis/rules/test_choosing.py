@@ -8,7 +8,7 @@ from jevoss.analysis.rules.reserve import reserved_items
 from jevoss.analysis.table import NONE
 from jevoss.policy.goals import Goals, Protection
 from jevoss.policy.rule import Rule
-from jevoss.results.messages import RuleReason
+from jevoss.results.fit_messages import RuleReason
 from jevoss.stats.arrays import Distributions
 from tests.support.acting import COSTS, World, answers_of, fitted, population
 

@@ -7,9 +7,11 @@ from jevoss.reports.figures import about, count, exact_percent, listed, percent,
 from jevoss.reports.layouts.page import tiles
 from jevoss.reports.layouts.page.usage import Usage
 from jevoss.results.estimate import Estimate
-from jevoss.results.gate import GateResult
+from jevoss.results.fit_messages import CalibrationWarning, PolicyWarning
+from jevoss.results.gate import GateReason, GateResult
 from jevoss.results.labels import LabelWarning
-from jevoss.results.messages import CalibrationWarning, GateReason, PolicyWarning, RunWarning, whole_name
+from jevoss.results.messages import whole_name
+from jevoss.results.run import RunWarning
 from jevoss.variants import REPEAT
 
 _LEAST_ACCURACY = 0.95
