@@ -1,6 +1,15 @@
 """The `/v1/systemone` wire format."""
 
-from jevoss.protocol.checking import MAX_DEPTH, MAX_OPTIONS, check_content, check_questions, check_request
+from jevoss.protocol.checking import (
+    MAX_DEPTH,
+    MAX_OPTIONS,
+    MEDIA_FIELDS,
+    check_content,
+    check_no_media,
+    check_questions,
+    check_request,
+    media_fields,
+)
 from jevoss.protocol.flags import Flag
 from jevoss.protocol.reading import read_reply, read_usage
 from jevoss.protocol.salvage import MalformedReplyError, malformed, strict_json
@@ -33,6 +42,7 @@ __all__ = [
     "LABEL_ONLY",
     "MAX_DEPTH",
     "MAX_OPTIONS",
+    "MEDIA_FIELDS",
     "NOUL_LABELS",
     "PLACES",
     "UNKNOWN",
@@ -49,11 +59,13 @@ __all__ = [
     "Usage",
     "answer_from",
     "check_content",
+    "check_no_media",
     "check_questions",
     "check_request",
     "labels",
     "likeliest",
     "malformed",
+    "media_fields",
     "read_reply",
     "read_usage",
     "split_models",

@@ -14,6 +14,18 @@ from jevoss.protocol.types import (
 
 MAX_DEPTH = 64
 MAX_OPTIONS = 1000
+# Where TypeSafe's SDK, Ollama, llama.cpp and LiteLLM put the parts of a request that are not text.
+MEDIA_FIELDS = ("assets", "audio", "files", "images", "videos")
+
+
+def media_fields(body: Mapping[str, Any]) -> list[str]:
+    """The fields of a request's body that hold media. A `Request` cannot carry them, so it is not the same request."""
+    return [field for field in MEDIA_FIELDS if body.get(field)]
+
+
+def check_no_media(body: Mapping[str, Any]) -> None:
+    if fields := media_fields(body):
+        raise InputError(f'"{fields[0]}" cannot be passed on to the model, and an answer without it would mislead')
 
 
 def check_content(value: object, what: str) -> Content:

@@ -11,7 +11,7 @@ import msgspec
 from aiohttp import hdrs, web
 
 from jevoss.errors import InputError, brief
-from jevoss.protocol import MAX_DEPTH, Request, check_request
+from jevoss.protocol import MAX_DEPTH, Request, check_no_media, check_request
 from jevoss.serve.refusals import InvalidError, RefusalError, overloaded
 
 if sys.version_info >= (3, 14):
@@ -106,12 +106,11 @@ def _parse(body: bytes) -> Asked:
     fields = data if isinstance(data, dict) else {}
     if isinstance(questions := fields.get("questions"), dict) and len(questions) > MAX_QUESTIONS:
         raise InvalidError(f"{len(questions):,} questions; the limit is {MAX_QUESTIONS:,}", "questions")
-    if fields.get("assets"):
-        raise InvalidError("images are not supported, and an answer without them would mislead", "assets")
     coverage = fields.get("coverage")
     if coverage is not None and not (type(coverage) in (float, int) and 0 < coverage <= 1):
         raise InvalidError('"coverage" must be a number above 0 and up to 1, such as 0.9', "coverage")
     try:
+        check_no_media(fields)
         return Asked(check_request(data), coverage)
     except InputError as error:
         raise InvalidError(str(error)) from None

@@ -104,7 +104,8 @@ def test_the_model_list_tells_apart_servers_that_answer_differently(served):
         (REQUEST | {"questions": {"q": {"type": []}}}, "use choice, score or noul"),
         (REQUEST | {"questions": dict.fromkeys(map(str, range(1025)), FULL)}, "the limit is 1,024"),
         (REQUEST | {"coverage": 90}, '"coverage" must be'),
-        (REQUEST | {"assets": {"photo": {}}}, "images are not supported"),
+        (REQUEST | {"assets": {"photo": {}}}, '"assets" cannot be passed on'),
+        *[(REQUEST | {name: ["AA=="]}, f'"{name}" cannot be') for name in ("images", "files", "audio", "videos")],
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
