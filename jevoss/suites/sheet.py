@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Item
 from jevoss.protocol import Content, labels
+from jevoss.results.evidence import is_enough
 from jevoss.suites.labels import LabelReader
 from jevoss.suites.tables.cells import as_text, fold, is_blank, label_key
 from jevoss.suites.tables.delimited import delimited_table
@@ -18,8 +19,7 @@ from jevoss.suites.tables.table import HeaderNames, Table
 COLUMNS = ("id", "question", "text", "label")
 FURTHER_COLUMNS = ("instructions", "options", "answer", "earlier label")
 _HEADER = HeaderNames(frozenset(("id",)), frozenset(COLUMNS))
-# Enough letters to tell one text from another, and few enough to survive a cut.
-_LETTERS_COMPARED = 60
+_CUT = " [cut]"
 
 
 class FilledSheet(NamedTuple):
@@ -68,11 +68,15 @@ def read_sheet(path: Path, items: Sequence[Item], picked: Collection[int], encod
     keys = [table.require("id"), table.find("question"), table.find("text"), table.require("label")]
     notes, finder, reader = table.notes, _ItemFinder(items, picked), LabelReader(table.notes, "name")
     found, places = FilledSheet({}, set(), []), dict[tuple[int, str], int]()
-    compared, strange = 0, []
+    compared, differing, unknown = 0, [], []
     for place, row in table.rows([key for key in keys if key]):
         item_id, name, text, cell = (row.get(key) for key in keys)
         try:
             at = finder.find(item_id, text)
+            if at is None:
+                if not is_blank(cell):
+                    unknown.append(place)
+                continue
             item = items[at]
             name = _question_id(item, name)
             label = None if is_blank(cell) else _label(reader, _unescaped(cell), item, name, place)
@@ -86,19 +90,23 @@ def read_sheet(path: Path, items: Sequence[Item], picked: Collection[int], encod
         if found.labels.setdefault((at, name), label) != label:
             notes.problem(place, f'{notes.unit} {places[at, name]} gives "{brief(item.id)}" another label')
         places.setdefault((at, name), place)
-        if _letters(text) and _letters(cell_text(item.state)):
+        if isinstance(text, str) and not is_blank(text) and item.state:
             compared += 1
-            strange += [place] * (_letters(text) != _letters(cell_text(item.state)))
+            if not _is_same_text(_unescaped(text), cell_text(item.state)):
+                differing.append(place)
     notes.check()
-    if 2 * len(strange) > compared:
-        raise InputError(
-            f"{notes.name}, {notes.unit} {strange[0]}: the text is not that of this id in the run, and the same holds "
-            f"for {len(strange):,} of {compared:,} rows. The sheet is for another run, or one column was sorted alone."
-        )
-    if strange:
-        notes.warn(
-            "text", f"the text differs from the run's ({len(strange):,} such rows). The ids are used.", strange[0]
-        )
+    if differing:
+        fault = f"the text is not that of this id in the run ({len(differing):,} of {compared:,} rows)."
+        if not is_enough(compared - len(differing), compared):
+            raise InputError(
+                f"{notes.name}, {notes.unit} {differing[0]}: {fault} The sheet is for another run, or one column was "
+                'sorted alone. If only the texts were changed, delete the column "text".'
+            )
+        notes.warn("text", f"{fault} The ids are used.", differing[0])
+    if unknown:
+        if not found.labels:
+            raise InputError(f"No labelled row of {notes.name} has the id of a case in the run.")
+        notes.warn("ids", f"the run has no case with this id. Such rows are left out: {len(unknown):,}.", unknown[0])
     if not found.labels:
         raise InputError(f'The column "label" of {notes.name} is empty. Fill it in, save the file, and try again.')
     return found._replace(warnings=list(notes.warnings.values()))
@@ -109,12 +117,13 @@ def _unescaped(cell: Any) -> str:
     return re.sub(r"(?:^|(?<=;))'(?=\s*[-=+@－＝＋＠])", "", as_text(cell, "a cell"))
 
 
-def _letters(cell: Any) -> str:
-    """ASCII alone, which every encoding keeps."""
-    return (
-        re.sub(r"[^a-z]+", "", cell[: 20 * _LETTERS_COMPARED].lower())[:_LETTERS_COMPARED]
-        if isinstance(cell, str)
-        else ""
+def _is_same_text(shown: str, text: str) -> bool:
+    """Spreadsheets change spacing and quotes, and save a character that their encoding lacks as a question mark."""
+    ours, theirs = (re.sub(r"[\s'\"]+", "", fold(each)) for each in (text, shown.removesuffix(_CUT)))
+    if shown.endswith(_CUT):
+        ours = ours[: len(theirs)]
+    return len(ours) == len(theirs) and all(
+        a == b or (b == "?" and not a.isascii()) for a, b in zip(ours, theirs, strict=True)
     )
 
 
@@ -128,7 +137,7 @@ class _ItemFinder:
             self._by_key[label_key(items[at].id)].add(at)
             self._by_text[fold(cell_text(items[at].state))].add(at)
 
-    def find(self, cell: Any, text: Any) -> int:
+    def find(self, cell: Any, text: Any) -> int | None:
         if is_blank(cell):
             raise InputError("the row has a label, but no id")
         name = _unescaped(cell)
@@ -138,7 +147,7 @@ class _ItemFinder:
         for matches in (by_key & by_text, exact & by_key, by_key, exact, by_text):
             if len(matches) == 1:
                 return next(iter(matches))
-        raise InputError(f'the run has no case with the id "{brief(name)}"')
+        return None
 
 
 def _question_id(item: Item, cell: Any) -> str:

@@ -337,10 +337,6 @@ def shifted(rows):
     [
         (lambda rows: [rows[0] | {"label": "cofee"}, *rows[1:]], 'line 2: the label "cofee" is not one of the options'),
         (
-            lambda rows: [*rows, rows[0] | {"id": "nobody", "text": "?"}],
-            'line 12: the run has no case with the id "nobody"',
-        ),
-        (
             lambda rows: [rows[0] | {"label": "tea"}, rows[0] | {"label": "milk"}],
             "line 3: line 2 gives .* another label",
         ),
