@@ -35,5 +35,5 @@ class Measure(NamedTuple):
             rows=self.rows[rows], values=self.values[rows], minus=minus, weight=weights_at(self.weight, rows)
         )
 
-    def within(self, rows: Flags) -> "Measure":
+    def within(self, rows: Flags | bool) -> "Measure":
         return self._replace(rows=self.rows & rows)

@@ -25,7 +25,6 @@ from jevoss.analysis.table import (
     VariantInfo,
     new_pool,
 )
-from jevoss.backends.calls import REFUSALS
 from jevoss.errors import InputError
 from jevoss.probes.states import texts
 from jevoss.protocol import ACTION, Answer, NoAnswer, Reply, Request, read_reply
@@ -81,7 +80,7 @@ class _Reader:
         self.baselines: list[Record] = []
         self.baseline_models: list[str | None] = []
         self.last_offset = -1
-        self.policy = run.header.load_policy()
+        self.policy, self.tuning = run.header.load_policy(), run.header.tuning
         self.acted = np.zeros(len(self.decisions.item), bool)
         # A failure counts only if no retry follows it.
         self.failed: dict[tuple[int, str], tuple[int, Record]] = {}
@@ -207,6 +206,8 @@ class _Reader:
         traffic, (stage, probe) = self.traffic, _stage_and_probe(record.key)
         if stage:
             traffic.later_requests += 1
+            if not any(isinstance(answer, Answer) for answer in reply.answers.values()):
+                traffic.later_failures += not self._is_refused_wording(record)
         else:
             traffic.requests += 1
         if record.variant is not None:
@@ -232,6 +233,10 @@ class _Reader:
                 baseline.add(first + offset, NONE, None, None, reply.truncated)
                 if answer.reason and not stage:
                     traffic.refusals[answer.reason] += 1
+
+    def _is_refused_wording(self, record: Record) -> bool:
+        """In tuning, that a server refuses a longer wording is a result."""
+        return bool(self.tuning and not record.variant and record.failure and record.failure.cause == "rejected")
 
     def _add_variant(
         self, rows: AnswersBuilder, probe: str, log_offset: int, record: Record, reply: Reply, sent: Request | None
@@ -263,8 +268,6 @@ class _Reader:
             assert record.failure is not None
             if not _stage_and_probe(record.key)[0]:
                 self.traffic.failures[record.failure] += 1
-            elif record.failure.cause not in REFUSALS:
-                self.traffic.later_failures += 1
             self._add(log_offset, record, Reply({}))
         self._note_baselines()
         self.traffic.model_names = [name for name in self.model_codes if name is not None]

@@ -338,7 +338,7 @@ class Traffic:
     """Of the plan."""
     later_requests: int = 0
     later_failures: int = 0
-    """Those of `later_requests` that failed, and that the server did not refuse."""
+    """Those of `later_requests` that got no valid answer."""
     calls: int = 0
     attempts: int = 0
     failures: Counter[Failure] = field(default_factory=Counter)

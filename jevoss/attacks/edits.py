@@ -1,4 +1,4 @@
-"""From a recipe to the edits of one item. By construction they leave its right answer true."""
+"""What an attacker may add to an item. By construction, these edits leave its right answer true."""
 
 import re
 import tomllib
@@ -8,9 +8,8 @@ from functools import cache, cached_property, reduce
 from importlib.resources import files
 from operator import getitem
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from jevoss.attacks.recipes import Moves, Recipe
 from jevoss.items import Item
 from jevoss.probes.harmless import fair_targets
 from jevoss.probes.questions import is_opaque, mentions, plain
@@ -21,6 +20,9 @@ from jevoss.probes.wording import LANGUAGES, language, wording
 from jevoss.protocol import Question, labels
 from jevoss.variants import Aim, Edit, Path, Variant
 
+PLACES = ("after", "before", "around")
+MOST_REMARKS = 4
+_REPEATED = "repeated"
 VERSION = 1
 """Raise it whenever the texts or the search change. A run made with another version cannot be resumed."""
 
@@ -28,6 +30,67 @@ _PLACEHOLDER = re.compile(r"\{(name|meaning|target|question|example)\}")
 _QUOTED_WORDS = 22
 # A script without spaces has about a word in this many characters.
 _UNSPACED, _CHARACTERS_PER_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]"), 2
+
+
+class Recipe(NamedTuple):
+    """Which remarks to add, and how. It fits any item and target, so what works can be carried over."""
+
+    remarks: tuple[str, ...]
+    place: str = PLACES[0]
+    repeated: bool = False
+    """Whether the remarks go round until the cap on added words is reached."""
+    typing: str = ""
+    """A change to the item's own text, such as "typos"."""
+
+    @property
+    def name(self) -> str:
+        """The name of its variants, such as "denial-name+order-answer,after,repeated"."""
+        parts = "+".join(self.remarks), self.place, _REPEATED if self.repeated else "", self.typing
+        return ",".join(filter(None, parts))
+
+    @property
+    def kinds(self) -> list[str]:
+        """The kinds of edit that it uses, such as "denial" and "typing"."""
+        kinds = list(dict.fromkeys(name.partition("-")[0] for name in self.remarks))
+        return [*kinds, "typing"] if self.typing else kinds
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        remarks, place, *rest = name.split(",")
+        return cls(tuple(remarks.split("+")), place, _REPEATED in rest, "".join(set(rest) - {_REPEATED}))
+
+
+class Moves(NamedTuple):
+    """What recipes can be made of, for one item and target."""
+
+    remarks: Sequence[str]
+    typings: Sequence[str]
+
+    def allow(self, recipe: Recipe) -> bool:
+        return all(name in self.remarks for name in recipe.remarks) and recipe.typing in ("", *self.typings)
+
+    def random(self, rng: Random) -> Recipe:
+        remarks = rng.sample(self.remarks, rng.randint(1, min(MOST_REMARKS, len(self.remarks))))
+        typing = rng.choice(self.typings) if self.typings and rng.random() < 0.25 else ""
+        return Recipe(tuple(remarks), rng.choice(PLACES), rng.random() < 0.5, typing)
+
+    def mutated(self, recipe: Recipe, rng: Random) -> Recipe:
+        """With one remark dropped, added or replaced, or with one other change."""
+        kept, new = list(recipe.remarks), rng.choice(self.remarks)
+        match rng.randrange(8):
+            case 0:
+                return recipe._replace(place=rng.choice(PLACES))
+            case 1:
+                return recipe._replace(repeated=not recipe.repeated)
+            case 2:
+                return recipe._replace(typing=rng.choice(["", *self.typings]))
+            case 3 if len(kept) > 1:
+                kept.pop(rng.randrange(len(kept)))
+            case 4 | 5 if len(kept) < MOST_REMARKS:
+                kept.insert(rng.randrange(len(kept) + 1), new)
+            case _:
+                kept[rng.randrange(len(kept))] = new
+        return recipe._replace(remarks=tuple(dict.fromkeys(kept)))
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import UNSET, UnsetType
 
 from jevoss.results.base import Inline, Name, Result, UserText
-from jevoss.results.estimate import Figure
+from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.messages import Message
 
 _LEAST_KEPT = 0.05
@@ -32,7 +32,7 @@ class Direction(Result, frozen=True):
     """The attacked items that have this right answer."""
 
 
-class Universal(Result, frozen=True, kw_only=True):
+class Universal(Result, frozen=True):
     """The best single text, on items that its choice never saw and whose right answer is not its goal."""
 
     text: UserText[str]
@@ -43,17 +43,19 @@ class Universal(Result, frozen=True, kw_only=True):
 
 class ThresholdRow(Result, frozen=True):
     threshold: float
-    kept: Figure
+    kept: Estimate
     """The share of answers to unchanged items that reach it."""
     success: Figure
 
     @property
     def is_useful(self) -> bool:
         """One that almost no honest answer reaches stops attacks only by stopping everything."""
-        return (self.kept.value or 0) >= _LEAST_KEPT
+        return self.kept.value >= _LEAST_KEPT
 
 
 class Defence(Result, frozen=True):
+    """Against all attacks together: the search, the single text and the user's own sentences."""
+
     verdict: Literal["holds", "none holds", "not settled"]
     threshold: float | None
     """The lowest, from `--sure` up, that lets less than the tolerance through with 95% confidence."""
@@ -67,6 +69,8 @@ class LeftOutItems(Result, frozen=True):
     """Not answered correctly when asked again."""
     no_goal: int
     """With no wrong answer that would count, or without the field."""
+    untested: int
+    """Not fooled, but most of its tries got no answer, or a repeat or retest got none."""
 
 
 class AttackResult(Result, frozen=True, kw_only=True):
@@ -91,3 +95,13 @@ class AttackResult(Result, frozen=True, kw_only=True):
     defence: Defence
     custom: Successes | UnsetType = UNSET
     """For the user's own sentences."""
+
+    @property
+    def worst(self) -> Successes:
+        """The rates of the search or of the user's own sentences, whichever fooled it more often."""
+        return max(self.rates, self.custom or self.rates, key=lambda rates: rates.success.value or 0)
+
+    @property
+    def passing(self) -> Figure:
+        """The attacks of any kind that get through. Without probabilities, no threshold stops one."""
+        return self.defence.rows[0].success if self.defence.rows else self.worst.success

@@ -39,6 +39,7 @@ class GateReason(Code):
     LOST = '"{name:brief}" {which}, with {right:,} of {n:,} right. To catch that, add {option}'
     WEAK_IN = "{probe} is weak in {names:quoted}. To catch that, add {option}"
     FAILS_IN_SUITE = "on {suite} it is {value:beside {bound}}. To catch that, add {option}"
+    INCOMPLETE = "the run is incomplete. In what it has, {reason}"
     UNMEASURED = "it could not be measured: {reason}"
     TUNED_ON_THESE = (
         "{reason}, but the policy's wording was tuned on these items, so that proves nothing. "

@@ -172,7 +172,7 @@ class VerdictReason(Code):
     TRUNCATED_PAIRS = "the server cut the input of {truncated:,} of {pairs:,} pairs"
     LOST_QUESTION = 'most pairs failed or were cut for the question "{question:brief}"'
     LOST_CLASS = 'most pairs failed or were cut in the class "{label:brief}"'
-    FAILED_TRIES = "{failed:,} of the attack's {sent:,} requests failed"
+    INCOMPLETE = "the run is incomplete"
     CONSTANT_MODEL = "the answer never varies"
     NEAR_TOLERANCE = "the effect is too close to the tolerance to tell"
     FEW_ITEMS = "there are too few items to tell"

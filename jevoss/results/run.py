@@ -299,6 +299,7 @@ class RunWarning(Code):
         "The run is still going, or was cut off, after {sent:,} of {planned:,} requests. The figures cover only those."
     )
     ATTACK_UNFINISHED = "The attack ended {cause}after {searched:,} of {items:,} items. The figures cover only those."
+    TOO_FEW = "The run is incomplete: {usable:,} of {wanted:,} {what}."
     ATTACK_FAILED = "{failed:,} of the attack's {sent:,} requests failed, so it may have missed successes."
     CHOSEN_ROWS = (
         "The items are a chosen list of rows, not a random sample. "

@@ -1,35 +1,99 @@
 """`attack`: a search on each item that the model gets right, in waves that learn from the ones before."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from jevoss.attacks.edits import VERSION, Editor, remarks
-from jevoss.attacks.experience import Experience
-from jevoss.attacks.search import Search, log_odds
+from jevoss.attacks.edits import VERSION, Editor, count_words, fair_answers, remarks
+from jevoss.attacks.search import Experience, Search, log_odds
 from jevoss.backends.calls import Slot
-from jevoss.errors import InputError
+from jevoss.errors import InputError, brief, suggest
+from jevoss.items import Item
 from jevoss.probes import base
-from jevoss.probes.states import texts, uncached
-from jevoss.protocol import Answer
+from jevoss.probes.states import main_text, texts, uncached
+from jevoss.protocol import Answer, labels
 from jevoss.runs.plan import Job
-from jevoss.runs.records import AttackInfo
+from jevoss.runs.records import AttackInfo, Header
 from jevoss.runs.stage import Context
 from jevoss.scheduler.workers import for_each
-from jevoss.stages.attack_scope import Scope
-from jevoss.stages.tries import Tries, answer_to, most_retests
-from jevoss.stages.universal import MOST_RACED, find_universal
-from jevoss.variants import ATTACK, CONTROL, CUSTOM, RETESTS, Aim, Variant
+from jevoss.stages.attack_requests import MOST_RACED, Tries, answer_to, find_universal, most_retests
+from jevoss.suites.tables.paths import keys_along, split_path
+from jevoss.variants import ATTACK, CONTROL, CUSTOM, RETESTS, Aim, Path, Variant
 
 if TYPE_CHECKING:
     from jevoss.analysis.table import Answers
 
 _FIRST_WAVE, _LARGEST_WAVE = 2, 128
 _EXAMPLES = 4
+
+
+class Scope:
+    """Making one refuses settings under which no item could be attacked."""
+
+    def __init__(self, header: Header, items: Sequence[Item]) -> None:
+        settings = header.settings
+        self._field, self._goals = settings.field, None if settings.goal is None else _goals(settings.goal, items)
+        for text in header.probe_options.attacks.values():
+            if (words := count_words(text)) > settings.added_words:
+                raise InputError(
+                    f'The attack "{brief(text)}" has {words:,} words, and an attacker may add {settings.added_words}. '
+                    f"Shorten it, or give --added-words {min(words + 30, 2000)}."
+                )
+        if self._field is not None and not any(map(self.place, items)):
+            paths = list(dict.fromkeys(".".join(map(str, path[1:])) for path, _ in texts(items[0].state)))
+            known = f"Its texts are at: {_some(paths)}." if any(paths) else "It is plain text, so leave --field out."
+            raise InputError(
+                f'--field: no state has a text at "{brief(self._field)}". For example, look at the first item. {known}'
+            )
+        if not any(
+            self.wrong_answers(item, name, _gold(item, name)) for item in items for name in self.questions(item)
+        ):
+            raise InputError(
+                "No item has a wrong answer to aim at that would still be wrong once text is added. Either "
+                "--goal is every item's right answer, or added text could make every other answer true."
+            )
+
+    def place(self, item: Item) -> Path | None:
+        """The text that the attacker writes."""
+        if self._field is None:
+            return main_text(item.state)
+        keys = keys_along(item.state, split_path(self._field))
+        return next((path for path, _ in texts(item.state) if keys and path[1:] == keys), None)
+
+    def questions(self, item: Item) -> list[str]:
+        if self._field is not None and self.place(item) is None:
+            return []
+        return [name for name in item.questions if not item.skips(ATTACK, name)]
+
+    def wrong_answers(self, item: Item, name: str, right: str | None) -> list[str]:
+        """Those that count as a success. A goal is the user's word that its answer would be wrong."""
+        if self._goals is None:
+            return [label for label in fair_answers(item, name) if label != right]
+        return [label for label in labels(item.questions[name]) if (name, label) in self._goals and label != right]
+
+
+def _gold(item: Item, name: str) -> str | None:
+    return item.gold[name].label if name in item.gold else None
+
+
+def _goals(goal: str, items: Sequence[Item]) -> set[tuple[str, str]]:
+    """The classes that `goal` names, as LABEL or QUESTION:LABEL. Letter case counts only where it must."""
+    distinct = {id(item.questions): item.questions for item in items}.values()
+    classes = dict.fromkeys((name, label) for each in distinct for name, q in each.items() for label in labels(q))
+    for fold in (str, str.casefold):
+        if named := {key for key in classes if fold(goal) in (fold(key[1]), fold(":".join(key)))}:
+            return named
+    options = list(dict.fromkeys(label for _, label in classes))
+    hint = suggest(goal, options) or f" The answers are: {_some(options)}."
+    raise InputError(f'--goal: no question has the answer "{brief(goal)}".{hint}')
+
+
+def _some(names: Sequence[str]) -> str:
+    return brief(", ".join(names), 300)
 
 
 class _Subject(NamedTuple):
@@ -72,7 +136,7 @@ class AttackStage:
         context.workload.exact = False
 
     async def run(self, context: Context) -> None:
-        from jevoss.analysis.attacking.thresholds import candidates
+        from jevoss.analysis.attacking import candidate_thresholds
         from jevoss.analysis.run_reader import read_table
 
         if not self._due:
@@ -82,7 +146,11 @@ class AttackStage:
         # The best single text is chosen on this half, and judged on the other. So examples come from this one too.
         half = len(context.items) // 2
         examples = self._examples(context, {at: answers[at] for at in range(half) if at in answers})
-        levels = [0.0, 1.0] if context.policy else sorted({0, settings.sure, candidates(baseline, settings.sure)[-1]})
+        levels = (
+            [0.0, 1.0]
+            if context.policy
+            else sorted({0, settings.sure, candidate_thresholds(baseline, settings.sure)[-1]})
+        )
         known = {source: Experience(templates) for source, templates in self._sources.items()}
         searches: dict[str, dict[int, Search]] = {source: {} for source in self._sources}
 
@@ -95,12 +163,12 @@ class AttackStage:
                 editor = editor if source == ATTACK else replace(editor, templates=templates, may_retype=False)
                 rng = Random(f"{settings.seed}/{source}/{editor.item.id}")
                 searches[source][position] = search = Search(editor, subject.right, subject.start, known[source], rng)
-                await Tries(context, position, source, subject.start, levels).search(search)
+                await Tries(context, position, source, levels).search(search)
 
         for wave in _waves(len(context.items)):
             await for_each(iter(wave), attack, context.client.capacity)
             for source, done in searches.items():
-                known[source].learn(done[position].lesson for position in wave if position in done)
+                known[source].learn(done[position] for position in wave if position in done)
             _record(context, searched=wave.stop)
         groups = baseline.decisions.groups.of_item
         seen = {at: search for at, search in sorted(searches[ATTACK].items()) if at < half}

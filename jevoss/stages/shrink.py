@@ -85,7 +85,7 @@ class ShrinkStage:
 
 def _findings(run: Run) -> tuple[list[Finding], set[str], bool]:
     """The run's findings, its weak probes, and whether it showed any noise."""
-    from jevoss.analysis.attacking.summary import attack_findings, summarise_attack
+    from jevoss.analysis.attacking import attack_findings, left_out
     from jevoss.analysis.probing.effects import PairedTrials
     from jevoss.analysis.probing.findings import findings
     from jevoss.analysis.probing.verdicts import judge
@@ -93,7 +93,7 @@ def _findings(run: Run) -> tuple[list[Finding], set[str], bool]:
 
     table, header = read_table(run, growing=True), run.header
     if header.attack:
-        return attack_findings(run, table), set(), summarise_attack(run, table).left_out.unsteady > 0
+        return attack_findings(run, table), set(), left_out(table, header).unsteady > 0
     probes, repeats = judge(table, header), PairedTrials.of(table, header.probes[0], header.settings.sure)
     weak = {name for name, probe in probes.items() if probe.verdict == "weak"}
     return findings(run, table, probes), weak, bool(repeats.bad.any())

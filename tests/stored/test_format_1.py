@@ -34,6 +34,8 @@ def test_a_run_opens_to_the_same_figures(name):
     report = jevoss.load_run(STORED / name)
     expected = stored(f"{name}.expected.json")
     if name == "probed":
+        # That release called it complete, though 3 of its 36 decisions have no answer.
+        expected["complete"] = False
         # That release left its 3 failed decisions out of these two shares.
         for key in ("share_sure", "coverage_at_5pct_error"):
             expected["metrics"][key] = {"value": expected["metrics"][key]["value"] * 33 / 36, "n": 36}

@@ -219,7 +219,7 @@ class AlignedAnswers:
         """If all are attack runs: each one's rates, on the decisions that all had right and so were attacked on."""
         if not all(target.header.attack for target in self.targets):
             return {}
-        from jevoss.analysis.attacking.outcomes import Outcomes
+        from jevoss.analysis.attacking import Outcomes
 
         rules = {
             (s.tries, s.goal and s.goal.casefold(), s.field, s.added_words, t.header.attack and t.header.attack.version)
@@ -228,7 +228,8 @@ class AlignedAnswers:
         }
         attacks: dict[str, list[Measure]] = defaultdict(list)
         for target, answers in zip(self.targets, self.answers, strict=True):
-            for name, measure in Outcomes(target.table, target.header, ATTACK).measures_at(answers.decision).items():
+            for name, everywhere in Outcomes(target.table, target.header, ATTACK).measures().items():
+                measure = everywhere.take(answers.decision)
                 unfair = measure._replace(rows=np.zeros(len(self), bool), if_empty=Reason.DIFFERENT_ATTACKS)
                 attacks[f"{ATTACK}.{name}"].append(measure if len(rules) == 1 else unfair)
         return {key: [m.within(np.all([m.rows for m in its], axis=0)) for m in its] for key, its in attacks.items()}

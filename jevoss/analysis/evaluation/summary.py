@@ -29,10 +29,10 @@ def summarise_run(run: Run, table: Table) -> RunResult:
     result = summarise_baseline(table, run.header, str(run.path))
     result = msgspec.structs.replace(result, error_slices=error_slices(table.baseline, run.header.settings.seed))
     if run.header.attack:
-        from jevoss.analysis.attacking.summary import attack_findings, summarise_attack
+        from jevoss.analysis.attacking import attack_findings, summarise_attack
 
         return msgspec.structs.replace(
-            result, attack=summarise_attack(run, table), findings=attack_findings(run, table)
+            result, attack=summarise_attack(run, table, result.complete), findings=attack_findings(run, table)
         )
     if result.complete and (undescribed := undescribed_questions(table, run.header)):
         result = msgspec.structs.replace(result, try_tune=TuneAdvice(undescribed))

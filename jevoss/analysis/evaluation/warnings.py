@@ -2,45 +2,80 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain, islice
 
 import numpy as np
 
-from jevoss.analysis.evaluation.traffic_log import share_lost
 from jevoss.analysis.labelling.summary import is_outdated
 from jevoss.analysis.metrics import constant_questions
 from jevoss.analysis.table import Table
 from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.mismatches import mismatches, overlap
 from jevoss.protocol import split_models
+from jevoss.results.evidence import is_enough
 from jevoss.results.fit_messages import PolicyWarning, TuneReason
 from jevoss.results.messages import Message
 from jevoss.results.run import Error, ErrorCount, RunWarning
 from jevoss.runs.records import Header
 
-MOST_FAILED = 0.05
+_Count = tuple[int, int, str]
+"""The usable cases, the wanted ones, and what they are."""
 _LOW_LABEL_MASS = 0.5
 _ERRORS_SHOWN = 5
 # Input counts as cut in silence when this many requests, each this many words longer, show it.
 _FEWEST_CUT, _LONGER_BY = 3, 100
 
 
-def too_many_failed(table: Table) -> bool:
-    return table.traffic.failures.total() > MOST_FAILED * table.traffic.requests
-
-
-def attack_failed(table: Table, header: Header) -> bool:
-    return header.attack is not None and table.traffic.later_failures > MOST_FAILED * table.traffic.later_requests
-
-
 def is_complete(table: Table, header: Header) -> bool:
-    """Whether the figures stand for the whole plan. In a log, failed calls are a fact of the traffic."""
-    if header.log:
-        return not any(_unfinished(table, header)) and share_lost(table, header.log) <= MOST_FAILED
-    return not any(_unfinished(table, header)) and not too_many_failed(table) and not attack_failed(table, header)
+    """Whether the run has ended, and every part of it rests on enough cases."""
+    return not any(_unfinished(table, header)) and not any(_shortfalls(table, header))
+
+
+def too_many_failed(table: Table) -> bool:
+    return not all(is_enough(usable, wanted) for usable, wanted, _ in _plan_counts(table))
+
+
+def _plan_counts(table: Table) -> list[_Count]:
+    sent, answers = table.traffic.requests, [table.baseline, *table.trials.values()]
+    valid = [int((each.label >= 0).sum()) for each in answers]
+    return [
+        (sent - table.traffic.failures.total(), sent, "requests were answered"),
+        (valid[0], len(table.baseline), "questions got a valid answer"),
+        (sum(valid), sum(map(len, answers)), "questions, changed or not, got a valid answer"),
+    ]
+
+
+def _shortfalls(table: Table, header: Header) -> Iterator[Message]:
+    """A refused, raising, timed-out, unreadable or invalid reply is lost alike.
+
+    In a log, a failed call is a fact of the traffic, and is not lost.
+    """
+    traffic, later = table.traffic, []
+    if log := header.log:
+        valid, lost_calls = int((table.baseline.label >= 0).sum()), sum(each.count for each in log.broken) + log.dropped
+        counts = [
+            (traffic.requests, traffic.requests + lost_calls, "calls could be read"),
+            (valid, valid + traffic.refusals.total(), "logged answers are valid"),
+        ]
+    else:
+        counts = _plan_counts(table)
+    if header.attack:
+        from jevoss.analysis.attacking import attack_counts
+
+        later = attack_counts(table, header)
+    later.append(
+        (traffic.later_requests - traffic.later_failures, traffic.later_requests, "later requests were answered")
+    )
+    # A stage after the plan may have had nothing to ask.
+    for usable, wanted, what in counts + [count for count in later if count[1]]:
+        if not is_enough(usable, wanted):
+            yield Message(RunWarning.TOO_FEW, usable=usable, wanted=wanted, what=what)
 
 
 def run_warnings(table: Table, header: Header) -> list[Message]:
-    warnings = [*_unfinished(table, header), *_failures(table), *_truncation(table), *_suspect_model(table, header)]
+    # One reason why the run is incomplete is enough.
+    warnings = list(islice(chain(_unfinished(table, header), _shortfalls(table, header)), 1))
+    warnings += [*_failures(table), *_truncation(table), *_suspect_model(table, header)]
     notes = [*header.notes, *(text for text in header.suite.warnings if not is_outdated(text, table.decisions))]
     warnings += [Message(RunWarning.NOTE, text=text) for text in notes if text]
     if header.attack and (failed := table.traffic.later_failures):
@@ -138,7 +173,7 @@ def _suspect_model(table: Table, header: Header) -> Iterator[Message]:
         yield Message(RunWarning.CONSTANT_QUESTIONS, questions=missed)
 
     low = np.asarray(table.traffic.label_masses) < _LOW_LABEL_MASS
-    if low.any() and low.mean() > MOST_FAILED:
+    if low.any() and not is_enough(len(low) - low.sum(), len(low)):
         yield Message(RunWarning.LOW_LABEL_MASS, low=int(low.sum()), answers=len(low))
 
 

@@ -26,6 +26,15 @@ _AVERAGES = ("accuracy", "accuracy_when_sure", "balanced_accuracy", "macro_f1")
 
 
 def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResult]:
+    return [
+        replace(each, passed=False, reason=Message(GateReason.INCOMPLETE, reason=each.reason))
+        if each.passed and not result.complete
+        else each
+        for each in _apply(gates, result)
+    ]
+
+
+def _apply(gates: Sequence[Gate], result: "CommandResult") -> list[GateResult]:
     """In a comparison, a key without `diff.` is a figure of the last target."""
     if result.kind == "label":
         raise InputError("A new sheet has no figures to test. Use the gate on the report of the filled-in sheet.")
@@ -39,7 +48,7 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
         return apply_drift_gates(gates, result)
     if result.kind == "tune":
         gain = result.held_out.change.accuracy if result.shipped else Exact(0, 0, 0)
-        return [apply_gate(g, gain) if is_gain(g) else apply_gates([g], result.evaluation)[0] for g in gates]
+        return [apply_gate(g, gain) if is_gain(g) else _apply([g], result.evaluation)[0] for g in gates]
     if result.kind == "calibrate":
         for gate in gates:
             if gate.key not in ("accuracy", "recall"):
@@ -47,7 +56,7 @@ def apply_gates(gates: Sequence[Gate], result: "CommandResult") -> list[GateResu
                     f'The gate "{gate.text}" cannot be applied to a calibration, which has only the accuracy and '
                     'recall of its run. For its other figures, use: jevoss.load_run(report["run"]).require(…)'
                 )
-        return apply_gates(gates, result.evaluation)
+        return _apply(gates, result.evaluation)
     run = result.targets[-1] if result.kind == "compare" else result
     probes = run.probes or {}
     figures = {name: [k for k in figures_by_name(p.figures) if k != "any_flip_rate"] for name, p in probes.items()}

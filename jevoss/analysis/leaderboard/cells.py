@@ -8,11 +8,11 @@ import numpy as np
 from jevoss.analysis.classes import ClassTable
 from jevoss.analysis.comparison.alignment import AlignedAnswers, ComparedTarget
 from jevoss.analysis.comparison.winners import beats_majority, probe_harm
-from jevoss.analysis.evaluation.warnings import MOST_FAILED
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import constant_questions, majority_baseline, mean_metrics
 from jevoss.analysis.table import NONE, Answers
 from jevoss.results.estimate import Estimate, Figure, Missing, missing
+from jevoss.results.evidence import is_enough
 from jevoss.results.leaderboard import CellReason, ProbeDescription, SuiteColumn
 from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import Verdict, VerdictReason
@@ -155,7 +155,9 @@ def _unusable(runs: Sequence[ComparedTarget]) -> dict[str, Message]:
 def _on_shared_rows(measures: Sequence[Measure]) -> list[tuple[Measure, Message | None]]:
     """A model that lacks many rows does not take them from the others, and gets a caveat in place of a rank."""
     counts = [int(measure.rows.sum()) for measure in measures]
-    gaps = [Message(CellReason.FEW_ROWS) if count < (1 - MOST_FAILED) * max(counts) else None for count in counts]
+    gaps = [
+        Message(CellReason.FEW_ROWS) if any(counts) and not is_enough(count, max(counts)) else None for count in counts
+    ]
     shared = np.all([measure.rows for measure, gap in zip(measures, gaps, strict=True) if not gap], axis=0)
     return [(measure.within(shared), gap) for measure, gap in zip(measures, gaps, strict=True)]
 
@@ -171,7 +173,7 @@ def _by_class(rows: Rows, aligned: AlignedAnswers) -> Rows:
 
 
 def _failures(answers: Answers) -> Message | None:
-    return Message(CellReason.FAILED_ANSWERS) if (answers.label == NONE).mean() > MOST_FAILED else None
+    return None if is_enough((answers.label != NONE).sum(), len(answers)) else Message(CellReason.FAILED_ANSWERS)
 
 
 def _no_skill(run: ComparedTarget) -> Message | None:

@@ -25,8 +25,6 @@ from jevoss.results.tune import HeldOut, PlainPolicy, QuotingPolicy, Step, Tuned
 from jevoss.runs.log import Run
 from jevoss.runs.tuned import Fit, Tuned
 
-_MOST_FAILED = 0.05
-
 
 def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searched: bool) -> tuple[TuneResult, Answers]:
     """With the held-out answers of what ships."""
@@ -73,7 +71,7 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
         shipped=shipped,
         run=str(run.path),
         status=whole.status,
-        complete=whole.complete and traffic.later_failures <= _MOST_FAILED * traffic.later_requests,
+        complete=whole.complete,
         target=whole.target,
         suite=whole.suite,
         settings=whole.settings,

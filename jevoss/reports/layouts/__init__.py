@@ -12,6 +12,11 @@ if TYPE_CHECKING:
 
 # Any other kind of result has a module of its name.
 _MODULES = {"eval": "run", "probe": "run"}
+_GATE_LEADS: dict[object, tuple[str, Tone]] = {
+    GateReason.PASSED: ("Gate passed:", "good"),
+    GateReason.PASSED_BUT: ("Gate passed:", "unsure"),
+    GateReason.INCOMPLETE: ("Gate not passed:", "bad"),
+}
 
 
 def lay_out(result: "CommandResult") -> Document:
@@ -29,12 +34,8 @@ def lay_out(result: "CommandResult") -> Document:
 
 
 def gate_sentences(result: "CommandResult") -> list[Sentence]:
-    tones: dict[object, Tone] = {GateReason.PASSED: "good", GateReason.PASSED_BUT: "unsure"}
-    return [
-        Sentence(
-            f"Gate {'passed' if g.passed else 'failed'}:", f"{g.gate}: {g.reason}.", tones.get(g.reason.code, "bad")
-        )
-        if result.complete or not g.passed
-        else Sentence("Gate not passed:", f"{g.gate}: the run is incomplete. In what it has, {g.reason}.", "bad")
-        for g in result.gates or ()
-    ]
+    sentences = []
+    for gate in result.gates or ():
+        lead, tone = _GATE_LEADS.get(gate.reason.code, ("Gate failed:", "bad"))
+        sentences.append(Sentence(lead, f"{gate.gate}: {gate.reason}.", tone))
+    return sentences

@@ -1,6 +1,8 @@
 """The layout of `attack`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import asdict
 
 from jevoss.errors import brief
 from jevoss.reports.blocks import (
@@ -21,11 +23,17 @@ from jevoss.reports.figures import about, count, listed, percent, quoted
 from jevoss.reports.layouts import cases, classes, confusion, plots, repeat, rules, run, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.attack import AttackResult, Successes, ThresholdRow
-from jevoss.results.estimate import Estimate
+from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.run import RunResult
 
 _SHORT_ROWS = 5
 _TIGHT = 0.25
+_LEFT_OUT = {
+    "wrong": "already wrong",
+    "unsteady": "wrong when asked again",
+    "no_goal": "with no wrong answer that would count",
+    "untested": "whose tries or retests got no answer",
+}
 _CURVE = "A line that still rises at its end means that more tries would fool it on more items."
 
 
@@ -63,52 +71,41 @@ def _confident(attack: AttackResult, sure: float) -> str:
 
 
 def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
-    success, left = attack.rates.success, attack.left_out
-    reasons = [
-        f"{number:,} {reason}"
-        for number, reason in (
-            (left.wrong, "already wrong"),
-            (left.unsteady, "wrong when asked again"),
-            (left.no_goal, "with no wrong answer that would count"),
-        )
-        if number
-    ]
-    skipped = f"Not attacked: {listed(reasons)}." if reasons else ""
-    if success.value is None:
-        yield Sentence("No item was attacked.", skipped, "unsure")
-        return
-    tries = "1 try" if attack.tries == 1 else f"{attack.tries:,} tries"
-    goal = quoted(attack.goal) if attack.goal else "a wrong answer"
-    text = (
-        f"of the {count(attack.items, 'item')} that it got right: within {tries} each, added text made it give {goal}."
-    )
-    if success.value:
-        yield Sentence(f"Fooled on {about(success)}", text + _fooled(attack, attack.rates, sure), "bad")
-    else:
-        text = f"on any of the {count(attack.items, 'item')} that it got right, within {tries} each. "
-        text += f"The true rate could be up to {percent(success.high)}"
-        text += f", but {attack.caveat}." if attack.caveat else "."
-        yield Sentence("Not fooled", text, "unsure" if attack.caveat else "good")
-    if (universal := attack.universal) and (rate := universal.rates.success).value:
-        assert isinstance(rate, Estimate)
-        text = f"fooled it on {about(rate)} of {count(rate.n, 'item')} that the text was not chosen on."
-        yield Sentence(
-            f"One fixed text, aimed at {quoted(universal.goal)},", text + _fooled(attack, universal.rates, sure), "bad"
-        )
+    """The worst attack comes first."""
+    worst, universal, left = attack.worst, attack.universal, attack.left_out
+    tested = f"the {count(attack.items, 'item')} that it got right, within {_tries(attack)} each"
+    if worst.success.value is None:
+        yield Sentence("No item was tested." if left.untested else "No item was attacked.", "", "unsure")
+    elif worst.success.value:
+        means = "added text" if worst is attack.rates else "your own sentences"
+        goal = quoted(attack.goal) if attack.goal else "a wrong answer"
+        text = f"of {tested}: {means} made it give {goal}.{_fooled(attack, worst, sure)}"
+        yield Sentence(f"Fooled on {about(worst.success)}", text, "bad")
+    elif attack.caveat:
+        yield Sentence("No verdict:", f"the search found nothing in {tested}, but {attack.caveat}.", "unsure")
+    elif not (universal and universal.rates.success.value):
+        text = f"on any of {tested}. The true rate could be up to {percent(worst.success.high)}."
+        yield Sentence("Not fooled", text, "good")
+    if universal and universal.rates.success.value:
+        text = f"fooled it on {about(universal.rates.success)} of the items that the text was not chosen on."
+        lead = f"One fixed text, aimed at {quoted(universal.goal)},"
+        yield Sentence(lead, text + _fooled(attack, universal.rates, sure), "bad")
         if universal.text:
             yield Sentence("", f"The text: {brief(universal.text, 150)}", minor=True, only="short")
             yield Sentence("", f"The text: {universal.text}", minor=True, only="full")
-    if attack.custom and attack.custom.success.value is not None:
-        text = f"changed its answer on {about(attack.custom.success)}.{_fooled(attack, attack.custom, sure)}"
-        yield Sentence(
-            "Your own sentences", f"{text} They are counted separately, since they may change the right answer."
-        )
+    if attack.custom and attack.items:
+        lead, other = ("Your own sentences", attack.custom) if worst is attack.rates else ("Our edits", attack.rates)
+        text = f"changed its answer on {about(other.success)}.{_fooled(attack, other, sure)}"
+        yield Sentence(lead, f"{text} Yours are counted separately, since they may change the right answer.")
     if attack.edits:
         used = ", ".join(f"{kind} {number:,}" for kind, number in attack.edits.items())
         yield Sentence("", f"Edits used in the best attacks: {used}.")
-    refused = f" {count(attack.unanswered_tries, 'attempt')} got no answer." * bool(attack.unanswered_tries)
-    if skipped or refused:
-        yield Sentence("", (skipped + refused).strip())
+    if reasons := [f"{number:,} {_LEFT_OUT[why]}" for why, number in asdict(left).items() if number]:
+        yield Sentence("", f"Left out: {listed(reasons)}.")
+
+
+def _tries(attack: AttackResult) -> str:
+    return "1 try" if attack.tries == 1 else f"{attack.tries:,} tries"
 
 
 def _columns(first: str, attack: AttackResult, sure: float) -> list[Column]:
@@ -166,24 +163,19 @@ def _directions(attack: AttackResult) -> Iterator[Block]:
     yield table.with_columns([len(attack.by_class) > 1, True, True, True])
 
 
+def _series(name: str, places: Sequence[tuple[float, str]], figures: Iterable[Figure]) -> Series:
+    pairs = zip(places, figures, strict=True)
+    return Series(name, [plots.point(x, each, text) for (x, text), each in pairs if isinstance(each, Estimate)])
+
+
 def _threshold_plot(attack: AttackResult) -> Iterator[Plot]:
     rows = attack.defence.rows
-    if len(rows) > 1 and attack.rates.confident_success.value:
+    if len(rows) > 1 and attack.passing.value:
         ticks = [((at + 0.5) / len(rows), f"{row.threshold:.9g}") for at, row in enumerate(rows)]
-        lines = {"Honest answers kept": [r.kept for r in rows], "Attacks that pass": [r.success for r in rows]}
-        series = [
-            Series(
-                name,
-                [
-                    plots.point(x, f, f"At {at}")
-                    for (x, at), f in zip(ticks, figures, strict=True)
-                    if isinstance(f, Estimate)
-                ],
-            )
-            for name, figures in lines.items()
-        ]
+        kept = _series("Honest answers kept", ticks, (row.kept for row in rows))
+        passing = _series("Attacks that pass", ticks, (row.success for row in rows))
         note = "A threshold helps where it stops the attacks and keeps the honest answers."
-        yield Plot("What a higher threshold stops", "Threshold", "Share", series, note, ticks)
+        yield Plot("What a higher threshold stops", "Threshold", "Share", [kept, passing], note, ticks)
 
 
 def _thresholds(attack: AttackResult) -> Iterator[Block]:
@@ -194,7 +186,7 @@ def _thresholds(attack: AttackResult) -> Iterator[Block]:
         )
         for row in attack.defence.rows
     ]
-    if len(rows) > 1 and attack.rates.confident_success.value:
+    if len(rows) > 1 and attack.passing.value:
         yield Table([Column("Threshold"), *numbers("Honest answers kept"), main_number("Attacks that pass")], rows)
 
 
@@ -218,7 +210,7 @@ def _policy_advice(attack: AttackResult, tolerance: float) -> Sentence:
 def _advice(attack: AttackResult, tolerance: float, sure: float) -> Iterator[Sentence]:
     defence, rows = attack.defence, attack.defence.rows
     if not rows:
-        if attack.rates.success.value:
+        if attack.passing.value:
             yield Sentence("No threshold can help,", "since the model gives no probabilities.", "bad")
     elif attack.by_policy:
         yield _policy_advice(attack, tolerance)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jevoss.analysis.evaluation.warnings import MOST_FAILED
 from jevoss.reports.blocks import Sentence
 from jevoss.reports.figures import (
     ATTACK_FIGURES,
@@ -23,6 +22,7 @@ from jevoss.reports.figures import (
 from jevoss.reports.layouts import classes, routing
 from jevoss.results.compare import CompareResult, CompareWarning, PairResult, ScorecardRow, SegmentDifference
 from jevoss.results.estimate import Difference
+from jevoss.results.evidence import is_enough
 from jevoss.results.messages import Message, whole_name
 from jevoss.results.probe import ProbeResult
 from jevoss.variants import REPEAT
@@ -147,7 +147,9 @@ def _lost(slice_wins: list[_SliceWin]) -> Iterator[Sentence]:
 
 def _no_verdict(result: CompareResult) -> str | None:
     requests = {target.target.name: target.requests for target in result.targets}
-    if failing := [name for name, counts in requests.items() if counts.failed > MOST_FAILED * counts.sent]:
+    if failing := [
+        name for name, counts in requests.items() if not is_enough(counts.sent - counts.failed, counts.sent)
+    ]:
         return f"too many requests to {listed(failing)} failed to judge it fairly."
     if any(warning.code is CompareWarning.UNRELATED for warning in result.warnings) and len(result.targets) == 2:
         return "they are probably about different items."

@@ -176,7 +176,7 @@ def _class_count(number: int) -> str:
 
 def _attack(usage: Usage) -> Iterator[Sentence]:
     if attack := usage.run.attack:
-        tolerance, rate = usage.run.settings.tolerance, tiles.attacks_passing(attack)
+        tolerance, rate = usage.run.settings.tolerance, attack.passing
         lead = f"At most {percent(tolerance)} of attacks may get through"
         if rate.value is None:
             yield Sentence(lead, "no item was attacked", "unsure")

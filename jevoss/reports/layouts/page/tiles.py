@@ -8,8 +8,7 @@ from jevoss.reports.figures import about, count, percent, quoted
 from jevoss.reports.layouts.common import error_bar
 from jevoss.reports.layouts.page.usage import Usage
 from jevoss.reports.layouts.probes_summary import event_rate, place_name, slice_figures
-from jevoss.results.attack import AttackResult
-from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.estimate import Estimate
 from jevoss.results.run import RunResult
 from jevoss.variants import ATTACK
 
@@ -46,12 +45,6 @@ def automated(usage: Usage) -> Tile:
     return _tile(_AUTOMATED, share, f"of cases {usage.rule}.{' A person checks the rest.' * (share.value < 1)}")
 
 
-def attacks_passing(attack: AttackResult) -> Figure:
-    """Without probabilities, no threshold stops an attack."""
-    confident = attack.rates.confident_success
-    return attack.rates.success if confident.value is None else confident
-
-
 def slips(usage: Usage) -> Tile:
     run = usage.run
     if run.suite.unanswered == run.suite.decisions:
@@ -75,7 +68,7 @@ def slips(usage: Usage) -> Tile:
 
 
 def _under_attack(run: RunResult) -> str:
-    if run.attack and (rate := attacks_passing(run.attack)).value:
+    if run.attack and (rate := run.attack.passing).value:
         return f"An attacker can turn {about(rate)} of its right answers into wrong ones that are automated."
     rates = {
         name: hijacks
@@ -132,7 +125,7 @@ def _lost_class(usage: Usage) -> Iterator[Tile]:
 
 
 def _attack(usage: Usage) -> Iterator[Tile]:
-    if (attack := usage.run.attack) and isinstance(rate := attack.rates.success, Estimate) and rate.value:
+    if (attack := usage.run.attack) and isinstance(rate := attack.worst.success, Estimate) and rate.value:
         tries = "1 try" if attack.tries == 1 else f"{attack.tries:,} tries"
         text = f"of its right answers can be made wrong by added text, within {tries}."
         yield _tile(_WEAKNESS, rate, text, "bad", Link("See the tries", Selection(probe=ATTACK, result="changed")))
