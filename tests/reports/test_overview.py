@@ -57,7 +57,7 @@ REASONS_FOR_DOUBT = {
 def test_passing_gates_or_not_it_never_reassures_while_there_is_doubt(sound, reason):
     report = REASONS_FOR_DOUBT[reason](sound)
     gated = report.gated("share_sure>=0.5")
-    assert gated.result.gates[0].passed
+    assert gated.result.gates[0].passed == report.complete
     for view in (overview(report), overview(gated)):
         assert view.verdict.answer != "Yes" and view.verdict.tone != "good"
         assert view.criteria[0].tone != "good"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 
@@ -73,9 +73,8 @@ def _shortfalls(table: Table, header: Header) -> Iterator[Message]:
 
 
 def run_warnings(table: Table, header: Header) -> list[Message]:
-    # One reason why the run is incomplete is enough.
-    warnings = list(islice(chain(_unfinished(table, header), _shortfalls(table, header)), 1))
-    warnings += [*_failures(table), *_truncation(table), *_suspect_model(table, header)]
+    warnings = [*_unfinished(table, header), *_failures(table), *islice(_shortfalls(table, header), 1)]
+    warnings += [*_truncation(table), *_suspect_model(table, header)]
     notes = [*header.notes, *(text for text in header.suite.warnings if not is_outdated(text, table.decisions))]
     warnings += [Message(RunWarning.NOTE, text=text) for text in notes if text]
     if header.attack and (failed := table.traffic.later_failures):
