@@ -87,6 +87,10 @@ class Target(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return (self.secrets and self.secrets.url) or self.endpoint
 
     @property
+    def api_key(self) -> str | None:
+        return self.secrets.api_key if self.secrets else None
+
+    @property
     def needs_endpoint(self) -> bool:
         """Whether `resume` must be given its or a fallback's endpoint again, because it held a login or a token."""
         return any(link.secrets and link.secrets.typed_address for link in self.chain())

@@ -1,6 +1,5 @@
 import os
 import signal
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,14 +24,6 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith(_OUTSIDE)]:
         monkeypatch.delenv(name)
-
-
-@pytest.fixture(params=["light", "general"])
-def each_http_client(request, monkeypatch):
-    """Also with the client of TLS and proxies, which a plain loopback server would never meet."""
-    if request.param == "general":
-        monkeypatch.setitem(sys.modules, "jevoss.backends.http_clients.light", None)
-    return request.param
 
 
 @pytest.fixture

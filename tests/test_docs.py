@@ -48,8 +48,8 @@ def test_the_examples_run(page, cli, monkeypatch):
     with serving(by_shared_words) as url:
 
         def to_our_server(self, method, address, *rest):
-            assert address.origin().human_repr().rstrip("/") == "http://127.0.0.1:8000"
-            return exchange(self, method, address.with_port(int(url.rpartition(":")[2])), *rest)
+            assert address.startswith("http://127.0.0.1:8000/")
+            return exchange(self, method, address.replace("http://127.0.0.1:8000", url), *rest)
 
         monkeypatch.setattr(Transport, "exchange", to_our_server)
         for program, *words in commands_of(page):

@@ -1,69 +1,277 @@
 """How every networked backend reaches its server: bounded bodies, no redirects, and one meaning for each failure."""
 
+import json
+import math
+import os
+import re
+import time
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import timedelta
+from typing import Any, ClassVar, NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
-from msgspec import Struct
-from yarl import URL
+import msgspec
+from pyreqwest.client import Client, ClientBuilder
+from pyreqwest.exceptions import ConnectError, ConnectTimeoutError, PyreqwestError
+from pyreqwest.http import Url
 
-from jevoss.backends.base import MAX_REPLY_BYTES, CallError
-from jevoss.backends.http_clients import HttpClient
-from jevoss.target import Target, is_loopback
+from jevoss import urls
+from jevoss.backends.base import MAX_REPLY_BYTES, Backend, CallError, Cause
+from jevoss.backends.optional_fields import Field, OptionalFields
+from jevoss.backends.redaction import Redactor
+from jevoss.errors import InputError, brief
+from jevoss.protocol import MAX_DEPTH, Request, Usage, check_content, malformed, read_usage, strict_json
+from jevoss.target import Secrets, Target, is_loopback
+from jevoss.version import __version__
+
+CONNECT_TIMEOUT = timedelta(seconds=10)
+# A server that serves one connection at a time turns to our second only once the first is closed.
+IDLE_TIMEOUT = timedelta(seconds=3)
+_IMPORTED_BY = os.getpid()
+_TLS_FAULT = re.compile("certificate|corrupt message|fatal alert|peer is incompatible")
+# A reply with no more brackets than this is too shallow to do harm, and is not examined.
+_FEW_BRACKETS = 200
+# Services report an empty account with 400, 403 or 429 too, which would otherwise be scored or retried.
+_NO_CREDIT_SIGNS = (
+    b"insufficient_quota",  # OpenAI
+    b"billing_hard_limit_reached",
+    b"billing_error",  # TypeSafe and Anthropic
+    b"enforced_spend_limit_reached",
+    b"credit balance is too low",
+    b"reached your specified api usage limits",
+    b"reached your specified workspace api usage limits",
+    b"customer_verification_required",  # Vercel, without a payment card
+    b"used up your daily free allocation",  # Cloudflare
+)
+
+T = TypeVar("T")
 
 
-class Response(Struct, frozen=True):
+class Response(NamedTuple):
     status: int
     headers: Mapping[str, str]
     body: bytes
 
 
 class Transport:
-    """Moves bytes. Tests of default addresses replace `exchange`."""
+    """Moves bytes to and from one server. Tests of default addresses replace `exchange`."""
 
     def __init__(self, target: Target) -> None:
-        url = URL(target.endpoint or "")
-        self._proxy = None if is_loopback(target.endpoint) else _proxy_for(url)
-        self._client = _client_for(url, self._proxy, bool(target.ipv4))
+        self._target = target
+        self._address = urlsplit(target.endpoint or "")
+        self._client: Client | None = None
+        self._proxied = False
 
-    async def exchange(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> Response:
-        client = self._client
+    def _connect(self) -> Client:
+        builder = (
+            ClientBuilder()
+            .follow_redirects(False)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .local_address("0.0.0.0" if self._target.ipv4 else None)
+            # A forked process cannot use its parent's runtime, so it takes the library's other one.
+            .runtime_multithreaded(os.getpid() != _IMPORTED_BY)
+        )
+        if not is_loopback(self._target.endpoint):
+            from urllib.request import getproxies, proxy_bypass
+
+            # The client reads the proxy variables itself, but misses a port in NO_PROXY, and `*` for an IP address.
+            is_set = bool(getproxies().keys() & {self._address.scheme, "all"})
+            self._proxied = is_set and not proxy_bypass(self._address.netloc)
+        if not self._proxied:
+            # Direct, plain HTTP meets no certificate. This spares loading the system's, which a container may lack.
+            builder = builder.no_proxy().danger_accept_invalid_certs(self._address.scheme == "http")
+        return builder.build()
+
+    async def exchange(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Response:
         try:
-            async with client.request(method, url, headers, body) as response:
+            self._client = self._client or self._connect()
+        except (PyreqwestError, RuntimeError) as error:
+            raise CallError("denied", "the HTTP client cannot start", _reason(error)) from None
+        try:
+            async with self._client.request(method, url).headers(headers).body_bytes(body).build_streamed() as response:
                 received = bytearray()
-                while chunk := await client.read(response):
+                while chunk := await response.body_reader.read():
                     received += chunk
                     if len(received) > MAX_REPLY_BYTES:
                         raise CallError("rejected", f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
                 return Response(response.status, response.headers, bytes(received))
-        except client.insecure as error:
-            raise CallError("denied", f"no secure connection to {url.origin()}", str(error)) from None
-        except client.unreachable:
-            raise CallError("unreachable", f"nothing answers at {self._route(url)}") from None
-        except client.broken as error:
-            # The error's text can hold the URL, or a proxy's password.
+        except (ConnectError, ConnectTimeoutError) as error:
+            origin, reason = f"{self._address.scheme}://{self._address.netloc}", _reason(error)
+            if _TLS_FAULT.search(reason):
+                raise CallError("denied", f"no secure connection to {origin}", reason) from None
+            if self._proxied:
+                raise CallError("unreachable", f"nothing answers at {origin} (a proxy is set)", reason) from None
+            raise CallError("unreachable", f"nothing answers at {origin}") from None
+        except PyreqwestError as error:
             raise CallError("broken", f"the connection broke ({type(error).__name__})") from None
 
-    def _route(self, url: URL) -> str:
-        return f"{url.origin()}{' (through the proxy set in the environment)' if self._proxy else ''}"
+    async def close(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            await client.close()
+
+
+def _reason(error: Any) -> str:
+    """The innermost cause of a client's error. The outer ones quote the URL, which may hold a token."""
+    causes = getattr(error, "details", {}).get("causes")
+    return str(causes[-1]["message"] if causes else error.args[0])
+
+
+class HttpBackend(Backend):
+    """A backend that posts JSON to the target's endpoint."""
+
+    optional_fields: ClassVar[Mapping[str, Field]] = {}
+    usage_shape: ClassVar[Any] = None
+    """The dialect's `usage` object: a Struct whose `total()` is a `Usage`."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        secrets = target.secrets or Secrets()
+        self.url = target.url or ""
+        self.transport = Transport(target)
+        self.headers = {"Content-Type": "application/json", "User-Agent": f"jevoss/{__version__}"}
+        if secrets.api_key:
+            self.headers["Authorization"] = f"Bearer {secrets.api_key}"
+        self.headers |= secrets.headers
+        self.extra = dict(target.extra)
+        self.optional = OptionalFields(self.optional_fields, self.note)
+        self._redactor = Redactor(secrets)
+
+    async def open(self) -> Any:
+        name, key_env = self.target.name, self.target.key_env
+        if key_env and not self.target.api_key:
+            raise InputError(f'The target "{name}" needs a key for {urlsplit(self.url).hostname}. Set {key_env}.')
+        if urls.is_masked(self.url):
+            raise InputError(f"The endpoint {self.url} has a hidden part. Give the address in full.")
+        if not Url.is_valid(self.url):
+            raise InputError(f"The endpoint {urls.masked(self.url)} has no valid host.")
 
     async def close(self) -> None:
-        await self._client.close()
+        await self.transport.close()
+
+    async def post(self, request: Request, body: dict[str, Any], offered: Mapping[str, Any]) -> bytes:
+        """The body of a successful reply, or a `CallError`. `offered` are the optional fields within `body`."""
+        data = msgspec.json.encode(body | self.extra)
+        response = await self.transport.exchange("POST", self.url, self.headers, data)
+        try:
+            reply = self.body_of(response, data)
+        except CallError as error:
+            invalid = error.cause == "rejected" and response.status in (400, 422)
+            if invalid and self.optional.refused(request, self.suspects(request, offered), error.detail):
+                error.cause = "adjusted"
+            raise
+        self.optional.succeeded(request, offered)
+        return reply
+
+    def suspects(self, request: Request, offered: Mapping[str, Any]) -> Mapping[str, Any]:
+        """What a refused attempt could have gone without."""
+        return offered
+
+    def body_of(self, response: Response, sent: bytes) -> bytes:
+        """The body of a successful response to `sent`, without our secrets."""
+        if not 200 <= response.status < 300:
+            cause, message = classify(response.status, response.body, sent)
+            if cause == "denied":
+                # With a fallback or several targets, the user must know which account to look at.
+                source = f" ({self.target.key_env})" if self.target.key_env else ""
+                message += f" for {brief(self.target.name)}{source}"
+            detail = self._detail(response.body, response.body.decode(errors="replace"))
+            raise CallError(cause, message, detail, retry_after(response.headers))
+        body = self._redactor.in_reply(strict_json(response.body), sent)
+        if _is_too_deep(body):
+            fault = malformed(body, "", self._usage_of)
+            message = f"the reply is nested more than {MAX_DEPTH} levels deep"
+            raise CallError("rejected", message, usage=fault.usage, model=fault.model)
+        return body
+
+    def decode(self, body: bytes, shape: type[T], dialect: str) -> T:
+        """A successful reply in the shape of its dialect."""
+        try:
+            return msgspec.json.decode(body, type=shape)
+        except (ValueError, RecursionError) as error:
+            fault = malformed(body, f"is not {dialect}", self._usage_of)
+            raise CallError.from_malformed(fault, self._detail(body, str(error))) from None
+
+    def _usage_of(self, reply: dict[str, Any]) -> Usage:
+        """What a reply says that its call used, however wrong the rest of it is."""
+        return msgspec.convert(reply.get("usage"), self.usage_shape).total() if self.usage_shape else read_usage(reply)
+
+    def _detail(self, body: bytes, otherwise: str) -> str:
+        detail = "an HTML page" if _is_page(body) else otherwise
+        with suppress(ValueError, RecursionError):
+            detail = _server_message(json.loads(body)) or detail
+        detail = self._redactor.in_message(detail[:4000])
+        return brief(detail.encode(errors="backslashreplace").decode(), 300)
 
 
-def _proxy_for(url: URL) -> str | None:
-    """Looked up once: aiohttp's `trust_env` does it in a thread for every request, and reads ~/.netrc too."""
-    from urllib.request import getproxies, proxy_bypass
+def _is_too_deep(body: bytes) -> bool:
+    """A reply that only just decodes here would not decode where the stack is deeper, and spoil the run's log."""
+    try:
+        if body.count(b"[") + body.count(b"{") > _FEW_BRACKETS:
+            check_content([msgspec.json.decode(body)], "the reply")
+    except (InputError, RecursionError):
+        return True
+    except ValueError:
+        pass  # The reader of the reply reports broken JSON.
+    return False
 
-    return None if proxy_bypass(url.host or "") else getproxies().get(url.scheme)
+
+def classify(status: int, body: bytes, request: bytes = b"") -> tuple[Cause, str]:
+    """The cause of a failing response to `request`, and how to say it."""
+    message, said = f"HTTP {status}", body.lower()
+    if 300 <= status < 400:
+        # Following it could carry the key and the data to another host.
+        return "broken", f"{message}, a redirect, which jevoss never follows"
+    # An error may echo a state, and a state may well be about a low balance.
+    if status == 402 or (status < 500 and any(s in said and s not in request.lower() for s in _NO_CREDIT_SIGNS)):
+        return "denied", f"{message}, the account has no credit left or is at its spending limit"
+    if status == 403 and (_is_page(body) or b"input was flagged" in said):
+        return "rejected", message  # A firewall or a moderation filter objects to this item alone.
+    if status in (401, 403):
+        return "denied", f"{message}, the key is missing or was refused"
+    if status in (404, 405):
+        return "rejected", f"{message}, so the endpoint, the backend or the model may be wrong"
+    if status == 429:
+        return "limited", message
+    if status in (503, 529):
+        return "overloaded", message
+    return "broken" if status == 408 or (status >= 500 and status != 501) else "rejected", message
 
 
-def _client_for(url: URL, proxy: str | None, ipv4: bool) -> HttpClient:
-    if url.scheme == "http" and not proxy and not ipv4:
-        # It cannot start without its compiled part, without any certificates, or after a fork.
-        with suppress(ImportError, ValueError, RuntimeError):
-            from jevoss.backends.http_clients.light import LightClient
+def _is_page(body: bytes) -> bool:
+    return body.lstrip()[:1] == b"<"
 
-            return LightClient()
-    from jevoss.backends.http_clients.general import GeneralClient
 
-    return GeneralClient(proxy, ipv4)
+def _server_message(data: Any) -> str:
+    """The message in an error body, wherever the known servers put it."""
+    if isinstance(data, list):
+        return "; ".join(filter(None, map(_server_message, data[:5])))
+    if not isinstance(data, dict):
+        return data if isinstance(data, str) else ""
+    for key in ("error", "message", "detail", "errors", "msg", "error_type"):
+        if message := _server_message(data.get(key)):
+            path = data.get("loc")  # FastAPI names the field at fault.
+            return f"{'.'.join(map(str, path))}: {message}" if isinstance(path, list) else message
+    return ""
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The wait that a server asked for, in seconds, or None when it gave none that is usable."""
+    for name, read, per_second in (
+        ("retry-after-ms", float, 1000),
+        ("retry-after", float, 1),
+        ("retry-after", _seconds_until, 1),
+    ):
+        with suppress(KeyError, ValueError, OverflowError):
+            wait = read(headers[name]) / per_second
+            if 0 <= wait < math.inf:
+                return wait
+    return None
+
+
+def _seconds_until(date: str) -> float:
+    from email.utils import parsedate_to_datetime
+
+    return parsedate_to_datetime(date).timestamp() - time.time()

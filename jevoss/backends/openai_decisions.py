@@ -5,11 +5,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from jevoss.backends import rewrites
 from jevoss.backends.base import CallShape, Sent
 from jevoss.backends.chat import prompt
 from jevoss.backends.chat.openai import CacheDetails
-from jevoss.backends.http_backend import HttpBackend
+from jevoss.backends.http import HttpBackend
+from jevoss.backends.systemone import restored, with_unknown_option
 from jevoss.errors import InputError, brief
 from jevoss.protocol import Question, Request, Usage, labels
 from jevoss.target import Target
@@ -57,6 +57,7 @@ class OpenAIDecisions(HttpBackend):
     vendor = OPENAI
     default_model = "gpt-6-luna"
     named_by_model = True
+    usage_shape = _Usage
     call_shape = CallShape(2, 200, 0)
 
     @classmethod
@@ -73,19 +74,16 @@ class OpenAIDecisions(HttpBackend):
                     f'The Decisions API takes 2 to {MAX_CHOICES} options, and question "{brief(name)}" has {count}.'
                 )
 
-    def usage_of(self, reply: dict[str, Any]) -> Usage:
-        return msgspec.convert(reply.get("usage"), _Usage).total()
-
     async def send(self, request: Request) -> Sent:
         if self.target.thinks:
             self.note("The Decisions API has no reasoning, so the model answered without it.")
         asked = request
         if asked.abstain:
-            request = rewrites.with_unknown_option(asked)
+            request = with_unknown_option(asked)
         questions = [_question(name, question) for name, question in request.questions.items()]
         # A list would be read as messages, so a structured state goes as JSON text.
         raw = await self.post(
-            request, {"model": self.target.model, "input": prompt.as_text(request.state), "questions": questions}
+            request, {"model": self.target.model, "input": prompt.as_text(request.state), "questions": questions}, {}
         )
         decision = self.decode(raw, _Decision, "a Decisions API reply")
         # `name` is optional in a reply. Order identifies an answer only when none is missing.
@@ -99,7 +97,7 @@ class OpenAIDecisions(HttpBackend):
         usage = (decision.usage or _Usage()).total()
         # Not `write_reply`, which would replace the probabilities as stated with normalised ones.
         reply = msgspec.json.encode({"model": decision.model, "answers": answers, "usage": usage})
-        return Sent(rewrites.restored(reply, request, asked) if asked.abstain else reply, raw)
+        return Sent(restored(reply, request, asked), raw)
 
 
 def _question(name: str, question: Question) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -11,21 +11,18 @@ from jevoss.protocol import Request
 
 # Requests that must succeed without a field before it is dropped for good, when the refusal did not name it.
 CONFIRMATIONS = 2
-_MAX_TRIALS = 10_000
 _TOO_LARGE = re.compile(r"too (long|large|many)|exceed|context (length|size|window)", re.I)
-_encode = msgspec.json.Encoder().encode
 _Setting = tuple[str, str]
+"""A field's name and the `repr` of its value. A server may take one value and refuse another."""
 
 
 class Field(NamedTuple):
-    """How to treat an optional field. One that is not described gets these defaults."""
+    """How to treat an optional field."""
 
     note: str | None = 'The server refused the "{}" field, so requests went without it.'
     """What a report says once a request has gone without it."""
     words: str = ""
-    """A pattern for the other words by which a refusal may name it."""
-    group: str = ""
-    """A server that refuses one field of a group refuses them all."""
+    """A pattern for what a refusal calls it, if not just its name. Fields with the same pattern go together."""
     blamed: Literal["first", "last", "never"] = "first"
     """Its turn to be left out after a refusal that names no field. Nearly every server takes one that never is."""
 
@@ -40,62 +37,51 @@ class OptionalFields:
         self._fields = fields
         self._note = note
         self._accepted: set[_Setting] = set()
-        self._last_accepted: Mapping[str, Any] = {}
         self._evidence: Counter[_Setting] = Counter()
-        self._dropped: set[_Setting] = set()
-        self._trials: dict[int, dict[_Setting, int]] = {}
+        self._trials: dict[bytes, dict[_Setting, int]] = {}
         """For each refused request, the settings that it now goes without, and how much each would prove."""
 
     def offer(self, request: Request, wanted: Mapping[str, Any]) -> dict[str, Any]:
         """Those of `wanted` that are set, and that the next attempt at `request` should carry."""
-        offered = {name: value for name, value in wanted.items() if value is not None}
-        if not self._trials and not self._dropped:
-            return offered
-        trial = self._trials.get(_key(request), ()) if self._trials else ()
-        withheld = (self._dropped | set(trial)) - self._accepted
-        return {name: value for name, value in offered.items() if (name, repr(value)) not in withheld}
+        trial, offered = self._trial(request), {}
+        for name, value in wanted.items():
+            setting = (name, repr(value))
+            suspected = setting in trial or self._evidence[setting] >= CONFIRMATIONS
+            if value is not None and (setting in self._accepted or not suspected):
+                offered[name] = value
+        return offered
 
     def refused(self, request: Request, offered: Mapping[str, Any], complaint: str) -> bool:
         """Take in a refusal of `offered`, and say whether another attempt would carry fewer fields."""
-        untested = [name for name, value in offered.items() if (name, repr(value)) not in self._accepted]
-        named = self._named(untested, complaint)
-        suspects = named
-        for turn in () if _TOO_LARGE.search(complaint) else ("first", "last"):
-            suspects = suspects or [name for name in untested if self._field(name).blamed == turn]
+        untested = {setting: self._fields[setting[0]] for setting in _settings(offered) - self._accepted}
+        mentions = {
+            setting: match.start()
+            for setting, field in untested.items()
+            if (match := re.search(rf"\b({field.words or setting[0]})\b", complaint))
+        }
+        # Only the first mention counts. What follows is often advice on what to send.
+        suspects = {setting: CONFIRMATIONS for setting, place in mentions.items() if place == min(mentions.values())}
+        for turn in ("first", "last"):
+            if not suspects and not _TOO_LARGE.search(complaint):
+                suspects = {setting: 1 for setting, field in untested.items() if field.blamed == turn}
+        key = msgspec.json.encode(request)
+        trial = self._trials.pop(key, {})
         if suspects:
-            if len(self._trials) >= _MAX_TRIALS:
-                del self._trials[next(iter(self._trials))]
-            trial = self._trials.setdefault(_key(request), {})
-            trial |= {(name, repr(offered[name])): CONFIRMATIONS if named else 1 for name in suspects}
+            self._trials[key] = trial | suspects
         return bool(suspects)
 
     def succeeded(self, request: Request, offered: Mapping[str, Any]) -> None:
-        if offered != self._last_accepted:
-            self._last_accepted = offered
-            self._accepted.update((name, repr(value)) for name, value in offered.items())
-        trial = self._trials.get(_key(request)) if self._trials else None
-        if not trial or any((name, repr(value)) in trial for name, value in offered.items()):
-            return
-        del self._trials[_key(request)]
-        self._evidence.update(trial)
-        self._dropped |= {setting for setting in trial if self._evidence[setting] >= CONFIRMATIONS}
-        for name, _ in trial:
-            if note := self._field(name).note:
-                self._note(note.format(name))
+        settings, trial = _settings(offered), self._trial(request)
+        self._accepted |= settings
+        if trial and settings.isdisjoint(trial):
+            self._evidence.update(self._trials.pop(msgspec.json.encode(request)))
+            for name, _ in sorted(trial):
+                if note := self._fields[name].note:
+                    self._note(note.format(name))
 
-    def _field(self, name: str) -> Field:
-        return self._fields.get(name, Field())
-
-    def _named(self, names: Collection[str], complaint: str) -> list[str]:
-        """The field that a refusal names first, with its group. What follows is often advice on what to send."""
-        patterns = {name: "|".join(filter(None, (name, self._field(name).words))) for name in names}
-        places = {name: m.start() for name in names if (m := re.search(rf"\b({patterns[name]})\b", complaint))}
-        if not places:
-            return []
-        first = min(places, key=places.__getitem__)
-        group = self._field(first).group
-        return [name for name in names if name == first or (group and self._field(name).group == group)]
+    def _trial(self, request: Request) -> dict[_Setting, int]:
+        return self._trials.get(msgspec.json.encode(request), {}) if self._trials else {}
 
 
-def _key(request: Request) -> int:
-    return hash(_encode(request))
+def _settings(fields: Mapping[str, Any]) -> set[_Setting]:
+    return {(name, repr(value)) for name, value in fields.items()}

@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -23,30 +24,27 @@ _ESCAPE = re.compile(r'\\+(?:u00([2-7][0-9a-f])|([/"]))|%([2-7][0-9a-f])', re.I)
 
 class Redactor:
     def __init__(self, secrets: Secrets) -> None:
-        texts = [text for text in _secret_texts(secrets) if len(text) >= _SHORTEST_IN_MESSAGES]
-        self._stretches = {text[i : i + _STRETCH] for text in texts for i in range(max(len(text) - _STRETCH, 0) + 1)}
-        # A quick filter: every stretch holds one of these, so a reply without them and without escapes is clean.
-        half = _STRETCH // 2
-        long = [text for text in texts if len(text) >= _SHORTEST_IN_REPLIES]
-        signs = {text[i : i + half].encode() for text in long for i in range(0, len(text) - half + 1, half)}
-        self._signs = [*signs, b"\\", b"%"] if signs else []
+        self._stretches = {
+            text[start : start + _STRETCH]
+            for text in _secret_texts(secrets)
+            if len(text) >= _SHORTEST_IN_MESSAGES
+            for start in range(max(len(text) - _STRETCH, 0) + 1)
+        }
 
     def in_message(self, text: str) -> str:
         return _redact(text, self._stretches)
 
     def in_reply(self, reply: bytes, request: bytes) -> bytes:
         """`reply` with secrets hidden in its strings. One that holds none comes back byte for byte."""
-        if not any(sign in reply for sign in self._signs):
+        if not self._stretches:
             return reply
         text = reply.decode(errors="replace")
-        plain = _unescaped(text)
+        spellings = "\n".join({text, _unescaped(text)})
         # A header's value that is in the request too may be an option's name, and is no secret.
         echoed = {
             stretch
             for stretch in self._stretches
-            if len(stretch) >= _SHORTEST_IN_REPLIES
-            and (stretch in plain or stretch in text)
-            and stretch.encode() not in request
+            if stretch in spellings and len(stretch) >= _SHORTEST_IN_REPLIES and stretch.encode() not in request
         }
         if not echoed:
             return reply
@@ -74,25 +72,26 @@ def _unescaped(text: str) -> str:
 
 
 def _redact(text: str, stretches: set[str]) -> str:
-    text = _replace_stretches(text, stretches)
+    text = _hide(text, stretches)
     plain = _unescaped(text)
-    return redacted if plain != text and (redacted := _replace_stretches(plain, stretches)) != plain else text
+    return _hide(plain, stretches) if any(stretch in plain for stretch in stretches) else text
 
 
-def _replace_stretches(text: str, stretches: set[str]) -> str:
-    spans = sorted(m.span() for stretch in stretches if stretch in text for m in re.finditer(re.escape(stretch), text))
-    parts, shown_from = list[str](), 0
-    for start, end in spans:
-        if start > shown_from or not parts:
-            parts += [text[shown_from:start], HIDDEN]
-        shown_from = max(shown_from, end)
-    return "".join(parts) + text[shown_from:]
+def _hide(text: str, stretches: set[str]) -> str:
+    """Stretches that overlap or touch become one `HIDDEN`."""
+    characters = list(text)
+    for stretch in stretches:
+        for match in re.finditer(re.escape(stretch), text):
+            characters[match.start() : match.end()] = [""] * len(stretch)
+    return "".join("".join(run) if shown else HIDDEN for shown, run in groupby(characters, bool))
 
 
 def _redact_value(value: Any, stretches: set[str]) -> Any:
     if isinstance(value, dict):
-        names = [key if _FIELD.fullmatch(key) else _redact(key, stretches) for key in value]
-        return {name: _redact_value(part, stretches) for name, part in zip(names, value.values(), strict=True)}
+        return {
+            key if _FIELD.fullmatch(key) else _redact(key, stretches): _redact_value(part, stretches)
+            for key, part in value.items()
+        }
     if isinstance(value, list):
         return [_redact_value(part, stretches) for part in value]
     return _redact(value, stretches) if isinstance(value, str) else value

@@ -1,20 +1,26 @@
-"""`POST /v1/systemone`: Jev and every compatible server."""
+"""`POST /v1/systemone`: Jev and every compatible server, and the forms of a request that limited servers take."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
+from urllib.parse import urlsplit
 
 import msgspec
+from msgspec.structs import replace
 
-from jevoss.backends import rewrites
 from jevoss.backends.base import CallError, Sent
-from jevoss.backends.http_backend import HttpBackend
+from jevoss.backends.chat import prompt
+from jevoss.backends.http import HttpBackend
 from jevoss.backends.optional_fields import Field
-from jevoss.protocol import Answer, Flag, MalformedReplyError, Request, read_reply
+from jevoss.protocol import Answer, Flag, Question, Request, labels, read_reply, write_reply
 from jevoss.target import DEFAULT_ENDPOINT, Target, is_loopback
 from jevoss.vendors import GATEWAYS, TYPESAFE, VERCEL
 
-# Stands among the optional fields for all that `rewrites.in_plain_form` takes away. It is never sent.
+# Stands among the optional fields for all that `in_plain_form` takes away. It is never sent.
 _FULL_FORM = "full_form"
+# Cloudflare's rule, which is the narrowest known.
+_PLAIN_ID = re.compile(r"[A-Za-z0-9_.-]{1,100}")
 _NO_ABSTAIN = 'The server has no "abstain", so "unknown" was offered as an option, and any score was asked as a choice.'
 _NO_REASONING = 'The server has no "reasoning" field, so the model answered without reasoning.'
 _REASONING_IGNORED = 'The replies show no reasoning, so the server may ignore the "reasoning" field.'
@@ -57,59 +63,55 @@ class SystemOne(HttpBackend):
         self._abstains: bool | None = None
         """Whether the server implements `abstain`. None until a reply has shown it."""
         # Cloudflare's route for other makers' models, such as Jev, takes the request under "input".
-        self._nested = self.url.path.endswith("/ai/run")
+        self._nested = urlsplit(self.url).path.endswith("/ai/run")
 
     async def open(self) -> Any:
         await super().open()
-        if self.url.name != "systemone":
+        address, mark, query = self.url.partition("?")
+        base, _, last = address.rpartition("/")
+        if last != "systemone":
             return None
-        try:
-            return msgspec.json.decode(await self.get("models"))
-        except CallError as error:
-            if error.cause == "unreachable":
-                raise
-        except (ValueError, RecursionError):
-            pass
+        with suppress(ValueError, RecursionError):
+            try:
+                response = await self.transport.exchange("GET", f"{base}/models{mark}{query}", self.headers, b"")
+                return msgspec.json.decode(self.body_of(response, b""))
+            except CallError as error:
+                if error.cause == "unreachable":
+                    raise
         return None  # Many servers have no such list.
 
     async def send(self, request: Request) -> Sent:
-        abstain = request.abstain and bool(rewrites.abstaining(request))
+        abstain = request.abstain and bool(abstaining(request))
         wanted: dict[str, Any] = {_FULL_FORM: True}
         if not self._schema_only:
             wanted["language"], wanted["reasoning"] = request.language or None, self._reasoning
             if abstain and self._abstains is not False:
                 wanted["abstain"] = True
         offered = self.optional.offer(request, wanted)
-        sent = request if offered.pop(_FULL_FORM, False) else rewrites.in_plain_form(request)
+        sent = request if offered.pop(_FULL_FORM, False) else in_plain_form(request)
         if abstain and "abstain" not in offered:
-            sent = rewrites.with_unknown_option(sent)
+            sent = with_unknown_option(sent)
         body = {"model": self.target.model, "state": sent.state, "questions": sent.questions, **offered}
         if self._nested:
             body = {"model": body.pop("model"), "input": body}
         raw = await self.post(request, body, offered)
-        if "abstain" in offered:
+        if "abstain" in offered and not self._abstains:
             self._check_abstains(raw, sent)
-        elif abstain:
+        if abstain and "abstain" not in offered:
             self.note(_NO_ABSTAIN)
         if self._reasoning in ("on", "auto") and ("reasoning" not in offered or b'"reason' not in raw):
             self.note(_REASONING_IGNORED if "reasoning" in offered else _NO_REASONING)
-        if sent is request or (reply := rewrites.restored(raw, sent, request)) is raw:
-            return Sent(raw)
-        return Sent(reply, raw)
+        reply = raw if sent is request else restored(raw, sent, request)
+        return Sent(reply, None if reply is raw else raw)
 
     def suspects(self, request: Request, offered: Mapping[str, Any]) -> Mapping[str, Any]:
         full = self.optional.offer(request, {_FULL_FORM: True})
-        return {**offered, **full} if rewrites.in_plain_form(request) != request else offered
+        return {**offered, **full} if in_plain_form(request) != request else offered
 
     def _check_abstains(self, raw: bytes, request: Request) -> None:
         """Most servers ignore a field that they do not know. The call is then made again, with a real option."""
-        if self._abstains:
-            return
-        try:
-            reply = read_reply(raw, request)
-        except MalformedReplyError as error:
-            raise CallError.from_malformed(error) from None
-        given = [reply.answers[name] for name in rewrites.abstaining(request)]
+        reply = read_reply(raw, request)
+        given = [reply.answers[name] for name in abstaining(request)]
         answers = [answer for answer in given if isinstance(answer, Answer)]
         if not answers:
             return
@@ -117,3 +119,46 @@ class SystemOne(HttpBackend):
         self._abstains = Flag.ABSTAIN_IGNORED not in reply.flags and all(answer.probs for answer in answers)
         if not self._abstains:
             raise CallError("adjusted", 'the server ignores "abstain"', usage=reply.usage, model=reply.model)
+
+
+def abstaining(request: Request) -> list[str]:
+    """The questions to which `abstain` adds an option."""
+    return [name for name, q in request.questions.items() if labels(q, request.abstain) != labels(q)]
+
+
+def with_unknown_option(request: Request) -> Request:
+    """For a server without `abstain`. A score becomes a choice, since `unknown` is no level of its scale."""
+    questions = dict(request.questions)
+    for name, question in questions.items():
+        if question["type"] != "noul":
+            questions[name] = question = question.copy()
+            question["criteria"] = prompt.descriptions(question, abstain=True)
+            question["type"] = "choice"
+    return replace(request, questions=questions, abstain=False)
+
+
+def in_plain_form(request: Request) -> Request:
+    """With only what every known server takes: instructions, descriptions as text, and simple ids."""
+    names = list(request.questions)
+    if not all(map(_PLAIN_ID.fullmatch, names)):
+        names = [f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:90]}.{n}" for n, name in enumerate(names)]
+    return replace(request, questions=dict(zip(names, map(_plain_question, request.questions.values()), strict=True)))
+
+
+def _plain_question(question: Question) -> Question:
+    plain = Question(type=question["type"], instructions=question.get("instructions") or prompt.instructions(question))
+    criteria: Any = question.get("criteria")
+    if isinstance(criteria, list):
+        plain["criteria"] = [prompt.as_text(level) for level in criteria]
+    elif criteria is not None:
+        kept = {key: text for key, text in criteria.items() if text is not None or question["type"] == "choice"}
+        plain["criteria"] = {key: None if text is None else prompt.as_text(text) for key, text in kept.items()}
+    return plain
+
+
+def restored(body: bytes, sent: Request, asked: Request) -> bytes:
+    """The reply to `sent` as a reply to `asked`. Rewriting keeps the order of questions and of labels."""
+    if [(n, q["type"]) for n, q in sent.questions.items()] == [(n, q["type"]) for n, q in asked.questions.items()]:
+        return body
+    reply = read_reply(body, sent)
+    return write_reply(replace(reply, answers=dict(zip(asked.questions, reply.answers.values(), strict=True))), asked)

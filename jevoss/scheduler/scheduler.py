@@ -207,6 +207,10 @@ class Scheduler:
             async with asyncio.timeout(None if self.backend.batches else allowed):
                 sent = await self.backend.send(request)
             seconds, load = clock() - started - sent.loading, max(load, self._sending)
+            reply = read_reply(sent.reply, request)
+        except MalformedReplyError as error:
+            error.usage = error.usage and self._priced(error.model, error.usage)
+            raise CallError.from_malformed(error) from None
         except TimeoutError:
             self.concurrency.overloaded(ticket)
             raise self._timed_out() from None
@@ -221,11 +225,6 @@ class Scheduler:
             self._sending -= 1
             self._limits.call_ended()
             self.concurrency.ended(ticket, seconds, load)
-        try:
-            reply = read_reply(sent.reply, request)
-        except MalformedReplyError as error:
-            error.usage = error.usage and self._priced(error.model, error.usage)
-            raise CallError.from_malformed(error) from None
         self._slowest = max(self._slowest, seconds / load)
         self._rate.accepted(started, started + seconds)
         usage = self._priced(reply.model, reply.usage)

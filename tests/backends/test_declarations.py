@@ -60,7 +60,7 @@ def test_a_plugin_without_an_endpoint_can_be_hosted_and_stand_in_for_a_presets_b
         resolve("http://box.example", backend="program")
 
 
-def test_declarations_and_a_function_target_need_no_http_client():
+def test_declarations_and_a_function_target_need_no_heavy_library():
     code = (
         "import sys, jevoss; from jevoss.backends import BACKENDS; list(BACKENDS.items());"
         "q = {'q': {'type': 'noul', 'instructions': '?'}};"

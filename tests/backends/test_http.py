@@ -1,18 +1,14 @@
-import asyncio
 import gzip
 import json
-import socket
-import sys
 import time
 from base64 import b64encode
 from email.utils import formatdate
 from pathlib import Path
 
-import aiohttp
 import pytest
 
 import jevoss
-from jevoss.backends import http, http_errors
+from jevoss.backends import http
 from jevoss.errors import InputError
 from jevoss.protocol import Request
 from jevoss.targets import resolve
@@ -59,6 +55,12 @@ def test_a_missing_key_is_named_before_any_data_is_sent(exchanges, preset, varia
     assert not exchanges
 
 
+def test_a_host_that_the_client_cannot_read_is_refused(exchanges):
+    with pytest.raises(InputError, match="no valid host"):
+        ask(resolve("http://127.0.0.256"), NOUL, opened=True)
+    assert not exchanges
+
+
 @pytest.mark.parametrize(
     ("headers", "wait"),
     [
@@ -68,13 +70,14 @@ def test_a_missing_key_is_named_before_any_data_is_sent(exchanges, preset, varia
         ({"Retry-After": "2", "Retry-After-Ms": "soon"}, 2),
         ({"Retry-After": "-5"}, None),
         ({"Retry-After": "soon"}, None),
+        ({"Retry-After": "bientôt"}, None),
+        ({"Retry-After": "2", "Retry-After-Ms": "é", "X-Note": "é"}, 2),
         ({"Retry-After": "nan"}, None),
         ({"Retry-After": "inf"}, None),
         ({"Retry-After": "Thu, 01 Jan 2015 00:00:00 GMT"}, None),
         ({}, None),
     ],
 )
-@pytest.mark.usefixtures("each_http_client")
 def test_a_usable_wait_is_passed_on(headers, wait):
     with Server((429, b"", headers)) as server:
         assert ask(resolve(server.url), NOUL).wait == wait
@@ -82,10 +85,9 @@ def test_a_usable_wait_is_passed_on(headers, wait):
 
 def test_a_wait_can_be_a_date(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 1_800_000_000)
-    assert http_errors.retry_after({"retry-after": formatdate(1_800_000_030, usegmt=True)}) == 30
+    assert http.retry_after({"retry-after": formatdate(1_800_000_030, usegmt=True)}) == 30
 
 
-@pytest.mark.usefixtures("each_http_client")
 def test_a_redirect_is_not_followed():
     with Server(REPLY) as elsewhere, Server((307, b"", {"Location": f"{elsewhere.url}/v1/systemone"})) as server:
         assert "redirect" in ask(resolve(server.url, api_key=KEY), NOUL).message
@@ -100,7 +102,6 @@ def test_an_echoed_key_reaches_neither_an_error_nor_a_saved_reply():
     assert json.loads(sent.reply)["debug"] == "Bad header: Bearer [hidden]"
 
 
-@pytest.mark.usefixtures("each_http_client")
 def test_a_login_in_the_address_becomes_a_header_and_is_hidden_when_echoed():
     token = b64encode(b"ann:p@ss/word").decode()
     with Server((401, {"error": f"p@ss/word, or {token}, is wrong"})) as server:
@@ -114,7 +115,6 @@ def test_a_one_letter_key_does_not_garble_messages():
         assert ask(resolve(server.url, api_key="x"), NOUL).detail == "max_tokens_exceeded"
 
 
-@pytest.mark.usefixtures("each_http_client")
 def test_headers_arrive_once_and_one_that_equals_an_option_does_not_corrupt_the_answer():
     request = Request("s", {"q": {"type": "choice", "criteria": {"customer_support": None, "sales": None}}})
     with Server({"answers": {"q": {"type": "choice", "choice": "customer_support"}}}) as server:
@@ -131,7 +131,6 @@ def test_a_servers_message_is_short_and_can_always_be_encoded():
 
 
 @pytest.mark.parametrize("compressed", [False, True])
-@pytest.mark.usefixtures("each_http_client")
 def test_an_oversized_reply_is_refused(monkeypatch, compressed):
     monkeypatch.setattr(http, "MAX_REPLY_BYTES", 1000)
     body = b" " * 5000
@@ -139,65 +138,11 @@ def test_an_oversized_reply_is_refused(monkeypatch, compressed):
         assert "larger than" in ask(resolve(server.url), NOUL).message
 
 
-@pytest.mark.usefixtures("each_http_client")
 def test_a_dropped_connection_is_broken_and_a_stopped_server_is_unreachable():
     with Server((None, b"")) as server:
         assert ask(resolve(server.url), NOUL).cause == "broken"
     failure = ask(resolve(server.url), NOUL)
     assert (failure.cause, failure.message) == ("unreachable", f"nothing answers at {server.url}")
-
-
-@pytest.mark.usefixtures("each_http_client")
-def test_a_loopback_server_is_not_reached_through_a_proxy(monkeypatch):
-    with Server(REPLY) as proxy, Server(REPLY) as server:
-        monkeypatch.setenv("http_proxy", proxy.url)
-        ask(resolve(server.url), NOUL)
-    assert (len(server.seen), len(proxy.seen)) == (1, 0)
-
-
-def test_another_host_is_reached_through_the_proxy(monkeypatch):
-    with Server(REPLY) as proxy:
-        monkeypatch.setattr(http, "is_loopback", lambda _: False)
-        monkeypatch.setenv("http_proxy", proxy.url)
-        for name in ("no_proxy", "NO_PROXY"):
-            monkeypatch.delenv(name, raising=False)
-        with Server(REPLY) as server:
-            assert ask(resolve(server.url), NOUL).answers["risk"].label == "yes"
-            monkeypatch.setenv("no_proxy", "127.0.0.1")
-            ask(resolve(server.url), NOUL)
-    assert (len(proxy.seen), len(server.seen)) == (1, 1)
-
-
-def test_an_idle_connection_is_closed(monkeypatch, each_http_client):
-    monkeypatch.setattr(f"jevoss.backends.http_clients.{each_http_client}.IDLE_SECONDS", 0.1)
-
-    async def main():
-        closed = asyncio.Event()
-
-        async def answer(reader, writer):
-            await reader.readuntil(b"\r\n\r\n")
-            writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}")
-            await reader.read()
-            writer.close()
-            closed.set()
-
-        async with await asyncio.start_server(answer, "127.0.0.1", 0) as server, asyncio.timeout(20):
-            backend = backend_for(resolve(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"))
-            assert await backend.get("models") == b"{}"
-            await closed.wait()
-            await backend.close()
-
-    asyncio.run(main())
-
-
-def test_ipv4_limits_the_connection_to_ipv4(monkeypatch):
-    monkeypatch.setitem(sys.modules, "jevoss.backends.http_clients.light", None)
-    families, connector = [], aiohttp.TCPConnector
-    monkeypatch.setattr(aiohttp, "TCPConnector", lambda **k: families.append(k["family"]) or connector(**k))
-    with Server(REPLY) as server:
-        for ipv4 in (True, None):
-            ask(resolve(server.url, ipv4=ipv4), NOUL)
-    assert families == [socket.AF_INET, socket.AF_UNSPEC]
 
 
 @pytest.mark.parametrize(

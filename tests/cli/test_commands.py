@@ -96,7 +96,7 @@ def test_with_no_server_the_error_names_the_address_and_the_way_out(cli, monkeyp
     from jevoss.backends.base import CallError
 
     async def refuse(self, method, url, headers, body):
-        raise CallError("unreachable", f"nothing answers at {url.origin()}")
+        raise CallError("unreachable", f"nothing answers at {url}")
 
     monkeypatch.setattr("jevoss.backends.http.Transport.exchange", refuse)
     done = cli("probe", "starter")

@@ -73,12 +73,14 @@ PASSING = {
     "500, invalid UTF-8": lambda call: status(500, b"\xff\xfe\x00"),
     "503": lambda call: status(503),
     "429, negative wait": lambda call: status(429, Retry_After="-5"),
+    "429, Latin-1 wait": lambda call: hang_up_after(
+        call, b"HTTP/1.1 429 Busy\r\nRetry-After: bient\xf4t\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+    ),
     "429, wordy wait": lambda call: status(429, Retry_After="soon"),
 }
 
 
 @pytest.mark.parametrize("name", PASSING)
-@pytest.mark.usefixtures("each_http_client")
 def test_a_passing_fault_leaves_the_figures_of_a_clean_run(name):
     with faulty(lambda call: PASSING[name](call) if call.n % 3 == 0 else None) as server:
         report = jevoss.evaluate(ITEMS, server.url, workers=1)
@@ -87,7 +89,6 @@ def test_a_passing_fault_leaves_the_figures_of_a_clean_run(name):
 
 
 @pytest.mark.parametrize("fault", [stall, lambda call: stream(call, b" ", pause=0.01)], ids=["stall", "drip"])
-@pytest.mark.usefixtures("each_http_client")
 def test_a_reply_that_never_ends_times_out_and_is_asked_again(fault):
     with faulty(lambda call: fault(call) if call.n == 2 else None) as server:
         report = jevoss.evaluate(ITEMS, server.url, timeout=0.5)
@@ -146,7 +147,6 @@ def test_a_stop_does_not_wait_for_calls_that_are_only_backing_off():
     [lambda call: stream(call, b" " * 2**18), lambda call: status(200, bomb(), Content_Encoding="gzip")],
     ids=["endless", "compressed"],
 )
-@pytest.mark.usefixtures("each_http_client")
 def test_a_huge_reply_fails_one_request_in_bounded_memory(fault):
     bomb(), clean(jevoss.evaluate)
     with faulty(lambda call: fault(call) if call.n == 1 else None) as server:
@@ -267,7 +267,6 @@ def test_time_outs_are_misses_until_a_resume_answers_them():
     assert second.complete and len(server.calls) - asked == 2
 
 
-@pytest.mark.usefixtures("each_http_client")
 def test_a_server_that_dies_stops_the_run_and_a_resume_finishes_it():
     model, state = steady_model(), {"left": 30}
 

@@ -1,14 +1,14 @@
 """Anthropic's Messages API, with the answer held to the options by a schema. It gives no probabilities."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from msgspec import Struct, convert, field
+from msgspec import Struct, field
 
-from jevoss.backends.base import CallShape, Sent
+from jevoss.backends.base import Backend, CallShape, Sent
 from jevoss.backends.chat import prompt, rewriting
-from jevoss.backends.chat.claude import Claude, ClaudeUsage, effort, stopped
-from jevoss.backends.http_backend import HttpBackend
+from jevoss.backends.http import HttpBackend
 from jevoss.backends.optional_fields import Field
+from jevoss.errors import brief
 from jevoss.protocol import Answer, NoAnswer, Request, Usage
 from jevoss.target import Target
 from jevoss.vendors import ANTHROPIC
@@ -18,6 +18,55 @@ VERSION = "2026-10-21"
 ANSWER_TOKENS = 1024
 THINKING_TOKENS = 8192
 _ALWAYS_THINKS = "claude-opus-5-5"
+_STOPS = {
+    "refusal": prompt.REFUSED,
+    "max_tokens": prompt.CUT_OFF,
+    "model_context_window_exceeded": "the reply was cut off at the end of the model's context",
+    "schema_enforcement_failed": "the model's reply did not fit the schema",
+}
+
+
+class Claude(Backend):
+    """What the API and the `claude` program have in common."""
+
+    default_model = "claude-haiku-5-5"
+    named_by_model = True
+    family = "claude"
+    gives_probabilities = False
+    one_question = True
+    rewrites = True
+
+    @classmethod
+    def price_provider(cls, target: Target) -> str:
+        return "anthropic"
+
+    @classmethod
+    def may_think(cls, target: Target) -> bool:
+        """Of Claude 5.5, only Haiku is known to do without."""
+        return target.thinks or "haiku" not in target.model.lower()
+
+
+class ClaudeUsage(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+
+    def total(self, cost: float | None = None) -> Usage:
+        """Anthropic counts fresh, read and written input apart."""
+        read, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
+        tokens = None if self.input_tokens is None else self.input_tokens + (read or 0) + (written or 0)
+        return Usage(tokens, self.output_tokens, read, written, cost)
+
+
+def effort(target: Target) -> str:
+    return {"on": "high", "auto": "medium"}.get(target.reasoning or "", "low")
+
+
+def stopped(reason: str | None, category: str | None = None) -> NoAnswer:
+    """Why there is no answer, from a `stop_reason`."""
+    text = _STOPS.get(reason or "", f"the model stopped without an answer ({brief(reason, 40)})")
+    return NoAnswer(f"{text} ({brief(category, 40)})" if category else text)
 
 
 class _Block(Struct):
@@ -40,6 +89,7 @@ class _Message(Struct):
 class Anthropic(Claude, HttpBackend):
     route = "/messages"
     vendor = ANTHROPIC
+    usage_shape = ClaudeUsage
     call_shape = CallShape(0.8, 450, 40, copies=2)  # Each option is named again in the schema.
     optional_fields: ClassVar = {"thinking": Field(blamed="never"), "effort": Field(blamed="never")}
 
@@ -57,9 +107,6 @@ class Anthropic(Claude, HttpBackend):
         silent = self.optional.offer(request, {"thinking": self._thinking}) == {"thinking": {"type": "disabled"}}
         writing = rewriting.output_limit(request) if isinstance(request, rewriting.RewriteRequest) else 0
         return int(self.target.extra.get("max_tokens", writing + (ANSWER_TOKENS if silent else THINKING_TOKENS)))
-
-    def usage_of(self, reply: dict[str, Any]) -> Usage:
-        return convert(reply.get("usage"), ClaudeUsage).total()
 
     async def send(self, request: Request) -> Sent:
         offered = self.optional.offer(request, {"thinking": self._thinking, "effort": self._effort})

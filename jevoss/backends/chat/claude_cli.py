@@ -17,8 +17,8 @@ from msgspec import Struct, field
 
 from jevoss.backends.base import MAX_REPLY_BYTES, CallError, CallShape, Sent
 from jevoss.backends.chat import prompt
-from jevoss.backends.chat.claude import Claude, ClaudeUsage, effort, stopped
-from jevoss.backends.http_errors import classify
+from jevoss.backends.chat.anthropic import Claude, ClaudeUsage, effort, stopped
+from jevoss.backends.http import classify
 from jevoss.errors import InputError, brief
 from jevoss.protocol import Answer, NoAnswer, Request, Usage, malformed, strict_json
 from jevoss.target import Target

@@ -3,11 +3,11 @@
 import re
 from typing import Any, ClassVar
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
 from jevoss.backends.base import CallError, CallShape, Sent
 from jevoss.backends.chat import logprobs, prompt, rewriting
-from jevoss.backends.http_backend import HttpBackend
+from jevoss.backends.http import HttpBackend
 from jevoss.backends.optional_fields import Field
 from jevoss.errors import InputError, brief
 from jevoss.protocol import Answer, NoAnswer, Request, Usage, labels
@@ -21,6 +21,7 @@ FIRST_TOKEN_ROOM = 16
 FEW_LISTED = 5
 _OPENAI_MODEL = re.compile(r"(openai/)?(gpt-\d|o\d)")
 _FEW_LISTED = f"The server lists only {FEW_LISTED} tokens, so the probabilities of less likely options are estimates."
+_OPEN_SERVER_FIELDS = ("top_k", "min_p", "chat_template_kwargs")
 _EFFORT = {"on": "medium", "auto": None}
 _STOPS = {"length": prompt.CUT_OFF, "content_filter": "a content filter stopped the reply"}
 
@@ -78,14 +79,15 @@ class OpenAIChat(HttpBackend):
     gives_probabilities = False
     one_question = True
     rewrites = True
+    usage_shape = _Usage
     call_shape = CallShape(1.5, 250, 40, copies=2)  # Each option is named again in the schema.
     optional_fields: ClassVar = {
-        "temperature": Field(group="sampling", blamed="never"),
-        "top_p": Field(None, group="sampling", blamed="never"),
+        "temperature": Field(words="temperature|top_p", blamed="never"),
+        "top_p": Field(None, words="temperature|top_p", blamed="never"),
         "max_tokens": Field(None, blamed="never"),
         "top_logprobs": Field(None, blamed="never"),
-        "reasoning_effort": Field(words="support thinking|think value"),  # Ollama's words.
-        **dict.fromkeys(("top_k", "min_p", "chat_template_kwargs"), Field(None, group="open servers")),
+        "reasoning_effort": Field(words="reasoning_effort|support thinking|think value"),  # Ollama's words.
+        **dict.fromkeys(_OPEN_SERVER_FIELDS, Field(None, words="|".join(_OPEN_SERVER_FIELDS))),
     }
 
     @classmethod
@@ -129,9 +131,6 @@ class OpenAIChat(HttpBackend):
         if self._logprobs:
             return 1 if "max_tokens" in offered else FIRST_TOKEN_ROOM
         return THINKING_TOKENS if self.target.thinks or "reasoning_effort" not in offered else ANSWER_TOKENS
-
-    def usage_of(self, reply: dict[str, Any]) -> Usage:
-        return convert(reply.get("usage"), _Usage).total()
 
     async def send(self, request: Request) -> Sent:
         offered = self.optional.offer(request, self._settings)
