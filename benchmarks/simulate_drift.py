@@ -75,7 +75,7 @@ def loyal_shift(rng):
 
 def unnamed(windows):
     """The log does not say who sent each call."""
-    return lambda rng: [replace(calls, named_group=0 * calls.named_group) for calls in windows(rng)]
+    return lambda rng: [replace(calls, customer=0 * calls.customer) for calls in windows(rng)]
 
 
 NOTHING = {"answers": 0, "acted": 0, "confidence": 0, "length": 0}

@@ -1,7 +1,11 @@
-"""Groups of items that are not independent. A group is the unit of every interval, test, split and guarantee."""
+"""Groups of items that are not independent. A group is the unit of every interval, test, split and guarantee.
+
+Rows are linked by their text, and by their customer, which is any group that the user named. Both are given as
+digests, with 0 for none. Digests take far less memory than texts, and at 64 bits do not collide.
+"""
 
 from array import array
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,89 +14,100 @@ from jevoss.items import Item, canonical, is_finding
 from jevoss.runs.packed import own_parts
 from jevoss.stats.arrays import Clusters, Flags, Ints
 
+_MANY_CUSTOMERS = 5
+
 
 class Groups:
     """Each group goes by the position of its first item, so without any duplicates an item is its own group."""
 
     def __init__(self, items: Sequence[Item]) -> None:
-        self._items, self._alone = items, np.arange(len(items))
+        self._items = items
 
     @cached_property
-    def _same_state_and_name(self) -> tuple[Ints, Ints]:
-        # Hashes take far less memory than the texts, and at 64 bits do not collide.
-        states, names = array("q"), array("q")
-        for at, item in enumerate(own_parts(self._items)):
-            states.append(hash(text) if (text := canonical(item.state)) else at)
-            names.append(hash(item.group) if item.group else at)
-        return self._first_equal(np.asarray(states)), self._first_equal(np.asarray(names))
-
-    def _first_equal(self, keys: Ints) -> Ints:
-        ordered = np.sort(keys)
-        return first_equal(keys) if (ordered[1:] == ordered[:-1]).any() else self._alone
+    def digests(self) -> tuple[Ints, Ints]:
+        """Each item's state, up to case and spacing, and its customer."""
+        states, customers = array("q"), array("q")
+        for item in own_parts(self._items):
+            states.append(hash(canonical(item.state) or 0))
+            customers.append(hash(item.group or 0))
+        return np.asarray(states), np.asarray(customers)
 
     @cached_property
-    def _same_request(self) -> Ints:
-        state, wordings = self._same_state_and_name[0], dict[int, Hashable]()
-
-        def request(at: int, item: Item) -> Hashable:
-            if is_finding(item.id, item.tags):
-                return at  # A regression suite is a checklist and no sample, and its gate counts every line.
+    def _requests(self) -> Ints:
+        """A digest of the state and the questions. Only an item whose state is repeated needs one."""
+        state = first_equal(self.digests[0])
+        requests, wordings = np.zeros_like(state), dict[int, int]()
+        for at in np.flatnonzero(np.bincount(state)[state] > 1).tolist():
+            item = self._items[at]
             if id(item.questions) not in wordings:
                 wordings[id(item.questions)] = hash(canonical(item.questions))
-            return state[at], wordings[id(item.questions)]
-
-        repeated = np.flatnonzero(np.bincount(state)[state] > 1)
-        return self._first_with(request, repeated.tolist())
+            # A regression suite is a checklist and no sample, and its gate counts every line.
+            if not is_finding(item.id, item.tags):
+                requests[at] = hash((state[at], wordings[id(item.questions)]))
+        return requests
 
     @cached_property
     def of_item(self) -> Ints:
-        """Items with the same state and questions, up to case and spacing, or with the same `group`."""
-        return connected(self._same_request, self._same_state_and_name[1])
+        return group_rows(self._requests, self.digests[1])
 
     @cached_property
     def is_copy(self) -> Flags:
         """Whether an earlier item has the same state and questions."""
-        copy: Flags = self._same_request != self._alone
-        return copy
+        return first_equal(self._requests) < np.arange(len(self._items))
+
+    @cached_property
+    def split_unit(self) -> Ints:
+        """What a split keeps together: groups, and equal states.
+
+        A common state leaves its customers and is one unit. It says nothing about any of them, so nothing leaks.
+        """
+        states, customers = self.digests
+        return connected(first_equal(states), first_equal(customers, apart=_is_common(states, customers)))
 
     def split(self, item: Ints, parts: int, seed: int) -> Ints:
-        """Which of `parts` each of these items falls in. A group stays together, and so do equal states."""
-        units = Clusters(self._split_units[item])
+        """Which of `parts` each of these items falls in."""
+        units = Clusters(self.split_unit[item])
         part: Ints = (np.random.default_rng(seed).permutation(len(units)) % parts)[units.index]
         return part
 
-    @cached_property
-    def _split_units(self) -> Ints:
-        return connected(*self._same_state_and_name)
 
-    def _first_with(self, key: Callable[[int, Item], Hashable], among: Iterable[int]) -> Ints:
-        """For the items `among`, the first that has the same key. Any other item is its own first."""
-        if not (rows := list(among)):
-            return self._alone
-        first, seen = self._alone.copy(), dict[Hashable, int]()
-        first[rows] = [seen.setdefault(key(at, self._items[at]), at) for at in rows]
-        return first
+def group_rows(texts: Ints, customers: Ints) -> Ints:
+    """Each row's group. A common text stays with each of its customers, since it is they who were sampled."""
+    return connected(first_equal(texts, apart=_is_common(texts, customers)), first_equal(customers))
 
 
-def first_equal(keys: Ints) -> Ints:
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return np.asarray(first[inverse], np.int64)
+def _is_common(texts: Ints, customers: Ints) -> Flags:
+    """The rows whose text, such as "thanks", would chain many customers into one group.
+
+    A customer with only one text chains nobody. Its rows are plain duplicates, and count once with their like.
+    """
+    if not customers.any():
+        return np.zeros(len(texts), bool)
+    text, customer = first_equal(texts), first_equal(customers)
+    has_several_texts = np.isin(customer, customer[text != text[customer]])
+    chain = connected(text, customer)
+    customers_in_chain = np.bincount(chain[np.unique(customer[has_several_texts])], minlength=len(chain))
+    chained = has_several_texts & (customers_in_chain[chain] >= _MANY_CUSTOMERS)
+    text = first_equal(texts, apart=~chained)
+    return np.isin(text, text[customer != customer[text]])
+
+
+def first_equal(digests: Ints, apart: Flags | bool = False) -> Ints:
+    """For each row, the first that has the same digest. A row with 0, or that is kept `apart`, is its own first."""
+    first, rows = np.arange(len(digests)), np.flatnonzero(np.where(apart, 0, digests))
+    # Most suites have no duplicates, and a plain sort shows that quickly.
+    if not np.diff(np.sort(digests[rows])).all():
+        _, earliest, inverse = np.unique(digests[rows], return_index=True, return_inverse=True)
+        first[rows] = rows[earliest][inverse]
+    return first
 
 
 def connected(a: Ints, b: Ints) -> Ints:
     """The connected components of two partitions, each given as every member's first fellow member."""
-    members = np.arange(len(a))
-    if (b == members).all():
-        return a
-    parent = a.tolist()
-
-    def root(at: int) -> int:
-        while parent[at] != at:
-            parent[at] = parent[parent[at]]
-            at = parent[at]
-        return at
-
-    for at in np.flatnonzero(b != members).tolist():
-        low, high = sorted((root(at), root(int(b[at]))))
-        parent[high] = low
-    return np.array([root(at) for at in range(len(a))], np.int64)
+    root = a.copy()
+    while (root != root[b]).any():
+        # The later of two linked roots goes under the earlier, and every path is then shortened to one step.
+        np.minimum.at(root, np.maximum(root, root[b]), np.minimum(root, root[b]))
+        while (root != root[root]).any():
+            root = root[root]
+    return root

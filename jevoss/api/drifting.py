@@ -1,6 +1,5 @@
 """Drift: whether traffic or its answers changed. It needs no labels, and sends nothing."""
 
-import dataclasses
 import os
 from collections.abc import Sequence
 from itertools import count
@@ -9,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from jevoss.analysis.drift.calls import Calls, calls_of
-from jevoss.analysis.drift.periods import UNITS, cut, two_windows
+from jevoss.analysis.drift.calls import Calls, Codes, calls_of
+from jevoss.analysis.drift.periods import UNITS, cut, two_logs
 from jevoss.analysis.drift.summary import summarise_drift
-from jevoss.analysis.evaluation.traffic_log import log_warnings, share_lost
+from jevoss.analysis.evaluation.traffic_log import log_warnings
 from jevoss.analysis.gates import parse_gates
 from jevoss.analysis.gates.drift import check_drift_gates
 from jevoss.analysis.logged_actions import logged_actions
@@ -23,7 +22,8 @@ from jevoss.api.report import Report
 from jevoss.errors import InputError, flag, unknown_name
 from jevoss.logs.entries import LogSpec
 from jevoss.logs.group_column import with_usual_group
-from jevoss.results.drift import OF_REPLIES, DriftResult, DriftWarning, Every
+from jevoss.results.drift import OF_REPLIES, DriftResult, DriftSettings, DriftWarning, Every
+from jevoss.results.evidence import is_enough
 from jevoss.results.log import LogWarning
 from jevoss.results.messages import Message
 from jevoss.runs.command import flags, shell_line, short_path
@@ -34,7 +34,6 @@ from jevoss.settings.logs import LogSettings
 Traffic = LogSpec | Report
 # Drift needs no labels, fits nothing, and reports on the models itself.
 _UNRELATED = (LogWarning.SEVERAL_MODELS, LogWarning.DECIDED, LogWarning.UNMATCHED)
-_MOST_LOST = 0.05
 _REPLAYED = 500
 
 
@@ -65,25 +64,25 @@ def find_drift(specs: Sequence[Traffic], settings: Settings) -> Report:
     every = _checked(specs, settings)
     # Calls from one customer are alike, and would raise false alarms if each were a case of its own.
     settings = with_usual_group([spec for spec in specs if not _is_run(spec)], settings)
-    first = _read(specs[0], "the log" if every else "the first log", settings, settings.explicit().get("sure"))
-    # One threshold serves both, so that a change in it is not taken for drift.
-    sure = first.sure
+    codes: Codes = {}
+    first = _read(specs[0], "the log" if every else "the first log", settings, settings.explicit().get("sure"), codes)
     if every:
         sources, calls, periods = [first], first.calls, cut(first.calls.time, every, first.name)
     else:
-        sources = [first, second := _read(specs[1], "the second log", settings, sure)]
-        calls = first.calls.followed_by(second.calls)
-        periods = two_windows([first.name, second.name], len(first.calls), len(second.calls))
-    policies = [source.header.policy for source in sources]
-    names = [source.name for source in sources]
-    has_policy = any(policies) or any(source.decided for source in sources)
-    result = summarise_drift(
-        calls, periods, names, sure, policy=has_policy, policies_differ=policies[0] != policies[-1]
+        # One threshold serves both, so that a change in it is not taken for drift.
+        second = _read(specs[1], "the second log", settings, first.sure, codes)
+        sources, calls = [first, second], first.calls.followed_by(second.calls)
+        periods = two_logs([first.name, second.name], first.calls.time, second.calls.time)
+    used = DriftSettings(
+        sources=[source.name for source in sources],
+        every=every,
+        group=settings.group or (first.header.log.options.group if first.header.log else None),
+        sure=first.sure,
+        policy=any(source.header.policy or source.decided for source in sources),
     )
+    result = summarise_drift(calls, periods, used, first.header.policy != sources[-1].header.policy)
     warnings = [*(warning for source in sources for warning in source.warnings), *result.warnings]
-    complete = all(source.complete for source in sources)
-    group = settings.group or (first.header.log.options.group if first.header.log else None)
-    result = replace(result, warnings=warnings, complete=complete, settings=replace(result.settings, group=group))
+    result = replace(result, warnings=warnings, complete=all(source.complete for source in sources))
     if result.cause:
         swapped = any(warning.code is DriftWarning.WRONG_ORDER for warning in result.warnings)
         replay = _replay(sources[swapped], sources[swapped - 1], settings, result)
@@ -118,7 +117,7 @@ def _reading_options(settings: Settings) -> dict[str, Any]:
     return settings.explicit(*LogSettings.__struct_fields__)
 
 
-def _read(spec: Traffic, fallback_name: str, settings: Settings, sure: float | None) -> _Source:
+def _read(spec: Traffic, fallback_name: str, settings: Settings, sure: float | None, codes: Codes) -> _Source:
     with open_traffic(spec, settings) as run:
         path = str(run.path) if _is_run(spec) else os.fspath(spec) if isinstance(spec, str | os.PathLike) else None
         name, header, table = short_path(path) if path else fallback_name, run.header, read_table(run)
@@ -129,14 +128,22 @@ def _read(spec: Traffic, fallback_name: str, settings: Settings, sure: float | N
             for warning in log_warnings(table, header)
             if warning.code not in _UNRELATED
         ]
-        complete = share_lost(table, header.log) <= _MOST_LOST if header.log else header.status == "complete"
-        if not (complete or header.log):
-            warnings.append(Message(DriftWarning.UNFINISHED, source=name))
         sure = header.settings.sure if sure is None else sure
         logged = logged_actions(run, table.decisions) if table.acted is None else None
-        table = table if logged is None else dataclasses.replace(table, acted=logged)
-        calls = calls_of(table, sure, header.log.options.question if header.log else None, header.load_policy())
-        return _Source(name, path, _is_run(spec), header, sure, calls, warnings, complete, logged is not None)
+        actions = table.acted if logged is None else logged
+        acted = table.baseline.stated >= sure if actions is None else actions[table.baseline.decision]
+    calls = calls_of(table, codes, acted, header.log.options.question if header.log else None, header.load_policy())
+    # A failed call is part of the traffic and is compared, but a call without a time lies in no period.
+    compared = np.sum(~np.isnan(calls.time)) if settings.every else len(calls)
+    lost = sum(problem.count for problem in header.log.broken) + header.log.dropped if header.log else 0
+    complete = is_enough(int(compared), len(calls) + lost)
+    if not header.log and header.status != "complete":
+        complete = False
+        warnings.append(Message(DriftWarning.UNFINISHED, source=name))
+    if calls.failed.all():
+        complete = False
+        warnings.append(Message(DriftWarning.NO_ANSWERS, source=name))
+    return _Source(name, path, _is_run(spec), header, sure, calls, warnings, complete, logged is not None)
 
 
 def _replay(source: _Source, latest: _Source, settings: Settings, result: DriftResult) -> list[str]:

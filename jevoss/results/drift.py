@@ -10,6 +10,10 @@ from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.gate import GateResult
 from jevoss.results.messages import Code, Message
 
+FALSE_ALARMS = 0.05
+MINIMUM_CHANGE = 0.03
+MINIMUM_LENGTH_CHANGE = 0.10
+
 Every = Literal["hour", "day", "week", "month"]
 What = Literal[
     "model",
@@ -57,13 +61,13 @@ class Span(Result, frozen=True):
 
 
 class Change(Result, frozen=True, kw_only=True):
-    question: Name | None
+    question: Name | None = None
     """None for what belongs to a whole call."""
     what: What
     label: NameOrPath | None = None
     """The answer or the model whose share this is."""
-    before: float | None
-    after: float | None
+    before: float | None = None
+    after: float | None = None
     estimate: Inline[Estimate]
     span: Inline[Span | None] = None
     wording: UserText[str] | UnsetType = UNSET
@@ -128,16 +132,16 @@ class DriftSettings(Result, frozen=True, kw_only=True):
     sure: float
     policy: bool
     """Whether a run's policy, and not `sure`, says which answers are acted on."""
-    false_alarms: float
-    minimum_change: float
-    minimum_length_change: float
+    false_alarms: float = FALSE_ALARMS
+    minimum_change: float = MINIMUM_CHANGE
+    minimum_length_change: float = MINIMUM_LENGTH_CHANGE
 
 
 class DriftResult(Result, frozen=True, kw_only=True):
     format: int = REPORT_FORMAT
     kind: Literal["drift"] = "drift"
     complete: bool = True
-    """False when a run is unfinished, or over 5% of a log's lines are broken."""
+    """False when a run is unfinished, too many of a log's lines could not be compared, or it has no valid answer."""
     verdict: Literal["drifted", "no change shown"]
     enough_data: bool
     warnings: list[Message]
@@ -168,8 +172,6 @@ class Evidence(Code):
     MODEL_NAME = "The model's name changed."
     POLICY = "The two runs have different policies."
     OTHER_ANSWERS = "The same requests got other answers, more often than plain repeats do."
-    SAME_REQUESTS_MOVED = "The change also shows in the {requests:,} requests that were sent both before and after."
-    SAME_REQUESTS_STILL = "The change does not show in the {requests:,} requests that were sent both before and after."
     LENGTH = "The length of the texts changed."
     QUESTIONS = "The questions changed."
 
@@ -178,13 +180,14 @@ class Evidence(Code):
 class DriftWarning(Code):
     FOR_SOURCE = "{source}: {warning}"
     UNFINISHED = "{source} is an unfinished run. The figures use the calls that it has."
+    NO_ANSWERS = "No call in {source} has a valid answer."
     WRONG_ORDER = "{second} is older than {first}. Every change is still from {first} to {second}."
     OVERLAP = "The two logs overlap in time. If they hold the same calls, a change looks smaller than it is."
     NO_TIME = "{calls:,} of {total:,} calls have no time, and are left out."
     EMPTY_PERIODS = "{empty:,} of {periods:,} {every}s have no calls, and are left out."
     UNMATCHED_PARTS = "The log covers different parts of its {every}s, so a regular cycle may look like drift."
     LARGE_GROUPS = (
-        "Up to {share:percent} of the calls in one {window} come from {groups}. "
+        "Up to {share:percent} of the calls in one {window} come from large groups ({groups:,} in all). "
         "A group is one customer or one repeated text. A change in a single group is not called drift."
     )
     FEW_ANSWERS = "There are too few answers to {questions:quoted} to show a change."
@@ -192,7 +195,7 @@ class DriftWarning(Code):
     VARYING_WORDING = (
         "The wording of {questions:quoted} varies from call to call, so an edit shows only if it changes the length."
     )
-    NEW_MODEL = "A new model, {model}, answered {calls:,} of {total:,} calls. That is too few to count as drift."
+    NEW_MODEL = "The model {models:quoted} is new, but answered too few calls to count as drift."
     MANY_FAILURES = "{share:percent} of the calls failed."
     OTHER_ANSWERS = (
         '{changed:,} of the {requests:,} requests that were sent again got another answer to "{question}". '

@@ -225,13 +225,33 @@ def test_a_log_with_many_broken_lines_is_incomplete(cli, logs):
     assert "Warning: same.jsonl:" in done.out
 
 
+@pytest.mark.parametrize(("every_nth", "code"), [(2, 3), (50, 0)])
+def test_a_log_with_many_unreadable_times_is_incomplete(cli, every_nth, code):
+    calls = lines(0, 300) + lines(1, 300, week=1)
+    for call in calls[1::every_nth]:
+        call["time"] = "around teatime"
+    done = cli("drift", write_log(Path("log.jsonl"), calls), "--every", "week", "--fail-on-drift")
+    assert done.code == code
+    assert ("No change shown." in done.out, "Gate passed" in done.out) == (code == 0, code == 0)
+
+
+@pytest.mark.parametrize("older", ["a.jsonl", "failed.jsonl"])
+def test_a_log_without_a_valid_answer_is_incomplete(cli, logs, older):
+    invalid = {"response": {"answers": {"team": {"choice": "nobody"}}}}
+    write_log(Path("failed.jsonl"), (call | invalid for call in lines(1, 100, week=1)))
+    done = cli("drift", older, "failed.jsonl")
+    assert done.code == 3
+    assert "No call in failed.jsonl has a valid answer." in done.out
+    assert "No change shown" not in done.out
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         (["a.jsonl"], "Give two logs"),
         (["a.jsonl", "b.jsonl", "--every", "week"], "Give two logs"),
         (["a.jsonl", "--every", "weekly"], 'Did you mean "week"?'),
-        (["a.jsonl", "--every", "week"], "Use --every day"),
+        (["a.jsonl", "--every", "week"], "Use a shorter period"),
         (["a.jsonl", "nothing.jsonl"], "no log or run at nothing.jsonl"),
         (["a.jsonl", "b.jsonl", "--out", "drift.csv"], "lists no single answers"),
         (["a.jsonl", "b.jsonl", "--require", "acted>=0.5"], 'Did you mean "diff.acted"?'),

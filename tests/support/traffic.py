@@ -5,13 +5,20 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from jevoss.analysis.drift.calls import Calls, Wording
-from jevoss.analysis.drift.periods import cut, two_windows
+from jevoss.analysis.drift.calls import Calls
+from jevoss.analysis.drift.periods import cut, two_logs
 from jevoss.analysis.drift.summary import summarise_drift
+from jevoss.results.drift import DriftSettings
 
 FOUR = (0.2, 0.3, 0.3, 0.2)
 MONDAY = datetime(2026, 3, 2, tzinfo=UTC).timestamp()
 DAY, WEEK = 86400, 7 * 86400
+# The answer "c3" has the code 3.
+CODES = {("team", f"c{at}"): at for at in range(77)}
+
+
+def code_of(text, context=""):
+    return CODES.setdefault((context, text), len(CODES))
 
 
 def moved(shares, first):
@@ -40,22 +47,19 @@ def window(rng, n, shares=FOUR, week=0, customers=None, model="jev-1", confidenc
     failed, state = rng.random(n) < failures, rng.integers(1, 2**62, n)
     stated = np.where(failed, np.nan, np.ceil(chance * 100) / 100)
     return Calls(
+        codes=CODES,
         time=MONDAY + WEEK * (week + np.sort(rng.random(n))),
-        model=np.where(failed, -1, 0),
+        model=np.where(failed, -1, code_of(model)),
         length=np.maximum(np.exp(rng.normal(length + level / 2, 0.6)).round(), 20),
         state=state,
         request=state.copy(),
-        named_group=group,
+        customer=group,
         call=np.arange(n),
-        question=np.zeros(n, np.int64),
-        wording=np.zeros(n, np.int64),
+        question=np.full(n, code_of("team")),
+        wording=np.full(n, code_of("Which team?")),
         answer=np.where(failed, -1, answer),
         confidence=stated,
         acted=stated >= 0.8,
-        models=[model],
-        questions=["team"],
-        wordings=[Wording(1, 60, "Which team?")],
-        classes=[("team", f"c{at}") for at in range(len(shares))],
     )
 
 
@@ -66,27 +70,31 @@ def joined(windows):
     return first
 
 
+def summary(calls, periods):
+    return summarise_drift(calls, periods, DriftSettings(sources=["log"], every=periods.every, sure=0.8, policy=False))
+
+
 def between(before, after):
-    return summarise_drift(before.followed_by(after), two_windows(["a", "b"], len(before), len(after)), ["a", "b"])
+    return summary(before.followed_by(after), two_logs(["a", "b"], before.time, after.time))
 
 
 def over(windows, every="week"):
     calls = joined(windows)
-    return summarise_drift(calls, cut(calls.time, every, "log"), ["log"])
+    return summary(calls, cut(calls.time, every, "log"))
 
 
 def log_lines(calls):
     """The plain log layout."""
-    labels = [label for _, label in calls.classes]
+    labels = calls.texts[: max(calls.answer.max() + 1, len(FOUR))]
     questions = {"team": {"type": "choice", "instructions": "Which team?", "criteria": dict.fromkeys(labels)}}
-    columns = (calls.time, calls.state, calls.length, calls.named_group, calls.model, calls.answer, calls.confidence)
+    columns = (calls.time, calls.state, calls.length, calls.customer, calls.model, calls.answer, calls.confidence)
     for time, state, length, group, model, answer, p in zip(*(column.tolist() for column in columns), strict=True):
         line = {"time": round(time), "request": {"state": f"{state:x}".ljust(int(length), "x"), "questions": questions}}
         line["response"] = {"error": {"message": "Overloaded"}}
         if answer >= 0:
             probabilities = dict.fromkeys(labels, round((1 - p) / (len(labels) - 1), 6)) | {labels[answer]: p}
             reply = {"type": "choice", "choice": labels[answer], "confidence": p, "probabilities": probabilities}
-            line["response"] = {"model": calls.models[model], "answers": {"team": reply}}
+            line["response"] = {"model": calls.texts[model], "answers": {"team": reply}}
         yield line | ({"customer": f"{group:x}"} if group else {})
 
 

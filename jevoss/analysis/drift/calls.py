@@ -1,167 +1,240 @@
-"""Traffic as plain columns, which need far less memory than its items."""
+"""Traffic as plain columns, which need far less memory than its items, and the measures that are taken of it."""
 
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 
-from jevoss.analysis.groups import connected, first_equal
+from jevoss.analysis.groups import group_rows
 from jevoss.analysis.table import NONE, Table
 from jevoss.errors import brief
-from jevoss.items import canonical
 from jevoss.logs.questions import is_inferred
 from jevoss.policy.deciding import Policy
 from jevoss.protocol import Question
-from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, rows_by_key
+from jevoss.results.drift import LENGTHS, MINIMUM_CHANGE, MINIMUM_LENGTH_CHANGE, What
+from jevoss.results.estimate import Estimate
+from jevoss.stats.arrays import Flags, Floats, Ints, rows_by_key
+from jevoss.stats.intervals import rounded_estimate
 
-K = TypeVar("K", bound=Hashable)
-
-# A group is large when it has more than one of these shares of the calls, and at least this many.
-_LARGE_SHARE, _LARGE_SHARE_OF_PERIOD, _LARGE_CALLS = 0.05, 0.15, 20
+MOST_QUESTIONS = 100
+# Rarer classes are counted together, as one without a name.
+_MOST_ANSWERS, _MOST_VERSIONS = 255, 20
 _encode = msgspec.json.Encoder().encode
 
-
-class Wording(NamedTuple):
-    digest: int
-    length: int
-    start: str
+Name = tuple[str, str]
+"""What tells it apart, such as an answer's question or the whole of a wording, and the text that is shown."""
+Codes = dict[Name, int]
+"""A number for each model, question, wording and answer. Logs that are compared share one."""
 
 
 @dataclass(frozen=True)
 class Calls:
     """A row a call, and a row a decision. Decisions are in the order of their calls."""
 
+    codes: Codes
     time: Floats
     model: Ints
+    """Like `question`, `wording` and `answer`, one of `codes`, or `NONE` where there is none."""
     length: Floats
     """The state's characters, or NaN if there is none."""
     state: Ints
-    """Equal for states that differ only in case or spacing. Like the next two, it is a hash, and 0 if unknown."""
+    """Equal for states that differ only in case or spacing. Like the next two, it is a digest, and 0 if unknown."""
     request: Ints
     """Equal only for the very same state and questions."""
-    named_group: Ints
+    customer: Ints
 
     call: Ints
     question: Ints
     wording: Ints
     answer: Ints
-    """An index into `classes`, or `NONE` for a failure."""
     confidence: Floats
     acted: Flags
-
-    models: list[str]
-    questions: list[str]
-    wordings: list[Wording]
-    classes: list[tuple[str, str]]
 
     def __len__(self) -> int:
         return len(self.time)
 
     def followed_by(self, other: Self) -> Self:
-        columns, names = {"call": other.call + len(self)}, dict[str, Any]()
-        for column, listed in _CODED.items():
-            names[listed], codes = _merged(getattr(self, listed), getattr(other, listed))
-            columns[column] = codes[getattr(other, column)]
-        joined: dict[str, Any] = {
-            field.name: np.concatenate([getattr(self, field.name), columns.get(field.name, getattr(other, field.name))])
-            for field in fields(self)
-            if field.name not in names
-        }
-        return replace(self, **joined, **names)
+        other = replace(other, call=other.call + len(self))
+        names = [field.name for field in fields(self) if field.name != "codes"]
+        joined: dict[str, Any] = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
+        return replace(self, **joined)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """What each code stands for."""
+        return [text for _, text in self.codes]
 
     @cached_property
     def failed(self) -> Flags:
         """Whether a call got no answer at all."""
-        return np.asarray(np.bincount(self.call, self.answer >= 0, len(self)) == 0)
+        return np.bincount(self.call, self.answer >= 0, len(self)) < 1
 
     @cached_property
     def group(self) -> Ints:
-        """Calls are linked by a named group, or by the same state."""
-        by_name = _first_known(self.named_group)
-        if not self.named_group.any():
-            return _first_known(self.state)
-        linked = connected(_first_known(self.state), by_name)
-        # Common texts, such as "thanks", can chain most customers into one group. They then link no named groups.
-        apart = np.where(self.named_group != 0, by_name, _first_known(self.state * (self.named_group == 0)))
-        return apart if (_in_large(linked) & ~_in_large(apart)).any() else linked
+        return group_rows(self.state, self.customer)
 
-    def in_large_group(self, period: Ints) -> Flags:
-        """A group may be large among all calls, or in a single period."""
-        large = _in_large(self.group)
-        for _, rows in rows_by_key(period):
-            large[rows] |= _in_large(self.group[rows], _LARGE_SHARE_OF_PERIOD)
-        return np.isin(self.group, self.group[large])
+    @cached_property
+    def by_question(self) -> dict[str, Ints]:
+        """The decisions of the questions that are asked most often."""
+        compared = commonest(self.question)[:MOST_QUESTIONS]
+        return {self.texts[code]: rows for code, rows in rows_by_key(self.question) if code in compared}
 
 
-_CODED = {"model": "models", "question": "questions", "wording": "wordings", "answer": "classes"}
+def commonest(codes: Ints) -> Ints:
+    """The codes that occur, the commonest first."""
+    found, counts = np.unique(codes[codes >= 0], return_counts=True)
+    return found[np.argsort(-counts, kind="stable")]
 
 
-def _merged(first: Sequence[K], second: Sequence[K]) -> tuple[list[K], Ints]:
-    """All names, and the new code of each of the second's. The last entry keeps `NONE` as it is."""
-    codes = {name: code for code, name in enumerate(first)}
-    recoded = np.array([*(codes.setdefault(name, len(codes)) for name in second), NONE], np.int64)
-    return list(codes), recoded
-
-
-def _first_known(keys: Ints) -> Ints:
-    return np.where(keys == 0, np.arange(len(keys)), first_equal(keys))
-
-
-def _in_large(group: Ints, share: float = _LARGE_SHARE) -> Flags:
-    groups = Clusters(group)
-    sizes = groups.sizes[groups.index]
-    return np.asarray((sizes > share * len(group)) & (sizes >= _LARGE_CALLS))
-
-
-def calls_of(table: Table, sure: float, assumed: str | None = None, policy: Policy | None = None) -> Calls:
-    """The baseline requests of a run. Without a policy, an answer is acted on from the probability `sure`.
+def calls_of(table: Table, codes: Codes, acted: Flags, assumed: str | None, policy: Policy | None) -> Calls:
+    """The baseline requests of a run.
 
     `assumed` is the wording that the user gave for calls that were logged without one. The wording of the run's
     `policy` is undone, since its callers asked the original.
     """
-    answers, decisions = table.baseline, table.decisions
+
+    def coded(names: Iterable[Name]) -> Ints:
+        # The last entry lets `NONE` as an index stay `NONE`.
+        return np.array([*(codes.setdefault(name, len(codes)) for name in names), NONE])
+
+    def wording_code(question: Question) -> int:
+        instructions = question.get("instructions") or ""
+        if is_inferred(question) or instructions == assumed:
+            return NONE
+        whole = _encode([question["type"], instructions, question.get("criteria")]).decode()
+        return codes.setdefault((whole, brief(instructions)), len(codes))
+
+    answers, decisions, traffic = table.baseline, table.decisions, table.traffic
+    wordings, asked = [], []
+    for item in decisions.templates:
+        questions = policy.reworded(item.request(), undo=True).questions if policy else item.questions
+        wordings.append([*map(wording_code, questions.values())])
+        asked.append(hash(_encode(item.questions)))
+    template = decisions.template.tolist()
+    texts = [item.state if isinstance(item.state, str) else _encode(item.state).decode() for item in decisions.items]
+    requests = [hash((text, asked[at])) for text, at in zip(texts, template, strict=True)]
+    state, customer = decisions.groups.digests
     sent, call = np.unique(answers.item, return_inverse=True)
-    items = [decisions.items[at] for at in sent.tolist()]
-    wordings: dict[Wording, int] = {}
-    # Items share their `questions` object, so each is read once.
-    asking = {id(item.questions): item for item in decisions.items}
-    asked = {
-        key: policy.reworded(item.request(), undo=True).questions if policy else item.questions
-        for key, item in asking.items()
-    }
-    codes = {key: [_wording_code(q, assumed, wordings) for q in questions.values()] for key, questions in asked.items()}
-    wording = np.array([code for item in decisions.items for code in codes[id(item.questions)]], np.int64)
-    digests = {key: hash(_encode(item.questions)) for key, item in asking.items()}
-    texts = [item.state if isinstance(item.state, str) else _encode(item.state).decode() for item in items]
-    state = np.array([hash(key) if (key := canonical(item.state)) else 0 for item in items], np.int64)
-    request = [hash((text, digests[id(item.questions)])) for text, item in zip(texts, items, strict=True)]
     return Calls(
-        time=table.traffic.item_time[sent],
-        model=table.traffic.item_model[sent],
-        length=np.where(state != 0, np.fromiter(map(len, texts), np.float64), np.nan),
-        state=state,
-        request=np.array(request, np.int64) * (state != 0),
-        named_group=np.array([hash(item.group) if item.group else 0 for item in items], np.int64),
+        codes=codes,
+        time=traffic.item_time[sent],
+        model=coded(("", model) for model in traffic.model_names)[traffic.item_model[sent]],
+        length=np.where(state, [*map(len, texts)], np.nan)[sent],
+        state=state[sent],
+        request=np.where(state, requests, 0)[sent],
+        customer=customer[sent],
         call=call,
-        question=decisions.classes.question_id[answers.question],
-        wording=wording[answers.decision],
-        answer=answers.class_of(answers.label),
+        question=coded((name, name) for name in decisions.classes.ids)[decisions.classes.question_id[answers.question]],
+        wording=np.array([code for at in template for code in wordings[at]])[answers.decision],
+        answer=coded(decisions.classes.names)[answers.class_of(answers.label)],
         confidence=answers.stated,
-        acted=answers.stated >= sure if table.acted is None else table.acted[answers.decision],
-        models=table.traffic.model_names,
-        questions=decisions.classes.ids,
-        wordings=list(wordings),
-        classes=decisions.classes.names,
+        acted=acted,
     )
 
 
-def _wording_code(question: Question, assumed: str | None, codes: dict[Wording, int]) -> int:
-    """`NONE` where the log has only what its replies imply."""
-    instructions = question.get("instructions") or ""
-    if is_inferred(question) or instructions == assumed:
-        return NONE
-    text = _encode([question["type"], instructions, question.get("criteria")]).decode()
-    return codes.setdefault(Wording(hash(text), len(text), brief(instructions)), len(codes))
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """What is compared. It gives some calls a number from 0 to 1, or a class."""
+
+    what: What
+    question: str | None
+    call: Ints
+    values: np.ndarray
+    classes: Sequence[str | None] = ()
+    """If there are any, `values` are indices into them."""
+    log_start: float = 0
+    log_width: float = 1
+    """For a length, the logarithm that the value 0 stands for, and what the value 1 adds to it."""
+
+    def values_of(self, code: int | None) -> Floats | Flags:
+        return np.asarray(self.values if code is None else self.values == code)
+
+    def label(self, code: int | None) -> str | None:
+        """A wording is the user's text, and never a label."""
+        return None if code is None or self.what == "wording" else self.classes[code]
+
+    def is_large(self, change: Floats) -> Flags:
+        minimum = math.log1p(MINIMUM_LENGTH_CHANGE) / self.log_width if self.what in LENGTHS else MINIMUM_CHANGE
+        return np.abs(change) >= minimum - 1e-9
+
+    def level(self, mean: float) -> float:
+        """A mean of `values` in the user's terms. For a length that is the geometric mean."""
+        return round(math.exp(self.log_start + mean * self.log_width) if self.what in LENGTHS else float(mean), 10)
+
+    def size(self, change: float) -> float:
+        return math.expm1(change * self.log_width) if self.what in LENGTHS else change
+
+
+def converted(estimate: Estimate, convert: Callable[[float], float]) -> Estimate:
+    return rounded_estimate(convert(estimate.value), convert(estimate.low), convert(estimate.high), estimate.n)
+
+
+def measures_of(calls: Calls) -> Iterator[Measure]:
+    """Some of them have no calls."""
+    named = np.flatnonzero(calls.model >= 0)
+    yield _classes("model", None, named, calls.model[named], calls.texts, _MOST_VERSIONS)
+    yield Measure("failures", None, np.arange(len(calls)), calls.failed)
+    if len(stated := np.flatnonzero(calls.length > 0)):
+        logs = np.log(calls.length[stated])
+        yield _length("length", None, stated, logs)
+        yield _length("length spread", None, stated, _deviations(logs))
+    # A failed call may have been logged without its questions.
+    served = np.flatnonzero(~calls.failed)
+    for question, rows in calls.by_question.items():
+        if len(rows := rows[~calls.failed[calls.call[rows]]]):
+            if len(rows) < len(served):
+                yield Measure("questions", question, served, np.isin(served, calls.call[rows]))
+            yield from _of_wording(calls, question, rows[calls.wording[rows] >= 0])
+            if (unanswered := calls.answer[rows] == NONE).any():
+                yield Measure("failures", question, calls.call[rows], unanswered)
+            yield from _of_answers(calls, question, rows[~unanswered])
+
+
+def _of_wording(calls: Calls, question: str, rows: Ints) -> Iterator[Measure]:
+    call, wording = calls.call[rows], calls.wording[rows]
+    versions = len(np.unique(wording))
+    if versions > 1:
+        yield _classes("wording", question, call, wording, calls.texts, _MOST_VERSIONS)
+    if versions > _MOST_VERSIONS:
+        lengths = np.array([len(whole) for whole, _ in calls.codes])
+        yield _length("wording length", question, call, np.log(lengths[wording]))
+
+
+def _of_answers(calls: Calls, question: str, rows: Ints) -> Iterator[Measure]:
+    call, answer, confidence, acted = calls.call[rows], calls.answer[rows], calls.confidence[rows], calls.acted[rows]
+    yield _classes("answers", question, call, answer, calls.texts, _MOST_ANSWERS)
+    known = ~np.isnan(confidence)
+    if known.any() or acted.any():
+        yield Measure("acted", question, call, acted)
+    if not acted.all():
+        # One answer may gain the confidence that another loses, which leaves every other measure as it was.
+        yield _classes("acted answers", question, call[acted], answer[acted], calls.texts, _MOST_ANSWERS)
+    if known.any():
+        yield Measure("confidence", question, call[known], confidence[known])
+        yield Measure("confidence spread", question, call[known], _deviations(confidence[known]))
+        if not known.all():
+            yield Measure("no probability", question, call, ~known)
+
+
+def _deviations(values: Floats) -> Floats:
+    """These grow when values move apart around an unchanged mean."""
+    return np.abs(values - np.median(values))
+
+
+def _length(what: What, question: str | None, call: Ints, logs: Floats) -> Measure:
+    start, width = logs.min(), max(np.ptp(logs), 1)
+    return Measure(what, question, call, (logs - start) / width, log_start=start, log_width=width)
+
+
+def _classes(what: What, question: str | None, call: Ints, codes: Ints, texts: Sequence[str], most: int) -> Measure:
+    counts, named = np.bincount(codes), commonest(codes)
+    if len(named) > most:
+        # Classes that tie at the limit are all left out. Keeping the first would favour the older calls.
+        named = named[counts[named] > counts[named[most]]]
+    recoded = np.full(len(counts), len(named))
+    recoded[named] = np.arange(len(named))
+    return Measure(what, question, call, recoded[codes], [*(texts[code] for code in named), None])

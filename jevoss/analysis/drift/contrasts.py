@@ -1,213 +1,214 @@
-"""Changes in a mean between sets of periods, with groups as the unit. A group may span periods.
+"""Changes in a mean, or in a mix of classes, between sets of periods. Groups are the unit, and may span periods.
 
-A contrast sets some periods against others. Every sum of squares that it needs is a quadratic form in one matrix of
-periods by periods, so many contrasts cost little more than one.
+Every sum of squares that a contrast needs is a quadratic form in one matrix of periods by periods, so many contrasts
+cost little more than one.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
+from jevoss.analysis.drift.periods import Contrast
 from jevoss.results.estimate import Estimate
 from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, rows_by_key
-from jevoss.stats.intervals import FIXED, effective_n, rounded_estimate, wilson
+from jevoss.stats.intervals import FIXED, Mean, rounded_estimate, unpaired_difference, wilson
 
-Z95 = FIXED.z(1)
-_BLOCK = 2**20
+_Z95 = FIXED.z(1)
+POWER_Z = NormalDist().inv_cdf(0.8)
+_BLOCK_ROWS = 4096
 _TINY = 1e-18
+# Beyond this many standard errors, a class's change is taken as it stands.
+_CLEAR = 3
+# The standard deviation of z tanh z - sech² z, for a normal z of any mean, is under this.
+_STEIN_SPREAD = 1.4
+
+
+class _SparseMatrix:
+    """A row a group. It stands in for scipy's, which takes half as long to import as a small log takes to compare."""
+
+    def __init__(self, row: Ints, column: Ints, width: int) -> None:
+        self.cells = Clusters(row * width + column)
+        self._width, self._column = width, self.cells.shared(column)
+        row = self.cells.shared(row)
+        # A row with one cell adds only to the diagonal. The others are multiplied in dense blocks.
+        spanning = np.flatnonzero(np.bincount(row)[row] > 1)
+        block, place = np.divmod(Clusters(row[spanning]).index, _BLOCK_ROWS)
+        self._blocks = [(spanning[at], place[at]) for _, at in rows_by_key(block)]
+
+    def gram(self, values: Floats) -> Floats:
+        """MᵀM, where each cell of M holds the sum of its values."""
+        sums, gram = self.cells.sums(values), np.zeros((self._width, self._width))
+        for cells, place in self._blocks:
+            block = np.zeros((place[-1] + 1, self._width))
+            block[place, self._column[cells]] = sums[cells]
+            gram += block.T @ block
+        np.fill_diagonal(gram, np.bincount(self._column, sums**2, self._width))
+        return gram
 
 
 class Shift(NamedTuple):
     """One measure from 0 to 1. Each array has a value for each contrast."""
 
-    before: Floats
-    after: Floats
+    means: Floats
+    """Like `variances`, a row for before and one for after."""
+    variances: Floats
+    change: Floats
     error: Floats
     """The standard error of the change if nothing changed."""
-    lenient_error: Floats
+    score: Floats
+    """The size of the change, in standard errors."""
+    lenient_score: Floats
     """The same, were it no matter that a change comes from few groups."""
     design_effect: Floats
     """How many calls are worth one independent call."""
-    variance_before: Floats
-    variance_after: Floats
-
-    @property
-    def change(self) -> Floats:
-        return self.after - self.before
-
-    @property
-    def z(self) -> Floats:
-        return self.change / self.error
 
 
 class Contrasts:
-    """The rows that have some measure, and those contrasts that have rows on both sides."""
+    """The calls that have some measure, in those contrasts that have some of them on both sides."""
 
-    def __init__(self, group: Ints, period: Ints, before: Flags, after: Flags, *, large_groups: bool = False) -> None:
-        """`before` and `after` have a row a contrast, and a column a period.
-
-        With `large_groups`, the lenient error takes calls as independent, since a large group hides its own change.
-        """
-        self._large_groups = large_groups
-        self._periods = periods = before.shape[1]
-        self._groups = groups = Clusters(group)
-        # A cell is one group's rows in one period.
-        keys, self._cell, sizes = np.unique(groups.index * periods + period, return_inverse=True, return_counts=True)
-        self._cell_group, self._cell_period = np.divmod(keys, periods)
-        self._cell_size = sizes.astype(np.float64)
-        self._spanning = np.bincount(self._cell_group) > 1
-        self._repeated = int(np.count_nonzero(groups.sizes > 1))
-        self._period_size = np.bincount(period, minlength=periods).astype(np.float64)
-        self.kept: Ints = np.flatnonzero((before @ self._period_size > 0) & (after @ self._period_size > 0))
-        """The contrasts, among those given, that every array is about."""
-        before, after = before[self.kept], after[self.kept]
-        self.rows_before, self.rows_after = before @ self._period_size, after @ self._period_size
-        self._before, self._after = before / self.rows_before[:, None], after / self.rows_after[:, None]
-        self._weights = self._after - self._before
-        sizes_squared, _ = self._products(np.arange(len(keys)), self._cell_size)
-        self._independent = 1 / self.rows_before + 1 / self.rows_after
-        self._correlated = _quadratic(self._weights, sizes_squared)
+    def __init__(self, group: Ints, period: Ints, contrasts: Sequence[Contrast], *, large_groups: bool = False) -> None:
+        """With `large_groups`, the lenient score takes calls as independent, since a large group hides its change."""
+        self._groups, self._period, self._large_groups = Clusters(group), period, large_groups
+        self._group_size = self._groups.sizes[self._groups.index]
+        # The mean over calls with these weights counts each group once.
+        self._group_weight = 1 / self._group_size / len(self._groups)
+        self._period_size = np.bincount(period)
+        self._matrix = _SparseMatrix(self._groups.index, period, len(self._period_size))
+        present = set(np.flatnonzero(self._period_size).tolist())
+        self.kept = [contrast for contrast in contrasts if all(map(present.intersection, contrast))]
+        sides = np.zeros((2, len(self.kept), len(self._period_size)))
+        for at, contrast in enumerate(self.kept):
+            for side, periods in zip(sides, contrast, strict=True):
+                side[at, list(present.intersection(periods))] = 1
+        self.calls = sides @ self._period_size
+        """On each side of each contrast."""
+        self._sides = sides / self.calls[..., None]
+        self._weights = self._sides[1] - self._sides[0]
+        sizes = self._matrix.gram(np.ones(len(group)))
+        # A change's variance for each unit of a call's, if calls are independent, and if those of a group are equal.
+        self._independent, self._correlated = (1 / self.calls).sum(axis=0), _quadratic(self._weights, sizes)
         # The inverses of Kish's effective numbers of groups say which side the uncertainty comes from.
-        inverse_before, inverse_after = _quadratic(self._before, sizes_squared), _quadratic(self._after, sizes_squared)
-        self._part_before = inverse_before / (inverse_before + inverse_after)
-        part = self._part_before[:, None]
-        self._leverage = _quadratic(self._before * part + self._after * (1 - part), sizes_squared)
+        inverses = _quadratic(self._sides, sizes)
+        self._parts = inverses / inverses.sum(axis=0)
+        self._leverage = _quadratic((self._sides * self._parts[..., None]).sum(axis=0), sizes)
 
-    def of_values(self, values: Floats | Flags) -> Shift:
-        sums = np.asarray(np.bincount(self._cell, values), np.float64)
-        squares = sums if values.dtype == bool else np.asarray(np.bincount(self._cell, values * values), np.float64)
-        cells = np.flatnonzero(sums)
-        return self._shift(cells, sums[cells], squares[cells])
+    def shift(self, values: Floats | Flags) -> Shift:
+        """The variance is the larger of two.
 
-    def of_classes(self, code: Ints) -> Iterator[tuple[int, Shift]]:
-        """The share of each code that occurs. The work grows with the rows, and not with the number of codes."""
-        keys, counts = np.unique(code * len(self._cell_size) + self._cell, return_counts=True)
-        codes, cells = np.divmod(keys, len(self._cell_size))
-        for key, rows in rows_by_key(codes):
-            sums = counts[rows].astype(np.float64)
-            yield key, self._shift(cells[rows], sums, sums)
-
-    def _shift(self, cells: Ints, sums: Floats, squares: Floats) -> Shift:
-        """From the cells whose sum is not 0.
-
-        The variance is the larger of two. The cluster-robust one, around a mean that ignores the periods, keeps any
-        few groups from being significant alone. The one from a common intraclass correlation holds where a small
-        side happens to have no events. That mean counts each group once, so that a huge group cannot pull it to
-        itself and hide its residual.
+        The cluster-robust one, around a mean that ignores the periods, keeps any few groups from being significant
+        alone. The one from a common intraclass correlation holds where a small side happens to have no events. That
+        mean counts each group once, so that a huge group cannot pull it to itself and hide its residual.
         """
-        period, sizes = self._cell_period[cells], self._groups.sizes[self._cell_group[cells]]
-        totals, total_squares = (np.bincount(period, values, self._periods) for values in (sums, squares))
-        mean = float((sums / sizes).sum()) / len(self._groups)
-        variance = max(float((squares / sizes).sum()) / len(self._groups) - mean**2, 0.0)
-        correlation = self._correlation(cells, sums, squares, mean, variance)
-        common = np.maximum(1 + correlation * (self._correlated / self._independent - 1), 1)
-        with_sums, with_sizes = self._products(cells, sums)
-        robust = _quadratic(self._weights, with_sums - 2 * mean * with_sizes) + mean**2 * self._correlated
-        plain = np.square(self._weights) @ (total_squares - 2 * mean * totals + mean**2 * self._period_size)
-        independent = np.maximum(np.maximum(plain, variance * self._independent), _TINY)
+        residuals = values - self._group_weight @ values
+        squares = residuals**2
+        variance = float(self._group_weight @ squares)
+        common = 1 + self._correlation(residuals, variance) * np.maximum(self._correlated / self._independent - 1, 0)
+        robust = _quadratic(self._weights, self._matrix.gram(residuals))
+        plain = self._weights**2 @ np.bincount(self._period, squares)
+        independent = np.maximum(plain, variance * self._independent).clip(_TINY)
         usual = np.maximum(independent, variance * self._independent * common)
-        before, after = self._before @ totals, self._after @ totals
+        means = self._sides @ np.bincount(self._period, values)
+        change, error = means[1] - means[0], np.sqrt(np.maximum(robust, usual))
         return Shift(
-            before,
-            after,
-            np.sqrt(np.maximum(robust, usual)),
-            np.sqrt(independent if self._large_groups else usual),
-            np.maximum(common, np.where(plain > 1e-14, robust / np.maximum(plain, _TINY), 1)),
-            np.maximum(self._before @ total_squares - before**2, 0),
-            np.maximum(self._after @ total_squares - after**2, 0),
+            means=means,
+            variances=(self._sides @ np.bincount(self._period, values**2) - means**2).clip(0),
+            change=change,
+            error=error,
+            score=abs(change) / error,
+            lenient_score=abs(change) / np.sqrt(independent if self._large_groups else usual),
+            design_effect=np.maximum(common, np.where(plain > 1e-14, robust / plain.clip(_TINY), 1)),
         )
 
-    def _correlation(self, cells: Ints, sums: Floats, squares: Floats, mean: float, variance: float) -> float:
-        """Between two rows of a group. Two made-up groups of equal rows pull it to 1 where the data say little."""
-        repeated = self._groups.sizes[self._cell_group[cells]] > 1
-        group = self._cell_group[cells[repeated]]
-        groups = Clusters(group)
-        n = self._groups.sizes[groups.shared(group)]
-        total, total_squares = groups.sums(sums[repeated]), groups.sums(squares[repeated])
-        centring = self._repeated * mean**2 - 2 * mean * (total / n).sum() + 2 * variance + 1e-9
-        covariance = ((total**2 - total_squares) / (n * (n - 1))).sum() + centring
-        return float(np.clip(covariance / ((total_squares / n).sum() + centring), 0, 1))
-
-    def _products(self, cells: Ints, sums: Floats) -> tuple[Floats, Floats]:
-        """Over groups, each period's sum times each period's sum, and times each period's number of rows."""
-        group, period = self._cell_group[cells], self._cell_period[cells]
-        single = ~self._spanning[group]
-        with_sums, with_sizes = (
-            np.diag(np.bincount(period[single], (sums * other)[single], self._periods).astype(np.float64))
-            for other in (sums, self._cell_size[cells])
-        )
-        if single.all():
-            return with_sums, with_sizes
-        wanted = np.zeros(len(self._groups), bool)
-        wanted[group[~single]] = True
-        everywhere, whole = np.zeros(len(self._cell_size)), wanted[self._cell_group]
-        everywhere[cells] = sums
-        place = (self._cell_group[whole], self._cell_period[whole], self._periods)
-        for block, sizes in zip(
-            _blocks(*place, everywhere[whole]), _blocks(*place, self._cell_size[whole]), strict=True
-        ):
-            with_sums += block.T @ block
-            with_sizes += block.T @ sizes
-        return with_sums, with_sizes
+    def _correlation(self, residuals: Floats, variance: float) -> float:
+        """Between two calls of a group. Two made-up groups of equal calls pull it to 1 where the data say little."""
+        repeated = self._groups.sizes > 1
+        n = self._groups.sizes[repeated]
+        total, squares = self._groups.sums(residuals)[repeated], self._groups.sums(residuals**2)[repeated]
+        made_up = 2 * variance + 1e-9
+        covariance = ((total**2 - squares) / (n * (n - 1))).sum() + made_up
+        return float(np.clip(covariance / ((squares / n).sum() + made_up), 0, 1))
 
     def estimate(self, shift: Shift, at: int) -> Estimate:
         """Newcombe's (1998) interval for a difference, on each side's effective sample size."""
-        inverse = shift.design_effect[at] * self._independent[at]
-        margins = []
-        for mean, variance, rows, part in (
-            (shift.before[at], shift.variance_before[at], self.rows_before[at], self._part_before[at]),
-            (shift.after[at], shift.variance_after[at], self.rows_after[at], 1 - self._part_before[at]),
-        ):
-            n, mean = min(1 / (inverse * part), rows), min(mean, 1.0)
-            low, high = wilson(mean, effective_n(mean, variance / n, n), Z95)
-            margins.append((mean - low, high - mean))
-        (down_before, up_before), (down_after, up_after) = margins
-        value, rows = shift.change[at], self.rows_before[at] + self.rows_after[at]
-        return rounded_estimate(
-            value, value - np.hypot(down_after, up_before), value + np.hypot(up_after, down_before), rows
+        sizes = np.minimum(1 / (shift.design_effect * self._independent * self._parts), self.calls)
+        before, after = (
+            rounded_estimate(mean, *wilson(mean, Mean(mean, variance / n, n).n, _Z95), self.calls[:, at].sum())
+            for mean, variance, n in zip(
+                shift.means[:, at].clip(0, 1), shift.variances[:, at], sizes[:, at], strict=True
+            )
         )
+        return unpaired_difference(after, before)
 
-    def needed(self, design_effect: Floats, z: Floats | float) -> Floats:
-        """The change in a share near one half that comes to `z` standard errors. Infinite if none does.
+    def needed(self, design_effect: Floats, z: float) -> Floats:
+        """The change in a share near one half that comes to `z` standard errors. It is over 1 if none does.
 
         A change adds to the variance that it is tested with, which matters where there are few groups.
         """
-        room = 1 - z**2 * self._leverage
-        size = z * np.sqrt(design_effect * self._independent / 4 / np.maximum(room, _TINY))
-        return np.asarray(np.where(size <= 1, size, np.inf))
+        room = (1 - z**2 * self._leverage).clip(_TINY)
+        return np.asarray(z * np.sqrt(design_effect * self._independent / 4 / room))
 
     def degrees_of_freedom(self, code: Ints) -> float:
         """Satterthwaite's, for the sum of the classes' squared z. Groups that favour the same classes lower it."""
-        classes, groups = Clusters(code), self._groups
-        width, shares = len(classes), self._period_size / self._period_size.sum()
-        # A group adds to a contrast's noise as far as its rows are spread over the periods unlike all rows.
-        expected = groups.sizes[self._cell_group] * shares[self._cell_period]
-        uneven = np.bincount(self._cell_group, self._cell_size * (self._cell_size - 2 * expected))
-        weight = np.maximum(uneven + np.square(groups.sizes) * np.square(shares).sum(), 1e-3)
-        keys, counts = np.unique(groups.index * width + classes.index, return_counts=True)
-        group, column = np.divmod(keys, width)
-        share = counts / groups.sizes[group]
-        pure = share == 1
-        products = np.diag(np.bincount(column[pure], weight[group[pure]], width).astype(np.float64))
-        for block in _blocks(group[~pure], column[~pure], width, (share * np.sqrt(weight[group]))[~pure]):
-            products += block.T @ block
-        mean, totals = np.bincount(column, share) / len(groups), np.bincount(column, share * weight[group])
+        classes, groups, size, cells = Clusters(code), self._groups, self._group_size, self._matrix.cells
+        # A group adds to a contrast's noise as far as its calls are spread over the periods unlike all calls.
+        shares = self._period_size / len(code)
+        uneven = groups.sums(cells.sizes[cells.index] - 2 * size * shares[self._period] + size * (shares @ shares))
+        weight = uneven.clip(1e-3)
+        of_call = weight[groups.index]
+        products = _SparseMatrix(groups.index, classes.index, len(classes)).gram(np.sqrt(of_call) / size)
+        mean, totals = classes.sums(self._group_weight), classes.sums(of_call / size)
         covariance = products - np.outer(mean, totals) - np.outer(totals, mean) + weight.sum() * np.outer(mean, mean)
-        spread = np.sqrt(np.maximum(np.diag(covariance), _TINY))
-        return max(width**2 / max(float(np.square(covariance / np.outer(spread, spread)).sum()), width), 1.0)
+        spread = np.sqrt(np.diag(covariance).clip(_TINY))
+        correlations = covariance / np.outer(spread, spread)
+        return max(len(classes) ** 2 / max(float((correlations**2).sum()), len(classes)), 1)
 
 
 def _quadratic(weights: Floats, matrix: Floats) -> Floats:
-    return np.asarray(((weights @ matrix) * weights).sum(axis=1))
+    return np.asarray(np.vecdot(weights @ matrix, weights))
 
 
-def _blocks(row: Ints, column: Ints, width: int, values: Floats) -> Iterator[Floats]:
-    """A sparse matrix, whose entries are in the order of `row`, as dense blocks of its rows that have any."""
-    row = np.cumsum(np.diff(row, prepend=row[:1]) > 0)
-    height = _BLOCK // width
-    for top in range(0, int(row[-1]) + 1 if len(row) else 0, height):
-        start, stop = np.searchsorted(row, (top, top + height))
-        block = np.zeros((row[stop - 1] - top + 1, width))
-        block[row[start:stop] - top, column[start:stop]] = values[start:stop]
-        yield block
+class Mix:
+    """A change in the whole mix of answers, where many small shifts may add up.
+
+    The classes' squared z are summed and tested as by Rao and Scott (1981), and a score is the root of that sum.
+    The change is the total variation distance: the share of answers that would have to move to undo it.
+    """
+
+    def __init__(self, shifts: Sequence[Shift], degrees: float) -> None:
+        self.changes = np.array([shift.change for shift in shifts])
+        self._errors, self._degrees = np.array([shift.error for shift in shifts]), degrees
+        self._z = z = abs(self.changes) / self._errors
+        self.score = np.sqrt(np.mean(z**2, axis=0) * degrees)
+        self.lenient_score = np.sqrt(np.mean([shift.lenient_score**2 for shift in shifts], axis=0) * degrees)
+        # Noise alone gives every class some change, so those in doubt are shrunk by the part that it explains.
+        in_doubt = z <= _CLEAR
+        noise = in_doubt.sum(axis=0) / np.sum(z**2, axis=0, where=in_doubt).clip(1e-9)
+        self.change = (abs(self.changes) * np.where(in_doubt, np.sqrt((1 - noise).clip(0)), 1)).sum(axis=0) / 2
+
+    def critical(self, alpha: float) -> float:
+        """The root of the chi-square quantile by Wilson and Hilferty (1931), a little too high in the far tail."""
+        variance = 2 / (9 * self._degrees)
+        return math.sqrt(self._degrees * (1 - variance - NormalDist().inv_cdf(alpha) * math.sqrt(variance)) ** 3)
+
+    def estimate(self, at: int, calls: int) -> Estimate:
+        """The upper end starts from the plain distance, which runs high. The lower starts from one that runs low.
+
+        By Stein's lemma, z tanh z - sech² z has the mean of z times that of tanh z, which is at most its size.
+        """
+        z, errors = self._z[:, at], self._errors[:, at]
+        scale = math.sqrt(len(z) / self._degrees) / 2
+        margin = _Z95 * math.hypot(*errors) * scale
+        slope = np.tanh(z)
+        low = errors @ (z * slope - 1 + slope**2) / 2 - _STEIN_SPREAD * margin
+        # The triangle inequality gives another bound, which is above 0 whenever the test is significant.
+        low = max(low, errors.min() * (self.score[at] - self.critical(0.025)) * scale, 0)
+        return rounded_estimate(self.change[at], low, min(errors @ z / 2 + margin, 1), calls)
+
+    def needed_z(self, alpha: float) -> float:
+        """The root of the noncentrality at which the test has the wanted power, by the normal approximation."""
+        gap = self.critical(alpha) ** 2 - self._degrees
+        # The larger root of (noncentrality - gap)² = POWER_Z² (2 degrees + 4 noncentrality).
+        return math.sqrt(gap + 2 * POWER_Z**2 + POWER_Z * math.sqrt(4 * gap + 4 * POWER_Z**2 + 2 * self._degrees))

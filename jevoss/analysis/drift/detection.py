@@ -1,28 +1,27 @@
 """Testing every measure in every contrast, with one error rate for them all."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from enum import IntEnum
+from itertools import groupby
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from jevoss.analysis.drift.calls import Calls
-from jevoss.analysis.drift.contrasts import Contrasts, Shift
-from jevoss.analysis.drift.measures import MINIMUM_CHANGE, Measure
-from jevoss.analysis.drift.mix import Mix
+from jevoss.analysis.drift.calls import Calls, Measure, converted
+from jevoss.analysis.drift.contrasts import POWER_Z, Contrasts, Mix, Shift
 from jevoss.analysis.drift.periods import Design, Periods
-from jevoss.results.drift import Change, Detectable, What
-from jevoss.stats.arrays import Flags, Floats, Ints
-from jevoss.stats.intervals import rounded_estimate
+from jevoss.results.drift import FALSE_ALARMS, MINIMUM_CHANGE, Change, Detectable, DriftWarning, What
+from jevoss.results.messages import Message
+from jevoss.stats.arrays import Clusters, Flags, Floats, rows_by_key, segment_starts
+from jevoss.stats.intervals import difference, mean
 
-FALSE_ALARMS = 0.05
 # How the error rate is divided, by Bonferroni's rule. Half goes to the answers, whose shifts are subtle and matter
 # most. Little goes to what tends to change all at once. A part is split evenly over questions, classes and contrasts.
-PARTS: dict[What, float] = {
+_PARTS: dict[What, float] = {
     "answers": 0.35,
     "mix": 0.15,
     "acted": 0.1,
@@ -39,17 +38,17 @@ PARTS: dict[What, float] = {
     "wording length": 0.01,
     "no probability": 0.01,
 }
-_POWER_Z = NormalDist().inv_cdf(0.8)
 # With fewer classes, the whole mix moves no further than one of them does.
 _CLASSES_FOR_MIX = 4
-_SETUP: tuple[What, ...] = ("model", "questions", "wording")
 # One model or wording on this many calls, and another on as many, is a switch however few groups sent them.
 _CALLS_FOR_SWITCH = 10
 _MOST_NAMED = 3
+_FEW_REPEATS = 30
 
 
 class Status(IntEnum):
-    UNCHANGED = 0
+    """A figure that shows no change has 0."""
+
     SMALL = 1
     UNCONFIRMED = 2
     DRIFT = 3
@@ -63,170 +62,175 @@ class Detection(NamedTuple):
     change: Change
     measure: Measure
     code: int | None
-    design: Design
-    contrast: int
 
 
-@dataclass
-class Outcome:
-    detections: dict[tuple[int, What, int | None], Detection] = field(default_factory=dict)
-    latest: list[Change] = field(default_factory=list)
-    detectable: dict[str, Detectable] = field(default_factory=dict)
+class Findings:
+    """What the tests of all measures show."""
+
+    def __init__(self, calls: Calls, periods: Periods, measures: Sequence[Measure], large: Flags) -> None:
+        """`large` marks the calls of large groups."""
+        self.detections = list[Detection]()
+        self.latest = list[Change]()
+        """Every figure of the last period, or of the second log."""
+        self.needed = defaultdict[str | None, list[Sequence[float]]](list)
+        """By question, the fields of `Detectable` in each design."""
+        designs = periods.designs
+        if large.any() and not large.all():
+            # A health check or a bot can dilute a change in all other traffic, or drown it in its noise.
+            designs = [*designs, *(Design(design.calls & ~large, design.contrasts, True) for design in designs)]
+        of_kind = Counter(measure.what for measure in measures)
+        alpha = FALSE_ALARMS / sum(len(design.contrasts) for design in designs)
+        for design in designs:
+            # Neighbouring measures mostly have the same calls, and then share their sums.
+            for _, (first, *others) in groupby(measures, lambda measure: measure.call.tobytes()):
+                call = first.call[design.calls[first.call]]
+                contrasts = Contrasts(
+                    calls.group[call], periods.of_call[call], design.contrasts, large_groups=bool(large[call].any())
+                )
+                if contrasts.kept:
+                    for measure in (first, *others):
+                        _Tests(self, periods, design, contrasts, measure).run(alpha / of_kind[measure.what])
+        # Of several designs the last one counts, and a figure about all traffic goes before one about a part.
+        self.detections.sort(key=lambda found: (found.status, not found.change.without_large_groups, found.strength))
+        self.detections = list({(found.measure, found.code): found for found in self.detections}.values())
+
+    def detectable(self, question: str) -> Detectable:
+        sizes = np.reshape(self.needed[question], (-1, 3)).min(axis=0, initial=np.inf).tolist()
+        return Detectable(*(round(size, 4) if size <= 1 else None for size in sizes))
 
 
-def critical_z(alpha: float) -> float:
+def _critical_z(alpha: float) -> float:
     return -NormalDist().inv_cdf(alpha / 2)
 
 
-def detect(calls: Calls, periods: Periods, measures: Sequence[Measure], large: Flags) -> Outcome:
-    """`large` marks the calls of large groups."""
-    designs, outcome = periods.designs, Outcome()
-    if large.any() and not large.all():
-        # A health check or a bot can dilute a change in all other traffic, or drown it in its noise.
-        designs = [*designs, *(d._replace(calls=d.calls & ~large, without_large_groups=True) for d in designs)]
-    of_kind, contrasts = Counter(m.what for m in measures), sum(len(design.before) for design in designs)
-    for design in designs:
-        last: tuple[Ints, Contrasts] | None = None
-        for number, measure in enumerate(measures):
-            rows = design.calls[measure.call]
-            if not len(call := measure.call[rows]):
-                continue
-            # Neighbouring measures mostly have the same calls.
-            if last is None or not np.array_equal(last[0], call):
-                sides = calls.group[call], periods.of_call[call], design.before, design.after
-                last = call, Contrasts(*sides, large_groups=bool(large[call].any()))
-            if len(last[1].kept):
-                alpha = FALSE_ALARMS / of_kind[measure.what] / contrasts
-                _Test(outcome, periods, design, last[1], number, measure, alpha).run(rows)
-    return outcome
+class _Tests(NamedTuple):
+    """Of one measure in one design."""
 
-
-@dataclass
-class _Test:
-    """One measure in one design."""
-
-    outcome: Outcome
+    findings: Findings
     periods: Periods
     design: Design
     contrasts: Contrasts
-    number: int
     measure: Measure
-    alpha: float
-    """For each contrast, before the measure's part is taken."""
 
-    def run(self, rows: Flags) -> None:
-        measure, alpha = self.measure, self.alpha * PARTS[self.measure.what]
-        if measure.codes is None:
-            self._test(self.contrasts.of_values(measure.values_of(None)[rows]), None, critical_z(alpha))
-            return
-        shifts = dict(self.contrasts.of_classes(measure.codes[rows]))
-        mix = None
-        if measure.what == "answers" and len(shifts) >= _CLASSES_FOR_MIX:
-            mix = Mix(list(shifts.values()), self.contrasts.degrees_of_freedom(measure.codes[rows]))
-        elif measure.what == "answers":
-            alpha += self.alpha * PARTS["mix"]
+    @property
+    def has_latest(self) -> bool:
+        """Whether the first contrast is that of the last period."""
+        return self.contrasts.kept[0].after == [len(self.periods.names) - 1]
+
+    @property
+    def rows(self) -> Flags:
+        return self.design.calls[self.measure.call]
+
+    def run(self, alpha: float) -> None:
+        """`alpha` is for each contrast, before the measure's part is taken."""
+        measure, contrasts, rows = self.measure, self.contrasts, self.rows
+        codes = np.unique(measure.values[rows]).tolist() if measure.classes else [None]
+        shifts = [contrasts.shift(measure.values_of(code)[rows]) for code in codes]
+        part, mix_alpha = _PARTS[measure.what], alpha * _PARTS["mix"]
+        if measure.what == "answers" and len(codes) < _CLASSES_FOR_MIX:
+            part += _PARTS["mix"]
         # The tests of two classes are one and the same.
-        z = critical_z(alpha / (1 if len(shifts) == 2 else len(shifts)))
-        for code, shift in shifts.items():
-            self._test(shift, code, z)
-        if mix:
-            self._test_mix(mix, list(shifts))
-        if measure.what == "answers":
-            self._add_detectable(list(shifts.values()), z, mix)
-
-    def _test(self, shift: Shift, code: int | None, z: float) -> None:
-        significant = np.abs(shift.z) >= z
-        if self.measure.what in _SETUP:
-            enough = np.minimum(self.contrasts.rows_before, self.contrasts.rows_after) >= _CALLS_FOR_SWITCH
-            significant |= enough & (np.abs(shift.change) > 1 - 1e-9)
-        lenient = np.abs(shift.change) >= z * shift.lenient_error
-        status = self._status(significant, lenient, self.measure.is_large(shift.change))
-        strength = np.abs(shift.change) / np.where(status == Status.UNCONFIRMED, shift.lenient_error, shift.error)
-        for at, detected in self._chosen(status, strength):
-            self._add(self._change(shift, code, at), at, detected, code, strength[at])
-
-    def _test_mix(self, mix: Mix, codes: list[int]) -> None:
-        critical = mix.critical(self.alpha * PARTS["mix"])
-        large = self.measure.is_large(mix.distance)
-        status = self._status(mix.statistic >= critical, mix.lenient_statistic >= critical, large)
-        strength = np.sqrt(np.where(status == Status.UNCONFIRMED, mix.lenient_statistic, mix.statistic))
-        for at, detected in self._chosen(status, strength):
-            moves = [
-                (mix.changes[row, at], name)
-                for row in np.argsort(-np.abs(mix.changes[:, at]), kind="stable").tolist()
-                if (name := self.measure.names[codes[row]]) is not None
-            ]
-            change = Change(
-                question=self.measure.question,
-                what="mix",
-                before=None,
-                after=None,
-                estimate=mix.estimate(at, self.contrasts.rows_before[at] + self.contrasts.rows_after[at]),
-                rose=[name for move, name in moves if move > 0][:_MOST_NAMED],
-                fell=[name for move, name in moves if move < 0][:_MOST_NAMED],
-            )
-            self._add(change, at, detected, None, strength[at])
-
-    def _status(self, significant: Flags, lenient: Flags, large: Flags) -> Ints:
-        cases = [significant & large, lenient & large, significant]
-        return np.select(cases, [Status.DRIFT, Status.UNCONFIRMED, Status.SMALL], Status.UNCHANGED)
-
-    def _chosen(self, status: Ints, strength: Floats) -> Iterator[tuple[int, Status | None]]:
-        """The clearest contrast with its status, if that shows a change. The latest contrast, with None."""
-        if status[best := int(np.lexsort((strength, status))[-1])]:
-            yield best, Status(status[best])
-        if (at := self._latest()) is not None and not self.design.without_large_groups:
-            yield at, None
-
-    def _latest(self) -> int | None:
-        kept = self.contrasts.kept.tolist()
-        return kept.index(self.design.latest) if self.design.latest in kept else None
-
-    def _change(self, shift: Shift, code: int | None, at: int) -> Change:
-        measure, estimate = self.measure, self.contrasts.estimate(shift, at)
-        value, low, high = map(measure.size, (estimate.value, estimate.low, estimate.high))
-        change = Change(
-            question=measure.question,
-            what=measure.what,
-            before=measure.level(shift.before[at]),
-            after=measure.level(shift.after[at]),
-            estimate=rounded_estimate(value, low, high, estimate.n),
-        )
-        name = None if code is None else measure.names[code]
-        return replace(change, wording=name) if measure.what == "wording" else replace(change, label=name)
-
-    def _add(self, change: Change, at: int, status: Status | None, code: int | None, strength: float) -> None:
-        contrast, trimmed = int(self.contrasts.kept[at]), self.design.without_large_groups
-        change = replace(change, span=self.periods.span(self.design, contrast), without_large_groups=trimmed)
-        if status is None:
-            self.outcome.latest.append(change)
+        z = _critical_z(alpha * part / (1 if len(codes) == 2 else len(codes)))
+        can_switch = measure.what in ("model", "questions", "wording")
+        for code, shift in zip(codes, shifts, strict=True):
+            switched = can_switch & (contrasts.calls.min(axis=0) >= _CALLS_FOR_SWITCH) & (abs(shift.change) > 1 - 1e-9)
+            self._judge(shift, code, np.where(switched, 0, z))
+        if measure.what != "answers":
             return
-        new = Detection(status, float(strength), change, self.measure, code, self.design, contrast)
-        key = self.number, change.what, code
-        self.outcome.detections[key] = max(self.outcome.detections.get(key, new), new, key=_preference)
-
-    def _add_detectable(self, shifts: list[Shift], z: float, mix: Mix | None) -> None:
-        shares = np.array([shift.before + shift.after for shift in shifts])
-        effect = np.average([shift.design_effect for shift in shifts], axis=0, weights=shares)
+        effect = np.average([s.design_effect for s in shifts], axis=0, weights=[s.means.sum(axis=0) for s in shifts])
         # The estimate must also reach the minimum.
-        floor = MINIMUM_CHANGE + self.contrasts.needed(effect, _POWER_Z)
-        share = np.maximum(self.contrasts.needed(effect, z + _POWER_Z), floor)
-        whole = share
-        if mix:
-            whole = np.maximum(self.contrasts.needed(effect, mix.needed_z(self.alpha * PARTS["mix"], _POWER_Z)), share)
-        at, question = self._latest(), str(self.measure.question)
-        old = self.outcome.detectable.get(question, Detectable(None, None, None))
-        self.outcome.detectable[question] = Detectable(
-            _smaller(old.share, share.min()),
-            _smaller(old.mix, whole.min()),
-            old.latest if at is None else _smaller(old.latest, share[at]),
+        whole = share = np.maximum(
+            contrasts.needed(effect, z + POWER_Z), MINIMUM_CHANGE + contrasts.needed(effect, POWER_Z)
+        )
+        if len(codes) >= _CLASSES_FOR_MIX:
+            mix = Mix(shifts, contrasts.degrees_of_freedom(measure.values[rows]))
+            self._judge(mix, None, mix.critical(mix_alpha))
+            whole = np.maximum(contrasts.needed(effect, mix.needed_z(mix_alpha)), share)
+        self.findings.needed[measure.question].append(
+            (share.min(), whole.min(), share[0] if self.has_latest else np.inf)
+        )
+
+    def _judge(self, effect: Shift | Mix, code: int | None, critical: Floats | float) -> None:
+        significant, large = effect.score >= critical, self.measure.is_large(effect.change)
+        status = np.select(
+            [large & significant, large & (effect.lenient_score >= critical), significant],
+            [Status.DRIFT, Status.UNCONFIRMED, Status.SMALL],
+        )
+        strength = np.where(status == Status.UNCONFIRMED, effect.lenient_score, effect.score)
+        best = np.lexsort((strength, status))[-1]
+        if status[best]:
+            change = self._change(effect, code, best)
+            self.findings.detections.append(Detection(Status(status[best]), strength[best], change, self.measure, code))
+        if self.has_latest and not self.design.without_large_groups:
+            self.findings.latest.append(self._change(effect, code, 0))
+
+    def _change(self, effect: Shift | Mix, code: int | None, at: int) -> Change:
+        measure = self.measure
+        if isinstance(effect, Mix):
+            moves = sorted(zip(effect.changes[:, at], np.unique(measure.values[self.rows]), strict=True))
+            named = [(move, name) for move, code in moves if (name := measure.classes[code]) is not None]
+            change = Change(
+                what="mix",
+                estimate=effect.estimate(at, self.contrasts.calls[:, at].sum()),
+                rose=[name for move, name in reversed(named) if move > 0][:_MOST_NAMED],
+                fell=[name for move, name in named if move < 0][:_MOST_NAMED],
+            )
+        else:
+            before, after = map(measure.level, effect.means[:, at])
+            estimate = converted(self.contrasts.estimate(effect, at), measure.size)
+            change = Change(what=measure.what, label=measure.label(code), before=before, after=after, estimate=estimate)
+            if code is not None and measure.what == "wording":
+                change = replace(change, wording=measure.classes[code])
+        span = self.periods.span(*self.contrasts.kept[at])
+        return replace(
+            change, question=measure.question, span=span, without_large_groups=self.design.without_large_groups
         )
 
 
-def _preference(detection: Detection) -> tuple[Status, bool, float]:
-    """A figure about all traffic goes before one about a part."""
-    return detection.status, not detection.design.without_large_groups, detection.strength
+def same_requests(calls: Calls, periods: Periods, answers: Measure, questions: int) -> Change | Message | None:
+    """Whether requests that came back in a later period got other answers, more often than plain repeats do.
 
-
-def _smaller(old: float | None, new: float) -> float | None:
-    return old if new > (1 if old is None else old) else round(float(new), 4)
+    If so, the traffic is not the cause. Without enough repeats a noisy model looks the same, and there is a warning.
+    """
+    request, period = calls.request[answers.call], periods.of_call[answers.call]
+    rows = np.lexsort((calls.time[answers.call], period, request))
+    rows = rows[(request[rows] != 0) & (period[rows] >= 0)]
+    request, period, answer = request[rows], period[rows], answers.values[rows]
+    # A stretch is one request's calls in one period. A pair is two neighbouring stretches of the same request.
+    starts = np.union1d(segment_starts(request), segment_starts(period))
+    later = np.flatnonzero(np.diff(request[starts]) == 0) + 1
+    # The first call of the earlier stretch and the last of the later one lie on both sides of any change between.
+    first, middle, last = starts[later - 1], starts[later], np.append(starts, len(rows))[later + 1] - 1
+    changed, group = answer[first] != answer[last], calls.group[answers.call[rows[first]]]
+    # Which two neighbours serve as the repeat depends only on the numbers of calls, so the choice is fair.
+    has_earlier = (first > 0) & (request[first - 1] == request[first])
+    repeat = np.select([middle - first > 1, has_earlier, last > middle], [first + 1, first, last], 0)
+    noise = answer[repeat] != answer[repeat - 1]
+    critical, best = (
+        _critical_z(2 * FALSE_ALARMS * _PARTS["same requests"] / questions / (len(periods.names) - 1)),
+        None,
+    )
+    for at, pairs in rows_by_key(period[middle]):
+        pairs = pairs[repeat[pairs] > 0]
+        excess = Clusters(group[pairs]).sums(changed[pairs].astype(float) - noise[pairs])
+        z = excess.sum() / max(math.hypot(*excess), 1)
+        if z >= critical and excess.sum() >= MINIMUM_CHANGE * len(pairs):
+            critical = z
+            best = Change(
+                question=answers.question,
+                what="same requests",
+                before=answers.level(noise[pairs].mean()),
+                after=answers.level(changed[pairs].mean()),
+                estimate=difference(changed[pairs], noise[pairs], group[pairs]),
+                span=periods.span(range(at), [at]),
+            )
+    if (
+        not best
+        and changed.any()
+        and np.count_nonzero(repeat) < _FEW_REPEATS
+        and mean(changed, group).low >= MINIMUM_CHANGE
+    ):
+        return Message(
+            DriftWarning.OTHER_ANSWERS, changed=changed.sum(), requests=len(changed), question=answers.question
+        )
+    return best

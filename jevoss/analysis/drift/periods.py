@@ -1,7 +1,6 @@
 """Cutting calls into periods, and choosing which periods to set against which."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -20,41 +19,49 @@ _DAYS_SINCE_MONDAY = 3
 _MISSED_SHARE = 0.05
 # Matching is given up when it leaves either side less than this share of the partial period's number of calls.
 _LEAST_MATCHED = 0.1
+_OVERLAP = 0.1
+
+
+class Contrast(NamedTuple):
+    """Some periods, set against others."""
+
+    before: list[int]
+    after: list[int]
 
 
 class Design(NamedTuple):
-    """Some calls, and the contrasts between their periods. `before` and `after` have a row a contrast."""
+    """Some calls, and the contrasts between their periods. One of the last period with the rest comes first."""
 
     calls: Flags
-    before: Flags
-    after: Flags
-    latest: int | None = None
-    """The contrast of the last period with all before it."""
+    contrasts: list[Contrast]
     without_large_groups: bool = False
 
 
-@dataclass(frozen=True)
-class Periods:
+class Periods(NamedTuple):
     every: Every | None
     """None for two logs."""
     names: list[str]
     of_call: Ints
     """An index into `names`, or `NONE` for a call without a time."""
-    partial: Sequence[int]
     designs: list[Design]
-    warnings: Sequence[Message] = ()
+    warnings: list[Message]
+    partial: Sequence[int] = ()
 
-    def span(self, design: Design, contrast: int) -> Span | None:
-        if self.every is None:
-            return None
-        after, before = np.flatnonzero(design.after[contrast]), np.flatnonzero(design.before[contrast])
-        return Span(*(self.names[at] for at in (after[0], after[-1], before[0], before[-1])))
+    def span(self, before: Sequence[int], after: Sequence[int]) -> Span | None:
+        return self.every and Span(*(self.names[at] for at in (after[0], after[-1], before[0], before[-1])))
 
 
-def two_windows(names: list[str], first: int, second: int) -> Periods:
-    """For `first` calls followed by `second` calls."""
-    design = _design(np.ones(first + second, bool), 2, [([0], [1])])
-    return Periods(None, names, np.repeat([0, 1], [first, second]), (), [design])
+def two_logs(names: list[str], first: Floats, second: Floats) -> Periods:
+    """From the times of their calls."""
+    period = np.repeat([0, 1], [len(first), len(second)])
+    first, second = first[~np.isnan(first)], second[~np.isnan(second)]
+    warnings = []
+    if len(first) and len(second):
+        if max(((a > b.min()) & (a < b.max())).mean() for a, b in ((first, second), (second, first))) > _OVERLAP:
+            warnings.append(Message(DriftWarning.OVERLAP))
+        elif np.median(second) < np.median(first):
+            warnings.append(Message(DriftWarning.WRONG_ORDER, first=names[0], second=names[1]))
+    return Periods(None, names, period, [Design(period >= 0, [Contrast([0], [1])])], warnings)
 
 
 def cut(time: Floats, every: Every, source: str) -> Periods:
@@ -64,15 +71,23 @@ def cut(time: Floats, every: Every, source: str) -> Periods:
         raise InputError(
             f"No call in {source} has a time, which --every needs. For a log, name the field that holds it with --time."
         )
-    seconds = time[timed].astype(np.int64)
-    starts, index = np.unique(_starts(seconds, every), return_inverse=True)
-    _check_number(len(starts), seconds, every, source)
-    period, phase = np.full(len(time), NONE), np.full(len(time), np.nan)
-    period[timed], phase[timed] = index, seconds - starts.astype("datetime64[s]").astype(np.int64)[index]
+    moments = time[timed].astype("datetime64[s]")
+    starts = moments.astype(f"datetime64[{UNITS[every]}]")
+    if every == "week":
+        starts -= (starts.astype(int) + _DAYS_SINCE_MONDAY) % 7
+    starts, index = np.unique(starts, return_inverse=True)
     count, warnings = len(starts), []
+    if count < 2:
+        raise InputError(f"All calls in {source} lie in one {every}. Use a shorter period, or give two logs.")
+    if count > MOST_PERIODS:
+        raise InputError(
+            f"{source} has calls in {count:,} {every}s, and the limit is {MOST_PERIODS}. Use a longer period."
+        )
+    period, phase = np.full(len(time), NONE), np.full(len(time), np.nan)
+    period[timed], phase[timed] = index, moments - starts[index]
     if not timed.all():
-        warnings.append(Message(DriftWarning.NO_TIME, calls=int((~timed).sum()), total=len(time)))
-    if (spanned := int((starts[-1] - starts[0]).astype(np.int64)) // (7 if every == "week" else 1) + 1) > count:
+        warnings.append(Message(DriftWarning.NO_TIME, calls=np.sum(~timed), total=len(time)))
+    if (spanned := len(np.arange(starts[0], starts[-1] + 1, 7 if every == "week" else 1))) > count:
         warnings.append(Message(DriftWarning.EMPTY_PERIODS, empty=spanned - count, periods=spanned, every=every))
     # Traffic has daily and weekly cycles, so a partial period is set against the same part of the others.
     covered = {0: phase >= phase[period == 0].min(), count - 1: phase <= phase[period == count - 1].max()}
@@ -80,64 +95,36 @@ def cut(time: Floats, every: Every, source: str) -> Periods:
     matched = {at: calls for at in partial if (calls := _matched(period, at, partial)) is not None}
     if len(matched) < len(partial):
         warnings.append(Message(DriftWarning.UNMATCHED_PARTS, every=every))
-    designs = _designs(period, count, matched)
+    whole = [at for at in range(count) if at not in matched]
+    designs = [Design(np.isin(period, whole), list(_contrasts(whole)))]
+    for at, calls in matched.items():
+        others = np.setdiff1d(period[calls], at).tolist()
+        if whole or at:
+            designs.append(Design(calls, [Contrast(others, [at]) if at else Contrast([at], others)]))
     names = np.datetime_as_string(starts, "m" if every == "hour" else None).tolist()
-    return Periods(every, names, period, list(partial), designs, warnings)
-
-
-def _starts(seconds: Ints, every: Every) -> np.ndarray:
-    starts = seconds.astype("datetime64[s]").astype(f"datetime64[{UNITS[every]}]")
-    return starts - (starts.astype(np.int64) + _DAYS_SINCE_MONDAY) % 7 if every == "week" else starts
-
-
-def _check_number(count: int, seconds: Ints, every: Every, source: str) -> None:
-    if 2 <= count <= MOST_PERIODS:
-        return
-    fitting = [unit for unit in UNITS if 2 <= len(np.unique(_starts(seconds, unit))) <= MOST_PERIODS]
-    advice = f"Use --every {fitting[-1 if count < 2 else 0]}." if fitting else "Cut it into two logs, and give both."
-    if count < 2:
-        raise InputError(f"All calls in {source} lie in one {every}, so there is nothing to compare. {advice}")
-    raise InputError(f"{source} has calls in {count:,} {every}s, and the limit is {MOST_PERIODS}. {advice}")
+    return Periods(every, names, period, designs, warnings, list(partial))
 
 
 def _matched(period: Ints, at: int, partial: dict[int, Flags]) -> Flags | None:
     """The calls of a partial period, and those in the same part of the whole ones. None if those are too few."""
-    whole = (period >= 0) & ~np.isin(period, list(partial))
+    whole = ~np.isin(period, [*partial, NONE])
     # Two partial periods can only be compared in the part that both cover.
     calls = partial[at] & (whole | (period == at)) if whole.any() else partial[0] & partial[1]
-    inside = np.count_nonzero(period[calls] == at)
+    inside = np.sum(period[calls] == at)
     return calls if min(inside, calls.sum() - inside) >= _LEAST_MATCHED * (period == at).sum() else None
 
 
-def _designs(period: Ints, count: int, matched: dict[int, Flags]) -> list[Design]:
-    whole = [at for at in range(count) if at not in matched]
-    designs = [_design(np.isin(period, whole), count, list(_contrasts(whole)))] if len(whole) > 1 else []
-    for at, calls in matched.items():
-        others = np.setdiff1d(period[calls], at).tolist()
-        if whole or at:
-            designs.append(_design(calls, count, [(others, [at]) if at else ([at], others)]))
-    return designs
-
-
-def _contrasts(periods: list[int]) -> Iterator[tuple[list[int], list[int]]]:
-    """The last period against the rest comes first."""
+def _contrasts(periods: list[int]) -> Iterator[Contrast]:
     count = len(periods)
     # A lasting change, from any period on.
     for at in range(count - 1, 0, -1):
-        yield periods[:at], periods[at:]
+        yield Contrast(periods[:at], periods[at:])
     width = 1
     while 2 * width <= count:
         # Slow drift shows its whole size only between the two ends.
         if 2 * width < count:
-            yield periods[:width], periods[-width:]
+            yield Contrast(periods[:width], periods[-width:])
         # A change that passed.
         for at in range(1, count - width, max(width // 2, 1)):
-            yield periods[:at] + periods[at + width :], periods[at : at + width]
+            yield Contrast(periods[:at] + periods[at + width :], periods[at : at + width])
         width *= 2
-
-
-def _design(calls: Flags, count: int, contrasts: Sequence[tuple[list[int], list[int]]]) -> Design:
-    before, after = np.zeros((2, len(contrasts), count), bool)
-    for at, (baseline, later) in enumerate(contrasts):
-        before[at, baseline] = after[at, later] = True
-    return Design(calls, before, after, 0 if contrasts[0][1] == [count - 1] else None)

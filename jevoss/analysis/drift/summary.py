@@ -1,179 +1,192 @@
-"""Calls and their periods to the result of `drift`."""
+"""Calls and their periods to the result of `drift`: its changes, their likely cause, and what limits the verdict."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
 import numpy as np
 
-from jevoss.analysis.drift import same_requests
-from jevoss.analysis.drift.calls import Calls
-from jevoss.analysis.drift.cause import cause_of
-from jevoss.analysis.drift.detection import FALSE_ALARMS, Detection, Status, detect
-from jevoss.analysis.drift.measures import (
-    MINIMUM_CHANGE,
-    MINIMUM_LENGTH_CHANGE,
-    Measure,
-    measures_of,
-    rows_by_question,
-)
+from jevoss.analysis.drift.calls import MOST_QUESTIONS, Calls, Measure, commonest, converted, measures_of
+from jevoss.analysis.drift.detection import Detection, Findings, Status, same_requests
 from jevoss.analysis.drift.periods import Periods
-from jevoss.analysis.drift.warnings import warnings_of
 from jevoss.results.drift import (
-    LENGTHS,
+    MINIMUM_CHANGE,
+    OF_REPLIES,
+    Cause,
     Change,
-    Detectable,
     DriftReason,
     DriftResult,
     DriftSettings,
     DriftWarning,
+    Evidence,
     Trend,
     What,
     Window,
 )
 from jevoss.results.estimate import Figure, missing
+from jevoss.results.evidence import is_enough
 from jevoss.results.messages import Message
 from jevoss.stats.arrays import Clusters, Flags, rows_by_key
-from jevoss.stats.intervals import mean, rounded_estimate
+from jevoss.stats.intervals import mean
 
 # There is too little data when a share could move by more than this unseen.
-LARGEST_MISS = 0.25
+_LARGEST_MISS = 0.25
+# A group is large when it has over one of these shares of the calls, and at least this many.
+_LARGE_SHARE, _LARGE_SHARE_OF_PERIOD, _LARGE_CALLS = 0.05, 0.15, 20
 _MOST_TRENDS, _MOST_MODELS = 3, 5
-_ORDER = get_args(What)
-# Each of these is reported only when the plainer measure shows nothing.
-_PLAINER: dict[What, What] = {
-    "confidence spread": "confidence",
-    "length spread": "length",
-    "wording length": "wording",
+# Each of these is reported only when the plainer measures show nothing.
+_PLAINER: dict[What, list[What]] = {
+    "confidence spread": ["confidence"],
+    "length spread": ["length"],
+    "wording length": ["wording"],
+    "acted answers": ["answers", "mix"],
+}
+_SIGNS: dict[What, Evidence] = {
+    "model": Evidence.MODEL_NAME,
+    "same requests": Evidence.OTHER_ANSWERS,
+    "length": Evidence.LENGTH,
+    "length spread": Evidence.LENGTH,
+    "questions": Evidence.QUESTIONS,
+    "wording": Evidence.QUESTIONS,
+    "wording length": Evidence.QUESTIONS,
 }
 
 
 def summarise_drift(
-    calls: Calls,
-    periods: Periods,
-    sources: Sequence[str] = (),
-    sure: float = 0.8,
-    *,
-    policy: bool = False,
-    policies_differ: bool = False,
+    calls: Calls, periods: Periods, settings: DriftSettings, policies_differ: bool = False
 ) -> DriftResult:
-    measures = list(measures_of(calls))
-    large = calls.in_large_group(periods.of_call)
-    outcome = detect(calls, periods, measures, large)
-    detections = _without_echoes(list(outcome.detections.values()))
-    drift = [detection for detection in detections if detection.status is Status.DRIFT]
-    changes, warnings = [detection.change for detection in drift], [Message(DriftWarning.POLICIES)] * policies_differ
-    answers = [measure for measure in measures if measure.what == "answers"]
-    for measure in answers:
-        pairs = same_requests.resent(calls, periods, measure)
-        if change := same_requests.changed_answers(pairs, periods, measure.question, len(answers)):
-            changes.append(change)
-        else:
-            warnings += same_requests.unexplained(pairs, measure.question)
-    warnings += warnings_of(calls, periods, measures, changes, large)
+    measures = [measure for measure in measures_of(calls) if len(measure.call)]
+    large = _in_large_group(calls, periods)
+    findings = Findings(calls, periods, measures, large)
+    detections = [found for found in findings.detections if not _is_echo(found, findings.detections)]
 
-    unknown = Detectable(None, None, None)
-    by_question = {question: outcome.detectable.get(question, unknown) for question in rows_by_question(calls)}
-    enough = {name: sizes for name, sizes in by_question.items() if (sizes.share or 1) <= LARGEST_MISS}
-    changed = {change.question for change in changes}
-    if enough and (thin := [name for name in by_question if name not in enough and name not in changed]):
+    def changes_with(status: Status) -> list[Change]:
+        return _in_order(found.change for found in detections if found.status is status)
+
+    answers = [measure for measure in measures if measure.what == "answers"]
+    resent = [same_requests(calls, periods, measure, len(answers)) for measure in answers]
+    changes = _in_order([*changes_with(Status.DRIFT), *(each for each in resent if isinstance(each, Change))])
+    warnings = [each for each in resent if isinstance(each, Message)] + periods.warnings
+    if policies_differ:
+        warnings.append(Message(DriftWarning.POLICIES))
+    warnings += _warnings(calls, periods, findings.latest, changes, large)
+
+    by_question = {question: findings.detectable(question) for question in calls.by_question}
+    misses = {question: sizes.share or np.inf for question, sizes in by_question.items()}
+    enough = [question for question in misses if misses[question] <= _LARGEST_MISS]
+    settled = [*enough, *(change.question for change in changes)]
+    if enough and (thin := [question for question in misses if question not in settled]):
         warnings.append(Message(DriftWarning.FEW_ANSWERS, questions=thin))
-    best = min(by_question.values(), key=lambda sizes: sizes.share or np.inf, default=unknown)
     return DriftResult(
         verdict="drifted" if changes else "no change shown",
         enough_data=bool(enough),
         warnings=warnings,
-        settings=DriftSettings(
-            sources=list(sources),
-            every=periods.every,
-            sure=sure,
-            policy=policy,
-            false_alarms=FALSE_ALARMS,
-            minimum_change=MINIMUM_CHANGE,
-            minimum_length_change=MINIMUM_LENGTH_CHANGE,
-        ),
-        changes=_in_order(changes),
-        small_changes=_in_order(d.change for d in detections if d.status is Status.SMALL),
-        unconfirmed_changes=_in_order(d.change for d in detections if d.status is Status.UNCONFIRMED),
-        detectable=max(enough.values(), key=lambda sizes: sizes.share or 0, default=best),
+        settings=settings,
+        changes=changes,
+        small_changes=changes_with(Status.SMALL),
+        unconfirmed_changes=changes_with(Status.UNCONFIRMED),
+        detectable=by_question[max(enough or [min(misses, key=misses.__getitem__)], key=misses.__getitem__)],
         detectable_by_question=by_question,
-        cause=cause_of(calls, periods, changes, drift, policies_differ) if changes else None,
-        measures=outcome.latest,
-        windows=list(_windows(calls, periods)),
-        trends=[
-            _trend(calls, periods, measure, code, large & trimmed)
-            for measure, code, trimmed in _followed(detections, measures)
-        ],
+        cause=_cause(changes, policies_differ) if changes else None,
+        measures=findings.latest,
+        windows=[_window(calls, periods, at) for at in range(len(periods.names))],
+        trends=[_trend(calls, periods, *subject) for subject in _followed(detections, measures, large)],
     )
 
 
+def _in_large_group(calls: Calls, periods: Periods) -> Flags:
+    """A group may be large among all calls, or in a single period."""
+    large = np.bincount(calls.group) > max(_LARGE_SHARE * len(calls), _LARGE_CALLS - 1)
+    for _, rows in rows_by_key(periods.of_call):
+        groups, sizes = np.unique(calls.group[rows], return_counts=True)
+        large[groups] |= sizes > max(_LARGE_SHARE_OF_PERIOD * len(rows), _LARGE_CALLS - 1)
+    return large[calls.group]
+
+
 def _in_order(changes: Iterable[Change]) -> list[Change]:
-    return sorted(changes, key=lambda change: (_ORDER.index(change.what), -abs(change.estimate.value)))
+    return sorted(changes, key=lambda change: (get_args(What).index(change.what), -abs(change.estimate.value)))
 
 
-def _without_echoes(detections: list[Detection]) -> list[Detection]:
-    """Without the changes that only say again what another says."""
-    by_measure: dict[tuple[str | None, What], list[Detection]] = {}
-    for detection in detections:
-        by_measure.setdefault((detection.change.question, detection.change.what), []).append(detection)
+def _is_echo(found: Detection, detections: Sequence[Detection]) -> bool:
+    """Whether a change only says again what another says, which is at least as clear."""
+    what, question = found.change.what, found.change.question
 
-    def sizes(detection: Detection, what: What) -> list[float]:
-        others = by_measure.get((detection.change.question, what), ())
-        return [other.change.estimate.value for other in others if other.status >= detection.status]
+    def sizes(*kinds: What) -> list[float]:
+        others = (other.change for other in detections if other.status >= found.status)
+        return [other.estimate.value for other in others if other.question == question and other.what in kinds]
 
-    def is_echo(detection: Detection) -> bool:
-        what, size = detection.change.what, detection.change.estimate.value
-        if what in _PLAINER:
-            return bool(sizes(detection, _PLAINER[what]))
-        if what == "mix":
-            moves = sizes(detection, "answers")
-            explained = max(sum(move for move in moves if move > 0), -sum(move for move in moves if move < 0))
-            return bool(moves) and size - explained < MINIMUM_CHANGE
-        if what == "acted answers" and (sizes(detection, "answers") or sizes(detection, "mix")):
-            return True
-        if detection.code is None or (what in ("answers", "acted answers") and len(detection.measure.names) > 3):
-            return False
-        # What the old model, the old wording or the other of two answers lost is what the new one gained.
-        return size < 0 and max(sizes(detection, what)) > 0
-
-    return [detection for detection in detections if not is_echo(detection)]
+    if sizes(*_PLAINER.get(what, ())):
+        return True
+    if what == "mix" and (moves := sizes("answers")):
+        explained = max(sum(move for move in moves if move > 0), -sum(move for move in moves if move < 0))
+        return found.change.estimate.value - explained < MINIMUM_CHANGE
+    # What the old model, the old wording or the other of two answers lost is what the new one gained.
+    is_either_or = what in ("model", "wording") or len(found.measure.classes) == 3
+    return is_either_or and found.change.estimate.value < 0 < max(sizes(what))
 
 
-def _windows(calls: Calls, periods: Periods) -> Iterator[Window]:
-    for at, rows in rows_by_key(periods.of_call):
-        if at >= 0:
-            counts = np.bincount(calls.model[rows] + 1)[1:]
-            commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_MODELS)]
-            yield Window(
-                name=periods.names[at],
-                calls=len(rows),
-                groups=len(Clusters(calls.group[rows])),
-                partial=at in periods.partial,
-                models=[calls.models[code] for code in commonest],
-            )
+def _cause(changes: Sequence[Change], policies_differ: bool) -> Cause:
+    signs = list(dict.fromkeys(_SIGNS[change.what] for change in changes if change.what in _SIGNS))
+    if policies_differ:
+        signs.append(Evidence.POLICY)
+    traffic = [sign in (Evidence.LENGTH, Evidence.QUESTIONS) for sign in signs]
+    return Cause(
+        points_to="unknown" if not traffic else "traffic" if all(traffic) else "both" if any(traffic) else "model",
+        evidence=[*map(Message, signs)],
+        # Longer states or new questions do not clear the model, which may have changed at the same time.
+        settled=Evidence.OTHER_ANSWERS in signs or not any(change.what in OF_REPLIES for change in changes),
+        replay=[],
+    )
 
 
-def _followed(detections: list[Detection], measures: list[Measure]) -> list[tuple[Measure, int | None, bool]]:
-    """The clearest changes, and then the first question's main figures."""
-    ranked = sorted(detections, key=lambda detection: (-detection.status, -detection.strength))
-    subjects = [(d.measure, d.code, d.design.without_large_groups) for d in ranked if d.change.what != "mix"]
-    usual: tuple[What, ...] = ("answers", "acted", "confidence")
-    subjects += [(m, None if m.codes is None else 0, False) for m in measures if m.what in usual][: len(usual)]
-    # When one answer gains, the others lose, which says less than another measure does.
-    distinct: dict[int, tuple[Measure, int | None, bool]] = {}
-    for subject in subjects:
-        distinct.setdefault(id(subject[0]), subject)
-    return list(distinct.values())[:_MOST_TRENDS]
+def _warnings(
+    calls: Calls, periods: Periods, latest: list[Change], changes: list[Change], large: Flags
+) -> Iterator[Message]:
+    if large.any():
+        share = max(large[rows].mean() for _, rows in rows_by_key(periods.of_call))
+        groups = len(Clusters(calls.group[large]))
+        yield Message(DriftWarning.LARGE_GROUPS, share=share, window=periods.every or "log", groups=groups)
+    if (asked := len(Clusters(calls.question))) > MOST_QUESTIONS:
+        yield Message(DriftWarning.MANY_QUESTIONS, most=MOST_QUESTIONS, questions=asked)
+    if varying := [figure.question for figure in latest if figure.what == "wording length"]:
+        yield Message(DriftWarning.VARYING_WORDING, questions=varying)
+    changed = {change.what for change in changes}
+    if "failures" not in changed and not is_enough(len(calls) - calls.failed.sum(), len(calls)):
+        yield Message(DriftWarning.MANY_FAILURES, share=calls.failed.mean())
+    new_models = [figure.label for figure in latest if figure.what == "model" and figure.label and not figure.before]
+    if new_models and "model" not in changed:
+        yield Message(DriftWarning.NEW_MODEL, models=new_models)
+
+
+def _window(calls: Calls, periods: Periods, at: int) -> Window:
+    rows = np.flatnonzero(periods.of_call == at)
+    return Window(
+        name=periods.names[at],
+        calls=len(rows),
+        groups=len(Clusters(calls.group[rows])),
+        partial=at in periods.partial,
+        models=[calls.texts[code] for code in commonest(calls.model[rows])[:_MOST_MODELS]],
+    )
+
+
+def _followed(
+    detections: list[Detection], measures: list[Measure], large: Flags
+) -> list[tuple[Measure, int | None, Flags]]:
+    """The clearest changes, and then the first question's main figures. Each has the calls that it leaves out."""
+    # One class a measure is enough. When one answer gains, the others lose.
+    subjects: dict[Measure, tuple[Measure, int | None, Flags]] = {}
+    for _, _, change, measure, code in sorted(detections, key=lambda found: (-found.status, -found.strength)):
+        if change.what != "mix":
+            subjects.setdefault(measure, (measure, code, large & change.without_large_groups))
+    for measure in measures:
+        if measure.what in ("answers", "acted", "confidence"):
+            subjects.setdefault(measure, (measure, 0 if measure.classes else None, np.zeros_like(large)))
+    return list(subjects.values())[:_MOST_TRENDS]
 
 
 def _trend(calls: Calls, periods: Periods, measure: Measure, code: int | None, left_out: Flags) -> Trend:
     values, group = measure.values_of(code), calls.group[measure.call]
-    period = np.where(left_out[measure.call], -1, periods.of_call[measure.call])
     figures: list[Figure] = [missing(DriftReason.NO_CALLS)] * len(periods.names)
-    for at, rows in rows_by_key(period):
+    for at, rows in rows_by_key(np.where(left_out, -1, periods.of_call)[measure.call]):
         if at >= 0:
-            figures[at] = share = mean(values[rows], group[rows])
-            if measure.what in LENGTHS:
-                value, low, high = map(measure.level, (share.value, share.low, share.high))
-                figures[at] = rounded_estimate(value, low, high, share.n)
-    label = None if code is None or measure.what == "wording" else measure.names[code]
-    return Trend(measure.question, measure.what, label, figures)
+            figures[at] = converted(mean(values[rows], group[rows]), measure.level)
+    return Trend(measure.question, measure.what, measure.label(code), figures)

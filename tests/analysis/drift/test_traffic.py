@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 
 from benchmarks.simulate_drift import MANY, MANY_MOVED
-from jevoss.analysis.drift.calls import Wording
 from jevoss.analysis.drift.periods import cut
 from jevoss.errors import InputError
-from jevoss.results.drift import DriftWarning, Evidence
-from tests.support.traffic import DAY, FOUR, MONDAY, WEEK, Customers, between, joined, moved, over, window
+from jevoss.results.drift import DriftWarning
+from tests.support.traffic import DAY, FOUR, MONDAY, WEEK, Customers, between, code_of, joined, moved, over, window
 
 
 @pytest.fixture
@@ -52,7 +51,7 @@ def test_a_flood_from_one_group_in_one_week_is_shown_but_is_no_drift(rng):
 def test_the_failure_of_the_largest_customer_is_shown(rng):
     def with_customer(week, failures):
         calls = window(rng, 3000, week=week, failures=failures)
-        return joined([window(rng, 2000, week=week), replace(calls, named_group=np.full(3000, 5))])
+        return joined([window(rng, 2000, week=week), replace(calls, customer=np.full(3000, 5))])
 
     assert "failures" in kinds(between(with_customer(0, 0), with_customer(1, 1)).unconfirmed_changes)
 
@@ -61,7 +60,7 @@ def test_a_change_in_a_few_of_many_equal_customers_is_shown(rng):
     def thirty(week, changed):
         shares = [moved(FOUR, 0.9) if who < changed else FOUR for who in range(30)]
         calls = joined([window(rng, 300, each, week) for each in shares])
-        return replace(calls, named_group=np.repeat(np.arange(1, 31), 300))
+        return replace(calls, customer=np.repeat(np.arange(1, 31), 300))
 
     result = between(thirty(0, 0), thirty(1, 5))
     assert (result.verdict, result.unconfirmed_changes[0].label) == ("no change shown", "c0")
@@ -161,23 +160,11 @@ def test_a_noisy_model_is_no_drift(rng):
     assert (result.verdict, result.warnings) == ("no change shown", [])
 
 
-def test_shared_requests_tell_the_model_from_the_traffic(rng):
-    shared, new = window(rng, 400, failures=0), window(rng, 1500, moved(FOUR, 0.45), 1)
-    before = joined([shared, window(rng, 1500)])
-    assert between(before, new).cause.points_to == "unknown"
-    still = between(before, joined([resending(shared, 1), new])).cause
-    assert (still.points_to, codes(still.evidence)) == ("traffic", {Evidence.SAME_REQUESTS_STILL})
-    biased = resending(shared, 1, answer=np.where(rng.random(400) < 0.3, 0, shared.answer))
-    assert between(before, joined([biased, new])).cause.points_to == "model"
-
-
-def test_shared_requests_clear_the_model_of_a_changed_mix_only_if_their_answers_stay(rng):
-    shared, before = window(rng, 400, MANY, failures=0), window(rng, 4000, MANY)
-    before, new = joined([shared, before]), window(rng, 4000, MANY_MOVED, 1)
-    still = between(before, joined([resending(shared, 1), new]))
-    assert ("mix" in kinds(still.changes), still.cause.points_to, still.cause.settled) == (True, "traffic", True)
-    shuffled = resending(shared, 1, answer=rng.permutation(shared.answer))
-    assert not between(before, joined([shuffled, new])).cause.settled
+def test_a_change_in_the_answers_alone_has_no_known_cause(rng):
+    result = between(window(rng, 4000, MANY), window(rng, 4000, MANY_MOVED, 1))
+    mix = next(change for change in result.changes if change.what == "mix")
+    assert (result.cause.points_to, result.cause.settled) == ("unknown", False)
+    assert [int(name[1:]) % 2 for name in mix.rose + mix.fell] == [0, 0, 0, 1, 1, 1]
 
 
 def test_longer_states_point_to_the_traffic(rng):
@@ -190,8 +177,8 @@ def test_longer_states_point_to_the_traffic(rng):
 
 def test_wording_that_varies_by_item_is_no_drift_until_its_length_changes(rng):
     def templated(week, length):
-        wordings = [Wording(week * 1000 + at, length + at % 9, "Is it") for at in range(500)]
-        return replace(window(rng, 500, week=week), wording=np.arange(500), wordings=wordings)
+        wordings = [code_of("Is it", f"{week} {at}".ljust(length + at % 9)) for at in range(500)]
+        return replace(window(rng, 500, week=week), wording=np.array(wordings))
 
     same = between(templated(0, 50), templated(1, 50))
     assert (same.verdict, codes(same.warnings)) == ("no change shown", {DriftWarning.VARYING_WORDING})
@@ -255,10 +242,10 @@ def test_periods_are_in_utc_and_weeks_begin_on_monday(every, names):
     assert cut(np.array([MONDAY - 0.5, MONDAY]), every, "log").names == names
 
 
-def test_too_many_periods_or_too_few_name_a_length_that_works():
+def test_too_many_periods_or_too_few_are_refused():
     times = MONDAY + np.arange(0, 20 * DAY, 3600.0)
-    with pytest.raises(InputError, match=r"480 hours, and the limit is 200\. Use --every day"):
+    with pytest.raises(InputError, match=r"480 hours, and the limit is 200\. Use a longer"):
         cut(times, "hour", "log")
-    with pytest.raises(InputError, match=r"one month.*Use --every week"):
+    with pytest.raises(InputError, match=r"one month.*Use a shorter"):
         cut(times, "month", "log")
     assert [len(cut(times, every, "log").names) for every in ("day", "week")] == [20, 3]
