@@ -2,36 +2,32 @@
 
 import inspect
 import json
-from collections.abc import Mapping
+import math
+import time
+from collections.abc import Awaitable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
 
 from jevoss.backends.base import Backend, CallError, Sent
-from jevoss.backends.threads import TimeLimit, Worker, on_callers_thread
+from jevoss.backends.threads import (
+    TimeLimit,
+    Worker,
+    in_own_task,
+    on_callers_thread,
+    on_main_thread,
+    time_limit,
+    without_blocking,
+)
 from jevoss.errors import InputError, brief
-from jevoss.protocol import Request, malformed, read_usage, strict_json
+from jevoss.protocol import MalformedReplyError, Request, read_reply
 from jevoss.target import DecideFunction, Target
 
-
-class _Shape(Struct):
-    answers: dict[str, Raw]
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "model_dump"):  # Pydantic, and so the vendors' SDKs
-        return value.model_dump()
-    if hasattr(value, "tolist"):  # NumPy, PyTorch and pandas
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"JSON cannot carry a {type(value).__name__}")
-
-
-_encode = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
-_check = msgspec.json.Decoder(_Shape).decode
+_NO_REPLY = 'the function did not return a reply like {"answers": {ID: ANSWER}}'
+_HANGING = "a call of the function has not returned, and it takes one at a time; give it a time-out, or raise --timeout"
+_with_worker: set["Function"] = set()
 
 
 class Function(Backend):
@@ -50,66 +46,104 @@ class Function(Backend):
         self._async = any(map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__)))
         self._worker: Worker | None = None
         self._thread_bound = False
+        self.deadline = math.inf
+        """When the call that holds a thread is past its time-out."""
         if not self._async:
             self.concurrency = 1  # A model in memory is seldom safe to share between threads.
 
     async def send(self, request: Request) -> Sent:
+        reply = self._call(request) if self._async else await self._call_on_thread(request)
+        if inspect.isawaitable(reply):
+            reply = await in_own_task(self._finish(reply))
         try:
-            reply = self._function(self._body(request)) if self._async else await self._call_plain(request)
-            if inspect.isawaitable(reply):
-                reply = await reply
-        except CallError:
-            raise
+            body = _as_json(reply)
+            read_reply(body, Request("", {}))
+        except MalformedReplyError as error:
+            raise CallError("rejected", _NO_REPLY, str(error), usage=error.usage, model=error.model) from error
         except Exception as error:
-            raise _raised(error) from error
-        wire = b""
-        try:
-            wire = _as_json(reply)
-            _check(wire)
-        except Exception as error:
-            message = 'the function did not return a reply like {"answers": {ID: ANSWER}}'
-            billed = malformed(wire, "", read_usage)
-            raise CallError("rejected", message, brief(error, 300), None, billed.usage, billed.model) from error
-        return Sent(wire)
+            raise CallError("rejected", _NO_REPLY, brief(error, 300)) from error
+        return Sent(body)
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        # A copy, since the function may change what it is given, and items are shared between requests.
-        body = {"model": self.target.model, **msgspec.to_builtins(request), **self.target.extra}
-        return body | {"reasoning": self.target.reasoning} if self.target.reasoning else body
-
-    async def _call_plain(self, request: Request) -> Any:
+    async def _call_on_thread(self, request: Request) -> Any:
+        call = partial(self._call, request)
         if not self._thread_bound:
+            # A late call gets a second time-out to end in. After that, no model would see this request.
+            if time.monotonic() > self.deadline + self.target.timeout:
+                raise CallError("unreachable", _HANGING)
             self._worker = self._worker or Worker()
+            _with_worker.add(self)
             try:
-                return await self._worker.call(partial(self._call, request))
+                return await self._worker.call(call)
             except CallError as error:
                 if not _is_about_threads(error.__cause__):
                     raise
-        reply = await on_callers_thread(partial(self._call, request, KeyboardInterrupt), self.target.timeout)
+        reply = await on_callers_thread(call)
         self._thread_bound = True
         return reply
 
-    def _call(self, request: Request, *let_through: type[BaseException]) -> Any:
+    def _call(self, request: Request) -> Any:
+        # A copy, since the function may change what it is given, and items are shared between requests.
+        body = {"model": self.target.model, **msgspec.to_builtins(request), **self.target.extra}
+        if self.target.reasoning:
+            body["reasoning"] = self.target.reasoning
+        self.deadline = time.monotonic() + self.target.timeout
         try:
-            return self._function(self._body(request))
-        except BaseException as error:  # A future cannot carry StopIteration, and SystemExit would end the thread.
-            if isinstance(error, (CallError, TimeLimit, *let_through)):
+            with self._failing_only_the_call(), time_limit(self.target.timeout):
+                return self._function(body)
+        finally:
+            self.deadline = math.inf
+
+    async def _finish(self, reply: Awaitable[Any]) -> Any:
+        with self._failing_only_the_call():
+            return await without_blocking(reply, self.target.timeout)
+
+    @contextmanager
+    def _failing_only_the_call(self) -> Iterator[None]:
+        """Whatever the function raises, even `SystemExit` or `CancelledError`, becomes a `CallError`."""
+        try:
+            yield
+        except TimeLimit:
+            raise CallError("timeout", f"no reply within {self.target.timeout:g} s") from None
+        except BaseException as error:
+            is_ctrl_c = isinstance(error, KeyboardInterrupt) and on_main_thread()
+            if is_ctrl_c or isinstance(error, CallError):
                 raise
-            raise _raised(error) from error
+            detail = brief(error, 300).encode(errors="backslashreplace").decode()
+            raise CallError("rejected", f"the function raised {type(error).__name__}", detail) from error
 
     async def close(self) -> None:
+        _with_worker.discard(self)
         if self._worker is not None:
             self._worker.close()
             self._worker = None
 
 
+def is_hanging(target: Target) -> bool:
+    """Whether the target is a plain function with a call past its time-out, behind which later calls must wait."""
+    now = time.monotonic()
+    return any(each.target.function is target.function and now > each.deadline for each in _with_worker.copy())
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "model_dump"):  # Pydantic, and so the vendors' SDKs
+        return value.model_dump()
+    if hasattr(value, "tolist"):  # NumPy, PyTorch and pandas
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"JSON cannot carry a {type(value).__name__}")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
+
+
 def _as_json(reply: Any) -> bytes:
-    if isinstance(reply, bytes | str):
-        return strict_json(reply if isinstance(reply, bytes) else reply.encode(errors="replace"))
+    if isinstance(reply, str):
+        return reply.encode(errors="replace")
     try:
-        return _encode(reply)
+        return reply if isinstance(reply, bytes) else _encode(reply)
     except UnicodeEncodeError:  # A lone surrogate, perhaps in a field that we do not use.
-        return strict_json(json.dumps(msgspec.to_builtins(reply, enc_hook=_plain)).encode())
+        return json.dumps(msgspec.to_builtins(reply, enc_hook=_plain)).encode()
 
 
 def _is_about_threads(error: BaseException | None) -> bool:
@@ -119,8 +153,3 @@ def _is_about_threads(error: BaseException | None) -> bool:
         seen.append(error)
         error = error.__cause__ or error.__context__
     return any("thread" in f"{type(each).__name__} {each}".lower() for each in seen)
-
-
-def _raised(error: BaseException) -> CallError:
-    detail = brief(error, 300).encode(errors="backslashreplace").decode()
-    return CallError("rejected", f"the function raised {type(error).__name__}", detail)

@@ -58,7 +58,9 @@ def _imported(source: str) -> ModuleType:
     try:
         with redirect_stdout(sys.stderr):  # What it prints must not end up in a report.
             return _run_file(source, Path(source).stat().st_mtime_ns) if is_file else import_module(source)
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         frames = [frame for frame in extract_tb(error.__traceback__)[1:] if frame.filename.startswith(folder)]
         frames = [frame for frame in frames if frame.filename != __file__]
         place = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""

@@ -1,6 +1,7 @@
 import asyncio
 import copy
 import functools
+import itertools
 import json
 import signal
 import sqlite3
@@ -8,6 +9,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,8 +19,10 @@ from typesafe_sdk import SystemOneResponse
 import jevoss
 from jevoss.protocol import Answer, NoAnswer
 from jevoss.targets import resolve
+from tests.support.faults import finish, short_waits, start  # noqa: F401
 from tests.support.models import Model as Simulated
-from tests.support.models import make_items
+from tests.support.models import item_number, make_items
+from tests.support.running import write_items
 from tests.support.vendors import CHOICE, NOUL, QUESTIONS, STATE, ask, attempts, backend_for
 
 REPLY = {"model": "m", "usage": {"input_tokens": 1}, "answers": {"risk": {"type": "noul", "noul": 0.75}}}
@@ -92,8 +96,22 @@ def test_a_function_that_changes_its_request_does_not_change_the_item():
     assert (request.state, request.questions) == ({"notes": ["a"]}, QUESTIONS)
 
 
-@pytest.mark.parametrize("kind", [ValueError, TimeoutError, StopIteration, SystemExit, asyncio.CancelledError])
-def test_an_exception_fails_one_call_and_is_named(kind):
+def as_async(function):
+    async def wrapper(request):
+        await asyncio.sleep(0)
+        return function(request)
+
+    return wrapper
+
+
+ANYWHERE = [ValueError, TimeoutError, SystemExit, asyncio.CancelledError, GeneratorExit, BaseException]
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_async"),
+    [*itertools.product(ANYWHERE, [False, True]), (StopIteration, False), (KeyboardInterrupt, False)],
+)
+def test_an_exception_fails_one_call_and_is_named(kind, is_async):
     outcomes = [kind("private text"), None]
 
     def flaky(_):
@@ -101,17 +119,35 @@ def test_an_exception_fails_one_call_and_is_named(kind):
             raise error
         return REPLY
 
-    failure, sent = attempts(backend_for(resolve(flaky)), NOUL, NOUL)
+    failure, sent = attempts(backend_for(resolve(as_async(flaky) if is_async else flaky)), NOUL, NOUL)
     assert (failure.cause, failure.message) == ("rejected", f"the function raised {kind.__name__}")
     assert failure.detail == "private text"
     assert json.loads(sent.reply) == REPLY
 
 
-def test_an_exception_in_an_async_function_is_named():
-    async def broken(request):
-        return request["nothing"]
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_after_sys_exit_the_run_its_report_and_its_gate_go_on(cli, kind):
+    Path("exits.py").write_text(f"""
+import sys
+from tests.support.models import Model
+{kind} decide(request):
+    return sys.exit(0) if "#3#" in request["state"] else Model()(request)
+""")
+    items = write_items(make_items(40))
+    done = cli("eval", items, "--target", "exits.py:decide", "--require", "accuracy>=0.99", "--json")
+    assert (done.code, json.loads(done.out)["requests"]["failed"]) == (1, 1)
 
-    assert str(ask(resolve(broken), NOUL)) == "the function raised KeyError: 'nothing'"
+
+@pytest.mark.parametrize("line", ["raise SystemExit(0)", "raise GeneratorExit"])
+def test_a_file_that_exits_while_it_is_imported_is_refused(cli, line):
+    Path("exits.py").write_text(line)
+    done = cli("eval", write_items(make_items(1)), "--target", "exits.py:decide")
+    assert done.code == 2 and "exits.py:1" in "".join(done.err.split())
+
+
+def test_keyboard_interrupt_on_the_main_thread_is_ctrl_c(cli):
+    Path("stops.py").write_text("async def decide(request): raise KeyboardInterrupt")
+    assert cli("eval", write_items(make_items(3)), "--target", "stops.py:decide").code == 130
 
 
 @pytest.mark.parametrize("returned", [None, "yes", REPLY["answers"], {"answers": {"risk": object()}}])
@@ -244,3 +280,77 @@ def test_ctrl_c_stops_a_thread_bound_function_and_the_run_resumes(caller, databa
         CALLERS[caller](make_items(50), function, run="r")
     assert len(model.requests) <= 4
     assert jevoss.resume("r", function).complete
+
+
+@pytest.mark.parametrize("caller", ["notebook"])
+def test_sys_exit_in_a_task_of_the_function_fails_one_request(caller):
+    model = Simulated()
+    inner = as_async(lambda request: sys.exit(0) if item_number(request) == 1 else model(request))
+
+    async def function(request):
+        return await asyncio.create_task(inner(request))
+
+    assert CALLERS[caller](make_items(30), function)["requests"]["failed"] == 1
+
+
+@pytest.mark.usefixtures("short_waits")
+def test_a_plain_function_that_hangs_stops_the_run_which_can_resume():
+    model, release = Simulated(), threading.Event()
+
+    def function(request):
+        reply = model(request)
+        if len(model.requests) == 3:
+            release.wait(60)
+        return reply
+
+    report = jevoss.evaluate(make_items(30), function, timeout=0.1, run="r")
+    assert not report.complete and "has not returned" in str(report)
+    assert len(model.requests) == 3 and report["requests"]["failed"] <= 1
+    release.set()
+    assert jevoss.resume("r", function).complete
+
+
+MISBEHAVING = {
+    "blocks": "time.sleep(600)",
+    "ignores_cancellation": """
+        while True:
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(600)""",
+}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a timer signal")
+@pytest.mark.parametrize("how", MISBEHAVING)
+def test_an_async_function_that_hangs_fails_one_request_and_the_process_ends(how):
+    Path("hangs.py").write_text(f"""
+import asyncio, time
+from contextlib import suppress
+hung = []
+async def decide(request):
+    if "#1#" in request["state"] and not hung:
+        hung.append(request)
+        {MISBEHAVING[how]}
+    return {{"answers": {{"q0": {{"noul": 1}}}}}}
+""")
+    items = write_items(make_items(5, ["noul"]))
+    done = finish(start("eval", items, "--target", "hangs.py:decide", "--timeout", 0.2, "--workers", 1, "--json"))
+    requests = json.loads(done.out)["requests"]
+    assert (done.code, requests["failed"], requests["retries"]) == (0, 0, 1)
+
+
+def test_an_async_function_may_clean_up_after_a_time_out_and_have_time_outs_of_its_own():
+    model, cleaned = Simulated(), []
+
+    async def function(request):
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0):
+                await asyncio.sleep(600)
+        try:
+            await asyncio.sleep(0 if cleaned else 600)
+        finally:
+            await asyncio.sleep(0)
+            cleaned.append(request)
+        return model(request)
+
+    report = jevoss.evaluate(make_items(1), function, timeout=0.1)
+    assert (report["requests"]["failed"], len(cleaned)) == (0, 2)
