@@ -69,7 +69,7 @@ def remove_if_unused(path: Path) -> None:
 def new_folder(*names: str) -> Path:
     """Make a folder under `RUNS_FOLDER` whose name tells its run apart."""
     stem = "-".join([strftime("%Y%m%d-%H%M%S"), *(re.sub(r"[^A-Za-z0-9]+", "-", n).strip("-")[:24] for n in names)])
-    with _writing(RUNS_FOLDER):
+    with writing(RUNS_FOLDER):
         RUNS_FOLDER.mkdir(exist_ok=True)
         paths = (RUNS_FOLDER / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
         while True:
@@ -81,7 +81,7 @@ def new_folder(*names: str) -> Path:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -106,13 +106,21 @@ class RunWriter:
     def __enter__(self) -> Self:
         from filelock import Timeout
 
-        with _writing(self.path):
+        with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             try:
                 self._lock.acquire()
             except Timeout:
                 raise InputError(f"Another process is writing {self.path}. Wait for it, or stop it.") from None
+            self._lock_file = (self.path / _LOCK).stat()
         return self
+
+    def _check_in_place(self) -> None:
+        """Once the folder has been moved or deleted, its name may be another run's."""
+        lock = self.path / _LOCK
+        with writing(self.path):
+            if not lock.exists() or not os.path.samestat(lock.stat(), self._lock_file):
+                raise RunError(f"Cannot write to {self.path}: the folder has been moved or deleted.")
 
     def create(self, header: Header, suite: Suite) -> None:
         check_free(self.path)
@@ -146,15 +154,14 @@ class RunWriter:
         self._replace(name, [msgspec.json.format(_encoder.encode(value)), b"\n"])
 
     def _replace(self, name: str, chunks: Iterable[bytes]) -> None:
-        try:
-            with replacing(self.path / name, f"{name}.new") as draft, draft.open("wb") as file:
-                file.writelines(chunks)
-        except OSError as error:
-            raise _unwritable(self.path / name, error) from None
+        self._check_in_place()
+        path = self.path / name
+        with writing(path), replacing(path, f"{name}.new") as draft, draft.open("wb") as file:
+            file.writelines(chunks)
 
     def open_calls(self) -> None:
         """Open the call log, and remove any torn last line. No call may be sent until this has succeeded."""
-        with _writing(self.path / CALLS):
+        with writing(self.path / CALLS):
             self._calls = file = (self.path / CALLS).open("r+b", buffering=0)
             if file.seek(0, 2):
                 with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:

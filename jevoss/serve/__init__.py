@@ -1,6 +1,5 @@
 """Any target as a `/v1/systemone` server."""
 
-from jevoss.serve.app import create_app
-from jevoss.serve.server import running, serve
+from jevoss.serve.server import create_app, running, serve
 
 __all__ = ["create_app", "running", "serve"]

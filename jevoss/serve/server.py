@@ -1,17 +1,33 @@
-"""Listening: the address, its safety, and starting and stopping."""
+"""The server: its routes, its address, and starting and stopping it."""
 
 import asyncio
 import errno
+import logging
+import re
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
 
+from jevoss.backends.calls import Failure, Outcome, Slot
+from jevoss.backends.function import is_hanging
+from jevoss.backends.modes import calls_for
+from jevoss.backends.prices import check_priced
 from jevoss.errors import InputError, brief
+from jevoss.policy.deciding import policy_for
 from jevoss.policy.reading import PolicySource
-from jevoss.serve.app import create_app
+from jevoss.protocol import Request
+from jevoss.scheduler.budget import Budget, OverBudgetError
+from jevoss.scheduler.client import Client
+from jevoss.serve.recording import Recording
+from jevoss.serve.replies import RefusalError, Replies, refusal_for
+from jevoss.serve.requests import Uploads, check_access, names_loopback, parse_request
 from jevoss.settings import FilePath
 from jevoss.target import Target, is_loopback
 from jevoss.urls import origin
@@ -20,30 +36,22 @@ DEFAULT_HOST = "127.0.0.1"
 # Not 8000, where the model behind the server usually is.
 DEFAULT_PORT = 8080
 SHUTDOWN_SECONDS = 5.0
+# Modes multiply a request, so one small body could otherwise run up a large bill.
+MAX_CALLS = 4096
+MAX_PENDING = 512
 
-_EVERY_ADDRESS = ("0.0.0.0", "::")
-_LOCALHOST = {"localhost", "127.0.0.1", "::1"}
+_ROUTES = "this server has POST /v1/systemone, GET /v1/models and GET /health"
+_log = logging.getLogger("jevoss.serve")
+# aiohttp logs malformed HTTP with a traceback that quotes the offending line, which may hold a key.
+_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 
-def serve(
-    target: Target,
-    *,
-    host: str = DEFAULT_HOST,
-    port: int = DEFAULT_PORT,
-    key: str | None = None,
-    budget: float | None = None,
-    policy: PolicySource | None = None,
-    run: FilePath | None = None,
-    ready: Callable[[str], None] | None = None,
-    warn: Callable[[str], None] | None = None,
-) -> None:
-    """Serve `target` until interrupted or terminated. `ready` gets the URL; port 0 picks a free port."""
+def serve(target: Target, *, ready: Callable[[str], None] | None = None, **options: Any) -> None:
+    """Serve `target` until interrupted or terminated. `ready` gets the URL. The options are those of `running`."""
 
     async def main() -> None:
         stop = asyncio.Event()
-        async with running(
-            target, host=host, port=port, key=key, budget=budget, policy=policy, run=run, warn=warn
-        ) as url:
+        async with running(target, **options) as url:
             # Not on Windows, nor outside the main thread.
             with suppress(NotImplementedError, RuntimeError):
                 asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
@@ -56,27 +64,24 @@ def serve(
 
 @asynccontextmanager
 async def running(
-    target: Target,
-    *,
-    host: str = DEFAULT_HOST,
-    port: int = DEFAULT_PORT,
-    key: str | None = None,
-    budget: float | None = None,
-    policy: PolicySource | None = None,
-    run: FilePath | None = None,
-    warn: Callable[[str], None] | None = None,
+    target: Target, *, host: str = DEFAULT_HOST, port: int = DEFAULT_PORT, key: str | None = None, **options: Any
 ) -> AsyncIterator[str]:
-    """`serve` inside an event loop of the caller's. Yields the server's URL."""
+    """Serve in the caller's event loop, and yield the URL. Port 0 picks a free one. See `create_app` for options."""
     host = host.strip("[] ").lower()
+    url_host = f"[{host}]" if ":" in host else host
     if not host or not 0 <= port <= 65535:
         raise InputError("The server needs a host, such as 127.0.0.1, and a port from 0 to 65535.")
-    if key is None and not _is_local(host):
+    if key is None and not names_loopback(url_host):
         raise InputError(
             f"Other machines could reach {brief(host)} and use the model at your expense. "
             f"Set a key with JEVOSS_SERVE_KEY or --serve-key, or serve on {DEFAULT_HOST}."
         )
-    _refuse_itself(target, host, port)
-    app = create_app(target, key=key, budget=budget, policy=policy, run=run, warn=warn)
+    if any(_reaches(link.endpoint, host, port) for link in target.chain()):
+        raise InputError(
+            f"The model's address, http://{url_host}:{port}, is this server's own, so it would ask itself. "
+            "Choose another --port, or name the model with --endpoint or --target."
+        )
+    app = create_app(target, key=key, **options)
     # A caller that hangs up stops the calls that were still to be made for it.
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=SHUTDOWN_SECONDS)
     # Bound first, so that a port in use is found before a model is downloaded.
@@ -84,40 +89,123 @@ async def running(
         try:
             await runner.setup()
             await web.SockSite(runner, listener, backlog=1024).start()
-            yield _url(host, listener.getsockname()[1])
+            yield f"http://{url_host}:{listener.getsockname()[1]}"
         finally:
             await runner.cleanup()
 
 
-def _url(host: str, port: int) -> str:
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def _is_local(host: str) -> bool:
-    try:
-        return is_loopback(_url(host, 0)) and not set(host) & set("/@?#")
-    except ValueError:
-        return False
-
-
-def _refuse_itself(target: Target, host: str, port: int) -> None:
-    for link in target.chain():
-        _, its_host, its_port = origin(link.endpoint)
-        everywhere = host in _EVERY_ADDRESS and is_loopback(link.endpoint)
-        if its_port == port and (its_host == host or {its_host, host} <= _LOCALHOST or everywhere):
-            raise InputError(
-                f"The model's address, {_url(its_host or host, port)}, is this server's own, so it would ask itself. "
-                "Choose another --port, or name the model with --endpoint or --target."
-            )
+def _reaches(endpoint: str | None, host: str, port: int) -> bool:
+    """Whether calls to `endpoint` would arrive at a server on this host and port."""
+    _, its_host, its_port = origin(endpoint)
+    if host in ("0.0.0.0", "::") and is_loopback(endpoint):
+        return its_port == port
+    return its_port == port and (its_host == host or {its_host, host} <= {"localhost", "127.0.0.1", "::1"})
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    # "localhost" is not looked up, since a resolver could give it any address.
+    address = DEFAULT_HOST if host == "localhost" else host
     try:
-        # "localhost" is not looked up, since a resolver could give it any address.
-        address = DEFAULT_HOST if host == "localhost" else host
         return socket.create_server((address, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise InputError(f"Port {port} on {brief(host)} is in use. Choose another with --port.") from None
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot listen on {brief(host)}, port {port}: {brief(cause, 200)}") from None
+        raise InputError(f"Cannot listen on {brief(host)}, port {port}: {brief(error, 200)}") from None
+
+
+def create_app(
+    target: Target,
+    *,
+    key: str | None = None,
+    budget: float | None = None,
+    policy: PolicySource | None = None,
+    run: FilePath | None = None,
+    warn: Callable[[str], None] | None = None,
+) -> web.Application:
+    """The application. Starting it reaches the target, or raises `RunError`.
+
+    `budget` is the most dollars to spend while it runs. `run` is a folder to record the calls in.
+    `warn` hears, once each, of things such as a policy that was fitted on another model.
+    """
+    if key is not None and not re.fullmatch("[!-~]+", key):
+        raise InputError("The server's key must be printable ASCII without spaces, and not empty.")
+    if budget is not None:
+        check_priced(target)
+    loaded, warn = policy_for(policy, target), warn or _log.warning
+    recording = None if run is None else Recording(Path(run), target, loaded, warn)
+    client, uploads, replies = Client(target, online=True), Uploads(), Replies(target, loaded, warn)
+    places = asyncio.Semaphore(MAX_PENDING)
+
+    async def lifetime(_: web.Application) -> AsyncIterator[None]:
+        # Each caller holds a connection too.
+        connected = client.connected(None if budget is None else Budget(budget, explicit=True), shared_by=2)
+        async with connected, recording or nullcontext():
+            replies.warn_at_start(client.models)
+            yield
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            check_access(request, key)
+            return await handler(request)
+        except RefusalError as refusal:
+            return refusal.response
+        except web.HTTPNotFound:
+            return RefusalError(404, _ROUTES).response
+        except web.HTTPMethodNotAllowed as error:
+            return RefusalError(405, _ROUTES, {"Allow": error.headers["Allow"]}).response
+        except Exception:
+            _log.exception("A request failed inside jevoss")
+            return RefusalError(500, "the request failed inside jevoss; see the server's log").response
+
+    async def decide(http: web.Request) -> web.Response:
+        try:
+            request, coverage = parse_request(await uploads.read(http))
+            sent = loaded.reworded(request) if loaded else request
+            _check_calls(client, sent)
+        except InputError as error:
+            raise RefusalError(422, str(error)) from None
+        outcome = await ask(sent)
+        call_id = recording.add(sent, outcome) if recording else None
+        replies.warn_about(request, outcome)
+        replies.warn_once(*client.notes)
+        if outcome.failure is not None:
+            raise refusal_for(outcome.failure)
+        headers = {"X-Jevoss-Id": call_id} if call_id else None
+        return web.json_response(body=replies.write(request, coverage, outcome), headers=headers)
+
+    async def ask(request: Request) -> Outcome:
+        # An upload takes a place only once it has arrived, so that stalled ones cannot keep other callers out.
+        if places.locked():
+            raise RefusalError(529, f"{MAX_PENDING} requests are already in progress", {"Retry-After": "1"})
+        try:
+            async with places:
+                return await client.ask(request, Slot(0))
+        except OverBudgetError:
+            replies.warn_once(f"Requests that could pass the budget of ${budget:g} are being refused.")
+            raise RefusalError(402, "this request could cost more than is left of the budget") from None
+        except asyncio.CancelledError:
+            if recording:
+                recording.add(request, Outcome(failure=Failure("timeout", "a caller that hung up")))
+            raise
+
+    async def models(_: web.Request) -> web.Response:
+        return web.json_response(replies.model_list(client.models))
+
+    async def health(_: web.Request) -> web.Response:
+        if any(map(is_hanging, target.chain())):
+            raise RefusalError(503, "a call of the function is past its time-out", kind="upstream_error")
+        return web.json_response({"status": "ok"})
+
+    # Bodies are unpacked only once the caller is let in, and only as far as the limit.
+    app = web.Application(middlewares=[guard], handler_args={"auto_decompress": False, "logger": _log})
+    app.cleanup_ctx.append(lifetime)
+    app.add_routes([web.post("/v1/systemone", decide), web.get("/v1/models", models), web.get("/health", health)])
+    return app
+
+
+def _check_calls(client: Client, request: Request) -> None:
+    client.check(request)
+    calls = sum(calls_for(link, request) for link in client.target.chain())
+    if calls > MAX_CALLS:
+        raise InputError(f"this request could take {calls:,} calls to the model; the limit is {MAX_CALLS:,}")

@@ -26,8 +26,10 @@ def served():
     """Starts a server on a free loopback port, in front of a function or a URL, and returns its URL."""
     with start_blocking_portal() as portal, ExitStack() as stack:
 
-        def start(model=steady, *, key=None, warn=None, budget=None, policy=None, **options):
-            server = running(resolve(model, **options), port=0, key=key, budget=budget, policy=policy, warn=warn)
+        def start(model=steady, *, key=None, warn=None, budget=None, policy=None, model_name=None, **options):
+            server = running(
+                resolve(model, model=model_name, **options), port=0, key=key, budget=budget, policy=policy, warn=warn
+            )
             return stack.enter_context(portal.wrap_async_context_manager(server))
 
         yield start

@@ -35,7 +35,7 @@ def test_the_official_sdk_reads_every_type_of_answer(served, compression):
 
 def test_the_official_sdk_understands_a_refused_key(served):
     client = TypeSafeClient(api_key="wrong", base_url=served(key="s3cret"))
-    with client, pytest.raises(typesafe_sdk.TypeSafeAuthenticationError, match="not this server's"):
+    with client, pytest.raises(typesafe_sdk.TypeSafeAuthenticationError, match="needs its own key"):
         client.system_one("A cup.", QUESTIONS)
 
 

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from jevoss.scheduler import rate_limit
-from jevoss.serve import app, body
+from jevoss.serve import requests, server
 from tests.support.faults import faulty, short_waits, stall, status  # noqa: F401
 from tests.support.models import make_items
 
@@ -62,8 +62,8 @@ def test_a_hung_model_gets_one_attempt_and_queued_callers_give_up_too(served):
 
 
 def test_stalled_uploads_keep_nobody_out_and_time_out(served, monkeypatch):
-    monkeypatch.setattr(app, "MAX_PENDING", 4)
-    monkeypatch.setattr(body, "UPLOAD_SECONDS", 1)
+    monkeypatch.setattr(server, "MAX_PENDING", 4)
+    monkeypatch.setattr(requests, "UPLOAD_SECONDS", 1)
     url = httpx.URL(served())
     head = b"POST /v1/systemone HTTP/1.1\r\nHost: localhost\r\n"
     head += b"Content-Type: application/json\r\nContent-Length: 99\r\n\r\n{"
@@ -76,7 +76,7 @@ def test_stalled_uploads_keep_nobody_out_and_time_out(served, monkeypatch):
 
 
 def test_uploads_share_a_limit_on_memory(served, monkeypatch):
-    monkeypatch.setattr(body, "MAX_UPLOADING_BYTES", 2000)
+    monkeypatch.setattr(requests, "MAX_UPLOADING_BYTES", 2000)
     url = served()
     assert [post(url, REQUEST | {"state": "x" * 3000}), post(url)] == [529, 200]
 

@@ -61,8 +61,44 @@ def test_options_in_another_order_get_the_order_of_the_fit(served):
     assert list(model.requests[0]["questions"]["team"]["criteria"]) == list(TUNED["criteria"])
 
 
+def fitted_under(name):
+    """A policy that was fitted on "leaning-1", when it was asked for by `name`."""
+    return content() | {"target": {"model": name}}
+
+
+def test_each_reply_from_another_model_than_the_fits_says_that_no_guarantee_holds(served):
+    model, warnings = Leaning(), []
+    url = served(model, policy=fitted_under("jev-latest"), warn=warnings.append)
+    before = post(url, "#1#", QUESTIONS).json()
+    assert "x_warnings" not in before and not warnings
+    model.name = "leaning-2"
+    for _ in range(2):
+        after = post(url, "#1#", QUESTIONS).json()
+        assert (after["answers"], after["x_warnings"]) == (before["answers"], warnings)
+    (warning,) = warnings
+    assert all(part in warning for part in ('"leaning-1"', '"leaning-2"', "guarantee"))
+
+
+@pytest.mark.parametrize(
+    ("asked_for", "listed", "shown"),
+    [
+        ("jev-latest", "leaning-2", "leaning-2"),
+        ("jev-latest", "jev-latest", "jev-latest"),
+        ("leaning-2", "leaning-1", "leaning-2"),
+        ("jev-latest", "leaning-1", None),
+        ("leaning-1", "jev-latest", None),
+    ],
+)
+def test_the_start_says_if_the_target_or_the_list_shows_another_name(served, asked_for, listed, shown):
+    model, warnings = Leaning(), []
+    upstream = served(model, model_name=listed)
+    served(upstream, model_name=asked_for, policy=fitted_under("jev-latest"), warn=warnings.append)
+    assert [shown in text and "no guarantee carries over" in text for text in warnings] == ([True] if shown else [])
+    assert not model.requests
+
+
 def test_another_question_or_model_is_warned_of_once(served):
-    url = served(model := Leaning("other"), policy=content(), warn=(warnings := []).append)
+    url = served(model := Leaning("other"), policy=fitted_under("jev-latest"), warn=(warnings := []).append)
     reworded = {"urgent": QUESTIONS["urgent"] | {"instructions": "Hurry?"}}
     for _ in range(2):
         assert post(url, "#1#", reworded).json()["answers"]["urgent"] == {

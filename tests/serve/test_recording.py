@@ -4,9 +4,10 @@ import asyncio
 import errno
 import json
 import os
+import shutil
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -18,7 +19,8 @@ import jevoss
 from jevoss.analysis.run_reader import read_table
 from jevoss.backends import backend_of
 from jevoss.runs.log import Run
-from jevoss.serve import recorder, running
+from jevoss.serve import recording as recorder
+from jevoss.serve import running
 from jevoss.targets import resolve
 from tests.support import policies
 from tests.support.faults import start
@@ -232,6 +234,42 @@ def test_a_folder_that_cannot_be_written_for_a_while_fails_no_caller():
     assert "Calls are still answered" in send.warnings[0]
 
 
+@pytest.mark.parametrize("leave", [lambda: Path("traffic").rename("away"), lambda: shutil.rmtree("traffic")])
+def test_a_server_never_writes_in_a_new_run_of_its_folders_old_name(leave):
+    with ExitStack() as old_server:
+        send = old_server.enter_context(recording(Model()))
+        send(make_items(3))
+        wait_for_calls(3)
+        leave()
+        with recording(Model(name="new")) as send_to_new:
+            send_to_new(make_items(1))
+            wait_for_calls(1)
+            before = all_bytes("traffic")
+            assert [reply.status_code for reply in send(make_items(4))] == [200] * 4
+            old_server.close()
+            assert all_bytes("traffic") == before
+            send_to_new(make_items(1))
+    assert jevoss.load_run("traffic")["log"]["calls"] == 2
+    assert "moved or deleted" in send.warnings[0] and "lacks 4" in send.warnings[1]
+    assert not Path("away").exists() or jevoss.load_run("away")["log"]["calls"] == 3
+
+
+def test_an_ordinary_run_never_writes_in_a_new_run_of_its_folders_old_name():
+    model, seen = Model(), []
+
+    def moves_the_folder(request):
+        if item_number(request) == 1:
+            Path("run").rename("away")
+            jevoss.evaluate(make_items(2), Model(), run="run")
+            seen.append(all_bytes("run"))
+        return model(request)
+
+    with suppress(jevoss.RunError):
+        jevoss.evaluate(make_items(4), moves_the_folder, run="run")
+    assert seen == [all_bytes("run")]
+    assert jevoss.resume("away", moves_the_folder).complete
+
+
 def test_a_folder_that_cannot_be_made_stops_the_server_from_starting():
     Path("file").touch()
     with pytest.raises(jevoss.InputError, match="is in use"), recording(Model(), run="file/traffic"):
@@ -240,9 +278,9 @@ def test_a_folder_that_cannot_be_made_stops_the_server_from_starting():
 
 def test_a_stalled_disk_delays_no_caller_and_the_queue_is_bounded(monkeypatch):
     moving = threading.Event()
-    monkeypatch.setattr(recorder, "MAX_WAITING_BYTES", 5000)
-    monkeypatch.setattr(os, "fsync", lambda _: moving.wait(60))
+    monkeypatch.setattr(recorder, "MAX_WAITING_BYTES", 2500)
     with recording(Model()) as send:
+        monkeypatch.setattr(os, "fsync", lambda _: moving.wait(60))
         replies = send(make_items(30))
         assert Run("traffic").header.items == 0
         moving.set()

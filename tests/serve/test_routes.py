@@ -1,6 +1,7 @@
 import asyncio
 import gzip
 import json
+import sys
 import threading
 from http.client import HTTPConnection
 
@@ -10,8 +11,8 @@ import pytest
 from jevoss.backends.base import CallError
 from jevoss.errors import InputError
 from jevoss.policy.mismatches import fingerprint
-from jevoss.serve import app, body
-from jevoss.serve.body import zstd
+from jevoss.serve import requests, server
+from jevoss.serve.requests import zstd
 
 DRINK = {"type": "choice", "instructions": "Which?", "criteria": {"tea": None, "milk": None, "soup": None}}
 FULL = {"type": "noul", "instructions": "Is it full?"}
@@ -97,13 +98,13 @@ def test_the_model_list_tells_apart_servers_that_answer_differently(served):
         (b'{"state": "\xff"}', "not valid JSON"),
         (b'{"state": "\\ud83c"}', "not valid JSON"),
         (b"[" * 100_000, "nested more than 64"),
-        ([], "must be an object"),
+        ([], "Expected `object`"),
         ({"state": "x"}, 'no "questions"'),
         (REQUEST | {"state": json.loads("[" * 70 + "]" * 70)}, "nested more than 64"),
         (REQUEST | {"questions": {"q": {"type": "choise"}}}, 'Did you mean "choice"'),
         (REQUEST | {"questions": {"q": {"type": []}}}, "use choice, score or noul"),
-        (REQUEST | {"questions": dict.fromkeys(map(str, range(1025)), FULL)}, "the limit is 1,024"),
-        (REQUEST | {"coverage": 90}, '"coverage" must be'),
+        (REQUEST | {"questions": dict.fromkeys(map(str, range(1025)), FULL)}, "length <= 1024"),
+        (REQUEST | {"coverage": 90}, "<= 1.0 - at `$.coverage`"),
         (REQUEST | {"assets": {"photo": {}}}, '"assets" cannot be passed on'),
         *[(REQUEST | {name: ["AA=="]}, f'"{name}" cannot be') for name in ("images", "files", "audio", "videos")],
     ],
@@ -117,7 +118,7 @@ def test_an_invalid_request_gets_422_and_costs_nothing(served, counted, data, ca
 
 
 def test_a_request_that_modes_would_multiply_too_far_is_refused(served, counted, monkeypatch):
-    monkeypatch.setattr(app, "MAX_CALLS", 10)
+    monkeypatch.setattr(server, "MAX_CALLS", 10)
     assert post(served(mode="sampled", samples=10)).status_code == 200
     response = post(served(counted, mode="sampled", samples=10, fallback=counted))
     assert "11 calls" in response.json()["detail"][0]["msg"]
@@ -126,14 +127,14 @@ def test_a_request_that_modes_would_multiply_too_far_is_refused(served, counted,
 
 @pytest.mark.parametrize(("encoding", "pack"), [("identity", bytes), ("gzip", gzip.compress), ("zstd", zstd.compress)])
 def test_the_size_limit_applies_after_decompression(served, monkeypatch, encoding, pack):
-    monkeypatch.setattr(body, "MAX_BODY_BYTES", 2**20)
+    monkeypatch.setattr(requests, "MAX_BODY_BYTES", 2**20)
     url, full = served(), json.dumps(REQUEST).encode().ljust(2**20)
     assert post(url, pack(full), {"Content-Encoding": encoding}).status_code == 200
     assert post(url, pack(full + b" "), {"Content-Encoding": encoding}).status_code == 413
 
 
 def test_the_size_limit_applies_to_a_body_of_unstated_length(served, monkeypatch):
-    monkeypatch.setattr(body, "MAX_BODY_BYTES", 1000)
+    monkeypatch.setattr(requests, "MAX_BODY_BYTES", 1000)
     response = post(served(), iter([b" " * 600] * 2))
     assert (response.status_code, response.json()["detail"]["error_type"]) == (413, "api_usage_error")
 
@@ -246,7 +247,7 @@ def test_the_upstream_gets_its_own_key_and_never_the_callers(served):
 
 
 def test_a_full_server_refuses_and_a_caller_that_hangs_up_frees_its_place(served, model, monkeypatch):
-    monkeypatch.setattr(app, "MAX_PENDING", 1)
+    monkeypatch.setattr(server, "MAX_PENDING", 1)
     started, stopped = threading.Event(), threading.Event()
 
     async def decide(request):
@@ -268,3 +269,27 @@ def test_a_full_server_refuses_and_a_caller_that_hangs_up_frees_its_place(served
     caller.close()
     assert stopped.wait(10)
     assert post(url).status_code == 200
+
+
+def test_health_fails_for_as_long_as_a_call_of_a_plain_function_hangs(served):
+    release = threading.Event()
+
+    def hangs(_):
+        release.wait(30)
+        return {"answers": {"full": {"noul": 1}}}
+
+    url, other = served(hangs, timeout=0.2), served()
+    assert [post(url).status_code for _ in range(2)] == [504, 504]
+    assert (get(f"{url}/health").status_code, get(f"{other}/health").status_code) == (503, 200)
+    release.set()
+    while get(f"{url}/health").status_code != 200:
+        pass
+    assert post(url).status_code == 200
+
+
+def test_a_function_that_exits_fails_one_request(served, model):
+    async def decide(request):
+        return sys.exit(0) if request["state"] == "exit" else await model(request)
+
+    url = served(decide)
+    assert [post(url, REQUEST | {"state": state}).status_code for state in ("exit", "stay")] == [400, 200]
