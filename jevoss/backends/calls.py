@@ -1,7 +1,7 @@
 """What passes between the scheduler and the modes that wrap it."""
 
-from collections.abc import Awaitable, Callable
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Coroutine
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -61,6 +61,6 @@ class Outcome(Struct, frozen=True):
     """Why a target or its fallback failed, when the other's answer stands. For a server's owner, who has no log."""
 
 
-Ask = Callable[[Request, Slot], Awaitable[Outcome]]
+Ask = Callable[[Request, Slot], Coroutine[Any, Any, Outcome]]
 """The scheduler's way to make a call. A mode takes an `Ask` and returns another, and makes each of its
 calls under `slot.sub(name)`. Failures come back as outcomes; only the end of the whole run is raised."""

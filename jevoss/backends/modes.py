@@ -2,20 +2,24 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice, permutations
 
 from msgspec.structs import astuple, replace
 
 from jevoss.backends import backend_of
 from jevoss.backends.calls import Ask, Failure, Outcome, Slot
-from jevoss.backends.orders import balanced_orders
 from jevoss.policy.calibration import Calibration, parse_calibration
 from jevoss.policy.tempering import apply_calibration
 from jevoss.protocol import Answer, Flag, NoAnswer, Question, Reply, Request, Usage, answer_from, labels, write_reply
 from jevoss.target import Target
 
 _Answers = dict[str, Answer | NoAnswer]
+_Order = tuple[str, ...]
+_Orders = dict[str, list[_Order]]
+# The modes that repeat a request, and the letter that names their calls in a run's log.
+_REPEATING = {"sampled": "s", "shuffled": "o"}
 
 
 def compose(target: Target, connect: Callable[[Target], Ask]) -> Ask:
@@ -23,10 +27,8 @@ def compose(target: Target, connect: Callable[[Target], Ask]) -> Ask:
     ask = connect(target)
     if backend_of(target).one_question:
         ask = partial(_split, ask)
-    if target.mode == "sampled":
-        ask = partial(_sampled, ask, target.samples)
-    elif target.mode == "shuffled":
-        ask = partial(_shuffled, ask, target.samples)
+    if target.mode in _REPEATING:
+        ask = partial(_repeated, ask, target)
     if target.calibration:
         ask = partial(_calibrated, ask, parse_calibration(target.calibration))
     if target.fallback is not None:
@@ -36,42 +38,31 @@ def compose(target: Target, connect: Callable[[Target], Ask]) -> Ask:
 
 def calls_for(target: Target, request: Request) -> int:
     """How many calls a request takes, without those to a fallback, which depend on the answers."""
-    rounds = 1
-    if target.mode == "sampled":
-        rounds = target.samples
-    elif target.mode == "shuffled":
-        rounds = max(map(len, _orders(request, target.samples).values()), default=1)
+    rounds = _rounds(target, _orders(target, request))
     return rounds * (len(request.questions) if backend_of(target).one_question else 1)
 
 
 async def _split(ask: Ask, request: Request, slot: Slot) -> Outcome:
-    parts = [_only(request, [name]) for name in request.questions]
-    outcomes = await _ask_all(ask, parts, slot, "q")
+    outcomes = await _ask_all(ask, [_only(request, [name]) for name in request.questions], slot, "q")
     answers = {name: _answer(outcome, name) for name, outcome in zip(request.questions, outcomes, strict=True)}
     return _combined(request, answers, outcomes)
 
 
-async def _sampled(ask: Ask, samples: int, request: Request, slot: Slot) -> Outcome:
-    outcomes = await _ask_all(ask, [request] * samples, slot, "s")
-    answers = {
-        name: _pooled(question, request.abstain, [(question, _answer(each, name)) for each in outcomes], vote=True)
-        for name, question in request.questions.items()
-    }
-    return _combined(request, answers, outcomes, _partly_failed(answers, outcomes))
-
-
-async def _shuffled(ask: Ask, samples: int, request: Request, slot: Slot) -> Outcome:
-    orders = _orders(request, samples)
-    calls = [_reordered(request, orders, turn) for turn in range(max(map(len, orders.values()), default=1))]
-    outcomes = await _ask_all(ask, calls, slot, "o")
-    answers: _Answers = {}
+async def _repeated(ask: Ask, target: Target, request: Request, slot: Slot) -> Outcome:
+    """Mode `sampled` counts the votes of identical calls, and `shuffled` takes the mean over option orders."""
+    orders = _orders(target, request)
+    calls = [_reordered(request, orders, turn) for turn in range(_rounds(target, orders))]
+    outcomes = await _ask_all(ask, calls, slot, _REPEATING[target.mode])
+    answers, flags = {}, set()
     for name, question in request.questions.items():
+        given = [(call.questions[name], _answer(each, name)) for call, each in zip(calls, outcomes, strict=True)]
         # A choice with fewer orders than the others stays in every call, since on some servers questions
         # affect each other, but only whole passes through its orders count.
         spare = len(calls) % len(orders[name]) if name in orders else 0
-        given = [(call.questions[name], _answer(each, name)) for call, each in zip(calls, outcomes, strict=True)]
-        answers[name] = _pooled(question, request.abstain, given[: len(calls) - spare], vote=False)
-    return _combined(request, answers, outcomes, _partly_failed(answers, outcomes))
+        answers[name] = _pooled(question, request.abstain, given[: len(calls) - spare], vote=target.mode == "sampled")
+        if isinstance(answers[name], Answer) and any(isinstance(answer, NoAnswer) for _, answer in given):
+            flags.add(Flag.SAMPLES_FAILED)
+    return _combined(request, answers, outcomes, flags)
 
 
 async def _calibrated(ask: Ask, calibration: Calibration, request: Request, slot: Slot) -> Outcome:
@@ -107,15 +98,48 @@ def _only(request: Request, names: Iterable[str]) -> Request:
     return replace(request, questions={name: request.questions[name] for name in names})
 
 
-def _orders(request: Request, samples: int) -> dict[str, list[tuple[str, ...]]]:
+def _orders(target: Target, request: Request) -> _Orders:
     return {
-        name: balanced_orders(question["criteria"], samples)
+        name: balanced_orders(question["criteria"], target.samples)
         for name, question in request.questions.items()
-        if question["type"] == "choice"
+        if target.mode == "shuffled" and question["type"] == "choice"
     }
 
 
-def _reordered(request: Request, orders: dict[str, list[tuple[str, ...]]], turn: int) -> Request:
+def _rounds(target: Target, orders: _Orders) -> int:
+    return target.samples if target.mode == "sampled" else max(map(len, orders.values()), default=1)
+
+
+def balanced_orders(options: Iterable[str], most: int) -> list[_Order]:
+    """At most `most` different orders, which depend on the options alone and never on the order given.
+
+    They come in whole rounds of rotations, in which every option takes every place once: a part of a round
+    would hand the lean that shuffling removes to a few options. When `most` is less than one round, the
+    rotations are evenly spaced, so no option is first twice or last twice.
+    """
+    base = tuple(sorted(options))
+    size = len(base)
+    if most < size:
+        return [_rotated(base, turn * size // most) for turn in range(most)]
+    return [_rotated(ring, turn) for ring in islice(_rings(base), most // size) for turn in range(size)]
+
+
+def _rotated(ring: _Order, turn: int) -> _Order:
+    return ring[turn:] + ring[:turn]
+
+
+def _rings(base: _Order) -> Iterator[_Order]:
+    """Every circular order once, each followed by its mirror, which evens out who comes before whom."""
+    if len(base) < 3:
+        yield base
+        return
+    for rest in permutations(base[1:]):
+        if rest[0] < rest[-1]:
+            yield (base[0], *rest)
+            yield (base[0], *reversed(rest))
+
+
+def _reordered(request: Request, orders: _Orders, turn: int) -> Request:
     questions = dict(request.questions)
     for name, available in orders.items():
         question = questions[name] = questions[name].copy()
@@ -124,21 +148,12 @@ def _reordered(request: Request, orders: dict[str, list[tuple[str, ...]]], turn:
 
 
 async def _ask_all(ask: Ask, requests: Sequence[Request], slot: Slot, prefix: str) -> list[Outcome]:
-    if len(requests) == 1:
-        return [await ask(requests[0], slot.sub(f"{prefix}0"))]
-    # Not a TaskGroup, which would wrap the error that ends a run in an ExceptionGroup.
-    tasks = [asyncio.ensure_future(ask(each, slot.sub(f"{prefix}{n}"))) for n, each in enumerate(requests)]
     try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
-        for task in tasks:
-            if task.done():
-                task.result()
-        return [task.result() for task in tasks]
-    except BaseException:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        raise
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(ask(each, slot.sub(f"{prefix}{n}"))) for n, each in enumerate(requests)]
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None  # The error that ends a run must arrive as itself.
+    return [task.result() for task in tasks]
 
 
 def _answer(outcome: Outcome, name: str) -> Answer | NoAnswer:
@@ -146,12 +161,6 @@ def _answer(outcome: Outcome, name: str) -> Answer | NoAnswer:
         return outcome.reply.answers[name]
     # Not the failure's detail, which may echo a state.
     return NoAnswer(outcome.failure.message if outcome.failure else "the call got no reply")
-
-
-def _partly_failed(answers: _Answers, outcomes: Sequence[Outcome]) -> list[Flag]:
-    answered = [name for name, answer in answers.items() if isinstance(answer, Answer)]
-    failed = any(isinstance(_answer(outcome, name), NoAnswer) for outcome in outcomes for name in answered)
-    return [Flag.SAMPLES_FAILED] if failed else []
 
 
 def _pooled(
@@ -167,14 +176,10 @@ def _pooled(
     if len(failed) >= len(answered):
         count = f" ({len(failed)} of {len(given)} calls)" if len(given) > 1 else ""
         return NoAnswer(failed[0].reason + count)
+    if len(given) == 1:
+        return answered[0][1]  # One vote is no probability.
     options = labels(question, abstain)
     shares = {option: [len(failed) / len(options)] for option in options}
-    if len(given) == 1:
-        asked, answer = answered[0]
-        if answer.probs is None:
-            return answer  # One vote is no probability.
-        by_label = dict(zip(labels(asked, abstain), answer.probs, strict=True))
-        return replace(answer, probs=tuple(by_label[option] for option in options))
     for asked, answer in answered:
         if vote or answer.probs is None:
             shares[answer.label].append(1.0)
@@ -194,14 +199,13 @@ def _combined(request: Request, answers: _Answers, outcomes: Sequence[Outcome], 
     model, *others = dict.fromkeys(name for reply in replies for name in reply.models) or [None]
     flags = frozenset(flags).union(*(reply.flags for reply in replies))
     reply = Reply(answers, model, usage, any(reply.truncated for reply in replies), flags, tuple(filter(None, others)))
-    return Outcome(
-        reply=reply if replies else None,
+    outcome = Outcome(
         failure=_failure(answers, outcomes),
-        body=write_reply(reply, request) if replies else None,
         seconds=sum(outcome.seconds for outcome in outcomes),
         load=max(outcome.load for outcome in outcomes),
         usage=usage,
     )
+    return replace(outcome, reply=reply, body=write_reply(reply, request)) if replies else outcome
 
 
 def _failure(answers: _Answers, outcomes: Sequence[Outcome]) -> Failure | None:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from jevoss.backends.base import Backend
+from jevoss.backends.base import Backend, CallError
+from jevoss.backends.calls import Outcome
 from jevoss.backends.prices import estimate_cost, most_cost, pricer
 from jevoss.protocol import Request, Usage
 
@@ -116,11 +117,14 @@ class CostModel:
             return Forecast(min(likely, bound), bound, True, size)
         return Forecast(likely, max(_SURPRISE * likely, likely + self._long_reply), False, size)
 
-    def charge(self, forecast: Forecast, usage: Usage | None, timed_out: bool) -> float:
+    def charge(self, forecast: Forecast, result: Outcome | CallError | None) -> float:
         """What an attempt counts for. One that the server failed, and reported no usage for, is not billed."""
+        usage = None if result is None else result.usage
         if usage is None:
-            # The server may still finish, and bill, a call that we stopped waiting for.
-            return 0.0 if not timed_out else forecast.likely if self.measured else forecast.worst
+            if isinstance(result, CallError) and result.cause == "timeout":
+                # The server may still finish, and bill, a call that we stopped waiting for.
+                return forecast.likely if self.measured else forecast.worst
+            return 0.0
         self.measured = True
         if usage.cost is None:
             return forecast.likely

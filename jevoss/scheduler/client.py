@@ -32,7 +32,6 @@ class Client:
         self.limits = RunLimits()
         self.models: Any = None
         self._log: CallLog | None = None
-        self._notes: list[str] = []
         self._schedulers = {id(link): Scheduler(link, self.limits, online) for link in target.chain()}
         self._first = self._schedulers[id(target)]
         self.ask: Ask = compose(target, self._connect)
@@ -65,7 +64,7 @@ class Client:
     def notes(self) -> list[str]:
         """What the user should be told about how the calls went."""
         backends = [note for scheduler in self._schedulers.values() for note in scheduler.backend.notes]
-        return [*backends, *self._notes, *(self.limits.budget.notes if self.limits.budget else ())]
+        return backends + self.limits.budget.notes if self.limits.budget else backends
 
     def check(self, request: Request) -> None:
         """Raise `InputError` for a request that a backend cannot carry."""
@@ -87,7 +86,7 @@ class Client:
         for scheduler in self._schedulers.values():
             scheduler.concurrency.restrict(most)
             if most < (scheduler.target.workers or 0):
-                self._notes.append(f"The limit on open files (ulimit -n) allowed only {most} calls at once.")
+                scheduler.backend.note(f"The limit on open files (ulimit -n) allowed only {most} calls at once.")
         try:
             self.models, *_ = [await scheduler.open() for scheduler in self._schedulers.values()]
             yield self

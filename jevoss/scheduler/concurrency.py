@@ -1,7 +1,6 @@
 """How many calls to keep in flight: more while that raises throughput, fewer when the server only queues."""
 
 import asyncio
-from collections import deque
 from time import perf_counter as clock
 from typing import NamedTuple
 
@@ -44,8 +43,11 @@ class Concurrency:
         self._round = 0
         self._adaptive = pinned is None
         self._ceiling = ceiling
-        self._taken = 0
-        self._waiting: deque[asyncio.Future[None]] = deque()
+        self.one_at_a_time = False
+        """Holds calls to one in flight, whatever the limit."""
+        self._permits = asyncio.Semaphore(1)
+        self._issued = 1
+        self.release = self._permits.release
         self._seconds: list[float] = []
         self._loads = self._awaited = self._sample_size = 0
         self._throughput: dict[int, float] = {}
@@ -58,33 +60,21 @@ class Concurrency:
         self.limit, self._ceiling = min(self.limit, most), min(self._ceiling, most)
 
     async def acquire(self) -> None:
-        if self._taken < self.limit and not self._waiting:
-            self._taken += 1
-            return
-        turn = asyncio.get_running_loop().create_future()
-        self._waiting.append(turn)
-        self._admit()
-        try:
-            await turn
-        except asyncio.CancelledError:
-            if not turn.cancelled():
-                self.release()
-            raise
-
-    def release(self) -> None:
-        self._taken -= 1
-        self._admit()
-
-    def _admit(self) -> None:
-        while self._waiting and self._taken < self.limit:
-            turn = self._waiting.popleft()
-            if not turn.done():
-                self._taken += 1
-                turn.set_result(None)
+        """Take a permit. Whoever gets one also retires or issues permits, until their number is the limit."""
+        while True:
+            await self._permits.acquire()
+            allowed = 1 if self.one_at_a_time else self.limit
+            if self._issued <= allowed:
+                break
+            self._issued -= 1
+        while self._issued < allowed:
+            self._issued += 1
+            self.release()
 
     def starting(self) -> Ticket:
         sampled = self._adaptive and self._wants(len(self._seconds) + self._awaited)
-        self._awaited += sampled
+        if sampled:
+            self._awaited += 1
         return Ticket(self._round, sampled)
 
     def _wants(self, count: int) -> bool:
@@ -155,4 +145,3 @@ class Concurrency:
         self.limit = limit
         self._round += 1
         self._seconds, self._loads, self._awaited = [], 0, 0
-        self._admit()

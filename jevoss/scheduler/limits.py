@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 
 from jevoss.backends.calls import REFUSALS, Failure
@@ -34,7 +35,7 @@ class RunLimits:
         self.budget: Budget | None = None
         self.stop: StopError | None = None
         self._in_flight = 0
-        self._idle: asyncio.Event | None = None
+        self._idle = asyncio.Event()
 
     def halt(self, failure: Failure, *, after_streak: bool = False) -> StopError:
         self.stop = self.stop or StopError(failure, after_streak=after_streak)
@@ -45,14 +46,13 @@ class RunLimits:
 
     def call_ended(self) -> None:
         self._in_flight -= 1
-        if self._idle is not None and not self._in_flight:
+        if not self._in_flight:
             self._idle.set()
 
     async def drain(self) -> None:
         """Return once no call is in flight."""
         while self._in_flight:
-            if self._idle is None or self._idle.is_set():
-                self._idle = asyncio.Event()
+            self._idle.clear()
             await self._idle.wait()
 
 
@@ -73,34 +73,33 @@ class FailureStreak:
     """The calls to one server that have failed since its last answer."""
 
     def __init__(self) -> None:
-        self.calls = 0
         self._ever_answered = False
-        self._items: set[int] = set()
-        self._by_cause: dict[str, set[int]] = {}
-        self._timeouts = 0
+        self._items_by_cause: dict[str, list[int]] = {}
+
+    @property
+    def calls(self) -> int:
+        return sum(map(len, self._items_by_cause.values()))
 
     def answered(self) -> None:
         self._ever_answered = True
-        if self.calls:
-            self.calls = self._timeouts = 0
-            self._items.clear()
-            self._by_cause.clear()
+        self._items_by_cause.clear()
 
     def retries_failed(self, item: int, cause: str) -> bool:
         """Whether retries have just proved useless against `cause`, for this item or for several others."""
-        items = self._by_cause.get(cause, ())
+        items = self._items([cause])
         return item in items or len(items) > 1
 
-    def failed(self, item: int, failure: Failure, in_flight: int) -> bool:
+    def failed(self, item: int, cause: str, in_flight: int) -> bool:
         """Count a failure, and say whether the run should stop. One bad item, with all its variants, is not enough."""
-        self.calls += 1
-        self._items.add(item)
-        self._by_cause.setdefault(failure.cause, set()).add(item)
-        self._timeouts += failure.cause == "timeout"
-        if self._timeouts >= STREAK and len(self._by_cause["timeout"]) > 1:
+        self._items_by_cause.setdefault(cause, []).append(item)
+        timeouts = self._items_by_cause.get("timeout", [])
+        if len(timeouts) >= STREAK and len(set(timeouts)) > 1:
             return True  # Each of these took the whole time-out, so fewer items are enough.
-        excused = REFUSALS if self._ever_answered else ()
-        broken = set().union(*(items for cause, items in self._by_cause.items() if cause not in excused))
+        causes = self._items_by_cause.keys()
+        broken = self._items(causes - REFUSALS if self._ever_answered else causes)
         needed = STREAK if len(broken) >= STREAK else LONG_STREAK
         # Refusals come back sooner than answers, so a streak must outlast the calls that are still in flight.
-        return len(self._items) >= needed and self.calls >= needed + in_flight
+        return len(self._items(causes)) >= needed and self.calls >= needed + in_flight
+
+    def _items(self, causes: Iterable[str]) -> set[int]:
+        return {item for cause in causes for item in self._items_by_cause.get(cause, [])}

@@ -65,7 +65,8 @@ class RateLimiter:
                     await asyncio.sleep(delay)
                 # A sleep ends a little late. Making up for at most 5 ms of that keeps the rate, and allows no burst.
                 self._due = max(self._due, clock() - 0.005) + 1 / self._rate
-        self._recent.append(now := clock())
+        now = clock()
+        self._recent.append(now)
         self._since_refusal += 1
         while self._recent[0] <= now - 1:
             self._recent.popleft()
@@ -89,7 +90,8 @@ class RateLimiter:
             self._paused_until = max(self._paused_until, now + wait)
         if self._recent:
             self._recent.pop()
-        self._since_refusal -= started > self._refused_at
+        if started > self._refused_at:
+            self._since_refusal -= 1
         if not self._accepted_since or (self._phase == "ignoring" and now < self._until):
             return  # It belongs to the refusal that last slowed us down.
         resumes = now + (wait or 0)
@@ -107,9 +109,10 @@ class RateLimiter:
             return
         if self._passes == 1 and self._too_fast == math.inf:
             self._sustained = 0  # The first trial proves little: it also spent what built up in the pause before it.
-        unexplained = self._phase == "settled"
-        self._unexplained += unexplained
-        self._sustained, self._too_fast = between if unexplained else max(between, self._sustained), self._rate
+        if self._phase == "settled":
+            self._unexplained += 1
+            self._sustained = 0
+        self._sustained, self._too_fast = max(between, self._sustained), self._rate
         if self._unexplained >= MOST_UNEXPLAINED:
             self._enter("ignoring", math.inf, resumes)
         else:

@@ -2,21 +2,20 @@
 
 import asyncio
 import random
-from collections import Counter
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from time import perf_counter as clock
 from typing import Any
 
 from msgspec.structs import replace
 
-from jevoss.backends import BACKENDS
+from jevoss.backends import backend_of
 from jevoss.backends.base import CallError
 from jevoss.backends.calls import Failure, Outcome, Slot
 from jevoss.backends.prices import pricer
 from jevoss.errors import RunError, UnreachableError
-from jevoss.protocol import Answer, MalformedReplyError, NoAnswer, Request, Usage, read_reply
-from jevoss.scheduler.budget import CostModel, OverBudgetError
-from jevoss.scheduler.concurrency import Concurrency
+from jevoss.protocol import MalformedReplyError, NoAnswer, Reply, Request, Usage, read_reply
+from jevoss.scheduler.budget import CostModel, Forecast, OverBudgetError
+from jevoss.scheduler.concurrency import Concurrency, Ticket
 from jevoss.scheduler.limits import FailureStreak, RunLimits, StopError
 from jevoss.scheduler.rate_limit import RateLimiter
 from jevoss.target import Target
@@ -38,7 +37,7 @@ class Scheduler:
 
     def __init__(self, target: Target, limits: RunLimits, online: bool) -> None:
         self.target = target
-        self.backend = BACKENDS.get(target.backend)(target)
+        self.backend = backend_of(target)(target)
         # Callers of a server set its load themselves.
         pinned = target.workers or (self.backend.concurrency if online else None)
         self.concurrency = Concurrency(pinned, self.backend.concurrency, self.backend.batches)
@@ -47,8 +46,7 @@ class Scheduler:
         self._rate = RateLimiter(target.rate, online)
         self._price = pricer(target)
         self._costs = CostModel(self.backend)
-        self._first_call = asyncio.Lock()
-        self._tasks: set[asyncio.Task[Outcome]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
         self._limits = limits
         self._online = online
         self._streak = FailureStreak()
@@ -75,34 +73,32 @@ class Scheduler:
             except TimeoutError:
                 return Outcome(failure=self._failure(self._timed_out()), attempts=1)
         try:
-            try:
-                outcome = await self._with_retries(request, slot)
-            except OverBudgetError as error:
-                raise self._limits.halt(Failure("denied", str(error))) from None
-        except StopError:
+            outcome = await self._with_retries(request, slot)
+        except (StopError, OverBudgetError) as error:
+            stop = self._limits.halt(Failure("denied", str(error)))  # The first reason to stop stands.
             # Whoever meets this error cancels all other work, which must not lose a reply that is paid for.
             await self._limits.drain()
-            raise
+            raise stop from None
         if outcome.failure is None:
             self._streak.answered()
-        elif self._streak.failed(slot.item, outcome.failure, self._sending):
+        elif self._streak.failed(slot.item, outcome.failure.cause, self._sending):
             calls, name = self._streak.calls, self.target.name
             message = f"{calls} calls in a row failed at {name}, the last with: {outcome.failure.message}"
             self._limits.halt(replace(outcome.failure, message=message), after_streak=True)
         return outcome
 
     async def _with_retries(self, request: Request, slot: Slot) -> Outcome:
-        failed: Counter[str] | None = None
+        failed: list[str] = []
         while True:
-            try:
-                return await self._attempt(request, failed.total() + 1 if failed else 1)
-            except CallError as error:
-                if error.usage is not None:
-                    self.on_billed_failure(slot, error.usage)
-                failed = failed or Counter()
-                failed[error.cause] += 1
-                if (wait := self._wait_after(error, failed[error.cause], slot.item)) is None:
-                    return Outcome(failure=self._failure(error), attempts=failed.total())
+            result = await self._attempt(request, len(failed) + 1)
+            if isinstance(result, Outcome):
+                return result
+            if result.usage is not None:
+                self.on_billed_failure(slot, result.usage)
+            failed.append(result.cause)
+            wait = self._wait_after(result, failed.count(result.cause), slot.item)
+            if wait is None:
+                return Outcome(failure=self._failure(result), attempts=len(failed))
             await asyncio.sleep(wait)
 
     def _wait_after(self, error: CallError, attempts: int, item: int) -> float | None:
@@ -137,108 +133,84 @@ class Scheduler:
             raise self._limits.halt(replace(failure, message=f"{error.message}, with a wait of {error.wait:.0f} s"))
         return failure
 
-    async def _attempt(self, request: Request, attempts: int) -> Outcome:
-        budget, forecast, first = self._limits.budget, None, False
+    async def _attempt(self, request: Request, attempts: int) -> Outcome | CallError:
+        budget, forecast = self._limits.budget, None
+        # Calls go one at a time until one has shown what they really cost.
+        self.concurrency.one_at_a_time = budget is not None and not self._costs.measured
         await self.concurrency.acquire()
-
-        def finish(usage: Usage | None, timed_out: bool = False) -> None:
-            if budget is not None and forecast is not None:
-                budget.settle(forecast, self._costs.charge(forecast, usage, timed_out))
-            if first:
-                self._first_call.release()
-            self.concurrency.release()
-
         try:
             if budget is not None:
-                # Calls go one at a time until one has shown what they really cost.
-                if not self._costs.measured and await self._first_call.acquire():
-                    first = not self._costs.measured
-                    if not first:
-                        self._first_call.release()
                 forecast = await budget.reserve(self._costs.forecast(request))
             if self._limits.stop is None:
                 await self._rate.wait()
             if self._limits.stop is not None:
                 raise self._limits.stop
         except BaseException:
-            finish(None)
+            self._release(forecast, None)
             raise
-        sending = self._send_and(finish, request, attempts)
+        sending = self._send(request, forecast, attempts)
+        if budget is None or not self._online:
+            return await sending
         # A caller may hang up, and the call is billed all the same. So it runs on, to show what it cost.
-        return await (self._detached(sending) if self._online and budget is not None else sending)
-
-    async def _send_and(self, finish: Callable[[Usage | None, bool], None], request: Request, attempts: int) -> Outcome:
-        usage, timed_out = None, False
-        try:
-            outcome = await self._send(request, attempts)
-            usage = outcome.usage
-            return outcome
-        except CallError as error:
-            usage, timed_out = error.usage, error.cause == "timeout"
-            raise
-        finally:
-            finish(usage, timed_out)
-
-    def _detached(self, sending: Coroutine[Any, Any, Outcome]) -> asyncio.Future[Outcome]:
-        task = asyncio.ensure_future(sending)
+        task = asyncio.create_task(sending)
         self._tasks.add(task)
-        task.add_done_callback(self._forget)
-        return asyncio.shield(task)
+        task.add_done_callback(self._tasks.discard)
+        return await asyncio.shield(task)
 
-    def _forget(self, task: asyncio.Task[Outcome]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled():
-            task.exception()  # Marks the error as seen, for a call that nobody waits for any more.
+    def _release(self, forecast: Forecast | None, result: Outcome | CallError | None) -> None:
+        if self._limits.budget and forecast:
+            self._limits.budget.settle(forecast, self._costs.charge(forecast, result))
+            self.concurrency.one_at_a_time = not self._costs.measured
+        self.concurrency.release()
+
+    async def _send(self, request: Request, forecast: Forecast | None, attempts: int) -> Outcome | CallError:
+        ticket, started, allowed = self.concurrency.starting(), clock(), self.target.timeout
+        if self._sending and not self._online:
+            # Time spent queueing behind our own calls is not the server's fault.
+            allowed = 2 * allowed + self._sending * self._slowest
+        self._sending = load = self._sending + 1
+        self._limits.call_started()
+        result: Outcome | CallError | None = None
+        try:
+            async with asyncio.timeout(None if self.backend.batches else allowed):
+                sent = await self.backend.send(request)
+            seconds, load = clock() - started - sent.loading, max(load, self._sending)
+            reply = read_reply(sent.reply, request)
+            usage = self._priced(reply.model, reply.usage)
+            result = Outcome(reply, _unanswered(reply), sent.reply, sent.raw, seconds, load, attempts, usage)
+            self._slowest = max(self._slowest, seconds / load)
+            self._rate.accepted(started, started + seconds)
+        except TimeoutError:
+            result = self._learn_from(self._timed_out(), ticket, started)
+        except MalformedReplyError as error:
+            result = self._learn_from(CallError.from_malformed(error), ticket, started)
+        except CallError as error:
+            result = self._learn_from(error, ticket, started)
+        finally:
+            self._sending -= 1
+            self._limits.call_ended()
+            self.concurrency.ended(ticket, result.seconds if isinstance(result, Outcome) else None, load)
+            self._release(forecast, result)
+        return result
+
+    def _learn_from(self, error: CallError, ticket: Ticket, started: float) -> CallError:
+        """Slow down if the error calls for it, and price what the attempt used."""
+        if error.cause in ("timeout", "overloaded") or (error.cause == "limited" and not self._rate.pacing):
+            self.concurrency.overloaded(ticket)
+        if error.cause == "limited" and not self._waits_too_long(error):
+            self._rate.refused(started, clock(), error.wait)
+        error.usage = error.usage and self._priced(error.model, error.usage)
+        return error
+
+    def _priced(self, model: str | None, usage: Usage) -> Usage:
+        return replace(usage, cost=self._price(model, usage))
 
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         await self.backend.close()
 
-    async def _send(self, request: Request, attempts: int) -> Outcome:
-        ticket, started, seconds = self.concurrency.starting(), clock(), None
-        allowed = self.target.timeout
-        if self._sending and not self._online:
-            # Time spent queueing behind our own calls is not the server's fault.
-            allowed = 2 * allowed + self._sending * self._slowest
-        self._sending = load = self._sending + 1
-        self._limits.call_started()
-        try:
-            async with asyncio.timeout(None if self.backend.batches else allowed):
-                sent = await self.backend.send(request)
-            seconds, load = clock() - started - sent.loading, max(load, self._sending)
-            reply = read_reply(sent.reply, request)
-        except MalformedReplyError as error:
-            error.usage = error.usage and self._priced(error.model, error.usage)
-            raise CallError.from_malformed(error) from None
-        except TimeoutError:
-            self.concurrency.overloaded(ticket)
-            raise self._timed_out() from None
-        except CallError as error:
-            if error.cause == "overloaded" or (error.cause == "limited" and not self._rate.pacing):
-                self.concurrency.overloaded(ticket)
-            if error.cause == "limited" and not self._waits_too_long(error):
-                self._rate.refused(started, clock(), error.wait)
-            error.usage = error.usage and self._priced(error.model, error.usage)
-            raise
-        finally:
-            self._sending -= 1
-            self._limits.call_ended()
-            self.concurrency.ended(ticket, seconds, load)
-        self._slowest = max(self._slowest, seconds / load)
-        self._rate.accepted(started, started + seconds)
-        usage = self._priced(reply.model, reply.usage)
-        return Outcome(reply, _unanswered(reply.answers), sent.reply, sent.raw, seconds, load, attempts, usage)
 
-    def _priced(self, model: str | None, usage: Usage) -> Usage:
-        cost = self._price(model, usage)
-        return usage if cost == usage.cost else replace(usage, cost=cost)
-
-
-def _unanswered(answers: dict[str, Answer | NoAnswer]) -> Failure | None:
-    reason = ""
-    for answer in answers.values():
-        if isinstance(answer, Answer):
-            return None
-        reason = reason or answer.reason
-    return Failure("unanswered", "no valid answer", reason)
+def _unanswered(reply: Reply) -> Failure | None:
+    reasons = [answer.reason for answer in reply.answers.values() if isinstance(answer, NoAnswer)]
+    return Failure("unanswered", "no valid answer", reasons[0]) if len(reasons) == len(reply.answers) else None

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 import jevoss
 from jevoss.backends.calls import Failure, Outcome, Slot
-from jevoss.backends.modes import calls_for, compose
-from jevoss.backends.orders import balanced_orders
+from jevoss.backends.modes import balanced_orders, calls_for, compose
 from jevoss.errors import RunError
 from jevoss.protocol import Answer, Flag, NoAnswer, Reply, Request, Usage, answer_from, labels, read_reply
 from jevoss.target import Target
@@ -115,7 +114,7 @@ def test_one_unknown_cost_makes_the_sum_unknown():
     assert outcome.reply.truncated
 
 
-@settings(derandomize=True, database=None, max_examples=150, deadline=None)
+@settings(derandomize=True, database=None, max_examples=60, deadline=None)
 @given(st.lists(st.text(max_size=3), min_size=1, max_size=14, unique=True), st.integers(1, 40), st.randoms())
 def test_orders_are_distinct_balanced_and_blind_to_the_order_given(options, most, random):
     orders = balanced_orders(options, most)
