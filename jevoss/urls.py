@@ -122,19 +122,19 @@ def _is_plain(text: str) -> bool:
     return few and parts[0] not in _KEY_PREFIXES and all(map(_WORD.fullmatch, words))
 
 
-def complete(url: str, route: str | None, *, versioned: bool = False) -> str:
+def complete(address: Address, route: str | None, *, versioned: bool = False) -> Address:
     """The URL to post to, from a bare host, a base that ends in `/v1`, or the full path. See `Backend.route`.
 
     `versioned` says that any path already stands for `/v1`, which is how OpenAI's SDK reads its base URL.
     """
     if route is None:
-        return url
-    parts = urlsplit(url)
+        return address
+    parts = urlsplit(address.url)
     path = parts.path.rstrip("/")
     # Cloudflare's routes for running a model are complete as they are.
     if not path.endswith(route) and not re.search(r"/accounts/[^/]+/ai/run(/|$)", path):
         path += route if (versioned and path) or re.search(r"/v\d+$", path) else f"/v1{route}"
-    return parts._replace(path=path).geturl()
+    return Address(parts._replace(path=path).geturl(), address.basic)
 
 
 def origin(url: str | None) -> tuple[str, str | None, int | None]:

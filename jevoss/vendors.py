@@ -62,12 +62,12 @@ def vendor_at(url: str, usual: Vendor | None) -> Vendor | None:
     return min(candidates, key=lambda vendor: variable(vendor.key_env) is None, default=None)
 
 
-def guard(name: str, url: str, place: str, usual: Vendor | None) -> None:
+def guard(name: str, url: str, usual: Vendor | None) -> None:
     """Refuse to send a vendor's usual variable anywhere else. Windows ignores the case of a variable's name."""
     for vendor in filter(None, (*VENDORS, usual)):
         if vendor.key_env == name.upper() and not vendor.serves(url):
             also = f", or to the address in {vendor.base_env}" if vendor.base_env else ""
             raise InputError(
-                f"{place} would send {vendor.key_env} to {urls.origin(url)[1]}. That key goes only to "
+                f"The target would send {vendor.key_env} to {urls.origin(url)[1]}. That key goes only to "
                 f"{vendor.home}{also}. For another host, use a variable with another name."
             )

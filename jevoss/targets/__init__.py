@@ -2,7 +2,7 @@
 
 from jevoss.backends import backend_of
 from jevoss.target import Target, is_loopback
-from jevoss.targets.reconnecting import reconnect
+from jevoss.targets.keys import reconnect
 from jevoss.targets.resolving import TargetOptions, TargetSpec, known_targets, resolve
 
 __all__ = ["TargetOptions", "TargetSpec", "is_hosted", "known_targets", "reconnect", "resolve"]

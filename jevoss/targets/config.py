@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from jevoss.errors import InputError, brief, suggest
+from jevoss.errors import InputError, brief, suggest, unknown_name
 from jevoss.settings import OPTIONS
 from jevoss.targets.settings import PRESETS, Settings
 from jevoss.text import read_toml
@@ -17,10 +17,13 @@ from jevoss.urls import looks_secret
 FILE = "jevoss.toml"
 PROJECT = f"[project] of {FILE}"
 PROJECT_KEYS = ("suite", *(name for name, option in OPTIONS.items() if option.remembered and name != "suite"))
-MAX_BYTES = 2**20
 GATED = ("eval", "probe", "attack", "tune", "compare", "report")
 NAME = re.compile(r"\w[\w.+-]{0,99}")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class _Gates(Struct):
+    require: list[str] = []
 
 
 class Config(Struct, frozen=True):
@@ -31,20 +34,21 @@ class Config(Struct, frozen=True):
 
     def require(self, command: str) -> list[str]:
         """The gates that the file sets for a command."""
-        return list(self.gates.get(command, ()))
+        return self.gates.get(command, [])
 
 
 def load_config() -> Config:
     """The content of `./jevoss.toml`, which is empty when there is no such file."""
-    data = _read()
-    for key in (key for key in data if key in PROJECT_KEYS and not isinstance(data[key], dict)):
-        raise InputError(f'In {FILE}, "{key}" belongs to the project. Add this line above it: [project]')
+    data = read_toml(Path(FILE)) if Path(FILE).exists() else {}
+    for key in PROJECT_KEYS:
+        if not isinstance(data.get(key, {}), dict):
+            raise InputError(f'In {FILE}, "{key}" belongs to the project. Add this line above it: [project]')
     check_keys(data, ("project", "targets", *GATED), FILE)
-    tables = _table(data.get("targets", {}), f"[targets] of {FILE}")
+    tables = _table(data.get("targets", {}), dict, f"[targets] of {FILE}")
     return Config(
         {name: _target(name, table) for name, table in tables.items()},
-        {command: _gates(command, data[command]) for command in GATED if command in data},
-        _table(data["project"], PROJECT) if "project" in data else None,
+        {command: _table(data.get(command, {}), _Gates, f"[{command}] of {FILE}").require for command in GATED},
+        _table(data["project"], dict, PROJECT) if "project" in data else None,
     )
 
 
@@ -52,19 +56,15 @@ def place_of(name: str) -> str:
     return f"[targets.{brief(name)}] of {FILE}"
 
 
-def _read() -> dict[str, Any]:
-    path = Path(FILE)
-    if not path.exists():
-        return {}
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{FILE} is larger than {MAX_BYTES >> 20} MiB.")
-    return read_toml(path)
-
-
-def _table(value: object, place: str) -> dict[str, Any]:
+def _table(value: object, shape: Any, place: str) -> Any:
     if not isinstance(value, dict):
         raise InputError(f"{place} must be a table.")
-    return value
+    if shape is not dict:
+        check_keys(value, shape.__struct_fields__, place)
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{place} is wrong: {brief(str(error).replace('`$.', '`'), 200)}") from None
 
 
 def check_keys(keys: Iterable[str], known: Collection[str], place: str) -> None:
@@ -80,16 +80,6 @@ def check_keys(keys: Iterable[str], known: Collection[str], place: str) -> None:
         raise InputError(f'{place} has an unknown setting "{brief(key)}".{hint}')
 
 
-def _gates(command: str, value: object) -> list[str]:
-    place = f"[{command}] of {FILE}"
-    table = _table(value, place)
-    check_keys(table, ("require",), place)
-    gates = table.get("require", [])
-    if not isinstance(gates, list) or not all(isinstance(gate, str) for gate in gates):
-        raise InputError(f'{place} needs a list of gates, as in: require = ["accuracy>=0.9"]')
-    return gates
-
-
 def _target(name: str, value: object) -> Settings:
     place = place_of(name)
     if name.casefold() in PRESETS:
@@ -99,15 +89,9 @@ def _target(name: str, value: object) -> Settings:
         )
     if not NAME.fullmatch(name):
         raise InputError(f"The name of {place} may hold only letters, digits and _ . + -")
-    table = _table(value, place)
-    check_keys(table, Settings.__struct_fields__, place)
-    try:
-        settings = msgspec.convert(table, Settings)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{place} is wrong: {brief(str(error).replace('`$.', '`'), 200)}") from None
+    settings: Settings = _table(value, Settings, place)
     if settings.preset is not None and settings.preset not in PRESETS:
-        hint = suggest(settings.preset, PRESETS) or f" Choose from: {', '.join(PRESETS)}."
-        raise InputError(f'{place} names an unknown preset "{brief(settings.preset)}".{hint}')
+        raise InputError(f"With {place}: {unknown_name('preset', settings.preset, PRESETS)}")
     if settings.endpoint is not None and settings.url is not None:
         raise InputError(f'{place} has both "endpoint" and "url". Keep one.')
     for variable in (settings.key_env, *(settings.header_env or {}).values()):

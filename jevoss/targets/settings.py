@@ -1,14 +1,29 @@
 """What can be said about a target, in `jevoss.toml` or as options, and the presets."""
 
-from typing import Any
+from collections.abc import Mapping
+from contextlib import suppress
+from numbers import Integral, Real
+from typing import Any, get_args
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, astuple, replace
 
 from jevoss import urls
+from jevoss.backends import BACKENDS, backend_of
 from jevoss.backends.base import Backend
-from jevoss.target import DEFAULT_ENDPOINT, Mode, Price, Reasoning
+from jevoss.errors import InputError, brief, unknown_name
+from jevoss.target import DEFAULT_ENDPOINT, Mode, Price, Reasoning, Target
 from jevoss.vendors import OPENAI, TYPESAFE
+
+MAX_SAMPLES = 1000
+_WORDS = {"mode": get_args(Mode), "reasoning": get_args(Reasoning)}
+_RANGES = {
+    "samples": (2, MAX_SAMPLES),  # One sample would turn a bare label into a probability of 1.
+    "workers": (1, 4096),
+    "rate": (0.001, 1_000_000),
+    "timeout": (0.001, 86_400),
+    "sure": (0, 1),
+}
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -36,6 +51,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     fallback: str | None = None
     sure: float | None = None
 
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
 
 PRESETS = {
     "jev": Settings(backend="systemone"),
@@ -56,9 +74,7 @@ PRESET_VENDORS = {"jev": TYPESAFE}
 
 def with_preset(settings: Settings) -> Settings:
     """`settings`, with its preset's values for whatever it leaves out."""
-    if settings.preset is None:
-        return settings
-    return replace(PRESETS[settings.preset], **{k: v for k, v in asdict(settings).items() if v is not None})
+    return replace(PRESETS[settings.preset], **settings.given()) if settings.preset else settings
 
 
 def locate(settings: Settings, backend: type[Backend]) -> urls.Address | None:
@@ -66,13 +82,62 @@ def locate(settings: Settings, backend: type[Backend]) -> urls.Address | None:
     if settings.url is not None:
         return urls.parse(settings.url, 'The "url"')
     vendor = PRESET_VENDORS.get(settings.preset or "") or (None if backend.default_endpoint else backend.vendor)
-    if settings.endpoint is not None:
-        address = urls.parse(settings.endpoint)
-    elif vendor is not None:
-        address = vendor.base() or urls.parse(vendor.home)
-    elif backend.default_endpoint is not None:
-        address = urls.parse(backend.default_endpoint)
-    else:
-        return None
-    versioned = vendor is OPENAI and settings.endpoint is None
-    return address._replace(url=urls.complete(address.url, backend.route, versioned=versioned))
+    if settings.endpoint is None and vendor is not None:
+        return urls.complete(vendor.base() or urls.parse(vendor.home), backend.route, versioned=vendor is OPENAI)
+    written = backend.default_endpoint if settings.endpoint is None else settings.endpoint
+    return None if written is None else urls.complete(urls.parse(written), backend.route)
+
+
+def with_options(target: Target, options: Mapping[str, Any]) -> Target:
+    """`target` with those of the options that say how to ask it, and not where. None is "not given"."""
+    changes: dict[str, Any] = {}
+    for name, value in options.items():
+        if value is None:
+            continue
+        if name in _WORDS:
+            if value not in _WORDS[name]:
+                raise unknown_name(name, value, _WORDS[name])
+            changes[name] = str(value)
+        elif name in _RANGES:
+            changes["fallback_below" if name == "sure" else name] = _number(name, value)
+        elif name == "ipv4":
+            changes[name] = bool(value)
+        elif name == "price":
+            changes[name] = _price(value)
+        elif name == "calibration":
+            from jevoss.policy.calibration import load_calibration
+
+            changes[name] = load_calibration(value)
+    target = replace(target, **changes)
+    if target.mode not in (modes := backend_of(target).modes):
+        others = " or ".join(name for name, backend in BACKENDS.items() if target.mode in backend.modes)
+        raise InputError(
+            f"Mode {target.mode} works with only the {others} backend, not {target.backend}. "
+            f"Choose from: {', '.join(modes)}."
+        )
+    if target.mode == "logprobs" and target.thinks:
+        raise InputError("Mode logprobs reads the first token of the reply, so reasoning must be off.")
+    return target
+
+
+def _number(name: str, value: Any) -> float:
+    low, high = _RANGES[name]
+    whole = name in ("samples", "workers")
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high):
+        kind = "a whole number" if whole else "a number"
+        raise InputError(f"{name} must be {kind} from {low} to {high:,}, not {brief(value)}.")
+    return int(value) if whole else float(value)
+
+
+def _price(value: object) -> Price:
+    parts = str(value).replace("$", "").strip().split(",", 1)
+    with suppress(ValueError, TypeError):
+        price = value if isinstance(value, Price) else Price(*map(float, parts))
+        decimal_comma = parts[0] == "0" and price.output > 0  # "0,042" does not mean 0 for input and 42 for output.
+        if not decimal_comma and all(part is None or 0 <= part < 1e6 for part in astuple(price)):
+            return price
+    raise InputError(
+        f'The price "{brief(value)}" is not IN or IN,OUT in dollars per million tokens, with a decimal point, '
+        "such as 0.042 or 0.10,0.50."
+    )

@@ -46,11 +46,10 @@ def test_a_url_is_posted_to_as_written():
     [
         ("[targets.t\n", "not valid TOML.*line 1"),
         ("a = " + "[" * 5000, "nested too deeply|not valid TOML"),
-        ("#" * 2**20 + "\n", "larger than 1 MiB"),
         ("[target.t]", 'Did you mean "targets"'),
         ("targets = 1", "must be a table"),
         ("[eval]\nrequires = []", r'\[eval\].*Did you mean "require"'),
-        ('[eval]\nrequire = "accuracy>0"', "needs a list"),
+        ('[eval]\nrequire = "accuracy>0"', "Expected `array`.*`require`"),
         ("[targets.Jev]", "name of a preset"),
         ('[targets."http://box"]', "may hold only"),
         ('[targets.t]\nendpiont = "x"', r'\[targets.t\].*Did you mean "endpoint"'),

@@ -25,7 +25,7 @@ from jevoss.results.remedy import Advice, Check, FormEvidence, LengthEvidence, R
 from jevoss.runs.records import Header
 from jevoss.stats.arrays import Clusters, Flags
 from jevoss.stats.intervals import Level, mean
-from jevoss.targets.options import MAX_SAMPLES
+from jevoss.targets.settings import MAX_SAMPLES
 from jevoss.variants import EXTRA, RemedyKind
 
 # A threshold that leaves fewer of the ordinary answers than this is no remedy.
