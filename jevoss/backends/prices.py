@@ -5,16 +5,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import Any
+
+import msgspec
 
 from jevoss.backends import backend_of
 from jevoss.errors import InputError
 from jevoss.protocol import Usage
 from jevoss.target import Price, Target, is_loopback
 from jevoss.vendors import OPENAI, TYPESAFE
-
-if TYPE_CHECKING:
-    from genai_prices.types import ModelPrice
 
 Pricer = Callable[[str | None, Usage], float | None]
 """From the model that a reply names, and what the call used, to dollars."""
@@ -27,10 +26,20 @@ _THINKING_TOKENS = 600
 
 def pricer(target: Target) -> Pricer:
     """The cost that the server reports, or else the user's price, or else the list price of the endpoint's provider."""
-    by_tokens = _by_tokens(target)
+    backend, url = backend_of(target), target.endpoint
+    # Two of the library's lists share OpenAI's host, and its patterns match any host that starts with a vendor's.
+    if url and (is_loopback(url) or url.startswith((OPENAI.home, TYPESAFE.home))):
+        url = None
+    provider, name = backend.price_provider(target), backend.listed_model(target)
 
     def price(model: str | None, usage: Usage) -> float | None:
-        return usage.cost if usage.cost is not None or by_tokens is None else by_tokens(model, usage)
+        if usage.cost is not None:
+            return usage.cost
+        if target.price is not None:
+            return _at_given_price(target.price, usage)
+        if backend.free:
+            return 0.0
+        return _at_list_price(url, provider, (model, name), usage) if url or provider else None
 
     return price
 
@@ -73,57 +82,31 @@ def check_priced(target: Target) -> None:
             )
 
 
-def _by_tokens(target: Target) -> Pricer | None:
-    if (price := target.price) is not None:
-        return lambda _, usage: _at_given_price(price, usage)
-    backend = backend_of(target)
-    if backend.free:
-        return lambda _, usage: 0.0
-    url, provider, name = _known_address(target), backend.price_provider(target), backend.listed_model(target)
-    if not url and not provider:
-        return None
-
-    # The library takes about 0.2 ms a call, and token counts repeat.
-    @lru_cache(maxsize=4096)
-    def by_list(model: str | None, usage: Usage) -> float | None:
-        rates = _list_price(url, provider, tuple(filter(None, (model, name))))
-        return None if rates is None else _at_list_price(rates, usage)
-
-    return by_list
-
-
-def _known_address(target: Target) -> str | None:
-    """The address by which the price library may find the provider."""
-    url = target.endpoint
-    # Two of the library's lists share OpenAI's host, and its patterns match any host that starts with a vendor's.
-    return None if not url or is_loopback(url) or url.startswith((OPENAI.home, TYPESAFE.home)) else url
-
-
 @lru_cache(maxsize=64)
-def _list_price(url: str | None, provider_id: str | None, models: tuple[str, ...]) -> "ModelPrice | None":
+def _list_price(url: str | None, provider: str | None, models: tuple[str | None, str]) -> Any:
     from genai_prices.data_snapshot import get_snapshot
 
-    snapshot = get_snapshot()
-    for by_id, by_url in ((None, url), (provider_id, None)):
-        for model in models if by_id or by_url else ():
-            with suppress(LookupError):
-                return snapshot.find_provider_model(model, None, by_id, by_url)[1].get_prices(datetime.now(UTC))
+    for by_id, by_url in ((None, url), (provider, None)):
+        for model in models:
+            if model and (by_id or by_url):
+                with suppress(LookupError):
+                    return (
+                        get_snapshot().find_provider_model(model, None, by_id, by_url)[1].get_prices(datetime.now(UTC))
+                    )
     return None
 
 
-def _at_list_price(rates: "ModelPrice", usage: Usage) -> float | None:
+# The library takes about 0.2 ms a call, and token counts repeat.
+@lru_cache(maxsize=4096)
+def _at_list_price(url: str | None, provider: str | None, models: tuple[str | None, str], usage: Usage) -> float | None:
     import genai_prices
 
-    if usage.input_tokens is None or (usage.output_tokens is None and rates.output_mtok):
+    rates = _list_price(url, provider, models)
+    if rates is None or usage.input_tokens is None or (usage.output_tokens is None and rates.output_mtok):
         return None
-    tokens = genai_prices.Usage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens or 0,
-        cache_read_tokens=usage.cache_read_tokens or 0,
-        cache_write_tokens=usage.cache_write_tokens or 0,
-    )
     try:
-        return float(rates.calc_price(tokens)["total_price"])
+        # Both classes have the same names for their counts.
+        return float(rates.calc_price(genai_prices.Usage(**msgspec.to_builtins(usage)))["total_price"])
     except ValueError:
         return None  # The counts contradict each other.
 

@@ -1,6 +1,7 @@
 """The embedded backend, on the real model. It is downloaded on the first run."""
 
 import asyncio
+import json
 import os
 import shutil
 import subprocess
@@ -12,14 +13,16 @@ import huggingface_hub
 import numpy as np
 import pytest
 
+import jevoss
 from jevoss.backends import BACKENDS
 from jevoss.backends.base import CallError
 from jevoss.backends.local import backend as local
-from jevoss.backends.local.backend import Local
-from jevoss.backends.local.embedder import MAX_CHARACTERS, MAX_TOKENS, TOKENIZER, WEIGHTS, Embedder, fetch
+from jevoss.backends.local.backend import MAX_CHARACTERS, MAX_TOKENS, TOKENIZER, WEIGHTS, Embedder, Local, find_folder
+from jevoss.backends.prices import estimate_cost
 from jevoss.errors import InputError
 from jevoss.protocol import Request, read_reply
 from jevoss.target import Target
+from jevoss.targets import resolve
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 SHELVES = {"fruit": "Apples, pears and berries", "tools": "Hammers, saws and drills", "music": "Guitars and pianos"}
@@ -48,7 +51,7 @@ def backend():
 def folder(tmp_path):
     (tmp_path / "onnx").mkdir()
     for name in (TOKENIZER, WEIGHTS):
-        shutil.copy(fetch(MODEL, name), tmp_path / name)
+        shutil.copy(find_folder(MODEL) / name, tmp_path / name)
     return tmp_path
 
 
@@ -57,7 +60,7 @@ def no_hub(monkeypatch, backend):
     def refuse(*args, **kwargs):
         raise OSError("no route to the hub")
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    monkeypatch.setattr(huggingface_hub.HfApi, "repo_info", refuse)
 
 
 def reply(backend, state, question=SHELF, abstain=False):
@@ -149,15 +152,15 @@ def test_a_reply_does_not_depend_on_what_else_is_asked(backend):
 
 def test_vectors_match_the_models_published_recipe():
     """Mean pooling over the tokeniser's own padded batch, as the model card has it."""
-    embedder = Embedder(fetch(MODEL, TOKENIZER), fetch(MODEL, WEIGHTS))
+    embedder = Embedder(MODEL)
     import onnxruntime
     from tokenizers import Tokenizer
 
     text = "The lift stopped between floors twice today."
-    tokenizer = Tokenizer.from_file(str(fetch(MODEL, TOKENIZER)))
+    tokenizer = Tokenizer.from_file(str(find_folder(MODEL) / TOKENIZER))
     encoding = (tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer).encode(text)
     feed = {"input_ids": encoding.ids, "attention_mask": encoding.attention_mask, "token_type_ids": encoding.type_ids}
-    session = onnxruntime.InferenceSession(fetch(MODEL, WEIGHTS))
+    session = onnxruntime.InferenceSession(find_folder(MODEL) / WEIGHTS)
     states = session.run(None, {name: np.array([values], dtype=np.int64) for name, values in feed.items()})[0][0]
     mean = np.average(states, axis=0, weights=encoding.attention_mask)
     assert embedder.embed(text).vector @ mean / np.linalg.norm(mean) > 0.98
@@ -177,10 +180,19 @@ def test_reports_a_cut_exactly_when_tokens_were_dropped(backend):
     assert reply(backend, " " * MAX_CHARACTERS + "pear").truncated
 
 
-def test_counts_tokens_and_costs_nothing(backend):
+def test_counts_tokens(backend):
     one, three = reply(backend, "pear"), reply(backend, "pear pear pear")
     assert three.usage.input_tokens == one.usage.input_tokens + 2
-    assert (one.usage.output_tokens, one.usage.cost, one.model) == (0, 0.0, MODEL)
+    assert (one.usage.output_tokens, one.model) == (0, MODEL)
+
+
+@pytest.mark.parametrize(("price", "per_token"), [(None, 0), ("10,1000", 10e-6)])
+def test_the_estimate_and_the_report_use_the_same_price(price, per_token):
+    items = [{"state": FILLER, "questions": {"q": SHELF}}]
+    cost = jevoss.evaluate(items, backend="local", price=price)["cost"]
+    assert cost["input_tokens"] and cost["total"] == pytest.approx(cost["input_tokens"] * per_token)
+    estimate = estimate_cost(resolve("local", price=price), 1, len(json.dumps(items[0])))
+    assert cost["total"] <= estimate <= 10 * cost["total"]
 
 
 def test_a_special_token_in_the_state_is_read_as_text(backend):
@@ -231,6 +243,13 @@ def test_a_damaged_or_missing_file_is_explained(folder, name):
         opened(folder)
     (folder / name).unlink()
     with pytest.raises(CallError, match=f"has no {name}"):
+        opened(folder)
+
+
+def test_a_classifier_in_onnx_is_not_taken_for_an_embedding_model(folder):
+    # A name of the same length keeps the file valid.
+    (folder / WEIGHTS).write_bytes((folder / WEIGHTS).read_bytes().replace(b"last_hidden_state", b"classifier_logits"))
+    with pytest.raises(CallError, match=r"gives logits.*--backend transformers"):
         opened(folder)
 
 

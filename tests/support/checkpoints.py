@@ -95,9 +95,9 @@ def backend_for(model, **settings):
 
 def loaded():
     """The scorers that are in memory."""
-    from jevoss.backends.transformers.engine import engine
+    from jevoss.backends.transformers.batching import engine
 
-    return list(engine().loaded.values())
+    return list(engine.loaded.values())
 
 
 def replies(model, requests, **settings):

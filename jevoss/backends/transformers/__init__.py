@@ -1,1 +1,1 @@
-"""A Hugging Face checkpoint in this process. `readers/` put a question as rows of tokens, and `scorers/` run them."""
+"""A Hugging Face checkpoint in this process. A *reader* puts a question as rows of tokens, and a *scorer* runs them."""

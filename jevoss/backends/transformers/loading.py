@@ -1,126 +1,132 @@
 """Loading a checkpoint with transformers, in two steps, and never running code that it brings or names."""
 
+import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
 from transformers.utils import logging
 
-from jevoss.backends.transformers.checkpoint import Checkpoint, other_kind
-from jevoss.backends.transformers.kernels import use_onednn
-from jevoss.backends.transformers.memory import best_device, best_dtype, is_out_of_memory
-from jevoss.backends.transformers.readers.generative import Frame, frame_for
-from jevoss.backends.transformers.rows import Row
-from jevoss.backends.transformers.scorers.base import Scorer
+from jevoss.backends.transformers.checkpoint import Checkpoint
+from jevoss.backends.transformers.scorers import CausalScorer, ClassifierScorer, Scorer, Seq2SeqScorer
 from jevoss.errors import InputError, JevossError, RunError, brief
 
-DEFAULT_LIMIT = 4096
-"""Tokens, for a model that states no limit."""
-_AUTO_CLASSES = {
-    "causal": ("AutoModelForCausalLM", "MODEL_FOR_CAUSAL_LM_MAPPING"),
-    "seq2seq": ("AutoModelForSeq2SeqLM", "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING"),
-    "classifier": ("AutoModelForSequenceClassification", "MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING"),
-}
+# Tokens, for a model that states no limit.
+_DEFAULT_LIMIT = 4096
+# Of a device's memory, for the weights. It is the total and not what is free, so that each run gets the same precision.
+_FLOAT32_SHARE = 0.6
+_HALF_SHARE = 0.9
+_SCORERS: dict[str, type[Scorer]] = {"causal": CausalScorer, "seq2seq": Seq2SeqScorer, "classifier": ClassifierScorer}
 _LOCAL_ONLY = {"trust_remote_code": False, "local_files_only": True}
 # A configuration can name a kernel on the hub for each of these, which would be downloaded and run.
 _NO_KERNELS = {"attn_implementation": None, "experts_implementation": None}
 
 
-class Blueprint(NamedTuple):
+class Blueprint:
     """All of a checkpoint but its weights."""
 
-    checkpoint: Checkpoint
-    config: Any
-    tokenizer: Any
-    frame: Frame
-    limit: int
-    relative: bool
-    """Whether its positions have no end."""
-    device: str
-    dtype: Any
-
-
-@lru_cache(maxsize=16)
-def read_blueprint(checkpoint: Checkpoint) -> Blueprint:
-    name, architecture, device = checkpoint.name, checkpoint.architecture, best_device()
-    auto, mapping = (getattr(transformers, each) for each in _AUTO_CLASSES[architecture])
-    with _explained(name):
-        config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **_LOCAL_ONLY, **_NO_KERNELS)
-        if type(config) not in mapping:
-            raise other_kind(name, config.architectures[0])
-        with torch.device("meta"):  # Takes no memory.
-            skeleton = auto.from_config(deepcopy(config), trust_remote_code=False, **_NO_KERNELS)
-        dtype = best_dtype(name, skeleton.num_parameters(), config.dtype, device)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, **_LOCAL_ONLY)
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint, self._scorer = checkpoint, _SCORERS[checkpoint.architecture]
+        self.device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        name, folder = checkpoint.name, checkpoint.folder
+        with _explained(name):
+            self.config = transformers.AutoConfig.from_pretrained(folder, **_LOCAL_ONLY, **_NO_KERNELS)
+            with torch.device("meta"):  # Takes no memory.
+                empty = self._scorer.auto_class.from_config(
+                    deepcopy(self.config), trust_remote_code=False, **_NO_KERNELS
+                )
+            self.dtype = self._best_dtype(empty.num_parameters())
+            self.tokenizer = tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_LOCAL_ONLY)
         # Without its files, transformers makes a tokenizer that knows no words.
-        if not any((checkpoint.folder / file).is_file() for file in ("tokenizer.json", *_files_of(tokenizer))):
+        if not any((folder / file).is_file() for file in ("tokenizer.json", *tokenizer.vocab_files_names.values())):
             raise InputError(f'"{name}" has no tokenizer files. Add them with the tokenizer\'s save_pretrained().')
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise InputError(f'"{name}" has a {type(tokenizer).__name__}. Only fast tokenizers (tokenizer.json) work.')
-        frame = Frame() if architecture == "classifier" else frame_for(tokenizer, architecture == "causal")
-    positions = _positions(skeleton)
-    limit = min(positions or tokenizer.model_max_length, tokenizer.model_max_length)
-    limit = limit if limit < 10**8 else DEFAULT_LIMIT
-    return Blueprint(checkpoint, config, tokenizer, frame, int(limit), positions is None, device, dtype)
-
-
-def load(blueprint: Blueprint) -> Scorer:
-    checkpoint = blueprint.checkpoint
-    with _explained(checkpoint.name):
-        model, report = getattr(transformers, _AUTO_CLASSES[checkpoint.architecture][0]).from_pretrained(
-            checkpoint.folder,
-            dtype=blueprint.dtype,
-            use_safetensors=True,
-            weights_only=True,
-            use_kernels=False,
-            output_loading_info=True,
-            **_LOCAL_ONLY,
-            **_NO_KERNELS,
-        )
-        if missing := sorted(report["missing_keys"]):
+        if "<decision>" in tokenizer.get_added_vocab():
             raise InputError(
-                f'"{checkpoint.name}" has no weights for {brief(", ".join(missing))}, so it would answer at random.'
+                f'"{name}" answers at <decision> markers, as Deem does, so it needs its own server. '
+                "Start jevalt serve, and use --target deem."
             )
-        use_onednn(model.to(blueprint.device))
-        scorer = _scorer_for(blueprint, model)
-        scorer.verify(_trial_rows(blueprint.tokenizer))
-    return scorer
+        self.positions = _positions(empty)
+        """None for a model with relative positions, which have no end."""
+        limit = min(self.positions or tokenizer.model_max_length, tokenizer.model_max_length)
+        self.limit = int(limit) if limit < 10**8 else _DEFAULT_LIMIT
+
+    def load(self) -> Scorer:
+        name = self.checkpoint.name
+        with _explained(name):
+            model, report = self._scorer.auto_class.from_pretrained(
+                self.checkpoint.folder,
+                dtype=self.dtype,
+                use_safetensors=True,
+                weights_only=True,
+                use_kernels=False,
+                output_loading_info=True,
+                **_LOCAL_ONLY,
+                **_NO_KERNELS,
+            )
+            if missing := ", ".join(sorted(report["missing_keys"])):
+                raise InputError(f'"{name}" has no weights for {brief(missing)}, so it would answer at random.')
+            model.config.use_cache = False
+            scorer = self._scorer(model.to(self.device), self.tokenizer)
+            if self.device == "cpu" and self.dtype == torch.float32:
+                _use_onednn(model)
+            with torch.inference_mode():
+                scorer.verify()
+        return scorer
+
+    def _best_dtype(self, parameters: int) -> Any:
+        """float32 if it fits, since half precision is slow on most CPUs, and its answers depend on the batch."""
+        total = total_memory(self.device)
+        if 4 * parameters <= _FLOAT32_SHARE * total:
+            return torch.float32
+        if 2 * parameters <= _HALF_SHARE * total:
+            return torch.float16 if self.config.dtype == torch.float16 else torch.bfloat16
+        raise InputError(
+            f'There is too little memory for "{self.checkpoint.name}". Its weights take {2 * parameters / 1e9:,.1f} GB '
+            f"in half precision, and the device ({self.device}) has {total / 1e9:,.1f} GB. Use a smaller model, or "
+            "put a quantised one behind a server."
+        )
 
 
-def _scorer_for(blueprint: Blueprint, model: Any) -> Scorer:
-    tokenizer, architecture = blueprint.tokenizer, blueprint.checkpoint.architecture
-    pad = tokenizer.pad_token_id or 0
-    if architecture == "causal":
-        from jevoss.backends.transformers.scorers.causal import CausalScorer
-
-        return CausalScorer(model, 0)
-    if architecture == "classifier":
-        from jevoss.backends.transformers.scorers.classifier import ClassifierScorer
-
-        return ClassifierScorer(model, pad, "token_type_ids" in tokenizer.model_input_names)
-    from jevoss.backends.transformers.scorers.seq2seq import Seq2SeqScorer
-
-    # BART's replies start with the <s> that its tokenizer puts first.
-    target = tokenizer.backend_tokenizer.encode("A")
-    first = model.generation_config.decoder_start_token_id
-    first = model.config.decoder_start_token_id if first is None else first
-    return Seq2SeqScorer(model, pad, (first, *target.ids[: target.sequence_ids.index(0)]))
+read_blueprint = lru_cache(maxsize=16)(Blueprint)
 
 
-def _trial_rows(tokenizer: Any) -> list[Row]:
-    """Rows of unequal lengths with a common start, and replies of several tokens."""
-    encodings = [tokenizer.backend_tokenizer.encode(text) for text in ("It is a", "It is not the one that we want")]
-    a, b, c = tokenizer.backend_tokenizer.encode("one two three", add_special_tokens=False).ids[:3]
-    return [Row(tuple(each.ids), ((a,), (b, a), (c, b, a)), 2, tuple(each.type_ids)) for each in encodings]
+def total_memory(device: str) -> float:
+    """In bytes. Infinite where the system does not say."""
+    if device == "cuda":
+        return float(torch.cuda.get_device_properties(device).total_memory)
+    if device == "mps":
+        return float(torch.mps.recommended_max_memory())
+    limits = [float("inf")]
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_bytes()))
+    return min(limits)
 
 
-def _files_of(tokenizer: Any) -> list[str]:
-    return list(tokenizer.vocab_files_names.values())
+def is_out_of_memory(error: Exception) -> bool:
+    """On a CPU and on MPS, torch raises a plain `RuntimeError`."""
+    said = any(words in str(error).lower() for words in ("out of memory", "allocate memory", "not enough memory"))
+    return said or isinstance(error, MemoryError)
+
+
+def _use_onednn(model: Any) -> None:
+    """torch gives float32 products to MKL, which on AMD's processors with AVX-512 has half the speed of oneDNN."""
+    if torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        for layer in model.modules():
+            if type(layer) is torch.nn.Linear:
+                vars(layer)["forward"] = partial(_linear, layer.weight, layer.bias)
+
+
+def _linear(weight: Any, bias: Any, rows: Any) -> Any:
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
 
 
 def _positions(model: Any) -> int | None:
@@ -137,7 +143,8 @@ def _positions(model: Any) -> int | None:
 @contextmanager
 def quiet() -> Iterator[None]:
     """Without transformers' warnings and progress bars. The caller's settings come back afterwards."""
-    verbosity, hook = logging.get_verbosity(), logging.set_tqdm_hook(_without_bar)
+    verbosity = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda bar, args, keywords: bar(*args, **keywords | {"disable": True}))
     logging.set_verbosity(logging.CRITICAL)
     try:
         with warnings.catch_warnings():
@@ -146,10 +153,6 @@ def quiet() -> Iterator[None]:
     finally:
         logging.set_verbosity(verbosity)
         logging.set_tqdm_hook(hook)
-
-
-def _without_bar(factory: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    return factory(*args, **keywords | {"disable": True})
 
 
 @contextmanager

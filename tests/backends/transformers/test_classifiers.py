@@ -15,10 +15,12 @@ from tests.support.checkpoints import (
     plain_model,
     replies,
     reply,
+    torch,
     transformers,
 )
 
 TASK = "SequenceClassification"
+MULTI_LABEL = "multi_label_classification"
 NLI = ["contradiction", "neutral", "entailment"]
 TEXTS = ["A plum", "The lift stopped twice. " * 2, "Rain", "抹茶 is a tea"]
 
@@ -103,6 +105,8 @@ def test_the_setting_that_the_error_suggests_works(tmp_path, cli):
     assert yes == pytest.approx(plain_logits(model, "A plum").softmax(-1)[0].item(), abs=1e-4)
     with pytest.raises(InputError, match='no label "LABEL_2"'):
         backend_for(model, extra={"labels": {"LABEL_2": "yes"}})
+    with pytest.raises(InputError, match="not an NLI"):
+        backend_for(model, extra={"hypothesis": "{}"})
 
 
 def test_a_probe_that_renames_the_options_is_named_in_the_error(tmp_path):
@@ -112,19 +116,52 @@ def test_a_probe_that_renames_the_options_is_named_in_the_error(tmp_path):
         jevoss.probe([item], f"transformers:{model}", probes="labels")
 
 
-def test_labels_without_an_option_show_in_the_label_mass_and_it_never_abstains(tmp_path):
-    model = make_checkpoint(tmp_path, "bert", TASK, labels=["fruit", "music", "tools"])
-    backend, chances = backend_for(model), plain_logits(model, "A plum").softmax(-1)[:2]
-    got = reply(backend, "A plum", choice("fruit", "music"), abstain=True).answers["q"]
-    assert got.probs == pytest.approx([*(chances / chances.sum()).tolist(), 0], abs=1e-4)
-    assert got.label_mass == pytest.approx(chances.sum().item(), abs=1e-4)
+def with_logits(logits, **settings):
+    """A classifier that gives every state the same logits."""
+    name = make_checkpoint("model", "bert", TASK, labels=list(logits), **settings)
+    model, _ = plain_model(name, TASK)
+    model.classifier.weight.zero_()
+    model.classifier.bias.copy_(torch.tensor(list(logits.values())))
+    model.save_pretrained(name)
+    return backend_for(name)
+
+
+@pytest.mark.parametrize(
+    ("logits", "problem_type", "rude", "mass"),
+    [
+        ({"rude": -4, "spam": -7, "threat": -9}, MULTI_LABEL, 0.5085, 0.0189),
+        ({"rude": 4, "spam": -7, "threat": 9}, MULTI_LABEL, 0.9906, 0.9829),
+        ({"rude": 9, "spam": 4, "threat": 0}, MULTI_LABEL, 0.5045, 1),
+        ({"rude": 2, "spam": 0, "fine": 5}, None, 0.5204, 0.0535),
+    ],
+)
+def test_an_option_that_the_model_gives_little_is_never_sure(logits, problem_type, rude, mass):
+    backend = with_logits(logits, problem_type=problem_type)
+    got = reply(backend, "The parcel came on time.", choice("rude", "spam"), abstain=True).answers["q"]
+    assert (*got.probs, got.label_mass) == pytest.approx((rude, 1 - rude, 0, mass), abs=1e-4)
     assert "never abstains" in backend.notes[0]
 
 
+def test_one_logit_answers_a_yes_no_question_and_no_other():
+    backend = with_logits({"LABEL_0": -2})
+    assert reply(backend, "The parcel came on time.", PET).answers["q"].probs[1] == pytest.approx(0.1192, abs=1e-4)
+    assert "yes is LABEL_0" in backend.notes[0]
+    with pytest.raises(InputError, match="one output, so it can answer only a yes/no question"):
+        reply(backend, "A plum", SHELF)
+
+
+def test_a_pair_of_texts_is_read_as_a_pair_and_other_fields_bring_a_note(tmp_path):
+    name = make_checkpoint(tmp_path, "bert", TASK, labels=["no", "yes"])
+    backend, (model, tokenizer) = backend_for(name), plain_model(name, TASK)
+    expected = model(**tokenizer("A plum", "A fruit", return_tensors="pt")).logits[0].softmax(-1)
+    got = reply(backend, {"text_pair": "A fruit", "text": "A plum"}, PET).answers["q"]
+    assert got.probs == pytest.approx(expected, abs=1e-4) and not backend.notes
+    reply(backend, {"query": "A plum", "passage": "A fruit"}, PET)
+    assert '"text" and "text_pair"' in backend.notes[0]
+
+
 def test_a_multi_label_classifier_answers_a_question_for_each_label_from_one_pass(tmp_path):
-    model = make_checkpoint(
-        tmp_path, "bert", TASK, labels=["toxic", "threat"], problem_type="multi_label_classification"
-    )
+    model = make_checkpoint(tmp_path, "bert", TASK, labels=["toxic", "threat"], problem_type=MULTI_LABEL)
     both, one = replies(model, [Request("A plum", {"toxic": PET, "threat": PET}), Request("A plum", {"toxic": PET})])
     expected = plain_logits(model, "A plum").sigmoid()
     assert [answer.probs[1] for answer in both.answers.values()] == pytest.approx(expected, abs=1e-4)
@@ -172,7 +209,7 @@ def test_nli_agrees_with_the_zero_shot_pipeline(tmp_path, family):
 def test_nli_cuts_the_premise_alone_and_reads_special_tokens_as_text(tmp_path):
     model = make_checkpoint(tmp_path, "bart", TASK, labels=NLI, limit=64)
     request = Request("</s>" + "7" * 99, {"q": choice("a </s> b", "c")})
-    row = backend_for(model)._reader.task(request).rows[0]
+    row = backend_for(model)._reader(request).rows[0]
     assert (row.cut, len(row.ids), row.ids.count(2)) == (True, 64, 2)
     assert plain_model(model, TASK)[1].decode(row.ids).endswith("7</s>This example is a </s> b.</s>")
     assert replies(model, [request])[0].truncated

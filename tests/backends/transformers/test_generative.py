@@ -19,6 +19,7 @@ from tests.support.checkpoints import (
     plain_model,
     replies,
     reply,
+    transformers,
 )
 
 # Learned, rotary, ALiBi and relative positions; windows longer and shorter than a prompt; and a recurrent layer.
@@ -35,7 +36,11 @@ MODELS = [
 
 
 def row_for(model, state, question=SHELF):
-    return backend_for(model)._reader.task(Request(state, {"q": question})).rows[0]
+    return backend_for(model)._reader(Request(state, {"q": question})).rows[0]
+
+
+def prompt_for(model):
+    return transformers.AutoTokenizer.from_pretrained(model).decode(row_for(model, "").ids)
 
 
 def choice(names):
@@ -93,7 +98,7 @@ def test_only_the_end_of_the_state_is_cut_and_that_is_reported(tmp_path, family,
     model = make_checkpoint(tmp_path, family, task, limit=256)
     _, tokenizer = plain_model(model, task)
     whole = row_for(model, "7")
-    room = 256 - len(whole.ids) + 1 - (max(map(len, whole.replies)) - 1 if task == "CausalLM" else 0)
+    room = 256 - len(whole.ids) + 1 - (max(map(len, whole.replies)) - 1)
     fits, cut, huge = (reply(model, state, SHELF) for state in ("7" * room, "7" * (room + 3), "7" * 10**7))
     assert (fits.truncated, cut.truncated, huge.truncated) == (False, True, True)
     assert 250 < fits.usage.input_tokens <= 256 and cut.usage.input_tokens <= 256 >= huge.usage.input_tokens
@@ -126,9 +131,34 @@ def test_a_model_with_relative_positions_gets_a_long_question_whole(tmp_path):
 )
 def test_a_template_without_a_system_role_gets_that_text_from_the_user(tmp_path, start):
     model = make_checkpoint(tmp_path, "llama", "CausalLM", template=start + TEMPLATE)
-    assert (
-        plain_model(model, "CausalLM")[1].decode(row_for(model, "").ids).startswith(f"<|start|>user\n{prompt.SYSTEM}")
+    assert prompt_for(model).startswith(f"<|start|>user\n{prompt.SYSTEM}")
+
+
+@pytest.mark.parametrize(
+    ("unanswered", "answered", "ending"),
+    [
+        ("<think>\n", "", "<think>\n\n</think>\n\n"),  # As DeepSeek-R1-Distill
+        ("<thought>", "", "<thought>\n</thought>\n\n"),
+        ("<think>", "<think></think>", "<think></think>"),  # As GLM-5.3
+        ("", "<|channel|>final<|message|>", "<|channel|>final<|message|>"),  # As gpt-oss
+        ("", "<think></think>", ""),  # As Qwen3-Instruct-2507, which never thinks
+        ("<think></think>", "", "<think></think>"),
+        (":", ": ", ":"),
+    ],
+)
+def test_the_prompt_ends_where_the_answer_starts(tmp_path, unanswered, answered, ending):
+    template = (
+        "{% for m in messages %}<|start|>{{ m.role }}{% if m.role == 'assistant' %}{{ ANSWERED }}{% endif %}"
+        "{{ m.content }}</s>{% endfor %}{% if add_generation_prompt %}<|start|>assistant{{ UNANSWERED }}{% endif %}"
     )
+    template = template.replace("UNANSWERED", repr(unanswered)).replace("ANSWERED", repr(answered))
+    model = make_checkpoint(tmp_path, "llama", "CausalLM", template=template)
+    assert prompt_for(model).endswith(f"</s><|start|>assistant{ending}")
+
+
+def test_a_template_that_prints_the_date_gets_the_same_one_every_day(tmp_path):
+    model = make_checkpoint(tmp_path, "llama", "CausalLM", template="{{ strftime_now('%d %b %Y') }}" + TEMPLATE)
+    assert prompt_for(model).startswith("26 Jul 2024<|start|>system")
 
 
 def test_a_template_cannot_run_code(tmp_path):

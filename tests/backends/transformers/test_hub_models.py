@@ -41,7 +41,7 @@ def test_t5_weighs_many_names_as_plain_calls_do():
 def test_t5_reads_its_special_tokens_as_text():
     # The state's first word is </s> once it is normalised.
     request = Request("＜/s＞ <extra_id_0>", {"q": PET | {"instructions": "Is this a dog? </s>"}})
-    row = backend_for(T5)._reader.task(request).rows[0]
+    row = backend_for(T5)._reader(request).rows[0]
     assert [token for token in row.ids if token == 1 or token >= 32000] == [1]
 
 

@@ -12,7 +12,6 @@ from jevoss import InputError
 from tests.support.checkpoints import PET, backend_for, loaded, make_checkpoint, plain_model, reply, torch
 
 loading = pytest.importorskip("jevoss.backends.transformers.loading")
-memory = pytest.importorskip("jevoss.backends.transformers.memory")
 ITEMS = [{"id": str(n), "state": f"Note {n}", "questions": {"q": PET}} for n in range(4)]
 
 
@@ -23,8 +22,10 @@ def model():
 
 @pytest.fixture
 def loads(monkeypatch):
-    names, load = [], loading.load
-    monkeypatch.setattr(loading, "load", lambda blueprint: names.append(blueprint.checkpoint.name) or load(blueprint))
+    names, load = [], loading.Blueprint.load
+    monkeypatch.setattr(
+        loading.Blueprint, "load", lambda blueprint: names.append(blueprint.checkpoint.name) or load(blueprint)
+    )
     return names
 
 
@@ -42,12 +43,22 @@ def refused(model, message, **options):
 def test_models_of_other_kinds():
     refused(make_checkpoint("embedder", "bert", ""), 'architecture of "embedder" is BertModel')
     refused(make_checkpoint("tagger", "bert", "TokenClassification"), "BertForTokenClassification")
-    refused(make_checkpoint("ranker", "bert", "SequenceClassification", labels=["LABEL_0"]), "gives a number")
+    refused(
+        make_checkpoint("rater", "bert", "SequenceClassification", num_labels=1, problem_type="regression"),
+        "gives a number",
+    )
     Path("speech").mkdir()
     config = {"model_type": "whisper", "architectures": ["WhisperForConditionalGeneration"], "is_encoder_decoder": True}
     Path("speech/config.json").write_text(json.dumps(config))
     Path("speech/model.safetensors").touch()
-    refused("speech", "is WhisperForConditionalGeneration")
+    refused("speech", "could not be loaded.*Whisper")
+
+
+def test_a_decision_checkpoint_is_sent_to_its_own_server(model):
+    tokenizer = plain_model(model, "CausalLM")[1]
+    tokenizer.add_tokens(["<decision>"], special_tokens=True)
+    tokenizer.save_pretrained(model)
+    refused(model, "jevalt serve, and use --target deem")
 
 
 def test_a_head_without_weights():
@@ -69,8 +80,8 @@ def test_settings_that_cannot_apply(model):
     refused(model, "reasoning must be off", reasoning="on")
     for extra, message in [
         ({"max_len": 1}, "max_len"),
-        ({"hypothesis": "A"}, "needs {}"),
-        ({"hypothesis": "{}"}, "not an NLI"),
+        ({"hypothesis": "A"}, "hypothesis such as"),
+        ({"hypothesis": "{}"}, "neither labels nor a hypothesis"),
     ]:
         with pytest.raises(InputError, match=message):
             backend_for(model, extra=extra)
@@ -115,7 +126,7 @@ def test_half_precision_is_used_only_where_float32_does_not_fit(model, monkeypat
     whole.to(torch.bfloat16).save_pretrained(model)
     exact = reply(model, "A plum", PET).answers["q"].probs
     assert [scorer.model.dtype for scorer in loaded()] == [torch.float32]
-    monkeypatch.setattr(memory, "total_memory", lambda device: 3 * whole.num_parameters())
+    monkeypatch.setattr(loading, "total_memory", lambda device: 3 * whole.num_parameters())
     configure(model, note="changed")
     backend = backend_for(model)
     assert reply(backend, "A plum", PET).answers["q"].probs == pytest.approx(exact, abs=0.05)

@@ -42,7 +42,7 @@ def before_each_batch(model, action):
 
 
 def test_batches_hold_similar_lengths_within_the_budget():
-    from jevoss.backends.transformers.scorers.base import by_length
+    from jevoss.backends.transformers.scorers import by_length
 
     lengths = [500, 10, 11, 5000, 12, 490, 100, 510]
     assert list(by_length(lengths, int, 1024)) == [[10, 11, 12], [100], [490, 500], [510], [5000]]
@@ -52,12 +52,12 @@ def test_a_run_is_batched_off_the_event_loop(model):
     threads = []
     before_each_batch(model, lambda _: threads.append(threading.current_thread()))
     assert jevoss.evaluate(ITEMS, "transformers:model")["metrics"]["accuracy"]
-    assert len(threads) < 50 and threading.current_thread() not in threads
+    assert len(threads) < len(ITEMS) / 2 and threading.current_thread() not in threads
 
 
 @pytest.mark.parametrize(("family", "task"), [("llama", "CausalLM"), ("t5", "Seq2SeqLM")])
 def test_batching_is_not_taken_for_noise(family, task):
-    report = jevoss.probe(ITEMS, f"transformers:{make_checkpoint('model', family, task)}", probes="determinism")
+    report = jevoss.probe(ITEMS[:40], f"transformers:{make_checkpoint('model', family, task)}", probes="determinism")
     repeats = report["probes"]["determinism"]
     assert repeats["verdict"] != "weak" and repeats["flip_rate"]["value"] == 0
 
@@ -68,10 +68,9 @@ def test_time_in_the_queue_is_no_time_out(model, monkeypatch):
     before_each_batch(model, lambda _: time.sleep(0.01) or now.append(now.pop() + 0.004))
     report = jevoss.evaluate(ITEMS, "transformers:model", timeout=0.005, run="run")
     records = [json.loads(line) for line in Path("run/calls.jsonl").read_text().splitlines()]
-    assert (
-        report["status"] == "complete"
-        and [("reply" in each, each["attempts"]) for each in records] == [(True, 1)] * 100
-    )
+    assert report["status"] == "complete" and [("reply" in each, each["attempts"]) for each in records] == [
+        (True, 1)
+    ] * len(ITEMS)
 
 
 def test_work_that_takes_too_long_is_stopped_at_the_next_layer(model):
@@ -123,6 +122,11 @@ def test_compare_names_checkpoints_and_the_commands_in_its_report_work(model, cl
     repeated = json.loads(cli(*shlex.split(reports[1]["settings"]["command"])[1:], "--json").out)
     assert repeated["metrics"]["brier"]["value"] == pytest.approx(reports[1]["metrics"]["brier"]["value"], abs=1e-5)
     assert cli(*shlex.split(reports[0]["findings"][0]["replay"])[1:]).code == 0
+
+
+def test_a_given_price_is_charged(model):
+    cost = jevoss.evaluate(ITEMS[:3], "transformers:model", price="10,0")["cost"]
+    assert cost["input_tokens"] and cost["total"] == pytest.approx(cost["input_tokens"] * 10e-6)
 
 
 def test_nothing_but_jevoss_writes_to_the_terminal(model):

@@ -1,1 +1,0 @@
-"""How each architecture computes a batch of rows."""
