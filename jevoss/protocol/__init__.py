@@ -10,9 +10,7 @@ from jevoss.protocol.checking import (
     check_request,
     media_fields,
 )
-from jevoss.protocol.flags import Flag
-from jevoss.protocol.reading import read_reply, read_usage
-from jevoss.protocol.salvage import MalformedReplyError, malformed, strict_json
+from jevoss.protocol.reading import MalformedReplyError, malformed, read_reply, read_usage, strict_json
 from jevoss.protocol.types import (
     ACTION,
     KINDS,
@@ -23,6 +21,7 @@ from jevoss.protocol.types import (
     UNKNOWN_COUNTS,
     Answer,
     Content,
+    Flag,
     Kind,
     NoAnswer,
     Question,

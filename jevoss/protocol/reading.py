@@ -3,25 +3,26 @@
 `columns` reads plain replies in bulk. A field that gains a meaning here must be ruled out there.
 """
 
+import json
 import math
-from typing import Any
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import msgspec
 
 from jevoss.errors import brief
-from jevoss.protocol.flags import Flag
-from jevoss.protocol.salvage import malformed, strict_json, unwrap
 from jevoss.protocol.types import (
     FLAGS,
     LABEL_ONLY,
     LEVEL,
-    NO_FLAGS,
-    NOUL_LABELS,
     OTHER_MODELS,
     PLACES,
     UNKNOWN,
     UNKNOWN_COUNTS,
     Answer,
+    Flag,
     NoAnswer,
     Question,
     Reply,
@@ -32,132 +33,131 @@ from jevoss.protocol.types import (
     likeliest_level,
 )
 
+T = TypeVar("T")
+
 # Jev chooses before it rounds, so its choice can be one step of 0.01 behind the likeliest option.
 NEAR_TIE = 0.015
-_NOTABLE_LOSS = 0.05
 RESIDUE = 1e-6
+_NOTABLE_LOSS = 0.05
 # The slack admits the residue of a float32 softmax.
 _MOST = 1.000001
 _NUMBER = frozenset([float, int])  # A boolean is not a number here.
-_decode = msgspec.json.Decoder().decode
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_CUT_IN_USAGE = ("truncated", "state_tokens_dropped", "truncated_questions")
+_ESCAPE, _NAN, _INFINITY = b"\\NI"
+_NO_FLAGS: frozenset[Flag] = frozenset()
+_NOT_JSON = (ValueError, RecursionError)
+
+
+class MalformedReplyError(ValueError):
+    """The body is not a reply of the expected dialect."""
+
+    def __init__(self, message: str, steady: bool, usage: Usage | None = None, model: str | None = None) -> None:
+        super().__init__(message)
+        self.steady = steady
+        """Whether it is valid JSON of another shape, which a retry would only bring back again."""
+        self.usage = usage
+        """What the body says that the call used, if it says so."""
+        self.model = model
 
 
 def read_reply(body: bytes | msgspec.Raw, request: Request) -> Reply:
     """Check a `/v1/systemone` reply against its request. A bad answer fails that question alone."""
     try:
-        data = unwrap(_decode(body))
-    except (ValueError, RecursionError):
+        data = _unwrap(msgspec.json.decode(body))
+    except _NOT_JSON:
         if (repaired := strict_json(bytes(body))) != bytes(body):
             return read_reply(repaired, request)
-        data = None
-    given = data.get("answers") if type(data) is dict else None
-    if type(given) is not dict:
+        data = {}
+    if type(data.get("answers")) is not dict:
         raise malformed(bytes(body), 'has no "answers" object', read_usage)
-    flags: list[Flag] = []
-    diagnostics = data.get("diagnostics")
+    # Asking first whether a rare field is there keeps this fast enough for logs of a million calls.
+    flags = {flag for flag in Flag if flag in _field(data, FLAGS, list)} if FLAGS in data else set()
+    others = [name for name in _field(data, OTHER_MODELS, list) if type(name) is str] if OTHER_MODELS in data else ()
     answers = {
-        name: _read_answer(
-            given.get(name),
-            question,
-            request.abstain,
-            _at(diagnostics, name, "label_mass") if diagnostics else None,
-            flags,
-        )
-        for name, question in request.questions.items()
+        name: _read_answer(data, name, question, request.abstain, flags) for name, question in request.questions.items()
     }
-    usage, model, truncated = data.get("usage"), data.get("model"), data.get("truncated")
-    if type(usage) is dict:
-        truncated = truncated or usage.get("truncated") or usage.get("state_tokens_dropped")
-        truncated = truncated or usage.get("truncated_questions")
-        # Laya lists here only the questions whose options it cut until some were the same.
-        if type(options := usage.get("options")) is dict and options:
-            flags.append(Flag.OPTIONS_COLLAPSED)
-    if FLAGS in data and type(written := data[FLAGS]) is list:
-        flags += [flag for flag in Flag if flag in written]
-    others = data.get(OTHER_MODELS)
+    usage = _field(data, "usage", dict)
+    # Laya lists here only the questions whose options it cut until some were the same.
+    if "options" in usage and _field(usage, "options", dict):
+        flags.add(Flag.OPTIONS_COLLAPSED)
     return Reply(
         answers,
-        model if type(model) is str else None,
+        _field(data, "model", str) or None,
         read_usage(data),
-        bool(truncated),
-        frozenset(flags) if flags else NO_FLAGS,
-        tuple(name for name in others if type(name) is str) if type(others) is list else (),
+        bool(data.get("truncated")) or any(map(usage.get, _CUT_IN_USAGE)),
+        frozenset(flags) if flags else _NO_FLAGS,
+        tuple(others),
     )
+
+
+def _unwrap(data: Any) -> dict[str, Any]:
+    """The reply inside Cloudflare's envelope, which is `result` on one route and `result.result` on another."""
+    if type(data) is not dict:
+        return {}
+    while "answers" not in data and type(data.get("result")) is dict:
+        data = data["result"]
+    return data  # type: ignore[no-any-return]
+
+
+def _field(data: dict[str, Any], key: str, kind: type[T]) -> T:
+    """Servers differ in their optional fields, so one of another type counts as empty."""
+    value = data.get(key)
+    return value if type(value) is kind else kind()
+
+
+def _number(value: Any, most: float = _MOST) -> float | None:
+    """`value` if it is a number from 0 to `most`."""
+    return value if type(value) in _NUMBER and 0 <= value <= most else None
 
 
 def read_usage(reply: dict[str, Any]) -> Usage:
     """What a decoded `/v1/systemone` reply says that its call used."""
-    usage = reply.get("usage")
-    if type(usage) is not dict:
-        usage = {}
-    elif UNKNOWN_COUNTS in usage and type(unknown := usage[UNKNOWN_COUNTS]) is list:
+    usage = _field(reply, "usage", dict)
+    if UNKNOWN_COUNTS in usage:
+        unknown = _field(usage, UNKNOWN_COUNTS, list)
         usage = {name: value for name, value in usage.items() if name not in unknown}
+    counts = {
+        name: count for name, count in usage.items() if name in _COUNTS and type(count) is int and 0 <= count < 2**40
+    }
     cost = usage.get("cost")
     if cost is None and "provider_metadata" in reply:
-        cost = _at(reply, "provider_metadata", "gateway", "cost")
-    return Usage(
-        _count(usage.get("input_tokens")),
-        _count(usage.get("output_tokens")),
-        _count(usage["cache_read_tokens"]) if "cache_read_tokens" in usage else None,
-        _count(usage["cache_write_tokens"]) if "cache_write_tokens" in usage else None,
-        None if cost is None else _money(cost),
-    )
-
-
-def _at(data: Any, *path: str) -> Any:
-    for key in path:
-        if type(data) is not dict:
-            return None
-        data = data.get(key)
-    return data
-
-
-def _count(value: object) -> int | None:
-    return value if type(value) is int and 0 <= value < 2**40 else None
-
-
-def _money(value: object) -> float | None:
+        cost = _field(_field(reply, "provider_metadata", dict), "gateway", dict).get("cost")
     try:
-        cost = msgspec.convert(value, float, strict=False)
+        dollars = None if cost is None else _number(msgspec.convert(cost, float, strict=False), 1e9)
     except msgspec.ValidationError:
-        return None
-    return cost if 0 <= cost < 1e9 else None
+        dollars = None
+    return Usage(**counts, cost=dollars)
 
 
-def _is_probability(value: Any) -> bool:
-    return type(value) in _NUMBER and 0 <= value <= _MOST
-
-
-def _read_answer(given: Any, question: Question, abstain: bool, mass: Any, flags: list[Flag]) -> Answer | NoAnswer:
+def _read_answer(
+    reply: dict[str, Any], name: str, question: Question, abstain: bool, flags: set[Flag]
+) -> Answer | NoAnswer:
+    given, kind = reply["answers"].get(name), question["type"]
     if type(given) is not dict:
         return NoAnswer("the reply left the question unanswered")
-    kind = question["type"]
     said = given.get("type", kind)
     if said == "refusal":
         return NoAnswer(brief(given.get("reason") or "the model refused to answer", 200))
     if said != kind:
         return NoAnswer(f"a {kind} question got an answer of type {brief(said)}")
-    mass = given.get("x_label_mass", mass)
-    if mass is not None and not _is_probability(mass):
-        mass = None
+    diagnostics = _field(_field(reply, "diagnostics", dict), name, dict) if "diagnostics" in reply else {}
+    mass = _number(given.get("x_label_mass", diagnostics.get("label_mass")))
     label_only = given.get(LABEL_ONLY) is True
 
     if kind == "noul":
-        value: Any = given.get("noul")
-        if not _is_probability(value):
-            return NoAnswer(f'"noul" is not a probability: {brief(value)}')
+        value = _number(given.get("noul"))
+        if value is None:
+            return NoAnswer(f'"noul" is not a probability: {brief(given.get("noul"))}')
         yes = round(min(float(value), 1.0), PLACES)
-        pair = (round(1 - yes, PLACES), yes)
-        side = yes >= 0.5
-        return Answer(NOUL_LABELS[side]) if label_only else Answer(NOUL_LABELS[side], pair, pair[side], mass)
+        pair, side = (round(1 - yes, PLACES), yes), "yes" if yes >= 0.5 else "no"
+        return Answer(side) if label_only else Answer(side, pair, max(pair), mass)
 
     options = labels(question, abstain)
     label = given.get("choice" if kind == "choice" else LEVEL)
     if label is not None and label not in options:
         return NoAnswer(f'the choice "{brief(label)}" is not one of the options')
-    mean: Any = given.get("score") if kind == "score" else None
-    if mean is not None and not (type(mean) in _NUMBER and 0 <= mean <= len(question["criteria"]) - 1):
-        mean = None
+    mean = _number(given.get("score"), len(question["criteria"]) - 1) if kind == "score" else None
     stated = given.get("probabilities")
     if stated is None or stated == {}:  # Vercel writes an empty object when a chat model stood in.
         if label is None and mean is not None:
@@ -177,14 +177,14 @@ def _read_answer(given: Any, question: Question, abstain: bool, mass: Any, flags
     if label is None:
         label = likeliest_level(options, values, mean) if kind == "score" else likeliest(options, values)
     if abstain and UNKNOWN not in stated and UNKNOWN not in labels(question):
-        flags.append(Flag.ABSTAIN_IGNORED)
+        flags.add(Flag.ABSTAIN_IGNORED)
     if label_only:
         return Answer(label)
     chosen = stated.get(label, 0)
     if top - chosen > NEAR_TIE:
-        flags.append(Flag.UNLIKELY_CHOICE)
+        flags.add(Flag.UNLIKELY_CHOICE)
     if total < 1 - _NOTABLE_LOSS - RESIDUE:
-        flags.append(Flag.LOST_MASS)
+        flags.add(Flag.LOST_MASS)
     probs = with_lost_mass(values, 1 - total) if total < 1 - RESIDUE else [value / total for value in values]
     return Answer(label, tuple(probs), round(float(chosen), PLACES) if chosen < 1 else 1.0, mass)
 
@@ -208,3 +208,56 @@ def with_lost_mass(values: list[float], lost: float) -> list[float]:
     extra = min(lost / len(lower), (top - max(lower)) / 2) if lower else 0.0
     rest = max(lost - extra * len(lower), 0) / len(values)
     return [value + rest + (extra if value < top - RESIDUE else 0) for value in values]
+
+
+def strict_json(body: bytes) -> bytes:
+    """`body` without what lenient encoders write and JSON forbids: NaN, lone surrogates and invalid UTF-8.
+
+    They turn up in fields that we do not use, such as an echo cut inside an emoji. Any other body comes back as it is.
+    """
+    # Looking for one byte is far quicker than decoding, and most replies have none of these.
+    if body.isascii() and _ESCAPE not in body and _NAN not in body and _INFINITY not in body:
+        return body
+    try:
+        msgspec.json.decode(body)
+    except _NOT_JSON:
+        with suppress(*_NOT_JSON):
+            data = json.loads(body.decode("utf-8-sig", "replace"), parse_constant=lambda _: None)
+            return json.dumps(data, ensure_ascii=False, allow_nan=False).encode(errors="replace")
+    return body
+
+
+def malformed(body: bytes, fault: str, usage_of: Callable[[dict[str, Any]], Usage]) -> MalformedReplyError:
+    """The error for a successful response that cannot be used. `fault` completes "the reply ..."."""
+    try:
+        outer = msgspec.json.decode(body)
+    except _NOT_JSON:
+        data, steady, message = _salvage(body), False, "the reply is not valid JSON"
+    else:
+        data = _unwrap(outer)
+        # An empty or null body is how some proxies report a lost upstream, so it is worth a retry.
+        steady = bool(outer) and not (_reports_error(outer) or _reports_error(data))
+        keys = ", ".join(brief(key, 30) for key in list(data)[:8])
+        message = f"the reply {fault} ({f'its keys are {keys}' if keys else 'it has no keys'})"
+    usage = None
+    with suppress(msgspec.ValidationError):
+        usage = usage_of(data)
+    model = _field(data, "model", str).encode(errors="replace").decode()
+    return MalformedReplyError(message, steady, None if usage == Usage() else usage, model or None)
+
+
+def _reports_error(data: Any) -> bool:
+    """Some gateways report an upstream failure with status 200."""
+    if type(data) is not dict:
+        return False
+    return any(map(data.get, ("error", "errors", "detail"))) or type(data.get("message")) is str
+
+
+def _salvage(body: bytes) -> dict[str, Any]:
+    """The model and usage of a reply that is cut short or damaged elsewhere, since its call was still billed."""
+    text, fields = body.decode(errors="replace"), {}
+    for key in ("model", "usage"):
+        if match := re.search(rf'"{key}"\s*:\s*', text):
+            with suppress(*_NOT_JSON):
+                fields[key] = json.JSONDecoder().raw_decode(text, match.end())[0]
+    return fields

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, Literal, NotRequired, TypedDict
+from enum import StrEnum, auto
+from typing import Any, Literal, NotRequired, TypedDict, get_args
 
 from msgspec import Struct
-
-from jevoss.protocol.flags import Flag
 
 Content = str | dict[str, Any] | list[Any]
 Kind = Literal["choice", "score", "noul"]
 
-KINDS: tuple[Kind, ...] = ("choice", "score", "noul")
+KINDS: tuple[Kind, ...] = get_args(Kind)
 NOUL_LABELS = ("no", "yes")
 UNKNOWN = "unknown"
 # Marks an answer whose numbers only satisfy the wire format: the model gave a label and no probabilities.
@@ -25,7 +24,6 @@ ACTION = "x_action"
 # `Reply.flags` and `Reply.other_models` on the wire.
 FLAGS = "x_flags"
 OTHER_MODELS = "x_other_models"
-NO_FLAGS: frozenset[Flag] = frozenset()
 # Probabilities are rounded to this many places so that float residue never decides a tie or a threshold.
 PLACES = 9
 
@@ -75,6 +73,45 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     cost: float | None = None
 
 
+class Flag(StrEnum):
+    """Something about a usable reply that a report must warn of. The values are stored in run logs."""
+
+    UNLIKELY_CHOICE = auto()
+    LOST_MASS = auto()
+    OPTIONS_COLLAPSED = auto()
+    ABSTAIN_IGNORED = auto()
+    SAMPLES_FAILED = auto()
+    FALLBACK_FAILED = auto()
+    FIRST_FAILED = auto()
+
+    def warning(self, count: int | None = None, total: int | None = None) -> str:
+        """The sentence for `count` flagged replies of `total`. Without counts it says "some"."""
+        return _WARNINGS[self].format("some" if count is None or total is None else f"{count:,} of {total:,}")
+
+
+_WARNINGS = {
+    Flag.UNLIKELY_CHOICE: (
+        "In {} replies the server's choice is not its most likely option. The choice counts as the answer."
+    ),
+    Flag.LOST_MASS: (
+        "In {} replies the rounded probabilities add up to less than 0.95. The rest was shared among the less likely "
+        "options, so calibration figures are rough."
+    ),
+    Flag.OPTIONS_COLLAPSED: (
+        "In {} replies the server cut the options so short that some became the same. For Laya, raise the limits in "
+        "the target's table of jevoss.toml: extra = {{ max_len = 4096, head_max_len = 1024 }}"
+    ),
+    Flag.ABSTAIN_IGNORED: (
+        'In {} replies the model ignored "abstain" and had no "unknown" option, so that answer counts as probability 0.'
+    ),
+    Flag.SAMPLES_FAILED: (
+        "For {} requests a part of the mode's calls got no answer, which lowers the probability of the answer."
+    ),
+    Flag.FALLBACK_FAILED: "The fallback failed or refused on {} requests, so the first model's unsure answer is used.",
+    Flag.FIRST_FAILED: "The first model failed or refused on {} requests, and the fallback answered in its place.",
+}
+
+
 class Reply(Struct, frozen=True):
     """A checked reply, with an entry for every question that was asked."""
 
@@ -83,7 +120,7 @@ class Reply(Struct, frozen=True):
     """The model that answered. For a reply that a mode put together, the first that did."""
     usage: Usage = Usage()
     truncated: bool = False
-    flags: frozenset[Flag] = NO_FLAGS
+    flags: frozenset[Flag] = frozenset()
     other_models: tuple[str, ...] = ()
     """The further models behind a reply that a mode put together, such as a fallback."""
 
@@ -127,7 +164,7 @@ def likeliest_level(options: Sequence[str], probs: Sequence[float], mean: float 
     if len(tied) == 1:
         return tied[0]
     if mean is None:
-        weights = probs[: len(options) - (options[-1] == UNKNOWN)]
+        weights = probs[:-1] if options[-1] == UNKNOWN else probs
         mean = sum(level * p for level, p in enumerate(weights)) / sum(weights)
     return min((label for label in tied if label != UNKNOWN), key=lambda level: round(abs(int(level) - mean), 6))
 
@@ -137,7 +174,9 @@ def answer_from(question: Question, options: Sequence[str], probs: Sequence[floa
     total = sum(probs)
     shares = tuple(round(p / total, PLACES) for p in probs)
     if question["type"] == "noul":
-        label = NOUL_LABELS[shares[1] >= 0.5]
+        label = "yes" if shares[1] >= 0.5 else "no"
+    elif question["type"] == "score":
+        label = likeliest_level(options, shares)
     else:
-        label = (likeliest_level if question["type"] == "score" else likeliest)(options, shares)
+        label = likeliest(options, shares)
     return Answer(label, shares, shares[options.index(label)])

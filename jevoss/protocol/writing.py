@@ -49,7 +49,8 @@ def _write_answer(answer: Answer | NoAnswer, question: Question, abstain: bool) 
     wire: dict[str, Any] = {"type": kind}
     if kind == "noul":
         wire["noul"] = probs[1]
-        if (yes := answer.label == "yes") != (probs[1] >= 0.5):
+        yes = answer.label == "yes"
+        if yes != (probs[1] >= 0.5):
             # Costs can choose the less likely side, and clients read the answer from this number alone.
             wire |= {"noul": 0.51 if yes else 0.49, "x_noul": probs[1]}
     elif kind == "choice":

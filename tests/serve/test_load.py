@@ -18,7 +18,7 @@ REQUEST = {key: make_items(1)[0][key] for key in ("state", "questions")}
 
 
 def post(url, request=REQUEST, timeout=30):
-    return httpx.post(f"{url}/v1/systemone", json=request, timeout=timeout, trust_env=False).status_code
+    return httpx.post(f"{url}/v1/systemone", json=request, timeout=timeout, trust_env=False, verify=False).status_code
 
 
 def test_a_request_too_large_for_the_budget_is_refused_alone(served):
@@ -63,7 +63,7 @@ def test_a_hung_model_gets_one_attempt_and_queued_callers_give_up_too(served):
 
 def test_stalled_uploads_keep_nobody_out_and_time_out(served, monkeypatch):
     monkeypatch.setattr(server, "MAX_PENDING", 4)
-    monkeypatch.setattr(requests, "UPLOAD_SECONDS", 1)
+    monkeypatch.setattr(requests, "UPLOAD_SECONDS", 0.5)
     url = httpx.URL(served())
     head = b"POST /v1/systemone HTTP/1.1\r\nHost: localhost\r\n"
     head += b"Content-Type: application/json\r\nContent-Length: 99\r\n\r\n{"

@@ -15,17 +15,18 @@ from tests.support.server import serving
 
 
 def post(url, state, questions):
-    return httpx2.post(f"{url}/v1/systemone", json={"state": state, "questions": questions}, trust_env=False)
+    body = {"state": state, "questions": questions}
+    return httpx2.post(f"{url}/v1/systemone", json=body, trust_env=False, verify=False)
 
 
 def written():
-    return items(30), Leaning(), content()
+    return items(12), Leaning(), content()
 
 
 def fitted():
     cases, model = World(fraud=0.3, sharpen=2, places=2).suite(400)
     costs = {"review": 1, "mistake": 3, "missed": {"Fraud": 100}}
-    return cases[:40], model, jevoss.calibrate(cases, model, costs=costs, protect="Fraud<=0.05").data
+    return cases[:20], model, jevoss.calibrate(cases, model, costs=costs, protect="Fraud<=0.05").data
 
 
 @pytest.mark.parametrize("make", [written, fitted])

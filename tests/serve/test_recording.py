@@ -197,7 +197,9 @@ def test_no_header_or_unknown_field_of_a_request_is_stored():
     body = plain_calls(1)[0]["request"] | {"api_key": "body-secret-1", "metadata": {"token": "body-secret-2"}}
     headers = {"Authorization": "Bearer secret-3", "X-Api-Key": "secret-4", "Cookie": "id=secret-5"}
     with recording(Model()) as send:
-        reply = httpx.post(f"{send.url}/v1/systemone?key=secret-6", json=body, headers=headers, trust_env=False)
+        reply = httpx.post(
+            f"{send.url}/v1/systemone?key=secret-6", json=body, headers=headers, trust_env=False, verify=False
+        )
     assert [item.id for item in Run("traffic").items] == [reply.headers["X-Jevoss-Id"]]
     assert b"secret-" not in all_bytes("traffic")
 
