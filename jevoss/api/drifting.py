@@ -43,7 +43,6 @@ class _Source(NamedTuple):
     """None for a log in memory."""
     is_run: bool
     header: Header
-    sure: float
     calls: Calls
     warnings: list[Message]
     complete: bool
@@ -65,19 +64,20 @@ def find_drift(specs: Sequence[Traffic], settings: Settings) -> Report:
     # Calls from one customer are alike, and would raise false alarms if each were a case of its own.
     settings = with_usual_group([spec for spec in specs if not _is_run(spec)], settings)
     codes: Codes = {}
-    first = _read(specs[0], "the log" if every else "the first log", settings, settings.explicit().get("sure"), codes)
+    first = _read(specs[0], "the log" if every else "the first log", settings, codes)
+    sure = first.header.settings.sure
     if every:
         sources, calls, periods = [first], first.calls, cut(first.calls.time, every, first.name)
     else:
         # One threshold serves both, so that a change in it is not taken for drift.
-        second = _read(specs[1], "the second log", settings, first.sure, codes)
+        second = _read(specs[1], "the second log", settings.updated(sure=sure), codes)
         sources, calls = [first, second], first.calls.followed_by(second.calls)
         periods = two_logs([first.name, second.name], first.calls.time, second.calls.time)
     used = DriftSettings(
         sources=[source.name for source in sources],
         every=every,
         group=settings.group or (first.header.log.options.group if first.header.log else None),
-        sure=first.sure,
+        sure=sure,
         policy=any(source.header.policy or source.decided for source in sources),
     )
     result = summarise_drift(calls, periods, used, first.header.policy != sources[-1].header.policy)
@@ -117,7 +117,7 @@ def _reading_options(settings: Settings) -> dict[str, Any]:
     return settings.explicit(*LogSettings.__struct_fields__)
 
 
-def _read(spec: Traffic, fallback_name: str, settings: Settings, sure: float | None, codes: Codes) -> _Source:
+def _read(spec: Traffic, fallback_name: str, settings: Settings, codes: Codes) -> _Source:
     with open_traffic(spec, settings) as run:
         path = str(run.path) if _is_run(spec) else os.fspath(spec) if isinstance(spec, str | os.PathLike) else None
         name, header, table = short_path(path) if path else fallback_name, run.header, read_table(run)
@@ -128,22 +128,21 @@ def _read(spec: Traffic, fallback_name: str, settings: Settings, sure: float | N
             for warning in log_warnings(table, header)
             if warning.code not in _UNRELATED
         ]
-        sure = header.settings.sure if sure is None else sure
         logged = logged_actions(run, table.decisions) if table.acted is None else None
         actions = table.acted if logged is None else logged
-        acted = table.baseline.stated >= sure if actions is None else actions[table.baseline.decision]
+        acted = table.baseline.stated >= header.settings.sure if actions is None else actions[table.baseline.decision]
     calls = calls_of(table, codes, acted, header.log.options.question if header.log else None, header.load_policy())
     # A failed call is part of the traffic and is compared, but a call without a time lies in no period.
-    compared = np.sum(~np.isnan(calls.time)) if settings.every else len(calls)
+    untimed = int(np.isnan(calls.time).sum()) if settings.every else 0
     lost = sum(problem.count for problem in header.log.broken) + header.log.dropped if header.log else 0
-    complete = is_enough(int(compared), len(calls) + lost)
+    complete = is_enough(len(calls) - untimed, len(calls) + lost)
     if not header.log and header.status != "complete":
         complete = False
         warnings.append(Message(DriftWarning.UNFINISHED, source=name))
     if calls.failed.all():
         complete = False
         warnings.append(Message(DriftWarning.NO_ANSWERS, source=name))
-    return _Source(name, path, _is_run(spec), header, sure, calls, warnings, complete, logged is not None)
+    return _Source(name, path, _is_run(spec), header, calls, warnings, complete, logged is not None)
 
 
 def _replay(source: _Source, latest: _Source, settings: Settings, result: DriftResult) -> list[str]:

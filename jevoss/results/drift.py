@@ -19,7 +19,6 @@ What = Literal[
     "model",
     "questions",
     "wording",
-    "wording length",
     "failures",
     "answers",
     "mix",
@@ -32,7 +31,7 @@ What = Literal[
     "length",
     "length spread",
 ]
-LENGTHS: tuple[What, ...] = ("length", "length spread", "wording length")
+LENGTHS: tuple[What, ...] = ("length", "length spread")
 """Their changes are relative: 0.1 is 10% more. All others are differences of shares or of probabilities."""
 OF_REPLIES: tuple[What, ...] = (
     "answers",
@@ -192,9 +191,7 @@ class DriftWarning(Code):
     )
     FEW_ANSWERS = "There are too few answers to {questions:quoted} to show a change."
     MANY_QUESTIONS = "Only the {most} most common of {questions:,} questions are compared."
-    VARYING_WORDING = (
-        "The wording of {questions:quoted} varies from call to call, so an edit shows only if it changes the length."
-    )
+    VARYING_WORDING = "The wording of {questions:quoted} varies from call to call, so an edit may not show."
     NEW_MODEL = "The model {models:quoted} is new, but answered too few calls to count as drift."
     MANY_FAILURES = "{share:percent} of the calls failed."
     OTHER_ANSWERS = (

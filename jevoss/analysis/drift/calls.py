@@ -1,7 +1,7 @@
 """Traffic as plain columns, which need far less memory than its items, and the measures that are taken of it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -25,7 +25,7 @@ MOST_QUESTIONS = 100
 _MOST_ANSWERS, _MOST_VERSIONS = 255, 20
 _encode = msgspec.json.Encoder().encode
 
-Name = tuple[str, str]
+Name = tuple[Hashable, str]
 """What tells it apart, such as an answer's question or the whole of a wording, and the text that is shown."""
 Codes = dict[Name, int]
 """A number for each model, question, wording and answer. Logs that are compared share one."""
@@ -105,7 +105,7 @@ def calls_of(table: Table, codes: Codes, acted: Flags, assumed: str | None, poli
         instructions = question.get("instructions") or ""
         if is_inferred(question) or instructions == assumed:
             return NONE
-        whole = _encode([question["type"], instructions, question.get("criteria")]).decode()
+        whole = _encode([question["type"], instructions, question.get("criteria")])
         return codes.setdefault((whole, brief(instructions)), len(codes))
 
     answers, decisions, traffic = table.baseline, table.decisions, table.traffic
@@ -176,43 +176,35 @@ def converted(estimate: Estimate, convert: Callable[[float], float]) -> Estimate
 def measures_of(calls: Calls) -> Iterator[Measure]:
     """Some of them have no calls."""
     named = np.flatnonzero(calls.model >= 0)
-    yield _classes("model", None, named, calls.model[named], calls.texts, _MOST_VERSIONS)
+    yield _classes("model", None, named, calls.model[named], calls.texts)
     yield Measure("failures", None, np.arange(len(calls)), calls.failed)
     if len(stated := np.flatnonzero(calls.length > 0)):
         logs = np.log(calls.length[stated])
-        yield _length("length", None, stated, logs)
-        yield _length("length spread", None, stated, _deviations(logs))
+        yield _length("length", stated, logs)
+        yield _length("length spread", stated, _deviations(logs))
     # A failed call may have been logged without its questions.
     served = np.flatnonzero(~calls.failed)
     for question, rows in calls.by_question.items():
         if len(rows := rows[~calls.failed[calls.call[rows]]]):
             if len(rows) < len(served):
                 yield Measure("questions", question, served, np.isin(served, calls.call[rows]))
-            yield from _of_wording(calls, question, rows[calls.wording[rows] >= 0])
+            worded = rows[calls.wording[rows] >= 0]
+            if len(np.unique(calls.wording[worded])) > 1:
+                yield _classes("wording", question, calls.call[worded], calls.wording[worded], calls.texts)
             if (unanswered := calls.answer[rows] == NONE).any():
                 yield Measure("failures", question, calls.call[rows], unanswered)
             yield from _of_answers(calls, question, rows[~unanswered])
 
 
-def _of_wording(calls: Calls, question: str, rows: Ints) -> Iterator[Measure]:
-    call, wording = calls.call[rows], calls.wording[rows]
-    versions = len(np.unique(wording))
-    if versions > 1:
-        yield _classes("wording", question, call, wording, calls.texts, _MOST_VERSIONS)
-    if versions > _MOST_VERSIONS:
-        lengths = np.array([len(whole) for whole, _ in calls.codes])
-        yield _length("wording length", question, call, np.log(lengths[wording]))
-
-
 def _of_answers(calls: Calls, question: str, rows: Ints) -> Iterator[Measure]:
     call, answer, confidence, acted = calls.call[rows], calls.answer[rows], calls.confidence[rows], calls.acted[rows]
-    yield _classes("answers", question, call, answer, calls.texts, _MOST_ANSWERS)
+    yield _classes("answers", question, call, answer, calls.texts)
     known = ~np.isnan(confidence)
     if known.any() or acted.any():
         yield Measure("acted", question, call, acted)
     if not acted.all():
         # One answer may gain the confidence that another loses, which leaves every other measure as it was.
-        yield _classes("acted answers", question, call[acted], answer[acted], calls.texts, _MOST_ANSWERS)
+        yield _classes("acted answers", question, call[acted], answer[acted], calls.texts)
     if known.any():
         yield Measure("confidence", question, call[known], confidence[known])
         yield Measure("confidence spread", question, call[known], _deviations(confidence[known]))
@@ -225,12 +217,13 @@ def _deviations(values: Floats) -> Floats:
     return np.abs(values - np.median(values))
 
 
-def _length(what: What, question: str | None, call: Ints, logs: Floats) -> Measure:
+def _length(what: What, call: Ints, logs: Floats) -> Measure:
     start, width = logs.min(), max(np.ptp(logs), 1)
-    return Measure(what, question, call, (logs - start) / width, log_start=start, log_width=width)
+    return Measure(what, None, call, (logs - start) / width, log_start=start, log_width=width)
 
 
-def _classes(what: What, question: str | None, call: Ints, codes: Ints, texts: Sequence[str], most: int) -> Measure:
+def _classes(what: What, question: str | None, call: Ints, codes: Ints, texts: Sequence[str]) -> Measure:
+    most = _MOST_VERSIONS if what in ("model", "wording") else _MOST_ANSWERS
     counts, named = np.bincount(codes), commonest(codes)
     if len(named) > most:
         # Classes that tie at the limit are all left out. Keeping the first would favour the older calls.

@@ -102,9 +102,9 @@ class Contrasts:
         alone. The one from a common intraclass correlation holds where a small side happens to have no events. That
         mean counts each group once, so that a huge group cannot pull it to itself and hide its residual.
         """
-        residuals = values - self._group_weight @ values
+        residuals = values - (self._group_weight * values).sum()
         squares = residuals**2
-        variance = float(self._group_weight @ squares)
+        variance = (self._group_weight * squares).sum()
         common = 1 + self._correlation(residuals, variance) * np.maximum(self._correlated / self._independent - 1, 0)
         robust = _quadratic(self._weights, self._matrix.gram(residuals))
         plain = self._weights**2 @ np.bincount(self._period, squares)

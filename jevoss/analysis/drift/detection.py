@@ -35,7 +35,6 @@ _PARTS: dict[What, float] = {
     "wording": 0.02,
     "confidence spread": 0.02,
     "length spread": 0.01,
-    "wording length": 0.01,
     "no probability": 0.01,
 }
 # With fewer classes, the whole mix moves no further than one of them does.
@@ -72,6 +71,7 @@ class Findings:
         self.detections = list[Detection]()
         self.latest = list[Change]()
         """Every figure of the last period, or of the second log."""
+        self.warnings = list[Message]()
         self.needed = defaultdict[str | None, list[Sequence[float]]](list)
         """By question, the fields of `Detectable` in each design."""
         designs = periods.designs
@@ -90,13 +90,60 @@ class Findings:
                 if contrasts.kept:
                     for measure in (first, *others):
                         _Tests(self, periods, design, contrasts, measure).run(alpha / of_kind[measure.what])
-        # Of several designs the last one counts, and a figure about all traffic goes before one about a part.
+        for measure in measures:
+            if measure.what == "answers":
+                part = _PARTS["same requests"] / of_kind["answers"] / (len(periods.names) - 1)
+                # The test is one-sided.
+                self._test_same_requests(calls, periods, measure, _critical_z(2 * FALSE_ALARMS * part))
+        # Each change keeps the last of its detections. One about all traffic goes before one about a part.
         self.detections.sort(key=lambda found: (found.status, not found.change.without_large_groups, found.strength))
-        self.detections = list({(found.measure, found.code): found for found in self.detections}.values())
+        self.detections = [
+            *{(found.measure, found.change.what, found.code): found for found in self.detections}.values()
+        ]
 
     def detectable(self, question: str) -> Detectable:
         sizes = np.reshape(self.needed[question], (-1, 3)).min(axis=0, initial=np.inf).tolist()
         return Detectable(*(round(size, 4) if size <= 1 else None for size in sizes))
+
+    def _test_same_requests(self, calls: Calls, periods: Periods, answers: Measure, critical: float) -> None:
+        """Whether requests that came back in a later period got other answers, more often than plain repeats do.
+
+        If so, the traffic is not the cause. With few repeats a noisy model looks the same, so there is a warning.
+        """
+        request, period = calls.request[answers.call], periods.of_call[answers.call]
+        rows = np.lexsort((calls.time[answers.call], period, request))
+        rows = rows[(request[rows] != 0) & (period[rows] >= 0)]
+        request, period, answer = request[rows], period[rows], answers.values[rows]
+        # A stretch is one request's calls in one period. A pair is two neighbouring stretches of the same request.
+        starts = np.union1d(segment_starts(request), segment_starts(period))
+        later = np.flatnonzero(np.diff(request[starts]) == 0) + 1
+        # The first call of the earlier stretch and the last of the later one lie on both sides of any change between.
+        first, middle, last = starts[later - 1], starts[later], np.append(starts, len(rows))[later + 1] - 1
+        changed, group = answer[first] != answer[last], calls.group[answers.call[rows[first]]]
+        # Which two neighbours serve as the repeat depends only on the numbers of calls, so the choice is fair.
+        has_earlier = (first > 0) & (request[first - 1] == request[first])
+        repeat = np.select([middle - first > 1, has_earlier, last > middle], [first + 1, first, last], 0)
+        noise = answer[repeat] != answer[repeat - 1]
+        for at, pairs in rows_by_key(period[middle]):
+            pairs = pairs[repeat[pairs] > 0]
+            excess = Clusters(group[pairs]).sums(changed[pairs].astype(float) - noise[pairs])
+            z = excess.sum() / max(math.hypot(*excess), 1)
+            if z >= critical and excess.sum() >= MINIMUM_CHANGE * len(pairs):
+                change = Change(
+                    question=answers.question,
+                    what="same requests",
+                    before=answers.level(noise[pairs].mean()),
+                    after=answers.level(changed[pairs].mean()),
+                    estimate=difference(changed[pairs], noise[pairs], group[pairs]),
+                    span=periods.span(range(at), [at]),
+                )
+                self.detections.append(Detection(Status.DRIFT, z, change, answers, None))
+        if changed.any() and np.count_nonzero(repeat) < _FEW_REPEATS and mean(changed, group).low >= MINIMUM_CHANGE:
+            self.warnings.append(
+                Message(
+                    DriftWarning.OTHER_ANSWERS, question=answers.question, changed=changed.sum(), requests=len(changed)
+                )
+            )
 
 
 def _critical_z(alpha: float) -> float:
@@ -185,52 +232,3 @@ class _Tests(NamedTuple):
         return replace(
             change, question=measure.question, span=span, without_large_groups=self.design.without_large_groups
         )
-
-
-def same_requests(calls: Calls, periods: Periods, answers: Measure, questions: int) -> Change | Message | None:
-    """Whether requests that came back in a later period got other answers, more often than plain repeats do.
-
-    If so, the traffic is not the cause. Without enough repeats a noisy model looks the same, and there is a warning.
-    """
-    request, period = calls.request[answers.call], periods.of_call[answers.call]
-    rows = np.lexsort((calls.time[answers.call], period, request))
-    rows = rows[(request[rows] != 0) & (period[rows] >= 0)]
-    request, period, answer = request[rows], period[rows], answers.values[rows]
-    # A stretch is one request's calls in one period. A pair is two neighbouring stretches of the same request.
-    starts = np.union1d(segment_starts(request), segment_starts(period))
-    later = np.flatnonzero(np.diff(request[starts]) == 0) + 1
-    # The first call of the earlier stretch and the last of the later one lie on both sides of any change between.
-    first, middle, last = starts[later - 1], starts[later], np.append(starts, len(rows))[later + 1] - 1
-    changed, group = answer[first] != answer[last], calls.group[answers.call[rows[first]]]
-    # Which two neighbours serve as the repeat depends only on the numbers of calls, so the choice is fair.
-    has_earlier = (first > 0) & (request[first - 1] == request[first])
-    repeat = np.select([middle - first > 1, has_earlier, last > middle], [first + 1, first, last], 0)
-    noise = answer[repeat] != answer[repeat - 1]
-    critical, best = (
-        _critical_z(2 * FALSE_ALARMS * _PARTS["same requests"] / questions / (len(periods.names) - 1)),
-        None,
-    )
-    for at, pairs in rows_by_key(period[middle]):
-        pairs = pairs[repeat[pairs] > 0]
-        excess = Clusters(group[pairs]).sums(changed[pairs].astype(float) - noise[pairs])
-        z = excess.sum() / max(math.hypot(*excess), 1)
-        if z >= critical and excess.sum() >= MINIMUM_CHANGE * len(pairs):
-            critical = z
-            best = Change(
-                question=answers.question,
-                what="same requests",
-                before=answers.level(noise[pairs].mean()),
-                after=answers.level(changed[pairs].mean()),
-                estimate=difference(changed[pairs], noise[pairs], group[pairs]),
-                span=periods.span(range(at), [at]),
-            )
-    if (
-        not best
-        and changed.any()
-        and np.count_nonzero(repeat) < _FEW_REPEATS
-        and mean(changed, group).low >= MINIMUM_CHANGE
-    ):
-        return Message(
-            DriftWarning.OTHER_ANSWERS, changed=changed.sum(), requests=len(changed), question=answers.question
-        )
-    return best

@@ -19,7 +19,6 @@ _DAYS_SINCE_MONDAY = 3
 _MISSED_SHARE = 0.05
 # Matching is given up when it leaves either side less than this share of the partial period's number of calls.
 _LEAST_MATCHED = 0.1
-_OVERLAP = 0.1
 
 
 class Contrast(NamedTuple):
@@ -47,6 +46,10 @@ class Periods(NamedTuple):
     warnings: list[Message]
     partial: Sequence[int] = ()
 
+    def rows(self) -> list[Ints]:
+        """The calls of each period."""
+        return [np.flatnonzero(self.of_call == at) for at in range(len(self.names))]
+
     def span(self, before: Sequence[int], after: Sequence[int]) -> Span | None:
         return self.every and Span(*(self.names[at] for at in (after[0], after[-1], before[0], before[-1])))
 
@@ -54,13 +57,14 @@ class Periods(NamedTuple):
 def two_logs(names: list[str], first: Floats, second: Floats) -> Periods:
     """From the times of their calls."""
     period = np.repeat([0, 1], [len(first), len(second)])
-    first, second = first[~np.isnan(first)], second[~np.isnan(second)]
     warnings = []
-    if len(first) and len(second):
-        if max(((a > b.min()) & (a < b.max())).mean() for a, b in ((first, second), (second, first))) > _OVERLAP:
-            warnings.append(Message(DriftWarning.OVERLAP))
-        elif np.median(second) < np.median(first):
+    if not (np.isnan(first).all() or np.isnan(second).all()):
+        # A few stray times do not make an overlap.
+        (start, end), (later_start, later_end) = (np.nanquantile(time, [0.05, 0.95]) for time in (first, second))
+        if later_end < start:
             warnings.append(Message(DriftWarning.WRONG_ORDER, first=names[0], second=names[1]))
+        elif later_start < end:
+            warnings.append(Message(DriftWarning.OVERLAP))
     return Periods(None, names, period, [Design(period >= 0, [Contrast([0], [1])])], warnings)
 
 

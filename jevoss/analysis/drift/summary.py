@@ -1,12 +1,12 @@
 """Calls and their periods to the result of `drift`: its changes, their likely cause, and what limits the verdict."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import get_args
 
 import numpy as np
 
 from jevoss.analysis.drift.calls import MOST_QUESTIONS, Calls, Measure, commonest, converted, measures_of
-from jevoss.analysis.drift.detection import Detection, Findings, Status, same_requests
+from jevoss.analysis.drift.detection import Detection, Findings, Status
 from jevoss.analysis.drift.periods import Periods
 from jevoss.results.drift import (
     MINIMUM_CHANGE,
@@ -37,7 +37,6 @@ _MOST_TRENDS, _MOST_MODELS = 3, 5
 _PLAINER: dict[What, list[What]] = {
     "confidence spread": ["confidence"],
     "length spread": ["length"],
-    "wording length": ["wording"],
     "acted answers": ["answers", "mix"],
 }
 _SIGNS: dict[What, Evidence] = {
@@ -47,7 +46,6 @@ _SIGNS: dict[What, Evidence] = {
     "length spread": Evidence.LENGTH,
     "questions": Evidence.QUESTIONS,
     "wording": Evidence.QUESTIONS,
-    "wording length": Evidence.QUESTIONS,
 }
 
 
@@ -58,23 +56,19 @@ def summarise_drift(
     large = _in_large_group(calls, periods)
     findings = Findings(calls, periods, measures, large)
     detections = [found for found in findings.detections if not _is_echo(found, findings.detections)]
-
-    def changes_with(status: Status) -> list[Change]:
-        return _in_order(found.change for found in detections if found.status is status)
-
-    answers = [measure for measure in measures if measure.what == "answers"]
-    resent = [same_requests(calls, periods, measure, len(answers)) for measure in answers]
-    changes = _in_order([*changes_with(Status.DRIFT), *(each for each in resent if isinstance(each, Change))])
-    warnings = [each for each in resent if isinstance(each, Message)] + periods.warnings
+    detections.sort(key=lambda found: (get_args(What).index(found.change.what), -abs(found.change.estimate.value)))
+    small, unconfirmed, changes = (
+        [found.change for found in detections if found.status is status] for status in Status
+    )
+    warnings = [*findings.warnings, *periods.warnings, *_warnings(calls, periods, findings.latest, changes, large)]
     if policies_differ:
         warnings.append(Message(DriftWarning.POLICIES))
-    warnings += _warnings(calls, periods, findings.latest, changes, large)
 
     by_question = {question: findings.detectable(question) for question in calls.by_question}
-    misses = {question: sizes.share or np.inf for question, sizes in by_question.items()}
-    enough = [question for question in misses if misses[question] <= _LARGEST_MISS]
-    settled = [*enough, *(change.question for change in changes)]
-    if enough and (thin := [question for question in misses if question not in settled]):
+    ranked = sorted(by_question.values(), key=lambda sizes: sizes.share or np.inf)
+    enough = [sizes for sizes in ranked if sizes.share and sizes.share <= _LARGEST_MISS]
+    changed = {change.question for change in changes}
+    if enough and (thin := [name for name in by_question if by_question[name] not in enough and name not in changed]):
         warnings.append(Message(DriftWarning.FEW_ANSWERS, questions=thin))
     return DriftResult(
         verdict="drifted" if changes else "no change shown",
@@ -82,13 +76,13 @@ def summarise_drift(
         warnings=warnings,
         settings=settings,
         changes=changes,
-        small_changes=changes_with(Status.SMALL),
-        unconfirmed_changes=changes_with(Status.UNCONFIRMED),
-        detectable=by_question[max(enough or [min(misses, key=misses.__getitem__)], key=misses.__getitem__)],
+        small_changes=small,
+        unconfirmed_changes=unconfirmed,
+        detectable=enough[-1] if enough else ranked[0],
         detectable_by_question=by_question,
         cause=_cause(changes, policies_differ) if changes else None,
         measures=findings.latest,
-        windows=[_window(calls, periods, at) for at in range(len(periods.names))],
+        windows=[*_windows(calls, periods)],
         trends=[_trend(calls, periods, *subject) for subject in _followed(detections, measures, large)],
     )
 
@@ -96,14 +90,10 @@ def summarise_drift(
 def _in_large_group(calls: Calls, periods: Periods) -> Flags:
     """A group may be large among all calls, or in a single period."""
     large = np.bincount(calls.group) > max(_LARGE_SHARE * len(calls), _LARGE_CALLS - 1)
-    for _, rows in rows_by_key(periods.of_call):
+    for rows in periods.rows():
         groups, sizes = np.unique(calls.group[rows], return_counts=True)
         large[groups] |= sizes > max(_LARGE_SHARE_OF_PERIOD * len(rows), _LARGE_CALLS - 1)
     return large[calls.group]
-
-
-def _in_order(changes: Iterable[Change]) -> list[Change]:
-    return sorted(changes, key=lambda change: (get_args(What).index(change.what), -abs(change.estimate.value)))
 
 
 def _is_echo(found: Detection, detections: Sequence[Detection]) -> bool:
@@ -114,7 +104,7 @@ def _is_echo(found: Detection, detections: Sequence[Detection]) -> bool:
         others = (other.change for other in detections if other.status >= found.status)
         return [other.estimate.value for other in others if other.question == question and other.what in kinds]
 
-    if sizes(*_PLAINER.get(what, ())):
+    if what in _PLAINER and sizes(*_PLAINER[what]):
         return True
     if what == "mix" and (moves := sizes("answers")):
         explained = max(sum(move for move in moves if move > 0), -sum(move for move in moves if move < 0))
@@ -142,12 +132,13 @@ def _warnings(
     calls: Calls, periods: Periods, latest: list[Change], changes: list[Change], large: Flags
 ) -> Iterator[Message]:
     if large.any():
-        share = max(large[rows].mean() for _, rows in rows_by_key(periods.of_call))
+        share = max(large[rows].mean() for rows in periods.rows())
         groups = len(Clusters(calls.group[large]))
         yield Message(DriftWarning.LARGE_GROUPS, share=share, window=periods.every or "log", groups=groups)
     if (asked := len(Clusters(calls.question))) > MOST_QUESTIONS:
         yield Message(DriftWarning.MANY_QUESTIONS, most=MOST_QUESTIONS, questions=asked)
-    if varying := [figure.question for figure in latest if figure.what == "wording length"]:
+    # Rare wordings are counted together, without a text.
+    if varying := [figure.question for figure in latest if figure.what == "wording" and figure.wording is None]:
         yield Message(DriftWarning.VARYING_WORDING, questions=varying)
     changed = {change.what for change in changes}
     if "failures" not in changed and not is_enough(len(calls) - calls.failed.sum(), len(calls)):
@@ -157,15 +148,15 @@ def _warnings(
         yield Message(DriftWarning.NEW_MODEL, models=new_models)
 
 
-def _window(calls: Calls, periods: Periods, at: int) -> Window:
-    rows = np.flatnonzero(periods.of_call == at)
-    return Window(
-        name=periods.names[at],
-        calls=len(rows),
-        groups=len(Clusters(calls.group[rows])),
-        partial=at in periods.partial,
-        models=[calls.texts[code] for code in commonest(calls.model[rows])[:_MOST_MODELS]],
-    )
+def _windows(calls: Calls, periods: Periods) -> Iterator[Window]:
+    for at, rows in enumerate(periods.rows()):
+        yield Window(
+            name=periods.names[at],
+            calls=len(rows),
+            groups=len(Clusters(calls.group[rows])),
+            partial=at in periods.partial,
+            models=[calls.texts[code] for code in commonest(calls.model[rows])[:_MOST_MODELS]],
+        )
 
 
 def _followed(
@@ -175,7 +166,7 @@ def _followed(
     # One class a measure is enough. When one answer gains, the others lose.
     subjects: dict[Measure, tuple[Measure, int | None, Flags]] = {}
     for _, _, change, measure, code in sorted(detections, key=lambda found: (-found.status, -found.strength)):
-        if change.what != "mix":
+        if change.what == measure.what:
             subjects.setdefault(measure, (measure, code, large & change.without_large_groups))
     for measure in measures:
         if measure.what in ("answers", "acted", "confidence"):

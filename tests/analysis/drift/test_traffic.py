@@ -175,14 +175,13 @@ def test_longer_states_point_to_the_traffic(rng):
     assert change.after / change.before - 1 == pytest.approx(change.estimate.value)
 
 
-def test_wording_that_varies_by_item_is_no_drift_until_its_length_changes(rng):
-    def templated(week, length):
-        wordings = [code_of("Is it", f"{week} {at}".ljust(length + at % 9)) for at in range(500)]
+def test_wording_that_varies_by_item_is_no_drift_but_gets_a_warning(rng):
+    def templated(week):
+        wordings = [code_of("Is it", (week, at)) for at in range(500)]
         return replace(window(rng, 500, week=week), wording=np.array(wordings))
 
-    same = between(templated(0, 50), templated(1, 50))
+    same = between(templated(0), templated(1))
     assert (same.verdict, codes(same.warnings)) == ("no change shown", {DriftWarning.VARYING_WORDING})
-    assert kinds(between(templated(0, 50), templated(1, 70)).changes) == {"wording length"}
 
 
 def test_logs_in_the_wrong_order_or_overlapping_get_a_warning(rng):
