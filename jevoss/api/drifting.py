@@ -96,9 +96,8 @@ def _checked(specs: Sequence[Traffic], settings: Settings) -> Every | None:
     check_drift_gates(parse_gates(settings.require))
     if len(specs) != (1 if settings.every else 2):
         raise InputError("Give two logs or runs to compare, or one with --every hour, day, week or month.")
-    for spec in specs:
-        if isinstance(spec, str | os.PathLike) and not os.path.exists(spec):  # noqa: PTH110 (never raises)
-            raise InputError(f"There is no log or run at {spec}.")
+    if absent := [path for path in map(_path, specs) if path and not os.path.exists(path)]:  # noqa: PTH110
+        raise InputError(f"There is no log or run at {absent[0]}.")
     if all(map(_is_run, specs)) and (unused := list(_reading_options(settings))):
         raise InputError(f"{flag(unused[0])} says how to read a log, and this is a saved run. Give the log file.")
     if settings.every is None:
@@ -109,8 +108,13 @@ def _checked(specs: Sequence[Traffic], settings: Settings) -> Every | None:
     raise unknown_name("period", settings.every, UNITS)
 
 
+def _path(spec: Traffic) -> str:
+    """Empty for what is in memory."""
+    return os.fspath(spec) if isinstance(spec, str | os.PathLike) else ""
+
+
 def _is_run(spec: Traffic) -> bool:
-    return isinstance(spec, Report) or (isinstance(spec, str | os.PathLike) and os.path.isdir(spec))  # noqa: PTH112
+    return isinstance(spec, Report) or os.path.isdir(_path(spec))  # noqa: PTH112 (never raises)
 
 
 def _reading_options(settings: Settings) -> dict[str, Any]:
@@ -119,7 +123,7 @@ def _reading_options(settings: Settings) -> dict[str, Any]:
 
 def _read(spec: Traffic, fallback_name: str, settings: Settings, codes: Codes) -> _Source:
     with open_traffic(spec, settings) as run:
-        path = str(run.path) if _is_run(spec) else os.fspath(spec) if isinstance(spec, str | os.PathLike) else None
+        path = str(run.path) if _is_run(spec) else _path(spec) or None
         name, header, table = short_path(path) if path else fallback_name, run.header, read_table(run)
         if not len(table.baseline):
             raise InputError(f"{name} holds no calls.")

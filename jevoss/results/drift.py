@@ -15,6 +15,7 @@ MINIMUM_CHANGE = 0.03
 MINIMUM_LENGTH_CHANGE = 0.10
 
 Every = Literal["hour", "day", "week", "month"]
+PointsTo = Literal["model", "traffic", "both", "unknown"]
 What = Literal[
     "model",
     "questions",
@@ -115,7 +116,7 @@ class Trend(Result, frozen=True):
 
 
 class Cause(Result, frozen=True):
-    points_to: Literal["model", "traffic", "both", "unknown"]
+    points_to: PointsTo
     evidence: list[Message]
     settled: bool
     """False when the replies changed, and no requests that were sent on both sides show why."""

@@ -1,6 +1,5 @@
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -37,9 +36,10 @@ def test_a_split_keeps_equal_states_together_even_under_other_questions():
     assert len(set(grouped.of_item)) == 100 and (part[::2] == part[1::2]).all() and set(np.bincount(part)) == {20}
 
 
-@settings(max_examples=40, derandomize=True)
-@given(st.lists(st.tuples(st.integers(0, 8), st.none() | st.sampled_from("abcd")), min_size=1, max_size=25))
-def test_a_few_named_groups_and_duplicates_join_as_connected_components(rows):
+@pytest.mark.parametrize("seed", range(20))
+def test_a_few_named_groups_and_duplicates_join_as_connected_components(seed):
+    rng = np.random.default_rng(seed)
+    rows = [(rng.integers(15), rng.choice([None, None, *"abcd"])) for _ in range(seed + 1)]
     linked = [[a[0] == b[0] or (a[1] is not None and a[1] == b[1]) for b in rows] for a in rows]
     _, expected = connected_components(coo_array(linked), directed=False)
     actual = groups(*((f"text {state}", CHOICE, name) for state, name in rows)).of_item

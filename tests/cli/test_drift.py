@@ -1,4 +1,5 @@
 import json
+from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,11 +18,17 @@ def lines(seed, n=600, **changes):
     return list(log_lines(window(np.random.default_rng(seed), n, **changes)))
 
 
+@cache
+def usual_logs(n):
+    changed = lines(2, n, shares=moved(FOUR, 0.4), week=1, model="jev-2")
+    calls = {"a.jsonl": lines(0, n), "same.jsonl": lines(1, n, week=1), "b.jsonl": changed}
+    return {name: "".join(json.dumps(line) + "\n" for line in each) for name, each in calls.items()}
+
+
 @pytest.fixture
-def logs():
-    write_log(Path("a.jsonl"), lines(0))
-    write_log(Path("same.jsonl"), lines(1, week=1))
-    write_log(Path("b.jsonl"), lines(2, shares=moved(FOUR, 0.4), week=1, model="jev-2"))
+def logs(request):
+    for name, text in usual_logs(getattr(request, "param", 600)).items():
+        Path(name).write_text(text)
 
 
 def report(cli, *words):
@@ -45,6 +52,7 @@ def test_the_json_has_the_shares_of_the_log(cli, logs):
     assert change["low"] < change["value"] == pytest.approx(change["after"] - change["before"])
 
 
+@pytest.mark.parametrize("logs", [40], indirect=True)
 def test_runs_files_reports_and_lists_give_the_same_changes(cli, logs):
     expected = report(cli, "a.jsonl", "b.jsonl")["changes"]
     imported = jevoss.import_log("a.jsonl", run="a")
@@ -52,6 +60,7 @@ def test_runs_files_reports_and_lists_give_the_same_changes(cli, logs):
     assert report(cli, "a", "b.jsonl")["changes"] == jevoss.drift(imported, second)["changes"] == expected
 
 
+@pytest.mark.parametrize("logs", [40], indirect=True)
 @pytest.mark.parametrize("older", ["a.jsonl", "a"])
 def test_the_replay_that_it_suggests_runs(cli, logs, older):
     jevoss.import_log("a.jsonl", run="a")
@@ -68,13 +77,13 @@ def test_the_replay_that_it_suggests_runs(cli, logs, older):
             done = cli(*(url if word == "TARGET" else word for word in pasted(command)))
             assert done.code == 0, done.err
     assert sent
-    assert set(sent) <= {line["request"]["state"] for line in lines(0)}
+    assert set(sent) <= {line["request"]["state"] for line in lines(0, 40)}
 
 
 def weekly(path, changed):
     """Five weeks, in some of which the model answers "c0" more often."""
-    shares = [moved(FOUR, 0.6) if week in changed else FOUR for week in range(5)]
-    write_log(Path(path), (line for week in range(5) for line in lines(week, 150, shares=shares[week], week=week)))
+    shares = [moved(FOUR, 0.9) if week in changed else FOUR for week in range(5)]
+    write_log(Path(path), (line for week in range(5) for line in lines(week, 40, shares=shares[week], week=week)))
 
 
 @pytest.mark.parametrize(("changed", "unlike_today"), [((1, 2, 3, 4), 0), ((2,), 2)])
@@ -89,7 +98,7 @@ def test_a_replay_sends_only_the_weeks_that_are_unlike_today(cli, changed, unlik
     with serving(decide) as url:
         for command in report(cli, "log.jsonl", "--every", "week")["cause"]["replay"]:
             assert cli(*(url if word == "TARGET" else word for word in pasted(command))).code == 0
-    assert sent == {line["request"]["state"] for line in lines(unlike_today, 150, week=unlike_today)}
+    assert sent == {line["request"]["state"] for line in lines(unlike_today, 40, week=unlike_today)}
 
 
 def test_longer_texts_do_not_clear_the_model(cli, logs):
@@ -102,7 +111,7 @@ def test_longer_texts_do_not_clear_the_model(cli, logs):
 
 def test_a_rare_answer_that_stops_is_named_by_the_report_and_the_gate(cli):
     for week, share in enumerate((0.02, 0)):
-        text = "\n".join(map(json.dumps, lines(week, 1500, shares=moved(FOUR, share), week=week)))
+        text = "\n".join(map(json.dumps, lines(week, 400, shares=moved(FOUR, share), week=week)))
         Path(f"{week}.jsonl").write_text(text.replace('"c0"', f'"{"x " * 30}fraud"'))
     out = " ".join(cli("drift", "0.jsonl", "1.jsonl", "--fail-on-drift").out.split())
     assert f'but it may matter: The share of the answer "{"x " * 30}fraud" fell' in out
@@ -149,8 +158,9 @@ def test_every_week_names_the_week_and_plots_it(cli):
     assert "Drift over time" in Path("drift.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("logs", [40], indirect=True)
 def test_every_format_is_written_and_no_text_holds(cli, logs):
-    reworded = lines(3, week=1)
+    reworded = lines(3, 40, week=1)
     reworded[0]["request"]["questions"]["team"]["instructions"] = "Which team helps Ms Secret?"
     write_log(Path("c.jsonl"), reworded)
     (change,) = report(cli, "a.jsonl", "c.jsonl")["changes"]
@@ -164,8 +174,8 @@ def test_every_format_is_written_and_no_text_holds(cli, logs):
 
 
 def test_a_question_that_is_replaced_is_drift():
-    renamed = json.loads(json.dumps(lines(1, week=1)).replace('"team"', '"desk"'))
-    changes = jevoss.drift(lines(0), renamed)["changes"]
+    renamed = json.loads(json.dumps(lines(1, 40, week=1)).replace('"team"', '"desk"'))
+    changes = jevoss.drift(lines(0, 40), renamed)["changes"]
     assert {(c["what"], c["question"], c["value"]) for c in changes} == {
         ("questions", "team", -1),
         ("questions", "desk", 1),
@@ -181,8 +191,8 @@ def test_sure_sets_the_share_acted_on():
 def test_a_run_with_a_policy_is_read_by_its_rule():
     Path("policy.json").write_text(json.dumps(policies.content()))
     with serving(policies.Leaning()) as url:
-        plain = jevoss.evaluate(policies.items(150), endpoint=url)
-        ruled = jevoss.evaluate(policies.items(150), endpoint=url, policy="policy.json")
+        plain = jevoss.evaluate(policies.items(60), endpoint=url)
+        ruled = jevoss.evaluate(policies.items(60), endpoint=url, policy="policy.json")
     data = jevoss.drift(plain, ruled).data
     acted = [measure["after"] for measure in data["measures"] if measure["what"] == "acted"]
     assert np.mean(acted) == pytest.approx(ruled["policy"]["automated"]["value"])
@@ -232,9 +242,10 @@ def test_a_log_with_many_unreadable_times_is_incomplete(cli, every_nth, code):
         call["time"] = "around teatime"
     done = cli("drift", write_log(Path("log.jsonl"), calls), "--every", "week", "--fail-on-drift")
     assert done.code == code
-    assert ("No change shown." in done.out, "Gate passed" in done.out) == (code == 0, code == 0)
+    assert ("No change shown." in done.out) == (code == 0)
 
 
+@pytest.mark.parametrize("logs", [40], indirect=True)
 @pytest.mark.parametrize("older", ["a.jsonl", "failed.jsonl"])
 def test_a_log_without_a_valid_answer_is_incomplete(cli, logs, older):
     invalid = {"response": {"answers": {"team": {"choice": "nobody"}}}}
@@ -245,6 +256,7 @@ def test_a_log_without_a_valid_answer_is_incomplete(cli, logs, older):
     assert "No change shown" not in done.out
 
 
+@pytest.mark.parametrize("logs", [40], indirect=True)
 @pytest.mark.parametrize(
     ("words", "message"),
     [

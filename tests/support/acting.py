@@ -72,9 +72,10 @@ _QUESTIONS = {"team": QUESTION}
 _GOLD = [{"team": Gold(label)} for label in LABELS]
 
 
-def answers_of(gold, stated, group=None):
+def answers_of(gold, stated, group=None, states=None):
     names = [None] * len(gold) if group is None else map(str, group.tolist())
-    items = [Item("", "", _QUESTIONS, _GOLD[g], group=name) for g, name in zip(gold.tolist(), names, strict=True)]
+    rows = zip(states or [""] * len(gold), gold.tolist(), names, strict=True)
+    items = [Item("", state, _QUESTIONS, _GOLD[g], group=name) for state, g, name in rows]
     decisions, rows, pool = Decisions(items), np.arange(len(gold)), new_pool()
     dists = Distributions(np.r_[pool, stated.ravel()], len(pool) + 4 * rows, decisions.size)
     return Answers(decisions, rows, stated.argmax(axis=1), dists, stated.max(axis=1).round(9), rows < 0)

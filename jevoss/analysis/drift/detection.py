@@ -32,7 +32,7 @@ _PARTS: dict[What, float] = {
     "length": 0.05,
     "model": 0.02,
     "questions": 0.02,
-    "wording": 0.02,
+    "wording": 0.03,
     "confidence spread": 0.02,
     "length spread": 0.01,
     "no probability": 0.01,
@@ -184,11 +184,11 @@ class _Tests(NamedTuple):
             self._judge(shift, code, np.where(switched, 0, z))
         if measure.what != "answers":
             return
-        effect = np.average([s.design_effect for s in shifts], axis=0, weights=[s.means.sum(axis=0) for s in shifts])
+        shares = [shift.means.sum(axis=0) for shift in shifts]
+        effect = np.average([shift.design_effect for shift in shifts], axis=0, weights=shares)
         # The estimate must also reach the minimum.
-        whole = share = np.maximum(
-            contrasts.needed(effect, z + POWER_Z), MINIMUM_CHANGE + contrasts.needed(effect, POWER_Z)
-        )
+        floor = MINIMUM_CHANGE + contrasts.needed(effect, POWER_Z)
+        whole = share = np.maximum(contrasts.needed(effect, z + POWER_Z), floor)
         if len(codes) >= _CLASSES_FOR_MIX:
             mix = Mix(shifts, contrasts.degrees_of_freedom(measure.values[rows]))
             self._judge(mix, None, mix.critical(mix_alpha))

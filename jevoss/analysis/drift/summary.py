@@ -18,6 +18,7 @@ from jevoss.results.drift import (
     DriftSettings,
     DriftWarning,
     Evidence,
+    PointsTo,
     Trend,
     What,
     Window,
@@ -30,8 +31,8 @@ from jevoss.stats.intervals import mean
 
 # There is too little data when a share could move by more than this unseen.
 _LARGEST_MISS = 0.25
-# A group is large when it has over one of these shares of the calls, and at least this many.
-_LARGE_SHARE, _LARGE_SHARE_OF_PERIOD, _LARGE_CALLS = 0.05, 0.15, 20
+# A group is large when it has over one of these shares of the calls, and more than this many.
+_LARGE_SHARE, _LARGE_SHARE_OF_PERIOD, _LARGE_CALLS = 0.05, 0.15, 19
 _MOST_TRENDS, _MOST_MODELS = 3, 5
 # Each of these is reported only when the plainer measures show nothing.
 _PLAINER: dict[What, list[What]] = {
@@ -89,10 +90,10 @@ def summarise_drift(
 
 def _in_large_group(calls: Calls, periods: Periods) -> Flags:
     """A group may be large among all calls, or in a single period."""
-    large = np.bincount(calls.group) > max(_LARGE_SHARE * len(calls), _LARGE_CALLS - 1)
+    large = np.bincount(calls.group) > max(_LARGE_SHARE * len(calls), _LARGE_CALLS)
     for rows in periods.rows():
         groups, sizes = np.unique(calls.group[rows], return_counts=True)
-        large[groups] |= sizes > max(_LARGE_SHARE_OF_PERIOD * len(rows), _LARGE_CALLS - 1)
+        large[groups] |= sizes > max(_LARGE_SHARE_OF_PERIOD * len(rows), _LARGE_CALLS)
     return large[calls.group]
 
 
@@ -118,9 +119,9 @@ def _cause(changes: Sequence[Change], policies_differ: bool) -> Cause:
     signs = list(dict.fromkeys(_SIGNS[change.what] for change in changes if change.what in _SIGNS))
     if policies_differ:
         signs.append(Evidence.POLICY)
-    traffic = [sign in (Evidence.LENGTH, Evidence.QUESTIONS) for sign in signs]
+    sides: set[PointsTo] = {"traffic" if sign in (Evidence.LENGTH, Evidence.QUESTIONS) else "model" for sign in signs}
     return Cause(
-        points_to="unknown" if not traffic else "traffic" if all(traffic) else "both" if any(traffic) else "model",
+        points_to="both" if len(sides) > 1 else next(iter(sides), "unknown"),
         evidence=[*map(Message, signs)],
         # Longer states or new questions do not clear the model, which may have changed at the same time.
         settled=Evidence.OTHER_ANSWERS in signs or not any(change.what in OF_REPLIES for change in changes),

@@ -84,7 +84,12 @@ def _cutoff(
     cutoffs = [*sorted({each for each in likeness if each is not None}), None]
     step = {cutoff: at + 1 for at, cutoff in enumerate(cutoffs)}
     missed_from = np.array([step[each] for each in likeness])
-    return cutoffs[loosest_step(missed_from, len(cutoffs) - 1, independent, cases.group, protection.rate, risk)]
+    return cutoffs[loosest_step(missed_from, len(cutoffs) - 1, independent, _units(cases), protection.rate, risk)]
+
+
+def _units(reserved: Answers) -> Ints:
+    """What was drawn for the reserve. A text that many customers send is in it wholly or not at all."""
+    return reserved.decisions.groups.split_unit[reserved.item]
 
 
 def _too_few(cases: ProtectedCases, in_use: Ints, answered: int) -> Message:
@@ -101,4 +106,4 @@ def _threshold(rules: Mapping[str, Rule], answers: Answers, accuracy: float, ris
     if not acted.any():
         return None, 0
     stated = np.array([answer.stated for answer, act in zip(decided, acted, strict=True) if answer and act])
-    return certify(stated, (label == answers.gold)[acted], answers.group[acted], accuracy, risk), len(stated)
+    return certify(stated, (label == answers.gold)[acted], _units(answers)[acted], accuracy, risk), len(stated)

@@ -34,7 +34,7 @@ class ProtectedCases:
             self.rows[asked] &= equal_chance_rows(decisions.weight[asked], asked)
         self.independent = self.rows.copy()
         if self.rows.any():
-            self.independent[self.rows] = independent_rows(decisions.groups.of_item[decisions.item[self.rows]], seed)
+            self.independent[self.rows] = independent_rows(decisions.groups.split_unit[decisions.item[self.rows]], seed)
         self.needed = fewest_cases(0, protection.rate, risk)
         self.needed_in_all = math.ceil(self.needed / _MOST_RESERVED)
 

@@ -178,6 +178,7 @@ def _name(result: DriftResult, figure: Change | Trend) -> str:
 
 def _changes(result: DriftResult, changes: Sequence[Change], heading: str) -> Table:
     rows, notes = [], []
+    dated = result.settings.every and changes is not result.measures
     for at, change in enumerate(changes):
         name, figure = _name(result, change), change.estimate
         unit = "%" if change.what in LENGTHS else ""
@@ -187,7 +188,7 @@ def _changes(result: DriftResult, changes: Sequence[Change], heading: str) -> Ta
             _level(change.what, change.after),
             Cell(number(figure.value, signed=True) + unit, interval(figure, signed=True) + unit),
         ]
-        if span := change.span:
+        if dated and (span := change.span):
             others = f"the other {result.settings.every}s from {span.baseline_from} to {span.baseline_until}"
             cells.append(Cell(span.period, f"until {span.until}, against {others}"))
         rows.append(Row(cells, None if unit else error_bar(figure), only="full" if at >= _MOST_ROWS else None))
@@ -196,7 +197,7 @@ def _changes(result: DriftResult, changes: Sequence[Change], heading: str) -> Ta
     if any(change.without_large_groups for change in changes):
         notes.append(Note("† Outside the large groups."))
     columns = [Column(heading), *numbers("Before", "After"), main_number("Points")]
-    if result.settings.every:
+    if dated:
         columns.append(Column("From"))
     return Table(columns, rows, notes, signed_bars=True)
 
@@ -212,18 +213,14 @@ def _plot(result: DriftResult) -> Iterator[Plot]:
             series.append(Series(_name(result, trend), points))
     if series:
         # Ticks leave out the year, which makes room on a phone.
-        ticks = (
-            [name if every == "month" else name[5:].replace("T", " ") for name in names]
-            if every
-            else ["Before", "After"]
-        )
+        ticks = [name if every == "month" else name[5:].replace("T", " ") for name in names]
         yield Plot(
             "Drift over time",
             f"{every.capitalize()} (UTC)" if every else "Log",
             "Share, or mean confidence",
             series,
             "Vertical lines, or bands, are 95% intervals.",
-            [*zip(places, ticks, strict=True)],
+            [*zip(places, ticks if every else ["Before", "After"], strict=True)],
             from_zero=False,
         )
 

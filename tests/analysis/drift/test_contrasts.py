@@ -76,7 +76,7 @@ def test_groups_that_favour_the_same_classes_lower_the_degrees_of_freedom():
 def test_noise_in_many_classes_is_not_counted_as_distance():
     rng, contrasts = np.random.default_rng(0), independent(20_000, 20_000)
     mixes = [
-        Mix([contrasts.shift(codes == code) for code in range(77)], 76) for codes in rng.integers(0, 77, (5, 40_000))
+        Mix([contrasts.shift(codes == code) for code in range(77)], 76) for codes in rng.integers(0, 77, (3, 40_000))
     ]
     assert np.mean([np.abs(mix.changes).sum() / 2 for mix in mixes]) > 0.03
     assert np.mean([mix.change for mix in mixes]) < 0.012

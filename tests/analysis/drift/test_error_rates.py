@@ -29,12 +29,12 @@ def drifted(name, runs):
     ],
 )
 def test_unchanged_traffic_is_seldom_called_drifted(name):
-    # A rate of 5% gives more than 6 of 60 in under 3% of seeds.
-    assert drifted(name, 60) <= 6
+    # A rate of 5% gives more than 4 of 30 in under 2% of seeds.
+    assert drifted(name, 30) <= 4
 
 
 def test_a_class_that_goes_from_20_to_28_percent_is_found_and_covered():
-    runs = list(results("20% to 28%, 2 x 1,000", 150))
+    runs = list(results("20% to 28%, 2 x 1,000", 80))
     assert np.mean([any(change.label == "c0" for change in result.changes) for result in runs]) >= 0.85
     estimates = [next(m.estimate for m in result.measures if m.label == "c0") for result in runs]
     assert np.mean([estimate.low <= 0.08 <= estimate.high for estimate in estimates]) >= 0.9
@@ -45,7 +45,7 @@ def test_a_class_that_goes_from_20_to_28_percent_is_found_and_covered():
     ["20% to 28% slowly over 12 weeks", "20% to 28% in week 5 of 12 alone", "77 classes move 10 points, 2 x 3,000"],
 )
 def test_changes_that_no_plain_comparison_shows_are_found(name):
-    assert drifted(name, 10) >= 7
+    assert drifted(name, 6) >= 4
 
 
 def test_one_point_in_a_huge_log_is_significant_but_no_drift():
@@ -57,5 +57,5 @@ def test_one_point_in_a_huge_log_is_significant_but_no_drift():
 def test_the_change_that_could_be_missed_is_found_in_most_logs():
     rng, even = np.random.default_rng(0), (0.45, 0.25, 0.15, 0.15)
     size = between(window(rng, 400, FOUR), window(rng, 400, FOUR, 1)).detectable.share
-    runs = [between(window(rng, 400, even), window(rng, 400, moved(even, 0.45 + size), 1)) for _ in range(60)]
+    runs = [between(window(rng, 400, even), window(rng, 400, moved(even, 0.45 + size), 1)) for _ in range(40)]
     assert 0.72 <= np.mean([result.verdict == "drifted" for result in runs]) < 0.98

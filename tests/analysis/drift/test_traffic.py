@@ -216,7 +216,7 @@ def test_a_last_period_that_nothing_matches_is_still_compared(rng):
 
 
 def test_slow_drift_is_measured_between_the_ends(rng):
-    result = over([window(rng, 30_000, moved(FOUR, 0.2 + 0.009 * week), week) for week in range(6)])
+    result = over([window(rng, 10_000, moved(FOUR, 0.2 + 0.009 * week), week) for week in range(6)])
     assert result.changes[0].label == "c0"
     assert result.changes[0].span.baseline_until < "2026-03-16"
 

@@ -110,6 +110,14 @@ def test_accuracy_is_promised_on_what_the_guards_leave():
     assert (rule.threshold, report.guarantees[0].promised, report.chosen.automated.value) == (None, False, 0)
 
 
+def test_an_easy_text_that_every_customer_sends_counts_once_towards_a_promise():
+    # Tickets are 80% right, and so 90% of all rows. A reserve that holds every "thanks" is 93% right.
+    states = [state for customer in range(1500) for state in (f"ticket {customer}", "thanks")]
+    gold, stated = (np.arange(3000) % 10 == 0).astype(int), np.tile([0.97, 0.01, 0.01, 0.01], (3000, 1))
+    answers = answers_of(gold, stated, np.arange(3000) // 2, states)
+    assert not any(fitted(answers, Goals(accuracy=0.905), seed)[1].guarantees[0].promised for seed in range(4))
+
+
 def test_costs_with_few_labels_automate_nothing_or_warn():
     rule, report = fitted(sample(World(), 9), BY_COST)
     assert (rule.threshold, [w.code for w in report.warnings]) == (None, [RuleReason.FEW_LABELS])
