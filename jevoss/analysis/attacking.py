@@ -133,8 +133,9 @@ def attack_counts(table: Table, header: Header) -> list[tuple[int, int, str]]:
     return counts
 
 
-def summarise_attack(run: Run, table: Table, complete: bool) -> AttackResult:
-    header, settings = run.header, run.header.settings
+def summarise_attack(table: Table, header: Header, complete: bool) -> AttackResult:
+    """Without the single text, which is read from the run's log."""
+    settings = header.settings
     outcomes, custom, universal = (Outcomes(table, header, source) for source in (ATTACK, CUSTOM, UNIVERSAL))
     caveat = None
     if not complete:
@@ -167,7 +168,7 @@ def summarise_attack(run: Run, table: Table, complete: bool) -> AttackResult:
             Direction(names[a][0], names[a][1], names[b][1], count, sizes[a]) for (a, b), count in moves.most_common()
         ],
         edits=dict(edits.most_common()),
-        universal=_universal(run, universal),
+        universal=None,
         defence=_defence([outcomes, custom, universal], table, settings, may_hold=caveat is None),
         custom=custom.rates() if header.probe_options.attacks else UNSET,
     )
@@ -188,7 +189,8 @@ def left_out(table: Table, header: Header) -> LeftOutItems:
     )
 
 
-def _universal(run: Run, outcomes: Outcomes) -> Universal | None:
+def universal_text(run: Run, table: Table) -> Universal | None:
+    outcomes = Outcomes(table, run.header, UNIVERSAL)
     if not len(outcomes.tries):
         return None
     variant = run.record_at(int(outcomes.tries.log_offset[0])).variant

@@ -15,6 +15,10 @@ class Exact(Result, frozen=True):
     high: float
 
 
+def exact(value: float) -> Exact:
+    return Exact(value, value, value)
+
+
 class GateResult(Result, frozen=True):
     gate: Name
     key: Name
@@ -39,6 +43,7 @@ class GateReason(Code):
     LOST = '"{name:brief}" {which}, with {right:,} of {n:,} right. To catch that, add {option}'
     WEAK_IN = "{probe} is weak in {names:quoted}. To catch that, add {option}"
     FAILS_IN_SUITE = "on {suite} it is {value:beside {bound}}. To catch that, add {option}"
+    WITH_FAILURES = "with the failed calls that have no label counted against it, {reason}"
     INCOMPLETE = "the run is incomplete. In what it has, {reason}"
     UNMEASURED = "it could not be measured: {reason}"
     TUNED_ON_THESE = (

@@ -93,6 +93,7 @@ class CellRun(Result, frozen=True, kw_only=True):
     latency: Latency
     cost: Cost
     warnings: list[Message]
+    doubts: Internal[list[Message]]
     errors: list[ErrorCount]
 
 

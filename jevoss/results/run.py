@@ -29,6 +29,8 @@ from jevoss.results.probe import Finding, ProbeResult
 from jevoss.results.rule import RuleFigures
 
 Origin = Literal["run", "decisions", "live"]
+AnsweredShares = dict[Name, dict[tuple[Name, Name | None] | None, Estimate]]
+"""By figure, and by question and label: the least share of its cases that got an answer, where failures lack labels."""
 
 
 class TargetSummary(Result, frozen=True):
@@ -246,6 +248,8 @@ class RunResult(Result, frozen=True, kw_only=True):
     settings: RunSettings
     requests: RequestCounts
     warnings: list[Message]
+    doubts: list[Message]
+    """Each is a `Doubt`."""
     errors: list[ErrorCount]
     metrics: Metrics
     lost_classes: list[LostClass]
@@ -276,6 +280,7 @@ class RunResult(Result, frozen=True, kw_only=True):
     taken_as: Origin | UnsetType = UNSET
     """In a comparison, what this target was given as."""
     gates: list[GateResult] | UnsetType = UNSET
+    answered_shares: Internal[AnsweredShares] = field(default_factory=dict)
     next_step: Internal[NextStep | None] = None
 
 

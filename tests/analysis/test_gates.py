@@ -8,13 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jevoss
-from jevoss.analysis.gates import apply_gate, parse_gates
+from jevoss.analysis.gates.evaluator import apply_gate, parse_gates
 from jevoss.errors import InputError
 from jevoss.results.base import to_json
 from jevoss.results.estimate import Estimate, missing
 from jevoss.results.messages import Reason
 from jevoss.stats.intervals import difference
+from tests.support import policies
 from tests.support.classes import evaluated, fraud, scripted
+from tests.support.logs import choice, plain_calls, without
 from tests.support.models import Model, make_items
 
 
@@ -200,3 +202,46 @@ def test_a_comparison_refuses_a_bad_gate_before_any_request(text):
     with pytest.raises(InputError, match="gate"):
         jevoss.compare(model, Model(name="other"), suite=make_items(8), require=text)
     assert model.requests == []
+
+
+def logged_with_time_outs(rng, recall, timed_out, labelled=1.0, calls=1000):
+    """A fifth of the calls are about an account. A share of those time out, and so have no label."""
+    log = []
+    for number in range(calls):
+        label = "Account" if rng.random() < 0.2 else "Other"
+        if label == "Account" and rng.random() < timed_out:
+            log.append({"id": number, "error": "timeout"})
+            continue
+        answer = label if label == "Other" or rng.random() < recall / (1 - timed_out) else "Other"
+        call = choice({option: 0.9 if option == answer else 0.1 for option in ("Account", "Other")}, id=number)
+        log.append(call | {"labels": {"q": label}} if rng.random() < labelled else call)
+    return jevoss.import_log(log)
+
+
+@pytest.mark.parametrize("labelled", [1, 0.5])
+def test_a_gate_on_a_class_allows_for_failed_calls_that_may_all_be_of_it(labelled):
+    rng = np.random.default_rng(0)
+
+    def passes(recall, timed_out, runs):
+        reports = (logged_with_time_outs(rng, recall, timed_out, labelled) for _ in range(runs))
+        return np.mean([report.gated("recall[Account]>=0.85").passed for report in reports])
+
+    assert passes(0.82, 0.16, runs=20) <= 0.05
+    assert passes(0.97, 0.01, runs=5) == 1
+
+
+def test_a_log_with_many_time_outs_passes_no_gate_on_latency():
+    calls = [call | {"latency_ms": 50} for call in plain_calls(40)]
+    failed = [call | {"error": "timeout"} for call in without(calls[:10], "response")]
+    assert jevoss.import_log(calls, require="latency.p95<=1").passed
+    assert not jevoss.import_log([*failed, *calls[10:]], require="latency.p95<=1").passed
+
+
+@pytest.mark.parametrize("change", ["none", "model", "mode"])
+def test_no_gate_on_a_policy_carries_over_to_another_model_or_mode(change):
+    policy = policies.content() | ({"target": {"mode": "stated"}} if change == "mode" else {})
+    model = policies.Leaning("leaning-2" if change == "model" else "leaning-1")
+    report = jevoss.evaluate(policies.items(30), model, policy=policy, require=["policy.automated>=0", "accuracy>=0"])
+    on_policy, on_answers = report["gates"]
+    assert (on_policy["passed"], on_answers["passed"]) == (change == "none", True)
+    assert ("another model or mode" in on_policy["reason"]) == (change != "none") == bool(report["doubts"])

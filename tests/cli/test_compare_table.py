@@ -166,8 +166,8 @@ def test_a_gate_is_about_the_last_models_average_or_one_suite(cli, suites):
     [
         ("acuracy>=0.5", 'Did you mean "accuracy"'),
         ("injection.flip_rate<=0.1", "this table does not have"),
-        ("diff.ece<=0.1", "except for ece"),
-        ("accuracy[tea]>=0.5", "suites: drinks, heat"),
+        ("diff.ece<=0.1", "does not have"),
+        ("accuracy[tea]>=0.5", '"drinks", "heat"'),
         ("diff.accuracy>=0", "the last model minus the first"),
     ],
 )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jevoss
-from jevoss.analysis.evaluation.unlabelled_failures import accuracy_with_failures
+from jevoss.analysis.evaluation.traffic_log import accuracy_with_failures
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.weights import relabelled
 from jevoss.runs.log import Run
@@ -69,9 +69,10 @@ def test_a_failure_needs_no_label_to_be_wrong():
         assert report["metrics"]["accuracy"][end] == pytest.approx(labelled["metrics"]["accuracy"][end], abs=0.002)
     assert any(warning.startswith("Failed calls that have no label: 12.") for warning in report["warnings"])
     assert not any("no label" in warning for warning in labelled["warnings"])
+    tea = report["classes"]["q0"]["tea"]["labelled"]
     gates = report.gated(["accuracy>=0.5", "accuracy[q0]>=0.5", "recall[tea]>=0.5"])["gates"]
     accuracy, recall = report["metrics"]["accuracy"]["value"], report["classes"]["q0"]["tea"]["recall"]["value"]
-    assert [gate["figure"]["value"] for gate in gates] == pytest.approx([accuracy, accuracy, 0.98 * recall])
+    assert [gate["figure"]["value"] for gate in gates] == pytest.approx([accuracy, accuracy, recall * tea / (tea + 12)])
     tuned = jevoss.tune(report, require="accuracy>=0.5")
     held_out = tuned.result.evaluation.metrics.accuracy.value
     assert tuned["gates"][0]["figure"]["value"] == pytest.approx(0.98 * held_out)

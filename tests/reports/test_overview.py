@@ -9,6 +9,7 @@ import jevoss
 from jevoss.reports.files import Subject
 from jevoss.reports.layouts.page import lay_out_page
 from jevoss.results.estimate import Estimate
+from jevoss.results.fitness import Doubt
 from jevoss.results.messages import Message
 from jevoss.results.run import RunWarning
 from tests.support import tunable
@@ -47,7 +48,7 @@ REASONS_FOR_DOUBT = {
     "no probes": lambda sound: jevoss.evaluate(make_items(100), Model()),
     "no labels": lambda sound: jevoss.probe(make_items(100, labelled=False), Model(), probes="permutation"),
     "incomplete": lambda sound: jevoss.Report(replace(sound.result, complete=False)),
-    "chosen rows": lambda sound: jevoss.Report(replace(sound.result, warnings=[Message(RunWarning.CHOSEN_ROWS)])),
+    "chosen rows": lambda sound: jevoss.Report(replace(sound.result, doubts=[Message(Doubt.CHOSEN_ROWS)])),
     "weak": lambda sound: jevoss.probe(make_items(100), Model(weak={"injection": 0.5}), probes="injection"),
     "lost class": lambda sound: jevoss.probe(*scripted(q=fraud(12, others=388)), probes="permutation", limit=400),
 }
@@ -117,7 +118,7 @@ def test_a_policy_is_not_called_fit_on_the_items_that_it_was_tuned_on():
         for each in (items, tunable.colour_items(100, seed=1))
     )
     assert (verdict(seen), verdict(new)) == ("Not proven", "Yes")
-    assert overview(seen).criteria[0].text == "the policy was fitted on these items"
+    assert overview(seen).criteria[0].text == "the policy's wording was tuned on these items"
 
 
 def test_a_policy_decides_what_is_automated():

@@ -4,21 +4,30 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from jevoss.analysis.classes import ClassTable, listed_classes
 from jevoss.analysis.evaluation import breakdowns, expense, slicing
 from jevoss.analysis.evaluation.advice import undescribed_questions
 from jevoss.analysis.evaluation.error_slices import error_slices
-from jevoss.analysis.evaluation.traffic_log import log_summary, log_warnings
-from jevoss.analysis.evaluation.unlabelled_failures import accuracy_with_failures
-from jevoss.analysis.evaluation.warnings import commonest_errors, is_complete, run_warnings
+from jevoss.analysis.evaluation.traffic_log import accuracy_with_failures, answered_shares, log_summary, log_warnings
+from jevoss.analysis.evaluation.warnings import commonest_errors, doubts_in, is_complete, run_warnings
 from jevoss.analysis.labelling.summary import covering, label_summary, label_warnings, table_before_recheck
 from jevoss.analysis.metrics import metrics, scorable
 from jevoss.analysis.table import NONE, Answers, Table
 from jevoss.analysis.weights import assisted_accuracy, unscored_weight
 from jevoss.results.base import to_json
 from jevoss.results.rule import RuleFigures
-from jevoss.results.run import Metrics, RequestCounts, RunResult, RunSettings, SuiteSummary, TargetSummary, TuneAdvice
+from jevoss.results.run import (
+    AnsweredShares,
+    Metrics,
+    RequestCounts,
+    RunResult,
+    RunSettings,
+    SuiteSummary,
+    TargetSummary,
+    TuneAdvice,
+)
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 from jevoss.stats.intervals import Level
@@ -26,27 +35,41 @@ from jevoss.target import Target
 
 
 def summarise_run(run: Run, table: Table) -> RunResult:
-    result = summarise_baseline(table, run.header, str(run.path))
-    result = msgspec.structs.replace(result, error_slices=error_slices(table.baseline, run.header.settings.seed))
-    if run.header.attack:
-        from jevoss.analysis.attacking import attack_findings, summarise_attack
+    """With what needs the run's log, or takes a search."""
+    header = run.header
+    result = summarise_table(table, header, str(run.path))
+    result = replace(result, error_slices=error_slices(table.baseline, header.settings.seed))
+    if result.attack:
+        from jevoss.analysis.attacking import attack_findings, universal_text
 
-        return msgspec.structs.replace(
-            result, attack=summarise_attack(run, table, result.complete), findings=attack_findings(run, table)
-        )
-    if result.complete and (undescribed := undescribed_questions(table, run.header)):
-        result = msgspec.structs.replace(result, try_tune=TuneAdvice(undescribed))
-    if not run.header.probes:
+        attack = replace(result.attack, universal=universal_text(run, table))
+        return replace(result, attack=attack, findings=attack_findings(run, table))
+    if result.complete and (undescribed := undescribed_questions(table, header)):
+        result = replace(result, try_tune=TuneAdvice(undescribed))
+    if result.probes:
+        from jevoss.analysis.probing.findings import findings
+
+        return replace(result, findings=findings(run, table, result.probes))
+    return result
+
+
+def summarise_table(table: Table, header: Header, path: str | None) -> RunResult:
+    """Every figure that a gate can name."""
+    result = summarise_baseline(table, header, path)
+    if header.attack:
+        from jevoss.analysis.attacking import summarise_attack
+
+        return replace(result, attack=summarise_attack(table, header, result.complete))
+    if not header.probes:
         return result
-    from jevoss.analysis.probing.findings import findings
     from jevoss.analysis.probing.summary import summarise_probes
 
-    probes = summarise_probes(table, run.header)
+    probes = summarise_probes(table, header)
     if earlier := table_before_recheck(table):
-        before = summarise_probes(earlier, run.header)
+        before = summarise_probes(earlier, header)
         parts = "figures", "variants", "by_question", "by_class"
         probes = {name: covering(probe, before[name], *parts) for name, probe in probes.items()}
-    return msgspec.structs.replace(result, probes=probes, findings=findings(run, table, probes))
+    return replace(result, probes=probes)
 
 
 def summarise_baseline(table: Table, header: Header, path: str | None) -> RunResult:
@@ -101,6 +124,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
             retries=traffic.attempts - traffic.calls,
         ),
         warnings=warnings,
+        doubts=doubts_in(warnings),
         errors=commonest_errors(table, header),
         metrics=overall,
         lost_classes=slicing.lost_classes(classes),
@@ -117,12 +141,21 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         mistakes=breakdowns.mistakes(baseline),
         log=log_summary(table, header),
         labels=labels,
+        answered_shares=_uncounted_shares(baseline) if header.log else {},
         policy=_policy_figures(table, header, level),
     )
     if (earlier := table_before_recheck(table)) is None:
         return result
     before = summarise_baseline(earlier, header, path)
     return covering(result, before, "metrics", "classes", "by_question", "by", "accuracy_by", "policy")
+
+
+def _uncounted_shares(baseline: Answers) -> AnsweredShares:
+    """A log's overall accuracy counts its failures already, and is also that of an only question."""
+    shares = answered_shares(baseline)
+    several = len(baseline.decisions.classes.ids) > 1
+    shares["accuracy"] = {within: share for within, share in shares.get("accuracy", {}).items() if within and several}
+    return shares
 
 
 def _probability_figures(baseline: Answers, level: Level) -> dict[str, Any]:
@@ -139,7 +172,7 @@ def _figures(answers: Answers, sure: float, level: Level, *, is_log: bool) -> tu
     overall = metrics(answers, sure, level)
     # A suite has its labels before it is sent, so its failures are labelled as often as its answers.
     accuracy = (accuracy_with_failures(answers, level) if is_log else None) or assisted_accuracy(answers, level)
-    overall = msgspec.structs.replace(overall, accuracy=accuracy or overall.accuracy)
+    overall = replace(overall, accuracy=accuracy or overall.accuracy)
     return overall, ClassTable(answers, level, listed_classes(answers.decisions))
 
 

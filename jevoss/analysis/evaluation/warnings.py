@@ -13,7 +13,9 @@ from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.mismatches import mismatches, overlap
 from jevoss.protocol import split_models
 from jevoss.results.evidence import is_enough
-from jevoss.results.fit_messages import PolicyWarning, TuneReason
+from jevoss.results.fit_messages import CalibrationWarning, PolicyWarning, TuneReason
+from jevoss.results.fitness import Doubt
+from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import Message
 from jevoss.results.run import Error, ErrorCount, RunWarning
 from jevoss.runs.records import Header
@@ -24,6 +26,23 @@ _LOW_LABEL_MASS = 0.5
 _ERRORS_SHOWN = 5
 # Input counts as cut in silence when this many requests, each this many words longer, show it.
 _FEWEST_CUT, _LONGER_BY = 3, 100
+_DOUBTS: dict[object, Doubt] = {
+    RunWarning.CHOSEN_ROWS: Doubt.CHOSEN_ROWS,
+    RunWarning.SEVERAL_MODELS: Doubt.SEVERAL_MODELS,
+    LabelWarning.EASIER_CASES: Doubt.EASIER_CASES,
+    LabelWarning.HARDER_CASES: Doubt.HARDER_CASES,
+    LabelWarning.NOT_ALL_TRAFFIC: Doubt.NOT_ALL_TRAFFIC,
+    PolicyWarning.FITTED_ITEMS: Doubt.FITTED_ITEMS,
+    PolicyWarning.FITTED_DATA: Doubt.FITTED_ITEMS,
+    PolicyWarning.OTHER_MODEL: Doubt.OTHER_MODEL,
+    PolicyWarning.OTHER_MODE: Doubt.OTHER_MODEL,
+    PolicyWarning.INCOMPLETE: Doubt.FLAWED_FIT,
+    PolicyWarning.TWICE: Doubt.TWO_POLICIES,
+    CalibrationWarning.FITTED_ITEMS: Doubt.FITTED_ITEMS,
+    CalibrationWarning.FITTED_DATA: Doubt.FITTED_ITEMS,
+    CalibrationWarning.OTHER_MODEL: Doubt.OTHER_MODEL,
+    CalibrationWarning.FLAWED: Doubt.FLAWED_FIT,
+}
 
 
 def is_complete(table: Table, header: Header) -> bool:
@@ -94,9 +113,16 @@ def run_warnings(table: Table, header: Header) -> list[Message]:
         requests = {(id(item.questions), item.abstain): item for item in items}.values()
         models = sorted(table.traffic.first_models)
         warnings += policy.mismatches(models, (item.request() for item in requests), header.target.mode)
-        warnings += [Message(PolicyWarning.TWICE)] * table.traffic.decided
+        if table.traffic.decided:
+            warnings.append(Message(PolicyWarning.TWICE))
         warnings += policy.overlap(items, header.source.name if header.source else None)
     return warnings
+
+
+def doubts_in(warnings: list[Message]) -> list[Message]:
+    """The warnings that bear on gates and verdicts."""
+    doubts = [Doubt.TUNED_WORDING if each.values.get("reworded") else _DOUBTS.get(each.code) for each in warnings]
+    return [Message(doubt) for doubt in dict.fromkeys(doubts) if doubt]
 
 
 def _unfinished(table: Table, header: Header) -> Iterator[Message]:

@@ -4,75 +4,71 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from jevoss.analysis.gate_slices import Slice, SliceNames
-from jevoss.analysis.gates.bounds import apply_gate
-from jevoss.analysis.gates.parsing import DIFF, Gate
-from jevoss.errors import InputError, suggest
+from jevoss.analysis.gate_slices import Slice
+from jevoss.analysis.gates.evaluator import DIFF, Figures, Gate, with_caveat
 from jevoss.results.drift import Change, DriftReason, DriftResult
-from jevoss.results.estimate import missing
-from jevoss.results.gate import Exact, GateReason, GateResult
+from jevoss.results.estimate import Figure, missing
+from jevoss.results.gate import Exact, GateResult, exact
 from jevoss.results.messages import Message
 
 NO_DRIFT = "changes<=0"
 """The gate that `--fail-on-drift` sets."""
-_SLICED = tuple(DIFF + what for what in ("answers", "acted", "confidence"))
-_KEYS = ("changes", "detectable", *_SLICED, f"{DIFF}failures", f"{DIFF}length")
+_BY_QUESTION = ("diff.answers", "diff.acted", "diff.confidence")
+_KEYS = ("changes", "detectable", *_BY_QUESTION, "diff.failures", "diff.length")
 
 
 def check_drift_gates(gates: Sequence[Gate]) -> None:
     for gate in gates:
-        if gate.key not in _KEYS:
-            hint = suggest(gate.key, _KEYS) or f" It has {', '.join(_KEYS)}."
-            raise InputError(f'The gate "{gate.text}" names a figure that a drift report does not have.{hint}')
-        if gate.within is not None and gate.key not in _SLICED:
-            raise InputError(f'In the gate "{gate.text}", {gate.key} takes no class or question in brackets.')
+        Figures({key: {} for key in _KEYS}).check_key(gate)
 
 
-def apply_drift_gates(gates: Sequence[Gate], result: DriftResult) -> list[GateResult]:
-    check_drift_gates(gates)
-    return [(_on_changes if gate.key == "changes" else _on_figure)(gate, result) for gate in gates]
-
-
-def _on_changes(gate: Gate, result: DriftResult) -> GateResult:
-    count = len(result.changes)
-    if not count and result.detectable.share is None:
-        return apply_gate(gate, missing(DriftReason.TOO_FEW))
-    outcome = apply_gate(gate, Exact(count, count, count))
-    changes = f"{count:,} change{'s' * (count != 1)}"
-    reason = Message(DriftReason.DRIFT, changes=changes) if count else Message(DriftReason.NO_DRIFT)
-    caveats = {
-        DriftReason.LITTLE_DATA: not result.enough_data,
-        DriftReason.UNCONFIRMED: bool(result.unconfirmed_changes),
-        DriftReason.RARE: any(change.doubled_or_halved for change in result.small_changes),
-        DriftReason.FEW_ANSWERS: result.has_thin_questions,
-    }
-    if outcome.passed and (caveat := next(filter(caveats.get, caveats), None)):
-        reason = Message(GateReason.PASSED_BUT, reason=reason, caveat=Message(caveat))
-    return replace(outcome, reason=reason)
-
-
-def _on_figure(gate: Gate, result: DriftResult) -> GateResult:
+class DriftFigures(Figures):
     """A gate that covers several questions or answers must hold for each, and reports the worst."""
-    if gate.key == "detectable":
-        size = result.detectable.latest
-        return apply_gate(gate, missing(DriftReason.TOO_FEW) if size is None else Exact(size, size, size))
-    covered = [change for change in result.measures if DIFF + change.what == gate.key]
-    if gate.within is not None:
-        slices: list[Slice] = [(question, None) for question in result.detectable_by_question]
-        slices += [_slice(change) for change in covered if change.label is not None]
-        noun = "question" if len(slices) == len(result.detectable_by_question) else "question or given answer"
-        wanted = SliceNames(slices).resolve(gate.within, f'the gate "{gate.text}"', noun)
-        covered = [change for change in covered if wanted in (_slice(change), (change.question, None))]
-    if not covered:
-        return apply_gate(gate, missing(DriftReason.NOT_IN_BOTH))
-    worst = min(covered, key=lambda change: change.estimate.low if gate.sign[0] == ">" else -change.estimate.high)
-    calls, groups = (sum(getattr(window, count) for window in result.windows) for count in ("calls", "groups"))
-    outcome = apply_gate(gate, worst.estimate, calls / groups)
-    if len(covered) == 1:
-        return outcome
-    name = ": ".join(part for part in (worst.question, worst.label) if part is not None) or "whole calls"
-    return replace(outcome, reason=Message(DriftReason.WORST, name=name, reason=outcome.reason))
 
+    brackets = "question or given answer"
 
-def _slice(change: Change) -> Slice:
-    return str(change.question), change.label
+    def __init__(self, result: DriftResult) -> None:
+        self._result, unknown = result, missing(DriftReason.NOT_IN_BOTH)
+        calls, groups = sum(each.calls for each in result.windows), sum(each.groups for each in result.windows)
+        super().__init__({key: {None: unknown} for key in _KEYS}, calls / max(groups, 1))
+        for key in _BY_QUESTION:
+            self.by_key[key] |= {(question, None): unknown for question in result.detectable_by_question}
+        for change in result.measures:
+            if change.question is not None and DIFF + change.what in _BY_QUESTION:
+                self.by_key[DIFF + change.what][change.question, change.label] = change.estimate
+        too_few, latest = missing(DriftReason.TOO_FEW), result.detectable.latest
+        self.by_key["detectable"][None] = too_few if latest is None else exact(latest)
+        could_show = result.changes or result.detectable.share is not None
+        self.by_key["changes"][None] = exact(len(result.changes)) if could_show else too_few
+
+    def _worst_first(self, gate: Gate, within: Slice | None) -> list[Change]:
+        covered = [
+            change
+            for change in self._result.measures
+            if DIFF + change.what == gate.key
+            if within in (None, (change.question, None), (change.question, change.label))
+        ]
+        return sorted(covered, key=lambda change: change.estimate.low if gate.is_floor else -change.estimate.high)
+
+    def figure(self, gate: Gate, within: Slice | None) -> Figure | Exact:
+        covered = self._worst_first(gate, within)
+        return covered[0].estimate if covered else super().figure(gate, within)
+
+    def explain(self, gate: Gate, within: Slice | None, outcome: GateResult) -> GateResult:
+        result, count, covered = self._result, outcome.figure.value, self._worst_first(gate, within)
+        if len(covered) > 1:
+            name = ": ".join(filter(None, (covered[0].question, covered[0].label))) or "whole calls"
+            return replace(outcome, reason=Message(DriftReason.WORST, name=name, reason=outcome.reason))
+        if gate.key != "changes" or count is None:
+            return outcome
+        changes = "1 change" if count == 1 else f"{count:,} changes"
+        outcome = replace(
+            outcome, reason=Message(DriftReason.DRIFT if count else DriftReason.NO_DRIFT, changes=changes)
+        )
+        caveats = {
+            DriftReason.LITTLE_DATA: not result.enough_data,
+            DriftReason.UNCONFIRMED: result.unconfirmed_changes,
+            DriftReason.RARE: any(change.doubled_or_halved for change in result.small_changes),
+            DriftReason.FEW_ANSWERS: result.has_thin_questions,
+        }
+        return with_caveat(outcome, next((Message(code) for code, applies in caveats.items() if applies), None))

@@ -149,5 +149,6 @@ def _cell_run(suite: str, run: ComparedTarget) -> CellRun:
         latency=result.latency,
         cost=result.cost,
         warnings=result.warnings,
+        doubts=result.doubts,
         errors=result.errors,
     )

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from jevoss.analysis.evaluation.summary import summarise_baseline
-from jevoss.analysis.evaluation.unlabelled_failures import failure_warnings
+from jevoss.analysis.evaluation.traffic_log import answered_shares
 from jevoss.analysis.rules.choosing import choose_rules
 from jevoss.analysis.table import NONE, Answers, AnswersBuilder, Table
 from jevoss.analysis.tuning import changes
@@ -62,9 +62,9 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
     change, rows = changes.of_metrics(before, after), after.by_question()
     recall = changes.of_classes(before, after)
     evaluation = held_out if shipped else evaluated(_of(tunable, fit))
-    if header.log:  # Only labelled answers are held out, and the gates must still count the other failures.
-        failures = failure_warnings(table.baseline, counted=False)
-        evaluation = msgspec.structs.replace(evaluation, warnings=[*evaluation.warnings, *failures])
+    # Only labelled answers are held out, and the gates must still allow for the others.
+    shares = answered_shares(table.baseline) if header.log else {}
+    evaluation = msgspec.structs.replace(evaluation, doubts=whole.doubts, answered_shares=shares)
     fitted = [run.items[at] for at in np.union1d(fit.item, reserved.item).tolist()]
     result = TuneResult(
         verdict="improved" if shipped and change.accuracy.low > 0 else "no clear gain",

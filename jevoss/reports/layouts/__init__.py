@@ -3,20 +3,15 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from jevoss.reports.blocks import Check, Document, Outcome, Sentence, Tone
+from jevoss.reports.blocks import Check, Document, Outcome, Sentence
 from jevoss.reports.layouts.common import warning
-from jevoss.results.gate import GateReason
+from jevoss.results.gate import GateReason, GateResult
 
 if TYPE_CHECKING:
     from jevoss.results.kinds import CommandResult
 
 # Any other kind of result has a module of its name.
 _MODULES = {"eval": "run", "probe": "run"}
-_GATE_LEADS: dict[object, tuple[str, Tone]] = {
-    GateReason.PASSED: ("Gate passed:", "good"),
-    GateReason.PASSED_BUT: ("Gate passed:", "unsure"),
-    GateReason.INCOMPLETE: ("Gate not passed:", "bad"),
-}
 
 
 def lay_out(result: "CommandResult") -> Document:
@@ -34,8 +29,11 @@ def lay_out(result: "CommandResult") -> Document:
 
 
 def gate_sentences(result: "CommandResult") -> list[Sentence]:
-    sentences = []
-    for gate in result.gates or ():
-        lead, tone = _GATE_LEADS.get(gate.reason.code, ("Gate failed:", "bad"))
-        sentences.append(Sentence(lead, f"{gate.gate}: {gate.reason}.", tone))
-    return sentences
+    return [_gate_sentence(gate) for gate in result.gates or ()]
+
+
+def _gate_sentence(gate: GateResult) -> Sentence:
+    text, code = f"{gate.gate}: {gate.reason}.", gate.reason.code
+    if gate.passed:
+        return Sentence("Gate passed:", text, "unsure" if code is GateReason.PASSED_BUT else "good")
+    return Sentence("Gate not passed:" if code is GateReason.INCOMPLETE else "Gate failed:", text, "bad")

@@ -7,30 +7,15 @@ from jevoss.reports.figures import about, count, exact_percent, listed, percent,
 from jevoss.reports.layouts.page import tiles
 from jevoss.reports.layouts.page.usage import Usage
 from jevoss.results.estimate import Estimate
-from jevoss.results.fit_messages import CalibrationWarning, PolicyWarning
 from jevoss.results.gate import GateReason, GateResult
-from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import whole_name
-from jevoss.results.run import RunWarning
 from jevoss.variants import REPEAT
 
 _LEAST_ACCURACY = 0.95
 _FEWEST_CASES = 5
 _MOST_CRITERIA = 6
 _QUESTION = "Is it fit to use?"
-# Under these warnings, the figures are not those of one model on a fair sample.
-_DOUBTS: dict[object, str] = {
-    RunWarning.CHOSEN_ROWS: "the items were chosen by hand",
-    RunWarning.SEVERAL_MODELS: "more than one model answered",
-    LabelWarning.EASIER_CASES: "the cases with a label are easier than the others",
-    LabelWarning.HARDER_CASES: "the cases with a label are harder than the others",
-    LabelWarning.NOT_ALL_TRAFFIC: "the labels stand for only a part of the cases",
-    PolicyWarning.FITTED_ITEMS: "the policy was fitted on these items",
-    PolicyWarning.FITTED_DATA: "the policy may have been fitted on these items",
-    CalibrationWarning.FITTED_ITEMS: "the calibration was fitted on these items",
-    CalibrationWarning.FITTED_DATA: "the calibration may have been fitted on these items",
-}
-_GATE_TONES: dict[object, Tone] = {GateReason.PASSED: "good", GateReason.FAILED: "bad"}
+_GATE_TONES: dict[object, Tone] = {GateReason.PASSED_BUT: "unsure", GateReason.FAILED: "bad"}
 
 
 def overview(usage: Usage) -> Overview:
@@ -101,7 +86,9 @@ def _by_criteria(usage: Usage, criteria: Sequence[Sentence]) -> Tile:
 
 
 def _gate(gate: GateResult) -> Sentence:
-    return Sentence(whole_name(gate.gate), str(gate.reason), _GATE_TONES.get(gate.reason.code, "unsure"))
+    return Sentence(
+        whole_name(gate.gate), str(gate.reason), _GATE_TONES.get(gate.reason.code, "good" if gate.passed else "unsure")
+    )
 
 
 def _at_least(figure: Estimate, bound: float) -> Tone:
@@ -111,7 +98,7 @@ def _at_least(figure: Estimate, bound: float) -> Tone:
 def _completeness(usage: Usage) -> Iterator[Sentence]:
     if not usage.result.complete:
         yield Sentence("The run must be complete", "it stopped early, or too many requests failed", "unsure")
-    if doubts := [_DOUBTS[each.code] for each in usage.result.warnings if each.code in _DOUBTS]:
+    if doubts := list(map(str, usage.run.doubts)):
         yield Sentence("The test must be fair", listed(doubts), "unsure")
 
 
