@@ -1,7 +1,7 @@
-"""jevoss beside its peers, on one loopback server. Run: python -m benchmarks.speed [CASE ...]
+"""jevoss beside its peers, on one loopback HTTPS server. Run: python -m benchmarks.speed [CASE ...]
 
 Each tool gets an environment of its own in the user's cache folder. Without a name, the `USUAL` cases run, which
-takes about five minutes.
+takes about five minutes. It needs `openssl`, and Linux for the tools to trust the server.
 """
 
 import json
@@ -12,7 +12,7 @@ import subprocess
 import sys
 import time
 from functools import partial
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPSConnection
 
 from benchmarks.commands import time_commands
 from benchmarks.inputs import multiply_run, write_intents
@@ -41,8 +41,8 @@ _NOT_PASSED_ON = (
 )
 
 
-def race(programs, n, delay, workers=None, peers=tuple(VERSIONS)):
-    with stub(delay=delay) as url:
+def race(programs, n, delay, workers=None, peers=tuple(VERSIONS), scheme="https"):
+    with stub(scheme, delay=delay) as url:
 
         def run(tool, items):
             timing = send_and_score(programs, tool, url, items, workers)
@@ -70,6 +70,11 @@ def small(programs):
 def instant(programs):
     """5,000 items, 0 ms a call"""
     race(programs, 5000, 0)
+
+
+def plain(programs):
+    """`instant` without TLS, as for a model on the same machine"""
+    race(programs, 5000, 0, scheme="http")
 
 
 def defaults(programs):
@@ -205,7 +210,8 @@ def serve(programs):
         words = [programs["jevoss"], "serve", "--endpoint", url, "--port", "0"]
         with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as front:
             try:
-                ends = [HTTPConnection(u.removeprefix("http://")) for u in (url, front.stdout.readline().strip())]
+                served = front.stdout.readline().strip()
+                ends = [HTTPSConnection(url.removeprefix("https://")), HTTPConnection(served.removeprefix("http://"))]
                 pairs = [[_round_trip(end, body) for end in ends] for _ in range(3000)]
             finally:
                 front.terminate()
@@ -223,7 +229,7 @@ def _round_trip(connection, body):
 
 
 USUAL = (small, instant, defaults, parquet, million, commands, serve)
-CASES = (*USUAL, equal, limited, early, scoring, scale, startup)
+CASES = (*USUAL, plain, equal, limited, early, scoring, scale, startup)
 
 
 def main(names):

@@ -1,18 +1,34 @@
-"""The loopback server that every tool is timed against. It runs in a process of its own."""
+"""The loopback HTTPS server that every tool is timed against. It runs in a process of its own."""
 
 import asyncio
 import json
+import os
 import socket
+import ssl
+import subprocess
+import tempfile
 import time
 from contextlib import contextmanager, nullcontext
 from multiprocessing import get_context
+from pathlib import Path
+from unittest.mock import patch
 from urllib.request import urlopen
 
+import certifi
 import msgspec
+import uvloop
 from aiohttp import web
 
 from jevoss.protocol import labels
 from tests.support.models import Model
+
+_NEW_CERTIFICATE = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes"
+_AUTHORITY = "-subj /CN=benchmark -keyout ca.key -out ca.pem -addext keyUsage=critical,keyCertSign"
+_SERVER = (
+    "-subj /CN=stub -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key "
+    "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+)
+_TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 def _by_keyword(request):
@@ -56,21 +72,42 @@ class _Stub:
         return web.Response(body=reply, content_type="application/json")
 
 
-def _serve(listener, settings):
+def _serve(listener, certificates, settings):
+    context = None
+    if certificates:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificates / "server.pem", certificates / "server.key")
+
     async def forever():
-        await asyncio.get_running_loop().create_server(web.Server(_Stub(**settings)), sock=listener, backlog=1024)
+        server = web.Server(_Stub(**settings))
+        await asyncio.get_running_loop().create_server(server, sock=listener, backlog=1024, ssl=context)
         await asyncio.Event().wait()
 
-    asyncio.run(forever())
+    uvloop.run(forever())
 
 
 @contextmanager
-def stub(**settings):
+def _certificates():
+    """Yield a folder with a server's certificate, whose authority every program started meanwhile trusts."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for options in (_AUTHORITY, _SERVER):
+            subprocess.run(f"{_NEW_CERTIFICATE} {options}".split(), cwd=folder, check=True, capture_output=True)
+        # With the public authorities too, because loading those is a part of every tool's start-up.
+        bundle = folder / "bundle.pem"
+        bundle.write_bytes(Path(certifi.where()).read_bytes() + (folder / "ca.pem").read_bytes())
+        with patch.dict(os.environ, dict.fromkeys(_TRUST_VARIABLES, str(bundle))):
+            yield folder
+
+
+@contextmanager
+def stub(scheme="https", **settings):
     """Yield the base URL of a running `_Stub`."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        process = get_context("spawn").Process(target=_serve, args=(listener, settings), daemon=True)
+    with _certificates() as folder, socket.create_server(("127.0.0.1", 0)) as listener:
+        arguments = (listener, folder if scheme == "https" else None, settings)
+        process = get_context("spawn").Process(target=_serve, args=arguments, daemon=True)
         process.start()
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        url = f"{scheme}://127.0.0.1:{listener.getsockname()[1]}"
         try:
             counts(url)
             yield url
@@ -81,5 +118,5 @@ def stub(**settings):
 
 def counts(url):
     """The times of the requests accepted since the last look, and the number refused."""
-    with urlopen(f"{url}/counts") as response:
+    with urlopen(f"{url}/counts", context=ssl.create_default_context()) as response:
         return json.load(response)
