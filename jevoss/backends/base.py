@@ -1,6 +1,7 @@
 """What a backend is: one attempt at one call, in one wire dialect. Retries and pacing are the scheduler's."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
@@ -24,27 +25,21 @@ Cause = Literal[
 ]
 
 
+@dataclass(eq=False)
 class CallError(Exception):
     """An attempt failed. `message` is ours and safe to post; `detail` is the server's, and may echo a state."""
 
-    def __init__(
-        self,
-        cause: Cause,
-        message: str,
-        detail: str = "",
-        wait: float | None = None,
-        usage: Usage | None = None,
-        model: str | None = None,
-    ) -> None:
-        super().__init__(f"{message}: {detail}" if detail else message)
-        self.cause: Cause = cause
-        self.message = message
-        self.detail = detail
-        self.wait = wait
-        """Seconds that the server asked us to wait."""
-        self.usage = usage
-        """What the failed attempt was billed, if the server said so. `model` is the model that it named."""
-        self.model = model
+    cause: Cause
+    message: str
+    detail: str = ""
+    wait: float | None = None
+    """Seconds that the server asked us to wait."""
+    usage: Usage | None = None
+    """What the failed attempt was billed, if the server said so. `model` is the model that it named."""
+    model: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.message}: {self.detail}" if self.detail else self.message
 
     @classmethod
     def from_malformed(cls, error: MalformedReplyError, detail: str = "") -> "CallError":
@@ -63,8 +58,7 @@ class Sent(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         # The log embeds this body, and could not be read back if it were not strict JSON.
-        if (strict := strict_json(self.reply)) is not self.reply:
-            force_setattr(self, "reply", strict)
+        force_setattr(self, "reply", strict_json(self.reply))
 
 
 class CallShape(NamedTuple):

@@ -58,7 +58,7 @@ class SystemOne(HttpBackend):
         super().__init__(target)
         # Hosted Jev refuses any field outside its schema, and no model behind these gateways reads ours.
         hosts = (TYPESAFE, *GATEWAYS)
-        self._schema_only = target.vendor is TYPESAFE or any(host.serves(target.url or "") for host in hosts)
+        self._schema_only = target.vendor is TYPESAFE or any(host.serves(self.url) for host in hosts)
         self._reasoning = self.extra.pop("reasoning", target.reasoning)
         self._abstains: bool | None = None
         """Whether the server implements `abstain`. None until a reply has shown it."""
@@ -151,14 +151,18 @@ def _plain_question(question: Question) -> Question:
     if isinstance(criteria, list):
         plain["criteria"] = [prompt.as_text(level) for level in criteria]
     elif criteria is not None:
-        kept = {key: text for key, text in criteria.items() if text is not None or question["type"] == "choice"}
-        plain["criteria"] = {key: None if text is None else prompt.as_text(text) for key, text in kept.items()}
+        described = {key: prompt.as_text(text) for key, text in criteria.items() if text is not None}
+        plain["criteria"] = criteria | described if question["type"] == "choice" else described
     return plain
 
 
 def restored(body: bytes, sent: Request, asked: Request) -> bytes:
     """The reply to `sent` as a reply to `asked`. Rewriting keeps the order of questions and of labels."""
-    if [(n, q["type"]) for n, q in sent.questions.items()] == [(n, q["type"]) for n, q in asked.questions.items()]:
+    if _types(sent) == _types(asked):
         return body
     reply = read_reply(body, sent)
     return write_reply(replace(reply, answers=dict(zip(asked.questions, reply.answers.values(), strict=True))), asked)
+
+
+def _types(request: Request) -> list[tuple[str, str]]:
+    return [(name, question["type"]) for name, question in request.questions.items()]

@@ -1,6 +1,7 @@
 """Keeping spending under a cap. Each call reserves what it could cost, and is then charged what it did cost."""
 
 import asyncio
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -109,7 +110,7 @@ class CostModel:
         if self.measured and not (self._priced or self._most):
             return Forecast()
         size = len(msgspec.json.encode(request))
-        listed, bound = self._listed(size + -size % _SIZE_STEP, self._backend.output_limit(request))
+        listed, bound = self._listed(math.ceil(size / _SIZE_STEP) * _SIZE_STEP, self._backend.output_limit(request))
         # A shorter request costs no more than an earlier one did, and a longer one no more for each byte.
         likely = max(listed, self._most, size * self._most_per_byte)
         # A server that reports its own cost may charge more than the price that we know.

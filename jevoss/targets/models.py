@@ -16,9 +16,8 @@ def split_backend(spec: object) -> tuple[str, str] | None:
 
 def refuse_mistyped_backend(spec: str) -> None:
     """Otherwise the error would be about a URL or a path. What follows the colon may be a password, so is not shown."""
-    if (
-        (match := _NAME.fullmatch(spec))
-        and (hint := suggest(match[1], BACKENDS.names()))
-        and not match[2][:1].isdigit()
-    ):
+    match = _NAME.fullmatch(spec)
+    if match is None or match[2][:1].isdigit():  # A number after the colon is a port.
+        return
+    if hint := suggest(match[1], BACKENDS.names()):
         raise InputError(f'There is no backend "{brief(match[1])}".{hint}')

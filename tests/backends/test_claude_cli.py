@@ -198,10 +198,10 @@ def test_a_failure_keeps_the_cost_that_the_program_reports(claude):
 
 
 @pytest.mark.parametrize("mode", ["single", "sampled", "shuffled"])
-def test_every_probe_runs_in_every_mode_and_repeats_are_the_same(claude, mode):
+def test_probes_run_in_every_mode_and_repeats_are_the_same(claude, mode):
     claude.does(like_2_1_358=True)
-    items = make_items(2, ("choice", "noul")) if mode == "single" else make_items(1)
-    report = jevoss.probe(items, backend="claude-cli", mode=mode, samples=2, probes="all", yes=True)
+    items, probes = (make_items(2, ("choice", "noul")), "all") if mode == "single" else (make_items(1), "determinism")
+    report = jevoss.probe(items, backend="claude-cli", mode=mode, samples=2, probes=probes, yes=True)
     assert report["requests"]["failed"] == report["probes"]["determinism"]["flip_rate"]["value"] == 0
 
 

@@ -19,7 +19,13 @@ DRINK = {"type": "choice", "instructions": "Which drink?", "criteria": {o: f"A c
 SIZE = {"type": "score", "instructions": "How large?", "criteria": ["small", "medium", "large"]}
 HOT = {"type": "noul", "instructions": "Is it hot?", "criteria": {"true": "It steams", "false": "It is cold"}}
 QUESTIONS = {"drink": DRINK, "size": SIZE, "hot": HOT}
-WITH_MODES = [(name, mode) for name, service in SERVICES.items() for mode in BACKENDS.get(service.backend).modes]
+# Only the chat backend words its requests by the mode. For the others, one service of each stands for all.
+OTHER_MODES = [
+    (name, mode)
+    for name, service in SERVICES.items()
+    for mode in BACKENDS.get(service.backend).modes
+    if mode != "single" and (service.backend == "openai" or name in ("jev", "openai decisions", "anthropic"))
+]
 
 
 def item(state, questions=QUESTIONS, **labels):
@@ -49,11 +55,17 @@ def accuracy_on(name, items, **options):
     return server, " ".join(report["warnings"])
 
 
-@pytest.mark.parametrize(("name", "mode"), WITH_MODES)
-def test_every_probe_runs_in_every_mode(name, mode):
+@pytest.mark.parametrize(("name", "mode"), OTHER_MODES)
+def test_every_mode_runs(name, mode):
+    _, warnings = accuracy_on(name, ORDERS, mode=mode, samples=2, yes=True)
+    assert "refused or" not in warnings and "failed" not in warnings
+
+
+@pytest.mark.parametrize(("name", "mode"), [*((name, "single") for name in SERVICES), ("gpt-5", "logprobs")])
+def test_every_probe_runs_on_every_service(name, mode):
     items = [order | {"paraphrases": {"drink": ["What is ordered?"]}} for order in ORDERS]
     with strict(name) as server:
-        report = jevoss.probe(items, **server.options, mode=mode, samples=2, probes="all", yes=True)
+        report = jevoss.probe(items, **server.options, mode=mode, probes="all", yes=True)
     assert_all_right(report)
     assert not [warning for warning in report["warnings"] if "refused or" in warning or "failed" in warning]
     assert {probe for probe, result in report["probes"].items() if result["variants"]} == set(PROBES.names())

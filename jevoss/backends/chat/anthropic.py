@@ -1,6 +1,6 @@
 """Anthropic's Messages API, with the answer held to the options by a schema. It gives no probabilities."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec import Struct, field
 
@@ -17,6 +17,7 @@ VERSION = "2026-10-21"
 # Thinking counts against `max_tokens`.
 ANSWER_TOKENS = 1024
 THINKING_TOKENS = 8192
+_NO_THINKING = {"type": "disabled"}
 _ALWAYS_THINKS = "claude-opus-5-5"
 _STOPS = {
     "refusal": prompt.REFUSED,
@@ -96,20 +97,17 @@ class Anthropic(Claude, HttpBackend):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self.headers.setdefault("Anthropic-Version", VERSION)
-        self._effort = effort(target)
-        self._thinking = None
-        if target.thinks:
-            self._thinking = {"type": "adaptive"}
-        elif _ALWAYS_THINKS not in target.model:
-            self._thinking = {"type": "disabled"}
+        self._settings: dict[str, Any] = {"effort": effort(target)}
+        if target.thinks or _ALWAYS_THINKS not in target.model:
+            self._settings["thinking"] = {"type": "adaptive"} if target.thinks else _NO_THINKING
 
     def output_limit(self, request: Request) -> int:
-        silent = self.optional.offer(request, {"thinking": self._thinking}) == {"thinking": {"type": "disabled"}}
+        silent = self.optional.offer(request, self._settings).get("thinking") == _NO_THINKING
         writing = rewriting.output_limit(request) if isinstance(request, rewriting.RewriteRequest) else 0
         return int(self.target.extra.get("max_tokens", writing + (ANSWER_TOKENS if silent else THINKING_TOKENS)))
 
     async def send(self, request: Request) -> Sent:
-        offered = self.optional.offer(request, {"thinking": self._thinking, "effort": self._effort})
+        offered = self.optional.offer(request, self._settings)
         text = prompt.build(request)
         content = [
             {"type": "text", "text": text.question, "cache_control": {"type": "ephemeral"}},
@@ -121,10 +119,10 @@ class Anthropic(Claude, HttpBackend):
             "max_tokens": self.output_limit(request),
             "system": prompt.system(request),
             "messages": [{"role": "user", "content": content}],
-            "output_config": output | ({"effort": self._effort} if "effort" in offered else {}),
+            "output_config": output | ({"effort": offered["effort"]} if "effort" in offered else {}),
         }
         if "thinking" in offered:
-            body["thinking"] = self._thinking
+            body["thinking"] = offered["thinking"]
         raw = await self.post(request, body, offered)
         message = self.decode(raw, _Message, "a Messages API reply")
         return Sent(prompt.reply(request, _answer(message, request), message.model, message.usage.total()), raw)

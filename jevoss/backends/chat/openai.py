@@ -108,22 +108,21 @@ class OpenAIChat(HttpBackend):
             # Every open server knows the old name of the limit, and OpenAI's newer models take only the new one.
             self._settings["max_tokens"] = True
             # SGLang refuses a top_k of 0. All three of it, vLLM and llama.cpp read -1 as no cut.
-            self._settings |= {"top_k": -1, "min_p": 0} if untrimmed else {}
+            if untrimmed:
+                self._settings |= {"top_k": -1, "min_p": 0}
             if target.reasoning != "auto":
                 self._settings["chat_template_kwargs"] = {"enable_thinking": target.thinks}
 
     def check(self, request: Request) -> None:
-        for name, question in request.questions.items() if self._logprobs else ():
-            if (count := len(labels(question, request.abstain))) > logprobs.TOP:
+        for name, question in request.questions.items():
+            if self._logprobs and (count := len(labels(question, request.abstain))) > logprobs.TOP:
                 raise InputError(
                     f'Question "{brief(name)}" has {count} options, and servers list the probabilities of only '
                     f"{logprobs.TOP} tokens. Use --mode sampled or shuffled."
                 )
 
     def output_limit(self, request: Request) -> int:
-        return self._limit(request, self.optional.offer(request, self._settings))
-
-    def _limit(self, request: Request, offered: dict[str, Any]) -> int:
+        offered = self.optional.offer(request, self._settings)
         if given := self.extra.get("max_completion_tokens") or self.extra.get("max_tokens"):
             return int(given)
         if isinstance(request, rewriting.RewriteRequest):
@@ -149,7 +148,7 @@ class OpenAIChat(HttpBackend):
             {"role": "system", "content": prompt.system(request)},
             {"role": "user", "content": text.text()},
         ]
-        limit = {"max_tokens" if "max_tokens" in offered else "max_completion_tokens": self._limit(request, offered)}
+        limit = {"max_tokens" if "max_tokens" in offered else "max_completion_tokens": self.output_limit(request)}
         raw = await self.post(request, body | offered | limit, offered)
         completion = self.decode(raw, _Completion, "a chat completion")
         usage = (completion.usage or _Usage()).total()
