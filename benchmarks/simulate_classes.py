@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
-from jevoss.analysis.classes import ClassTable
-from jevoss.analysis.evaluation import slicing
+from jevoss.analysis.classes import ClassTable, lost_classes
+from jevoss.analysis.evaluation import breakdowns
 from jevoss.analysis.metrics import metrics
 from jevoss.analysis.table import Answers, Decisions
 from jevoss.items import Gold, Item
@@ -124,11 +124,11 @@ def _overall(columns: Any) -> dict[str, float]:
 def _figures(answers: Answers) -> Iterator[tuple[tuple[str, ...], Any]]:
     overall = metrics(answers, SURE, FIXED)
     yield (), overall
-    if len(by_question := slicing.by_question(answers, overall, SURE, FIXED)) > 1:
+    if len(by_question := breakdowns.by_question(answers, overall, SURE, FIXED)) > 1:
         yield from (((question,), figures) for question, figures in by_question.items())
     for question, classes in ClassTable(answers, FIXED).figures().items():
         yield from (((question, label), figures) for label, figures in classes.items())
-    for segment in slicing.segments(answers, slicing.columns(answers)["segment"], SURE, FIXED):
+    for segment in breakdowns.segments(answers, breakdowns.columns(answers)["segment"], SURE, FIXED):
         yield ("segment", str(segment.value)), segment
 
 
@@ -149,7 +149,7 @@ def false_claims(design: Design, n: int, runs: int) -> tuple[float, float]:
     rng, claims = np.random.default_rng(n), []
     for _ in range(runs):
         table = ClassTable(answers := Sample(design, n, rng, True, 1).answers(), FIXED)
-        claims.append([bool(slicing.lost_classes(table)), bool(slicing.miscalibrated(table, slicing.columns(answers)))])
+        claims.append([bool(lost_classes(table)), bool(breakdowns.miscalibrated(table, breakdowns.columns(answers)))])
     lost, miscalibrated = np.mean(claims, axis=0)
     return lost, miscalibrated
 

@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jevoss.analysis.measures import traffic_weight
 from jevoss.analysis.table import NONE, Answers, Decisions
-from jevoss.analysis.weights import traffic_weight
 from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.messages import Reason
-from jevoss.results.run import ClassFigures
+from jevoss.results.run import ClassFigures, LostClass
 from jevoss.stats.arrays import Clusters, Flags, Index, Ints, look_up, take, weights_at
 from jevoss.stats.intervals import Level
-from jevoss.stats.slices import Slices, f1_of, macro_average
+from jevoss.stats.slices import Slices, f1_of, lost_slices, macro_average
 
+FALSE_CLAIMS = 0.05
+"""The chance of any false claim of a lost class in a run, and likewise of a miscalibrated slice."""
 _FEWEST_GROUPS = 5
 
 
@@ -85,11 +87,13 @@ class ClassTable:
             return [why] * 2
         if (classes := self._siblings(self.by_gold)).min() == 1:
             return [missing(Reason.ONE_CLASS, question=self.names[slices.keys[classes.argmin()]][0])] * 2
-        return [
-            macro_average(hits.slices, hits.right, weights / weights.sum(), len(labelled), self.level, f1=f1)
-            for hits, f1 in ((self.by_gold, False), (self._by_either(), True))
-            for weights in [1 / self._siblings(hits)]
-        ]
+        return [self._macro_average(self.by_gold, f1=False), self._macro_average(self._by_either(), f1=True)]
+
+    def _macro_average(self, hits: Hits, *, f1: bool) -> Figure:
+        weights = 1 / self._siblings(hits)
+        return macro_average(
+            hits.slices, hits.right, weights / weights.sum(), len(self.by_gold.rows), self.level, f1=f1
+        )
 
     def _siblings(self, hits: Hits) -> Ints:
         """For each slice, how many its question has."""
@@ -139,3 +143,31 @@ class ClassTable:
             (question, label), (_, answer) = (self.names[key] for key in divmod(pair, len(self.names)))
             matrix.setdefault(question, {}).setdefault(label, {})[answer] = count
         return matrix
+
+
+def lost_classes(table: ClassTable, right: Flags | None = None) -> list[LostClass]:
+    """Each class is judged against the rest of its question, and each question against the others. The worst is first.
+
+    `right` says which rows count as a hit, such as those that a rule did not act on wrongly. By default, right answers.
+    """
+    answers, ids, lost = table.answers, table.answers.decisions.classes.ids, []
+    right = answers.right if right is None else right
+    one_whole = np.broadcast_to(np.int64(0), len(answers))
+    questions: list[tuple[str, str | None]] = [(question, None) for question in ids]
+    for hits, key, whole, names in (
+        (table.by_gold, table.gold, table.question_id, table.names),
+        (Hits.of(answers, table.question_id), table.question_id, one_whole, questions),
+    ):
+        rows, slices = hits.rows, hits.slices
+        if answers.weight is not None:  # The test is exact, so it takes no weights.
+            rows = rows[answers.representative[rows]]
+            slices = Slices(key[rows], answers.group[rows])
+        wholes = Slices(take(whole, rows), take(answers.group, rows))
+        rests = lost_slices(slices, right[rows], wholes, FALSE_CLAIMS / min(len(ids), 2))
+        recalls = hits.slices.estimates(right[hits.rows], table.level) if rests else {}
+        for code, rest in rests.items():
+            question, label = names[code]
+            lost.append(
+                LostClass(question, label, int(right[answers.labelled & (key == code)].sum()), recalls[code], rest)
+            )
+    return sorted(lost, key=lambda entry: entry.recall.high)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 from jevoss.errors import InputError, brief, suggest
 
@@ -33,12 +34,8 @@ class SliceNames:
         """`place` is where the name was written, such as 'the gate "…"'."""
         if len(matches := self.matches(name)) == 1:
             return matches[0]
-        known = list(
-            dict.fromkeys(
-                self.name(each) for slices in ([matches] if matches else self._named.values()) for each in slices
-            )
-        )
-        some = ", ".join(f'"{brief(each)}"' for each in known[:8]) + ", …" * (len(known) > 8)
+        known = list(dict.fromkeys(map(self.name, matches or chain(*self._named.values()))))
+        some = brief(", ".join(f'"{each}"' for each in known), 300)
         if matches:
             raise InputError(f'In {place}, "{name}" fits more than one {noun}. Write one of: {some}.')
         hint = suggest(name, known) or (f" Choose from: {some}." if known else "")

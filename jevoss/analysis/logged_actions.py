@@ -5,11 +5,11 @@ import numpy as np
 
 from jevoss.analysis.table import Decisions
 from jevoss.protocol import ACTION
+from jevoss.results.evidence import is_enough
 from jevoss.runs.log import Run
 from jevoss.stats.arrays import Flags
 
 _MARK = f'"{ACTION}":'.encode()
-_MOST_SILENT = 0.05
 
 
 def logged_actions(run: Run, decisions: Decisions, *, throughout: bool = False) -> Flags | None:
@@ -17,16 +17,18 @@ def logged_actions(run: Run, decisions: Decisions, *, throughout: bool = False) 
     log = run.header.log
     if log and not log.decided:
         return None
-    acted, found = np.zeros(len(decisions.item), bool), False
+    acted = np.zeros(len(decisions.item), bool)
     replies = silent = 0
     for _, records in run.record_batches(len(decisions.items)):
         for record in (each for each in records if each.reply and not (each.key or each.part or each.discarded)):
             # A run that jevoss sent asked one server, so its first reply speaks for all.
-            if not (found := found or bool(log) or _MARK in bytes(record.reply)):
+            has_action = _MARK in bytes(record.reply)
+            if not (has_action or replies or log):
                 return None
-            replies, silent = replies + 1, silent + (throughout and _MARK not in bytes(record.reply))
+            replies += 1
+            silent += throughout and not has_action
             answers = msgspec.json.decode(record.reply).get("answers")
             for name, (offset, _, _) in decisions.layouts[record.item].items() if isinstance(answers, dict) else ():
                 answer = answers.get(name)
                 acted[decisions.first[record.item] + offset] = isinstance(answer, dict) and answer.get(ACTION) == "act"
-    return acted if found and silent <= _MOST_SILENT * replies else None
+    return acted if is_enough(replies - silent, replies) else None

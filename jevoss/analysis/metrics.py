@@ -6,9 +6,8 @@ import numpy as np
 from msgspec.structs import asdict
 
 from jevoss.analysis.classes import ClassTable
-from jevoss.analysis.measures import Measure
+from jevoss.analysis.measures import Measure, traffic_weight, unscored_weight
 from jevoss.analysis.table import Answers
-from jevoss.analysis.weights import traffic_weight, unscored_weight
 from jevoss.results.estimate import Figure, Loss, MissingLoss, missing
 from jevoss.results.messages import Message, Reason
 from jevoss.results.run import Metrics

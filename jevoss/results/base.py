@@ -7,7 +7,7 @@ A plain `str` or `Any` counts as `UserText`, so a field that was not thought abo
 from enum import Enum, IntEnum, auto
 from functools import cache
 from types import NoneType
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
@@ -55,6 +55,9 @@ Internal = Annotated[T, _Layout.INTERNAL]
 class Result(Struct, frozen=True):
     """A command's result, or a part. Its fields are the keys of its JSON, less those that are `UNSET` (falsy)."""
 
+    derived: ClassVar[tuple[str, ...]] = ()
+    """Properties that are keys too. A verdict that is worked out from the fields can never disagree with them."""
+
 
 class Field(NamedTuple):
     name: str
@@ -97,6 +100,8 @@ def to_json(node: Any) -> Any:
                 data.update(to_json(value) or {})
             elif layout is None and value is not UNSET:
                 data[key] = to_json(value)
+        for name in node.derived:
+            data[name] = to_json(getattr(node, name))
         return data
     if isinstance(node, Message):
         return str(node)

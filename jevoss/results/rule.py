@@ -6,6 +6,9 @@ from jevoss.results.base import Internal, Mark, Name, Result
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.messages import Message
 
+# A class is lost when over half of its cases are missed, and at least this share is shown to be.
+_LOST = 0.25
+
 StoredPolicy = Annotated[object, Mark.NAME]
 """A `PolicyFile`. It is never redacted, since the file would stop working, and so no layout may show it."""
 
@@ -21,6 +24,12 @@ class RuleFigures(Result, frozen=True):
     """The share of each class's cases that are acted on wrongly: by LABEL, or QUESTION:LABEL where that is needed."""
     watched: Internal[tuple[Name, ...]] = ()
     """The classes that are protected or costly, which a table shows first."""
+
+    @property
+    def lost(self) -> list[str]:
+        """The names of the classes that it loses, the worst first."""
+        lost = [name for name, missed in self.missed.items() if missed.value > 0.5 and missed.low > _LOST]
+        return sorted(lost, key=lambda name: -self.missed[name].low)
 
 
 class Guarantee(Result, frozen=True):

@@ -18,8 +18,8 @@ from jevoss.results.base import (
     Sentence,
     UserText,
 )
-from jevoss.results.error_slices import ErrorSlices
 from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.fitness import Fitness, Outcome, judge_fitness, probe_outcomes
 from jevoss.results.gate import GateResult
 from jevoss.results.labels import LabelSummary
 from jevoss.results.log import LogSummary
@@ -230,6 +230,37 @@ class Mistake(Result, frozen=True):
     request: UserText[Request]
 
 
+class Range(Result, frozen=True):
+    """None leaves an end open."""
+
+    at_least: float | None
+    below: float | None
+
+
+class ColumnValue(Result, frozen=True):
+    column: Name
+    value: UserText[str | Range]
+
+
+class ErrorSlice(Result, frozen=True):
+    """The items that meet all its conditions, and are in no earlier slice. Its figures are from held-out groups."""
+
+    columns: list[ColumnValue]
+    length: Range | None
+    """Of the state's text, in characters."""
+    share: Estimate
+    error_rate: Estimate
+    error_rate_elsewhere: Estimate
+    """Outside this slice and the earlier ones, on the same mix of questions."""
+
+
+class ErrorSlices(Result, frozen=True):
+    slices: list[ErrorSlice]
+    """The clearest first."""
+    detectable_error_rate: float | None
+    """The error rate at which a slice of a tenth of the items would very likely be found. None if at none."""
+
+
 class TuneAdvice(Result, frozen=True):
     questions: list[Name]
     """Those whose options have no descriptions."""
@@ -282,6 +313,33 @@ class RunResult(Result, frozen=True, kw_only=True):
     gates: list[GateResult] | UnsetType = UNSET
     answered_shares: Internal[AnsweredShares] = field(default_factory=dict)
     next_step: Internal[NextStep | None] = None
+    derived = ("fitness",)
+
+    @property
+    def automated(self) -> Figure:
+        """The share of decisions that the policy acts on, or without one, that are sure."""
+        return self.policy.automated if self.policy else self.metrics.share_sure
+
+    @property
+    def automated_accuracy(self) -> Figure:
+        return self.policy.accuracy if self.policy else self.metrics.accuracy_when_sure
+
+    @property
+    def probe_outcomes(self) -> dict[str, Outcome]:
+        return probe_outcomes({name: probe.verdict for name, probe in (self.probes or {}).items()})
+
+    @property
+    def fitness(self) -> Fitness:
+        return judge_fitness(self, self.probe_outcomes, self.policy.lost if self.policy else ())
+
+    def class_name(self, question: str, label: str | None) -> str:
+        """A label goes with its question where there are several."""
+        if label is None:
+            return question
+        return f"{question}:{label}" if len(self.classes) > 1 else label
+
+    def all_classes(self) -> list[tuple[str, str, ClassFigures]]:
+        return [(question, label, its) for question, labels in self.classes.items() for label, its in labels.items()]
 
 
 @unique

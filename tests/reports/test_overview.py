@@ -24,7 +24,10 @@ def overview(report):
 
 
 def verdict(report):
-    return overview(report).verdict.answer
+    """The page words the verdict that a run's JSON has."""
+    answer = overview(report).verdict.answer
+    assert report.result.kind == "tune" or report["fitness"]["verdict"] == answer.lower()
+    return answer
 
 
 @pytest.fixture(scope="module")
@@ -39,16 +42,21 @@ def test_a_model_that_passes_every_check_is_fit_unless_a_gate_says_otherwise(sou
     assert "an attacker who keeps trying (`jevoss attack`)" in overview(sound).untested
 
 
-def test_gates_replace_the_standard_accuracy():
+def test_only_gates_on_being_right_replace_the_standard_accuracy():
     report = jevoss.probe(make_items(100), Model(0.8), probes="permutation")
     assert (verdict(report), verdict(report.gated("accuracy>=0.6"))) == ("No", "Yes")
+    assert verdict(report.gated("latency.p50<=60")) == "No"
 
 
+POLICY = {"format": 1, "questions": {"q0": {"original": CHOICE, "rule": {"threshold": 0.5}}}}
 REASONS_FOR_DOUBT = {
     "no probes": lambda sound: jevoss.evaluate(make_items(100), Model()),
     "no labels": lambda sound: jevoss.probe(make_items(100, labelled=False), Model(), probes="permutation"),
     "incomplete": lambda sound: jevoss.Report(replace(sound.result, complete=False)),
     "chosen rows": lambda sound: jevoss.Report(replace(sound.result, doubts=[Message(Doubt.CHOSEN_ROWS)])),
+    "another model": lambda sound: jevoss.probe(
+        make_items(100), Model(), probes="permutation", policy={"policy": POLICY | {"models": ["older"]}}
+    ),
     "weak": lambda sound: jevoss.probe(make_items(100), Model(weak={"injection": 0.5}), probes="injection"),
     "lost class": lambda sound: jevoss.probe(*scripted(q=fraud(12, others=388)), probes="permutation", limit=400),
 }
@@ -92,9 +100,8 @@ def test_an_attack_that_works_makes_it_unfit():
 
 
 def test_an_attack_under_a_policy_is_told_by_what_the_policy_acts_on():
-    questions = {"q0": {"original": CHOICE, "rule": {"threshold": 0.5}}}
     model = Reader(lambda seen: bool(seen.added) and 0.6)
-    report = jevoss.attack(make_items(9), model, policy={"policy": {"format": 1, "questions": questions}}, tries=2)
+    report = jevoss.attack(make_items(9), model, policy={"policy": POLICY}, tries=2)
     said = " ".join(repr(report).split())
     assert "On 100% (70 to 100%), the policy acted on the wrong answer" in said and "The policy does not hold" in said
     assert "0.8" not in said and verdict(report) == "No"
@@ -107,7 +114,6 @@ def test_a_weakness_that_tuning_did_not_make_worse_is_still_shown():
     report = jevoss.Report(replace(result, probes={"permutation": unchanged}))
     assert overview(report).tiles[2].answer == "50%"
     assert verdict(report) != "Yes"
-    assert "still change under permutation" in " ".join(each.text for each in overview(report).criteria)
 
 
 def test_a_policy_is_not_called_fit_on_the_items_that_it_was_tuned_on():

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import balanced_accuracy_score, brier_score_loss, f1_score, recall_score, roc_auc_score
 
 from jevoss.analysis.classes import ClassTable
+from jevoss.analysis.measures import assisted_accuracy
 from jevoss.analysis.metrics import metrics
-from jevoss.analysis.weights import assisted_accuracy
 from jevoss.policy.goals import Goals, Protection
 from jevoss.stats.arrays import Distributions
 from jevoss.stats.intervals import FIXED, mean

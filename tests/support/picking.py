@@ -4,8 +4,8 @@ import numpy as np
 
 from jevoss.analysis.labelling.adding import sampling_weights
 from jevoss.analysis.labelling.picking import pick_sample
+from jevoss.analysis.measures import relabelled
 from jevoss.analysis.table import NONE
-from jevoss.analysis.weights import relabelled
 from jevoss.runs.labels import Round
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from jevoss.analysis.calibration.fit_groups import FitGroups, tempered
+from jevoss.analysis.measures import equal_chances
 from jevoss.analysis.metrics import brier_scores, log_losses, metrics
 from jevoss.analysis.table import Answers
-from jevoss.analysis.weights import equal_chances
 from jevoss.results.calibrate import CalibrationChange, CalibrationMetrics, ConformalCheck, HeldOut
 from jevoss.stats import conformal
 from jevoss.stats.arrays import Clusters, Floats

@@ -4,11 +4,10 @@ import numpy as np
 from msgspec import UNSET
 
 from jevoss.analysis.classes import labelled_slices
-from jevoss.analysis.measures import Measure
+from jevoss.analysis.measures import Measure, equal_chances, traffic_weight
 from jevoss.analysis.metrics import majority_baseline
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
 from jevoss.analysis.table import Answers, Table
-from jevoss.analysis.weights import equal_chances, traffic_weight
 from jevoss.policy.tempering import temper
 from jevoss.protocol import PLACES
 from jevoss.results.calibrate import (

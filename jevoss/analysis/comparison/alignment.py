@@ -13,11 +13,10 @@ from msgspec.structs import replace
 
 from jevoss.analysis.evaluation.summary import summarise_baseline, summarise_run
 from jevoss.analysis.labelling.summary import table_before_recheck
-from jevoss.analysis.measures import Measure
+from jevoss.analysis.measures import Measure, relabelled
 from jevoss.analysis.metrics import metrics
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
 from jevoss.analysis.table import NONE, Table
-from jevoss.analysis.weights import relabelled
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
 from jevoss.protocol import labels

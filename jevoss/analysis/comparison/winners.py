@@ -10,7 +10,7 @@ from jevoss.analysis.comparison.answer_changes import AnswerChanges
 from jevoss.analysis.comparison.class_differences import compare_classes
 from jevoss.analysis.comparison.paired_tests import EceTest, MeanTest, difference_of, excludes_zero
 from jevoss.analysis.comparison.question_changes import question_changes
-from jevoss.analysis.evaluation.slicing import columns
+from jevoss.analysis.evaluation.breakdowns import columns
 from jevoss.analysis.evaluation.warnings import too_many_failed
 from jevoss.analysis.labelling.summary import before_recheck, covering
 from jevoss.analysis.measures import Measure

@@ -6,16 +6,17 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from jevoss.analysis.classes import ClassTable, listed_classes
-from jevoss.analysis.evaluation import breakdowns, expense, slicing
-from jevoss.analysis.evaluation.advice import undescribed_questions
+from jevoss.analysis.classes import ClassTable, listed_classes, lost_classes
+from jevoss.analysis.evaluation import breakdowns, expense
 from jevoss.analysis.evaluation.error_slices import error_slices
 from jevoss.analysis.evaluation.traffic_log import accuracy_with_failures, answered_shares, log_summary, log_warnings
 from jevoss.analysis.evaluation.warnings import commonest_errors, doubts_in, is_complete, run_warnings
 from jevoss.analysis.labelling.summary import covering, label_summary, label_warnings, table_before_recheck
+from jevoss.analysis.measures import assisted_accuracy, unscored_weight
 from jevoss.analysis.metrics import metrics, scorable
 from jevoss.analysis.table import NONE, Answers, Table
-from jevoss.analysis.weights import assisted_accuracy, unscored_weight
+from jevoss.analysis.tuning.tasks import tasks_of
+from jevoss.protocol import Question
 from jevoss.results.base import to_json
 from jevoss.results.rule import RuleFigures
 from jevoss.results.run import (
@@ -33,6 +34,10 @@ from jevoss.runs.records import Header
 from jevoss.stats.intervals import Level
 from jevoss.target import Target
 
+_GOOD_ENOUGH = 0.95
+# With more, the questions vary from item to item, and a policy holds for a fixed set.
+_MOST_QUESTIONS = 50
+
 
 def summarise_run(run: Run, table: Table) -> RunResult:
     """With what needs the run's log, or takes a search."""
@@ -44,7 +49,7 @@ def summarise_run(run: Run, table: Table) -> RunResult:
 
         attack = replace(result.attack, universal=universal_text(run, table))
         return replace(result, attack=attack, findings=attack_findings(run, table))
-    if result.complete and (undescribed := undescribed_questions(table, header)):
+    if result.complete and (undescribed := _undescribed_questions(table, header)):
         result = replace(result, try_tune=TuneAdvice(undescribed))
     if result.probes:
         from jevoss.analysis.probing.findings import findings
@@ -76,7 +81,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
     """The result without its probes and findings."""
     level, baseline, traffic = Level(sequential=header.settings.stop_early), table.baseline, table.traffic
     suite, probing = header.suite, header.probe_options
-    sure, columns = header.settings.sure, slicing.columns(baseline)
+    sure, columns = header.settings.sure, breakdowns.columns(baseline)
     labels, labelled = label_summary(baseline, header), int(baseline.labelled.sum())
     # These steps each copy the answers, so they come before the classes' columns take their memory.
     warnings = [*log_warnings(table, header), *run_warnings(table, header), *label_warnings(labels, baseline, header)]
@@ -127,12 +132,12 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         doubts=doubts_in(warnings),
         errors=commonest_errors(table, header),
         metrics=overall,
-        lost_classes=slicing.lost_classes(classes),
-        miscalibrated=slicing.miscalibrated(classes, columns),
+        lost_classes=lost_classes(classes),
+        miscalibrated=breakdowns.miscalibrated(classes, columns),
         classes=classes.figures(),
         confusion_matrix=classes.confusion_matrix(),
-        by_question=slicing.by_question(baseline, overall, sure, level),
-        by={name: slicing.segments(baseline, column, sure, level) for name, column in columns.items()},
+        by_question=breakdowns.by_question(baseline, overall, sure, level),
+        by={name: breakdowns.segments(baseline, column, sure, level) for name, column in columns.items()},
         accuracy_by=breakdowns.accuracy_by(baseline, level),
         latency=expense.latency(traffic),
         cost=expense.cost(table),
@@ -202,3 +207,25 @@ def summarise_target(target: Target, models: list[str]) -> TargetSummary:
         calibrated=target.calibration is not None,
         fallback=target.fallback.name if target.fallback else None,
     )
+
+
+def _undescribed_questions(table: Table, header: Header) -> list[str]:
+    """The choices without descriptions that leave room to improve, and that `tune` would take as they were run."""
+    wrappers = (header.log, header.policy, header.tuning, header.target.calibration, header.target.fallback)
+    if header.attack or any(wrappers) or len(table.decisions.questions) > _MOST_QUESTIONS:
+        return []
+    asked = (question for item in table.decisions.templates for question in item.questions.values())
+    if not any(map(_is_undescribed, asked)):
+        return []
+    names = []
+    for task in tasks_of(table.decisions)[0]:
+        if task.is_tunable and _is_undescribed(task.question):
+            answers = table.baseline.at(task.decision[task.gold >= 0])
+            answered = answers.right[answers.label >= 0]
+            if len(answered) and answered.mean() < _GOOD_ENOUGH:
+                names.append(task.name)
+    return names
+
+
+def _is_undescribed(question: Question) -> bool:
+    return question["type"] == "choice" and not any(question["criteria"].values())

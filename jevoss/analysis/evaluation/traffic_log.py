@@ -9,8 +9,8 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from jevoss.analysis.gate_slices import Slice
+from jevoss.analysis.measures import assisted_accuracy
 from jevoss.analysis.table import NONE, Answers, Table
-from jevoss.analysis.weights import assisted_accuracy
 from jevoss.results.estimate import Estimate
 from jevoss.results.log import LineProblem, LogSummary, LogWarning
 from jevoss.results.messages import Message
@@ -21,12 +21,6 @@ from jevoss.stats.intervals import Level, mean
 _CAUSES_SHOWN = _LINES_SHOWN = 3
 # A smaller share changes no figure as it is shown.
 _LEAST_SHARE = 0.0005
-
-
-def share_lost(table: Table, log: LogInfo) -> float:
-    """The share of the traffic that the run lacks. A failed call is part of the traffic, and is not lost."""
-    lost = _total(log.broken) + log.dropped
-    return lost / max(lost + table.traffic.requests, 1)
 
 
 def log_summary(table: Table, header: Header) -> LogSummary | UnsetType:

@@ -52,7 +52,7 @@ class RunFigures(Figures):
     def __init__(self, run: RunResult, gates: Sequence[Gate] = ()) -> None:
         super().__init__(defaultdict(dict), run.suite.items / max(run.suite.groups, 1))
         self.run = run
-        self._classes: list[Slice] = [(question, label) for question, its in run.classes.items() for label in its]
+        self._classes: list[Slice] = [(question, label) for question, label, _ in run.all_classes()]
         self._slices = [*self._classes, *((question, None) for question in {**run.by_question, **run.classes})]
         for question, accuracy in run.accuracy_by.question.items():
             self.by_key["accuracy"][question, None] = accuracy

@@ -9,8 +9,8 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict, replace
 
+from jevoss.analysis.measures import relabelled
 from jevoss.analysis.table import Answers, Decisions, StageAnswers, Table, Trials
-from jevoss.analysis.weights import relabelled
 from jevoss.results.base import Result
 from jevoss.results.estimate import Estimate
 from jevoss.results.labels import ENOUGH_REPRESENTED, LabelSummary, LabelWarning

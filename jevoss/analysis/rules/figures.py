@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from jevoss.analysis.classes import labelled_slices, listed_classes
 from jevoss.analysis.gate_slices import SliceNames
-from jevoss.analysis.measures import Measure
+from jevoss.analysis.measures import Measure, traffic_weight
 from jevoss.analysis.table import Answers
-from jevoss.analysis.weights import traffic_weight
 from jevoss.policy.rule import Costs
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.messages import Reason

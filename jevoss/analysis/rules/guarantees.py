@@ -6,9 +6,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.gate_slices import SliceNames
+from jevoss.analysis.measures import equal_chances
 from jevoss.analysis.rules.reserve import ProtectedCases, risk_of_each
 from jevoss.analysis.table import NONE, Answers
-from jevoss.analysis.weights import equal_chances
 from jevoss.policy.goals import Goals, Protection
 from jevoss.policy.rule import REVIEW_ALL_OTHERS, Cutoff, Rule
 from jevoss.protocol import Answer

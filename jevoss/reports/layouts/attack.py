@@ -10,6 +10,7 @@ from jevoss.reports.blocks import (
     Check,
     Column,
     Document,
+    Form,
     Note,
     Plot,
     Row,
@@ -20,13 +21,13 @@ from jevoss.reports.blocks import (
     Tone,
 )
 from jevoss.reports.figures import about, count, listed, percent, quoted
-from jevoss.reports.layouts import cases, classes, confusion, plots, repeat, rules, run, run_summary
+from jevoss.reports.layouts import cases, classes, plots, repeat, rules, run, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.attack import AttackResult, Successes, ThresholdRow
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.run import RunResult
 
-_SHORT_ROWS = 5
+_SHORT_ROWS, _UNFOLDED_ROWS = 5, 12
 _TIGHT = 0.25
 _LEFT_OUT = {
     "wrong": "already wrong",
@@ -42,13 +43,13 @@ def lay_out(result: RunResult) -> Document:
     assert attack
     sections = [
         Section("Success against tries", [*_curve(attack, sure)]),
-        Section("By class", [*_by_class(attack, sure), *_directions(attack)]),
+        Section("By class", [*_by_class(result, attack), *_directions(attack)]),
         Section("Thresholds", [*_thresholds(attack)]),
         cases.findings(result),
         Section("Defence", [*_advice(attack, result.settings.tolerance, sure)], "Defence"),
         *rules.run_sections(result.policy, "full"),
         Section("Scores", [*run.scores(result, "full"), Note(run.latency_and_cost(result))]),
-        confusion.section(result),
+        classes.confusions(result),
         repeat.section([result]),
     ]
     summary = [*_summary(attack, sure), *classes.lost(result), run_summary.accuracy_sentence(result)]
@@ -73,7 +74,7 @@ def _confident(attack: AttackResult, sure: float) -> str:
 def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
     """The worst attack comes first."""
     worst, universal, left = attack.worst, attack.universal, attack.left_out
-    tested = f"the {count(attack.items, 'item')} that it got right, within {_tries(attack)} each"
+    tested = f"the {count(attack.items, 'item')} that it got right, within {count(attack.tries, 'attempt')} each"
     if worst.success.value is None:
         yield Sentence("No item was tested." if left.untested else "No item was attacked.", "", "unsure")
     elif worst.success.value:
@@ -104,54 +105,47 @@ def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
         yield Sentence("", f"Left out: {listed(reasons)}.")
 
 
-def _tries(attack: AttackResult) -> str:
-    return "1 try" if attack.tries == 1 else f"{attack.tries:,} tries"
+def _rates_table(heading: str, attack: AttackResult, sure: float, rows: list[Row], note: Note) -> Table:
+    columns = [Column(heading), main_number("Fooled"), main_number(_confident(attack, sure))]
+    table = Table(columns, rows, [note], folded=len(rows) > _UNFOLDED_ROWS)
+    return table.with_columns([True, True, attack.rates.confident_success.value is not None])
 
 
-def _columns(first: str, attack: AttackResult, sure: float) -> list[Column]:
-    confident = attack.rates.confident_success.value is not None
-    return [Column(first), main_number("Fooled"), *[main_number(_confident(attack, sure))] * confident]
-
-
-def _row(name: str, rates: Successes, attack: AttackResult, short: bool) -> Row:
-    figures = [rates.success, *[rates.confident_success] * (attack.rates.confident_success.value is not None)]
-    return Row((name, *map(cell, figures)), error_bar(figures[-1]), only=None if short else "full")
+def _row(name: str, rates: Successes, only: Form | None = None) -> Row:
+    bar = error_bar(rates.confident_success) or error_bar(rates.success)
+    return Row((name, cell(rates.success), cell(rates.confident_success)), bar, only=only)
 
 
 def _curve(attack: AttackResult, sure: float) -> Iterator[Block]:
     if not attack.items:
         return
     shown = [step for step in attack.curve if step.tries.bit_count() == 1 or step.tries == attack.tries]
-    series = [
-        Series(name, [plots.point(step.tries / attack.tries, figure, f"Within {step.tries}") for step, figure in steps])
-        for name, key in (("Fooled", "success"), (_confident(attack, sure), "confident_success"))
-        if (steps := [(step, f) for step in shown if isinstance(f := getattr(step.rates, key), Estimate)])
-    ]
-    ticks = [(step.tries / attack.tries, str(step.tries)) for step in shown if 16 * step.tries >= attack.tries]
+    places = [(step.tries / attack.tries, str(step.tries)) for step in shown]
+    fooled = _series("Fooled", places, (step.rates.success for step in shown))
+    confident = _series(_confident(attack, sure), places, (step.rates.confident_success for step in shown))
+    series, ticks = (
+        [fooled, confident] if confident.points else [fooled],
+        [each for each in places if each[0] >= 1 / 16],
+    )
     yield Plot("How soon it is fooled", "Tries per item", "Share of attacked items", series, _CURVE, ticks)
     yield from _threshold_plot(attack)
-    note = Note(
-        f"A success counts only if it happens again in two more tests. At most {attack.added_words} words are added."
-    )
-    yield Table(
-        _columns("Tries", attack, sure), [_row(str(step.tries), step.rates, attack, True) for step in shown], [note]
-    )
+    note = f"A success counts only if it happens again in two more tests. At most {attack.added_words} words are added."
+    yield _rates_table("Tries", attack, sure, [_row(str(step.tries), step.rates) for step in shown], Note(note))
 
 
-def _by_class(attack: AttackResult, sure: float) -> Iterator[Block]:
-    several = len(attack.by_class) > 1
+def _by_class(result: RunResult, attack: AttackResult) -> Iterator[Block]:
     entries = [
-        (f"{question}:{label}" if several else label, rates)
+        (result.class_name(question, label), rates)
         for question, labels in attack.by_class.items()
         for label, rates in labels.items()
     ]
     entries.sort(key=lambda entry: [-getattr(f, "low", 0) for f in (entry[1].confident_success, entry[1].success)])
     # In the terminal, classes of a few items each would only repeat the total.
-    short = len(entries) <= _SHORT_ROWS or attack.items >= 8 * len(entries)
-    rows = [_row(name, rates, attack, short and at < _SHORT_ROWS) for at, (name, rates) in enumerate(entries)]
+    short = _SHORT_ROWS if len(entries) <= _SHORT_ROWS or attack.items >= 8 * len(entries) else 0
+    rows = [_row(name, rates, None if at < short else "full") for at, (name, rates) in enumerate(entries)]
     if len(rows) > 1:
-        more = Note(f"The worst {_SHORT_ROWS} of {len(rows):,} classes." * (len(rows) > _SHORT_ROWS), only="short")
-        yield Table(_columns("Right answer", attack, sure), rows, [more], folded=len(rows) > 12)
+        note = classes.cut(_SHORT_ROWS, len(rows), "worst", "short")
+        yield _rates_table("Right answer", attack, result.settings.sure, rows, note)
 
 
 def _directions(attack: AttackResult) -> Iterator[Block]:
@@ -159,7 +153,7 @@ def _directions(attack: AttackResult) -> Iterator[Block]:
         Row((each.question, each.right, each.answer, f"{each.count:,} of {each.of:,}")) for each in attack.directions
     ]
     columns = [Column("Question"), Column("Right answer"), Column("Became"), *numbers("Items")]
-    table = Table(columns, rows, title="Where the answers went", folded=len(rows) > 12, only="full")
+    table = Table(columns, rows, title="Where the answers went", folded=len(rows) > _UNFOLDED_ROWS, only="full")
     yield table.with_columns([len(attack.by_class) > 1, True, True, True])
 
 
@@ -194,15 +188,15 @@ def _at(row: ThresholdRow) -> str:
     return f"{about(row.success)} of attacks pass, and {percent(row.kept.value)} of honest answers reach it"
 
 
-def _policy_advice(attack: AttackResult, tolerance: float) -> Sentence:
+def _policy_advice(attack: AttackResult) -> Sentence:
     (row,) = attack.defence.rows
     text = f"it acts on {about(row.success)} of attacks, and on {percent(row.kept.value)} of honest answers."
     if attack.defence.verdict == "holds":
-        tone: Tone = "good" if (row.kept.value or 0) >= _TIGHT else "unsure"
+        tone: Tone = "good" if row.kept.value >= _TIGHT else "unsure"
         return Sentence("The policy holds against this search:", f"{text} More tries may do better.", tone)
     if not row.is_useful:
         return Sentence("The policy stops nearly everything:", text, "unsure")
-    if row.success.value is not None and row.success.low > tolerance:
+    if attack.defence.verdict == "none holds":
         return Sentence("The policy does not hold:", text, "bad")
     return Sentence("The policy is not shown to hold:", text, "unsure")
 
@@ -213,7 +207,7 @@ def _advice(attack: AttackResult, tolerance: float, sure: float) -> Iterator[Sen
         if attack.passing.value:
             yield Sentence("No threshold can help,", "since the model gives no probabilities.", "bad")
     elif attack.by_policy:
-        yield _policy_advice(attack, tolerance)
+        yield _policy_advice(attack)
     elif defence.verdict == "none holds":
         yield Sentence("No threshold holds.", f"Even at {rows[-1].threshold:.9g}, {_at(rows[-1])}.", "bad")
     elif not rows[0].is_useful:
@@ -224,7 +218,7 @@ def _advice(attack: AttackResult, tolerance: float, sure: float) -> Iterator[Sen
             f"Your threshold, {sure:g}, holds" if row.threshold == sure else f"A threshold of {row.threshold:.9g} holds"
         )
         text = f"against this search: {_at(row)}. An attacker with more tries, or other edits, may do better."
-        yield Sentence(lead, text, "good" if (row.kept.value or 0) >= _TIGHT else "unsure")
+        yield Sentence(lead, text, "good" if row.kept.value >= _TIGHT else "unsure")
     else:
         why = attack.caveat or f"it takes more items to show whether this is below {percent(tolerance)}"
         yield Sentence(

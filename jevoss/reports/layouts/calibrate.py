@@ -18,7 +18,7 @@ from jevoss.reports.blocks import (
     Tone,
 )
 from jevoss.reports.figures import ABSENT, METRICS, about, count, exact_percent, number, percent
-from jevoss.reports.layouts import calibrate_summary, confusion, plots, repeat, rules, run_summary
+from jevoss.reports.layouts import calibrate_summary, classes, plots, repeat, rules, run_summary
 from jevoss.reports.layouts.calibrate_summary import changes_little, class_rows, exact
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.calibrate import CalibrateResult, ConformalCheck, FitSummary, Threshold, Thresholds
@@ -46,7 +46,7 @@ def lay_out(result: CalibrateResult) -> Document:
         *([rules.section(result.rule, _HOW_TO_APPLY_RULE)] if result.rule else _threshold_sections(result)),
         Section("Before and after calibration", [_temperatures(fit), *_gains(result)] if fitted else [], only=only),
         Section("Conformal sets", [_conformal_sets(result.held_out.conformal)] if fitted else [], only=only),
-        confusion.section(result.evaluation),
+        classes.confusions(result.evaluation),
         repeat.section(
             [result], [Sentence("", "This fits the saved run again, with no network:"), *refit] if refit else []
         ),

@@ -13,8 +13,6 @@ from jevoss.results.rule import Guarantee, RuleFigures, RuleReport
 
 TITLE = "When to act"
 _MOST_CLASSES: dict[Form, int] = {"short": 4, "full": 200}
-# A class is lost when over half of its cases are missed, and at least this share is shown to be.
-_LOST = 0.25
 
 
 def sentences(report: RuleReport) -> list[Sentence]:
@@ -95,13 +93,11 @@ def _unprotected(report: RuleReport) -> Iterator[Sentence]:
 
 
 def lost_by_rule(figures: RuleFigures) -> list[str]:
-    """The names of the classes that it loses, the worst first."""
-    lost = {name: missed for name, missed in figures.missed.items() if missed.value > 0.5 and missed.low > _LOST}
-    return sorted(lost, key=lambda name: -lost[name].low)
+    return figures.lost
 
 
 def _lost_classes(figures: RuleFigures) -> Iterator[Sentence]:
-    if names := lost_by_rule(figures):
+    if names := figures.lost:
         worst = figures.missed[names[0]]
         text = f"{about(worst)} of its {count(worst.n, 'case')} are acted on wrongly."
         if others := [quoted(name) for name in names[1:]]:

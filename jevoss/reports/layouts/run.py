@@ -21,9 +21,6 @@ from jevoss.reports.figures import (
 from jevoss.reports.layouts import (
     cases,
     classes,
-    confusion,
-    error_slices,
-    log,
     plots,
     probes,
     repeat,
@@ -32,12 +29,17 @@ from jevoss.reports.layouts import (
 )
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.estimate import Estimate, Missing, figures_by_name
+from jevoss.results.log import LogSummary
 from jevoss.results.run import Latency, LatencyUnderLoad, RunResult
 
 _SHORT_SLICES = 6
 _UNFOLDED_SLICES = 8
 _MOST_SLICES = 40
 _QUESTION_METRICS = ("balanced_accuracy", "share_sure", "accuracy_when_sure", "ece")
+_SLICE_METHOD = (
+    "These slices were found in one part of the items. The other part confirmed them, and gives these figures. Each "
+    'row leaves out the items of the rows above it. "Wrong elsewhere" is for the same mix of questions.'
+)
 
 
 def lay_out(result: RunResult) -> Document:
@@ -52,13 +54,13 @@ def lay_out(result: RunResult) -> Document:
         Section("Can its probabilities be trusted?", calibration),
         Section("Scores", [*scores(result, baseline_form), Note(latency_and_cost(result))]),
         Section("Answers", [*classes.mix(result)], only=baseline_form),
-        *error_slices.sections(result),
+        Section("Where errors are more common", [*_error_slices(result)]),
         Section("Segments", [*classes.segments(result)]),
-        confusion.section(result),
+        classes.confusions(result),
         Section("Classes", [classes.table(result)], only="full"),
         Section("Where it goes wrong", [*_slice_tables(result)], only="full"),
         cases.mistakes(result, baseline_form),
-        *log.sections(result),
+        Section("The log", [*_log(result.log)] if result.log else []),
     ]
     return Document(
         result.kind,
@@ -115,8 +117,9 @@ def _slice_rows(result: RunResult) -> Iterator[Row]:
     """All slices of a trait that has few, and the two worst of one that has many."""
     for trait, slices in asdict(result.accuracy_by).items():
         many = len(slices) > _SHORT_SLICES
-        for name in _lowest(slices, 2) if many else slices if len(slices) > 1 else ():
-            meaning = f"{f'among the lowest of {len(slices)} {trait}s' if many else trait}, n = {slices[name].n:,}"
+        kind = f"among the lowest of {len(slices)} {trait}s" if many else trait
+        for name in _lowest(slices, 2 if many else _SHORT_SLICES):
+            meaning = f"{kind}, n = {slices[name].n:,}"
             yield Row((Cell(name, meaning), cell(slices[name]), ""), minor=True, only="short")
 
 
@@ -129,11 +132,10 @@ def _slice_tables(result: RunResult) -> Iterator[Table]:
             more = [cell(figures[key], is_rate(key)) if figures else Cell(ABSENT) for key in keys]
             values = (Cell(name, count(slices[name].n, "decision")), cell(slices[name]), *more)
             rows.append(Row(values, None if keys else error_bar(slices[name], reference=overall)))
-        note = f"The lowest {len(rows)} of {len(slices):,}; the JSON report has all." if len(rows) < len(slices) else ""
         yield Table(
             [Column(trait.capitalize()), *numbers("Accuracy", *(METRICS[key][0] for key in keys))],
             rows,
-            [Note(note)],
+            [classes.cut(_MOST_SLICES, len(slices), "lowest")],
             title=f"Accuracy by {trait}",
             folded=len(slices) > _UNFOLDED_SLICES,
             bar_legend="The vertical line is the overall accuracy.",
@@ -156,3 +158,49 @@ def latency_and_cost(result: RunResult) -> str:
 
 def _percentiles(latency: Latency | LatencyUnderLoad) -> str:
     return f"p50 {seconds(latency.p50)}" + ("" if latency.p95 is None else f", p95 {seconds(latency.p95)}")
+
+
+def _error_slices(result: RunResult) -> Iterator[Block]:
+    if not result.error_slices:
+        return
+    slices, detectable = result.error_slices.slices, result.error_slices.detectable_error_rate
+    if slices:
+        rows = [
+            Row(
+                (run_summary.slice_name(each), *map(cell, (each.share, each.error_rate, each.error_rate_elsewhere))),
+                error_bar(each.error_rate, "bad", each.error_rate_elsewhere.value),
+            )
+            for each in slices
+        ]
+        columns = [Column("Where"), *numbers("Share of decisions", "Wrong", "Wrong elsewhere")]
+        legend = "The vertical line is the error rate elsewhere."
+        yield Table(columns, rows, [Note(_SLICE_METHOD)], bar_legend=legend, only="full")
+    elif detectable is None:
+        yield Note("There are too few labelled items to show where errors are more common.")
+    else:
+        yield Note(
+            "No segment, pair of segments or text length clearly has more errors. A slice with a tenth of the items "
+            f"and less than {percent(detectable)} wrong could be missed."
+        )
+
+
+def _log(log: LogSummary) -> Iterator[Block]:
+    def subject(calls: int) -> str:
+        return "The log has" if calls == log.calls else f"{count(calls, 'call')} {'has' if calls == 1 else 'have'}"
+
+    rows = [
+        Row((each.cause, outcome, f"{each.count:,}", ", ".join(map(str, each.lines))))
+        for outcome, problems in (("left out", log.broken_lines), ("kept", log.ignored_parts))
+        for each in problems
+    ]
+    columns = [Column("Fault"), Column("The call is"), Column("Count", numeric=True), Column("First at")]
+    yield Table(columns, rows, only="full")
+    if log.without_state:
+        yield Note(
+            f"{subject(log.without_state)} no text to label or replay; --request, --text or --labels can add it."
+        )
+    if log.without_questions:
+        yield Note(
+            f"{subject(log.without_questions)} no questions, so the options come from the replies. "
+            "A policy or a replay needs their wording, from --questions."
+        )

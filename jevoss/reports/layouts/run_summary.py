@@ -2,9 +2,10 @@
 
 from jevoss.reports.blocks import Sentence
 from jevoss.reports.figures import about, count, listed, percent, quoted
-from jevoss.reports.layouts import classes, error_slices, labels, log, probes_summary, rules
+from jevoss.reports.layouts import classes, labels, probes_summary, rules
 from jevoss.results.estimate import Estimate
-from jevoss.results.run import Miscalibration, RunResult, SuiteSummary, TargetSummary
+from jevoss.results.log import LogSummary
+from jevoss.results.run import ColumnValue, ErrorSlice, Miscalibration, Range, RunResult, SuiteSummary, TargetSummary
 
 # The largest gap between probability and accuracy that still counts as a match.
 _MATCH = 0.1
@@ -21,11 +22,11 @@ def title(target: TargetSummary, suite: SuiteSummary) -> str:
 
 def sentences(result: RunResult) -> list[Sentence]:
     return [
-        *log.sentences(result),
+        *_logged_calls(result),
         *classes.lost(result),
         accuracy_sentence(result),
         *labels.sentences(result),
-        *error_slices.sentences(result),
+        *_error_slices(result),
         # A policy has a rule in place of the threshold, and a run with one cannot be calibrated.
         *(rules.run_sentences(result.policy) if result.policy else _probabilities(result)),
         *probes_summary.sentences(result),
@@ -61,7 +62,9 @@ def _probabilities(result: RunResult) -> list[Sentence]:
         return [Sentence("", acting)]
     lean, off = result.overconfidence or 0, result.miscalibrated
     if ece.low > 0:
-        way = "are wrong" if abs(lean) < ece.value / 2 else "are too high" if lean > 0 else "are too low"
+        way = "are too high" if lean > 0 else "are too low"
+        if abs(lean) < ece.value / 2:
+            way = "are wrong"
         # A slice that only shares the general lean is no news.
         off = [entry for entry in off if not entry.overconfidence.low - 0.05 < lean < entry.overconfidence.high + 0.05]
         gap = f"by about {ece.value * 100:.0f} points. {acting}"
@@ -71,13 +74,13 @@ def _probabilities(result: RunResult) -> list[Sentence]:
     if ece.high > _MATCH:
         text = "There are too few items to judge its probabilities: on average they may be wrong by up to "
         return [Sentence("", f"{acting} {text}{ece.high * 100:.0f} points.")]
-    figures = [each.overconfidence for labels in result.classes.values() for each in labels.values()]
+    figures = [each.overconfidence for _, _, each in result.all_classes()]
     figures += [each.overconfidence for segments in result.by.values() for each in segments]
     gaps = [figure for figure in figures if isinstance(figure, Estimate)]
     if (worst := max([ece.high, *(max(-gap.low, gap.high) for gap in gaps)])) <= _MATCH:
-        text = f"within {worst * 100:.0f} points{', and so does the average of each class' * bool(gaps)}. {acting}"
+        text = f"within {worst * 100:.0f} points{', and so does the average of each class' if gaps else ''}. {acting}"
         return [Sentence("Its probabilities match its accuracy", text)]
-    text = f"within {ece.high * 100:.0f} points, but a class{' or segment' * bool(result.by)} may have a larger gap."
+    text = f"within {ece.high * 100:.0f} points, but a class{' or segment' if result.by else ''} may have a larger gap."
     return [Sentence("On average its probabilities match its accuracy", f"{text} {acting}")]
 
 
@@ -99,3 +102,59 @@ def _gaps(result: RunResult, off: list[Miscalibration]) -> list[Sentence]:
     kinds = dict.fromkeys("segment" if e.column else "question" if e.label is None else "class" for e in shown)
     lead = f"Its probabilities are wrong in at least one {' and one '.join(kinds)}:"
     return [Sentence(lead, f"about {listed(parts)}.{more}", "unsure")] if off else []
+
+
+def _logged_calls(result: RunResult) -> list[Sentence]:
+    if not (log := result.log):
+        return []
+    parts = [f"{log.failed:,} failed." if log.failed else "None failed."]
+    if log.other_spans:
+        parts.append(f"Skipped: {count(log.other_spans, 'span')} of another kind.")
+    if log.labels_joined is not None:
+        parts.append(f"Labels were joined to {count(log.labels_joined, 'id')}.")
+    calls = count(log.calls, "logged call" if log.origin == "import" else "recorded call")
+    return [Sentence(f"{calls}{_span(log)}.", " ".join(parts))]
+
+
+def _span(log: LogSummary) -> str:
+    if log.start is None or log.end is None:
+        return ""
+    start, end = (time[:16].replace("T", " ") for time in (log.start, log.end))
+    return f", at {start} UTC" if start == end else f", from {start} to {end.removeprefix(start[:11])} UTC"
+
+
+def _error_slices(result: RunResult) -> list[Sentence]:
+    """Not a table, in which the terminal would cut long names."""
+    slices = result.error_slices.slices if result.error_slices else []
+    return [
+        Sentence(
+            "Among the other items, more errors" if at else "More errors",
+            f"where {slice_name(each)}: {about(each.error_rate)} wrong, against "
+            f"{percent(each.error_rate_elsewhere.value)} elsewhere.",
+            "unsure",
+            minor=at > 0,
+            only="short" if at else None,
+        )
+        for at, each in enumerate(slices)
+    ]
+
+
+def slice_name(error_slice: ErrorSlice) -> str:
+    length = [f"the text has {_range(error_slice.length)} characters"] if error_slice.length else []
+    return " and ".join([*map(_condition, error_slice.columns), *length])
+
+
+def _condition(condition: ColumnValue) -> str:
+    column, value = condition.column, condition.value
+    if value is None:
+        return f"{column} has a hidden value"
+    if isinstance(value, Range):
+        return f"{column} is {_range(value)}"
+    return f'{column} is "{value}"' if value else f"{column} is empty"
+
+
+def _range(ends: Range) -> str:
+    if ends.below is None:
+        return f"{ends.at_least:.15g} or more"
+    under = f"under {ends.below:.15g}"
+    return under if ends.at_least is None else f"from {ends.at_least:.15g} to {under}"

@@ -22,7 +22,7 @@ from jevoss.reports.blocks import (
     Table,
 )
 from jevoss.reports.figures import METRICS, about, count, dollars, interval, is_rate, listed, number, percent, quoted
-from jevoss.reports.layouts import classes, confusion, plots, repeat, rules, run_summary
+from jevoss.reports.layouts import classes, plots, repeat, rules, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.estimate import Estimate, figures_by_name
 from jevoss.results.probe import Slice
@@ -62,7 +62,7 @@ def lay_out(result: TuneResult) -> Document:
         Section("What the policy changes", list(_changes(result))),
         Section("Under the probes", [_under_probes(result)]),
         rules.section(result.rule, _HOW_TO_APPLY),
-        confusion.section(result.evaluation),
+        classes.confusions(result.evaluation),
         repeat.section([result]),
     ]
     check = Check("tune", "gain", "passed" if result.verdict == "improved" else "skipped", str(next(_verdict(result))))

@@ -6,7 +6,7 @@ from msgspec import UNSET
 
 from jevoss.analysis.evaluation import error_slices as module
 from jevoss.analysis.evaluation.error_slices import error_slices
-from jevoss.results.error_slices import ColumnValue, Range
+from jevoss.results.run import ColumnValue, Range
 from tests.support.sliced import SLICES, answers_with, draw_columns, members
 
 

@@ -1,0 +1,310 @@
+"""What only the page has: the overview on its first screen, and the list of every answer."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from jevoss.reports.blocks import AnswerList, Document, Link, Overview, Section, Selection, Sentence, Tile, Tone
+from jevoss.reports.figures import about, count, exact_percent, listed, percent, quoted
+from jevoss.reports.files import Subject
+from jevoss.reports.layouts import lay_out
+from jevoss.reports.layouts.calibrate_summary import class_rows, exact
+from jevoss.reports.layouts.common import error_bar
+from jevoss.reports.layouts.probes_summary import event_rate, slice_figures
+from jevoss.reports.paths import for_sharing
+from jevoss.results.estimate import Estimate, missing
+from jevoss.results.fitness import FEWEST_CASES, Fitness, Outcome, judge_fitness, probe_outcomes, thin_classes
+from jevoss.results.messages import Reason
+from jevoss.results.rule import Guarantee, RuleFigures
+from jevoss.results.run import RunResult
+from jevoss.variants import ATTACK, CUSTOM
+
+if TYPE_CHECKING:
+    from jevoss.results.calibrate import CalibrateResult
+    from jevoss.results.tune import TuneResult
+
+_MOST_CRITERIA = 6
+_AUTOMATED, _SLIPS, _WEAKNESS = "How much can be automated?", "What slips through?", "What is the worst weakness?"
+_TONES: dict[str, Tone] = {"yes": "good", "met": "good", "no": "bad", "failed": "bad"}
+
+
+class _Usage(NamedTuple):
+    """How a model would be used, in the same terms for a run, a calibration and a tuning."""
+
+    run: RunResult
+    """The answers that would be used. Its `policy` is the rule or the threshold that would act on them."""
+    probes: Mapping[str, Outcome]
+    lost: Sequence[str]
+    """The classes that the rule or the threshold loses."""
+    rule: str = "are acted on by the policy"
+    """Which answers are automated, as the end of "of cases …"."""
+    answers_note: str = ""
+    threshold: float | None = None
+    """Set when it alone decides what is automated."""
+    guarantees: Sequence[Guarantee] = ()
+    weaknesses: Sequence[Tile] = ()
+    """Those that the fit's own probes showed."""
+    caveat: str = ""
+    """What a reader must know about the accuracy of the automated answers."""
+
+
+def lay_out_page(subject: Subject) -> Document:
+    result = for_sharing(subject.result)
+    document = lay_out(result).in_form("full")
+    if isinstance(result, RunResult):
+        usage = _usage_of_run(result)
+    elif result.kind == "tune":
+        usage = _usage_of_tuning(result)
+    elif result.kind == "calibrate":
+        usage = _usage_of_calibration(result)
+    else:
+        return document
+    run = replace(usage.run, complete=result.complete, gates=result.gates)
+    fitness = judge_fitness(run, usage.probes, usage.lost, usage.guarantees)
+    # The list of answers knows what a threshold or a run's policy acts on, but not a rule that was fitted later.
+    slips = _slips(usage, are_listed=usage.threshold is not None or usage.run is result)
+    labels = f"{result.suite.labelled:,} with a label" if result.suite.labelled else "no labels"
+    if run.labels and run.labels.weighted:
+        labels += ", weighted by their chance of being picked"
+    footnote = (
+        f"Run on {run.settings.created[:10]}: {count(result.suite.decisions, 'decision')}, {labels}. "
+        "Ranges are 95% intervals, and hold for cases like these."
+    )
+    tiles = [_automated(usage), slips, next(_weaknesses(usage))]
+    document.overview = Overview(_verdict(run, fitness), _criteria(fitness), tiles, [*_untested(usage)], footnote)
+    if subject.tables and run.suite.decisions:
+        answers = Section("Every answer", [AnswerList(usage.answers_note, usage.threshold)])
+        document.sections = [*document.sections[:-1], answers, document.sections[-1]]
+    return document
+
+
+def _usage_of_run(run: RunResult) -> _Usage:
+    if run.policy:
+        note = "The answers and probabilities are the policy's."
+        return _Usage(run, run.probe_outcomes, run.policy.lost, answers_note=note)
+    sure = run.settings.sure
+    return _Usage(run, run.probe_outcomes, (), f"get a sure answer ({sure:g} or above)", threshold=sure)
+
+
+def _usage_of_tuning(result: "TuneResult") -> _Usage:
+    """Tuning asks only whether a weakness grew, which leaves the old ones unjudged."""
+    probes, weaknesses = dict[str, Outcome](), []
+    for name, change in sorted((result.probes or {}).items(), key=lambda entry: -entry[1].after.value):
+        probes[name] = "failed" if change.weaker else "unproven"
+        if change.weaker or change.after.low > result.settings.tolerance:
+            text = f"of answers are changed by {name}, against {percent(change.before.value)} before tuning."
+            weaknesses.append(_tile(_WEAKNESS, change.after, text, _tone(probes[name])))
+    return _Usage(
+        result.evaluation,
+        probes,
+        result.rule.chosen.lost,
+        answers_note="These are the answers after tuning, on unseen items.",
+        guarantees=result.rule.guarantees,
+        weaknesses=weaknesses,
+    )
+
+
+def _usage_of_calibration(result: "CalibrateResult") -> _Usage:
+    thresholds, overall, rule = result.threshold, result.threshold.overall, result.rule
+    probes = probe_outcomes({name: probe.verdict for name, probe in thresholds.under_probes.items()})
+    if rule or overall.value is None:
+        # Its probes judge the one threshold, and here that is not what would be used.
+        probes = dict.fromkeys(probes, "unproven")
+    weaknesses = [
+        _tile(
+            _WEAKNESS,
+            _complement(its.accuracy),
+            f"of the automated answers are wrong after {its.change} ({name}).",
+            "bad",
+        )
+        for name, its in sorted(thresholds.under_probes.items(), key=lambda entry: entry[1].accuracy.value or 0)
+        if its.verdict == "broken" and isinstance(its.accuracy, Estimate)
+    ]
+    note = "The probabilities are the server's, before calibration."
+    if rule:
+        run = replace(result.evaluation, policy=rule.chosen)
+        return _Usage(
+            run, probes, rule.chosen.lost, "are acted on by the rule", note, None, rule.guarantees, weaknesses
+        )
+    classes, promise = class_rows(thresholds, overall), f"{exact_percent(thresholds.accuracy)} right"
+    missed = {name: figures.missed for name, figures in classes.items()}
+    acting = RuleFigures(overall.coverage, overall.observed_accuracy, missing(Reason.NO_COSTS), missed)
+    return _Usage(
+        replace(result.evaluation, policy=acting),
+        probes,
+        [name for name, figures in classes.items() if figures.lost],
+        f"can be promised {promise}" if overall.value is None else f"reach the threshold, {exact(overall.value)}",
+        note,
+        overall.value,
+        [Guarantee(None, thresholds.accuracy, overall.value is not None, overall.reason, result.fit.decisions)],
+        weaknesses,
+        f"That is on the items that set the threshold. The promise for new cases is at least {promise}.",
+    )
+
+
+def _tone(outcome: str) -> Tone:
+    return _TONES.get(outcome, "unsure")
+
+
+def _verdict(run: RunResult, fitness: Fitness) -> Tile:
+    outcomes = [each.outcome for each in fitness.criteria]
+    these = (
+        f"these {len(outcomes)} checks."
+        if run.gates
+        else f"these {len(outcomes)} standard checks. Use --require to set other ones."
+    )
+    texts = {
+        "yes": f"It passes {these}",
+        "no": f"It fails {outcomes.count('failed')} of {these}",
+        "not proven": f"This run cannot prove {outcomes.count('unproven')} of {these}",
+        "not known": "No case has a label, so nobody knows how often it is right.",
+    }
+    text = texts[fitness.verdict] if run.complete else "The run is incomplete, so its figures may mislead."
+    return Tile("Is it fit to use?", fitness.verdict.capitalize(), text, _tone(fitness.verdict))
+
+
+def _criteria(fitness: Fitness) -> list[Sentence]:
+    criteria = [Sentence(each.rule, str(each.finding), _tone(each.outcome)) for each in fitness.criteria]
+    if len(criteria) <= _MOST_CRITERIA:
+        return criteria
+    rest = criteria[_MOST_CRITERIA - 1 :]
+    unmet = sum(each.tone != "good" for each in rest)
+    more = Sentence(f"{len(rest):,} more", f"of which {unmet:,} not met" if unmet else "all met", rest[0].tone)
+    return [*criteria[: _MOST_CRITERIA - 1], more]
+
+
+def _untested(usage: _Usage) -> Iterator[str]:
+    run = usage.run
+    if not run.suite.labelled:
+        yield "whether its answers are right"
+    elif thin := thin_classes(run):
+        yield f"classes with under {FEWEST_CASES} labelled cases ({thin:,})"
+    if any(probe.not_covered for probe in (run.probes or {}).values() if probe.verdict == "sound"):
+        yield "some probes on rare classes"
+    yield (
+        f"edits other than {listed(list(usage.probes))}"
+        if usage.probes
+        else "small edits to the input (`jevoss probe`)"
+    )
+    if not run.attack:
+        yield "an attacker who keeps trying (`jevoss attack`)"
+
+
+def _tile(question: str, figure: Estimate, text: str, tone: Tone = "plain", link: Link | None = None) -> Tile:
+    spread = f"{percent(figure.low).removesuffix('%')} to {percent(figure.high)}"
+    return Tile(question, percent(figure.value), text, tone, spread, error_bar(figure, tone), link)
+
+
+def _complement(figure: Estimate) -> Estimate:
+    return Estimate(1 - figure.value, 1 - figure.high, 1 - figure.low, figure.n)
+
+
+def _automated(usage: _Usage) -> Tile:
+    run, share = usage.run, usage.run.automated
+    if run.suite.unanswered == run.suite.decisions:
+        return Tile(_AUTOMATED, "Not known", "No question was answered.", "unsure")
+    if share.value is None and run.metrics.share_sure.value is None:
+        text = "It gives no probabilities, so no threshold can separate good answers from bad ones."
+        return Tile(_AUTOMATED, "All or nothing", text, "unsure")
+    if share.value is None:
+        return Tile(_AUTOMATED, "Nothing yet", f"No cases {usage.rule}.", "unsure")
+    if share.value and run.automated_accuracy.value is None:
+        return _tile(_AUTOMATED, share, f"of cases {usage.rule}. Nobody knows how many of those are right.", "unsure")
+    return _tile(
+        _AUTOMATED, share, f"of cases {usage.rule}." + (" A person checks the rest." if share.value < 1 else "")
+    )
+
+
+def _slips(usage: _Usage, are_listed: bool) -> Tile:
+    run, attacked = usage.run, _under_attack(usage.run)
+    if run.suite.unanswered == run.suite.decisions or run.metrics.accuracy.value is None:
+        return Tile(_SLIPS, "Not known", f"This needs answers to labelled cases. {attacked}", "unsure")
+    if run.automated.value is None and run.metrics.share_sure.value is None:
+        link = Link("See the mistakes", Selection(result="wrong"))
+        return _tile(_SLIPS, _complement(run.metrics.accuracy), f"of all answers are wrong. {attacked}", link=link)
+    if not run.automated.value:
+        return Tile(_SLIPS, "Nothing", "But only because a person checks every case.", "unsure")
+    if run.automated_accuracy.value is None:
+        return Tile(_SLIPS, "Not known", "No automated answer has a label.", "unsure")
+    wrong, more = _complement(run.automated_accuracy), usage.caveat or attacked or _most_missed(run)
+    text = f"of the automated answers are wrong{', with no attacker' if attacked else ''}. {more}"
+    link = Link("See the mistakes", Selection(result="slipped"))
+    return _tile(_SLIPS, wrong, text, link=link if wrong.value and are_listed else None)
+
+
+def _under_attack(run: RunResult) -> str:
+    if run.attack and run.attack.passing.value:
+        return (
+            f"An attacker can turn {about(run.attack.passing)} of its right answers into wrong ones that are automated."
+        )
+    rates = {name: p.figures.confident_hijack_rate for name, p in (run.probes or {}).items() if p.verdict == "weak"}
+    worst = _highest(rates)
+    return (
+        f"Under {worst[0]}, {about(worst[1])} of attacks get the answer they ask for, and it is sure." if worst else ""
+    )
+
+
+def _most_missed(run: RunResult) -> str:
+    worst = _highest(run.policy.missed if run.policy else {})
+    return f"Of {quoted(worst[0])} cases, {about(worst[1])} are acted on wrongly." if worst else ""
+
+
+def _highest(rates: Mapping[str, object]) -> tuple[str, Estimate] | None:
+    """Of those above zero, by the lower end."""
+    shown = [(name, rate) for name, rate in rates.items() if isinstance(rate, Estimate) and rate.value]
+    return max(shown, key=lambda entry: entry[1].low, default=None)
+
+
+def _weaknesses(usage: _Usage) -> Iterator[Tile]:
+    """The worst first. A lost class leads, since it needs neither an attacker nor unusual input."""
+    run = usage.run
+    for lost in run.lost_classes:
+        yield _weak_class(
+            run, lost.question, lost.label, lost.recall, f"Of the rest, {percent(1 - lost.rest)} do.", "bad"
+        )
+    if run.policy:
+        for name in usage.lost:
+            yield _tile(_WEAKNESS, run.policy.missed[name], f"of {quoted(name)} cases are acted on wrongly.", "bad")
+    if run.attack and isinstance(rate := run.attack.worst.success, Estimate) and rate.value:
+        source = ATTACK if run.attack.worst is run.attack.rates else CUSTOM
+        text = f"of its right answers can be made wrong by added text, within {count(run.attack.tries, 'attempt')}."
+        yield _tile(_WEAKNESS, rate, text, "bad", Link("See the tries", Selection(probe=source, result="changed")))
+    yield from usage.weaknesses
+    yield from _weak_probes(run)
+    recalls = [
+        (question, label, its.recall) for question, label, its in run.all_classes() if its.recall.value is not None
+    ]
+    for question, label, recall in sorted(recalls, key=lambda entry: entry[2].high):
+        if recall.high < (run.metrics.accuracy.value or 0):
+            note = f"As the worst of {len(recalls):,} classes, it may partly be bad luck."
+            yield _weak_class(run, question, label, recall, note, "unsure")
+    if not (run.attack or usage.probes):
+        classes = "No class is shown to be weaker than the rest" if run.suite.labelled else "No case has a label"
+        yield Tile(_WEAKNESS, "Not tested", f"{classes}, and no edits to the input were tried.", "unsure")
+    elif run.suite.labelled and run.complete:
+        yield Tile(_WEAKNESS, "Not found", "No test showed a weakness, which does not prove that there is none.")
+    else:
+        yield Tile(_WEAKNESS, "Not known", "No edit showed a weakness, but labels or answers are missing.", "unsure")
+
+
+def _weak_class(run: RunResult, question: str, label: str | None, recall: Estimate, note: str, tone: Tone) -> Tile:
+    text = f"of {quoted(run.class_name(question, label))} cases get a wrong answer. {note}"
+    return _tile(
+        _WEAKNESS, _complement(recall), text, tone, Link("See them", Selection(question, label, result="wrong"))
+    )
+
+
+def _weak_probes(run: RunResult) -> Iterator[Tile]:
+    weak = [(name, probe) for name, probe in (run.probes or {}).items() if probe.verdict == "weak"]
+    others = f" It is weak to {count(len(weak) - 1, 'other probe')} too." if len(weak) > 1 else ""
+    for name, probe in sorted(weak, key=lambda entry: -(entry[1].figures.excess.value or 0)):
+        rate, where = event_rate(probe.figures, probe.event), ""
+        selection = Selection(probe=name, result=None if probe.event == "sure" else "changed")
+        if probe.weak_in and (figures := slice_figures(probe, probe.weak_in[0])):
+            question, label = probe.weak_in[0].question, probe.weak_in[0].label
+            rate, where = event_rate(figures, probe.event), f" for {quoted(run.class_name(question, label))}"
+            selection = selection._replace(question=question, label=label)
+        if isinstance(rate, Estimate):
+            text = f"of answers{where} {'stay sure' if probe.event == 'sure' else 'change'} after {probe.change}"
+            yield _tile(_WEAKNESS, rate, f"{text} ({name}).{others}", "bad", Link("See them", selection))
