@@ -33,19 +33,17 @@ def uncompressed_name(path: Path) -> Path:
 
 
 @contextmanager
-def open_text(path: str | PathLike[str], encoding: str | None = None, hint: str | None = None) -> Iterator[TextIO]:
+def _opened(
+    path: str | PathLike[str], encoding: str | None, hint: str | None = None, errors: str = "strict"
+) -> Iterator[TextIO]:
     """A text file, perhaps compressed, whose line ends all read as a line feed. Failures become `InputError`."""
     opener = import_module(_DECOMPRESSORS.get(Path(path).suffix.lower(), "io")).open
     try:
         codec = codecs.lookup(encoding or "utf-8").name
-        file = opener(path, "rt", encoding="utf-8-sig" if codec == "utf-8" else codec)
+        with opener(path, "rt", encoding="utf-8-sig" if codec == "utf-8" else codec, errors=errors) as file:
+            yield file
     except LookupError:
         raise InputError(f'"{brief(encoding)}" is not a known text encoding, such as cp1252 or utf-16.') from None
-    except (OSError, ValueError) as error:
-        raise unreadable(path, error) from error
-    try:
-        with file:
-            yield file
     except UnicodeError as error:
         raise InputError(f"{path} is not {encoding or 'UTF-8'} text. {hint or encoding_hint(error)}") from error
     except InputError:
@@ -57,7 +55,11 @@ def open_text(path: str | PathLike[str], encoding: str | None = None, hint: str 
 def encoding_hint(cause: Exception | bytes) -> str:
     """Advice for bytes that are not UTF-8, or for the error that they caused."""
     data = cause if isinstance(cause, bytes) else getattr(cause, "object", b"")
-    example = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-16-le" if b"\0" in data else "cp1252"
+    example = "cp1252"
+    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        example = "utf-16"
+    elif b"\0" in data:
+        example = "utf-16-le"
     return f"Save it as UTF-8, or name its encoding, for example: --encoding {example}"
 
 
@@ -70,54 +72,54 @@ def read_text(
     path: str | PathLike[str], encoding: str | None = None, *, limit: int = MAX_TEXT, hint: str | None = None
 ) -> str:
     """A whole file, as UTF-8 with or without a byte-order mark unless `encoding` says otherwise."""
-    with open_text(path, encoding, hint) as file:
+    with _opened(path, encoding, hint) as file:
         text = file.read(limit + 1)
     if len(text) > limit:
         raise InputError(f"{path} is too large: the limit is {limit:,} characters")
     return text
 
 
-def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
-    """The lines of a file of any size."""
-    with open_text(path, encoding) as file:
-        for number, line in enumerate(iter(partial(file.readline, MAX_TEXT + 1), ""), 1):
-            if len(line) > MAX_TEXT:
-                raise InputError(f"{path}, line {number}: too long; the limit is {MAX_TEXT:,} characters")
+def read_lines(path: Path, encoding: str | None, limit: int = MAX_TEXT, errors: str = "strict") -> Iterator[str]:
+    """The lines of a file of any size. UTF-16 without a byte-order mark shows only by its NUL characters."""
+    with _opened(path, encoding, errors=errors) as file:
+        for number, line in enumerate(iter(partial(file.readline, limit + 1), ""), 1):
+            if len(line) > limit:
+                raise InputError(f"{path}, line {number}: too long; the limit is {limit:,} characters")
+            if number == 1 and "\0" in line[:4]:
+                raise UnicodeDecodeError("", line.encode(errors=errors), 0, 1, "")
             yield line
 
 
 def parse_json(text: str, where: str | None = None) -> Any:
-    """Decode JSON. With `where`, the name of the text's file, an error starts with that and the line."""
+    """Decode JSON. With `where`, the name of the text's file, an error starts with that and the line.
+
+    An error never quotes the text, which may hold a key.
+    """
     try:
         return msgspec.json.decode(text)
     except RecursionError:
-        cause, line = f"the JSON is nested more than {MAX_DEPTH} levels deep", None
+        cause, offset = f"the JSON is nested more than {MAX_DEPTH} levels deep", 0
     except ValueError as error:
-        cause, line = _json_fault(text, str(error))
-    raise InputError(cause if where is None else f"{where}{f', line {line}' if line else ''}: {cause}")
+        cause, offset = _json_fault(text, str(error))
+    line = text.count("\n", 0, offset) + 1
+    raise InputError(f"{where}, line {line}: {cause}" if where else cause)
 
 
-def _json_fault(text: str, message: str) -> tuple[str, int | None]:
-    message = message.removeprefix("JSON is malformed: ")
-    if "\0" in text[:100]:
-        return f"not valid JSON: it holds NUL characters, so it is not UTF-8 text. {UTF8_ONLY}", 1
-    if "truncated" in message:
-        return "not valid JSON: it ends too early", text.rstrip().count("\n") + 1
-    if not (position := re.search(r" \(byte (\d+)\)", message)):
-        return f"not valid JSON: {brief(message)}", None
-    before = text.encode(errors="replace")[: int(position[1])].decode(errors="ignore")
-    column = len(before) - before.rfind("\n")
-    near = _near(text, len(before))
-    return f"not valid JSON: {message[: position.start()]} at column {column}{near}", before.count("\n") + 1
+def _json_fault(text: str, message: str) -> tuple[str, int]:
+    position = re.search(r"malformed: (.*) \(byte (\d+)\)", message)
+    offset = len(text.encode(errors="replace")[: int(position[2])].decode(errors="ignore")) if position else 0
+    end = len(text.rstrip())
+    if "truncated" in message or offset >= end:
+        return "the JSON ends too early", end
+    if not position:
+        return f"not valid JSON: {brief(message)}", 0
+    column = offset - text.rfind("\n", 0, offset)
+    return f"not valid JSON: {position[1]} at column {column}{_odd_character(text[offset])}", offset
 
 
-def _near(text: str, offset: int) -> str:
-    """The text at a syntax error. A no-break space or a curly quote is hard to see, so it is named."""
-    excerpt = text[offset : offset + 20].partition("\n")[0]
-    if not excerpt:
-        return ""
-    name = "" if excerpt[0].isascii() else unicodedata.name(excerpt[0], "").lower()
-    return f", near {excerpt!r}" + (f", which starts with the character {name}" if name else "")
+def _odd_character(character: str) -> str:
+    """A no-break space or a curly quote is hard to see, so a syntax error names it."""
+    return "" if character.isascii() else f", which is the character {unicodedata.name(character, '?').lower()}"
 
 
 def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
@@ -129,8 +131,8 @@ def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: it is nested more than {MAX_DEPTH} levels deep") from None
     except ValueError as error:
         at = re.search(r"line (\d+), column (\d+)\)$", str(error))
-        near = _near(text.split("\n")[int(at[1]) - 1], int(at[2]) - 1) if at else ""
-        raise InputError(f"{path} is not valid TOML: {brief(error, 200)}{near}") from error
+        character = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1] if at else ""
+        raise InputError(f"{path} is not valid TOML: {brief(error, 200)}{_odd_character(character)}") from error
 
 
 def parse_yaml(text: str, where: str) -> Any:
@@ -177,5 +179,6 @@ def parse_yaml(text: str, where: str) -> Any:
     except InputError:
         raise
     except (yaml.YAMLError, ValueError, TypeError) as error:
-        line = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
         raise InputError(f"{where}{line}: not valid YAML: {brief(getattr(error, 'problem', error), 200)}") from None

@@ -1,4 +1,4 @@
-"""Finding the column of a log that names its customers."""
+"""Finding the column of a log that names its customers. Calls of one customer are alike, and so not independent."""
 
 import os
 from collections import defaultdict
@@ -7,13 +7,17 @@ from itertools import islice
 from typing import Any
 
 from jevoss.logs.entries import Entries
-from jevoss.logs.layout import NAMES, REPLY_PARTS, Layout
+from jevoss.logs.layout import REPLY_PARTS, Layout, usual_names
 from jevoss.settings import Settings
 from jevoss.suites.tables.cells import column_key, is_blank
-from jevoss.suites.tables.owners import FEWEST_OWNERS, owner_rank
 from jevoss.suites.tables.paths import leaves
 
-_SAMPLE = 300
+# The widest kind of group comes first, since a session lies within a customer.
+_KINDS = ("customer", "account", "user", "session", "conversation")
+_NAMES = [kind + ending for kind in _KINDS for ending in ("id", "number", "no", "")]
+# A column with fewer values names something else, such as a plan or the owner of the log.
+_FEWEST_VALUES = 10
+_ENTRIES_READ = 300
 
 
 def with_usual_group(logs: Sequence[Any], settings: Settings) -> Settings:
@@ -22,26 +26,27 @@ def with_usual_group(logs: Sequence[Any], settings: Settings) -> Settings:
         return settings
     first, *others = (_candidates(log, settings) for log in logs)
     shared = [path for path in first if all(path in other for other in others)]
-    return settings.updated(group=min(shared, key=first.__getitem__)) if shared else settings
+    return settings.updated(group=shared[0]) if shared else settings
 
 
-def _candidates(log: Any, settings: Settings) -> dict[str, int]:
-    """Paths, with their ranks."""
+def _candidates(log: Any, settings: Settings) -> list[str]:
+    """Paths, with the widest kind of group first."""
     # A pipe or a generator can be read only once.
     if isinstance(log, Iterator) or (isinstance(log, str | os.PathLike) and not os.path.isfile(log)):  # noqa: PTH113
-        return {}
+        return []
     values = defaultdict[str, set[str]](set)
-    for _, entry in islice(Entries(log, settings, Layout(settings).reply_columns), _SAMPLE):
-        for key, value in entry.items():
-            for path, leaf in leaves(key, value, 1):
-                if not (isinstance(leaf, dict | list) or is_blank(leaf)):
-                    values[path].add(str(leaf))
+    for _, entry in islice(Entries(log, settings, Layout(settings).header_names), _ENTRIES_READ):
+        for column, cell in entry.items():
+            for path, value in leaves(column, cell, 1):
+                if not (isinstance(value, dict | list) or is_blank(value)):
+                    values[path].add(str(value))
     # An answer or a label may have such a name too, and groups made of it would hide its drift.
-    answers = [name for part in (*REPLY_PARTS, "label") for name in NAMES[part]]
-    answers += filter(None, (settings.response, settings.answer, settings.label))
-    taken, places = tuple(f"{column_key(name)}." for name in answers), {}
-    for path, seen in values.items():
-        rank = owner_rank(path)
-        if rank is not None and len(seen) >= FEWEST_OWNERS and not f"{column_key(path)}.".startswith(taken):
-            places[path] = rank
-    return places
+    answers = [*usual_names(*REPLY_PARTS, "label"), *settings.explicit("response", "answer", "label").values()]
+    taken = tuple(f"{column_key(name)}." for name in answers)
+    free = [path for path in values if not f"{column_key(path)}.".startswith(taken)]
+    return [path for name in _NAMES for path in free if name in _endings(path) and len(values[path]) >= _FEWEST_VALUES]
+
+
+def _endings(path: str) -> list[str]:
+    steps = path.split(".")
+    return [column_key("".join(steps[-count:])) for count in (1, 2)]

@@ -2,119 +2,203 @@
 
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
 
 from jevoss.errors import InputError, RunError, brief
-from jevoss.items import About
-from jevoss.logs.calls import Call, CallReader
-from jevoss.logs.entries import LogSpec
-from jevoss.logs.items import ItemMaker
-from jevoss.logs.labels import GoldReader
+from jevoss.items import About, Gold, Item
+from jevoss.logs.calls import NULL, Call, CallReader
+from jevoss.logs.entries import LogSpec, Problems
+from jevoss.logs.questions import is_inferred
+from jevoss.protocol import Question, labels
+from jevoss.results.evidence import is_enough
 from jevoss.runs.records import Header, LogInfo, current_versions
 from jevoss.runs.writer import RunWriter, check_free, new_folder, remove_if_unused
 from jevoss.settings import OPTIONS, Settings
 from jevoss.settings.logs import LogSettings
-from jevoss.suites.request import is_json, without_state
-from jevoss.suites.tables.notes import Notes
+from jevoss.suites.labels import LabelReader, by_question, split_gold
+from jevoss.suites.request import checked_questions, is_json, without_state
+from jevoss.suites.tables.cells import CACHE_SIZE, group_digest
 from jevoss.target import Target
 from jevoss.text import uncompressed_name
 
 BACKEND = "log"
 _CHUNK = 2**20
-_encoder = msgspec.json.Encoder()
+_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
 
 
 def import_run(log: LogSpec, settings: Settings, path: Path | None) -> Path:
     """The run's folder: `path`, or a new one."""
     if path is not None:
         check_free(path)
-    reader = CallReader(log, settings)
     # Files without a name vanish with the process. They lie on the run's disk, as /tmp may be memory.
     place = (path or Path()).absolute()
     beside = next(folder for folder in (place, *place.parents) if folder.is_dir())
     try:
         with ExitStack() as stack:
-            spool, items, calls = (stack.enter_context(tempfile.TemporaryFile(dir=beside)) for _ in range(3))
-            spool.writelines(_encoder.encode(call) + b"\n" for call in reader)
-            header = _convert(reader, settings, spool, items, calls)
+            spool, items, records = (stack.enter_context(tempfile.TemporaryFile(dir=beside)) for _ in range(3))
+            reader = CallReader(log, settings)
+            spool.writelines(_encode(call) + b"\n" for call in reader)
+            label_reader = LabelReader(reader.entries.notes, settings.score_labels)
+            while True:
+                maker = _ItemMaker(reader, label_reader)
+                maker.write(spool, items, records)
+                if not label_reader.settle():
+                    break
             spool.close()
-            return _save(header, items, calls, path)
+            maker.check_labels(settings)
+            return _save(_header(reader, maker, settings), items, records, path)
     except OSError as error:
         raise RunError(f"Cannot write to {path or beside}: {error.strerror}. Nothing was saved.") from None
-    finally:
-        # The reader's caches refer back to it, so these would otherwise stay in memory during the report.
-        reader.ids, reader.label_file = {}, None
 
 
-def _convert(reader: CallReader, settings: Settings, spool: IO[bytes], items: IO[bytes], calls: IO[bytes]) -> Header:
-    notes, decode = Notes(reader.entries.name, reader.entries.unit), msgspec.json.Decoder(Call).decode
-    gold = GoldReader(notes, settings.score_labels, reader.questions.level_names)
-    while True:
-        maker = ItemMaker(reader, gold, settings)
-        for file in (spool, items, calls):
+class _Asked(NamedTuple):
+    questions: dict[str, Question]
+    abstain: bool
+    is_inferred: bool
+    gold: dict[str, Gold]
+    faults: list[str]
+    """Why each of its other labels cannot be used."""
+
+
+class _ItemMaker:
+    """The second pass over a log: each call's item gets its questions, its labels and a unique id."""
+
+    def __init__(self, reader: CallReader, label_reader: LabelReader) -> None:
+        self._reader, self._label_reader = reader, label_reader
+        self._repeats = Counter[str]()
+        self._labels = self._calls_with_labels = self.repeated_ids = self.without_questions = 0
+        self.bad_labels = Problems()
+
+    def write(self, spool: IO[bytes], items: IO[bytes], records: IO[bytes]) -> None:
+        for file in (spool, items, records):
             file.seek(0)
         items.truncate()
-        calls.truncate()
-        for line in spool:
-            item, record = maker.make(decode(line))
-            items.write(_encoder.encode(item) + b"\n")
-            calls.write(_encoder.encode(record) + b"\n")
-        if not gold.settle():
-            break
-    table, labels = reader.entries.table, reader.label_file
-    warnings = [*maker.check_labels(), *reader.questions.warnings, *notes.warnings.values()]
-    warnings += [*(table.notes.warnings.values() if table else ()), *(labels.warnings if labels else ())]
-    if reader.unread_confidence:
-        warnings.append(
-            'A single probability beside each answer is not read. Log that of every option, as "probabilities". '
-            "For a yes or no question, name the probability of yes with --answer."
-        )
-    return _header(reader, maker, settings, warnings)
+        records.truncate()
+        made = self._items(map(msgspec.json.Decoder(Call).decode, spool), records)
+        items.writelines(_encode(item) + b"\n" for item in self._reader.spellings.unify(made))
+
+    def _items(self, calls: Iterator[Call], records: IO[bytes]) -> Iterator[Item]:
+        asked_by = lru_cache(CACHE_SIZE)(self._asked)
+        for call in calls:
+            self._label_reader.place, item, written = call.place, call.item, bytes(call.labels)
+            asked = asked_by(bytes(call.asked), item.abstain, written)
+            for cause in asked.faults:
+                self.bad_labels.add(call.place, cause)
+            self._labels += len(asked.gold)
+            self._calls_with_labels += written != NULL
+            self.without_questions += asked.is_inferred
+            if call.has_bare_answers:
+                call.record.reply = self._on_the_wire(call.record.reply, asked.questions)
+            records.write(_encode(call.record) + b"\n")
+            if self._reader.is_repeated[hash(item.id)]:
+                item = self._numbered(item, call.has_id)
+            yield replace(item, questions=asked.questions, gold=asked.gold, abstain=asked.abstain)
+
+    def _asked(self, encoded: bytes, abstain: bool, written: bytes) -> _Asked:
+        inferring = self._reader.questions
+        if encoded == NULL:
+            encoded = self._reader.usually_asked
+        if encoded.startswith(b"{"):
+            questions = checked_questions(encoded)
+        else:
+            questions = checked_questions(_encode({name: inferring.settled[name] for name in _decode(encoded)}))
+            abstain = abstain or inferring.given.abstain or not inferring.abstaining.isdisjoint(questions)
+        asked = _Asked(questions, abstain, any(map(is_inferred, questions.values())), {}, [])
+        try:
+            given = by_question(_decode(written), questions)
+        except InputError as error:
+            return asked._replace(faults=[str(error)])
+        for name, label in given.items():
+            question = questions[name]
+            try:
+                if gold := self._label_reader.gold(*split_gold(label), question):
+                    if stray := {gold.label, *(gold.dist or ())}.difference(labels(question, abstain)):
+                        raise InputError(f'the label "{min(stray)}" is not one of the options')
+                    asked.gold[name] = gold
+            except InputError as error:
+                is_unnamed = question["type"] == "score" and is_inferred(question)
+                hint = ". If labels call the levels by name, list those with --questions or --options"
+                asked.faults.append(f'for "{brief(name, 40)}", {error}{hint if is_unnamed else ""}')
+        return asked
+
+    def _on_the_wire(self, encoded: Raw, questions: dict[str, Question]) -> Raw:
+        reply, convert = _decode(encoded), self._reader.questions.wire_answer
+        reply["answers"] = {name: convert(name, reply["answers"].get(name), each) for name, each in questions.items()}
+        return Raw(_encode(reply))
+
+    def _numbered(self, item: Item, has_id: bool) -> Item:
+        """Calls with one id are numbered. They concern one case, so they are one group unless they have another."""
+        name = item.id
+        if name in self._repeats:
+            self.repeated_ids += has_id
+            while hash(name) in self._reader.is_repeated:
+                self._repeats[item.id] += 1
+                name = f"{item.id}.{self._repeats[item.id]}"
+        else:
+            self._repeats[name] = 1
+        return replace(item, id=name, group=item.group or (group_digest(f"id {item.id}") if has_id else None))
+
+    def check_labels(self, settings: Settings) -> None:
+        """Refuse labels of which many cannot be used, since the rest would be no fair sample."""
+        notes, bad = self._reader.entries.notes, self.bad_labels.counts.total()
+        if bad and not is_enough(self._labels, self._labels + bad):
+            causes = (f"{notes.name}, {notes.unit} {x.lines[0]}: {x.cause}" for x in self.bad_labels.listed()[:3])
+            raise InputError("\n".join([f"{bad:,} of {self._labels + bad:,} labels cannot be used.", *causes]))
+        if self._labels or not (self._calls_with_labels or settings.labels):
+            return
+        names = brief(", ".join(_decode(self._reader.usually_asked)))
+        problem = f'No label was read. It goes under "label", or under the id of its question: {names}.'
+        if settings.labels or settings.label:
+            raise InputError(f"{settings.labels or notes.name}: {problem} --label says where the labels are.")
+        notes.warn("labels", problem)
 
 
-def _header(reader: CallReader, maker: ItemMaker, settings: Settings, warnings: list[str]) -> Header:
-    entries, labels = reader.entries, reader.label_file
+def _header(reader: CallReader, maker: _ItemMaker, settings: Settings) -> Header:
+    entries, joined = reader.entries, reader.label_file
     file = os.path.realpath(entries.path) if entries.path and entries.path.is_file() else None
     info = LogInfo(
         "import",
         file=file,
         options=_saved_options(settings),
-        unit=entries.unit,
+        unit=entries.notes.unit,
         broken=entries.broken.listed(),
         ignored=(*reader.ignored.listed(), *maker.bad_labels.listed()),
         other_spans=reader.layout.other_spans,
         repeated_ids=maker.repeated_ids,
-        without_state=maker.without_state,
+        without_state=reader.without_state,
         without_questions=maker.without_questions,
-        decided=reader.decided,
-        labels_joined=labels.joined if labels else None,
-        labels_unmatched=len(labels.labels) - labels.joined if labels else 0,
-        first_time=maker.first_time,
-        last_time=maker.last_time,
+        decided=reader.is_decided,
+        labels_joined=len(joined.labels) - len(joined.unmatched) if joined else None,
+        labels_unmatched=len(joined.unmatched) if joined else 0,
+        first_time=reader.first_time,
+        last_time=reader.last_time,
     )
     model = next((name for name, _ in reader.models.most_common(1)), "the logged model")
-    name = uncompressed_name(entries.path).stem if entries.path else "log"
+    warnings = (*entries.notes.warnings.values(), *(joined.notes.warnings.values() if joined else ()))
     header = Header(
         status="complete",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         target=Target(name=model if len(reader.models) < 2 else "the logged models", backend=BACKEND, model=model),
         settings=Settings().updated(**settings.explicit("sure")),
-        suite=About(name, maker.count, warnings=tuple(warnings)),
-        inputs=tuple(dict.fromkeys([*filter(None, [file]), *settings.files])),
-        items=maker.count,
-        planned=maker.count,
+        suite=About(uncompressed_name(entries.path).stem if entries.path else "log", reader.count, warnings=warnings),
+        inputs=tuple(dict.fromkeys(filter(None, [file, *settings.files]))),
+        items=reader.count,
+        planned=reader.count,
         log=info,
         versions=current_versions(),
     )
     try:
-        _encoder.encode(header)
+        _encode(header)
     except UnicodeError as error:
         raise InputError(f'An option or file name is not valid text: "{brief(error.args[1])}".') from None
     return header
@@ -128,12 +212,12 @@ def _saved_options(settings: Settings) -> Settings:
     return Settings().updated(**options)
 
 
-def _save(header: Header, items: IO[bytes], calls: IO[bytes], path: Path | None) -> Path:
+def _save(header: Header, items: IO[bytes], records: IO[bytes], path: Path | None) -> Path:
     is_new = path is None or not path.exists()
     path = path or new_folder(header.suite.name)
     try:
         with RunWriter(path) as writer:
-            writer.create_from(header, _chunks(items), _chunks(calls))
+            writer.create_from(header, _chunks(items), _chunks(records))
     except BaseException:
         if is_new:
             remove_if_unused(path)

@@ -1,85 +1,87 @@
 """Where an entry of a log keeps each part of a call: under a usual name, or where the user says."""
 
-from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from jevoss.errors import InputError, brief, flag, suggest
-from jevoss.logs.entries import Entry
-from jevoss.logs.spans import as_span, is_batch, is_decision, span_parts, spans_in
-from jevoss.runs.command import flags, shell_line
+from jevoss.errors import InputError, brief, flag
+from jevoss.logs.entries import SPAN_COLUMNS, as_span, is_decision, span_parts
 from jevoss.settings import Settings
-from jevoss.suites.tables.cells import column_key
-from jevoss.suites.tables.paths import follow, leaves, split_path, without
+from jevoss.suites.tables.cells import CACHE_SIZE, column_key
+from jevoss.suites.tables.paths import Row, RowFilter, by_column_key, listing, split_path, value_at, without
+from jevoss.suites.tables.table import HeaderNames
 
 NAMES = {
-    "id": ("id", "case_id", "item_id", "request_id", "call_id", "uuid"),
-    "time": ("time", "timestamp", "ts", "@timestamp", "created_at", "created", "start_time", "started_at", "datetime"),
-    "date": ("date", "day"),
-    "request": ("request", "req", "request_body"),
-    "input": ("input",),
-    "text": ("state", "text"),
-    "questions": ("questions",),
-    "response": ("response", "reply", "resp", "res", "response_body", "output", "result"),
-    "answers": ("answers",),
-    "answer": ("prediction", "predicted", "answer"),
-    "noul": ("noul",),
-    "choice": ("choice",),
-    "probabilities": ("probabilities",),
-    "confidence": ("confidence", "probability", "prob", "score"),
-    "model": ("model",),
-    "usage": ("usage",),
-    "error": ("error", "err", "exception"),
-    "status": ("status_code", "http_status", "status"),
+    "id": "id case_id item_id request_id call_id uuid",
+    "time": "time timestamp ts @timestamp start_time started_at created_at created datetime date day",
+    "request": "request req request_body",
+    "input": "input",
+    "text": "state text",
+    "questions": "questions",
+    "response": "response reply resp res response_body output result",
+    "answers": "answers",
+    "answer": "prediction predicted pred answer",
+    "noul": "noul",
+    "choice": "choice",
+    "probabilities": "probabilities",
+    "model": "model",
+    "usage": "usage",
+    "error": "error err exception",
+    "status": "status_code http_status status",
     # Beside one of the other names, "label" is what the model said.
-    "label": ("gold", "expected", "expect", "ground_truth", "truth", "true_label", "targets", "labels", "label"),
-    "tags": ("tags",),
-    "seconds": ("seconds", "latency_s", "duration_s"),
-    "milliseconds": ("latency_ms", "duration_ms", "elapsed_ms"),
+    "label": "gold expected expect ground_truth truth true_label targets labels label",
+    "tags": "tags",
+    "seconds": "seconds latency_s duration_s",
+    "milliseconds": "latency_ms duration_ms elapsed_ms",
 }
 """For each part, its usual names in order of preference."""
-REPLY_PARTS = ("response", "answers", "answer", "noul", "choice", "probabilities")
-_OF_A_CALL = frozenset((*REPLY_PARTS, "request"))
-_OBJECTS = ("request", "text", "response", "answers", "probabilities", "usage", "label")
-_NESTED = {column_key(name) for part in _OBJECTS for name in NAMES[part]}
-_PATH_OPTIONS = ("id", "time", "request", "response", "answer", "label", "group")
-_WRAPPERS = ("data", "spans", "calls", "records", "items", "results", "rows", "logs")
+ANSWER_PARTS = ("answer", "noul", "choice", "probabilities")
+REPLY_PARTS = ("response", "answers", *ANSWER_PARTS)
 
 
-@lru_cache(maxsize=1024)
-def _usual_keys(keys: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
-    """Each part that an entry with these keys has, and its key."""
-    # Databases add "_id" beside the user's "id".
-    folded = {column_key(key): key for key in sorted(keys, key=lambda key: not key.startswith("_"))}
-    matches = (
-        (part, [folded[key] for key in map(column_key, names) if key in folded]) for part, names in NAMES.items()
-    )
-    found = {part: keys[0] for part, keys in matches if keys}
-    # Beside a reply, "answer" may be the right one, and must not stand in for a reply that failed.
-    if "response" in found and column_key(found.get("answer", "")) == "answer":
-        del found["answer"]
-    return tuple(found.items())
+def usual_names(*parts: str) -> list[str]:
+    return [name for part in parts for name in NAMES[part].split()]
 
 
-@lru_cache(maxsize=64)
-def _flattened_keys(keys: tuple[str, ...]) -> dict[str, list[str]]:
-    """The steps of each key such as response.answers.team.choice. An option's name may hold dots."""
-    steps = {}
+_NESTED = set(map(column_key, usual_names("request", "text", "usage", "label", "response", "answers", "probabilities")))
+
+
+class _Shape(NamedTuple):
+    """What follows from an entry's keys alone."""
+
+    usual: dict[str, str]
+    """The key of each part that it has under a usual name."""
+    flattened: dict[str, list[str]]
+    """The steps of each key such as response.answers.team.choice."""
+    may_be_span: bool
+
+
+@lru_cache(CACHE_SIZE)
+def _shape(keys: tuple[str, ...], answer_path: str | None = None) -> _Shape:
+    flattened = {}
     for key in keys:
-        parents, mark, option = key.partition("probabilities.")
-        path = [*f"{parents}probabilities".split("."), option] if mark else key.split(".")
+        parents, mark, option = key.partition("probabilities.")  # An option's name may hold dots.
+        steps = [*f"{parents}probabilities".split("."), option] if mark else key.split(".")
         # "output.value" is a span's. An empty cell under "questions" does not say whether an option was offered.
-        if len(path) > 1 and column_key(path[0]) in _NESTED and path[1] not in ("value", "mime_type", "questions"):
-            steps[key] = path
-    return steps
+        if len(steps) > 1 and column_key(steps[0]) in _NESTED and steps[1] not in ("value", "mime_type", "questions"):
+            flattened[key] = steps
+    known, usual = by_column_key((*(steps[0] for steps in flattened.values()), *keys)), {}
+    for part in NAMES:
+        found = [known[name] for name in map(column_key, usual_names(part)) if name in known]
+        # A classifier's answer is often logged as "label", which must not then be read as the right one too.
+        if part == "label" and answer_path:
+            found = [key for key in found if column_key(key) != column_key(split_path(answer_path)[0])]
+        if found:
+            usual[part] = found[0]
+    # Beside a reply, "answer" may be the right one, and must not stand in for a reply that failed.
+    if "response" in usual and column_key(usual.get("answer", "")) == "answer":
+        del usual["answer"]
+    return _Shape(usual, flattened, usual.keys().isdisjoint(REPLY_PARTS) and not SPAN_COLUMNS.isdisjoint(keys))
 
 
-def _unflattened(entry: Entry) -> Entry:
+def _nested(entry: Row, flattened: dict[str, list[str]]) -> Row:
     """The row of a table that was flattened, as by `pandas.json_normalize`, with its parts nested again."""
-    if not (steps := _flattened_keys(tuple(entry))):
-        return entry
-    nested: Entry = {path[0]: None for path in steps.values()} | entry
-    for key, (*parents, last) in steps.items():
+    nested: Row = {steps[0]: None for steps in flattened.values()} | entry
+    for key, (*parents, last) in flattened.items():
         if entry[key] is not None and entry.get(parents[0]) is None:
             node = nested
             for step in parents:
@@ -90,115 +92,102 @@ def _unflattened(entry: Entry) -> Entry:
     return nested
 
 
-def usual_parts(entry: Entry) -> Entry:
-    return {part: entry[key] for part, key in _usual_keys(tuple(entry))}
-
-
-def looks_like_call(entry: Entry) -> bool:
-    return is_batch(entry) or as_span(entry) is not None or not {"response", "answers"}.isdisjoint(usual_parts(entry))
+def looks_like_call(entry: Row) -> bool:
+    shape = _shape(tuple(entry))
+    return shape.may_be_span or "resourceSpans" in entry or bool(shape.usual.keys() & {"response", "answers"})
 
 
 class Layout:
     def __init__(self, settings: Settings) -> None:
-        if settings.response and settings.answer:
-            raise InputError("--response names a whole reply, and --answer a single answer. Give one of them.")
+        self._settings, self._filter = settings, RowFilter(settings.where)
+        if settings.response and (settings.answer or settings.probabilities):
+            raise InputError("--response names a whole reply, so leave out --answer and --probabilities.")
         self._reply = settings.response or settings.answer
         if self._reply and self._reply == settings.label:
             raise InputError(f'"{brief(self._reply)}" cannot be both the model\'s answer and the right one.')
-        self._paths = {name: path for name in _PATH_OPTIONS if (path := getattr(settings, name))}
-        self._lists = {name: paths for name in ("text", "by") if (paths := getattr(settings, name))}
-        named = [*self._paths.items(), *((name, path) for name, paths in self._lists.items() for path in paths)]
-        self._steps = {path: split_path(path) for _, path in named}
-        self.unseen = {path: option for option, path in named}
-        """The paths at which no entry so far had a value, with their options."""
+        self._paths = settings.explicit("id", "time", "request", "response", "answer", "probabilities", "group")
+        if len(settings.listed_options) == 1:
+            self._paths["options"] = settings.options[0]
+        # A named reply or answer stands alone. Named probabilities keep the chosen answer beside them.
+        self._replaced = REPLY_PARTS if self._reply else ("response", "answers") if settings.probabilities else ()
+        self._unseen = {path: option for option, path in (self._paths | settings.explicit("label")).items()}
+        self._unseen |= dict.fromkeys(settings.text, "text") | dict.fromkeys(settings.by, "by")
+        self._has_paths = bool(self._unseen)
         self.other_spans = 0
-        self._example: Entry = {}
+        self._example: Row = {}
+        self._has_selected = False
+        replies = [self._reply or "", settings.probabilities or "", *usual_names(*REPLY_PARTS)]
+        main = filter(None, [*replies, "attributes", "resourceSpans"])
+        self.header_names = HeaderNames(main, [*self._unseen, *usual_names("id", "time", "label")])
 
-    @property
-    def reply_columns(self) -> list[str]:
-        usual = (name for part in REPLY_PARTS for name in NAMES[part])
-        return [self._reply] if self._reply else [*usual, "attributes.output.value", "output.value"]
-
-    def calls_in(self, entry: Entry, *, outer: bool = True) -> Iterator[Entry]:
-        """The parts of each call in an entry, by the keys of `NAMES`, "group" and "by". Most entries hold one."""
-        parts = usual_parts(entry := _unflattened(entry))
-        if _OF_A_CALL.isdisjoint(parts):
-            if outer and (inner := self._inner(entry, parts)) is not None:
-                for each in inner:
-                    yield from self.calls_in(each if type(each) is dict else {}, outer=False)
-                return
-            if (span := as_span(entry)) is not None:
-                if not (is_decision(span) or (self._reply and self._has_root(span, self._reply))):
-                    self.other_spans += 1
-                    return
-                entry, parts = span, span_parts(span)
-        self._example = self._example or entry
-        yield self._with_named(entry, parts) if self._steps else parts
-
-    def _inner(self, entry: Entry, parts: Entry) -> Iterator[Any] | list[Any] | None:
-        """The calls of an entry that only wraps them."""
-        if is_batch(entry):
-            return spans_in(entry)
-        if "id" in parts or "error" in parts or (self._reply and self._has_root(entry, self._reply)):
+    def parts_of(self, entry: Row) -> Row | None:
+        """A call's parts by the keys of `NAMES` and the names of options. None for an entry that is not wanted."""
+        entry, parts, may_be_span = self._usual_parts(entry)
+        if may_be_span and (span := as_span(entry)):
+            if not (is_decision(span) or value_at(span, self._reply)):
+                self.other_spans += 1
+                return None
+            entry, parts = span, span_parts(span)
+        if not self._has_selected:
+            self._has_selected = self._filter.accepts(entry)
+            self._example = entry if self._has_selected else self._example or entry
+        if self._filter.values and not self._filter.accepts(entry):
             return None
-        lists = (entry.get(key) for key in _WRAPPERS)
-        return next((each for each in lists if type(each) is list and each and type(each[0]) is dict), None)
-
-    def _with_named(self, entry: Entry, parts: Entry) -> Entry:
-        if self._reply and "label" in parts:
-            # A classifier's answer is often logged as "label", which must not then be read as the right one too.
-            key = dict(_usual_keys(tuple(entry))).get("label")
-            if key and self._has_root({key: None}, self._reply):
-                parts["label"] = usual_parts({name: entry[name] for name in entry if name != key}).get("label")
-        for part, path in self._paths.items():
-            value = self._at(entry, path)
-            if part in ("response", "answer"):
-                parts = {key: value for key, value in parts.items() if key not in REPLY_PARTS}
-                # An entry with no trace of the path is of another kind, and no failed call.
-                if value is None and not self._has_root(entry, path):
-                    continue
-            parts[part] = value
-        if paths := self._lists.get("text"):
-            # A label inside the text would give the answer away in a replay.
-            unlabelled = without(entry, self._steps[self._paths["label"]]) if "label" in self._paths else entry
-            texts = {path: self._at(unlabelled, path) for path in paths}
-            known = any(text is not None for text in texts.values())
-            parts["named text"] = None if not known else texts if len(paths) > 1 else texts[paths[0]]
-        if paths := self._lists.get("by"):
-            parts["by"] = [self._at(entry, path) for path in paths]
+        if self._has_paths:
+            for part in self._replaced:
+                parts.pop(part, None)
+            for part, path in self._paths.items():
+                value = self._at(entry, path)
+                if value is not None or path in entry or part not in REPLY_PARTS:
+                    parts[part] = value
+            if self._settings.by:
+                parts["by"] = {path: self._at(entry, path) for path in self._settings.by}
+            parts |= self._named_label_and_text(entry)
+        # Without a request, these are the fields of one.
+        if "questions" in parts and "request" not in parts and type(parts.get("input")) is not dict:
+            parts["request"] = entry
         return parts
 
-    def _has_root(self, entry: Entry, path: str) -> bool:
-        return not {column_key(path), column_key(self._steps[path][0])}.isdisjoint(map(column_key, entry))
+    def label_parts(self, row: Row) -> Row:
+        """The same for a row of a file of labels."""
+        row, parts, _ = self._usual_parts(row, is_log=False)
+        return parts | self._named_label_and_text(row)
 
-    def _at(self, entry: Entry, path: str) -> Any:
-        value = entry[path] if path in entry else follow(entry, self._steps[path])
-        if self.unseen and value is not None:
-            self.unseen.pop(path, None)
+    def _usual_parts(self, entry: Row, is_log: bool = True) -> tuple[Row, Row, bool]:
+        usual, flattened, may_be_span = _shape(tuple(entry), self._reply if is_log else None)
+        entry = _nested(entry, flattened) if flattened else entry
+        return entry, {part: entry[key] for part, key in usual.items()}, may_be_span
+
+    def _named_label_and_text(self, entry: Row) -> Row:
+        parts, label, paths = {}, self._settings.label, self._settings.text
+        if label:
+            parts["label"] = self._at(entry, label)
+        if label and paths:
+            entry = without(entry, split_path(label))  # It would give the answer away in a replay.
+        texts = {path: self._at(entry, path) for path in paths}
+        if any(text is not None for text in texts.values()):
+            parts["named text"] = texts if len(texts) > 1 else texts[paths[0]]
+        return parts
+
+    def _at(self, entry: Row, path: str) -> Any:
+        value = value_at(entry, path)
+        if value is None and path.endswith("*"):
+            prefix = path[:-1]
+            cells = {key.removeprefix(prefix): cell for key, cell in entry.items() if key.startswith(prefix)}
+            value = {name: cell for name, cell in cells.items() if cell is not None} or None
+        if value is not None:
+            self._unseen.pop(path, None)
         return value
 
-    def check_paths(self, log: str, elsewhere: tuple[str, ...] = ()) -> None:
-        """Refuse a path at which nothing was, unless it is among those that another file had."""
-        for path, option in self.unseen.items():
-            if path not in elsewhere and self._example:
-                hint = suggest(path, self._known_paths())
-                raise InputError(
-                    f'{log} has nothing at "{brief(path)}", which {flag(option)} names.{hint}{self.listing}'
-                )
+    def check_paths(self, log: str) -> None:
+        """After the last entry: refuse a path at which nothing was."""
+        if self._example and not self._has_selected:
+            raise InputError(f"{log} has no row with {brief(' and '.join(self._settings.where))}. {self.listing}")
+        if self._example and self._unseen:
+            path, option = next(iter(self._unseen.items()))
+            raise InputError(f'{log} has nothing at "{brief(path)}", which {flag(option)} names. {self.listing}')
 
     @property
     def listing(self) -> str:
         """What the first entry holds, for a message."""
-        if not self._example:
-            return ""
-        paths = self._known_paths()
-        parents = {
-            option: next((path.removesuffix(end) for path in paths if path.endswith(end)), None)
-            for option, end in (("request", ".state"), ("response", ".answers"))
-        }
-        guess = [*flags({name: path for name, path in parents.items() if name not in self._paths})]
-        advice = f" Try: {shell_line(*guess)}\n" if guess and not self._reply and parents["response"] else " "
-        return f"{advice}Its first entry has: {brief(', '.join(paths), 400)}"
-
-    def _known_paths(self) -> list[str]:
-        return list({path: None for key, value in self._example.items() for path, _ in leaves(key, value, 2)})
+        return listing(self._example, not self._settings.no_text) if self._example else ""

@@ -1,12 +1,12 @@
 """A saved run as a suite, so that its requests can be sent again."""
 
 import math
-from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief, flag
 from jevoss.items import Item, Source, Suite
+from jevoss.logs.calls import read_time
 from jevoss.logs.questions import is_inferred
 from jevoss.logs.usual_wording import usual_calls
 from jevoss.runs.log import Run
@@ -35,11 +35,7 @@ def replayed_suite(run: Run, source: Source, how: Sampling, *, only_labelled: bo
         items, warnings = [items[at] for at in kept], (*warnings, *left_out)
     if only_labelled and not (items := [item for item in items if item.gold]):
         raise InputError(f"The items of {run.path} have no labels. Add some with `jevoss label`.")
-    how = how._replace(skip=source.skip or 0)
-    while (drawn := sample(items, how)) is None:
-        how = how._replace(reach=16 * how.reach)
-    if not drawn.items:
-        raise InputError(f"No item is left after skipping {how.skip:,}: {run.path} has {len(items):,}.")
+    drawn = sample(lambda: items, how, source.skip)
     about = replace(
         header.suite,
         size=len(items),
@@ -66,10 +62,9 @@ def _moment(option: str, text: str | None, default: float) -> float:
     if text is None:
         return default
     try:
-        time = datetime.fromisoformat(text)
+        return read_time(text)
     except ValueError:
         raise InputError(f'{flag(option)} needs a time such as 2026-01-31T14:05, not "{brief(text)}".') from None
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 def _with_requests(run: Run) -> tuple[list[Item], tuple[str, ...]]:
@@ -81,7 +76,7 @@ def _with_requests(run: Run) -> tuple[list[Item], tuple[str, ...]]:
     if not with_state:
         raise InputError(
             f"{run.path} holds no states, so there is nothing to send. Import the log again, and say where the text is "
-            "with --request or --text, or join it by id with --labels."
+            "with --request or --text, or join it by id with --labels. A request with media is never sent."
         )
     if not (items := [item for item in with_state if not any(map(is_inferred, item.questions.values()))]):
         raise InputError(
@@ -89,4 +84,4 @@ def _with_requests(run: Run) -> tuple[list[Item], tuple[str, ...]]:
             "them with --questions."
         )
     lacking = len(run.items) - len(items)
-    return items, (f"{lacking:,} of {len(run.items):,} logged calls are left out, as the log lacks their request.",)
+    return items, (f"{lacking:,} of {len(run.items):,} logged calls are left out, as they cannot be sent again.",)

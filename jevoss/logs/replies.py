@@ -2,127 +2,100 @@
 
 import re
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
+
+import msgspec
 
 from jevoss.backends.base import Cause
 from jevoss.backends.calls import Failure
-from jevoss.logs.entries import Entry, decoded
-from jevoss.logs.layout import REPLY_PARTS
-from jevoss.logs.problems import BrokenLineError
-from jevoss.protocol.types import ACTION, FLAGS, LABEL_ONLY, LEVEL, OTHER_MODELS
-from jevoss.suites.tables.cells import as_structure
+from jevoss.logs.entries import BrokenLineError
+from jevoss.logs.layout import ANSWER_PARTS
+from jevoss.protocol.types import ACTION, FLAGS, LABEL_ONLY, LEVEL, OTHER_MODELS, UNKNOWN_COUNTS
+from jevoss.suites.tables.cells import as_structure, as_text, is_blank, label_key
+from jevoss.suites.tables.paths import Row
+from jevoss.suites.tables.table import filled
 
 HIDDEN = "__REDACTED__"
 """What OpenInference writes in place of a request or a reply."""
-HID_THE_REPLY = "the tracer hid the reply"
 LONE = ""
 """The id of an answer that was logged without one."""
 
-_ENVELOPES = ("body", "json", "result", "data")
-_ANSWER_VALUES = frozenset(("noul", "choice", "score", "probabilities"))
-_ANSWER_KEYS = _ANSWER_VALUES | {"type"}
+_ANSWER_KEYS = frozenset(("type", "noul", "choice", "score", "probabilities"))
 _KEPT_OF_ANSWER = _ANSWER_KEYS | {"confidence", "legend", "reason", "x_label_mass", "x_noul", ACTION, LABEL_ONLY, LEVEL}
-_COUNT = frozenset([int])
-_ALSO_KEPT = ("truncated", FLAGS, OTHER_MODELS)
 _STATUS = re.compile(r"(?:^|HTTP\S* |[Ss]tatus\W{1,4}|[Cc]ode\W{1,4}|: |Error ['(]?)([45][0-9]{2})\b(?![.:][0-9])")
 _EXCEPTION = re.compile(r"\b[A-Z][A-Za-z]{2,40}(?:Error|Exception|Timeout)\b")
 _CAUSES: dict[int, Cause] = {401: "denied", 402: "denied", 403: "denied", 408: "timeout", 429: "limited"}
 _CAUSES |= {503: "overloaded", 504: "timeout", 529: "overloaded"}
 _NO_ERROR = ("", "none", "null", "false", "0", "ok")
-_NO_REPLY = Failure("broken", "no reply in the log")
+_NUMBERS = frozenset((int, float))
 
 
-def structure(value: Any) -> Any:
-    """JSON text as its value. Text that starts as an object and is none is a fault."""
-    if type(value) is not str or not value.lstrip().startswith("{"):
-        return value
-    try:
-        return decoded(value)
-    except BrokenLineError:
-        if type(printed := as_structure(value)) is dict:
-            return printed
-        raise
+def outcome_of(parts: Row, options: list[str], was_asked: bool) -> Row | Failure:
+    """A failure, or a reply whose "answers" are wire answers or bare ones. Raises `BrokenLineError`.
 
-
-def unwrapped(value: Any, *wanted: str) -> Any:
-    """The object with one of the `wanted` keys inside the record of an HTTP message, or else `value`."""
-    inner = value = structure(value)
-    for _ in range(3):
-        if type(inner) is not dict:
-            break
-        if any(key in inner for key in wanted):
-            return inner
-        inner = structure(next((inner[key] for key in _ENVELOPES if key in inner), None))
-    return value
-
-
-def reply_in(parts: Entry) -> Entry | Failure:
-    """A reply has "answers", each a wire answer or a bare value. Raises `BrokenLineError`."""
-    response = parts.get("response")
-    if type(response) is not dict or "answers" not in response:
-        try:
-            response = unwrapped(response, "answers")
-        except BrokenLineError as error:
-            return _failure(parts, None, f"in the reply, {error}")
+    A bare answer is a label or a number, or a list of a label and its probability.
+    """
+    response = as_structure(parts.get("response"))
     body = response if type(response) is dict else {}
-    if type(answers := body.get("answers")) is not dict:
-        answers = _answers_beside(parts, body)
+    answers = body.get("answers") or as_structure(parts.get("answers"))
+    if type(answers) is dict and answers:
+        answers = {name: _cleaned(answer) for name, answer in answers.items()}
+    else:
+        answer = _lone_answer(parts | body | {"answer": parts.get("answer")}, options)
+        if answer is None:
+            return _failure(parts, response) or _silence(parts, response, was_asked)
         # Applications log a default in place of the answer that they did not get.
-        if answers and LONE in answers and (failure := _named_failure(parts, None)):
+        if (parts.get("error") or parts.get("status")) and (failure := _failure(parts, None)):
             return failure
-    if not answers:
-        if response == HIDDEN:
-            raise BrokenLineError(HID_THE_REPLY)
-        return _failure(parts, response, "no reply" if response is None else 'the reply has no "answers"')
-    reply: Entry = {"answers": answers}
-    if type(model := body.get("model") or parts.get("model")) is str:
+        answers = {LONE: answer}
+    reply = {key: body[key] for key in ("truncated", FLAGS, OTHER_MODELS) if key in body}
+    reply["answers"] = answers
+    model, usage = body.get("model") or parts.get("model"), body.get("usage") or as_structure(parts.get("usage"))
+    if type(model) is str:
         reply["model"] = model
-    if type(usage := body.get("usage") or as_structure(parts.get("usage"))) is dict:
-        reply["usage"] = usage if _COUNT.issuperset(map(type, usage.values())) else _figures(usage)
-        if "x_unknown" in usage and type(unknown := usage["x_unknown"]) is list:
-            reply["usage"] = {key: value for key, value in reply["usage"].items() if key not in unknown}
-    if len(body) > len(reply):
-        reply |= {key: body[key] for key in _ALSO_KEPT if key in body}
+    if type(usage) is dict:
+        reply["usage"] = usage if {int}.issuperset(map(type, usage.values())) else _counts(usage)
     return reply
 
 
-def _answers_beside(parts: Entry, body: Entry) -> Entry | None:
-    """The answers of an entry that holds no whole reply."""
-    if type(answers := structure(parts.get("answers"))) is dict:
-        return answers
-    if body and all(type(answer) is dict and not _ANSWER_VALUES.isdisjoint(answer) for answer in body.values()):
-        return body
-    answer = structure(parts.get("answer"))
-    for source in (parts, body):
-        if (noul := source.get("noul")) is not None:
-            return {LONE: noul}
-        if lone := {key: structure(source[key]) for key in ("choice", "probabilities") if source.get(key) is not None}:
-            is_option = type(answer) is str and type(shares := lone.get("probabilities")) is dict and answer in shares
-            return {LONE: {"choice": answer} | lone if is_option else lone}
-    if type(answer) is list or (type(answer) is dict and "label" in answer):
+def _lone_answer(parts: Row, options: list[str]) -> Any:
+    """That of an entry which holds no whole reply, or None."""
+    said = next((as_structure(parts[part]) for part in ANSWER_PARTS[:3] if not is_blank(parts.get(part))), None)
+    shares = _number(as_structure(parts.get("probabilities")))
+    if isinstance(said, list) or (isinstance(said, dict) and "label" in said):
         raise BrokenLineError("the answer is not a label, a probability or an object of probabilities")
-    return None if answer is None else {LONE: answer}
+    if type(shares) is list:
+        names = as_structure(parts.get("options", options))
+        if type(names) is not list or len(names) != len(shares):
+            raise BrokenLineError("--options must list an option for each probability, or give the path of such a list")
+        shares = {as_text(name, "an option"): share for name, share in zip(names, shares, strict=True)}
+    if is_blank(shares) or isinstance(said, dict):
+        return _cleaned(said)
+    if type(shares) is not dict:
+        if said is None:
+            raise BrokenLineError("a single probability needs the chosen answer, which --answer names")
+        return [said, shares]
+    if said is None:
+        return _cleaned({"probabilities": shares})
+    chosen = as_text(said, "an answer")
+    if chosen not in shares:
+        chosen = next((option for option in shares if label_key(option) == label_key(chosen)), chosen)
+    return _cleaned({"choice": chosen, "probabilities": shares})
 
 
-def is_wire_answer(value: Any) -> bool:
-    """Whether `as_answer` would change nothing, judged quickly."""
-    if type(value) is not dict or "type" not in value or not value.keys() <= _KEPT_OF_ANSWER:
-        return False
-    shares = value.get("probabilities")
-    first = next(iter(shares.values()), None) if type(shares) is dict else value.get("noul", value.get("score"))
-    return type(first) is not str
-
-
-def as_answer(value: Any) -> Any:
+def _cleaned(answer: Any) -> Any:
     """An object as a wire answer, with only the fields that are read. A label or a number stays."""
-    if type(value) is not dict:
-        return None if type(value) is list else value
-    if _ANSWER_KEYS.isdisjoint(value):
-        shares = {option: _number(share) for option, share in value.items()}
-        return {"probabilities": shares} if shares and {int, float}.issuperset(map(type, shares.values())) else {}
-    answer = {key: part for key, part in value.items() if key in _KEPT_OF_ANSWER}
-    answer |= {key: _number(answer[key]) for key in ("noul", "score") if key in answer}
-    if type(stated := answer.get("probabilities")) is dict:
+    if type(answer) is not dict:
+        return None if type(answer) is list else answer
+    if _ANSWER_KEYS.isdisjoint(answer):
+        shares = {option: _number(share) for option, share in answer.items()}
+        return {"probabilities": shares} if _NUMBERS.issuperset(map(type, shares.values())) else {}
+    answer = {key: part for key, part in answer.items() if key in _KEPT_OF_ANSWER}
+    for key in answer.keys() & {"noul", "score"}:
+        answer[key] = _number(answer[key])
+    stated = answer.get("probabilities")
+    if type(stated) is dict and not _NUMBERS.issuperset(map(type, stated.values())):
         answer["probabilities"] = {option: _number(share) for option, share in stated.items()}
     if LABEL_ONLY in answer:
         answer[LABEL_ONLY] = str(answer[LABEL_ONLY]).lower() == "true"
@@ -136,42 +109,69 @@ def _number(value: Any) -> Any:
     return value
 
 
-def _figures(usage: Entry) -> Entry:
-    """Those values that are numbers. A table writes a count as text, or as a decimal."""
-    values = {key: _number(value) for key, value in usage.items()}
-    values = {key: value for key, value in values.items() if type(value) in (int, float, bool)}
-    return values | {key: int(value) for key, value in values.items() if type(value) is float and value.is_integer()}
+def _counts(usage: Row) -> Row:
+    """Those values that are known numbers. A table writes a count as text, or as a decimal."""
+    values = {key: _number(value) for key, value in usage.items() if f"'{key}'" not in str(usage.get(UNKNOWN_COUNTS))}
+    return {key: int(x) if x % 1 == 0 else x for key, x in values.items() if type(x) in _NUMBERS}
 
 
-def _errors(parts: Entry, response: Any) -> list[Any]:
-    body = response if type(response) is dict else {}
-    errors = [parts.get("error"), *(body.get(key) for key in ("error", "errors", "detail", "message"))]
-    return [error for error in errors if error and str(error).strip().lower() not in _NO_ERROR]
-
-
-def _named_failure(parts: Entry, response: Any) -> Failure | None:
+def _failure(parts: Row, response: Any) -> Failure | None:
     """An error's text can quote a key or a state, so only its status or its type is kept."""
-    if response is None and not (parts.get("error") or parts.get("status")):
-        return None
     body = response if type(response) is dict else {}
-    statuses = (parts.get("status"), body.get("status"), body.get("status_code"))
-    text = " ".join(str(error)[:1000] for error in [*_errors(parts, response), *[response] * (type(response) is str)])
-    codes = [code for each in statuses for code in re.findall(r"^([45][0-9]{2})\b", str(each))] + _STATUS.findall(text)
-    if codes:
-        code = int(codes[0])
-        return Failure(_CAUSES.get(code, "rejected" if code < 500 else "broken"), f"HTTP {code}")
-    if re.search(r"time(?:d)?[ _-]?out", text, re.I):
+    given = [parts.get("error"), *map(body.get, ("error", "errors", "detail", "message"))]
+    errors = [str(error)[:1000] for error in given if error and str(error).strip().lower() not in _NO_ERROR]
+    statuses = [str(status) for status in (parts.get("status"), body.get("status"), body.get("status_code"))]
+    text = " ".join([*errors, response[:1000] if type(response) is str and response[:1] != "{" else ""])
+    if codes := [int(code) for each in (*statuses, text) for code in _STATUS.findall(each)]:
+        return Failure(_CAUSES.get(codes[0], "rejected" if codes[0] < 500 else "broken"), f"HTTP {codes[0]}")
+    if re.search(r"timed?[ _-]?out", text, re.IGNORECASE):
         return Failure("timeout", "a timeout")
-    return Failure("broken", match[0]) if (match := _EXCEPTION.search(text)) else None
+    if exception := _EXCEPTION.search(text):
+        return Failure("broken", exception[0])
+    return Failure("broken", "an error") if errors or statuses[0].lower() in ("error", "failed", "failure") else None
 
 
-def _failure(parts: Entry, response: Any, otherwise: str) -> Failure:
-    if failure := _named_failure(parts, response):
-        return failure
-    if _errors(parts, response) or str(parts.get("status")).lower() in ("error", "failed", "failure"):
-        return Failure("broken", "an error")
-    was_asked = any(part in parts for part in REPLY_PARTS) or parts.get("request") is not None
-    is_empty = response in ({}, "") or (type(response) is dict and "answers" in response)
-    if was_asked and (otherwise == "no reply" or is_empty):
-        return _NO_REPLY
-    raise BrokenLineError(otherwise)
+def _silence(parts: Row, response: Any, was_asked: bool) -> Failure:
+    """An entry with neither an answer nor an error is a failed call only if it shows that a decision was asked for."""
+    if response == HIDDEN:
+        raise BrokenLineError("the tracer hid the reply (hide_outputs)")
+    if type(response) is str and response.startswith("{"):
+        raise BrokenLineError("the reply is not valid JSON")
+    has_empty_answers = type(response) is dict and "answers" in response
+    if response and not has_empty_answers:
+        raise BrokenLineError('the reply has no "answers"')
+    # A flat table has an empty cell for the answer, beside other parts of the call. A footer has only one of those.
+    is_flat = not parts.keys().isdisjoint(ANSWER_PARTS) and len(filled(parts.values())) > 1
+    if not (was_asked or has_empty_answers or is_flat):
+        raise BrokenLineError("no request and no reply; --where leaves out other rows")
+    return Failure("broken", "no reply in the log")
+
+
+def from_openai(request: Row, response: Any) -> tuple[Row, Any]:
+    """A call to OpenAI's Decisions API, which lists its questions and its answers, in the wire format."""
+    from jevoss.backends.openai_decisions import _answer, _Decision
+
+    try:
+        listed = {each["name"]: each for each in request.get("questions", ())}
+        questions = {name: _openai_question(each) for name, each in listed.items()}
+        if type(response) is dict and type(response.get("answers")) is list:
+            answers, given = {}, msgspec.convert(response, _Decision).answers
+            # An answer's name is optional. Order identifies it only when none is missing.
+            for answer, name in zip(given, questions if len(given) == len(questions) else repeat(""), strict=False):
+                name = answer.name or name
+                answers[name] = _answer(answer, questions.get(name, {"type": "choice"}))
+            response = response | {"answers": answers}
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise BrokenLineError("its questions or answers are a list, but not that of OpenAI's Decisions API") from None
+    # An input that is no text is a list of messages, which may hold images.
+    state = request.get("input")
+    return {"state": state, "questions": questions, "images": type(state) is list}, response
+
+
+def _openai_question(listed: Row) -> Any:
+    question = {"type": listed["type"], "instructions": listed["instructions"]}
+    if listed["type"] == "choice":
+        return question | {"criteria": {str(each["value"]): each.get("description") for each in listed["choices"]}}
+    if listed["type"] == "score":
+        return question | {"criteria": [each["label"] for each in listed["levels"]]}
+    return question | {"type": "noul"}

@@ -45,6 +45,9 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
             remembered="data",
         ),
     ] = ()
+    where: Annotated[
+        tuple[str, ...], _shared("PATH=VALUE", "Use only the rows with this value. Repeatable.", parse=texts)
+    ] = ()
     options: Annotated[
         tuple[str, ...],
         _shared(
@@ -88,3 +91,8 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
             int,
         ),
     ] = None
+
+    @property
+    def listed_options(self) -> list[str]:
+        """`options`, which Python may also give as one text with commas."""
+        return self.options[0].split(",") if len(self.options) == 1 else list(self.options)

@@ -35,15 +35,20 @@ def data_dir_of(source: Source) -> str | None:
     return os.path.realpath(folder) if folder else None
 
 
-def github_cache(repository: str, revision: str, path: str) -> Path:
-    """Where a downloaded file is kept."""
+def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
-    return user_cache_path("jevoss") / "github" / repository / revision / path
+    return user_cache_path("jevoss")
+
+
+def github_cache(repository: str, revision: str, path: str) -> Path:
+    """Where a downloaded file is kept."""
+    return cache_folder() / "github" / repository / revision / path
 
 
 def _suite_files(source: Source) -> Iterator[Path]:
-    yield (path := builtin_manifests().get(source.name) or Path(source.name))
+    path = builtin_manifests().get(source.name) or Path(source.name)
+    yield path
     if path.suffix.lower() != ".toml":
         return
     # The manifest is not checked, so that one with a fault elsewhere still protects its data.

@@ -1,7 +1,8 @@
 """Manifests: where a suite's rows are, and how they become items. A bare data file gets one from its options."""
 
+import re
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -9,18 +10,17 @@ from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Source
-from jevoss.protocol import Content, Kind, Request, check_questions
-from jevoss.suites.request import current_form
+from jevoss.protocol import Content, Kind, Request
 from jevoss.suites.tables.cells import language
 from jevoss.text import read_toml
 
 DEFAULT_QUESTION = "answer"
 _COLUMN_OPTIONS = ("text", "label", "id", "group", "by")
+_Names = str | tuple[str, ...]
 _KEPT_BY_A_REQUEST = ("label", "label_map", "harmless_answer", "skip_probes")
-_Shape = TypeVar("_Shape", bound=Struct)
 
 
-class Origin(Struct, frozen=True):
+class Origin(Struct, frozen=True, forbid_unknown_fields=True):
     """The `[source]` table: one of `file`, `hub` and `github`."""
 
     file: str | None = None
@@ -36,23 +36,23 @@ class Origin(Struct, frozen=True):
     skip_empty: bool | None = None
 
 
-class Columns(Struct, frozen=True):
+class Columns(Struct, frozen=True, forbid_unknown_fields=True):
     """The `[columns]` table. A column that is not named here is looked for under its usual name."""
 
-    text: str | tuple[str, ...] = ()
+    text: _Names = ()
     id: str | None = None
     lang: str | None = None
-    tags: str | tuple[str, ...] = ()
+    tags: _Names = ()
     group: str | None = None
-    by: str | tuple[str, ...] = ()
+    by: _Names = ()
     label: str | None = None
     question: str | None = None
     questions: str | None = None
     targets: str | None = None
-    json: str | tuple[str, ...] = ()
+    json: _Names = ()
 
 
-class QuestionSpec(Struct, frozen=True):
+class QuestionSpec(Struct, frozen=True, forbid_unknown_fields=True):
     """One `[questions.ID]` table: a question, with where its labels and its per-row parts are."""
 
     type: Kind | None = None
@@ -62,12 +62,16 @@ class QuestionSpec(Struct, frozen=True):
     label_map: dict[str, str | int | bool] = {}
     paraphrases: list[Content] = []
     instructions_from: str | None = None
-    criteria_from: str | tuple[str, ...] = ()
+    criteria_from: _Names = ()
     harmless_answer: str | int | bool | None = None
-    skip_probes: str | tuple[str, ...] = ()
+    skip_probes: _Names = ()
+
+    def __post_init__(self) -> None:
+        if self.criteria_from and (self.criteria is not None or self.type == "noul"):
+            raise ValueError('"criteria_from" goes with neither "criteria" nor a noul')
 
 
-class Manifest(Struct, frozen=True):
+class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
     """A whole manifest. `description` and `kinds` serve only the list of built-in suites."""
 
     source: Origin = Origin()
@@ -81,14 +85,14 @@ class Manifest(Struct, frozen=True):
     abstain: bool = False
     harmless_answer: dict[str, str | int | bool] = {}
     """By question id, for rows that bring their questions."""
-    skip_probes: str | tuple[str, ...] = ()
+    skip_probes: _Names = ()
     score_labels: Literal["name", "index"] | None = None
     licence: str | None = None
     credit: str | None = None
     labels_by: str | None = None
 
 
-def names(value: str | tuple[str, ...]) -> tuple[str, ...]:
+def several(value: _Names) -> tuple[str, ...]:
     """A key that takes one name or several, as several."""
     return (value,) if isinstance(value, str) else value
 
@@ -97,14 +101,13 @@ def read_manifest(path: Path) -> Manifest:
     """A checked manifest, whose `file` is no longer relative to it."""
     data = read_toml(path)
     try:
-        _convert(data.get("source", {}), Origin, "[source]")
-        _convert(data.get("columns", {}), Columns, "[columns]")
-        if isinstance(questions := data.get("questions"), dict):
-            for name, spec in questions.items():
-                _check_spec(name, _convert(spec, QuestionSpec, f"[questions.{brief(name)}]"))
-        manifest = _convert(data, Manifest, "the manifest")
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        # Through JSON, so that what TOML reads as a date is text again.
+        manifest = msgspec.json.decode(msgspec.json.encode(data), type=Manifest)
+    except (ValueError, RecursionError) as error:
+        unknown = re.search("unknown field `(.*?)`", str(error))
+        keys = [key for shape in (Manifest, Origin, Columns, QuestionSpec) for key in shape.__struct_fields__]
+        hint = suggest(unknown[1], set(keys) - {unknown[1]}) if unknown else ""
+        raise InputError(f"{path}: {brief(str(error).replace('$.', ''), 300)}.{hint}") from None
     origin = manifest.source
     if sum(map(bool, (origin.file, origin.hub, origin.github))) != 1:
         raise InputError(f'{path}: [source] needs exactly one of "file", "hub" and "github"')
@@ -115,39 +118,12 @@ def read_manifest(path: Path) -> Manifest:
     return replace(manifest, source=origin, name=manifest.name or path.stem, language=language(manifest.language or ""))
 
 
-def _convert(table: object, shape: type[_Shape], what: str) -> _Shape:
-    for key in table if isinstance(table, dict) else ():
-        if key not in (known := shape.__struct_fields__):
-            hint = suggest(key, known) or f" Its keys are: {', '.join(known)}."
-            raise InputError(f'{what} has an unknown key "{brief(key)}".{hint}')
-    try:
-        # Through JSON, so that what TOML reads as a date is text again.
-        return msgspec.json.decode(msgspec.json.encode(table), type=shape)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"in {what}: {brief(str(error).replace('$.', ''), 300)}") from None
-
-
-def _check_spec(name: str, spec: QuestionSpec) -> None:
-    """Check a question before anything is downloaded, with stand-ins for the parts that come from the rows."""
-    kind, criteria = spec.type or "choice", spec.criteria
-    if spec.criteria_from and (criteria is not None or kind == "noul"):
-        raise InputError(f'[questions.{brief(name)}]: "criteria_from" goes with neither "criteria" nor a noul')
-    if kind == "choice" and not isinstance(criteria, dict):
-        criteria = {"option": None}
-    elif spec.criteria_from:
-        criteria = ["level"]
-    instructions = spec.instructions or spec.instructions_from
-    check_questions(current_form({name: {"type": kind, "instructions": instructions, "criteria": criteria}}))
-
-
 def with_options(manifest: Manifest, source: Source, request: Request | None) -> Manifest:
     """The manifest with the user's options in place of its settings. `request` is what `--questions` named."""
     try:
-        msgspec.json.encode((source.question, source.text, source.label, source.options, source.group, source.by))
+        msgspec.json.encode(replace(source, name=""))
     except UnicodeError:
         raise InputError("the question, an option or a column's name holds bytes that are not text") from None
-    if source.score_labels not in (None, "name", "index"):
-        raise InputError(f'--score-labels takes "name" or "index", not "{brief(source.score_labels)}"')
     origin, columns = manifest.source, manifest.columns
     manifest = replace(
         manifest,
@@ -155,13 +131,12 @@ def with_options(manifest: Manifest, source: Source, request: Request | None) ->
         source=replace(origin, encoding=source.encoding or origin.encoding, sheet=source.sheet or origin.sheet),
         columns=replace(columns, **{name: value for name in _COLUMN_OPTIONS if (value := getattr(source, name))}),
     )
-    given = " and ".join(["--question"] * (source.question is not None) + ["--options"] * bool(source.options))
-    if request is not None:
-        if given:
-            raise InputError(f"--questions gives the wording and the options, so leave out {given}")
+    if source.question is not None or source.options:
+        if request is not None:
+            raise InputError("--questions gives the wording and the options, so leave out --question and --options")
+        manifest = _with_question(manifest, source)
+    elif request is not None:
         manifest = _with_request(manifest, request)
-    elif given:
-        manifest = _with_question(manifest, source, given)
     if source.label and len(manifest.questions) == 1:
         ((name, spec),) = manifest.questions.items()
         manifest = replace(manifest, questions={name: replace(spec, label=source.label)})
@@ -180,11 +155,9 @@ def _with_request(manifest: Manifest, request: Request) -> Manifest:
     return replace(manifest, questions=specs, language=lang, abstain=abstain)
 
 
-def _with_question(manifest: Manifest, source: Source, given: str) -> Manifest:
+def _with_question(manifest: Manifest, source: Source) -> Manifest:
     if len(manifest.questions) > 1:
-        raise InputError(
-            f"{source.name} asks several questions, and only a request can replace those. Leave out {given}."
-        )
+        raise InputError(f"{source.name} asks several questions, which only --questions can replace.")
     if not (manifest.questions or source.question):
         raise InputError('--options needs the question that they answer. Add: --question "…"')
     name, spec = next(iter(manifest.questions.items()), (DEFAULT_QUESTION, QuestionSpec()))
@@ -192,8 +165,7 @@ def _with_question(manifest: Manifest, source: Source, given: str) -> Manifest:
         if not source.question.strip():
             raise InputError("--question is empty")
         spec = replace(spec, instructions=source.question, instructions_from=None, paraphrases=[])
-    if options := source.options:
-        if len(options) == 1:
-            options = tuple(options[0].split(","))
-        spec = replace(spec, type="score" if spec.type == "score" else None, criteria=list(options), criteria_from=())
+    if source.options:
+        kind = "score" if spec.type == "score" else None
+        spec = replace(spec, type=kind, criteria=source.listed_options, criteria_from=())
     return replace(manifest, questions={name: spec})

@@ -1,323 +1,332 @@
-"""Rows of which a manifest's questions are asked: each question's options, wording and label."""
+"""What each row is asked, and its labels: the questions of a manifest, or those that the row brings."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection
+from difflib import get_close_matches
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, NamedTuple
 
-from msgspec.structs import replace
+import msgspec
 
 from jevoss.errors import InputError, brief
-from jevoss.items import Gold, Item
-from jevoss.protocol import MAX_OPTIONS, NOUL_LABELS, Content, Question, check_questions
-from jevoss.suites.advice import text_candidates
-from jevoss.suites.itemfile import ItemRows, questions_column
-from jevoss.suites.labels import LABEL_FIELDS, YES_NO, is_gold_object, needs_abstain, split_gold
-from jevoss.suites.manifest import DEFAULT_QUESTION, Manifest, names
-from jevoss.suites.options import infer_options
-from jevoss.suites.reader import MAX_SHARED, IncompleteRowError, ProbeRules, check_paraphrases
-from jevoss.suites.request import current_form
-from jevoss.suites.rows import LABEL_NAMES, RowReader
-from jevoss.suites.tables.cells import as_structure, as_text, column_key, fold, is_blank, label_key
-from jevoss.suites.tables.notes import Fix, FixableError
-from jevoss.suites.tables.paths import follow
-from jevoss.suites.tables.table import PREVIEW_ROWS, Key, Row, Table, root
+from jevoss.items import Gold
+from jevoss.protocol import MAX_OPTIONS, NOUL_LABELS, UNKNOWN, Content, Question, check_content, labels
+from jevoss.suites.labels import (
+    LABEL_FIELDS,
+    YES_NO,
+    LabelReader,
+    by_question,
+    is_by_question,
+    label_for,
+    options_in_use,
+    split_gold,
+)
+from jevoss.suites.manifest import DEFAULT_QUESTION, Manifest, QuestionSpec, several
+from jevoss.suites.request import checked_questions
+from jevoss.suites.tables.cells import as_structure, as_text, fold, is_blank, label_key
+from jevoss.suites.tables.paths import Row, value_at
+from jevoss.suites.tables.table import Table
 
-_Labelled = tuple[dict[str, Gold], bool, ProbeRules]
-
-
-def row_reader(table: Table, manifest: Manifest) -> RowReader:
-    """The reader for this table: its rows answer the manifest's questions, or else bring theirs."""
-    column, columns = questions_column(table, manifest), manifest.columns
-    taken = [*names(columns.text), columns.label, *manifest.questions, *(q.label for q in manifest.questions.values())]
-    # Only items have a group by default. In a plain table, a column of that name more often holds a team.
-    if column and not columns.group and table.find("group") and "group" not in map(column_key, filter(None, taken)):
-        manifest = replace(manifest, columns=replace(columns, group="group"))
-    if manifest.questions:
-        return AskedRows(table, manifest)
-    if column:
-        return ItemRows(table, manifest, *column)
-    problem = f"{table.notes.name} has no questions in a form that jevoss reads. {table.listing()}"
-    per_row = _per_row_columns(table, names(manifest.columns.text))
-    if per_row:
-        problem += f"\n{_per_row_hint(per_row)}"
-    elif manifest.columns.text or table.find("text") or table.find("state"):
-        problem += "\nTo ask the questions of a request, add: --questions FILE"
-    fixes = [] if "instructions_from" in per_row else [{"question": "…"}]
-    raise FixableError(problem, {"To ask one question of every row, with your wording in place of the dots": fixes})
+_WIRE_FIELDS = tuple(Question.__annotations__)
+_ITEM_KEYS = ("abstain", "paraphrases", "harmless_answer", "skip_probes")
 
 
-def _per_row_columns(table: Table, text: Sequence[str]) -> dict[str, str]:
-    """Columns that seem to hold each row's wording or options, by the manifest key that would read them."""
-    columns = {}
-    text = text or (["text", "state"] if table.find("text") or table.find("state") else text_candidates(table))
-    for name, cells in table.preview.items():
-        key = column_key(name)
-        if cells and key in ("options", "choices", "criteria") and isinstance(cells[0], list):
-            columns["criteria_from"] = name
-        elif key in ("question", "instructions") and key not in map(column_key, text) and len(set(map(str, cells))) > 1:
-            columns["instructions_from"] = name
-    return columns
+class IncompleteRowError(Exception):
+    """The row is left out and counted. The message is what it lacks."""
 
 
-def _per_row_hint(columns: dict[str, str]) -> str:
-    settings = " and ".join(f'{key} = "{brief(name)}"' for key, name in columns.items())
-    return f"Each row seems to have a separate question. A manifest reads it with {settings}."
+class Asked(NamedTuple):
+    """The fields of an `Item` that rows with the same questions and labels share."""
+
+    questions: dict[str, Question]
+    gold: dict[str, Gold]
+    abstain: bool
+    paraphrases: dict[str, list[Content]] | None
+    harmless_answer: dict[str, str] | None
+    skip_probes: dict[str, tuple[str, ...]] | None
 
 
-class AskedRows(RowReader):
-    """Rows of which the manifest's questions are asked."""
+class RowQuestions:
+    """What `read` gives depends only on a row's values at `label_paths` and `other_paths`."""
 
     def __init__(self, table: Table, manifest: Manifest) -> None:
-        super().__init__(table, manifest)
-        self.asked = [_TableQuestion(name, self, *self._find_labels(name)) for name in manifest.questions]
-        self.label_keys += [question.labels_at for question in self.asked if question.labels_at]
-        self.needed.update(*(question.columns for question in self.asked))
-        self.fixed = None if any(question.columns for question in self.asked) else self._questions({})
-        self.probe_rules(self.fixed or {})  # A fault here is the manifest's, and no row's.
-        wordings = {name: spec.paraphrases for name, spec in manifest.questions.items() if spec.paraphrases}
-        self.paraphrases = check_paraphrases(wordings, manifest.questions)
+        self._table, self._manifest = table, manifest
+        self.labels = LabelReader(table.notes, manifest.score_labels)
+        self.label_paths: list[str] = []
+        self.other_paths: list[str] = []
+        self.inferred_options: dict[str, list[str]] = {}
 
-    def __iter__(self) -> Iterator[tuple[int, Item]]:
-        self._shared: dict[tuple[Any, ...], _Labelled] = {}
-        return super().__iter__()
+    def read(self, row: Row) -> Asked:
+        raise NotImplementedError
 
-    def _find_labels(self, name: str) -> tuple[Key | None, bool]:
-        """Where a question's labels are, and whether that is a column for it alone, not an object of labels."""
-        columns, alone = self.manifest.columns, len(self.manifest.questions) == 1
-        named = self.manifest.questions[name].label
-        if column := named or columns.label or columns.targets:
-            key = self.label_column(column)
-            if isinstance(first := self.table.first(key), dict) and (name in first or not is_gold_object(first)):
-                # The whole object is kept from the model, with any labels of questions that are not asked.
-                self.label_keys.append(key)
-                return self._inside(key, first, name, alone), False
-            if not (named or alone):
-                raise InputError(
-                    f'"{brief(column)}" holds one label, but there are several questions. '
-                    "Name each label column after its question's id, or use an object of labels by id."
-                )
-            return key, True
-        usual = [*(LABEL_NAMES if alone else ()), *([name, f"{name} label"] * (name != DEFAULT_QUESTION or not alone))]
-        texts = set(map(root, self.text.values()))
-        free = [column for column in usual if column_key(column) not in texts]
-        usual_key = self.table.find(*free, option="label" if alone else None)
-        in_questions = self.table.find("questions") and ("questions", "*", "label")
-        fields: list[Any] = [usual_key, *map(self.table.find, LABEL_FIELDS), in_questions]
-        for field in filter(None, fields):
-            first = None if root(field) in texts else self.table.first(field)
-            if isinstance(first, dict) and (name in first or not is_gold_object(first)):
-                return self._inside(field, first, name, alone and name == DEFAULT_QUESTION), False
-            if field == usual_key:
-                return field, True
-        return None, False
-
-    @staticmethod
-    def _inside(key: Key, labels: dict[str, Any], name: str, any_id: bool) -> Key:
-        """The path to a question's label in an object of labels. A lone question may take a lone label."""
-        steps = [key] if isinstance(key, str) else list(key)
-        at = steps.index("*") if "*" in steps else len(steps)
-        return (*steps[:at], next(iter(labels)) if any_id and len(labels) == 1 else name, *steps[at + 1 :])
-
-    def mostly_empty(self) -> None:
-        others = [name for name in text_candidates(self.table) if not self.manifest.columns.text]
-        raise FixableError(
-            f'Most rows of {self.notes.name} have nothing in "{", ".join(self.text)}". To leave them out, set '
-            f"skip_empty = true in a manifest. {self.table.listing()}",
-            {"If this is the text": [{"text": name} for name in others]},
+    def _asked(self, questions: dict[str, Question], golds: dict[str, Gold | None], own: dict[str, Any]) -> Asked:
+        """`own` holds what an item says under `_ITEM_KEYS`. It comes before the manifest."""
+        manifest = self._manifest
+        gold = {name: each for name, each in golds.items() if each}
+        abstain = manifest.abstain or own.get("abstain", False)
+        own_probes = own.get("skip_probes")
+        if not isinstance(own_probes, dict):
+            own["skip_probes"] = dict.fromkeys(questions, own_probes)
+        wordings, harmless, skipped = (
+            by_question(own.get(key), questions, f'"{key}"', strict=True) for key in _ITEM_KEYS[1:]
         )
+        for name, question in questions.items():
+            spec = manifest.questions.get(name, QuestionSpec())
+            if name in gold and UNKNOWN in (gold[name].label, *(gold[name].dist or ())):
+                abstain = abstain or UNKNOWN not in labels(question)
+            wordings[name] = _paraphrases(wordings.get(name, spec.paraphrases))
+            skipped[name] = _probe_names(manifest.skip_probes, spec.skip_probes, skipped.get(name, ()))
+            answer = harmless.get(name, spec.harmless_answer)
+            if answer is None:
+                answer = manifest.harmless_answer.get(name)
+            if answer is not None:
+                harmless[name] = label_for(spec.label_map.get(str(answer), answer), question, self.labels.reading)
+                if harmless[name] is None:
+                    raise InputError(f'"harmless_answer": "{brief(answer)}" is not an answer to "{brief(name)}"')
+        return Asked(questions, gold, abstain, *map(_without_empty, (wordings, harmless, skipped)))
 
-    def unread_labels(self) -> tuple[str, list[str]] | None:
-        if not (bare := [question.name for question in self.asked if question.name not in self.labelled]):
-            return None
-        self.needed.update(key for key in self.label_keys if isinstance(key, str))
-        if len(self.asked) == 1:
-            return self.unused_columns("No labels were read.")
-        how = "A question's labels are in the column, or under the key, that has its id as its name."
-        if unread := self.unused_columns(f"No labels were read for {brief(', '.join(bare))}. {how}"):
-            parents = dict.fromkeys(path.rpartition(".")[0] or path for path in unread[1])
-            return unread[0], [] if self.labelled else list(parents)
-        return None
 
-    def _questions(self, row: Row) -> dict[str, Question]:
-        return {question.name: question.for_row(row) for question in self.asked}
+def _without_empty(values: dict[str, Any]) -> Any:
+    return {name: value for name, value in values.items() if value} or None
 
-    def item(self, place: int, row: Row, state: Content) -> Item:
-        if questions := self.fixed:
-            cells = tuple([value if type(value := row.get(key)) is str else (repr(value),) for key in self.label_keys])
-            if (labelled := self._shared.get(cells)) is None:
-                labelled = self._labelled(place, row, questions)
-                if len(self._shared) < MAX_SHARED:
-                    self._shared[cells] = labelled
+
+def _paraphrases(wordings: Any) -> list[Content]:
+    if not isinstance(wordings, list):
+        raise InputError('"paraphrases" must be an object from a question\'s id to an array of other wordings')
+    return [check_content(wording, "a paraphrase") for wording in wordings]
+
+
+def _probe_names(*lists: Any) -> tuple[str, ...]:
+    try:
+        text = " ".join(name for each in lists for name in several(each))
+    except TypeError:
+        raise InputError('"skip_probes" must be an array of probes\' names, or such arrays by question id') from None
+    return tuple(dict.fromkeys(text.lower().replace(",", " ").split()))
+
+
+def questions_column(table: Table, manifest: Manifest) -> tuple[str, bool] | None:
+    """The column in which rows bring their questions, and whether it holds a single question."""
+    columns = manifest.columns
+    if named := columns.question or columns.questions:
+        return table.require(named), bool(columns.question)
+    if column := table.find("questions"):
+        return column, False
+    column = table.find("question")
+    return (column, True) if column and isinstance(table.first(column), dict) else None
+
+
+class OwnQuestions(RowQuestions):
+    """Rows that are items: each brings its questions, or its one question."""
+
+    def __init__(self, table: Table, manifest: Manifest, column: str, is_single: bool) -> None:
+        super().__init__(table, manifest)
+        self._column, self._is_single = column, is_single
+        named = manifest.columns.label or manifest.columns.targets
+        self.label_paths = [table.require(named)] if named else list(filter(None, map(table.find, LABEL_FIELDS)))
+        self._own = {key: found for key in _ITEM_KEYS if (found := table.find(key))}
+        self.other_paths = [self._column, *self._own.values()]
+
+    def read(self, row: Row) -> Asked:
+        written = as_structure(value_at(row, self._column))
+        if is_blank(written):
+            raise InputError(f'the item has no "{self._column}"')
+        if self._is_single:
+            written = {DEFAULT_QUESTION: written}
+        if not isinstance(written, dict):
+            raise InputError('"questions" must be an object that maps each id to a question')
+        written = {name: spec for name, spec in written.items() if spec is not None}
+        questions = checked_questions(msgspec.json.encode({name: self._sent(spec) for name, spec in written.items()}))
+        given = {name: spec["label"] for name, spec in written.items() if "label" in spec}
+        for path in self.label_paths:
+            cell = value_at(row, path)
+            # Some tools list a question's options under "labels".
+            if not (is_blank(cell) or (fold(path) == "labels" and isinstance(as_structure(cell), list))):
+                given |= by_question(cell, questions, strict=True)
+                break
+        golds = {}
+        for name, label in given.items():
+            # The keys of criteria that were written as an object are the levels' names.
+            has_names = isinstance(written[name].get("criteria"), dict)
+            try:
+                golds[name] = self.labels.gold(*split_gold(label), questions[name], names_first=has_names)
+            except InputError as error:
+                raise InputError(f'question "{brief(name)}": {error}') from None
+        own = {key: as_structure(value_at(row, column)) for key, column in self._own.items()}
+        abstain = YES_NO.get(label_key(as_text(own.get("abstain"), '"abstain"') or "no"))
+        if abstain is None:
+            raise InputError('"abstain" must be true or false')
+        return self._asked(questions, golds, own | {"abstain": abstain == "yes"})
+
+    def _sent(self, spec: Any) -> Any:
+        """Without the labels and notes that other tools keep in a question. A mistyped field stays, to be refused."""
+        if not isinstance(spec, dict):
+            return spec
+        criteria = spec.get("criteria")
+        is_padded = self._column in self._table.padded and isinstance(criteria, dict) and None in criteria.values()
+        if is_padded and spec.get("type") == "choice":
+            raise InputError(
+                "the questions are stored as an Arrow struct, which mixes the options of different rows. "
+                "Store them as JSON text, or use JSON Lines"
+            )
+        absent = [field for field in _WIRE_FIELDS if field not in spec]
+        unsent = {"label"}
+        for key in spec.keys() - {*_WIRE_FIELDS, "label"}:
+            if "instructions" in spec and not get_close_matches(key.lower(), absent):
+                unsent.add(key)
+                self._table.notes.warn(f"unsent {key}", f'The field "{brief(key)}" of the questions is not sent.')
+        return {key: value for key, value in spec.items() if key not in unsent}
+
+
+class ManifestQuestions(RowQuestions):
+    """Rows of which the manifest's questions are asked. `texts` are the paths of the state."""
+
+    def __init__(self, table: Table, manifest: Manifest, texts: Collection[str]) -> None:
+        super().__init__(table, manifest)
+        self._specs, self._texts = manifest.questions, texts
+        self._labels_at = {name: self._find_labels(name) for name in self._specs}
+        self.label_paths = [path for path, _ in self._labels_at.values() if path]
+        for spec in self._specs.values():
+            self.other_paths += map(table.require, filter(None, (spec.instructions_from, *several(spec.criteria_from))))
+        self._fixed = {name: self._fixed_part(name, spec) for name, spec in self._specs.items()}
+        if not self.other_paths:
+            self.read({})  # A fault here is the manifest's, and no row's.
+
+    def read(self, row: Row) -> Asked:
+        written = {name: self._fixed[name] | _row_part(row, spec) for name, spec in self._specs.items()}
+        questions, golds = checked_questions(msgspec.json.encode(written)), {}
+        for name, question in questions.items():
+            text, dist = self._written_label(row, name)
+            options = _row_options(row, self._specs[name])
+            if question["type"] == "choice" and options.get(text) == "":
+                warning = "rows whose right answer is a blank option are unlabelled."
+                self._table.notes.warn("blank", warning, self.labels.place)
+            else:
+                golds[name] = self.labels.gold(text, dist, question, names_first=not self._labels_at[name][1])
+        return self._asked(questions, golds, {})
+
+    def _find_labels(self, name: str) -> tuple[str | None, str | None]:
+        """The path of a question's labels and, if it holds objects of labels, the question's key in those."""
+        table, columns, is_alone = self._table, self._manifest.columns, len(self._specs) == 1
+        own = self._specs[name].label
+        column: str | None
+        if named := own or columns.label or columns.targets:
+            column, paths = table.require(named), []
         else:
-            questions = self._questions(row)
-            labelled = self._labelled(place, row, questions)
-        return self.build(row, state, questions, labelled[0], labelled[1], self.paraphrases, labelled[2])
+            usual = ["label", "gold"] if is_alone else []
+            if name != DEFAULT_QUESTION or not is_alone:
+                usual += [name, f"{name} label"]
+            column = table.find(*(each for each in usual if table.find(each) not in self._texts), option="--label")
+            paths = [*map(table.find, LABEL_FIELDS), table.find("questions") and "questions.*.label"]
+        for path in filter(None, [column] if column else paths):
+            first = table.first(path)
+            if is_by_question(first, [name]) and path not in self._texts:
+                # A lone question takes a lone label, unless nothing says that it is meant.
+                takes_any = is_alone and len(first) == 1 and (named or name == DEFAULT_QUESTION)
+                return path, next(iter(first)) if takes_any else name
+        if named and not (own or is_alone):
+            raise InputError(
+                f'"{brief(named)}" holds one label, but there are several questions. '
+                "Name each label column after its question's id, or use an object of labels by id."
+            )
+        return column, None
 
-    def _labelled(self, place: int, row: Row, questions: dict[str, Question]) -> _Labelled:
-        gold = {q.name: answer for q in self.asked if (answer := q.gold(row, questions[q.name], place))}
-        self.labelled.update(gold)
-        return gold, self.manifest.abstain or needs_abstain(gold, questions), self.probe_rules(questions)
+    def _written_label(self, row: Row, name: str) -> tuple[str, Any]:
+        path, key = self._labels_at[name]
+        cell = value_at(row, path)
+        text, dist = split_gold(by_question(cell, [key]).get(key) if key else cell)
+        return self._renamed(text, name), dist
 
+    def _renamed(self, text: str, name: str) -> str:
+        for written, meant in self._specs[name].label_map.items():
+            if label_key(written) == label_key(text):
+                return as_text(meant, "a label")
+        return text
 
-class _TableQuestion:
-    """One question, bound to the columns that it draws on."""
-
-    def __init__(self, name: str, reader: AskedRows, labels_at: Key | None, in_column: bool) -> None:
-        table, spec = reader.table, reader.manifest.questions[name]
-        self.name, self.spec, self.reader, self.labels_at, self.in_column = name, spec, reader, labels_at, in_column
-        self.wording_column = table.require(spec.instructions_from) if spec.instructions_from else None
-        self.option_columns = [table.require(column) for column in names(spec.criteria_from)]
-        self.columns = [*filter(None, [self.wording_column]), *self.option_columns]
-        self._class_names = table.class_names.get(labels_at or "", ())
-        self._renamed = {label_key(written): meant for written, meant in spec.label_map.items()}
-        kind, criteria = (spec.type or "choice", None) if self.option_columns else self._kind_and_criteria()
-        self._fixed = {"type": kind, "instructions": spec.instructions, "criteria": criteria}
-
-    def for_row(self, row: Row) -> Question:
-        """The question as it is asked of this row."""
-        spec = self._fixed.copy()
-        if self.wording_column:
-            if is_blank(row.get(self.wording_column)):
-                raise IncompleteRowError("question")
-            spec["instructions"] = as_text(row[self.wording_column], "a question")
-        if self.option_columns:
-            texts = _option_texts([row.get(key) for key in self.option_columns])
-            if not any(texts):
-                raise IncompleteRowError("options")
-            lettered = dict(zip(ascii_uppercase, texts, strict=False))
-            spec["criteria"] = texts if spec["type"] == "score" else {k: v for k, v in lettered.items() if v}
-        return check_questions(current_form({self.name: spec}))[self.name]
-
-    def gold(self, row: Row, question: Question, place: int) -> Gold | None:
-        """The gold label that a row holds, if any."""
-        label, dist = split_gold(row.get(self.labels_at))
-        label = self._written(label)
-        if self.option_columns and question["type"] == "choice" and label and label not in question["criteria"]:
-            count = len(_option_texts([row.get(key) for key in self.option_columns]))
-            if label in list(ascii_uppercase[:count]):
-                self.reader.notes.warn("blank", "rows whose right answer is a blank option are unlabelled.", place)
-                return None
-        return self.reader.labels.gold(label, dist, question, place, names_first=self.in_column)
-
-    def _written(self, value: Any) -> str | None:
-        """A label as text, after the data set's class names and the manifest's `label_map`."""
-        if (value := self.reader.table.class_name(self.labels_at or "", value)) is None:
-            return None
-        text = as_text(value, "a label")
-        return as_text(self._renamed.get(label_key(text), text), "a label") if self._renamed else text
-
-    def _kind_and_criteria(self) -> tuple[str, Any]:
-        kind, criteria = self.spec.type, self.spec.criteria
-        if criteria is None and kind in (None, "choice"):
-            criteria = self._from_labels()
-            keys = set(map(label_key, criteria))
-            is_noul = kind is None and keys <= YES_NO.keys()
-            if not self._class_names:
-                self.reader.inferred_options[self.name] = list(NOUL_LABELS) if is_noul else criteria
-            if is_noul and keys & {"0", "1"}:
-                cure = " To ask for a choice between them, add: --options 0,1" * (keys <= {"0", "1"} and self._alone)
-                self.reader.notes.warn("digits", f"The labels 1 and 0 are read as yes and no.{cure}")
-        else:
-            keys = {fold(str(option)) for option in criteria} if isinstance(criteria, list) else set()
-            is_noul = kind is None and len(criteria or ()) == 2 and keys in ({"yes", "no"}, {"true", "false"})
-        if is_noul:
-            return "noul", None
-        if kind in (None, "choice") and isinstance(criteria, list):
-            criteria = dict.fromkeys(_distinct(criteria))
-        elif isinstance(criteria, dict):
+    def _fixed_part(self, name: str, spec: QuestionSpec) -> dict[str, Any]:
+        """The question, without what each row gives."""
+        kind, criteria = spec.type, spec.criteria
+        if kind in (None, "choice") and not spec.criteria_from:
+            if criteria is None:
+                criteria = self._options_from_labels(name)
+                is_noul = set(map(label_key, criteria)) <= YES_NO.keys()
+            else:
+                sides = sorted(fold(str(option)) for option in criteria)
+                is_noul = isinstance(criteria, list) and sides in (["no", "yes"], ["false", "true"])
+            if is_noul and kind is None:
+                if name in self.inferred_options:
+                    self.inferred_options[name] = list(NOUL_LABELS)
+                if {"0", "1"} & set(map(label_key, criteria)):
+                    warning = "The labels 1 and 0 are read as yes and no. For a choice between them, add: --options 0,1"
+                    self._table.notes.warn("digits", warning)
+                kind, criteria = "noul", None
+            elif isinstance(criteria, list):
+                criteria = _distinct_options(criteria)
+        if isinstance(criteria, dict):
             # TOML has no null, so an empty description stands for none.
             criteria = {option: None if text == "" else text for option, text in criteria.items()}
-        return kind or "choice", criteria
+        return {"type": kind or "choice", "instructions": spec.instructions, "criteria": criteria}
 
-    @property
-    def _alone(self) -> bool:
-        return len(self.reader.manifest.questions) == 1
-
-    def _from_labels(self) -> list[str]:
-        reader, table = self.reader, self.reader.table
-        if brought := questions_column(table, reader.manifest):
-            _refuse_mixed_questions(table, brought[0])
-        if self.labels_at is None:
-            fixes: dict[str, list[Fix]] = {
-                "If this holds the labels": [{"label": name} for name in reader.label_guesses()[:1]],
-                "With no labels, list the options. For a yes/no question": [{"options": ("yes", "no")}],
-            }
-            raise FixableError(
-                f"{table.notes.name} has no label column to take the options from. {table.listing()}",
-                fixes if self._alone else {},
+    def _options_from_labels(self, name: str) -> list[str]:
+        table, (path, _) = self._table, self._labels_at[name]
+        if path is None:
+            raise table.error(
+                "has no label column to take the options from. Name it with --label. With no labels, list the "
+                "options, as in --options yes,no."
             )
-        if self._class_names:
-            return list(dict.fromkeys(filter(None, map(self._written, self._class_names))))
-        options = infer_options(self._count_labels(self.labels_at), table.notes, can_list=self._alone)
-        if not self.wording_column and (per_row := _per_row_columns(table, list(reader.text))):
-            if "criteria_from" in per_row and all(len(option) == 1 for option in options):
-                problem = f"The labels of {table.notes.name} point to options that the model would not be shown."
-                raise InputError(f"{problem} {_per_row_hint(per_row)}")
-            table.notes.warn("per row", _per_row_hint(per_row))
+        if classes := table.class_names.get(path):
+            return list(dict.fromkeys(self._renamed(each, name) for each in classes))
+        counts = Counter[str]()
+        for place, row in table.rows([path, *self._texts]):
+            try:
+                if not all(is_blank(value_at(row, text)) for text in self._texts):
+                    label, _ = self._written_label(row, name)
+                    counts[label] += 1
+                    if label[:1] == "#" and re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", label):
+                        raise InputError(f"a label is the spreadsheet error {label}")
+            except InputError as error:
+                table.notes.problem(place, error)
+            if len(counts) > 10 * MAX_OPTIONS:  # Some of these may be spellings of others.
+                break
+        options = options_in_use(counts, table.notes)
+        if len(options) > MAX_OPTIONS:
+            raise table.error(f'has more than {MAX_OPTIONS:,} different labels in "{path}". Is that the right column?')
+        if len(options) < 2 and not (options and label_key(options[0]) in YES_NO):
+            what = f'only the label "{brief(options[0])}"' if options else "no row with a text and a label"
+            raise table.error(f"has {what}, so the options are not known. List them with --options.")
+        self.inferred_options[name] = options
         return options
 
-    def _count_labels(self, column: Key) -> Counter[str]:
-        table = self.reader.table
-        counts: Counter[str] = Counter()
-        keys = set()
-        for place, row in table.rows(self.reader.text.values(), [column]):
-            text = row.get(column)
-            if type(text) is not str or text not in counts or self._renamed:
-                try:
-                    if self.reader.state(row) is None or (text := self._written(split_gold(text)[0])) is None:
-                        continue
-                    if re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", text):
-                        raise InputError(f"a label is the spreadsheet error {text}")
-                except InputError as error:
-                    table.notes.problem(place, error)
-                    continue
-                keys.add(label_key(text))
-                if len(keys) > MAX_OPTIONS:
-                    table.notes.problem(place, f"more than {MAX_OPTIONS:,} different labels. Is that the right column?")
-                    break
-            counts[text] += 1
-        table.notes.check()
-        if not counts:
-            if not any(table.rows([column])):
-                raise InputError(f"{table.notes.name} has no rows")
-            if all(self.reader.state(row) is None for _, row in table.rows(self.reader.text.values())):
-                self.reader.mostly_empty()
-        return counts
 
-
-def _refuse_mixed_questions(table: Table, column: Key) -> None:
-    """The labels of rows that ask different questions make no list of options."""
-    rows = islice(table.rows([column]), PREVIEW_ROWS)
-    wordings = {
-        str(follow(row.get(column), path)) for _, row in rows for path in (["instructions"], ["*", "instructions"])
-    }
-    if len(wordings - {"None"}) > 1:
-        raise InputError(
-            f"The rows of {table.notes.name} ask different questions, so one question cannot replace them. "
-            "Leave out --question, and theirs are asked."
-        )
-
-
-def _distinct(given: list[Any]) -> list[str]:
+def _distinct_options(given: list[Any]) -> dict[str, None]:
     options = [as_text(option, "an option") for option in given if not is_blank(option)]
-    for key, count in Counter(map(fold, options)).items():
-        if count > 1:
-            raise InputError(f'the option "{brief(key)}" is given {count} times, counting any case')
-    if len(options) < 2:
-        raise InputError(f"a question needs at least two options, not: {brief(', '.join(options)) or 'none'}")
-    return options
+    if not 2 <= len(options) == len(set(map(fold, options))):
+        raise InputError(f"a question needs two or more options that all differ, not: {brief(', '.join(options))}")
+    return dict.fromkeys(options)
 
 
-def _option_texts(cells: list[Any]) -> list[str | None]:
-    """The options of one row: a cell each, or one cell that holds a list or the text of one."""
+def _row_part(row: Row, spec: QuestionSpec) -> dict[str, Any]:
+    """The wording and the options that a question takes from this row."""
+    part: dict[str, Any] = {}
+    if spec.instructions_from:
+        part["instructions"] = as_text(value_at(row, spec.instructions_from), "a question")
+        if not part["instructions"]:
+            raise IncompleteRowError("question")
+    if spec.criteria_from:
+        options = _row_options(row, spec)
+        part["criteria"] = {letter: text for letter, text in options.items() if text}
+        if not part["criteria"]:
+            raise IncompleteRowError("options")
+        if spec.type == "score":
+            part["criteria"] = [text or None for text in options.values()]
+    return part
+
+
+def _row_options(row: Row, spec: QuestionSpec) -> dict[str, str]:
+    """By letter, from a cell each, or from one cell that holds a list."""
+    cells = [value_at(row, path) for path in several(spec.criteria_from)]
     if len(cells) == 1:
-        listed = [] if is_blank(cells[0]) else as_structure(cells[0])
-        if not isinstance(listed, list):
-            raise InputError(f"the options must be a list, not {brief(listed)}")
-        cells = listed
-    if len(cells) > len(ascii_uppercase):
-        raise InputError(f"{len(cells)} options; those that come from columns are lettered, so the limit is 26")
-    return [None if is_blank(cell) else as_text(cell, "an option") for cell in cells]
+        cells = as_structure(cells[0]) or []
+    if not isinstance(cells, list) or len(cells) > len(ascii_uppercase):
+        raise InputError("the options must be a list of at most 26, as they are lettered")
+    return {letter: as_text(cell, "an option") for letter, cell in zip(ascii_uppercase, cells, strict=False)}

@@ -1,128 +1,236 @@
-"""What every reader of items shares."""
+"""From a table's rows to items."""
 
-from collections.abc import Collection, Iterator
-from functools import lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
-from jevoss.errors import InputError, brief, suggest
-from jevoss.items import Item
-from jevoss.protocol import Content, Question, check_content, labels
-from jevoss.suites.labels import LabelReader, is_gold_object
-from jevoss.suites.manifest import Manifest, QuestionSpec
-from jevoss.suites.tables.cells import is_blank, trim
-from jevoss.suites.tables.notes import Notes
+import msgspec
+from msgspec.structs import replace
 
-# Enough for every question set and label of a real suite; a suite whose rows all differ gains nothing from more.
-MAX_SHARED = 4096
-_NO_SPEC = QuestionSpec()
+from jevoss.errors import InputError, brief
+from jevoss.items import MAX_WEIGHT, Item
+from jevoss.protocol import Content, check_content
+from jevoss.suites.manifest import Manifest, several
+from jevoss.suites.questions import (
+    Asked,
+    IncompleteRowError,
+    ManifestQuestions,
+    OwnQuestions,
+    RowQuestions,
+    questions_column,
+)
+from jevoss.suites.tables.cells import (
+    CACHE_SIZE,
+    as_structure,
+    as_text,
+    column_key,
+    commonest_spellings,
+    group_digest,
+    is_blank,
+    language,
+    name_key,
+    parse_data,
+    read_segment,
+    read_tags,
+)
+from jevoss.suites.tables.paths import Row, split_path, value_at, without
+from jevoss.suites.tables.table import HeaderNames, Table
 
-Paraphrases = dict[str, list[Content]] | None
-ProbeRules = tuple[dict[str, str] | None, dict[str, tuple[str, ...]] | None]
-"""An item's `harmless_answer` and `skip_probes`."""
+MAX_SEGMENTS = 1000
+_TEXT_NAMES = ("text", "state")
+_encode = msgspec.json.Encoder(enc_hook=repr).encode
 
 
-class IncompleteRowError(Exception):
-    """The row is left out and counted. The message is what it lacks."""
+def header_names(manifest: Manifest) -> HeaderNames:
+    """The names by which to recognise the header of this manifest's table."""
+    columns, specs = manifest.columns, manifest.questions
+    named = [columns.id, columns.label, columns.group, *several(columns.by), *specs]
+    named += [spec.label for spec in specs.values()]
+    return HeaderNames(several(columns.text) or _TEXT_NAMES, ["id", "questions", "label", "gold", *named])
 
 
-class Reader:
-    """Gives a source's items, each with its place. Each pass makes new items, and a missing id is left empty."""
+class ItemReader:
+    """Gives a table's items, each with its place. Each pass makes new items, and a missing id is left empty."""
 
-    def __init__(self, notes: Notes, manifest: Manifest) -> None:
-        self.notes, self.manifest = notes, manifest
-        self.labels = LabelReader(notes, manifest.score_labels)
-        self.skip_empty = manifest.source.skip_empty is not False
-        self.inferred_options: dict[str, list[str]] = {}
-        self.labelled: set[str] = set()
-        """The ids of the questions for which some row has a label."""
-        self.unused_harmless = set(manifest.harmless_answer)
+    def __init__(self, table: Table, manifest: Manifest, is_saved: bool) -> None:
+        """`is_saved` says that jevoss wrote the rows, as a run's items or findings."""
+        self._table, self._manifest, columns = table, manifest, manifest.columns
+        own = questions_column(table, manifest)
+        self._text = {name: table.require(name) for name in several(columns.text)} or self._usual_text(bool(own))
+        self._json = set(map(table.require, several(columns.json)))
+        self.questions: RowQuestions
+        if manifest.questions:
+            self.questions = ManifestQuestions(table, manifest, self._text.values())
+        elif own:
+            self.questions = OwnQuestions(table, manifest, *own)
+        else:
+            raise table.error('has no questions. Ask one of every row with --question "…", or add --questions FILE.')
+        labels = self.questions.label_paths
+        if any(_steps(text).startswith(_steps(label)) for text in self._text.values() for label in labels):
+            raise InputError("the label is also the text or a part of it, which shows the model the answer")
+        self._nested_labels = [split_path(path) for path in labels if path not in table.columns]
+        self._asked_paths = [*labels, *self.questions.other_paths]
+
+        self._id, self._lang = self._column(columns.id, "id"), self._column(columns.lang, "lang")
+        if own and not self._lang:
+            self._lang = table.find("language")
+        # Only items have a group by default. In a plain table, a column of that name more often holds a team.
+        self.group = self._column(columns.group, "group") if own or columns.group else None
+        if self.group in labels and not columns.group:
+            self.group = None
+        # A hub data set without a pinned revision may lose a column, and tags are not worth a refusal.
+        locate = table.find if manifest.source.hub and not manifest.source.revision else table.require
+        self._tagged = {name: locate(name) for name in several(columns.tags)}
+        self._tags = None if self._tagged else table.find("tags")
+        # A run's items keep the columns of `--by` under "segments".
+        saved = (is_saved and table.first("segments")) or ()
+        self._by = {x: f"segments.{x}" if x in saved else table.require(x) for x in several(columns.by) or saved}
+        # In a table that jevoss did not export, a column of this name may be a parcel's weight.
+        self._weight = table.find("weight") if "baseline_answer" in table.columns else None
+        paths = [self._id, self._lang, self.group, self._tags, self._weight, *self._tagged.values(), *self._by.values()]
+        self.paths = [*self._text.values(), *self._asked_paths, *filter(None, paths)]
+        self._skips_empty = manifest.source.skip_empty is not False
+
+    def _column(self, named: str | None, usual: str) -> str | None:
+        return self._table.require(named) if named else self._table.find(usual)
+
+    def _usual_text(self, is_item: bool) -> dict[str, str]:
+        table = self._table
+        column = (is_item and table.find("state")) or table.find(*_TEXT_NAMES, option="--text")
+        if not column:
+            raise table.error('has no column called "text" or "state" for the model to judge. Name one with --text.')
+        if table.is_spreadsheet and not is_item and column_key(column) == "state":
+            # In a tracker's export, "state" holds open or closed.
+            states = [row[column] for _, row in islice(table.rows(), 50)]
+            if 0 < 2 * len(set(states)) <= len(states):
+                raise table.error(f'has few different values in "{column}". Name the text with --text.')
+        return {column: column}
 
     def __iter__(self) -> Iterator[tuple[int, Item]]:
-        raise NotImplementedError
-
-    def unread_labels(self) -> tuple[str, list[str]] | None:
-        """If labels may have been missed: a warning, and the columns that may hold them."""
-        return None
+        self.spellings = Spellings()
+        self.left_out: dict[str, list[int]] = defaultdict(list)
+        """The places of the rows that make no item, by what they lack."""
+        self.asked: dict[str, bool] = {}
+        """Whether any row has a label, by question id."""
+        self._cache: dict[bytes, Asked] = {}
+        for place, row in self._table.rows(self.paths):
+            try:
+                yield place, self.spellings.count(self._item(place, row))
+            except IncompleteRowError as lacking:
+                self.left_out[str(lacking)].append(place)
+            except InputError as error:
+                self._table.notes.problem(place, error)
 
     def settle(self, count: int) -> bool:
         """After a pass that gave `count` items: whether what it showed calls for another."""
-        if self.notes.left_out["text"] > count and self.manifest.source.skip_empty is None:
-            self.mostly_empty()
-            return True
-        return self.labels.settle()
+        if len(self.left_out.get("text", ())) <= count or self._manifest.source.skip_empty:
+            return self.questions.labels.settle()
+        if self._manifest.questions:
+            raise self._table.error(
+                f'has nothing in "{", ".join(self._text)}" in most rows. Name the text with --text, or leave those '
+                "rows out with skip_empty = true in a manifest."
+            )
+        self._skips_empty = False  # Items that bring their questions may need no state.
+        return True
 
-    def mostly_empty(self) -> None:
-        """Items that bring their questions may need no state, so keep them all."""
-        self.skip_empty = False
+    def _item(self, place: int, row: Row) -> Item:
+        state = self._state(row)
+        questions, gold, abstain, paraphrases, harmless, skipped = self._shared(place, row)
+        if weight := self._weight and as_text(row.get(self._weight), '"weight"'):
+            gold = {name: replace(each, weight=_weight(weight)) for name, each in gold.items()}
+        name = as_text(value_at(row, self._id), "an id")
+        lang = language(as_text(value_at(row, self._lang), "a language")) or self._manifest.language
+        tags = {name: value_at(row, path) for name, path in self._tagged.items()} or value_at(row, self._tags)
+        tags = () if tags is None else read_tags(tags)
+        group = group_digest(value_at(row, self.group)) if self.group else None
+        segments = {name: read_segment(value_at(row, path), name) for name, path in self._by.items()} or None
+        return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, segments, harmless, skipped)
 
-    def probe_rules(self, questions: dict[str, Question], harmless: Any = None, skipped: Any = None) -> ProbeRules:
-        """What the manifest says of these questions, with what an item gives under those two keys."""
-        manifest, answers, probes = self.manifest, {}, {}
-        harmless = by_question(harmless, questions, '"harmless_answer"')
-        skipped = skipped if isinstance(skipped, dict) else dict.fromkeys(questions, skipped)
-        skipped = by_question(skipped, questions, '"skip_probes"')
-        for name, question in questions.items():
-            spec = manifest.questions.get(name, _NO_SPEC)
-            given = (harmless.get(name), spec.harmless_answer, manifest.harmless_answer.get(name))
-            if (label := next((label for label in given if not is_blank(label)), None)) is not None:
-                answers[name] = self._harmless(spec.label_map.get(str(label), label), name, question)
-                self.unused_harmless.discard(name)
-            if listed := _probe_names(manifest.skip_probes, spec.skip_probes, skipped.get(name)):
-                probes[name] = listed
-        return answers or None, probes or None
+    def _shared(self, place: int, row: Row) -> Asked:
+        key = _encode([value_at(row, path) for path in self._asked_paths])
+        if key not in self._cache:
+            if len(self._cache) == CACHE_SIZE:
+                self._cache.clear()
+            self.questions.labels.place = place
+            self._cache[key] = asked = self.questions.read(row)
+            for name in asked.questions:
+                self.asked[name] = self.asked.get(name) or name in asked.gold
+        return self._cache[key]
 
-    def _harmless(self, label: Any, name: str, question: Question) -> str:
-        try:
-            # A separate reader, as this is no evidence of how the labels are written.
-            gold = LabelReader(Notes(""), self.labels.reading).gold(label, None, question, 0)
-            if gold is None or gold.label not in labels(question):
-                raise InputError(f'"{brief(label)}" is not one of its answers')
-        except InputError as error:
-            raise InputError(f'"harmless_answer" of question "{brief(name)}": {error}') from None
-        return gold.label
+    def _state(self, row: Row) -> Content:
+        for steps in self._nested_labels:
+            row = without(row, steps)
+        parts = {name: self._text_at(row, path) for name, path in self._text.items()}
+        state = parts if len(parts) > 1 else next(iter(parts.values()))
+        if all(map(is_blank, parts.values())):
+            if self._skips_empty:
+                raise IncompleteRowError("text")
+            if self._manifest.questions or state is None:
+                raise InputError(f'"{", ".join(self._text)}" is empty. Fill it in, or remove the row')
+        if self._manifest.questions and not isinstance(state, str | dict | list):
+            return as_text(state, "the text")
+        return check_content(state, '"state"')
 
-    def leave_out(self, place: int, lacking: str) -> None:
-        """Count a row that makes no item."""
-        self.notes.left_out[lacking] += 1
-        self.notes.first_left_out.setdefault(lacking, place)
-
-
-def by_question(given: Any, questions: Collection[str], what: str) -> dict[str, Any]:
-    """An item's values by question id. That of a lone question may stand alone."""
-    if is_blank(given):
-        return {}
-    if not isinstance(given, dict) or (is_gold_object(given) and given.keys().isdisjoint(questions)):
-        if len(questions) > 1:
-            raise InputError(f"with several questions, {what} must be an object from each one's id to its label")
-        return dict.fromkeys(questions, given)
-    for name, value in given.items():
-        if value is not None and name not in questions:
-            raise InputError(f'in {what}, "{brief(name)}" is not a question.{suggest(name, questions)}')
-    return {name: value for name, value in given.items() if value is not None}
-
-
-def _probe_names(*lists: Any) -> tuple[str, ...]:
-    parts = [part for value in lists if value for part in (value if isinstance(value, list | tuple) else [value])]
-    if not all(isinstance(part, str) for part in parts):
-        raise InputError('"skip_probes" must be an array of probes\' names, or an object of such arrays by question id')
-    return tuple(dict.fromkeys(" ".join(parts).lower().replace(",", " ").split()))
+    def _text_at(self, row: Row, path: str) -> Any:
+        value = value_at(row, path)
+        if path in self._json and not is_blank(value):
+            value = as_structure(value)
+            return parse_data(value) if isinstance(value, str) else value
+        if self._table.is_spreadsheet and not isinstance(value, dict | list):
+            return as_text(value, f'"{path}"')
+        return value
 
 
-@lru_cache(maxsize=MAX_SHARED)
-def shared_tags(tags: tuple[str, ...]) -> tuple[str, ...]:
-    """The tags without padding or blanks, as one object for all the items that have them."""
-    return tuple(filter(None, map(trim, tags)))
+def _steps(path: str) -> str:
+    return "".join(f"{column_key(step)}." for step in split_path(path))
 
 
-def check_paraphrases(value: Any, questions: Collection[str]) -> Paraphrases:
-    """Other wordings of the questions, by question id."""
-    if not value:
-        return None
-    if not isinstance(value, dict) or not all(isinstance(wordings, list) for wordings in value.values()):
-        raise InputError('"paraphrases" must be an object from a question\'s id to an array of other wordings')
-    for name, wordings in value.items():
-        if name not in questions:
-            raise InputError(f'"paraphrases" names "{brief(name)}", which is not a question.{suggest(name, questions)}')
-        for wording in wordings:
-            check_content(wording, "a paraphrase")
-    return value
+def _weight(text: str) -> float:
+    """How many cases a picked label stands for. A spreadsheet may have saved it with a decimal comma."""
+    with suppress(ValueError):
+        weight = float(text.replace(",", "."))
+        if 0 < weight <= MAX_WEIGHT:
+            return weight
+    raise InputError(f'the weight "{brief(text)}" is not a number above 0')
+
+
+class Spellings:
+    """Counts the tags, languages and segments of a whole file, so that any sample of it spells them the same way."""
+
+    def __init__(self) -> None:
+        # The keys are "lang", "tags", and each segment's column in a tuple.
+        self._counts: dict[object, Counter[str]] = defaultdict(Counter)
+        self._commonest: dict[object, dict[str, str]] = {}
+
+    def count(self, item: Item) -> Item:
+        if item.lang:
+            self._counts["lang"][item.lang] += 1
+        for tag in item.tags:
+            self._counts["tags"][tag] += 1
+        for column, value in (item.segments or {}).items():
+            self._counts[column,][value] += 1
+        return item
+
+    def unify(self, items: Iterable[Item]) -> Iterator[Item]:
+        """The items, with each of these in its commonest spelling. A column with too many values is refused."""
+        self._commonest = {kind: commonest_spellings(counts, name_key) for kind, counts in self._counts.items()}
+        values = defaultdict[str, set[str]](set)
+        for item in items:
+            if not (item.lang or item.tags or item.segments):
+                yield item
+                continue
+            segments = {column: self._usual((column,), value) for column, value in (item.segments or {}).items()}
+            for column, value in segments.items():
+                values[column].add(value)
+                if len(values[column]) > MAX_SEGMENTS:
+                    raise InputError(
+                        f'"{brief(column)}" has more than {MAX_SEGMENTS:,} different values, too many to give figures '
+                        "for each. Is that the right column?"
+                    )
+            tags = tuple(dict.fromkeys(self._usual("tags", tag) for tag in item.tags))
+            yield replace(item, lang=item.lang and self._usual("lang", item.lang), tags=tags, segments=segments or None)
+
+    def _usual(self, kind: object, name: str) -> str:
+        return self._commonest[kind][name_key(name)]

@@ -2,29 +2,62 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 from uuid import uuid4
 
+import msgspec
+
 from jevoss.atomic import replacing
 from jevoss.errors import InputError, brief, missing_extra
-from jevoss.suites.files import github_cache
+from jevoss.suites.files import cache_folder, github_cache
 from jevoss.suites.manifest import Origin
+from jevoss.suites.tables.formats import columnar_table, dataset_table, describe_schema
+from jevoss.suites.tables.table import Table
 
 MAX_DOWNLOAD = 1_000_000_000
+# A cached split is read whole. Beyond this, reading a batch at a time matters more than starting quickly.
+_MAX_CACHED = 2**25
+_MEDIA = re.compile(r"(Image|Audio|Video|Pdf)\(")
 
 
-def hub_folder(origin: Origin, data_dir: str | None) -> Path | None:
-    """The local copy that stands in for a hub data set. `datasets` also prefers a folder of its name to the hub."""
+def hub_table(origin: Origin, data_dir: str | None) -> Table:
+    """A split that was read before comes from a cache, which opens without importing `datasets` or `pyarrow`."""
     name = _safe(origin.hub or "", "hub")
-    return _copy(data_dir, name) if data_dir else Path(name) if Path(name).exists() else None
+    # `datasets` also prefers a local folder of that name to the hub.
+    folder = _copy(data_dir, name) if data_dir else Path(name)
+    key = ascii((str(folder.resolve()) if folder.exists() else name, origin.config, origin.split))
+    path = cache_folder() / "hub" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.msgpack"
+    version = _version(origin, folder)
+    with suppress(OSError, ValueError, TypeError):
+        cached_version, cells, schema = msgspec.msgpack.decode(path.read_bytes())
+        if cached_version == version:
+            return columnar_table(name, lambda columns: [{column: cells[column] for column in columns}], *schema)
+    dataset = _hub_split(origin, name, folder if data_dir else None)
+    # Without the cache the suite only starts more slowly, and a column that nothing needs may fail to decode.
+    with suppress(Exception):
+        if version and dataset.data.nbytes <= _MAX_CACHED and not _MEDIA.search(repr(dataset.features)):
+            content = [version, dataset[:], list(describe_schema(dataset.features.arrow_schema))]
+            data = msgspec.msgpack.encode(content)
+            if msgspec.msgpack.decode(data) == content:  # Some values, such as dates, would come back as another type.
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with replacing(path, f".{path.name}.{uuid4().hex}") as draft:
+                    draft.write_bytes(data)
+    return dataset_table(name, dataset)
 
 
-def hub_split(origin: Origin, data_dir: str | None) -> Any:
-    """One split of a hub data set. `datasets` keeps the download, and uses it again when offline."""
-    name = _safe(origin.hub or "", "hub")
-    copy = _copy(data_dir, name) if data_dir else None
+def _version(origin: Origin, folder: Path) -> str | None:
+    """What changes when the data does. None for a branch or a tag, which may have moved."""
+    if not folder.exists():
+        return origin.revision if re.fullmatch(r"[0-9a-f]{40}", origin.revision or "") else None
+    files = [(str(file), file.stat()) for file in sorted(folder.rglob("*")) if file.is_file()]
+    return ascii([(file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in files])
+
+
+def _hub_split(origin: Origin, name: str, copy: Path | None) -> Any:
+    """`datasets` keeps the download, and uses it again when offline."""
     try:
         import datasets
     except ImportError:
@@ -52,11 +85,11 @@ def github_file(origin: Origin, data_dir: str | None) -> Path:
     repository, path = _safe(origin.github or "", "github"), _safe(origin.path or "", "path")
     if data_dir:
         return _copy(data_dir, f"{repository}/{path}")
-    import httpx
-
     revision = _safe(origin.revision or "", "revision")
     address, cached = f"{repository}/{revision}/{path}", github_cache(repository, revision, path)
     if not cached.is_file():
+        import httpx
+
         try:
             _download(f"https://raw.githubusercontent.com/{quote(address)}", cached, origin.sha256)
         except (httpx.HTTPError, OSError, InputError) as error:

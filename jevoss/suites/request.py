@@ -2,19 +2,20 @@
 
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from jevoss.errors import InputError
-from jevoss.protocol import Request, check_questions, check_request
+from jevoss.protocol import Question, Request, check_questions, check_request
 from jevoss.suites.labels import LABEL_FIELDS, YES_NO
-from jevoss.suites.tables.cells import column_key, is_blank
+from jevoss.suites.tables.cells import CACHE_SIZE, column_key, is_blank
+from jevoss.suites.tables.formats import YAML
 from jevoss.text import MAX_TEXT, UTF8_ONLY, encoding_hint, parse_json, parse_yaml, read_text, uncompressed_name
 
-YAML = (".yaml", ".yml")
-_ITEM_FIELDS = frozenset((*LABEL_FIELDS, "expect", "answers", "id", "lang", "tags", "paraphrases"))
+_ITEM_FIELDS = frozenset((*LABEL_FIELDS, "target", "expect", "answers", "id", "lang", "tags", "paraphrases"))
 
 
 def read_request(text_or_path: str, *, encoding: str | None = None) -> tuple[Request, dict[str, Any]]:
@@ -30,7 +31,7 @@ def request_from(body: Any) -> tuple[Request, dict[str, Any]]:
     """The checked request in a body or a finding, and the body's other fields. An item's labels are not among them."""
     body = _unwrapped(body)
     if isinstance(body, Mapping) and "questions" in body:
-        body = {**body, "questions": current_form(body["questions"])}
+        body = {**body, "questions": _current_form(body["questions"])}
     request = check_request(body)
     others = (key for key in body if key not in Request.__struct_fields__ and column_key(str(key)) not in _ITEM_FIELDS)
     return request, {key: body[key] for key in others}
@@ -48,7 +49,7 @@ def read_questions(text_or_path: str) -> tuple[Request, dict[str, Any]]:
     body = _unwrapped(body)
     try:
         if isinstance(body, dict) and not body.keys() & {"state", "questions"}:
-            return Request("", check_questions(current_form(body))), {}
+            return Request("", check_questions(_current_form(body))), {}
         return request_from(body | {"state": ""} if isinstance(body, dict) else body)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
@@ -70,7 +71,13 @@ def without_state(questions: str | None) -> str | None:
         return "{}"
 
 
-def current_form(questions: Any) -> Any:
+@lru_cache(CACHE_SIZE)
+def checked_questions(encoded: bytes) -> dict[str, Question]:
+    """The questions in this JSON. Items with equal questions share one object."""
+    return check_questions(_current_form(msgspec.json.decode(encoded)))
+
+
+def _current_form(questions: Any) -> Any:
     """Questions with criteria as the protocol has them today. What cannot be converted is left for the check."""
     if not isinstance(questions, dict):
         return questions
@@ -96,12 +103,15 @@ def _criteria(kind: Any, criteria: Any) -> Any:
         if all(key.removeprefix("-").isdecimal() and len(key) < 10 for key in levels):
             levels = dict(sorted(levels.items(), key=lambda level: int(level[0])))
         # A key that is not the level's index stays in its description, so that labels can name it.
-        indexed = list(levels) == list(map(str, range(len(levels))))
-        return [
-            key if is_blank(text) else text if indexed else f"{key}: {text}" if isinstance(text, str) else {key: text}
-            for key, text in levels.items()
-        ]
+        is_indexed = list(levels) == list(map(str, range(len(levels))))
+        return [text if is_indexed and not is_blank(text) else _named_level(key, text) for key, text in levels.items()]
     return criteria
+
+
+def _named_level(key: str, text: Any) -> Any:
+    if is_blank(text):
+        return key
+    return f"{key}: {text}" if isinstance(text, str) else {key: text}
 
 
 def is_json(text_or_path: str) -> bool:

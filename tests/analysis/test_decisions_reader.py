@@ -49,7 +49,7 @@ def test_a_line_gives_its_answer_and_gold(jsonl, changes, expected):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"item": "t-1"}, 'line 1 already answers "drink"'),
+        ({"item": "t-1"}, 'an earlier line already answers "drink"'),
         ({"gold": "Milk"}, 'Did you mean "milk"'),
         ({"gold": 2}, "not one of"),
         ({"probs": [1]}, "1 numbers for 2 values"),
@@ -58,12 +58,17 @@ def test_a_line_gives_its_answer_and_gold(jsonl, changes, expected):
         ({"gold_dist": [0, 0]}, "adds up to 0"),
         ({"values": ["tea", "tea"]}, "twice"),
         ({"kind": "noul"}, "of a noul"),
-        ({"kind": "rank"}, "use choice, score or noul"),
+        ({"kind": "rank"}, "Invalid enum value 'rank'"),
     ],
 )
 def test_a_bad_line_is_named_with_its_cause(jsonl, changes, cause):
     with pytest.raises(jevoss.InputError, match=rf"d\.jsonl, line 2: .*{cause}"):
         read_decisions(Path(jsonl("d.jsonl", [LINE, LINE | {"item": "t-2"} | changes])))
+
+
+def test_ids_and_tags_are_read_as_in_any_other_file(jsonl):
+    (item,) = read_decisions(Path(jsonl("d.jsonl", [LINE | {"item": 7.0, "tags": "vip,eu"}])))[0].decisions.items
+    assert (item.id, item.tags) == ("7", ("vip", "eu"))
 
 
 def test_items_or_a_json_report_in_place_of_decisions_are_explained(jsonl):

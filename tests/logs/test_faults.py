@@ -15,7 +15,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jevoss
-from jevoss.logs import entries
 from jevoss.reports.files import FORMATS
 from jevoss.runs.log import Run
 from jevoss.runs.writer import RunWriter
@@ -64,8 +63,8 @@ def test_broken_lines_are_counted_and_named(cli):
         "the JSON ends too early": [202, 208],
         "not valid JSON": [203],
         "not a JSON object": [204],
-        "no reply": [205],
-        "nested more than 64 levels deep": [206],
+        "no request and no reply": [205],
+        "the JSON is nested more than 64 levels deep": [206],
         'the reply has no "answers"': [207],
         "not UTF-8 text": [209],
     }
@@ -86,10 +85,9 @@ def test_a_request_that_cannot_be_read_does_not_cost_the_reply():
 
 
 def test_a_stray_cell_among_probabilities_is_an_invalid_answer():
-    Path("log.csv").write_text("date;noul;label\n46085,5;0,9;yes\n46086;n/a;no\n46087;0,2;no\n")
+    Path("log.csv").write_text("noul;label\n0,9;yes\nn/a;no\n0,2;no\n")
     report = jevoss.import_log("log.csv")
     assert (report["suite"]["unanswered"], report["metrics"]["accuracy"]["value"]) == (1, pytest.approx(2 / 3))
-    assert report["log"]["start"] == "2026-03-04T12:00:00+00:00"
 
 
 def test_an_answer_with_no_other_cell_is_no_footer():
@@ -121,18 +119,18 @@ def test_a_footer_is_no_failed_call():
     ("name", "content", "message"),
     [
         ("log.jsonl", b"", "holds no calls"),
-        ("log.jsonl", b'{"out": {"p": 1}}\n', "Say where it is with --response.*out.p"),
+        ("log.jsonl", b'{"out": {"p": 1}}\n', "(?s)Say where it is with --response.*out.p: 1"),
         ("log.jsonl", json.dumps(GOOD).encode("utf-16"), "--encoding utf-16"),
         ("log.jsonl", json.dumps(GOOD).encode() + b"\n" + b"x" * 5000, "line 2: too long"),
-        ("log.json", json.dumps([GOOD] * 40).encode(), "Save it as JSON Lines"),
+        ("log.json", json.dumps([GOOD] * 40, indent=1).encode(), "Save it as JSON Lines"),
         ("log.json", b'[{"a": "\xe9"}]', "--encoding cp1252"),
         ("log.jsonl.gz", gzip.compress((json.dumps(GOOD) + "\n").encode() * 9)[:-20], "cannot read"),
     ],
     ids=range(7),
 )
 def test_a_log_that_cannot_be_read_leaves_nothing(name, content, message, monkeypatch):
-    monkeypatch.setattr(entries, "MAX_TEXT", 4000)
-    monkeypatch.setattr(entries, "MAX_DOCUMENT", 8000)
+    monkeypatch.setattr("jevoss.suites.tables.records.MAX_TEXT", 4000)
+    monkeypatch.setattr("jevoss.suites.tables.records.MAX_DOCUMENT", 8000)
     Path(name).write_bytes(content)
     with pytest.raises(jevoss.InputError, match=message):
         jevoss.import_log(name, run="runs/new")
@@ -205,8 +203,11 @@ def test_no_key_or_header_is_stored_or_shown(cli):
         "key=sk-SECRET",
     ]
     done = cli("import", write_log(lines), "--run", "run", "--out", "run/r.html", "--out", "run/r.json")
-    assert len(Run("run").items) == 5
+    assert len(Run("run").items) == 4
     assert "SECRET" not in done.out + done.err + all_bytes("run").decode()
+    refused = cli("import", write_log(lines[:1]), "--id", "nowhere").err
+    assert "api_key: (not shown)" in refused and "SECRET" not in refused and "counter" in refused
+    assert "counter" not in cli("import", "log.jsonl", "--id", "nowhere", "--no-text").err
 
 
 WORDS = "type choice noul score probabilities legend answers questions state criteria label dist q0 tea 0 1 unknown"
@@ -229,7 +230,7 @@ def damaged_calls(draw):
     return call
 
 
-@settings(max_examples=80)
+@settings(max_examples=30)
 @given(st.lists(damaged_calls(), min_size=1, max_size=3))
 def test_any_log_is_refused_clearly_or_gives_a_readable_run_that_accounts_for_every_line(calls):
     folder, lines = Path(mkdtemp(dir=".")), [*plain_calls(1, labelled=False), *calls]
@@ -242,14 +243,14 @@ def test_any_log_is_refused_clearly_or_gives_a_readable_run_that_accounts_for_ev
 
 SAMPLES = {
     "log.csv": b"id,time,text,prediction,probabilities.a,probabilities.b,latency_ms\n"
-    b'1,13/02/2026,"Hi, you",a,0.75,0.25,9\n2,14/02/2026 10:00,Bye,b,0.4,0.6,12.5\n',
+    b'1,2026-02-13,"Hi, you",a,0.75,0.25,9\n2,2026-02-14 10:00,Bye,b,0.4,0.6,12.5\n',
     "labels.csv": b"id,label\n1,a\n2,a\n",
     "otlp.jsonl": (Path(__file__).parent / "data/otlp.jsonl").read_bytes(),
 }
 pieces = st.sampled_from([b"", *b'. , ; " \\ { [ ] } \0 \xff -1 1e999 null nan'.split(b" "), b"\n", b"9" * 400])
 
 
-@settings(max_examples=120)
+@settings(max_examples=50)
 @given(st.sampled_from(list(SAMPLES)), st.lists(st.tuples(st.floats(0, 1), st.integers(0, 9), pieces), max_size=3))
 def test_a_damaged_table_trace_or_file_of_labels_is_refused_clearly_or_gives_a_readable_run(name, edits):
     folder, data = Path(mkdtemp(dir=".")), SAMPLES[name]

@@ -12,6 +12,7 @@ import jevoss
 from jevoss.api.importing import open_traffic
 from jevoss.runs.log import Run
 from jevoss.settings import Settings
+from jevoss.text import parse_yaml
 from tests.support.logs import all_bytes, choice, plain_calls, without, write_log
 from tests.support.models import CHOICE, Model, make_items
 from tests.support.running import pasted
@@ -59,8 +60,9 @@ LAYOUTS = {
     ),
     "http": lambda calls: (
         [c | {part: {"headers": {}, "body": json.dumps(c[part])} for part in ("request", "response")} for c in calls],
-        {},
+        {"request": "request.body", "response": "response.body"},
     ),
+    "generator": lambda calls: (iter(calls), {}),
     "paths": lambda calls: (
         [{"k": c["id"], "call": json.dumps({"in": c["request"], "out": [c["response"]]}), "m": c} for c in calls],
         {"id": "k", "request": "call.in", "response": "call.out.0", "label": "m.labels", "time": "m.time"},
@@ -106,7 +108,15 @@ def test_the_recorded_boolq_answers_give_the_published_figures(shared_data):
 )
 def test_the_jevassert_recordings_give_the_published_figures(shared_data, file, accuracy):
     log = shared_data / f"recorded/jevassert/{file}.jsonl"
-    report = jevoss.import_log(log, labels=log.with_name("cases.jsonl"), questions=log.with_name("pack.yaml"))
+    questions = {
+        name: {
+            "type": spec["type"],
+            "instructions": spec["instructions"],
+            "criteria": spec.get("options") or spec.get("levels") or spec.get("criteria"),
+        }
+        for name, spec in parse_yaml(log.with_name("pack.yaml").read_text(), "pack")["questions"].items()
+    }
+    report = jevoss.import_log(log, labels=log.with_name("cases.jsonl"), questions=questions)
     assert values(report, "accuracy") == pytest.approx([accuracy])
     assert (report["log"]["without_state"], report["log"]["without_questions"]) == (0, 0)
     assert report["latency"]["p50"] > 0.1
@@ -125,9 +135,10 @@ def test_options_that_only_some_replies_list_and_a_label_that_none_lists():
     assert any(warning.endswith('count as wrong: "d", "e".') for warning in report["warnings"])
 
 
-def test_options_that_differ_from_call_to_call():
+def test_options_that_differ_from_call_to_call_need_the_requests():
     calls = [choice({f"x{at}": 0.75, f"y{at}": 0.25}, label=f"{'xz'[at % 2]}{at}") for at in range(600)]
-    assert values(jevoss.import_log(calls), "accuracy", "brier") == pytest.approx([0.5, (0.125 + 1.625) / 2])
+    with pytest.raises(jevoss.InputError, match="log its request too"):
+        jevoss.import_log(calls)
 
 
 def test_labels_that_are_none_of_the_answers_are_refused():
@@ -212,8 +223,8 @@ def test_labels_join_by_id(name):
     [
         ("id,label\n7,tea\n", 'ids look like "7", and those of the log like "i0"'),
         ("id,label\ni0,tea\ni0,milk\n", 'line 3: the id "i0" has another label'),
-        ("id,label\ni0,tee\n", 'labels.csv, id "i0": .* Did you mean "tea"'),
-        ("id,label\ni0,\n", "labels.csv holds no labels"),
+        ("id,label\ni0,tee\n", 'index 0: .* Did you mean "tea"'),
+        ("id,label\ni0,\n", "labels.csv: No label was read"),
         ("id,verdict\ni0,tea\n", "--label says where"),
         ("ticket,label\ni0,tea\n", 'no column called "id"'),
     ],
@@ -251,7 +262,7 @@ def test_groups_are_digests_and_segments_have_one_spelling():
 
 @pytest.mark.parametrize("option", ["id", "time", "request", "response", "answer", "label", "group", "by", "text"])
 def test_a_path_that_leads_nowhere_is_refused_with_those_that_exist(option):
-    with pytest.raises(jevoss.InputError, match=rf'nothing at "request.stat", which --{option} names. Did you mean'):
+    with pytest.raises(jevoss.InputError, match=rf'(?s)nothing at "request.stat", which --{option}.*request.state: '):
         jevoss.import_log(plain_calls(2), **{option: "request.stat"})
 
 
@@ -298,12 +309,6 @@ def test_the_models_answer_and_the_right_one_are_told_apart():
 def test_an_answer_of_an_unknown_form_is_not_scored_as_the_models_fault(answer):
     with pytest.raises(jevoss.InputError, match="the answer is not a label"):
         jevoss.import_log([{"prediction": answer, "gold": "a"}])
-
-
-@pytest.mark.parametrize(("answer", "warned"), [("a", True), ("0.75", False)])
-def test_a_confidence_that_is_not_read_is_mentioned(answer, warned):
-    warnings = jevoss.import_log([{"prediction": answer, "confidence": 0.75}])["warnings"]
-    assert any("single probability" in warning for warning in warnings) == warned
 
 
 def test_a_latency_that_may_hold_thousands_is_not_guessed():

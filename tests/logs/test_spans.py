@@ -14,6 +14,7 @@ from jevoss.runs.log import Run
 from tests.support.logs import write_log
 
 DATA = Path(__file__).parent / "data"
+HID = "the tracer hid the reply (hide_outputs)"
 
 
 def console_spans():
@@ -72,7 +73,7 @@ def test_an_early_span_of_kind_llm_is_a_decision_and_a_chat_call_is_not():
     chat = early | {"attributes": early["attributes"] | {"input.value": "Hi", "output.value": '{"choices": []}'}}
     log = jevoss.import_log([early, chat])["log"]
     assert (log["calls"], log["other_spans"]) == (1, 1)
-    with pytest.raises(jevoss.InputError, match="none is that of a decision model"):
+    with pytest.raises(jevoss.InputError, match="spans of other kinds"):
         jevoss.import_log([chat])
 
 
@@ -81,7 +82,7 @@ def test_a_hidden_or_shortened_reply_is_a_broken_line_and_no_failure_of_the_mode
     outputs = ("__REDACTED__", span["attributes"]["output.value"][:50])
     log = jevoss.import_log([span, *(span | {"attributes": span["attributes"] | {"output.value": x}} for x in outputs)])
     causes = [each["cause"] for each in log["log"]["broken_lines"]]
-    assert (causes, log["log"]["failed"]) == (["the tracer hid the reply", "in the reply, the JSON ends too early"], 0)
+    assert (causes, log["log"]["failed"]) == ([HID, "the reply is not valid JSON"], 0)
 
 
 def test_an_otlp_span_without_attributes_is_another_span_and_no_broken_line():
@@ -93,7 +94,7 @@ def test_an_otlp_span_without_attributes_is_another_span_and_no_broken_line():
 
 def test_a_trace_with_every_reply_hidden_names_the_setting():
     span = console_spans()[0]
-    with pytest.raises(jevoss.InputError, match=r"Trace without hide_outputs\.$"):
+    with pytest.raises(jevoss.InputError, match="hide_outputs"):
         jevoss.import_log([span | {"attributes": span["attributes"] | {"output.value": "__REDACTED__"}}])
 
 
@@ -103,3 +104,28 @@ def test_labels_join_by_span_id(prefix):
     report = jevoss.import_log(DATA / "console.json", labels="labels.csv")
     # One of the four calls failed, and is wrong without a label.
     assert (report["suite"]["labelled"], report["metrics"]["accuracy"]["value"]) == (2, 0.5 * 3 / 4)
+
+
+def test_spans_of_openais_decisions_api_are_scored_and_keep_their_request():
+    questions = [
+        {"name": "trade", "type": "choice", "instructions": "Which?", "choices": [{"value": "a"}, {"value": "b"}]},
+        {"name": "urgent", "type": "predicate", "instructions": "Urgent?"},
+        {"name": "size", "type": "score", "instructions": "How big?", "levels": [{"label": "S"}, {"label": "L"}]},
+    ]
+    answers = [
+        {"type": "choice", "choice": "b", "probabilities": [chance("a", 0.25), chance("b", 0.75)]},
+        {"type": "predicate", "probability": 0.25},
+        {"type": "score", "score": 0.75, "probabilities": [chance(0, 0.25), chance(1, 0.75)]},
+    ]
+    span = console_spans()[0]
+    span["attributes"]["input.value"] = json.dumps({"input": "A leak.", "questions": questions})
+    span["attributes"]["output.value"] = json.dumps({"model": "gpt", "answers": answers})
+    Path("labels.csv").write_text("span_id,trade,urgent,size\n27505e3f479f57a0,b,no,L\n")
+    report = jevoss.import_log([span], labels="labels.csv", run="run")
+    assert [report["metrics"][key]["value"] for key in ("accuracy", "brier")] == pytest.approx([1, 0.125])
+    (item,) = Run("run").items
+    assert (item.state, item.questions["size"]["criteria"]) == ("A leak.", ["S", "L"])
+
+
+def chance(value, probability):
+    return {"value": value, "probability": probability}

@@ -52,6 +52,6 @@ def hub_cache(tmp_path, monkeypatch):
     """`datasets`, offline and with an empty cache."""
     datasets = pytest.importorskip("datasets")
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr("jevoss.suites.hub_cache.user_cache_path", lambda name: tmp_path / "copies")
+    monkeypatch.setattr("jevoss.suites.remote.cache_folder", lambda: tmp_path / "copies")
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
     return datasets

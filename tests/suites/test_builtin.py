@@ -174,7 +174,7 @@ def test_an_unreachable_hub_says_what_was_wanted_and_how_a_copy_helps(hub_cache,
 
 def test_a_missing_extra_or_copy_is_named(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "datasets", None)
-    monkeypatch.setattr("jevoss.suites.hub_cache._version", lambda *_: None)
+    monkeypatch.setattr("jevoss.suites.remote._version", lambda *_: None)
     with pytest.raises(InputError, match='"suites" extra'):
         load_suite(Source("boolq"))
     with pytest.raises(InputError, match="has no copy of google/boolq"):

@@ -77,9 +77,8 @@ def test_a_key_called_segments_in_a_users_items_is_not_read(load):
 
 
 def test_an_unknown_column_is_refused_with_the_files_columns(refusal):
-    assert 'no column "area". Its columns are: id, text, label, Sales Region' in refusal(
-        "t.csv", TICKETS, question="Which?", by=("area",)
-    )
+    message = refusal("t.csv", TICKETS, question="Which?", by=("area",))
+    assert 'no column "area"' in message and 'Sales Region: "North"' in message
 
 
 def test_too_many_values_in_the_sample_are_refused():
@@ -113,11 +112,10 @@ def test_a_group_is_a_digest_in_which_case_and_spacing_do_not_count(load, write)
     assert groups(load("m.toml", manifest)) == [ann, ann, bo, None]
 
 
-@pytest.mark.parametrize("more", [{}, {"note": "a key that only the slower reader takes"}])
-def test_an_items_group_may_be_any_value(load, more):
+def test_an_items_group_may_be_any_value(load):
     values = ["A b", " a  B", 7, 7.0, "7", ["x", 1], ["x", 1], "", None, "#N/A"]
     items = [{"id": n, "state": "x", "questions": {"q": CHOICE}, "group": value} for n, value in enumerate(values)]
-    digests = groups(load("t.jsonl", lines(*(item | more for item in items))))
+    digests = groups(load("t.jsonl", lines(*items)))
     assert [digests.index(digest) for digest in digests] == [0, 0, 2, 2, 2, 5, 5, 7, 7, 7]
     assert digests[-1] is None
     assert groups(load("t.jsonl", lines(*items), question="Which?", options=("a", "b"))) == digests

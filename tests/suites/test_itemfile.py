@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from jevoss import text
 from jevoss.items import Gold, Source
 from jevoss.suites import load_suite
 from tests.support.tables import as_csv, gold, lines, question
@@ -78,17 +77,18 @@ def test_a_bad_item_is_refused_with_its_line_and_cause(refusal, bad, cause):
     assert cause in message
 
 
-def test_a_repeated_id_and_broken_json_are_reported_together(refusal):
-    rows = [json.dumps(item(id=f"r{3 if n == 9 else n}")) for n in range(1, 41)]
-    first, second = refusal("a.jsonl", "\n".join([*rows, '{"state": "x", oops}'])).splitlines()
-    assert first.endswith('a.jsonl, line 9: the id "r3" is also on line 3')
-    assert "a.jsonl, line 41: not valid JSON" in second
+def test_several_faults_are_reported_together(refusal):
+    rows = [item(id="a"), item(id="a"), item(id="b", label="x")]
+    first, second = refusal("a.jsonl", lines(*rows)).splitlines()
+    assert first.endswith('a.jsonl, line 2: the id "a" is also on line 1')
+    assert "a.jsonl, line 3: " in second
+    assert "a.jsonl, line 4: not valid JSON" in refusal("a.jsonl", lines(*rows) + '{"state": "x", oops}')
 
 
 def test_a_file_full_of_faults_gives_a_short_message(refusal):
     message = refusal("a.jsonl", lines(*[item(label="x")] * 500))
     assert len(message.splitlines()) == 8
-    assert message.endswith("(More faults follow.)")
+    assert message.endswith("(More faults may follow.)")
 
 
 def test_very_deep_json_is_refused(refusal):
@@ -96,7 +96,7 @@ def test_very_deep_json_is_refused(refusal):
 
 
 def test_an_overlong_line_is_refused(refusal, monkeypatch):
-    monkeypatch.setattr(text, "MAX_TEXT", 500)
+    monkeypatch.setattr("jevoss.suites.tables.records.MAX_TEXT", 500)
     assert "line 2: too long" in refusal("a.jsonl", lines(item(), item(state="x" * 600)))
 
 

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from jevoss.items import About
-from tests.support.tables import ASK, gold, lines, question, table
+from tests.support.tables import ASK, gold, question, table
 
 
 def test_spellings_of_a_label_are_one_option_with_a_warning(load):
@@ -13,7 +13,7 @@ def test_spellings_of_a_label_are_one_option_with_a_warning(load):
 
 def test_a_likely_typo_among_labels_is_pointed_out(load):
     (warning,) = load("t.csv", table(*["billing"] * 5, "biling", "tech"), **ASK).about.warnings
-    assert '"biling" is used once' in warning
+    assert '"biling" became an option. It is used once. Did you mean "billing"?' in warning
 
 
 @pytest.mark.parametrize("pair", [("Yes", "no"), ("TRUE", "FALSE"), ("1", "0"), ("y", "N")])
@@ -55,12 +55,10 @@ def test_only_options_that_were_inferred_are_recorded(load):
     assert msgspec.json.decode('{"name": "old", "size": 1}', type=About).inferred_options == {}
 
 
-@pytest.mark.parametrize(
-    "joined", ["fees, fraud", "fees;other", "Fees|Fraud", "fees/fraud", "fees and fraud", "fees fraud", "['fees', 'x']"]
-)
+@pytest.mark.parametrize("joined", ["fees, fraud", "fees;fraud", "Fees|Fraud", "fees/fraud"])
 def test_a_label_that_joins_others_is_questioned(load, joined):
     (warning,) = load("t.csv", table("fees", "fraud", f'"{joined}"'), **ASK).about.warnings
-    assert f'each became one option: "{joined}"' in warning
+    assert f'"{joined}" became an option. It joins several' in warning
 
 
 def test_names_that_only_hold_a_separator_are_not_questioned(load):
@@ -68,19 +66,7 @@ def test_names_that_only_hold_a_separator_are_not_questioned(load):
     assert load("t.csv", table(*labels), **ASK).about.warnings == ()
 
 
-def test_assertions_as_labels_are_questioned(load):
-    content = table("contains:a", "contains:b", '"contains:a,b"')
-    joined, prefix = load("t.csv", content, **ASK).about.warnings
-    assert '"contains:a,b"' in joined
-    assert 'starts with "contains:"' in prefix
-
-
 def test_free_text_as_labels_is_questioned_without_being_quoted(load):
     (warning,) = load("t.csv", table(*(f'"secret {n}, and more"' for n in range(30))), **ASK).about.warnings
     assert "no other row has" in warning
     assert "secret" not in warning
-
-
-def test_labels_that_point_into_each_row_s_options_make_no_options(refusal):
-    rows = [{"text": f"t{n}", "choices": [f"a{n}", f"b{n}"], "label": n} for n in (0, 1)]
-    assert 'criteria_from = "choices"' in refusal("t.jsonl", lines(*rows), **ASK)

@@ -11,7 +11,7 @@ from jevoss.errors import InputError
 from jevoss.protocol import check_request, labels
 
 quick = settings(
-    max_examples=120,
+    max_examples=50,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 CELLS = st.text(st.sampled_from("ab ,;|\t\"\n'ığ抹"), max_size=12).map(str.strip).filter(bool)

@@ -1,7 +1,9 @@
 import json
+from pathlib import Path
 
 import pytest
 
+from jevoss.errors import InputError
 from jevoss.items import Source
 from jevoss.suites import load_suite, suite_from
 from tests.support.tables import ASK, as_csv, as_parquet, gold, lines, xlsx
@@ -41,7 +43,7 @@ def test_paths_pass_through_arrays_and_keys_that_hold_dots(load, path):
 
 def test_a_path_that_leads_nowhere_is_refused_with_those_that_exist(refusal):
     message = refusal("t.jsonl", lines(*NESTED), text=("data.bodyy",), **ASK)
-    assert 'Did you mean "data.body"? Its columns are: meta.Ticket ID, data.body, data.review.team' in message
+    assert message.endswith('meta.Ticket ID: 0\n  data.body: (not shown)\n  data.review.team: "a"')
 
 
 SECRET = {"body": "text", "labels": {"q": "SECRET", "other": "SECRET"}, "turns": [{"say": "hi"}, {"say": "SECRET"}]}
@@ -67,7 +69,8 @@ def test_a_label_inside_the_text_is_never_sent(load, name, keys, text, label):
 
 
 def test_a_text_inside_the_label_is_refused(refusal):
-    assert "shows the model the answer" in refusal("t.jsonl", lines(*NESTED), text=("data.body",), label="data", **ASK)
+    paths = {"text": ("data.body",), "label": "data", "options": ("a", "b")}
+    assert "shows the model the answer" in refusal("t.jsonl", lines(*NESTED), **paths, **ASK)
 
 
 ROWS = [{"id": n, "text": text, "label": "ab"[n % 2]} for n, text in enumerate(["a", " ", "c", None, "e", "f"])]
@@ -97,15 +100,14 @@ def test_an_option_comes_only_from_rows_that_have_text(load):
 
 
 def test_a_table_that_is_mostly_empty_is_refused_unless_its_manifest_allows_it(load, refusal):
-    assert "Most rows of" in refusal("t.csv", "text,label\n,a\n,b\nx,a\n", options=("a", "b"), **ASK)
+    assert "in most rows" in refusal("t.csv", "text,label\n,a\n,b\nx,a\n", options=("a", "b"), **ASK)
     manifest = '[source]\nfile = "t.csv"\nskip_empty = {}\n'
     assert len(load("m.toml", manifest.format("true"), options=("a", "b"), **ASK).items) == 1
-    assert 'line 2: "text" is empty' in refusal("m.toml", manifest.format("false"), **ASK)
+    assert 'line 2: "text" is empty' in refusal("m.toml", manifest.format("false"), options=("a", "b"), **ASK)
 
 
-@pytest.mark.parametrize("more", [{}, {"note": "x"}])
-def test_items_whose_questions_hold_everything_need_no_text(load, more):
-    suite = load("t.jsonl", lines(*({"id": n, "state": "", "questions": NOUL} | more for n in range(3))))
+def test_items_whose_questions_hold_everything_need_no_text(load):
+    suite = load("t.jsonl", lines(*({"id": n, "state": "", "questions": NOUL} for n in range(3))))
     assert [item.state for item in suite.items] == [""] * 3
 
 
@@ -130,3 +132,24 @@ def test_warnings_hold_no_state_and_no_folder(load, tmp_path):
         warnings = load("t.jsonl", lines(*rows), **options).about.warnings
         assert warnings
         assert not [text for text in warnings if "SECRET" in text or str(tmp_path) in text]
+
+
+def test_no_column_is_guessed_and_the_first_row_shows_the_real_paths():
+    path = str(Path(__file__).with_name("annotation-export.json"))
+    with pytest.raises(InputError, match="no label column") as caught:
+        load_suite(Source(path, text=("data.text",), **ASK), show_text=True)
+    label = "annotations.0.result.0.value.choices"
+    assert f'{label}: ["billing"]' in str(caught.value) and 'data.text: "I was charged' in str(caught.value)
+    assert "--label annotations" not in str(caught.value)
+    assert set(gold(load_suite(Source(path, text=("data.text",), label=label, **ASK)))) >= {"billing", "technical"}
+
+
+@pytest.mark.parametrize(
+    ("name", "make"), [("t.jsonl", lambda rows: lines(*rows)), ("t.csv", as_csv), ("t.parquet", as_parquet)]
+)
+def test_where_selects_rows_before_options_are_taken_from_the_labels(load, refusal, name, make):
+    rows = [{"id": n, "text": "t", "label": "abcd"[n], "meta": {"part": n % 3, "ok": n < 3}} for n in range(4)]
+    suite = load(name, make(rows), where=("meta.part=0", "meta.part=1", "meta.ok=TRUE"), **ASK)
+    assert (gold(suite), suite.about.inferred_options, suite.about.size) == (["a", "b"], {"answer": ["a", "b"]}, 2)
+    assert "no row with meta.part=7. Its first row has" in refusal(name, make(rows), where=("meta.part=7",), **ASK)
+    assert "--where needs PATH=VALUE" in refusal(name, make(rows), where=("part",), **ASK)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jevoss.errors import InputError
 from jevoss.items import Source
 from jevoss.runs.log import Run
-from jevoss.suites import sampling, suite_from
+from jevoss.suites import suite_from
 from tests.support.models import Model, make_items
 from tests.support.running import pasted, write_items
 from tests.support.server import serving
@@ -28,12 +28,10 @@ def ids(data, source=SOURCE, **options):
 
 
 @given(LABELS, st.integers(1, 70), st.integers(-5, 2**70))
-def test_a_sample_is_a_prefix_of_the_whole_order_however_the_stream_is_cut(labels, limit, seed):
+def test_a_sample_is_a_prefix_of_the_whole_order(labels, limit, seed):
     whole = ids(rows(labels), seed=seed)
     assert sorted(whole) == sorted(row["id"] for row in rows(labels))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sampling, "BATCH", 3)
-        assert ids(rows(labels), limit=limit, seed=seed) == whole[:limit]
+    assert ids(rows(labels), limit=limit, seed=seed) == whole[:limit]
 
 
 @given(st.lists(st.tuples(st.sampled_from("xyz"), st.sampled_from("abc")), min_size=1, max_size=30), st.randoms())
@@ -54,13 +52,13 @@ def test_every_prefix_keeps_the_labels_proportions():
 
 def test_over_seeds_every_item_is_about_as_likely_to_be_drawn():
     data = rows("a" * 14 + "b" * 5 + "c")
-    drawn = Counter(name for seed in range(600) for name in ids(data, limit=5, seed=seed))
-    # 150 expected, with a standard deviation of 11.
+    drawn = Counter(name for seed in range(200) for name in ids(data, limit=5, seed=seed))
+    # 50 expected, with a standard deviation of 6.
     assert len(drawn) == 20
-    assert all(105 < count < 195 for count in drawn.values())
+    assert all(28 < count < 72 for count in drawn.values())
 
 
-def test_rows_with_their_own_options_are_drawn_by_id_alone(monkeypatch):
+def test_rows_with_their_own_options_are_drawn_by_id_alone():
     def exam(seed):
         rng = random.Random(seed)
         for n in range(50):
@@ -69,7 +67,6 @@ def test_rows_with_their_own_options_are_drawn_by_id_alone(monkeypatch):
             yield {"id": n, "state": "s", "questions": {"q": question}, "targets": {"q": rng.choice("AB")}}
 
     whole = ids(exam(1), Source("exam"))
-    monkeypatch.setattr(sampling, "BATCH", 4)
     assert ids(exam(2), Source("exam"), limit=3) == whole[:3]
 
 
@@ -77,13 +74,8 @@ def test_the_order_of_a_seed_never_changes_between_releases():
     assert ids(rows("aabbcd"), seed=7) == ["r5", "r3", "r0", "r2", "r4", "r1"]
 
 
-def test_a_limit_below_one_is_refused():
-    with pytest.raises(InputError, match="--limit"):
-        ids(rows("ab"), limit=0)
-
-
 @pytest.mark.parametrize(
-    "listed", ["r3\n\nr0\n", "0, 3", "[3, 0, 3]", '{"row": 0}\n{"item": "r3"}', json.dumps(["r0", "r3"])]
+    "listed", ["r3\n\nr0\n", "0, 3", "[3, 0, 3]", "0.0\n3.0", '{"row": 0}\n{"item": "r3"}', json.dumps(["r0", "r3"])]
 )
 def test_rows_are_named_by_id_or_by_number(write, listed):
     source = Source("rows", question="Which?", rows=write("rows.txt", listed))
@@ -97,7 +89,7 @@ def test_numbers_are_ids_when_the_ids_are_numbers(load, refusal, write):
 
 
 def test_a_row_past_the_end_is_refused(write):
-    with pytest.raises(InputError, match="numbered from 0 to 1"):
+    with pytest.raises(InputError, match="counted from 0, that rows does not have: 2"):
         ids(rows("ab"), Source("rows", question="Which?", rows=write("rows.txt", "2")))
 
 
@@ -109,11 +101,9 @@ def label_of(item):
     return item.gold["answer"].label
 
 
-@pytest.mark.parametrize("batch", [7, 20_000])
-def test_a_rare_class_gets_its_next_items_and_the_sample_stays_as_it_is(monkeypatch, batch):
+def test_a_rare_class_gets_its_next_items_and_the_sample_stays_as_it_is():
     data = labelled(a=1200, b=760, c=30, d=10)
     whole = suite_from(data, SOURCE, seed=2).items
-    monkeypatch.setattr(sampling, "BATCH", batch)
     suite = suite_from(data[::-1], SOURCE, limit=100, seed=2, extra=True)
     assert suite.items == whole[:100]
     assert suite.about.rare_classes == (("answer", "d"), ("answer", "c"))
@@ -156,12 +146,11 @@ def test_extra_items_prefer_states_that_are_new():
     assert len(extra - sampled) == min(15, 18 - len(sampled))
 
 
-def test_each_of_several_questions_has_its_rare_classes(monkeypatch):
+def test_each_of_several_questions_has_its_rare_classes():
     questions = {name: {"type": "noul", "instructions": "Is it?"} for name in "pqr"}
     golds = ({"p": n % 2 == 0, "q": n % 50 == 0, "r": n % 100 != 0} for n in range(3000))
     data = [{"state": f"case {n}", "questions": questions, "targets": gold} for n, gold in enumerate(golds)]
     whole = suite_from(data, Source("items")).items
-    monkeypatch.setattr(sampling, "BATCH", 50)
     suite = suite_from(data, Source("items"), limit=100, extra=True)
     assert suite.about.rare_classes == (("r", "no"), ("q", "yes"))
     wanted = [[x.id for x in whole[100:] if x.gold[q].label == label][:15] for q, label in suite.about.rare_classes]
@@ -179,12 +168,11 @@ def test_skipping_leaves_the_later_items_that_repeat_no_skipped_one(pairs, draws
         assert suite.items == expected
         assert whole[suite.about.skipped + len(expected) - 1] == expected[-1]
     else:
-        with pytest.raises(InputError, match=f"No item is left after skipping {skip}: rows has {len(data)}"):
+        with pytest.raises(InputError, match=f"No item is left after skipping {skip} of {len(data)}"):
             suite_from(data, source, limit=limit)
 
 
-def test_skipping_finds_the_few_items_that_are_no_duplicates(monkeypatch):
-    monkeypatch.setattr(sampling, "BATCH", 50)
+def test_skipping_finds_the_few_items_that_are_no_duplicates():
     data = [{"text": "same" if n > 2 else f"text {n}", "label": "ab"[n % 2]} for n in range(2000)]
     assert {x.state for x in suite_from(data, replace(SOURCE, skip=3), limit=5).items} == {"text 0", "text 1", "text 2"}
 

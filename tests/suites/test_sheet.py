@@ -54,3 +54,9 @@ def test_ids_that_a_recording_lost_are_counted_and_the_rest_join(cli):
     assert "line 3: the run has no case with this id. Such rows are left out: 2." in " ".join(done.err.split())
     Path("labels.csv").write_text("id,label\nlost,b\n")
     assert "No labelled row" in cli("label", "run", "--from", "labels.csv").err
+
+
+def test_ids_that_pandas_wrote_as_decimals_join():
+    run_of("xyz")
+    Path("labels.csv").write_text("id,label\n0.0,a\n2.0,b\n")
+    assert jevoss.label("run", from_="labels.csv")["suite"]["labelled"] == 2

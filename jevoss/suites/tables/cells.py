@@ -1,78 +1,104 @@
-"""Single values from users' data: column names, ids, labels and tags."""
+"""Single values from users' data: column names, ids, labels, tags and groups."""
 
 import ast
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from hashlib import blake2b
 from typing import Any
 
 import msgspec
 
-from jevoss.errors import InputError, brief
+from jevoss.errors import InputError
+from jevoss.protocol import strict_json
 from jevoss.text import parse_json
 
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060"))
+CACHE_SIZE = 4096
+"""Enough for every label and question set of real data. Data whose rows all differ gains nothing from more."""
+ALWAYS_MISSING = frozenset(("nan", "<na>", "\\n"))
+MISSING = ALWAYS_MISSING | {"na", "n/a", "null"}
+"""What programs write for a missing value, as `label_key` gives it. An option of the same name comes first."""
+# NA may be North America, and rows that are wrongly grouped only widen an interval.
+_NO_GROUP = MISSING - {"na"} | {"#n/a"}
+_INVISIBLE = "\ufeff\u200b\u2060"
 # Three digits after a comma or a point may be thousands, so "1,000" is never taken for 1.
 _NUMBER = re.compile(r"\+?(-?)([0-9]+)(?:[.,](?![0-9]{3}$)([0-9]+))?")
-_STRING_OR_NAN = re.compile(r'"(?:[^"\\]|\\.)*+"?|NaN')
+_decode = msgspec.json.Decoder().decode
 
 
 def trim(text: str) -> str:
     """`text` without padding, including the invisible kind that pasting brings along."""
-    return text.strip() if text.isascii() else text.strip().strip("\ufeff\u200b\u2060").strip()
+    return text.strip().strip(_INVISIBLE).strip()
 
 
 def fold(text: str) -> str:
     """`text` without differences of case, spacing, Unicode form or a closing full stop."""
     # Python folds the Turkish İ to an i and a separate dot.
-    plain = unicodedata.normalize("NFKC", text).translate(_INVISIBLE).casefold().replace("i\u0307", "i")
+    plain = re.sub(f"[{_INVISIBLE}]", "", unicodedata.normalize("NFKC", text)).casefold().replace("i\u0307", "i")
     return " ".join(plain.split()).removesuffix(".") or plain
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(CACHE_SIZE)
 def label_key(text: str) -> str:
     """`fold`, and one spelling for each number: 1, 1.0, 01 and 1E+00 have the same key."""
     key = fold(text)
     if re.fullmatch(r"-?[0-9](\.[0-9]{1,20})?e[+-][0-9]{2}", key):
         key = str(float(key))
-    if not (number := _NUMBER.fullmatch(key.replace("\u2212", "-"))):
+    number = _NUMBER.fullmatch(key.replace("\u2212", "-"))
+    if not number:
         return key
     sign, whole, decimals = number.groups("")
     return f"{sign}{whole.lstrip('0') or '0'}.{decimals.rstrip('0')}".removesuffix(".")
 
 
-@lru_cache(maxsize=1024)
-def language(text: str) -> str | None:
-    """A language tag in its usual case, so that `EN` and `en` are one group. Anything else stays as typed."""
-    if tag := re.fullmatch(r"([a-z]{2,3})(?:[-_]([a-z]{2}))?", fold(text)):
-        return f"{tag[1]}-{tag[2].upper()}" if tag[2] else tag[1]
-    return trim(text) or None
+@lru_cache(CACHE_SIZE)
+def name_key(name: str) -> str:
+    """`fold` for a tag, a segment or a group."""
+    # Only a whole number loses its decimals: the tags v:1.1 and v:1.10 are two versions.
+    return ":".join(map(fold, re.sub(r"(^|:)(\d+)\.0$", r"\1\2", name).split(":")))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(CACHE_SIZE)
 def column_key(name: str) -> str:
     """What `Ticket ID`, `ticket_id` and `ticketId` have in common."""
     return re.sub(r"[\s_-]+", "", fold(name))
 
 
+def id_key(name: str) -> str:
+    """For joining files. pandas writes the id 7 as 7.0 in a column with gaps, and some tracers put 0x before ids."""
+    return name.removeprefix("0x").removesuffix(".0")
+
+
+def commonest_spellings(counts: Counter[str], key: Callable[[str], str]) -> dict[str, str]:
+    """The commonest spelling of each key, whatever the order of the rows. 1 is preferred to 1.0."""
+    spellings: dict[str, str] = {}
+    for text in sorted(counts, key=lambda text: (bool(re.search(r"\d[.,]0+$", text)), -counts[text], text.swapcase())):
+        spellings.setdefault(key(text), text)
+    return spellings
+
+
 def is_blank(value: Any) -> bool:
     """Whether a cell holds nothing. NaN is how pandas writes that."""
     if isinstance(value, str):
-        return not (value.strip() if value.isascii() else trim(value))
-    return value is None or (isinstance(value, float) and value != value)
+        return not trim(value)
+    return value is None or value != value
 
 
 def as_text(value: Any, what: str) -> str:
-    """A cell as the text that was typed; a spreadsheet keeps 3 as 3.0."""
+    """A cell as the text that was typed: a spreadsheet keeps 3 as 3.0. A blank cell is empty."""
     if isinstance(value, str):
         return trim(value)
+    if is_blank(value):
+        return ""
     if isinstance(value, bool):
-        return "true" if value else "false"
+        return str(value).lower()
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    if isinstance(value, dict | list | tuple | set | bytes):
-        raise InputError(f"{what} must be one piece of text or a number, not {brief(value)}")
+    if isinstance(value, dict | list):
+        raise InputError(f"{what} must be one piece of text or a number, not an object or an array")
     if type(value).__name__ == "CellError":
         raise InputError(f"{what} is the spreadsheet error {value.value}")
     return str(value)
@@ -80,17 +106,51 @@ def as_text(value: Any, what: str) -> str:
 
 def parse_data(text: str, where: str | None = None) -> Any:
     """Decode JSON in which `NaN` stands for a missing value, as Python writes it."""
-    if "NaN" in text:
-        text = _STRING_OR_NAN.sub(lambda match: "null" if match[0] == "NaN" else match[0], text)
-    return parse_json(text, where)
+    with suppress(ValueError, RecursionError):
+        return _decode(text)
+    return parse_json(strict_json(text.encode()).decode(), where)
 
 
 def as_structure(value: Any) -> Any:
-    """The object or array that a cell holds as text. Any other value is returned as it is."""
-    if isinstance(value, str) and (text := trim(value)).startswith(("{", "[")):
-        with suppress(InputError):
-            return parse_data(text)
+    """The object or array that a cell holds as text, also if it was encoded twice. Any other value stays."""
+    if isinstance(value, str) and (text := trim(value)).startswith(("{", "[", '"{')):
+        with suppress(InputError, UnicodeError):
+            return as_structure(parse_data(text))
         # pandas writes lists and dicts to CSV as Python prints them.
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return msgspec.json.decode(msgspec.json.encode(ast.literal_eval(text[:100_000])))
+            return _decode(msgspec.json.encode(ast.literal_eval(text[:100_000])))
     return value
+
+
+@lru_cache(CACHE_SIZE)
+def language(text: str) -> str | None:
+    """A language tag in its usual case, so that `EN` and `en` are one group. Anything else stays as typed."""
+    if tag := re.fullmatch(r"([a-z]{2,3})(?:[-_]([a-z]{2}))?", fold(text)):
+        return f"{tag[1]}-{tag[2].upper()}" if tag[2] else tag[1]
+    return trim(text) or None
+
+
+def read_tags(cell: Any) -> tuple[str, ...]:
+    """From an array, text with commas or semicolons, or an object, whose entries give NAME:VALUE."""
+    tags = as_structure(cell)
+    if isinstance(tags, dict):
+        tags = [f"{name}:{as_text(part, 'a tag')}" for name, part in tags.items() if not is_blank(part)]
+    elif not isinstance(tags, list):
+        tags = re.split("[,;]", as_text(tags, "a tag"))
+    return tuple(as_text(tag, "a tag") for tag in tags if not is_blank(tag))
+
+
+def read_segment(cell: Any, column: str) -> str:
+    """A value of a column that `--by` names."""
+    text = as_text(cell, f'"{column}"')
+    return "" if text.lower() in ALWAYS_MISSING else text
+
+
+def group_digest(value: Any) -> str | None:
+    """What stands for a group's name, which may be a customer's address. A digest stands for itself."""
+    if isinstance(value, dict | list):
+        value = msgspec.json.encode(value, order="sorted").decode() if value else None
+    key = name_key(as_text(value, "a group"))
+    if not key or key in _NO_GROUP:
+        return None
+    return key if re.fullmatch("g-[0-9a-f]{16}", key) else f"g-{blake2b(key.encode(), digest_size=8).hexdigest()}"

@@ -1,187 +1,160 @@
 """Rows that are objects: JSON, JSON Lines, YAML and Python values."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from jevoss.errors import InputError, brief
-from jevoss.items import Item
-from jevoss.suites.tables.cells import column_key, is_blank, parse_data
-from jevoss.suites.tables.notes import Notes
-from jevoss.suites.tables.table import Needed, Rows, Table
-from jevoss.text import encoding_hint, parse_yaml, read_lines, read_text, uncompressed_name
+from jevoss.suites.tables.cells import is_blank, parse_data
+from jevoss.suites.tables.paths import Row
+from jevoss.suites.tables.table import HeaderNames, Notes, Table
+from jevoss.text import MAX_TEXT, encoding_hint, parse_yaml, read_lines, read_text
 
 MAX_DOCUMENT = 200_000_000
-"""Characters in a JSON file, which unlike JSON Lines is decoded whole."""
+"""Characters in one JSON value, which is decoded whole."""
+_ARRAY = re.compile(r'\s*\[\s*(?:[{"\]]|$)')
+_Records = Iterator[tuple[int, Any]]
 
 
-def has_data(line: str) -> bool:
-    """Whether a line of JSON Lines is not empty, a comment or a Markdown fence."""
-    return line[0] == "{" or not (is_blank(line) or line.lstrip().startswith(("#", "//", "```")))
+def json_table(path: Path, encoding: str | None, names: HeaderNames) -> Table:
+    """JSON Lines, indented objects one after another, or one document. People give each either extension."""
+    notes = Notes(path)
+
+    def read(_: Collection[str]) -> _Records:
+        texts = _json_texts(path, encoding)
+        head = list(islice(texts, 2))
+        if len(head) == 1:
+            line, text = head[0]
+            document = _decoded("\n" * (line - 1) + text, str(path))
+            if isinstance(document, InputError):
+                raise document
+            if rows := _rows_in(document, names, notes):
+                yield from enumerate(rows, 1)
+                return
+        for line, text in chain(head, texts):
+            if len(text) > MAX_TEXT:
+                raise InputError(f"{path}, line {line}: too long; the limit is {MAX_TEXT:,} characters")
+            yield line, _decoded(text)
+
+    return Table(notes, read)
 
 
-def first_line(path: Path, encoding: str | None) -> dict[str, Any] | None:
-    """The object on the first line, if the file is JSON Lines. People give either format either extension."""
-    lines = filter(has_data, read_lines(path, encoding))
+def _json_texts(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
+    """The text of each value, with its first line. The first value, or one that a lone brace opens, may fill many."""
+    parts: list[str] = []
+    start = size = 0
+    is_array = False
+    # A crash can cut one line inside a character, which must not cost the others.
+    for number, line in enumerate(read_lines(path, encoding, MAX_DOCUMENT, "surrogateescape"), 1):
+        if line[0] != "{" and (is_blank(line) or line.lstrip().startswith(("#", "//", "```"))):
+            continue
+        # Inside one JSON value, a line break always has punctuation on one side.
+        if parts and not (is_array or parts[-1].rstrip()[-1] in "{[,:" or line.lstrip()[0] in "}],:"):
+            yield start, "".join(parts)
+            parts = []
+        if parts:
+            parts.append(line)
+            size += len(line)
+            if size > MAX_DOCUMENT:
+                raise InputError(
+                    f"{path} holds a JSON value of more than {MAX_DOCUMENT:,} characters. "
+                    "Save it as JSON Lines, with one row a line, which may be of any size."
+                )
+        elif not start or line == "{\n":
+            is_array = bool(_ARRAY.match(line))
+            start, size, parts = number, len(line), [line]
+        else:
+            yield number, line
+    if parts:
+        yield start, "".join(parts)
+
+
+def _decoded(text: str, where: str | None = None) -> Any:
+    """The value, or else an `InputError` that says why there is none."""
     try:
-        first = parse_data(next(lines, ""))
-        if isinstance(first, dict) and (not (_wrapped(first) or _is_columnar(first)) or next(lines, None)):
-            return first
-    except InputError:
-        # A whole document may fill one line of any length. A real fault is named when the file is read.
-        pass
+        return parse_data(text, where)
+    except UnicodeError:
+        return InputError(f"{where or 'it'} is not UTF-8 text. {encoding_hint(b'')}")
+    except InputError as error:
+        return error
+
+
+def _rows_in(document: Any, names: HeaderNames, notes: Notes) -> list[Any] | None:
+    """The rows of an array, or of a wrapper such as {"items": [...]}. None for a document that is itself a row."""
+    if isinstance(document, dict):
+        if names.score(document)[0]:
+            _refuse_columns(document, notes)
+            return None
+        arrays = [part for part in document.values() if isinstance(part, list) and part and isinstance(part[0], dict)]
+        document = arrays[0] if len(arrays) == 1 else None
+    if not isinstance(document, list):
+        return None
+    notes.unit = "item"
+    return document or [{}]
+
+
+def _refuse_columns(document: Row, notes: Notes) -> None:
+    """A document that maps each column to its values would be read as a single row."""
+    if all(isinstance(part, list) or (isinstance(part, dict) and "0" in part) for part in document.values()):
+        lengths = set(map(len, document.values()))
+        if len(lengths) == 1 and lengths.pop() > 1 and "resourceSpans" not in document:
+            raise InputError(
+                f"{notes.name} is stored by column ({brief(', '.join(document))}). Save it with one object for each "
+                'row, as to_json(orient="records") does in pandas.'
+            )
+
+
+def first_line(path: Path, encoding: str | None) -> Row | None:
+    """The first row of a JSON file, if it has one. It never raises."""
+    with suppress(InputError):
+        for _, text in _json_texts(path, encoding):
+            row = _decoded(text) if text[0] == "{" else None
+            return row if isinstance(row, dict) else None
     return None
 
 
-def json_table(path: Path, encoding: str | None) -> Table:
-    """The rows of a JSON or JSON Lines file."""
-    if first_line(path, encoding) is None and not _meant_as_lines(path, encoding):
-        text = read_text(path, encoding, limit=MAX_DOCUMENT)
-        _check_encoding(path, text)
-        return _document_table(path, None if is_blank(text) else parse_data(text, str(path)))
-    notes = Notes(path)
-
-    def decoded() -> Iterator[tuple[int, Any]]:
-        for number, line in enumerate(read_lines(path, encoding), 1):
-            try:
-                if has_data(line):
-                    yield number, parse_data(line)
-            except InputError as error:
-                _check_encoding(path, line)
-                notes.problem(number, error)
-
-    return _records(notes, decoded)
-
-
-def yaml_table(path: Path, encoding: str | None) -> Table:
-    """The rows of a YAML file."""
-    return _document_table(path, parse_yaml(read_text(path, encoding), str(path)))
-
-
-def _check_encoding(path: Path, text: str) -> None:
-    if "\0" in text[:2]:
-        hint = encoding_hint(b"\0")
-        raise InputError(f"{path} holds NUL characters, so it is not UTF-8 text. {hint}")
-
-
-def _document_table(path: Path, data: Any) -> Table:
-    if data is None:
-        raise InputError(f"{path} is empty")
-    if _is_columnar(data):
-        raise InputError(
-            f"{path} is stored by column ({brief(', '.join(data))}). Save it with one object for each row, "
-            'as to_json(orient="records") does in pandas.'
-        )
-    data = _wrapped(data) or data
-    rows = data if isinstance(data, list) else [data]
-    return _records(Notes(path, "item"), lambda: enumerate(rows, 1))
-
-
-def _meant_as_lines(path: Path, encoding: str | None) -> bool:
-    """Whether a file whose first line is no object is JSON Lines all the same, with a fault on that line."""
-    if uncompressed_name(path).suffix.lower() == ".json":
-        return False
-    first = next(filter(has_data, read_lines(path, encoding)), "{").strip()
-    return not (first == "{" or first.startswith("[") or first.endswith(("[", "]}")))
-
-
-def _wrapped(data: Any) -> list[Any] | None:
-    """The rows of a document such as {"items": [...]}."""
-    if not isinstance(data, dict) or {"state", "text"} & set(map(column_key, data)):
-        return None
-    arrays = [v for v in data.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-    return arrays[0] if len(arrays) == 1 else None
-
-
-def _is_columnar(data: Any) -> bool:
-    """Whether a document maps each column to its values, which would otherwise be read as a single row."""
-    if not isinstance(data, dict) or not all(isinstance(value, dict | list) for value in data.values()):
-        return False
-    indexes = {tuple(value) if isinstance(value, dict) else range(len(value)) for value in data.values()}
-    return len(indexes) == 1 and len(indexes.pop()) > 1 and bool({"state", "text"} & set(map(column_key, data)))
-
-
-def _records(notes: Notes, records: Callable[[], Iterable[tuple[int, Any]]]) -> Table:
-    """A table whose columns are the keys of all rows. Bare text is a row with only a `text`."""
-    columns: dict[str, str] = {}
-    clashes: dict[str, str] = {}
-    shapes: set[tuple[Any, ...]] = set()
-    shadowed: set[str] = set()
-    for place, record in records():
-        if not isinstance(record, str | dict | Mapping):
-            notes.problem(place, f"a row must be an object or text, not {brief(record)}")
-        elif (shape := ("text",) if isinstance(record, str) else tuple(record)) not in shapes:
-            shapes.add(shape)
-            # Databases add "_id" beside the user's "id".
-            shadowed.update({f"_{name}" for name in shape}.intersection(shape))
-            names: dict[str, str] = {}
-            for name in (str(name) for name in shape if name not in shadowed):
-                key = column_key(name)
-                if names.setdefault(key, name) != name:
-                    columns[key], clashes[key] = names[key], name
-                columns.setdefault(key, name)
-    notes.check()
-    if not shapes:
-        raise InputError(f"{notes.name} has no rows")
-    keys = {name: column_key(str(name)) for shape in shapes for name in shape if name not in shadowed}
-
-    def rows(needed: Needed) -> Rows:
-        for place, record in records():
-            if isinstance(record, str):
-                yield place, {"text": record}
-            elif record:
-                yield place, {keys[name]: value for name, value in record.items() if name in keys}
-
-    return Table(notes, [*columns.values(), *clashes.values()], rows)
+def yaml_table(path: Path, encoding: str | None, names: HeaderNames) -> Table:
+    notes, document = Notes(path, "item"), parse_yaml(read_text(path, encoding), str(path))
+    rows = _rows_in(document, names, notes) or [document or {}]
+    return Table(notes, lambda _: enumerate(rows, 1))
 
 
 def memory_table(name: str, rows: Any) -> Table:
-    """The table of a DataFrame, or of any iterable of items, rows or texts."""
+    """The table of a DataFrame, or of any iterable of items, rows or texts. An iterator can be read only once."""
     if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
         raise InputError(f"{name} must be a list of items, rows or texts, a DataFrame or one split of a data set")
     if hasattr(rows, "itertuples"):
-        rows = _frame_rows(rows)
-    elif hasattr(rows, "iter_rows"):
-        rows = rows.iter_rows(named=True)
-    rows = list(rows)
-    records = [msgspec.structs.asdict(row) if isinstance(row, Item) else row for row in rows]
-    table = as_json(_records(Notes(name, "index"), lambda: enumerate(records)))
-    return replace(table, holds_items=isinstance(rows[0], Item))
+        rows = _pandas_rows(rows)
+    elif hasattr(rows, "to_dicts"):  # polars
+        rows = rows.to_dicts()
+    return Table(Notes(name, "index"), lambda _: enumerate(map(as_json_value, rows)))
 
 
-def _frame_rows(frame: Any) -> Any:
+def _pandas_rows(frame: Any) -> Any:
     if frame.columns.has_duplicates:
-        raise InputError(
-            f'the DataFrame has two columns called "{brief(frame.columns[frame.columns.duplicated()][0])}"'
-        )
+        repeated = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f'the DataFrame has two columns called "{brief(repeated)}"')
     if frame.index.name is not None and frame.index.name not in frame.columns:
         frame = frame.reset_index()
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
-def as_json(table: Table) -> Table:
-    """The table with its Python values as JSON would carry them: dates as text, arrays as lists, NaN as null."""
-    encode = msgspec.json.Encoder(enc_hook=_to_builtin).encode
-
-    def rows(needed: Needed) -> Rows:
-        for place, row in table.read(needed):
-            try:
-                plain = msgspec.json.decode(encode({key: row[key] for key in needed if key in row}))
-            except (TypeError, ValueError, RecursionError) as error:
-                table.notes.problem(place, f"it holds something that JSON cannot carry: {brief(error)}")
-            else:
-                yield place, plain
-
-    return replace(table, read=rows)
+def as_json_value(row: Any) -> Any:
+    """Python values as JSON would carry them: dates as text, arrays as lists, NaN as null. Or an `InputError`."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(row, enc_hook=_to_builtin))
+    except (TypeError, ValueError, RecursionError):
+        return InputError("it holds something that JSON cannot carry")
 
 
 def _to_builtin(value: Any) -> Any:
-    for method in ("tolist", "isoformat"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"a value of type {type(value).__name__}")
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    return dict(value) if isinstance(value, Mapping) else str(value)

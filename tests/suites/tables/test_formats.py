@@ -87,7 +87,7 @@ def test_unlabelled_and_partly_labelled_rows_are_items(load):
 
 def test_a_label_column_under_another_name_is_pointed_out(load):
     (warning,) = load("t.csv", "text,team\nx,a\n", options=("a", "b"), **ASK).about.warnings
-    assert warning.endswith("--label team")
+    assert warning.endswith("--label. These were not used: team.")
 
 
 def test_several_columns_make_an_object_state(load):
@@ -112,11 +112,11 @@ def test_questions_come_from_a_request_with_labels_in_columns_of_their_ids(load,
     [
         (CLEAN, {}, "--question"),
         (table("biling"), {"options": ("billing", "tech"), **ASK}, 'line 2: the label "biling" is not one of the'),
-        ("body,label\nx,a\n", ASK, "Its columns are: body, label"),
-        ("body,kind\nhello,text\nhi,image\n", ASK, "Its columns are: body, kind"),
-        (CLEAN, {"text": ("txt",), **ASK}, 'no column "txt". Did you mean "text"?'),
+        ("body,label\nx,a\n", ASK, 'body: "x"\n  label: "a"'),
+        ("body,kind\nhello,text\nhi,image\n", ASK, 'body: "hello"\n  kind: "text"'),
+        (CLEAN, {"text": ("txt",), **ASK}, 'no column "txt". Its first row has:'),
         (CLEAN, {"text": ("text", "label"), "label": "label", **ASK}, "shows the model the answer"),
-        ("text,state,label\nx,NY,a\n", ASK, "--text state"),
+        ("text,state,label\nx,NY,a\n", ASK, "Choose one with --text"),
         ("text,label,Label\nx,a,b\n", ASK, "Rename one"),
         ("text\nx\n", ASK, "--options yes,no"),
         (table("a", "b", "#DIV/0!"), ASK, "line 4: a label is the spreadsheet error #DIV/0!"),
@@ -129,7 +129,7 @@ def test_questions_come_from_a_request_with_labels_in_columns_of_their_ids(load,
         ("id,label,text\na,x,broken\nline\nb,y,whole\n", ASK, "line 3: the line ends before the column of text"),
         (CLEAN + "a,again,tech\n", ASK, 'line 6: the id "a" is also on line 2'),
         ('label\ttext\na\t"Go now\nb\thello\na\the said go"\n', ASK, "line 2: whole rows lie inside one cell"),
-        ("state,body,label\n" + "open,My parcel has not arrived yet,a\n" * 2, ASK, 'the text may be in "body"'),
+        ("state,body,label\n" + "open,My parcel has not arrived yet,a\n" * 2, ASK, 'few different values in "state"'),
         ("text,label\n", ASK, "has no rows"),
         ("\n\n", ASK, "is empty"),
         ("text\n", {"options": ("a", "b"), **ASK}, "has no rows"),
@@ -153,9 +153,8 @@ def test_a_damaged_compressed_file_is_refused(refusal, suffix):
         assert "cannot read" in refusal(f"t.csv.{suffix}", content, **ASK)
 
 
-def test_a_compressed_file_obeys_the_limits_of_a_plain_one(refusal, monkeypatch):
-    monkeypatch.setattr("jevoss.text.MAX_TEXT", 500)
-    assert "line 2: too long" in refusal("t.csv.gz", gzip.compress(b"text\n" + b"x" * 10**6), **ASK)
+def test_a_compressed_file_obeys_the_limits_of_a_plain_one(refusal):
+    assert "line 2: too long" in refusal("t.csv.gz", gzip.compress(b"text\n" + b"x" * 16_000_001, 1), **ASK)
 
 
 def test_an_archive_is_named(refusal):

@@ -65,7 +65,6 @@ def test_options_that_arrow_has_mixed_between_rows_are_refused(tmp_path):
         ([], "has no rows"),
         (["a", 3], "index 1: a row must be"),
         (["a", "\ud83c"], "index 1: it holds something that JSON cannot carry"),
-        ([{"text": object()}], "index 0: it holds something that JSON cannot carry"),
     ],
 )
 def test_bad_rows_are_refused_with_their_index(rows, cause):
