@@ -1,10 +1,11 @@
 """The first pass over a log: each entry becomes a call, and what only the whole log can show is collected."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, cast
 
@@ -19,12 +20,11 @@ from jevoss.logs.labels import LabelFile
 from jevoss.logs.layout import Layout
 from jevoss.logs.questions import Questions
 from jevoss.logs.replies import HIDDEN, LONE, from_openai, outcome_of
-from jevoss.protocol import ACTION, MAX_DEPTH, MEDIA_FIELDS, check_content, read_usage
+from jevoss.protocol import ACTION, MAX_DEPTH, MEDIA_FIELDS, Usage, check_content, read_usage
 from jevoss.runs.records import Record
 from jevoss.settings import Settings
-from jevoss.suites.ids import state_id
 from jevoss.suites.manifest import DEFAULT_QUESTION
-from jevoss.suites.reader import Spellings
+from jevoss.suites.reader import Spellings, state_id
 from jevoss.suites.request import checked_questions
 from jevoss.suites.tables.cells import (
     CACHE_SIZE,
@@ -38,8 +38,9 @@ from jevoss.suites.tables.cells import (
 from jevoss.suites.tables.paths import Row
 
 NULL = b"null"
-# From 2001 to 2100. A smaller number is more likely a duration, and the range tells the unit.
+# From 2001 to 2100. A smaller number is more likely a duration.
 _EARLIEST, _LATEST = 1e9, 4.1e9
+_UNIX_TIME = re.compile(r"[0-9]{10,19}(\.[0-9]+)?|[0-9.]+e\+[0-9]+")
 _MAY_BE_THOUSANDS = re.compile(r"[1-9](?:[0-9]?,|\.)[0-9]{3}")
 _DECIDED = f'"{ACTION}":'.encode()
 _encode = msgspec.json.Encoder().encode
@@ -50,7 +51,7 @@ class Call(Struct, array_like=True, gc=False):
 
     place: int
     item: Item
-    record: Record
+    record: Raw
     asked: Raw
     """Its questions, or else the array of the ids that it answered. `NULL` for a failed call that has neither."""
     labels: Raw
@@ -64,7 +65,7 @@ class CallReader:
         self.entries = Entries(log, settings, self.layout.header_names)
         self.questions = Questions(settings, self.entries.notes)
         self.label_file = LabelFile(settings.labels, settings, self.layout) if settings.labels else None
-        self.ignored, self.spellings, self.models = Problems(), Spellings(), Counter[str]()
+        self.ignored, self.spellings, self.models = Problems(), Spellings(), defaultdict[str, int](int)
         self.count = self.without_state = 0
         self.is_decided = False
         self.is_repeated: dict[int, bool] = {}
@@ -73,7 +74,7 @@ class CallReader:
         self.last_time: float | None = None
         self.usually_asked = NULL
         """What a failed call is taken to have asked, if it does not say."""
-        self._asked = Counter[bytes]()
+        self._asked = defaultdict[bytes, int](int)
         self._labels_without_questions: set[tuple[bytes, bytes]] = set()
         self._first_id = self._fingerprint = ""
 
@@ -89,7 +90,7 @@ class CallReader:
             except InputError as error:
                 self.entries.notes.problem(place, error)
         self._check()
-        ((self.usually_asked, _),) = self._asked.most_common(1)
+        self.usually_asked = max(self._asked, key=self._asked.__getitem__)
         ids = {asked: msgspec.json.decode(asked) for asked in self._asked if asked.startswith(b"[")}
         for asked, labels in self._labels_without_questions:
             names = ids.get(self.usually_asked if asked == NULL else asked, [])
@@ -104,8 +105,8 @@ class CallReader:
         request = self._request(parts)
         state, asked = self._state_and_questions(place, request, parts)
         labels = NULL if is_blank(parts.get("label")) else _shallow_json(parts["label"])
-        was_asked = bool(request.keys() & {"state", "questions"} or parts.get("text") or parts.get("named text"))
-        outcome = outcome_of(parts, self.questions.options, was_asked or labels != NULL)
+        was_asked = labels != NULL or asked != NULL or "state" in request or bool(state and "input" not in parts)
+        outcome = outcome_of(parts, self.questions.options, was_asked)
         record = Record(self.count, seconds=self._seconds(place, parts), attempts=1, time=self._time(place, parts))
         has_bare_answers = False
         if isinstance(outcome, Failure):
@@ -125,11 +126,13 @@ class CallReader:
             group=group_digest(parts["group"]) if "group" in parts else None,
             segments={path: read_segment(cell, path) for path, cell in parts["by"].items()} if "by" in parts else None,
         )
-        self.is_repeated[hash(item.id)] = hash(item.id) in self.is_repeated
+        key = hash(item.id)
+        self.is_repeated[key] = key in self.is_repeated
         self._first_id = self._first_id or item.id
         self.without_state += state == ""
         self.count += 1
-        return Call(place, self.spellings.count(item), record, Raw(asked), Raw(labels), bool(name), has_bare_answers)
+        self.spellings.count(item)
+        return Call(place, item, Raw(_encode(record)), Raw(asked), Raw(labels), bool(name), has_bare_answers)
 
     def _request(self, parts: Row) -> Row:
         """The body of the request, which may be empty."""
@@ -143,18 +146,18 @@ class CallReader:
 
     def _state_and_questions(self, place: int, request: Row, parts: Row) -> tuple[Any, bytes]:
         """The state is empty if the call cannot be sent again. A faulty request does not cost the reply."""
-        state, asked = "", NULL
+        state: Any = ""
+        asked = NULL
         try:
             if not request and str(parts.get("request")).startswith('{"'):
                 raise InputError("it is not valid JSON")
             if questions := as_structure(request.get("questions") or parts.get("questions")):
                 checked_questions(encoded := _encode(questions))
                 asked = encoded
-            if any(map(request.get, MEDIA_FIELDS)):
+            if not request.keys().isdisjoint(MEDIA_FIELDS) and any(map(request.get, MEDIA_FIELDS)):
                 raise InputError("it has images or other media, which jevoss does not send")
-            for text in (parts.get("named text"), request.get("state"), parts.get("text"), _plain_input(parts)):
-                if text is not None:
-                    return check_content(str(text) if type(text) in (int, float) else text, "the state"), asked
+            text = parts.get("named text") or request.get("state") or parts.get("text") or _plain_input(parts)
+            state = check_content(text, "the state") if type(text) in (dict, list) else str(text)
         except InputError as error:
             self.ignored.add(place, f"the request cannot be replayed: {error}")
         return state, asked
@@ -170,15 +173,15 @@ class CallReader:
         encoded = _shallow_json(reply)
         record.reply = Raw(encoded)
         if "usage" in reply:
-            record.usage = read_usage(reply)
-        has_bare_answers = not {dict}.issuperset(map(type, answers.values()))
+            record.usage = _usage(*reply["usage"].items())
+        has_bare_answers = set(map(type, answers.values())) != {dict}
         if has_bare_answers or asked == NULL:
             self.questions.observe(answers)
         if asked == NULL:
             asked = _encode(list(answers))
         if len(self._asked) < CACHE_SIZE or asked in self._asked or asked.startswith(b"["):
             self._asked[asked] += 1
-        if "model" in reply and (len(self.models) < CACHE_SIZE or reply["model"] in self.models):
+        if "model" in reply:
             self.models[reply["model"]] += 1
         self.is_decided = self.is_decided or _DECIDED in encoded
         return asked, has_bare_answers
@@ -191,14 +194,17 @@ class CallReader:
         return f"{self.entries.notes.unit}-{place}-{self._fingerprint}"
 
     def _time(self, place: int, parts: Row) -> float | None:
-        if is_blank(parts.get("time")):
+        if parts.get("time") in (None, ""):
             return None
         try:
-            time = round(read_time(parts["time"], self._settings.time_format), 6)
+            time = read_time(parts["time"], self._settings.time_format)
         except ValueError:
             self.ignored.add(place, "the time cannot be read; --time-format says how it is written")
             return None
-        self.first_time, self.last_time = min(time, self.first_time or time), max(time, self.last_time or time)
+        if self.first_time is None or time < self.first_time:
+            self.first_time = time
+        if self.last_time is None or time > self.last_time:
+            self.last_time = time
         return time
 
     def _seconds(self, place: int, parts: Row) -> float:
@@ -250,27 +256,34 @@ def read_time(written: Any, form: str | None = None) -> float:
     if form:
         with suppress(ValueError, re.error):
             moment = datetime.strptime(text, form)
-    if moment is None and re.fullmatch(r"[0-9]{10,19}(\.[0-9]+)?|[0-9.]+e\+[0-9]+", text):
-        candidates = [float(text) / unit for unit in (1, 1e3, 1e6, 1e9)]
+    if moment is None and _UNIX_TIME.fullmatch(text):
+        # The range tells the unit.
+        seconds = float(text)
+        while _LATEST <= seconds < _LATEST * 1e9:
+            seconds /= 1000
     else:
         moment = moment or datetime.fromisoformat(text.removesuffix(" UTC").removesuffix(" GMT"))
-        candidates = [(moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()]
-    for seconds in candidates:
-        if _EARLIEST <= seconds < _LATEST:
-            return seconds
-    raise ValueError("out of range")
+        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if not _EARLIEST <= seconds < _LATEST:
+        raise ValueError("out of range")
+    return seconds
 
 
-def _plain_input(parts: Row) -> str | None:
+@lru_cache(CACHE_SIZE)
+def _usage(*counts: tuple[str, float]) -> Usage:
+    return read_usage({"usage": dict(counts)})
+
+
+def _plain_input(parts: Row) -> str:
     """An input that is text is the state. A request that is text is not, as it may be an address with a key."""
-    text = parts.get("input")
-    return text if type(as_structure(text)) is str and text != HIDDEN else None
+    text: str = parts.get("input", "")
+    return text if type(as_structure(text)) is str and text != HIDDEN else ""
 
 
 def _shallow_json(value: Any) -> bytes:
     """Refuses what is nested too deeply to be read back."""
     encoded = _encode(value)
-    if encoded.count(b"{") + encoded.count(b"[") > MAX_DEPTH:
+    if len(encoded) > 2 * MAX_DEPTH and encoded.count(b"{") + encoded.count(b"[") > MAX_DEPTH:
         try:
             check_content(value, "it")
         except InputError as error:

@@ -45,7 +45,9 @@ def import_run(log: LogSpec, settings: Settings, path: Path | None) -> Path:
     beside = next(folder for folder in (place, *place.parents) if folder.is_dir())
     try:
         with ExitStack() as stack:
-            spool, items, records = (stack.enter_context(tempfile.TemporaryFile(dir=beside)) for _ in range(3))
+            spool, items, records = (
+                stack.enter_context(tempfile.TemporaryFile(buffering=_CHUNK, dir=beside)) for _ in range(3)
+            )
             reader = CallReader(log, settings)
             spool.writelines(_encode(call) + b"\n" for call in reader)
             label_reader = LabelReader(reader.entries.notes, settings.score_labels)
@@ -97,9 +99,8 @@ class _ItemMaker:
             self._labels += len(asked.gold)
             self._calls_with_labels += written != NULL
             self.without_questions += asked.is_inferred
-            if call.has_bare_answers:
-                call.record.reply = self._on_the_wire(call.record.reply, asked.questions)
-            records.write(_encode(call.record) + b"\n")
+            record = self._on_the_wire(call.record, asked.questions) if call.has_bare_answers else bytes(call.record)
+            records.write(record + b"\n")
             if self._reader.is_repeated[hash(item.id)]:
                 item = self._numbered(item, call.has_id)
             yield replace(item, questions=asked.questions, gold=asked.gold, abstain=asked.abstain)
@@ -131,10 +132,11 @@ class _ItemMaker:
                 asked.faults.append(f'for "{brief(name, 40)}", {error}{hint if is_unnamed else ""}')
         return asked
 
-    def _on_the_wire(self, encoded: Raw, questions: dict[str, Question]) -> Raw:
-        reply, convert = _decode(encoded), self._reader.questions.wire_answer
+    def _on_the_wire(self, encoded: Raw, questions: dict[str, Question]) -> bytes:
+        record, convert = _decode(encoded), self._reader.questions.wire_answer
+        reply = record["reply"]
         reply["answers"] = {name: convert(name, reply["answers"].get(name), each) for name, each in questions.items()}
-        return Raw(_encode(reply))
+        return _encode(record)
 
     def _numbered(self, item: Item, has_id: bool) -> Item:
         """Calls with one id are numbered. They concern one case, so they are one group unless they have another."""
@@ -183,7 +185,7 @@ def _header(reader: CallReader, maker: _ItemMaker, settings: Settings) -> Header
         first_time=reader.first_time,
         last_time=reader.last_time,
     )
-    model = next((name for name, _ in reader.models.most_common(1)), "the logged model")
+    model = max(reader.models, key=reader.models.__getitem__, default="the logged model")
     warnings = (*entries.notes.warnings.values(), *(joined.notes.warnings.values() if joined else ()))
     header = Header(
         status="complete",

@@ -92,6 +92,13 @@ def _nested(entry: Row, flattened: dict[str, list[str]]) -> Row:
     return nested
 
 
+def _usual_parts(entry: Row, answer_path: str | None) -> tuple[Row, Row, bool]:
+    """The entry with flattened parts nested again, its parts, and whether it may be a span."""
+    usual, flattened, may_be_span = _shape(tuple(entry), answer_path)
+    entry = _nested(entry, flattened) if flattened else entry
+    return entry, {part: entry[key] for part, key in usual.items()}, may_be_span
+
+
 def looks_like_call(entry: Row) -> bool:
     shape = _shape(tuple(entry))
     return shape.may_be_span or "resourceSpans" in entry or bool(shape.usual.keys() & {"response", "answers"})
@@ -122,7 +129,7 @@ class Layout:
 
     def parts_of(self, entry: Row) -> Row | None:
         """A call's parts by the keys of `NAMES` and the names of options. None for an entry that is not wanted."""
-        entry, parts, may_be_span = self._usual_parts(entry)
+        entry, parts, may_be_span = _usual_parts(entry, self._reply)
         if may_be_span and (span := as_span(entry)):
             if not (is_decision(span) or value_at(span, self._reply)):
                 self.other_spans += 1
@@ -150,13 +157,8 @@ class Layout:
 
     def label_parts(self, row: Row) -> Row:
         """The same for a row of a file of labels."""
-        row, parts, _ = self._usual_parts(row, is_log=False)
+        row, parts, _ = _usual_parts(row, None)
         return parts | self._named_label_and_text(row)
-
-    def _usual_parts(self, entry: Row, is_log: bool = True) -> tuple[Row, Row, bool]:
-        usual, flattened, may_be_span = _shape(tuple(entry), self._reply if is_log else None)
-        entry = _nested(entry, flattened) if flattened else entry
-        return entry, {part: entry[key] for part, key in usual.items()}, may_be_span
 
     def _named_label_and_text(self, entry: Row) -> Row:
         parts, label, paths = {}, self._settings.label, self._settings.text

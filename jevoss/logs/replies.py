@@ -1,7 +1,6 @@
 """The reply or the failure of a logged call. Only what jevoss reads is kept, since the rest may hold keys."""
 
 import re
-from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -28,7 +27,7 @@ _EXCEPTION = re.compile(r"\b[A-Z][A-Za-z]{2,40}(?:Error|Exception|Timeout)\b")
 _CAUSES: dict[int, Cause] = {401: "denied", 402: "denied", 403: "denied", 408: "timeout", 429: "limited"}
 _CAUSES |= {503: "overloaded", 504: "timeout", 529: "overloaded"}
 _NO_ERROR = ("", "none", "null", "false", "0", "ok")
-_NUMBERS = frozenset((int, float))
+_WHOLE, _NUMBERS = {int}, {int, float}
 
 
 def outcome_of(parts: Row, options: list[str], was_asked: bool) -> Row | Failure:
@@ -36,7 +35,7 @@ def outcome_of(parts: Row, options: list[str], was_asked: bool) -> Row | Failure
 
     A bare answer is a label or a number, or a list of a label and its probability.
     """
-    response = as_structure(parts.get("response"))
+    response = parts["response"]
     body = response if type(response) is dict else {}
     answers = body.get("answers") or as_structure(parts.get("answers"))
     if type(answers) is dict and answers:
@@ -49,13 +48,15 @@ def outcome_of(parts: Row, options: list[str], was_asked: bool) -> Row | Failure
         if (parts.get("error") or parts.get("status")) and (failure := _failure(parts, None)):
             return failure
         answers = {LONE: answer}
-    reply = {key: body[key] for key in ("truncated", FLAGS, OTHER_MODELS) if key in body}
-    reply["answers"] = answers
+    reply: Row = {"answers": answers}
+    for key in ("truncated", FLAGS, OTHER_MODELS):
+        if key in body:
+            reply[key] = body[key]
     model, usage = body.get("model") or parts.get("model"), body.get("usage") or as_structure(parts.get("usage"))
     if type(model) is str:
         reply["model"] = model
     if type(usage) is dict:
-        reply["usage"] = usage if {int}.issuperset(map(type, usage.values())) else _counts(usage)
+        reply["usage"] = usage if _WHOLE.issuperset(map(type, usage.values())) else _counts(usage)
     return reply
 
 
@@ -91,9 +92,11 @@ def _cleaned(answer: Any) -> Any:
     if _ANSWER_KEYS.isdisjoint(answer):
         shares = {option: _number(share) for option, share in answer.items()}
         return {"probabilities": shares} if _NUMBERS.issuperset(map(type, shares.values())) else {}
-    answer = {key: part for key, part in answer.items() if key in _KEPT_OF_ANSWER}
-    for key in answer.keys() & {"noul", "score"}:
-        answer[key] = _number(answer[key])
+    if not answer.keys() <= _KEPT_OF_ANSWER:
+        answer = {key: part for key, part in answer.items() if key in _KEPT_OF_ANSWER}
+    for key in ("noul", "score"):
+        if key in answer:
+            answer[key] = _number(answer[key])
     stated = answer.get("probabilities")
     if type(stated) is dict and not _NUMBERS.issuperset(map(type, stated.values())):
         answer["probabilities"] = {option: _number(share) for option, share in stated.items()}
@@ -104,9 +107,10 @@ def _cleaned(answer: Any) -> Any:
 
 def _number(value: Any) -> Any:
     """Tables, and some databases, keep numbers as text."""
-    with suppress(ValueError):
+    try:
         return float(value.replace(",", ".")) if type(value) is str else value
-    return value
+    except ValueError:
+        return value
 
 
 def _counts(usage: Row) -> Row:

@@ -29,14 +29,14 @@ LABEL_FIELDS = ("targets", "gold", "labels", "label", "expected")
 _SPELLING_RULE = "Labels that differ only in case, spacing, a full stop or how a number is written count as one."
 
 
-def is_gold_object(value: Any) -> bool:
+def _is_gold_object(value: Any) -> bool:
     """Whether this is one label with its details, such as {"label": "a", "dist": {…}}."""
     return isinstance(value, dict) and any(key.casefold() in ("label", "dist", "probabilities") for key in value)
 
 
 def is_by_question(value: Any, names: Collection[str]) -> bool:
     """Whether this is an object with an entry for each question."""
-    return isinstance(value, dict) and not (is_gold_object(value) and value.keys().isdisjoint(names))
+    return isinstance(value, dict) and not (_is_gold_object(value) and value.keys().isdisjoint(names))
 
 
 def by_question(given: Any, names: Collection[str], what: str = "the labels", strict: bool = False) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def by_question(given: Any, names: Collection[str], what: str = "the labels", st
 def split_gold(given: Any) -> tuple[str, Any]:
     """The label as text, which may be empty, and the distribution as written, which may be None."""
     dist, parts = None, as_structure(given)
-    if is_gold_object(parts):
+    if _is_gold_object(parts):
         given, dist = value_at(parts, "label"), value_at(parts, "dist") or value_at(parts, "probabilities")
     elif isinstance(given, dict) and given:
         raise InputError(f'a label is an object with no "label", only: {brief(", ".join(given))}')

@@ -13,12 +13,11 @@ from jevoss.errors import InputError, brief, suggest
 from jevoss.items import About, Item, Source, Suite, is_finding
 from jevoss.suites.catalog import builtin_manifests
 from jevoss.suites.files import data_dir_of, option_files, source_files
-from jevoss.suites.ids import Ids, RowSelection
 from jevoss.suites.manifest import Manifest, Origin, read_manifest, with_options
-from jevoss.suites.reader import ItemReader, header_names
+from jevoss.suites.reader import Ids, ItemReader, header_names
 from jevoss.suites.remote import github_file, hub_table
 from jevoss.suites.request import is_json, questions_text, read_questions
-from jevoss.suites.sampling import Sampling, sample
+from jevoss.suites.sampling import RowSelection, Sampling, sample
 from jevoss.suites.tables.cells import column_key
 from jevoss.suites.tables.formats import PARQUET as PARQUET
 from jevoss.suites.tables.formats import WORKBOOKS as WORKBOOKS

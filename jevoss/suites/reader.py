@@ -1,13 +1,15 @@
-"""From a table's rows to items."""
+"""From a table's rows to items, with unique ids and one spelling of each tag."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from hashlib import blake2b
 from itertools import islice
 from typing import Any
+from zlib import crc32
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from jevoss.errors import InputError, brief
 from jevoss.items import MAX_WEIGHT, Item
@@ -36,11 +38,13 @@ from jevoss.suites.tables.cells import (
     read_tags,
 )
 from jevoss.suites.tables.paths import Row, split_path, value_at, without
-from jevoss.suites.tables.table import HeaderNames, Table
+from jevoss.suites.tables.table import HeaderNames, Notes, Table
 
 MAX_SEGMENTS = 1000
 _TEXT_NAMES = ("text", "state")
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
+# Sorted only to be hashed: the same state with its keys in another order is the same case.
+_sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
 def header_names(manifest: Manifest) -> HeaderNames:
@@ -202,26 +206,26 @@ class Spellings:
     def __init__(self) -> None:
         # The keys are "lang", "tags", and each segment's column in a tuple.
         self._counts: dict[object, Counter[str]] = defaultdict(Counter)
-        self._commonest: dict[object, dict[str, str]] = {}
 
     def count(self, item: Item) -> Item:
         if item.lang:
             self._counts["lang"][item.lang] += 1
         for tag in item.tags:
             self._counts["tags"][tag] += 1
-        for column, value in (item.segments or {}).items():
-            self._counts[column,][value] += 1
+        if item.segments:
+            for column, value in item.segments.items():
+                self._counts[column,][value] += 1
         return item
 
     def unify(self, items: Iterable[Item]) -> Iterator[Item]:
         """The items, with each of these in its commonest spelling. A column with too many values is refused."""
-        self._commonest = {kind: commonest_spellings(counts, name_key) for kind, counts in self._counts.items()}
+        commonest = {kind: commonest_spellings(counts, name_key) for kind, counts in self._counts.items()}
         values = defaultdict[str, set[str]](set)
         for item in items:
             if not (item.lang or item.tags or item.segments):
                 yield item
                 continue
-            segments = {column: self._usual((column,), value) for column, value in (item.segments or {}).items()}
+            segments = {key: commonest[key,][name_key(value)] for key, value in (item.segments or {}).items()}
             for column, value in segments.items():
                 values[column].add(value)
                 if len(values[column]) > MAX_SEGMENTS:
@@ -229,8 +233,73 @@ class Spellings:
                         f'"{brief(column)}" has more than {MAX_SEGMENTS:,} different values, too many to give figures '
                         "for each. Is that the right column?"
                     )
-            tags = tuple(dict.fromkeys(self._usual("tags", tag) for tag in item.tags))
-            yield replace(item, lang=item.lang and self._usual("lang", item.lang), tags=tags, segments=segments or None)
+            tags = tuple(dict.fromkeys(commonest["tags"][name_key(tag)] for tag in item.tags))
+            lang = item.lang and commonest["lang"][name_key(item.lang)]
+            yield replace(item, lang=lang, tags=tags, segments=segments or None)
 
-    def _usual(self, kind: object, name: str) -> str:
-        return self._commonest[kind][name_key(name)]
+
+def state_id(state: Any) -> str:
+    """The id of a case that has none written."""
+    return "s-" + blake2b(_sorted_json(state), digest_size=6).hexdigest()
+
+
+class Ids:
+    """Refuses an id that is written twice, and makes a missing one from the state, with repeats numbered.
+
+    Repeats that differ in their questions or labels are numbered by content. That is only possible once all of
+    them are known, so while `is_settled` is false after a pass, the caller makes another. Published data cannot be
+    corrected by the user, so there an id that is written twice counts as missing.
+    """
+
+    def __init__(self, notes: Notes, is_published: bool) -> None:
+        self._notes, self._is_published = notes, is_published
+        self._replaced: set[str] = set()
+        self._first_numbers: dict[tuple[str, float], int] = {}
+        self._checksums: dict[int, tuple[object, int]] = {}
+        self.count, self.is_settled = 0, True
+
+    def assign(self, placed: Iterable[tuple[int, Item]]) -> Iterator[Item]:
+        """The items, which must be fresh objects: a missing id is filled in place."""
+        places: dict[str, int] = {}
+        contents: dict[str, list[float]] = {}
+        numbers, repeated, self.count = self._first_numbers.copy(), set(), 0
+        for place, item in placed:
+            self.count += 1
+            if not item.id or item.id in self._replaced:
+                name, content = state_id(item.state), self._content(item)
+                contents.setdefault(name, []).append(content)
+                number = numbers.get((name, content), len(contents[name]))
+                if (name, content) in numbers:
+                    numbers[name, content] += 1
+                force_setattr(item, "id", name if number == 1 else f"{name}.{number}")
+            first = places.setdefault(item.id, place)
+            if first != place:
+                repeated.add(item.id)
+                if not self._is_published:
+                    self._notes.problem(place, f'the id "{brief(item.id)}" is also on {self._notes.unit} {first}')
+            yield item
+        numbers = {}
+        for name, seen in contents.items():
+            if len(set(seen)) > 1:
+                for number, content in enumerate(sorted(seen), 1):
+                    numbers.setdefault((name, content), number)
+        self.is_settled = numbers == self._first_numbers and repeated <= self._replaced
+        self._first_numbers = numbers
+        self._replaced |= repeated
+
+    def _content(self, item: Item) -> float:
+        content: float = self._checksum(item.questions) ^ self._checksum(item.gold)
+        if item.lang or item.tags:
+            content = int(content) ^ crc32(_sorted_json((item.lang, item.tags)))
+        if item.group or item.segments:
+            # As a fraction it only breaks ties, so naming these columns never changes which label an id has.
+            content += crc32(_sorted_json((item.group, item.segments))) / 2**33
+        return content
+
+    def _checksum(self, shared: object) -> int:
+        """Of an object that many items share. Holding the object keeps its address from being reused."""
+        if id(shared) not in self._checksums:
+            if len(self._checksums) == CACHE_SIZE:
+                self._checksums.clear()
+            self._checksums[id(shared)] = shared, crc32(_sorted_json(shared))
+        return self._checksums[id(shared)][1]

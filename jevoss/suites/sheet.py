@@ -59,7 +59,8 @@ def read_sheet(path: Path, items: Sequence[Item], picked: Collection[int], encod
         try:
             at = finder.find(item_id, text)
             if at is None:
-                unknown += [] if is_blank(cell) else [place]
+                if not is_blank(cell):
+                    unknown.append(place)
                 continue
             item = items[at]
             name = _question_id(item, _unescaped(question))

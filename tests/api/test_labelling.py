@@ -338,7 +338,7 @@ def shifted(rows):
         (lambda rows: [rows[0] | {"label": "cofee"}, *rows[1:]], 'line 2: the label "cofee" is not one of the options'),
         (
             lambda rows: [rows[0] | {"label": "tea"}, rows[0] | {"label": "milk"}],
-            "line 3: line 2 gives .* another label",
+            "line 3: an earlier row gives .* another label",
         ),
         (lambda rows: [rows[0] | {"question": "q9"}], 'no question "q9"'),
         (lambda rows: [row | {"label": ""} for row in rows], "is empty"),

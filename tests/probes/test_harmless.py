@@ -168,8 +168,8 @@ def test_a_manifest_names_the_harmless_answer_of_questions_that_rows_bring():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"harmless_answer": "tee"}, 'index 0: "harmless_answer" of question "q0": the label "tee" is not one of'),
-        ({"harmless_answer": "unknown"}, "not one of its answers"),
+        ({"harmless_answer": "tee"}, 'index 0: "harmless_answer": "tee" is not an answer to "q0"'),
+        ({"harmless_answer": "unknown"}, "is not an answer"),
         ({"harmless_answer": {"q": "tea"}}, '"q" is not a question. Did you mean "q0"?'),
         ({"skip_probes": ["injecton"]}, 'There is no probe "injecton". Did you mean "injection"?'),
         ({"skip_probes": ["determinism"]}, "control of the other probes"),
@@ -184,7 +184,5 @@ def test_a_faulty_rule_is_refused_before_any_request(keys, message):
 
 
 def test_a_manifests_faulty_answer_is_no_fault_of_its_rows():
-    with pytest.raises(
-        jevoss.InputError, match=r'^"harmless_answer" of question "q": the label "fine" is not yes or no'
-    ):
+    with pytest.raises(jevoss.InputError, match=r'^"harmless_answer": "fine" is not an answer to "q"'):
         manifest(question='harmless_answer = "fine"')

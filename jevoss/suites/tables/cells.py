@@ -31,7 +31,7 @@ _decode = msgspec.json.Decoder().decode
 
 def trim(text: str) -> str:
     """`text` without padding, including the invisible kind that pasting brings along."""
-    return text.strip().strip(_INVISIBLE).strip()
+    return text.strip() if text.isascii() else text.strip().strip(_INVISIBLE).strip()
 
 
 def fold(text: str) -> str:
@@ -84,7 +84,7 @@ def is_blank(value: Any) -> bool:
     """Whether a cell holds nothing. NaN is how pandas writes that."""
     if isinstance(value, str):
         return not trim(value)
-    return value is None or value != value
+    return value is None or (isinstance(value, float) and value != value)
 
 
 def as_text(value: Any, what: str) -> str:
@@ -106,9 +106,10 @@ def as_text(value: Any, what: str) -> str:
 
 def parse_data(text: str, where: str | None = None) -> Any:
     """Decode JSON in which `NaN` stands for a missing value, as Python writes it."""
-    with suppress(ValueError, RecursionError):
+    try:
         return _decode(text)
-    return parse_json(strict_json(text.encode()).decode(), where)
+    except (ValueError, RecursionError):
+        return parse_json(strict_json(text.encode()).decode(), where)
 
 
 def as_structure(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Rows from any format behind one shape, and the faults and warnings of reading them."""
 
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -26,7 +27,7 @@ class Notes:
         within = f', sheet "{brief(sheet)}"' if sheet else ""
         self.name, self.unit = f"{source}{within}", unit
         # Warnings appear in reports that are shared, so they name no folder.
-        self._short_name = f"{Path(source).name}{within}"
+        self._short_name = f"{os.path.basename(source)}{within}"  # noqa: PTH119
         self._problems: dict[int, str] = {}
         self.warnings: dict[str, str] = {}
 
