@@ -3,9 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-import typer
-
-from jevoss.cli import COMMANDS, make_app
+from jevoss.commands import COMMANDS, load_command
 from jevoss.errors import flag
 from jevoss.settings import OPTIONS
 from jevoss.settings.scopes import RUN
@@ -48,28 +46,16 @@ def command_list(names):
 
 
 def render():
-    commands = typer.main.get_command(make_app(list(COMMANDS))).commands
-    definitions = {flag(name): option for name, option in OPTIONS.items()}
-    usages, parameters = [], defaultdict(dict)
-    for name, command in commands.items():
-        arguments = [each.display_name_raw.upper() for each in command.params if each.param_type_name == "argument"]
-        usages.append((code(name, *arguments).replace("` or `", f"` or `{name} "), COMMANDS[name][1]))
-        for each in command.params:
-            if each.param_type_name == "option":
-                parameters[each.opts[0]][name] = each
-
-    panels = defaultdict(list)
-    for name in dict.fromkeys([*definitions, *parameters]):
-        if not (users := parameters[name]):
-            continue
-        if option := definitions.get(name):
-            special = [f"In `{command}`: {sentences(text)}" for command, text in option.help_in.items()]
-            panel, metavar, text = option.panel, option.metavar, " ".join([sentences(option.help), *special])
-        else:
-            first = next(iter(users.values()))
-            default = f" Default: {first.default}." if first.default else ""
-            panel, metavar, text = "Other options", first.metavar, sentences(first.help) + default
-        panels[panel].append((code(name, metavar), text, command_list(list(users))))
+    usages, panels = [], defaultdict(list)
+    for name, listing in COMMANDS.items():
+        arguments = [each.metavar for each in load_command(name).arguments]
+        usages.append((code(name, *arguments).replace("` or `", f"` or `{name} "), listing.summary))
+    for name, option in OPTIONS.items():
+        special = [f"In `{command}`: {sentences(text)}" for command, text in option.help_in.items()]
+        users = command_list([command for command in COMMANDS if option.is_for(command)])
+        panels[option.panel].append(
+            (code(flag(name), option.metavar), " ".join([sentences(option.help), *special]), users)
+        )
 
     parts = [INTRODUCTION, table(("Command", "Does"), usages)]
     for panel, rows in panels.items():

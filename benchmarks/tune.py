@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 import jevoss
 from benchmarks.tools import installed, scratch
-from jevoss.api.tuning import tune
+from jevoss import tune
 from jevoss.backends.local.backend import Embedder
 from jevoss.items import Source
 from jevoss.runs.log import Run

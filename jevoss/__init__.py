@@ -6,31 +6,31 @@ from typing import TYPE_CHECKING, Any
 from jevoss.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from jevoss.api.asking import ask as ask
-    from jevoss.api.asking import ask_async as ask_async
-    from jevoss.api.calibrating import calibrate as calibrate
-    from jevoss.api.calibrating import calibrate_async as calibrate_async
-    from jevoss.api.comparing import compare as compare
-    from jevoss.api.comparing import compare_async as compare_async
-    from jevoss.api.drifting import drift as drift
-    from jevoss.api.importing import import_log as import_log
-    from jevoss.api.labelling import label as label
     from jevoss.api.report import Report as Report
-    from jevoss.api.report import load_run as load_run
-    from jevoss.api.running import attack as attack
-    from jevoss.api.running import attack_async as attack_async
-    from jevoss.api.running import evaluate as evaluate
-    from jevoss.api.running import evaluate_async as evaluate_async
-    from jevoss.api.running import probe as probe
-    from jevoss.api.running import probe_async as probe_async
-    from jevoss.api.running import resume as resume
-    from jevoss.api.running import resume_async as resume_async
-    from jevoss.api.tuning import tune as tune
-    from jevoss.api.tuning import tune_async as tune_async
     from jevoss.backends.base import Backend as Backend
     from jevoss.backends.base import CallError as CallError
     from jevoss.backends.base import CallShape as CallShape
     from jevoss.backends.base import Sent as Sent
+    from jevoss.commands.ask import ask as ask
+    from jevoss.commands.ask import ask_async as ask_async
+    from jevoss.commands.attack.entry import attack as attack
+    from jevoss.commands.attack.entry import attack_async as attack_async
+    from jevoss.commands.calibrate.entry import calibrate as calibrate
+    from jevoss.commands.calibrate.entry import calibrate_async as calibrate_async
+    from jevoss.commands.compare.entry import compare as compare
+    from jevoss.commands.compare.entry import compare_async as compare_async
+    from jevoss.commands.drift.entry import drift as drift
+    from jevoss.commands.evaluate.entry import evaluate as evaluate
+    from jevoss.commands.evaluate.entry import evaluate_async as evaluate_async
+    from jevoss.commands.import_log import import_log as import_log
+    from jevoss.commands.label.entry import label as label
+    from jevoss.commands.probe.entry import probe as probe
+    from jevoss.commands.probe.entry import probe_async as probe_async
+    from jevoss.commands.report import load_run as load_run
+    from jevoss.commands.resume import resume as resume
+    from jevoss.commands.resume import resume_async as resume_async
+    from jevoss.commands.tune.entry import tune as tune
+    from jevoss.commands.tune.entry import tune_async as tune_async
     from jevoss.errors import InputError as InputError
     from jevoss.errors import JevossError as JevossError
     from jevoss.errors import RunError as RunError
@@ -48,24 +48,19 @@ if TYPE_CHECKING:
     from jevoss.vendors import Vendor as Vendor
 
 _EXPORTS = {
-    "api.asking": ("ask", "ask_async"),
-    "api.calibrating": ("calibrate", "calibrate_async"),
-    "api.comparing": ("compare", "compare_async"),
-    "api.importing": ("import_log",),
-    "api.drifting": ("drift",),
-    "api.labelling": ("label",),
-    "api.report": ("Report", "load_run"),
-    "api.running": (
-        "attack",
-        "attack_async",
-        "evaluate",
-        "evaluate_async",
-        "probe",
-        "probe_async",
-        "resume",
-        "resume_async",
-    ),
-    "api.tuning": ("tune", "tune_async"),
+    "api.report": ("Report",),
+    "commands.ask": ("ask", "ask_async"),
+    "commands.calibrate.entry": ("calibrate", "calibrate_async"),
+    "commands.compare.entry": ("compare", "compare_async"),
+    "commands.drift.entry": ("drift",),
+    "commands.import_log": ("import_log",),
+    "commands.label.entry": ("label",),
+    "commands.report": ("load_run",),
+    "commands.attack.entry": ("attack", "attack_async"),
+    "commands.evaluate.entry": ("evaluate", "evaluate_async"),
+    "commands.probe.entry": ("probe", "probe_async"),
+    "commands.resume": ("resume", "resume_async"),
+    "commands.tune.entry": ("tune", "tune_async"),
     "backends.base": ("Backend", "CallError", "CallShape", "Sent"),
     "errors": ("InputError", "JevossError", "RunError"),
     "items": ("Item",),

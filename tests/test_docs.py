@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 import yaml
 
 import jevoss
-from jevoss.cli import COMMANDS, make_app
+from jevoss.errors import flag
 from jevoss.protocol import labels
+from jevoss.settings import OPTIONS
 from tests.conftest import REPO
 from tests.support.models import Model, make_items, wire
 from tests.support.server import serving
@@ -86,8 +86,7 @@ def test_the_option_reference_is_up_to_date():
 
 
 def test_every_option_is_in_the_reference_and_no_page_names_one_that_is_not():
-    commands = typer.main.get_command(make_app(list(COMMANDS)))
-    real = {name for c in (commands, *commands.commands.values()) for p in c.params for name in p.opts if "--" in name}
+    real = {*map(flag, OPTIONS), "--version", "--install-completion", "--show-completion"}
     assert set(re.findall(r"--[a-z0-9-]{2,}", (REPO / "docs/commands.md").read_text(encoding="utf-8"))) >= real
     for page in PAGES:
         for line in re.findall(r"^ *jevoss .*", page.read_text(encoding="utf-8").replace("\\\n", " "), re.MULTILINE):

@@ -10,7 +10,7 @@ import jevoss
 ROOT = Path(jevoss.__file__).parent
 # Lowest first. Each may import only from the rows above its own.
 LAYERS = [
-    {"atomic", "errors", "version", "target"},
+    {"atomic", "errors", "notices", "version", "target"},
     {"citation", "protocol", "registry", "settings", "urls"},
     {"items", "text", "variants", "vendors"},
     {"results"},
@@ -23,6 +23,7 @@ LAYERS = [
     {"analysis"},
     {"reports", "stages"},
     {"api"},
+    {"commands"},
     {"cli"},
     {"__init__", "__main__"},
 ]

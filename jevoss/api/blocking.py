@@ -29,10 +29,12 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
         pass
     else:
         return _in_thread(work)
+    from jevoss.backends.threads import run_to_end
+
     runner = asyncio.Runner(loop_factory=new_event_loop)
     task = runner.get_loop().create_task(work)
     with _cancelled_by_ctrl_c(task), runner:
-        return runner.get_loop().run_until_complete(task)
+        return run_to_end(task)
 
 
 @contextmanager

@@ -14,13 +14,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from jevoss.api.outputs import CORRECTED_LABELS
 from jevoss.errors import InputError, RunError
 from jevoss.items import Item, Source, Suite
 from jevoss.protocol import Question, labels
-from jevoss.runs.log import Run, is_run
-from jevoss.suites.catalog import builtin_manifests
+from jevoss.runs.log import Run, saved_run
 
-FILE = Path("jevoss-labels.json")
+FILE = Path(CORRECTED_LABELS)
 # A sample that should hold this many corrected cases is unlikely to hold none.
 _EXPECTED = 5
 
@@ -71,18 +71,18 @@ def source_behind(run: Run) -> Source | None:
     """The file or built-in suite that a saved run's items came from. None for a log, or for data in memory."""
     seen = set()
     while (source := run.header.source) and not run.header.log and source.name not in seen:
-        if not _is_run(source.name):
-            return source
         seen.add(source.name)
-        run = Run(source.name)
+        if (earlier := saved_run(source.name)) is None:
+            return source
+        run = earlier
     return None
 
 
-def data_behind(name: str) -> str | None:
-    """The file or built-in suite that `name` is, or that it is a run of."""
-    if not _is_run(name):
-        return name
-    return source.name if (source := source_behind(Run(name))) else None
+def data_behind(suite: object) -> object:
+    """The suite itself, or for a saved run, the name of its data."""
+    if (run := saved_run(suite)) is None:
+        return suite
+    return source.name if (source := source_behind(run)) else None
 
 
 def remember(source: Source, items: Sequence[Item], changes: Iterable[Change]) -> Path:
@@ -127,10 +127,6 @@ def _corrected(item: Item, corrections: dict[tuple[str, ...], str]) -> Item:
 
 def _key(correction: Correction) -> tuple[str, ...]:
     return correction.case, correction.question, correction.was, correction.wording
-
-
-def _is_run(name: str) -> bool:
-    return name not in builtin_manifests() and is_run(Path(name))
 
 
 def _column(source: Source) -> str:

@@ -1,37 +1,17 @@
-"""Import: make a run from a log of calls. Nothing is sent."""
+"""Traffic to compare: a saved run, or a log that is a run for a while."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from jevoss.analysis.gates import parse_gates
-from jevoss.api.report import Report, report_of
+from jevoss.api.report import Report
 from jevoss.errors import InputError
 from jevoss.logs.entries import LogSpec
-from jevoss.logs.group_column import with_usual_group
 from jevoss.logs.importer import import_run
-from jevoss.runs.command import shell_line
-from jevoss.runs.log import Run, is_run
-from jevoss.settings import Settings, keywords, parse_settings
-
-
-@keywords("import")
-def import_log(log: LogSpec, **options: Any) -> Report:
-    """Save a log of calls as a run, and score it. `log` is a file, a list of dicts or a DataFrame."""
-    settings = parse_settings("import", options)
-    return report_of(save_log(log, settings)).gated(settings.require)
-
-
-def save_log(log: LogSpec, settings: Settings) -> Run:
-    parse_gates(settings.require)  # A mistyped gate is refused before a long import.
-    if isinstance(log, str | os.PathLike) and is_run(Path(log)):
-        raise InputError(f"{log} is a run already. To see it: {shell_line('jevoss', 'report', log)}")
-    # Calls from one customer are alike, and a saved run cannot be grouped afterwards.
-    settings = with_usual_group([log], settings)
-    return Run(import_run(log, settings, None if settings.run is None else Path(settings.run)))
+from jevoss.runs.log import Run
+from jevoss.settings import Settings
 
 
 @contextmanager

@@ -1,38 +1,71 @@
-"""The one check that every writer makes, so that no output replaces a user's data."""
+"""The one rule for replacing a file: only what is exactly as jevoss wrote it, for the same purpose, goes unasked.
 
-import csv
+A `.jevoss` folder beside each output keeps its digest and purpose. Naming a policy or calibration with --out asks to
+replace the fit that it holds at that moment.
+"""
+
+import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import msgspec
 
-from jevoss.api import corrections
-from jevoss.errors import InputError
-from jevoss.items import is_finding
-from jevoss.policy.calibration import calibration_at
-from jevoss.policy.deciding import load_policy
-from jevoss.policy.reading import holds_policy
-from jevoss.protocol import Question
-from jevoss.runs.labels import LABELS, PICKS
-from jevoss.runs.log import CALLS, EXTRA, HEADER, ITEMS, is_run
+from jevoss.atomic import replacing
+from jevoss.errors import InputError, RunError
+from jevoss.items import Item
+from jevoss.policy.calibration import calibration_at, flaw_of
+from jevoss.policy.deciding import Policy
+from jevoss.policy.goals import Goals
+from jevoss.policy.reading import policy_at
+from jevoss.results.messages import whole_name
+from jevoss.runs.log import RUN_FILES, is_run, refuse_links
 from jevoss.runs.records import Header
-from jevoss.runs.shrunk import SHRUNK
-from jevoss.runs.tuned import TUNED
-from jevoss.text import MAX_TEXT
+from jevoss.settings import FilePath
 
-_DATA = "data that jevoss did not export there"
-_RUN_FILES = (HEADER, ITEMS, EXTRA, CALLS, SHRUNK, TUNED, LABELS, PICKS)
+Purpose = Mapping[str, str | None]
+"""What a file holds. Each key names a part in words, and a new file keeps that part only if it has the same value.
+
+A value of None is not known before the run.
+"""
+
+REPORT: Purpose = {"a report": ""}
+FINDINGS: Purpose = {"findings": ""}
+SHEET: Purpose = {"a sheet to label": ""}
+OTHER_MODELS = "a fit for another model"
+SOUND_FIT = "a fit that, unlike the new one, is complete and did not fail"
+_FIT = "a policy or calibration"
+_TUNED = "a tuned wording"
+_NOT_OURS = "data that jevoss did not write there, or that was changed since"
+
+CORRECTED_LABELS = "jevoss-labels.json"
+_RECORDS = ".jevoss"
 
 
-class NewFit(NamedTuple):
-    """What `tune` or `calibrate` is about to write to a .json output."""
-
-    questions: Mapping[str, Question] | None
-    """The original questions of a policy. None for a plain calibration."""
-    searched: bool = False
-    """Whether wordings were tried for it."""
+def fit_purpose(command: str, header: Header, items: Sequence[Item], goals: Goals) -> Purpose:
+    target = header.target
+    # Functions have no address, and those of two folders may have the same name.
+    function = None if target.endpoint else (target.name, header.settings.target)
+    asked = target.backend, target.endpoint, function, target.model, target.mode, target.samples, target.reasoning
+    questions = items[0].questions if all(item.questions == items[0].questions for item in items) else None
+    purpose: dict[str, str | None] = {
+        _FIT: "",
+        SOUND_FIT: "",
+        "a fit from another command": command,
+        "a fit for another target": _digest_of(asked),
+        "a fit for other questions": _digest_of(questions),
+    }
+    if command == "calibrate":
+        purpose |= {"a fit for other data": _digest_of(header.source and header.source.name), OTHER_MODELS: None}
+    elif header.tuning:
+        purpose[_TUNED] = ""
+    if goals.costs:
+        purpose["a rule with costs"] = ""
+    if goals.accuracy is not None:
+        purpose["an --accuracy goal"] = ""
+    return purpose | {f'a rule that protects "{whole_name(each.label)}"': "" for each in goals.protect}
 
 
 def files_read(header: Header) -> list[str]:
@@ -43,34 +76,41 @@ def files_read(header: Header) -> list[str]:
     return [*(header.inputs or (source_files(header.source) if header.source else ())), *header.settings.files]
 
 
+def is_json(path: FilePath) -> bool:
+    return Path(path).suffix.lower() == ".json"
+
+
 def is_inside(path: str | Path) -> bool:
     """Whether a file is in the working folder, wherever links lead."""
     return Path(os.path.realpath(path)).is_relative_to(Path.cwd().resolve())
 
 
-def check_output(
-    path: Path,
-    inputs: Iterable[str] = (),
-    *,
-    run: str | None = None,
-    findings: bool = False,
-    fit: NewFit | None = None,
-) -> None:
-    """Refuse a place where writing would fail, or would destroy data. `run` is a folder that is about to be made.
+def is_hidden(path: str | Path) -> bool:
+    """For a file in the working folder. Such files hold keys, and the settings of other programs."""
+    return any(part.startswith(".") for part in Path(path).resolve().relative_to(Path.cwd().resolve()).parts)
 
-    Without a `fit`, a .json output is a report.
-    """
-    if findings and path.suffix.lower() != ".jsonl":
+
+def named_fits(paths: Iterable[FilePath]) -> tuple[str, ...]:
+    """The digests of what the user asks to replace by naming these outputs."""
+    return tuple(_file_digest(Path(path)) for path in paths if is_json(path) and os.path.isfile(path))  # noqa: PTH113
+
+
+def check_output(
+    path: Path, purpose: Purpose, inputs: Iterable[str] = (), asked: Collection[str] = (), new_run: str | None = None
+) -> None:
+    """Refuse a place where writing would fail, or would lose something. `new_run` is a folder that is to be made."""
+    if purpose is FINDINGS and path.suffix.lower() != ".jsonl":
         raise InputError(f"Findings are saved as JSON Lines, so the name {path} must end in .jsonl.")
-    real, new_run = Path(os.path.realpath(path)), None if run is None else Path(os.path.realpath(run))
-    if real.name.lower() in _RUN_FILES and (is_run(real.parent) or real.parent == new_run):
+    real = Path(os.path.realpath(path))
+    run = Path(os.path.realpath(new_run)) if new_run else None
+    if real.name.lower() in RUN_FILES and (is_run(real.parent) or real.parent == run):
         raise InputError(f"Writing {path} would overwrite one of a run's own files. Choose another name.")
-    if real.name.lower() == corrections.FILE.name:
+    if real.name.lower() == CORRECTED_LABELS:
         raise InputError(f"Cannot write {path}: jevoss keeps corrected labels under that name. Choose another.")
-    if real.is_dir() or real == new_run:
+    if real.is_dir() or real == run:
         raise InputError(f"Cannot write {path}: it is a folder.")
-    coming = new_run is not None and not real.parent.exists() and new_run.is_relative_to(real.parent)
-    if not coming and not (real.parent.is_dir() and os.access(real if real.exists() else real.parent, os.W_OK)):
+    is_coming = run and not real.parent.exists() and run.is_relative_to(real.parent)
+    if not is_coming and not os.access(real if real.exists() else real.parent, os.W_OK):
         raise InputError(f"Cannot write {path}: its folder is missing or read-only.")
     if not real.is_file():
         return
@@ -78,87 +118,89 @@ def check_output(
         raise InputError(f"Writing {path} would overwrite this command's own data. Choose another name.")
     if not real.stat().st_size:
         return
-    suffix = path.suffix.lower()
-    held = _held_json(real, fit) if suffix == ".json" else _holds_other_data(real, suffix, findings) and _DATA
-    if held:
-        raise InputError(
-            f"{path} holds {held}, and writing it would lose that. Choose another name, or delete the file first."
-        )
+    digest, fit = _file_digest(real), _fit_in(real)
+    if fit and (lost := _first_lost(fit, purpose)):
+        advice = "delete the file first"
+    elif fit and digest in asked:
+        return
+    else:
+        lost = _first_lost(_read_records(real).get(digest, {_NOT_OURS: ""}), purpose)
+        advice = "name this one there to replace it" if fit else "delete the file first"
+    if lost:
+        raise InputError(f"{path} holds {lost}, so it is left as it was. Give --out another name, or {advice}.")
 
 
-def _held_json(path: Path, fit: NewFit | None) -> str | None:
-    """What a .json file holds, if that must be kept. A policy took paid requests, so no report replaces it."""
-    content = _decoded(path.read_bytes()) if path.stat().st_size < MAX_TEXT else None
-    content = _decoded(next(_lines(path))) if content is None else content
-    if holds_policy(content):
-        return _held_policy(path, content, fit)
-    if fit and fit.questions is not None:
-        # Other programs have a policy.json too.
-        return None if calibration_at(path) else _DATA
-    # Items come as an array or as lines, and a request has questions.
-    is_data = isinstance(content, list) or (isinstance(content, dict) and {"state", "questions"} & content.keys())
-    return _DATA if is_data else None
+def _first_lost(held: Purpose, new: Purpose) -> str | None:
+    return next((part for part, value in held.items() if part not in new or new[part] not in (value, None)), None)
 
 
-def _held_policy(path: Path, content: Mapping[str, Any], fit: NewFit | None) -> str | None:
-    if fit is None or fit.questions is None:
-        if not calibration_at(path):
-            return "a policy"
-        return "a rule for acting" if fit is None and content.get("rule") else None
-    try:
-        policy = load_policy(content)
-    except InputError:
-        return "a policy that this jevoss cannot read"
-    if not policy.is_for(fit.questions):
-        return "a policy for other questions"
-    return "a tuned wording" if policy.is_reworded and not fit.searched else None
-
-
-def _holds_other_data(path: Path, suffix: str, findings: bool) -> bool:
-    """Whether a file is anything but an earlier export of the same kind. Reports for reading are always replaced."""
-    if path.suffix.lower() != suffix and path.suffix.lower() in (".csv", ".jsonl"):
-        return True  # A link leads to data of another kind.
-    if suffix == ".csv":
-        from jevoss.reports.spreadsheet import HEADERS
-
-        first = next(_lines(path)).removeprefix("\ufeff".encode())
-        return all(first != ",".join(columns).encode() for columns in HEADERS) or _has_edited_labels(path)
-    if suffix == ".jsonl":
-        return not all(map(_is_finding if findings else _is_decision, map(_decoded, _lines(path))))
-    return False
-
-
-def _has_edited_labels(export: Path) -> bool:
-    """Whether someone filled in or corrected `gold`, which then no longer agrees with `right`."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT))
-    with export.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        try:
-            return any(
-                row.get("gold") and row["right"] != str(int(row["gold"] == row["answer"]))
-                for row in csv.DictReader(file)
-            )
-        except csv.Error:
-            return True
-
-
-def _lines(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while line := file.readline(MAX_TEXT):
-            yield line.strip()
-
-
-def _decoded(text: bytes) -> Any:
-    try:
-        return msgspec.json.decode(text.removeprefix("\ufeff".encode()))
-    except (ValueError, RecursionError):
+def _fit_in(path: Path) -> Purpose | None:
+    """What a policy or calibration keeps even when it is named, since getting it back takes paid requests."""
+    policy, calibration = policy_at(path), calibration_at(path) if is_json(path) else None
+    if not (policy or calibration):
         return None
+    held = {_FIT: ""}
+    if policy and Policy(policy).is_reworded:
+        held[_TUNED] = ""
+    if not flaw_of(calibration or {}) and (policy is None or policy.complete):
+        held[SOUND_FIT] = ""
+    return held
 
 
-def _is_decision(line: Any) -> bool:
-    from jevoss.reports.decisions import KEYS
+@contextmanager
+def writing(path: Path, purpose: Purpose, inputs: Iterable[str] = (), asked: Collection[str] = ()) -> Iterator[Path]:
+    """A draft that becomes the output. The rule is checked again under a lock, as another command may have written."""
+    from filelock import FileLock
 
-    return isinstance(line, dict) and tuple(key for key in line if key not in ("group", "weight")) == KEYS
+    check_output(path, purpose, inputs, asked)
+    real = Path(os.path.realpath(path))
+    if real.exists() and not real.is_file():
+        yield real  # A pipe or a device has no content to lose.
+        return
+    records = real.parent / _RECORDS
+    try:
+        records.mkdir(exist_ok=True)
+        if records.is_symlink():
+            raise InputError(f"Cannot write {path}: {records} is a link. Delete it.")
+        refuse_links(records)
+        (records / ".gitignore").write_bytes(b"*\n")
+        with FileLock(records / f"{real.name}.lock"), replacing(real, f".{real.name}.{os.getpid()}") as draft:
+            check_output(path, purpose, inputs, asked)
+            yield draft
+            _record(real, draft, purpose)
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _is_finding(line: Any) -> bool:
-    return isinstance(line, dict) and is_finding(line.get("id"), line.get("tags"))
+def _record(path: Path, draft: Path, purpose: Purpose) -> None:
+    """The old file stays on record beside the new, in case the process dies before the draft takes its place."""
+    old = _file_digest(path) if path.exists() else None
+    records = {digest: held for digest, held in _read_records(path).items() if digest == old}
+    # A search may end without a new wording, so the file itself says whether it has one.
+    records[_file_digest(draft)] = {part: value for part, value in purpose.items() if part != _TUNED}
+    with replacing(path.parent / _RECORDS / path.name, f"{path.name}.new") as new:
+        new.write_bytes(msgspec.json.encode(records))
+
+
+def _read_records(path: Path) -> dict[str, dict[str, str | None]]:
+    try:
+        data = (path.parent / _RECORDS / path.name).read_bytes()
+        return msgspec.json.decode(data, type=dict[str, dict[str, str | None]])
+    except (OSError, ValueError):
+        return {}
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _digest_of(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:16]
+
+
+def free_name(name: str) -> str:
+    """`name`, with a number if there is such a file."""
+    path = Path(name)
+    names = (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in count(1))
+    return str(next(each for each in names if not each.exists()))

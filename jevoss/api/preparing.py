@@ -13,10 +13,11 @@ from msgspec.structs import replace
 from jevoss.api.corrections import with_corrections
 from jevoss.api.targeting import resolve_target, with_request_fields
 from jevoss.backends import BACKENDS
+from jevoss.errors import InputError, flag
 from jevoss.items import Source, Suite
 from jevoss.policy.deciding import policy_for
 from jevoss.probes import DEFAULT, Probe, ProbeOptions, choose, probe_options
-from jevoss.runs.log import Run, is_run
+from jevoss.runs.log import Run, saved_run
 from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
 from jevoss.runs.stage import Stage
@@ -26,13 +27,10 @@ from jevoss.settings.data import DataSettings
 from jevoss.stages.follow_up import EXTRA_FROM, FollowUpStage
 from jevoss.stages.planned import PlannedStage
 from jevoss.suites import load_suite, suite_from
-from jevoss.suites.catalog import builtin_manifests
 from jevoss.suites.sampling import Sampling
 from jevoss.target import DEFAULT_BACKEND, Target
 from jevoss.targets import TargetOptions
 from jevoss.targets.functions import absolute, names_function
-
-DEFAULT_SUITE = "typed-decisions"
 
 SuiteSpec = FilePath | Iterable[Any] | Suite
 """A built-in suite's name, a file, a saved run, or items in memory: a list, a DataFrame or a `datasets.Dataset`."""
@@ -158,11 +156,11 @@ def read_suite(suite: SuiteSpec | Run, settings: Settings, extra: bool, only_lab
     if isinstance(suite, Suite):
         return suite
     fields, limit = settings.explicit(*DataSettings.__struct_fields__), settings.limit or None
+    suite = saved_run(suite) or suite
     if isinstance(suite, str | os.PathLike):
-        if suite in builtin_manifests() or not is_run(Path(suite)):
-            source = Source(os.fspath(suite), **fields)
-            return with_corrections(load_suite(source, limit=limit, seed=settings.seed, extra=extra))
-        suite = Run(Path(suite))
+        return with_corrections(
+            load_suite(Source(os.fspath(suite), **fields), limit=limit, seed=settings.seed, extra=extra)
+        )
     if not isinstance(suite, Run):
         return suite_from(suite, Source("items", **fields), limit=limit, seed=settings.seed, extra=extra)
     from jevoss.logs.replay import replayed_suite
@@ -180,3 +178,14 @@ def _label_bias_of(run: Run) -> str | None:
 
     bias = label_bias(read_table(run).baseline, run.header)
     return bias and bias.name
+
+
+def run_to_fit(run: Run, settings: Settings) -> Run:
+    """A saved run whose answers `tune` or `calibrate` takes as they are."""
+    from jevoss.logs.usual_wording import with_usual_wording
+
+    unused = [name for name in settings.given if OPTIONS[name].is_for("eval") and not OPTIONS[name].is_for("report")]
+    if unused:
+        names = ", ".join(map(flag, unused))
+        raise InputError(f"{run.path} is a saved run, and is used as it is, so it cannot take {names}.")
+    return with_usual_wording(run)

@@ -1,5 +1,6 @@
-"""From a saved run to one that goes on, or grows."""
+"""From a saved run to one that goes on or grows, and what it must remember for that."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -7,36 +8,105 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from jevoss.api.corrections import with_corrections
+from jevoss.api.outputs import is_hidden, is_inside
 from jevoss.api.preparing import read_suite, stages_for
+from jevoss.api.project import project_digest
 from jevoss.backends import FUNCTION_BACKEND
 from jevoss.errors import InputError, brief
 from jevoss.items import Suite
-from jevoss.probes import Probe, choose, probe_options
-from jevoss.runs.command import shell_line, short_path
+from jevoss.probes import choose, probe_options
+from jevoss.reports.figures import dollars
+from jevoss.runs.command import command_line, shell_line, short_path
 from jevoss.runs.labels import read_labels
-from jevoss.runs.log import Run
+from jevoss.runs.log import Run, refuse_links
 from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
-from jevoss.settings import FilePath, Settings
+from jevoss.runs.stage import Stage
+from jevoss.scheduler.budget import CONSENT_ABOVE
+from jevoss.settings import Settings
 from jevoss.settings.data import DataSettings
 from jevoss.stages.follow_up import EXTRA_FROM
-from jevoss.target import DecideFunction, Target
+from jevoss.target import DecideFunction
 from jevoss.targets import reconnect, resolve
 from jevoss.targets.functions import load_function, names_function
 
+# Consent to spending is never among them, since a run's folder may come from someone else.
+_REMEMBERED = ("out", "findings", "no_text", "with_text", "require", "shrink", "shrink_budget", "latency", "accuracy")
 
-def prepare_resume(run: FilePath, settings: Settings, unregistered: Sequence[Probe] = ()) -> Runner:
-    saved = Run(Path(run))
+
+def remember(command: str, runner: Runner, settings: Settings) -> None:
+    options = settings.explicit(*_REMEMBERED)
+    options["out"] = tuple(map(os.path.abspath, settings.out)) or None
+    options["findings"] = settings.findings and os.path.abspath(settings.findings)  # noqa: PTH100 (links stay)
+    kept = replace(Settings().updated(**options), from_project=settings.from_project, replacing=settings.replacing)
+    old = runner.header.invocation
+    project = old.project if runner.context.resumed else project_digest()
+    runner.context.update(invocation=replace(old, command=command, options=kept, project=project))
+
+
+def with_remembered(header: Header, given: Settings) -> Settings:
+    """What is `given` now wins. An output takes the place of the remembered one of its format."""
+    old = header.invocation.options
+    formats = {Path(path).suffix.lower() for path in given.out}
+    out = [path for path in old.out if Path(path).suffix.lower() not in formats]
+    findings = None if given.findings or given.no_text else old.findings
+    for path in filter(None, [*out, findings]):
+        if not is_inside(path) or is_hidden(path):
+            raise InputError(
+                f"The run's command was to write {path}, but a saved run may write only inside the working folder, "
+                f"and to no hidden file. Name it, or another, with {'--findings' if path == findings else '--out'}."
+            )
+    options = old.explicit(*_REMEMBERED) | given.explicit()
+    options["out"] = (*map(short_path, out), *given.out)
+    options["findings"] = given.findings or (findings and short_path(findings))
+    options["with_text"] = given.with_text or (old.with_text and not given.no_text)
+    options["require"] = (*old.require, *given.require)
+    replacing = (*old.replacing, *given.replacing)
+    return replace(given.updated(**options), from_project=old.from_project, replacing=replacing)
+
+
+def how_to_resume(runner: Runner, settings: Settings, **changes: Any) -> str:
+    """The command that goes on under the same limits. It names only what the run does not remember."""
+    target, saved = runner.target, runner.header.settings
+    options = settings.explicit("workers", "rate", "timeout", "budget", "yes")
+    options["target"] = next(filter(names_function, (saved.target, saved.fallback)), None)
+    if target.secrets and target.secrets.api_key and not target.key_env:
+        options["api_key"] = "KEY"
+    if saved.endpoint and target.secrets and "Authorization" in target.secrets.headers:
+        options["endpoint"] = str(target.endpoint).replace("//", "//USER:PASSWORD@", 1)
+    elif target.needs_endpoint:
+        options["endpoint"] = "URL"
+    for name, paths in (("out", settings.out), ("findings", filter(None, [settings.findings]))):
+        options[name] = [path for path in paths if not is_inside(path) or is_hidden(path)]
+    return command_line("resume", runner.path, **options | changes)
+
+
+def unfinished(runner: Runner, settings: Settings) -> str:
+    """What finishing a run may cost, in every stage that is left, and the command that does it."""
+    budget = runner.context.client.limits.budget
+    cost = runner.continuing(runner.context.saved()).known_cost if budget and budget.spent else 0
+    rest = f" The rest may cost up to about {dollars(cost)}." if cost >= 0.01 else ""
+    changes = {}
+    if budget and budget.explicit:
+        changes["budget"] = f"{budget.cap:g}"
+    elif budget and cost > CONSENT_ABOVE:  # The command would be refused for want of consent.
+        changes["budget"] = f"{CONSENT_ABOVE:g}"
+    return f"The run is incomplete.{rest} To go on: {how_to_resume(runner, settings, **changes)}"
+
+
+def prepare_resume(saved: Run, settings: Settings, last: Sequence[Stage] = ()) -> Runner:
+    """The `last` stages follow the usual ones."""
     header = saved.header
+    refuse_links(saved.path)
     if header.log:
         raise InputError(
             f"{saved.path} holds logged calls, so there is nothing to finish. "
-            f"To send them to a model: {shell_line('jevoss', 'compare', saved.path)} TARGET"
+            f"To send them to a model: {command_line('compare', saved.path)} TARGET"
         )
     function = _function_again(header, settings.target)
     target = reconnect(header.target, api_key=settings.api_key, function=function, endpoint=settings.endpoint)
     target = resolve(target, **settings.explicit("workers", "rate", "timeout"))
-    by_name = {probe.name: probe for probe in unregistered}
+    by_name = {probe.name: probe for probe in settings.probes or ()}
     probes = choose([by_name.get(info.name, info.name) for info in header.probes] or ["none"])
     if changed := {(p.name, p.version) for p in probes} ^ {(info.name, info.version) for info in header.probes}:
         raise InputError(
@@ -45,22 +115,7 @@ def prepare_resume(run: FilePath, settings: Settings, unregistered: Sequence[Pro
         )
     probe_options(orders=header.probe_options.orders, words=header.probe_options.words)  # Refuses absurd ones.
     header, suite = _extended(saved, settings.limit)
-    stages = stages_for(settings, probes, header.attack is not None)
-    if header.tuning:
-        from jevoss.stages.tune import TuneStage
-
-        stages.append(TuneStage(settings, header.tuning.writer and _writer_again(header.tuning.writer)))
-    return Runner(header, suite, target, stages, saved=saved)
-
-
-def _writer_again(saved: Target) -> Target:
-    try:
-        return reconnect(saved)
-    except InputError:
-        raise InputError(
-            f'The run did not save the key or token of its writer, "{brief(saved.name)}". '
-            "Set its key variable again, or make its whole address the endpoint of a target in jevoss.toml."
-        ) from None
+    return Runner(header, suite, target, [*stages_for(settings, probes, header.attack is not None), *last], saved=saved)
 
 
 def _function_again(header: Header, given: Any) -> DecideFunction | None:

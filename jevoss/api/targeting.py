@@ -6,6 +6,7 @@ from typing import Any, get_args
 from msgspec.structs import replace
 
 from jevoss.backends import backend_of
+from jevoss.protocol import check_no_media
 from jevoss.settings import Settings
 from jevoss.target import DEFAULT_MODEL, Reasoning, Target
 from jevoss.targets import TargetOptions, resolve
@@ -17,6 +18,8 @@ def resolve_target(settings: Settings) -> Target:
 
 def with_request_fields(target: Target, fields: Mapping[str, Any], settings: Settings) -> Target:
     """A request's own `model` and further fields apply unless an option or a named target says otherwise."""
+    if target.fallback is not None or not backend_of(target).forwards_fields:
+        check_no_media(fields)
     if not backend_of(target).forwards_fields:
         return target
     extra = dict(fields)

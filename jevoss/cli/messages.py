@@ -1,4 +1,4 @@
-"""What the command line says on stderr."""
+"""What the command line says on stderr, and its exit codes."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from typing import NoReturn, TextIO
 from jevoss.errors import JevossError, RunError, UnreachableError
 from jevoss.reports.escaping import escaped
 
+GATE_FAILED, INCOMPLETE, INTERRUPTED = 1, 3, 130
 _NO_SERVER = """\
 Start a server there (such as Kev, Deem or Laya; see docs/targets.md), or name
 another with --endpoint URL. To try jevoss with no server, add --backend local."""

@@ -1,78 +1,82 @@
-"""`eval`, `probe`, `attack` and `resume`."""
+"""A command in the terminal: its report on stdout, all else on stderr, and the exit code that it earns."""
 
-from typing import Annotated
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-import typer
+from msgspec.structs import replace
 
-from jevoss.api.preparing import prepare
-from jevoss.api.resuming import prepare_resume
-from jevoss.api.running import batch_of, report_for
-from jevoss.cli.fit_files import checked_outputs, without_kept_files
-from jevoss.cli.options import SavedRun, command
-from jevoss.cli.output import check_outputs, deliver, leave, with_gates
-from jevoss.cli.project import from_project, offer_project
-from jevoss.cli.sending import announce, say_where, send
-from jevoss.errors import RunError, UnreachableError
-from jevoss.runs.runner import Runner
+from jevoss.api.outputs import is_inside, is_json, named_fits
+from jevoss.cli.messages import GATE_FAILED, INCOMPLETE, INTERRUPTED, say, writing_to
+from jevoss.commands.base import Command, PlannedCommand
+from jevoss.errors import InputError, JevossError
+from jevoss.results.next_step import NextStep
 from jevoss.settings import Settings
 
-Suite = Annotated[
-    str | None,
-    typer.Argument(
-        metavar="SUITE",
-        help="A data file, a manifest or a built-in suite. Default: the suite in jevoss.toml, or typed-decisions.",
-    ),
-]
+if TYPE_CHECKING:
+    from jevoss.api.report import Report
 
 
-@command("eval")
-def evaluate(suite: Suite = None, *, settings: Settings) -> None:
-    suite, settings = from_project("eval", suite, settings)
-    check_outputs(settings, inputs=[suite])
-    finish(prepare(suite, settings.updated(probes=("none",))), settings)
+def run(command: Command, arguments: Sequence[Any], settings: Settings) -> int:
+    settings = replace(settings, replacing=named_fits(settings.out))
+    if command.default_file and not any(map(is_json, settings.out)):
+        if not is_inside(default := command.default_file(arguments[0])):
+            raise InputError(f"{default} is a link to a file outside this folder. To write there, name it with --out.")
+        settings = settings.updated(out=(default, *settings.out))
+    if (planned := command.start(*arguments, settings)) is None:
+        return 0
+    interrupted = False
+    if planned.batch:
+        from jevoss.cli.sending import announce, describe_dry_run, send
 
-
-@command("probe")
-def probe(suite: Suite = None, *, settings: Settings) -> None:
-    suite, settings = from_project("probe", suite, settings)
-    check_outputs(settings, inputs=[suite])
-    finish(prepare(suite, settings), settings)
-
-
-@command("attack")
-def attack(suite: Suite = None, *, settings: Settings) -> None:
-    """Use it on a model that you own or may test."""
-    suite, settings = from_project("attack", suite, settings)
-    check_outputs(settings, inputs=[suite])
-    finish(prepare(suite, settings, attack=True), settings)
-
-
-@command("resume")
-def resume(run: SavedRun, settings: Settings) -> None:
-    """It sends only the requests that are missing or that failed."""
+        if settings.dry_run:
+            describe_dry_run(planned.batch)
+            return 0
+        announce(planned.batch)
+        interrupted = send(planned, planned.batch)
     try:
-        finish(prepare_resume(run, settings), settings, resumed=True)
-    except UnreachableError as error:  # The usual advice, to name another server, does not hold for a saved run.
-        raise RunError(f"{error}. Start the run's server again, and repeat this command.") from None
+        code = _deliver(planned)
+    except JevossError:
+        if not interrupted:
+            raise
+    return INTERRUPTED if interrupted else code
 
 
-def finish(runner: Runner, settings: Settings, *, resumed: bool = False) -> None:
-    if tuning := runner.header.tuning:
-        outputs = checked_outputs("tune", settings, runner.header, runner.context.items, tuning.goals)
-    else:
-        check_outputs(outputs := settings, [runner.header])
-    gated = with_gates(runner.header.command, settings)
-    batch = batch_of(runner, gated)
-    announce(batch)
-    interrupted = send(batch.send(), batch)
-    complete = False
+def _deliver(planned: PlannedCommand) -> int:
+    report = None
     try:
-        result = report_for(runner, gated)
-        complete = result.complete
-        step = deliver(result, without_kept_files(outputs, result) if runner.header.tuning else outputs)
+        # Files come first, since a reader that closes the pipe early must not cost them.
+        report = planned.finish()
+        step = _print(report, planned.settings.json)
+        say(*planned.written, *planned.refused.values())
     finally:  # A second Ctrl-C skips the report, but not this.
-        say_where(runner, settings, complete)
-    if complete and not resumed:
-        offer_project(runner, settings)
+        say(*planned.closing_lines(report))
     # After an incomplete run, the command that resumes it is the next step.
-    leave(result, step if complete else None, interrupted)
+    if step and not planned.refused and (report.result.complete or not (planned.batch and planned.batch.runners)):
+        from jevoss.reports import terminal
+
+        with writing_to(sys.stdout):
+            terminal.show_next_step(step)
+    if planned.refused or not report.complete:
+        return INCOMPLETE
+    return 0 if report.passed else GATE_FAILED
+
+
+def _print(report: "Report", as_json: bool) -> NextStep | None:
+    """All but the next step, since there is more to say before it."""
+    from jevoss.reports import layouts
+
+    if as_json:
+        from jevoss.reports.strict_json import dumps
+
+        with writing_to(sys.stdout):
+            sys.stdout.write(dumps(report.data))
+        say(*(str(line) for line in layouts.gate_sentences(report.result) if line.tone == "bad"))
+        return None
+    from jevoss.reports import terminal
+
+    document = layouts.lay_out(report.with_next_step())
+    step, document.next_step = document.next_step, None
+    with writing_to(sys.stdout):
+        terminal.show(document)
+    return step

@@ -2,28 +2,23 @@
 
 import json
 import sys
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
 from urllib.parse import urlsplit
 
-import typer
+import click
 
 from jevoss.api.batch import Batch
 from jevoss.api.blocking import wait_for
 from jevoss.cli.messages import say
+from jevoss.commands.base import PlannedCommand
 from jevoss.errors import InputError, brief
+from jevoss.items import About
 from jevoss.reports.escaping import escaped
 from jevoss.reports.figures import count, dollars
-from jevoss.runs.command import flags, shell_line
-from jevoss.runs.history import History
 from jevoss.runs.records import TuneInfo
 from jevoss.runs.runner import Runner
-from jevoss.scheduler.budget import CONSENT_ABOVE
-from jevoss.settings import Settings
-from jevoss.settings.parsing import options_of
 from jevoss.targets import is_hosted
-from jevoss.targets.functions import names_function
 
 _OPTIONS_SHOWN = 20
 
@@ -44,7 +39,8 @@ def _outline(runners: Sequence[Runner]) -> str:
     return f"{name}: {items}, {requests}, {price}."
 
 
-def _dry_run(batch: Batch) -> None:
+def describe_dry_run(batch: Batch) -> None:
+    say(*(f"Warning: {text}" for suite in _say_options(batch) for text in suite.warnings))
     if not batch.settings.json:
         print(*(escaped(_outline(runners)) for runners in batch.by_target), "Nothing was sent.", sep="\n")
         return
@@ -63,18 +59,19 @@ def _dry_run(batch: Batch) -> None:
     print(json.dumps({"format": 1, "kind": "dry-run", "plans": plans}, indent=2))
 
 
-def announce(batch: Batch) -> None:
-    """Ends the command for `--dry-run`, and when the cost is not agreed to."""
+def _say_options(batch: Batch) -> list[About]:
     suites = [runner.header.suite for runner in max(batch.by_target, key=len, default=())]
     for suite in suites:
         for question, options in suite.inferred_options.items():
             more = f" and {len(options) - _OPTIONS_SHOWN:,} more" if len(options) > _OPTIONS_SHOWN else ""
             shown = " | ".join(brief(option, 60) for option in options[:_OPTIONS_SHOWN])
             say(f'The options of "{brief(question, 60)}", taken from the labels: {shown}{more}')
-    if batch.settings.dry_run:
-        say(*(f"Warning: {text}" for suite in suites for text in suite.warnings))
-        _dry_run(batch)
-        raise typer.Exit
+    return suites
+
+
+def announce(batch: Batch) -> None:
+    """Ends the command when the cost is not agreed to."""
+    _say_options(batch)
     for runners in batch.by_target:
         say(_outline(runners))
         if is_hosted(runners[0].target):
@@ -110,18 +107,18 @@ def _tuning_notices(tuning: TuneInfo) -> Iterator[str]:
 
 def _agreed(question: str) -> bool:
     try:
-        return typer.confirm(question, err=True)
-    except typer.Abort:  # Its exit code is that of a failed gate.
+        return click.confirm(question, err=True)
+    except click.Abort:  # Its exit code is that of a failed gate.
         say("")
         return False
 
 
-def send(work: Coroutine[Any, Any, None], batch: Batch) -> bool:
-    """Do `work`, which sends `batch`. True if Ctrl-C ended it with something to report on."""
+def send(planned: PlannedCommand, batch: Batch) -> bool:
+    """True if Ctrl-C ended the sending with something to report on."""
     try:
         # A model in this process may print, which must not end up in the report.
         with redirect_stdout(sys.stderr), _progress(batch.by_target):
-            wait_for(work)
+            wait_for(planned.send())
     except KeyboardInterrupt:
         if batch.has_report:
             return True
@@ -129,33 +126,9 @@ def send(work: Coroutine[Any, Any, None], batch: Batch) -> bool:
     return False
 
 
-def say_where(runner: Runner, settings: Settings, complete: bool) -> None:
-    """The folder of a complete run, and for any other, the command that goes on under the same limits."""
-    if complete:
-        say(f"Saved in {runner.path}")
-        return
-    target, budget = runner.target, runner.context.client.limits.budget
-    options = settings.explicit(*options_of("resume", python=False)) | dict.fromkeys(("limit", "latency", "endpoint"))
-    options["api_key"] = "KEY" if target.secrets and target.secrets.api_key and not target.key_env else None
-    if runner.header.settings.endpoint and target.secrets and "Authorization" in target.secrets.headers:
-        options["endpoint"] = str(target.endpoint).replace("//", "//USER:PASSWORD@", 1)
-    elif target.needs_endpoint:
-        options["endpoint"] = "URL"
-    saved = runner.header.settings
-    options["target"] = next(filter(names_function, (saved.target, saved.fallback)), None)
-    rest = ""
-    if budget is not None and budget.spent:
-        history = History(runner.context.saved())
-        cost = history.cost_of(max(runner.header.planned - history.requests, 0))
-        rest = f" The rest may cost about {dollars(cost)}." if cost >= 0.01 else ""
-        if budget.explicit or cost > CONSENT_ABOVE:
-            options["budget"] = f"{budget.cap if budget.explicit else CONSENT_ABOVE:g}"
-    say(f"The run is incomplete.{rest} To go on: {shell_line('jevoss', 'resume', runner.path, *flags(options))}")
-
-
 @contextmanager
 def _progress(by_target: Sequence[Sequence[Runner]]) -> Iterator[None]:
-    if not sys.stderr.isatty():
+    if not (by_target and sys.stderr.isatty()):
         yield
         return
     from jevoss.cli.progress import progress_bars

@@ -41,7 +41,7 @@ class Subject:
 Renderer = Callable[[Subject], Iterable[str]]
 
 
-def is_csv(path: str | Path) -> bool:
+def is_csv(path: str | os.PathLike[str]) -> bool:
     return Path(path).suffix.lower() == ".csv"
 
 
@@ -61,13 +61,15 @@ def _render(module: str, takes: str, subject: Subject) -> Iterable[str]:
     return render(lay_out(for_posting(subject.result)).in_form("full"))
 
 
+def write_text(path: Path, chunks: Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        file.writelines(chunks)
+
+
 def write(path: Path, chunks: Iterable[str]) -> None:
-    """A file that was there survives a failure."""
+    """For a file that jevoss keeps up to date itself. It survives a failure."""
     try:
-        with (
-            replacing(path, f".{path.name}.{os.getpid()}") as draft,
-            draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-        ):
-            file.writelines(chunks)
+        with replacing(path, f".{path.name}.{os.getpid()}") as draft:
+            write_text(draft, chunks)
     except OSError as error:
         raise RunError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,12 +1,9 @@
 """Writing the sheet that people fill in with labels, as CSV or as an Excel workbook."""
 
 import csv
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jevoss.atomic import replacing
-from jevoss.errors import RunError
 from jevoss.reports.cells import as_cell
 
 # Excel's limit.
@@ -14,18 +11,14 @@ MOST_CHARACTERS = 32_767
 _WIDTHS = {"id": 14, "question": 14, "text": 90}
 
 
-def write_sheet(path: Path, rows: Sequence[Mapping[str, str]], options: Sequence[Sequence[str]]) -> None:
+def write_sheet(path: Path, suffix: str, rows: Sequence[Mapping[str, str]], options: Sequence[Sequence[str]]) -> None:
     """The rows have the same columns, and `options` has the labels that each row can take."""
-    try:
-        with replacing(path, f".{path.name}.{os.getpid()}") as draft:
-            if path.suffix.lower() == ".xlsx":
-                _write_workbook(draft, rows, options)
-                return
-            # Without a byte-order mark, Excel reads the file in the system's default encoding.
-            with draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-                csv.writer(file).writerows([rows[0], *(map(as_cell, row.values()) for row in rows)])
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+    if suffix.lower() == ".xlsx":
+        _write_workbook(path, rows, options)
+        return
+    # Without a byte-order mark, Excel reads the file in the system's default encoding.
+    with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(map(as_cell, row.values()) for row in rows)])
 
 
 def _write_workbook(path: Path, rows: Sequence[Mapping[str, str]], options: Sequence[Sequence[str]]) -> None:

@@ -1,22 +1,28 @@
-"""The command lines that repeat a run, or put another request to its target."""
+"""The one builder of command lines, and the commands that repeat or follow a run."""
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from jevoss.errors import flag
-from jevoss.runs.log import ITEMS
-from jevoss.runs.records import Header, LogInfo
-from jevoss.settings import OPTIONS
+from jevoss.runs.labels import LABELS
+from jevoss.runs.log import ITEMS, is_run
+from jevoss.runs.records import Header
+from jevoss.settings import NAMES_A_TARGET, OPTIONS, PROBE_LIMIT
 from jevoss.settings.data import DataSettings
 
-_MAY_BE_FILES = ("target", "fallback")
+_MAY_BE_FILES = ("target", "fallback", "out", "findings")
+
+
+def command_line(command: str, /, *arguments: object, **options: Any) -> str:
+    """A jevoss command. An option that is None or False is left out."""
+    return shell_line("jevoss", command, *arguments, *flags(options))
 
 
 def shell_line(*words: object) -> str:
-    """A command for this machine's shell."""
+    """Words, quoted for this machine's shell."""
     if os.name == "nt":
         from subprocess import list2cmdline
 
@@ -26,64 +32,82 @@ def shell_line(*words: object) -> str:
     return shlex.join(map(str, words))
 
 
-def repeat(header: Header, path: str | Path, command: str | None = None, /, **changes: Any) -> str | None:
-    """The command that makes the run at `path` again, with `changes` to its options. None if no command can.
-
-    `command` replaces the run's, for the same data and target.
-    """
-    if header.log:
-        return None if command or changes else _log_command(header.log, path)
-    if not header.repeatable:
-        return None
-    source = header.source
-    data = {name: getattr(source, name, None) for name in DataSettings.__struct_fields__}
-    options = header.settings.explicit() | (header.tuning.options.explicit() if header.tuning else {}) | data | changes
-    # A change to how the model is asked is what a remedy is about, so it goes last, where a reader sees it.
-    added = [name for name in changes if name not in header.settings.given]
-    last = [name for name in added if name != "sure" and OPTIONS[name].is_for("serve")]
-    ordered = {name: options[name] for name in [*(n for n in OPTIONS if n in options and n not in last), *last]}
-    suite = source.name if source else str(Path(path, ITEMS))
-    return shell_line("jevoss", command or header.command, short_path(suite), *flags(ordered))
-
-
-def _log_command(log: LogInfo, path: str | Path) -> str:
-    """Traffic cannot be made again, so without a file to import there is only the report."""
-    if log.file is None:
-        return shell_line("jevoss", "report", short_path(str(path)))
-    return shell_line("jevoss", "import", short_path(log.file), *flags(log.options.explicit()))
-
-
-def asking(header: Header, command: str, *words: object) -> str | None:
-    """Another command for the run's target."""
-    if not header.repeatable:
-        return None
-    # One request needs neither a rate nor a price.
-    unused = ("rate", "price") if command == "ask" else ()
-    names = [name for name, option in OPTIONS.items() if option.is_for("serve") and name not in unused]
-    return shell_line("jevoss", command, *words, *flags(header.settings.explicit(*names)))
-
-
 def flags(options: Mapping[str, Any]) -> Iterator[str]:
     """The words that give `options` on a command line."""
     for name, value in options.items():
         if value is True:
             yield flag(name)
-        elif isinstance(value, tuple):
+        elif isinstance(value, tuple | list):
+            parts = [str(part) for part in value]
             # One word is split at its commas, so values that hold any are given one by one.
-            joined = OPTIONS[name].commas and value and not any("," in part for part in value)
-            for part in [",".join(value)] if joined else value:
+            if OPTIONS[name].commas and parts and not any("," in part for part in parts):
+                parts = [",".join(parts)]
+            for part in parts:
                 yield from (flag(name), part)
         elif value is not None and value is not False and value != "":
-            yield from (
-                flag(name),
-                short_path(str(value)) if OPTIONS[name].reads or name in _MAY_BE_FILES else str(value),
-            )
+            yield flag(name)
+            yield short_path(value) if OPTIONS[name].reads or name in _MAY_BE_FILES else str(value)
 
 
-def short_path(name: str) -> str:
+def short_path(name: object) -> str:
     """A file under the working folder by its relative name, which must not look like an option."""
-    path = Path(name)
+    path = Path(str(name))
     if not (path.is_absolute() and path.is_relative_to(Path.cwd())):
-        return name
+        return str(name)
     short = path.relative_to(Path.cwd())
     return os.path.join(os.curdir, short) if str(short).startswith("-") else str(short)  # noqa: PTH118
+
+
+def repeat(header: Header, path: str | Path) -> str | None:
+    """The command that makes the run at `path` again. None if no command line can name its target."""
+    if header.log is None:
+        return _command_for(header, header.command, _suite_of(header, path), _options_of(header))
+    if header.log.file is None:  # Traffic cannot be made again.
+        return command_line("report", short_path(path))
+    return command_line("import", short_path(header.log.file), **header.log.options.explicit())
+
+
+def following(
+    header: Header, path: str | Path, command: str, leave_out: Collection[str] = (), /, **changes: Any
+) -> str | None:
+    """A command for the same data and model, with `changes` last, where a reader sees them.
+
+    `leave_out` names the options that the project supplies.
+    """
+    options = _options_of(header)
+    if command != header.command:
+        shared = (*DataSettings.__struct_fields__, *target_options(header), "seed", "limit")
+        options = {name: value for name, value in options.items() if name in shared and OPTIONS[name].is_for(command)}
+        # Probes and attacks send many requests for each item, so their sample never grows unasked.
+        if command in ("probe", "attack") and not 0 < options.get("limit", 0) < PROBE_LIMIT:
+            options["limit"] = None
+    suite = None if command == "serve" else _suite_of(header, path)
+    if suite and Path(path, LABELS).exists():  # The data file lacks the labels that were added to the run.
+        suite, options = short_path(path), options | dict.fromkeys(DataSettings.__struct_fields__)
+    if suite and is_run(Path(suite)):
+        leave_out = ()
+        # A fit takes a saved run's answers as they are, unless the command names the model.
+        if not options.keys() & NAMES_A_TARGET:
+            options["endpoint"] = header.target.endpoint
+    kept = {name: value for name, value in options.items() if name not in leave_out and name not in changes}
+    return _command_for(header, command, None if "suite" in leave_out else suite, kept | changes)
+
+
+def target_options(header: Header) -> dict[str, Any]:
+    return {name: value for name, value in header.settings.explicit().items() if OPTIONS[name].is_for("serve")}
+
+
+def _options_of(header: Header) -> dict[str, Any]:
+    options = header.settings.explicit() | (header.tuning.options.explicit() if header.tuning else {})
+    options |= {name: getattr(header.source, name, None) for name in DataSettings.__struct_fields__}
+    return {name: options[name] for name in OPTIONS if name in options}
+
+
+def _suite_of(header: Header, path: str | Path) -> str:
+    return short_path(header.source.name if header.source else Path(path, ITEMS))
+
+
+def _command_for(header: Header, command: str, suite: str | None, options: Mapping[str, Any]) -> str | None:
+    if header.log or not header.repeatable:
+        return None
+    return command_line(command, *([suite] if suite else []), **options)

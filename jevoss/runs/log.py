@@ -14,16 +14,21 @@ from msgspec import Raw, Struct
 from jevoss.errors import InputError
 from jevoss.items import Gold, Item
 from jevoss.protocol import Content, Question, check_questions
-from jevoss.runs.labels import with_added_labels
+from jevoss.runs.labels import LABELS, PICKS, with_added_labels
 from jevoss.runs.migrations import migrated
 from jevoss.runs.packed import PackedItems
 from jevoss.runs.records import FORMAT, Header, Record
+from jevoss.runs.shrunk import SHRUNK
+from jevoss.runs.tuned import TUNED
+from jevoss.settings import FilePath
+from jevoss.suites.catalog import builtin_manifests
 from jevoss.variants import REPEAT
 
 HEADER = "run.json"
 ITEMS = "items.jsonl"
 EXTRA = "extra.jsonl"
 CALLS = "calls.jsonl"
+RUN_FILES = (HEADER, ITEMS, EXTRA, CALLS, SHRUNK, TUNED, LABELS, PICKS)
 RUNS_FOLDER = Path("jevoss-runs")
 
 # Lines are decoded about this many bytes at a time.
@@ -59,10 +64,24 @@ def is_run(path: Path) -> bool:
     return os.path.isfile(path / HEADER)  # noqa: PTH113 (Path.is_file raises for a name that is too long or forbidden)
 
 
+def saved_run(source: object) -> "Run | None":
+    """The run that an argument names, if any. A built-in suite's name means that suite."""
+    if isinstance(source, str | os.PathLike) and is_run(Path(source)) and source not in builtin_manifests():
+        return Run(source)
+    return None
+
+
+def refuse_links(folder: Path) -> None:
+    """A folder from someone else could lead a write to any file."""
+    for path in folder.iterdir():
+        if path.is_symlink():
+            raise InputError(f"{path} is a link, and jevoss writes only to its own files. Put a copy in its place.")
+
+
 class Run:
     """A saved run, opened for reading. Its writer may pass the `items`, which saves reading them back."""
 
-    def __init__(self, path: str | Path, items: list[Item] | None = None) -> None:
+    def __init__(self, path: FilePath, items: list[Item] | None = None) -> None:
         self.path = Path(path)
         if items is not None:
             self.items = items

@@ -68,6 +68,18 @@ class TuneInfo(Struct, frozen=True, omit_defaults=True):
     """Those that only `tune` takes, for the repeat command."""
 
 
+class Invocation(Struct, frozen=True, omit_defaults=True):
+    """What the run's command asked for besides the run, so that `resume` ends as that command would have."""
+
+    command: str | None = None
+    options: Settings = Settings()
+    """Its outputs, gates and redaction, and which of its options came from the project."""
+    project: str | None = None
+    """A digest of `jevoss.toml`."""
+    goals: Goals | None = None
+    """Those of `calibrate`."""
+
+
 class LogProblem(Struct, frozen=True):
     """Lines of a log that have one fault."""
 
@@ -117,6 +129,7 @@ class Header(Struct, frozen=True, kw_only=True):
     target: Target
     settings: Settings = Settings()
     """Those that are `saved`, with no secrets. The data's are in `source`, and their files are read into the rest."""
+    invocation: Invocation = Invocation()
     repeatable: bool = False
     """Whether a command line can name the target and the probes, which Python objects rule out."""
     models: Any = None

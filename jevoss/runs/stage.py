@@ -91,6 +91,7 @@ class Context:
 
     def saved(self) -> Run:
         """The run so far, under a header that a full disk may have kept from being saved."""
+        self.writer.check_in_place()
         self._run = self._run or Run(self.writer.path, self.items)
         self._run.header = self.header
         return self._run

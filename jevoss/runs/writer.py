@@ -115,7 +115,7 @@ class RunWriter:
             self._lock_file = (self.path / _LOCK).stat()
         return self
 
-    def _check_in_place(self) -> None:
+    def check_in_place(self) -> None:
         """Once the folder has been moved or deleted, its name may be another run's."""
         lock = self.path / _LOCK
         with writing(self.path):
@@ -154,7 +154,7 @@ class RunWriter:
         self._replace(name, [msgspec.json.format(_encoder.encode(value)), b"\n"])
 
     def _replace(self, name: str, chunks: Iterable[bytes]) -> None:
-        self._check_in_place()
+        self.check_in_place()
         path = self.path / name
         with writing(path), replacing(path, f"{name}.new") as draft, draft.open("wb") as file:
             file.writelines(chunks)

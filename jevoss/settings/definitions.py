@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from jevoss.settings.data import DataSettings
 from jevoss.settings.logs import LogSettings
-from jevoss.settings.option import Option, as_text, number, several, switch, texts
+from jevoss.settings.option import Option, as_text, number, one_or_several, several, switch, texts
 from jevoss.settings.scopes import ALONE, ASK, DATA, LOG, MODEL, OUTPUT, PROBE, REPORT, RUN, SAMPLE, SEND, SENDING, WRAP
 from jevoss.target import DEFAULT_SURE
 
 DEFAULT_TOLERANCE = 0.05
 PROBE_LIMIT = 100
+NAMES_A_TARGET = ("target", "endpoint", "backend")
 
 _model = partial(Option, MODEL, saved=True, remembered="target")
 _connection = partial(Option, SENDING, saved=True, remembered="target")
@@ -25,6 +26,7 @@ _attacking = partial(Option, "The attack", "attack", saved=True)
 _rule = partial(Option, "When to act", "calibrate tune", remembered="goal")
 _labelling = partial(Option, "Labels", "label")
 _output = partial(Option, OUTPUT)
+_other = partial(Option, "Other options", python=False)
 
 
 class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
@@ -38,7 +40,7 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
             "SUITE",
             "The data to ask the models about. Repeat it to get a table. "
             "Default: that of the first saved run, or of jevoss.toml, or typed-decisions.",
-            cli_type=list[str],
+            one_or_several,
             remembered="data",
         ),
     ] = None
@@ -310,12 +312,12 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
     json: Annotated[
         bool,
         _output(
-            f"{REPORT} ask",
+            f"{REPORT} ask suites",
             "",
             "Print the report as JSON.",
             switch,
             python=False,
-            help_in={"ask": "Print the reply as JSON."},
+            help_in={"ask": "Print the reply as JSON.", "suites": "Print the list as JSON."},
         ),
     ] = False
     out: Annotated[
@@ -370,8 +372,25 @@ class Settings(LogSettings, frozen=True, kw_only=True, omit_defaults=True):
         ),
     ] = ()
 
+    finding: Annotated[str | None, _other("ask", "ID", "Send this finding of a saved run again.")] = None
+    baseline: Annotated[
+        bool, _other("ask", "", "With --finding, send the request as it was before the change.", switch)
+    ] = False
+    host: Annotated[
+        str, _other("serve", "ADDRESS", "Any address but loopback needs --serve-key. Default: 127.0.0.1")
+    ] = "127.0.0.1"
+    port: Annotated[int, _other("serve", "N", "0 picks a free port. Default: 8080", cli_type=int)] = 8080
+    serve_key: Annotated[
+        str | None,
+        _other("serve", "KEY", "The key that callers must send, or set JEVOSS_SERVE_KEY. --api-key is for the model."),
+    ] = None
+
     given: tuple[str, ...] = ()
     """The options that the user set, as opposed to those that have their default."""
+    from_project: tuple[str, ...] = ()
+    """Those of them that `jevoss.toml` set."""
+    replacing: tuple[str, ...] = ()
+    """The digests of the policies and calibrations that the user asked to replace."""
 
     def explicit(self, *names: str) -> dict[str, Any]:
         """The options that were given, in the order of their definitions. With `names`, only those."""
@@ -395,5 +414,5 @@ _DEFAULTS = Settings()
 OPTIONS: dict[str, Option] = {
     name: hint.__metadata__[0]
     for name, hint in (DataSettings.__annotations__ | LogSettings.__annotations__ | Settings.__annotations__).items()
-    if name != "given"
+    if hasattr(hint, "__metadata__")
 }

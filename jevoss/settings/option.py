@@ -45,7 +45,7 @@ class Option:
 
     @property
     def repeatable(self) -> bool:
-        return self.parse in (several, texts)
+        return self.parse in (several, texts, one_or_several)
 
     def split(self, values: list[str]) -> list[str]:
         """A list option that was given once may hold several values."""
@@ -92,3 +92,8 @@ def several(_: str, value: Any) -> tuple[Any, ...]:
 
 def texts(name: str, value: Any) -> tuple[str, ...]:
     return tuple(map(str, several(name, value)))
+
+
+def one_or_several(_: str, value: Any) -> Any:
+    """For a value that may be a list itself."""
+    return value

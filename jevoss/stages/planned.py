@@ -7,7 +7,6 @@ from itertools import islice, pairwise
 from jevoss.backends.calls import Slot
 from jevoss.probes.base import Probe
 from jevoss.runs.plan import Job, Plan
-from jevoss.runs.preloading import preloading
 from jevoss.runs.stage import Context
 from jevoss.scheduler.limits import StopError
 from jevoss.stages.whitespace import controls
@@ -52,8 +51,7 @@ class PlannedStage:
         )
         await context.ask_all(timed, one_at_a_time=True)
         skipped.update(job.slot for job in timed)
-        async with preloading(context):
-            await self._ask_plan(context, skipped)
+        await self._ask_plan(context, skipped)
         # Last, so that requests that always fail cannot keep the rest from being asked.
         try:
             await context.ask_all(self._retries(context))

@@ -90,7 +90,7 @@ def test_no_report_replaces_a_source(url, tickets):
 def test_data_that_has_nothing_to_do_with_the_run_is_kept(cli, name, content):
     report = jevoss.probe(make_items(12), Model(weak={"injection": 1}), run="r")
     Path(name).write_text(content, encoding="utf-8")
-    assert "did not export" in cli("report", "r", "--out", name).err
+    assert "did not write" in cli("report", "r", "--out", name).err
     assert cli("report", "r", "--findings", name).code == 2
     with pytest.raises(jevoss.InputError):
         report.save_findings(name)
@@ -114,15 +114,15 @@ def test_an_export_is_replaced_until_someone_adds_to_it(cli):
 def test_a_replaced_file_keeps_its_mode_and_its_links():
     report = jevoss.evaluate(make_items(3), Model())
     Path("private").mkdir()
-    (real := Path("private/real.md")).write_text("old", encoding="utf-8")
+    (real := Path("private/real.md")).touch()
     real.chmod(0o600)
     Path("link.md").symlink_to(real)
     report.save("link.md")
     assert Path("link.md").is_symlink() and real.stat().st_mode & 0o777 == 0o600 and real.stat().st_size > 3
-    real.write_text("old", encoding="utf-8")
+    real.write_bytes(b"")
     Path("hard.md").hardlink_to(real)
     report.save(real)
-    assert Path("hard.md").stat().st_size > 3 and os.listdir("private") == ["real.md"]  # noqa: PTH208
+    assert Path("hard.md").stat().st_size > 3 and sorted(os.listdir("private")) == [".jevoss", "real.md"]  # noqa: PTH208
 
 
 def test_an_output_may_go_in_the_folder_of_a_new_run_but_not_over_its_files(cli, url):
@@ -141,13 +141,13 @@ def test_a_fit_for_something_else_is_replaced_only_when_named(cli):
         kept, sent = file.read_bytes(), len(model.requests)
         other_data = ["calibrate", write_items(make_items(30), "b.jsonl"), "--endpoint", first]
         for words in (other_data, [*same[:3], second], [*same, "--model", "m"], [*same, "--mode", "shuffled"]):
-            assert "was fitted for" in cli(*words).err
+            assert "holds a fit for" in cli(*words).err
         assert len(model.requests) == sent
         model.name = "sim-2"
         swapped = cli(*same)
         assert swapped.code == 3 and file.read_bytes() == kept
-        hint = next(line for line in swapped.err.splitlines() if "To save this fit: " in line)
-        assert cli(*pasted(hint.partition("fit: ")[2])).code == cli(*other_data, "--out", "NAME.json").code == 0
+        hint = next(line for line in swapped.err.splitlines() if "To save it: " in line)
+        assert cli(*pasted(hint.partition("it: ")[2])).code == cli(*other_data, "--out", "NAME.json").code == 0
         assert file.read_bytes() == kept
         assert cli(*other_data, "--out", file).code == 0 and file.read_bytes() != kept
 
@@ -172,6 +172,7 @@ def test_no_text_leaves_no_trace_of_any_input(cli):
             done = cli(*words, "--no-text", *outs)
             written = "".join(path.read_text(encoding="utf-8") for path in Path().glob("out.*"))
             assert "Error" not in done.err and marker not in done.out + done.err + written, words
+            Path("out.json").unlink()
 
 
 def test_an_export_with_text_is_replaced_like_any_other():
@@ -200,10 +201,68 @@ def test_labels_that_were_typed_into_an_export_are_kept(labelled):
     report.save("x.csv", with_text=True)
     edited = re.sub(r",baseline,\w*,", ",baseline,typed,", Path("x.csv").read_text(encoding="utf-8"), count=1)
     Path("x.csv").write_text(edited, encoding="utf-8")
-    with pytest.raises(jevoss.InputError, match="would lose that"):
+    with pytest.raises(jevoss.InputError, match="was changed since"):
         report.save("x.csv")
 
 
 def test_no_report_takes_the_name_of_the_corrected_labels(cli):
     jevoss.evaluate(make_items(6), Model(), run="r")
     assert "corrected labels" in cli("report", "r", "--out", "jevoss-labels.json").err
+
+
+@pytest.mark.parametrize("name", ["r.html", "r.md", "r.tex", "r.xml", "r.json", "r.csv", "r.jsonl"])
+def test_a_report_in_any_format_is_replaced_until_one_byte_of_it_changes(name):
+    first, second = (jevoss.evaluate(make_items(n), Model()) for n in (3, 4))
+    first.save(name)
+    second.save(name)
+    Path(name).write_bytes(edited := Path(name).read_bytes() + b" ")
+    with pytest.raises(jevoss.InputError, match="changed since"):
+        first.save(name)
+    assert Path(name).read_bytes() == edited
+
+
+def test_a_sheet_with_any_work_in_it_is_kept(cli):
+    openpyxl = pytest.importorskip("openpyxl")
+    report = jevoss.evaluate(make_items(6, labelled=False), Model(), run="r")
+    for name in ("sheet.xlsx", "sheet.csv"):
+        assert [cli("label", "r", "--show-answers", "--out", name).code for _ in range(2)] == [0, 0]
+    with pytest.raises(jevoss.InputError, match="holds a sheet to label"):
+        report.save("sheet.csv")
+    book = openpyxl.load_workbook("sheet.xlsx")
+    book.create_sheet("guidelines")["A1"] = "Tea is a drink."
+    book.save("sheet.xlsx")
+    Path("sheet.csv").write_bytes(re.sub(rb"\w+\r\n\Z", b"corrected\r\n", Path("sheet.csv").read_bytes()))
+    for name in ("sheet.xlsx", "sheet.csv"):
+        before, picks = Path(name).read_bytes(), Path("r/picks.json").read_bytes()
+        assert cli("label", "r", "--out", name).code == 2
+        assert (Path(name).read_bytes(), Path("r/picks.json").read_bytes()) == (before, picks)
+
+
+@pytest.mark.parametrize("named", [[], ["--out", "policy.json"]])
+def test_the_slower_of_two_fits_does_not_drop_the_others_costs(cli, named):
+    model, rivals = Model(0.8), []
+    suite = write_items(make_items(30))
+
+    def decide(request):
+        if rivals:
+            rivals.pop().save("policy.json")
+        return model(request)
+
+    with serving(decide) as url:
+        rivals.append(jevoss.tune(suite, url, probes="none", costs={"review": 1, "mistake": 3}))
+        slower = cli("tune", suite, "--endpoint", url, "--probes", "none", "--run", "slow", *named)
+        assert slower.code == 3 and "holds a rule with costs" in slower.err and "Serve" not in slower.out
+        assert cli(*pasted(slower.err.partition("To save it: ")[2].strip())).code == 0
+    assert json.loads(Path("policy.json").read_bytes())["policy"]["questions"]["q0"]["rule"]["costs"]
+    assert json.loads(Path("policy-2.json").read_bytes())["run"] == "slow"
+
+
+def test_a_death_while_replacing_leaves_a_file_that_can_still_be_replaced(monkeypatch):
+    first, second = (jevoss.evaluate(make_items(n), Model()) for n in (3, 4))
+    first.save("r.md")
+    move = Path.replace
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Path, "replace", lambda old, new: move(old, new) if new.parent.name == ".jevoss" else 1 / 0)
+        second.save("r.md")
+    second.save("r.md")
+    assert "4 decisions" in Path("r.md").read_text(encoding="utf-8")

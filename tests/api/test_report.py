@@ -66,7 +66,7 @@ def test_a_failed_fit_spares_a_good_file_however_its_report_was_copied():
     report_of("calibrate").save(path := Path("calibration.json"))
     good, failed = path.read_bytes(), jevoss.calibrate(make_items(30), Model(0.0))
     for report in (failed.without_text(), failed.gated("accuracy>=0")):
-        with pytest.raises(jevoss.RunError, match="left as it was"):
+        with pytest.raises(jevoss.InputError, match="left as it was"):
             report.save(path)
     assert path.read_bytes() == good
 
@@ -110,3 +110,4 @@ def test_no_output_without_text_holds_a_marker_that_was_planted_in_every_input()
         for extension in FORMATS:
             redacted.save(path := Path(f"report.{extension}"))
             assert MARKER not in path.read_text(encoding="utf-8"), path
+            path.unlink()

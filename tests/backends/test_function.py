@@ -282,7 +282,7 @@ def test_ctrl_c_stops_a_thread_bound_function_and_the_run_resumes(caller, databa
     assert jevoss.resume("r", function).complete
 
 
-@pytest.mark.parametrize("caller", ["notebook"])
+@pytest.mark.parametrize("caller", ["script", "notebook"])
 def test_sys_exit_in_a_task_of_the_function_fails_one_request(caller):
     model = Simulated()
     inner = as_async(lambda request: sys.exit(0) if item_number(request) == 1 else model(request))
@@ -354,3 +354,8 @@ def test_an_async_function_may_clean_up_after_a_time_out_and_have_time_outs_of_i
 
     report = jevoss.evaluate(make_items(1), function, timeout=0.1)
     assert (report["requests"]["failed"], len(cleaned)) == (0, 2)
+
+
+def test_ask_refuses_media_that_the_target_would_not_get():
+    with pytest.raises(jevoss.InputError, match='"images" cannot be passed on'):
+        jevoss.ask({"state": "x", "questions": NOUL.questions, "images": ["AA=="]}, decide)

@@ -182,14 +182,15 @@ def test_a_target_that_has_a_calibration_is_refitted_without_it(cli):
 
 
 @pytest.mark.parametrize("content", ["my notes", '{"temperatures": {"default": 2}, "auto_threshold": {}}'])
-def test_a_file_that_jevoss_did_not_write_is_replaced_only_when_named(cli, content):
+def test_a_file_that_jevoss_did_not_write_is_replaced_only_if_it_is_a_calibration_and_named(cli, content):
     jevoss.evaluate(make_items(30), Model(0.8), run="r")
     FILE.write_text(content, encoding="utf-8")
     assert cli("calibrate", "r").code == 2
     assert cli("calibrate", "r", "--out", "other.json").code == 0
     assert FILE.read_text(encoding="utf-8") == content
-    assert cli("calibrate", "r", "--out", FILE).code == 0
-    assert saved() == saved("other.json")
+    is_calibration = "temperatures" in content
+    assert cli("calibrate", "r", "--out", FILE).code == (0 if is_calibration else 2)
+    assert (FILE.read_bytes() == Path("other.json").read_bytes()) == is_calibration
 
 
 def test_the_file_is_written_beside_other_formats(cli):
@@ -205,7 +206,7 @@ def test_a_failed_fit_is_reported_and_spares_a_good_file(cli):
     assert result.code == 3
     assert "The fit failed" in result.out
     assert "left as it was" in result.err
-    with pytest.raises(jevoss.RunError, match="left as it was"):
+    with pytest.raises(jevoss.InputError, match="left as it was"):
         failed.save(FILE)
     assert saved() == good
     assert "a fit that failed" in str(mismatches(parse_calibration(failed.data), [], [])[0])

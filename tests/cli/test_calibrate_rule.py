@@ -36,7 +36,7 @@ def test_the_rule_leads_the_report_and_is_in_the_file_whatever_is_redacted(cli, 
 
 def test_a_plain_fit_has_no_rule_and_replaces_one_only_when_told(cli, run):
     cli("calibrate", run, "--costs", "costs.toml")
-    assert "has costs" in cli("calibrate", run).err
+    assert "a rule with costs" in cli("calibrate", run).err
     assert cli("calibrate", run, "--out", "calibration.json").code == 0
     assert not saved().keys() & {"rule", "command"}
 
@@ -74,13 +74,13 @@ def test_a_question_with_one_class_is_reviewed_beside_one_that_is_fitted():
     assert (policy["q0"]["rule"]["threshold"], policy["q1"]["rule"]["threshold"]) == (0, None)
 
 
-def test_a_policy_replaces_only_one_for_the_same_questions(cli, run):
+def test_a_named_file_is_replaced_only_if_it_is_a_fit_without_a_tuned_wording(cli, run):
     words = ("calibrate", run, "--costs", "costs.toml", "--out", "policy.json")
     tuned = {"questions": ["team"], "policy": {"questions": {"team": {"original": QUESTION}}}}
     for old, held in (
-        ({"Version": "2012-10-17"}, "data that jevoss did not export"),
-        (content(), "a policy for other questions"),
-        ({"policy": tuned["policy"] | {"format": 2}}, "a policy that this jevoss cannot read"),
+        ({"Version": "2012-10-17"}, "data that jevoss did not write"),
+        (content(), "a tuned wording"),
+        ({"policy": tuned["policy"] | {"format": 2}}, "data that jevoss did not write"),
     ):
         before = Path(write_policy(old)).read_bytes()
         assert held in " ".join(cli(*words).err.split())
@@ -109,11 +109,12 @@ def test_a_gate_that_passes_beside_a_lost_class_says_so():
 
 
 @pytest.mark.parametrize("goal", [("--costs", "costs.toml"), ("--protect", "Fraud<=0.05")])
-def test_a_report_replaces_a_plain_calibration_but_no_rule(cli, run, goal):
+def test_a_report_replaces_no_fit(cli, run, goal):
     assert cli("calibrate", run, *goal).code == 0
     before, refused = saved(), cli("report", run, "--out", "calibration.json")
-    assert (refused.code, "holds a rule for acting" in refused.err) == (2, True)
-    with pytest.raises(jevoss.InputError, match="holds a rule for acting"):
+    assert (refused.code, "holds a policy or calibration" in refused.err) == (2, True)
+    with pytest.raises(jevoss.InputError, match="holds a policy or calibration"):
         jevoss.load_run(run).save("calibration.json")
     assert saved() == before
-    assert cli("calibrate", run, "--out", "plain.json").code == cli("report", run, "--out", "plain.json").code == 0
+    assert cli("calibrate", run, "--out", "plain.json").code == 0
+    assert cli("report", run, "--out", "plain.json").code == 2

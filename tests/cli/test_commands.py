@@ -173,14 +173,20 @@ def test_the_quick_commands_import_nothing_heavy():
             [sys.executable, "-X", "importtime", "-m", "jevoss", word], capture_output=True, text=True
         )
         assert expected in done.stdout
-        assert not any(f" {name}\n" in done.stderr for name in ("numpy", "aiohttp", "msgspec", "scipy"))
+        assert not any(f" {name}\n" in done.stderr for name in ("numpy", "aiohttp", "asyncio", "scipy"))
 
 
-def test_shell_completion_offers_commands_and_options():
+def test_shell_completion_offers_commands_and_options(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("SHELL", "/bin/bash")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert cli("--install-completion").code == 0
+    script = (tmp_path / ".local/share/bash-completion/completions/jevoss").read_text(encoding="utf-8")
+    assert "_JEVOSS_COMPLETE=bash_complete" in script and script.strip() == cli("--show-completion").out.strip()
+    monkeypatch.setenv("_JEVOSS_COMPLETE", "bash_complete")
     for typed, offered in (("jevoss pro", "probe"), ("jevoss probe --thor", "--thorough")):
-        shell = {"_JEVOSS_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
-        done = subprocess.run([sys.executable, "-m", "jevoss"], env=os.environ | shell, capture_output=True, text=True)
-        assert done.stdout.split() == [offered]
+        monkeypatch.setenv("COMP_WORDS", typed)
+        monkeypatch.setenv("COMP_CWORD", str(typed.count(" ")))
+        assert cli().out.split() == [f"plain,{offered}"]
 
 
 def test_a_run_with_no_answer_is_not_reported_as_a_bad_model(cli):

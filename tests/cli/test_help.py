@@ -3,10 +3,11 @@ import subprocess
 import sys
 
 import pytest
-import typer
 
-from jevoss.cli import COMMANDS, make_app
+from jevoss.commands import COMMANDS
+from jevoss.errors import flag
 from jevoss.settings.common import common_flags
+from jevoss.settings.parsing import options_of
 
 
 def flags_in(text):
@@ -16,8 +17,7 @@ def flags_in(text):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_common_options_come_first_and_each_option_is_listed_once(cli, command):
     done, common = cli(command, "--help"), common_flags(command)
-    parameters = typer.main.get_command(make_app([command])).commands[command].params
-    real = [name for each in parameters for name in each.opts if name.startswith("--")]
+    real = [*map(flag, options_of(command, python=False))]
     assert flags_in(done.out)[: len(common)] == common
     assert sorted(flags_in(done.out)) == sorted([*real, "--help"])
     assert 0 < len(common) <= 15 or len(real) < 5

@@ -61,7 +61,13 @@ def test_in_a_project_the_commands_are_the_short_ones(cli, served):
         assert step(cli("eval"))[1] == ["probe", "--policy", "ours.json"]
         assert step(cli("probe", "--policy", "ours.json", "--probes", "permutation"))[1][0] != "tune"
         with recording() as other:
-            assert step(cli("eval", "--endpoint", other.url))[1] == ["tune", "--endpoint", other.url]
+            assert step(cli("eval", "--endpoint", other.url))[1] == [
+                "tune",
+                "--endpoint",
+                other.url,
+                "--out",
+                "ours-2.json",
+            ]
 
 
 def test_a_step_replaces_no_file_and_keeps_no_text(cli):

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
@@ -8,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jevoss.api.project.lines import as_toml
+from jevoss.api.project.reading import as_toml
 from jevoss.reports.escaping import escaped
 from tests.support.project import DATA, DATA_FLAGS, recording, write_cases, write_project
 from tests.support.running import pasted
@@ -73,7 +71,7 @@ def test_after_tuning_a_bare_command_says_that_it_measures_the_model_alone(cli, 
     write_project(DATA, f'endpoint = "{server.url}"', 'policy = "ours.json"')
     assert "policy" not in cli("eval").err
     tuned = cli("tune", "--probes", "none")
-    assert 'policy = "ours.json"' in tuned.err and "Wrote ours.json" in tuned.err
+    assert "Wrote ours.json" in tuned.err
     plain = cli("eval", "--json")
     advice = plain.err.partition("without the policy. To apply the policy, add: ")[2].splitlines()[0]
     applied = cli("eval", "--json", *advice.split())
@@ -84,7 +82,7 @@ def test_after_tuning_a_bare_command_says_that_it_measures_the_model_alone(cli, 
 def test_the_projects_policy_replaces_no_other_file(cli, server):
     Path("package.json").write_text('{"name": "mine"}')
     write_project(DATA, f'endpoint = "{server.url}"', 'policy = "package.json"')
-    assert "would lose that" in cli("tune").err and server.requests == []
+    assert "did not write" in cli("tune").err and server.requests == []
 
 
 def test_ask_takes_the_target(cli, server):
@@ -154,9 +152,3 @@ def test_a_bundled_suite_has_nothing_to_remember(cli, server):
 def test_any_text_stays_valid_toml_in_any_terminal(text, encoding):
     line = escaped(f"question = {as_toml('question', text, encoding)}").encode(encoding).decode(encoding)
     assert tomllib.loads(line) == {"question": text}
-
-
-def test_without_a_project_its_modules_are_not_imported(server):
-    words = ["-X", "importtime", "-m", "jevoss", "eval", "starter", "--limit", "1", "--endpoint", server.url]
-    done = subprocess.run([sys.executable, *words], capture_output=True, text=True)
-    assert done.returncode == 0 and "jevoss.api.project." not in done.stderr

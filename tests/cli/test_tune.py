@@ -31,9 +31,11 @@ def test_it_says_what_it_quotes_writes_the_policy_and_repeats(cli, words):
         == first
     )
     assert cli("eval", *words, "--policy", "policy.json").code == 0
-    assert "has costs, which this fit would lack" in cli("tune", *words).err
+    assert "holds a rule with costs" in cli("tune", *words).err
     assert "before tuning" in cli("calibrate", "run").out
-    assert "is not written" in cli("report", "run", "--no-text", "--out", "plain.json").err
+    assert cli("report", "run", "--no-text", "--out", "plain.json").code == 0
+    assert json.loads(Path("plain.json").read_text())["policy"] is None
+    assert cli("report", "run", "--no-text", "--out", "policy.json").code == 2
 
 
 def test_the_default_file_replaces_only_a_policy_for_the_same_target_and_questions(cli, words):
@@ -43,7 +45,7 @@ def test_the_default_file_replaces_only_a_policy_for_the_same_target_and_questio
     assert (refused.code, "for another target" in refused.err, Path("policy.json").read_text()) == (2, True, before)
     assert cli("tune", *words, "--model", "other", "--no-text", "--out", "policy.json").code == 0
     Path("policy.json").write_text('{"my": "notes"}')
-    assert "would lose that" in cli("tune", "run").err
+    assert "did not write" in cli("tune", "run").err
 
 
 def test_a_run_that_the_budget_stops_keeps_the_old_policy_and_resumes(cli, words):
@@ -80,8 +82,8 @@ def test_a_policy_on_top_of_a_served_one_is_warned_of():
 @pytest.mark.parametrize(
     ("first", "second", "lost"),
     [
-        (["--accuracy", 0.6], [], "has an --accuracy goal"),
-        (["--accuracy", 0.6], ["--protect", "red<=0.4"], "has an --accuracy goal"),
+        (["--accuracy", 0.6], [], "holds an --accuracy goal"),
+        (["--accuracy", 0.6], ["--protect", "red<=0.4"], "holds an --accuracy goal"),
         (["--protect", "red<=0.4"], ["--protect", "blue<=0.4"], 'protects "red"'),
     ],
 )
@@ -96,7 +98,7 @@ def test_the_default_file_keeps_a_goal_that_the_new_policy_would_lack(cli, words
 def test_the_default_file_does_not_replace_a_calibration(cli, words):
     cli("eval", *words, "--run", "run")
     assert "Wrote policy.json" in cli("calibrate", "run", "--out", "policy.json").err
-    assert "`jevoss tune` did not write it" in cli("tune", "run").err
+    assert "a fit from another command" in cli("tune", "run").err
     assert cli("tune", "run", "--out", "policy.json").code == 0
 
 
@@ -128,7 +130,7 @@ def test_a_fit_that_tried_no_wording_never_replaces_a_tuned_one(cli, words):
     assert cli("eval", *words, "--run", "run").code == 0
     before = Path("policy.json").read_text()
     assert json.loads(before)["policy"]["questions"]["colour"]["tuned"]
-    assert "--out NAME.json" in cli("tune", "run", "--accuracy", 0.6).err
+    assert "Give --out another name" in cli("tune", "run", "--accuracy", 0.6).err
     for command in (("tune", "run"), ("calibrate", "run"), ("calibrate", "tuned")):
         refused = cli(*command, "--costs", "costs.toml", "--out", "policy.json")
         assert (refused.code, "holds a tuned wording" in refused.err) == (2, True)

@@ -123,7 +123,7 @@ def test_a_newer_format_is_refused(whole):
 
 def test_a_resume_that_another_has_overtaken_is_refused(whole):
     shutil.copytree(whole, "r")
-    slow = Batch([prepare_resume("r", Settings(target=steady_model()))], Settings())
+    slow = Batch([prepare_resume(Run("r"), Settings(target=steady_model()))], Settings())
     jevoss.resume("r", steady_model())
     with pytest.raises(jevoss.InputError, match="has just written"):
         wait_for(slow.send())

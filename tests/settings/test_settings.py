@@ -6,10 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-import typer
 
 import jevoss
-from jevoss.cli import COMMANDS, make_app
+from jevoss.commands import COMMANDS
 from jevoss.errors import flag
 from jevoss.settings import OPTIONS
 from tests.support.models import CHOICE, Model, first_option, make_items
@@ -19,11 +18,11 @@ from tests.support.server import serving
 FUNCTIONS = {"eval": "evaluate", "probe": "probe", "compare": "compare", "calibrate": "calibrate", "ask": "ask"}
 
 
-def test_flags_and_keywords_are_those_defined():
-    commands = typer.main.get_command(make_app(list(COMMANDS))).commands
+def test_flags_and_keywords_are_those_defined(cli):
+    helps = {command: cli(command, "--help").out for command in COMMANDS}
     for name, option in OPTIONS.items():
         for command in option.commands.split():
-            assert any(flag(name) in parameter.opts for parameter in commands[command].params)
+            assert f"  {flag(name)} " in helps[command]
             if command in FUNCTIONS:
                 assert (name in inspect.signature(getattr(jevoss, FUNCTIONS[command])).parameters) == option.python
 

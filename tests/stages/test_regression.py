@@ -103,8 +103,8 @@ def test_with_nothing_to_save_an_earlier_file_stays(cli):
         return {"answers": {"q0": wire(request["questions"]["q0"], "tea")}}
 
     findings = jevoss.probe(make_items(20), cocksure, probes="out-of-scope", run="run")["findings"]
-    earlier = '{"id": "noul/twin/i1/q0", "tags": ["probe:noul"]}\n'
-    Path("f.jsonl").write_text(earlier, encoding="utf-8")
+    jevoss.probe(make_items(12), Model(weak={"injection": 1})).save_findings("f.jsonl")
+    earlier = Path("f.jsonl").read_text(encoding="utf-8")
     done = cli("report", "run", "--findings", "f.jsonl")
     assert f"was not written. Left out: {len(findings)} with no right answer" in done.err
     assert Path("f.jsonl").read_text(encoding="utf-8") == earlier

@@ -75,7 +75,9 @@ def test_a_function_has_no_command():
 @pytest.mark.parametrize("words", [["--shrink"], ["--shrink-budget", "40"]])
 def test_shrinking_is_announced_as_a_limit_and_kept_for_resume(cli, words):
     with serving(Model()) as url:
-        result = cli("probe", write_items(make_items(6)), "--endpoint", url, "--price", "1", "--budget", 0.002, *words)
+        words = ["--endpoint", url, "--price", "1", "--run", "r", *words]
+        result = cli("probe", write_items(make_items(6)), "--budget", 0.002, *words)
+        assert "6 items, up to " in cli("resume", "r", "--yes").err
     assert result.code == 3
     assert "6 items, up to " in result.err
-    assert result.err.rstrip().endswith(" ".join([*words, "--budget", "0.002"]))
+    assert result.err.rstrip().endswith("jevoss resume r --budget 0.002")

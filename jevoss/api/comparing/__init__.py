@@ -2,40 +2,21 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
-from jevoss.api.blocking import blocking
+from jevoss.api.blocking import blocking as blocking
 from jevoss.api.candidates import CandidateSpec
 from jevoss.api.comparing.gathering import gather_candidates, span_suites
 from jevoss.api.comparing.new_policy import under_policy
 from jevoss.api.comparing.one_suite import PlannedComparison
 from jevoss.api.comparing.table import PlannedTable
 from jevoss.api.preparing import SuiteSpec
-from jevoss.api.project.comparing import comparison_with_project
-from jevoss.api.report import Report
+from jevoss.api.project.comparing import comparison_with_project as comparison_with_project
+from jevoss.api.report import Report as Report
 from jevoss.items import Suite
-from jevoss.settings import Settings, keywords, parse_settings
+from jevoss.settings import Settings
+from jevoss.settings import keywords as keywords
+from jevoss.settings import parse_settings as parse_settings
 from jevoss.suites.catalog import builtin_manifests
-
-
-@keywords("compare")
-async def compare_async(*targets: CandidateSpec, **options: Any) -> Report:
-    """Compare two or more targets on the items that they share. Each difference is the later minus the earlier.
-
-    A target is a run's folder, a `Report`, a decisions file, a name, a URL, `NAME=URL`, `NAME=PATH` or a function.
-    Live ones are probed on `suite`, or without it, as the first saved run was. A run of logged calls is replayed.
-    `policy` applies to the live targets. With one run alone, it is applied to that run's replies, and nothing is sent.
-
-    A list of suites, or saved runs of several, gives a table of models by suites. The same call with the same `run`
-    finishes a table that was cut short.
-    """
-    specs, (_, settings, _) = comparison_with_project(targets, parse_settings("compare", options))
-    planned = plan_comparison(specs, _listed_suites(settings), settings)
-    await planned.send()
-    return planned.report()
-
-
-compare = blocking(compare_async)
 
 
 def plan_comparison(
@@ -56,7 +37,7 @@ def plan_comparison(
     return PlannedComparison(candidates, settings.updated(suite=suites[0] if suites else None))
 
 
-def _listed_suites(settings: Settings) -> list[SuiteSpec]:
+def listed_suites(settings: Settings) -> list[SuiteSpec]:
     """A list of items, rows or texts is one suite, and any other list holds several."""
     given = settings.suite
     if not (isinstance(given, list | tuple) and given and all(map(_may_be_suite, given))):

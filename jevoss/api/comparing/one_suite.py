@@ -15,11 +15,12 @@ from jevoss.api.batch import Batch
 from jevoss.api.candidates import Candidate, unique_names
 from jevoss.api.comparing.live import LiveTargets, folder_names, prepare_like
 from jevoss.api.outputs import files_read
-from jevoss.api.preparing import DEFAULT_SUITE, prepare
+from jevoss.api.preparing import prepare
+from jevoss.api.project import DEFAULT_SUITE
 from jevoss.api.report import Report
 from jevoss.api.result_commands import with_commands
 from jevoss.errors import InputError, UnreachableError
-from jevoss.runs.command import repeat, shell_line
+from jevoss.runs.command import following, shell_line
 from jevoss.runs.runner import Runner
 from jevoss.runs.writer import check_free
 from jevoss.scheduler.client import Client
@@ -127,7 +128,7 @@ class PlannedComparison:
             saved.append(f"{self.names[at]}={folder}" if renamed else folder)
             if candidate.saved is None:
                 header = self.runners[at].header
-                command = repeat(header, folder, run=str(folder)) if header.source else None
+                command = following(header, folder, header.command, run=str(folder)) if header.source else None
                 if command is None:
                     return "Start the server, and try again."
                 lines += [f"# {'stop that server, and start' if lines else 'start'} {self.names[at]}", command]
@@ -148,7 +149,7 @@ class PlannedComparison:
         if self.new_policy:
             settings = structs.replace(result.settings, policy=compared[-1].header.settings.policy)
             result = structs.replace(result, settings=settings)
-        return Report(result, {each.name: each.table for each in compared}, self.inputs).gated(self.settings.require)
+        return Report(result, {each.name: each.table for each in compared}, self.inputs)
 
     @property
     def inputs(self) -> list[str]:

@@ -206,7 +206,7 @@ class PlannedTable:
         result = summarise_leaderboard(runs, self._live.sure, self.notes, self._first, self._last)
         paths = {name: [Path(run.run) for run in result.runs if run.model == name and run.run] for name in self.models}
         settings = structs.replace(result.settings, command=_command(paths, self._live.sure, self.settings))
-        return Report(structs.replace(result, settings=settings), inputs=self.inputs).gated(self.settings.require)
+        return Report(structs.replace(result, settings=settings), inputs=self.inputs)
 
     @property
     def _named_models(self) -> list[tuple[str, _Model]]:

@@ -13,12 +13,11 @@ from msgspec.structs import replace
 from jevoss.analysis.labelling.adding import added_labels
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import NONE, Decisions, Table
-from jevoss.api.report import Report
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
 from jevoss.reports import files
 from jevoss.runs.labels import LABELS, PICKS, Round, read_labels, read_rounds
-from jevoss.runs.log import Run
+from jevoss.runs.log import Run, refuse_links
 from jevoss.settings import FilePath
 from jevoss.stats.arrays import Ints
 
@@ -73,12 +72,13 @@ class Book:
 
 
 @contextmanager
-def open_books(sources: Sequence[FilePath | Report]) -> Iterator[list[Book]]:
-    paths = [Path(_folder_of(source)) for source in sources]
+def open_books(sources: Sequence[FilePath]) -> Iterator[list[Book]]:
+    paths = [Path(source) for source in sources]
     if len(paths) > 2 or len({path.resolve() for path in paths}) < len(paths):
         raise InputError("Give one run, or two different runs of the same cases.")
     with ExitStack() as locks:
         for path in [Run(path).path for path in paths]:
+            refuse_links(path)
             try:
                 locks.enter_context(FileLock(path / _LOCK, timeout=30))
             except Timeout:
@@ -87,12 +87,6 @@ def open_books(sources: Sequence[FilePath | Report]) -> Iterator[list[Book]]:
         if len(books) == 2:
             _check_pair(*books)
         yield books
-
-
-def _folder_of(source: FilePath | Report) -> FilePath:
-    if isinstance(source, Report) and not getattr(source.result, "run", None):
-        raise InputError("This report is not of one run. Give the report of an eval, a probe or an import.")
-    return str(source["run"]) if isinstance(source, Report) else source
 
 
 def _check_pair(a: Book, b: Book) -> None:

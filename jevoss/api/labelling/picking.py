@@ -9,6 +9,7 @@ import numpy as np
 from jevoss.analysis.labelling.picking import pick_sample, pick_suspects
 from jevoss.analysis.table import NONE, Answers
 from jevoss.api.labelling.books import Book, translated
+from jevoss.api.outputs import SHEET, writing
 from jevoss.api.report import Report
 from jevoss.errors import InputError
 from jevoss.items import Item
@@ -20,7 +21,7 @@ from jevoss.runs.command import shell_line
 from jevoss.runs.labels import Round
 from jevoss.settings import Settings
 from jevoss.stats.arrays import Ints
-from jevoss.suites.sheet import cell_text, is_blank_sheet
+from jevoss.suites.sheet import cell_text
 
 DEFAULT_COUNT = 100
 SHEET_FORMATS = (".csv", ".xlsx")
@@ -29,7 +30,8 @@ _MOST_QUESTIONS = 8
 
 
 def pick(books: Sequence[Book], sheet: Path, settings: Settings) -> Report:
-    _check_free(sheet)
+    if sheet.suffix.lower() not in SHEET_FORMATS:
+        raise InputError(f"Cannot tell the format of {sheet}. End the sheet's name with .csv or .xlsx.")
     (book, *others), wanted, runs = books, settings.count or DEFAULT_COUNT, _shared_answers(books)
     answers, paths = runs[0], [str(each.run.path) for each in books]
     differ = answers.label_texts(answers.label) != runs[1].label_texts(runs[1].label) if others else None
@@ -57,11 +59,12 @@ def pick(books: Sequence[Book], sheet: Path, settings: Settings) -> Report:
     lines = _lines(runs, rows, settings, in_rows)
     out = {row for each in book.rounds if each.kind == new.kind and not each.answered for row in each.picked}
     repeated = 0 if sheet.exists() else len(out.intersection(new.picked))
-    # The chances are saved first, since labels for a sheet without them could not be weighted.
-    for each in books:
-        each.rounds.append(new if each is book else translated(new, each.rows_in(book)))
-        each.save({})
-    write_sheet(sheet, lines, options)
+    with writing(sheet, SHEET) as draft:
+        # The chances are saved first, since labels for a sheet without them could not be weighted.
+        for each in books:
+            each.rounds.append(new if each is book else translated(new, each.rows_in(book)))
+            each.save({})
+        write_sheet(draft, sheet.suffix, lines, options)
     why = Message(LabelWarning.ALL_CHECKED if settings.suspects else LabelWarning.ALL_PICKED)
     textless = sum(not line["text"] for line in lines)
     warnings = [Message(LabelWarning.FEWER, picked=len(rows), wanted=wanted, why=why)] * (len(rows) < wanted)
@@ -84,17 +87,6 @@ def pick(books: Sequence[Book], sheet: Path, settings: Settings) -> Report:
             command=shell_line("jevoss", "label", *paths, "--from", sheet),
         )
     )
-
-
-def _check_free(sheet: Path) -> None:
-    if sheet.suffix.lower() not in SHEET_FORMATS:
-        raise InputError(f"Cannot tell the format of {sheet}. End the sheet's name with .csv or .xlsx.")
-    if not sheet.parent.is_dir() or sheet.is_dir():
-        raise InputError(f"Cannot write {sheet}: {'it is a folder' if sheet.is_dir() else 'its folder is missing'}.")
-    if sheet.is_file() and sheet.stat().st_size and not is_blank_sheet(sheet):
-        raise InputError(
-            f"{sheet} holds labels or other data, which a new sheet would replace. Give --out another name."
-        )
 
 
 def _shared_answers(books: Sequence[Book]) -> list[Answers]:

@@ -9,16 +9,18 @@ from msgspec.structs import replace
 from jevoss.analysis.labelling.adding import with_answers
 from jevoss.api import corrections
 from jevoss.api.labelling.books import Book, translated
-from jevoss.api.report import Report, load_run
+from jevoss.api.report import Report, report_of
 from jevoss.errors import InputError
+from jevoss.notices import tell
 from jevoss.reports.figures import count
 from jevoss.runs.command import short_path
+from jevoss.runs.log import Run
 from jevoss.settings import Settings
 from jevoss.suites.sheet import read_sheet
 
 
-def take_back(books: Sequence[Book], sheet: Path, settings: Settings) -> tuple[Report, list[str]]:
-    """The run's new report, or with two runs their comparison, and what there is to say about the sheet."""
+def take_back(books: Sequence[Book], sheet: Path, settings: Settings) -> Report:
+    """The run's new report, or with two runs their comparison."""
     if not sheet.is_file():
         raise InputError(f"There is no file {sheet}.")
     book, *others = books
@@ -39,12 +41,16 @@ def take_back(books: Sequence[Book], sheet: Path, settings: Settings) -> tuple[R
     parts = {"new": len(labels) - len(old), "changed": changed, "confirmed": len(old) - changed}
     counts = ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
     empty = f" {count(len(listed) - len(labels), 'row')} had no label." if len(listed) > len(labels) else ""
-    notes = [f"Read {count(len(labels), 'label')} from {sheet}: {counts}.{empty}", *filled.warnings, *remembered]
-    if not others:
-        return load_run(book.run.path, **settings.explicit("sure")).gated(settings.require), notes
-    from jevoss.api.comparing import compare
+    tell(f"Read {count(len(labels), 'label')} from {sheet}: {counts}.{empty}", *filled.warnings, *remembered)
+    if others:
+        from jevoss.api.comparing import plan_comparison
 
-    return compare(*(each.run.path for each in books), **settings.explicit("sure", "require")), notes
+        return plan_comparison(
+            [each.run.path for each in books], (), Settings().updated(**settings.explicit("sure"))
+        ).report()
+    run = Run(book.run.path)
+    run.header = run.header.with_settings(**settings.explicit("sure"))
+    return report_of(run)
 
 
 def _remember(book: Book, changes: Sequence[corrections.Change]) -> list[str]:

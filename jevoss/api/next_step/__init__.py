@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from jevoss.results.kinds import CommandResult
 
 
-def with_next_step(result: "CommandResult", settings: Settings | None = None) -> "CommandResult":
+def with_next_step(result: "CommandResult", settings: Settings) -> "CommandResult":
     """`settings` are those of the command that shows the report. They say which files it writes."""
     try:
-        step = _choose(result, settings or Settings())
+        step = _choose(result, settings)
     except InputError:  # The run's folder is gone, and a report in memory can still be shown.
         return result
     return replace(result, next_step=step) if step else result

@@ -3,12 +3,13 @@
 from msgspec import UNSET
 
 from jevoss.api.next_step import runs
-from jevoss.api.next_step.commands import Commands, new_sheet
+from jevoss.api.next_step.commands import SHEET_FILE, Commands
+from jevoss.api.outputs import free_name
 from jevoss.reports.layouts.compare_summary import better_choice, has_winners
 from jevoss.results.compare import CompareResult
 from jevoss.results.leaderboard import LeaderboardResult
 from jevoss.results.next_step import NextStep
-from jevoss.runs.command import flags, shell_line, short_path
+from jevoss.runs.command import command_line, short_path
 from jevoss.settings import Settings
 
 
@@ -37,11 +38,10 @@ def after_comparison(result: CompareResult, settings: Settings) -> NextStep:
     if not any(pair.disagreement.value for pair in result.pairs) or any(run.suite.labelled for run in result.targets):
         return NextStep("Choose by cost and speed, or compare them on more labelled items.")
     folders = list(dict.fromkeys(short_path(run.run) for run in result.targets if run.run))
-    command = (
-        shell_line("jevoss", "label", *folders, *flags(new_sheet()))
-        if len(folders) == len(result.targets) == 2
-        else None
-    )
+    command = None
+    if len(folders) == len(result.targets) == 2:
+        sheet = free_name(SHEET_FILE)
+        command = command_line("label", *folders, out=None if sheet == SHEET_FILE else sheet)
     return NextStep("Label the cases on which they disagree, to learn which is right.", command)
 
 

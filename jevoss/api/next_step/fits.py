@@ -8,8 +8,9 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from jevoss.api.next_step import runs
-from jevoss.api.next_step.commands import Commands, free_name
+from jevoss.api.next_step.commands import Commands
 from jevoss.api.next_step.promises import LOWEST_ACCURACY, likely_accuracy, provable_miss_rate
+from jevoss.api.outputs import free_name, is_json
 from jevoss.policy.reading import policy_at
 from jevoss.reports.figures import quoted
 from jevoss.reports.layouts.calibrate_summary import class_rows
@@ -18,7 +19,7 @@ from jevoss.results.messages import Reason
 from jevoss.results.next_step import NextStep
 from jevoss.results.rule import Guarantee, RuleReport
 from jevoss.results.run import SuiteSummary
-from jevoss.runs.command import shell_line
+from jevoss.runs.command import command_line
 from jevoss.settings import Settings
 
 if TYPE_CHECKING:
@@ -132,7 +133,8 @@ def _fit_again(
     result: "TuneResult | CalibrateResult", commands: Commands, goals: dict[str, Any], *, same_reserve: bool = False
 ) -> str | None:
     """It replaces the file of this fit, if this command writes one."""
-    options = commands.settings.explicit("costs") | goals | ({"out": commands.written} if commands.written else {})
+    written = next(filter(is_json, commands.settings.out), None)
+    options = commands.settings.explicit("costs") | goals | {"out": written}
     if result.kind == "tune" and commands.header.tuning and not same_reserve:
         # A guarantee is tested on items that the search never saw, so the search must run again.
         return commands.asking("tune", **options)
@@ -145,12 +147,12 @@ def _deploy(result: "TuneResult | CalibrateResult", commands: Commands) -> NextS
     policy = result.stored.policy if result.kind == "tune" else result.policy
     if not policy:
         return NextStep("Put the threshold in your code, as this report shows.")
-    default = Path(commands.default_file(result.kind))
-    saved = policy_at(default) if commands.written is None else None
-    if path := commands.written or (saved and encode(saved.policy) == encode(policy) and str(default)):
-        if command := commands.asking("serve", policy=path, sure=None):
-            return NextStep("Serve the model with its policy.", command)
-        return NextStep(f"Apply the policy in {path} with `jevoss serve` or with jevoss.load_policy.")
+    default = commands.default_file(result.kind)
+    for path in (*commands.settings.out, default):
+        if (saved := policy_at(Path(path))) and encode(saved.policy) == encode(policy):
+            if command := commands.asking("serve", policy=path, sure=None):
+                return NextStep("Serve the model with its policy.", command)
+            return NextStep(f"Apply the policy in {path} with `jevoss serve` or with jevoss.load_policy.")
     is_saved_tuning = result.kind == "tune" and commands.header.tuning and not commands.settings.no_text
-    command = shell_line("jevoss", "report", commands.path, "--out", free_name(default)) if is_saved_tuning else None
+    command = command_line("report", commands.path, out=free_name(default)) if is_saved_tuning else None
     return NextStep("Save the policy as a .json file, so that you can serve it.", command)

@@ -5,14 +5,13 @@ from typing import Any
 
 from msgspec.json import encode
 
-from jevoss.api.next_step.commands import is_trusted, readable_project
-from jevoss.api.project import NAMES_A_TARGET, Project
-from jevoss.api.project.applying import checked_target
+from jevoss.api.project import checked_target, load_project
 from jevoss.api.project.reading import masked, part_of
+from jevoss.errors import InputError
 from jevoss.policy.reading import policy_at
 from jevoss.runs.command import flags, short_path
 from jevoss.runs.records import Header
-from jevoss.settings import Settings
+from jevoss.settings import NAMES_A_TARGET, Settings
 
 _UNKNOWN = ["TARGET"]
 
@@ -24,9 +23,17 @@ def todays_target(latest: Header, decided: bool) -> list[str]:
     seem to have changed.
     """
     if latest.log:
-        project = readable_project()
-        options, policy = part_of(project, "target"), project.get("policy")
-        if not _could_have_answered(options, project, latest):
+        try:
+            project = load_project()
+            options, policy = part_of(project, "target"), project.get("policy")
+            # A printed command counts as the user's own choice, so it names only a target that the file may choose.
+            target = checked_target(options, part_of(project, "data"), Settings()).public()
+        except InputError:
+            return _UNKNOWN
+        same = all(
+            getattr(target, key) == getattr(latest.target, key) for key in ("backend", "endpoint", "model", "mode")
+        )
+        if options != masked(options) or not (same or latest.log.origin == "import"):
             return _UNKNOWN
     else:  # Its server applies any policy that it lacks.
         options, policy, decided = part_of(latest.settings.explicit(), "target"), latest.settings.policy, False
@@ -35,16 +42,6 @@ def todays_target(latest: Header, decided: bool) -> list[str]:
         return _UNKNOWN
     rest = {key: value for key, value in options.items() if key not in NAMES_A_TARGET}
     return [name, *flags(rest | {"policy": short_path(str(policy)) if needs_policy else None})]
-
-
-def _could_have_answered(options: Project, project: Project, log: Header) -> bool:
-    """A printed command counts as the user's own choice, so it names only a target that the file may choose."""
-    if options != masked(options) or not is_trusted(options, project):
-        return False
-    if log.log and log.log.origin == "import":
-        return True
-    target = checked_target(options, {}, Settings()).public()
-    return all(getattr(target, key) == getattr(log.target, key) for key in ("backend", "endpoint", "model", "mode"))
 
 
 def _is_policy_of(path: object, run: Header) -> bool:

@@ -88,10 +88,8 @@ def _after_probes(run: RunResult, commands: Commands) -> NextStep | None:
     weak = [name for name, probe in probes.items() if probe.verdict == "weak"]
     for name in sorted(weak, key=lambda name: -(probes[name].figures.excess.value or 0)):
         if (remedy := probes[name].remedy) and remedy.check and remedy.command:
-            changes = remedy.check.changes.items()
-            options = {key: ",".join(map(str, new)) if isinstance(new, list) else new for key, new in changes}
             text = f"Test the remedy for {name}." if remedy.kind else f"Look for a remedy for {name}."
-            return NextStep(text, commands.asking("probe", **options))
+            return NextStep(text, commands.asking("probe", **remedy.check.changes))
     if needed := [probe.items_needed for probe in probes.values() if probe.items_needed and not weak]:
         return more_items(run, commands, min(needed), "to get a clear verdict from more probes")
     return None

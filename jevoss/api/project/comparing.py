@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from jevoss.api.candidates import split_name
-from jevoss.api.project import NAMES_A_TARGET, Applied, load_project
-from jevoss.api.project.applying import check_files, checked_target, data_for
+from jevoss.api.project import checked_target, data_for, load_project, tell_taken, with_gates
 from jevoss.api.project.reading import part_of
 from jevoss.api.report import Report
 from jevoss.runs.log import CALLS, HEADER, is_run
-from jevoss.settings import Settings
+from jevoss.settings import NAMES_A_TARGET, Settings
 
 
-def comparison_with_project(targets: Sequence[Any], settings: Settings) -> tuple[list[Any], Applied]:
+def comparison_with_project(targets: Sequence[Any], settings: Settings) -> tuple[list[Any], Settings]:
     """Live targets get the project's data, unless a saved run supplies it. A lone one meets the project's target.
 
     The later of the two goes last, as gates expect: the project after a saved run, and a live target after the project.
@@ -29,14 +28,15 @@ def comparison_with_project(targets: Sequence[Any], settings: Settings) -> tuple
     has_template = suite is None and any(path.is_dir() or path.name in (HEADER, CALLS) for path in paths)
     taken = {}
     if (adds_target or len(paths) < len(targets)) and not has_template:
-        check_files(taken := data_for("compare", suite, settings, project))
+        taken = data_for("compare", suite, settings, project)
     options = taken | ({"suite": [taken["suite"]]} if "suite" in taken else {})
     if adds_target:
         target = checked_target(values := part_of(project, "target"), taken, settings)
         # A name keeps its key and headers in the command that repeats the run.
         targets.insert(len(paths), values["target"] if values.keys() == {"target"} else target)
         taken |= values
-    return targets, Applied(None, settings.updated(**options), taken)
+    tell_taken(taken)
+    return targets, with_gates("compare", settings.updated(**options))
 
 
 def _path_of(target: Any) -> Path | None:

@@ -8,7 +8,6 @@ from urllib.parse import parse_qsl, urlsplit
 
 from jevoss import urls
 from jevoss.api.outputs import is_inside
-from jevoss.api.project import Project
 from jevoss.errors import InputError, as_json, brief, flag
 from jevoss.settings import OPTIONS, Option
 from jevoss.settings.option import Remembered
@@ -16,6 +15,9 @@ from jevoss.suites.request import is_json
 from jevoss.targets.config import PROJECT, PROJECT_KEYS, check_keys
 from jevoss.targets.functions import names_function
 from jevoss.targets.settings import Settings as TargetTable
+
+Project = Mapping[str, Any]
+"""Checked values, by the names of their options."""
 
 _ADDRESSES = ("target", "endpoint", "fallback")
 
@@ -30,9 +32,8 @@ def checked_project(table: Mapping[str, Any]) -> Project:
             project[name] = _checked(name, OPTIONS[name], value)
         except InputError as error:
             raise InputError(f"In {PROJECT}, {error}") from None
-    if "suite" not in project:
-        for name in part_of(project, "data", "goal"):
-            raise InputError(f'{PROJECT} sets {name}, but names no data. Add a line such as: suite = "cases.csv"')
+    if "suite" not in project and (names := list(part_of(project, "data", "goal"))):
+        raise InputError(f'{PROJECT} sets {names[0]}, but names no data. Add a line such as: suite = "cases.csv"')
     return {name: project[name] for name in PROJECT_KEYS if name in project}
 
 
@@ -69,7 +70,7 @@ def _option_name(key: str) -> str:
 
 
 def _checked(name: str, option: Option, value: Any) -> Any:
-    if option.repeatable:
+    if option.repeatable and name != "suite":
         values = option.split([value]) if isinstance(value, str) else value
         if not (isinstance(values, list) and values and all(_is_text(each) or type(each) is int for each in values)):
             raise InputError(f"{name} must be text in quotes, or a list of such texts, not {as_json(value)}.")
@@ -117,3 +118,22 @@ def _checked_path(name: str, value: str) -> str:
     if name == "policy" and not (Path(path).suffix.lower() == ".json" and is_inside(path)):
         raise InputError(f"policy must be a .json file inside this folder, since tune writes it, not {as_json(value)}.")
     return path
+
+
+def as_toml(name: str, value: Any, encoding: str = "utf-8") -> str:
+    """What `encoding` cannot show is escaped. Raises `UnicodeError` for a file's name that is not text."""
+    if isinstance(value, tuple):
+        items = ", ".join(as_toml(name, each, encoding) for each in value)
+        # A lone text would be split at its commas and trimmed, as on the command line.
+        return items if len(value) == 1 and OPTIONS[name].split([value[0]]) == [value[0]] else f"[{items}]"
+    if not isinstance(value, str):
+        return str(value).lower()
+    return f'"{"".join(_escaped(character, encoding) for character in value.encode().decode())}"'
+
+
+def _escaped(character: str, encoding: str) -> str:
+    if character in '"\\':
+        return f"\\{character}"
+    if character.isprintable() and character.encode(encoding, "ignore"):
+        return character
+    return {"\n": "\\n", "\t": "\\t"}.get(character, f"\\U{ord(character):08X}")

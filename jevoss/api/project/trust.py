@@ -4,13 +4,12 @@ A target that the user names is not limited in these ways.
 """
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from jevoss import urls
-from jevoss.api.outputs import is_inside
-from jevoss.api.project import Project
+from jevoss.api.outputs import is_hidden, is_inside
+from jevoss.api.project.reading import Project
 from jevoss.backends.prices import estimate_cost
 from jevoss.errors import brief
 from jevoss.items import Source
@@ -43,7 +42,7 @@ def _objections(target: Target, data: Project, price_given: bool) -> Iterator[st
             if not is_inside(path):
                 yield f"it would send {brief(path, 200)}, which is outside this folder, to another machine"
             # A link or a manifest could lead to the user's .env or .git/config.
-            elif any(part.startswith(".") for part in Path(path).relative_to(Path.cwd().resolve()).parts):
+            elif is_hidden(path):
                 yield f"it would send the hidden file {brief(path, 200)} to another machine"
 
 

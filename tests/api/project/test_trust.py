@@ -112,7 +112,7 @@ def test_a_file_outside_the_folder_is_not_chosen_for_another_machine(server, tmp
     Path("link.csv").symlink_to(outside)
     Path("suite.toml").write_text(f'[source]\nfile = "{outside.as_posix()}"', encoding="utf-8")
     write_project(text.replace("OUTSIDE", outside.as_posix()), f'endpoint = "{server[0]}"')
-    assert with_project("eval", None, Settings()).taken
+    assert with_project("eval", None, Settings())[1].from_project
     monkeypatch.setattr("jevoss.targets.is_loopback", lambda _: False)
     with pytest.raises(InputError, match=r"private\.csv, which is outside this folder"):
         with_project("eval", None, Settings())

@@ -1,0 +1,31 @@
+"""Measure accuracy, calibration, latency and cost."""
+
+from typing import TYPE_CHECKING, Any
+
+from jevoss.api.blocking import blocking
+from jevoss.api.preparing import SuiteSpec, prepare
+from jevoss.api.project import with_project
+from jevoss.commands.base import SUITE, Command
+from jevoss.commands.planned_run import PlannedRun
+from jevoss.settings import Settings, keywords, parse_settings
+from jevoss.targets import TargetSpec
+
+if TYPE_CHECKING:
+    from jevoss.api.report import Report
+
+
+def plan(suite: SuiteSpec | None, settings: Settings) -> PlannedRun:
+    data, settings = with_project("eval", suite, settings)
+    return PlannedRun("eval", prepare(data, settings.updated(probes=("none",))), settings)
+
+
+COMMAND = Command(plan, (SUITE,))
+
+
+@keywords("eval")
+async def evaluate_async(suite: SuiteSpec | None = None, target: TargetSpec | None = None, **options: Any) -> "Report":
+    """Measure accuracy, calibration, latency and cost, on all items unless `limit` is given."""
+    return await plan(suite, parse_settings("eval", options | {"target": target})).run()
+
+
+evaluate = blocking(evaluate_async)

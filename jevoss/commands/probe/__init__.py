@@ -1,0 +1,1 @@
+"""`jevoss probe`."""

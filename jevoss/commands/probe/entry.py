@@ -1,0 +1,31 @@
+"""Evaluate, and find what makes the model change its mind."""
+
+from typing import TYPE_CHECKING, Any
+
+from jevoss.api.blocking import blocking
+from jevoss.api.preparing import SuiteSpec, prepare
+from jevoss.api.project import with_project
+from jevoss.commands.base import SUITE, Command
+from jevoss.commands.planned_run import PlannedRun
+from jevoss.settings import Settings, keywords, parse_settings
+from jevoss.targets import TargetSpec
+
+if TYPE_CHECKING:
+    from jevoss.api.report import Report
+
+
+def plan(suite: SuiteSpec | None, settings: Settings) -> PlannedRun:
+    data, settings = with_project("probe", suite, settings)
+    return PlannedRun("probe", prepare(data, settings), settings)
+
+
+COMMAND = Command(plan, (SUITE,))
+
+
+@keywords("probe")
+async def probe_async(suite: SuiteSpec | None = None, target: TargetSpec | None = None, **options: Any) -> "Report":
+    """Evaluate, and find what makes the model change its mind, on 100 items unless `limit` is given."""
+    return await plan(suite, parse_settings("probe", options | {"target": target})).run()
+
+
+probe = blocking(probe_async)

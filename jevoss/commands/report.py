@@ -1,0 +1,24 @@
+"""A saved run's report, made again with no network."""
+
+from jevoss.api.project import with_gates
+from jevoss.api.report import Report, report_of
+from jevoss.commands.base import SAVED_RUN, Command, PlannedCommand
+from jevoss.runs.log import Run
+from jevoss.settings import FilePath, Settings, parse_settings
+
+
+def plan(run: FilePath, settings: Settings) -> PlannedCommand:
+    saved = Run(run)
+    saved.header = saved.header.with_settings(**settings.explicit("sure", "tolerance"))
+    report = report_of(saved)
+    if settings.no_text:
+        report = report.without_text()
+    return PlannedCommand(with_gates("report", settings), lambda: report, report.inputs, report.fit)
+
+
+COMMAND = Command(plan, (SAVED_RUN,))
+
+
+def load_run(run: FilePath, *, sure: float | None = None, tolerance: float | None = None) -> Report:
+    """Recompute a saved run's report, with no network. `sure` and `tolerance` replace those that it was run with."""
+    return plan(run, parse_settings("report", {"sure": sure, "tolerance": tolerance})).finish()

@@ -1,0 +1,51 @@
+"""Finish a run as the command that began it would have, or extend it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from jevoss.api.blocking import blocking
+from jevoss.api.project import with_gates
+from jevoss.api.resuming import prepare_resume, with_remembered
+from jevoss.commands import COMMANDS, load_command
+from jevoss.commands.base import SAVED_RUN, Command, PlannedCommand
+from jevoss.commands.planned_run import PlannedRun
+from jevoss.errors import InputError
+from jevoss.probes import Probe
+from jevoss.runs.log import Run
+from jevoss.settings import FilePath, Settings, keywords, parse_settings
+from jevoss.target import DecideFunction
+
+if TYPE_CHECKING:
+    from jevoss.api.report import Report
+
+
+def plan(run: FilePath, settings: Settings) -> PlannedCommand:
+    saved = Run(run)
+    name = saved.header.invocation.command or saved.header.command
+    if name not in COMMANDS:
+        raise InputError(f"{saved.path} was begun by a command that this jevoss does not have. Upgrade jevoss.")
+    settings = with_gates(name, with_remembered(saved.header, settings))
+    if resume_command := load_command(name).resume:
+        return resume_command(saved, settings)
+    return PlannedRun(name, prepare_resume(saved, settings), settings)
+
+
+COMMAND = Command(
+    plan,
+    (SAVED_RUN,),
+    "It sends only the requests that are missing or that failed. The first command's outputs and gates still hold.",
+)
+
+
+@keywords("resume")
+async def resume_async(
+    run: FilePath, target: DecideFunction | str | None = None, *, probes: Sequence[Probe] = (), **options: Any
+) -> "Report":
+    """Finish a saved run as its command would have, or extend it to a larger `limit`.
+
+    A run of a function needs it again as `target`, and one with unregistered probes needs those as `probes`.
+    """
+    return await plan(run, parse_settings("resume", options | {"target": target}).updated(probes=tuple(probes))).run()
+
+
+resume = blocking(resume_async)

@@ -1,0 +1,158 @@
+"""Find a better wording and a correction of the answers, prove the gain, and choose the rule for acting."""
+
+import os
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from jevoss.analysis.gates import check_gates, parse_gates
+from jevoss.analysis.labelling.summary import label_bias
+from jevoss.analysis.rules.goals import read_goals
+from jevoss.analysis.run_reader import read_table
+from jevoss.analysis.tuning import procedure
+from jevoss.analysis.tuning.tasks import tunable_tasks
+from jevoss.analysis.tuning.wordings import Sources
+from jevoss.api.blocking import blocking, wait_for
+from jevoss.api.outputs import files_read, fit_purpose
+from jevoss.api.preparing import SuiteSpec, is_name, prepare, run_to_fit
+from jevoss.api.project import policy_file, with_project
+from jevoss.api.report import Report, tune_report
+from jevoss.api.resuming import prepare_resume
+from jevoss.api.targeting import resolve_target
+from jevoss.backends import backend_of
+from jevoss.backends.prices import check_priced
+from jevoss.commands.base import SUITE_OR_RUN, Command, PlannedCommand
+from jevoss.commands.planned_run import PlannedRun
+from jevoss.errors import InputError, brief, flag
+from jevoss.results.messages import Message
+from jevoss.runs.command import command_line, following
+from jevoss.runs.labels import LABELS
+from jevoss.runs.log import Run, saved_run
+from jevoss.runs.runner import Runner
+from jevoss.runs.tuned import read_tuned
+from jevoss.settings import NAMES_A_TARGET, Settings, keywords, parse_settings
+from jevoss.stages.tune import TuneStage
+from jevoss.target import Target
+from jevoss.targets import TargetSpec, reconnect, resolve
+
+_GOALS = ("accuracy", "costs", "protect")
+
+
+def plan(source: SuiteSpec | None, settings: Settings) -> PlannedCommand:
+    data, settings = with_project("tune", source, settings)
+    if (run := saved_run(data)) is None:
+        return _plan_search(data, settings)
+    # With a model to ask, logged calls or a run with added labels serve as a suite.
+    if not (settings.explicit(*NAMES_A_TARGET, "model") and (run.header.log or (run.path / LABELS).exists())):
+        return _plan_correction(run_to_fit(run, settings), settings)
+    # Only its labelled items are sent again, so the new run could not show how they differ from the others.
+    if settings.protect and (bias := label_bias(read_table(run).baseline)):
+        raise InputError(
+            f"In {run.path}, {Message(bias)}, so --protect could promise nothing. "
+            f"Label a fair sample first: {command_line('label', run.path)}"
+        )
+    return _plan_search(data, settings)
+
+
+def _plan_search(suite: SuiteSpec, settings: Settings) -> PlannedRun:
+    _check_alone(target := resolve_target(settings), target.name)
+    writer = None if settings.writer is None else resolve(settings.writer)
+    if writer and not backend_of(writer).rewrites:
+        raise InputError(f"--writer needs a chat model, such as haiku or openai:MODEL, and {writer.name} is not one.")
+    if writer and settings.budget is not None:
+        check_priced(writer)
+    runner = prepare(suite, settings.updated(probes=("none",)), last=[TuneStage(settings, writer)], only_labelled=True)
+    assert runner.header.tuning is not None
+    options = settings.explicit(*_GOALS, "no_text", "probes", "writer")
+    if writer and not is_name(settings.writer):
+        options["writer"] = writer.endpoint  # The address that was given may hold a token.
+    if isinstance(settings.costs, str | os.PathLike):
+        options["costs"] = os.path.realpath(settings.costs)
+    repeatable = runner.header.repeatable and all(map(_is_plain, options.values()))
+    info = replace(runner.header.tuning, options=Settings().updated(**options if repeatable else {}))
+    runner.context.update(tuning=info, repeatable=repeatable)
+    return _sending(runner, settings)
+
+
+def _resume(saved: Run, settings: Settings) -> PlannedRun:
+    writer = saved.header.tuning.writer if saved.header.tuning else None
+    try:
+        stage = TuneStage(settings, writer and reconnect(writer))
+    except InputError:
+        raise InputError(
+            f'The run did not save the key or token of its writer, "{brief(writer and writer.name)}". '
+            "Set its key variable again, or make its whole address the endpoint of a target in jevoss.toml."
+        ) from None
+    return _sending(prepare_resume(saved, settings, [stage]), settings)
+
+
+def _sending(runner: Runner, settings: Settings) -> PlannedRun:
+    assert runner.header.tuning is not None
+    fit = fit_purpose("tune", runner.header, runner.context.items, runner.header.tuning.goals)
+    return PlannedRun("tune", runner, settings, fit=fit)
+
+
+def _is_plain(value: object) -> bool:
+    return all(map(_is_plain, value)) if isinstance(value, tuple) else isinstance(value, str | float | bool)
+
+
+def _check_alone(target: Target, subject: str, policy: object = None) -> None:
+    for name, value in {"calibration": target.calibration, "fallback": target.fallback, "policy": policy}.items():
+        if value is not None:
+            raise InputError(f"{subject} has a {name}, and tuning needs one model's answers, unchanged. Leave it out.")
+
+
+def _plan_correction(run: Run, settings: Settings) -> PlannedCommand:
+    """From the saved answers alone. A run of `tune` keeps its wording, and the goals that are not given again."""
+    header, seed = run.header, run.header.settings.seed
+    if unused := list(settings.explicit("writer", "probes")):
+        raise InputError(f"{run.path} is a saved run, for which nothing is sent, so it cannot take {flag(unused[0])}.")
+    _check_alone(header.target, str(run.path), header.policy)
+    check_gates(parse_gates(settings.require), run.items, replace(header, probes=[], attack=None), (), tuning=True)
+    goals = read_goals(settings if "sure" in settings.given else settings.updated(sure=header.settings.sure), run.items)
+    table, tuned = read_table(run), read_tuned(run.path, header.items)
+    if header.tuning:
+        if tuned is None or header.status != "complete":
+            raise InputError(f"Tuning did not finish in {run.path}. To go on: {command_line('resume', run.path)}")
+        given = settings.explicit(*_GOALS, "sure")
+        goals = replace(header.tuning.goals, **{name: getattr(goals, name) for name in given})
+        reserved = procedure.split(table.baseline, goals, seed)[1]
+        if goals.needs_reserve and not np.array_equal(reserved, tuned.tried.final.unseen):
+            again = following(header, run.path, "tune", **settings.explicit(*_GOALS)) or "tune the suite again"
+            raise InputError(
+                f"A guarantee is tested on items that tuning never saw, and {run.path} lacks those: {again}"
+            )
+
+    def correct() -> Report:
+        if header.tuning and tuned:
+            return tune_report(run, table, tuned, goals)
+        tasks = tunable_tasks(table.decisions, table.baseline)
+        return tune_report(
+            run, table, wait_for(procedure.tune(table.baseline, tasks, goals, seed, None, Sources())), goals
+        )
+
+    return PlannedCommand(settings, correct, files_read(header), fit_purpose("tune", header, run.items, goals))
+
+
+COMMAND = Command(
+    plan,
+    (SUITE_OR_RUN,),
+    "It writes a policy file. A saved run gets only a correction of its answers, and needs no network. "
+    "A run of logged calls, with a target to ask, is tuned in full on its labelled items.",
+    default_file=policy_file,
+    resume=_resume,
+)
+
+
+@keywords("tune")
+async def tune_async(suite: SuiteSpec | None = None, target: TargetSpec | None = None, **options: Any) -> Report:
+    """Search for a better wording, correct the answers, and prove the gain. `save("policy.json")` writes the policy.
+
+    A wording may quote the items' text, unless `no_text` is set. A run's folder, or its report, gets only a correction,
+    and needs no network.
+    """
+    return await plan(suite, parse_settings("tune", options | {"target": target})).run()
+
+
+tune = blocking(tune_async)
