@@ -8,7 +8,7 @@ import msgspec
 from jevoss.errors import InputError, brief
 from jevoss.logs.layout import Layout, usual_names
 from jevoss.settings import Settings
-from jevoss.suites.tables.cells import CACHE_SIZE, as_structure, as_text, id_key, is_blank, label_key
+from jevoss.suites.tables.cells import CACHE_SIZE, as_structure, as_text, column_key, id_key, is_blank, label_key
 from jevoss.suites.tables.formats import open_table
 from jevoss.suites.tables.paths import Row, split_path, value_at
 from jevoss.suites.tables.table import HeaderNames
@@ -41,7 +41,7 @@ class LabelFile:
         if state := parts.get("named text", parts.get("text")):
             self._states.setdefault(name, state)
         if "label" not in parts:
-            others = (key for key in row if key != self._id and row[key] is not state)
+            others = (key for key in row if key != self._id and column_key(key) not in ("state", "text"))
             label = name and {key: row[key] for key in others if not is_blank(row[key])}
         elif self._question and not (is_blank(row.get(self._question)) or is_blank(parts["label"])):
             label = {as_text(row[self._question], "a question's id"): parts["label"]}

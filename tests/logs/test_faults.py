@@ -205,7 +205,7 @@ def test_no_key_or_header_is_stored_or_shown(cli):
     done = cli("import", write_log(lines), "--run", "run", "--out", "run/r.html", "--out", "run/r.json")
     assert len(Run("run").items) == 4
     assert "SECRET" not in done.out + done.err + all_bytes("run").decode()
-    refused = cli("import", write_log(lines[:1]), "--id", "nowhere").err
+    refused = cli("import", write_log([lines[0] | {"url": "/?key=sk-SECRET"}]), "--id", "nowhere").err
     assert "api_key: (not shown)" in refused and "SECRET" not in refused and "counter" in refused
     assert "counter" not in cli("import", "log.jsonl", "--id", "nowhere", "--no-text").err
 

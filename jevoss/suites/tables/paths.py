@@ -13,6 +13,7 @@ from jevoss.suites.tables.cells import CACHE_SIZE, as_structure, as_text, column
 Row = dict[str, Any]
 
 _SECRET_NAME = re.compile(r"header|auth|cookie|secret|passw|credential|(key|token)$", re.IGNORECASE)
+_SECRET_VALUE = re.compile(r"\bsk[-_]|bearer |://|\w=", re.IGNORECASE)
 _PATHS_SHOWN, _PATHS_OF_A_COLUMN = 60, 12
 
 
@@ -112,7 +113,7 @@ def listing(row: Row, show_text: bool) -> str:
         for path, value in islice(leaves(column, cell), _PATHS_OF_A_COLUMN):
             shown = as_json(value, 40)
             is_one_word = re.fullmatch(r'[\["]*[\w.-]{0,20}["\]]*', shown, re.ASCII)
-            if _SECRET_NAME.search(path) or not (show_text or is_one_word):
+            if _SECRET_NAME.search(path) or _SECRET_VALUE.search(shown) or not (show_text or is_one_word):
                 shown = "(not shown)"
             lines.append(f"\n  {brief(path)}: {shown}")
     return "Its first row has:" + "".join(lines[:_PATHS_SHOWN])

@@ -24,18 +24,20 @@ _Records = Iterator[tuple[int, Any]]
 def json_table(path: Path, encoding: str | None, names: HeaderNames) -> Table:
     """JSON Lines, indented objects one after another, or one document. People give each either extension."""
     notes = Notes(path)
+    document_rows: list[Any] = []  # A document is decoded only once.
 
     def read(_: Collection[str]) -> _Records:
         texts = _json_texts(path, encoding)
-        head = list(islice(texts, 2))
+        head = [] if document_rows else list(islice(texts, 2))
         if len(head) == 1:
             line, text = head[0]
             document = _decoded("\n" * (line - 1) + text, str(path))
             if isinstance(document, InputError):
                 raise document
-            if rows := _rows_in(document, names, notes):
-                yield from enumerate(rows, 1)
-                return
+            document_rows.extend(_rows_in(document, names, notes) or ())
+        if document_rows:
+            yield from enumerate(document_rows, 1)
+            return
         for line, text in chain(head, texts):
             if len(text) > MAX_TEXT:
                 raise InputError(f"{path}, line {line}: too long; the limit is {MAX_TEXT:,} characters")
