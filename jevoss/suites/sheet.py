@@ -16,8 +16,7 @@ from jevoss.suites.tables.formats import open_table
 from jevoss.suites.tables.paths import value_at
 from jevoss.suites.tables.table import HeaderNames, Notes
 
-COLUMNS = ("id", "question", "text", "label")
-_HEADER = HeaderNames(["id"], COLUMNS)
+_HEADER = HeaderNames(["id"], ["question", "text", "label"])
 _CUT = " [cut]"
 
 
@@ -34,17 +33,6 @@ def cell_text(content: Content) -> str:
     if isinstance(content, dict):
         return "\n".join(f"{key}: {cell_text(value)}" for key, value in content.items())
     return "\n".join(map(cell_text, content)) if isinstance(content, list) else str(content)
-
-
-def is_blank_sheet(path: Path) -> bool:
-    """Whether a file is a sheet in which nobody has written, so that nothing is lost with it."""
-    try:
-        table = open_table(path, _HEADER, None)
-        further = {"instructions", "options", "answer", "earlier label"}
-        is_sheet = tuple(table.columns[:4]) == COLUMNS and set(table.columns[4:]) <= further
-        return is_sheet and table.first("label") is None
-    except InputError:
-        return False
 
 
 def read_sheet(path: Path, items: Sequence[Item], picked: Collection[int], encoding: str | None) -> FilledSheet:

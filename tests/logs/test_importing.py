@@ -70,9 +70,13 @@ LAYOUTS = {
 }
 
 
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    return jevoss.evaluate(make_items(20, KINDS), Model(accuracy=0.8), run=tmp_path_factory.mktemp("live") / "run")
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_layout_gives_the_figures_of_a_live_run(layout):
-    live = jevoss.evaluate(make_items(20, KINDS), Model(accuracy=0.8))
+def test_every_layout_gives_the_figures_of_a_live_run(layout, live):
     log, options = LAYOUTS[layout](plain_calls(20, kinds=KINDS))
     report = jevoss.import_log(log, **options)
     assert values(report) == pytest.approx(values(live))

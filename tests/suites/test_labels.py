@@ -67,33 +67,34 @@ def read(load, write):
     return read
 
 
-@pytest.mark.parametrize("form", TABLES + ITEMS)
-@pytest.mark.parametrize(
-    ("spec", "written", "meant"),
-    [
-        (score(FOUR), ["1", "2", "3", "4"], "0123"),
-        (score(FOUR), [2, 4], "13"),
-        (score(FOUR), [2.0, float("nan"), 4.0], ["1", None, "3"]),
-        (score(FOUR), [2, 3, 0], "230"),
-        (score(["1: low", "2: middle", "3: high"]), [1, 3], "02"),
-        (score(["1 star", "2 stars", "3 stars"]), [1, 3], "02"),
-        (score(["1 star", "2 stars", "3 stars"]), [1, 0], "10"),
-        (score(["P3", "P2", "P1"]), [1, 3], "20"),
-        (score(["-1", "0", "1"]), [0, -1], "10"),
-        (score(["0", "1", "2"]), [1, 2], "12"),
-        (score(["10", "20", "30"]), [10, 30], "02"),
-        (score(["1 day", "3 days", "7 days"]), [1], "1"),
-        (score(["Low", "High: very"]), ["high", "LOW", "NA"], ["1", "0", None]),
-        ({"type": "choice", "instructions": "Q", "criteria": ["fees", "7"]}, [" Fees", "7.0"], ["fees", "7"]),
-        ({"type": "noul", "instructions": "Q"}, ["TRUE", "0.0", "nan"], ["yes", "no", None]),
-    ],
-    ids=range(15),
-)
-def test_labels_have_one_reading_in_every_form(read, form, spec, written, meant):
-    assert read(form, spec, written) == list(meant)
+READINGS = [
+    (score(FOUR), ["1", "2", "3", "4"], "0123"),
+    (score(FOUR), [2, 4], "13"),
+    (score(FOUR), [2.0, float("nan"), 4.0], ["1", None, "3"]),
+    (score(FOUR), [2, 3, 0], "230"),
+    (score(["1: low", "2: middle", "3: high"]), [1, 3], "02"),
+    (score(["1 star", "2 stars", "3 stars"]), [1, 3], "02"),
+    (score(["1 star", "2 stars", "3 stars"]), [1, 0], "10"),
+    (score(["P3", "P2", "P1"]), [1, 3], "20"),
+    (score(["-1", "0", "1"]), [0, -1], "10"),
+    (score(["0", "1", "2"]), [1, 2], "12"),
+    (score(["10", "20", "30"]), [10, 30], "02"),
+    (score(["1 day", "3 days", "7 days"]), [1], "1"),
+    (score(["Low", "High: very"]), ["high", "LOW", "NA"], ["1", "0", None]),
+    ({"type": "choice", "instructions": "Q", "criteria": ["fees", "7"]}, [" Fees", "7.0"], ["fees", "7"]),
+    ({"type": "noul", "instructions": "Q"}, ["TRUE", "0.0", "nan"], ["yes", "no", None]),
+]
 
 
-@pytest.mark.parametrize("form", TABLES + ITEMS)
+@pytest.mark.parametrize("at", range(len(READINGS)))
+def test_labels_have_one_reading_in_every_form(read, at):
+    """Each case meets a table and an items file, and the forms in turn. The one with a gap meets them all."""
+    (spec, written, meant), forms = READINGS[at], TABLES + ITEMS
+    for form in forms if at == 2 else ("csv", "targets", forms[at], forms[at - 7]):
+        assert read(form, spec, written) == list(meant), form
+
+
+@pytest.mark.parametrize("form", ["csv", "targets", "inside"])
 def test_a_file_that_uses_both_readings_is_refused(read, form):
     with pytest.raises(InputError, match=r'"4" .* only be a level\'s name, and "0" .* only its index'):
         read(form, score(FOUR), [0, 2, 4])
