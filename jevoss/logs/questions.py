@@ -12,7 +12,7 @@ from jevoss.errors import InputError, brief
 from jevoss.protocol import KINDS, LABEL_ONLY, MAX_OPTIONS, UNKNOWN, Question, Request, check_questions, labels
 from jevoss.protocol.types import LEVEL
 from jevoss.settings import Settings
-from jevoss.suites.labels import YES_NO, by_question, label_for, split_gold
+from jevoss.suites.labels import YES_NO, answer_key, by_question, label_for, split_gold
 from jevoss.suites.request import read_questions
 from jevoss.suites.tables.cells import MISSING, as_text, commonest_spellings, label_key
 from jevoss.suites.tables.paths import Row
@@ -58,7 +58,7 @@ class _Seen:
             options = self._wire_options(answer)
         elif type(answer) is list:
             options = [text := as_text(answer[0], "an answer")]
-            if YES_NO.get(label_key(text)) == "no":
+            if answer_key(text) == "no":
                 self.surest_no = max(self.surest_no, _probability(answer[1]) or 0)
         elif (share := _probability(answer)) not in (None, 0, 1):
             self.graded += 1

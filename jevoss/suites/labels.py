@@ -29,6 +29,11 @@ LABEL_FIELDS = ("targets", "gold", "labels", "label", "expected")
 _SPELLING_RULE = "Labels that differ only in case, spacing, a full stop or how a number is written count as one."
 
 
+def answer_key(text: str) -> str:
+    """Equal for the spellings of one answer, which include those of yes and no."""
+    return YES_NO.get(label_key(text), label_key(text))
+
+
 def _is_gold_object(value: Any) -> bool:
     """Whether this is one label with its details, such as {"label": "a", "dist": {…}}."""
     return isinstance(value, dict) and any(key.casefold() in ("label", "dist", "probabilities") for key in value)

@@ -98,3 +98,13 @@ def test_a_call_with_media_is_scored_and_never_replayed(field):
 def test_tags_are_read_as_in_a_suite():
     jevoss.import_log([choice({"a": 1}, tags="vip,eu"), choice({"a": 1}, tags=["vip"])], run="run")
     assert [item.tags for item in Run("run").items] == [("vip", "eu"), ("vip",)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("first", "second"), [("01", "01"), (("Fees", "Fraud"), ("fees", "fraud"))])
+def test_logs_that_are_compared_get_one_reading_of_their_answers(first, second, order):
+    before, after = ([{"id": at, "prediction": names[at % 2]} for at in range(200)] for names in (first, second))
+    after[7]["prediction"] = "2"
+    assert jevoss.drift(*[before, after][::order])["changes"] == []
+    after[:160] = [row | {"prediction": second[0]} for row in after[:160]]
+    assert jevoss.drift(*[before, after][::order])["changes"]

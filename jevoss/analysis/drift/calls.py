@@ -19,6 +19,7 @@ from jevoss.results.drift import LENGTHS, MINIMUM_CHANGE, MINIMUM_LENGTH_CHANGE,
 from jevoss.results.estimate import Estimate
 from jevoss.stats.arrays import Flags, Floats, Ints, rows_by_key
 from jevoss.stats.intervals import rounded_estimate
+from jevoss.suites.labels import answer_key
 
 MOST_QUESTIONS = 100
 # Rarer classes are counted together, as one without a name.
@@ -58,10 +59,20 @@ class Calls:
         return len(self.time)
 
     def followed_by(self, other: Self) -> Self:
-        other = replace(other, call=other.call + len(self))
+        other = replace(other, call=other.call + len(self), answer=self._respelled(other.answer))
         names = [field.name for field in fields(self) if field.name != "codes"]
         joined: dict[str, Any] = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
         return replace(self, **joined)
+
+    def _respelled(self, answers: Ints) -> Ints:
+        """Each log is read alone, so one may have "yes" or "Fees" where the other has "1" or "fees"."""
+        ours, theirs = (set(np.unique(each).tolist()) - {NONE} for each in (self.answer, answers))
+        meanings = [(question, answer_key(text)) for question, text in self.codes]
+        only_ours = {meanings[code]: code for code in ours - theirs}
+        same = np.array([*range(len(meanings)), NONE])
+        for code in theirs - ours:
+            same[code] = only_ours.get(meanings[code], code)
+        return same[answers]
 
     @cached_property
     def texts(self) -> list[str]:
