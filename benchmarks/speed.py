@@ -185,9 +185,9 @@ def scale(programs):
 
 
 def startup(programs):
-    """Start-up, against a bare typer program"""
+    """Start-up, against a bare click program"""
     with scratch() as folder:
-        source = "import typer\napp = typer.Typer()\nfor n in 'ab': app.command(n)(lambda: print(1))\napp()\n"
+        source = "import click\napp = click.Group()\nfor n in 'ab': app.command(n)(lambda: print(1))\napp()\n"
         (folder / "bare.py").write_text(source, encoding="utf-8")
         for ours, bare in (("--help", "--help"), ("cite", "a"), ("suites", "a")):
             commands = ([programs["jevoss"], ours], [programs["python"], "bare.py", bare])

@@ -12,6 +12,7 @@ from jevoss.analysis.drift.calls import Calls, Codes, calls_of
 from jevoss.analysis.drift.periods import UNITS, cut, two_logs
 from jevoss.analysis.drift.summary import summarise_drift
 from jevoss.analysis.evaluation.traffic_log import log_warnings
+from jevoss.analysis.evaluation.warnings import is_complete
 from jevoss.analysis.gates import parse_gates
 from jevoss.analysis.gates.drift import check_drift_gates
 from jevoss.analysis.logged_actions import logged_actions
@@ -136,16 +137,10 @@ def _read(spec: Traffic, fallback_name: str, settings: Settings, codes: Codes) -
         actions = table.acted if logged is None else logged
         acted = table.baseline.stated >= header.settings.sure if actions is None else actions[table.baseline.decision]
     calls = calls_of(table, codes, acted, header.log.options.question if header.log else None, header.load_policy())
-    # A failed call is part of the traffic and is compared, but a call without a time lies in no period.
-    untimed = int(np.isnan(calls.time).sum()) if settings.every else 0
-    lost = sum(problem.count for problem in header.log.broken) + header.log.dropped if header.log else 0
-    complete = is_enough(len(calls) - untimed, len(calls) + lost)
-    if not header.log and header.status != "complete":
-        complete = False
-        warnings.append(Message(DriftWarning.UNFINISHED, source=name))
-    if calls.failed.all():
-        complete = False
-        warnings.append(Message(DriftWarning.NO_ANSWERS, source=name))
+    if not (complete := is_complete(table, header)):
+        warnings.append(Message(DriftWarning.INCOMPLETE, source=name))
+    if settings.every:  # A call without a time lies in no period.
+        complete &= is_enough(int(np.isfinite(calls.time).sum()), len(calls))
     return _Source(name, path, _is_run(spec), header, calls, warnings, complete, logged is not None)
 
 

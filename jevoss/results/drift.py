@@ -179,8 +179,7 @@ class Evidence(Code):
 @unique
 class DriftWarning(Code):
     FOR_SOURCE = "{source}: {warning}"
-    UNFINISHED = "{source} is an unfinished run. The figures use the calls that it has."
-    NO_ANSWERS = "No call in {source} has a valid answer."
+    INCOMPLETE = "{source} is unfinished, or has too few valid answers. The figures use the calls that it has."
     WRONG_ORDER = "{second} is older than {first}. Every change is still from {first} to {second}."
     OVERLAP = "The two logs overlap in time. If they hold the same calls, a change looks smaller than it is."
     NO_TIME = "{calls:,} of {total:,} calls have no time, and are left out."

@@ -313,7 +313,7 @@ def test_a_workbook_holds_no_formula_and_offers_the_options():
     assert len(book["cases"].data_validations.dataValidation) == len(IDS)
     cells[0][3].value = "Milk"
     book.save("sheet.xlsx")
-    with pytest.raises(jevoss.InputError, match="holds labels"):
+    with pytest.raises(jevoss.InputError, match="changed since"):
         jevoss.label("run", out="sheet.xlsx")
     assert jevoss.label("run", from_="sheet.xlsx")["suite"]["labelled"] == 1
 

@@ -252,7 +252,7 @@ def test_a_log_without_a_valid_answer_is_incomplete(cli, logs, older):
     write_log(Path("failed.jsonl"), (call | invalid for call in lines(1, 100, week=1)))
     done = cli("drift", older, "failed.jsonl")
     assert done.code == 3
-    assert "No call in failed.jsonl has a valid answer." in done.out
+    assert "failed.jsonl is unfinished, or has too few valid answers." in done.out
     assert "No change shown" not in done.out
 
 

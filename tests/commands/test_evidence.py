@@ -1,4 +1,4 @@
-"""Every command against every way of losing answers: nothing passes, and the next step is never to go on as if it had."""
+"""Every command against every way of losing answers: nothing passes, and nothing reassures."""
 
 import asyncio
 import json
@@ -89,7 +89,8 @@ def test_a_command_that_sends(cli, command, where, failure):
         jevoss.evaluate("items.jsonl", model, run="good")
     with serving(lambda request: failure() if is_lost(request, where) else model(request)) as url:
         words = COMMANDS[command].replace("URL", url).split()
-        sending = ["--timeout", 0.1 if failure is timed_out else 60, "--workers", 24]
+        seconds = 0.005 if where == "all" else 0.1
+        sending = ["--timeout", seconds if failure is timed_out else 60, "--workers", 24]
         assert_no_pass(cli(*words, *sending, "--run", "r", "--out", "r.json", "--out", "r.xml"))
         if command not in ("compare", "table"):
             assert_no_pass(cli("resume", "r"))
