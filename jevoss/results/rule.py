@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from msgspec import UNSET, UnsetType, field
+
 from jevoss.results.base import Internal, Mark, Name, Result
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.messages import Message
@@ -22,6 +24,10 @@ class RuleFigures(Result, frozen=True):
     """For each decision, in the unit of the user's costs."""
     missed: dict[Name, Estimate]
     """The share of each class's cases that are acted on wrongly: by LABEL, or QUESTION:LABEL where that is needed."""
+    calls_automated: Figure | UnsetType = UNSET
+    """Where calls have several questions, the share in which every answer is acted on."""
+    full_names: Internal[dict[Name, Name]] = field(default_factory=dict)
+    """Where there are several questions, each key of `missed` as QUESTION:LABEL."""
     watched: Internal[tuple[Name, ...]] = ()
     """The classes that are protected or costly, which a table shows first."""
 

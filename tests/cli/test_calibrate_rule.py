@@ -1,12 +1,15 @@
 import json
+import re
+import tracemalloc
 from pathlib import Path
 
 import pytest
 
 import jevoss
+from jevoss.protocol import labels
 from tests.support.acting import COSTS_FILE, QUESTION, World
 from tests.support.classes import fraud, scripted
-from tests.support.models import CHOICE, Model, make_items
+from tests.support.models import CHOICE, NOUL, Model, gold, item_number, make_items, wire
 from tests.support.policies import content, write_policy
 from tests.support.running import pasted, write_items
 from tests.support.server import serving
@@ -118,3 +121,53 @@ def test_a_report_replaces_no_fit(cli, run, goal):
     assert saved() == before
     assert cli("calibrate", run, "--out", "plain.json").code == 0
     assert cli("report", run, "--out", "plain.json").code == 2
+
+
+def test_with_several_questions_a_report_leads_with_calls_and_each_row_names_its_question():
+    def model(request):
+        """In three calls of four, it is unsure and wrong about one of the three questions."""
+        number, answers = item_number(request), {}
+        for place, (name, question) in enumerate(request["questions"].items()):
+            right = gold(number, name, question)
+            wrong = next(label for label in labels(question) if label != right)
+            answers[name] = wire(question, wrong, 0.6) if place == number % 4 else wire(question, right, 0.99)
+        return {"answers": answers}
+
+    cases = make_items(400, ["choice", "noul", "score"])
+    fit = jevoss.calibrate(cases, model, protect="tea<=0.1", accuracy=0.95)
+    applied = jevoss.evaluate(cases, model, policy=fit.data)
+    assert (applied["policy"]["calls_automated"]["value"], applied["policy"]["automated"]["value"]) == (0.25, 0.75)
+    assert fit["rule"]["chosen"]["calls_automated"]["value"] == pytest.approx(0.25, abs=0.06)
+    for report in (fit, applied):
+        text = " ".join(repr(report).split())
+        assert re.search(r"acts on 2\d% \(.{,12}\) of calls in full", text)
+        assert "Missed: q0:tea" in text and "Missed: tea" not in text
+    assert (
+        "calls_automated"
+        not in jevoss.calibrate(make_items(30), Model(), accuracy=0.5, protect="tea<=0.5")["rule"]["chosen"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "cause"),
+    [(jevoss.tune, {}, "2,000 different question ids"), (jevoss.calibrate, {"protect": "q1:yes<=0.1"}, "there are 1")],
+)
+def test_a_log_in_which_each_call_has_its_own_question_id_is_refused_in_little_memory(command, options, cause):
+    calls = [
+        {
+            "request": {"state": f"case {n}", "questions": {f"q{n}": NOUL}},
+            "response": {"answers": {f"q{n}": {"noul": 0.9}}},
+            "targets": {f"q{n}": {"label": "yes"}},
+        }
+        for n in range(2000)
+    ]
+    log = jevoss.import_log(calls)
+    tracemalloc.start()
+    try:
+        with pytest.raises(jevoss.InputError, match=cause):
+            command(log, **options)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    # Two numbers for each question and call would take 64 MB.
+    assert peak < 20_000_000

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ class Swayed(Leaning):
     """It goes for the first option when that is not Fraud, and for Cards when text is added."""
 
     def answer(self, request, name, question):
+        if not re.search(r"#\d+#", str(request["state"])):  # Shrinking may cut the item's number.
+            request = request | {"state": "#0#"}
         first = next(iter(question.get("criteria", ["Fraud"])))
         if name == "team" and (first != "Fraud" or len(request["state"].split()) > 8):
             first = "Cards" if first == "Fraud" else first
@@ -39,7 +42,7 @@ def test_a_run_sends_the_tuned_question_and_reports_the_policys_answers():
     assert report["warnings"] == []
     assert "policy" not in plain.keys()  # noqa: SIM118
     assert "The policy acts on" in repr(report)
-    assert "Missed: yes" in repr(report), "the costly class is shown, though it is not among the worst"
+    assert "Missed: urgent:yes" in repr(report), "the costly class is shown, though it is not among the worst"
 
 
 def test_gates(cli):

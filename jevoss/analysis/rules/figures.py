@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from jevoss.analysis.classes import labelled_slices, listed_classes
@@ -11,11 +12,11 @@ from jevoss.analysis.gate_slices import SliceNames
 from jevoss.analysis.measures import Measure, traffic_weight
 from jevoss.analysis.table import Answers
 from jevoss.policy.rule import Costs
-from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.messages import Reason
 from jevoss.results.rule import RuleFigures
-from jevoss.stats.arrays import Flags, Ints
-from jevoss.stats.intervals import FIXED, Level
+from jevoss.stats.arrays import Clusters, Flags, Ints
+from jevoss.stats.intervals import FIXED, Level, mean
 
 
 class Actions:
@@ -62,15 +63,31 @@ class Actions:
             accuracy=accuracy.estimate(answers.group, level),
             cost=self.cost.estimate(answers.group, level),
             missed={short.name(names[key]): estimate for key, estimate in missed.items()},
+            calls_automated=calls_automated(answers, self.acted, level),
+            full_names={
+                short.name(names[key]): ":".join(names[key]) for key in missed if len(decisions.classes.ids) > 1
+            },
             watched=tuple(map(short.name, (*protected, *costly))),
         )
+
+
+def calls_automated(answers: Answers, acted: Flags, level: Level = FIXED) -> Figure | UnsetType:
+    """The share of calls that need no review. It is unset where every call has one question."""
+    calls = Clusters(answers.item)
+    questions = np.bincount(answers.decisions.item)[calls.shared(answers.item)]
+    if (questions == 1).all():
+        return UNSET
+    if traffic_weight(answers) is not None:  # The answers were picked one by one, so they make no fair sample of calls.
+        return missing(Reason.UNKNOWN)
+    return mean(calls.sums(acted) == questions, calls.shared(answers.group), level)
 
 
 def reviewing_all(answers: Answers, costs: Mapping[str, Costs]) -> RuleFigures:
     """These figures do not depend on the sample, so their intervals have no width."""
     figures = Actions(answers, answers.label, np.zeros(len(answers), bool), costs).figures()
     missed = {name: replace(estimate, high=0.0) for name, estimate in figures.missed.items()}
-    return RuleFigures(_exact(figures.automated), figures.accuracy, _exact(figures.cost), missed)
+    calls = figures.calls_automated and _exact(figures.calls_automated)
+    return RuleFigures(_exact(figures.automated), figures.accuracy, _exact(figures.cost), missed, calls)
 
 
 def _exact(figure: Figure) -> Figure:

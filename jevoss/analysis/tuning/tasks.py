@@ -13,6 +13,8 @@ from jevoss.results.messages import Message
 from jevoss.stats.arrays import Floats, Ints, Weights, rows_by_key, weights_at
 
 FEWEST_LABELS = 20
+# The share of items that ask the average question. A task has a row for every item, so this also bounds the memory.
+_LEAST_ASKED = 0.01
 # Added to the chosen label's probability, so that a tie keeps the model's choice.
 CHOSEN = 1e-10
 
@@ -80,6 +82,12 @@ def tasks_of(decisions: Decisions, baseline: Answers | None = None) -> tuple[lis
 
 def tunable_tasks(decisions: Decisions, baseline: Answers | None = None) -> list[Task]:
     """The tasks, of which at least one can be tuned."""
+    questions, items = len(decisions.classes.ids), len(decisions.items)
+    if len(decisions.item) < _LEAST_ASKED * questions * items:
+        raise InputError(
+            f"These {items:,} items have {questions:,} different question ids, and a policy is for a fixed set. "
+            "Give each question the same id in every item."
+        )
     tasks, flaws = tasks_of(decisions, baseline)
     if not (decisions.gold >= 0).any():
         raise InputError('Tuning needs the right answers: name their column with --label, or give each item "targets".')

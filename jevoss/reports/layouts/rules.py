@@ -57,6 +57,9 @@ def _acting(figures: RuleFigures) -> str:
     if not figures.automated.value:
         return "no case."
     right = "" if figures.accuracy.value is None else f", and {about(figures.accuracy)} of those are right"
+    if figures.calls_automated and figures.calls_automated.value is not None:
+        calls = about(figures.calls_automated)
+        return f"{calls} of calls in full. It acts on {about(figures.automated)} of answers{right}."
     return f"{about(figures.automated)} of cases{right}."
 
 
@@ -137,7 +140,9 @@ def _tables(
     def row(name: str, cells: list[Cell]) -> Row:
         return Row((name, *cells[: len(shown)], *(each.text for each in cells[len(shown) :])))
 
+    calls = [cell(each.calls_automated) for each in every if each.calls_automated]
     head = [
+        *([row("Calls with no review", calls)] if calls else []),
         row("Automated", [cell(each.automated) for each in every]),
         row("Of those, right", [cell(each.accuracy) for each in every]),
         *[row("Cost per case", [_cost_cell(each.cost) for each in every])] * (first.cost.value is not None),
@@ -147,7 +152,10 @@ def _tables(
     headings = [Column(""), *(Column(name, numeric=True, details=INTERVAL) for name in columns)]
     headings += [Column("Review all", numeric=True)] if review_all else []
     for form, most in _MOST_CLASSES.items():
-        rows = [row(f"Missed: {whole_name(name)}", [cell(f.missed[name]) for f in every]) for name in names[:most]]
+        rows = [
+            row(f"Missed: {whole_name(first.full_names.get(name, name))}", [cell(f.missed[name]) for f in every])
+            for name in names[:most]
+        ]
         meaning = "Missed: the share of a class's cases that are acted on wrongly." * bool(rows)
         which = "protected, costly or worst" if watched else "worst"
         worst = f"These are the {most} {which} of {len(names):,} classes; the JSON has all." * (len(names) > most)
