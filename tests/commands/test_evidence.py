@@ -139,6 +139,7 @@ def test_a_log_without_a_valid_answer(cli, line, reply):
         assert "lost.jsonl" in done.err and not done.out
     else:
         assert_no_pass(done)
+        assert not re.search(r"jevoss (label|calibrate|drift)", done.out)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -17,10 +17,10 @@ OTHER_MODEL = NextStep("Try a more accurate model, and use `jevoss compare` to s
 
 
 def after_run(run: RunResult, commands: Commands) -> NextStep:
-    if run.log:
-        return _after_log(run, run.log, commands)
     if not run.complete:
         return finish(commands)
+    if run.log:
+        return _after_log(run, run.log, commands)
     if run.attack:
         return _after_attack(run, run.attack, commands)
     if not run.probes and (gates := [g.gate for g in run.gates or () if g.reason.code is GateReason.TUNED_ON_THESE]):
@@ -42,6 +42,8 @@ def after_run(run: RunResult, commands: Commands) -> NextStep:
 
 
 def finish(commands: Commands) -> NextStep:
+    if commands.header.log:
+        return NextStep("Too little of this log can be used. Put right what the warnings name, and read it again.")
     command = commands.on_run("resume") if commands.header.repeatable else None
     return NextStep("Finish the run, which sends only the requests that are missing or that failed.", command)
 
