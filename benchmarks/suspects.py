@@ -18,8 +18,8 @@ from platformdirs import user_cache_path
 
 import jevoss
 from benchmarks.tools import installed, scratch
-from jevoss.analysis.labelling.suspects import suspicion
 from jevoss.analysis.run_reader import read_table
+from jevoss.commands.label.suspects import suspicion
 from jevoss.runs.log import Run
 
 SUITES = ("banking77", "agnews", "sms-spam")

@@ -7,7 +7,6 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from jevoss.api.outputs import CORRECTED_LABELS
 from jevoss.errors import InputError, RunError
 from jevoss.items import Item, Source, Suite
 from jevoss.protocol import Question, labels
+from jevoss.runs.labels import rechecked
 from jevoss.runs.log import Run, saved_run
 
 FILE = Path(CORRECTED_LABELS)
@@ -47,15 +47,15 @@ class Change(NamedTuple):
 
 def with_corrections(suite: Suite) -> Suite:
     """The sample was drawn by the data's own labels, so a recheck never changes which items `--skip` leaves out."""
-    if (source := suite.source) is None:
+    if suite.source is None:
         return suite
-    file, saved = _find(source.name)
-    data, column = _name(source.name, file), _column(source)
-    if not (ours := {_key(each): each.label for each in saved if (each.data, each.column) == (data, column)}):
+    file, data, column = _place(suite.source)
+    ours = {_key(each): each.label for each in _read(file) if (each.data, each.column) == (data, column)}
+    if not ours:
         return suite
     items, extra = ([_corrected(item, ours) for item in part] for part in (suite.items, suite.extra_items))
     notes = list(suite.about.warnings)
-    if changed := sum(new is not old for new, old in zip(items, suite.items, strict=True)):
+    if changed := sum(new != old for new, old in zip(items, suite.items, strict=True)):
         notes.append(f"{file} corrects the labels of {changed:,} of these items. To undo that, delete it.")
     elif len(items) == suite.about.size or len(ours) * len(items) >= _EXPECTED * suite.about.size:
         cases = {(_case(item), name) for item in items for name in item.questions}
@@ -87,32 +87,28 @@ def data_behind(suite: object) -> object:
 
 def remember(source: Source, items: Sequence[Item], changes: Iterable[Change]) -> Path:
     """Add to the file, and return it. `items` are all those of the run."""
+    from filelock import SoftFileLock, Timeout
+
     from jevoss.reports import files
 
-    file = _find(source.name)[0]
-    data, column, new = _name(source.name, file), _column(source), []
+    file, data, column = _place(source)
     wordings = {(name, _wording(asked)) for item in items for name, asked in item.questions.items()}
-    counts = Counter(name for name, _ in wordings)
+    counts, new = Counter(name for name, _ in wordings), []
     for item, question, label in changes:
         gold, wording = item.gold[question], _wording(item.questions[question]) if counts[question] > 1 else ""
         new.append(Correction(data, _case(item), question, gold.earlier or gold.label, label, column, wording))
-    with _locked(file):
-        latest = {replace(each, label=""): each for each in (*_read(file), *new)}
-        kept = sorted(each for each in latest.values() if each.label != each.was)
-        files.write(file, [msgspec.json.format(msgspec.json.encode(kept).decode()), "\n"])
-    return file
-
-
-def _locked(file: Path) -> AbstractContextManager[object]:
-    """Two runs may be rechecked at once. This kind of lock leaves nothing in the user's project."""
-    from filelock import SoftFileLock, Timeout
-
+    # Two runs may be rechecked at once. This kind of lock leaves nothing in the user's project.
+    lock = file.with_name(f".{file.name}.lock")
     try:
-        return SoftFileLock(lock := file.with_name(f".{file.name}.lock")).acquire(timeout=10)
+        with SoftFileLock(lock, timeout=10):
+            latest = {replace(each, label=""): each for each in _read(file) + new}
+            kept = sorted(each for each in latest.values() if each.label != each.was)
+            files.write(file, [msgspec.json.format(msgspec.json.encode(kept).decode()), "\n"])
     except Timeout:
         raise RunError(f"Another process is writing {file}. If there is none, delete {lock}.") from None
     except OSError as error:
         raise RunError(f"Cannot write {file}: {error.strerror}.") from None
+    return file
 
 
 def _corrected(item: Item, corrections: dict[tuple[str, ...], str]) -> Item:
@@ -120,8 +116,8 @@ def _corrected(item: Item, corrections: dict[tuple[str, ...], str]) -> Item:
     for name, gold in item.gold.items():
         question, key = item.questions[name], (case, name, gold.label)
         label = corrections.get((*key, _wording(question))) or corrections.get((*key, ""))
-        if label and label in labels(question, item.abstain):
-            changed[name] = replace(gold, label=label, dist=None, earlier=gold.earlier or gold.label)
+        if label in labels(question, item.abstain):
+            changed[name] = rechecked(gold, label)
     return replace(item, gold=item.gold | changed) if changed else item
 
 
@@ -129,22 +125,19 @@ def _key(correction: Correction) -> tuple[str, ...]:
     return correction.case, correction.question, correction.was, correction.wording
 
 
-def _column(source: Source) -> str:
-    """Empty for the column that is read when none is named."""
-    column = (source.label or "").casefold()
-    return "" if column == "label" else column
+def _place(source: Source) -> tuple[Path, str, str]:
+    """The file of corrections for this data, and the data's name and label column in it."""
+    file, column = _find(source.name), (source.label or "").casefold()
+    # The column that is read when none is named is stored as empty.
+    return file, _name(source.name, file), "" if column == "label" else column
 
 
-def _find(source: str) -> tuple[Path, list[Correction]]:
+def _find(source: str) -> Path:
     """The file that knows this data, in the working folder or above the data. Else that of the working folder."""
     for file in (FILE, *(folder / FILE for folder in Path(source).parents)):
-        if (saved := _read(file)) and _name(source, file) in {each.data for each in saved}:
-            return _short(file), saved
-    return FILE, _read(FILE)
-
-
-def _short(file: Path) -> Path:
-    return Path(os.path.relpath(file)) if file.drive in ("", Path.cwd().drive) else file
+        if _name(source, file) in {each.data for each in _read(file)}:
+            return Path(os.path.relpath(file)) if file.drive in ("", Path.cwd().drive) else file
+    return FILE
 
 
 def _name(source: str, file: Path) -> str:

@@ -3,8 +3,9 @@
 These types are part of the stored format. The run's other files never change, so `serve` can go on writing them.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -43,17 +44,31 @@ class Round(Struct, frozen=True, omit_defaults=True):
     strata: list[_Row] = []
     """Likewise its stratum. Within one, the rows that came back stand for those that did not."""
 
+    def with_answers(self, rows: Iterable[int]) -> Self:
+        return replace(self, answered=sorted({*self.answered, *rows}))
+
+
+def rechecked(gold: Gold, label: str) -> Gold:
+    """With the label that a recheck gave. It remembers the first that it had."""
+    if label == gold.label:
+        return gold
+    first = gold.earlier or gold.label
+    return replace(gold, label=label, dist=None, earlier=None if first == label else first)
+
 
 def read_labels(path: Path) -> list[AddedLabel]:
     return _read(path / LABELS, list[AddedLabel])
 
 
-def read_rounds(path: Path) -> list[Round]:
+def read_rounds(path: Path, decisions: int) -> dict[str, Round]:
+    """By id, the oldest first. `decisions` is how many the run has."""
     rounds = _read(path / PICKS, list[Round])
-    for each in (each for each in rounds if each.kind == "sample"):
-        if not max([*each.picked, *each.answered], default=0) < len(each.chances) == len(each.strata):
-            raise InputError(f"{path / PICKS} is damaged: a sample lacks the chances of its cases")
-    return rounds
+    for each in rounds:
+        known = len(each.chances) if each.kind == "sample" else decisions
+        last = max(each.picked + each.answered, default=0)
+        if not last < known <= decisions or len(each.chances) != len(each.strata) or not each.picked:
+            raise InputError(f"{path / PICKS} is damaged: a round does not fit the run's cases")
+    return {each.id: each for each in rounds}
 
 
 def _read(path: Path, kind: type[list[T]]) -> list[T]:
@@ -65,11 +80,15 @@ def _read(path: Path, kind: type[list[T]]) -> list[T]:
 
 def with_added_labels(path: Path, items: list[Item]) -> list[Item]:
     for added in read_labels(path):
-        item = items[added.item] if added.item < len(items) else None
-        question = item and item.questions.get(added.question)
-        if not (
-            item and question and {added.gold.label, added.gold.earlier} - {None} <= {*labels(question, item.abstain)}
-        ):
+        if not (added.item < len(items) and _fits(added, items[added.item])):
             raise InputError(f"{path / LABELS} is damaged: a label does not fit the run's items")
+        item = items[added.item]
         items[added.item] = replace(item, gold=item.gold | {added.question: added.gold})
     return items
+
+
+def _fits(added: AddedLabel, item: Item) -> bool:
+    if added.question not in item.questions:
+        return False
+    options = labels(item.questions[added.question], item.abstain)
+    return added.gold.label in options and added.gold.earlier in (None, *options)

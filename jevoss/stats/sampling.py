@@ -1,4 +1,4 @@
-"""Sampling with unequal, known chances, and estimating from such a sample."""
+"""Estimating from a sample whose rows had unequal, known chances."""
 
 import numpy as np
 
@@ -8,28 +8,6 @@ from jevoss.stats.intervals import ClusteredMean, Level, Mean
 
 # Accuracy rises with the probability, but a steeper fitted slope than this is mostly chance.
 _STEEPEST = 1.5
-
-
-def inclusion_chances(size: Floats, eligible: Flags, count: int) -> Floats:
-    """Chances in proportion to `size`, as far as none passes 1, that add up to `count` over the `eligible` rows.
-
-    Any other row gets the chance that it would have had.
-    """
-    ordered = np.sort(size[eligible])[::-1]
-    if not count or count >= len(ordered):
-        return np.full(len(size), float(count > 0))
-    # With the `k` largest taken for certain, the rest share what is left.
-    scales = (count - np.arange(count)) / np.cumsum(ordered[::-1])[::-1][:count]
-    chances: Floats = np.minimum(size * scales[np.argmax(ordered[:count] * scales <= 1)], 1)
-    return chances
-
-
-def systematic_sample(chances: Floats, order: Ints, rng: np.random.Generator) -> Ints:
-    """Exactly as many rows as the chances add up to, spread evenly along `order` (Madow, 1949)."""
-    totals = np.cumsum(chances[order])
-    count = round(float(totals[-1]))
-    # The margins keep a rounding error from drawing a row twice, or one past the last.
-    return order[np.searchsorted(totals, rng.uniform(1e-6, 1 - 1e-6) + np.arange(count))]
 
 
 def equal_chance_rows(weight: Weights, key: Ints) -> Flags:

@@ -7,11 +7,12 @@ from sklearn.metrics import balanced_accuracy_score, brier_score_loss, f1_score,
 from jevoss.analysis.classes import ClassTable
 from jevoss.analysis.measures import assisted_accuracy
 from jevoss.analysis.metrics import metrics
+from jevoss.commands.label.sampling import inclusion_chances, systematic_sample
 from jevoss.policy.goals import Goals, Protection
 from jevoss.stats.arrays import Distributions
 from jevoss.stats.intervals import FIXED, mean
 from jevoss.stats.logistic import fit_logistic
-from jevoss.stats.sampling import equal_chance_rows, inclusion_chances, systematic_sample
+from jevoss.stats.sampling import equal_chance_rows
 from jevoss.stats.temperature import fit_temperature
 from jevoss.stats.vector_scaling import fit_vector_scaling
 from tests.support.acting import World, answers_of, fitted, population

@@ -27,7 +27,7 @@ def test_a_labelled_run_keeps_its_rounds():
     shutil.copytree(STORED / "labelled", "run")
     picked = jevoss.label("run", count=60, out="sheet.csv")["picked"]
     assert len(picked) == 60 - 31
-    rounds = read_rounds(Path("run"))
+    rounds = list(read_rounds(Path("run"), 60).values())
     assert [(each.kind, len(each.answered)) for each in rounds[:3]] == [("sample", 16), ("sample", 15), ("suspects", 3)]
 
 

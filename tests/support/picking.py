@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from jevoss.analysis.labelling.adding import sampling_weights
-from jevoss.analysis.labelling.picking import pick_sample
 from jevoss.analysis.measures import relabelled
 from jevoss.analysis.table import NONE
-from jevoss.runs.labels import Round
+from jevoss.commands.label.sampling import pick_sample, sampling_weights
 
 
 def picked(answers, rng, counts=(100,), filled=1.0, differ=None):
     """`answers` with only the labels of a round for each of `counts`. A share `filled` of each sheet comes back."""
     labelled, rounds = np.zeros(len(answers), bool), []
+    differ = np.zeros(len(answers), bool) if differ is None else differ
     for count in counts:
-        rows, chances, strata = pick_sample(answers, ~labelled, count, rng, differ, False)
-        answered = rows[: round(filled * len(rows))]
+        new = pick_sample(answers, ~labelled, count, rng, differ, False)
+        answered = new.picked[: round(filled * len(new.picked))]
         labelled[answered] = True
-        rounds.append(Round("", "sample", rows.tolist(), answered.tolist(), chances, strata))
+        rounds.append(new.with_answers(answered))
     return relabelled(answers, np.where(labelled, answers.gold, NONE), sampling_weights(rounds, labelled))

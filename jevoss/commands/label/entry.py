@@ -5,46 +5,93 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jevoss.api.labelling.books import open_books
+from jevoss.api import corrections
 from jevoss.api.outputs import files_read
-from jevoss.api.report import Report
+from jevoss.api.report import Report, report_of
 from jevoss.commands.base import Argument, Command, PlannedCommand
+from jevoss.commands.label.labelled_run import Case, LabelledRun, locked_runs
+from jevoss.commands.label.picking import write_new_sheet
 from jevoss.errors import InputError, flag
+from jevoss.notices import tell
+from jevoss.reports.figures import count
+from jevoss.runs.command import short_path
 from jevoss.runs.log import Run
 from jevoss.settings import FilePath, Settings, keywords, parse_settings
+from jevoss.suites.sheet import read_sheet
 
 DEFAULT_SHEET = "sheet.csv"
 _REPORTS = (".json", ".html", ".md", ".tex", ".xml")
 
 
-def plan(runs: Sequence[FilePath], settings: Settings) -> PlannedCommand:
-    inputs = [path for run in runs for path in files_read(Run(run).header)]
-    if settings.from_ is not None:
+def plan(paths: Sequence[FilePath], settings: Settings) -> PlannedCommand:
+    if len(paths) > 2 or len(set(map(os.path.realpath, paths))) < len(paths):
+        raise InputError("Give one run, or two different runs of the same cases.")
+    inputs = [file for path in paths for file in files_read(Run(path).header)]
+    if filled := settings.from_:
         if unused := list(settings.explicit("count", "suspects", "show_answers")):
             raise InputError(f"{flag(unused[0])} is for a new sheet, and --from reads one. Give one of them.")
-        return PlannedCommand(settings, lambda: _take_back(runs, settings), inputs)
+        return PlannedCommand(settings, lambda: _take_back(paths, Path(filled), settings), inputs)
     if unused := list(settings.explicit("require", "sure")):
         raise InputError(f"{flag(unused[0])} is for the report that --from prints. A new sheet has no figures.")
-    sheets = [path for path in settings.out if Path(path).suffix.lower() not in _REPORTS]
-    if len(sheets) > 1:
-        raise InputError(f"--out names two sheets, {sheets[0]} and {sheets[1]}. Give one.")
-    sheet = Path(sheets[0] if sheets else DEFAULT_SHEET)
-    reports = tuple(path for path in settings.out if path not in sheets)
-    return PlannedCommand(settings.updated(out=reports), lambda: _pick(runs, sheet, settings), inputs)
+    reports = tuple(filter(_is_report, settings.out))
+    sheet, *more = [Path(path) for path in settings.out if path not in reports] or [Path(DEFAULT_SHEET)]
+    if more:
+        raise InputError(f"--out names two sheets, {sheet} and {more[0]}. Give one.")
+    if sheet.suffix.lower() not in (".csv", ".xlsx"):
+        raise InputError(f"Cannot tell the format of {sheet}. End the sheet's name with .csv or .xlsx.")
+    return PlannedCommand(
+        settings.updated(out=reports), lambda: Report(write_new_sheet(paths, sheet, settings)), inputs
+    )
 
 
-def _pick(runs: Sequence[FilePath], sheet: Path, settings: Settings) -> Report:
-    from jevoss.api.labelling.picking import pick
-
-    with open_books(runs) as books:
-        return pick(books, sheet, settings)
+def _is_report(path: FilePath) -> bool:
+    return Path(path).suffix.lower() in _REPORTS
 
 
-def _take_back(runs: Sequence[FilePath], settings: Settings) -> Report:
-    from jevoss.api.labelling.taking_back import take_back
+def _take_back(paths: Sequence[FilePath], sheet: Path, settings: Settings) -> Report:
+    """The run's new report, or with two runs their comparison."""
+    if not sheet.is_file():
+        raise InputError(f"There is no file {sheet}.")
+    with locked_runs(paths) as runs:
+        if len(runs) == 2:
+            runs[0].share_rounds(runs[1])
+            runs[1].share_rounds(runs[0])
+        _add_sheet(runs, sheet, settings.encoding)
+    given = settings.explicit("sure")
+    if len(paths) == 2:
+        from jevoss.api.comparing import plan_comparison
 
-    with open_books(runs) as books:
-        return take_back(books, Path(str(settings.from_)), settings)
+        return plan_comparison(list(map(Path, paths)), (), Settings().updated(**given)).report()
+    run = Run(paths[0])
+    run.header = run.header.with_settings(**given)
+    return report_of(run)
+
+
+def _add_sheet(runs: Sequence[LabelledRun], sheet: Path, encoding: str | None) -> None:
+    first = runs[0]
+    filled = read_sheet(sheet, first.items, first.picked_items(), encoding)
+    labels: dict[Case, str] = {(first.items[at].id, name): label for (at, name), label in filled.labels.items()}
+    listed = labels.keys() | {(first.items[at].id, name) for at, name in filled.empty}
+    changes = [
+        corrections.Change(first.items[at], name, label)
+        for (at, name), label in filled.labels.items()
+        if name in first.items[at].gold and first.items[at].gold[name].label != label
+    ]
+    notes = list(filled.warnings)
+    # Before the runs get the labels, or a second try after a failure would find no change to remember.
+    if changes and (source := corrections.source_behind(first)):
+        file = corrections.remember(source, first.items, changes)
+        notes.append(
+            f"Later runs of {short_path(source.name)} take the changes from {file}. Keep it with your project."
+        )
+    for run in runs:
+        run.add_sheet(listed, labels)
+        run.save()
+    known = sum(name in first.items[at].gold for at, name in filled.labels)
+    parts = {"new": len(labels) - known, "changed": len(changes), "confirmed": known - len(changes)}
+    counts = ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
+    empty = f" {count(len(listed) - len(labels), 'row')} had no label." if len(listed) > len(labels) else ""
+    tell(f"Read {count(len(labels), 'label')} from {sheet}: {counts}.{empty}", *notes)
 
 
 COMMAND = Command(
@@ -63,7 +110,7 @@ def label(run: FilePath, other: FilePath | None = None, *, out: FilePath | None 
     """
     settings = parse_settings("label", options)
     if out is not None:
-        if settings.from_ is not None or Path(out).suffix.lower() in _REPORTS:
+        if settings.from_ or _is_report(out):
             raise InputError("out names a new sheet, as .csv or .xlsx. To write the report, call its save().")
         settings = settings.updated(out=(os.fspath(out),))
     return plan([run] if other is None else [run, other], settings).finish()

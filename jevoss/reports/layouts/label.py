@@ -30,7 +30,7 @@ def _why(result: LabelResult) -> Sentence:
             "The report will correct for that, so its figures will describe all cases."
         )
         return Sentence("They were picked at random", text)
-    rest = " The others give a rough accuracy for each run." * (disagreements < picked)
+    rest = " The others give a rough accuracy for each run." if disagreements < picked else ""
     return Sentence(f"The runs disagree on {disagreements:,} of them.", f"Those show which run is better.{rest}")
 
 

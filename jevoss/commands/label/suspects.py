@@ -1,7 +1,6 @@
 """Ranking labels by their chance of being wrong, from a correction that never saw the label or its copies."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from jevoss.analysis.table import Answers, QuestionInfo
 from jevoss.analysis.tuning.corrections import corrected_logits, forms_of, input_of, losses_of, simplest_good
 from jevoss.analysis.tuning.tasks import CHOSEN, FEWEST_LABELS, Task
 from jevoss.policy.correction import Correction
-from jevoss.stats.arrays import Floats, Ints, rows_by_key
+from jevoss.stats.arrays import Flags, Floats, Ints, rows_by_key
 from jevoss.stats.logistic import log_softmax
 
 _FOLDS = 5
@@ -19,41 +18,34 @@ _PRIOR = 0.05
 _MOST_TO_FIT = 5000
 
 
-class _Pool(NamedTuple):
-    """Rows that share one correction."""
-
-    rows: Ints
-    same_options: bool
-    """Without the same options there are no classes to learn about, which leaves a temperature."""
+def pick_suspects(by_run: Sequence[Answers], eligible: Flags, count: int, seed: int) -> Ints:
+    """The likeliest wrong first. Each of several runs has the same say, so that the recheck favours none."""
+    score = np.fmax.reduce([suspicion(answers, seed) for answers in by_run])
+    rows = np.flatnonzero(eligible & ~np.isnan(score))
+    return rows[np.argsort(-score[rows], kind="stable")[:count]]
 
 
 def suspicion(answers: Answers, seed: int) -> Floats:
     """For each row, roughly the chance that its label is wrong. NaN without a label or an answer."""
-    scores = np.full(len(answers), np.nan)
-    for pool in _pools(answers):
-        chance = _label_probability(answers, pool, seed)
-        # Bayes' rule, where a wrong label is any of the other options alike.
-        wrong = _PRIOR * (1 - chance) / max(answers.dists.size[pool.rows[0]] - 1, 1)
-        scores[pool.rows] = wrong / (wrong + (1 - _PRIOR) * chance)
+    chance, left = np.full(len(answers), np.nan), answers.labelled & (answers.label >= 0)
+    gold_class = answers.class_of(answers.gold)
+    for asked in answers.rows_by(_sorted_options).values():
+        rows = asked[left[asked]]
+        if len(rows) >= FEWEST_LABELS and len(np.unique(gold_class[rows])) > 1:
+            judged, left[rows] = answers[rows], False
+            chance[rows] = _label_probability(judged, _other_questions(answers, judged), seed)
+    # The other rows have no classes in common to learn about, which leaves a temperature for each number of options.
+    rest = np.flatnonzero(left)
+    for _, rows in rows_by_key(answers.dists.size[rest]):
+        chance[rest[rows]] = _label_probability(answers[rest[rows]], [], seed, most_forms=1)
+    # Bayes' rule, where a wrong label is any of the other options alike.
+    wrong = _PRIOR * (1 - chance) / np.maximum(answers.dists.size - 1, 1)
+    scores: Floats = wrong / (wrong + (1 - _PRIOR) * chance)
     return scores
 
 
 def _sorted_options(info: QuestionInfo) -> QuestionInfo:
     return info._replace(labels=tuple(sorted(info.labels))) if info.kind == "choice" else info
-
-
-def _pools(answers: Answers) -> Iterator[_Pool]:
-    """Each question with enough labels, and then all other rows by their number of options."""
-    judged = answers.labelled & (answers.label >= 0)
-    left, gold_class = judged.copy(), answers.class_of(answers.gold)
-    for rows in answers.rows_by(_sorted_options).values():
-        rows = rows[judged[rows]]
-        if len(rows) >= FEWEST_LABELS and len(np.unique(gold_class[rows])) > 1:
-            left[rows] = False
-            yield _Pool(rows, same_options=True)
-    rest = np.flatnonzero(left)
-    for _, rows in rows_by_key(answers.dists.size[rest]):
-        yield _Pool(rest[rows], same_options=False)
 
 
 def _task(answers: Answers) -> tuple[Task, Floats]:
@@ -70,39 +62,30 @@ def _task(answers: Answers) -> tuple[Task, Floats]:
     return Task(info.name, info.kind, info.labels, question, False, (), answers.decision, gold, None), probs
 
 
-def _other_questions(answers: Answers, rows: Ints) -> Iterator[Answers]:
-    """The answers to each other question that all these rows' items ask, with the same options."""
-    decisions, items = answers.decisions, answers.item[rows]
-    first_item = decisions.layouts[int(items[0])]
-    if len(first_item) == 1:
-        return
-    layouts, first = [decisions.layouts[at] for at in items.tolist()], np.array([decisions.first[at] for at in items])
-    for name, (_, _, options) in first_item.items():
-        asked = all(name in layout and layout[name][2] == options for layout in layouts)
-        if asked and name != answers.question_at(int(rows[0])).name:
-            yield answers.at(first + [layout[name][0] for layout in layouts])
+def _other_questions(answers: Answers, judged: Answers) -> list[Answers]:
+    """The answers to each other question that all the `judged` items ask, with the same options."""
+    same_items, name = answers[np.isin(answers.item, judged.item)], judged.question_at(0).name
+    by_question = same_items.rows_by(lambda info: info)
+    return [same_items[rows] for info, rows in by_question.items() if len(rows) == len(judged) and info.name != name]
 
 
-def _label_probability(answers: Answers, pool: _Pool, seed: int) -> Floats:
+def _label_probability(judged: Answers, others: list[Answers], seed: int, most_forms: int | None = None) -> Floats:
     """The corrected probability of each row's label, by the form of correction that predicts the labels best."""
-    judged = answers[pool.rows]
-    others = _other_questions(answers, pool.rows) if pool.same_options else ()
     tasks, matrices = zip(*map(_task, (judged, *others)), strict=True)
     task, probs, rows = tasks[0], dict(zip((t.name for t in tasks), matrices, strict=True)), np.arange(len(judged))
     fold = judged.split(_FOLDS, seed)
     if len(rows) < FEWEST_LABELS or not fold.any():
         unchanged = Correction("temperature", (input_of(task, probs, rows),), 1)
         return _probability_of(corrected_logits(unchanged, probs, rows), task.gold)
-    forms = list(forms_of(task, tasks, probs, rows))[: None if pool.same_options else 1]
-    shuffled, chances, losses = np.random.default_rng(seed).permutation(rows), [], []
-    for form in forms:
+    shuffled, by_form = np.random.default_rng(seed).permutation(rows), []
+    for form in list(forms_of(task, tasks, probs, rows))[:most_forms]:
         logits = np.zeros(matrices[0].shape)
         for number, test in rows_by_key(fold):
             correction = form.fit(probs, task.gold, shuffled[fold[shuffled] != number][:_MOST_TO_FIT])
             logits[test] = corrected_logits(correction, probs, test)
-        chances.append(_probability_of(logits, task.gold))
-        losses.append(losses_of(logits, task.gold))
-    return chances[simplest_good(losses, judged.group)]
+        by_form.append(logits)
+    best = simplest_good([losses_of(logits, task.gold) for logits in by_form], judged.group)
+    return _probability_of(by_form[best], task.gold)
 
 
 def _probability_of(logits: Floats, gold: Ints) -> Floats:

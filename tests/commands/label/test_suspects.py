@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from jevoss.analysis.labelling.suspects import suspicion
 from jevoss.analysis.table import NONE, AnswersBuilder, Decisions
+from jevoss.commands.label.suspects import suspicion
 from jevoss.items import Gold, Item
 from tests.support.tunable import softmax
 

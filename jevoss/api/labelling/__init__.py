@@ -1,1 +1,0 @@
-"""Picking cases to label, and taking their labels back."""

@@ -1,0 +1,105 @@
+"""From saved runs to a new sheet of cases to label."""
+
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jevoss.analysis.run_reader import read_table
+from jevoss.analysis.table import NONE, Answers
+from jevoss.api.outputs import SHEET, writing
+from jevoss.commands.label.labelled_run import LabelledRun, locked_runs
+from jevoss.commands.label.sampling import pick_sample
+from jevoss.commands.label.sheet import Sheet
+from jevoss.errors import InputError
+from jevoss.results.labels import LabelResult, LabelWarning, PickedCase
+from jevoss.results.messages import Message
+from jevoss.runs.command import command_line
+from jevoss.runs.labels import Round
+from jevoss.settings import FilePath, Settings
+
+DEFAULT_COUNT = 100
+
+
+def write_new_sheet(sources: Sequence[FilePath], path: Path, settings: Settings) -> LabelResult:
+    with locked_runs(sources) as runs:
+        first, wanted, names = runs[0], settings.count or DEFAULT_COUNT, [str(run.path) for run in runs]
+        by_run = _shared_answers(runs)
+        answers, differ = by_run[0], np.zeros(len(by_run[0]), bool)
+        for other in by_run[1:]:
+            differ = answers.label_texts(answers.label) != other.label_texts(other.label)
+        if settings.suspects:
+            from jevoss.commands.label.suspects import pick_suspects
+
+            checked = [row for each in first.rounds.values() if each.kind == "suspects" for row in each.answered]
+            eligible = answers.labelled & ~np.isin(answers.decision, checked)
+            rows = pick_suspects(by_run, eligible, wanted, settings.seed)
+            new = Round(uuid.uuid4().hex, "suspects", answers.decision[rows].tolist())
+        else:
+            eligible = ~(answers.labelled | by_run[-1].labelled)
+            rng = np.random.default_rng([settings.seed, len(first.rounds)])
+            new = pick_sample(answers, eligible, wanted, rng, differ, settings.show_answers)
+            rows = np.searchsorted(answers.decision, new.picked)
+        if not new.picked:
+            raise InputError(_why_nothing_to_pick(names, answers, settings.suspects))
+        sheet = Sheet([each[rows] for each in by_run], settings)
+        warnings = _warnings(new, wanted, sheet, settings.show_answers)
+        waiting = {row for each in first.rounds.values() if _is_waiting(each, new.kind) for row in each.picked}
+        if (repeated := waiting.intersection(new.picked)) and not path.exists():
+            warnings.append(Message(LabelWarning.SHEET_OUT, repeated=len(repeated)))
+        with writing(path, SHEET) as draft:
+            # The chances are saved first, since labels for a sheet without them could not be weighted.
+            for run in runs:
+                run.rounds[new.id] = new if run is first else first.unanswered_copy(new, run)
+                run.save()
+            sheet.write(draft, path.suffix)
+    return LabelResult(
+        runs=names,
+        method="suspects" if settings.suspects else "disagreements" if len(runs) == 2 else "sample",
+        sheet=str(path),
+        candidates=int(eligible.sum()),
+        disagreements=int(differ[rows].sum()) if len(runs) == 2 else None,
+        picked=[PickedCase(*first.cases[row], new.chances[row] if new.chances else None) for row in new.picked],
+        options=sheet.common_options,
+        warnings=warnings,
+        command=command_line("label", *names, from_=path),
+    )
+
+
+def _is_waiting(earlier: Round, kind: str) -> bool:
+    return earlier.kind == kind and not earlier.answered
+
+
+def _shared_answers(runs: Sequence[LabelledRun]) -> list[Answers]:
+    """Each run's answers to the cases that all were asked, row for row."""
+    baselines = [read_table(run).baseline for run in runs]
+    if len(runs) == 1:
+        return baselines
+    first, second = baselines
+    rows = np.array([runs[1].rows.get(case, NONE) for case in runs[0].cases])[first.decision]
+    shared = np.isin(rows, second.decision)
+    return [first[shared], second.at(rows[shared])]
+
+
+def _why_nothing_to_pick(names: Sequence[str], answers: Answers, suspects: bool) -> str:
+    if not len(answers):
+        return f"No case in {' and '.join(names)} was asked, so there is nothing to label."
+    command = command_line("label", *names, suspects=not suspects)
+    if not suspects:
+        return f"Every case has a label already. To check those that are most likely wrong: {command}"
+    if answers.labelled.any():
+        return "No label is left to check: each was checked before, or its case has no answer."
+    return f"There are no labels to check yet. To pick cases to label: {command}"
+
+
+def _warnings(new: Round, wanted: int, sheet: Sheet, shows_answers: bool) -> list[Message]:
+    warnings = []
+    if len(new.picked) < wanted:
+        why = Message(LabelWarning.ALL_CHECKED if new.kind == "suspects" else LabelWarning.ALL_PICKED)
+        warnings.append(Message(LabelWarning.FEWER, picked=len(new.picked), wanted=wanted, why=why))
+    if textless := sheet.columns["text"].count(""):
+        warnings.append(Message(LabelWarning.NO_TEXT, cases=textless))
+    if shows_answers:
+        warnings.append(Message(LabelWarning.ANSWERS_SHOWN))
+    return warnings
