@@ -110,11 +110,12 @@ def _json_fault(text: str, message: str) -> tuple[str, int]:
     offset = len(text.encode(errors="replace")[: int(position[2])].decode(errors="ignore")) if position else 0
     end = len(text.rstrip())
     if "truncated" in message or offset >= end:
-        return "the JSON ends too early", end
+        return "not valid JSON, as it ends too early", end
     if not position:
         return f"not valid JSON: {brief(message)}", 0
     column = offset - text.rfind("\n", 0, offset)
-    return f"not valid JSON: {position[1]} at column {column}{_odd_character(text[offset])}", offset
+    cause = "NaN" if text.startswith("NaN", offset) else position[1]
+    return f"not valid JSON: {cause} at column {column}{_odd_character(text[offset])}", offset
 
 
 def _odd_character(character: str) -> str:

@@ -207,7 +207,7 @@ def test_import_groups_by_customer_and_shows_the_mix_of_answers(cli):
         assert f"{label} {figures['answered']} " in said(done) or not figures["answered"]
 
 
-def test_a_log_in_another_layout_is_told_its_options(cli):
+def test_a_log_in_another_layout_is_shown_its_paths(cli):
     log = write_log([{"http": {"sent": call["request"], "got": call["response"]}} for call in plain_calls(20)])
-    advice = cli("import", log).err.partition("Try: ")[2].splitlines()[0].split()
-    assert advice == ["--request", "http.sent", "--response", "http.got"] and cli("import", log, *advice).code == 0
+    assert 'http.sent.state: "Order #0#' in cli("import", log).err
+    assert cli("import", log, "--request", "http.sent", "--response", "http.got").code == 0
