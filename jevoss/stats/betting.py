@@ -25,11 +25,11 @@ def log_e_value(wins: Flags, losses: Flags, trial: Ints, cluster: Ints, odds: fl
         return -math.inf
     trials = Clusters(trial)
     won, lost = trials.sums(wins), trials.sums(losses)
-    owner = np.empty(len(trials), np.int64)
-    owner[trials.index] = cluster
-    clusters = Clusters(owner)
+    clusters = Clusters(trials.shared(cluster))
     # Against the trial's events, a lone win counts in full. Against its rows, many wins together outweigh stray ones.
-    scales = [np.maximum(won + lost, 1), *[trials.sizes] * bool(trials.sizes.max() > 1)]
+    scales = [np.maximum(won + lost, 1)]
+    if len(trials) < len(trial):
+        scales.append(trials.sizes.astype(np.float64))
     scores = [clusters.sums((odds * won - lost) / scale) / clusters.sizes for scale in scales]
     wealth = np.concatenate([np.log1p(np.outer(_STAKES, each[each != 0])).sum(axis=1) for each in scores])
     return float(np.logaddexp.reduce(wealth)) - math.log(len(wealth))

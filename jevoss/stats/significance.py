@@ -25,10 +25,9 @@ def counts_by_cluster(cluster: Ints, treatment: Ints, subject: Ints, event: Flag
     """
     width = int(treatment.max()) + 1
     cells, row = np.unique(cluster * width + treatment, return_inverse=True)
-    # A multiplicative hash scatters the ids, so that equal sums mean equal sets.
-    hashes = (subject.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    hashes = (hashes ^ (hashes >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9) >> np.uint64(32)
-    subjects = np.bincount(row, hashes.astype(np.float64))
+    # Each subject gets a large random number, so that equal sums mean equal sets.
+    tokens = np.random.default_rng(0).integers(2**32, size=len(subject))
+    subjects = np.bincount(row, tokens[Clusters(subject).index])
     firsts, index = segment_starts(cells // width), Clusters(cells // width).index
     exchangeable = subjects == subjects[firsts][index]
     counts = np.full((len(firsts), width + 1), np.nan)

@@ -9,7 +9,6 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict, replace
 
-from jevoss.analysis.measures import relabelled
 from jevoss.analysis.table import Answers, Decisions, StageAnswers, Table, Trials
 from jevoss.results.base import Result
 from jevoss.results.estimate import Estimate
@@ -27,21 +26,24 @@ _CHANCE_ERRORS = 2.5
 _LEAST_GAP = 0.005
 
 
+def _with_earlier_labels(decisions: Decisions) -> Decisions | None:
+    if decisions.earlier is None:
+        return None
+    before = copy(decisions)
+    before.gold, before.earlier = np.where(decisions.gold >= 0, decisions.earlier, decisions.gold), None
+    return before
+
+
 def before_recheck(answers: Answers) -> Answers | None:
     """The answers with the earlier labels, if a recheck changed any."""
-    if (earlier := answers.decisions.earlier) is None:
-        return None
-    before = relabelled(answers, np.where(answers.labelled, earlier[answers.decision], answers.gold), answers.weight)
-    before.decisions.earlier = None
-    return before
+    decisions = _with_earlier_labels(answers.decisions)
+    return dataclasses.replace(answers, decisions=decisions) if decisions else None
 
 
 def table_before_recheck(table: Table) -> Table | None:
     """The same for a whole run."""
-    if (earlier := table.decisions.earlier) is None:
+    if (decisions := _with_earlier_labels(table.decisions)) is None:
         return None
-    decisions = copy(table.decisions)
-    decisions.gold, decisions.earlier = earlier, None
 
     def moved(baseline: Answers, trials: dict[str, Trials]) -> StageAnswers:
         by_probe = {name: dataclasses.replace(its, decisions=decisions) for name, its in trials.items()}
@@ -114,7 +116,9 @@ def label_bias(answers: Answers, header: Header | None = None) -> Reason | None:
     expected = np.where(answers.label >= 0, np.nan_to_num(answers.stated, nan=1), 0)
     usual = (question.sums(expected) / question.sizes)[question.index]
     gap = difference(expected[labelled], usual[labelled], answers.group[labelled], weight=weight)
-    return Reason.EASIER_CASES if gap.low > _LEAST_GAP else Reason.HARDER_CASES if gap.high < -_LEAST_GAP else earlier
+    if gap.low > _LEAST_GAP:
+        return Reason.EASIER_CASES
+    return Reason.HARDER_CASES if gap.high < -_LEAST_GAP else earlier
 
 
 def label_warnings(summary: LabelSummary | UnsetType, answers: Answers, header: Header) -> list[Message]:
