@@ -182,6 +182,14 @@ def test_a_question_that_is_replaced_is_drift():
     }
 
 
+def test_a_log_leaves_no_trace_and_a_saved_run_takes_the_given_threshold(monkeypatch):
+    Path("scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(Path("scratch").resolve()))
+    saved = jevoss.import_log(lines(0, 40), run="a")
+    assert jevoss.drift(saved, lines(1, 40, week=1), sure=0.6)["settings"]["sure"] == 0.6
+    assert not list(Path("scratch").iterdir())
+
+
 def test_sure_sets_the_share_acted_on():
     acted = next(m for m in jevoss.drift(lines(0), lines(1, week=1), sure=0.95)["measures"] if m["what"] == "acted")
     answers = [line["response"]["answers"]["team"] for line in lines(0) if "answers" in line["response"]]

@@ -9,9 +9,7 @@ import pandas as pd
 import pytest
 
 import jevoss
-from jevoss.api.importing import open_traffic
 from jevoss.runs.log import Run
-from jevoss.settings import Settings
 from jevoss.text import parse_yaml
 from tests.support.logs import all_bytes, choice, plain_calls, without, write_log
 from tests.support.models import CHOICE, Model, make_items
@@ -280,15 +278,6 @@ def test_the_command_has_the_usual_outputs_and_its_advice_works(cli):
     assert cli("import", log, "--require", "accuracy>=0.99").code == 1
     assert cli("import", log, "--out", log).code == cli("import", log, "--run", "run").code == 2
     assert cli(*pasted(next(line for line in done.out.splitlines() if line.startswith("  jevoss ")))).code == 0
-
-
-def test_open_traffic_leaves_no_trace_of_a_log_and_keeps_a_run():
-    with open_traffic(plain_calls(3), Settings()) as run:
-        assert len(run.items) == 3
-    assert not run.path.exists()
-    for source in (jevoss.import_log(plain_calls(2), run="run"), "run"):
-        with open_traffic(source, Settings().updated(sure=0.6)) as run:
-            assert (len(run.items), run.header.settings.sure) == (2, 0.6)
 
 
 def test_a_flattened_table_keeps_dots_in_options_failed_calls_and_other_columns():

@@ -1,23 +1,87 @@
 """Say whether traffic or its answers changed. It needs no labels, and sends nothing."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jevoss.analysis.gates.drift import NO_DRIFT
-from jevoss.api.drifting import Traffic, find_drift
+from msgspec.structs import replace
+
+from jevoss.analysis.drift.calls import Codes
+from jevoss.analysis.drift.periods import UNITS, cut, two_logs
+from jevoss.analysis.drift.summary import summarise_drift
+from jevoss.analysis.gates import parse_gates
+from jevoss.analysis.gates.drift import NO_DRIFT, check_drift_gates
+from jevoss.api.outputs import files_read
 from jevoss.api.report import Report
 from jevoss.commands.base import Argument, Command, PlannedCommand
-from jevoss.errors import InputError
+from jevoss.commands.drift.sources import is_folder, read_source, reading_options
+from jevoss.errors import InputError, flag, unknown_name
+from jevoss.logs.entries import LogSpec
+from jevoss.logs.group_column import with_usual_group
+from jevoss.results.drift import DriftSettings, DriftWarning, Every
 from jevoss.settings import Settings, keywords, parse_settings
+
+Traffic = LogSpec | Report
 
 
 def plan(before: Traffic, after: Traffic | None, settings: Settings) -> PlannedCommand:
+    """Mistakes in the options are refused before a long log is read."""
+    logs = [os.fspath(log) if isinstance(log, os.PathLike) else log for log in (before, after) if log is not None]
+    paths = [log for log in logs if isinstance(log, str)]
     if any(Path(path).suffix.lower() in (".csv", ".jsonl") for path in settings.out):
         raise InputError("A drift report lists no single answers. Write it as .html, .md, .tex, .xml or .json.")
-    logs = [before] if after is None else [before, after]
+    check_drift_gates(parse_gates(settings.require))
+    if len(logs) != (1 if settings.every else 2):
+        raise InputError("Give two logs or runs to compare, or one with --every hour, day, week or month.")
+    if absent := [path for path in paths if not os.path.exists(path)]:  # noqa: PTH110 (never raises)
+        raise InputError(f"There is no log or run at {absent[0]}.")
+    if all(map(is_folder, logs)) and (unused := list(reading_options(settings))):
+        raise InputError(f"{flag(unused[0])} says how to read a log, and this is a saved run. Give the log file.")
+    every = _period(settings.every) if settings.every else None
     if settings.fail_on_drift:
         settings = settings.updated(require=(NO_DRIFT, *settings.require))
-    return PlannedCommand(settings, lambda: find_drift(logs, settings), [log for log in logs if isinstance(log, str)])
+    return PlannedCommand(settings, lambda: _find_drift(logs, every, settings), paths)
+
+
+def _period(name: str) -> Every:
+    for unit in UNITS:
+        if unit == name.strip().lower():
+            return unit
+    raise unknown_name("period", name, UNITS)
+
+
+def _find_drift(logs: Sequence[object], every: Every | None, settings: Settings) -> Report:
+    # Calls from one customer are alike, and would raise false alarms if each were a case of its own.
+    settings = with_usual_group([log for log in logs if not is_folder(log)], settings)
+    codes: Codes = {}
+    first = read_source(logs[0], "the log" if every else "the first log", settings, codes)
+    sure = first.header.settings.sure
+    if every:
+        sources, calls, periods = [first], first.calls, cut(first.calls.time, every, first.name)
+    else:
+        # One threshold serves both, so that a change in it is not taken for drift.
+        second = read_source(logs[1], "the second log", settings.updated(sure=sure), codes)
+        sources, calls = [first, second], first.calls.followed_by(second.calls)
+        periods = two_logs([first.name, second.name], first.calls.time, second.calls.time)
+    used = DriftSettings(
+        sources=[source.name for source in sources],
+        every=every,
+        group=settings.group or (first.header.log.options.group if first.header.log else None),
+        sure=sure,
+        policy=any(source.header.policy or source.decided for source in sources),
+    )
+    result = summarise_drift(calls, periods, used, first.header.policy != sources[-1].header.policy)
+    warnings = [warning for source in sources for warning in source.warnings] + result.warnings
+    result = replace(result, warnings=warnings, complete=all(source.complete for source in sources))
+    if result.cause:
+        from jevoss.commands.drift.next_step import replay_commands
+
+        swapped = any(warning.code is DriftWarning.WRONG_ORDER for warning in warnings)
+        in_order = sources[::-1] if swapped else sources
+        replay = replay_commands(in_order[0], in_order[-1], settings, result)
+        result = replace(result, cause=replace(result.cause, replay=replay))
+    return Report(result, inputs=[path for each in sources for path in (each.path, *files_read(each.header)) if path])
 
 
 COMMAND = Command(
