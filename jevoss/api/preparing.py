@@ -156,16 +156,28 @@ def read_suite(suite: SuiteSpec | Run, settings: Settings, extra: bool, only_lab
     if isinstance(suite, Suite):
         return suite
     fields, limit = settings.explicit(*DataSettings.__struct_fields__), settings.limit or None
-    suite = saved_run(suite) or suite
+    suite, how = saved_run(suite) or suite, Sampling(limit, settings.seed, extra)
     if isinstance(suite, str | os.PathLike):
         return with_corrections(
-            load_suite(Source(os.fspath(suite), **fields), limit=limit, seed=settings.seed, extra=extra)
+            load_suite(
+                Source(os.fspath(suite), **fields),
+                limit=limit,
+                seed=settings.seed,
+                extra=extra,
+                show_text=not settings.no_text,
+            )
         )
     if not isinstance(suite, Run):
-        return suite_from(suite, Source("items", **fields), limit=limit, seed=settings.seed, extra=extra)
+        return suite_from(
+            suite,
+            Source("items", **fields),
+            limit=limit,
+            seed=settings.seed,
+            extra=extra,
+            show_text=not settings.no_text,
+        )
     from jevoss.logs.replay import replayed_suite
 
-    how = Sampling(limit, settings.seed, extra)
     sample = replayed_suite(suite, Source(str(suite.path), **fields), how, only_labelled=only_labelled)
     return replace(sample, about=replace(sample.about, label_bias=_label_bias_of(suite)))
 

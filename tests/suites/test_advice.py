@@ -98,6 +98,7 @@ def test_a_warning_names_an_option_that_ends_it(cli, start, name, content, flags
 
 
 def test_an_error_shows_no_text_with_no_text(cli, start):
+    assert "tap" in cli(*start("t.csv", csv("body,label"), ASK)).err
     refused = cli(*start("t.csv", csv("body,label"), ASK), "--no-text")
     assert "body: (not shown)" in refused.err and "tap" not in refused.err
 

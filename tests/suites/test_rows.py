@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -43,7 +44,7 @@ def test_paths_pass_through_arrays_and_keys_that_hold_dots(load, path):
 
 def test_a_path_that_leads_nowhere_is_refused_with_those_that_exist(refusal):
     message = refusal("t.jsonl", lines(*NESTED), text=("data.bodyy",), **ASK)
-    assert message.endswith('meta.Ticket ID: 0\n  data.body: (not shown)\n  data.review.team: "a"')
+    assert re.findall(r"\n  (.+):", message) == ["meta.Ticket ID", "data.body", "data.review.team"]
 
 
 SECRET = {"body": "text", "labels": {"q": "SECRET", "other": "SECRET"}, "turns": [{"say": "hi"}, {"say": "SECRET"}]}

@@ -112,8 +112,7 @@ def listing(row: Row, show_text: bool) -> str:
     for column, cell in row.items():
         for path, value in islice(leaves(column, cell), _PATHS_OF_A_COLUMN):
             shown = as_json(value, 40)
-            is_one_word = re.fullmatch(r'[\["]*[\w.-]{0,20}["\]]*', shown, re.ASCII)
-            if _SECRET_NAME.search(path) or _SECRET_VALUE.search(shown) or not (show_text or is_one_word):
+            if _SECRET_NAME.search(path) or _SECRET_VALUE.search(shown) or not show_text:
                 shown = "(not shown)"
             lines.append(f"\n  {brief(path)}: {shown}")
     return "Its first row has:" + "".join(lines[:_PATHS_SHOWN])
