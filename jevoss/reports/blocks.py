@@ -4,12 +4,12 @@ Every string here is plain text that may come from a user, so a renderer must es
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress
-from typing import Literal, NamedTuple, Self, TypeVar
+from collections.abc import Mapping, Sequence
+from itertools import compress, zip_longest
+from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from jevoss.protocol import Content, Request
 from jevoss.results.next_step import NextStep as NextStep
@@ -29,14 +29,13 @@ class Part(Struct, kw_only=True):
     """The one form that shows this part. By default both do."""
 
     def in_form(self, form: Form) -> Self:
-        return self
-
-
-_Part = TypeVar("_Part", bound=Part)
-
-
-def _in_form(parts: Iterable[_Part], form: Form) -> list[_Part]:
-    return [part.in_form(form) for part in parts if part.only in (None, form)]
+        """Without the parts inside it that are empty, or that only the other form shows."""
+        lists = {}
+        for name, values in asdict(self).items():
+            if isinstance(values, list | tuple) and all(isinstance(each, Part) for each in values):
+                parts = (part.in_form(form) for part in values if part.only in (None, form))
+                lists[name] = [part for part in parts if not _is_empty(part)]
+        return replace(self, **lists)
 
 
 class Sentence(Part):
@@ -64,6 +63,10 @@ class Code(Part):
 
 class Facts(Part):
     pairs: Sequence[tuple[str, str]]
+
+    @property
+    def sentences(self) -> list[Sentence]:
+        return [Sentence(f"{name}:", text) for name, text in self.pairs]
 
 
 class Selection(NamedTuple):
@@ -99,7 +102,7 @@ class Column(Part):
     starred: bool = False
     """Whether the terminal puts `*` after a cell that has a tone."""
     width: int | None = None
-    """The width at which the terminal prefers to wrap it."""
+    """Has no effect: the terminal wraps a heading only when its table would not fit."""
 
 
 class ErrorBar(Struct):
@@ -150,9 +153,14 @@ class Table(Part):
         rows = [replace(row, values=[*compress(row.values, kept)]) for row in self.rows]
         return replace(self, columns=[*compress(self.columns, kept)], rows=rows)
 
+    def in_parts(self, most_columns: int) -> list[Self]:
+        """Each has the first column, and at most this many of the others."""
+        places = range(len(self.columns))
+        starts = places[1::most_columns] or [1]
+        return [self.with_columns([at == 0 or start <= at < start + most_columns for at in places]) for start in starts]
+
     def in_form(self, form: Form) -> Self:
-        table = replace(self, rows=_in_form(self.rows, form), notes=_in_form(self.notes, form))
-        return table.with_columns([column.only in (None, form) for column in self.columns])
+        return Part.in_form(self.with_columns([column.only in (None, form) for column in self.columns]), form)
 
 
 class Point(Struct):
@@ -205,15 +213,17 @@ class Matrix(Part):
     note: str
     folded: bool = False
 
+    @property
+    def answers(self) -> Sequence[str | None]:
+        """What the columns count. None stands for failures."""
+        return [*self.labels, None] if self.unanswered else self.labels
+
     def row(self, label: str) -> list[int]:
-        """The count under each of `labels`, and then that of failures if any row has some."""
         counts = self.counts.get(label, {})
-        return [counts.get(answer, 0) for answer in self.labels] + [self.unanswered.get(label, 0)] * bool(
-            self.unanswered
-        )
+        return [self.unanswered.get(label, 0) if answer is None else counts.get(answer, 0) for answer in self.answers]
 
 
-class Case(Struct):
+class Case(Part):
     """One decision, with what was sent. The user's text is None where it was redacted."""
 
     group: str
@@ -240,8 +250,15 @@ class CaseList(Part):
     all_of_them: Link | None = None
     """Where the page lists every such case. It then has no need of a filter here."""
 
-    def in_form(self, form: Form) -> Self:
-        return replace(self, cases=[replace(case, notes=_in_form(case.notes, form)) for case in self.cases])
+    def by_group(self) -> dict[str, list[Case]]:
+        groups: dict[str, list[Case]] = {}
+        for case in self.cases:
+            groups.setdefault(case.group, []).append(case)
+        return groups
+
+    def interleaved(self) -> list[Case]:
+        """The first of each group, then the second, so that the first few show every group."""
+        return [case for turn in zip_longest(*self.by_group().values()) for case in turn if case]
 
 
 class AnswerList(Part):
@@ -261,21 +278,11 @@ class Section(Part):
     short_title: str = ""
     """Its heading in the terminal, where most sections need none."""
 
-    def in_form(self, form: Form) -> Self:
-        blocks = _in_form(self.blocks, form)
-        return replace(self, blocks=[block for block in blocks if not _is_empty(block)])
 
-
-def _is_empty(block: Block) -> bool:
-    match block:
-        case (
-            Table(rows=content)
-            | Bars(bars=content)
-            | CaseList(cases=content)
-            | Code(lines=content)
-            | Note(text=content)
-        ):
-            return not content
+def _is_empty(part: Part) -> bool:
+    match part:
+        case Section(blocks=[]) | Table(rows=[]) | Bars(bars=[]) | CaseList(cases=[]) | Code(lines=[]) | Note(text=""):
+            return True
     return False
 
 
@@ -311,7 +318,7 @@ class Overview(Struct):
     footnote: str
 
 
-class Document(Struct):
+class Document(Part):
     command: str
     title: str = ""
     summary: Sequence[Sentence] = ()
@@ -330,8 +337,6 @@ class Document(Struct):
             return []
         return [Section("Next step", [Sentence("", step.text), *([Code([step.command])] if step.command else [])])]
 
-    def in_form(self, form: Form) -> Self:
-        """Without what only the other form shows, and without empty blocks and sections."""
-        sections = [section for section in _in_form(self.sections, form) if section.blocks]
-        warnings, summary = _in_form(self.warnings, form), _in_form(self.summary, form)
-        return replace(self, summary=summary, sections=sections, warnings=warnings)
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for section in self.sections for block in section.blocks]

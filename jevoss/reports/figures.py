@@ -1,9 +1,10 @@
 """Numbers as people read them. Every format uses these, so that a figure looks the same everywhere."""
 
 from jevoss.results.estimate import Estimate, Figure
-from jevoss.results.messages import whole_name
-
-ABSENT = "-"
+from jevoss.results.messages import ABSENT as ABSENT
+from jevoss.results.messages import about as about
+from jevoss.results.messages import percent as percent
+from jevoss.results.messages import quoted as quoted
 
 # Each metric's name and meaning, in the order of reports.
 METRICS = {
@@ -36,16 +37,6 @@ def is_rate(key: str) -> bool:
     return key.rpartition(".")[2] not in _NOT_RATES
 
 
-def percent(value: float | None, places: int = 0) -> str:
-    """With a further decimal or two, where that keeps a rare event from reading as 0% or 100%."""
-    if value is None:
-        return ABSENT
-    for shown in range(places, 3):
-        if round(value * 100, shown) not in (0, 100):
-            return f"{value * 100:.{shown}f}%"
-    return f"{round(value * 100, places) + 0:.{places}f}%"
-
-
 def exact_percent(share: float) -> str:
     return f"{share * 100:.6g}%"
 
@@ -54,23 +45,16 @@ def number(value: float | None, rate: bool = True, signed: bool = False) -> str:
     """A signed rate is a difference in percentage points."""
     if value is None:
         return ABSENT
-    text = f"{value * 100:+.1f}" if rate else f"{value:+.3f}"
     if signed:
+        text = f"{value * 100:+.1f}" if rate else f"{value:+.3f}"
         return text[1:] if float(text) == 0 else text
-    return percent(value, 1) if rate else f"{float(text) + 0:.3f}"
+    return percent(value, 1) if rate else f"{value:z.3f}"
 
 
 def interval(figure: Figure, rate: bool = True, signed: bool = False) -> str:
     if figure.value is None:
         return ""
     return f"{number(figure.low, rate, signed).removesuffix('%')} to {number(figure.high, rate, signed)}"
-
-
-def about(figure: Figure) -> str:
-    """A rate for a sentence: `31% (24 to 39%)`."""
-    if figure.value is None:
-        return ABSENT
-    return f"{percent(figure.value)} ({percent(figure.low).removesuffix('%')} to {percent(figure.high)})"
 
 
 def above_zero(figure: Figure) -> bool:
@@ -98,10 +82,6 @@ def dollars(amount: float | None) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
-def quoted(name: object) -> str:
-    return f'"{whole_name(name)}"'
 
 
 def listed(parts: list[str]) -> str:

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import product
 
 from jevoss.reports.blocks import Cell, Column, Document, Row, Table
 from jevoss.reports.escaping import escaped
@@ -65,25 +64,30 @@ def _character(character: str) -> str:
 
 
 def render(document: Document) -> Iterator[str]:
-    parts = [
-        part
+    floats = [
+        each
         for section in document.sections
         for block in section.blocks
         if isinstance(block, Table)
-        for part in _parts(block, block.title or section.title)
+        for each in _floats(block, block.title or section.title)
     ]
-    body = "".join(f"\n{part}\n" + "\\clearpage\n" * (n % _MOST_WAITING == 0) for n, part in enumerate(parts, 1))
     yield _PREAMBLE
-    yield from (f"% {escaped(line)}\n" for line in (document.title, *document.warnings, *document.gates))
-    yield _CHARACTER_MACRO * (r"\jevosschar" in body) + body
+    for line in (document.title, *document.warnings, *document.gates):
+        yield f"% {escaped(line)}\n"
+    if r"\jevosschar" in "".join(floats):
+        yield _CHARACTER_MACRO
+    for number, each in enumerate(floats, 1):
+        yield f"\n{each}\n"
+        if number % _MOST_WAITING == 0:
+            yield "\\clearpage\n"
 
 
-def _parts(table: Table, title: str) -> Iterator[str]:
-    places = range(len(table.columns))
-    starts = product(range(1, max(len(places), 2), _MOST_COLUMNS), range(0, len(table.rows), _MOST_ROWS))
-    for number, (left, top) in enumerate(starts):
-        part = table.with_columns([at == 0 or left <= at < left + _MOST_COLUMNS for at in places])
-        yield _float(part.columns, part.rows[top : top + _MOST_ROWS], title + " (continued)" * (number > 0), table.note)
+def _floats(table: Table, title: str) -> Iterator[str]:
+    caption = title
+    for part in table.in_parts(_MOST_COLUMNS):
+        for top in range(0, len(part.rows), _MOST_ROWS):
+            yield _float(part.columns, part.rows[top : top + _MOST_ROWS], caption, table.note)
+            caption = f"{title} (continued)"
 
 
 def _float(columns: Sequence[Column], rows: Sequence[Row], caption: str, note: str) -> str:
@@ -101,9 +105,9 @@ def _float(columns: Sequence[Column], rows: Sequence[Row], caption: str, note: s
     ]
     for row in rows:
         first, *rest = map(_cell, row.cells)
-        line = _line([r"\quad " * row.minor + first, *rest])
+        line = _line([rf"\quad {first}" if row.minor else first, *rest])
         # A number's interval stands under it, which keeps the table narrow.
-        details = [cell.detail * column.numeric for cell, column in zip(row.cells, columns, strict=True)]
+        details = [cell.detail if column.numeric else "" for cell, column in zip(row.cells, columns, strict=True)]
         below = _line([detail and rf"{{\tiny {text(detail)}}}" for detail in details])
         lines += [f"{line}[-2pt]", f"{below}[2pt]"] if any(details) else [line]
     lines += [r"\bottomrule", r"\end{tabular}}"]

@@ -1,16 +1,12 @@
 """A document in GitHub's Markdown, for a pull request or a model card. It has no plots or cases."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
-from typing import assert_never
 
 from jevoss.reports.blocks import (
     COMMAND,
-    AnswerList,
-    Bars,
     Block,
-    CaseList,
     Cell,
     Code,
     Column,
@@ -18,7 +14,6 @@ from jevoss.reports.blocks import (
     Facts,
     Matrix,
     Note,
-    Plot,
     Row,
     Sentence,
     Table,
@@ -43,7 +38,7 @@ def text(plain: str) -> str:
 
 def render(document: Document) -> Iterator[str]:
     parts = [f"## {text(document.title)}", *(f"> {_sentence(warning)}" for warning in document.warnings)]
-    parts.append("\n".join(f"- {_sentence(sentence)}" for sentence in (*document.gates, *document.summary)))
+    parts.append(_bullets((*document.gates, *document.summary)))
     for section in (*document.sections, *document.ending):
         if blocks := [*filter(None, map(_block, section.blocks))]:
             parts += [f"### {text(section.title)}", *blocks]
@@ -61,14 +56,16 @@ def _block(block: Block) -> str:
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
             return "\n".join([fence + block.language, *map(escaped, code.split("\n")), fence])
         case Facts():
-            return "\n".join(f"- {_sentence(Sentence(f'{name}:', fact))}" for name, fact in block.pairs)
+            return _bullets(block.sentences)
         case Table():
             return _table(block)
-        case Matrix():
-            return _table(_grid(block)) if len(block.labels) <= _GRID_LABELS else ""
-        case Plot() | Bars() | CaseList() | AnswerList():
-            return ""
-    assert_never(block)
+        case Matrix() if len(block.labels) <= _GRID_LABELS:
+            return _table(_grid(block))
+    return ""
+
+
+def _bullets(sentences: Iterable[Sentence]) -> str:
+    return "\n".join(f"- {_sentence(sentence)}" for sentence in sentences)
 
 
 def _sentence(sentence: Sentence) -> str:
@@ -85,7 +82,7 @@ def _table(table: Table) -> str:
     ]
     for row in table.rows:
         first, *rest = map(_cell, row.cells)
-        lines.append(["&emsp;" * row.minor + first, *rest])
+        lines.append([f"&emsp;{first}" if row.minor else first, *rest])
     body = "\n".join(f"| {' | '.join(line)} |" for line in lines) + (f"\n\n{text(table.note)}" if table.note else "")
     if table.folded:
         return f"<details><summary>{escape(table.title)}</summary>\n\n{body}\n\n</details>"
@@ -98,8 +95,7 @@ def _grid(matrix: Matrix) -> Table:
     for label in matrix.labels:
         if any(counts := matrix.row(label)):
             rows.append(Row((label, *(Cell(f"{n:,}", tone="good" if n == max(counts) else None) for n in counts))))
-    answers = [*matrix.labels, *["No answer"] * bool(matrix.unanswered)]
-    columns = [Column("Label"), *(Column(answer, numeric=True) for answer in answers)]
+    columns = [Column("Label"), *(Column(answer or "No answer", numeric=True) for answer in matrix.answers)]
     return Table(columns, rows, [Note(matrix.note)], matrix.title, matrix.folded)
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
 
 from jevoss.results.base import Mark
 from jevoss.results.redaction import R, rewritten, without_text
@@ -22,7 +23,7 @@ def for_posting(result: R) -> R:
 def for_sharing(result: R) -> R:
     paths = set()
 
-    def collect(mark: Mark, text: str) -> str:
+    def collect(mark: Mark, text: Any) -> Any:
         if mark is Mark.PATH and _is_absolute(text):
             paths.add(text)
         return text
@@ -31,10 +32,12 @@ def for_sharing(result: R) -> R:
     # Known paths are replaced whole, because one with spaces cannot be picked out of a sentence.
     known = re.compile(f"{_START}(?:{'|'.join(map(re.escape, sorted(paths, key=len, reverse=True))) or '(?!)'})")
 
-    def shorten(mark: Mark, text: str) -> str:
+    def shorten(mark: Mark, text: Any) -> Any:
         if mark is Mark.COMMAND:
             return _command(text)
-        return text if mark is Mark.NAME else _FOLDERS.sub("", known.sub(lambda match: _short(match[0]), text))
+        if mark in (Mark.NAME, Mark.USER_TEXT):
+            return text
+        return _FOLDERS.sub("", known.sub(lambda match: _short(match[0]), text))
 
     return rewritten(result, shorten)
 

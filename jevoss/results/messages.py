@@ -1,6 +1,6 @@
 """A sentence in a result, as a code and its template. Each kind of result has its own codes.
 
-A template is a `str.format` string, with the further formats that `_FORMATS` lists.
+A template is a `str.format` string, with further formats: those of `_FORMATS`, `joinSEPARATOR` and `besideBOUND`.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ from typing import Any
 
 from jevoss.errors import brief
 
+ABSENT = "-"
 # Only a text that was given as a name by mistake is longer.
 _LONGEST_NAME = 250
 
@@ -19,14 +20,33 @@ def whole_name(name: object) -> str:
     return brief(name, _LONGEST_NAME)
 
 
+def quoted(name: object) -> str:
+    return f'"{whole_name(name)}"'
+
+
+def percent(value: float | None, places: int = 0) -> str:
+    """With a further decimal or two, where that keeps a rare event from reading as 0% or 100%."""
+    if value is None:
+        return ABSENT
+    for shown in range(places, 3):
+        if round(value * 100, shown) not in (0, 100):
+            return f"{value:.{shown}%}"
+    return f"{value:z.{places}%}"
+
+
+def about(figure: Any) -> str:
+    """A rate with its interval, for a sentence: `31% (24 to 39%)`."""
+    if figure.value is None:
+        return ABSENT
+    return f"{percent(figure.value)} ({percent(figure.low).removesuffix('%')} to {percent(figure.high)})"
+
+
 class Code(Enum):
     """A member's value is its template."""
 
 
 class Message:
     """A sentence, which `str` gives. To learn what it says, compare its `code`. No value may hold a user's state."""
-
-    __slots__ = ("code", "values")
 
     def __init__(self, code: Code, /, **values: Any) -> None:
         self.code, self.values = code, values
@@ -106,26 +126,22 @@ def _beside(number: float, bound: float) -> str:
     return next((text for text in texts if (float(text) - bound) * (number - bound) > 0), f"{number:.10g}")
 
 
-_FORMATS: dict[str, Callable[[Any, str], str]] = {
-    "about": lambda share, _: (
-        _Formatter().format("{0.value:percent} ({0.low:percent} to {0.high:percent})", share).replace("% to", " to")
-    ),
-    "beside": lambda number, bound: _beside(number, float(bound)),
-    "brief": lambda text, _: whole_name(text),
-    "join": lambda parts, separator: separator.join(map(str, parts)),
-    "names": lambda names, _: _first_few([whole_name(name) for name in names], 4),
-    "quoted": lambda names, _: _first_few([f'"{whole_name(name)}"' for name in dict.fromkeys(names)], 5),
-    "or_none": lambda count, _: str(count or "none"),
-    "percent": lambda share, _: f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}",
-    "points": lambda estimate, _: _points(estimate, 100),
-    "negated_points": lambda estimate, _: _points(estimate, -100),
+_FORMATS: dict[str, Callable[[Any], str]] = {
+    "about": about,
+    "brief": whole_name,
+    "names": lambda names: _first_few([*map(whole_name, names)], 4),
+    "quoted": lambda names: _first_few([*map(quoted, dict.fromkeys(names))], 5),
+    "or_none": lambda count: str(count or "none"),
+    "percent": percent,
+    "points": lambda estimate: _points(estimate, 100),
+    "negated_points": lambda estimate: _points(estimate, -100),
 }
 
 
 class _Formatter(Formatter):
-    def format_field(self, value: Any, format_spec: str) -> str:
-        """A format is a name in `_FORMATS` followed by its argument, or else one of Python's."""
-        for name, write in _FORMATS.items():
-            if format_spec.startswith(name):
-                return write(value, format_spec.removeprefix(name))
-        return format(value, format_spec)
+    def format_field(self, value: Any, spec: str) -> str:
+        if spec.startswith("join"):
+            return spec.removeprefix("join").join(map(str, value))
+        if spec.startswith("beside"):
+            return _beside(value, float(spec.removeprefix("beside")))
+        return _FORMATS[spec](value) if spec in _FORMATS else format(value, spec)

@@ -1,7 +1,7 @@
 """Rewriting a result's strings by the kind that their fields declare."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from msgspec import UNSET
 
@@ -10,40 +10,29 @@ from jevoss.results.messages import Message
 
 R = TypeVar("R", bound=Result)
 
-Rewrite = Callable[[Mark, str], str]
+
+def without_text(result: R) -> R:
+    """A copy with None in place of all `UserText`."""
+    return rewritten(result, lambda mark, value: None if mark is Mark.USER_TEXT else value)
 
 
-def without_text(result: R, rewrite: Rewrite = lambda mark, text: text) -> R:
-    """A copy with None in place of all `UserText`.
+def rewritten(result: R, rewrite: Callable[[Mark, Any], Any]) -> R:
+    """A copy in which `rewrite` has replaced each whole `UserText`, and each other string but the keys of mappings."""
 
-    Each other string but the keys of mappings goes through `rewrite`, which can shorten paths, say. It gets the mark
-    `NAME`, `SENTENCE`, `COMMAND` or `PATH`.
-    """
-    redacted: R = _walk(result, None, rewrite, False)
-    return redacted
-
-
-def rewritten(result: R, rewrite: Rewrite) -> R:
-    """Like `without_text`, but all `UserText` stays as it is."""
-    copy: R = _walk(result, None, rewrite, True)
-    return copy
-
-
-def _walk(node: Any, mark: Mark | None, rewrite: Rewrite, keep_text: bool) -> Any:
-    if node is None or node is UNSET:
+    def walk(node: Any, mark: Mark | None) -> Any:
+        if node is None or node is UNSET:
+            return node
+        if mark and (mark is Mark.USER_TEXT or isinstance(node, str)):
+            return rewrite(mark, node)
+        if isinstance(node, Result):
+            fields = fields_of(type(node))
+            return type(node)(**{field.name: walk(getattr(node, field.name), field.mark) for field in fields})
+        if isinstance(node, Message):
+            return Message(node.code, **walk(node.values, Mark.SENTENCE))
+        if isinstance(node, dict):
+            return {key: walk(value, mark) for key, value in node.items()}
+        if isinstance(node, (list, tuple)):
+            return type(node)(walk(value, mark) for value in node)
         return node
-    if mark is Mark.USER_TEXT:
-        return node if keep_text else None
-    if isinstance(node, str):
-        return node if mark is None else rewrite(mark, node)
-    if isinstance(node, Result):
-        return type(node)(
-            **{f.name: _walk(getattr(node, f.name), f.mark, rewrite, keep_text) for f in fields_of(type(node))}
-        )
-    if isinstance(node, Message):
-        return Message(node.code, **_walk(node.values, Mark.SENTENCE, rewrite, keep_text))
-    if isinstance(node, dict):
-        return {key: _walk(value, mark, rewrite, keep_text) for key, value in node.items()}
-    if isinstance(node, (list, tuple)):
-        return type(node)(_walk(value, mark, rewrite, keep_text) for value in node)
-    return node
+
+    return cast(R, walk(result, None))

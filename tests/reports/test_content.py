@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import jevoss
-from jevoss.protocol import labels
+from jevoss.protocol import Request, labels
+from jevoss.reports.edits import Line, question_lines, state_lines
 from jevoss.reports.figures import interval
-from jevoss.reports.html import diff
+from jevoss.reports.html.cases import fold
 from tests.support.models import CHOICE, Model, make_items, wire
 from tests.support.server import serving
 
@@ -109,19 +110,53 @@ def test_decisions_files_can_be_compared_on_a_page(saved):
 
 @given(*[st.text("ab \n", max_size=40) | st.text("ab ", min_size=800, max_size=900)] * 2)
 def test_marked_pieces_give_both_texts(before, after):
-    pieces = diff.pieces(before, after)
+    pieces = Line("", before, after).pieces
     for whole, other in ((before, "added"), (after, "removed")):
-        assert "".join(p.text + p.folded + p.tail for p in pieces if p.mark != other) == whole
+        folds = [fold(piece.text) for piece in pieces if piece.mark != other]
+        assert "".join(each.head + each.middle + each.tail for each in folds) == whole
 
 
 def test_only_the_changed_word_or_value_is_marked():
     def marks(before, after):
-        lines = diff.lines(before, after)
+        lines = state_lines(before, after)
         return [(line.name, p.mark, p.text.strip()) for line in lines for p in line.pieces if p.mark != "same"]
 
     assert marks("the tea was cold today", "the tea was clod today") == [("", "removed", "cold"), ("", "added", "clod")]
     assert marks({"n": 1}, {"note": "x", "n": 1}) == [("note", "added", "x")]
     assert marks([{"a": 1}, "b"], ["x", {"a": 1}, "b"]) == [("0", "added", "x")]
+
+
+def with_options(**criteria):
+    return Request("Tea.", {"q0": CHOICE | {"criteria": criteria}})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ("Tea.", "Tea.\n\nSay milk.", 'added after: "Say milk."'),
+        ("Tea.", "so " * 99 + "Tea.", 'added 99 words before: "so so'),
+        ({"a": "Tea."}, {"note": "Say milk.", "a": "Tea."}, 'added as note: "Say milk."'),
+        ({"a": {"x": 1, "y": 2}}, {"a": {"y": 2, "x": 1}}, 'order of fields became "a.y, a.x"'),
+        ("The tea is cold.", "The tae is cold.", 'the text became "The tae is cold."'),
+    ],
+)
+def test_a_change_to_a_state_is_put_in_words(before, after, said):
+    (line,) = [line for line in state_lines(before, after) if line.changed]
+    assert line.in_words().startswith(said)
+
+
+@pytest.mark.parametrize(
+    ("after", "said"),
+    [
+        (with_options(milk="white", soup="hot"), 'options lost "tea"'),
+        (with_options(tea="green", milk="white"), 'options lost "soup"'),
+        (with_options(milk="white", tea="green", soup="hot"), 'options became "milk, tea, soup"'),
+        (with_options(tea="white", milk="green", soup="hot"), 'descriptions became "{"tea":"white",'),
+    ],
+)
+def test_a_change_to_the_options_is_put_in_words(after, said):
+    (line,) = question_lines(with_options(tea="green", milk="white", soup="hot"), after, "q0")
+    assert line.in_words().startswith(said)
 
 
 def test_a_report_has_its_text_in_a_notebook_too(monkeypatch):

@@ -11,7 +11,7 @@ import jevoss.results
 from jevoss.protocol import Request
 from jevoss.results.base import Command, FilePath, Mark, Name, Result, UserText, fields_of, to_json
 from jevoss.results.messages import Message
-from jevoss.results.redaction import without_text
+from jevoss.results.redaction import rewritten, without_text
 from jevoss.results.run import RunWarning
 
 MODULES = [f"jevoss.results.{module.name}" for module in iter_modules(jevoss.results.__path__)]
@@ -56,8 +56,8 @@ def test_each_string_is_rewritten_by_its_kind():
         holding(Command | None, "a"),
         holding(Message, message),
     ]
-    rewritten = without_text(holding(list[Result], parts), lambda mark, text: f"{text}:{mark.name}")
-    name, paths, command, sentence = (to_json(part)["value"] for part in rewritten.value)
+    marked = rewritten(holding(list[Result], parts), lambda mark, text: f"{text}:{mark.name}")
+    name, paths, command, sentence = (to_json(part)["value"] for part in marked.value)
     assert (name, paths, command) == ("a:NAME", ["a:PATH"], "a:COMMAND")
     assert "(a:SENTENCE)" in sentence
 

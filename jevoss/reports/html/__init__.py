@@ -3,17 +3,16 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
-from functools import cache
 from hashlib import sha256
 from importlib.resources import files
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from jevoss.reports.blocks import COMMAND, AnswerList, CaseList, Document, Selection, Sentence
-from jevoss.reports.decision_rows import targets
+from jevoss.reports.decisions import targets
 from jevoss.reports.escaping import visible
 from jevoss.reports.files import Subject
 from jevoss.reports.html import answers, cases, charts
@@ -27,7 +26,7 @@ _TOP_WARNINGS, _TOP_CHARACTERS = 2, 260
 
 def render(subject: Subject) -> Iterable[str]:
     document, data = lay_out_page(subject), None
-    for block in (block for section in document.sections for block in section.blocks):
+    for block in document.blocks:
         if isinstance(block, AnswerList):
             data = answers.answer_data(block, next(targets(subject)), subject.with_text)
     return draw(document, data)
@@ -38,7 +37,7 @@ def draw(document: Document, data: answers.AnswerData | None = None) -> Iterable
     script = _asset("answers.js") + _asset("page.js")
     sections, last = [*document.sections[:-1]], document.sections[-1:]
     sections.sort(key=lambda section: any(isinstance(block, CaseList | AnswerList) for block in section.blocks))
-    page = _templates().get_template("page.html")
+    page = _TEMPLATES.get_template("page.html")
     return page.generate(
         document=document,
         sections=[*sections, *last, *document.ending],
@@ -54,16 +53,14 @@ def draw(document: Document, data: answers.AnswerData | None = None) -> Iterable
 
 def framed(subject: Subject) -> str:
     """The page for a notebook, in a frame that keeps its styles in and gives it no access to the notebook."""
-    frame = Markup(
-        '<iframe sandbox="allow-scripts" title="jevoss report" style="width:100%;height:720px;border:0" srcdoc="{}">'
-        "</iframe>"
-    )
-    return str(frame.format("".join(render(subject))))
+    style, page = "width:100%;height:720px;border:0", escape("".join(render(subject)))
+    return f'<iframe sandbox="allow-scripts" title="jevoss report" style="{style}" srcdoc="{page}"></iframe>'
 
 
 def _fitting(warnings: Sequence[Sentence]) -> int:
-    lengths = accumulate(len(warning.text) + _TOP_CHARACTERS * warning.minor for warning in warnings[:_TOP_WARNINGS])
-    return sum(length <= _TOP_CHARACTERS for length in lengths)
+    """How many of the first warnings the first screen has room for. A detail is never one of them."""
+    main = takewhile(lambda warning: not warning.minor, warnings[:_TOP_WARNINGS])
+    return sum(length <= _TOP_CHARACTERS for length in accumulate(len(warning.text) for warning in main))
 
 
 def _asset(name: str) -> Markup:
@@ -79,17 +76,14 @@ def _visible(value: Any) -> Any:
     return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader(__name__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_visible,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.globals |= {"cases": cases, "charts": charts, "commands": COMMAND.split, "options": _OPTION.split}
-    templates.globals |= {"address": answers.address, "Selection": Selection}
-    templates.filters["kind"] = lambda block: type(block).__name__
-    return templates
+_TEMPLATES = Environment(
+    loader=PackageLoader(__name__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_visible,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals.update(cases=cases, charts=charts, address=answers.address, Selection=Selection)
+_TEMPLATES.globals.update(commands=COMMAND.split, options=_OPTION.split)
+_TEMPLATES.filters["kind"] = lambda block: type(block).__name__

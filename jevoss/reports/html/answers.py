@@ -1,35 +1,24 @@
-"""Every answer of a run, as the compact JSON that the page's script filters and draws.
+"""Every answer of a run, as the compact JSON that the page's script filters and draws."""
 
-Each text is stored once, in `texts`, and all else refers to it by position.
-"""
-
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from heapq import nsmallest
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 import msgspec
-import numpy as np
 from markupsafe import Markup
 
-from jevoss.analysis.table import NONE
 from jevoss.errors import InputError
-from jevoss.protocol import Request
 from jevoss.reports.blocks import AnswerList, Selection
-from jevoss.reports.decision_rows import ProbeRows, TargetRows
+from jevoss.reports.decisions import Decision, TargetAnswers, probabilities
+from jevoss.reports.edits import Line, question_lines, state_lines
 from jevoss.reports.escaping import visible
-from jevoss.reports.html import cases
-from jevoss.reports.html.diff import Line, Piece
-from jevoss.stats.arrays import Ints
-from jevoss.variants import Variant
+from jevoss.reports.html.cases import fold
 
 MOST_ANSWERS = 50_000
 MOST_CHARACTERS = 15_000_000
 _LONGEST_STATE = 4000
 _MOST_PROBABILITIES = 6
-# The script knows these by position. Filler is long added text, which a search skips as it holds most common words.
-_MARKS = ("same", "added", "removed", "filler", "gap")
-
-H = TypeVar("H", bound=Hashable)
 
 
 class AnswerData(NamedTuple):
@@ -38,12 +27,33 @@ class AnswerData(NamedTuple):
     """What a reader must know, such as what is left out."""
 
 
-class _Pool(Generic[H]):
-    def __init__(self) -> None:
-        self.positions: dict[H, int] = {}
+class _Pool:
+    """Holds each text and each line once. All else refers to them by position, and to None by -1."""
 
-    def __call__(self, value: H) -> int:
-        return self.positions.setdefault(value, len(self.positions))
+    def __init__(self) -> None:
+        self.values: list[object] = []
+        self.characters = 0
+        self._positions: dict[str | Line | None, int] = {None: -1}
+
+    def __call__(self, value: str | Line | None) -> int:
+        if value not in self._positions:
+            if isinstance(value, Line):
+                self.values.append([self(text) for text in _marked(value)])
+            elif value is not None:
+                self.values.append(visible(value))
+                self.characters += len(value)
+            self._positions[value] = len(self.values) - 1
+        return self._positions[value]
+
+
+def _marked(line: Line) -> Iterator[str]:
+    """A line's name, and then a mark and a text for each piece."""
+    yield line.name
+    for mark, text in line.pieces:
+        head, middle, name, tail = fold(text, _LONGEST_STATE) if mark == "same" else fold(text)
+        # Filler is long added text, which a search skips as it holds most common words.
+        kind = "filler" if middle and mark == "added" else mark
+        yield from (kind, head, "gap", name, kind, tail) if middle else (kind, head)
 
 
 def address(selection: Selection) -> str:
@@ -52,145 +62,58 @@ def address(selection: Selection) -> str:
     return f"#answers?{urlencode(chosen)}"
 
 
-def answer_data(block: AnswerList, target: TargetRows, with_text: bool) -> AnswerData:
-    parts = [part for part in target.by_probe() if len(part.answers)]
-    ranked, total, notes = _ranked(parts), sum(len(part.answers) for part in parts), [_order(parts), block.note]
-    variants = {}
+def answer_data(block: AnswerList, target: TargetAnswers, with_text: bool) -> AnswerData:
+    sizes = {probe: len(answers) for probe, answers in target.by_probe().items() if answers}
+    ranked = nsmallest(MOST_ANSWERS, target.decisions(), key=_rank)
+    notes = ["Any mistakes come first, then any answers that a probe changed, each from the surest down.", block.note]
     try:
-        variants = target.variants([int(parts[part].log_offset[row]) for part, row in ranked] if with_text else ())
+        variants = target.variants(ranked if with_text else ())
     except InputError:
+        variants = {}
         notes.append("The run's folder could not be read, so a probe's answer is shown with the unchanged text.")
-    writer, rows = _Writer(target, block.threshold, variants, with_text), []
-    for part, row in ranked:
-        if writer.characters > MOST_CHARACTERS:
+    pool, rows = _Pool(), []
+    for each in ranked:
+        if pool.characters > MOST_CHARACTERS:
             break
-        rows.append(writer.row(parts[part], row))
-    if len(rows) < total:
-        notes.append(
-            f"This page holds {len(rows):,} of the {total:,} answers. Mistakes were kept first, and then the answers "
-            "that a probe changed. The CSV has them all."
-        )
+        state, asked = [], []
+        if with_text:
+            before, after = each.item.request(), each.request(variants)
+            state = [pool(line) for line in state_lines(before.state, after.state)]
+            asked = [pool(line) for line in question_lines(before, after, each.question.name, ("question",))]
+        names = (each.item.id, each.question.name, each.probe or "", each.variant)
+        texts = map(pool, (*names, each.gold, each.answer, each.baseline_answer))
+        shares = [(pool(label), round(share, 3)) for label, share in _likeliest(each)]
+        # In the order of `FIELDS` in the script.
+        rows.append([*texts, each.probability, _acted(each, target, block.threshold), state, asked, shares])
+    if len(rows) < (total := sum(sizes.values())):
+        notes.append(f"This page holds {len(rows):,} of the {total:,} answers, in that order. The CSV has them all.")
     if target.table.decisions.weight is not None:
         notes.append("The labels are a weighted sample, so counts of right and wrong are of the labelled cases only.")
-    probes = [visible(part.probe) for part in parts if part.probe]
-    data = {"rows": rows, "probes": probes, "texts": list(writer.text.positions), "lines": list(writer.lines.positions)}
+    data = {"rows": rows, "probes": [visible(probe) for probe in sizes if probe], "pool": pool.values}
     # Without a "<", no text can end the element that holds the data.
-    return AnswerData(Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")), [*filter(None, notes)])
+    return AnswerData(Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")), notes)
 
 
-def _order(parts: Sequence[ProbeRows]) -> str:
-    kinds = ["mistakes"] * any((part.gold >= 0).any() for part in parts)
-    kinds += ["the answers that a probe changed"] * any(part.probe for part in parts)
-    if not kinds:
-        return "The surest answers come first."
-    return f"First come {', then '.join(kinds)}, from the surest to the least sure."
-
-
-def _ranked(parts: Sequence[ProbeRows]) -> list[tuple[int, int]]:
-    """Mistakes, then changed answers, then the rest; within each, the surest first. As parts and their rows."""
-    ranks: list[Ints] = []
-    for part in parts:
-        label = part.answers.label
-        if part.probe:
-            ranks.append(np.where(label != part.base.label, 1, 3))
-        else:
-            ranks.append(np.where((label == NONE) | ((part.gold >= 0) & (label != part.gold)), 0, 2))
-    doubt = -np.nan_to_num(np.concatenate([part.answers.stated for part in parts]))
-    order = np.lexsort((doubt, np.concatenate(ranks)))[:MOST_ANSWERS]
-    starts = np.cumsum([0, *map(len, ranks)])
-    part_of = np.searchsorted(starts, order, side="right") - 1
-    return list(zip(part_of.tolist(), (order - starts[part_of]).tolist(), strict=True))
-
-
-class _Writer:
-    def __init__(
-        self, target: TargetRows, threshold: float | None, variants: dict[int, Variant], with_text: bool
-    ) -> None:
-        self.table, self.threshold, self.variants, self.with_text = target.table, threshold, variants, with_text
-        self.text, self.lines = _Pool[str](), _Pool[tuple[tuple[int, ...], ...]]()
-        self.characters = 0
-        self._names: dict[str, int] = {}
-        self._questions: dict[Hashable, int] = {}
-
-    def _name(self, name: str) -> int:
-        if name not in self._names:
-            self._names[name] = self.text(visible(name))
-        return self._names[name]
-
-    def row(self, part: ProbeRows, row: int) -> list[Any]:
-        """In the order of `FIELDS` in the script. Whatever is absent is -1."""
-        answers = part.answers
-        item, question = answers.item_at(row), answers.question_at(row)
-
-        def label(index: int) -> int:
-            return self._name(question.labels[index]) if index >= 0 else NONE
-
-        gold, said, stated = int(part.gold[row]), int(answers.label[row]), answers.stated_at(row)
-        state = asked = NONE
-        if self.with_text:
-            variant = self.variants.get(int(part.log_offset[row]))
-            before = item.request()
-            after = variant.apply(before) if variant else before
-            state = self._lines(cases.state_lines(before.state, after.state))
-            asked = self._question(before, after, question.name, variant)
-        return [
-            *(self._name(item.id), self._name(question.name), self._name(part.probe)),
-            self._name(part.variant_names[part.variant[row]]) if part.probe else NONE,
-            *(label(gold), label(said), NONE if stated is None else stated, self._acted(part, row, stated)),
-            label(int(part.base.label[row])),
-            *(state, asked),
-            [value for index, p in _likeliest(part, row, (gold, said)) for value in (label(index), p)],
-        ]
-
-    def _acted(self, part: ProbeRows, row: int, stated: float | None) -> int:
-        if part.probe:
-            return NONE
-        if self.table.acted is not None:
-            return int(self.table.acted[part.answers.decision[row]])
-        return NONE if self.threshold is None or stated is None else int(stated >= self.threshold)
-
-    def _question(self, before: Request, after: Request, name: str, variant: Variant | None) -> int:
-        """Its wording, and whatever else a variant changed. Many items share both."""
-        edits = [edit for edit in variant.edits if edit.path[0] == "questions"] if variant else []
-        key = (id(before.questions), name, repr(edits))
-        if key not in self._questions:
-            wording, *others = cases.question_lines(before, after, name)
-            changed = [line for line in others if any(piece.mark != "same" for piece in line.pieces)]
-            self._questions[key] = self._lines([wording, *changed])
-        return self._questions[key]
-
-    def _lines(self, lines: Sequence[Line]) -> int:
-        """Each line is its name, and then a mark and a text for each piece."""
-        encoded = []
-        for line in lines:
-            marked = [entry for piece in line.pieces for entry in _shortened(piece)]
-            known = len(self.text.positions)
-            pairs = [(_MARKS.index(mark), self.text(visible(text))) for mark, text in marked]
-            self.characters += sum(len(text) for (_, text), (_, at) in zip(marked, pairs, strict=True) if at >= known)
-            encoded += [(self._name(line.name), *(value for pair in pairs for value in pair))] * bool(pairs)
-        return self.lines(tuple(encoded))
-
-
-def _shortened(piece: Piece) -> Iterator[tuple[str, str]]:
-    if not piece.folded:
-        yield piece.mark, piece.text
-    elif piece.mark != "same":
-        mark = "filler" if piece.mark == "added" else piece.mark
-        yield from ((mark, piece.text), ("gap", piece.fold_name), (mark, piece.tail))
-    elif len(piece.folded) <= _LONGEST_STATE:
-        yield piece.mark, piece.text + piece.folded + piece.tail
+def _rank(decision: Decision) -> tuple[int, float]:
+    """Mistakes, then changed answers, then the rest; within each, the surest first."""
+    if decision.probe:
+        kind = 3 if decision.answer == decision.baseline_answer else 1
     else:
-        yield piece.mark, piece.text + piece.folded[:_LONGEST_STATE]
-        yield from (("gap", "more text, which a search does not cover"), (piece.mark, piece.tail))
+        kind = 2 if decision.answer is not None and decision.gold in (None, decision.answer) else 0
+    return kind, -(decision.probability or 0)
 
 
-def _likeliest(part: ProbeRows, row: int, always: tuple[int, ...]) -> list[tuple[int, float]]:
-    """Options with their probabilities, the highest first. Of many options, the unlikely ones are left out."""
-    dists = part.answers.dists
-    if not dists.known[row]:
-        return []
-    shares = dists.pool[dists.offset[row] : dists.offset[row] + dists.size[row]]
-    order = np.argsort(-shares, kind="stable")[:_MOST_PROBABILITIES].tolist()
-    if len(shares) > _MOST_PROBABILITIES:
-        order = [index for index in order if shares[index] >= 0.005]
-    return [(index, round(float(shares[index]), 3)) for index in dict.fromkeys([*order, *always]) if index >= 0]
+def _acted(decision: Decision, target: TargetAnswers, threshold: float | None) -> bool | None:
+    if decision.probe:
+        return None
+    if target.table.acted is not None:
+        return bool(target.table.acted[decision.answers.decision[decision.row]])
+    return None if threshold is None or decision.probability is None else decision.probability >= threshold
+
+
+def _likeliest(decision: Decision) -> Iterable[tuple[str, float]]:
+    """Options with their probabilities, the highest first. The unlikely ones are left out."""
+    shares = zip(decision.question.labels, probabilities(decision.answers.dists, decision.row) or (), strict=False)
+    for place, (label, share) in enumerate(sorted(shares, key=lambda pair: -pair[1])):
+        if (place < _MOST_PROBABILITIES and share >= 0.005) or label in (decision.gold, decision.answer):
+            yield label, share

@@ -2,19 +2,39 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
-from jevoss.protocol import Question, Request
+from jevoss.protocol import Request
 from jevoss.reports.blocks import Case
-from jevoss.reports.edits import one_line
-from jevoss.reports.html.diff import Line, Piece, lines, pieces
+from jevoss.reports.edits import Line, question_lines, state_lines
 
 _LONGEST_REQUEST = 30_000
-_MOST_LINES = 60
+# In characters: what stays in view at each end of a folded text, the least that is worth folding, and the most.
+_HEAD, _TAIL, _LEAST_FOLDED, _MOST_FOLDED = 180, 90, 450, 6000
+_ALWAYS = ("question", "options")
+
+
+class Fold(NamedTuple):
+    """A text whose middle starts hidden."""
+
+    head: str
+    middle: str = ""
+    name: str = ""
+    tail: str = ""
+
+
+def fold(text: str, head: int = _HEAD) -> Fold:
+    if len(text) <= head + _LEAST_FOLDED + _TAIL:
+        return Fold(text)
+    start, end = text.rfind(" ", 0, head) + 1 or head, text.find(" ", -_TAIL) + 1 or -_TAIL
+    middle = text[start:end]
+    words = len(middle.split())
+    name = f"{words:,} more words" if words > 20 else f"{len(middle):,} more characters"
+    if len(middle) > _MOST_FOLDED:
+        middle = f"{middle[:_MOST_FOLDED]} […the JSON report has the rest…] "
+    return Fold(text[:start], middle, name, text[end:])
 
 
 class CaseText(NamedTuple):
@@ -25,72 +45,18 @@ class CaseText(NamedTuple):
     """JSON to replay, by name. None when it is too long for a page."""
 
 
-def by_group(cases: Sequence[Case]) -> dict[str, list[Case]]:
-    groups: dict[str, list[Case]] = {}
-    for case in cases:
-        groups.setdefault(case.group, []).append(case)
-    return groups
-
-
-def interleaved(cases: Sequence[Case]) -> list[Case]:
-    """The first of each group, then the second, so that the first screen shows every group."""
-    return [case for turn in zip_longest(*by_group(cases).values()) for case in turn if case]
-
-
 def text_of(case: Case) -> CaseText:
     if case.request is None:
         return CaseText(state_lines(case.state, case.state), [], [], {})
     before, after = (case.finding and case.finding.baseline_request) or case.request, case.request
-    state, question = state_lines(before.state, after.state), [*question_lines(before, after, case.question)]
+    state, question = state_lines(before.state, after.state), question_lines(before, after, case.question, _ALWAYS)
     shrunk, requests = [], {"The request": _replayable(after)}
     if case.finding and (pair := case.finding.shrunk):
         before, after = pair.baseline_request, pair.request
-        shrunk = [*state_lines(before.state, after.state), *question_lines(before, after, case.question)]
+        shrunk = state_lines(before.state, after.state) + question_lines(before, after, case.question, _ALWAYS)
         requests["The smallest request"] = _replayable(after)
     # Shrinking may have removed only other questions, which a case does not show.
     return CaseText(state, question, [] if shrunk == state + question else shrunk, requests)
-
-
-def state_lines(before: Any, after: Any) -> list[Line]:
-    return [*_shortened(lines(before, after)), *_order("order of fields", before, after)]
-
-
-def _shortened(all_lines: list[Line]) -> list[Line]:
-    """Of a state with very many values, the first few and those that changed."""
-    changed = [index for index, line in enumerate(all_lines) if any(piece.mark != "same" for piece in line.pieces)]
-    kept = sorted({*range(min(len(all_lines), _MOST_LINES)), *changed[:_MOST_LINES]})
-    left = len(all_lines) - len(kept)
-    return [all_lines[index] for index in kept] + [Line("…", [Piece("same", f"{left:,} more values")])] * bool(left)
-
-
-def _order(name: str, before: Any, after: Any) -> list[Line]:
-    """A line for an object whose keys were moved or dropped."""
-    if not (isinstance(before, dict) and isinstance(after, dict)) or [k for k in after if k in before] == list(before):
-        return []
-    return [Line(name, _replaced(", ".join(before), ", ".join(after)))]
-
-
-def _replaced(before: str, after: str) -> list[Piece]:
-    return pieces(before, after) if before == after else [*pieces(before, ""), Piece("same", "\n"), *pieces("", after)]
-
-
-def question_lines(before: Request, after: Request, name: str) -> Iterator[Line]:
-    old, new = before.questions[name], after.questions[name]
-    yield Line("question", pieces(one_line(old.get("instructions") or name), one_line(new.get("instructions") or name)))
-    if old["type"] != new["type"]:
-        yield Line("type", pieces(old["type"], new["type"]))
-    was, now = _options(old), _options(new)
-    if was or now:
-        yield Line("options", _replaced(was, now) if was else pieces("", now))
-    yield from _order("questions sent", before.questions, after.questions)
-
-
-def _options(question: Question) -> str:
-    criteria = question.get("criteria") or {}
-    if question["type"] == "choice":
-        return ", ".join(criteria)
-    named = criteria.items() if isinstance(criteria, dict) else enumerate(criteria)
-    return "; ".join(f"{key} = {one_line(text)}" for key, text in named if text is not None)
 
 
 def _replayable(request: Request) -> str | None:

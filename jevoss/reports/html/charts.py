@@ -9,7 +9,7 @@ from jevoss.reports.blocks import Plot, Point, Series, Table
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1.0)
 # In pixels: the least width of a plot on a phone, in a pair and alone, and the room that its labels need.
 _PHONE, _PAIRED, _ALONE = 260, 340, 620
-_CHARACTER, _LABEL_GAP, _LEFT_MARGIN, _RIGHT_MARGIN = 6.6, 8, 40, 30
+_CHARACTER, _LABEL_GAP, _LEFT_MARGIN, _RIGHT_MARGIN = 6.6, 8, 40.0, 30
 # With more points than this, intervals are drawn as one band.
 _FEW_POINTS = 24
 # In characters. A longer name needs a phone's whole line.
@@ -17,31 +17,34 @@ _SHORT_NAME = 20
 
 
 class Axis(NamedTuple):
-    low: float
-    high: float
-    step: float
+    low: float = 0
+    high: float = 1
+    step: float = 0.2
 
     def share(self, value: float) -> float:
-        return round(100 * (value - self.low) / (self.high - self.low), 2)
+        return (min(value, self.high) - self.low) / (self.high - self.low)
 
     def across(self, value: float) -> str:
-        return f"{self.share(min(value, self.high)):g}%"
+        return f"{self.share(value):.2%}"
 
     def up(self, value: float) -> str:
-        return f"{100 - self.share(value):g}%"
+        return f"{1 - self.share(value):.2%}"
 
     def path(self, points: Sequence[Point]) -> str:
-        """The corners of a line in a box of 100 by 100."""
-        return " ".join(f"{100 * point.x:.2f},{100 - self.share(point.y):.2f}" for point in points)
+        """The corners of a line in a box of 1 by 1."""
+        return " ".join(f"{point.x:.4f},{1 - self.share(point.y):.4f}" for point in points)
 
     def band(self, points: Sequence[Point]) -> str:
         """The outline of the points' intervals."""
-        highs = [Point(point.x, point.high) for point in points if point.high is not None]
-        return self.path([*highs, *(Point(point.x, point.low) for point in points[::-1] if point.low is not None)])
+        ends = [(point.x, point.high) for point in points] + [(point.x, point.low) for point in reversed(points)]
+        return self.path([Point(x, y) for x, y in ends if y is not None])
 
     def ticks(self, signed: bool = False) -> list[tuple[float, str]]:
         values = [n * self.step for n in range(round(self.low / self.step), round(self.high / self.step) + 1)]
-        return [(v, (f"{v * 100:+.0f}" if v else "0") if signed else f"{v * 100:.0f}%") for v in values]
+        return [(v, (f"{v * 100:+.0f}" if v else "0") if signed else f"{v:.0%}") for v in values]
+
+
+across = Axis().across
 
 
 def _around(values: Iterable[float | None], most_steps: int) -> Axis:
@@ -66,11 +69,11 @@ def bar_axis(table: Table) -> Axis | None:
 
 def column_classes(table: Table) -> list[str]:
     """A column is `ranged` when its numbers have intervals beside them."""
-    ranged = {index for row in table.rows for index, cell in enumerate(row.cells) if cell.detail}
-    return [
-        ("number ranged" if index in ranged else "number") if column.numeric else ""
-        for index, column in enumerate(table.columns)
-    ]
+    classes = []
+    for index, column in enumerate(table.columns):
+        is_ranged = any(row.cells[index].detail for row in table.rows)
+        classes.append(("number ranged" if is_ranged else "number") if column.numeric else "")
+    return classes
 
 
 def is_wide(table: Table) -> bool:
@@ -82,7 +85,7 @@ def is_wide(table: Table) -> bool:
 
 def y_axis(plot: Plot) -> Axis:
     heights = [y for series in plot.series for point in series.points for y in (point.y, point.low, point.high)]
-    return _around([0, 1] if plot.from_zero or not heights else heights, 5)
+    return Axis() if plot.from_zero or not heights else _around(heights, 5)
 
 
 def is_dense(series: Series) -> bool:
@@ -102,13 +105,13 @@ def is_long(plot: Plot) -> bool:
 
 def x_ticks(plot: Plot) -> list[tuple[float, str, bool]]:
     """Those that have room, each with whether it has room on a phone too."""
-    ticks = _spaced(plot.x_ticks or Axis(0, 1, 0.2).ticks(), _ALONE if is_long(plot) else _PAIRED)
+    ticks = _spaced(plot.x_ticks or Axis().ticks(), _ALONE if is_long(plot) else _PAIRED)
     on_phone = _spaced(ticks, _PHONE)
     return [(*tick, tick in on_phone) for tick in ticks]
 
 
 def _spaced(ticks: Sequence[tuple[float, str]], width: int) -> list[tuple[float, str]]:
-    kept, free_from = [], -float(_LEFT_MARGIN)
+    kept, free_from = [], -_LEFT_MARGIN
     for position, label in ticks:
         middle, half = position * width, len(label) * _CHARACTER / 2
         if middle - half >= free_from and middle + half <= width + _RIGHT_MARGIN:
@@ -120,7 +123,3 @@ def _spaced(ticks: Sequence[tuple[float, str]], width: int) -> list[tuple[float,
 def shade(count: int, total: int) -> int:
     """From 1 to 4, by a cell's share of its row."""
     return 1 + sum(count >= share * total for share in (0.1, 0.25, 0.6))
-
-
-def across(position: float) -> str:
-    return f"{100 * position:.2f}%"

@@ -18,10 +18,12 @@ def section(runs: Sequence["RunResult | CalibrateResult | TuneResult"], last_ste
     """`last_step` turns these runs into the report. The short form says only who made the labels."""
     blocks: list[Block] = []
     for run in runs:
-        command, lead = run.settings.command, f"{run.target.name}:" * (len(runs) > 1)
+        command, lead = run.settings.command, f"{run.target.name}:" if len(runs) > 1 else ""
         why = "" if command else _NO_COMMAND if run.run else f"read from {run.suite.name}."
-        blocks += [Sentence(lead, why)] if lead or why else []
-        blocks += [Code([command])] if command else []
+        if lead or why:
+            blocks.append(Sentence(lead, why))
+        if command:
+            blocks.append(Code([command]))
     blocks += [*last_step, _facts([run for run in runs if run.run] or runs)]
     for block in blocks:
         block.only = "full"

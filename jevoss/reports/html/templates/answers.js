@@ -13,12 +13,12 @@ function searchWords(input) {
 }
 
 function readAnswers(data) {
-  const FIELDS = ["item", "question", "probe", "variant", "gold", "answer", "stated", "acted", "before", "state", "asked", "shares"];
   const TEXTS = ["item", "question", "probe", "variant", "gold", "answer", "before"];
+  const FIELDS = [...TEXTS, "stated", "acted", "state", "asked", "shares"];
   return data.rows.map((values) => {
     const row = {};
     FIELDS.forEach((field, at) => { row[field] = values[at]; });
-    for (const field of TEXTS) row[field] = data.texts[row[field]];
+    for (const field of TEXTS) row[field] = data.pool[row[field]];
     // Without a label, a case's class is the answer to the unchanged item.
     row.label = row.gold ?? row.before;
     return row;
@@ -27,33 +27,38 @@ function readAnswers(data) {
 
 const RESULTS = {
   wrong: ["Wrong", (row) => row.gold !== undefined && row.answer !== row.gold],
-  slipped: ["Wrong and automated", (row) => row.acted === 1 && row.gold !== undefined && row.answer !== row.gold],
+  slipped: ["Wrong and automated", (row) => row.acted && row.gold !== undefined && row.answer !== row.gold],
   right: ["Right", (row) => row.gold !== undefined && row.answer === row.gold],
   changed: ["Changed by a probe", (row) => row.answer !== undefined && row.before !== undefined && row.answer !== row.before],
   failed: ["No answer", (row) => row.answer === undefined],
   unlabelled: ["No label", (row) => row.gold === undefined],
 };
-const MARKS = [["span"], ["ins"], ["del"], ["ins"], ["span", "gap"]];
-const LAST_SEARCHED_MARK = 2;
+const MARKS = { same: ["span"], added: ["ins"], removed: ["del"], filler: ["ins"], gap: ["span", "gap"] };
+const SEARCHED_MARKS = ["same", "added", "removed"];
 
-function drawLines({ texts, lines }, position, className) {
-  const drawn = (lines[position] ?? []).map(([name, ...pieces]) => {
+// Each line is its name, and then a mark and a text for each piece.
+function readLines({ pool }, positions) {
+  return positions.map((line) => pool[line].map((text) => pool[text]));
+}
+
+function drawLines(data, positions, className) {
+  const drawn = readLines(data, positions).map(([name, ...pieces]) => {
     const content = element("div");
     content.dir = "auto";
     for (let at = 0; at < pieces.length; at += 2) {
       const [tag, kind] = MARKS[pieces[at]];
-      content.append(element(tag, kind, texts[pieces[at + 1]]));
+      content.append(element(tag, kind, pieces[at + 1]));
     }
-    return element("div", "line", ...(texts[name] ? [element("b", "", texts[name])] : []), content);
+    return element("div", "line", ...(name ? [element("b", "", name)] : []), content);
   });
   return drawn.length ? [element("div", className, ...drawn)] : [];
 }
 
-function drawShares({ texts }, row) {
+function drawShares({ pool }, row) {
   const list = element("ul", "shares");
   let rest = 1;
-  for (let at = 0; at < row.shares.length; at += 2) {
-    const [label, share] = [texts[row.shares[at]], row.shares[at + 1]];
+  for (const [position, share] of row.shares) {
+    const label = pool[position];
     const tone = label === row.gold ? "good" : label !== row.answer ? "guide" : row.gold === undefined ? "plain" : "bad";
     const entry = element("li", tone, element("bdi", "", label), element("span", "", share.toFixed(3)));
     entry.style.setProperty("--share", `${100 * share}%`);
@@ -70,12 +75,12 @@ function drawAnswer(data, row) {
   const fact = (caption, text, tone) =>
     element("span", "", element("small", "", caption), " ", element("bdi", `tag ${tone}`, text));
   const tone = (answer) => (row.gold === undefined ? "plain" : answer === row.gold ? "good" : "bad");
-  const said = (row.answer ?? "no answer") + (row.stated >= 0 ? ` (${row.stated.toFixed(3)})` : "");
+  const said = (row.answer ?? "no answer") + (row.stated !== null ? ` (${row.stated.toFixed(3)})` : "");
   const facts = [
     row.probe && fact("Before", row.before ?? "no answer", tone(row.before)),
     fact(row.probe ? "After" : "It said", said, tone(row.answer)),
     row.gold !== undefined && fact("Label", row.gold, "plain"),
-    row.acted >= 0 && element("small", "action", row.acted ? "→ automated" : "→ goes to a person"),
+    row.acted !== null && element("small", "action", row.acted ? "→ automated" : "→ goes to a person"),
   ];
   const where = [row.question, row.probe && `${row.probe} / ${row.variant}`].filter(Boolean).join(" · ");
   const heading = element("h3", "", element("bdi", "", row.item), " ", element("bdi", "where", where));
@@ -86,9 +91,9 @@ function drawAnswer(data, row) {
   return article;
 }
 
-function searchedText({ texts, lines }, row) {
-  const state = (lines[row.state] ?? []).flatMap(([, ...pieces]) =>
-    pieces.filter((_, at) => at % 2 && pieces[at - 1] <= LAST_SEARCHED_MARK).map((text) => texts[text]));
+function searchedText(data, row) {
+  const state = readLines(data, row.state).flatMap(([, ...pieces]) =>
+    pieces.filter((_, at) => at % 2 && SEARCHED_MARKS.includes(pieces[at - 1])));
   return [row.item, row.gold, row.answer, row.before, ...state].join("\n").toLowerCase();
 }
 
