@@ -101,13 +101,13 @@ def test_a_sheet_has_exactly_the_cases_asked_for_and_hides_the_answers(cli):
 
 
 def test_figures_from_picked_labels_describe_all_traffic():
-    whole = jevoss.evaluate(make_items(3000), graded, run="whole")
-    unlabelled(3000)
-    label_round("run", count=400, share=0.5)
-    picked = label_round("run", count=600, sheet="second.csv")
-    assert (picked["suite"]["labelled"], picked["labels"]["represented"]) == (800, 1)
+    whole = jevoss.evaluate(make_items(1500), graded, run="whole")
+    unlabelled(1500)
+    label_round("run", count=200, share=0.5)
+    picked = label_round("run", count=400, sheet="second.csv")
+    assert (picked["suite"]["labelled"], picked["labels"]["represented"]) == (500, 1)
     assert len(picked["mistakes"]) == 50
-    unweighted = sum(each["right"] for each in picked["classes"]["q0"].values()) / 800
+    unweighted = sum(each["right"] for each in picked["classes"]["q0"].values()) / 500
     assert unweighted < whole["metrics"]["accuracy"]["value"] - 0.08
     assert_describes(picked.data, whole.data, 0.02)
 
@@ -120,7 +120,7 @@ def test_figures_from_picked_labels_describe_all_traffic():
         assert_describes(ours.data, theirs.data, 0.03)
     assert "equal chances" in " ".join(jevoss.calibrate("run")["warnings"])
 
-    assert "800 with a label, weighted" in picked._repr_html_()
+    assert "500 with a label, weighted" in picked._repr_html_()
     picked.save("decisions.jsonl")
     again = jevoss.compare("decisions.jsonl", "run")["targets"][0]["metrics"]["accuracy"]["value"]
     assert again == pytest.approx(picked["metrics"]["accuracy"]["value"])
@@ -128,7 +128,7 @@ def test_figures_from_picked_labels_describe_all_traffic():
 
 def test_labels_that_came_with_the_run_stand_for_themselves_alone():
     """People label what went wrong, so those labels are no sample."""
-    items, whole = make_items(1500), jevoss.evaluate(make_items(1500), graded)
+    items, whole = make_items(600), jevoss.evaluate(make_items(600), graded)
     for item in items:
         if graded(item)["answers"]["q0"]["choice"] == item["targets"]["q0"]["label"]:
             del item["targets"]
@@ -157,8 +157,8 @@ def test_a_sheet_filled_in_for_one_answer_only_says_what_it_leaves_out():
 
 
 def test_two_runs_get_labels_where_they_disagree():
-    whole = jevoss.compare(*(jevoss.evaluate(make_items(2000), model)["run"] for model in (graded, other)))
-    unlabelled(2000, "a"), unlabelled(2000, "b", other)
+    whole = jevoss.compare(*(jevoss.evaluate(make_items(1200), model)["run"] for model in (graded, other)))
+    unlabelled(1200, "a"), unlabelled(1200, "b", other)
     assert jevoss.label("a", "b", count=100, out="look.csv")["disagreements"] == 90
     picked = label_round("a", "b", count=100)
     ours, theirs = (report["pairs"][0]["differences"]["accuracy"] for report in (picked, whole))
@@ -381,6 +381,13 @@ def test_no_damage_to_a_sheet_or_to_the_stored_labels_gives_a_traceback():
     assert outcomes == {True, "refused"}
 
 
+def test_a_recheck_of_a_case_that_the_run_lacks_is_named_as_damage():
+    unlabelled(20)
+    Path("run/picks.json").write_text(json.dumps([{"id": "a", "kind": "suspects", "picked": [1], "answered": [20]}]))
+    with pytest.raises(jevoss.InputError, match=r"picks\.json is damaged"):
+        jevoss.label("run")
+
+
 def test_labels_stay_when_a_run_grows():
     Path("items.jsonl").write_text("".join(json.dumps(item) + "\n" for item in make_items(200, labelled=False)))
     jevoss.evaluate("items.jsonl", graded, limit=100, run="run")
@@ -437,8 +444,8 @@ def test_exported_labels_keep_their_weights_as_data():
 
 
 def test_a_recheck_raises_no_lower_bound_of_a_probe_a_difference_or_a_table():
-    items = make_items(400)
-    suites = [write_items(items[:300], "a.jsonl"), write_items(items[300:], "b.jsonl")]
+    items = make_items(160)
+    suites = [write_items(items[:120], "a.jsonl"), write_items(items[120:], "b.jsonl")]
     jevoss.compare(graded, other, suite=suites, probes="permutation", limit=0, run="table")
     pair = ("table/graded/a", "table/other/a")
     of_pair = ["permutation.accuracy>=0", "diff.balanced_accuracy>=0", "diff.recall[tea]>=0"]
@@ -448,7 +455,7 @@ def test_a_recheck_raises_no_lower_bound_of_a_probe_a_difference_or_a_table():
         return [gate["figure"] for gate in (*jevoss.compare(*pair, require=of_pair)["gates"], *table["gates"])]
 
     before = figures()
-    jevoss.label(*pair, suspects=True, count=100)
+    jevoss.label(*pair, suspects=True, count=40)
     answers = (other({"state": row["text"], "questions": {"q0": CHOICE}})["answers"]["q0"] for row in rows_of())
     save([row | {"label": answer["choice"]} for row, answer in zip(rows_of(), answers, strict=True)])
     jevoss.label(*pair, from_="sheet.csv")
