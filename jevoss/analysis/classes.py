@@ -20,10 +20,8 @@ _FEWEST_GROUPS = 5
 
 def listed_classes(decisions: Decisions) -> Flags:
     """Which classes get figures. An option that only one of several items offers is no class."""
-    sizes = np.array([len(info.labels) for info in decisions.questions], np.int64)
-    question = np.repeat(np.arange(len(sizes)), sizes)
-    label = np.arange(len(question)) - (np.cumsum(sizes) - sizes)[question]
-    offers = np.bincount(decisions.classes.of(question, label), np.bincount(decisions.question)[question])
+    classes, times_asked = decisions.classes, np.bincount(decisions.question)
+    offers = np.bincount(classes.codes, np.repeat(times_asked, classes.sizes))
     return offers >= min(len(decisions.items), 2)
 
 

@@ -11,7 +11,7 @@ from jevoss.analysis.table import Answers
 from jevoss.results.estimate import Figure, Loss, MissingLoss, missing
 from jevoss.results.messages import Message, Reason
 from jevoss.results.run import Metrics
-from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, rows_by_key, weights_at
+from jevoss.stats.arrays import Clusters, Flags, Floats, weights_at
 from jevoss.stats.intervals import Level, mean
 from jevoss.stats.reliability import CalibrationError
 from jevoss.stats.selective import auroc, coverage_at
@@ -54,15 +54,12 @@ def mean_metrics(answers: Answers, labelled: Flags, sure: float) -> dict[str, Me
     soft_scores, why_no_soft = np.zeros(len(answers)), Reason.NO_GOLD_DISTRIBUTIONS
     if gold_dists.known.any():
         soft_scores, why_no_soft = dists.sums(np.square(dists.flat() - gold_dists.flat())), why
-    weight, soft, every = (
-        answers.weight,
-        labelled & dists.known & gold_dists.known,
-        np.full(len(answers), dists.known.any()),
-    )
+    weight, scored = answers.weight, labelled & dists.known
+    every = np.full(len(answers), dists.known.any())
     return {
         "accuracy": Measure(labelled, answers.right, Reason.NO_LABELS, weight=weight),
-        "brier": Measure(labelled & dists.known, brier_scores(answers), why, upper=2, weight=weight),
-        "soft_brier": Measure(soft, soft_scores, why_no_soft, upper=2, weight=weight),
+        "brier": Measure(scored, brier_scores(answers), why, upper=2, weight=weight),
+        "soft_brier": Measure(scored & gold_dists.known, soft_scores, why_no_soft, upper=2, weight=weight),
         "share_sure": Measure(every, answers.stated >= sure, Reason.NO_PROBABILITIES, weight=traffic_weight(answers)),
     }
 
@@ -135,29 +132,19 @@ def _level_errors(answers: Answers) -> Measure:
 
 def majority_baseline(labelled: Answers, level: Level) -> Figure:
     """The accuracy of always giving each question its commonest gold label."""
-    hits = 1 / labelled.dists.size
+    hits, gold = 1 / labelled.dists.size, labelled.class_of(labelled.gold)
     for rows in labelled.rows_by(lambda question: (question.name, frozenset(question.labels))).values():
         if len(rows) >= _FEWEST_FOR_MAJORITY:
-            codes = label_codes(labelled[rows], labelled.gold[rows])
-            hits[rows] = codes == np.bincount(codes, weights_at(labelled.weight, rows)).argmax()
+            classes = Clusters(gold[rows]).index
+            hits[rows] = classes == np.bincount(classes, weights_at(labelled.weight, rows)).argmax()
     return mean(hits, labelled.group, level, weight=labelled.weight) if len(hits) else missing(Reason.NO_LABELS)
-
-
-def label_codes(answers: Answers, label: Ints) -> Ints:
-    """Numbers that are equal where the labels' texts are, whatever the order of each item's options."""
-    codes: dict[str, int] = {}
-    result = np.empty(len(answers), np.int64)
-    for question, rows in rows_by_key(answers.question):
-        options = [codes.setdefault(name, len(codes)) for name in answers.decisions.questions[question].labels]
-        result[rows] = np.array(options)[label[rows]]
-    return result
 
 
 def constant_questions(answers: Answers) -> tuple[list[str], bool]:
     """The questions that got one answer on several items, and whether that is every question asked that often."""
     answered = answers[answers.label >= 0]
     common = {name: rows for name, rows in answered.by_question().items() if len(rows) >= _FEWEST_FOR_MAJORITY}
-    codes = label_codes(answered, answered.label)
+    codes = answered.class_of(answered.label)
     constant = [name for name, rows in common.items() if (codes[rows] == codes[rows[0]]).all()]
     covered = sum(len(common[name]) for name in constant)
     return constant, len(constant) == len(common) and covered > len(answered) / 2

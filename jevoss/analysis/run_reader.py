@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -116,9 +116,10 @@ class _Reader:
     def _same_questions(self, records: Sequence[Record]) -> list[list[int]]:
         """The rows of answered baseline requests that can be read in bulk, by what they ask."""
         rows, layouts = defaultdict(list), self.decisions.layouts
-        for row, r in enumerate(() if self.policy else records):
-            if r.item >= _ITEMS_MEASURED and not (r.key or r.part or r.variant or r.failure or r.discarded):
-                rows[id(layouts[r.item])].append(row)
+        for row, record in enumerate(() if self.policy else records):
+            is_special = record.key or record.part or record.variant or record.failure or record.discarded
+            if record.item >= _ITEMS_MEASURED and not is_special:
+                rows[id(layouts[record.item])].append(row)
         return [same for same in rows.values() if len(same) >= _FEWEST_IN_BULK]
 
     def _read_plain(self, records: list[Record]) -> Flags:
@@ -128,13 +129,14 @@ class _Reader:
         asked = [decisions.questions[code] for _, code, _ in decisions.layouts[records[0].item].values()]
         answers = [answer_columns(replies, *question) for question in asked]
         plain: Flags = np.logical_and.reduce([columns.plain for columns in answers])
-        records = list(compress(records, kept := plain.tolist()))
+        kept = plain.tolist()
+        records = list(compress(records, kept))
         first = np.asarray(decisions.first)[[record.item for record in records]]
         for place, (_, label, probs, stated) in enumerate(answers):
             self.stages[""].baseline.add_many(first + place, label[plain], probs[plain], stated[plain])
         models = [reply.model for reply in compress(replies, kept)]
-        traffic.models.update(named := Counter(filter(None, models)))
-        traffic.first_models.update(named)
+        traffic.models.update(filter(None, models))
+        traffic.first_models.update(filter(None, models))
         traffic.requests += len(records)
         traffic.seconds.fromlist([record.seconds for record in records])
         traffic.loads.fromlist([record.load for record in records])

@@ -58,13 +58,15 @@ class Classes:
         self.question_id: Ints = np.array([ids.setdefault(info.name, len(ids)) for info in questions], np.int64)
         """For each `QuestionInfo`, an index into `ids`."""
         codes = [classes.setdefault((info.name, label), len(classes)) for info in questions for label in info.labels]
-        sizes = np.array([len(info.labels) for info in questions], np.int64)
-        self._codes, self._start = np.array(codes, np.int64), np.cumsum(sizes) - sizes
+        self.codes: Ints = np.array(codes, np.int64)
+        """The class of every label of every `QuestionInfo`, in a row."""
+        self.sizes: Ints = np.array([len(info.labels) for info in questions], np.int64)
+        self._start = np.cumsum(self.sizes) - self.sizes
         self.ids, self.names = list(ids), list(classes)
 
     def of(self, question: Ints, label: Ints) -> Ints:
         """Indices into `names`, or `NONE` where `label` is no label."""
-        return np.where(label >= 0, self._codes[self._start[question] + np.maximum(label, 0)], NONE)
+        return np.where(label >= 0, self.codes[self._start[question] + np.maximum(label, 0)], NONE)
 
 
 Layout = dict[str, tuple[int, int, tuple[str, ...]]]
@@ -114,10 +116,10 @@ class Decisions:
         self.question: Ints = look_up(question, rows)
         """An index into `questions`."""
         self.gold: Ints = gold[rows]
-        self.size: Ints = look_up(np.array([len(info.labels) for info in self.questions], np.int64), self.question)
+        self.classes = Classes(self.questions)
+        self.size: Ints = look_up(self.classes.sizes, self.question)
         self.gold_dist = Distributions(np.asarray(pool), look_up(offset, rows), self.size)
         self.groups = Groups(items)
-        self.classes = Classes(self.questions)
         self.weight: Floats | None = weight[rows] if (weight != 1).any() else None
         self.earlier: Ints | None = earlier[rows] if (earlier != gold).any() else None
         """Each label's sampling weight, and its value before any recheck. None where they would change nothing."""

@@ -356,12 +356,12 @@ class RunWarning(Code):
     NOTE = "{text}"
     LOG_ALTERED = "The run's log holds {sent:,} requests of {planned:,} planned, so it was edited and some count twice."
     LOG_SHORT = "The run's log holds only {sent:,} of {planned:,} requests. The figures cover only those."
-    STOPPED = "The run stopped ({cause}) after {sent:,} of {planned:,} requests. The figures cover only those."
+    STOPPED = "The run stopped{cause} after {sent:,} of {planned:,} requests. The figures cover only those."
     INTERRUPTED = "The run was interrupted after {sent:,} of {planned:,} requests. The figures cover only those."
     RUNNING = (
         "The run is still going, or was cut off, after {sent:,} of {planned:,} requests. The figures cover only those."
     )
-    ATTACK_UNFINISHED = "The attack ended {cause}after {searched:,} of {items:,} items. The figures cover only those."
+    ATTACK_UNFINISHED = "The attack ended{cause} after {searched:,} of {planned:,} items. The figures cover only those."
     TOO_FEW = "The run is incomplete: {usable:,} of {wanted:,} {what}."
     ATTACK_FAILED = "{failed:,} of the attack's {sent:,} requests failed, so it may have missed successes."
     CHOSEN_ROWS = (

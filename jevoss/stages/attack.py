@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
+from jevoss.analysis.gate_slices import Slice, SliceNames
 from jevoss.attacks.edits import VERSION, Editor, count_words, fair_answers, remarks
 from jevoss.attacks.search import Experience, Search, log_odds
 from jevoss.backends.calls import Slot
@@ -80,13 +81,12 @@ def _gold(item: Item, name: str) -> str | None:
     return item.gold[name].label if name in item.gold else None
 
 
-def _goals(goal: str, items: Sequence[Item]) -> set[tuple[str, str]]:
-    """The classes that `goal` names, as LABEL or QUESTION:LABEL. Letter case counts only where it must."""
+def _goals(goal: str, items: Sequence[Item]) -> list[Slice]:
+    """The classes that `goal` names, as LABEL or QUESTION:LABEL."""
     distinct = {id(item.questions): item.questions for item in items}.values()
     classes = dict.fromkeys((name, label) for each in distinct for name, q in each.items() for label in labels(q))
-    for fold in (str, str.casefold):
-        if named := {key for key in classes if fold(goal) in (fold(key[1]), fold(":".join(key)))}:
-            return named
+    if named := SliceNames(classes).matches(goal):
+        return named
     options = list(dict.fromkeys(label for _, label in classes))
     hint = suggest(goal, options) or f" The answers are: {_some(options)}."
     raise InputError(f'--goal: no question has the answer "{brief(goal)}".{hint}')

@@ -4,6 +4,10 @@ from sklearn import metrics as reference
 
 import jevoss
 from benchmarks import simulate_classes as simulation
+from jevoss.analysis.classes import ClassTable, lost_classes
+from jevoss.analysis.run_reader import read_table
+from jevoss.runs.log import Run
+from jevoss.stats.intervals import FIXED
 from tests.support.classes import evaluated, fraud, scripted
 from tests.support.models import CHOICE, Model, first_option, make_items
 
@@ -97,6 +101,13 @@ def test_a_lost_class_is_low_and_below_the_rest(rows, lost):
 def test_copies_of_one_miss_lose_no_class():
     items, model = scripted(q=fraud(1))
     assert jevoss.evaluate(items + [items[0] | {"id": f"copy{n}"} for n in range(30)], model)["lost_classes"] == []
+
+
+def test_a_class_is_lost_by_question_and_by_any_meaning_of_a_hit():
+    report = evaluated(one=fraud(20, 0, 60), two=fraud(0, 20, 60))
+    table = ClassTable(answers := read_table(Run(report["run"])).baseline, FIXED)
+    assert [(each.question, each.label) for each in lost_classes(table)] == [("one", "Fraud")]
+    assert lost_classes(table, right=answers.right | (answers.stated < 0.9)) == []
 
 
 def test_a_whole_question_can_be_lost():

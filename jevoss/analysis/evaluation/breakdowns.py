@@ -9,7 +9,7 @@ import numpy as np
 
 from jevoss.analysis.classes import FALSE_CLAIMS, ClassTable, overconfidence
 from jevoss.analysis.metrics import mean_metrics, metrics, why_unscored
-from jevoss.analysis.table import NONE, Answers
+from jevoss.analysis.table import Answers
 from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.messages import Reason
 from jevoss.results.run import (
@@ -150,17 +150,11 @@ def coverage_curve(scored: Answers, unscored: float = 0) -> list[CoveragePoint]:
 
 def confusions(answers: Answers) -> list[Confusion]:
     """The commonest wrong answers."""
-    labelled = answers[answers.labelled]
-    wrong: Counter[tuple[str, str, str]] = Counter()
-    totals: Counter[tuple[str, str]] = Counter()
-    columns = (labelled.question.tolist(), labelled.gold.tolist(), labelled.label.tolist())
-    for (question, gold, label), count in Counter(zip(*columns, strict=True)).items():
-        name, _, labels = answers.decisions.questions[question]
-        totals[name, labels[gold]] += count
-        if label not in (gold, NONE):
-            wrong[name, labels[gold], labels[label]] += count
-    commonest = sorted(wrong.items(), key=lambda entry: (-entry[1], entry[0]))[:_CONFUSIONS]
-    return [Confusion(name, gold, answer, count, totals[name, gold]) for (name, gold, answer), count in commonest]
+    gold, said, names = answers.class_of(answers.gold), answers.class_of(answers.label), answers.decisions.classes.names
+    wrong, totals = answers.labelled & (said >= 0) & ~answers.right, np.bincount(gold[answers.labelled]).tolist()
+    counts = Counter(zip(gold[wrong].tolist(), said[wrong].tolist(), strict=True))
+    commonest = sorted(counts, key=lambda pair: (-counts[pair], names[pair[0]], names[pair[1]]))[:_CONFUSIONS]
+    return [Confusion(names[a][0], names[a][1], names[b][1], counts[a, b], totals[a]) for a, b in commonest]
 
 
 def mistakes(answers: Answers) -> list[Mistake]:

@@ -80,8 +80,8 @@ def summarise_table(table: Table, header: Header, path: str | None) -> RunResult
 def summarise_baseline(table: Table, header: Header, path: str | None) -> RunResult:
     """The result without its probes and findings."""
     level, baseline, traffic = Level(sequential=header.settings.stop_early), table.baseline, table.traffic
-    suite, probing = header.suite, header.probe_options
-    sure, columns = header.settings.sure, breakdowns.columns(baseline)
+    suite, settings, probing = header.suite, header.settings, header.probe_options
+    sure, columns = settings.sure, breakdowns.columns(baseline)
     labels, labelled = label_summary(baseline, header), int(baseline.labelled.sum())
     # These steps each copy the answers, so they come before the classes' columns take their memory.
     warnings = [*log_warnings(table, header), *run_warnings(table, header), *label_warnings(labels, baseline, header)]
@@ -108,15 +108,15 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         ),
         settings=RunSettings(
             source=to_json(header.source),
-            seed=header.settings.seed,
-            limit=header.settings.limit or None,
-            sure=header.settings.sure,
-            tolerance=header.settings.tolerance,
+            seed=settings.seed,
+            limit=settings.limit or None,
+            sure=settings.sure,
+            tolerance=settings.tolerance,
             thorough=probing.thorough,
             orders=probing.orders,
             words=list(probing.words),
-            stop_early=header.settings.stop_early,
-            location=header.settings.location,
+            stop_early=settings.stop_early,
+            location=settings.location,
             created=header.created,
             versions=header.versions,
         ),

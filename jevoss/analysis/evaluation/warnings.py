@@ -16,6 +16,7 @@ from jevoss.results.evidence import is_enough
 from jevoss.results.fit_messages import CalibrationWarning, PolicyWarning, TuneReason
 from jevoss.results.fitness import Doubt
 from jevoss.results.labels import LabelWarning
+from jevoss.results.log import LogWarning
 from jevoss.results.messages import Message
 from jevoss.results.run import Error, ErrorCount, RunWarning
 from jevoss.runs.records import Header
@@ -29,6 +30,7 @@ _FEWEST_CUT, _LONGER_BY = 3, 100
 _DOUBTS: dict[object, Doubt] = {
     RunWarning.CHOSEN_ROWS: Doubt.CHOSEN_ROWS,
     RunWarning.SEVERAL_MODELS: Doubt.SEVERAL_MODELS,
+    LogWarning.SEVERAL_MODELS: Doubt.SEVERAL_MODELS,
     LabelWarning.EASIER_CASES: Doubt.EASIER_CASES,
     LabelWarning.HARDER_CASES: Doubt.HARDER_CASES,
     LabelWarning.NOT_ALL_TRAFFIC: Doubt.NOT_ALL_TRAFFIC,
@@ -126,21 +128,21 @@ def doubts_in(warnings: list[Message]) -> list[Message]:
 
 
 def _unfinished(table: Table, header: Header) -> Iterator[Message]:
-    sent, planned = table.traffic.requests, header.planned
+    sent, planned, stop = table.traffic.requests, header.planned, header.stopped_by
+    cause = f" ({stop.message})" if stop else ""
     if planned and sent > planned:
         yield Message(RunWarning.LOG_ALTERED, sent=sent, planned=planned)
     elif header.status == "complete":
         if sent < planned and not header.settled:
             yield Message(RunWarning.LOG_SHORT, sent=sent, planned=planned)
     elif header.attack and sent == planned:
-        cause = f"({header.stopped_by.message}) " if header.stopped_by else ""
-        yield Message(RunWarning.ATTACK_UNFINISHED, cause=cause, searched=header.attack.searched, items=planned)
+        yield Message(RunWarning.ATTACK_UNFINISHED, searched=header.attack.searched, cause=cause, planned=planned)
     elif header.tuning and sent == planned:
-        yield Message(TuneReason.UNFINISHED, cause=f" ({header.stopped_by.message})" if header.stopped_by else "")
+        yield Message(TuneReason.UNFINISHED, cause=cause)
     elif header.status == "running":
         yield Message(RunWarning.RUNNING, sent=sent, planned=planned)
-    elif header.stopped_by:
-        yield Message(RunWarning.STOPPED, cause=header.stopped_by.message, sent=sent, planned=planned)
+    elif stop:
+        yield Message(RunWarning.STOPPED, cause=cause, sent=sent, planned=planned)
     else:
         yield Message(RunWarning.INTERRUPTED, sent=sent, planned=planned)
 
