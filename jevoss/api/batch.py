@@ -3,7 +3,6 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
 
 from jevoss.backends.calls import Failure, Outcome
 from jevoss.backends.prices import check_priced
@@ -28,9 +27,16 @@ def server_of(target: Target) -> object:
 
 
 class Batch:
-    def __init__(self, runners: Sequence[Runner], settings: Settings) -> None:
+    def __init__(
+        self, runners: Sequence[Runner], settings: Settings, table_rows: Sequence[Sequence[Runner]] | None = None
+    ) -> None:
+        """`table_rows` are the same runs by target, if they make a table."""
         self.runners, self.settings = runners, settings
-        self.by_target: Sequence[Sequence[Runner]] = [[runner] for runner in runners]
+        self.by_target = table_rows or [[runner] for runner in runners]
+        self._open_together = table_rows is None
+        self.begun: set[Runner] = set()
+        self.errors: dict[Runner, RunError] = {}
+        """Why a run of a table could not be opened."""
         self.unpermitted = [
             runner.target.name
             for runner in runners
@@ -39,6 +45,7 @@ class Batch:
         """The targets on other machines that are to be attacked, until the user says that they may be."""
         self.known_cost = sum(runner.known_cost for runner in runners)
         self.budgets: Sequence[Budget | None] = [None if settings.yes else Budget()] * len(runners)
+        self._unspent = 0.0
         if settings.budget is not None:
             for runner in runners:
                 if runner.estimated_cost is None:
@@ -56,7 +63,7 @@ class Batch:
     @property
     def has_report(self) -> bool:
         """Whether there is something to report on after Ctrl-C."""
-        return all(runner.path and is_run(runner.path) for runner in self.runners)
+        return not self._open_together or all(runner.path and is_run(runner.path) for runner in self.runners)
 
     def agree(self) -> None:
         """The user has agreed to the estimate."""
@@ -83,21 +90,40 @@ class Batch:
     async def send(self) -> None:
         """Side by side on different servers, and in turn on the same one. If a run stops early, its header says why.
 
-        None starts until all are open, so nothing is paid for if one cannot begin, and each can be resumed.
+        Outside a table, none starts until all are open, so nothing is paid for if one cannot begin, and each can be
+        resumed. A table's runs open in their turn, since its models may not fit in memory together.
         """
         self.check_consent()
-        ready = asyncio.Barrier(max(len(self.runners), 1))
-        servers = [server_of(runner.target) for runner in self.runners]
+        queues: dict[object, list[asyncio.Task[None]]] = defaultdict(list)
+        all_open = asyncio.Barrier(max(len(self.runners), 1))
 
-        async def send(at: int, runner: Runner) -> None:
-            async with runner.opened(self.budgets[at], len(self.runners)):
-                await ready.wait()
-                if ahead := [tasks[other] for other in range(at) if servers[other] == servers[at]]:
+        async def send(runner: Runner, budget: Budget | None, ahead: Sequence[asyncio.Task[None]]) -> None:
+            if self._open_together:
+                async with runner.opened(budget, len(self.runners)):
+                    self.begun.add(runner)
+                    await all_open.wait()
+                    if ahead:
+                        await asyncio.wait(ahead)
+                    await self._run_or_stop_all(runner)
+            else:
+                if ahead:
                     await asyncio.wait(ahead)
-                await self._run_or_stop_all(runner)
+                await self._send_cell(runner, budget, len(queues))
 
-        tasks: list[asyncio.Task[None]] = [asyncio.create_task(send(*entry)) for entry in enumerate(self.runners)]
-        await _all_or_none(tasks)
+        tasks = []
+        for runner, budget in zip(self.runners, self.budgets, strict=True):
+            queue = queues[server_of(runner.target)]
+            queue.append(asyncio.create_task(send(runner, budget, queue[-1:])))
+            tasks.append(queue[-1])
+        # An error in one cancels the others. A TaskGroup would wrap the error in an ExceptionGroup.
+        try:
+            await asyncio.gather(*tasks)
+        except BaseException:
+            for task in tasks:
+                if not task.cancelling():
+                    task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            raise
 
     async def _run_or_stop_all(self, runner: Runner) -> None:
         """A refused key shows only at the first call. The others' answers would then have nothing to be paired with."""
@@ -111,63 +137,21 @@ class Batch:
         try:
             await runner.run_stages()
         except StopError:
-            for other in () if answered else self.runners:
-                other.context.client.limits.halt(Failure("denied", f"{runner.target.name} gave no answer"))
+            if not answered:
+                for other in self.runners:
+                    other.context.client.limits.halt(Failure("denied", f"{runner.target.name} gave no answer"))
             raise
 
-
-class TableBatch(Batch):
-    """Each target's runs of several suites. A run opens only when its turn comes, and its end stops no other."""
-
-    def __init__(self, by_target: Sequence[Sequence[Runner]], settings: Settings) -> None:
-        super().__init__(list(chain(*by_target)), settings)
-        self.by_target = by_target
-        self.begun: set[Runner] = set()
-        self.errors: dict[Runner, RunError] = {}
-        """Why a run could not be opened."""
-        self._unspent = 0.0
-        self._waiting = {runner: runner.known_cost for runner in self.runners}
-
-    @property
-    def has_report(self) -> bool:
-        return True
-
-    async def send(self) -> None:
-        """Side by side on different servers. Those on one server, or in this process, go model by model."""
-        self.check_consent()
-        queues = defaultdict(list)
-        for runner, budget in zip(self.runners, self.budgets, strict=True):
-            queues[server_of(runner.target)].append((runner, budget))
-
-        async def send(queue: list[tuple[Runner, Budget | None]]) -> None:
-            for runner, budget in queue:
-                await self._send_one(runner, budget, len(queues))
-
-        await _all_or_none([asyncio.create_task(send(queue)) for queue in queues.values()])
-
-    async def _send_one(self, runner: Runner, budget: Budget | None, shared_by: int) -> None:
-        """What earlier runs left of their parts of `--budget` is shared among the later ones."""
+    async def _send_cell(self, runner: Runner, budget: Budget | None, shared_by: int) -> None:
+        """Its end stops no other. What it leaves of its part of `--budget` goes to the next."""
         part = budget if budget and budget.explicit else None
-        cost = self._waiting.pop(runner)
-        if part and cost:
-            extra = self._unspent * cost / (cost + sum(self._waiting.values()))
-            part.cap, self._unspent = max(part.cap + extra, 0), self._unspent - extra
+        if part:
+            part.cap, self._unspent = max(part.cap + self._unspent, 0), 0
         try:
             async with runner.opened(budget, shared_by):
                 self.begun.add(runner)
                 await runner.run_stages()
         except RunError as error:
             self.errors[runner] = error
-        self._unspent += part.cap - part.spent if part else 0
-
-
-async def _all_or_none(tasks: Sequence[asyncio.Task[None]]) -> None:
-    """An error in one cancels the others. Not a TaskGroup, which would wrap the error in an ExceptionGroup."""
-    try:
-        await asyncio.gather(*tasks)
-    except BaseException:
-        for task in tasks:
-            if not task.cancelling():
-                task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        raise
+        if part:
+            self._unspent += part.cap - part.spent

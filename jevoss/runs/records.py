@@ -68,6 +68,32 @@ class TuneInfo(Struct, frozen=True, omit_defaults=True):
     """Those that only `tune` takes, for the repeat command."""
 
 
+class ComparisonCell(Struct, frozen=True):
+    model: str
+    suite: str
+    path: str | None
+    """Of a live target's run, inside the comparison's folder. Any other is absolute. None where there is no run."""
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    """The `compare` command that a run is a part of."""
+
+    cells: list[ComparisonCell]
+    place: _Count
+    """That of this run among the cells."""
+    is_table: bool
+    first: str | None
+    last: str | None
+    notes: list[str]
+    tolerance: float | None
+    words: list[str] | None
+    """Its arguments and options, without secrets. They are shown and never run. None if it was given Python objects."""
+
+    def __post_init__(self) -> None:
+        if self.place >= len(self.cells):
+            raise ValueError("The run is not among the cells of its comparison")
+
+
 class Invocation(Struct, frozen=True, omit_defaults=True):
     """What the run's command asked for besides the run, so that `resume` ends as that command would have."""
 
@@ -78,6 +104,7 @@ class Invocation(Struct, frozen=True, omit_defaults=True):
     """A digest of `jevoss.toml`."""
     goals: Goals | None = None
     """Those of `calibrate`."""
+    comparison: Comparison | None = None
 
 
 class LogProblem(Struct, frozen=True):

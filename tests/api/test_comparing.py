@@ -1,7 +1,6 @@
 import asyncio
 import io
 import json
-import shlex
 import signal
 from pathlib import Path
 
@@ -60,18 +59,16 @@ def test_targets_on_one_server_take_turns_in_the_order_given(suite):
     assert [request["model"] for request in model.requests] == ["a"] * 12 + ["b"] * 12
 
 
-def test_an_unreachable_target_costs_nothing_and_prints_commands_that_work(cli, suite):
+@pytest.mark.parametrize("more", [False, True])
+def test_an_unreachable_target_costs_nothing(cli, suite, more):
     model = Model()
     with serving(model) as up:
         with serving(Model()) as gone:
             pass
-        result = cli("compare", f"a={up}", f"b={gone}", "--suite", suite, "--limit", 5, "--probes", "injection")
-        assert (result.code, model.requests, Path("jevoss-runs").exists()) == (3, [], False)
-        commands = [shlex.split(line)[1:] for line in result.err.splitlines() if line.startswith("  jevoss ")]
-        assert [words[0] for words in commands] == ["probe", "probe", "compare"]
-        *_, last = results = [cli(*(up if word == gone else word for word in words)) for words in commands]
-    assert [result.code for result in results] == [0, 0, 0]
-    assert last.out.startswith("a vs b on items, 5 items")
+        more = ("--suite", write_items(make_items(20)[12:], "more.jsonl")) if more else ()
+        result = cli("compare", f"a={up}", f"b={gone}", "--suite", suite, *more)
+    assert (result.code, model.requests, Path("jevoss-runs").exists()) == (3, [], False)
+    assert "Nothing was sent" in result.err
 
 
 @pytest.mark.parametrize(

@@ -54,17 +54,32 @@ def test_a_list_of_suites_is_a_table_and_a_list_of_texts_is_one_suite(files):
     assert jevoss.compare(Model(), Model(), suite=texts, **asked)["kind"] == "compare"
 
 
-def test_the_fuller_of_two_runs_fills_the_cell_and_equal_ones_are_refused(files):
+def test_two_runs_for_one_cell_are_refused_unless_they_are_named_apart(files):
     a, b, _ = files
     runs = [run("x", a), run("x", b)]
-    assert "small is left out" in jevoss.compare(*runs, run("x", a, "small", limit=5))["warnings"][0]
     with pytest.raises(jevoss.InputError, match="runs of the same model"):
         jevoss.compare(*runs, run("x", a, "again"))
+    assert filled(jevoss.compare(*runs, "y=again")) == {"x": "ab", "y": "a"}
+
+
+def test_a_function_whose_replies_name_no_model_is_one_model_on_every_suite(files):
+    def good(request):
+        return {"answers": Model()(request)["answers"]}
+
+    def poor(request):
+        return {"answers": Model(0.1)(request)["answers"]}
+
+    for function in (good, poor):
+        for suite in files:
+            jevoss.evaluate(suite, function, run=f"runs/{function.__name__}-{suite[0]}")
+    report = jevoss.compare("runs")
+    assert filled(report) == {"good": "abc", "poor": "abc"}
+    assert "Most accurate: good" in repr(report)
 
 
 def test_runs_on_different_samples_are_refused(files):
     a, b, _ = files
-    with pytest.raises(jevoss.InputError, match=r"share only .* their seeds are 1 and 2"):
+    with pytest.raises(jevoss.InputError, match=r"share only .* --seed"):
         jevoss.compare(run("x", a, limit=5, seed=1), run("y", a, limit=5, seed=2), run("x", b))
 
 
@@ -134,5 +149,5 @@ def test_a_winner_that_is_below_the_majority_baseline_is_not_starred():
 def test_the_folder_of_a_table_stays_a_table_when_its_suites_share_items():
     items = make_items(30)
     suites = [write_items(items[:20], "a.jsonl"), write_items(items[10:], "b.jsonl")]
-    made = jevoss.compare(Model(name="x"), Model(name="y"), suite=suites, probes="none", run="table")
+    made = jevoss.compare(Model(), Model(), suite=suites, probes="none", run="table")
     assert filled(jevoss.compare("table")) == filled(jevoss.compare(*Path("table").iterdir())) == filled(made)

@@ -116,22 +116,6 @@ def test_one_budget_covers_the_table_and_the_same_command_goes_on(cli, suites):
     assert len(model.requests) == 80
 
 
-def test_an_unreachable_model_costs_nothing_and_prints_commands_that_work(cli, suites):
-    model = Model()
-    with serving(model) as up:
-        with serving(Model()) as gone:
-            pass
-        words = ["compare", f"a={up}", f"b={gone}", *suites, *SCORES]
-        result = cli(*words)
-        assert (result.code, model.requests, Path("jevoss-runs").exists()) == (3, [], False)
-        first, second = suggestions(result.err, words)
-        assert cli(*first).code == 0
-    with serving(Model()) as later:
-        last = cli(*(word.replace(gone, later) for word in second))
-    assert last.code == 0
-    assert last.out.startswith("2 models by 2 suites")
-
-
 def test_a_model_that_answers_nothing_is_missing_and_no_text_hides_its_errors(cli, suites):
     def broken(request):
         return web.json_response({"detail": f"cannot read {request['state']}"}, status=422)

@@ -204,10 +204,10 @@ def test_an_incomplete_comparison_is_finished_and_then_compared_again(cli):
     model, broken = Model(), [True]
     jevoss.evaluate(make_items(20), Model(), run="old")
     with serving(lambda request: {"answers": {}} if broken and "#1" in request["state"] else model(request)) as url:
-        *_, resume, again = cli("compare", "old", f"new={url}", "--run", "runs").err.splitlines()
+        *_, resume = cli("compare", "old", f"new={url}", "--run", "runs").err.splitlines()
         broken.clear()
-        assert cli(*pasted(resume.partition("To go on: ")[2])).code == 0
-    assert "The same answers" in cli(*pasted(again.removeprefix("Then: "))).out
+        done = cli(*pasted(resume.partition("To go on: ")[2]))
+    assert done.code == 0 and "The same answers" in done.out
 
 
 def test_a_function_under_a_policy_is_probed_on_more_items_and_attacked_and_served(cli, served):

@@ -132,7 +132,7 @@ def test_a_budget_stops_a_replay_on_a_fair_sample_and_resume_sends_the_rest_once
     with serving(model := Model(accuracy=0.6)) as url:
         stopped = cli("compare", logged, f"new={url}", "--price", 1, "--budget", 0.01, "--run", "replay")
         first = list(map(item_number, model.requests))
-        assert "jevoss resume replay/new" in stopped.err and "Then: jevoss compare" in stopped.err
+        assert "jevoss resume replay/new" in stopped.err
         assert (stopped.code, cli("resume", "replay/new", "--budget", 1).code) == (3, 0)
         assert sorted(map(item_number, model.requests)) == list(range(200))
         whole = jevoss.compare(logged, url)["pairs"][0]["actions"]

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -43,6 +44,7 @@ class ComparedTarget:
     table: Table
     header: Header
     run: Run | None = None
+    path: Path | None = None
 
     @cached_property
     def result(self) -> RunResult:
@@ -73,30 +75,36 @@ class ComparedTarget:
         return {offset: hash(msgspec.json.encode(r.variant.edits)) for offset, r in records if r.variant}
 
 
-def check_items(a: str, a_items: Sequence[Item], b: str, b_items: Sequence[Item], *, states: bool) -> None:
-    """Refuse two sets of items that share no decision, or that use one id for different `states`."""
+def why_unpaired(a: str, a_items: Sequence[Item], b: str, b_items: Sequence[Item], states: bool = True) -> str | None:
+    """None, unless two sets of items share no decision, or use one id for different `states`."""
     known = {item.id: item for item in a_items}
     both = [(known[item.id], item) for item in b_items if item.id in known]
     if not both:
-        raise InputError(
+        return (
             f'{a} and {b} have no item in common: their ids look like "{brief(a_items[0].id, 40)}" and '
             f'"{brief(b_items[0].id, 40)}". Run both on the same suite, with the same --seed.'
         )
     if states and (changed := [x.id for x, y in both if x.state != y.state]):
         more = f" (and so do {len(changed) - 1:,} more)" if len(changed) > 1 else ""
-        raise InputError(
+        return (
             f'The item "{brief(changed[0])}" has one state in {a} and another in {b}{more}, so their answers '
             "cannot be paired. Run both on the same data, or give changed items new ids."
         )
     if any(x.questions.keys() & y.questions.keys() for x, y in both):
-        return
+        return None
     lone = all(len({name for item in items for name in item.questions}) == 1 for items in (a_items, b_items))
     (x, ours), (y, theirs) = (next(iter(item.questions.items())) for item in both[0])
     if not (lone and set(labels(ours)) & set(labels(theirs))):
-        raise InputError(
+        return (
             f'{a} and {b} have no question in common: one asks "{brief(x, 40)}", the other "{brief(y, 40)}". '
             "Ids must match, unless each has one question and these share an option."
         )
+    return None
+
+
+def check_items(a: str, a_items: Sequence[Item], b: str, b_items: Sequence[Item], *, states: bool) -> None:
+    if why := why_unpaired(a, a_items, b, b_items, states):
+        raise InputError(why)
 
 
 class AlignedTrials(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.comparison.actions import action_changes, case_at
-from jevoss.analysis.comparison.alignment import AlignedAnswers, ComparedTarget, check_items
+from jevoss.analysis.comparison.alignment import AlignedAnswers, ComparedTarget
 from jevoss.analysis.comparison.routing import route
 from jevoss.analysis.comparison.warnings import overlap_warnings, pair_warnings, target_warnings
 from jevoss.analysis.comparison.winners import HEADLINE_METRICS, PairComparison
@@ -32,10 +32,6 @@ _FALSE_CHANGES = 0.01
 
 def summarise_comparison(targets: Sequence[ComparedTarget], notes: Sequence[str] = ()) -> CompareResult:
     """The targets have different names, and one `sure`. `notes` lead the warnings."""
-    for a, b in combinations(targets, 2):
-        check_items(
-            a.name, a.table.decisions.items, b.name, b.table.decisions.items, states=has_states(a) and has_states(b)
-        )
     pairs = [PairComparison(a, b) for a, b in combinations(targets, 2)]
     everyone = pairs[0].aligned if len(pairs) == 1 else AlignedAnswers(targets)
     scorecard = _scorecard(everyone)
@@ -57,10 +53,6 @@ def summarise_comparison(targets: Sequence[ComparedTarget], notes: Sequence[str]
         routes=[route(pair.aligned) for pair in pairs],
         disagreements=_disagreements(everyone),
     )
-
-
-def has_states(target: ComparedTarget) -> bool:
-    return target.run is not None and target.header.has_states
 
 
 def _with_actions(result: PairResult, aligned: AlignedAnswers) -> PairResult:

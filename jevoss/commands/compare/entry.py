@@ -1,70 +1,288 @@
 """Compare saved runs, decisions files and live targets: on one suite, or as a table of models by suites."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from jevoss import urls
+from jevoss.analysis.gates import DIFF, check_gates, parse_gates
+from jevoss.analysis.leaderboard.cells import probe_key
+from jevoss.analysis.leaderboard.gates import check_table_gates
+from jevoss.api.batch import Batch
 from jevoss.api.blocking import blocking
-from jevoss.api.candidates import CandidateSpec, split_name
-from jevoss.api.comparing import listed_suites, plan_comparison
-from jevoss.api.comparing.one_suite import PlannedComparison
-from jevoss.api.comparing.table import PlannedTable
-from jevoss.api.project.comparing import comparison_with_project
+from jevoss.api.outputs import is_hidden, is_inside
 from jevoss.api.report import Report
-from jevoss.api.resuming import remember, unfinished
+from jevoss.api.resuming import how_to_resume, prepare_resume, remember
 from jevoss.commands.base import Argument, Command, PlannedCommand
+from jevoss.commands.compare.arguments import (
+    CandidateSpec,
+    analysed_with,
+    compared_run,
+    listed_suites,
+    read_saved,
+    split_name,
+    with_project,
+)
+from jevoss.commands.compare.grid import Cell, Grid, Place, arrange, check_pairing, items_of
+from jevoss.commands.compare.live import is_finished
 from jevoss.errors import InputError, RunError, UnreachableError
 from jevoss.notices import tell
 from jevoss.reports.figures import count, dollars
-from jevoss.runs.command import flags, shell_line, short_path
+from jevoss.results.leaderboard import CellReason
+from jevoss.results.messages import Message
+from jevoss.runs.command import command_line, flags, short_path
+from jevoss.runs.log import Run, is_run
+from jevoss.runs.records import Comparison, ComparisonCell
+from jevoss.runs.runner import Runner, models_differ
+from jevoss.runs.writer import new_folder
+from jevoss.scheduler.client import Client
 from jevoss.settings import Settings, keywords, parse_settings
+from jevoss.targets.functions import names_function
 
 
-class _Planned(PlannedCommand):
-    def __init__(self, targets: Sequence[Any], settings: Settings) -> None:
+class PlannedComparison(PlannedCommand):
+    batch: Batch
+
+    def __init__(self, grid: Grid, settings: Settings, folder: Path | None, words: list[str] | None) -> None:
+        """The live runs go in `folder`, or in a new one. `words` give the command again, if a command line can."""
         if any(Path(path).suffix.lower() == ".jsonl" for path in settings.out):
             raise InputError(
                 "A decisions file (.jsonl) holds one run's answers. Use: jevoss report RUN --out FILE.jsonl"
             )
-        self._given = settings
-        self._targets, settings = comparison_with_project(targets, settings)
-        self._plan = plan = plan_comparison(self._targets, listed_suites(settings), settings)
-        super().__init__(settings, plan.report, plan.inputs)
-        self.batch = plan.batch
-        for runner in plan.batch.runners:
-            remember(runner.header.command, runner, Settings().updated(**settings.explicit("no_text")))
-        if isinstance(plan, PlannedTable):
-            _introduce_table(plan)
-        else:
-            _introduce(plan)
+        super().__init__(settings, self._report, grid.inputs)
+        self._grid, self._folder, self._words = grid, folder, words
+        runners = grid.runners
+        rows = ([runner for place, runner in runners.items() if place.model == model] for model in grid.models)
+        self.batch = Batch(list(runners.values()), settings, list(filter(None, rows)) if grid.is_table else None)
 
     async def send(self) -> None:
+        grid = self._grid
+        self.batch.check_consent()
+        for model, runner in {place.model: runner for place, runner in grid.runners.items()}.items():
+            if grid.is_table or runner.target.endpoint:
+                await self._reach(model, runner)
+        if grid.runners:
+            self._folder = self._folder or new_folder("table" if grid.is_table else "compare")
+            self._remember(self._folder)
+        await self.batch.send()
+
+    async def _reach(self, model: str, runner: Runner) -> None:
+        """No decision is asked, and no folder made. A model in this process is let go before the next is loaded."""
         try:
-            await self._plan.send()
-        except UnreachableError as error:  # Its message has advice already.
-            in_turn = _in_turn(self._targets, self._given) if isinstance(self._plan, PlannedTable) else ""
-            raise RunError(f"{error}{in_turn}") from None
+            async with Client(runner.target).connected() as client:
+                listed = client.models
+        except UnreachableError as error:
+            raise RunError(
+                f"{model}: {error}\nNothing was sent. Start the server, and try again. If only one model fits at a "
+                "time, probe each on the same items, and compare the saved runs."
+            ) from None
+        if any(models_differ(run.header.models, listed) for at, run in self._grid.runs.items() if at.model == model):
+            raise InputError(
+                f"{model} is not the same model as when its runs began, so its old and new answers cannot be mixed. "
+                "Start the original model again, or name another folder with --run."
+            )
+
+    def _remember(self, folder: Path) -> None:
+        """Each run notes the whole comparison, so that `resume` of any of them can finish it."""
+        grid = self._grid
+        paths = {
+            place: str(grid.folders.get(place) or (run.path and run.path.resolve())) for place, run in grid.runs.items()
+        }
+        comparison = Comparison(
+            cells=[ComparisonCell(*place, paths.get(place)) for place in grid.cells],
+            place=0,
+            is_table=grid.is_table,
+            first=grid.first,
+            last=grid.last,
+            notes=grid.notes,
+            tolerance=grid.tolerance,
+            words=self._words,
+        )
+        for at, (place, runner) in enumerate(grid.cells.items()):
+            if isinstance(runner, Runner):
+                runner.path = runner.path or folder / grid.folders[place]
+                remember("compare", runner, self.settings)
+                invocation = replace(runner.header.invocation, comparison=replace(comparison, place=at))
+                runner.context.update(invocation=invocation)
+
+    def _report(self) -> Report:
+        outcomes = {place: self._outcome(runner) for place, runner in self._grid.runners.items()}
+        grid = dataclasses.replace(self._grid, cells=self._grid.cells | outcomes)
+        self.check_whole(grid)
+        return grid.report()
+
+    def _outcome(self, runner: Runner) -> Cell:
+        if runner in self.batch.begun:
+            return compared_run(runner.context.saved())
+        if runner.path and is_run(runner.path):
+            return compared_run(Run(runner.path))
+        if error := self.batch.errors.get(runner):
+            return Message(CellReason.COULD_NOT_BEGIN, cause=str(error).rstrip("."))
+        return Message(CellReason.NOT_BEGUN)
+
+    def check_whole(self, grid: Grid) -> None:
+        """Only a table can have holes."""
+        lacking = [place.model for place, cell in grid.cells.items() if isinstance(cell, Message)]
+        if lacking and not grid.is_table:
+            raise RunError(f"There is no run of {lacking[0]} to compare with. To start again: {self._again()}")
+
+    def _again(self) -> str:
+        """Only a table takes up the runs that its folder has."""
+        folder = self._folder and short_path(self._folder) if self._grid.is_table else None
+        if self._words is None:
+            return f"make the same call in Python, with run={folder!r}"
+        return command_line("compare", *self._words, run=folder)
 
     def closing_lines(self, report: Report | None) -> list[str]:
-        plan = self._plan
-        if not plan.batch.runners:
+        grid = self._grid
+        if not grid.folders:
             return []
-        if isinstance(plan, PlannedTable):
-            if report and report.complete:
-                return [f"Saved in {plan.folder}"]
-            again = _table_command(self._targets, self._given.updated(run=plan.folder and str(plan.folder)))
-            return [f"The table is incomplete. To go on: {again}"]
-        settings = self.settings.updated(out=None)
-        lines = [
-            f"Saved in {runner.path}" if report and report["targets"][at]["complete"] else unfinished(runner, settings)
-            for at, runner in plan.runners.items()
-        ]
-        return lines + (_compare_again(report) if report and not report.complete else [])
+        if report and report.complete:
+            return [f"Saved in {self._folder}"]
+        if grid.is_table:
+            return [f"The table is incomplete. To go on: {self._again()}"]
+        lines = []
+        for at, (place, cell) in enumerate(grid.cells.items()):
+            if place in grid.folders and not (report and report["targets"][at]["complete"]):
+                lines += [f"{place.model} is incomplete. To go on: {line}" for line in self._how_to_finish(cell)]
+        return lines
+
+    def _how_to_finish(self, cell: Cell) -> list[str]:
+        if isinstance(cell, Runner):
+            return [how_to_resume(cell, self.settings)]
+        if isinstance(cell, Message) or is_finished(cell):
+            return []
+        saved = cell.header.settings
+        function = next(filter(names_function, (saved.target, saved.fallback)), None)
+        return [command_line("resume", short_path(cell.path), target=function)]
+
+
+def plan(specs: Sequence[CandidateSpec], given: Settings) -> PlannedComparison:
+    with_project_target, settings = with_project(specs, given)
+    grid = arrange(with_project_target, settings)
+    _check_gates(grid, settings)
+    planned = PlannedComparison(grid, settings, Path(settings.run) if settings.run else None, _words(specs, given))
+    _introduce(grid, planned.batch)
+    return planned
+
+
+def resume(saved: Run, settings: Settings) -> PlannedComparison:
+    """Finish all the runs of the comparison that `saved` is a part of, and compare them."""
+    old = saved.header.invocation.comparison
+    if old is None:
+        raise InputError(f"{saved.path} does not say what it was to be compared with.")
+    own, folder = compared_run(saved), saved.path.resolve().parents[1 if old.is_table else 0]
+    grid = Grid(old.is_table, saved.header.settings.sure, old.tolerance, old.notes, old.first, old.last)
+    analysis = {"sure": grid.sure} if old.tolerance is None else {"sure": grid.sure, "tolerance": old.tolerance}
+    for at, cell in enumerate(old.cells):
+        place, path = Place(cell.model, cell.suite), Path(short_path(folder / (cell.path or "")))
+        is_live = cell.path is not None and not Path(cell.path).is_absolute()
+        if is_live or at == old.place:
+            grid.folders[place] = Path(cell.path or "")
+        if at == old.place:
+            is_done = is_finished(own) and settings.limit is None
+            grid.cells[place] = own if is_done else prepare_resume(saved, settings)
+        elif cell.path is None:
+            grid.cells[place] = Message(CellReason.NO_RUN)
+        elif is_live and is_run(path):
+            grid.cells[place] = _resume_sibling(Run(path), old, settings)
+        elif not is_live and path.exists():
+            grid.cells[place] = analysed_with(read_saved(path), **analysis)
+        else:
+            grid.cells[place] = Message(CellReason.NOT_BEGUN)
+    check_pairing(grid)
+    planned = PlannedComparison(grid, settings, Path(short_path(folder)), old.words)
+    if not own.table.traffic.requests:  # No work would be saved by going on.
+        planned.check_whole(grid)
+    return planned
+
+
+def _resume_sibling(run: Run, comparison: Comparison, settings: Settings) -> Cell:
+    """The run that names it may come from someone else. So it must name that run too, and be in the working folder."""
+    saved, its_own = compared_run(run), run.header.invocation.comparison
+    may_write = its_own and its_own.cells == comparison.cells and is_inside(run.path) and not is_hidden(run.path)
+    if not may_write or (is_finished(saved) and settings.limit is None):
+        return saved
+    try:
+        # A key, a login or a function is given for one target, and must reach no other.
+        return prepare_resume(run, settings.updated(api_key=None, endpoint=None, target=None))
+    except InputError as error:
+        tell(f"{run.path} is left as it is. {error}")
+        return saved
+
+
+def _check_gates(grid: Grid, settings: Settings) -> None:
+    gates = parse_gates(settings.require)
+    differences = [gate for gate in gates if gate.key.startswith(DIFF)]
+    if grid.is_table:
+        for model, its_gates in ((grid.last, gates), (grid.first, differences)):
+            headers = [run.header for place, run in grid.runs.items() if model in (None, place.model)]
+            keys = {probe_key(probe.name, probe.event) for header in headers for probe in header.probes}
+            check_table_gates(its_gates, keys, grid.suites, grid.first, grid.last)
+        return
+    first, *_, last = grid.runs.items()
+    for (place, run), its_gates in ((last, gates), (first, [gate for gate in differences if gate.within is None])):
+        if isinstance(run, Runner):
+            variants = run.header.variant_keys
+        elif run.header.status == "complete":
+            variants = {f"{probe}/{each.name}" for probe, infos in run.table.variants.items() for each in infos}
+        else:  # It may not have reached a variant, which then fails its gate as unmeasured.
+            continue
+        try:
+            check_gates(its_gates, items_of(run), run.header, variants, comparing=True)
+        except InputError as error:
+            raise InputError(f"{place.model}: {error}") from None
+
+
+def _introduce(grid: Grid, batch: Batch) -> None:
+    """Say what each argument was taken as."""
+    if grid.new_policy:
+        tell("The policy keeps the wording, so it is applied to the saved replies.", "Nothing is sent.")
+        return
+    if grid.is_table:
+        size = f"{count(len(grid.models), 'model')} by {count(len(grid.suites), 'suite')}"
+        cost = f", for about {dollars(batch.known_cost)}" if batch.known_cost else ""
+        saved = count(len(grid.runs) - len(batch.runners), "run")
+        tell(f"A table of {size}: {saved} saved, and {len(batch.runners):,} to send{cost}.")
+    for (model, suite), cell in grid.cells.items():
+        if isinstance(cell, Message):
+            if cell.code is CellReason.UNSUPPORTED:
+                tell(f"Left out: {model} on {suite}: {cell}.")
+        elif isinstance(cell, Runner):
+            source = cell.header.source
+            if source and is_run(Path(source.name)):
+                places = " and ".join(link.endpoint or link.name for link in cell.target.chain())
+                tell(f"To replay: {count(len(cell.context.items), 'logged request')}, with their text, to {places}")
+        elif not grid.is_table:
+            kind = "saved run" if cell.run else "decisions file"
+            tell(f"{model} is a {kind}." if model == str(cell.path) else f"{model} is the {kind} {cell.path}.")
+
+
+def _words(specs: Sequence[Any], settings: Settings) -> list[str] | None:
+    """The command's arguments and options, without its folder, its secrets, and any consent to spend."""
+    key = settings.api_key and "KEY"
+    options = settings.updated(suite=listed_suites(settings), run=None, yes=None, api_key=key).explicit()
+    values = [part for value in options.values() for part in (value if isinstance(value, list | tuple) else [value])]
+    if not all(isinstance(each, str | Path | int | float) for each in (*specs, *values)):
+        return None
+    options["fallback"] = settings.fallback and _without_secrets(settings.fallback)
+    return [*map(_without_secrets, specs), *flags(options)]
+
+
+def _without_secrets(spec: str | Path) -> str:
+    name, text = split_name(str(spec))
+    if "://" not in text:
+        return str(spec)
+    address = urls.parse(text)
+    shown = urls.masked(address.url).replace("//", "//USER:PASSWORD@" if address.basic else "//", 1)
+    return f"{name}={shown}" if name else shown
 
 
 COMMAND = Command(
-    _Planned,
+    plan,
     (
         Argument(
             "TARGETS",
@@ -75,6 +293,7 @@ COMMAND = Command(
     "Live targets are run as by `probe`. A gate is about the last; 'diff.accuracy>=-0.01' is last minus first.\n\n"
     "A run of logged calls is replayed, to show which actions would change. So does one run with --policy FILE.\n\n"
     "Several --suite, or saved runs of several suites, give a table of models by suites. Its gates are about averages.",
+    resume=resume,
 )
 
 
@@ -89,71 +308,7 @@ async def compare_async(*targets: CandidateSpec, **options: Any) -> Report:
     A list of suites, or saved runs of several, gives a table of models by suites. The same call with the same `run`
     finishes a table that was cut short.
     """
-    return await _Planned(targets, parse_settings("compare", options)).run()
+    return await plan(targets, parse_settings("compare", options)).run()
 
 
 compare = blocking(compare_async)
-
-
-def _compare_again(report: Report) -> list[str]:
-    """`resume` reports on one run, and does not compare."""
-    sides = [run["run"] for run in report["targets"]]
-    return [f"Then: {shell_line('jevoss', 'compare', *map(short_path, sides))}"] if all(sides) else []
-
-
-def _introduce(planned: PlannedComparison) -> None:
-    """Say what each argument was taken as."""
-    if planned.new_policy:
-        tell(f"The policy keeps the wording, so it is applied to the replies in {planned.candidates[0].path}.")
-        tell("Nothing is sent.")
-        return
-    like = f", and gets the same requests as {planned.template.path}" if planned.template else ""
-    for name, candidate in zip(planned.names, planned.candidates, strict=True):
-        if candidate.saved is None:
-            tell(f"{name} is a live target{like}.")
-        else:
-            kind = "saved run" if candidate.saved.run else "decisions file"
-            tell(f"{name} is a {kind}." if name == str(candidate.path) else f"{name} is the {kind} {candidate.path}.")
-    for runner in planned.runners.values() if planned.template and planned.template.header.log else ():
-        places = " and ".join(link.endpoint or link.name for link in runner.target.chain())
-        tell(f"To replay: {count(len(runner.context.items), 'logged request')}, with their text, to {places}")
-    if planned.settings.budget is not None and len(planned.runners) > 1:
-        budgets = zip(planned.runners, planned.batch.budgets, strict=True)
-        shares = (f"{planned.names[at]} {dollars(budget.cap)}" for at, budget in budgets if budget)
-        tell(f"The budget is split by estimated cost: {', '.join(shares)}.")
-
-
-def _introduce_table(planned: PlannedTable) -> None:
-    batch, size = planned.batch, f"{count(len(planned.models), 'model')} by {count(len(planned.suites), 'suite')}"
-    cost = f", for about {dollars(batch.known_cost)}" if batch.known_cost else ""
-    tell(f"A table of {size}: {count(planned.saved_runs, 'run')} saved, and {len(batch.runners):,} to send{cost}.")
-    tell(*(f"Left out: {sentence}" for sentence in planned.unsupported))
-
-
-def _in_turn(targets: list[str], settings: Settings) -> str:
-    """The commands that make the same table with one server up at a time. A model's saved cells need no server."""
-    if (
-        len(targets) < 2
-        or not all(isinstance(each, str) for each in targets)
-        or not settings.suite
-        or len(settings.suite) < 2
-    ):
-        return ""
-    settings = settings.updated(run=settings.run or "runs")
-    lines = [_table_command(targets[:number], settings) for number in range(1, len(targets) + 1)]
-    return "\n  ".join(["\nIf only one model fits at a time, add them in turn:", *lines])
-
-
-def _table_command(targets: list[str], settings: Settings) -> str:
-    options = settings.explicit() | {"suite": tuple(settings.suite or ()), "api_key": settings.api_key and "KEY"}
-    options["fallback"] = settings.fallback and _without_secrets(settings.fallback)
-    return shell_line("jevoss", "compare", *map(_without_secrets, targets), *flags(options))
-
-
-def _without_secrets(target: str) -> str:
-    name, text = split_name(target)
-    if "://" not in text:
-        return target
-    address = urls.parse(text)
-    shown = urls.masked(address.url).replace("//", "//USER:PASSWORD@" if address.basic else "//", 1)
-    return f"{name}={shown}" if name else shown
