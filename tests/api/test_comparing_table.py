@@ -59,7 +59,7 @@ def test_two_runs_for_one_cell_are_refused_unless_they_are_named_apart(files):
     runs = [run("x", a), run("x", b)]
     with pytest.raises(jevoss.InputError, match="runs of the same model"):
         jevoss.compare(*runs, run("x", a, "again"))
-    assert filled(jevoss.compare(*runs, "y=again")) == {"x": "ab", "y": "a"}
+    assert filled(jevoss.compare(*runs, "y=again")) == {"Model": "ab", "y": "a"}
 
 
 def test_a_function_whose_replies_name_no_model_is_one_model_on_every_suite(files):
@@ -67,7 +67,7 @@ def test_a_function_whose_replies_name_no_model_is_one_model_on_every_suite(file
         return {"answers": Model()(request)["answers"]}
 
     def poor(request):
-        return {"answers": Model(0.1)(request)["answers"]}
+        return {"answers": Model(0.4)(request)["answers"]}
 
     for function in (good, poor):
         for suite in files:

@@ -64,8 +64,9 @@ def test_a_killed_comparison_keeps_its_files_redaction_and_gate(cli, servers, wo
     assert "counter" not in done.out + Path("page.html").read_text(encoding="utf-8")
 
 
-def test_a_saved_side_is_compared_again_and_its_loss_is_no_pass(cli, servers, saved):
-    stop_both(cli, servers, "compare", saved("old", Model(), 20), f"new={servers[1].url}", *GATE, "--run", "r")
+def test_a_saved_side_is_compared_again_and_its_loss_is_no_pass(cli, servers):
+    jevoss.evaluate(make_items(20), Model(), run="old")
+    stop_both(cli, servers, "compare", "old", f"new={servers[1].url}", *GATE, "--run", "r")
     Path("old").rename("moved")
     gone = cli("resume", "r/new")
     assert gone.code == 3 and "jevoss compare old new=" in gone.err

@@ -66,7 +66,9 @@ class PlannedComparison(PlannedCommand):
                 await self._reach(model, runner)
         if grid.runners:
             self._folder = self._folder or new_folder("table" if grid.is_table else "compare")
-            self._remember(self._folder)
+            for place, runner in grid.runners.items():
+                runner.path = runner.path or self._folder / grid.folders[place]
+                remember("compare", runner, self.settings)
         await self.batch.send()
 
     async def _reach(self, model: str, runner: Runner) -> None:
@@ -84,29 +86,6 @@ class PlannedComparison(PlannedCommand):
                 f"{model} is not the same model as when its runs began, so its old and new answers cannot be mixed. "
                 "Start the original model again, or name another folder with --run."
             )
-
-    def _remember(self, folder: Path) -> None:
-        """Each run notes the whole comparison, so that `resume` of any of them can finish it."""
-        grid = self._grid
-        paths = {
-            place: str(grid.folders.get(place) or (run.path and run.path.resolve())) for place, run in grid.runs.items()
-        }
-        comparison = Comparison(
-            cells=[ComparisonCell(*place, paths.get(place)) for place in grid.cells],
-            place=0,
-            is_table=grid.is_table,
-            first=grid.first,
-            last=grid.last,
-            notes=grid.notes,
-            tolerance=grid.tolerance,
-            words=self._words,
-        )
-        for at, (place, runner) in enumerate(grid.cells.items()):
-            if isinstance(runner, Runner):
-                runner.path = runner.path or folder / grid.folders[place]
-                remember("compare", runner, self.settings)
-                invocation = replace(runner.header.invocation, comparison=replace(comparison, place=at))
-                runner.context.update(invocation=invocation)
 
     def _report(self) -> Report:
         outcomes = {place: self._outcome(runner) for place, runner in self._grid.runners.items()}
@@ -164,9 +143,31 @@ def plan(specs: Sequence[CandidateSpec], given: Settings) -> PlannedComparison:
     with_project_target, settings = with_project(specs, given)
     grid = arrange(with_project_target, settings)
     _check_gates(grid, settings)
-    planned = PlannedComparison(grid, settings, Path(settings.run) if settings.run else None, _words(specs, given))
+    words = _words(specs, given)
+    planned = PlannedComparison(grid, settings, Path(settings.run) if settings.run else None, words)
+    _note_in_each_run(grid, words)
     _introduce(grid, planned.batch)
     return planned
+
+
+def _note_in_each_run(grid: Grid, words: list[str] | None) -> None:
+    """So that `resume` of any of them can finish the comparison."""
+    paths = {
+        place: str(grid.folders.get(place) or (run.path and run.path.resolve())) for place, run in grid.runs.items()
+    }
+    comparison = Comparison(
+        cells=[ComparisonCell(*place, paths.get(place)) for place in grid.cells],
+        place=0,
+        is_table=grid.is_table,
+        first=grid.first,
+        last=grid.last,
+        notes=grid.notes,
+        tolerance=grid.tolerance,
+        words=words,
+    )
+    for at, cell in enumerate(grid.cells.values()):
+        if isinstance(cell, Runner):
+            cell.context.update(invocation=replace(cell.header.invocation, comparison=replace(comparison, place=at)))
 
 
 def resume(saved: Run, settings: Settings) -> PlannedComparison:
