@@ -27,7 +27,6 @@ from jevoss.commands.compare.arguments import (
     Candidate,
     CandidateSpec,
     analysed_with,
-    compared_run,
     listed_suites,
     possible_names,
     read_arguments,
@@ -41,7 +40,7 @@ from jevoss.probes import choose
 from jevoss.results.leaderboard import CellReason
 from jevoss.results.messages import Message
 from jevoss.runs.command import command_line
-from jevoss.runs.log import Run, is_run
+from jevoss.runs.log import Run
 from jevoss.runs.runner import Runner
 from jevoss.runs.writer import check_free
 from jevoss.settings import Settings

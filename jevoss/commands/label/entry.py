@@ -59,9 +59,9 @@ def _take_back(paths: Sequence[FilePath], sheet: Path, settings: Settings) -> Re
         _add_sheet(runs, sheet, settings.encoding)
     given = settings.explicit("sure")
     if len(paths) == 2:
-        from jevoss.api.comparing import plan_comparison
+        from jevoss.commands.compare.grid import arrange
 
-        return plan_comparison(list(map(Path, paths)), (), Settings().updated(**given)).report()
+        return arrange(list(map(Path, paths)), Settings().updated(**given)).report()
     run = Run(paths[0])
     run.header = run.header.with_settings(**given)
     return report_of(run)
