@@ -1,7 +1,7 @@
 """Every decision of a report, as the rows that the CSV, the data frame, the page and the decisions file list."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from math import isnan
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ from msgspec import Struct
 from jevoss.analysis.table import NONE, Answers, QuestionInfo, Table, Trials
 from jevoss.errors import InputError
 from jevoss.items import Item
-from jevoss.protocol import Request
 from jevoss.reports.files import Subject
 from jevoss.results.run import RunResult
 from jevoss.runs.log import Run
@@ -48,17 +47,12 @@ class Decision(Struct):
             return None
         return 1.0 if self.answers.weight is None else float(self.answers.weight[self.row])
 
-    def request(self, variants: Mapping[int, Variant]) -> Request:
-        """As it was sent."""
-        request, variant = self.item.request(), variants.get(self.log_offset)
-        return variant.apply(request) if variant else request
-
 
 class TargetAnswers(NamedTuple):
     name: str
     table: Table
-    run: RunResult | None = None
-    out_of_scope: Collection[str] = ()
+    run: RunResult | None
+    out_of_scope: Collection[str]
     """The probes whose variants have no right answer."""
 
     def by_probe(self) -> dict[str | None, Answers]:

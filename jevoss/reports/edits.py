@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -58,6 +57,9 @@ def _differences(before: str, after: str) -> Iterator[Piece]:
         head, _, tail = after.partition(before) if after.startswith(before) else after.rpartition(before)
         yield from (Piece("added", head), Piece("same", before), Piece("added", tail))
         return
+    # Most reports show no such change, and start sooner without it.
+    from difflib import SequenceMatcher
+
     old, new = _WORD.findall(before), _WORD.findall(after)
     matcher = SequenceMatcher(None, old, new, autojunk=False)
     # A text that was rewritten or reordered reads better whole than in scraps.
@@ -103,7 +105,8 @@ def _leaves(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
 
 def question_lines(before: Request, after: Request, name: str, always: tuple[str, ...] = ()) -> list[Line]:
     """The parts of a question that changed, and those that `always` names."""
-    old, new = _outline(before, name), _outline(after, name)
+    old = _outline(before, name)
+    new = old if after is before else _outline(after, name)
     if old["options"] != new["options"]:
         del old["descriptions"]
     lines = [Line(part, old[part], new[part]) for part in old]
@@ -118,8 +121,8 @@ def finding_in_words(finding: Finding) -> Iterator[str]:
         changes = [line.in_words() for line in lines if line.changed][:3]
         yield "; ".join(changes) or "nothing: the same text and question, sent again"
     if shrunk := finding.shrunk:
-        question = shrunk.request.questions[finding.question]
-        options = f", options: {brief(', '.join(question['criteria']), 100)}" if question["type"] == "choice" else ""
+        parts = _outline(shrunk.request, finding.question)
+        options = f", options: {brief(parts['options'], 100)}" if parts["type"] == "choice" else ""
         state = brief(one_line(shrunk.request.state), 200)
         yield f'shrunk from {shrunk.original_size:,} to {shrunk.size:,} bytes: "{state}"{options}'
 

@@ -13,24 +13,27 @@ _MOST_COLUMNS, _MOST_ROWS = 6, 20
 _MOST_WAITING = 30
 _LONGEST_CELL = 30
 
-_SPECIAL = {character: rf"\{character}" for character in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\UseTextSymbol{T1}{\textquotedbl}",
-    "'": r"\textquotesingle{}",
-    "`": r"\textasciigrave{}",
-    "†": r"\dag{}",
-    # At the start of a row, these would be read as options of the line break above.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
-# The letters outside ASCII that every engine can set with its default font.
-_COMMON_LETTER = re.compile("(?![Ðð×÷Þþ])[À-ÿĞğİıŞş]")
+_SPECIAL = str.maketrans(
+    {
+        **{character: rf"\{character}" for character in "#$%&_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r"\UseTextSymbol{T1}{\textquotedbl}",
+        "'": r"\textquotesingle{}",
+        "`": r"\textasciigrave{}",
+        "†": r"\dag{}",
+        # At the start of a row, these would be read as options of the line break above.
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+    }
+)
+# All but ASCII and the letters that every engine can set with its default font.
+_RARE_CHARACTER = re.compile("[Ðð×÷Þþ]|[^ -~À-ÿĞğİıŞş]")
 _LIGATURE = re.compile(r"([-,])(?=\1)")
 _PREAMBLE = r"""% Tables by jevoss. Put \usepackage{booktabs} in your preamble, and \input this file.
 % With graphicx as well, a table that is wider than the text is scaled down. Without it, it runs into both margins.
@@ -52,15 +55,13 @@ _CHARACTER_MACRO = r"""% \jevosschar sets a character if the font has it, and ot
 
 def text(plain: str) -> str:
     """`plain` as LaTeX that shows just that, on one line."""
-    characters = unicodedata.normalize("NFC", escaped(plain))
-    return _LIGATURE.sub(r"\1\\kern0pt", "".join(map(_character, characters)))
+    characters = unicodedata.normalize("NFC", escaped(plain)).translate(_SPECIAL)
+    return _LIGATURE.sub(r"\1\\kern0pt", _RARE_CHARACTER.sub(_with_fallback, characters))
 
 
-def _character(character: str) -> str:
-    if character in _SPECIAL or character.isascii() or _COMMON_LETTER.match(character):
-        return _SPECIAL.get(character, character)
-    number = f"{ord(character):04X}"
-    return rf"\jevosschar{{{character}}}{{{number}}}" if character.isprintable() else f"{{[U+{number}]}}"
+def _with_fallback(match: re.Match[str]) -> str:
+    number = f"{ord(match[0]):04X}"
+    return rf"\jevosschar{{{match[0]}}}{{{number}}}" if match[0].isprintable() else f"{{[U+{number}]}}"
 
 
 def render(document: Document) -> Iterator[str]:

@@ -93,6 +93,7 @@ def _decisions(subject: Subject, weighted: bool) -> Rows:
             if weighted:
                 row.append(each.weight)
             if subject.with_text:
-                state = each.request(variants).state or None
+                request, variant = each.item.request(), variants.get(each.log_offset)
+                state = (variant.apply(request) if variant else request).state or None
                 row.append(state if isinstance(state, str | None) else json.dumps(state, ensure_ascii=False))
             yield row

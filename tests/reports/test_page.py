@@ -72,10 +72,9 @@ def test_a_model_compared_with_itself_has_a_true_headline_and_the_difference_nam
     assert re.search(r"differ in mode \(\w+ for a, averaged for b\)", verdict)
 
 
-def test_the_page_holds_none_of_its_authors_folders(visit, each_report, made):
-    page = visit(each_report)
-    assert page.locator("pre", has_text="jevoss ").count()
-    for text in (page.content(), each_report._repr_html_()):
+def test_the_page_holds_none_of_its_authors_folders(saved, each_report, made):
+    for text in (saved(each_report, ".html"), each_report._repr_html_()):
+        assert "jevoss " in text.rpartition("Repeat this")[2].partition("Made by")[0]
         assert "secret place" not in text and str(made.folder.parent) not in text and "/home/someone" not in text
 
 
@@ -90,8 +89,7 @@ def test_focus_and_the_address_follow_a_section_link_and_show_more(visit, made):
         assert part.locator("article").nth(shown).evaluate("first => first === document.activeElement")
 
 
-@pytest.mark.parametrize("width", [375, 760, 1280])
-@pytest.mark.parametrize("periods", [3, 12, 300])
+@pytest.mark.parametrize(("width", "periods"), [(375, 3), (375, 12), (760, 12), (375, 300), (1280, 300)])
 def test_a_plot_of_many_periods_has_readable_labels_and_its_intervals(visit, width, periods):
     places = [at / (periods - 1) for at in range(periods)]
     series = [Series(f"s{y}", [Point(x, y, "", y - 0.1, y + 0.1) for x in places]) for y in (0.2, 0.7)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from heapq import nsmallest
+from operator import itemgetter
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -75,12 +76,13 @@ def answer_data(block: AnswerList, target: TargetAnswers, with_text: bool) -> An
     for each in ranked:
         if pool.characters > MOST_CHARACTERS:
             break
-        state, asked = [], []
+        item, state, asked = each.item, [], []
         if with_text:
-            before, after = each.item.request(), each.request(variants)
+            before = item.request()
+            after = variants[each.log_offset].apply(before) if each.log_offset in variants else before
             state = [pool(line) for line in state_lines(before.state, after.state)]
             asked = [pool(line) for line in question_lines(before, after, each.question.name, ("question",))]
-        names = (each.item.id, each.question.name, each.probe or "", each.variant)
+        names = (item.id, each.question.name, each.probe or "", each.variant)
         texts = map(pool, (*names, each.gold, each.answer, each.baseline_answer))
         shares = [(pool(label), round(share, 3)) for label, share in _likeliest(each)]
         # In the order of `FIELDS` in the script.
@@ -114,6 +116,6 @@ def _acted(decision: Decision, target: TargetAnswers, threshold: float | None) -
 def _likeliest(decision: Decision) -> Iterable[tuple[str, float]]:
     """Options with their probabilities, the highest first. The unlikely ones are left out."""
     shares = zip(decision.question.labels, probabilities(decision.answers.dists, decision.row) or (), strict=False)
-    for place, (label, share) in enumerate(sorted(shares, key=lambda pair: -pair[1])):
+    for place, (label, share) in enumerate(sorted(shares, key=itemgetter(1), reverse=True)):
         if (place < _MOST_PROBABILITIES and share >= 0.005) or label in (decision.gold, decision.answer):
             yield label, share

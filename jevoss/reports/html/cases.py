@@ -28,7 +28,7 @@ class Fold(NamedTuple):
 def fold(text: str, head: int = _HEAD) -> Fold:
     if len(text) <= head + _LEAST_FOLDED + _TAIL:
         return Fold(text)
-    start, end = text.rfind(" ", 0, head) + 1 or head, text.find(" ", -_TAIL) + 1 or -_TAIL
+    start, end = text.rfind(" ", head - _TAIL, head) + 1 or head, text.find(" ", -_TAIL) + 1 or -_TAIL
     middle = text[start:end]
     words = len(middle.split())
     name = f"{words:,} more words" if words > 20 else f"{len(middle):,} more characters"
