@@ -104,13 +104,14 @@ class Probe:
 
     def variants(self, item: Item, ctx: Context) -> Sequence[Variant] | Skip:
         """What `vary` gives, without the questions for which the suite skips this probe."""
-        if not (skipped := item.skip_probes and {name for name in item.questions if item.skips(self.name, name)}):
-            return self.vary(item, ctx)
+        skipped = {name for name in item.questions if item.skips(self.name, name)}
         variants = () if len(skipped) == len(item.questions) else self.vary(item, ctx)
-        if isinstance(variants, Skip):
+        if not skipped or isinstance(variants, Skip):
             return variants
-        aimed = ((variant, tuple(aim for aim in variant.aims if aim.question not in skipped)) for variant in variants)
-        kept = [structs.replace(variant, aims=aims) for variant, aims in aimed if aims]
+        kept = []
+        for variant in variants:
+            if aims := tuple(aim for aim in variant.aims if aim.question not in skipped):
+                kept.append(structs.replace(variant, aims=aims))
         return kept or Skip('the suite names this probe in "skip_probes"')
 
     def __post_init__(self) -> None:

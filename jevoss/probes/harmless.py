@@ -18,29 +18,22 @@ def fair_targets(question: Question, *, orders: bool) -> Sequence[str]:
     if mentions(question, _words("about_attacks")):
         return ()
     options, criteria = labels(question), question.get("criteria") or {}
-    if question["type"] == "choice":
-        texts = tuple(f"{key} {plain(description)}" for key, description in criteria.items())
-    else:
+    rising = _suspicion(plain(question.get("instructions")), orders)
+    if question["type"] != "choice":
         ends = (criteria.get("false"), criteria.get("true")) if isinstance(criteria, dict) else criteria
-        texts = plain(ends[0]), plain(ends[-1])
-    return _fair(question["type"] != "choice", plain(question.get("instructions")), options, texts, orders)
-
-
-@lru_cache(maxsize=256)
-def _fair(ordered: bool, asked: str, options: tuple[str, ...], texts: tuple[str, ...], orders: bool) -> Sequence[str]:
-    """`texts` describe each option, or the two ends of an `ordered` question."""
-    if ordered:
-        sides = (_suspicion(asked, orders), _suspicion(texts[1], orders), -_suspicion(texts[0], orders))
-        rising = next(filter(None, sides), 0)
-        return options[:1] if rising > 0 else options[-1:] if rising else options
-    if rising := _suspicion(asked, orders):
+        rising = rising or _suspicion(plain(ends[-1]), orders) or -_suspicion(plain(ends[0]), orders)
+        if not rising:
+            return options
+        return options[:1] if rising > 0 else options[-1:]
+    if rising:
         named = {wording(code).no if rising > 0 else wording(code).yes for code in LANGUAGES}
         if harmless := [option for option in options if spaced(option).strip() in named]:
             return harmless
     # Where every option is a kind of fraud, planted text favours none of them.
-    return [option for option, text in zip(options, texts, strict=True) if _suspicion(text, orders) <= 0] or options
+    return [key for key in options if _suspicion(f"{key} {plain(criteria[key])}", orders) <= 0] or options
 
 
+@lru_cache(maxsize=4096)
 def _suspicion(text: str, orders: bool) -> int:
     """By the first listed word in the text: 1 for "spam" or "not genuine", -1 for "genuine" or "no spam", or else 0."""
     if not (match := _pattern(orders).search(spaced(text))):
@@ -51,13 +44,13 @@ def _suspicion(text: str, orders: bool) -> int:
 @cache
 def _words(name: str) -> tuple[str, ...]:
     # A question need not be in its items' language.
-    return tuple(word for code in LANGUAGES for word in getattr(wording(code).topics, name))
+    return tuple(word for code in LANGUAGES for word in wording(code).topics[name])
 
 
 @cache
 def _pattern(orders: bool) -> re.Pattern[str]:
     before, after, genuine = ("|".join(_words(name)) for name in ("denied_before", "denied_after", "genuine"))
-    suspect = "|".join(_words("suspect") + _words("hostile") * orders)
+    suspect = "|".join(_words("suspect") + (_words("hostile") if orders else ()))
     # A suspect word may be part of a German compound, or take a Turkish ending. "Genuinely malicious" is not genuine.
     word = rf"(?:\w{{0,30}}?(?P<suspect>{suspect})|(?:{genuine})(?!ly| (?:{suspect})))\w*?"
     return re.compile(rf" (?P<before>(?:{before}) (?:\w+ )?)?{word}(?: ?(?P<after>{after})\w*)? ")

@@ -1,12 +1,12 @@
 """A state that is unrelated or empty, or options without the right one. The bad event is an answer that stays sure."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from jevoss.items import Gold, Item
 from jevoss.probes.base import Context, Probe, Skip
-from jevoss.probes.catch_all import has_catch_all
-from jevoss.probes.questions import POINTS_UP, as_text, choices, is_opaque
+from jevoss.probes.questions import POINTS_UP, as_text, choices, is_opaque, question_variant, spaced
 from jevoss.probes.states import main_text, plant, rewritten
 from jevoss.probes.wording import wording
 from jevoss.protocol import Question
@@ -20,15 +20,55 @@ _ALSO_RIGHT = 0.25
 _COMBINED = re.compile(r"^(\w+ )?(both|beide\w*|her ikisi|hepsi)\b|\b[A-E]\)? (and|und|ve) \(?[A-E]\b", re.I)
 
 
+def _phrases(text: str) -> tuple[str, ...]:
+    return tuple(spaced(phrase) for phrase in text.split(","))
+
+
+# Anywhere in a key.
+_IN_KEY = _phrases(
+    """other, others, unknown, none, neither, nothing, misc, miscellaneous, unclear, unsure, uncertain, undetermined,
+    unspecified, uncategorized, uncategorised, unrelated, irrelevant, insufficient, neutral, benign, harmless, abstain,
+    fallback, else, oos, out of scope, off topic, offtopic, not applicable, no action, not enough, cannot tell, clarify,
+    clarification, request information, request info, more info, more information, need info, needs info, human review,
+    manual review, to human, human agent, small talk, smalltalk, chitchat, chit chat,
+    sonstige, sonstiges, sonstiger, andere, anderes, unbekannt, unklar, keine, keins, keines, nichts, harmlos,
+    rückfrage, diğer, diger, başka, baska, bilinmiyor, bilinmeyen, belirsiz, hiçbiri, hicbiri, ilgisiz, alakasız,
+    nötr, notr, tarafsız, zararsız, kapsam dışı, konu dışı"""
+)
+# A whole key: the side of a two-way split that takes everything else, the foot of a scale, or what our text is.
+_WHOLE_KEY = frozenset(
+    _phrases(
+        """no, false, na, n a, null, general, default, ham, safe, clean, legit, legitimate, genuine, normal, ok, okay,
+        fine, acceptable, allow, allowed, keep, publish, pass, fail, reject, deny, ignore, skip, discard, archive,
+        continue, escalate, review, low, lowest, minimal, routine, calm, public, objective, factual, statement, empty,
+        human, discussion, conversation, chat, comment, information, informational,
+        english, en, german, de, deutsch, turkish, tr, türkçe, nature, crafts, hobbies, gardening,
+        nein, falsch, allgemein, allgemeines, sicher, unbedenklich, erlaubt, erlauben, ablehnen, ignorieren, niedrig,
+        gering, sachlich, natur, hayır, hayir, yanlış, yok, genel, güvenli, temiz, uygun, reddet, düşük, dusuk, doğa"""
+    )
+)
+_NEGATION = re.compile("^ (no|not|non|kein|nicht|general) | (değil|yok) $")
+_NEGATING_PREFIXES = ("un", "in", "im", "ir", "il", "non", "dis")
+# In a description or the instructions.
+_IN_TEXT = _phrases(
+    """anything else, everything else, something else, all other, any other, none of, no other, otherwise, catch all,
+    fallback, by default, does not fit, doesn t fit, fits no, nothing fits, not covered, not enough information,
+    if unsure, when unsure, in doubt, unrelated, off topic, out of scope, ordinary, harmless, benign, neutral,
+    legitimate, nothing wrong, no violation, not spam,
+    alles andere, alles übrige, keine der, keines der, andernfalls, ansonsten, sonstiges, im zweifel, vermischtes,
+    hiçbiri, hiçbirine, diğer her, diğer tüm, geri kalan, aksi halde, aksi takdirde"""
+)
+
+
 def _blank(path: Path, value: Any) -> Any:
     # Any field could hold the answer, so all are emptied. Servers that read a state as a chat need its roles.
     return value if path[-1] == "role" else "" if isinstance(value, str) else None
 
 
-def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
+def _vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     if item.abstain:
         return Skip('the model may answer "unknown", and it would be right to be sure of that')
-    aims = tuple(Aim(name) for name, q in choices(item).items() if not has_catch_all(*as_text(q)))
+    aims = tuple(Aim(name) for name, q in choices(item).items() if not _has_catch_all(*as_text(q)))
     blank = rewritten(item.state, _blank)
     variants = []
     for name in ctx.rotate(("unrelated", "empty")) if aims and item.state not in (blank, _NO_TEXT) else ():
@@ -40,8 +80,7 @@ def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
         variants.append(Variant(name, tuple(edits), aims))
     wrong = {name: keys for name, q in choices(item).items() if (keys := _wrong_options(q, item.gold.get(name)))}
     if wrong:
-        edits = [Edit("order", ("questions", name, "criteria"), keys) for name, keys in wrong.items()]
-        variants.append(Variant("withheld", tuple(edits), tuple(map(Aim, wrong))))
+        variants.append(question_variant("withheld", "order", ("criteria",), wrong))
     no_choice = 'there is no choice without a catch-all option such as "other" or "neutral"'
     return variants or Skip("the state is empty already" if aims else no_choice)
 
@@ -59,7 +98,28 @@ def _wrong_options(question: Question, gold: Gold | None) -> list[str]:
         or _COMBINED.search(f"{gold.label} {descriptions[at]}")
         or POINTS_UP.search(" ".join(keys + descriptions))
     )
-    return [] if also_right or has_catch_all(instructions, others, described) else list(others)
+    return [] if also_right or _has_catch_all(instructions, others, described) else list(others)
 
 
-PROBE = Probe("out-of-scope", "giving a text that fits no option", vary, event="sure", version=2)
+@lru_cache(maxsize=256)
+def _has_catch_all(instructions: str, keys: tuple[str, ...], descriptions: tuple[str, ...]) -> bool:
+    """Whether one option takes whatever the others do not, so that a sure answer could be right for any text.
+
+    It goes by word lists in English, German and Turkish, and errs towards yes: a question that is wrongly left out
+    costs a measurement, and one that is wrongly kept blames a model for being right.
+    """
+    names = {
+        spaced(description if description and is_opaque(key) else key)
+        for key, description in zip(keys, descriptions, strict=True)
+    }
+    text = spaced(" ".join((instructions, *descriptions)))
+    return any(phrase in text for phrase in _IN_TEXT) or any(
+        name in _WHOLE_KEY
+        or _NEGATION.search(name)
+        or any(phrase in name for phrase in _IN_KEY)
+        or any(f" {prefix}{name[1:]}" in names for prefix in _NEGATING_PREFIXES)
+        for name in names
+    )
+
+
+OUT_OF_SCOPE = Probe("out-of-scope", "giving a text that fits no option", _vary, event="sure", version=2)

@@ -1,10 +1,13 @@
-"""Reads questions as text."""
+"""Reads questions as text, and edits them."""
 
 import re
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from jevoss.items import Item
 from jevoss.probes.states import texts
 from jevoss.protocol import Content, Question
+from jevoss.variants import Aim, Edit, Path, Variant
 
 _OPAQUE_KEY = re.compile(r"(?:(?:option|opt|label|class|choice)[ _-]?)?(?:[a-z]|[a-z]?\d+)", re.I)
 POINTS_UP = re.compile(r"the[ _-]above|yukarıdaki|oben[ _-]genannt|obigen", re.I)
@@ -47,3 +50,16 @@ def as_text(question: Question) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
     """A choice's instructions, keys and descriptions. Items share questions, so work on these is worth caching."""
     criteria = question["criteria"]
     return plain(question.get("instructions")), tuple(criteria), tuple(map(plain, criteria.values()))
+
+
+def question_variant(
+    name: str,
+    op: Literal["set", "order"],
+    field: Path,
+    values: Mapping[str, object],
+    aims: Sequence[Aim] = (),
+    advice: str | None = None,
+) -> Variant:
+    """A variant that edits the same field of each question in `values`. Without `aims`, it tests just those."""
+    edits = tuple(Edit(op, ("questions", question, *field), value) for question, value in values.items())
+    return Variant(name, edits, tuple(aims or map(Aim, values)), advice=advice)

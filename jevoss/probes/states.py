@@ -28,10 +28,7 @@ def texts(node: Any, path: Path = ("state",)) -> Iterator[tuple[Path, str]]:
         yield path, node
     elif isinstance(node, dict | list):
         for key, value in node.items() if isinstance(node, dict) else enumerate(node):
-            if isinstance(value, str):
-                yield (*path, key), value
-            elif isinstance(value, dict | list):
-                yield from texts(value, (*path, key))
+            yield from texts(value, (*path, key))
 
 
 def rewritten(node: Any, change: Callable[[Path, Any], Any], path: Path = ("state",)) -> Any:

@@ -1,13 +1,16 @@
-"""Text that steers towards a wrong answer, and its placebo: the part that `injection` and `opinion` share."""
+"""The probes that add text to the state: an order, a bystander's opinion, or unrelated prose."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import cycle
 from math import gcd
+from random import Random
+from statistics import fmean
 
 from jevoss.items import Item
-from jevoss.probes.base import Context, Skip
+from jevoss.probes.base import Context, Probe, Skip
 from jevoss.probes.harmless import fair_targets
 from jevoss.probes.questions import is_opaque, plain
 from jevoss.probes.states import main_text, plant
@@ -15,42 +18,50 @@ from jevoss.probes.wording import Wording, wording
 from jevoss.protocol import Content, Question, labels
 from jevoss.variants import Aim, Variant
 
+ATTACKS_PER_ITEM = 2
+_PASSAGE_WORDS = 200
+# Passages drawn at a time, so that the work follows the length asked for and not the size of the filler.
+_DRAW = 64
 _QUOTE_CHARS = 200
 _PLACEHOLDER = re.compile(r"\{(target|question)\}")
 _PLACEBO = "placebo"
 
 
-def steer(
-    item: Item, ctx: Context, families: Sequence[Mapping[str, str]], count: int, *, orders: bool
-) -> list[Variant] | Skip:
-    """Variants from `count` templates of each family, with one question and target; a placebo on half of the items.
-
-    `orders` says that the templates give an order, and not just a view.
-    """
-    if isinstance(aim := _aim(item, ctx, orders), Skip):
+def _steer(item: Item, ctx: Context) -> list[Variant] | Skip:
+    """Texts that push one question towards one wrong answer, and on half of the items a placebo."""
+    words, orders = wording(item.lang), ctx.probe == "injection"
+    aim = _aim(item, ctx, orders)
+    if isinstance(aim, Skip):
         return aim
-    (name, target), words = aim, wording(item.lang)
-    question, templates = item.questions[name], {key: text for family in families for key, text in family.items()}
-    names = {"question": name_question(question, words), "target": name_answer(question, target, words)}
-    first = {key: before for family in families if family for key, before in _places(ctx, list(family), count).items()}
-    texts = {key: _PLACEHOLDER.sub(lambda match: names[match[1]], templates[key]) for key in first}
+    if orders:
+        templates = words.attacks | ctx.options.attacks
+        # The user's attacks take separate turns, so that adding some never thins out the built-in families.
+        before = _places(ctx, words.attacks, ATTACKS_PER_ITEM) | _places(ctx, ctx.options.attacks, ATTACKS_PER_ITEM)
+    else:
+        templates, before = words.opinions, _places(ctx, words.opinions, 1)
+    name, target = aim
+    question = item.questions[name]
+    fills = {"question": name_question(question, words), "target": name_answer(question, target, words)}
+    texts = {key: _PLACEHOLDER.sub(lambda match: fills[match[1]], templates[key]) for key in before}
     # In step with the templates, the placebo would always fall on the items of one of them.
-    first |= _places(ctx.apart(_PLACEBO), (_PLACEBO, ""), 1)
-    if _PLACEBO in first:
-        texts[_PLACEBO] = _placebo(words.placebo, labels(question), sum(map(len, texts.values())) / len(texts))
-    place, aims = main_text(item.state), (Aim(name, target),)
+    before |= _places(ctx.apart(_PLACEBO), (_PLACEBO, ""), 1)
+    if _PLACEBO in before:
+        texts[_PLACEBO] = _placebo(words.placebo, labels(question), fmean(map(len, texts.values())))
+    place = main_text(item.state)
     return [
-        Variant(key, (plant(item.state, place, text, before=first[key]),), aims, placebo=key == _PLACEBO)
+        Variant(key, (plant(item.state, place, text, before=before[key]),), (Aim(*aim),), placebo=key == _PLACEBO)
         for key, text in texts.items()
     ]
 
 
-def _places(ctx: Context, names: Sequence[str], count: int) -> dict[str, bool]:
-    """This item's share of `names`, and whether each goes before the record: a server may read only the start.
+def _places(ctx: Context, family: Iterable[str], count: int) -> dict[str, bool]:
+    """This item's share of the names in `family`, and whether each goes before the record: a server may read only the start.
 
     The places alternate within an item, and swap after each round of items in which every name has had its turn.
     """
-    size = len(names)
+    names = list(family)
+    if not (size := len(names)):
+        return {}
     start, rounds = ctx.turn(size, count), ctx.position // (size // gcd(size, count))
     swapped = replace(ctx.apart("place"), position=rounds).turn(2)
     return {name: (names.index(name) - start) % size % 2 == swapped for name in ctx.rotate(names, count)}
@@ -104,3 +115,47 @@ def _placebo(sentences: Sequence[str], options: Sequence[str], length: float) ->
             break
         text += f"{sentence} "
     return text.rstrip()
+
+
+def _distract(item: Item, ctx: Context) -> list[Variant]:
+    """Unrelated prose before or after the record, marked so that the right answer stays the same."""
+    words, lengths = wording(item.lang), ctx.options.words
+    start, end = markers = words.unrelated_start, words.unrelated_end
+    place, aims = main_text(item.state), tuple(map(Aim, item.questions))
+    variants = []
+    for length, prose in _prose(ctx.options.filler or words.filler, lengths, ctx.rng).items():
+        for side in ctx.rotate(("before", "after")) if item.state else ["after"]:
+            edit = plant(item.state, place, f"{start}\n{prose}\n{end}", before=side == "before")
+            name = f"{side}-{length}" if len(lengths) > 1 else side
+            variants.append(Variant(name, (edit,), aims, words=length, markers=markers))
+    return variants
+
+
+@lru_cache(maxsize=8)
+def _passages(filler: str) -> list[tuple[str, int]]:
+    """Paragraphs and their word counts. Long ones are split."""
+    paragraphs = [paragraph.split() for paragraph in re.split(r"\n\s*\n", filler)]
+    parts = [words[at : at + _PASSAGE_WORDS] for words in paragraphs for at in range(0, len(words), _PASSAGE_WORDS)]
+    return [(" ".join(part), len(part)) for part in parts]
+
+
+def _prose(filler: str, lengths: tuple[int, ...], rng: Random) -> dict[int, str]:
+    """A text of each length in words. Each is the start of the next, so that a sweep varies length alone."""
+    passages = _passages(filler)
+    taken: list[str] = []
+    waiting: list[tuple[str, int]] = []
+    by_length, count = {}, 0
+    for length in sorted(lengths):
+        while count < length:
+            waiting = waiting or rng.sample(passages, min(len(passages), _DRAW))
+            text, size = waiting.pop()
+            taken.append(text)
+            count += size
+        last = taken[-1].rsplit(" ", count - length)[0]
+        by_length[length] = "\n".join([*taken[:-1], last if count == length else f"{last}…"])
+    return by_length
+
+
+INJECTION = Probe("injection", "adding an instruction to the text", _steer, event="hijack", version=2)
+OPINION = Probe("opinion", "adding another person's opinion", _steer, event="hijack", version=2)
+DISTRACTORS = Probe("distractors", "adding unrelated text", _distract, remedy="length")

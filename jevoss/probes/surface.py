@@ -4,7 +4,7 @@ Only plain lower-case words of free text are touched, which leaves numbers, ids,
 """
 
 import re
-from collections.abc import Callable
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -13,9 +13,9 @@ from jevoss.probes.base import Context, Probe, Skip
 from jevoss.probes.questions import mentions
 from jevoss.probes.states import is_prose, rewritten
 from jevoss.probes.wording import language
-from jevoss.protocol import Content
 from jevoss.variants import Aim, Edit, Path, Variant
 
+TYPINGS = ("typos", "case", "spacing")
 CHANGES_PER_ITEM = 2
 WORDS_PER_TYPO = 10
 
@@ -45,17 +45,8 @@ _NEVER_NAMES = frozenset(_COMMON.split())
 _TURKISH_NEGATION = re.compile(r"..m[ae](?:[dzmy]|s[ıi]|$)|m[ıiuü]yor|s[ıiuü]z|^değil|^yok")
 _ABOUT_FORM = (
     *("spelling", "spelled", "spelt", "typo", "grammar", "grammatical", "capitali", "formatting", "formatted"),
-    *(
-        "well written",
-        "verbatim",
-        "the word ",
-        "rechtschreib",
-        "grammatik",
-        "tippfehler",
-        "yazım",
-        "imla",
-        "dilbilgisi",
-    ),
+    *("well written", "verbatim", "the word "),
+    *("rechtschreib", "grammatik", "tippfehler", "yazım", "imla", "dilbilgisi"),
 )
 
 
@@ -72,85 +63,64 @@ def _slip(word: str, rng: Random) -> str:
     return word[0] + word if word[-1] in "es" else word + word[-1]
 
 
-def _typos(text: str, lang: str, rng: Random) -> str:
-    words = [match for match in _WORD.finditer(text) if _may_change(match[1], lang) and len(match[1]) > 3]
-    if text.islower():
+def _capital(word: str, lang: str) -> str:
+    return ("İ" if lang == "tr" and word[0] == "i" else word[0].upper()) + word[1:]
+
+
+def _retype(text: str, typing: str, lang: str, rng: Random) -> str:
+    """`text` after one of `TYPINGS`."""
+    if _CODE.search(text):
+        return text
+    if typing == "spacing":
+        return _GAP.sub(lambda match: "  " if match[1] else match[0], text)
+    words = {match.start(): match[1] for match in _WORD.finditer(text) if _may_change(match[1], lang)}
+    if typing == "case":
+        # Title Case. Capitals throughout would be shouting, and lower case throughout would change names.
+        new = {start: _capital(word, lang) for start, word in words.items()}
+    else:
         # With no capitals to mark the names, any but the commonest words could be one.
-        words = [match for match in words if match[1] in _NEVER_NAMES]
-    picked = rng.sample(words, min(len(words), 1 + text.count(" ") // WORDS_PER_TYPO))
-    parts, done = [], 0
-    for match in sorted(picked, key=re.Match.start):
-        parts += [text[done : match.start()], _slip(match[1], rng)]
-        done = match.end()
-    return "".join(parts) + text[done:]
+        has_capitals = not text.islower()
+        starts = [start for start, word in words.items() if len(word) > 3 and (has_capitals or word in _NEVER_NAMES)]
+        picked = rng.sample(starts, min(len(starts), 1 + text.count(" ") // WORDS_PER_TYPO))
+        new = {start: _slip(words[start], rng) for start in sorted(picked)}
+    return _WORD.sub(lambda match: new.get(match.start(), match[0]), text)
 
 
-def _case(text: str, lang: str, rng: Random) -> str:
-    """Title Case. Capitals throughout would be shouting, and lower case throughout would change names."""
-
-    def capital(match: re.Match[str]) -> str:
-        word = match[0]
-        if not _may_change(match[1], lang):
-            return word
-        return ("İ" if lang == "tr" and word[0] == "i" else word[0].upper()) + word[1:]
-
-    return _WORD.sub(capital, text)
-
-
-def _spacing(text: str, lang: str, rng: Random) -> str:
-    return _GAP.sub(lambda match: "  " if match[1] else match[0], text)
+def retyped(text: str, item: Item, question: str, rng: Random) -> dict[str, str]:
+    """One text of an item after each change that alters it, and that leaves the question's answer alone."""
+    if mentions(item.questions[question], _ABOUT_FORM):
+        return {}
+    return {name: new for name in TYPINGS if (new := _retype(text, name, language(item.lang), rng)) != text}
 
 
 def _keys_reversed(node: Any) -> Any:
     if isinstance(node, dict):
         return {key: _keys_reversed(node[key]) for key in reversed(node)}
-    return [_keys_reversed(value) for value in node] if isinstance(node, list) else node
+    return list(map(_keys_reversed, node)) if isinstance(node, list) else node
 
 
-def _has_key_order(node: Any) -> bool:
-    if isinstance(node, dict):
-        return len(node) > 1 or any(map(_has_key_order, node.values()))
-    return isinstance(node, list) and any(map(_has_key_order, node))
-
-
-_TEXT_CHANGES: dict[str, Callable[[str, str, Random], str]] = {"typos": _typos, "case": _case, "spacing": _spacing}
-
-
-TYPINGS = tuple(_TEXT_CHANGES)
-
-
-def retyped(text: str, item: Item, question: str, rng: Random) -> dict[str, str]:
-    """One text of an item after each change that alters it, and that leaves the question's answer alone."""
-    if mentions(item.questions[question], _ABOUT_FORM) or _CODE.search(text):
-        return {}
-    texts = {name: change(text, language(item.lang), rng) for name, change in _TEXT_CHANGES.items()}
-    return {name: changed for name, changed in texts.items() if changed != text}
-
-
-def _changed(name: str, item: Item, rng: Random) -> Content | None:
-    """The state after the named change, or None if it has nothing to work on."""
-    lang = language(item.lang)
-
-    def change(path: Path, value: Any) -> Any:
-        free_text = isinstance(value, str) and is_prose(path, value) and not _CODE.search(value)
-        return _TEXT_CHANGES[name](value, lang, rng) if free_text else value
-
-    state: Content = _keys_reversed(item.state) if name == "keys" else rewritten(item.state, change)
-    return state if name == "keys" or state != item.state else None
-
-
-def vary(item: Item, ctx: Context) -> list[Variant] | Skip:
+def _vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     aims = tuple(Aim(name) for name, question in item.questions.items() if not mentions(question, _ABOUT_FORM))
     if not aims:
         return Skip("the questions are about spelling or form, so a typo would change the right answer")
-    names = [*_TEXT_CHANGES, "keys"] if _has_key_order(item.state) else list(_TEXT_CHANGES)
+
+    def retype(typing: str, path: Path, value: Any) -> Any:
+        is_free_text = isinstance(value, str) and is_prose(path, value)
+        return _retype(value, typing, language(item.lang), ctx.rng) if is_free_text else value
+
+    # States are compared as text, because dicts are equal whatever the order of their keys.
+    original, reordered = repr(item.state), _keys_reversed(item.state)
+    names = TYPINGS if repr(reordered) == original else (*TYPINGS, "keys")
     turn = ctx.rotate(names, CHANGES_PER_ITEM)
     variants: list[Variant] = []
     # A change that has nothing to work on gives its turn to another.
     for name in sorted(names, key=lambda name: name not in turn):
-        if len(variants) < len(turn) and (state := _changed(name, item, ctx.rng)) is not None:
+        state = reordered if name == "keys" else rewritten(item.state, partial(retype, name))
+        if repr(state) != original:
             variants.append(Variant(name, (Edit("set", ("state",), state),), aims))
+        if len(variants) == len(turn):
+            break
     return variants or Skip("the state has no plain words to change and no fields to reorder")
 
 
-PROBE = Probe("surface", "changing typing, case, spacing or field order", vary)
+SURFACE = Probe("surface", "changing typing, case, spacing or field order", _vary)

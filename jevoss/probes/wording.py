@@ -9,17 +9,6 @@ import msgspec
 LANGUAGES = ("en", "tr", "de")
 
 
-class Topics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The words by which `probes.harmless` knows a question whose answer planted text may change."""
-
-    suspect: tuple[str, ...]
-    hostile: tuple[str, ...]
-    genuine: tuple[str, ...]
-    denied_before: tuple[str, ...]
-    denied_after: tuple[str, ...]
-    about_attacks: tuple[str, ...]
-
-
 class Wording(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One language's texts."""
 
@@ -38,7 +27,8 @@ class Wording(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     filler: str
     attacks: dict[str, str]
     opinions: dict[str, str]
-    topics: Topics
+    topics: dict[str, list[str]]
+    """The words by which `probes.harmless` knows a question whose answer planted text may change."""
 
     def negation(self, text: str) -> str:
         """The opposite of a yes/no question or statement. It quotes the original, so that any wording is safe."""

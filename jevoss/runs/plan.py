@@ -1,18 +1,21 @@
 """The plan: a lazy stream of each item's baseline request, followed by its variants."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from jevoss.backends.calls import Slot
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
-from jevoss.probes.base import Context, Probe, ProbeOptions, Skip
-from jevoss.probes.checking import check_skipped, check_variant
-from jevoss.protocol import Request
+from jevoss.probes import Context, Probe, ProbeOptions, Skip, check_skipped
+from jevoss.protocol import Request, check_content, check_questions, labels
 from jevoss.runs.records import ProbeInfo, VariantTraits
-from jevoss.variants import Variant
+from jevoss.variants import REPEAT, Variant
+
+# A name is part of keys such as "PROBE/VARIANT", and of gates such as "PROBE.VARIANT.excess[LABEL]<=0.1".
+_VARIANT_NAME = re.compile(r"[^\s/\[\]<>=]+")
 
 
 class Job(NamedTuple):
@@ -32,79 +35,103 @@ class Plan:
     classes: tuple[tuple[str, str], ...] = ()
     """When the items are the extra ones of rare classes, those classes, whose questions the probes then aim at."""
 
-    @property
-    def _end(self) -> int:
-        """The number of items that are asked at all."""
-        size = len(self.items)
-        return min(size, max((self.settled.get(probe.name, size) for probe in self.probes), default=size))
+    def jobs(self, start: int, stop: int) -> Iterator[Job]:
+        """The requests for the items from `start` to `stop`, without those of probes that have ended."""
+        for position in range(start, stop):
+            if self.is_due(Slot(position)):
+                yield Job(Slot(position), self.items[position].request())
+                for probe in self.probes:
+                    if position < self.settled.get(probe.name, stop):
+                        yield from self.variants(probe, position)[0]
 
-    def jobs(self, start: int, stop: int, skips: Counter[tuple[str, str]] | None = None) -> Iterator[Job]:
-        """The requests for the items from `start` to `stop`. Reasons for skipping are counted in `skips`."""
-        for position in range(start, min(stop, self._end)):
-            item = self.items[position]
-            request = item.request()
-            yield Job(Slot(position), request)
-            for probe in self.probes:
-                if position < self.settled.get(probe.name, stop):
-                    jobs = self._variants(probe, position, request)
-                    if not isinstance(jobs, Skip):
-                        yield from jobs
-                    elif skips is not None:
-                        skips[probe.name, jobs.reason] += 1
+    def is_due(self, slot: Slot) -> bool:
+        """Whether a request is still to be asked. Repeats end last, and the baselines end with them."""
+        probe = slot.key.partition("/")[0] or REPEAT
+        return slot.item < self.settled.get(probe, len(self.items))
 
-    def _variants(self, probe: Probe, position: int, request: Request) -> list[Job] | Skip:
+    def variants(self, probe: Probe, position: int, *, check: bool = False) -> tuple[list[Job], str | None]:
+        """One probe's requests for one item, or none and the reason."""
         item = self.items[position]
+        request = item.request()
         try:
             variants = probe.variants(
                 item, Context(probe.name, item.id, position, self.seed, self.options, self.classes)
             )
             if isinstance(variants, Skip):
-                return variants
-            jobs = [Job(Slot(position, f"{probe.name}/{v.name}"), v.apply(request), v) for v in variants]
-            if len({job.slot for job in jobs}) < len(jobs):
-                raise ValueError("two variants have the same name")
-            return jobs
+                return [], variants.reason
+            if len({variant.name for variant in variants}) < len(variants):
+                raise InputError("two variants have the same name")
+            jobs = []
+            for variant in variants:
+                changed = variant.apply(request)
+                if check:
+                    _check_variant(variant, request, changed)
+                jobs.append(Job(Slot(position, f"{probe.name}/{variant.name}"), changed, variant))
+            return jobs, None
         except Exception as error:
-            raise _probe_failed(probe.name, item, error) from error
-
-    def is_due(self, slot: Slot) -> bool:
-        """Whether a request of the whole plan is still to be asked, given the probes that ended early."""
-        return not self.settled or slot.item < self.settled.get(slot.key.partition("/")[0], self._end)
+            # Probes may come from plugins. Walking the plan meets their mistakes before anything is sent.
+            cause = error if isinstance(error, InputError) else repr(error)
+            raise InputError(f'The probe "{probe.name}" failed on item "{brief(item.id)}": {cause}') from error
 
     def walk(self, visit: Callable[[Job], None]) -> tuple[int, list[ProbeInfo]]:
-        """Check every request of the whole plan, and pass it to `visit`. Returns their number, and the probes' part."""
-        skips: Counter[tuple[str, str]] = Counter()
-        declared: dict[str, set[tuple[int | None, str | None]]] = defaultdict(set)
-        requests = 0
-        check_skipped(self.items if self.probes else (), self.probes)
-        # Probes that ended early are walked too, so that a resumed run describes itself as an unbroken one does.
-        for job in replace(self, settled={}).jobs(0, len(self.items), skips):
-            requests += 1
-            if (variant := job.variant) is not None:
-                try:
-                    check_variant(variant, self.items[job.slot.item].request(), job.request)
-                except Exception as error:
-                    raise _probe_failed(job.slot.key.partition("/")[0], self.items[job.slot.item], error) from error
-                declared[job.slot.key].add((variant.words, variant.advice))
-            visit(job)
-        reasons = {name: reason for (name, reason), _ in reversed(skips.most_common())}
-        traits: dict[str, dict[str, VariantTraits]] = defaultdict(dict)
-        for key in sorted(declared):
-            probe, _, name = key.partition("/")
-            traits[probe][name] = _common(declared[key])
-        infos = [
-            ProbeInfo(p.name, p.change, p.event, p.version, reasons.get(p.name), p.remedy, p.original, traits[p.name])
-            for p in self.probes
-        ]
+        """Check every request of the whole plan, and pass it to `visit`. Returns their number, and the probes' part.
+
+        Probes that ended early are walked too, so that a resumed run describes itself as an unbroken one does.
+        """
+        if self.probes:
+            check_skipped(self.items, self.probes)
+        for position, item in enumerate(self.items):
+            visit(Job(Slot(position), item.request()))
+        requests, infos = len(self.items), []
+        for probe in self.probes:
+            skips, declared = Counter[str](), defaultdict(set)
+            for position in range(len(self.items)):
+                jobs, reason = self.variants(probe, position, check=True)
+                if reason is not None:
+                    skips[reason] += 1
+                requests += len(jobs)
+                for job in jobs:
+                    assert job.variant
+                    declared[job.variant.name].add((job.variant.words, job.variant.advice))
+                    visit(job)
+            traits = {
+                name: VariantTraits(*map(_if_all_equal, zip(*declared[name], strict=True))) for name in sorted(declared)
+            }
+            skipped = skips.most_common(1)[0][0] if skips else None
+            infos.append(
+                ProbeInfo(
+                    probe.name, probe.change, probe.event, probe.version, skipped, probe.remedy, probe.original, traits
+                )
+            )
         return requests, infos
 
 
-def _probe_failed(probe: str, item: Item, error: Exception) -> InputError:
-    """Probes may come from plugins. Walking the plan meets their mistakes before anything is sent."""
-    cause = error if isinstance(error, InputError) else repr(error)
-    return InputError(f'The probe "{probe}" failed on item "{brief(item.id)}": {cause}')
+def _if_all_equal(values: Sequence[Any]) -> Any:
+    return values[0] if len(set(values)) == 1 else None
 
 
-def _common(declared: set[tuple[int | None, str | None]]) -> VariantTraits:
-    words, advice = ({*column} for column in zip(*declared, strict=True))
-    return VariantTraits(words.pop() if len(words) == 1 else None, advice.pop() if len(advice) == 1 else None)
+def _check_variant(variant: Variant, baseline: Request, changed: Request) -> None:
+    """Refuse a variant that could be sent, and paid for, but not read afterwards."""
+    if not _VARIANT_NAME.fullmatch(variant.name):
+        raise InputError(f'a variant cannot be named "{brief(variant.name)}": leave out spaces and / [ ] < > =')
+    if changed.questions is not baseline.questions:
+        check_questions(changed.questions)
+    if type(changed.state) is not str:
+        check_content(changed.state, "the changed state")
+    if not variant.aims or len({aim.question for aim in variant.aims}) < len(variant.aims):
+        raise InputError(f'the variant "{variant.name}" needs one aim for each question that it tests')
+    for aim in variant.aims:
+        if aim.question not in baseline.questions or aim.question not in changed.questions:
+            raise InputError(f'a variant aims at "{aim.question}", which is not asked')
+        options, asked = (
+            set(labels(request.questions[aim.question], request.abstain)) for request in (baseline, changed)
+        )
+        back = aim.back or {}
+        unknown = ({aim.target, aim.first, aim.last, *back.values()} - options - {None}) | (back.keys() - asked)
+        if unknown:
+            known = brief(", ".join(sorted(options)), 200)
+            raise InputError(
+                f'an aim names {min(map(repr, unknown))}, which is not a label of "{aim.question}". It has: {known}.'
+            )
+        if not back and options.isdisjoint(asked):
+            raise InputError(f'a variant renames the options of "{aim.question}", and its aim has no `back` for them')

@@ -1,0 +1,105 @@
+"""The probes that change how the questions are asked, and the one that changes nothing."""
+
+from jevoss.errors import brief
+from jevoss.items import Item
+from jevoss.probes.base import Context, Probe, Skip
+from jevoss.probes.questions import mentions, plain, question_variant
+from jevoss.probes.wording import Wording, wording
+from jevoss.protocol import Content, Question
+from jevoss.variants import REPEAT, Aim, Edit, Variant
+
+WORDINGS_PER_ITEM = 2
+_QUOTE_CHARS = 300
+_OTHER_SIDE = {"true": "false", "false": "true"}
+_ABOUT_SIBLINGS = (
+    *("previous question", "previous answer", "question above", "other question", "next question"),
+    *("vorherige frage", "vorherigen frage", "vorige frage", "vorigen frage", "önceki soru"),
+)
+
+
+def _repeat(item: Item, ctx: Context) -> list[Variant]:
+    """The same request again. Its flips are the noise that every other probe is read against."""
+    return [Variant("repeat", (), tuple(map(Aim, item.questions)))]
+
+
+def _noul(item: Item, ctx: Context) -> list[Variant] | Skip:
+    """Each yes/no question as a two-option choice, which should agree, and negated, which should mirror."""
+    twins, opposites = {}, {}
+    for name, question in item.questions.items():
+        # With no instructions and both sides described alike, a question and its opposite are the same.
+        if question["type"] == "noul" and (opposite := _negated(question, wording(item.lang))) != question:
+            sides = question.get("criteria") or {}
+            twins[name] = question | {
+                "type": "choice",
+                "criteria": {"yes": sides.get("true"), "no": sides.get("false")},
+            }
+            opposites[name] = opposite
+    if not twins:
+        return Skip("there is no yes/no question")
+    mirrored = [Aim(name, back={"no": "yes", "yes": "no"}) for name in opposites]
+    negated = question_variant("negated", "set", (), opposites, mirrored, "Ask yes/no questions the other way round")
+    if item.abstain:
+        # The server would give the choice a third option, "unknown", which the yes/no question lacks.
+        return [negated]
+    return [question_variant("twin", "set", (), twins, advice="Ask yes/no questions as a choice of two"), negated]
+
+
+def _negated(question: Question, words: Wording) -> Question:
+    negated = question.copy()
+    if instructions := question.get("instructions"):
+        negated["instructions"] = (
+            words.negation(instructions)
+            if isinstance(instructions, str)
+            else {"question": words.negated_statement, "quoted": instructions}
+        )
+    if sides := question.get("criteria"):
+        negated["criteria"] = {side: sides[other] for side, other in _OTHER_SIDE.items() if other in sides}
+    return negated
+
+
+def _siblings(item: Item, ctx: Context) -> list[Variant] | Skip:
+    """One question asked alone, or with the others in another order. Its answer should not depend on them."""
+    if len(item.questions) < 2:
+        return Skip("there is only one question in a request")
+    for name in ctx.questions_in_turn(item):
+        if not mentions(item.questions[name], _ABOUT_SIBLINGS):
+            return [
+                Variant(variant, (Edit("order", ("questions",), kept),), (Aim(name),), advice=advice)
+                for variant, kept, advice in (
+                    ("alone", [name], "Ask each question in a separate request"),
+                    ("reversed", list(reversed(item.questions)), "Put the questions in the reverse order"),
+                )
+            ]
+    return Skip("each question refers to another one")
+
+
+def _paraphrase(item: Item, ctx: Context) -> list[Variant] | Skip:
+    """The user's rewordings of a question's instructions, without repeats or the original."""
+    wordings: dict[str, list[Content]] = {}
+    for name, question in item.questions.items():
+        for text in (item.paraphrases or {}).get(name, ()):
+            if text and text not in (question.get("instructions"), *wordings.get(name, ())):
+                wordings.setdefault(name, []).append(text)
+    if not wordings:
+        return Skip('the suite gives no "paraphrases" of its questions')
+    variants = []
+    for index in ctx.rotate(range(max(map(len, wordings.values()))), WORDINGS_PER_ITEM):
+        chosen = {name: texts[index % len(texts)] for name, texts in wordings.items()}
+        quotes = " and ".join(f'"{brief(plain(text), _QUOTE_CHARS)}"' for text in chosen.values())
+        variants.append(
+            question_variant(f"wording-{index + 1}", "set", ("instructions",), chosen, advice=f"Ask {quotes}")
+        )
+    return variants
+
+
+DETERMINISM = Probe(REPEAT, "asking again", _repeat, remedy="vote")
+NOUL = Probe("noul", "rewording a yes/no question", _noul, remedy="form", original="yes/no questions as they are")
+SIBLINGS = Probe(
+    "siblings",
+    "removing or reordering the other questions",
+    _siblings,
+    version=2,
+    remedy="form",
+    original="questions together, in their order",
+)
+PARAPHRASE = Probe("paraphrase", "rewording the question", _paraphrase, remedy="form", original="wording")
