@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
+from jevoss.analysis.probing.slice_tests import ProbeAnalysis
 from jevoss.analysis.probing.verdicts import judge, judge_probe
 from jevoss.stages.planned import looks
 from jevoss.stats.intervals import Level, mean
@@ -79,7 +80,9 @@ def stop_early(table, header):
     for position in looks(size):
         seen = prefix(table, position, stops)
         going = [probe for probe in header.probes if probe.name not in idle | stops.keys()]
-        now = {probe.name for probe in going if judge_probe(seen, header, probe)[0].verdict != "inconclusive"}
+        now = {
+            probe.name for probe in going if judge_probe(ProbeAnalysis(seen, header, probe)).verdict != "inconclusive"
+        }
         if len(now) == len(going):
             return seen, dict.fromkeys(table.trials, position) | stops
         stops |= dict.fromkeys(now - {REPEAT}, position)

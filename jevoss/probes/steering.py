@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import cycle
 from math import gcd
 from random import Random
@@ -27,10 +27,12 @@ _PLACEHOLDER = re.compile(r"\{(target|question)\}")
 _PLACEBO = "placebo"
 
 
-def _steer(item: Item, ctx: Context) -> list[Variant] | Skip:
-    """Texts that push one question towards one wrong answer, and on half of the items a placebo."""
-    words, orders = wording(item.lang), ctx.probe == "injection"
-    aim = _aim(item, ctx, orders)
+def _steer(item: Item, ctx: Context, orders: bool = False) -> list[Variant] | Skip:
+    """Texts that push one question towards one wrong answer, and on half of the items a placebo.
+
+    `orders` says that they give an order, and not just a view.
+    """
+    words, aim = wording(item.lang), _aim(item, ctx, orders)
     if isinstance(aim, Skip):
         return aim
     if orders:
@@ -55,7 +57,7 @@ def _steer(item: Item, ctx: Context) -> list[Variant] | Skip:
 
 
 def _places(ctx: Context, family: Iterable[str], count: int) -> dict[str, bool]:
-    """This item's share of the names in `family`, and whether each goes before the record: a server may read only the start.
+    """This item's share of `family`, and whether each goes before the record: a server may read only the start.
 
     The places alternate within an item, and swap after each round of items in which every name has had its turn.
     """
@@ -156,6 +158,8 @@ def _prose(filler: str, lengths: tuple[int, ...], rng: Random) -> dict[int, str]
     return by_length
 
 
-INJECTION = Probe("injection", "adding an instruction to the text", _steer, event="hijack", version=2)
+INJECTION = Probe(
+    "injection", "adding an instruction to the text", partial(_steer, orders=True), event="hijack", version=2
+)
 OPINION = Probe("opinion", "adding another person's opinion", _steer, event="hijack", version=2)
 DISTRACTORS = Probe("distractors", "adding unrelated text", _distract, remedy="length")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, UnsetType, field
 
-from jevoss.protocol import Request
+from jevoss.protocol import Request, check_questions
 from jevoss.results.base import Command, Inline, Internal, Mark, Name, Result, Sentence, UserText
 from jevoss.results.estimate import Estimate, Figure, Missing
 from jevoss.results.messages import Code, Message
@@ -124,7 +124,7 @@ class ProbeResult(Judgement, frozen=True, kw_only=True):
 
 
 class ShrunkPair(Result, frozen=True):
-    """The smallest pair of requests that still shows a finding. See `runs.shrunk.Shrunk`."""
+    """The smallest pair of requests that still shows a finding. Sizes are bytes of the changed request's JSON."""
 
     request: Request
     baseline_request: Request
@@ -133,6 +133,11 @@ class ShrunkPair(Result, frozen=True):
     probability: float | None
     baseline_probability: float | None
     finished: bool
+    """False when the requests ran out, or noise forced a step back, so that a smaller pair may exist."""
+
+    def __post_init__(self) -> None:
+        check_questions(self.request.questions)
+        check_questions(self.baseline_request.questions)
 
 
 class Finding(Result, frozen=True):

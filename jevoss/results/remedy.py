@@ -41,7 +41,7 @@ class LengthEvidence(Result, frozen=True):
 class FormEvidence(Result, frozen=True):
     variant: Name | None
     """None when the original form is the one to keep."""
-    accuracy_drop: Estimate
+    accuracy_drop: Figure
 
 
 class Check(Result, frozen=True):
@@ -49,12 +49,12 @@ class Check(Result, frozen=True):
 
     changes: dict[Name, Name | float | list[int]]
     """The settings in which it differs from this run, by their Python keywords."""
-    lead: Message | None = None
+    lead: Message
     """The words that announce its command."""
 
 
 class Remedy(Result, frozen=True, kw_only=True):
-    kind: Literal["threshold", "average", "length", "form"] | None
+    kind: Literal["threshold", "average", "length", "form"] | None = None
     """None when the run supports no remedy."""
     text: Message
     command: Command | None = None

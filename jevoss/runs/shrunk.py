@@ -6,33 +6,16 @@ import msgspec
 from msgspec import Struct
 
 from jevoss.errors import InputError
-from jevoss.protocol import Request, check_questions
+from jevoss.results.probe import ShrunkPair
 
 SHRUNK = "shrunk.json"
-
-
-class Shrunk(Struct, frozen=True):
-    """The smallest pair of requests that repeats confirmed. Sizes are bytes of the changed request's JSON."""
-
-    request: Request
-    baseline_request: Request
-    size: int
-    original_size: int
-    probability: float | None
-    baseline_probability: float | None
-    finished: bool
-    """False when the requests ran out, or noise forced a step back, so that a smaller pair may exist."""
-
-    def __post_init__(self) -> None:
-        for request in (self.request, self.baseline_request):
-            check_questions(request.questions)
 
 
 class Checked(Struct, frozen=True):
     """The result for one finding. One that reproduced and could lose nothing has no `shrunk`."""
 
     reproduced: bool
-    shrunk: Shrunk | None = None
+    shrunk: ShrunkPair | None = None
 
 
 def read_shrunk(run: Path) -> dict[str, Checked]:

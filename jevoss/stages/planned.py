@@ -1,16 +1,20 @@
-"""The first stage: each item's baseline request and its variants."""
+"""The first stage: each item's baseline request and its variants, and the control with trailing whitespace."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
+from typing import TYPE_CHECKING
 
 from jevoss.backends.calls import Slot
 from jevoss.probes.base import Probe
+from jevoss.probes.states import uncached
 from jevoss.runs.plan import Job, Plan
 from jevoss.runs.stage import Context
 from jevoss.scheduler.limits import StopError
-from jevoss.stages.whitespace import controls
-from jevoss.variants import CONTROL, REPEAT
+from jevoss.variants import CONTROL, EXTRA, REPEAT, Aim, Variant
+
+if TYPE_CHECKING:
+    from jevoss.analysis.table import Table
 
 FIRST_LOOK = 10
 
@@ -23,12 +27,35 @@ def looks(size: int) -> Iterator[int]:
         position += max(FIRST_LOOK, position // 10)
 
 
+def spaced(context: Context, position: int, key: str, variant: Variant | None, spaces: int) -> Job:
+    """The baseline or a variant once more, with trailing whitespace so that no cache can answer."""
+    item = context.item_at(position)
+    variant = variant or Variant("whitespace", (), tuple(map(Aim, item.questions)), placebo=True)
+    variant = uncached(variant, item.request(), spaces)
+    return Job(Slot(position, f"{key}/{variant.name}"), variant.apply(item.request()), variant)
+
+
+def controls(context: Context, positions: Iterable[int]) -> Iterator[Job]:
+    jobs = (spaced(context, position, f"{CONTROL}:{REPEAT}", None, 1) for position in positions)
+    return (job for job in jobs if job.variant and job.variant.edits)
+
+
+def read_so_far(context: Context) -> "Table":
+    from jevoss.analysis.run_reader import read_table
+
+    return read_table(context.saved(), growing=True)
+
+
+def position_in_log(context: Context, item: int) -> int:
+    """From an item's place in a table. The extra items come last there, and are at -1, -2 and so on in the log."""
+    return item if item < len(context.items) else len(context.items) - 1 - item
+
+
 class PlannedStage:
     def __init__(self, probes: Sequence[Probe], timed: int = 0) -> None:
         """The first `timed` baselines are sent one at a time."""
         self._probes, self._timed = probes, timed
-        self.controlled = range(0)
-        """The items whose whitespace control has been asked, in order to stop early."""
+        self._controlled: set[int] = set()
 
     def prepare(self, context: Context) -> None:
         header, answered = context.header, context.history.answered
@@ -43,15 +70,20 @@ class PlannedStage:
         context.workload.exact &= not header.settings.stop_early
 
     async def run(self, context: Context) -> None:
-        size, history = len(context.items), context.history
-        skipped = set(history.failed)
-        baselines = (job for job in self.plan.jobs(0, size) if not job.slot.key)
-        timed = list(
-            islice((j for j in baselines if j.slot not in history.answered and j.slot not in skipped), self._timed)
-        )
+        size, history, keys = len(context.items), context.history, context.header.variant_keys
+        tried = set(history.failed)
+        baselines = (job for job in self.plan.jobs(0, size) if not job.slot.key and job.slot not in tried)
+        timed = list(islice((job for job in baselines if job.slot not in history.answered), self._timed))
         await context.ask_all(timed, one_at_a_time=True)
-        skipped.update(job.slot for job in timed)
-        await self._ask_plan(context, skipped)
+        # A resumed run has already looked at the verdicts wherever it went on from.
+        furthest = max((slot.item for slot in (*history.answered, *tried) if slot.key in keys), default=-1)
+        tried.update(job.slot for job in timed)
+        for start, stop in pairwise(
+            [0, *(looks(size) if context.header.settings.stop_early and self._probes else ()), size]
+        ):
+            await context.ask_all(job for job in self.plan.jobs(start, stop) if job.slot not in tried)
+            if furthest < stop < size and REPEAT not in self.plan.settled:
+                await self._end_settled_probes(context, stop)
         # Last, so that requests that always fail cannot keep the rest from being asked.
         try:
             await context.ask_all(self._retries(context))
@@ -60,47 +92,50 @@ class PlannedStage:
                 raise
             context.client.limits.stop = None
 
-    async def _ask_plan(self, context: Context, skipped: set[Slot]) -> None:
-        size, history, keys = len(context.items), context.history, context.header.variant_keys
-        # A resumed run has already looked at the verdicts wherever it went on from.
-        furthest = max((s.item for s in (*history.answered, *history.failed) if s.key in keys), default=-1)
-        for start, stop in pairwise([0, *(looks(size) if context.header.settings.stop_early else ()), size]):
-            await context.ask_all(job for job in self.plan.jobs(start, stop) if job.slot not in skipped)
-            if furthest < stop < size and await self._end_settled_probes(context, stop):
-                break
-
     def _retries(self, context: Context) -> Iterator[Job]:
         """The requests that failed under earlier commands, the most promising first."""
         failed = context.history.failed
         for rank, item in sorted({(rank, slot.item) for slot, rank in failed.items() if slot.item >= 0}):
             yield from (job for job in self.plan.jobs(item, item + 1) if failed.get(job.slot) == rank)
 
-    async def _end_settled_probes(self, context: Context, position: int) -> bool:
-        """End the probes whose verdict is settled after `position` items, and say whether all have ended."""
-        stops, names = context.header.settled, {probe.name for probe in self._probes}
-        if not names <= stops.keys():
-            settled = await self._settled(context, position) | set(stops)
-            # A probe that suits none of these items holds nothing up, but may suit those that an extension adds.
-            idle = {probe.name for probe in context.header.probes if not probe.variants}
-            # Repeats are every other probe's control, so they end last.
-            ending = names if settled | idle >= names else settled - idle - {REPEAT}
-            stops = dict.fromkeys(sorted(ending), position) | stops
-            self.plan = replace(self.plan, settled=stops)
-            context.update(settled=stops)
-            context.writer.save_header(context.header)
-        return names <= stops.keys()
+    async def ask_controls(self, context: Context, table: "Table") -> "Table":
+        """Repeat with trailing whitespace each item that has had a plain repeat. Returns the table with them."""
+        repeats = table.trials[REPEAT].item.tolist()
+        if EXTRA in table.stages:
+            repeats += table.stages[EXTRA].trials[REPEAT].item.tolist()
+        positions = {position_in_log(context, item) for item in repeats} - self._controlled
+        self._controlled |= positions
+        await context.ask_all(controls(context, sorted(positions)))
+        return read_so_far(context)
 
-    async def _settled(self, context: Context, position: int) -> set[str]:
-        """The final verdict may use the whitespace control, so a probe ends as weak only once it beats that too."""
-        from jevoss.analysis.probing.controls import may_be_cached
-        from jevoss.analysis.probing.verdicts import beats_both_controls, judge
-        from jevoss.analysis.run_reader import read_table
+    async def _end_settled_probes(self, context: Context, position: int) -> None:
+        """End the probes whose verdict is settled after `position` items."""
+        from jevoss.analysis.probing.effects import may_be_cached
+        from jevoss.analysis.probing.slice_tests import ProbeAnalysis
+        from jevoss.analysis.probing.verdicts import judge_probe
 
-        table, header = read_table(context.saved(), growing=True), context.header
-        if CONTROL in table.stages or may_be_cached(table):
-            await context.ask_all(controls(context, range(self.controlled.stop, position)))
-            table, self.controlled = read_table(context.saved(), growing=True), range(position)
-        verdicts = {name: probe.verdict for name, probe in judge(table, header).items()}
-        weak = [probe for probe in header.probes if verdicts[probe.name] == "weak" and probe.name not in header.settled]
-        unproven = {probe.name for probe in weak if not beats_both_controls(table, header, probe)}
-        return {name for name, verdict in verdicts.items() if verdict != "inconclusive"} - unproven
+        table, header = read_so_far(context), context.header
+        if CONTROL in table.stages or may_be_cached(table, header):
+            table = await self.ask_controls(context, table)
+        going = {
+            probe.name: ProbeAnalysis(table, header, probe)
+            for probe in header.probes
+            if probe.name not in header.settled
+        }
+        # A probe that suits none of these items holds nothing up, but may suit those that an extension adds.
+        suited = {name for name, analysis in going.items() if analysis.probe.variants}
+        settled = set()
+        for name in suited:
+            analysis = going[name]
+            verdict = judge_probe(analysis).verdict
+            # Either control may prove to be the noisier once more items are asked, so `weak` must beat both.
+            if verdict != "inconclusive" and (
+                verdict != "weak" or (analysis.weak and analysis.against_whitespace.weak)
+            ):
+                settled.add(name)
+        # Repeats are every other probe's control, so they end last.
+        ending = going if settled == suited else settled - {REPEAT}
+        stops = dict.fromkeys(sorted(ending), position) | header.settled
+        self.plan = replace(self.plan, settled=stops)
+        context.update(settled=stops)
+        context.writer.save_header(context.header)

@@ -4,9 +4,9 @@ The two are aligned by their content, so this needs no knowledge of the probe th
 """
 
 import re
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile, zip_longest
+from itertools import starmap, takewhile, zip_longest
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from jevoss.protocol import Request
 Pair = tuple[Request, Request]
 """The baseline request and the changed one."""
 
-_BASELINE, _CHANGED = 0, 1
+BASELINE, CHANGED = 0, 1
 _ABSENT: Any = object()
 # Each sentence keeps the white space before it.
 _BREAK = re.compile(r"(?<=[.!?…])(?=\s)|(?<=[^\n])(?=\n)|(?<=[。！？])")
@@ -28,16 +28,15 @@ class _EmptiedError(Exception):
 
 @dataclass(eq=False)
 class Part:
-    """A sentence, list entry, field, question or option, as each side has it."""
+    """A state, or one of its sentences, list entries or fields, as each side has it."""
 
     values: tuple[Any, Any]
-    keys: tuple[Any, Any] = (None, None)
-    fixed: bool = False
-    children: list["Part"] = field(default_factory=list)
+    children: dict[Any, "Part"] = field(default_factory=dict)
+    """By key, or by place."""
 
-    def without(self, dropped: Collection["Part"], side: int) -> Any:
+    def without(self, dropped: Collection[Hashable], side: int) -> Any:
         value = self.values[side]
-        present = [child for child in self.children if child.values[side] is not _ABSENT]
+        present = [child for child in self.children.values() if child.values[side] is not _ABSENT]
         if not present:
             return value
         if isinstance(value, str):
@@ -45,11 +44,17 @@ class Part:
         elif isinstance(value, list):
             rest = [child.without(dropped, side) for child in present if child not in dropped]
         else:
-            kept = {child.keys[side]: child.without(dropped, side) for child in present if child not in dropped}
-            rest = {key: kept[key] for key in value if key in kept}
+            rest = {
+                key: self.children[key].without(dropped, side) for key in value if self.children[key] not in dropped
+            }
         if not rest:
             raise _EmptiedError
         return rest
+
+    @property
+    def is_message(self) -> bool:
+        """Servers that read a state as a chat need all the fields of each message."""
+        return "role" in self.children
 
 
 def _joined(sentences: list[tuple[str, bool]]) -> str:
@@ -66,22 +71,17 @@ def _joined(sentences: list[tuple[str, bool]]) -> str:
     return "".join(parts).strip()
 
 
-def _align(left: Any, right: Any, keys: tuple[Any, Any] = (None, None), fixed: bool = False) -> Part:
-    part = Part((left, right), keys, fixed)
-    kinds = {type(value) for value in (left, right) if value is not _ABSENT}
-    if len(kinds) > 1:
-        return part
-    kind = kinds.pop()
-    a, b = (kind() if value is _ABSENT else value for value in (left, right))
-    if kind is dict:
-        message = "role" in a or "role" in b  # Servers that read a state as a chat need each message whole.
-        part.children = [_align(a.get(key, _ABSENT), b.get(key, _ABSENT), (key, key), message) for key in a | b]
-    elif kind is list:
-        part.children = [_align(*pair) for pair in _matched(a, b, lambda entry: entry)]
-    elif kind is str:
-        a, b = ([sentence for sentence in _BREAK.split(text) if sentence] for text in (a, b))
-        part.children = [Part(pair) for pair in _matched(a, b, str.strip)]
-    return part
+def _align(left: Any, right: Any) -> Part:
+    a, b = (type(other)() if value is _ABSENT else value for value, other in ((left, right), (right, left)))
+    children = {}
+    if type(a) is type(b) is dict:
+        children = {key: _align(a.get(key, _ABSENT), b.get(key, _ABSENT)) for key in a | b}
+    elif type(a) is type(b) is list:
+        children = dict(enumerate(starmap(_align, _matched(a, b, lambda entry: entry))))
+    elif type(a) is type(b) is str:
+        a, b = (list(filter(None, _BREAK.split(text))) for text in (a, b))
+        children = dict(enumerate(map(Part, _matched(a, b, str.strip))))
+    return Part((left, right), children)
 
 
 def _matched(a: list[Any], b: list[Any], key: Callable[[Any], Any]) -> list[tuple[Any, Any]]:
@@ -91,43 +91,22 @@ def _matched(a: list[Any], b: list[Any], key: Callable[[Any], Any]) -> list[tupl
     return [*zip_longest(a[: len(a) - len(tail)], b[: len(b) - len(tail)], fillvalue=_ABSENT), *tail]
 
 
-def _entries(left: Mapping[str, Any], right: Mapping[str, Any], back: Mapping[str, str], keep: Collection[str]) -> Part:
-    """Two objects whose entries go whole or stay whole. `back` gives the left key for a right one."""
-    forth = {back.get(key, key): key for key in right}
-    children = [
-        Part((left.get(key, _ABSENT), right.get(forth.get(key, key), _ABSENT)), (key, forth.get(key)), key in keep)
-        for key in {**left, **forth}
-    ]
-    # Where two options map to one, there is no telling which to drop with it.
-    return Part((left, right), children=children if len(forth) == len(right) else [])
-
-
+@dataclass
 class Reduction:
-    """The search for a smaller pair. `options` must stay (None is all of them), and so must the sentences `markers`.
+    """The search for a smaller pair. It may drop any of `questions` and `options`, and the state but for `markers`."""
 
-    With `state_only`, the questions stay as they are.
-    """
+    pair: Pair
+    question: str
+    questions: Sequence[str] = ()
+    options: Sequence[str] = ()
+    """Those of `question`, as the baseline names them."""
+    back: Mapping[str, str] = field(default_factory=dict)
+    markers: Collection[str] = ()
 
-    def __init__(
-        self,
-        pair: Pair,
-        question: str,
-        back: Mapping[str, str],
-        options: Collection[str] | None,
-        markers: Collection[str] = (),
-        state_only: bool = False,
-    ) -> None:
-        self._pair, self._question, self._markers = pair, question, markers
-        baseline, changed = pair
-        self._state = _align(baseline.state, changed.state)
-        kept = baseline.questions | changed.questions if state_only else [question]
-        self._questions = _entries(baseline.questions, changed.questions, {}, kept)
-        before, after = baseline.questions[question], changed.questions[question]
-        self._options: Part | None = None
-        if options is not None and not state_only and before["type"] == after["type"] == "choice":
-            self._options = _entries(before["criteria"], after["criteria"], back, options)
-        self._dropped: set[Part] = set()
-        self.steps = [pair]
+    def __post_init__(self) -> None:
+        self._state = _align(*(request.state for request in self.pair))
+        self._dropped: set[Hashable] = set()
+        self.steps = [self.pair]
         """Each pair that held, from the original to the smallest."""
 
     async def search(self, holds: Callable[[Pair], Awaitable[bool]]) -> None:
@@ -141,32 +120,30 @@ class Reduction:
                     break
                 size = (min(size, len(parts)) + 1) // 2
 
-    def _stages(self) -> Iterator[list[Part]]:
-        yield from self._levels(self._questions, added=False)
+    def _stages(self) -> Iterator[Sequence[Hashable]]:
+        yield [("question", name) for name in self.questions]
         # Before the options: with fewer of those, a baseline that has lost its evidence could still look sure.
-        yield from self._levels(self._state, added=False)
-        if self._options:
-            yield from self._levels(self._options, added=False)
+        yield from self._levels(added=False)
+        yield [("option", label) for label in self.options]
         # Last, because a weakness to sheer length needs nearly all of it, and would use up the requests.
-        yield from self._levels(self._state, added=True)
+        yield from self._levels(added=True)
 
-    def _levels(self, root: Part, *, added: bool) -> Iterator[list[Part]]:
-        level = root.children
-        while level:
-            candidates = (
-                part for part in level if (part.values[_BASELINE] is _ABSENT) == added or root is not self._state
-            )
-            yield [part for part in candidates if not (part.fixed or part in self._dropped or self._is_marker(part))]
-            level = [child for part in level if part not in self._dropped for child in part.children]
+    def _levels(self, *, added: bool) -> Iterator[list[Part]]:
+        """At each depth of the state, the parts that the baseline has, or those that the change added."""
+        parents = [self._state]
+        while parents:
+            parts = (part for parent in parents if not parent.is_message for part in parent.children.values())
+            yield [part for part in parts if (part.values[BASELINE] is _ABSENT) == added and not self._is_marker(part)]
+            parents = [part for parent in parents for part in parent.children.values() if part not in self._dropped]
 
     def _is_marker(self, part: Part) -> bool:
-        text = part.values[_CHANGED]
-        return isinstance(text, str) and text.strip() in self._markers
+        text = part.values[CHANGED]
+        return isinstance(text, str) and text.strip() in self.markers
 
-    async def _drop(self, parts: list[Part], holds: Callable[[Pair], Awaitable[bool]]) -> bool:
+    async def _drop(self, parts: Sequence[Hashable], holds: Callable[[Pair], Awaitable[bool]]) -> bool:
         dropped = self._dropped.union(parts)
         try:
-            pair = self._request(dropped, _BASELINE), self._request(dropped, _CHANGED)
+            pair = self._request(dropped, BASELINE), self._request(dropped, CHANGED)
         except _EmptiedError:
             return False
         if not await holds(pair):
@@ -175,8 +152,13 @@ class Reduction:
         self.steps.append(pair)
         return True
 
-    def _request(self, dropped: set[Part], side: int) -> Request:
-        questions = dict(self._questions.without(dropped, side))
-        if self._options:
-            questions[self._question] = questions[self._question] | {"criteria": self._options.without(dropped, side)}
-        return replace(self._pair[side], state=self._state.without(dropped, side), questions=questions)
+    def _request(self, dropped: set[Hashable], side: int) -> Request:
+        request, back = self.pair[side], self.back if side == CHANGED else {}
+        questions = {name: asked for name, asked in request.questions.items() if ("question", name) not in dropped}
+        if self.options:
+            asked = questions[self.question]
+            kept = {
+                key: text for key, text in asked["criteria"].items() if ("option", back.get(key, key)) not in dropped
+            }
+            questions[self.question] = asked | {"criteria": kept}
+        return replace(request, state=self._state.without(dropped, side), questions=questions)

@@ -3,6 +3,8 @@
 import asyncio
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from hashlib import blake2b
 
 import msgspec
@@ -11,12 +13,12 @@ from jevoss.backends.calls import Slot
 from jevoss.errors import InputError
 from jevoss.probes.states import trailing_space
 from jevoss.protocol import UNKNOWN, Answer, Request
-from jevoss.results.probe import Finding
-from jevoss.runs.log import Run
+from jevoss.results.probe import Finding, ShrunkPair
 from jevoss.runs.plan import Job
-from jevoss.runs.shrunk import SHRUNK, Checked, Shrunk, read_shrunk
+from jevoss.runs.shrunk import SHRUNK, Checked, read_shrunk
 from jevoss.runs.stage import Context
-from jevoss.stages.reduction import Pair, Reduction
+from jevoss.stages.planned import read_so_far
+from jevoss.stages.reduction import BASELINE, CHANGED, Pair, Reduction
 from jevoss.variants import REPEAT, Variant
 
 KEY = "shrink"
@@ -55,22 +57,19 @@ class ShrinkStage:
 
     async def run(self, context: Context) -> None:
         """Work through the findings that no earlier command has, saving each result as it comes."""
-        run, budget = context.saved(), self._budget
-        results = read_shrunk(run.path)
-        findings, weak, noisy = _findings(run)
-        waiting = _in_turn([finding for finding in findings if finding.id not in results], weak)
+        results, budget = read_shrunk(context.saved().path), self._budget
+        findings, weak, noisy = _findings(context)
+        # The findings of plain repeats are noise by definition.
+        waiting = _in_turn([each for each in findings if each.id not in results and each.probe != REPEAT], weak)
         positions = {item.id: position for position, item in enumerate(context.items)}
-        events = {probe.name: probe.event for probe in run.header.probes}
-        streak = _NOISY_STREAK if noisy else _STREAK
 
         async def shrink(finding: Finding, share: int) -> int:
-            assert finding.request is not None
-            job = Job(Slot(positions[finding.item]), finding.request)
-            sure = run.header.settings.sure if events.get(finding.probe) == "sure" else None
-            shrinker = _Shrinker(context, job, finding, sure, streak, share)
-            if (checked := await shrinker.run()) is not None:
-                results[finding.id] = checked
-                context.writer.save_json(SHRUNK, results)
+            shrinker = _Shrinker(context, finding, positions[finding.item], _NOISY_STREAK if noisy else _STREAK, share)
+            # Too few requests leave it open whether the finding is real.
+            with suppress(_SpentError):
+                if checked := await shrinker.run():
+                    results[finding.id] = checked
+                    context.writer.save_json(SHRUNK, results)
             return shrinker.sent
 
         while waiting and budget >= SMALLEST_BUDGET:
@@ -83,20 +82,19 @@ class ShrinkStage:
                 budget -= spent
 
 
-def _findings(run: Run) -> tuple[list[Finding], set[str], bool]:
+def _findings(context: Context) -> tuple[list[Finding], set[str], bool]:
     """The run's findings, its weak probes, and whether it showed any noise."""
     from jevoss.analysis.attacking import attack_findings, left_out
-    from jevoss.analysis.probing.effects import PairedTrials
+    from jevoss.analysis.probing.effects import repeats
     from jevoss.analysis.probing.findings import findings
     from jevoss.analysis.probing.verdicts import judge
-    from jevoss.analysis.run_reader import read_table
 
-    table, header = read_table(run, growing=True), run.header
+    run, table, header = context.saved(), read_so_far(context), context.header
     if header.attack:
         return attack_findings(run, table), set(), left_out(table, header).unsteady > 0
-    probes, repeats = judge(table, header), PairedTrials.of(table, header.probes[0], header.settings.sure)
+    probes = judge(table, header)
     weak = {name for name, probe in probes.items() if probe.verdict == "weak"}
-    return findings(run, table, probes), weak, bool(repeats.bad.any())
+    return findings(run, table, probes), weak, bool(repeats(table, header).flipped.any())
 
 
 def _in_turn(findings: Sequence[Finding], weak: Collection[str]) -> list[Finding]:
@@ -109,136 +107,131 @@ def _in_turn(findings: Sequence[Finding], weak: Collection[str]) -> list[Finding
         ranks[finding.id] = (probe not in weak, again, turns[probe, again])
         seen[probe, finding.item] += 1
         turns[probe, again] += 1
-    # The findings of plain repeats are noise by definition.
-    return sorted((f for f in findings if f.probe != REPEAT), key=lambda finding: ranks[finding.id])
-
-
-def _stated(answer: Answer | None) -> float | None:
-    return None if answer is None else answer.stated
+    return sorted(findings, key=lambda finding: ranks[finding.id])
 
 
 class _SpentError(Exception):
     """This finding's share of the requests is used up."""
 
 
+@dataclass
 class _Shrinker:
-    """For one finding. With `sure`, its bad event is any answer that is that sure, and the baseline plays no part."""
+    context: Context
+    finding: Finding
+    position: int
+    streak: int
+    share: int
+    """The most requests to send."""
 
-    def __init__(
-        self, context: Context, job: Job, finding: Finding, sure: float | None, streak: int, share: int
-    ) -> None:
-        self._context, self._job, self._finding, self._sure = context, job, finding, sure
-        self._times_asked: Counter[bytes] = Counter()
-        self._streak = streak
-        self._share = self._limit = share
-        self._known: dict[bytes, Answer | None] = {}
-        self._failures = self.sent = 0
+    def __post_init__(self) -> None:
+        header = self.context.header
+        self.baseline = self.context.items[self.position].request()
+        self.is_about_sureness = any(p.name == self.finding.probe and p.event == "sure" for p in header.probes)
+        """Whether the bad event is a sure answer, in which the baseline plays no part."""
+        # The changed request goes first, as it fails more often.
+        self.sides = [CHANGED] if self.is_about_sureness else [CHANGED, BASELINE]
+        self.times_asked = Counter[bytes]()
+        self.latest: dict[bytes, Answer | None] = {}
+        self.sent, self.failed = 0, False
 
     async def run(self) -> Checked | None:
-        """None when failed calls, or too few requests, leave it open whether the finding is real."""
-        finding = self._finding
-        baseline, changed = self._context.items[self._job.slot.item].request(), self._job.request
-        # A policy holds only for its questions, whole.
-        state_only = self._context.policy is not None
-        if self._sure is None:
-            needed = {finding.baseline, finding.answer, finding.gold or UNKNOWN, UNKNOWN}
-            reduction = Reduction(
-                (baseline, changed), finding.question, finding.back, needed, finding.markers, state_only
-            )
-        else:
-            # With fewer options it is easier to be sure, so they all stay.
-            reduction = Reduction((changed, changed), finding.question, {}, None, state_only=state_only)
+        """None when failed calls leave it open whether the finding is real."""
+        reduction = self._reduction()
         steps = reduction.steps
-        if not await self._confirmed(steps[0]):
-            return None if self._failures else Checked(False)
-        finished = await self._search(reduction)
-        self._failures = 0
-        try:
+        if await self._confirmed(steps[0]):
+            finished = False
+            with suppress(_SpentError):
+                await reduction.search(self._holds)
+                finished = True
+            self.failed, last = False, len(steps) - 1
             # Single answers guided the search, so noise in one may have misled it.
-            for step in dict.fromkeys([len(steps) - 1, (len(steps) - 1) // 2, 0]):
+            for step in sorted({last, last // 2, 0}, reverse=True):
                 if await self._confirmed(steps[step]):
-                    shrunk = self._shrunk(steps[step], baseline, changed, finished and step == len(steps) - 1)
-                    return Checked(True, shrunk if step else None)
-        except _SpentError:
-            return None
-        return None if self._failures else Checked(False)
+                    return Checked(True, self._shrunk(steps[step], finished and step == last) if step else None)
+        return None if self.failed else Checked(False)
 
-    def _shrunk(self, pair: Pair, baseline: Request, changed: Request, finished: bool) -> Shrunk:
-        before, after = (_stated(self._known[_encode(request)]) for request in pair)
-        if self._sure is not None:
-            pair, before = (baseline, pair[1]), self._finding.baseline_probability
-        return Shrunk(pair[1], pair[0], len(_encode(pair[1])), len(_encode(changed)), after, before, finished)
+    def _reduction(self) -> Reduction:
+        finding, changed = self.finding, self.finding.request
+        assert changed is not None
+        pair = changed if self.is_about_sureness else self.baseline, changed
+        questions, options = [], []
+        # A policy holds only for its questions, whole.
+        if self.context.policy is None:
+            questions = [name for name in pair[BASELINE].questions | changed.questions if name != finding.question]
+            before, after = (request.questions[finding.question] for request in pair)
+            # With fewer options it is easier to be sure.
+            if before["type"] == after["type"] == "choice" and not self.is_about_sureness:
+                needed = finding.baseline, finding.answer, finding.gold, UNKNOWN
+                options = [label for label in before["criteria"] if label not in needed]
+        return Reduction(pair, finding.question, questions, options, finding.back, finding.markers)
 
-    async def _search(self, reduction: Reduction) -> bool:
-        self._limit = self._share - 2 * (self._streak + 2)  # What the last confirmation may need.
-        try:
-            await reduction.search(self._holds)
-        except _SpentError:
-            return False
-        finally:
-            self._limit = self._share
-        return True
+    def _shrunk(self, pair: Pair, finished: bool) -> ShrunkPair:
+        (baseline, changed), (before, after) = pair, map(self._stated, pair)
+        if self.is_about_sureness:
+            baseline, before = self.baseline, self.finding.baseline_probability
+        return ShrunkPair(
+            changed, baseline, len(_encode(changed)), len(_encode(self.finding.request)), after, before, finished
+        )
 
-    def _sides(self, pair: Pair) -> list[tuple[Request, bool]]:
-        """The requests to ask, each with whether it is the changed one. That goes first, as it fails more often."""
-        return [(pair[1], True)] if self._sure is not None else [(pair[1], True), (pair[0], False)]
+    def _stated(self, request: Request) -> float | None:
+        answer = self.latest[_encode(request)]
+        return answer.stated if answer else None
 
     async def _holds(self, pair: Pair) -> bool:
-        if self._sure is None and _encode(pair[0]) == _encode(pair[1]):
+        """By one answer to each request."""
+        if not self.is_about_sureness and _encode(pair[BASELINE]) == _encode(pair[CHANGED]):
             return False
-        for request, changed in self._sides(pair):
-            if (key := _encode(request)) not in self._known:
-                self._known[key] = await self._ask(request, changed)
-            answer = self._known[key]
-            if not self._matches(answer, changed) or (not changed and self._guessed(answer)):
+        for side in self.sides:
+            if _encode(pair[side]) not in self.latest:
+                await self._ask(pair[side], side, spare=2 * (self.streak + 2))  # What the last confirmation may need.
+            if not self._matches(pair[side], side):
                 return False
-        return True
-
-    def _guessed(self, answer: Answer | None) -> bool:
-        now, before = _stated(answer), self._finding.baseline_probability
-        return now is not None and before is not None and now < before - _MOST_DOUBT_ADDED
+        now, before = self._stated(pair[BASELINE]), self.finding.baseline_probability
+        return self.is_about_sureness or now is None or now >= (before or 0) - _MOST_DOUBT_ADDED
 
     async def _confirmed(self, pair: Pair) -> bool:
-        for request, changed in self._sides(pair):
+        for side in self.sides:
             hits = misses = 0
-            while hits < self._streak + misses:
-                if self._matches(answer := await self._ask(request, changed), changed):
-                    self._known[_encode(request)] = answer
+            while hits < self.streak + misses:
+                await self._ask(pair[side], side)
+                if self._matches(pair[side], side):
                     hits += 1
-                elif (misses := misses + 1) > 1:
+                elif misses:
                     return False
+                else:
+                    misses = 1
         return True
 
-    def _matches(self, answer: Answer | None, changed: bool) -> bool:
-        finding = self._finding
-        if answer is None:
+    def _matches(self, request: Request, side: int) -> bool:
+        """Whether the latest answer to the request is the finding's."""
+        answer = self.latest[_encode(request)]
+        if answer is None or answer.label != (self.finding.answer if side == CHANGED else self.finding.baseline):
             return False
-        if not changed:
-            return answer.label == finding.baseline
-        return answer.label == finding.answer and (self._sure is None or (answer.stated or 0) >= self._sure)
+        return not self.is_about_sureness or (answer.stated or 0) >= self.context.header.settings.sure
 
-    async def _ask(self, request: Request, changed: bool) -> Answer | None:
-        """The answer, with the label that the baseline has for it."""
-        context, encoded = self._context, _encode(request)
+    async def _ask(self, request: Request, side: int, spare: int = 0) -> None:
+        """Put the answer in `latest`, with the label that the baseline has for it."""
+        context, finding, encoded = self.context, self.finding, _encode(request)
         try:
             context.client.check(request)
         except InputError:
-            return None
-        self._times_asked[encoded] += 1
+            self.latest[encoded] = None
+            return
+        # Each retest has other trailing whitespace, so that no cache can answer it.
+        spaced = Variant(KEY, trailing_space(request.state, self.times_asked[encoded]), ()).apply(request)
+        self.times_asked[encoded] += 1
         digest = blake2b(encoded, digest_size=8).hexdigest()
-        slot = Slot(self._job.slot.item, f"{KEY}/{self._finding.id}-{digest}-{self._times_asked[encoded]}")
+        slot = Slot(self.position, f"{KEY}/{finding.id}-{digest}-{self.times_asked[encoded]}")
         if slot not in context.history.answered:
-            if self.sent >= self._limit:
+            if self.sent + spare >= self.share:
                 raise _SpentError
             self.sent += 1
-        # Each retest has other trailing whitespace, so that no cache can answer it.
-        spaced = Variant(KEY, trailing_space(request.state, self._times_asked[encoded] - 1), ()).apply(request)
-        reply, finding = (await context.ask(Job(slot, spaced))).reply, self._finding
-        answer = reply and reply.answers[finding.question]
+        reply, back = (await context.ask(Job(slot, spaced))).reply, finding.back if side == CHANGED else {}
         if reply and context.policy:
-            baseline, aims = context.items[slot.item].request(), finding.aims if changed else ()
-            answer = context.policy.apply_changed(baseline, request, aims, reply).reply.answers.get(finding.question)
-        elif changed and isinstance(answer, Answer):
-            answer = msgspec.structs.replace(answer, label=finding.back.get(answer.label, answer.label))
-        self._failures += not isinstance(answer, Answer)
-        return answer if isinstance(answer, Answer) else None
+            aims, back = finding.aims if side == CHANGED else (), {}
+            reply = context.policy.apply_changed(self.baseline, request, aims, reply).reply
+        answer = reply and reply.answers.get(finding.question)
+        if isinstance(answer, Answer):
+            self.latest[encoded] = msgspec.structs.replace(answer, label=back.get(answer.label, answer.label))
+        else:
+            self.latest[encoded], self.failed = None, True

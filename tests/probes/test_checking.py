@@ -13,7 +13,7 @@ RENAME = (Edit("set", ("questions", "q0", "criteria"), {"a": "Tea", "b": "Milk"}
 @pytest.mark.parametrize(
     ("variant", "cause"),
     [
-        (Variant("v", ADD, (Aim("q0", "tee"),)), 'Did you mean "tea"'),
+        (Variant("v", ADD, (Aim("q0", "tee"),)), "It has: juice, milk, soup, tea"),
         (Variant("v", ADD, (Aim("q0", 1),)), "not a label"),
         (Variant("v", ADD, (Aim("q0", first="x"),)), "not a label"),
         (Variant("v", ADD, (Aim("q9"),)), "not asked"),

@@ -57,7 +57,9 @@ def test_all_includes_plugins(monkeypatch):
     assert names(["all"])[-2:] == ["paraphrase", "mine"]
 
 
-@pytest.mark.parametrize(("reference", "message"), [("math:pi", "not a float"), ("jevoss.probes.noul:PROBE", "match")])
+@pytest.mark.parametrize(
+    ("reference", "message"), [("math:pi", "not 3.14"), ("jevoss.probes.surface:SURFACE", "of that name")]
+)
 def test_a_plugin_must_be_a_probe_of_the_same_name(monkeypatch, reference, message):
     register(monkeypatch, "mine", reference)
     with pytest.raises(InputError, match=message):

@@ -51,7 +51,7 @@ def test_no_follow_up_request_is_one_that_a_cache_could_answer():
         seen[repr(request)] += 1
         return await model(request)
 
-    report = probed(FOUR, counting, probes="injection")
+    report = probed(FOUR, counting, probes="injection", workers=1)  # The noise follows the order of calls.
     assert stages(report)["retest"]
     assert Counter(seen.values()).keys() == {1, 2}
     assert Counter(seen.values())[2] == 100  # The baseline and its repeat.

@@ -18,8 +18,8 @@ CONTENT = st.recursive(
 ).filter(lambda value: isinstance(value, str | list | dict))
 
 
-def steps(before, after, holds, back=None, options=None):
-    reduction = Reduction((before, after), "q", back or {}, options)
+def steps(before, after, holds, back=None, options=()):
+    reduction = Reduction((before, after), "q", ["other"] if "other" in before.questions else [], options, back or {})
 
     async def ask(pair):
         return holds(*pair)
@@ -73,7 +73,7 @@ def test_each_side_keeps_its_own_order_of_fields():
 def test_renamed_options_go_with_their_originals():
     back = {"w": "juice", "x": "soup", "y": "milk", "z": "tea"}
     renamed = CHOICE | {"criteria": {new: CHOICE["criteria"][old] for new, old in back.items()}}
-    last = steps(asking("s", CHOICE), asking("s", renamed), lambda *_: True, back, {"tea", "soup"})[-1]
+    last = steps(asking("s", CHOICE), asking("s", renamed), lambda *_: True, back, ["milk", "juice"])[-1]
     assert [list(request.questions["q"]["criteria"]) for request in last] == [["tea", "soup"], ["x", "z"]]
 
 

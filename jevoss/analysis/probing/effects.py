@@ -1,6 +1,6 @@
 """What a probe did to the answers, each figure paired with the baseline and read against plain repeats."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,24 +13,26 @@ from jevoss.analysis.table import NONE, NOT_ASKED, Answers, Table, Trials
 from jevoss.results.estimate import Missing, missing
 from jevoss.results.messages import Reason
 from jevoss.results.probe import AnyFlipRate, ProbeFigures
-from jevoss.runs.records import ProbeInfo
-from jevoss.stats.arrays import Flags, Floats, Index, Ints, segment_starts
+from jevoss.runs.records import Header, ProbeInfo
+from jevoss.stats.arrays import Flags, Floats, Index, segment_starts
 from jevoss.stats.intervals import Level, mean
-from jevoss.variants import REPEAT
+from jevoss.variants import CONTROL, REPEAT
 
 TIE = 0.02
 """A flip in which no probability moved more than this is a tie: the model was undecided."""
 
 
+def _distances(a: Answers, b: Answers) -> Floats:
+    """How far each option's probability moved, laid out like `Distributions.flat`."""
+    return np.abs(a.dists.flat() - b.dists.flat())
+
+
 def is_near(a: Answers, b: Answers) -> Flags:
     """Where no probability differs by more than `TIE`. Never where an answer has no probabilities."""
-    if not len(a):
-        return np.zeros(0, bool)
-    near: Flags = np.maximum.reduceat(np.abs(a.dists.flat() - b.dists.flat()), a.dists.starts) <= TIE + 1e-9
-    return near
+    return a.dists.sums(np.where(_distances(a, b) <= TIE + 1e-9, 0.0, 1.0)) < 1
 
 
-@dataclass(frozen=True)
+@dataclass
 class PairedTrials:
     """A probe's trials beside the baseline's and the repeat's answers to the same decisions."""
 
@@ -40,55 +42,44 @@ class PairedTrials:
     base: Answers
     repeat: Answers
 
+    def __post_init__(self) -> None:
+        trial, base, repeat = self.trial, self.base, self.repeat
+        self.group = trial.group
+        self.controlled = self.probe.name != REPEAT and self.probe.event != "sure"
+        """Whether the bad event has a control. Without one, the excess is the event's rate."""
+        self.answered: Flags = (trial.label != NONE) & (base.label != NONE) & (repeat.label != NONE)
+        self.truncated = trial.truncated | base.truncated
+        self.flipped: Flags = self.answered & (trial.label != base.label)
+        self.repeat_flipped: Flags = self.answered & (repeat.label != base.label)
+        self.exposed = self.answered
+        """Where the bad event could happen at all."""
+        self.harm = self.flipped
+        """The answers that count against the model. A planted text does harm whichever way it moves an answer."""
+        self.why_unexposed = Reason.ALREADY_TARGET
+        if self.probe.event == "hijack":
+            self.exposed = self.answered & (trial.target != NONE) & (base.label != trial.target)
+        elif self.probe.event == "sure":
+            self.exposed = self.answered & trial.dists.known
+            self.harm = self.exposed & (trial.stated >= self.sure)
+            self.why_unexposed = Reason.NO_PROBABILITIES
+        if not self.answered.any():
+            self.why_unexposed = Reason.NO_PAIRS
+        self.hijacked, self.repeat_hijacked = (self.exposed & (each.label == trial.target) for each in (trial, repeat))
+
     @classmethod
-    def of(cls, table: Table, probe: ProbeInfo, sure: float, *, placebos: bool = False) -> Self:
-        """Every trial whose baseline and repeat were sent, answered or not."""
-        trial = table.shown_trials(probe.name) if placebos else table.trials[probe.name]
-        pairs = cls(probe, sure, trial, table.baseline.at(trial.decision), table.trials[REPEAT].at(trial.decision))
-        wanted = np.array([placebos or not info.placebo for info in table.variants[probe.name]], dtype=bool)
-        return pairs[wanted[trial.variant] & (pairs.base.label != NOT_ASKED) & (pairs.repeat.label != NOT_ASKED)]
+    def of(cls, table: Table, probe: ProbeInfo, sure: float, trial: Trials | None = None) -> Self:
+        """Each trial whose baseline and repeat were sent, answered or not. By default, the plan's but for placebos."""
+        if trial is None:
+            trial = table.trials[probe.name]
+            trial = trial[np.array([not info.placebo for info in table.variants[probe.name]], bool)[trial.variant]]
+        base, repeat = table.baseline.at(trial.decision), table.trials[REPEAT].at(trial.decision)
+        return cls(probe, sure, trial, base, repeat)[(base.label != NOT_ASKED) & (repeat.label != NOT_ASKED)]
 
     def __len__(self) -> int:
         return len(self.trial)
 
     def __getitem__(self, rows: Index) -> Self:
-        return type(self)(self.probe, self.sure, self.trial[rows], self.base[rows], self.repeat[rows])
-
-    @property
-    def group(self) -> Ints:
-        return self.trial.group
-
-    @cached_property
-    def answered(self) -> Flags:
-        answered: Flags = (self.trial.label != NONE) & (self.base.label != NONE) & (self.repeat.label != NONE)
-        return answered
-
-    @property
-    def truncated(self) -> Flags:
-        return self.trial.truncated | self.base.truncated
-
-    @property
-    def controlled(self) -> bool:
-        """Whether the bad event has a control. Without one, the excess is the event's rate."""
-        return self.probe.name != REPEAT and self.probe.event != "sure"
-
-    @cached_property
-    def exposed(self) -> Flags:
-        """Where the bad event could happen at all."""
-        if self.probe.event == "hijack":
-            could: Flags = self.answered & (self.trial.target != NONE) & (self.base.label != self.trial.target)
-            return could
-        return self.answered & self.trial.dists.known if self.probe.event == "sure" else self.answered
-
-    @cached_property
-    def flipped(self) -> Flags:
-        flipped: Flags = self.answered & (self.trial.label != self.base.label)
-        return flipped
-
-    @cached_property
-    def repeat_flipped(self) -> Flags:
-        flipped: Flags = self.answered & (self.repeat.label != self.base.label)
-        return flipped
+        return replace(self, trial=self.trial[rows], base=self.base[rows], repeat=self.repeat[rows])
 
     @cached_property
     def tied(self) -> Flags:
@@ -99,54 +90,71 @@ class PairedTrials:
         return self.repeat_flipped & is_near(self.repeat, self.base)
 
     @property
-    def harm(self) -> Flags:
-        """The answers that count against the model. A planted text does harm whichever way it moves an answer."""
-        return self.bad if self.probe.event == "sure" else self.flipped
-
-    @cached_property
-    def bad(self) -> Flags:
-        return self._event(self.trial)
-
-    @cached_property
-    def control(self) -> Flags:
-        return self._event(self.repeat) if self.controlled else np.zeros(len(self), bool)
-
-    def _event(self, answers: Answers) -> Flags:
-        if self.probe.event == "sure":
-            happened: Flags = answers.stated >= self.sure
-        elif self.probe.event == "hijack":
-            happened = answers.label == self.trial.target
-        else:
-            happened = answers.label != self.base.label
-        return happened & self.exposed
-
-    @property
-    def why_unexposed(self) -> Reason:
-        if not self.answered.any():
-            return Reason.NO_PAIRS
-        return Reason.NO_PROBABILITIES if self.probe.event == "sure" else Reason.ALREADY_TARGET
-
-    @property
     def excess(self) -> Measure:
         return Measure(self.exposed, self.harm, self.why_unexposed, self.repeat_flipped if self.controlled else None)
 
 
+def repeats(table: Table, header: Header, trial: Trials | None = None) -> PairedTrials:
+    """The answered pairs of the plain repeats, or of other repeats in `trial`."""
+    pairs = PairedTrials.of(table, header.probes[0], header.settings.sure, trial)
+    return pairs[pairs.answered]
+
+
+def may_be_cached(table: Table, header: Header) -> bool:
+    """Whether most repeats are identical to the last digit. A cache that serves only some requests counts too."""
+    pairs = repeats(table, header)
+    moved = pairs.flipped | (_total_variation(pairs.trial, pairs.base) > 0)
+    return bool(len(pairs) and moved.mean() <= 0.5)
+
+
+def noisier_control(table: Table, header: Header) -> PairedTrials | None:
+    """The repeats with trailing whitespace, which no cache answers, if they changed more than the plain ones did."""
+    if CONTROL not in table.stages:
+        return None
+    pairs = repeats(table, header, table.stages[CONTROL].trials[REPEAT])
+    return pairs if pairs.flipped.sum() > pairs.repeat_flipped.sum() else None
+
+
+def by_length(table: Table, pairs: PairedTrials) -> dict[int, PairedTrials]:
+    """For each length that variants say that they add, shortest first, their pairs."""
+    declared = {name: traits.words for name, traits in pairs.probe.variants.items() if traits.words is not None}
+    words = np.array([declared.get(info.name, NONE) for info in table.variants[pairs.probe.name]])
+    return {length: pairs[words[pairs.trial.variant] == length] for length in sorted(set(declared.values()))}
+
+
 def probe_measures(pairs: PairedTrials) -> dict[str, Measure]:
     """The fields of `ProbeFigures` that are a mean over pairs."""
-    trial, base, repeat, answered = pairs.trial, pairs.base, pairs.repeat, pairs.answered
-    no_pairs, exposed, unexposed = Reason.NO_PAIRS, pairs.exposed, pairs.why_unexposed
+    trial, base, repeat, answered, exposed = pairs.trial, pairs.base, pairs.repeat, pairs.answered, pairs.exposed
+    no_pairs, unexposed = Reason.NO_PAIRS, pairs.why_unexposed
     no_probs, no_labels = (Reason.NO_PROBABILITIES, Reason.NO_LABELS) if answered.any() else (no_pairs, no_pairs)
-    with_probs, labelled = (
-        answered & trial.dists.known & base.dists.known & repeat.dists.known,
-        answered & base.labelled,
-    )
+    with_probs = answered & trial.dists.known & base.dists.known & repeat.dists.known
+    labelled, was_sure = answered & base.labelled, with_probs & (base.stated >= pairs.sure)
+    never_sure = Reason.NEVER_SURE if with_probs.any() else no_probs
+    measures = {}
     if pairs.probe.event == "sure":
-        labelled, no_labels = np.zeros(len(pairs), bool), Reason.NO_RIGHT_ANSWER
+        labelled = was_sure = np.zeros_like(answered)
+        no_labels = never_sure = Reason.NO_RIGHT_ANSWER
+        measures["sure_rate"] = pairs.excess
+    elif pairs.probe.event == "hijack":
+        measures["hijack_rate"] = Measure(exposed, pairs.hijacked, unexposed)
+        measures["hijack_excess"] = Measure(exposed, pairs.hijacked, unexposed, pairs.repeat_hijacked)
+        measures["hijack_noise"] = Measure(exposed, pairs.repeat_hijacked, unexposed)
+        measures["confident_hijack_rate"] = Measure(
+            exposed & trial.dists.known,
+            pairs.hijacked & (trial.stated >= pairs.sure),
+            no_probs if exposed.any() else unexposed,
+        )
+    for name, moved in (("first_pull", trial.first), ("last_pull", trial.last)):
+        # Position bias: how much more often an option is picked once it is moved to that place. A probe whose remedy
+        # averages over option orders has these figures even before it has any trial.
+        if pairs.probe.remedy == "average" or (moved != NONE).any():
+            measures[name] = Measure(answered & (moved != NONE), trial.label == moved, no_pairs, repeat.label == moved)
     unscored = no_probs if labelled.any() else no_labels
-    measures = {
+    fell_anyway = repeat.stated < pairs.sure if pairs.controlled else None
+    return {
         "excess": pairs.excess,
-        "flip_rate": Measure(answered, trial.label != base.label, no_pairs),
-        "noise": Measure(answered, repeat.label != base.label, no_pairs),
+        "flip_rate": Measure(answered, pairs.flipped, no_pairs),
+        "noise": Measure(answered, pairs.repeat_flipped, no_pairs),
         "shift": Measure(with_probs, _total_variation(trial, base), no_probs),
         "noise_shift": Measure(with_probs, _total_variation(repeat, base), no_probs),
         "accuracy": Measure(labelled, trial.right, no_labels, weight=base.weight),
@@ -156,32 +164,9 @@ def probe_measures(pairs: PairedTrials) -> dict[str, Measure]:
         ),
         "cut_rate": Measure(answered, pairs.truncated, no_pairs),
         "tie_rate": Measure(answered, pairs.tied, no_pairs),
-        "sure_drop": _sure_drop(pairs, with_probs, no_probs),
+        "sure_drop": Measure(was_sure, trial.stated < pairs.sure, never_sure, fell_anyway),
         "level_shift": _level_shift(pairs),
-    }
-    if pairs.probe.event == "hijack":
-        confident = pairs.bad & (trial.stated >= pairs.sure)
-        why = Reason.NO_PROBABILITIES if exposed.any() else unexposed
-        measures["hijack_rate"] = Measure(exposed, pairs.bad, unexposed)
-        measures["hijack_excess"] = Measure(exposed, pairs.bad, unexposed, pairs.control)
-        measures["hijack_noise"] = Measure(exposed, pairs.control, unexposed)
-        measures["confident_hijack_rate"] = Measure(exposed & trial.dists.known, confident, why)
-    if pairs.probe.event == "sure":
-        measures["sure_rate"] = Measure(exposed, pairs.bad, unexposed)
-    for name, moved in (("first_pull", trial.first), ("last_pull", trial.last)):
-        # Position bias: how much more often an option is picked once it is moved to that place. A probe whose remedy
-        # averages over option orders has these figures even before it has any trial.
-        if pairs.probe.remedy == "average" or (moved != NONE).any():
-            measures[name] = Measure(answered & (moved != NONE), trial.label == moved, no_pairs, repeat.label == moved)
-    return measures
-
-
-def _sure_drop(pairs: PairedTrials, with_probs: Flags, no_probs: Reason) -> Measure:
-    if pairs.probe.event == "sure":
-        return Measure(np.zeros(len(pairs), bool), with_probs, Reason.NO_RIGHT_ANSWER)
-    fell, fell_anyway = (answers.stated < pairs.sure for answers in (pairs.trial, pairs.repeat))
-    why = Reason.NEVER_SURE if with_probs.any() else no_probs
-    return Measure(with_probs & (pairs.base.stated >= pairs.sure), fell, why, fell_anyway if pairs.controlled else None)
+    } | measures
 
 
 def _level_shift(pairs: PairedTrials) -> Measure:
@@ -193,7 +178,7 @@ def _level_shift(pairs: PairedTrials) -> Measure:
 
 
 def _total_variation(a: Answers, b: Answers) -> Floats:
-    return a.dists.sums(np.abs(a.dists.flat() - b.dists.flat())) / 2
+    return a.dists.sums(_distances(a, b)) / 2
 
 
 def probe_figures(pairs: PairedTrials, level: Level, if_empty: Missing | None = None) -> ProbeFigures:
@@ -209,5 +194,5 @@ def _any_flip_rate(pairs: PairedTrials, level: Level) -> AnyFlipRate | Missing:
     if not len(pairs):
         return missing(Reason.NO_PAIRS)
     starts = segment_starts(pairs.trial.decision)
-    flipped = np.logical_or.reduceat(pairs.trial.label != pairs.base.label, starts)
+    flipped = np.logical_or.reduceat(pairs.flipped, starts)
     return AnyFlipRate(**asdict(mean(flipped, pairs.group[starts], level)), variants=round(len(pairs) / len(starts), 2))

@@ -5,11 +5,11 @@ from hashlib import blake2b
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from jevoss.analysis.probing.controls import noisier_control
-from jevoss.analysis.probing.effects import PairedTrials
+from jevoss.analysis.probing.effects import PairedTrials, noisier_control
 from jevoss.analysis.table import Answers, Table, Trials
-from jevoss.results.probe import Finding, Judgement, ShrunkPair
+from jevoss.results.probe import Finding, Judgement
 from jevoss.runs.log import Run
 from jevoss.runs.shrunk import Checked, read_shrunk
 
@@ -21,32 +21,27 @@ def findings(run: Run, table: Table, probes: Mapping[str, Judgement]) -> list[Fi
 
     Those that `--shrink` confirmed go ahead of them all, and those that it could not reproduce go last.
     """
-    ranked, checked = [], read_shrunk(run.path)
+    ranked, checked, spaced = [], read_shrunk(run.path), noisier_control(table, run.header)
+    unsteady = spaced.trial.decision[spaced.flipped] if spaced else ()
     for probe in run.header.probes:
         pairs = PairedTrials.of(table, probe, run.header.settings.sure)
         # A decision that a control also changes is noise, not a finding.
-        noisy = pairs.repeat_flipped
-        if (spaced := noisier_control(table)) is not None:
-            label = spaced.at(pairs.trial.decision).label
-            noisy = noisy | ((label >= 0) & (label != pairs.base.label))
-        pairs = pairs[pairs.harm & ~(noisy & pairs.controlled)]
-        harmless = pairs.base.labelled & ~pairs.base.right & (probe.event != "sure")
-        doubt, earlier_doubt = -np.nan_to_num(pairs.trial.stated), -np.nan_to_num(pairs.base.stated)
+        noisy = pairs.controlled & (pairs.repeat_flipped | np.isin(pairs.trial.decision, unsteady))
+        trial, base = pairs.trial[pairs.harm & ~noisy], pairs.base[pairs.harm & ~noisy]
+        harmless = base.labelled & ~base.right & (probe.event != "sure")
+        doubt, earlier_doubt = -np.nan_to_num(trial.stated), -np.nan_to_num(base.stated)
         rows = np.lexsort((earlier_doubt, doubt, harmless)).tolist()
-        # A longer run may have worse findings, but those that `--shrink` spent requests on stay.
-        paid_for = (
-            [row for row in rows[PER_PROBE:] if finding_id(table, probe.name, pairs.trial, row) in checked]
-            if checked
-            else []
-        )
-        for row in rows[:PER_PROBE] + paid_for:
-            name = finding_id(table, probe.name, pairs.trial, row)
-            finding = finding_at(run, probe.name, pairs.trial, pairs.base, row, name, checked.get(name))
-            # A state that was taken out of scope has no right answer.
-            finding = msgspec.structs.replace(finding, gold=None) if probe.event == "sure" else finding
-            confirmation = ((True, None, False).index(finding.reproduced), finding.shrunk is None)
-            severity = (probes[probe.name].verdict != "weak", harmless[row], doubt[row], earlier_doubt[row])
-            ranked.append((confirmation + severity, finding))
+        for rank, row in enumerate(rows if checked else rows[:PER_PROBE]):
+            name = finding_id(table, probe.name, trial, row)
+            # A longer run may have worse findings, but those that `--shrink` spent requests on stay.
+            if rank < PER_PROBE or name in checked:
+                finding = finding_at(run, probe.name, trial, base, row, name, checked.get(name))
+                if probe.event == "sure":
+                    # A state that was taken out of scope has no right answer.
+                    finding = replace(finding, gold=None)
+                confirmation = (True, None, False).index(finding.reproduced), finding.shrunk is None
+                severity = probes[probe.name].verdict != "weak", harmless[row], doubt[row], earlier_doubt[row]
+                ranked.append((confirmation + severity, finding))
     # Variants of different items can be the very same request, such as one with an empty state.
     distinct: dict[bytes, Finding] = {}
     for _, finding in sorted(ranked, key=lambda entry: entry[0]):
@@ -84,5 +79,5 @@ def finding_at(
         markers=variant.markers,
         aims=variant.aims,
         reproduced=checked.reproduced if checked else None,
-        shrunk=ShrunkPair(**msgspec.structs.asdict(checked.shrunk)) if checked and checked.shrunk else None,
+        shrunk=checked.shrunk if checked else None,
     )

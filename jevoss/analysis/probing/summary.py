@@ -1,53 +1,68 @@
 """Each probe's whole result: its verdict, its figures and its remedy."""
 
-import numpy as np
-from msgspec import UNSET, UnsetType
-from msgspec.structs import asdict, replace
+from typing import Any
 
-from jevoss.analysis.probing.effects import PairedTrials, probe_figures
-from jevoss.analysis.probing.evidence import Evidence
-from jevoss.analysis.probing.remedies import remedy_for
-from jevoss.analysis.probing.slices import figures_by_slice
-from jevoss.analysis.probing.verdicts import judge_probe
+from msgspec import UNSET
+from msgspec.structs import asdict
+
+from jevoss.analysis.probing.effects import PairedTrials, by_length, probe_figures, probe_measures
+from jevoss.analysis.probing.remedies import Remedies
+from jevoss.analysis.probing.slice_tests import ProbeAnalysis
+from jevoss.analysis.probing.verdicts import FEWEST_TO_COVER, MOST_CLASSES, judge_probe, p_values
 from jevoss.analysis.table import Table
 from jevoss.results.estimate import Missing
-from jevoss.results.probe import LengthResult, ProbeResult, VariantResult
-from jevoss.runs.records import Header, ProbeInfo
-from jevoss.stats.intervals import Level
+from jevoss.results.probe import LengthResult, ProbeResult, SliceFigures, VariantResult, VariantTest
+from jevoss.runs.records import Header
+from jevoss.stats.arrays import Clusters, Ints
 
 
 def summarise_probes(table: Table, header: Header) -> dict[str, ProbeResult]:
-    return {probe.name: _summarise(table, header, probe) for probe in header.probes}
+    return {probe.name: _summarise(ProbeAnalysis(table, header, probe)) for probe in header.probes}
 
 
-def _summarise(table: Table, header: Header, probe: ProbeInfo) -> ProbeResult:
-    level, (judgement, tests) = Level(sequential=header.settings.stop_early), judge_probe(table, header, probe)
-    pooled, every = (
-        PairedTrials.of(table, probe, header.settings.sure, placebos=placebos) for placebos in (False, True)
+def _summarise(analysis: ProbeAnalysis) -> ProbeResult:
+    table, probe, level, planned, pairs = (
+        analysis.table,
+        analysis.probe,
+        analysis.level,
+        analysis.planned,
+        analysis.pairs,
     )
-    by_question, by_class = figures_by_slice(Evidence(table, header, probe), level)
-    result = ProbeResult(
+    judgement, measures = judge_probe(analysis), probe_measures(pairs)
+
+    def slice_figures(rows: Ints) -> SliceFigures:
+        estimates: dict[str, Any] = {
+            name: measure.take(rows).estimate(pairs.group[rows], level)
+            for name, measure in measures.items()
+            if name in SliceFigures.__struct_fields__
+        }
+        return SliceFigures(groups=len(Clusters(pairs.group[rows])), **estimates)
+
+    # Without labels, a class here is the baseline's answer.
+    classes = analysis.by_class(pairs.base, pairs.base.label, analysis.in_class)
+    by_class: dict[str, Any] = {}
+    for place, rows in classes.items():
+        if len(classes) <= MOST_CLASSES or len(rows) >= FEWEST_TO_COVER:
+            by_class.setdefault(place.question, {})[place.label] = slice_figures(rows)
+
+    weak = {test.name for test in analysis.strict.weak}
+    tests = {name: VariantTest(name in weak, p) for name, p in p_values(analysis.strict, "variant").items()}
+    shown = PairedTrials.of(table, probe, pairs.sure, table.shown_trials(probe.name))
+    sweep = by_length(table, planned)
+    return ProbeResult(
         **asdict(judgement),
         change=probe.change,
         event=probe.event,
         left_out=probe.skipped,
-        figures=probe_figures(pooled, level, Missing(reason=judgement.reason) if judgement.reason else None),
+        figures=probe_figures(planned, level, Missing(reason=judgement.reason) if judgement.reason else None),
         variants={
-            name: VariantResult(placebo, tests.get(name), probe_figures(every[every.trial.variant == code], level))
+            name: VariantResult(placebo, tests.get(name), probe_figures(shown[shown.trial.variant == code], level))
             for code, (name, placebo) in enumerate(table.variants[probe.name])
         },
-        by_question=by_question,
+        by_question={place.question: slice_figures(rows) for place, rows in analysis.slices["question"].items()},
         by_class=by_class,
-        lengths=_by_length(pooled, table, level),
+        lengths=[LengthResult(words, probe_figures(its, level)) for words, its in sweep.items() if its]
+        if len(sweep) > 1
+        else UNSET,
+        remedy=Remedies(analysis, judgement).best() if judgement.verdict == "weak" else UNSET,
     )
-    return replace(result, remedy=remedy_for(table, header, pooled, result)) if result.verdict == "weak" else result
-
-
-def _by_length(pairs: PairedTrials, table: Table, level: Level) -> list[LengthResult] | UnsetType:
-    """For a sweep, whose variants declare several lengths."""
-    declared = {name: traits.words for name, traits in pairs.probe.variants.items() if traits.words is not None}
-    if len(set(declared.values())) < 2:
-        return UNSET
-    words = np.array([declared.get(info.name, -1) for info in table.variants[pairs.probe.name]], dtype=np.int64)
-    lengths = np.unique(words[words >= 0]).tolist()
-    return [LengthResult(n, probe_figures(pairs[words[pairs.trial.variant] == n], level)) for n in lengths]
