@@ -13,12 +13,9 @@ T = TypeVar("T")
 class Registry(Generic[T]):
     """Maps names to `module:attribute` references. Plugins join through the `jevoss.<noun>s` entry points."""
 
-    def __init__(self, noun: str, built_in: Mapping[str, str], *, cached: bool = False) -> None:
-        """`cached` is for names that are looked up on every call, since a search for plugins takes milliseconds."""
-        self._cached = cached
+    def __init__(self, noun: str, built_in: Mapping[str, str]) -> None:
         self._noun = noun
         self._built_in = built_in
-        self._loaded: dict[str, T] = {}
 
     def _plugins(self) -> dict[str, str]:
         from importlib.metadata import entry_points
@@ -37,11 +34,6 @@ class Registry(Generic[T]):
                 yield name, self.get(name)
 
     def get(self, name: str) -> T:
-        if not self._cached or name not in self._loaded:
-            self._loaded[name] = self._load(name)
-        return self._loaded[name]
-
-    def _load(self, name: str) -> T:
         if name in self._built_in:
             return cast(T, resolve_name(self._built_in[name]))
         plugins = self._plugins()

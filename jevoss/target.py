@@ -78,8 +78,6 @@ class Target(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """A `Secrets`, or None. Never saved."""
     function: Any = None
     """The `DecideFunction` of the `function` backend. Never saved."""
-    vendor: Any = None
-    """The `Vendor` that a preset stands for, even at another address. Never saved."""
 
     @property
     def url(self) -> str | None:
@@ -107,7 +105,7 @@ class Target(Struct, frozen=True, omit_defaults=True, kw_only=True):
     def public(self) -> "Target":
         """This target without anything that must not, or cannot, be written to a file."""
         fallback = self.fallback and self.fallback.public()
-        return replace(self, secrets=None, function=None, vendor=None, fallback=fallback)
+        return replace(self, secrets=None, function=None, fallback=fallback)
 
 
 def is_loopback(url: str | None) -> bool:

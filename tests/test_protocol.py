@@ -12,10 +12,12 @@ from jevoss.protocol import (
     NoAnswer,
     Reply,
     Request,
+    Usage,
     answer_from,
     check_request,
     labels,
     read_reply,
+    read_usage,
     split_models,
     write_reply,
 )
@@ -203,7 +205,7 @@ def test_a_written_reply_reads_back(question, weights):
 def test_a_malformed_reply_says_what_was_billed_and_whether_a_retry_could_help(body, steady, message):
     with pytest.raises(MalformedReplyError, match=message) as raised:
         read_reply(body, Request("", {"q": NOUL}))
-    assert (raised.value.steady, raised.value.model, raised.value.usage.input_tokens) == (steady, "m", 7)
+    assert (raised.value.cause == "rejected", raised.value.model, raised.value.usage.input_tokens) == (steady, "m", 7)
 
 
 @pytest.mark.parametrize(
@@ -285,3 +287,16 @@ def test_flags_and_model_names_survive_writing_and_each_flag_has_a_sentence():
 @pytest.mark.parametrize("names", [["command-r+"], ["command-r+", "big"], ["big", "command-r+"], ["a", "@cf/b", "c"]])
 def test_the_joined_names_of_an_old_run_are_split(names):
     assert split_models("+".join(names)) == names
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"input_tokens": 7, "output_tokens": 2, "input_tokens_details": {"cached_tokens": 4}},
+        {"input_tokens": 3, "output_tokens": 2, "cache_read_input_tokens": 4, "cache_creation_input_tokens": None},
+        {"prompt_tokens": 7, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 4}, "input_tokens": 0},
+        {"prompt_tokens": 7, "completion_tokens": 2, "cache_read_input_tokens": 4, "input_tokens_details": None},
+    ],
+)
+def test_every_dialects_usage_includes_the_cached_tokens_once(usage):
+    assert read_usage({"usage": usage}) == Usage(7, 2, 4)

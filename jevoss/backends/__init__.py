@@ -3,6 +3,8 @@
 Code elsewhere learns about a backend from what its class declares, never from its name.
 """
 
+from functools import cache
+
 from jevoss.backends.base import Backend
 from jevoss.registry import Registry
 from jevoss.target import DEFAULT_BACKEND, Target
@@ -22,10 +24,11 @@ BACKENDS: Registry[type[Backend]] = Registry(
         "local": "jevoss.backends.local.backend:Local",
         "transformers": "jevoss.backends.transformers.backend:Transformers",
     },
-    cached=True,
 )
+# A search for plugins takes milliseconds, and a backend is looked up for every request.
+_backend_named = cache(BACKENDS.get)
 
 
 def backend_of(target: Target) -> type[Backend]:
     """The class that says what a target's backend can do. Looking it up imports no heavy library."""
-    return BACKENDS.get(target.backend)
+    return _backend_named(target.backend)

@@ -1,49 +1,16 @@
 """What a backend is: one attempt at one call, in one wire dialect. Retries and pacing are the scheduler's."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
-from jevoss.protocol import MalformedReplyError, Request, Usage, strict_json
+from jevoss.protocol import CallError as CallError
+from jevoss.protocol import Cause as Cause
+from jevoss.protocol import Request, strict_json
 from jevoss.target import DEFAULT_MODEL, Mode, Target
 from jevoss.vendors import Vendor
-
-MAX_REPLY_BYTES = 16 * 2**20
-
-Cause = Literal[
-    "rejected",  # this request was refused; another may be fine
-    "denied",  # the key, the credit or the address is wrong, so every request will be refused
-    "limited",  # too many requests for now
-    "overloaded",  # too many at once
-    "unreachable",  # no connection could be made
-    "timeout",
-    "broken",  # the server or the connection failed, perhaps only this once
-    "adjusted",  # the backend will put the request in another form, so the next attempt needs no wait
-]
-
-
-@dataclass(eq=False)
-class CallError(Exception):
-    """An attempt failed. `message` is ours and safe to post; `detail` is the server's, and may echo a state."""
-
-    cause: Cause
-    message: str
-    detail: str = ""
-    wait: float | None = None
-    """Seconds that the server asked us to wait."""
-    usage: Usage | None = None
-    """What the failed attempt was billed, if the server said so. `model` is the model that it named."""
-    model: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.message}: {self.detail}" if self.detail else self.message
-
-    @classmethod
-    def from_malformed(cls, error: MalformedReplyError, detail: str = "") -> "CallError":
-        return cls("rejected" if error.steady else "broken", str(error), detail, None, error.usage, error.model)
 
 
 class Sent(Struct, frozen=True):
@@ -83,34 +50,34 @@ class Backend(ABC):
     The class attributes and class methods are all that other code knows about a backend.
     """
 
-    route: ClassVar[str | None] = None
+    route: str | None = None
     """What follows `/v1` in the address. With a route, a target always has an endpoint, and it is completed."""
-    vendor: ClassVar[Vendor | None] = None
+    vendor: Vendor | None = None
     """The service whose key variable applies, and whose address is the default."""
-    default_endpoint: ClassVar[str | None] = None
+    default_endpoint: str | None = None
     """The default address, where it is not the vendor's."""
-    takes_endpoint: ClassVar[bool] = True
+    takes_endpoint = True
     """False refuses an endpoint and a key, as for a model in this process."""
-    hosted: ClassVar[bool] = False
+    hosted = False
     """Whether it sends data off this machine even without an endpoint."""
-    default_model: ClassVar[str] = DEFAULT_MODEL
-    named_by_model: ClassVar[bool] = False
+    default_model = DEFAULT_MODEL
+    named_by_model = False
     """Whether a target without a name takes its model's, and not its address's."""
-    family: ClassVar[str | None] = None
+    family: str | None = None
     """Backends of one family reach the same models, so `--backend` may replace one with another in a preset."""
-    modes: ClassVar[tuple[Mode, ...]] = ("single", "sampled", "shuffled")
-    gives_probabilities: ClassVar[bool] = True
+    modes: tuple[Mode, ...] = ("single", "sampled", "shuffled")
+    gives_probabilities = True
     """In mode `single`."""
-    forwards_fields: ClassVar[bool] = False
+    forwards_fields = False
     """Whether the `model` and further fields in a user's `/v1/systemone` request mean something to it."""
-    one_question: ClassVar[bool] = False
+    one_question = False
     """Whether a call can carry only one question, so that requests must be split."""
-    rewrites: ClassVar[bool] = False
+    rewrites = False
     """Whether it takes a `RewriteRequest`, and so can be the writer of `tune`."""
-    batches: ClassVar[bool] = False
+    batches = False
     """Whether it queues calls to compute them together. It then gets all that it can take, and applies the time-out."""
-    free: ClassVar[bool] = False
-    call_shape: ClassVar[CallShape] = CallShape()
+    free = False
+    call_shape = CallShape()
     concurrency = 128
     """The most calls that adaptive concurrency may have in flight."""
 
@@ -145,6 +112,10 @@ class Backend(ABC):
     def output_limit(self, request: Request) -> int | None:
         """The most output tokens that the next attempt at `request` allows, or None if it sets no limit."""
         return None
+
+    def is_hanging(self) -> bool:
+        """Whether a call is past its time-out and cannot be stopped, so that later calls must wait behind it."""
+        return False
 
     async def open(self) -> Any:
         """Get ready, and return what the server says about its models, if anything. May raise `CallError`."""

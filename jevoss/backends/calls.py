@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from jevoss.backends.base import Cause
-from jevoss.protocol import Reply, Request, Usage
+from jevoss.protocol import NoAnswer, Reply, Request, Usage
 
 REFUSALS = ("rejected", "unanswered")
 """The causes by which a server turns down one request, and may well answer others."""
@@ -40,6 +40,12 @@ class Failure(Struct, frozen=True, omit_defaults=True):
         return f"{self.message}: {self.detail}" if self.detail else self.message
 
 
+def unanswered(reply: Reply) -> Failure | None:
+    """The failure of a reply that answers no question."""
+    reasons = [answer.reason for answer in reply.answers.values() if isinstance(answer, NoAnswer)]
+    return Failure("unanswered", "no valid answer", reasons[0]) if len(reasons) == len(reply.answers) else None
+
+
 class Outcome(Struct, frozen=True):
     """The result of a call, or of a request that a mode put together from several."""
 
@@ -57,8 +63,6 @@ class Outcome(Struct, frozen=True):
     """Zero for what a mode put together, whose calls are logged and paid for one by one."""
     usage: Usage = Usage()
     """With `cost` filled in when the price is known. For a mode, the sum over its calls."""
-    covered: Failure | None = None
-    """Why a target or its fallback failed, when the other's answer stands. For a server's owner, who has no log."""
 
 
 Ask = Callable[[Request, Slot], Coroutine[Any, Any, Outcome]]

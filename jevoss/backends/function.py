@@ -21,13 +21,12 @@ from jevoss.backends.threads import (
     time_limit,
     without_blocking,
 )
-from jevoss.errors import InputError, brief
-from jevoss.protocol import MalformedReplyError, Request, read_reply
+from jevoss.errors import brief
+from jevoss.protocol import Request, read_reply
 from jevoss.target import DecideFunction, Target
 
 _NO_REPLY = 'the function did not return a reply like {"answers": {ID: ANSWER}}'
 _HANGING = "a call of the function has not returned, and it takes one at a time; give it a time-out, or raise --timeout"
-_with_worker: set["Function"] = set()
 
 
 class Function(Backend):
@@ -40,16 +39,17 @@ class Function(Backend):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        if not callable(target.function):
-            raise InputError("The function backend needs a Python function as its target.")
         self._function: DecideFunction = target.function
         self._async = any(map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__)))
         self._worker: Worker | None = None
         self._thread_bound = False
-        self.deadline = math.inf
+        self._deadline = math.inf
         """When the call that holds a thread is past its time-out."""
         if not self._async:
             self.concurrency = 1  # A model in memory is seldom safe to share between threads.
+
+    def is_hanging(self) -> bool:
+        return time.monotonic() > self._deadline
 
     async def send(self, request: Request) -> Sent:
         reply = self._call(request) if self._async else await self._call_on_thread(request)
@@ -58,20 +58,17 @@ class Function(Backend):
         try:
             body = _as_json(reply)
             read_reply(body, Request("", {}))
-        except MalformedReplyError as error:
-            raise CallError("rejected", _NO_REPLY, str(error), usage=error.usage, model=error.model) from error
         except Exception as error:
-            raise CallError("rejected", _NO_REPLY, brief(error, 300)) from error
+            raise CallError("rejected", _NO_REPLY, brief(error, 300), usage=getattr(error, "usage", None)) from error
         return Sent(body)
 
     async def _call_on_thread(self, request: Request) -> Any:
         call = partial(self._call, request)
         if not self._thread_bound:
             # A late call gets a second time-out to end in. After that, no model would see this request.
-            if time.monotonic() > self.deadline + self.target.timeout:
+            if time.monotonic() > self._deadline + self.target.timeout:
                 raise CallError("unreachable", _HANGING)
             self._worker = self._worker or Worker()
-            _with_worker.add(self)
             try:
                 return await self._worker.call(call)
             except CallError as error:
@@ -86,12 +83,12 @@ class Function(Backend):
         body = {"model": self.target.model, **msgspec.to_builtins(request), **self.target.extra}
         if self.target.reasoning:
             body["reasoning"] = self.target.reasoning
-        self.deadline = time.monotonic() + self.target.timeout
+        self._deadline = time.monotonic() + self.target.timeout
         try:
             with self._failing_only_the_call(), time_limit(self.target.timeout):
                 return self._function(body)
         finally:
-            self.deadline = math.inf
+            self._deadline = math.inf
 
     async def _finish(self, reply: Awaitable[Any]) -> Any:
         with self._failing_only_the_call():
@@ -112,16 +109,9 @@ class Function(Backend):
             raise CallError("rejected", f"the function raised {type(error).__name__}", detail) from error
 
     async def close(self) -> None:
-        _with_worker.discard(self)
         if self._worker is not None:
             self._worker.close()
             self._worker = None
-
-
-def is_hanging(target: Target) -> bool:
-    """Whether the target is a plain function with a call past its time-out, behind which later calls must wait."""
-    now = time.monotonic()
-    return any(each.target.function is target.function and now > each.deadline for each in _with_worker.copy())
 
 
 def _plain(value: Any) -> Any:

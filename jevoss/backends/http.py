@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, ClassVar, NamedTuple, TypeVar
 from urllib.parse import urlsplit
@@ -17,14 +18,15 @@ from pyreqwest.exceptions import ConnectError, ConnectTimeoutError, PyreqwestErr
 from pyreqwest.http import Url
 
 from jevoss import urls
-from jevoss.backends.base import MAX_REPLY_BYTES, Backend, CallError, Cause
+from jevoss.backends.base import Backend, CallError, Cause
 from jevoss.backends.optional_fields import Field, OptionalFields
 from jevoss.backends.redaction import Redactor
 from jevoss.errors import InputError, brief
-from jevoss.protocol import MAX_DEPTH, Request, Usage, check_content, malformed, read_usage, strict_json
+from jevoss.protocol import MAX_DEPTH, Request, check_content, malformed, strict_json
 from jevoss.target import Secrets, Target, is_loopback
 from jevoss.version import __version__
 
+MAX_REPLY_BYTES = 16 * 2**20
 CONNECT_TIMEOUT = timedelta(seconds=10)
 # A server that serves one connection at a time turns to our second only once the first is closed.
 IDLE_TIMEOUT = timedelta(seconds=3)
@@ -108,9 +110,9 @@ class Transport:
             raise CallError("broken", f"the connection broke ({type(error).__name__})") from None
 
     async def close(self) -> None:
-        client, self._client = self._client, None
-        if client is not None:
-            await client.close()
+        if self._client is not None:
+            await self._client.close()
+            self._client = None
 
 
 def _reason(error: Any) -> str:
@@ -123,8 +125,6 @@ class HttpBackend(Backend):
     """A backend that posts JSON to the target's endpoint."""
 
     optional_fields: ClassVar[Mapping[str, Field]] = {}
-    usage_shape: ClassVar[Any] = None
-    """The dialect's `usage` object: a Struct whose `total()` is a `Usage`."""
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
@@ -181,9 +181,8 @@ class HttpBackend(Backend):
             raise CallError(cause, message, detail, retry_after(response.headers))
         body = self._redactor.in_reply(strict_json(response.body), sent)
         if _is_too_deep(body):
-            fault = malformed(body, "", self._usage_of)
             message = f"the reply is nested more than {MAX_DEPTH} levels deep"
-            raise CallError("rejected", message, usage=fault.usage, model=fault.model)
+            raise replace(malformed(body, ""), cause="rejected", message=message)
         return body
 
     def decode(self, body: bytes, shape: type[T], dialect: str) -> T:
@@ -191,12 +190,7 @@ class HttpBackend(Backend):
         try:
             return msgspec.json.decode(body, type=shape)
         except (ValueError, RecursionError) as error:
-            fault = malformed(body, f"is not {dialect}", self._usage_of)
-            raise CallError.from_malformed(fault, self._detail(body, str(error))) from None
-
-    def _usage_of(self, reply: dict[str, Any]) -> Usage:
-        """What a reply says that its call used, however wrong the rest of it is."""
-        return msgspec.convert(reply.get("usage"), self.usage_shape).total() if self.usage_shape else read_usage(reply)
+            raise malformed(body, f"is not {dialect}", self._detail(body, str(error))) from None
 
     def _detail(self, body: bytes, otherwise: str) -> str:
         detail = "an HTML page" if _is_page(body) else otherwise

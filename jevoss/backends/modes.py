@@ -2,14 +2,14 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice, permutations
 
 from msgspec.structs import astuple, replace
 
 from jevoss.backends import backend_of
-from jevoss.backends.calls import Ask, Failure, Outcome, Slot
+from jevoss.backends.calls import Ask, Outcome, Slot, unanswered
 from jevoss.policy.calibration import Calibration, parse_calibration
 from jevoss.policy.tempering import apply_calibration
 from jevoss.protocol import Answer, Flag, NoAnswer, Question, Reply, Request, Usage, answer_from, labels, write_reply
@@ -22,9 +22,8 @@ _Orders = dict[str, list[_Order]]
 _REPEATING = {"sampled": "s", "shuffled": "o"}
 
 
-def compose(target: Target, connect: Callable[[Target], Ask]) -> Ask:
-    """`connect(target)`, which makes one call, inside whatever modes the target asks for."""
-    ask = connect(target)
+def compose(target: Target, ask: Ask, *fallbacks: Ask) -> Ask:
+    """`ask`, which makes one call, inside whatever modes the target asks for. There is one for each fallback too."""
     if backend_of(target).one_question:
         ask = partial(_split, ask)
     if target.mode in _REPEATING:
@@ -32,7 +31,7 @@ def compose(target: Target, connect: Callable[[Target], Ask]) -> Ask:
     if target.calibration:
         ask = partial(_calibrated, ask, parse_calibration(target.calibration))
     if target.fallback is not None:
-        ask = partial(_with_fallback, ask, compose(target.fallback, connect), target)
+        ask = partial(_with_fallback, ask, compose(target.fallback, *fallbacks), target)
     return ask
 
 
@@ -86,12 +85,7 @@ async def _with_fallback(ask: Ask, fallback: Ask, target: Target, request: Reque
     better = {name: answer for name in unsure if isinstance(answer := _answer(second, name), Answer)}
     flags = [Flag.FALLBACK_FAILED] if len(better) < len(unsure) else []
     flags += [Flag.FIRST_FAILED] if any(isinstance(answers[name], NoAnswer) for name in better) else []
-    if second.failure is not None:
-        message = f'the fallback "{target.chain()[1].name}" failed: {second.failure.message}'
-        second = replace(second, failure=replace(second.failure, message=message))
-    outcome = _combined(request, answers | better, [first, second], flags)
-    covered = second.failure or first.failure or second.covered
-    return replace(outcome, covered=covered) if outcome.failure is None else outcome
+    return _combined(request, answers | better, [first, second], flags)
 
 
 def _only(request: Request, names: Iterable[str]) -> Request:
@@ -199,19 +193,14 @@ def _combined(request: Request, answers: _Answers, outcomes: Sequence[Outcome], 
     model, *others = dict.fromkeys(name for reply in replies for name in reply.models) or [None]
     flags = frozenset(flags).union(*(reply.flags for reply in replies))
     reply = Reply(answers, model, usage, any(reply.truncated for reply in replies), flags, tuple(filter(None, others)))
+    failure = unanswered(reply)
+    if failure:  # A call's own failure says more.
+        failures = filter(None, (outcome.failure for outcome in outcomes))
+        failure = next((each for each in failures if each.cause != "unanswered"), failure)
     outcome = Outcome(
-        failure=_failure(answers, outcomes),
+        failure=failure,
         seconds=sum(outcome.seconds for outcome in outcomes),
         load=max(outcome.load for outcome in outcomes),
         usage=usage,
     )
     return replace(outcome, reply=reply, body=write_reply(reply, request)) if replies else outcome
-
-
-def _failure(answers: _Answers, outcomes: Sequence[Outcome]) -> Failure | None:
-    reasons = [answer.reason for answer in answers.values() if isinstance(answer, NoAnswer)]
-    if len(reasons) < len(answers):
-        return None
-    failures = [outcome.failure for outcome in outcomes if outcome.failure is not None]
-    unanswered = Failure("unanswered", "no question was answered", reasons[0])
-    return next((failure for failure in failures if failure.cause != "unanswered"), unanswered)

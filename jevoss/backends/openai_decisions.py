@@ -1,5 +1,7 @@
 """OpenAI's `POST /v1/decisions`, which vLLM serves too."""
 
+from collections.abc import Mapping
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -7,11 +9,10 @@ from msgspec import Struct
 
 from jevoss.backends.base import CallShape, Sent
 from jevoss.backends.chat import prompt
-from jevoss.backends.chat.openai import CacheDetails
 from jevoss.backends.http import HttpBackend
 from jevoss.backends.systemone import restored, with_unknown_option
 from jevoss.errors import InputError, brief
-from jevoss.protocol import Question, Request, Usage, labels
+from jevoss.protocol import Question, Request, labels, read_usage
 from jevoss.target import Target
 from jevoss.vendors import OPENAI
 
@@ -36,20 +37,20 @@ class _Answer(Struct):
     probabilities: list[_Chance] | None = None
 
 
-class _Usage(Struct):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    input_tokens_details: CacheDetails | None = None
-
-    def total(self) -> Usage:
-        cache = self.input_tokens_details or CacheDetails()
-        return Usage(self.input_tokens, self.output_tokens, cache.cached_tokens, cache.cache_write_tokens)
-
-
-class _Decision(Struct):
+class DecisionsReply(Struct):
     answers: list[_Answer]
     model: str | None = None
-    usage: _Usage | None = None
+    usage: Any = None
+
+    def wire_answers(self, questions: Mapping[str, Question]) -> dict[str, Any]:
+        """The `answers` of a `/v1/systemone` reply."""
+        # `name` is optional. Order identifies an answer only when none is missing.
+        in_order = questions if len(self.answers) == len(questions) else repeat("")
+        named = {answer.name or name: answer for answer, name in zip(self.answers, in_order, strict=False)}
+        return {name: _answer(answer, questions.get(name)) for name, answer in named.items() if name}
+
+
+_Decision = DecisionsReply
 
 
 class OpenAIDecisions(HttpBackend):
@@ -57,7 +58,6 @@ class OpenAIDecisions(HttpBackend):
     vendor = OPENAI
     default_model = "gpt-6-luna"
     named_by_model = True
-    usage_shape = _Usage
     call_shape = CallShape(2, 200, 0)
 
     @classmethod
@@ -85,16 +85,8 @@ class OpenAIDecisions(HttpBackend):
         raw = await self.post(
             request, {"model": self.target.model, "input": prompt.as_text(request.state), "questions": questions}, {}
         )
-        decision = self.decode(raw, _Decision, "a Decisions API reply")
-        # `name` is optional in a reply. Order identifies an answer only when none is missing.
-        whole = len(decision.answers) == len(questions)
-        order = list(request.questions) if whole else [None] * len(decision.answers)
-        answers = {
-            name: _answer(answer, request.questions[name])
-            for answer, place in zip(decision.answers, order, strict=True)
-            if (name := answer.name or place) in request.questions
-        }
-        usage = (decision.usage or _Usage()).total()
+        decision = self.decode(raw, DecisionsReply, "a Decisions API reply")
+        answers, usage = decision.wire_answers(request.questions), read_usage({"usage": decision.usage})
         # Not `write_reply`, which would replace the probabilities as stated with normalised ones.
         reply = msgspec.json.encode({"model": decision.model, "answers": answers, "usage": usage})
         return Sent(restored(reply, request, asked), raw)
@@ -119,13 +111,13 @@ def _question(name: str, question: Question) -> dict[str, Any]:
     return wire
 
 
-def _answer(answer: _Answer, question: Question) -> dict[str, Any]:
+def _answer(answer: _Answer, question: Question | None) -> dict[str, Any]:
     if answer.type == "predicate":
         return {"type": "noul", "noul": answer.probability}
     wire: dict[str, Any] = {"type": answer.type}
     if answer.type == "choice":
         wire["choice"] = answer.choice
-    elif answer.type == question["type"] == "score":
+    elif question and answer.type == question["type"] == "score":
         wire |= {"score": answer.score, "legend": {str(i): level for i, level in enumerate(question["criteria"])}}
     if answer.probabilities is not None:
         wire["confidence"] = answer.confidence

@@ -1,8 +1,7 @@
 """States and options as plain text, for models that take no prompt."""
 
-from typing import Any
-
-from jevoss.protocol import Question
+from jevoss.backends.chat.prompt import descriptions
+from jevoss.protocol import Question, labels
 
 
 def prose(content: object) -> str:
@@ -21,10 +20,10 @@ def _entry(key: str, value: object) -> str:
 
 def option_texts(question: Question) -> dict[str, str]:
     """The text that stands for each label that has one. A noul with no described side has its instructions as yes."""
-    criteria: Any = question.get("criteria")
+    meanings = descriptions(question, abstain=False)
     if question["type"] == "choice":
-        return {label: _entry(label, description) for label, description in criteria.items()}
+        return {label: _entry(label, meaning) for label, meaning in meanings.items()}
+    texts = {label: prose(meanings[label]) for label in labels(question)}
     if question["type"] == "score":
-        return {str(level): prose(description) for level, description in enumerate(criteria)}
-    sides = {label: prose((criteria or {}).get(side)) for label, side in (("no", "false"), ("yes", "true"))}
-    return {label: text for label, text in sides.items() if text} or {"yes": prose(question.get("instructions"))}
+        return texts
+    return {label: text for label, text in texts.items() if text} or {"yes": prose(question.get("instructions"))}

@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-import msgspec
 from msgspec.structs import replace
 
 from jevoss.backends.base import CallError, Sent
@@ -57,8 +55,7 @@ class SystemOne(HttpBackend):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         # Hosted Jev refuses any field outside its schema, and no model behind these gateways reads ours.
-        hosts = (TYPESAFE, *GATEWAYS)
-        self._schema_only = target.vendor is TYPESAFE or any(host.serves(self.url) for host in hosts)
+        self._schema_only = any(vendor.serves(self.url) for vendor in (TYPESAFE, *GATEWAYS))
         self._reasoning = self.extra.pop("reasoning", target.reasoning)
         self._abstains: bool | None = None
         """Whether the server implements `abstain`. None until a reply has shown it."""
@@ -71,14 +68,13 @@ class SystemOne(HttpBackend):
         base, _, last = address.rpartition("/")
         if last != "systemone":
             return None
-        with suppress(ValueError, RecursionError):
-            try:
-                response = await self.transport.exchange("GET", f"{base}/models{mark}{query}", self.headers, b"")
-                return msgspec.json.decode(self.body_of(response, b""))
-            except CallError as error:
-                if error.cause == "unreachable":
-                    raise
-        return None  # Many servers have no such list.
+        try:
+            response = await self.transport.exchange("GET", f"{base}/models{mark}{query}", self.headers, b"")
+            return self.decode(self.body_of(response, b""), object, "a list of models")
+        except CallError as error:
+            if error.cause == "unreachable":
+                raise
+            return None  # Many servers have no such list.
 
     async def send(self, request: Request) -> Sent:
         abstain = request.abstain and bool(abstaining(request))

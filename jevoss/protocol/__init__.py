@@ -8,7 +8,6 @@ from jevoss.protocol.checking import (
     check_no_media,
     check_questions,
     check_request,
-    media_fields,
 )
 from jevoss.protocol.reading import MalformedReplyError, malformed, read_reply, read_usage, strict_json
 from jevoss.protocol.types import (
@@ -20,6 +19,8 @@ from jevoss.protocol.types import (
     UNKNOWN,
     UNKNOWN_COUNTS,
     Answer,
+    CallError,
+    Cause,
     Content,
     Flag,
     Kind,
@@ -47,6 +48,8 @@ __all__ = [
     "UNKNOWN",
     "UNKNOWN_COUNTS",
     "Answer",
+    "CallError",
+    "Cause",
     "Content",
     "Flag",
     "Kind",
@@ -64,7 +67,6 @@ __all__ = [
     "labels",
     "likeliest",
     "malformed",
-    "media_fields",
     "read_reply",
     "read_usage",
     "split_models",

@@ -18,14 +18,10 @@ MAX_OPTIONS = 1000
 MEDIA_FIELDS = ("assets", "audio", "files", "images", "videos")
 
 
-def media_fields(body: Mapping[str, Any]) -> list[str]:
-    """The fields of a request's body that hold media. A `Request` cannot carry them, so it is not the same request."""
-    return [field for field in MEDIA_FIELDS if body.get(field)]
-
-
 def check_no_media(body: Mapping[str, Any]) -> None:
-    if fields := media_fields(body):
-        raise InputError(f'"{fields[0]}" cannot be passed on to the model, and an answer without it would mislead')
+    """A `Request` cannot carry media."""
+    if field := next(filter(body.get, MEDIA_FIELDS), None):
+        raise InputError(f'"{field}" cannot be passed on to the model, and an answer without it would mislead')
 
 
 def check_content(value: object, what: str) -> Content:

@@ -6,7 +6,6 @@
 import json
 import math
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -22,6 +21,8 @@ from jevoss.protocol.types import (
     UNKNOWN,
     UNKNOWN_COUNTS,
     Answer,
+    CallError,
+    Cause,
     Flag,
     NoAnswer,
     Question,
@@ -42,23 +43,26 @@ _NOTABLE_LOSS = 0.05
 # The slack admits the residue of a float32 softmax.
 _MOST = 1.000001
 _NUMBER = frozenset([float, int])  # A boolean is not a number here.
-_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+# Each dialect's names for the fields of `Usage`. Where a gateway writes two for one field, the later one holds.
+_COUNTS = {
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "cache_read_tokens": "cache_read_tokens",
+    "cache_write_tokens": "cache_write_tokens",
+    "cache_read_input_tokens": "cache_read_tokens",
+    "cache_creation_input_tokens": "cache_write_tokens",
+    "prompt_tokens": "input_tokens",
+    "completion_tokens": "output_tokens",
+    "cached_tokens": "cache_read_tokens",
+}
 _CUT_IN_USAGE = ("truncated", "state_tokens_dropped", "truncated_questions")
 _ESCAPE, _NAN, _INFINITY = b"\\NI"
 _NO_FLAGS: frozenset[Flag] = frozenset()
 _NOT_JSON = (ValueError, RecursionError)
 
 
-class MalformedReplyError(ValueError):
+class MalformedReplyError(CallError, ValueError):
     """The body is not a reply of the expected dialect."""
-
-    def __init__(self, message: str, steady: bool, usage: Usage | None = None, model: str | None = None) -> None:
-        super().__init__(message)
-        self.steady = steady
-        """Whether it is valid JSON of another shape, which a retry would only bring back again."""
-        self.usage = usage
-        """What the body says that the call used, if it says so."""
-        self.model = model
 
 
 def read_reply(body: bytes | msgspec.Raw, request: Request) -> Reply:
@@ -70,7 +74,7 @@ def read_reply(body: bytes | msgspec.Raw, request: Request) -> Reply:
             return read_reply(repaired, request)
         data = {}
     if type(data.get("answers")) is not dict:
-        raise malformed(bytes(body), 'has no "answers" object', read_usage)
+        raise malformed(bytes(body), 'has no "answers" object')
     # Asking first whether a rare field is there keeps this fast enough for logs of a million calls.
     flags = {flag for flag in Flag if flag in _field(data, FLAGS, list)} if FLAGS in data else set()
     others = [name for name in _field(data, OTHER_MODELS, list) if type(name) is str] if OTHER_MODELS in data else ()
@@ -112,14 +116,19 @@ def _number(value: Any, most: float = _MOST) -> float | None:
 
 
 def read_usage(reply: dict[str, Any]) -> Usage:
-    """What a decoded `/v1/systemone` reply says that its call used."""
+    """What a decoded reply, in any dialect, says that its call used."""
     usage = _field(reply, "usage", dict)
+    for details in ("input_tokens_details", "prompt_tokens_details"):
+        if details in usage:
+            usage = _field(usage, details, dict) | usage
     if UNKNOWN_COUNTS in usage:
         unknown = _field(usage, UNKNOWN_COUNTS, list)
         usage = {name: value for name, value in usage.items() if name not in unknown}
     counts = {
         name: count for name, count in usage.items() if name in _COUNTS and type(count) is int and 0 <= count < 2**40
     }
+    if "input_tokens" in counts:  # Anthropic counts fresh, read and written input apart.
+        counts["input_tokens"] += sum(counts.get(f"cache_{kind}_input_tokens", 0) for kind in ("read", "creation"))
     cost = usage.get("cost")
     if cost is None and "provider_metadata" in reply:
         cost = _field(_field(reply, "provider_metadata", dict), "gateway", dict).get("cost")
@@ -127,7 +136,7 @@ def read_usage(reply: dict[str, Any]) -> Usage:
         dollars = None if cost is None else _number(msgspec.convert(cost, float, strict=False), 1e9)
     except msgspec.ValidationError:
         dollars = None
-    return Usage(**counts, cost=dollars)
+    return Usage(**{field: counts[name] for name, field in _COUNTS.items() if name in counts}, cost=dollars)
 
 
 def _read_answer(
@@ -227,7 +236,7 @@ def strict_json(body: bytes) -> bytes:
     return body
 
 
-def malformed(body: bytes, fault: str, usage_of: Callable[[dict[str, Any]], Usage]) -> MalformedReplyError:
+def malformed(body: bytes, fault: str, detail: str = "") -> MalformedReplyError:
     """The error for a successful response that cannot be used. `fault` completes "the reply ..."."""
     try:
         outer = msgspec.json.decode(body)
@@ -239,11 +248,10 @@ def malformed(body: bytes, fault: str, usage_of: Callable[[dict[str, Any]], Usag
         steady = bool(outer) and not (_reports_error(outer) or _reports_error(data))
         keys = ", ".join(brief(key, 30) for key in list(data)[:8])
         message = f"the reply {fault} ({f'its keys are {keys}' if keys else 'it has no keys'})"
-    usage = None
-    with suppress(msgspec.ValidationError):
-        usage = usage_of(data)
-    model = _field(data, "model", str).encode(errors="replace").decode()
-    return MalformedReplyError(message, steady, None if usage == Usage() else usage, model or None)
+    usage, model = read_usage(data), _field(data, "model", str).encode(errors="replace").decode()
+    # Valid JSON of another shape is not retried, since it would only come back again.
+    cause: Cause = "rejected" if steady else "broken"
+    return MalformedReplyError(cause, message, detail, usage=None if usage == Usage() else usage, model=model or None)
 
 
 def _reports_error(data: Any) -> bool:

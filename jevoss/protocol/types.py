@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Any, Literal, NotRequired, TypedDict, get_args
 
@@ -71,6 +72,35 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     cost: float | None = None
+
+
+Cause = Literal[
+    "rejected",  # this request was refused; another may be fine
+    "denied",  # the key, the credit or the address is wrong, so every request will be refused
+    "limited",  # too many requests for now
+    "overloaded",  # too many at once
+    "unreachable",  # no connection could be made
+    "timeout",
+    "broken",  # the server or the connection failed, perhaps only this once
+    "adjusted",  # the backend will put the request in another form, so the next attempt needs no wait
+]
+
+
+@dataclass(eq=False)
+class CallError(Exception):
+    """An attempt failed. `message` is ours and safe to post; `detail` is the server's, and may echo a state."""
+
+    cause: Cause
+    message: str
+    detail: str = ""
+    wait: float | None = None
+    """Seconds that the server asked us to wait."""
+    usage: Usage | None = None
+    """What the failed attempt was billed, if the server said so. `model` is the model that it named."""
+    model: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.message}: {self.detail}" if self.detail else self.message
 
 
 class Flag(StrEnum):

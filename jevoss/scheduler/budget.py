@@ -25,10 +25,6 @@ _SIZE_STEP = 64
 class OverBudgetError(Exception):
     """A call does not fit in what is left of the budget."""
 
-    def __init__(self, message: str, cap: float) -> None:
-        super().__init__(message)
-        self.cap = cap
-
 
 class Forecast(NamedTuple):
     """What one call may cost, in dollars."""
@@ -48,17 +44,16 @@ class Budget:
         self.spent = 0.0
         self._reserved = 0.0
         self._calls = 0
-        self._settled: asyncio.Event | None = None
+        self._settled = asyncio.Event()
 
     async def reserve(self, forecast: Forecast) -> Forecast:
         """Return once the call may start, or raise `OverBudgetError`. Each reservation must be settled."""
         needed = forecast.worst if forecast.bounded and self.explicit else forecast.likely
         while True:
             if needed and self.spent + needed > self.cap:
-                raise OverBudgetError(self._refusal(needed), self.cap)
+                raise OverBudgetError(self._refusal(needed))
             if not self._calls or not forecast.worst or self.spent + self._reserved + forecast.worst <= self.cap:
                 break
-            self._settled = self._settled or asyncio.Event()
             await self._settled.wait()
         self._reserved += forecast.worst
         self._calls += 1
@@ -68,9 +63,8 @@ class Budget:
         self._reserved -= forecast.worst
         self._calls -= 1
         self.spent += cost
-        if self._settled is not None:
-            self._settled.set()
-            self._settled = None
+        self._settled.set()
+        self._settled = asyncio.Event()
 
     def _refusal(self, needed: float) -> str:
         if not self.explicit:

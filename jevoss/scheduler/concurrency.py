@@ -55,10 +55,6 @@ class Concurrency:
         self._backoff = self._proven = 1
         self._hold_until = 0.0
 
-    def restrict(self, most: int) -> None:
-        """Never have more than `most` calls in flight."""
-        self.limit, self._ceiling = min(self.limit, most), min(self._ceiling, most)
-
     async def acquire(self) -> None:
         """Take a permit. Whoever gets one also retires or issues permits, until their number is the limit."""
         while True:

@@ -1,10 +1,6 @@
 """When to stop sending: the key is refused, the server is gone, every call fails, or the budget is spent."""
 
-import asyncio
-import os
-import sys
 from collections.abc import Iterable
-from contextlib import suppress
 
 from jevoss.backends.calls import REFUSALS, Failure
 from jevoss.errors import RunError
@@ -14,8 +10,6 @@ from jevoss.scheduler.budget import Budget
 STREAK = 5
 # The same for refusals by a server that has answered before, which may just dislike many of the items.
 LONG_STREAK = 40
-# File descriptors that are left for the run's files, name lookups and imports.
-_SPARE_FILES = 48
 
 
 class StopError(RunError):
@@ -34,39 +28,11 @@ class RunLimits:
     def __init__(self) -> None:
         self.budget: Budget | None = None
         self.stop: StopError | None = None
-        self._in_flight = 0
-        self._idle = asyncio.Event()
+        self.in_flight = 0
 
     def halt(self, failure: Failure, *, after_streak: bool = False) -> StopError:
         self.stop = self.stop or StopError(failure, after_streak=after_streak)
         return self.stop
-
-    def call_started(self) -> None:
-        self._in_flight += 1
-
-    def call_ended(self) -> None:
-        self._in_flight -= 1
-        if not self._in_flight:
-            self._idle.set()
-
-    async def drain(self) -> None:
-        """Return once no call is in flight."""
-        while self._in_flight:
-            self._idle.clear()
-            await self._idle.wait()
-
-
-def connections_allowed() -> int:
-    """How many more sockets this process can hold, under its limit on open files."""
-    if sys.platform == "win32":
-        return sys.maxsize
-    import resource
-
-    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    in_use = 0
-    with suppress(OSError):
-        in_use = len(os.listdir("/dev/fd"))  # noqa: PTH208
-    return sys.maxsize if limit == resource.RLIM_INFINITY else limit - in_use - _SPARE_FILES
 
 
 class FailureStreak:

@@ -2,18 +2,17 @@
 
 import asyncio
 import random
-from collections.abc import Callable
 from time import perf_counter as clock
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from jevoss.backends import backend_of
 from jevoss.backends.base import CallError
-from jevoss.backends.calls import Failure, Outcome, Slot
+from jevoss.backends.calls import Failure, Outcome, Slot, unanswered
 from jevoss.backends.prices import pricer
 from jevoss.errors import RunError, UnreachableError
-from jevoss.protocol import MalformedReplyError, NoAnswer, Reply, Request, Usage, read_reply
+from jevoss.protocol import Request, Usage, read_reply
 from jevoss.scheduler.budget import CostModel, Forecast, OverBudgetError
 from jevoss.scheduler.concurrency import Concurrency, Ticket
 from jevoss.scheduler.limits import FailureStreak, RunLimits, StopError
@@ -30,6 +29,17 @@ LONGEST_BACKOFF = 8.0
 LONGEST_WAIT = 300.0
 LONGEST_ONLINE_WAIT = 5.0
 OPEN_SECONDS = 10.0
+_DRAIN_POLL_SECONDS = 0.01
+
+
+class CallLog(Protocol):
+    """Keeps the calls that make up a request, so that none is paid for twice or left out of the bill."""
+
+    def saved_call(self, request: Request, slot: Slot) -> Outcome | None: ...
+
+    def save_call(self, slot: Slot, outcome: Outcome) -> None: ...
+
+    def save_billed_failure(self, slot: Slot, usage: Usage) -> None: ...
 
 
 class Scheduler:
@@ -41,8 +51,7 @@ class Scheduler:
         # Callers of a server set its load themselves.
         pinned = target.workers or (self.backend.concurrency if online else None)
         self.concurrency = Concurrency(pinned, self.backend.concurrency, self.backend.batches)
-        self.on_billed_failure: Callable[[Slot, Usage], None] = lambda *_: None
-        """Told of each attempt that was billed and brought no usable reply."""
+        self.log: CallLog | None = None
         self._rate = RateLimiter(target.rate, online)
         self._price = pricer(target)
         self._costs = CostModel(self.backend)
@@ -72,13 +81,19 @@ class Scheduler:
                     return await self._with_retries(request, slot)
             except TimeoutError:
                 return Outcome(failure=self._failure(self._timed_out()), attempts=1)
+        log = self.log if slot.part else None
+        if log and (saved := log.saved_call(request, slot)):
+            return saved
         try:
             outcome = await self._with_retries(request, slot)
         except (StopError, OverBudgetError) as error:
             stop = self._limits.halt(Failure("denied", str(error)))  # The first reason to stop stands.
             # Whoever meets this error cancels all other work, which must not lose a reply that is paid for.
-            await self._limits.drain()
+            while self._limits.in_flight:
+                await asyncio.sleep(_DRAIN_POLL_SECONDS)
             raise stop from None
+        if log:
+            log.save_call(slot, outcome)
         if outcome.failure is None:
             self._streak.answered()
         elif self._streak.failed(slot.item, outcome.failure.cause, self._sending):
@@ -93,8 +108,8 @@ class Scheduler:
             result = await self._attempt(request, len(failed) + 1)
             if isinstance(result, Outcome):
                 return result
-            if result.usage is not None:
-                self.on_billed_failure(slot, result.usage)
+            if self.log and result.usage:
+                self.log.save_billed_failure(slot, result.usage)
             failed.append(result.cause)
             wait = self._wait_after(result, failed.count(result.cause), slot.item)
             if wait is None:
@@ -124,9 +139,12 @@ class Scheduler:
 
     def _failure(self, error: CallError) -> Failure:
         failure = Failure(error.cause, error.message, error.detail, error.wait if self._online else None)
+        cannot_ask = error.cause in ("denied", "unreachable")
         if self._online:
+            if cannot_ask:
+                self.backend.note(f"{self.target.name} cannot be asked: {error.message}.")
             return failure
-        if error.cause in ("denied", "unreachable"):
+        if cannot_ask:
             # No model saw this request, so it is left for `resume` rather than counted as a miss.
             raise self._limits.halt(failure)
         if error.cause in ATTEMPTS and self._waits_too_long(error):
@@ -169,7 +187,7 @@ class Scheduler:
             # Time spent queueing behind our own calls is not the server's fault.
             allowed = 2 * allowed + self._sending * self._slowest
         self._sending = load = self._sending + 1
-        self._limits.call_started()
+        self._limits.in_flight += 1
         result: Outcome | CallError | None = None
         try:
             async with asyncio.timeout(None if self.backend.batches else allowed):
@@ -177,18 +195,16 @@ class Scheduler:
             seconds, load = clock() - started - sent.loading, max(load, self._sending)
             reply = read_reply(sent.reply, request)
             usage = self._priced(reply.model, reply.usage)
-            result = Outcome(reply, _unanswered(reply), sent.reply, sent.raw, seconds, load, attempts, usage)
+            result = Outcome(reply, unanswered(reply), sent.reply, sent.raw, seconds, load, attempts, usage)
             self._slowest = max(self._slowest, seconds / load)
             self._rate.accepted(started, started + seconds)
         except TimeoutError:
             result = self._learn_from(self._timed_out(), ticket, started)
-        except MalformedReplyError as error:
-            result = self._learn_from(CallError.from_malformed(error), ticket, started)
         except CallError as error:
             result = self._learn_from(error, ticket, started)
         finally:
             self._sending -= 1
-            self._limits.call_ended()
+            self._limits.in_flight -= 1
             self.concurrency.ended(ticket, result.seconds if isinstance(result, Outcome) else None, load)
             self._release(forecast, result)
         return result
@@ -209,8 +225,3 @@ class Scheduler:
         for task in self._tasks:
             task.cancel()
         await self.backend.close()
-
-
-def _unanswered(reply: Reply) -> Failure | None:
-    reasons = [answer.reason for answer in reply.answers.values() if isinstance(answer, NoAnswer)]
-    return Failure("unanswered", "no valid answer", reasons[0]) if len(reasons) == len(reply.answers) else None

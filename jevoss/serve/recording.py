@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from secrets import token_hex
 
@@ -34,7 +35,7 @@ SAVE_EVERY_SECONDS = 0.2
 CLOSING_SECONDS = 10.0
 # What a waiting call takes besides its text.
 _OVERHEAD_BYTES = 500
-_NO_EFFECT = ("name", "workers", "rate", "timeout", "ipv4", "price", "key_env", "fallback_below")
+_ANSWER_SETTINGS = attrgetter("backend", "endpoint", "model", "mode", "samples", "reasoning", "extra", "calibration")
 _encoder = msgspec.json.Encoder()
 
 _Calls = list[tuple[bytes, Record]]
@@ -181,10 +182,8 @@ def _size_of_lines(path: Path, count: int) -> int:
 
 
 def _identity(target: Target) -> bytes:
-    """The target without what changes no answer."""
-    plain = Target(name="")
-    unset = {name: getattr(plain, name) for name in _NO_EFFECT}
-    links = [replace(link, **unset, fallback=None) for link in target.chain()]
+    """What decides the answers of the target and its fallbacks."""
+    links = list(map(_ANSWER_SETTINGS, target.chain()))
     return msgspec.json.encode([*links, target.fallback and target.fallback_below])
 
 

@@ -148,10 +148,6 @@ class Replies:
             )
 
     def warn_about(self, request: Request, outcome: Outcome) -> None:
-        if outcome.failure and outcome.failure.cause in ("denied", "unreachable"):
-            self.warn_once(f"The model cannot be asked: {outcome.failure.message}.")
-        if outcome.covered:
-            self.warn_once(f"One of the models failed, and another model's answer is used: {outcome.covered.message}.")
         reply = outcome.reply
         if reply is None:
             return

@@ -29,8 +29,6 @@ MAX_UPLOADING_BYTES = 32 * MAX_BODY_BYTES
 # An upload has this many seconds, and one more for each `SLOWEST_UPLOAD` bytes that have arrived.
 UPLOAD_SECONDS = 10.0
 SLOWEST_UPLOAD = 100_000
-# Below this, handing a compressed body to a thread costs more than unpacking it.
-_SMALL_BYTES = 2**14
 _TOO_LARGE = f"the body is larger than {MAX_BODY_BYTES >> 20} MiB"
 
 
@@ -80,11 +78,7 @@ class Uploads:
         if (http.content_length or 0) > MAX_BODY_BYTES:
             raise RefusalError(413, _TOO_LARGE)
         body = await self._receive(http)
-        if encoding == "identity":
-            return body
-        if len(body) <= _SMALL_BYTES:
-            return _unpack(body, encoding)
-        return await asyncio.to_thread(_unpack, body, encoding)
+        return body if encoding == "identity" else _unpack(body, encoding)
 
     async def _receive(self, http: web.Request) -> bytes:
         body, started = bytearray(), asyncio.get_running_loop().time()

@@ -1,7 +1,6 @@
 """The server: its routes, its address, and starting and stopping it."""
 
 import asyncio
-import errno
 import logging
 import re
 import signal
@@ -16,7 +15,6 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from jevoss.backends.calls import Failure, Outcome, Slot
-from jevoss.backends.function import is_hanging
 from jevoss.backends.modes import calls_for
 from jevoss.backends.prices import check_priced
 from jevoss.errors import InputError, brief
@@ -78,7 +76,7 @@ async def running(
         )
     if any(_reaches(link.endpoint, host, port) for link in target.chain()):
         raise InputError(
-            f"The model's address, http://{url_host}:{port}, is this server's own, so it would ask itself. "
+            f"The model is on this machine's port {port} too, so the server could ask itself. "
             "Choose another --port, or name the model with --endpoint or --target."
         )
     app = create_app(target, key=key, **options)
@@ -95,11 +93,9 @@ async def running(
 
 
 def _reaches(endpoint: str | None, host: str, port: int) -> bool:
-    """Whether calls to `endpoint` would arrive at a server on this host and port."""
+    """Whether calls to `endpoint` may arrive at a server on this host and port."""
     _, its_host, its_port = origin(endpoint)
-    if host in ("0.0.0.0", "::") and is_loopback(endpoint):
-        return its_port == port
-    return its_port == port and (its_host == host or {its_host, host} <= {"localhost", "127.0.0.1", "::1"})
+    return its_port == port and (its_host == host or is_loopback(endpoint))
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -108,9 +104,9 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((address, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:
-        if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise InputError(f"Port {port} on {brief(host)} is in use. Choose another with --port.") from None
-        raise InputError(f"Cannot listen on {brief(host)}, port {port}: {brief(error, 200)}") from None
+        raise InputError(
+            f"Cannot listen on {brief(host)}, port {port}: {brief(error, 200)}. Choose another --port or --host."
+        ) from None
 
 
 def create_app(
@@ -137,8 +133,7 @@ def create_app(
     places = asyncio.Semaphore(MAX_PENDING)
 
     async def lifetime(_: web.Application) -> AsyncIterator[None]:
-        # Each caller holds a connection too.
-        connected = client.connected(None if budget is None else Budget(budget, explicit=True), shared_by=2)
+        connected = client.connected(None if budget is None else Budget(budget, explicit=True))
         async with connected, recording or nullcontext():
             replies.warn_at_start(client.models)
             yield
@@ -150,10 +145,8 @@ def create_app(
             return await handler(request)
         except RefusalError as refusal:
             return refusal.response
-        except web.HTTPNotFound:
-            return RefusalError(404, _ROUTES).response
-        except web.HTTPMethodNotAllowed as error:
-            return RefusalError(405, _ROUTES, {"Allow": error.headers["Allow"]}).response
+        except web.HTTPException as error:
+            return RefusalError(error.status, _ROUTES).response
         except Exception:
             _log.exception("A request failed inside jevoss")
             return RefusalError(500, "the request failed inside jevoss; see the server's log").response
@@ -193,7 +186,7 @@ def create_app(
         return web.json_response(replies.model_list(client.models))
 
     async def health(_: web.Request) -> web.Response:
-        if any(map(is_hanging, target.chain())):
+        if any(backend.is_hanging() for backend in client.backends):
             raise RefusalError(503, "a call of the function is past its time-out", kind="upstream_error")
         return web.json_response({"status": "ok"})
 

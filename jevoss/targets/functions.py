@@ -43,8 +43,7 @@ def load_function(spec: str) -> tuple[str, DecideFunction]:
         public = [name for name, value in vars(module).items() if callable(value) and name[0] != "_"]
         raise InputError(f'{source} has no "{brief(attribute)}".{suggest(attribute, public)}') from None
     if not callable(function) or isinstance(function, type):
-        kind = "a class: name an instance of it" if callable(function) else f"of type {type(function).__name__}"
-        raise InputError(f"{spec} must be a function from a request to its reply, but is {kind}.")
+        raise InputError(f"{spec} must be a function from a request to its reply, or an instance that can be called.")
     return f"{source.removesuffix('.py').replace(os.sep, '.').rpartition('.')[2]}.{attribute}", function
 
 
@@ -61,9 +60,9 @@ def _imported(source: str) -> ModuleType:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        frames = [frame for frame in extract_tb(error.__traceback__)[1:] if frame.filename.startswith(folder)]
-        frames = [frame for frame in frames if frame.filename != __file__]
-        place = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
+        frames = extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.filename.startswith(folder) and frame.filename != __file__]
+        place = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
         raise InputError(f"Importing {source} failed{place}: {type(error).__name__}: {brief(error, 300)}") from error
 
 

@@ -26,7 +26,7 @@ def connect(
     This is the one place where an address is masked before it enters a `Target`. A key that is needed but not set
     leaves `key_env` without a key. The backend refuses that when it opens, so a dry run needs no key.
     """
-    key = _header_value(api_key or "", "The API key")
+    key = _header_value(str(api_key or ""), "The API key")
     if address is None:
         if settings.key_env and not key:
             raise InputError("There is a key_env, but no endpoint to send the key to.")
@@ -42,12 +42,7 @@ def connect(
     shown = urls.masked(url)
     hidden = None if shown == url else url
     secrets = Secrets(key or None, headers, hidden, typed and bool(hidden or "Authorization" in headers))
-    return replace(
-        target,
-        endpoint=shown,
-        secrets=secrets if key or headers or hidden else None,
-        vendor=PRESET_VENDORS.get(settings.preset or "", target.vendor),
-    )
+    return replace(target, endpoint=shown, secrets=secrets if key or headers or hidden else None)
 
 
 def _key_variable(settings: Settings, url: str, usual: Vendor | None, headers: dict[str, str]) -> str | None:
@@ -78,9 +73,9 @@ def _headers(settings: Settings, url: str, usual: Vendor | None) -> dict[str, st
     return {name.title(): _header_value(value, f'The header "{name}"') for name, value in given.items()}
 
 
-def _header_value(value: object, what: str) -> str:
+def _header_value(value: str, what: str) -> str:
     """Messages never quote it."""
-    if not isinstance(value, str) or not re.fullmatch("[ -~]*", value.strip()):
+    if not re.fullmatch("[ -~]*", value.strip()):
         raise InputError(f"{what} must be text in plain ASCII, with no line break. Copy it again.")
     return value.strip()
 
@@ -120,7 +115,7 @@ def _reconnect(saved: Target, api_key: str | None, function: DecideFunction | No
     if urls.is_masked(address.url):
         raise InputError(
             f"A part of the address {address.url} may be a token, so it was not saved. Pass the whole address with "
-            f"--endpoint (in Python, endpoint=), or make it the endpoint of a target in {FILE}."
+            "--endpoint (in Python, endpoint=)."
         )
     target = connect(target, address, settings, api_key, typed=bool(typed))
     if saved.key_env and not (target.key_env or target.api_key or (target.secrets and target.secrets.headers)):
@@ -144,13 +139,10 @@ def _address_in(settings: Settings, saved: Target) -> urls.Address | None:
 
 def _settings_for(saved: Target) -> tuple[Settings, urls.Address | None]:
     """The settings, and the full address, that this machine holds for a saved target."""
-    masked = urls.is_masked(saved.endpoint)
-    configured = load_config().targets if masked or saved.name not in PRESETS else {}
-    tables = {name: with_preset(table) for name, table in configured.items()}
-    if saved.name in tables and (address := _address_in(tables[saved.name], saved)):
-        return tables[saved.name], address
+    table = None if saved.name in PRESETS else load_config().targets.get(saved.name)
+    if table and (address := _address_in(with_preset(table), saved)):
+        return with_preset(table), address
     by_key = next((name for name, key in SERVER_KEYS.items() if key == saved.key_env), None)
-    # The vendors' base URL variables may hold a login or a token too. Other tables lend only their address.
-    sources = [Settings(), *(Settings(preset=name) for name in PRESET_VENDORS), *(tables.values() if masked else ())]
-    address = next(filter(None, (_address_in(source, saved) for source in sources)), None)
-    return Settings(preset=saved.name if saved.name in PRESET_VENDORS else by_key), address
+    settings = Settings(preset=saved.name if saved.name in PRESET_VENDORS else by_key)
+    # A vendor's base URL variable may hold a login or a token too.
+    return settings, _address_in(settings, saved)

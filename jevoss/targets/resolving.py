@@ -66,18 +66,22 @@ def resolve(spec: TargetSpec | None = None, **options: Unpack[TargetOptions]) ->
 def _resolve(spec: TargetSpec | None, given: dict[str, Any], depth: int) -> Target:
     if depth > MAX_FALLBACKS:
         raise InputError(f"The fallbacks form a loop, or are more than {MAX_FALLBACKS} deep.")
-    target, settings = _starting_point(spec, given)
-    options = settings.given() | given
-    try:
-        if names_function(settings.fallback):
-            raise InputError("The fallback names a function, and a file may not run code. Give --fallback.")
-        if not isinstance(spec, Target) or _needs_connecting(spec, given):
-            target = _connected(target, settings, given, typed="endpoint" in given or "://" in str(spec))
-        target = with_options(target, options)
-    except InputError as error:
-        if spec != target.name or spec in PRESETS:
-            raise
-        raise InputError(f"With {place_of(target.name)}: {error}") from None
+    if isinstance(spec, Target):
+        if fixed := given.keys() & {"endpoint", "model", "backend", "api_key"}:
+            raise InputError(f'The target "{spec.name}" is resolved already. Give {min(fixed)} to resolve().')
+        target, options = with_options(spec, given), given
+    else:
+        target, settings = _starting_point(spec, given)
+        options = settings.given() | given
+        try:
+            if names_function(settings.fallback):
+                raise InputError("The fallback names a function, and a file may not run code. Give --fallback.")
+            typed = "endpoint" in given or "://" in str(spec)
+            target = with_options(_connected(target, settings, given, typed), options)
+        except InputError as error:
+            if spec != target.name or spec in PRESETS:
+                raise
+            raise InputError(f"With {place_of(target.name)}: {error}") from None
     if "fallback" in options:
         # A broken IPv6 route belongs to this machine, not to one target.
         inherited = {"ipv4": True} if target.ipv4 else {}
@@ -85,17 +89,8 @@ def _resolve(spec: TargetSpec | None, given: dict[str, Any], depth: int) -> Targ
     return target
 
 
-def _needs_connecting(target: Target, given: dict[str, Any]) -> bool:
-    """A `Target` stays as it is, unless an option concerns its server or its address shows a secret."""
-    shown = target.endpoint and urls.masked(urls.parse(target.endpoint).url)
-    return shown != target.endpoint or not given.keys().isdisjoint({"endpoint", "model", "backend", "api_key"})
-
-
 def _starting_point(spec: object, given: dict[str, Any]) -> tuple[Target, Settings]:
     """What a spec stands for before any option applies. The name is empty where it follows from the rest."""
-    if isinstance(spec, Target):
-        headers = spec.secrets and spec.secrets.headers
-        return spec, Settings(backend=spec.backend, url=spec.url, model=spec.model, headers=headers)
     if callable(spec):
         name = getattr(spec, "__name__", type(spec).__name__)
         return Target(name=str(name).strip("<>"), function=spec), Settings(backend=FUNCTION_BACKEND)
@@ -146,12 +141,11 @@ def _connected(target: Target, settings: Settings, given: dict[str, Any], typed:
     chosen = _backend_name(target, settings, given)
     backend = BACKENDS.get(chosen)
     if "endpoint" in given:
-        if target.endpoint or settings.key_env or settings.headers or settings.header_env:
+        if settings.key_env or settings.headers or settings.header_env:
             before = locate(settings, backend)
             if not before or urls.origin(before.url) != urls.origin(urls.parse(given["endpoint"]).url):
                 # The secrets were meant for that host.
                 settings = replace(settings, key_env=None, headers=None, header_env=None)
-                target = replace(target, key_env=None, secrets=None)
         settings = replace(settings, endpoint=given["endpoint"], url=None)
     address = locate(settings, backend)
     if not backend.takes_endpoint and (address or given.get("api_key")):
@@ -164,9 +158,8 @@ def _connected(target: Target, settings: Settings, given: dict[str, Any], typed:
     if not model and backend.vendor and urls.is_under(url, backend.vendor.home):
         raise InputError(f"The {chosen} backend needs --model. For another server, give --endpoint.")
     name = target.name or (backend.named_by_model and model) or urlsplit(url).netloc or chosen
-    key_env = None if given.get("api_key") else target.key_env
-    target = replace(target, name=name, backend=chosen, model=model, key_env=key_env)
-    return connect(target, address, settings, given.get("api_key") or target.api_key, typed)
+    target = replace(target, name=name, backend=chosen, model=model)
+    return connect(target, address, settings, given.get("api_key"), typed)
 
 
 def _backend_name(target: Target, settings: Settings, given: dict[str, Any]) -> str:

@@ -134,7 +134,7 @@ def test_options_that_differ_only_in_capitals_are_not_guessed(said, expected):
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
-        ({"stop_reason": "refusal", "stop_details": {"type": "refusal", "category": "cyber"}}, "to answer (cyber)"),
+        ({"stop_reason": "refusal", "stop_details": {"type": "refusal", "category": "cyber"}}, "to answer"),
         ({"stop_reason": "max_tokens"}, "cut off"),
         ({"stop_reason": "model_context_window_exceeded"}, "context"),
         ({"stop_reason": "schema_enforcement_failed"}, "schema"),

@@ -16,7 +16,7 @@ from jevoss.errors import InputError
 from jevoss.protocol import Answer, Request, Usage
 from jevoss.targets import resolve
 from tests.support.models import make_items
-from tests.support.vendors import CHOICE, KEY, STATE, ask, backend_for, conforms
+from tests.support.vendors import CHOICE, KEY, ask, backend_for, conforms
 from tests.support.vendors import clean_environment as clean_environment
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a script with a #! line")
@@ -146,11 +146,6 @@ def test_a_program_that_exits_without_reading_is_a_failure_and_its_key_is_hidden
     assert str(failure) == "claude gave no result (exit status 7): crashed with [hidden]"
 
 
-def test_endless_output_is_refused(claude, monkeypatch):
-    monkeypatch.setattr(claude_cli, "MAX_REPLY_BYTES", 100)
-    assert "larger than" in claude.ask(out=result()).message
-
-
 def test_cancelling_a_call_ends_the_program(claude):
     claude.does(sleep=60)
 
@@ -187,12 +182,6 @@ def test_a_model_name_cannot_be_a_flag():
         backend_for(resolve(backend="claude-cli", model="--settings=x"))
 
 
-def test_options_too_long_for_a_command_line_are_refused(claude):
-    criteria = dict.fromkeys(f"{n:0>100}" for n in range(300))
-    with pytest.raises(InputError, match="too long for a command line"):
-        claude.ask(Request(STATE, {"q": {"type": "choice", "criteria": criteria}}))
-
-
 def test_a_failure_keeps_the_cost_that_the_program_reports(claude):
     assert claude.ask(out=result(subtype="error_during_execution"), status=1).usage.cost == 0.0041
 
@@ -213,5 +202,5 @@ def test_thinking_is_off_where_the_model_allows(claude, options, thinks):
     assert bool(ask(resolve(backend="claude-cli", **options), CHOICE, opened=True).usage.output_tokens) == thinks
 
 
-def test_a_result_of_another_shape_keeps_its_cost(claude):
-    assert claude.ask(out=result(subtype=None)).usage.cost == 0.0041
+def test_a_result_of_another_shape_keeps_its_usage(claude):
+    assert claude.ask(out=result(subtype=None)).usage.input_tokens == 930

@@ -39,7 +39,6 @@ def plugin(tmp_path, monkeypatch):
     (info / "entry_points.txt").write_text(entries, encoding="utf-8")
     (tmp_path / "acme_plugin.py").write_text(PLUGIN, encoding="utf-8")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(BACKENDS, "_loaded", {})
     monkeypatch.setenv("ACME_KEY", KEY)
 
 

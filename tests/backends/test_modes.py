@@ -60,7 +60,7 @@ def scripted(*results):
 
 def ask(model, request=DRINK, second=None, **options):
     target = Target(name="first", fallback=second and Target(name="second"), **options)
-    outcome = asyncio.run(compose(target, lambda t: model if t is target else second)(request, Slot(7, "p/v")))
+    outcome = asyncio.run(compose(target, model, second)(request, Slot(7, "p/v")))
     assert len(model.calls) == calls_for(target, request)
     assert outcome.attempts == 0
     if outcome.reply is not None:
@@ -73,7 +73,7 @@ def ask(model, request=DRINK, second=None, **options):
 @pytest.mark.parametrize("mode", ["single", "logprobs"])
 def test_a_target_without_modes_gets_the_bare_call(mode):
     model = Model(leaning)
-    assert compose(Target(name="t", mode=mode), lambda _: model) is model
+    assert compose(Target(name="t", mode=mode), model) is model
 
 
 def test_sampling_gives_vote_shares_and_adds_up_the_calls():
@@ -212,14 +212,13 @@ def test_the_fallback_sees_calibrated_probabilities():
 def test_the_fallback_answers_when_the_first_model_is_down():
     outcome = ask(Model(lambda *_: TIMED_OUT), nouls("0.9"), sure_no())
     assert (outcome.failure, outcome.reply.model) == (None, "big")
-    assert (outcome.reply.flags, outcome.covered) == ({Flag.FIRST_FAILED}, TIMED_OUT.failure)
+    assert outcome.reply.flags == {Flag.FIRST_FAILED}
 
 
 def test_the_unsure_answer_stands_when_the_fallback_fails():
     outcome = ask(Model(by_instructions), nouls("0.6"), Model(lambda *_: TIMED_OUT))
     assert (outcome.failure, outcome.reply.answers["0.6"].stated) == (None, 0.6)
     assert outcome.reply.flags == {Flag.FALLBACK_FAILED}
-    assert outcome.covered.message == 'the fallback "second" failed: no reply'
 
 
 def test_a_fallback_that_refuses_one_question_is_flagged_and_one_that_answers_is_not():
@@ -249,9 +248,7 @@ def test_calls_run_together_and_none_outlives_the_request(ending):
                     raise RunError("the budget is spent")
             await asyncio.Event().wait()
 
-        task = asyncio.ensure_future(
-            compose(Target(name="t", mode="sampled", samples=5), lambda _: call)(DRINK, Slot(0))
-        )
+        task = asyncio.ensure_future(compose(Target(name="t", mode="sampled", samples=5), call)(DRINK, Slot(0)))
         await asyncio.wait_for(all_started.wait(), 10)
         if ending == "cancelled":
             task.cancel()

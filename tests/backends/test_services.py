@@ -103,15 +103,10 @@ def test_any_valid_question_is_answered(name):
         assert all((body.get("input", body)["questions"] != questions) == rewritten for body in server.accepted)
 
 
-@pytest.mark.parametrize("way", ["variable", "preset", "table"])
-def test_typesafe_never_gets_an_optional_field(way, monkeypatch):
+def test_typesafe_never_gets_an_optional_field(monkeypatch):
     with strict("jev") as server:
-        table = f'[targets.mine]\npreset = "jev"\nendpoint = "{server.url}"'
-        Path("jevoss.toml").write_text(table, encoding="utf-8")
-        if way == "variable":
-            monkeypatch.setenv("TYPESAFE_BASE_URL", server.url)
-        spec = {"target": "mine"} if way == "table" else {"target": "jev", "endpoint": server.url}
-        spec = {"endpoint": server.url} if way == "variable" else spec
+        monkeypatch.setenv("TYPESAFE_BASE_URL", server.url)
+        spec = {"endpoint": server.url}
         Path("items.jsonl").write_text("\n".join(json.dumps(v | {"abstain": True}) for v in VAGUE), encoding="utf-8")
         jevoss.evaluate("items.jsonl", **spec, reasoning="on", limit=1, run="run")
         report = jevoss.resume("run", limit=2)

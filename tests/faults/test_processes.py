@@ -185,17 +185,16 @@ def test_a_cancelled_job_ends_as_on_ctrl_c(name):
     assert log.Run("r").header.status == "interrupted"
 
 
-@pytest.mark.parametrize("command", ["eval", "compare"])
-def test_concurrency_fits_the_limit_on_open_files(command):
+def test_a_low_limit_on_open_files_is_raised():
     import resource
 
     async def slow(call):
         await asyncio.sleep(0.05)
 
     def limit():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 1024))
 
-    with faulty(slow) as a, faulty(slow) as b:
-        live = [a.url, b.url, "--probes", "none", "--suite"] if command == "compare" else ["--endpoint", a.url]
-        result = finish(start(command, *live, write_items(300), "--workers", 300, "--json", preexec_fn=limit))
-    assert (result.code, len(a.calls)) == (0, 300) and "ulimit -n" in result.out
+    with faulty(slow) as server:
+        words = ["eval", write_items(200), "--endpoint", server.url, "--workers", 200, "--json"]
+        result = finish(start(*words, preexec_fn=limit))
+    assert (result.code, json.loads(result.out)["requests"]["retries"]) == (0, 0)

@@ -42,13 +42,13 @@ def test_the_default_address_is_loopback(no_sockets, model):
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "0.0.0.0"])
 def test_it_will_not_serve_in_front_of_itself(no_sockets, model, host):
     for target in (resolve("http://localhost:8080"), resolve(model, fallback="http://127.0.0.1:8080")):
-        with pytest.raises(InputError, match="would ask itself"):
+        with pytest.raises(InputError, match="could ask itself"):
             serve(target, host=host, key="s3cret")
 
 
 def test_a_port_in_use_is_named(served, model):
     port = int(served().rpartition(":")[2])
-    with pytest.raises(InputError, match=f"Port {port} .* in use"):
+    with pytest.raises(InputError, match=f"port {port}: .* Choose another --port"):
         serve(resolve(model), port=port)
 
 

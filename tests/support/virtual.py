@@ -47,7 +47,7 @@ def simulate(monkeypatch, serve, *stages, **settings):
     outcomes, selector = [], _Jumping()
     loop = asyncio.SelectorEventLoop(selector)
     loop.time = lambda: selector.now
-    monkeypatch.setattr("jevoss.backends.BACKENDS.get", lambda _: Simulated)
+    monkeypatch.setattr("jevoss.backends._backend_named", lambda _: Simulated)
     # The jitter of retries is seeded, so that a simulation always ends the same way.
     monkeypatch.setattr("jevoss.scheduler.scheduler.random", random.Random(0))
     for module in ("scheduler", "concurrency", "rate_limit"):

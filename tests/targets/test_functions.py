@@ -97,8 +97,8 @@ def test_a_settings_file_cannot_name_a_function():
         ("nowhere.py:decide", "There is no file"),
         ("nowhere:decide", "No module named 'nowhere'"),
         ("my_models/barista.py:decid", 'Did you mean "decide"'),
-        ("my_models/barista.py:calls", "but is of type int"),
-        ("my_models/barista.py:Model", "name an instance"),
+        ("my_models/barista.py:calls", "must be a function"),
+        ("my_models/barista.py:Model", "or an instance"),
         ("broken.py:decide", "broken.py:2: ZeroDivisionError"),
     ],
 )

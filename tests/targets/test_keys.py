@@ -75,9 +75,10 @@ def test_a_given_key_wins_and_the_fallback_never_inherits_it():
 
 def test_moving_a_target_to_another_host_leaves_its_secrets_behind():
     write(OWN)
-    for spec in ("mine", resolve("mine")):
-        assert resolve(spec, endpoint="https://other.example").secrets is None
-        assert key(resolve(spec, endpoint="https://box.example/v2")) == "dummy-MY_KEY"
+    assert resolve("mine", endpoint="https://other.example").secrets is None
+    assert key(resolve("mine", endpoint="https://box.example/v2")) == "dummy-MY_KEY"
+    with pytest.raises(InputError, match="resolved already"):
+        resolve(resolve("mine"), endpoint="https://other.example")
 
 
 @pytest.mark.parametrize(
@@ -116,7 +117,7 @@ def test_a_refusal_never_quotes_the_secret(options):
 
 def test_no_secret_is_in_what_is_saved_or_shown():
     write(OWN)
-    for spec in ("mine", "https://ann:dummy-pw@box.example", Target(name="t", endpoint="https://ann:dummy-pw@box")):
+    for spec in ("mine", "https://ann:dummy-pw@box.example"):
         target = resolve(spec, fallback="haiku")
         assert target.secrets.headers
         assert "dummy" not in repr(target) + msgspec.json.encode(target.public()).decode()

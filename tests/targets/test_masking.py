@@ -73,9 +73,9 @@ def test_masking_twice_changes_nothing(pieces):
     assert urls.masked(once) == once and TOKEN not in once
 
 
-@pytest.mark.parametrize("spec", [BASE, f"mine={BASE}", Target(name="t", endpoint=FULL)])
+@pytest.mark.parametrize("spec", [BASE, f"mine={BASE}"])
 def test_the_real_address_is_only_in_the_secrets(spec):
-    for target in (resolve(spec), resolve(resolve(spec), api_key="k"), resolve(fallback=spec).fallback):
+    for target in (resolve(spec), resolve(resolve(spec), workers=2), resolve(fallback=spec).fallback):
         assert (target.url, target.endpoint, target.needs_endpoint) == (FULL, urls.masked(FULL), True)
         assert TOKEN not in repr(target) and target.public().url == target.endpoint
 
@@ -91,14 +91,12 @@ def test_resuming_needs_the_same_address_again():
 
 
 def test_resuming_finds_the_address_in_the_configuration_or_the_vendors_variable(monkeypatch):
-    typed = resolve(BASE).public()
     Path("jevoss.toml").write_text(f'[targets.mine]\nendpoint = "{BASE}"', encoding="utf-8")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", BASE)
     monkeypatch.setenv("TYPESAFE_BASE_URL", f"{BASE}2")
     for target in map(resolve, ("mine", "haiku", "jev")):
         assert not target.needs_endpoint and TOKEN in target.url
         assert reconnect(target.public()).url == target.url
-    assert reconnect(typed).url == FULL
 
 
 def test_an_old_run_that_saved_the_token_resumes_and_is_masked_from_then_on():

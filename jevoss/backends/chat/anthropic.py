@@ -2,14 +2,14 @@
 
 from typing import Any, ClassVar
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from jevoss.backends.base import Backend, CallShape, Sent
 from jevoss.backends.chat import prompt, rewriting
 from jevoss.backends.http import HttpBackend
 from jevoss.backends.optional_fields import Field
 from jevoss.errors import brief
-from jevoss.protocol import Answer, NoAnswer, Request, Usage
+from jevoss.protocol import NoAnswer, Request, read_usage
 from jevoss.target import Target
 from jevoss.vendors import ANTHROPIC
 
@@ -47,27 +47,13 @@ class Claude(Backend):
         return target.thinks or "haiku" not in target.model.lower()
 
 
-class ClaudeUsage(Struct):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
-
-    def total(self, cost: float | None = None) -> Usage:
-        """Anthropic counts fresh, read and written input apart."""
-        read, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
-        tokens = None if self.input_tokens is None else self.input_tokens + (read or 0) + (written or 0)
-        return Usage(tokens, self.output_tokens, read, written, cost)
-
-
 def effort(target: Target) -> str:
     return {"on": "high", "auto": "medium"}.get(target.reasoning or "", "low")
 
 
-def stopped(reason: str | None, category: str | None = None) -> NoAnswer:
+def stopped(reason: str | None) -> NoAnswer:
     """Why there is no answer, from a `stop_reason`."""
-    text = _STOPS.get(reason or "", f"the model stopped without an answer ({brief(reason, 40)})")
-    return NoAnswer(f"{text} ({brief(category, 40)})" if category else text)
+    return NoAnswer(_STOPS.get(reason or "", f"the model stopped without an answer ({brief(reason, 40)})"))
 
 
 class _Block(Struct):
@@ -75,22 +61,16 @@ class _Block(Struct):
     text: str = ""
 
 
-class _StopDetails(Struct):
-    category: str | None = None
-
-
 class _Message(Struct):
     content: list[_Block]
     model: str | None = None
     stop_reason: str | None = None
-    stop_details: _StopDetails | None = None
-    usage: ClaudeUsage = field(default_factory=ClaudeUsage)
+    usage: Any = None
 
 
 class Anthropic(Claude, HttpBackend):
     route = "/messages"
     vendor = ANTHROPIC
-    usage_shape = ClaudeUsage
     call_shape = CallShape(0.8, 450, 40, copies=2)  # Each option is named again in the schema.
     optional_fields: ClassVar = {"thinking": Field(blamed="never"), "effort": Field(blamed="never")}
 
@@ -125,10 +105,11 @@ class Anthropic(Claude, HttpBackend):
             body["thinking"] = offered["thinking"]
         raw = await self.post(request, body, offered)
         message = self.decode(raw, _Message, "a Messages API reply")
-        return Sent(prompt.reply(request, _answer(message, request), message.model, message.usage.total()), raw)
+        usage = read_usage({"usage": message.usage})
+        return Sent(prompt.reply(request, _answer(message, request), message.model, usage), raw)
 
 
-def _answer(message: _Message, request: Request) -> Answer | NoAnswer:
+def _answer(message: _Message, request: Request) -> prompt.Said:
     if message.stop_reason != "end_turn":
-        return stopped(message.stop_reason, message.stop_details.category if message.stop_details else None)
+        return stopped(message.stop_reason)
     return prompt.read_text("".join(block.text for block in message.content if block.type == "text"), request)

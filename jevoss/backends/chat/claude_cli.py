@@ -7,25 +7,24 @@ import shutil
 import signal
 import sys
 from asyncio.subprocess import PIPE, Process
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
+from msgspec.structs import replace
 
-from jevoss.backends.base import MAX_REPLY_BYTES, CallError, CallShape, Sent
+from jevoss.backends.base import CallError, CallShape, Sent
 from jevoss.backends.chat import prompt
-from jevoss.backends.chat.anthropic import Claude, ClaudeUsage, effort, stopped
+from jevoss.backends.chat.anthropic import Claude, effort, stopped
 from jevoss.backends.http import classify
 from jevoss.errors import InputError, brief
-from jevoss.protocol import Answer, NoAnswer, Request, Usage, malformed, strict_json
+from jevoss.protocol import Request, malformed, read_usage, strict_json
 from jevoss.target import Target
 from jevoss.vendors import VENDORS, variable
 
-MAX_PROMPT_BYTES = 10_000_000
-MAX_SCHEMA_BYTES = 24_000  # A Windows command line ends at 32,767 characters, quoting included.
 # `--bare` would do most of this, but it also drops the stored login.
 _FLAGS = (
     *("-p", "--output-format", "json"),
@@ -57,7 +56,7 @@ class _Result(Struct, rename={"models": "modelUsage"}):
     stop_reason: str | None = None
     api_error_status: Any = None
     total_cost_usd: float | None = None
-    usage: ClaudeUsage = field(default_factory=ClaudeUsage)
+    usage: Any = None
     models: dict[str, _Spent] = {}
 
 
@@ -73,24 +72,13 @@ class ClaudeCli(Claude):
         super().__init__(target)
         if not re.fullmatch(r"\w[\w.:/@\[\]-]{0,300}", target.model):
             raise InputError(f'"{brief(target.model)}" is not the name of a model.')
-        self._program = ""
+        self._cleanup = ExitStack()
         self._environment = {**os.environ, **_ENVIRONMENT}
         if not self.may_think(target):
             # Older versions obey the first variable, and 2.1.358 only the second.
             self._environment["MAX_THINKING_TOKENS"] = "0"
             self._environment["CLAUDE_CODE_EXTRA_BODY"] = '{"thinking":{"type":"disabled"}}'
-        self._folder: TemporaryDirectory[str] | None = None
         self._keys = [key for vendor in VENDORS if len(key := variable(vendor.key_env) or "") >= 12]
-
-    def check(self, request: Request) -> None:
-        for name, question in request.questions.items():
-            single = msgspec.structs.replace(request, questions={name: question})
-            if len(msgspec.json.encode(prompt.schema(single))) > MAX_SCHEMA_BYTES:
-                raise InputError(
-                    f'The options of question "{brief(name)}" are too long for a command line. Use --backend anthropic.'
-                )
-            if len(prompt.build(single).text().encode()) > MAX_PROMPT_BYTES:
-                raise InputError("A state is larger than the 10 MB that the claude program reads.")
 
     async def open(self) -> None:
         program = shutil.which("claude")
@@ -104,12 +92,10 @@ class ClaudeCli(Claude):
             )
         self._program = program
         # An empty folder has no hooks, settings or CLAUDE.md. All calls share it, as its name enters the prompt.
-        self._folder = self._folder or TemporaryDirectory(prefix="jevoss-", ignore_cleanup_errors=True)
+        self._folder = self._cleanup.enter_context(TemporaryDirectory(prefix="jevoss-", ignore_cleanup_errors=True))
 
     async def close(self) -> None:
-        if self._folder is not None:
-            self._folder.cleanup()
-            self._folder = None
+        self._cleanup.close()
 
     async def send(self, request: Request) -> Sent:
         arguments = [
@@ -127,11 +113,11 @@ class ClaudeCli(Claude):
             result = msgspec.json.decode(raw, type=_Result)
         except (ValueError, RecursionError):
             error = _failure(f"claude gave no result (exit status {status})", complaint or raw)
-            error.usage = malformed(raw, "", _usage_of).usage
+            error.usage = malformed(raw, "").usage
             raise error from None
         # The program can call a small model on the side.
         model = max(result.models, key=lambda name: result.models[name].cost, default=self.target.model)
-        usage = result.usage.total(result.total_cost_usd)
+        usage = replace(read_usage({"usage": result.usage}), cost=result.total_cost_usd)
         try:
             return Sent(prompt.reply(request, _answer(result, request), model, usage), raw)
         except CallError as error:
@@ -139,7 +125,6 @@ class ClaudeCli(Claude):
             raise
 
     async def _run(self, arguments: list[str], text: bytes) -> tuple[int, bytes, bytes]:
-        assert self._folder is not None
         try:
             process = await asyncio.create_subprocess_exec(
                 self._program,
@@ -147,34 +132,18 @@ class ClaudeCli(Claude):
                 stdin=PIPE,
                 stdout=PIPE,
                 stderr=PIPE,
-                cwd=self._folder.name,
+                cwd=self._folder,
                 env=self._environment,
                 start_new_session=True,
             )
         except OSError as error:
             raise CallError("unreachable", "claude could not be started", error.strerror or "") from None
-        assert process.stdin and process.stdout and process.stderr
         try:
-            process.stdin.write(text)
-            process.stdin.close()  # Once what is buffered has been written.
-            output, complaint = await asyncio.gather(_read(process.stdout), _read(process.stderr))
+            output, complaint = await process.communicate(text)
             return await process.wait(), output, complaint
         except BaseException:
             await _kill(process)
             raise
-
-
-def _usage_of(result: dict[str, Any]) -> Usage:
-    cost = msgspec.convert(result.get("total_cost_usd"), float | None)
-    return msgspec.convert(result.get("usage") or {}, ClaudeUsage).total(cost)
-
-
-async def _read(stream: asyncio.StreamReader) -> bytes:
-    try:
-        await stream.readexactly(MAX_REPLY_BYTES + 1)
-    except asyncio.IncompleteReadError as ended:
-        return ended.partial
-    raise CallError("rejected", f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
 
 
 async def _kill(process: Process) -> None:
@@ -189,7 +158,7 @@ async def _kill(process: Process) -> None:
         await asyncio.wait_for(process.wait(), 1)
 
 
-def _answer(result: _Result, request: Request) -> Answer | NoAnswer:
+def _answer(result: _Result, request: Request) -> prompt.Said:
     failed = result.is_error or result.subtype != "success"
     if not failed and result.structured_output is not None:
         return prompt.read_value(result.structured_output, request)

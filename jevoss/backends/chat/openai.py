@@ -10,7 +10,7 @@ from jevoss.backends.chat import logprobs, prompt, rewriting
 from jevoss.backends.http import HttpBackend
 from jevoss.backends.optional_fields import Field
 from jevoss.errors import InputError, brief
-from jevoss.protocol import Answer, NoAnswer, Request, Usage, labels
+from jevoss.protocol import NoAnswer, Request, labels, read_usage
 from jevoss.target import Target
 from jevoss.vendors import OPENAI
 
@@ -47,27 +47,10 @@ class _Choice(Struct):
     logprobs: _Logprobs | None = None
 
 
-class CacheDetails(Struct):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-
-
-class _Usage(Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    prompt_tokens_details: CacheDetails | None = None
-    cost: Any = None  # OpenRouter's is a number, and others' is not.
-
-    def total(self) -> Usage:
-        cache = self.prompt_tokens_details or CacheDetails()
-        cost = self.cost if type(self.cost) in (int, float) else None
-        return Usage(self.prompt_tokens, self.completion_tokens, cache.cached_tokens, cache.cache_write_tokens, cost)
-
-
 class _Completion(Struct):
     choices: list[_Choice]
     model: str | None = None
-    usage: _Usage | None = None
+    usage: Any = None
 
 
 class OpenAIChat(HttpBackend):
@@ -79,7 +62,6 @@ class OpenAIChat(HttpBackend):
     gives_probabilities = False
     one_question = True
     rewrites = True
-    usage_shape = _Usage
     call_shape = CallShape(1.5, 250, 40, copies=2)  # Each option is named again in the schema.
     optional_fields: ClassVar = {
         "temperature": Field(words="temperature|top_p", blamed="never"),
@@ -151,12 +133,12 @@ class OpenAIChat(HttpBackend):
         limit = {"max_tokens" if "max_tokens" in offered else "max_completion_tokens": self.output_limit(request)}
         raw = await self.post(request, body | offered | limit, offered)
         completion = self.decode(raw, _Completion, "a chat completion")
-        usage = (completion.usage or _Usage()).total()
+        usage = read_usage({"usage": completion.usage})
         if not completion.choices:  # Gateways send this when their upstream fails.
             raise CallError("broken", "the reply has no choices", usage=usage, model=completion.model)
         return Sent(prompt.reply(request, self._answer(completion.choices[0], request), completion.model, usage), raw)
 
-    def _answer(self, choice: _Choice, request: Request) -> Answer | NoAnswer:
+    def _answer(self, choice: _Choice, request: Request) -> prompt.Said:
         if choice.message.refusal:
             return NoAnswer(prompt.REFUSED)
         # Mode logprobs reads only the first token, so its reply may end at the limit.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from jevoss.backends.chat import rewriting
-from jevoss.backends.chat.rewriting import RewriteRequest, Rewritten
+from jevoss.backends.chat.rewriting import Rewrite, RewriteRequest
 from jevoss.protocol import UNKNOWN, Answer, Content, NoAnswer, Question, Reply, Request, Usage, labels, write_reply
 
 SYSTEM = (
@@ -25,6 +25,9 @@ _DEFAULT_INSTRUCTIONS = {
 }
 UNKNOWN_MEANS = "The state does not say enough to decide"
 _encode = msgspec.json.Encoder().encode
+
+Said = Answer | NoAnswer | Rewrite
+"""What a chat model's reply comes to."""
 
 
 class Prompt(NamedTuple):
@@ -92,17 +95,17 @@ def build(request: Request, tokens: dict[str, str] | None = None) -> Prompt:
 
 def schema(request: Request) -> dict[str, Any]:
     """The JSON Schema of an answer. Its enum is sorted so that option order lives in one place, the prompt."""
+    option, text = {"type": "string", "enum": sorted(options_of(request))}, {"type": "string"}
     if isinstance(request, RewriteRequest):
-        return rewriting.schema(sorted(options_of(request)))
-    return {
-        "type": "object",
-        "properties": {FIELD: {"type": "string", "enum": sorted(options_of(request))}},
-        "required": [FIELD],
-        "additionalProperties": False,
-    }
+        return _object(instructions=text, options={"type": "array", "items": _object(name=option, description=text)})
+    return _object(**{FIELD: option})
 
 
-def read_text(text: str, request: Request) -> Answer | NoAnswer:
+def _object(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+
+def read_text(text: str, request: Request) -> Said:
     """The answer in a model's text: the JSON asked for, or, from a server that ignores schemas, a bare option."""
     text = text.strip().removeprefix("```json").strip("`").strip()
     try:
@@ -112,9 +115,12 @@ def read_text(text: str, request: Request) -> Answer | NoAnswer:
     return read_value(value if isinstance(value, dict | str) else text, request)
 
 
-def read_value(value: object, request: Request) -> Answer | NoAnswer:
+def read_value(value: object, request: Request) -> Said:
     if isinstance(request, RewriteRequest):
-        return rewriting.read(value, request)
+        try:
+            return msgspec.convert(value, Rewrite)
+        except msgspec.ValidationError:
+            return NoAnswer("the model's reply is not a wording")
     picked = value.get(FIELD) if isinstance(value, dict) else value
     options = options_of(request)
     if type(picked) in (str, int):
@@ -127,6 +133,9 @@ def read_value(value: object, request: Request) -> Answer | NoAnswer:
     return NoAnswer("the model's reply is not one of the options")
 
 
-def reply(request: Request, answer: Answer | NoAnswer, model: str | None, usage: Usage) -> bytes:
-    body = write_reply(Reply(dict.fromkeys(request.questions, answer), model, usage), request)
-    return rewriting.with_rewrite(body, answer) if isinstance(answer, Rewritten) else body
+def reply(request: Request, said: Said, model: str | None, usage: Usage) -> bytes:
+    if isinstance(said, Rewrite):
+        # It goes beside an unused answer, so that the call is retried, priced and logged as any other.
+        body = reply(request, Answer(options_of(request)[0]), model, usage)
+        return _encode(msgspec.json.decode(body) | {rewriting.REWRITE_FIELD: said})
+    return write_reply(Reply(dict.fromkeys(request.questions, said), model, usage), request)

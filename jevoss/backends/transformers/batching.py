@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from jevoss.backends.base import CallError, Sent
 from jevoss.backends.threads import Worker
 from jevoss.backends.transformers.checkpoint import Checkpoint
-from jevoss.backends.transformers.loading import Blueprint, is_out_of_memory, quiet
+from jevoss.backends.transformers.loading import Blueprint, quiet
 from jevoss.backends.transformers.readers import Reader, Task
 from jevoss.backends.transformers.scorers import Scorer
 from jevoss.backends.transformers.tokenizing import Row
@@ -155,8 +155,7 @@ class Batcher:
                 call.end(CallError("timeout", f"no reply within {timeout:g} s"))
         except Exception as error:  # torch raises many kinds.
             if len(batch) == 1:
-                cause = "there was too little memory for this input" if is_out_of_memory(error) else "the model failed"
-                calls.pop().end(CallError("rejected", cause, brief(error, 300)))
+                calls.pop().end(CallError("rejected", "the model failed", brief(error, 300)))
         else:
             for (call, row), values in zip(batch, scores, strict=True):
                 call.seconds += (clock() - started) / len(batch)

@@ -15,7 +15,7 @@ from transformers.utils import logging
 
 from jevoss.backends.transformers.checkpoint import Checkpoint
 from jevoss.backends.transformers.scorers import CausalScorer, ClassifierScorer, Scorer, Seq2SeqScorer
-from jevoss.errors import InputError, JevossError, RunError, brief
+from jevoss.errors import InputError, JevossError, brief
 
 # Tokens, for a model that states no limit.
 _DEFAULT_LIMIT = 4096
@@ -111,12 +111,6 @@ def total_memory(device: str) -> float:
     return min(limits)
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    """On a CPU and on MPS, torch raises a plain `RuntimeError`."""
-    said = any(words in str(error).lower() for words in ("out of memory", "allocate memory", "not enough memory"))
-    return said or isinstance(error, MemoryError)
-
-
 def _use_onednn(model: Any) -> None:
     """torch gives float32 products to MKL, which on AMD's processors with AVX-512 has half the speed of oneDNN."""
     if torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
@@ -163,10 +157,6 @@ def _explained(name: str) -> Iterator[None]:
     except JevossError:
         raise
     except Exception as error:  # The errors of transformers, torch and safetensors share no narrower base.
-        if is_out_of_memory(error):
-            raise RunError(
-                f'There is too little free memory to load "{name}". Close other programs, or use a smaller model.'
-            ) from None
         if "trust_remote_code" in str(error):
             raise InputError(
                 f'"{name}" needs code that comes with it, which jevoss never runs. If you trust that code, call the '

@@ -178,10 +178,6 @@ class ClassifierReader:
         if question["type"] == "noul":
             # Such as a question "spam" for the labels ham and spam. A lone logit stands for yes.
             ways += [{"yes": "true", "no": "false"}, {"yes": self._names[0] if len(self._names) == 1 else name}]
-        # Such as "1 star" to "5 stars". LABEL_0 is not one of these: its number says nothing of its rank.
-        ranks = sorted(label for label in self._names if re.match(r"\d\b", label))
-        if question["type"] == "score" and len(ranks) == len(options) == len(self._names):
-            ways.append(dict(zip(options, ranks, strict=True)))
         for wanted in ways:
             if match := self._find(wanted):
                 pairs = sorted(f"{option} is {self._names[label]}" for option, label in match.items())

@@ -62,7 +62,6 @@ def test_batches_agree_with_plain_calls(tmp_path, family, settings, fast):
         (["good", "bad"], {"type": "noul", "criteria": {"true": "Good", "false": "Bad"}}, [1, 0], True),
         (["LABEL_0", "LABEL_1"], choice(spam="LABEL_1", ham="label_0"), [1, 0], True),
         (["storm", "calm", "rain"], WEATHER, [1, 2, 0], True),
-        (["3 stars", "1 star", "2 stars"], WEATHER, [1, 2, 0], True),
     ],
 )
 def test_labels_are_matched_by_name_and_any_other_match_is_shown(tmp_path, labels, question, order, noted):

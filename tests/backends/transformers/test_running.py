@@ -101,7 +101,7 @@ def test_a_batch_that_runs_out_of_memory_is_split(model):
     expected = replies(model, requests)
     before_each_batch(model, lambda tokens: tokens > 400 and torch.empty(2**50))
     got = replies(model, requests)
-    assert (got[1].cause, got[1].message) == ("rejected", "there was too little memory for this input")
+    assert (got[1].cause, got[1].message) == ("rejected", "the model failed")
     for at in (0, 2, 3):
         assert got[at].answers["q"].probs == pytest.approx(expected[at].answers["q"].probs, abs=1e-5)
 
