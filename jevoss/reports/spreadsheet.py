@@ -9,8 +9,8 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 from jevoss.errors import InputError
-from jevoss.reports.cells import as_cell
 from jevoss.reports.decisions import targets
+from jevoss.reports.escaping import as_cell
 from jevoss.reports.files import Subject
 from jevoss.results.leaderboard import Leaderboard
 

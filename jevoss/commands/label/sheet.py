@@ -7,7 +7,7 @@ from pathlib import Path
 from jevoss.analysis.table import Answers
 from jevoss.items import Item
 from jevoss.protocol import labels
-from jevoss.reports.cells import as_cell
+from jevoss.reports.escaping import as_cell
 from jevoss.settings import Settings
 from jevoss.stats.arrays import Ints
 from jevoss.suites.sheet import cell_text
