@@ -14,9 +14,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.random import Generator, default_rng
 
-from jevoss.analysis.calibration.fit_groups import DEFAULT, FitGroups, tempered
-from jevoss.analysis.calibration.held_out import check_sets
 from jevoss.analysis.table import Answers, Decisions
+from jevoss.commands.calibrate.temperatures import DEFAULT, FitGroups, check_sets, tempered
 from jevoss.items import Item
 from jevoss.stats import conformal
 from jevoss.stats.arrays import Distributions, Flags, Floats, Ints

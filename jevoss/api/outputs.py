@@ -16,7 +16,7 @@ import msgspec
 from jevoss.atomic import replacing
 from jevoss.errors import InputError, RunError
 from jevoss.items import Item
-from jevoss.policy.calibration import calibration_at, flaw_of
+from jevoss.policy.calibration import calibration_at
 from jevoss.policy.deciding import Policy
 from jevoss.policy.goals import Goals
 from jevoss.policy.reading import policy_at
@@ -136,13 +136,14 @@ def _first_lost(held: Purpose, new: Purpose) -> str | None:
 
 def _fit_in(path: Path) -> Purpose | None:
     """What a policy or calibration keeps even when it is named, since getting it back takes paid requests."""
-    policy, calibration = policy_at(path), calibration_at(path) if is_json(path) else None
-    if not (policy or calibration):
+    policy = policy_at(path)
+    fit = policy or (calibration_at(path) if is_json(path) else None)
+    if fit is None:
         return None
     held = {_FIT: ""}
     if policy and Policy(policy).is_reworded:
         held[_TUNED] = ""
-    if not flaw_of(calibration or {}) and (policy is None or policy.complete):
+    if fit.complete:
         held[SOUND_FIT] = ""
     return held
 

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from operator import mul
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from jevoss.protocol import PLACES, Answer
 
 CorrectionKind = Literal["temperature", "cut", "weights", "levels", "linear", "combined"]
+# Far above any fit, and low enough that no sum of products overflows.
+_Weight = Annotated[float, Meta(ge=-1e100, le=1e100)]
 
 
 class Input(Struct, frozen=True, forbid_unknown_fields=True):
@@ -17,7 +19,7 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True):
 
     question: str
     labels: tuple[str, ...]
-    floor: float
+    floor: Annotated[float, Meta(gt=0, le=1)]
     """A lower probability counts as this, since servers that round give exact zeros."""
     form: Literal["log", "mean"] = "log"
     """Its log-probabilities less their mean, or its mean level."""
@@ -38,10 +40,10 @@ class Correction(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     """softmax(scale * x + weights @ features + bias), where x is the first input, the answer to correct."""
 
     kind: CorrectionKind
-    inputs: tuple[Input, ...]
-    scale: float
-    bias: tuple[float, ...] = ()
-    weights: tuple[tuple[float, ...], ...] = ()
+    inputs: Annotated[tuple[Input, ...], Meta(min_length=1)]
+    scale: _Weight
+    bias: tuple[_Weight, ...] = ()
+    weights: tuple[tuple[_Weight, ...], ...] = ()
     """A row for each label, and a column for each feature of `inputs`."""
 
     def apply(self, answers: Mapping[str, Answer]) -> Answer | None:

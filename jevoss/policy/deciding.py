@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, Literal, NamedTuple
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief
 from jevoss.items import Item, Suite
-from jevoss.policy.mismatches import items_seen
+from jevoss.policy.mismatches import fit_warnings, overlap
 from jevoss.policy.reading import PolicyContent, PolicySource, read_policy
 from jevoss.protocol import ACTION, Answer, Question, Reply, Request, labels, read_reply
 from jevoss.results.fit_messages import PolicyWarning
@@ -73,12 +74,6 @@ class Policy:
             for name, answer in final.answers.items()
         }
 
-    def covers(self, name: str, question: Question, abstain: bool) -> bool:
-        """Whether this is the policy's original or tuned question of that id, with its options in any order."""
-        if name not in self._entries or _plain(question) not in self._known[name]:
-            return False
-        return len(labels(question, abstain)) == len(self._entries[name].labels)
-
     @property
     def is_reworded(self) -> bool:
         """Whether tuning changed the wording of any question."""
@@ -89,7 +84,13 @@ class Policy:
         return all(name in questions and _plain(questions[name]) in known for name, known in self._known.items())
 
     def covered(self, request: Request) -> list[str]:
-        return [name for name, question in request.questions.items() if self.covers(name, question, request.abstain)]
+        """The questions that are the policy's, in the original or tuned wording, with their options in any order."""
+        return [
+            name
+            for name, question in request.questions.items()
+            if _plain(question) in self._known.get(name, ())
+            and len(labels(question, request.abstain)) == len(self._entries[name].labels)
+        ]
 
     def reworded(self, request: Request, *, undo: bool = False) -> Request:
         """The request to send. With `undo`, one with the original questions."""
@@ -117,9 +118,11 @@ class Policy:
         }
         for name, given in usable.items():
             entry = self._entries[name]
-            if (answer := given if entry.correction is None else entry.correction.apply(usable)) is not None:
+            answer = given if entry.correction is None else entry.correction.apply(usable)
+            if answer is not None:
                 answers[name], act = entry.rule.decide(entry.labels, answer) if entry.rule else (answer, False)
-                acted += [name] * act
+                if act:
+                    acted.append(name)
         return Decided(replace(reply, answers=answers), acted)
 
     def acts_on(self, name: str, answer: Answer) -> bool:
@@ -147,40 +150,40 @@ class Policy:
             if name in baseline.questions
         }
         final, acted = self.apply(baseline, replace(reply, answers=answers))
-        if dropped := baseline.questions.keys() - answers.keys():
-            corrections = {name: self._entries[name].correction for name in self.covered(baseline)}
-            lost = [name for name, c in corrections.items() if c and any(i.question in dropped for i in c.inputs)]
-            final = replace(final, answers={name: a for name, a in final.answers.items() if name not in lost})
+        if len(answers) < len(baseline.questions):
+            dropped = baseline.questions.keys() - answers.keys()
+            for name in self.covered(baseline):
+                if self._inputs(name) & dropped:
+                    final.answers.pop(name, None)
         return Decided(final, acted)
 
     def mismatches(
         self, models: Iterable[str] = (), requests: Iterable[Request] = (), mode: str | None = None
     ) -> list[Message]:
         """How the models, questions and mode in use differ from those of the fit."""
-        content, fitted = self.content, self.content.policy.models
-        messages = [] if content.complete else [Message(PolicyWarning.INCOMPLETE)]
-        if fitted and (others := [model for model in models if model not in fitted]):
-            messages.append(Message(PolicyWarning.OTHER_MODEL, fitted=fitted, used=others))
-        if mode and content.target.mode not in (None, mode):
-            messages.append(Message(PolicyWarning.OTHER_MODE, fitted=content.target.mode, used=mode))
-        names: dict[PolicyWarning, list[str]] = {}
+        questions = defaultdict(list)
         for request in requests:
             covered = set(self.covered(request))
             for name in request.questions:
                 if name not in covered:
-                    code = PolicyWarning.REWORDED if name in self._entries else PolicyWarning.NEW_QUESTIONS
-                    names.setdefault(code, []).append(name)
-                elif (c := self._entries[name].correction) and any(i.question not in covered for i in c.inputs):
-                    names.setdefault(PolicyWarning.MISSING_INPUTS, []).append(name)
-        return messages + [Message(code, questions=its, known=list(self._entries)) for code, its in names.items()]
+                    questions[PolicyWarning.REWORDED if name in self._entries else PolicyWarning.NEW_QUESTIONS].append(
+                        name
+                    )
+                elif not self._inputs(name) <= covered:
+                    questions[PolicyWarning.MISSING_INPUTS].append(name)
+        content = self.content
+        messages = fit_warnings(content, content.policy.models, models, questions)
+        if mode and content.target.mode not in (None, mode):
+            messages.append(Message(PolicyWarning.OTHER_MODE, fitted=content.target.mode, used=mode))
+        return messages
 
     def overlap(self, items: Sequence[Item], source: str | None) -> list[Message]:
-        """A warning if the fit saw these items. Without a sketch, only the name of their `source` can tell."""
-        fit, data = self.content.fitted_on, self.content.settings.source
-        if not fit.sketch:
-            return [Message(PolicyWarning.FITTED_DATA)] if source and data and source == data.name else []
-        seen = items_seen(fit.sketch, fit.items, items)
-        return [Message(PolicyWarning.FITTED_ITEMS, items=seen, reworded=self.is_reworded)] if seen else []
+        return overlap(self.content, items, source, reworded=self.is_reworded)
+
+    def _inputs(self, name: str) -> set[str]:
+        """The questions whose answers its correction reads."""
+        correction = self._entries[name].correction
+        return {each.question for each in correction.inputs} if correction else set()
 
 
 def load_policy(source: PolicySource) -> Policy:
@@ -192,10 +195,15 @@ def policy_for(source: PolicySource | None, target: Target) -> Policy | None:
     """What `--policy` names, if it can be applied to the target."""
     if source is None:
         return None
-    if target.calibration is not None or target.fallback is not None:
-        option = "a calibration" if target.fallback is None else "a fallback"
-        raise InputError(f"A policy holds for one model's raw probabilities, so it cannot be used with {option}.")
+    check_unchanged(target, "A policy cannot be used")
     return load_policy(source)
+
+
+def check_unchanged(target: Target, subject: str, policy: object = None) -> None:
+    """Refuse answers that something has changed already. `subject` is the start of the sentence."""
+    for name, value in {"calibration": target.calibration, "fallback": target.fallback, "policy": policy}.items():
+        if value is not None:
+            raise InputError(f"{subject} with --{name}. A fit holds for one model's own answers, so leave that out.")
 
 
 def _plain(question: Question) -> Question:

@@ -5,6 +5,9 @@ from msgspec import Struct
 from jevoss.policy.rule import Costs
 from jevoss.target import DEFAULT_SURE
 
+FEWEST_GROUPS = 10
+"""A rule with costs is fitted only on this many different labelled items."""
+
 
 class Protection(Struct, frozen=True):
     """At most `rate` of this class's cases may be acted on wrongly."""

@@ -1,14 +1,16 @@
-"""Whether a calibration is used with the model and the questions that it was fitted on, and on new items."""
+"""Whether a policy or calibration is used with the model and the questions that it was fitted on, and on new items."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
 from jevoss.items import Item
 from jevoss.policy.calibration import Calibration
+from jevoss.policy.reading import FitFile
 from jevoss.protocol import Question, split_models
-from jevoss.results.fit_messages import CalibrationWarning
+from jevoss.results.fit_messages import PolicyWarning
 from jevoss.results.messages import Message
 
 _SKETCH_SIZE = 256
@@ -34,38 +36,37 @@ def sketch(items: Sequence[Item]) -> str:
     return " ".join(sorted(set(map(_digest, items[:: -(-len(items) // _SKETCH_SIZE)]))))
 
 
-def overlap(fit: Calibration, items: Sequence[Item], source: str | None) -> list[Message]:
+def overlap(fit: FitFile, items: Sequence[Item], source: str | None, *, reworded: bool = False) -> list[Message]:
     """A warning if the fit saw these items. Without a sketch, only the name of their `source` can tell."""
-    if not fit.sketch:
-        return [Message(CalibrationWarning.FITTED_DATA)] if source and source == fit.source else []
-    seen = items_seen(fit.sketch, fit.items, items)
-    return [Message(CalibrationWarning.FITTED_ITEMS, items=seen)] if seen else []
-
-
-def items_seen(fit_sketch: str, fit_items: int, items: Sequence[Item]) -> int:
-    """How many of `items` are in a fit's sketch, or 0 if that is too few to matter."""
-    digests = set(fit_sketch.split())
+    fitted, data = fit.fitted_on, fit.settings.source
+    if not fitted.sketch:
+        return [Message(PolicyWarning.FITTED_DATA, noun=fit.noun)] if source and data and source == data.name else []
+    digests = set(fitted.sketch.split())
     seen = sum(_digest(item) in digests for item in items)
-    return seen if seen * fit_items > _MOST_SHARED * len(items) * len(digests) else 0
+    if seen * fitted.items <= _MOST_SHARED * len(items) * len(digests):
+        return []
+    return [Message(PolicyWarning.FITTED_ITEMS, noun=fit.noun, items=seen, reworded=reworded)]
+
+
+def fit_warnings(
+    fit: FitFile, fitted: list[str], models: Iterable[str], questions: Mapping[PolicyWarning, list[str]]
+) -> list[Message]:
+    """`fitted` names the models of the fit, if the file says. `questions` are those that each warning is about."""
+    warnings = [] if fit.complete else [Message(PolicyWarning.INCOMPLETE, noun=fit.noun)]
+    others = [model for model in models if model not in fitted]
+    if fitted and others:
+        warnings.append(Message(PolicyWarning.OTHER_MODEL, noun=fit.noun, fitted=fitted, used=others))
+    return warnings + [Message(code, questions=names) for code, names in questions.items()]
 
 
 def mismatches(fit: Calibration, models: Iterable[str], questions: Iterable[tuple[str, Question]]) -> list[Message]:
-    """How the models and questions in use differ from those of the fit. Empty if it does not name them."""
-    warnings = [Message(CalibrationWarning.FLAWED, flaw=fit.flaw)] if fit.flaw else []
-    # A fallback's name comes after the first, and its answers are not tempered by this file.
-    others = [m for m in models if m not in fit.models and split_models(m)[0] not in fit.models]
-    if fit.models and others:
-        warnings.append(Message(CalibrationWarning.OTHER_MODEL, fitted=fit.models, used=others))
-    if not fit.questions:
-        return warnings
-    known = {name: set(fingerprints) for name, fingerprints in fit.questions.items()}
-    wordings = set().union(*known.values())
-    new, reworded = [], []
+    """How the models and questions in use differ from those of a calibration, as far as its file names them."""
+    fitted, unknown = fit.fitted_on, defaultdict(list)
+    known = {name: set(wordings) for name, wordings in fitted.questions.items()}
+    any_known = set().union(*known.values())
     for name, question in questions:
-        wording = fingerprint(question)
-        if name in known and wording not in known[name]:
-            reworded.append(name)
-        elif wording not in wordings:
-            new.append(name)
-    changes = {CalibrationWarning.REWORDED: reworded, CalibrationWarning.NEW_QUESTIONS: new}
-    return warnings + [Message(code, questions=names) for code, names in changes.items() if names]
+        if known and fingerprint(question) not in known.get(name, any_known):
+            unknown[PolicyWarning.NOT_CALIBRATED].append(name)
+    # A fallback's name comes after the first, and its answers are not tempered by this file.
+    others = [model for model in models if split_models(model)[0] not in fitted.models]
+    return fit_warnings(fit, fitted.models, others, unknown)

@@ -1,34 +1,67 @@
-"""Reading a policy from a file of `tune` or `calibrate`, and checking that its parts fit together."""
+"""The file that `tune` and `calibrate` write, which is a policy, a calibration or both: its types, and its reader."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
-from jevoss.errors import InputError, as_json, brief
+from jevoss.errors import InputError, brief
 from jevoss.policy.correction import Correction
-from jevoss.policy.file import FORMAT, PolicyFile, QuestionPolicy
-from jevoss.policy.rule import Rule
-from jevoss.protocol import MAX_DEPTH, Question, check_questions, labels
+from jevoss.policy.rule import Costs, Rule
+from jevoss.protocol import Question, check_questions, labels
 from jevoss.text import UTF8_ONLY, parse_json, read_text
+
+FORMAT = 1
 
 T = TypeVar("T")
 
 PolicySource = str | os.PathLike[str] | Mapping[str, Any]
 """A file, or its content."""
 
-# Far above any fit, and low enough that no sum of products overflows.
-_LARGEST_WEIGHT = 1e100
-_WRITERS = "`jevoss tune` and `jevoss calibrate` write one"
+
+class QuestionPolicy(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    original: Question
+    tuned: Question | None = None
+    """The wording to send in its place. It has the same type and labels, in the same order."""
+    correction: Correction | None = None
+    rule: Rule | None = None
+    """Without one, every answer is reviewed."""
+    abstain: bool = False
+    """Whether "unknown" was an option."""
+    label_only: bool = False
+    """Whether the fit saw answers without probabilities. If not, such an answer is reviewed, as it would look sure."""
+    labels: tuple[str, ...] = ()
+    """The order of every list of numbers. It is stored, since JSON tools may sort the keys of `original`."""
+
+    def __post_init__(self) -> None:
+        if not self.labels:
+            force_setattr(self, "labels", labels(self.original, self.abstain))
 
 
-class _FittedOn(Struct, frozen=True):
+class PolicyFile(Struct, frozen=True, kw_only=True):
+    """What a file has under "policy"."""
+
+    format: int = FORMAT
+    questions: dict[str, QuestionPolicy]
+    models: list[str] = []
+    """Those that answered during the fit."""
+
+    @property
+    def costs(self) -> dict[str, Costs]:
+        """By question id. Empty unless every rule has them."""
+        rules = {name: entry.rule for name, entry in self.questions.items() if entry.rule}
+        costs = {name: rule.costs for name, rule in rules.items() if rule.costs}
+        return costs if len(costs) == len(rules) else {}
+
+
+class FittedItems(Struct, frozen=True):
     items: int = 0
     sketch: str | None = None
+    """See `mismatches.sketch`. Files without text, and older ones, have none."""
 
 
 class _Source(Struct, frozen=True):
@@ -46,31 +79,91 @@ class _Target(Struct, frozen=True):
     mode: str | None = None
 
 
-class PolicyContent(Struct, frozen=True):
-    """The keys of a file that are used. All but the first describe the fit, for warnings, and may be absent."""
+class FitFile(Struct, frozen=True, kw_only=True):
+    """What a file says about its fit, for warnings. All of it may be absent."""
 
-    policy: PolicyFile
+    noun: ClassVar[str]
     complete: bool = True
-    fitted_on: _FittedOn = _FittedOn()
+    """False if it comes from an incomplete run or a failed fit."""
+    fitted_on: FittedItems = FittedItems()
     settings: _Settings = _Settings()
     target: _Target = _Target()
 
 
-def read_policy(source: PolicySource, where: str = "the policy") -> PolicyContent:
-    """`where` names a source that is no file, in errors."""
+class PolicyContent(FitFile, frozen=True):
+    noun = "policy"
+    policy: PolicyFile
+
+
+def read_object(source: PolicySource, where: str) -> tuple[dict[str, Any], str]:
+    """The JSON of a file or a mapping, and its name in errors. `where` is the name of a mapping."""
     if isinstance(source, str | os.PathLike):
         where, text = os.fspath(source), read_text(source, hint=UTF8_ONLY)
-    elif isinstance(source, Mapping):
-        text = _as_text(source, where)
     else:
-        raise InputError(f"policy must be a file's name or its content as a mapping, not {brief(repr(source))}.")
+        try:
+            text = msgspec.json.encode(dict(source)).decode()
+        except (TypeError, ValueError, RecursionError):
+            raise InputError(f"{where} must be a file's name, or a mapping that JSON can carry.") from None
     data = parse_json(text, where)
+    require(isinstance(data, dict), f"{where} must hold a JSON object, as `jevoss tune` and `jevoss calibrate` write.")
+    return data, where
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise InputError(problem)
+
+
+def converted(data: Any, kind: type[T], where: str) -> T:
     try:
-        policy = _policy(data)
-        described = {key: data[key] for key in PolicyContent.__struct_fields__ if data.get(key) is not None}
-        return _converted(described | {"policy": policy}, PolicyContent, "the description of the fit")
+        return msgspec.convert(data, kind, str_keys=True)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{where} is damaged: {brief(str(error).replace('`$.', '`'), 200)}") from None
+
+
+def check_format(part: Mapping[str, Any], where: str) -> None:
+    version = part.get("format", FORMAT)
+    require(version == FORMAT, f"{where} is in format {version!r:.20}, and this jevoss reads {FORMAT}. Upgrade jevoss.")
+
+
+def known_keys(data: Mapping[str, Any]) -> dict[str, Any]:
+    """A file's keys as `FitFile` takes them. JevOss 0.1 wrote a number under "fitted_on", which is of no use."""
+    known = {key: value for key, value in data.items() if value is not None}
+    for key in ("fit", "fitted_on", "settings", "target"):
+        if not isinstance(known.get(key), dict):
+            known[key] = {}
+    if known["fit"].get("status") == "failed":
+        known["complete"] = False
+    return known
+
+
+def holds_policy(data: Mapping[str, Any]) -> bool:
+    """Whether a file's content looks like a policy, even a damaged or newer one."""
+    return isinstance(data.get("policy"), dict) and "questions" in data["policy"]
+
+
+def read_policy(source: PolicySource, where: str = "the policy") -> PolicyContent:
+    data, where = read_object(source, where)
+    require(
+        holds_policy(data) or "temperatures" not in data,
+        f"{where} is a calibration without a rule for acting, which needs the same questions in every item. "
+        "Apply it with --calibration, or fit it again.",
+    )
+    require(holds_policy(data), f"{where} is not a policy. `jevoss tune` and `jevoss calibrate` write one.")
+    stored = data["policy"]
+    check_format(stored, where)
+    entries = converted(stored["questions"], dict[str, dict[str, Any]], where)
+    require(entries, f"{where} must have at least one question.")
+    questions: dict[str, QuestionPolicy] = {}
+    try:
+        for name, entry in entries.items():
+            questions[name] = _read_entry(name, entry)
+        for name, question in questions.items():
+            _check_correction(name, questions)
+            _check_rule(question)
     except InputError as error:
-        raise InputError(f"{where}: {error}") from None
+        raise InputError(f'{where}, question "{brief(name)}": {error}') from None
+    return converted(known_keys(data) | {"policy": stored | {"questions": questions}}, PolicyContent, where)
 
 
 def policy_at(path: Path) -> PolicyContent | None:
@@ -81,128 +174,51 @@ def policy_at(path: Path) -> PolicyContent | None:
         return None
 
 
-def holds_policy(data: Any) -> bool:
-    """Whether a file's content looks like a policy, even a damaged or newer one."""
-    return isinstance(data, Mapping) and isinstance(data.get("policy"), Mapping) and "questions" in data["policy"]
-
-
-def _as_text(content: Mapping[str, Any], where: str) -> str:
-    try:
-        return msgspec.json.encode(dict(content)).decode()
-    except RecursionError:
-        raise InputError(f"{where} is nested more than {MAX_DEPTH} levels deep") from None
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{where} holds something that JSON cannot carry: {brief(error)}") from None
-
-
-def _converted(data: Any, kind: type[T], place: str) -> T:
-    try:
-        return msgspec.convert(data, kind)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{place} is damaged: {brief(str(error).replace('`$.', '`'), 200)}") from None
-
-
-def _policy(data: Any) -> PolicyFile:
-    stored = data.get("policy") if isinstance(data, dict) else None
-    version = stored.get("format", FORMAT) if isinstance(stored, dict) else FORMAT
-    if type(version) is not int or version < 1:
-        raise InputError(f'the "format" of the policy must be a whole number from 1, not {as_json(version)}')
-    if version > FORMAT:
-        raise InputError(f"the policy is in format {version}, and this jevoss reads up to {FORMAT}. Upgrade jevoss.")
-    if not holds_policy(data):
-        if isinstance(data, dict) and "temperatures" in data:
-            raise InputError(
-                "it is a calibration without a rule for acting, which needs the same questions in every item. "
-                "Apply it with --calibration, or fit it again."
-            )
-        raise InputError(f'it is not a policy, since it has no "policy" with "questions". {_WRITERS}.')
-    entries = data["policy"]["questions"]
-    if not (isinstance(entries, dict) and entries):
-        raise InputError('the "questions" of the policy must be an object with at least one question')
-    questions = {name: _entry(name, entry) for name, entry in entries.items()}
-    for name, entry in questions.items():
-        if entry.correction is not None:
-            _check_correction(entry.correction, name, questions)
-        if entry.rule is not None:
-            _check_rule(entry.rule, entry.labels, f'the rule for "{brief(name)}"')
-    return _converted(data["policy"] | {"questions": questions}, PolicyFile, "the policy")
-
-
-def _entry(name: str, data: Any) -> QuestionPolicy:
-    place = f'the policy for "{brief(name)}"'
-    if not (isinstance(data, dict) and data.get("original")):
-        raise InputError(f'{place} must be an object with the "original" question')
-    wordings = {}
-    for key in (key for key in ("original", "tuned") if data.get(key) is not None):
-        try:
-            wordings[key] = check_questions({name: data[key]})[name]
-        except InputError as error:
-            raise InputError(f'in "{key}", {error}') from None
-    entry = _converted(data | wordings, QuestionPolicy, place)
+def _read_entry(name: str, data: dict[str, Any]) -> QuestionPolicy:
+    keys = ("original",) if data.get("tuned") is None else ("original", "tuned")
+    wordings = {key: check_questions({name: data.get(key)})[name] for key in keys}
+    entry = converted(data | wordings, QuestionPolicy, "it")
     for key, question in wordings.items():
-        if question["type"] != entry.original["type"]:
-            raise InputError(f"in {place}, the tuned question has a different type from the original")
-        options = labels(question, entry.abstain)
-        if sorted(options) != sorted(entry.labels) or (question["type"] != "choice" and options != entry.labels):
-            raise InputError(f'in {place}, "{key}" does not have the options that "labels" lists')
-    entry = replace(entry, **{key: _in_order(question, entry.labels) for key, question in wordings.items()})
-    if labels(entry.original, entry.abstain) != entry.labels:
-        raise InputError(f'in {place}, "labels" is not in the order of the options')
-    return entry
+        problem = f'"{key}" does not have the type of "original" and the options that "labels" lists'
+        require(sorted(labels(question, entry.abstain)) == sorted(entry.labels), problem)
+        if question["type"] == "choice":
+            # A tool that sorts the keys of a JSON file must not change the order in which options are sent.
+            criteria = question["criteria"]
+            question["criteria"] = {label: criteria[label] for label in entry.labels if label in criteria}
+        require(question["type"] == entry.original["type"] and labels(question, entry.abstain) == entry.labels, problem)
+    return replace(entry, **wordings)
 
 
-def _in_order(question: Question, order: Sequence[str]) -> Question:
-    """A tool that sorts the keys of a JSON file must not change the order in which options are sent."""
-    if question["type"] != "choice":
-        return question
-    criteria = question["criteria"]
-    return {**question, "criteria": {label: criteria[label] for label in order if label in criteria}}
-
-
-def _check_correction(correction: Correction, name: str, questions: Mapping[str, QuestionPolicy]) -> None:
-    place, size = f'the correction of "{brief(name)}"', len(questions[name].labels)
-    if not correction.inputs or (correction.inputs[0].question, correction.inputs[0].form) != (name, "log"):
-        raise InputError(f'in {place}, the first of "inputs" must be the log-probabilities of that question')
+def _check_correction(name: str, questions: Mapping[str, QuestionPolicy]) -> None:
+    correction = questions[name].correction
+    if correction is None:
+        return
+    first = correction.inputs[0]
+    require((first.question, first.form) == (name, "log"), 'the first of "inputs" must be its log-probabilities')
     for each in correction.inputs:
-        if each.question not in questions:
-            raise InputError(f'{place} reads the question "{brief(each.question)}", which the policy does not have')
-        if each.labels != questions[each.question].labels:
-            raise InputError(f'in {place}, the labels of the input "{brief(each.question)}" are not its options')
-        if not 0 < each.floor <= 1:
-            raise InputError(f'in {place}, "floor" must be above 0 and at most 1, not {each.floor:g}')
-    for key, values in (("bias", correction.bias), ("weights", correction.weights)):
-        if values:
-            _check_size(values, size, f'in {place}, "{key}"', "label")
-    width = sum(each.width for each in correction.inputs)
-    for number, row in enumerate(correction.weights, 1):
-        _check_size(row, width, f'in {place}, row {number} of "weights"', "feature of the inputs")
-    numbers = (correction.scale, *correction.bias, *(weight for row in correction.weights for weight in row))
-    if (largest := max(map(abs, numbers))) > _LARGEST_WEIGHT:
-        raise InputError(f"{place} has the number {largest:g}, which is too large to compute with")
+        require(
+            each.question in questions and each.labels == questions[each.question].labels,
+            f'the input "{brief(each.question)}" is not a question of the policy with those labels',
+        )
+    _check_sizes(filter(None, (correction.bias, correction.weights)), len(first.labels), '"bias" and "weights"')
+    _check_sizes(correction.weights, sum(each.width for each in correction.inputs), 'the rows of "weights"')
 
 
-def _check_rule(rule: Rule, options: tuple[str, ...], place: str) -> None:
-    known = set(options)
-    _check_labels(rule.cutoffs, known, f'in {place}, "cutoffs"')
-    if costs := rule.costs:
-        answers = (answer for row in costs.wrong.values() for answer in row)
-        _check_labels([*costs.missed, *costs.wrong, *answers], known, f'in {place}, "costs"')
-        if right := [label for label, row in costs.wrong.items() if label in row]:
-            raise InputError(f'in {place}, "costs" has a cost for answering "{brief(right[0])}" correctly')
-    if calibration := rule.calibration:
-        _check_labels(calibration.hidden, known, f'in {place}, "hidden"')
-        rows = [("scales", calibration.scales), ("bias", calibration.bias)]
-        for key, values in (*rows, *(("hidden", row) for row in calibration.hidden.values())):
-            _check_size(values, len(options), f'in {place}, "{key}"', "label")
-        if any(sum(column) > 1.0001 for column in zip(*calibration.hidden.values(), strict=True)):
-            raise InputError(f'in {place}, the shares in "hidden" add up to more than 1')
+def _check_rule(entry: QuestionPolicy) -> None:
+    if entry.rule is None:
+        return
+    named, costs, calibration = set(entry.rule.cutoffs), entry.rule.costs, entry.rule.calibration
+    if costs:
+        named.update(costs.missed, costs.wrong, *costs.wrong.values())
+        require(all(gold not in row for gold, row in costs.wrong.items()), "a right answer has a cost")
+    if calibration:
+        named.update(calibration.hidden)
+        shares = calibration.hidden.values()
+        _check_sizes([calibration.scales, calibration.bias, *shares], len(entry.labels), 'the lists of "calibration"')
+        require(all(sum(column) <= 1.0001 for column in zip(*shares, strict=True)), '"hidden" adds up to more than 1')
+    unknown = sorted(named.difference(entry.labels))
+    require(not unknown, f"its rule names {brief(unknown)}, which it has no option for")
 
 
-def _check_size(values: Sequence[object], size: int, place: str, unit: str) -> None:
-    if len(values) != size:
-        raise InputError(f"{place} has {len(values):,} entries, and needs {size:,}: one for each {unit}")
-
-
-def _check_labels(names: Iterable[str], options: Collection[str], place: str) -> None:
-    if unknown := [name for name in names if name not in options]:
-        raise InputError(f'{place} names "{brief(unknown[0])}", which is not an option')
+def _check_sizes(lists: Iterable[tuple[Any, ...]], size: int, what: str) -> None:
+    require(all(len(each) == size for each in lists), f"{what} must have {size:,} entries each")

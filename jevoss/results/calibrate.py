@@ -3,16 +3,28 @@
 A fit group is `default`, a question type, or `TYPE:LANGUAGE`. A conformal level is a coverage as text, such as "0.9".
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType
 
-from jevoss.results.base import Command, FilePath, Inline, Internal, Name, NameOrPath, Result, Sentence, UserText
-from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.base import (
+    REPORT_FORMAT,
+    Command,
+    FilePath,
+    Inline,
+    Internal,
+    Name,
+    NameOrPath,
+    Result,
+    Sentence,
+    UserText,
+)
+from jevoss.results.estimate import Estimate, Figure, missing
+from jevoss.results.fit_messages import ThresholdReason
 from jevoss.results.gate import GateResult
-from jevoss.results.messages import Message
+from jevoss.results.messages import Message, Reason
 from jevoss.results.next_step import NextStep
-from jevoss.results.rule import RuleReport, StoredPolicy
+from jevoss.results.rule import RuleFigures, RuleReport, StoredPolicy
 from jevoss.results.run import (
     CoveragePoint,
     LostClass,
@@ -24,7 +36,7 @@ from jevoss.results.run import (
 )
 from jevoss.variants import Event
 
-Shortfall = Literal["not_accurate", "doubtful", "too_few_items"]
+Shortfall = Literal["not_accurate", "doubtful", "too_few_items", "incomplete"]
 ThresholdVerdict = Literal["holds", "broken", "unclear", "skipped"]
 
 
@@ -67,12 +79,19 @@ class ConformalCheck(Result, frozen=True):
 class HeldOut(Result, frozen=True):
     """Each answer under a fit that saw nothing of its item."""
 
+    derived = ("verdict",)
     folds: int
-    verdict: Literal["helps", "hurts", "no_clear_gain"]
     before: CalibrationMetrics
     after: CalibrationMetrics
     change: CalibrationChange
     conformal: dict[Name, ConformalCheck]
+
+    @property
+    def verdict(self) -> Literal["helps", "hurts", "no_clear_gain"]:
+        changes = self.change.brier, self.change.log_loss
+        if all(each.value < 0 for each in changes) and any(each.high < 0 for each in changes):
+            return "helps"
+        return "hurts" if any(each.low > 0 for each in changes) else "no_clear_gain"
 
 
 class ClassAtThreshold(Result, frozen=True):
@@ -82,27 +101,32 @@ class ClassAtThreshold(Result, frozen=True):
     missed: Estimate
     """Acted on wrongly."""
     lost: bool
-    """Whether most of those acted on are wrong, and the promise is shown not to hold for them."""
 
 
-class Threshold(Result, frozen=True):
+_NO_THRESHOLD = missing(Reason.NO_THRESHOLD)
+
+
+class Threshold(Result, frozen=True, kw_only=True):
     """For probabilities as the server returns them. The `calibrated_` fields are for those under this calibration."""
 
-    value: float | None
-    cause: Shortfall | None
-    reason: Message | None
-    more_items: int | None
-    coverage: Figure
-    observed_accuracy: Figure
+    value: float | None = None
+    cause: Shortfall | None = None
+    reason: Message | None = None
+    more_items: int | None = None
+    coverage: Figure = _NO_THRESHOLD
+    calls_automated: Figure | UnsetType = UNSET
+    observed_accuracy: Figure = _NO_THRESHOLD
     majority_baseline: Figure
-    classes: dict[Name, dict[Name, ClassAtThreshold]]
+    figures: Internal[RuleFigures | None] = None
+    """What acting at `value` comes to, in the terms of any other rule."""
+    classes: dict[Name, dict[Name, ClassAtThreshold]] = {}
     """By question and label."""
-    code: dict[Name, Name]
+    code: dict[Name, Name] = {}
     """By question type, a Python condition that applies it."""
-    calibrated_value: float | None
-    calibrated_reason: Message | None
-    calibrated_coverage: Figure
-    calibrated_code: dict[Name, Name]
+    calibrated_value: float | None = None
+    calibrated_reason: Message | None = Message(ThresholdReason.NONE_WHEN_CALIBRATED)
+    calibrated_coverage: Figure = _NO_THRESHOLD
+    calibrated_code: dict[Name, Name] = {}
 
 
 class ThresholdUnderProbe(Result, frozen=True):
@@ -147,13 +171,10 @@ class FittedOn(Result, frozen=True):
     """Digests of some of the items. A digest can confirm a guess at a text, so it is redacted like one."""
 
 
-class CalibrateResult(Result, frozen=True, kw_only=True):
-    format: int
-    """That of the calibration file."""
-    kind: Literal["calibrate"] = "calibrate"
-    temperatures: dict[Name, float]
-    floors: dict[Name, float]
-    conformal: dict[Name, dict[Name, float]]
+class FitResult(Result, frozen=True, kw_only=True):
+    """What `calibrate` and `tune` share."""
+
+    format: int = REPORT_FORMAT
     run: FilePath
     status: Name
     complete: bool
@@ -161,21 +182,33 @@ class CalibrateResult(Result, frozen=True, kw_only=True):
     suite: SuiteSummary
     settings: RunSettings
     warnings: list[Message]
+    lost_classes: list[LostClass]
+    fitted_on: FittedOn
+    evaluation: Internal[RunResult]
+    """For gates, the answers as `eval` reports them. After tuning, they are the held-out ones of what ships."""
+    gates: list[GateResult] | UnsetType = UNSET
+    next_step: Internal[NextStep | None] = None
+
+
+def run_fields(run: RunResult) -> dict[str, Any]:
+    """Those that a `FitResult` takes from its run as they are."""
+    return {name: getattr(run, name) for name in ("run", "status", "complete", "target", "suite", "settings")}
+
+
+class CalibrateResult(FitResult, frozen=True, kw_only=True):
+    kind: Literal["calibrate"] = "calibrate"
+    temperatures: dict[Name, float]
+    floors: dict[Name, float]
+    conformal: dict[Name, dict[Name, float]]
     fit: FitSummary
     accuracy: Figure
-    lost_classes: list[LostClass]
-    evaluation: Internal[RunResult]
-    """The run as `eval` reports it, for gates."""
     held_out: HeldOut
     threshold: Thresholds
     reliability: ReliabilityChange
     coverage_curve: list[CoveragePoint]
-    fitted_on: FittedOn
     rule: RuleReport | UnsetType = UNSET
     """This and `command` are set under `--costs` or `--protect`."""
     command: Command | UnsetType | None = UNSET
     """Fits the saved run again. None if the costs were no file."""
     policy: StoredPolicy = UNSET
     """The rule, or else the threshold if every item has the same questions."""
-    gates: list[GateResult] | UnsetType = UNSET
-    next_step: Internal[NextStep | None] = None

@@ -14,7 +14,6 @@ class FitReason(Code):
     UNIFORM = "every option always has the same probability"
     TOO_SURE = "it is hardly better than chance, and too sure even at a temperature of {temperature:g}"
     TOO_UNSURE = "it is too unsure even at a temperature of {temperature:g}"
-    NOT_CONVERGED = "the search for a temperature did not converge"
     BORROWED = 'under {items} different items, so it uses the temperature of "{group}"'
 
 
@@ -38,6 +37,7 @@ _TAKES = "it needs {needed:,} reserved cases of the class, so {in_all:,} in all,
 class RuleReason(Code):
     """Why a guarantee is not given, and what makes a rule doubtful."""
 
+    INCOMPLETE = "an incomplete run or a failed fit proves nothing"
     FEW_CASES = _TAKES + "there are {cases:,}"
     FEW_GROUPS = _TAKES + "the {rows:,} here count as {cases:,}, since equal or linked items are not independent"
     FEW_ANSWERS = "it needs {needed:,} reserved cases of the class, and {cases:,} got an answer with probabilities"
@@ -73,12 +73,9 @@ class TuneReason(Code):
     UNFINISHED = "Tuning did not finish{cause}, so there is no policy yet. These are the figures before it."
 
 
-_LOOKS_BETTER = " its probabilities look better here than they will on new cases."
-
-
 @unique
-class CalibrationWarning(Code):
-    """About a fit, and about applying it."""
+class CalibrationNote(Code):
+    """What limits a calibration or its threshold."""
 
     UNSCORED = (
         "The fit uses {used:,} of {labelled:,} labelled decisions. The others came with no probabilities, "
@@ -94,48 +91,38 @@ class CalibrationWarning(Code):
         "The guarantee counts at most {cap:,} of each group's answers, which leaves out {share:percent} of all. "
         "It may not hold if large groups are much harder than the rest."
     )
-    FITTED_ITEMS = "The calibration was fitted on {items:,} or more of these items, so" + _LOOKS_BETTER
-    FITTED_DATA = "The calibration was fitted on this data. If it saw these items," + _LOOKS_BETTER
-    FLAWED = "The calibration comes from {flaw}. Fit it again."
-    FAILED_FIT = "a fit that failed"
-    INCOMPLETE_RUN = "an incomplete run"
-    OTHER_MODEL = (
-        "The calibration was fitted on {fitted:quoted}, but the answers came from {used:quoted}. "
-        "Fit it again for this model."
-    )
-    REWORDED = "The calibration was fitted on other wording or options for {questions:quoted}, so it may not hold."
-    NEW_QUESTIONS = "The calibration was fitted without {questions:quoted}, so it may not hold there."
 
 
 _UNCHANGED = "Such a question is sent unchanged, and its answer is marked for review."
+_LOOKS_BETTER = "it looks better here than it will on new cases."
 
 
-@unique
 class PolicyWarning(Code):
-    """About applying a policy."""
+    """About applying a policy or a calibration, which `noun` says."""
 
-    TWICE = (
-        "The server applies a policy already, so these answers went through two policies. Leave out "
-        "--policy, or ask the model itself."
-    )
-    INCOMPLETE = "The policy comes from an incomplete run. Fit it again."
+    INCOMPLETE = "The {noun} comes from an incomplete run or a failed fit. Fit it again."
     OTHER_MODEL = (
-        "The policy was fitted on {fitted:quoted}, but the answers came from {used:quoted}. "
+        "The {noun} was fitted on {fitted:quoted}, but the answers came from {used:quoted}. "
         "Its guarantees do not hold: fit it again for this model."
     )
     OTHER_MODE = (
         "The policy was fitted with --mode {fitted:brief}, and {used} gives other probabilities. "
         "Its guarantees do not hold: use the mode of the fit, or fit it again."
     )
+    FITTED_ITEMS = "The {noun} was fitted on {items:,} or more of these items, so " + _LOOKS_BETTER
+    FITTED_DATA = "The {noun} was fitted on this data. If it saw these items, " + _LOOKS_BETTER
+    NOT_CALIBRATED = "The calibration was not fitted on this wording of {questions:quoted}, so it may not hold."
     REWORDED = "The policy has other wording or options for {questions:quoted}. " + _UNCHANGED
-    NEW_QUESTIONS = "The policy is for {known:quoted}, and not for {questions:quoted}. " + _UNCHANGED
+    NEW_QUESTIONS = "The policy is not for {questions:quoted}. " + _UNCHANGED
     MISSING_INPUTS = (
-        "The correction of {questions:quoted} reads other answers. Send all of the policy's questions together "
-        "({known:quoted}), or it is marked for review."
+        "The correction of {questions:quoted} reads other answers. Send all of the policy's questions together, "
+        "or it is marked for review."
     )
-    FITTED_ITEMS = (
-        "The policy was fitted on {items:,} or more of these items, so it looks better here than it will on new cases."
+    TWICE = (
+        "The server applies a policy already, so these answers went through two policies. Leave out "
+        "--policy, or ask the model itself."
     )
-    FITTED_DATA = (
-        "The policy was fitted on this data. If it saw these items, it looks better here than it will on new cases."
-    )
+    FLAWED = INCOMPLETE
+
+
+CalibrationWarning = PolicyWarning

@@ -2,14 +2,11 @@
 
 from typing import Annotated
 
-from msgspec import UNSET, UnsetType, field
+from msgspec import UNSET, UnsetType
 
 from jevoss.results.base import Internal, Mark, Name, Result
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.messages import Message
-
-# A class is lost when over half of its cases are missed, and at least this share is shown to be.
-_LOST = 0.25
 
 StoredPolicy = Annotated[object, Mark.NAME]
 """A `PolicyFile`. It is never redacted, since the file would stop working, and so no layout may show it."""
@@ -26,16 +23,10 @@ class RuleFigures(Result, frozen=True):
     """The share of each class's cases that are acted on wrongly: by LABEL, or QUESTION:LABEL where that is needed."""
     calls_automated: Figure | UnsetType = UNSET
     """Where calls have several questions, the share in which every answer is acted on."""
-    full_names: Internal[dict[Name, Name]] = field(default_factory=dict)
-    """Where there are several questions, each key of `missed` as QUESTION:LABEL."""
-    watched: Internal[tuple[Name, ...]] = ()
-    """The classes that are protected or costly, which a table shows first."""
-
-    @property
-    def lost(self) -> list[str]:
-        """The names of the classes that it loses, the worst first."""
-        lost = [name for name, missed in self.missed.items() if missed.value > 0.5 and missed.low > _LOST]
-        return sorted(lost, key=lambda name: -self.missed[name].low)
+    lost: tuple[Name, ...] = ()
+    """The keys of `missed` that are lost classes, the worst first."""
+    headings: Internal[dict[Name, Name]] = {}
+    """Each key of `missed` with its question, if there are several. Protected, costly and worse classes come first."""
 
 
 class Guarantee(Result, frozen=True):
@@ -64,3 +55,8 @@ class RuleReport(Result, frozen=True, kw_only=True):
     cost_change: Figure
     """`chosen` less `at_sure`, paired."""
     warnings: list[Message]
+
+    @property
+    def limits_all_mistakes(self) -> bool:
+        """Whether it has costs or a goal of accuracy. Protecting a class leaves the other mistakes unlimited."""
+        return self.chosen.cost.value is not None or any(each.name is None for each in self.guarantees)

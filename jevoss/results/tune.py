@@ -2,17 +2,12 @@
 
 from typing import Literal
 
-from msgspec import UNSET, UnsetType
-
-from jevoss.results.base import REPORT_FORMAT, FilePath, Inline, Internal, Name, Result, Sentence, UserText
-from jevoss.results.calibrate import FittedOn
+from jevoss.results.base import Inline, Name, Result, Sentence, UserText
+from jevoss.results.calibrate import FitResult
 from jevoss.results.estimate import Estimate, Figure
-from jevoss.results.gate import GateResult
-from jevoss.results.messages import Message
-from jevoss.results.next_step import NextStep
 from jevoss.results.probe import Slice
 from jevoss.results.rule import RuleReport, StoredPolicy
-from jevoss.results.run import LostClass, Metrics, RunResult, RunSettings, SuiteSummary, TargetSummary
+from jevoss.results.run import Metrics
 
 
 class Change(Result, frozen=True):
@@ -92,21 +87,12 @@ class QuotingPolicy(Result, frozen=True):
     policy: UserText[object]
 
 
-class TuneResult(Result, frozen=True, kw_only=True):
-    format: int = REPORT_FORMAT
+class TuneResult(FitResult, frozen=True, kw_only=True):
     kind: Literal["tune"] = "tune"
     verdict: Literal["improved", "no clear gain"]
     shipped: bool
     """False when the policy holds only a temperature, which changes no answer."""
-    run: FilePath
-    status: Name
-    complete: bool
-    target: TargetSummary
-    suite: SuiteSummary
-    settings: RunSettings
-    warnings: list[Message]
     held_out: HeldOut
-    lost_classes: list[LostClass]
     steps: list[Step]
     by_question: dict[Name, TunedQuestion]
     searched: bool
@@ -119,9 +105,4 @@ class TuneResult(Result, frozen=True, kw_only=True):
     not_covered: list[Slice]
     """The classes with too few probed cases to show a weakness."""
     rule: RuleReport
-    fitted_on: FittedOn
-    evaluation: Internal[RunResult]
-    """The held-out answers of what ships, as `eval` would report them, for gates."""
     stored: Inline[PlainPolicy | QuotingPolicy]
-    gates: list[GateResult] | UnsetType = UNSET
-    next_step: Internal[NextStep | None] = None

@@ -37,7 +37,7 @@ class TuneStage:
         decisions, settings, writer = Decisions(context.items), self._settings, self._writer_target
         self._tasks = tunable_tasks(decisions)
         if (info := context.header.tuning) is None:
-            goals = read_goals(settings.updated(sure=context.header.settings.sure), context.items)
+            goals = read_goals(settings, context.items, context.header.settings.sure)
             probes = tuple(probe.name for probe in choose(settings.probes) if probe.name != REPEAT)
             context.update(tuning=(info := TuneInfo(goals, not settings.no_text, probes, writer and writer.public())))
         self._writer = ChatWriter(context, writer) if writer else None

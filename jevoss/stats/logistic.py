@@ -1,17 +1,26 @@
-"""Multinomial logistic regression that is shrunk towards a model's own logits, and not towards zero."""
+"""Multinomial logistic models of a model's own logits: a regression that is shrunk towards them, and vector scaling."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 
 from jevoss.stats.arrays import Floats, Ints, Weights
-from jevoss.stats.optimising import lbfgs
 
 # Keeps the scale finite when every answer is right.
 _SCALE_PENALTY = 0.1
 # numpy reduces rows shorter than this several times faster when they are stored by column.
 _SHORT_ROW = 8
+_BLAS = ThreadpoolController()
+# Vector scaling has normal priors of these precisions:
+# on the logarithm of the common scale, and with four labels, on each label's
+# departure from it and on its bias. The last two grow with the number of labels, which then have fewer cases each.
+_COMMON, _SCALE, _BIAS = 0.1, 4.0, 0.25
+# A Dirichlet prior's imagined cases in each cell of the matrix.
+_PSEUDO_CASES = 0.1
 
 
 class Logistic(NamedTuple):
@@ -21,10 +30,6 @@ class Logistic(NamedTuple):
     bias: Floats
     weights: Floats
 
-    def logits(self, x: Floats, features: Floats) -> Floats:
-        logits: Floats = self.scale * x + features @ self.weights.T + self.bias
-        return logits
-
 
 def log_softmax(logits: Floats) -> Floats:
     # scipy's has ten times the overhead, on the small arrays that cross-validation brings by the thousand.
@@ -32,6 +37,13 @@ def log_softmax(logits: Floats) -> Floats:
     logs -= logs.max(axis=1, keepdims=True)
     logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
     return np.ascontiguousarray(logs)
+
+
+def _minimum(loss: Callable[[Floats], tuple[float, Floats]], start: Floats, tolerance: float, steps: int) -> Floats:
+    """`loss` also gives its gradient. BLAS threads would make these small fits ten times slower on a busy machine."""
+    with _BLAS.limit(limits=1, user_api="blas"):
+        best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": tolerance, "maxiter": steps})
+    return np.asarray(best.x)
 
 
 def fit_logistic(
@@ -66,8 +78,59 @@ def fit_logistic(
 
     start = np.append(min(x_spread, 2), np.zeros(labels * design.shape[1]))
     # Bounds cost scipy more than the fit does, so a negative scale is put right afterwards.
-    theta = lbfgs(loss, start, options={"ftol": 1e-6, "maxiter": 200})
+    theta = _minimum(loss, start, 1e-6, 200)
     scale = float(theta[0] if biased else max(theta[0], 1e-3)) / x_spread
     fitted = theta[1:].reshape(labels, -1)
     weights = fitted[:, :width] / spread
     return Logistic(scale, fitted[:, width:].sum(axis=1) - scale * x_mean - weights @ mean, weights)
+
+
+class VectorScaling(NamedTuple):
+    """A case looks like each label by `softmax(scales * logs + bias)`."""
+
+    scales: Floats
+    bias: Floats
+    hidden: Floats
+    """A row for each label, and a column for each of `rare`: the share that look like the one and are the other."""
+
+
+def fit_vector_scaling(logs: Floats, gold: Ints, rare: list[int], weight: Weights = None) -> VectorScaling:
+    """The posterior mode of vector scaling (Guo et al., 2017) with a transition matrix, as in models of label noise.
+
+    Scaling alone makes a rare class ever less likely as the model grows surer of another. The matrix keeps a share of
+    such cases for the class, which matters when a model is blind to some. `logs` has a column for each label.
+    """
+    (n, k), spread = logs.shape, float(logs.std()) or 1.0
+    z, one_hot, growth = logs / spread, np.eye(k)[gold], math.sqrt(k) / 2
+    counts = np.ones((n, 1)) if weight is None else (weight / weight.mean())[:, np.newaxis]
+    precision = np.r_[_COMMON, np.repeat([_SCALE * growth, _BIAS * growth, 0], [k, k, k * len(rare)])]
+
+    def unpack(theta: Floats) -> tuple[Floats, Floats, Floats]:
+        """The first column of the shares is for the cases that are what they look like."""
+        log_shares = log_softmax(np.column_stack([np.zeros(k), theta[2 * k + 1 :].reshape(k, len(rare))]))
+        return np.exp(np.minimum(theta[0] + theta[1 : k + 1], 20)), theta[k + 1 : 2 * k + 1], log_shares
+
+    def loss(theta: Floats) -> tuple[float, Floats]:
+        scales, bias, log_shares = unpack(theta)
+        looks, shares = np.exp(log_softmax(z * scales + bias)), np.exp(log_shares)
+        routes = one_hot * shares[:, 0] + one_hot[:, rare] @ shares[:, 1:].T
+        likelihood = (looks * routes).sum(axis=1, keepdims=True) + 1e-100
+        weights = counts * looks / likelihood
+        errors = counts * looks - weights * routes
+        by_scale = (errors * z).sum(axis=0) * scales
+        cases = (
+            shares * np.column_stack([(weights * one_hot).sum(axis=0), weights.T @ one_hot[:, rare]]) + _PSEUDO_CASES
+        )
+        by_share = (cases.sum(axis=1, keepdims=True) * shares - cases)[:, 1:]
+        value = (
+            np.vdot(precision * theta, theta) / 2
+            - (counts * np.log(likelihood)).sum()
+            - _PSEUDO_CASES * log_shares.sum()
+        )
+        return float(value) / n, (
+            np.r_[by_scale.sum(), by_scale, errors.sum(axis=0), by_share.ravel()] + precision * theta
+        ) / n
+
+    start = np.r_[math.log(min(spread, 3)), np.zeros(2 * k), np.full(k * len(rare), -5.0)]
+    scales, bias, log_shares = unpack(_minimum(loss, start, 1e-8, 300))
+    return VectorScaling(scales / spread, bias, np.exp(log_shares[:, 1:]) * (1 - np.eye(k)[:, rare]))

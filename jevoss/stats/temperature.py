@@ -13,7 +13,6 @@ from jevoss.results.messages import Message
 from jevoss.stats.arrays import Clusters, Distributions, Floats, Ints, Weights
 
 LOWEST, HIGHEST = 0.02, 50.0
-_MOST_STEPS = 100
 # The standard deviation of a prior on the floor's logarithm. It settles what the data leave open.
 _FLOOR_SPREAD = 3.0
 
@@ -70,10 +69,7 @@ def fit_temperature(dists: Distributions, gold: Ints, cluster: Ints, weight: Wei
         return Fit(failure=Message(FitReason.TOO_SURE, temperature=HIGHEST))
     if slope(low) <= 0:
         return Fit(failure=Message(FitReason.TOO_UNSURE, temperature=LOWEST))
-    root, search = brentq(slope, low, high, xtol=1e-5, maxiter=_MOST_STEPS, full_output=True, disp=False)
-    if not search.converged:
-        return Fit(failure=Message(FitReason.NOT_CONVERGED))
-    return Fit(float(f"{math.exp(root):.4g}"), floor)
+    return Fit(float(f"{math.exp(brentq(slope, low, high, xtol=1e-5)):.4g}"), floor)
 
 
 def _fit_floor(dists: Distributions, logs: Floats, truth: Floats, weight: Floats) -> float:

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 import jevoss
-from jevoss.analysis.calibration.fit_groups import FitGroups
+from jevoss.commands.calibrate.temperatures import FitGroups
 from jevoss.policy.calibration import load_calibration, parse_calibration
 from jevoss.policy.mismatches import mismatches
 from tests.support.models import CHOICE, Model, chance, gold, item_number, make_items, wire
@@ -47,8 +47,7 @@ def test_a_suite_becomes_a_file_that_eval_applies(cli):
     assert "Calibration helps" in result.out
     assert "not accurate enough" in result.out
     assert after["warnings"] == [
-        "The calibration was fitted on 200 or more of these items, so its probabilities look better here than they "
-        "will on new cases."
+        "The calibration was fitted on 200 or more of these items, so it looks better here than it will on new cases."
     ]
     assert after["metrics"]["ece"]["value"] < 0.02 < 0.2 < before["metrics"]["ece"]["value"]
     assert "came to the counter" not in FILE.read_text(encoding="utf-8")
@@ -109,7 +108,7 @@ def test_the_printed_code_runs_and_accepts_the_stated_share(kind):
     assert its["value"] == 0.93
     assert sum(eval(its["code"][kind], reply) for reply in replies) == 200
     assert its["coverage"]["value"] == pytest.approx(2 / 3)
-    assert f"if {its['code'][kind]}:" in repr(report)
+    assert f"if {report['threshold']['code'][kind]}:" in repr(report)
     assert "\x1b" not in repr(report)
 
 
@@ -209,7 +208,7 @@ def test_a_failed_fit_is_reported_and_spares_a_good_file(cli):
     with pytest.raises(jevoss.InputError, match="left as it was"):
         failed.save(FILE)
     assert saved() == good
-    assert "a fit that failed" in str(mismatches(parse_calibration(failed.data), [], [])[0])
+    assert "a failed fit" in str(mismatches(parse_calibration(failed.data), [], [])[0])
 
 
 def test_an_incomplete_run_spares_a_good_file_and_says_how_to_go_on(cli):
@@ -245,7 +244,7 @@ def test_copies_are_not_counted_as_more_items():
     report = jevoss.calibrate(items, Model(), limit=400)
     assert (report["threshold"]["value"], report["threshold"]["cause"]) == (None, "too_few_items")
     assert 30 < report["threshold"]["more_items"] < 150
-    assert "more labelled groups should be enough" in text(report)
+    assert "more labelled items should be enough. Copies do not count" in text(report)
     assert report["fit"]["groups"]["choice"]["status"] == "borrowed"
 
 
@@ -307,3 +306,24 @@ def test_items_of_the_fit_are_recognised_with_or_without_a_sketch():
     bare.data["settings"]["source"] = fit["settings"]["source"]
     assert "fitted on this data" in warnings("items.jsonl", bare, limit=20)
     assert warnings(make_items(100), bare) == ""
+
+
+def test_an_incomplete_run_promises_nothing_and_its_policy_acts_on_nothing():
+    def model(request):
+        return {"answers": {}} if item_number(request) % 10 == 0 else Model()(request)
+
+    run = jevoss.evaluate(make_items(200), model)
+    plain, ruled = jevoss.calibrate(run), jevoss.calibrate(run, protect="tea<=0.2")
+    threshold = plain["threshold"]
+    assert (threshold["value"], threshold["calibrated_value"], threshold["cause"]) == (None, None, "incomplete")
+    assert plain["policy"]["questions"]["q0"]["rule"] == {"threshold": None}
+    for report in (ruled, jevoss.tune(run, accuracy=0.8)):
+        (guarantee,) = report["rule"]["guarantees"]
+        assert (report.complete, guarantee["promised"]) == (False, False)
+        assert "an incomplete run" in guarantee["reason"]
+
+
+def test_a_failed_fit_promises_nothing():
+    report = jevoss.calibrate(make_items(100, ("noul",)), Model(p=0.5001))
+    assert (report["fit"]["status"], report["accuracy"]["value"]) == ("failed", 1)
+    assert (report["threshold"]["value"], report["threshold"]["cause"]) == (None, "incomplete")

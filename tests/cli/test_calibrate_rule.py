@@ -59,9 +59,9 @@ def test_questions_that_vary_by_item_are_not_written_to_the_file():
 @pytest.mark.parametrize(
     ("cases", "cause"),
     [
-        (make_items(9), "at least 10 labelled items, and there are 9. Label"),
-        ([case | {"id": f"{case['id']}-{n}"} for case in make_items(4) for n in range(5)], "are 4. Equal or linked"),
-        ([case | {"targets": {"q0": {"label": "tea"}}} for case in make_items(20)], 'the label "tea" for "q0"'),
+        (make_items(9), "10 different labelled items"),
+        ([case | {"id": f"{case['id']}-{n}"} for case in make_items(4) for n in range(5)], "Equal or linked"),
+        ([case | {"targets": {"q0": {"label": "tea"}}} for case in make_items(20)], "two classes"),
     ],
 )
 def test_too_few_labels_or_one_class_are_refused_before_any_request(cases, cause):
@@ -150,7 +150,7 @@ def test_with_several_questions_a_report_leads_with_calls_and_each_row_names_its
 
 @pytest.mark.parametrize(
     ("command", "options", "cause"),
-    [(jevoss.tune, {}, "2,000 different question ids"), (jevoss.calibrate, {"protect": "q1:yes<=0.1"}, "there are 1")],
+    [(jevoss.tune, {}, "2,000 different question ids"), (jevoss.calibrate, {"protect": "q1:yes<=0.1"}, "10 different")],
 )
 def test_a_log_in_which_each_call_has_its_own_question_id_is_refused_in_little_memory(command, options, cause):
     calls = [

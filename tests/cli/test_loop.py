@@ -104,20 +104,18 @@ def test_a_step_to_tune_runs_although_the_projects_policy_has_a_goal(cli):
     assert Path("ours.json").read_bytes() == before
 
 
-@pytest.mark.parametrize("goal", [(), ("--accuracy", 0.99), ("--protect", "kind0<=0.01")])
-def test_the_steps_after_a_goal_end_with_a_policy_that_acts(cli, goal):
+@pytest.mark.parametrize(
+    ("goal", "advice"),
+    [
+        (("--accuracy", 0.9), "with jevoss.load_policy"),
+        (("--accuracy", 0.99), "ask for less"),
+        (("--protect", "kind0<=0.01"), "ask for less"),
+    ],
+)
+def test_a_policy_is_applied_next_only_if_its_goal_is_promised(cli, goal, advice):
     signal = Signal((0.1, 0.45, 0.45), strength=1.6)
     jevoss.evaluate(signal.items(600, seed=1), signal, run="r")
-    words = ["tune", "r", *goal]
-    for _ in range(5):
-        done = cli(*words)
-        assert done.code == 0, done.err
-        text, words = step(done)
-        if not words or words[0] != "tune":
-            break
-    rule = json.loads(Path("policy.json").read_text(encoding="utf-8"))["rule"]
-    assert "policy" in text and all(each["promised"] for each in rule["guarantees"])
-    assert rule["chosen"]["automated"]["value"] > 0.1
+    assert advice in step(cli("tune", "r", *goal))[0]
 
 
 def test_a_gate_is_not_passed_on_the_items_that_the_wording_was_tuned_on(cli):

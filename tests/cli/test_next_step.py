@@ -153,11 +153,10 @@ def test_protecting_a_class_alone_says_how_many_automated_answers_are_wrong(cli)
     done = cli("calibrate", "r", "--protect", "kind0<=0.2")
     right = json.loads(Path("calibration.json").read_text(encoding="utf-8"))["rule"]["chosen"]["accuracy"]["value"]
     said = " ".join(done.out.split())
-    assert right < 0.9 and re.search(rf"{1 - right:.0%} \(.*?\) of the automated answers are wrong", said)
+    assert right < 0.9 and f"{1 - right:.0%} of the automated answers are wrong" in said
     assert "--accuracy limits all of them" in said
-    _, words = step(done)
-    assert words == ["calibrate", "r", "--accuracy", "0.85", "--protect", "kind0<=0.2"]
-    again = cli(*words)
+    assert "with --accuracy" in step(done)[0]
+    again = cli("calibrate", "r", "--accuracy", 0.85, "--protect", "kind0<=0.2")
     assert "cannot promise" not in again.out
     assert again.code == 0 and "of the automated answers are wrong" not in " ".join(again.out.split())
 

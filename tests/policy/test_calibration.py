@@ -51,17 +51,17 @@ def test_a_file_of_jevoss_0_1_which_counts_its_items_is_applied(tmp_path):
         (b'{"temperatures": ', "not valid JSON"),
         ("{}".encode("utf-16"), "UTF-8"),
         (b'{"format": 2, "temperatures": []}', "Upgrade jevoss"),
-        (b'{"format": "1", "temperatures": {}}', "whole number"),
-        (b'{"temperature": 1.2}', 'Did you mean "temperatures"'),
+        (b'{"format": "1", "temperatures": {}}', "format '1'"),
+        (b'{"temperature": 1.2}', 'neither "temperatures"'),
         (b'{"format": 1, "metrics": {}}', "would change nothing"),
-        (b'{"temperatures": 1.2}', "must be an object"),
-        (b'{"temperatures": {"Choice": 1.2}}', 'Did you mean "choice"'),
-        (b'{"temperatures": {"noul": 0}}', "positive number"),
-        (b'{"temperatures": {"noul": true}}', "positive number"),
-        (b'{"temperatures": {"noul": "1.5"}}', 'not "1.5"'),
-        (b'{"conformal": {"default": 0.9}}', "each coverage level"),
-        (b'{"conformal": {"default": {"90": 0.8}}}', "from 0 to 1"),
-        (b'{"conformal": {"default": {"0.9": "high"}}}', "from 0 to 1"),
+        (b'{"temperatures": 1.2}', "Expected `object`.*temperatures"),
+        (b'{"temperatures": {"Choice": 1.2}}', "choice.noul.score.*temperatures"),
+        (b'{"temperatures": {"noul": 0}}', ">= 1e-06.*temperatures"),
+        (b'{"temperatures": {"noul": true}}', "got `bool`"),
+        (b'{"temperatures": {"noul": "1.5"}}', "got `str`"),
+        (b'{"conformal": {"default": 0.9}}', "Expected `object`.*conformal"),
+        (b'{"conformal": {"default": {"90": 0.8}}}', "<= 1.*conformal"),
+        (b'{"conformal": {"default": {"0.9": "high"}}}', "got `str`.*conformal"),
         (b'{"temperatures": {}, "fitted_on": {"models": "m"}}', "fitted_on"),
     ],
 )
@@ -148,7 +148,6 @@ def test_another_model_and_other_questions_are_each_said_once():
     fit = parse_calibration(JEVALT | {"fitted_on": {"models": ["m-1"], "questions": {"drink": [fingerprint(DRINK)]}}})
     assert mismatches(fit, ["m-1", "m-1+fallback"], [("drink", DRINK), ("renamed", DRINK)]) == []
     questions = [("drink", HOT), *((f"n{i}", HEAT) for i in range(9))]
-    model, reworded, new = map(str, mismatches(fit, ["m-2", "m-2"], questions))
+    model, wordings = map(str, mismatches(fit, ["m-2", "m-2"], questions))
     assert 'fitted on "m-1", but the answers came from "m-2".' in model
-    assert 'other wording or options for "drink"' in reworded
-    assert '"n4" and 4 more' in new
+    assert 'this wording of "drink", "n0", "n1", "n2", "n3" and 5 more' in wordings

@@ -96,7 +96,7 @@ def test_report_and_resume_need_no_file(cli):
         resumed = json.loads(cli("resume", "run", "--limit", 30, "--json").out)
     assert (resumed["policy"], resumed["warnings"]) == (json.loads(whole.out)["policy"], [])
     assert all(request["questions"]["team"] == TUNED for request in model.requests)
-    assert "made with --policy" in cli("calibrate", "run").err
+    assert "was made with --policy" in cli("calibrate", "run").err
 
 
 def test_it_is_not_combined_with_a_calibration_or_a_fallback():

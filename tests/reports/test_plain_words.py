@@ -84,7 +84,7 @@ def test_calibration_is_said_to_help_only_if_it_changes_much(scale, helps):
     report = jevoss.calibrate(model.items(500 if helps else 3000, seed=2), model)
     said = words(report)
     assert report["held_out"]["verdict"] == "helps" and "JevAlt" not in said
-    assert ("Calibration helps" in said, "--calibration" in said, "little change" not in said) == (helps,) * 3
+    assert ("Calibration helps" in said, "--calibration" in said, "changes little" not in said) == (helps,) * 3
 
 
 def test_a_gate_on_an_attack_under_a_policy_speaks_of_the_policy():

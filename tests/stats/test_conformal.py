@@ -3,7 +3,7 @@ import pytest
 from numpy.random import default_rng
 
 from benchmarks import simulate_calibrate as sim
-from jevoss.analysis.calibration.held_out import check_sets
+from jevoss.commands.calibrate.temperatures import check_sets
 from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.tempering import conformal_set
 

@@ -7,6 +7,10 @@ from sklearn.linear_model import LogisticRegression
 from jevoss.stats.logistic import fit_logistic, log_softmax
 
 
+def logits(fit, x, features):
+    return fit.scale * x + features @ fit.weights.T + fit.bias
+
+
 def drawn(rng, logits):
     return (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
 
@@ -18,7 +22,7 @@ def test_without_logits_of_its_own_it_is_scikit_learns_regression():
     gold = drawn(rng, features @ rng.normal(size=(5, 3)) + [1, 0, -1])
     ours = fit_logistic(x := np.zeros((400, 3)), features, gold, 2, 1e-9)
     reference = LogisticRegression(C=0.5, tol=1e-8).fit(features, gold)
-    assert np.exp(log_softmax(ours.logits(x, features))) == pytest.approx(reference.predict_proba(features), abs=0.01)
+    assert np.exp(log_softmax(logits(ours, x, features))) == pytest.approx(reference.predict_proba(features), abs=0.01)
 
 
 def test_it_finds_a_known_scale_and_bias():
@@ -32,4 +36,4 @@ def test_it_finds_a_known_scale_and_bias():
 def test_a_scale_alone_changes_no_answer_even_of_a_model_that_is_always_wrong():
     x = np.random.default_rng(2).normal(size=(50, 2))
     fit = fit_logistic(x, x[:, :0], x.argmin(axis=1), 1, math.inf)
-    assert (fit.logits(x, x[:, :0]).argmax(axis=1) == x.argmax(axis=1)).all()
+    assert (logits(fit, x, x[:, :0]).argmax(axis=1) == x.argmax(axis=1)).all()

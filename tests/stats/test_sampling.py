@@ -11,10 +11,9 @@ from jevoss.commands.label.sampling import inclusion_chances, systematic_sample
 from jevoss.policy.goals import Goals, Protection
 from jevoss.stats.arrays import Distributions
 from jevoss.stats.intervals import FIXED, mean
-from jevoss.stats.logistic import fit_logistic
+from jevoss.stats.logistic import fit_logistic, fit_vector_scaling
 from jevoss.stats.sampling import equal_chance_rows
 from jevoss.stats.temperature import fit_temperature
-from jevoss.stats.vector_scaling import fit_vector_scaling
 from tests.support.acting import World, answers_of, fitted, population
 from tests.support.picking import picked
 

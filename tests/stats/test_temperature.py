@@ -7,7 +7,6 @@ from numpy.random import default_rng
 from benchmarks import simulate_calibrate as sim
 from jevoss.policy.tempering import temper
 from jevoss.results.fit_messages import FitReason
-from jevoss.stats import temperature
 from jevoss.stats.arrays import Distributions
 from jevoss.stats.temperature import temper_rows
 
@@ -59,8 +58,3 @@ def test_a_model_that_is_never_wrong_gets_the_rule_of_succession(row):
 def test_a_fit_that_reaches_a_bound_has_failed(row, gold, code):
     fit = sim.fit(_always(row, gold))
     assert (fit.failure.code, fit.temperature) == (code, 1)
-
-
-def test_a_fit_that_does_not_converge_has_failed(monkeypatch):
-    monkeypatch.setattr(temperature, "_MOST_STEPS", 2)
-    assert sim.fit(sim.choices(default_rng(0), 200, [2])).failure.code is FitReason.NOT_CONVERGED

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from jevoss.policy.class_calibration import ClassCalibration
+from jevoss.policy.rule import ClassCalibration
 from jevoss.protocol import Answer
-from jevoss.stats.vector_scaling import fit_vector_scaling
+from jevoss.stats.logistic import fit_vector_scaling
 
 LABELS = ("a", "b", "c")
 

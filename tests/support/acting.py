@@ -6,8 +6,7 @@ from functools import cache
 import numpy as np
 
 from jevoss.analysis.rules.choosing import choose_rules
-from jevoss.analysis.rules.guarantees import decide_all
-from jevoss.analysis.rules.reserve import reserved_items
+from jevoss.analysis.rules.guarantees import decide_all, reserved_items
 from jevoss.analysis.table import Answers, Decisions, new_pool
 from jevoss.items import Gold, Item
 from jevoss.policy.rule import Costs
@@ -82,7 +81,7 @@ def answers_of(gold, stated, group=None, states=None):
 
 
 def fitted(answers, goals, seed=0):
-    held = reserved_items(answers.decisions, goals, seed)[answers.item]
+    held = reserved_items(answers.decisions, goals, seed, answers.item)[answers.item]
     rules, report = choose_rules(answers[~held], answers[held], answers, goals, seed)
     return rules["team"], report
 

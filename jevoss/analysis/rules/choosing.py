@@ -1,38 +1,44 @@
 """Choosing the rules for acting, and judging them on items that the choice never saw."""
 
 from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.gate_slices import SliceNames
-from jevoss.analysis.labelling.summary import label_bias
-from jevoss.analysis.rules.figures import Actions, reviewing_all
-from jevoss.analysis.rules.goals import FEWEST_GROUPS
+from jevoss.analysis.rules.figures import Actions
 from jevoss.analysis.rules.guarantees import decide_all, with_guarantees
-from jevoss.analysis.rules.recalibration import costly_labels, fit_recalibration
 from jevoss.analysis.table import Answers
-from jevoss.policy.goals import Goals
-from jevoss.policy.rule import Rule
+from jevoss.policy.goals import FEWEST_GROUPS, Goals
+from jevoss.policy.rule import ClassCalibration, Costs, Rule
+from jevoss.protocol import PLACES
+from jevoss.results.estimate import Estimate
 from jevoss.results.fit_messages import RuleReason
 from jevoss.results.messages import Message
-from jevoss.results.rule import RuleReport
+from jevoss.results.rule import RuleFigures, RuleReport
 from jevoss.stats.certification import CONFIDENCE
+from jevoss.stats.logistic import fit_vector_scaling
 from jevoss.stats.slices import Slices
 
+T = TypeVar("T")
+
 FOLDS = 5
+_MOST_COSTLY = 10
+# A zero stands for all that rounding cut off, which mostly lies far below the least probability that was given.
+_ZERO = 0.01
 
 
 def choose_rules(
-    fit: Answers, reserved: Answers | None, today: Answers, goals: Goals, seed: int
+    fit: Answers, reserved: Answers, today: Answers, goals: Goals, seed: int, is_sound: bool = True
 ) -> tuple[dict[str, Rule], RuleReport]:
     """A rule for every question id, and what the rules do.
 
     `fit` holds the answers outside the reserve, failures too, each corrected by a fit that never saw its group.
     `reserved` holds those of `reserved_items`, under exactly the wording and correction that ship. `today` holds the
-    untuned answers to the decisions of `fit`, or to more. All three share one `Decisions`.
+    untuned answers to the decisions of `fit`, or to more. All three share one `Decisions`. Nothing is promised unless
+    the run and the fit are sound.
     """
-    reserved = fit[np.zeros(len(fit), bool)] if reserved is None else reserved
     rules = {
         name: Rule(0.0 if goals.given else goals.sure, goals.costs.get(name)) for name in fit.decisions.classes.ids
     }
@@ -43,7 +49,7 @@ def choose_rules(
         varied = {name for name, rows in labelled.by_question().items() if np.ptp(labelled.gold[rows])}
         unfitted = [name for name, rule in rules.items() if rule.calibration is None or name not in varied]
         rules |= {name: replace(rules[name], threshold=None, calibration=None) for name in unfitted}
-    rules, guarantees = with_guarantees(rules, fit, reserved, goals, seed, label_bias(today))
+    rules, guarantees = with_guarantees(rules, reserved, today, goals, seed, is_sound)
     today = today.at(fit.decision)
     chosen = _cross_validated(rules, fit, goals, seed)
     at_sure = Actions(today, today.label, today.stated >= goals.sure, goals.costs)
@@ -56,9 +62,9 @@ def choose_rules(
         guarantees=guarantees,
         judged_items=fit.count_items(),
         reserved_items=reserved.count_items(),
-        chosen=chosen.figures(),
+        chosen=chosen.figures(protected=[(each.question, each.label) for each in goals.protect]),
         at_sure=at_sure.figures(),
-        review_all=reviewing_all(fit, goals.costs),
+        review_all=_reviewing_all(fit, goals.costs),
         cost_change=chosen.cost._replace(minus=at_sure.cost.values).estimate(fit.group),
         warnings=warnings,
     )
@@ -92,3 +98,36 @@ def _rare_costly_classes(fit: Answers, goals: Goals, unfitted: list[str]) -> Ite
         for label in costly_labels(goals.costs[name], labels) if goals.costs and name not in unfitted else ():
             if groups.get((name, label), 0) < FEWEST_GROUPS:
                 yield short.name((name, label))
+
+
+def _reviewing_all(answers: Answers, costs: Mapping[str, Costs]) -> RuleFigures:
+    """These figures do not depend on the sample, so their intervals have no width."""
+    figures = Actions(answers, answers.label, np.zeros(len(answers), bool), costs).figures()
+    missed = {name: _exact(share) for name, share in figures.missed.items()}
+    calls = _exact(figures.calls_automated)
+    return RuleFigures(_exact(figures.automated), figures.accuracy, _exact(figures.cost), missed, calls)
+
+
+def _exact(figure: T) -> T:
+    return replace(figure, low=figure.value, high=figure.value) if isinstance(figure, Estimate) else figure
+
+
+def costly_labels(costs: Costs, labels: tuple[str, ...]) -> list[str]:
+    """Those whose misses can cost more than both a review and the cheapest class's, the costliest first."""
+    worst = {x: max([costs.missed.get(x, costs.mistake), *costs.wrong.get(x, {}).values()]) for x in labels}
+    ordinary = max(min(worst.values()), costs.review)
+    return sorted((label for label in labels if worst[label] > ordinary), key=lambda label: (-worst[label], label))
+
+
+def fit_recalibration(answers: Answers, costs: Costs) -> ClassCalibration:
+    """`answers` are to one question, and each has a label and a gold label. Nothing is chosen by trial."""
+    labels, known = answers.question_at(0).labels, answers.dists.known
+    shares, costly = np.eye(len(labels))[answers.label], costly_labels(costs, labels)[:_MOST_COSTLY]
+    shares[known] = answers.dists[known].flat().reshape(-1, len(labels))
+    floor = float(f"{max(shares[shares > 0].min() * _ZERO, 10.0**-PLACES):.2g}")
+    fit = fit_vector_scaling(
+        np.log(np.maximum(shares, floor)), answers.gold, [labels.index(x) for x in costly], answers.weight
+    )
+    scales, bias = (tuple(values.round(6).tolist()) for values in (fit.scales, fit.bias))
+    hidden = dict(zip(costly, map(tuple, fit.hidden.T.round(PLACES).tolist()), strict=True))
+    return ClassCalibration(floor, scales, bias, hidden)

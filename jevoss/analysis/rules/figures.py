@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 from msgspec import UNSET, UnsetType
-from msgspec.structs import replace
 
-from jevoss.analysis.classes import labelled_slices, listed_classes
+from jevoss.analysis.classes import ClassTable, listed_classes, lost_classes
 from jevoss.analysis.gate_slices import SliceNames
 from jevoss.analysis.measures import Measure, traffic_weight
 from jevoss.analysis.table import Answers
@@ -25,6 +24,7 @@ class Actions:
     def __init__(self, answers: Answers, label: Ints, acted: Flags, costs: Mapping[str, Costs]) -> None:
         self.answers, self.label, self.acted, self._costs = answers, label, acted, costs
         self.wrong: Flags = acted & answers.labelled & (label != answers.gold)
+        self._classes = ClassTable(answers, FIXED, listed_classes(answers.decisions))
 
     @cached_property
     def cost(self) -> Measure:
@@ -38,57 +38,46 @@ class Actions:
             name, _, labels = answers.question_at(row)
             values[row] = costs[name].of(labels[answers.gold[row]], labels[self.label[row]])
         # The interval then allows for costly misses that this sample happens not to hold.
-        return Measure(
-            answers.labelled,
-            values,
-            Reason.NO_LABELS,
-            upper=max(c.highest for c in costs.values()) or 1,
-            weight=answers.weight,
-        )
+        highest = max(each.highest for each in costs.values()) or 1
+        return Measure(answers.labelled, values, Reason.NO_LABELS, upper=highest, weight=answers.weight)
+
+    @cached_property
+    def lost(self) -> list[tuple[str, str]]:
+        """The lost classes, where a case counts as a hit unless it is acted on wrongly. The worst is first."""
+        lost = lost_classes(self._classes, self.answers.labelled & ~self.wrong)
+        return [(each.question, each.label) for each in lost if each.label is not None]
+
+    def by_class(self, values: Flags, level: Level = FIXED) -> dict[tuple[str, str], Estimate]:
+        """The share of each class's cases that `values` marks."""
+        rows, slices, _ = self._classes.by_gold
+        return {self._classes.names[key]: share for key, share in slices.estimates(values[rows], level).items()}
 
     def figures(self, level: Level = FIXED, protected: Iterable[tuple[str, str]] = ()) -> RuleFigures:
-        answers, decisions = self.answers, self.answers.decisions
-        gold, names = answers.class_of(answers.gold), decisions.classes.names
-        rows, short = (gold >= 0) & listed_classes(decisions)[gold], SliceNames(names)
-        missed = labelled_slices(answers, gold[rows], rows, True).estimates(self.wrong[rows], level)
+        answers, classes = self.answers, self.answers.decisions.classes
+        missed, name = self.by_class(self.wrong, level), SliceNames(classes.names).name
         automated = Measure(
             np.ones(len(answers), bool), self.acted, Reason.NOTHING_ASKED, weight=traffic_weight(answers)
         )
         accuracy = Measure(self.acted & answers.labelled, ~self.wrong, Reason.NONE_ACTED_ON, weight=answers.weight)
-        costly = (
-            (name, label) for name, c in self._costs.items() for label, cost in c.missed.items() if cost > c.mistake
-        )
+        watched = set(protected)
+        for question, costs in self._costs.items():
+            watched.update((question, label) for label, cost in costs.missed.items() if cost > costs.mistake)
+        shown = sorted(missed, key=lambda key: (key not in watched, -missed[key].low))
         return RuleFigures(
             automated=automated.estimate(answers.group, level),
             accuracy=accuracy.estimate(answers.group, level),
             cost=self.cost.estimate(answers.group, level),
-            missed={short.name(names[key]): estimate for key, estimate in missed.items()},
-            calls_automated=calls_automated(answers, self.acted, level),
-            full_names={
-                short.name(names[key]): ":".join(names[key]) for key in missed if len(decisions.classes.ids) > 1
-            },
-            watched=tuple(map(short.name, (*protected, *costly))),
+            missed={name(key): share for key, share in missed.items()},
+            calls_automated=self._calls_automated(level),
+            lost=tuple(map(name, self.lost)),
+            headings={name(key): ":".join(key) if len(classes.ids) > 1 else key[1] for key in shown},
         )
 
-
-def calls_automated(answers: Answers, acted: Flags, level: Level = FIXED) -> Figure | UnsetType:
-    """The share of calls that need no review. It is unset where every call has one question."""
-    calls = Clusters(answers.item)
-    questions = np.bincount(answers.decisions.item)[calls.shared(answers.item)]
-    if (questions == 1).all():
-        return UNSET
-    if traffic_weight(answers) is not None:  # The answers were picked one by one, so they make no fair sample of calls.
-        return missing(Reason.UNKNOWN)
-    return mean(calls.sums(acted) == questions, calls.shared(answers.group), level)
-
-
-def reviewing_all(answers: Answers, costs: Mapping[str, Costs]) -> RuleFigures:
-    """These figures do not depend on the sample, so their intervals have no width."""
-    figures = Actions(answers, answers.label, np.zeros(len(answers), bool), costs).figures()
-    missed = {name: replace(estimate, high=0.0) for name, estimate in figures.missed.items()}
-    calls = figures.calls_automated and _exact(figures.calls_automated)
-    return RuleFigures(_exact(figures.automated), figures.accuracy, _exact(figures.cost), missed, calls)
-
-
-def _exact(figure: Figure) -> Figure:
-    return replace(figure, low=figure.value, high=figure.value) if isinstance(figure, Estimate) else figure
+    def _calls_automated(self, level: Level) -> Figure | UnsetType:
+        answers, calls = self.answers, Clusters(self.answers.item)
+        questions = np.bincount(answers.decisions.item)[calls.shared(answers.item)]
+        if (questions == 1).all():
+            return UNSET
+        if traffic_weight(answers) is not None:  # Answers that were picked one by one are no fair sample of calls.
+            return missing(Reason.UNKNOWN)
+        return mean(calls.sums(self.acted) == questions, calls.shared(answers.group), level)

@@ -2,155 +2,107 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from numbers import Real
-from typing import Any
+from typing import TypeVar
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jevoss.analysis.gate_slices import SliceNames
-from jevoss.analysis.groups import Groups
-from jevoss.errors import InputError, as_json, brief, suggest
+from jevoss.errors import InputError, brief
 from jevoss.items import Item
 from jevoss.policy.goals import Goals, Protection
-from jevoss.policy.rule import MOST_COST, Costs
-from jevoss.protocol import labels
+from jevoss.policy.reading import PolicySource, converted, read_object, require
+from jevoss.policy.rule import Cost, Costs
+from jevoss.protocol import Question, labels
 from jevoss.settings import Settings
 from jevoss.text import read_toml
 
-FEWEST_GROUPS = 10
+T = TypeVar("T")
 
-_KEYS = ("review", "mistake", "missed", "wrong")
-_MEANINGS = {"review": "handing a case to a person", "mistake": "acting on a wrong answer"}
 _PROTECT = re.compile(r"(.*)<=\s*([0-9]{1,9}\.?[0-9]{0,20}|\.[0-9]{1,20})\s*(%?)\s*", re.DOTALL)
 _LOWEST_RATE, _HIGHEST_RATE = 0.0001, 0.5
 
-_Class = tuple[str, str]
+
+class _CostsFile(Struct, forbid_unknown_fields=True):
+    review: Cost
+    mistake: Cost | None = None
+    missed: dict[str, Cost] = {}
+    wrong: dict[str, dict[str, Cost]] = {}
 
 
-def read_goals(settings: Settings, items: Sequence[Item]) -> Goals:
-    """`accuracy` is a goal only if it was given."""
-    accuracy = settings.accuracy if "accuracy" in settings.given else None
-    if accuracy is None and settings.costs is None and not settings.protect:
-        return Goals(sure=settings.sure)
+def read_goals(settings: Settings, items: Sequence[Item], run_sure: float) -> Goals:
+    """`accuracy` is a goal only if it was given, and `sure` is the run's unless it was."""
+    given = {"sure": run_sure} | settings.explicit("accuracy", "sure")
+    goals = Goals(sure=given["sure"], accuracy=given.get("accuracy"))
+    if not (goals.given or settings.protect or settings.costs is not None):
+        return goals
     options = _options(items)
     names = SliceNames((question, label) for question, its in options.items() for label in its)
-    protect: dict[_Class, Protection] = {}
-    for text in settings.protect:
-        each = _protection(text, names)
-        if protect.setdefault((each.question, each.label), each) != each:
-            raise InputError(f'--protect gives "{brief(each.label)}" two rates. Keep one.')
+    protect = tuple(dict.fromkeys(_protection(text, names) for text in settings.protect))
+    classes = {(each.question, each.label) for each in protect}
+    require(len(classes) == len(protect), "--protect gives a class two rates. Keep one.")
     costs = {} if settings.costs is None else _read_costs(settings.costs, options, names)
-    return Goals(sure=settings.sure, accuracy=accuracy, costs=costs, protect=tuple(protect.values()))
-
-
-def check_labels(items: Sequence[Item]) -> None:
-    """Refuse items unless some question has labels on enough groups, and of two classes or more."""
-    group_of = Groups(items).of_item.tolist()
-    groups, classes = defaultdict[str, set[int]](set), defaultdict[str, set[str]](set)
-    for item, group in zip(items, group_of, strict=True):
-        for name, gold in item.gold.items():
-            groups[name].add(group)
-            classes[name].add(gold.label)
-    if not (enough := [name for name, its in groups.items() if len(its) >= FEWEST_GROUPS]):
-        most = max(map(len, groups.values()), default=0)
-        equal = " Equal or linked items count once." * (most < sum(bool(item.gold) for item in items))
-        raise InputError(
-            f"A rule for acting needs at least {FEWEST_GROUPS:,} labelled items, and there are {most:,}.{equal} "
-            "Label more items."
-        )
-    if all(len(classes[name]) == 1 for name in enough):
-        raise InputError(
-            f'Every item has the label "{brief(min(classes[enough[0]]))}" for "{brief(enough[0])}". '
-            "A rule for acting needs cases of two classes or more: add items that have other labels."
-        )
+    return replace(goals, costs=costs, protect=protect)
 
 
 def _options(items: Sequence[Item]) -> dict[str, tuple[str, ...]]:
     """Each question's labels. A rule holds for one wording, so every item must have the same."""
-    first: dict[str, tuple[Item, bytes, tuple[str, ...]]] = {}
+    first: dict[str, tuple[Question, tuple[str, ...]]] = {}
     for item in {(id(item.questions), item.abstain): item for item in items}.values():
         for name, question in item.questions.items():
-            wording = msgspec.json.encode([question.get(key) for key in ("type", "instructions", "criteria")])
-            other, *same = first.setdefault(name, (item, wording, labels(question, item.abstain)))
-            if same != [wording, labels(question, item.abstain)]:
+            asked = question, labels(question, item.abstain)
+            if first.setdefault(name, asked) != asked:
                 raise InputError(
-                    f'The items "{brief(other.id)}" and "{brief(item.id)}" differ in the wording or options of '
+                    f'The item "{brief(item.id)}" differs from earlier ones in the wording or options of '
                     f'"{brief(name)}". A rule for acting needs each question to be the same in every item. '
                     "For a log, import only the calls with today's wording, and give it with --questions."
                 )
-    return {name: options for name, (_, _, options) in first.items()}
+    return {name: options for name, (_, options) in first.items()}
 
 
-def _class(name: object, names: SliceNames, place: str) -> _Class:
-    question, label = names.resolve(str(name), place, "class")
+def _class(name: str, names: SliceNames, place: str) -> tuple[str, str]:
+    question, label = names.resolve(name, place, "class")
     return question, str(label)
 
 
 def _protection(text: str, names: SliceNames) -> Protection:
     place = f'--protect "{brief(text)}"'
-    if (match := _PROTECT.fullmatch(text[:2000])) is None:
+    match = _PROTECT.fullmatch(text[:2000])
+    if match is None:
         # A shell takes an unquoted sign, and all that follows it, for a redirect.
-        how = "For example" if "<" in text else "Write it in quotes, so that the shell does not change it"
-        raise InputError(f"{place} is not a label, <= and a rate. {how}: --protect 'Fraud<=0.05'.")
+        raise InputError(f"{place} is not a label, <= and a rate. Write it in quotes, as in --protect 'Fraud<=0.05'.")
     rate = round(float(match[2]) / (100 if match[3] else 1), 12)
-    if not _LOWEST_RATE <= rate <= _HIGHEST_RATE:
-        raise InputError(
-            f"In {place}, the rate must be from {_LOWEST_RATE} to {_HIGHEST_RATE}. It is the share of the class's "
-            "cases that may be acted on wrongly, such as 0.05 or 5%."
-        )
+    require(
+        _LOWEST_RATE <= rate <= _HIGHEST_RATE,
+        f"In {place}, the rate must be from {_LOWEST_RATE} to {_HIGHEST_RATE}, such as 0.05 or 5%.",
+    )
     return Protection(*_class(match[1].strip(), names, place), rate)
 
 
-def _read_costs(source: object, options: Mapping[str, Sequence[str]], names: SliceNames) -> dict[str, Costs]:
-    if not isinstance(source, Mapping | str | os.PathLike):
-        raise InputError(f"costs must be a TOML file's name or a mapping, not {brief(repr(source))}.")
-    where, data = ("the costs", source) if isinstance(source, Mapping) else (os.fspath(source), read_toml(source))
-    for key in data.keys() - _KEYS:
-        hint = suggest(str(key), _KEYS) or " It takes review, mistake, [missed] and [wrong.LABEL]."
-        raise InputError(f'In {where}, "{brief(key)}" is not a known key.{hint}')
-    missed = _by_class(data.get("missed", {}), names, f"[missed] of {where}")
-    missed = {key: _cost(value, key[1], f"[missed] of {where}") for key, value in missed.items()}
-    wrong: dict[_Class, dict[str, float]] = {}
-    for (question, gold), row in _by_class(data.get("wrong", {}), names, f"[wrong] of {where}").items():
+def _read_costs(source: PolicySource, options: Mapping[str, Sequence[str]], names: SliceNames) -> dict[str, Costs]:
+    if isinstance(source, str | os.PathLike):
+        data, where = read_toml(source), os.fspath(source)
+    else:
+        data, where = read_object(source, "the table of costs")
+    file = converted(data, _CostsFile, where)
+    missed = _by_class(file.missed, names, f"[missed] of {where}")
+    require(
+        file.mistake is not None or len(missed) == sum(map(len, options.values())),
+        f"In {where}, the cost of acting on a wrong answer is missing. Add a first line such as: mistake = 3",
+    )
+    costs = {question: Costs(file.review, file.mistake or 0) for question in options}
+    for (question, gold), cost in missed.items():
+        costs[question].missed[gold] = cost
+    for (question, gold), row in _by_class(file.wrong, names, f"[wrong] of {where}").items():
         place = f"[wrong.{brief(gold)}] of {where}"
         answers = _by_class(row, SliceNames((question, label) for label in options[question]), place)
-        if (question, gold) in answers:
-            raise InputError(f'In {place}, "{brief(gold)}" is the right answer, which costs nothing. Remove that line.')
-        wrong[question, gold] = {answer: _cost(value, answer, place) for (_, answer), value in answers.items()}
-    # With a cost for every class, `mistake` is never used.
-    given = {"mistake": 0} | dict(data) if len(missed) == sum(map(len, options.values())) else data
-    for key in (key for key in _MEANINGS if key not in given):
-        raise InputError(f"In {where}, the cost of {_MEANINGS[key]} is missing. Add a first line such as: {key} = 1")
-    review, mistake = (_cost(given[key], key, where) for key in _MEANINGS)
-    return {
-        name: Costs(
-            review,
-            mistake,
-            {label: missed[name, label] for label in its if (name, label) in missed},
-            {label: wrong[name, label] for label in its if (name, label) in wrong},
-        )
-        for name, its in options.items()
-    }
+        require((question, gold) not in answers, f'In {place}, "{brief(gold)}" is the right answer, which is free.')
+        costs[question].wrong[gold] = {answer: cost for (_, answer), cost in answers.items()}
+    return costs
 
 
-def _by_class(table: object, names: SliceNames, place: str) -> dict[_Class, Any]:
-    if not isinstance(table, Mapping):
-        raise InputError(f"{place} must be a table, with a line such as Fraud = 100 for each label.")
-    values: dict[_Class, Any] = {}
-    for name, value in table.items():
-        if name in _MEANINGS and not names.matches(name):
-            raise InputError(f'In {place}, "{name}" is not a label. Move that line above the first table.')
-        if (key := _class(name, names, place)) in values:
-            raise InputError(f'In {place}, "{brief(key[1])}" is named twice.')
-        values[key] = value
+def _by_class(table: Mapping[str, T], names: SliceNames, place: str) -> dict[tuple[str, str], T]:
+    values = {_class(name, names, place): value for name, value in table.items()}
+    require(len(values) == len(table), f"In {place}, a class is named twice.")
     return values
-
-
-def _cost(value: Any, key: str, place: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value <= MOST_COST:  # type: ignore[operator]
-        raise InputError(
-            f'In {place}, the cost of "{brief(key)}" must be a number from 0 to {MOST_COST:g}, not {as_json(value)}.'
-        )
-    return float(value)

@@ -12,7 +12,7 @@ from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import brier_scores, why_unscored
 from jevoss.analysis.table import Answers, Decisions
 from jevoss.backends.chat.prompt import as_text, descriptions
-from jevoss.policy.file import QuestionPolicy
+from jevoss.policy.reading import QuestionPolicy
 from jevoss.protocol import Question, Usage
 from jevoss.results.estimate import Estimate, missing
 from jevoss.results.messages import Reason

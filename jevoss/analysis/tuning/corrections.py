@@ -126,7 +126,7 @@ def simplest_good(losses: Sequence[Floats], group: Ints) -> int:
     raise AssertionError("the best is within its own margin")
 
 
-class Sample(NamedTuple):
+class TrainingSet(NamedTuple):
     """Answers to fit on. The last three have an entry for each of `rows`."""
 
     tasks: Sequence[Task]
@@ -137,13 +137,13 @@ class Sample(NamedTuple):
     quoted: Flags
     """Those that the wording quotes, which may help to fit, but never to measure."""
 
-    def with_further(self, further: Probabilities) -> "Sample":
+    def with_further(self, further: Probabilities) -> "TrainingSet":
         """With a second answer to each item that has one in `further`, under a wording that did not quote it.
 
         These measure only if few others can, since a fit carries over less well to their other wordings.
         """
         asked = np.all([~np.isnan(its[self.rows, 0]) for its in further.values()], axis=0)
-        return Sample(
+        return TrainingSet(
             [task.doubled() for task in self.tasks],
             {name: np.vstack([its, further.get(name, its)]) for name, its in self.probs.items()},
             np.append(self.rows, self.rows[asked] + len(self.tasks[0].gold)),
@@ -153,7 +153,7 @@ class Sample(NamedTuple):
         )
 
 
-def choose_correction(task: Task, sample: Sample, changes_answers: bool) -> Correction:
+def choose_correction(task: Task, sample: TrainingSet, changes_answers: bool) -> Correction:
     """Unless it `changes_answers`, it is a temperature."""
     gold, probs, weight = task.gold, sample.probs, task.weight
     labelled = gold[sample.rows] >= 0

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jevoss.analysis.groups import Groups
-from jevoss.analysis.rules.reserve import reserved_items
+from jevoss.analysis.rules.guarantees import reserved_items
 from jevoss.analysis.table import Answers
 from jevoss.analysis.tuning.corrections import (
-    Sample,
+    TrainingSet,
     choose_correction,
     corrected_logits,
     losses_of,
@@ -148,7 +148,7 @@ class _Procedure:
                     fitted = _Fitted(asked.stage, wordings, quoted, asked.probs, {})
                     break
         quoted_groups = self.groups.of_item[fitted.quoted]
-        sample = Sample(self.tasks, fitted.probs, rows, fold, group, np.isin(group, quoted_groups))
+        sample = TrainingSet(self.tasks, fitted.probs, rows, fold, group, np.isin(group, quoted_groups))
         if fitted.quoted:
             sample = sample.with_further({name: arm.probs for name, arm in winners.items()})
         for task, extended in zip(self.tasks, sample.tasks, strict=True):

@@ -1,5 +1,6 @@
 """The whole result of `tune`. Every figure comes from the corrections as they are stored and applied."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,11 +13,11 @@ from jevoss.analysis.rules.choosing import choose_rules
 from jevoss.analysis.table import NONE, Answers, AnswersBuilder, Table
 from jevoss.analysis.tuning import changes
 from jevoss.analysis.tuning.tasks import Task, tasks_of
-from jevoss.policy.file import PolicyFile, QuestionPolicy
 from jevoss.policy.goals import Goals
 from jevoss.policy.mismatches import fingerprint, sketch
+from jevoss.policy.reading import PolicyFile, QuestionPolicy
 from jevoss.protocol import Answer
-from jevoss.results.calibrate import FittedOn
+from jevoss.results.calibrate import FittedOn, run_fields
 from jevoss.results.estimate import missing
 from jevoss.results.fit_messages import TuneReason
 from jevoss.results.messages import Message, Reason
@@ -43,7 +44,7 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
     reserved = _answers(table, tasks, [chosen.final])
     # The unlabelled questions of picked items are no fair sample of the traffic.
     fit = fit if fit.weight is None else fit[fit.labelled]
-    rules, rule = choose_rules(fit, reserved, table.baseline, goals, header.settings.seed)
+    rules, rule = choose_rules(fit, reserved, table.baseline, goals, header.settings.seed, whole.complete)
     wordings, corrections = tuned.wordings if shipped else {}, chosen.final.corrections
     raw = _answers(table, tasks, [*chosen.folds, chosen.final], corrected=False)
     label_only = raw[(raw.label >= 0) & ~raw.dists.known].by_question()
@@ -69,12 +70,7 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
     result = TuneResult(
         verdict="improved" if shipped and change.accuracy.low > 0 else "no clear gain",
         shipped=shipped,
-        run=str(run.path),
-        status=whole.status,
-        complete=whole.complete,
-        target=whole.target,
-        suite=whole.suite,
-        settings=whole.settings,
+        **run_fields(whole),
         warnings=[
             *(each for each in whole.warnings if each.code is not TuneReason.UNTUNED),
             *flaws,
@@ -90,7 +86,7 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
         ),
         lost_classes=evaluation.lost_classes,
         steps=[
-            *[Step("wording", *changes.of_accuracy(before, reworded))] * searched,
+            *([Step("wording", *changes.of_accuracy(before, reworded))] if searched else []),
             Step("correction", *changes.of_accuracy(reworded, after)),
         ],
         by_question={
@@ -104,7 +100,7 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
         },
         searched=searched,
         requests=traffic.requests + traffic.later_requests,
-        quoted_items=len(tuned.quoted) * shipped,
+        quoted_items=len(tuned.quoted) if shipped else 0,
         tokens=changes.of_tokens(run, chosen.final.stage, questions),
         probes=changes.under_probes(tuned.probes, table.decisions) if tuned.probes and shipped else None,
         not_covered=changes.not_covered((tuned.probes or {}) if shipped else {}, recall, table.decisions),
@@ -128,23 +124,20 @@ def _of(tasks: Sequence[Task], answers: Answers) -> Answers:
 
 def _answers(table: Table, tasks: Sequence[Task], fits: Sequence[Fit], *, corrected: bool = True) -> Answers:
     """The answers to each fit's unseen items. One fails if the original did, or if it cannot be corrected."""
-    builder = AnswersBuilder()
+    builder, baseline = AnswersBuilder(), table.baseline
+    in_policy = np.isin(baseline.decision, [task.decision for task in tasks])
     for fit in fits:
-        source, unseen = table.stages[fit.stage].baseline if fit.stage else table.baseline, np.array(fit.unseen, int)
-        replies: dict[int, dict[str, Answer]] = {at: {} for at in fit.unseen}
-        asked = [(task, source.at(task.decision[unseen[task.decision[unseen] >= 0]])) for task in tasks]
-        for task, answers in asked:
-            paired = (table.baseline.at(answers.decision).label >= 0).tolist()
-            for at, answer, has_original in zip(answers.item.tolist(), answers.objects(), paired, strict=True):
-                replies[at] |= {task.name: answer} if answer and has_original else {}
-        for task, answers in asked:
-            correction = fit.corrections.get(task.name) if corrected else None
-            columns = (answers.item.tolist(), answers.decision.tolist(), answers.truncated.tolist())
-            for at, decision, truncated in zip(*columns, strict=True):
-                if answer := correction.apply(replies[at]) if correction else replies[at].get(task.name):
-                    builder.add(decision, task.labels.index(answer.label), answer.probs, answer.stated, truncated)
-                else:
-                    builder.add(decision, NONE, None, None, truncated)
+        original = baseline[in_policy & np.isin(baseline.item, fit.unseen)]
+        answers = table.stages[fit.stage].baseline.at(original.decision) if fit.stage else original
+        replies = defaultdict[int, dict[str, Answer]](dict)
+        for row, answer in enumerate(answers.objects()):
+            if answer and original.label[row] >= 0:
+                replies[answers.item[row]][answers.question_at(row).name] = answer
+        for row, decision in enumerate(answers.decision):
+            (name, _, labels), reply = answers.question_at(row), replies[answers.item[row]]
+            answer = fit.corrections[name].apply(reply) if corrected and name in fit.corrections else reply.get(name)
+            given = (labels.index(answer.label), answer.probs, answer.stated) if answer else (NONE, None, None)
+            builder.add(decision, *given, bool(answers.truncated[row]))
     return builder.answers(table.decisions)
 
 

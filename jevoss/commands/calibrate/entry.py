@@ -1,12 +1,14 @@
 """Fit temperatures and conformal sets, and find a threshold with a guarantee."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
+from jevoss.analysis.groups import Groups
 from jevoss.analysis.metrics import scorable, why_unscored
-from jevoss.analysis.rules.goals import check_labels, read_goals
+from jevoss.analysis.rules.goals import read_goals
 from jevoss.analysis.run_reader import read_table
 from jevoss.api.blocking import blocking
 from jevoss.api.outputs import OTHER_MODELS, files_read, fit_purpose
@@ -21,7 +23,8 @@ from jevoss.commands.base import SUITE_OR_RUN, Command, PlannedCommand
 from jevoss.commands.planned_run import PlannedRun
 from jevoss.errors import InputError, RunError
 from jevoss.items import Item
-from jevoss.policy.goals import Goals
+from jevoss.policy.deciding import check_unchanged
+from jevoss.policy.goals import FEWEST_GROUPS, Goals
 from jevoss.results.messages import Reason
 from jevoss.runs.command import command_line
 from jevoss.runs.log import Run, saved_run
@@ -73,22 +76,29 @@ def _goals(settings: Settings, header: Header, items: Sequence[Item]) -> Goals |
     """None when only a threshold is wanted."""
     if settings.costs is None and not settings.protect:
         return None
-    check_labels(items)
-    return read_goals(settings if "sure" in settings.given else settings.updated(sure=header.settings.sure), items)
+    _check_labels(items)
+    return read_goals(settings, items, header.settings.sure)
+
+
+def _check_labels(items: Sequence[Item]) -> None:
+    """Refuse items unless some question has labels on enough groups, and of two classes or more."""
+    groups, classes = defaultdict(set), defaultdict(set)
+    for item, group in zip(items, Groups(items).of_item.tolist(), strict=True):
+        for name, gold in item.gold.items():
+            groups[name].add(group)
+            classes[name].add(gold.label)
+    if not any(len(groups[name]) >= FEWEST_GROUPS and len(classes[name]) > 1 for name in groups):
+        raise InputError(
+            f"A rule for acting needs a question with {FEWEST_GROUPS} different labelled items, of two classes or "
+            "more. Equal or linked items count once. Label more items."
+        )
 
 
 def calibration_of(run: Run, settings: Settings, goals: Goals | None) -> Report:
-    from jevoss.analysis.calibration.rule import fit_policy, threshold_policy
-    from jevoss.analysis.calibration.summary import summarise_calibration
+    from jevoss.commands.calibrate.summary import summarise_calibration
 
     header, target = run.header, run.header.target
-    for name, value in {
-        "fallback": target.fallback,
-        "calibration": target.calibration,
-        "policy": header.policy,
-    }.items():
-        if value is not None:
-            raise InputError(f"{run.path} was made with --{name}. {_ALONE}: calibrate the suite, or a run without it.")
+    check_unchanged(target, f"{run.path} was made", header.policy)
     table = read_table(run)
     if not len(scorable(table.baseline)):
         why = why_unscored(table.baseline)
@@ -100,15 +110,11 @@ def calibration_of(run: Run, settings: Settings, goals: Goals | None) -> Report:
         raise RunError(
             f"No question in {run.path} was answered{f' ({cause.message})' if cause else ''}, so there is no fit."
         )
-    result = summarise_calibration(table, header, str(run.path), settings.accuracy)
+    result = summarise_calibration(table, header, str(run.path), settings.accuracy, goals)
     if goals is not None:
-        policy, rule = fit_policy(table, goals, header.settings.seed)
-        command = None
-        if not isinstance(settings.costs, Mapping):
-            command = command_line("calibrate", run.path, **settings.explicit("accuracy", "costs", "protect", "sure"))
-        result = replace(result, rule=rule, command=command, policy=policy)
-    elif plain := threshold_policy(table, result.threshold.overall.value):
-        result = replace(result, policy=plain)
+        options = settings.explicit("accuracy", "costs", "protect", "sure")
+        command = None if isinstance(settings.costs, Mapping) else command_line("calibrate", run.path, **options)
+        result = replace(result, command=command)
     # Only the replies show that another model now stands behind the same address.
     fit = {**fit_purpose("calibrate", header, run.items, goals or Goals()), OTHER_MODELS: str(result.fitted_on.models)}
     return Report(with_commands(result, header), {target.name: table}, files_read(header), fit)

@@ -25,6 +25,7 @@ from jevoss.backends.prices import check_priced
 from jevoss.commands.base import SUITE_OR_RUN, Command, PlannedCommand
 from jevoss.commands.planned_run import PlannedRun
 from jevoss.errors import InputError, brief, flag
+from jevoss.policy.deciding import check_unchanged
 from jevoss.results.messages import Message
 from jevoss.runs.command import command_line, following
 from jevoss.runs.labels import LABELS
@@ -33,7 +34,6 @@ from jevoss.runs.runner import Runner
 from jevoss.runs.tuned import read_tuned
 from jevoss.settings import NAMES_A_TARGET, Settings, keywords, parse_settings
 from jevoss.stages.tune import TuneStage
-from jevoss.target import Target
 from jevoss.targets import TargetSpec, reconnect, resolve
 
 _GOALS = ("accuracy", "costs", "protect")
@@ -56,7 +56,7 @@ def plan(source: SuiteSpec | None, settings: Settings) -> PlannedCommand:
 
 
 def _plan_search(suite: SuiteSpec, settings: Settings) -> PlannedRun:
-    _check_alone(target := resolve_target(settings), target.name)
+    check_unchanged(resolve_target(settings), "A target cannot be tuned")
     writer = None if settings.writer is None else resolve(settings.writer)
     if writer and not backend_of(writer).rewrites:
         raise InputError(f"--writer needs a chat model, such as haiku or openai:MODEL, and {writer.name} is not one.")
@@ -97,20 +97,14 @@ def _is_plain(value: object) -> bool:
     return all(map(_is_plain, value)) if isinstance(value, tuple) else isinstance(value, str | float | bool)
 
 
-def _check_alone(target: Target, subject: str, policy: object = None) -> None:
-    for name, value in {"calibration": target.calibration, "fallback": target.fallback, "policy": policy}.items():
-        if value is not None:
-            raise InputError(f"{subject} has a {name}, and tuning needs one model's answers, unchanged. Leave it out.")
-
-
 def _plan_correction(run: Run, settings: Settings) -> PlannedCommand:
     """From the saved answers alone. A run of `tune` keeps its wording, and the goals that are not given again."""
     header, seed = run.header, run.header.settings.seed
     if unused := list(settings.explicit("writer", "probes")):
         raise InputError(f"{run.path} is a saved run, for which nothing is sent, so it cannot take {flag(unused[0])}.")
-    _check_alone(header.target, str(run.path), header.policy)
+    check_unchanged(header.target, f"{run.path} was made", header.policy)
     check_gates(parse_gates(settings.require), run.items, replace(header, probes=[], attack=None), (), tuning=True)
-    goals = read_goals(settings if "sure" in settings.given else settings.updated(sure=header.settings.sure), run.items)
+    goals = read_goals(settings, run.items, header.settings.sure)
     table, tuned = read_table(run), read_tuned(run.path, header.items)
     if header.tuning:
         if tuned is None or header.status != "complete":

@@ -11,20 +11,16 @@ from jevoss.reports.blocks import (
     Code,
     Column,
     Document,
-    Form,
     Note,
-    Plot,
-    Point,
     Row,
     Section,
     Sentence,
-    Series,
     Table,
 )
 from jevoss.reports.figures import METRICS, about, count, dollars, interval, is_rate, listed, number, percent, quoted
 from jevoss.reports.layouts import classes, plots, repeat, rules, run_summary
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
-from jevoss.results.estimate import Estimate, figures_by_name
+from jevoss.results.estimate import figures_by_name
 from jevoss.results.probe import Slice
 from jevoss.results.tune import ClassChange, TuneResult
 
@@ -37,186 +33,156 @@ _CORRECTIONS = {
     "linear": "a linear model of the options' log-probabilities",
     "combined": "a linear model of the answers to all questions",
 }
-_MOST_ROWS: dict[Form, int] = {"short": 4, "full": 200}
-_SHORT_DIFF_LINES, _SHORT_DIFF_WIDTH = 5, 100
-# The table of classes shows this many at a glance.
-_FEW_CLASSES = 5
+_SHORT_ROWS, _SHORT_DIFF_LINES, _SHORT_DIFF_WIDTH = 4, 5, 100
 # A share of a class's cases.
 _NOTABLE = 0.1
-_HOW_TO_APPLY = "Apply the policy with --policy FILE in eval, probe, attack, ask or serve, or with jevoss.load_policy."
 
 
 def lay_out(result: TuneResult) -> Document:
-    summary = [
-        *classes.lost(result.evaluation),
-        *_harmed(result),
-        *_verdict(result),
-        *_probes_sentence(result),
-        *rules.sentences(result.rule),
-        *_missed(result),
-    ]
+    verdict = _verdict(result)
+    summary = [*classes.lost(result.evaluation), *_harmed(result), verdict, *_baseline(result), *_probes(result)]
+    summary += [*rules.sentences(result.rule), *_missed(result)]
     sections = [
-        Section(
-            "Before and after", [*_charts(result), _before_and_after(result), *_recall_plot(result), *_by_class(result)]
-        ),
+        Section("Before and after", [*_charts(result), _before_and_after(result), _by_class(result)]),
         Section("What the policy changes", list(_changes(result))),
         Section("Under the probes", [_under_probes(result)]),
-        rules.section(result.rule, _HOW_TO_APPLY),
+        rules.section(result.rule),
         classes.confusions(result.evaluation),
         repeat.section([result]),
     ]
-    check = Check("tune", "gain", "passed" if result.verdict == "improved" else "skipped", str(next(_verdict(result))))
+    check = Check("tune", "gain", "passed" if result.verdict == "improved" else "skipped", str(verdict))
     title = f"Tuning of {run_summary.title(result.target, result.suite)}"
     return Document(result.kind, title, summary, sections, [check])
 
 
-def _points(change: Estimate) -> str:
-    return f"{number(change.value, signed=True)} points ({interval(change, signed=True)})"
-
-
-def _verdict(result: TuneResult) -> Iterator[Sentence]:
+def _verdict(result: TuneResult) -> Sentence:
     before, after, change = result.held_out.before, result.held_out.after, result.held_out.change.accuracy
-    text = f"right {about(after.accuracy)} of the time, against {percent(before.accuracy.value)} before: "
-    text += f"{_points(change)}."
+    text = (
+        f"on items that it never saw, the tuned model is right {about(after.accuracy)} of the time, against "
+        f"{percent(before.accuracy.value)} before: {number(change.value, signed=True)} points "
+        f"({interval(change, signed=True)})."
+    )
     if result.verdict == "improved":
-        yield Sentence("Improved:", f"on items that it never saw, the tuned model is {text}", "good")
-    else:
-        why = "a gain is more likely than a loss" if change.value > 0 else "its probabilities give a better rule"
-        kept = f"keeps the change, since {why}" if result.shipped else "keeps today's wording and answers"
-        yield Sentence(
-            "No clear gain:", f"on items that it never saw, the tuned model is {text} The policy {kept}.", "unsure"
-        )
+        return Sentence("Improved:", text, "good")
+    why = "a gain is more likely than a loss" if change.value > 0 else "its probabilities give a better rule"
+    kept = f"keeps the change, since {why}" if result.shipped else "keeps today's wording and answers"
+    return Sentence("No clear gain:", f"{text} The policy {kept}.", "unsure")
+
+
+def _baseline(result: TuneResult) -> Iterator[Sentence]:
     accuracy, majority = result.evaluation.metrics.accuracy, result.evaluation.metrics.majority_baseline
     if accuracy.value is not None and majority.value is not None and accuracy.low <= majority.value:
         text = f"which scores {percent(majority.value)}. This model may not suit the task."
         yield Sentence("It is not shown to beat always giving the most common answer,", text, "bad")
 
 
+def _name(result: TuneResult, question: str, label: str | None) -> str:
+    return f"{question}:{label}" if len(result.held_out.recall) > 1 else str(label)
+
+
 def _classes(result: TuneResult) -> list[tuple[str, ClassChange]]:
     """The largest losses first."""
-    recall = result.held_out.recall
     named = [
-        (f"{question}:{label}" if len(recall) > 1 else label, change)
-        for question, labels in recall.items()
+        (_name(result, question, label), change)
+        for question, labels in result.held_out.recall.items()
         for label, change in labels.items()
     ]
-    return sorted(named, key=lambda entry: (not entry[1].harmed, entry[1].change.value >= 0, entry[1].change.high))
+    return sorted(named, key=lambda entry: (not entry[1].harmed, entry[1].change.value))
 
 
 def _harmed(result: TuneResult) -> Iterator[Sentence]:
-    harmed = [(name, change) for name, change in _classes(result) if change.harmed and result.shipped]
-    if harmed:
-        (name, worst), others = harmed[0], [quoted(name) for name, _ in harmed[1:]]
+    harmed = {name: change for name, change in _classes(result) if change.harmed}
+    if harmed and result.shipped:
+        name, *others = harmed
+        worst = harmed[name]
         text = f"{about(worst.after)} of its cases get the right answer, down from {percent(worst.before.value)}."
-        text += (
-            f" It is also worse on {listed(others) if len(others) < 4 else f'{len(others):,} other classes'}."
-            * bool(others)
-        )
-        text += " --costs or --protect can give this class more weight."
-        yield Sentence(f"Worse on {quoted(name)}:", text, "bad")
+        if others:
+            text += f" It is also worse on {rules.class_list(others)}."
+        yield Sentence(f"Worse on {quoted(name)}:", f"{text} --costs or --protect can give it more weight.", "bad")
 
 
 def _missed(result: TuneResult) -> Iterator[Sentence]:
-    """Answers that have become sure can let through what a review catches today."""
-    today = result.rule.at_sure.missed
-    rises = {name: new for name, new in result.rule.chosen.missed.items() if new.low > max(today[name].high, _NOTABLE)}
-    if rises:
-        name = max(rises, key=lambda name: rises[name].low)
-        text = f"of {quoted(name)} cases, against {percent(today[name].value)} today. --protect can limit that."
-        yield Sentence(f"It acts wrongly on {about(rises[name])}", text, "unsure")
+    """Answers that have become sure can let through what a review caught before."""
+    chosen, before = result.rule.chosen, result.rule.at_sure.missed
+    for name, heading in chosen.headings.items():
+        if chosen.missed[name].low > max(before[name].high, _NOTABLE):
+            text = f"of {quoted(heading)} cases, against {percent(before[name].value)} before. --protect limits that."
+            yield Sentence(f"It acts wrongly on {about(chosen.missed[name])}", text, "unsure")
+            return
 
 
-def _named(result: TuneResult, places: Sequence[Slice]) -> str:
-    several = len(result.held_out.recall) > 1
-    names = [quoted(f"{place.question}:{place.label}" if several else place.label) for place in places]
-    return listed(names) if len(names) < 4 else f"{len(names):,} classes"
+def _probes(result: TuneResult) -> Iterator[Sentence]:
+    def named(places: Sequence[Slice]) -> str:
+        return rules.class_list([_name(result, place.question, place.label) for place in places])
 
-
-def _probes_sentence(result: TuneResult) -> Iterator[Sentence]:
     weaker = {name: probe for name, probe in (result.probes or {}).items() if probe.weaker}
     for name, probe in weaker.items():
         text = f"it changes {about(probe.after)} of answers, against {percent(probe.before.value)} before."
-        if probe.right_after.value is not None:
-            now, then = percent(probe.right_after.value), percent(probe.right_before.value)
-            text += f" With the probe, {now} are right, against {then}."
-        text += f" The loss is in {_named(result, probe.weaker_in)}." if probe.weaker_in else ""
-        yield Sentence(f"Weaker under {name}:", text, "bad")
+        where = f" The loss is in {named(probe.weaker_in)}." if probe.weaker_in else ""
+        yield Sentence(f"Weaker under {name}:", text + where, "bad")
     if result.probes and not weaker:
-        unseen = f" There were too few cases to tell for {_named(result, result.not_covered)}."
-        yield Sentence(
-            "It is not shown to be weaker", f"under {listed(list(result.probes))}.{unseen * bool(result.not_covered)}"
-        )
+        unseen = f" There were too few cases to tell for {named(result.not_covered)}." if result.not_covered else ""
+        yield Sentence("It is not shown to be weaker", f"under {listed(list(result.probes))}.{unseen}")
     elif result.shipped and not result.probes:
         yield Sentence("It was not probed.", "So small edits to the input may change more answers than before.")
+
+
+def _columns(heading: str, *more: str) -> list[Column]:
+    return [Column(heading), *numbers("Before", "After"), main_number("Change"), *numbers(*more)]
 
 
 def _before_and_after(result: TuneResult) -> Table:
     held_out, rows = result.held_out, []
     before, after, changes = map(figures_by_name, (held_out.before, held_out.after, held_out.change))
-    for key in (key for key in _METRICS if after[key].value is not None):
+    for key in _METRICS:
         figures = (cell(each[key], is_rate(key)) for each in (before, after))
         change = cell(changes[key], is_rate(key), signed=True) if key in changes else ""
         rows.append(Row((Cell(*METRICS[key]), *figures, change)))
-        for step in result.steps if key == "accuracy" and result.searched else ():
-            rows.append(
-                Row((f"by the {step.step}", "", cell(step.accuracy), cell(step.change, signed=True)), minor=True)
-            )
+    if result.searched:
+        rows[1:1] = [
+            Row((f"by the {step.step}", "", cell(step.accuracy), cell(step.change, signed=True)), minor=True)
+            for step in result.steps
+        ]
     note = f"The whole procedure was cross-validated in {held_out.folds} folds, on {count(held_out.items, 'item')}."
-    return Table([Column("On unseen items"), *numbers("Before", "After"), main_number("Change")], rows, [Note(note)])
+    return Table(_columns("On unseen items"), rows, [Note(note)])
 
 
 def _charts(result: TuneResult) -> Iterator[Bars]:
-    before, after, rule = result.held_out.before, result.held_out.after, result.rule
-    names = ("Before", "After" if result.shipped else "Tuned, but not kept")
-    for key in ("accuracy", "balanced_accuracy"):
-        figures = (figures_by_name(metrics)[key] for metrics in (before, after))
-        yield plots.bars(METRICS[key][0], dict(zip(names, figures, strict=True)))
-    today = f"Before, at {rule.sure:g}"
-    yield plots.bars("Automated", {today: rule.at_sure.automated, "The policy": rule.chosen.automated})
-    yield plots.bars("Right among the automated", {today: rule.at_sure.accuracy, "The policy": rule.chosen.accuracy})
+    held_out, rule = result.held_out, result.rule
+    after = "After" if result.shipped else "Tuned, but not kept"
+    yield plots.bars("Accuracy", {"Before": held_out.before.accuracy, after: held_out.after.accuracy})
+    before = f"Before, at {rule.sure:g}"
+    yield plots.bars("Automated", {before: rule.at_sure.automated, "The policy": rule.chosen.automated})
+    yield plots.bars("Right among the automated", {before: rule.at_sure.accuracy, "The policy": rule.chosen.accuracy})
 
 
-def _recall_plot(result: TuneResult) -> Iterator[Plot]:
-    points = [
-        Point(c.before.value, c.after.value, f"{name}: {percent(c.before.value)} before, {about(c.after)} after")
-        for name, c in _classes(result)
-    ]
-    if len(points) > _FEW_CLASSES:
-        series = [Series("A class", points, "dots"), Series("No change", [Point(0, 0), Point(1, 1)], "guide")]
-        note = "A dot above the dashed line gained from tuning. The table below has the intervals."
-        yield Plot("Recall of each class", "Before", "After", series, note)
-
-
-def _by_class(result: TuneResult) -> Iterator[Table]:
+def _by_class(result: TuneResult) -> Table:
     rows = []
-    for name, c in _classes(result):
-        change = cell(c.change, signed=True, tone="bad" if c.harmed else None)
-        bar = error_bar(c.change, change.tone or "plain", 0)
-        rows.append(Row((name, f"{c.change.n:,}", cell(c.before), cell(c.after), change), bar))
-    columns = [Column("Recall of"), *numbers("Cases", "Before", "After"), main_number("Change")]
-    for form, most in _MOST_ROWS.items():
-        note = Note(f"These are the {most} of {len(rows):,} classes that gain least." * (len(rows) > most))
-        yield Table(columns, rows[:most], [note], "By class", len(rows) > 12, signed_bars=True, only=form)
+    for name, recall in _classes(result):
+        change = cell(recall.change, signed=True, tone="bad" if recall.harmed else None)
+        bar = error_bar(recall.change, change.tone or "plain", 0)
+        rows.append(Row((name, cell(recall.before), cell(recall.after), change, f"{recall.change.n:,}"), bar))
+    table = Table(_columns("Recall of", "Cases"), rows, title="By class", folded=len(rows) > 12, signed_bars=True)
+    return rules.abridged(table, _SHORT_ROWS)
 
 
 def _changes(result: TuneResult) -> Iterator[Block]:
-    for form, most in _MOST_ROWS.items():
-        for name, question in list(result.by_question.items())[:most]:
-            wording = f"a new wording ({question.wording}), and " if question.wording else ""
-            yield Sentence(f"{quoted(name)} gets", f"{wording}{_CORRECTIONS[question.correction]}.", only=form)
+    for at, (name, question) in enumerate(result.by_question.items()):
+        wording = f"a new wording ({question.wording}), and " if question.wording else ""
+        text = f"{wording}{_CORRECTIONS[question.correction]}."
+        yield Sentence(f"{quoted(name)} gets", text, only=None if at < _SHORT_ROWS else "full")
     tokens, diff = result.tokens, result.stored.diff or []
     if any(question.wording for question in result.by_question.values()):
         size = f"{tokens.added_characters:+,} characters"
         if tokens.added is not None:
             size = f"{tokens.added:+,.0f} tokens, from {tokens.before:,.0f}"
-        money = tokens.added_dollars_per_1000
-        size += f", or {dollars(abs(money))} {'more' if money > 0 else 'less'} for 1,000 requests" if money else ""
+        if money := tokens.added_dollars_per_1000:
+            size += f", or {dollars(abs(money))} {'more' if money > 0 else 'less'} for 1,000 requests"
         yield Sentence("A request changes by", f"{size}.")
     yield Code([brief(line, _SHORT_DIFF_WIDTH) for line in diff[:_SHORT_DIFF_LINES]], "diff", only="short")
     yield Code(diff, "diff", only="full")
     if result.stored.diff is None or result.quoted_items:
-        quotes = f"It quotes {count(result.quoted_items, 'item')} of your data." * bool(result.quoted_items)
-        yield Note(f"{quotes} Keep the policy file as private as your data.".strip())
+        yield Note(f"It quotes {count(result.quoted_items, 'item')}. Keep the policy file as private as your data.")
     if not result.searched:
         yield Note("Tuning a saved run tries no new wording. For that, tune its data and model.")
 
@@ -225,13 +191,7 @@ def _under_probes(result: TuneResult) -> Table:
     rows = []
     for name, probe in (result.probes or {}).items():
         change = cell(probe.change, signed=True, tone="bad" if probe.weaker else None)
-        right = (number(each.value) for each in (probe.right_before, probe.right_after))
+        right = cell(probe.right_before), cell(probe.right_after)
         rows.append(Row((name, cell(probe.before), cell(probe.after), change, *right)))
-    columns = [
-        Column("Changed by"),
-        *numbers("Before", "After"),
-        main_number("Change"),
-        *numbers("Right before", "Right after"),
-    ]
     note = "The items are balanced by class where possible, and no wording quotes them. Right: accuracy with the probe."
-    return Table(columns, rows, [Note(note, only="full")])
+    return Table(_columns("Changed by", "Right before", "Right after"), rows, [Note(note, only="full")])

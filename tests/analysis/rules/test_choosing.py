@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jevoss.analysis.rules import choosing
-from jevoss.analysis.rules.reserve import reserved_items
+from jevoss.analysis.rules.guarantees import reserved_items
 from jevoss.analysis.table import NONE
 from jevoss.policy.goals import Goals, Protection
 from jevoss.policy.rule import Rule
@@ -52,7 +52,7 @@ def test_no_figure_comes_from_a_fit_that_saw_its_item_or_from_the_reserve(monkey
     answers, goals = sample(World(fraud=0.4), 300, copies=2), Goals(costs=BY_COST.costs, protect=PROTECT.protect)
     _, report = fitted(answers, goals)
     whole, *folds = seen
-    assert whole == set(np.flatnonzero(~reserved_items(answers.decisions, goals, 0)))
+    assert whole == set(np.flatnonzero(~reserved_items(answers.decisions, goals, 0, answers.item)))
     assert sorted(item for fold in folds for item in whole - fold) == sorted(whole)
     assert all(item ^ 1 in fold for fold in seen for item in fold)
     assert report.chosen.automated.n == len(whole) == 600 - report.reserved_items

@@ -20,7 +20,7 @@ def goals(costs=None, items=ITEMS, **options):
     if isinstance(costs, str):
         Path("costs.toml").write_text(costs, encoding="utf-8")
         costs = "costs.toml"
-    return read_goals(parse_settings("calibrate", options | {"costs": costs}), items)
+    return read_goals(parse_settings("calibrate", options | {"costs": costs}), items, 0.8)
 
 
 def test_costs_override_each_other_and_go_to_their_question():
@@ -48,20 +48,20 @@ def test_only_a_guarantee_needs_a_reserve():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "handing a case to a person is missing"),
+        ("", "missing required field `review`"),
         ("review = 1", "acting on a wrong answer is missing"),
-        ("review = -1\nmistake = 3", '"review" must be a number from 0'),
-        ('review = "1"\nmistake = 3', 'not "1"'),
-        ("review = nan\nmistake = 3", "not NaN"),
-        ("review = true\nmistake = 3", "not true"),
+        ("review = -1\nmistake = 3", ">= 0.*review"),
+        ('review = "1"\nmistake = 3', "got `str`.*review"),
+        ("review = nan\nmistake = 3", ">= 0.*review"),
+        ("review = true\nmistake = 3", "got `bool`"),
         ("review = 1,5", "not valid TOML"),
-        (BASE + "[mised]\nFraud = 1", 'Did you mean "missed"'),
-        (BASE + "missed = 5", "must be a table"),
+        (BASE + "[mised]\nFraud = 1", "unknown field `mised`"),
+        (BASE + "missed = 5", "Expected `object`.*missed"),
         (BASE + "[missed]\nFroud = 1", 'Did you mean "Fraud"'),
         (BASE + "[missed]\nyes = 1", '"urgent:yes", "angry:yes"'),
         (BASE + "[missed]\nFraud = 1\nFRAUD = 2", "named twice"),
-        ("[missed]\nFraud = 1\n" + BASE, "Move that line above"),
-        (BASE + "[wrong]\nFees = 5", r"\[wrong.Fees\] of costs.toml must be a table"),
+        ("[missed]\nFraud = 1\n" + BASE, "missing required field `review`"),
+        (BASE + "[wrong]\nFees = 5", "Expected `object`.*wrong"),
         (BASE + "[wrong.Fees]\nFees = 5", "is the right answer"),
         (BASE + "[wrong.Fees]\nyes = 5", "do not have"),
     ],
@@ -76,7 +76,7 @@ def test_bad_costs_are_refused(text, message):
     ("protect", "message"),
     [
         ("Fraud", "in quotes"),
-        ("Fraud<0.05", "For example"),
+        ("Fraud<0.05", "as in --protect"),
         ("Fraud<=5", "such as 0.05 or 5%"),
         ("Fraud<=0", "must be from"),
         ("Froud<=0.05", 'Did you mean "Fraud"'),
@@ -90,5 +90,5 @@ def test_a_bad_protection_is_refused(protect, message):
 
 def test_a_question_that_varies_is_refused():
     other = Item("b", "text", {"team": QUESTION | {"instructions": "Which desk?"}})
-    with pytest.raises(InputError, match='"a" and "b" differ'):
+    with pytest.raises(InputError, match='"b" differs'):
         goals(BASE, [*ITEMS, other])

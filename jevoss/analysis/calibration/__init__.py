@@ -1,1 +1,0 @@
-"""`calibrate`: temperatures, conformal sets and thresholds. It imports scipy."""
