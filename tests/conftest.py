@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -7,6 +8,12 @@ import pytest
 from hypothesis import settings
 
 from jevoss.cli import main
+
+# Many tests start jevoss, which would otherwise compile its source each time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# As on the command line: idle BLAS threads spin, and most objects never become garbage.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(100_000)
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("quick")
