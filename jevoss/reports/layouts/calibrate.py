@@ -22,7 +22,7 @@ def lay_out(result: CalibrateResult) -> Document:
     else:
         command = command_line("calibrate", result.run, accuracy=threshold.accuracy)
         sections = [
-            Section(rules.TITLE, [*_overall(result), *_by_question(threshold)]),
+            Section(rules.TITLE, [*_overall(result), *_by_question(threshold), *_code(threshold)]),
             Section("The threshold under each probe", [_under_probes(threshold)]),
         ]
     if fit.status == "fitted":
@@ -46,25 +46,31 @@ def _overall(result: CalibrateResult) -> Iterator[Block]:
         series += plots.threshold(name, overall.coverage, overall.observed_accuracy)
         note = f"Always giving the most common answer is {percent(overall.majority_baseline.value)} right."
         yield rules.table({name: overall.figures}, note)
-        yield Sentence("In your code,", "for each answer in reply['answers'].values(), as the server sends it:")
-        yield Code([f"if {test}:  # {kind}" for kind, test in overall.code.items()], "python")
     yield from plots.coverage_plot(series, *plots.level(f"The promise, {exact_percent(aim)}", aim))
 
 
-def _by_question(threshold: Thresholds) -> Iterator[Block]:
+def _by_question(threshold: Thresholds) -> Iterator[Table]:
     """Questions that have a threshold come first."""
-    rows, lines = [], []
+    rows = []
     for name, part in sorted(threshold.by_question.items(), key=lambda entry: entry[1].value is None):
         raw, calibrated = (ABSENT if at is None else exact(at) for at in (part.value, part.calibrated_value))
         why_none = (part.cause or "").replace("_", " ")
         rows.append(Row((Cell(name, why_none), raw, cell(part.coverage), cell(part.observed_accuracy), calibrated)))
-        lines += [f"if {test}:" for test in part.code.values()]
     if len(rows) > 1:
         columns = [Column("Question", details=""), *numbers("Act at", "Acted on", "Right here", "Calibrated")]
         note = Note("Act at: for the server's own probabilities. Calibrated: for use with --calibration.", only="full")
         table = Table(columns, rows, [note], "A threshold for each question", folded=len(rows) > _MOST_QUESTIONS)
         yield rules.abridged(table, _MOST_QUESTIONS)
-    yield Code(lines, "python", only="full")
+
+
+def _code(threshold: Thresholds) -> Iterator[Block]:
+    """The terminal shows each question's line only where there is no overall threshold."""
+    overall = [f"if {test}:  # each {kind} answer" for kind, test in threshold.overall.code.items()]
+    separate = [f"if {test}:" for part in threshold.by_question.values() for test in part.code.values()]
+    if overall or separate:
+        yield Sentence("In your code,", "with answers = reply['answers'] as the server sends it:")
+        yield Code(overall, "python")
+        yield Code(separate, "python", only="full" if overall else None)
 
 
 def _under_probes(threshold: Thresholds) -> Table:
