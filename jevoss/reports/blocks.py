@@ -101,8 +101,6 @@ class Column(Part):
     """The heading under which the terminal shows the cells' details. With None, it leaves them out."""
     starred: bool = False
     """Whether the terminal puts `*` after a cell that has a tone."""
-    width: int | None = None
-    """Has no effect: the terminal wraps a heading only when its table would not fit."""
 
 
 class ErrorBar(Struct):

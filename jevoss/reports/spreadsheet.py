@@ -27,8 +27,6 @@ CELL_COLUMNS = (
     *("figure", "model", "suite", "weight", "value", "low", "high", "n"),
     *("best_rank", "worst_rank", "verdict", "note"),
 )
-HEADERS = [CELL_COLUMNS, *((*COLUMNS, *more) for more in ((), ("weight",), ("text",), ("weight", "text")))]
-"""Every first row that an export can have."""
 _NUMBERS = {"right": "Int64", "probability": float, "probability_change": float, "weight": float}
 
 

@@ -240,7 +240,7 @@ def _windows(result: DriftResult) -> Table:
         )
         for at, window in enumerate(windows)
     ]
-    trends = [Column(_name(result, trend), numeric=True, width=16) for trend in result.trends]
+    trends = [Column(_name(result, trend), numeric=True) for trend in result.trends]
     notes = []
     if len(windows) > _MOST_PERIODS:
         notes.append(Note(f"The last {_MOST_PERIODS} of {len(windows)} {every}s.", only="short"))

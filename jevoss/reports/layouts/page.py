@@ -205,7 +205,7 @@ def _automated(usage: _Usage) -> Tile:
     if run.suite.unanswered == run.suite.decisions:
         return Tile(_AUTOMATED, "Not known", "No question was answered.", "unsure")
     if share.value is None and run.metrics.share_sure.value is None:
-        text = "It gives no probabilities, so no threshold can separate good answers from bad ones."
+        text = "The answers have no probabilities, so no threshold can separate good answers from bad ones."
         return Tile(_AUTOMATED, "All or nothing", text, "unsure")
     if share.value is None:
         return Tile(_AUTOMATED, "Nothing yet", f"No cases {usage.rule}.", "unsure")

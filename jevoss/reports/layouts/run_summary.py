@@ -52,7 +52,8 @@ def _probabilities(result: RunResult) -> list[Sentence]:
     metrics, sure = result.metrics, result.settings.sure
     share, when_sure, ece = metrics.share_sure, metrics.accuracy_when_sure, metrics.ece
     if share.value is None:
-        gave_labels = result.suite.unanswered < result.suite.decisions
+        # A log may hold probabilities that nobody named, as its warning says.
+        gave_labels = result.suite.unanswered < result.suite.decisions and not result.log
         text = "so no threshold can separate good answers from bad ones. --mode sampled estimates them from votes."
         return [Sentence("It gives no probabilities,", text)] if gave_labels else []
     subject = "the questions got an answer that is" if result.suite.unanswered else "its answers are"
@@ -108,6 +109,8 @@ def _logged_calls(result: RunResult) -> list[Sentence]:
     if not (log := result.log):
         return []
     parts = [f"{log.failed:,} failed." if log.failed else "None failed."]
+    if result.suite.unanswered and not log.failed:
+        parts = [f"{count(result.suite.unanswered, 'answer')} could not be used."]
     if log.other_spans:
         parts.append(f"Skipped: {count(log.other_spans, 'span')} of another kind.")
     if log.labels_joined is not None:
