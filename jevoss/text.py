@@ -23,6 +23,7 @@ MAX_TEXT = 16_000_000
 MAX_YAML = 500_000
 """Characters of YAML, which is far slower to parse than JSON."""
 UTF8_ONLY = "Save it as UTF-8."
+NAME_ENCODING = "Save it as UTF-8, or name its encoding, such as --encoding cp1252, utf-16 or utf-16-le."
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": _ZSTD}
 
@@ -34,7 +35,7 @@ def uncompressed_name(path: Path) -> Path:
 
 @contextmanager
 def _opened(
-    path: str | PathLike[str], encoding: str | None, hint: str | None = None, errors: str = "strict"
+    path: str | PathLike[str], encoding: str | None, hint: str = NAME_ENCODING, errors: str = "strict"
 ) -> Iterator[TextIO]:
     """A text file, perhaps compressed, whose line ends all read as a line feed. Failures become `InputError`."""
     opener = import_module(_DECOMPRESSORS.get(Path(path).suffix.lower(), "io")).open
@@ -45,22 +46,11 @@ def _opened(
     except LookupError:
         raise InputError(f'"{brief(encoding)}" is not a known text encoding, such as cp1252 or utf-16.') from None
     except UnicodeError as error:
-        raise InputError(f"{path} is not {encoding or 'UTF-8'} text. {hint or encoding_hint(error)}") from error
+        raise InputError(f"{path} is not {encoding or 'UTF-8'} text. {hint}") from error
     except InputError:
         raise
     except Exception as error:  # Each decompressor has different error classes.
         raise unreadable(path, error) from error
-
-
-def encoding_hint(cause: Exception | bytes) -> str:
-    """Advice for bytes that are not UTF-8, or for the error that they caused."""
-    data = cause if isinstance(cause, bytes) else getattr(cause, "object", b"")
-    example = "cp1252"
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        example = "utf-16"
-    elif b"\0" in data:
-        example = "utf-16-le"
-    return f"Save it as UTF-8, or name its encoding, for example: --encoding {example}"
 
 
 def unreadable(path: str | PathLike[str], error: Exception) -> InputError:
@@ -69,7 +59,7 @@ def unreadable(path: str | PathLike[str], error: Exception) -> InputError:
 
 
 def read_text(
-    path: str | PathLike[str], encoding: str | None = None, *, limit: int = MAX_TEXT, hint: str | None = None
+    path: str | PathLike[str], encoding: str | None = None, *, limit: int = MAX_TEXT, hint: str = NAME_ENCODING
 ) -> str:
     """A whole file, as UTF-8 with or without a byte-order mark unless `encoding` says otherwise."""
     with _opened(path, encoding, hint) as file:
@@ -86,7 +76,7 @@ def read_lines(path: Path, encoding: str | None, limit: int = MAX_TEXT, errors: 
             if len(line) > limit:
                 raise InputError(f"{path}, line {number}: too long; the limit is {limit:,} characters")
             if number == 1 and "\0" in line[:4]:
-                raise UnicodeDecodeError("", line.encode(errors=errors), 0, 1, "")
+                raise UnicodeError
             yield line
 
 

@@ -73,14 +73,13 @@ def read_decisions(path: Path, encoding: str | None = None) -> tuple[Table, Head
 
 
 def _checked(row: Row) -> _Line:
-    record = {key.strip().lower(): value for key, value in row.items()}
-    if "values" not in record and record.keys() & {"state", "text", "questions"}:
-        raise InputError("this is an item, not a decision. To compare targets on these items, use --suite")
-    if "values" not in record:
-        raise InputError("a decisions file has one decision a line. Give a run's folder, or write --out FILE.jsonl")
-    record["kind"] = str(record.get("kind")).strip().lower()
+    if "values" not in row:
+        raise InputError(
+            "a decisions file has one decision a line. Give a run's folder, or write --out FILE.jsonl. "
+            "To compare targets on a file of items, use --suite"
+        )
     try:
-        return msgspec.convert(record, _Line, strict=False)
+        return msgspec.convert(row, _Line, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"not a decision: {brief(error, 200)}") from None
 

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, cast
@@ -34,13 +33,11 @@ from jevoss.suites.tables.cells import (
     is_blank,
     read_segment,
     read_tags,
+    read_time,
 )
 from jevoss.suites.tables.paths import Row
 
 NULL = b"null"
-# From 2001 to 2100. A smaller number is more likely a duration.
-_EARLIEST, _LATEST = 1e9, 4.1e9
-_UNIX_TIME = re.compile(r"[0-9]{10,19}(\.[0-9]+)?|[0-9.]+e\+[0-9]+")
 _MAY_BE_THOUSANDS = re.compile(r"[1-9](?:[0-9]?,|\.)[0-9]{3}")
 _DECIDED = f'"{ACTION}":'.encode()
 _encode = msgspec.json.Encoder().encode
@@ -248,25 +245,6 @@ class CallReader:
                 f'No id in {file.notes.name} is that of a call: its ids look like "{brief(min(file.labels), 40)}", and '
                 f'those of {notes.name} like "{brief(self._first_id, 40)}". --id says where a call has its id.'
             )
-
-
-def read_time(written: Any, form: str | None = None) -> float:
-    """Seconds since 1970, from a time in the given `form`, in ISO 8601, or since 1970. Raises `ValueError`."""
-    text, moment = str(written).strip(), None
-    if form:
-        with suppress(ValueError, re.error):
-            moment = datetime.strptime(text, form)
-    if moment is None and _UNIX_TIME.fullmatch(text):
-        # The range tells the unit.
-        seconds = float(text)
-        while _LATEST <= seconds < _LATEST * 1e9:
-            seconds /= 1000
-    else:
-        moment = moment or datetime.fromisoformat(text.removesuffix(" UTC").removesuffix(" GMT"))
-        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    if not _EARLIEST <= seconds < _LATEST:
-        raise ValueError("out of range")
-    return seconds
 
 
 @lru_cache(CACHE_SIZE)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -219,14 +219,11 @@ def _save(header: Header, items: IO[bytes], records: IO[bytes], path: Path | Non
     path = path or new_folder(header.suite.name)
     try:
         with RunWriter(path) as writer:
-            writer.create_from(header, _chunks(items), _chunks(records))
+            items.seek(0)
+            records.seek(0)
+            writer.create_from(header, items, records)
     except BaseException:
         if is_new:
             remove_if_unused(path)
         raise
     return path
-
-
-def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    file.seek(0)
-    yield from iter(partial(file.read, _CHUNK), b"")

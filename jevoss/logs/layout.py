@@ -99,11 +99,6 @@ def _usual_parts(entry: Row, answer_path: str | None) -> tuple[Row, Row, bool]:
     return entry, {part: entry[key] for part, key in usual.items()}, may_be_span
 
 
-def looks_like_call(entry: Row) -> bool:
-    shape = _shape(tuple(entry))
-    return shape.may_be_span or "resourceSpans" in entry or bool(shape.usual.keys() & {"response", "answers"})
-
-
 class Layout:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._filter = settings, RowFilter(settings.where)

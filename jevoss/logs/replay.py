@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from jevoss.errors import InputError, brief, flag
 from jevoss.items import Item, Source, Suite
-from jevoss.logs.calls import read_time
 from jevoss.logs.questions import is_inferred
 from jevoss.logs.usual_wording import usual_calls
 from jevoss.runs.log import Run
 from jevoss.settings.data import DataSettings
 from jevoss.suites.sampling import Sampling, sample
+from jevoss.suites.tables.cells import read_time
 
 _FOR_RUNS = ("skip", "encoding", "data_dir", "since", "before")
 

@@ -23,7 +23,7 @@ from jevoss.suites.tables.formats import PARQUET as PARQUET
 from jevoss.suites.tables.formats import WORKBOOKS as WORKBOOKS
 from jevoss.suites.tables.formats import dataset_table, open_table
 from jevoss.suites.tables.paths import split_path
-from jevoss.suites.tables.records import first_line, memory_table
+from jevoss.suites.tables.records import memory_table
 from jevoss.suites.tables.table import Table
 from jevoss.text import uncompressed_name
 
@@ -50,7 +50,7 @@ def load_suite(
     else:
         file = Path(origin.file) if origin.file else github_file(origin, data_dir)
         table = open_table(file, header_names(manifest), origin.encoding, origin.sheet)
-        first = (not table.header and first_line(file, origin.encoding)) or {}
+        first = {} if table.header else next((row for _, row in table.rows()), {})
         is_in_run = file.name == "items.jsonl" and file.with_name("run.json").is_file()
         is_saved = is_in_run or is_finding(first.get("id"), first.get("tags"))
     suite = _suite(table, manifest, source, Sampling(limit, seed, extra), is_saved, show_text)

@@ -48,7 +48,7 @@ class Asked(NamedTuple):
 
 
 class RowQuestions:
-    """What `read` gives depends only on a row's values at `label_paths` and `other_paths`."""
+    """What a subclass's `read` gives depends only on a row's values at `label_paths` and `other_paths`."""
 
     def __init__(self, table: Table, manifest: Manifest) -> None:
         self._table, self._manifest = table, manifest
@@ -56,9 +56,6 @@ class RowQuestions:
         self.label_paths: list[str] = []
         self.other_paths: list[str] = []
         self.inferred_options: dict[str, list[str]] = {}
-
-    def read(self, row: Row) -> Asked:
-        raise NotImplementedError
 
     def _asked(self, questions: dict[str, Question], golds: dict[str, Gold | None], own: dict[str, Any]) -> Asked:
         """`own` holds what an item says under `_ITEM_KEYS`. It comes before the manifest."""

@@ -64,7 +64,7 @@ class ItemReader:
         own = questions_column(table, manifest)
         self._text = {name: table.require(name) for name in several(columns.text)} or self._usual_text(bool(own))
         self._json = set(map(table.require, several(columns.json)))
-        self.questions: RowQuestions
+        self.questions: ManifestQuestions | OwnQuestions
         if manifest.questions:
             self.questions = ManifestQuestions(table, manifest, self._text.values())
         elif own:

@@ -13,7 +13,7 @@ from jevoss.protocol import Question, Request, check_questions, check_request
 from jevoss.suites.labels import LABEL_FIELDS, YES_NO
 from jevoss.suites.tables.cells import CACHE_SIZE, column_key, is_blank
 from jevoss.suites.tables.formats import YAML
-from jevoss.text import MAX_TEXT, UTF8_ONLY, encoding_hint, parse_json, parse_yaml, read_text, uncompressed_name
+from jevoss.text import MAX_TEXT, NAME_ENCODING, UTF8_ONLY, parse_json, parse_yaml, read_text, uncompressed_name
 
 _ITEM_FIELDS = frozenset((*LABEL_FIELDS, "target", "expect", "answers", "id", "lang", "tags", "paraphrases"))
 
@@ -120,7 +120,7 @@ def is_json(text_or_path: str) -> bool:
     return text.startswith(("{", "[")) and not text.lower().endswith((".json", *YAML))
 
 
-def _read_body(text_or_path: str, encoding: str | None, hint: str | None = None) -> tuple[str, Any]:
+def _read_body(text_or_path: str, encoding: str | None, hint: str = NAME_ENCODING) -> tuple[str, Any]:
     suffix = ""
     if text_or_path == "-":
         where, text = "standard input", _read_input(encoding, hint)
@@ -135,11 +135,11 @@ def _read_body(text_or_path: str, encoding: str | None, hint: str | None = None)
     return where, (parse_yaml if is_yaml else parse_json)(text, where)
 
 
-def _read_input(encoding: str | None, hint: str | None) -> str:
+def _read_input(encoding: str | None, hint: str) -> str:
     data = sys.stdin.buffer.read(MAX_TEXT + 1)
     if len(data) > MAX_TEXT:
         raise InputError(f"standard input is too large: the limit is {MAX_TEXT:,} bytes")
     try:
         return data.decode(encoding or "utf-8-sig")
     except (UnicodeError, LookupError):
-        raise InputError(f"standard input is not {encoding or 'UTF-8'} text. {hint or encoding_hint(data)}") from None
+        raise InputError(f"standard input is not {encoding or 'UTF-8'} text. {hint}") from None

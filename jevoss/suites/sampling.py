@@ -1,8 +1,7 @@
 """A seeded order of items in which every prefix is a fair sample, drawn from a stream, and `--rows`."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from hashlib import blake2b
 from itertools import islice
 from operator import itemgetter
@@ -11,8 +10,8 @@ from typing import Any, NamedTuple
 
 from jevoss.errors import InputError, brief
 from jevoss.items import Item, canonical
-from jevoss.suites.tables.cells import as_text, id_key, trim
-from jevoss.suites.tables.table import Notes
+from jevoss.suites.tables.cells import as_structure, as_text, id_key
+from jevoss.suites.tables.table import Notes, filled
 from jevoss.text import UTF8_ONLY, parse_json, read_text
 
 CLASS_ITEMS = 15
@@ -167,52 +166,38 @@ class RowSelection:
     """Ids, or row numbers counted from 0. A bare number is an id if the suite has ids that are numbers."""
 
     def __init__(self, path: str) -> None:
-        self._path = path
-        self._ids, self._numbers, self._bare = set[str](), set[str](), set[str]()
         text = read_text(path, hint=UTF8_ONLY).strip()
-        entries = parse_json(text, path) if text.startswith("[") else list(_entries(text, path))
-        if not entries:
+        entries = parse_json(text, path) if text.startswith("[") else map(as_structure, text.split("\n"))
+        self._path, self._wanted = path, set(map(_row_key, filled(entries)))
+        if not self._wanted:
             raise InputError(f"{path} names no rows. List ids or row numbers, one a line.")
-        for entry in entries:
-            if not isinstance(entry, dict):
-                name = id_key(as_text(entry, "a row"))
-                (self._bare if name.isdecimal() else self._ids).add(name)
-            elif "row" in entry:
-                self._numbers.add(as_text(entry["row"], "a row"))
-            elif entry.keys() & {"item", "id"}:
-                self._ids.add(id_key(as_text(entry.get("item", entry.get("id")), "an id")))
-            else:
-                raise InputError(f'{path}: an entry has no "row", "item" or "id"')
 
     def pick(self, numbered: Iterable[tuple[int, Item]], notes: Notes) -> Iterable[Item]:
         """The named ones among items that come with their row numbers."""
-        ids, numbers = self._ids | self._bare, self._numbers | self._bare
-        by_id, by_number, has_numeric_ids = {}, {}, False
+        names = {name for _, name in self._wanted}
+        found, bare = {}, "row"
         for number, item in numbered:
-            name = id_key(item.id)
-            has_numeric_ids = has_numeric_ids or name.isdecimal()
-            if name in ids:
-                by_id[name] = item
-            if str(number) in numbers:
-                by_number[str(number)] = item
-        if has_numeric_ids:
-            numbers = self._numbers
-        elif self._bare:
-            ids, file = self._ids, Path(self._path).name
+            if id_key(item.id).isdecimal():
+                bare = "id"
+            for kind, name in (("id", id_key(item.id)), ("row", str(number))):
+                if name in names:
+                    found[f"{kind} {name}"] = item
+        if bare == "row" and any(kind is None for kind, _ in self._wanted):
+            file = Path(self._path).name
             notes.warn("rows", f"The numbers in {file} are read as row numbers; the first row of data is 0.")
-        picked: dict[str, Item] = {}
-        for what, wanted, found in (("ids", ids, by_id), ("rows, counted from 0,", numbers, by_number)):
-            if missing := brief(", ".join(sorted(wanted - found.keys()))):
-                raise InputError(f"{self._path} names {what} that {notes.name} does not have: {missing}")
-            picked |= {found[key].id: found[key] for key in wanted}
-        return picked.values()
+        wanted = {f"{kind or bare} {name}" for kind, name in self._wanted}
+        if missing := brief(", ".join(sorted(wanted - found.keys()))):
+            raise InputError(f"{notes.name} has no {missing}. {self._path} must list ids, or rows from 0, one a line.")
+        return {found[key].id: found[key] for key in wanted}.values()
 
 
-def _entries(text: str, path: str) -> Iterator[Any]:
-    for line in map(trim, text.split("\n")):
-        if line.startswith("{"):
-            yield parse_json(line, path)
-        elif re.fullmatch(r"[\d,; \t]*", line):
-            yield from re.findall(r"\d+", line)
-        elif not line.startswith("# "):
-            yield line
+def _row_key(entry: Any) -> tuple[str | None, str]:
+    """Whether it names an "id" or a "row", which a bare number leaves open, and the name."""
+    if not isinstance(entry, dict):
+        name = id_key(as_text(entry, "a row"))
+        return None if name.isdecimal() else "id", name
+    if "row" in entry:
+        return "row", as_text(entry["row"], "a row")
+    if name := as_text(entry.get("item", entry.get("id")), "an id"):
+        return "id", id_key(name)
+    raise InputError('an entry of --rows has no "row", "item" or "id"')

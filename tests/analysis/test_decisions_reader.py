@@ -34,7 +34,7 @@ def test_a_run_and_its_decisions_file_do_not_differ():
         ({"answer": None}, (None, "milk")),
         ({"answer": "tea", "probs": None}, ("tea", "milk")),
         ({"probs": [0.5, 0.5], "values": ["milk", "tea"]}, ("tea", "milk")),
-        ({"probs": ["0.3", "0.7"], "kind": " Choice"}, ("milk", "milk")),
+        ({"probs": ["0.3", "0.7"]}, ("milk", "milk")),
         ({"values": [1, 2], "gold": 1}, ("2", "1")),
         ({"values": ["1", "0"], "gold": "1"}, ("0", "1")),
         ({"kind": "noul", "values": ["no", "yes"], "probs": [0.5, 0.5], "gold": False}, ("yes", "no")),

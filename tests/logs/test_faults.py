@@ -120,7 +120,7 @@ def test_a_footer_is_no_failed_call():
     [
         ("log.jsonl", b"", "holds no calls"),
         ("log.jsonl", b'{"out": {"p": 1}}\n', "(?s)Say where it is with --response.*out.p: 1"),
-        ("log.jsonl", json.dumps(GOOD).encode("utf-16"), "--encoding utf-16"),
+        ("log.jsonl", json.dumps(GOOD).encode("utf-16"), "--encoding cp1252, utf-16"),
         ("log.jsonl", json.dumps(GOOD).encode() + b"\n" + b"x" * 5000, "line 2: too long"),
         ("log.json", json.dumps([GOOD] * 40, indent=1).encode(), "Save it as JSON Lines"),
         ("log.json", b'[{"a": "\xe9"}]', "--encoding cp1252"),

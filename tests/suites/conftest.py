@@ -23,7 +23,7 @@ def load(write):
     """Loads a file of this content, with its items in order of id."""
 
     def load(name, content, **options):
-        suite = load_suite(Source(write(name, content), **options))
+        suite = load_suite(Source(write(name, content), **options), show_text=True)
         suite.items.sort(key=lambda item: item.id)
         return suite
 

@@ -85,11 +85,11 @@ def test_rows_are_named_by_id_or_by_number(write, listed):
 def test_numbers_are_ids_when_the_ids_are_numbers(load, refusal, write):
     content = "id,text,label\n1,x,a\n2,y,b\n"
     assert [item.state for item in load("t.csv", content, question="Q", rows=write("r.txt", "1")).items] == ["x"]
-    assert "names ids that" in refusal("t.csv", content, question="Q", rows=write("r.txt", "0"))
+    assert "has no id 0." in refusal("t.csv", content, question="Q", rows=write("r.txt", "0"))
 
 
 def test_a_row_past_the_end_is_refused(write):
-    with pytest.raises(InputError, match="counted from 0, that rows does not have: 2"):
+    with pytest.raises(InputError, match="rows has no row 2. .* rows from 0"):
         ids(rows("ab"), Source("rows", question="Which?", rows=write("rows.txt", "2")))
 
 

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
@@ -26,6 +27,12 @@ _NO_GROUP = MISSING - {"na"} | {"#n/a"}
 _INVISIBLE = "\ufeff\u200b\u2060"
 # Three digits after a comma or a point may be thousands, so "1,000" is never taken for 1.
 _NUMBER = re.compile(r"\+?(-?)([0-9]+)(?:[.,](?![0-9]{3}$)([0-9]+))?")
+# From 2001 to 2100. A smaller number is more likely a duration.
+_EARLIEST, _LATEST = 1e9, 4.1e9
+_UNIX_TIME = re.compile(r"[0-9]{10,19}(\.[0-9]+)?|[0-9.]+e\+[0-9]+")
+_DATE_AND_CLOCK = re.compile(r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?(.+?)(?:[ ,:]+([0-9]{1,2})(:[0-9]{2}.*))?")
+# Each has one reading. No country that writes dots puts the month first.
+_CERTAIN_DATES = ("%Y %m %d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _decode = msgspec.json.Decoder().decode
 
 
@@ -155,3 +162,43 @@ def group_digest(value: Any) -> str | None:
     if not key or key in _NO_GROUP:
         return None
     return key if re.fullmatch("g-[0-9a-f]{16}", key) else f"g-{blake2b(key.encode(), digest_size=8).hexdigest()}"
+
+
+def read_time(written: Any, form: str | None = None) -> float:
+    """Seconds since 1970, from a time in the given `form` or one that has only one reading. Raises `ValueError`."""
+    text, moment = str(written).strip(), None
+    if form:
+        with suppress(ValueError, re.error):
+            moment = datetime.strptime(text, form)
+    if moment is None and _UNIX_TIME.fullmatch(text):
+        # The range tells the unit.
+        seconds = float(text)
+        while _LATEST <= seconds < _LATEST * 1e9:
+            seconds /= 1000
+    else:
+        moment = moment or _certain_time(text.removesuffix(" UTC").removesuffix(" GMT"))
+        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if not _EARLIEST <= seconds < _LATEST:
+        raise ValueError("out of range")
+    return seconds
+
+
+def _certain_time(text: str) -> datetime:
+    """dateutil would guess: it reads 26/03/02 as 2002, drops BST, and takes GMT+1 for an hour behind."""
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        match = _DATE_AND_CLOCK.fullmatch(text)
+        if not match:
+            raise
+    date, hour, rest = match.groups("")
+    return datetime.fromisoformat(f"{_iso_date(date)}T{hour:0>2}{rest}")
+
+
+@lru_cache(CACHE_SIZE)
+def _iso_date(text: str) -> str:
+    """Empty for a date that is not certain."""
+    for form in _CERTAIN_DATES:
+        with suppress(ValueError):
+            return f"{datetime.strptime(re.sub('[-/,]', ' ', text), form):%Y-%m-%d}"
+    return ""

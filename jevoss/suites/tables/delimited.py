@@ -60,7 +60,9 @@ def _body(lines: Iterable[str], separator: str, header: Line, names: HeaderNames
     try:
         for cells in reader:
             count = len(cells)
-            if count > width and filled(cells[width:]):
+            if place == start + 1 and not "".join(cells).strip("-: "):
+                pass  # Markdown and database consoles draw a line under the header.
+            elif count > width and filled(cells[width:]):
                 cure = f"Put quotes around a cell that holds {separator!r}, or name every column"
                 notes.problem(place, f"{count} cells, but the header names {width}. {cure}")
             elif count < width and 1 < previous < width and previous + count == len(columns) + 1 and filled(cells):

@@ -13,7 +13,7 @@ from jevoss.errors import InputError, brief
 from jevoss.suites.tables.cells import is_blank, parse_data
 from jevoss.suites.tables.paths import Row
 from jevoss.suites.tables.table import HeaderNames, Notes, Table
-from jevoss.text import MAX_TEXT, encoding_hint, parse_yaml, read_lines, read_text
+from jevoss.text import MAX_TEXT, NAME_ENCODING, parse_yaml, read_lines, read_text
 
 MAX_DOCUMENT = 200_000_000
 """Characters in one JSON value, which is decoded whole."""
@@ -81,7 +81,7 @@ def _decoded(text: str, where: str | None = None) -> Any:
     try:
         return parse_data(text, where)
     except UnicodeError:
-        return InputError(f"{where or 'it'} is not UTF-8 text. {encoding_hint(b'')}")
+        return InputError(f"{where or 'it'} is not UTF-8 text. {NAME_ENCODING}")
     except InputError as error:
         return error
 
@@ -109,15 +109,6 @@ def _refuse_columns(document: Row, notes: Notes) -> None:
                 f"{notes.name} is stored by column ({brief(', '.join(document))}). Save it with one object for each "
                 'row, as to_json(orient="records") does in pandas.'
             )
-
-
-def first_line(path: Path, encoding: str | None) -> Row | None:
-    """The first row of a JSON file, if it has one. It never raises."""
-    with suppress(InputError):
-        for _, text in _json_texts(path, encoding):
-            row = _decoded(text) if text[0] == "{" else None
-            return row if isinstance(row, dict) else None
-    return None
 
 
 def yaml_table(path: Path, encoding: str | None, names: HeaderNames) -> Table:

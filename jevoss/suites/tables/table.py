@@ -173,7 +173,8 @@ def grid_table(notes: Notes, header: Line, lines: Callable[[], Iterable[Line]]) 
             row = empty | dict(zip(columns, cells, strict=False))
             row.pop("", None)
             first = row[columns[lead]]
-            is_header = first == names[lead] and filled(cells) == filled(names)
+            # Files that were joined repeat their header, each with its byte-order mark.
+            is_header = str(first).lstrip("\ufeff") == names[lead] and filled(cells)[1:] == filled(names)[1:]
             if place <= start or is_header or (is_blank(first) and not filled(cells)):
                 continue
             if totals:  # They were not the last row.

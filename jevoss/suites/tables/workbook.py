@@ -7,7 +7,6 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -19,7 +18,7 @@ from jevoss.text import unreadable
 
 MAX_UNPACKED = 1_000_000_000
 _MAX_AREA, _AREA_PER_VALUE = 3_000_000, 50
-_DAMAGED = (CalamineError, OSError, EOFError, RuntimeError, SyntaxError, UnicodeError, BadZipFile, zlib.error)
+_DAMAGED = (CalamineError, OSError, EOFError, RuntimeError, UnicodeError, BadZipFile, zlib.error)
 _XLSX_VALUE = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,7})([0-9]{1,10})["'][^<>]*(?<!/)>\s*<[^/]""")
 _ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)(\s[^<>]*|/?)>")
 _ODS_REPEAT = re.compile(rb"""-repeated=["']([0-9]{1,10})""")
@@ -29,7 +28,8 @@ def workbook_table(path: Path, sheet: str | None, names: HeaderNames) -> Table:
     """The table on the named sheet, or on the only visible sheet that has the wanted columns."""
     has_merges = path.suffix.lower() != ".ods"  # calamine does not read merged cells there.
     try:
-        _check_size(path, sheet)
+        if is_zipfile(path):
+            _check_size(path)
         with CalamineWorkbook.from_path(path) as book:
             sheets = [book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in _sheet_names(book, sheet)]
     except _DAMAGED as error:
@@ -81,69 +81,42 @@ def _lines(sheet: CalamineSheet, has_merges: bool) -> Iterator[Line]:
         yield index + 1, cells
 
 
-def _check_size(path: Path, sheet: str | None) -> None:
+def _check_size(path: Path) -> None:
     """calamine allocates the whole rectangle around a sheet's cells, so one far cell can take all memory."""
-    size = path.stat().st_size
-    if is_zipfile(path):
-        with ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-            if size <= MAX_UNPACKED and "content.xml" in archive.namelist():
-                _check_ods(archive)
-            elif size <= MAX_UNPACKED and {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= set(archive.namelist()):
-                _check_xlsx(archive, sheet)
-    if size > MAX_UNPACKED:
-        raise InputError(f"{path} holds more than {MAX_UNPACKED:,} bytes once unpacked. Save its table as CSV.")
-
-
-def _check_xlsx(archive: ZipFile, wanted: str | None) -> None:
-    """The dimensions that the file states also count empty cells, so they are of no use."""
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    targets = {link.get("Id"): link.get("Target", "").lower().lstrip("/").removeprefix("xl/") for link in links}
-    members = {name.lower().removeprefix("xl/"): name for name in archive.namelist()}
-    for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
-        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
-        name, member = sheet.get("name", ""), members.get(targets.get(link, ""))
-        if member and (fold(name) == fold(wanted) if wanted else sheet.get("state", "visible") == "visible"):
+    with ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
+            raise InputError(f"{path} holds more than {MAX_UNPACKED:,} bytes once unpacked. Save its table as CSV.")
+        for name in archive.namelist():
+            filled_cells = _ods_cells if name == "content.xml" else _xlsx_cells
             rows = columns = values = 0
-            for chunk in _chunks(archive, member):
-                for letters, row in _XLSX_VALUE.findall(chunk):
-                    column = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
-                    rows, columns, values = max(rows, int(row)), max(columns, column), values + 1
-            _check_area(f'{archive.filename}, sheet "{brief(name)}"', rows, columns, values)
+            # The dimensions that a file states also count empty cells, so they are of no use.
+            for row, column in filled_cells(archive.read(name)):
+                rows, columns, values = max(rows, row), max(columns, column), values + 1
+            if rows * columns > _MAX_AREA + _AREA_PER_VALUE * values:
+                raise InputError(
+                    f"{path}: only {values:,} cells of a sheet hold anything, but they reach as far as row {rows:,} "
+                    f"and column {columns:,}. Delete the stray cells, or copy the table to a new workbook."
+                )
 
 
-def _check_ods(archive: ZipFile) -> None:
-    """All of its sheets are loaded as soon as it is opened."""
-    row = column = rows = columns = values = 0
-    for chunk in _chunks(archive, "content.xml"):
-        for tag, attributes in _ODS_TAG.findall(chunk):
-            repeat = _ODS_REPEAT.search(attributes)
-            count = int(repeat[1]) if repeat else 1
-            if tag == b"table":
-                _check_area(archive.filename, rows, columns, values)
-                row = rows = columns = values = 0
-            elif tag == b"table-row":
-                row, column = row + count, 0
-            else:
-                column += count
-                if b"value" in attributes:
-                    rows, columns, values = row, max(columns, column), values + 1
-    _check_area(archive.filename, rows, columns, values)
+def _xlsx_cells(xml: bytes) -> Iterator[tuple[int, int]]:
+    for cell in _XLSX_VALUE.finditer(xml):
+        column = 0
+        for letter in cell[1]:
+            column = 26 * column + letter - ord("A") + 1
+        yield int(cell[2]), column
 
 
-def _chunks(archive: ZipFile, member: str) -> Iterator[bytes]:
-    """The member's XML in pieces. Each ends before a closing tag, so that no cell's start is cut from its value."""
-    with archive.open(member) as file:
-        rest = b""
-        while chunk := file.read(max(1 << 20, len(rest))):
-            complete, mark, rest = (rest + chunk).rpartition(b"</")
-            rest = mark + rest
-            yield complete
-
-
-def _check_area(where: str | None, rows: int, columns: int, values: int) -> None:
-    if rows * columns > _MAX_AREA + _AREA_PER_VALUE * values:
-        raise InputError(
-            f"{where}: only {values:,} cells hold anything, but they reach as far as row {rows:,} and column "
-            f"{columns:,}. Delete the stray cells outside the table, or copy the table to a new workbook."
-        )
+def _ods_cells(xml: bytes) -> Iterator[tuple[int, int]]:
+    row = column = 0
+    for tag in _ODS_TAG.finditer(xml):
+        repeat = _ODS_REPEAT.search(tag[2])
+        count = int(repeat[1]) if repeat else 1
+        if tag[1] == b"table":
+            row = 0
+        elif tag[1] == b"table-row":
+            row, column = row + count, 0
+        else:
+            column += count
+            if b"value" in tag[2]:
+                yield row, column

@@ -33,6 +33,8 @@ def test_a_csv_with_usual_names_needs_only_a_question(load):
         CLEAN.replace("\nb,", "\n# June\nb,"),
         CLEAN.replace("\nb,", "\n\n,,\n  \nb,") + ",,\n",
         CLEAN.replace("\nb,", "\nid,text,label\nb,"),
+        CLEAN.replace("\nb,", "\n\ufeffid,text,label\nb,"),
+        CLEAN.replace("label\n", "label\n--,----,:---\n"),
         CLEAN.replace("label\n", 'label,"internal\nnotes"\n').replace("tech\n", "tech,\n"),
         CLEAN.replace("Refund me,billing", " Refund me , billing\u00a0,,"),
         CLEAN.replace('",tech\nb', '",TECH\nb'),

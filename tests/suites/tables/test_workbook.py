@@ -42,16 +42,15 @@ def test_an_opendocument_sheet_is_read(load):
 
 def test_a_far_stray_cell_is_refused_before_the_sheet_is_loaded(refusal):
     content = xlsx(lambda book: book["Data"].cell(1048576, 95, "x"), Data=ROWS)
-    assert 'sheet "Data": only 13 cells ' in refusal("t.xlsx", content)
+    assert "only 13 cells of a sheet" in refusal("t.xlsx", content)
     assert "as far as row 1,048,576 and column 95" in refusal("t.ods", ods(EMPTY_ROWS + FAR_CELL))
 
 
-def test_a_far_cell_that_is_only_formatted_or_on_another_sheet_does_no_harm(load):
+def test_a_far_cell_that_is_only_formatted_does_no_harm(load):
     def edit(book):
         book["Data"]["XFD1048576"].number_format = "0.00"
-        book["Notes"]["XFD1048576"] = "x"
 
-    assert len(load("t.xlsx", xlsx(edit, Data=ROWS, Notes=[["a"]]), sheet="Data", **ASK).items) == 3
+    assert len(load("t.xlsx", xlsx(edit, Data=ROWS), **ASK).items) == 3
 
 
 def test_a_workbook_with_a_damaged_directory_is_refused(refusal):
