@@ -15,9 +15,8 @@ from jevoss.protocol import MAX_OPTIONS, NOUL_LABELS, Answer, Kind, Question, an
 from jevoss.results.run import Error
 from jevoss.runs.records import Header
 from jevoss.suites.labels import check_total
-from jevoss.suites.tables.cells import CACHE_SIZE, as_text, read_tags
-from jevoss.suites.tables.paths import Row
-from jevoss.suites.tables.records import json_table
+from jevoss.suites.tables.cells import CACHE_SIZE, Row, as_text, read_tags
+from jevoss.suites.tables.formats import json_table
 from jevoss.suites.tables.table import HeaderNames
 from jevoss.target import Target
 

@@ -1,11 +1,13 @@
 """The first pass over a log: each entry becomes a call, and what only the whole log can show is collected."""
 
+import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import blake2b
+from pathlib import Path
 from typing import Any, cast
 
 import msgspec
@@ -14,33 +16,59 @@ from msgspec import Raw, Struct
 from jevoss.backends.calls import Failure
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
-from jevoss.logs.entries import BrokenLineError, Entries, LogSpec, Problems
-from jevoss.logs.labels import LabelFile
-from jevoss.logs.layout import Layout
+from jevoss.logs.layout import BrokenLineError, Layout, LogSpec, entries_of, open_log, usual_names
 from jevoss.logs.questions import Questions
 from jevoss.logs.replies import HIDDEN, LONE, from_openai, outcome_of
 from jevoss.protocol import ACTION, MAX_DEPTH, MEDIA_FIELDS, Usage, check_content, read_usage
-from jevoss.runs.records import Record
+from jevoss.runs.records import LogProblem, Record
 from jevoss.settings import Settings
 from jevoss.suites.manifest import DEFAULT_QUESTION
 from jevoss.suites.reader import Spellings, state_id
 from jevoss.suites.request import checked_questions
 from jevoss.suites.tables.cells import (
     CACHE_SIZE,
+    Row,
     as_structure,
     as_text,
+    column_key,
     group_digest,
+    id_key,
     is_blank,
+    label_key,
     read_segment,
     read_tags,
     read_time,
+    split_path,
+    value_at,
 )
-from jevoss.suites.tables.paths import Row
+from jevoss.suites.tables.formats import open_table
+from jevoss.suites.tables.table import HeaderNames
 
 NULL = b"null"
+_MAX_CAUSES = _LINES_KEPT = 20
 _MAY_BE_THOUSANDS = re.compile(r"[1-9](?:[0-9]?,|\.)[0-9]{3}")
 _DECIDED = f'"{ACTION}":'.encode()
 _encode = msgspec.json.Encoder().encode
+
+
+class Problems:
+    """Counts the lines that have each fault."""
+
+    def __init__(self) -> None:
+        self.counts = Counter[str]()
+        self._lines: dict[str, list[int]] = defaultdict(list)
+
+    def add(self, line: int, cause: str) -> None:
+        if cause not in self.counts and len(self.counts) >= _MAX_CAUSES:
+            cause = "another fault"
+        self.counts[cause] += 1
+        lines = self._lines[cause]
+        if len(lines) < _LINES_KEPT and line not in lines:
+            lines.append(line)
+
+    def listed(self) -> tuple[LogProblem, ...]:
+        """The commonest first."""
+        return tuple(LogProblem(cause, n, tuple(self._lines[cause])) for cause, n in self.counts.most_common())
 
 
 class Call(Struct, array_like=True, gc=False):
@@ -59,8 +87,10 @@ class Call(Struct, array_like=True, gc=False):
 class CallReader:
     def __init__(self, log: LogSpec, settings: Settings) -> None:
         self._settings, self.layout = settings, Layout(settings)
-        self.entries = Entries(log, settings, self.layout.header_names)
-        self.questions = Questions(settings, self.entries.notes)
+        self.path = Path(log) if isinstance(log, str | os.PathLike) else None
+        self._table = open_log(log, settings, self.layout.header_names)
+        self.notes, self.broken = self._table.notes, Problems()
+        self.questions = Questions(settings, self.notes)
         self.label_file = LabelFile(settings.labels, settings, self.layout) if settings.labels else None
         self.ignored, self.spellings, self.models = Problems(), Spellings(), defaultdict[str, int](int)
         self.count = self.without_state = 0
@@ -76,16 +106,18 @@ class CallReader:
         self._first_id = self._fingerprint = ""
 
     def __iter__(self) -> Iterator[Call]:
-        for place, entry in self.entries:
+        for place, entry in entries_of(self._table):
             try:
-                if (parts := self.layout.parts_of(entry)) is not None:
+                if isinstance(entry, str):
+                    self.broken.add(place, entry)
+                elif (parts := self.layout.parts_of(entry)) is not None:
                     yield self._call(place, parts)
             except BrokenLineError as error:
-                self.entries.broken.add(place, str(error))
+                self.broken.add(place, str(error))
             except (TypeError, UnicodeError, RecursionError):
-                self.entries.broken.add(place, "it holds something that JSON cannot carry")
+                self.broken.add(place, "it holds something that JSON cannot carry")
             except InputError as error:
-                self.entries.notes.problem(place, error)
+                self.notes.problem(place, error)
         self._check()
         self.usually_asked = max(self._asked, key=self._asked.__getitem__)
         ids = {asked: msgspec.json.decode(asked) for asked in self._asked if asked.startswith(b"[")}
@@ -186,9 +218,9 @@ class CallReader:
     def _place_id(self, place: int, parts: Row) -> str:
         """An id that no other log has, so that `compare` pairs nothing by chance."""
         if not self._fingerprint:
-            seed = f"{self.entries.path and self.entries.path.resolve()} {parts}"
+            seed = f"{self.path and self.path.resolve()} {parts}"
             self._fingerprint = blake2b(seed.encode(errors="replace"), digest_size=3).hexdigest()
-        return f"{self.entries.notes.unit}-{place}-{self._fingerprint}"
+        return f"{self.notes.unit}-{place}-{self._fingerprint}"
 
     def _time(self, place: int, parts: Row) -> float | None:
         if parts.get("time") in (None, ""):
@@ -223,10 +255,10 @@ class CallReader:
 
     def _check(self) -> None:
         """Refuse a log that was not read as its owner meant."""
-        notes, layout, file = self.entries.notes, self.layout, self.label_file
+        notes, layout, file = self.notes, self.layout, self.label_file
         layout.check_paths(notes.name)
         if not self._asked:
-            broken = self.entries.broken.listed()
+            broken = self.broken.listed()
             if not (self.count or broken):
                 others = f" Skipped, as spans of other kinds: {layout.other_spans:,}." if layout.other_spans else ""
                 raise InputError(f"{notes.name} holds no calls.{others}")
@@ -274,3 +306,67 @@ def _tags(cell: Any) -> tuple[str, ...]:
     with suppress(InputError):
         return read_tags(cell)
     return ()
+
+
+class LabelFile:
+    """`--labels FILE`: the labels of logged calls, and perhaps their states, by id.
+
+    A row has one label, an object of labels, a column for each question, or a question's id and its label.
+    """
+
+    def __init__(self, path: str, settings: Settings, layout: Layout) -> None:
+        self._layout = layout
+        self.labels: dict[str, Any] = {}
+        self._states: dict[str, Any] = {}
+        self._shared: dict[bytes, Any] = {}
+        names = [settings.id, split_path(settings.id)[-1]] if settings.id else []
+        names += [*usual_names("id"), "span_id", "context.span_id"]
+        table = open_table(Path(path), HeaderNames(names, ["label"]), settings.encoding, settings.sheet)
+        self.notes, self._id = table.notes, next(filter(None, map(table.find, names)), None)
+        if self._id is None:
+            raise InputError(f'{path} has no column called "id" to join its labels by.')
+        self._question = table.find("label") and table.find("question")
+        for place, row in table.rows():
+            try:
+                self._add(row)
+            except InputError as error:
+                table.notes.problem(place, error)
+        self.unmatched = set(self.labels)
+
+    def _add(self, row: Row) -> None:
+        name, parts = id_key(as_text(value_at(row, self._id), "an id")), self._layout.label_parts(row)
+        if state := parts.get("named text", parts.get("text")):
+            self._states.setdefault(name, state)
+        if "label" not in parts:
+            others = (key for key in row if key != self._id and column_key(key) not in ("state", "text"))
+            label = name and {key: row[key] for key in others if not is_blank(row[key])}
+        elif self._question and not (is_blank(row.get(self._question)) or is_blank(parts["label"])):
+            label = {as_text(row[self._question], "a question's id"): parts["label"]}
+        else:
+            label = as_structure(parts["label"])
+        if is_blank(label) or label == {}:
+            return
+        if not name:
+            raise InputError("the row has a label and no id")
+        if name in self.labels:
+            label = _merged(self.labels[name], label, name)
+        if len(self._shared) < CACHE_SIZE:
+            label = self._shared.setdefault(msgspec.json.encode(label, enc_hook=str), label)
+        self.labels[name] = label
+
+    def join(self, name: str, parts: Row) -> None:
+        """Give the parts of the call with this id its label, and its state in case the log has none."""
+        key = id_key(name)
+        if key in self.labels:
+            self.unmatched.discard(key)
+            parts["label"] = self.labels[key]
+        if key and key in self._states:
+            parts.setdefault("text", self._states[key])
+
+
+def _merged(earlier: Any, label: Any, name: str) -> Any:
+    if type(earlier) is dict and type(label) is dict:
+        return earlier | {key: _merged(earlier.get(key, part), part, name) for key, part in label.items()}
+    if label_key(str(earlier)) != label_key(str(label)):
+        raise InputError(f'the id "{brief(name)}" has another label on an earlier row. Keep one of them')
+    return label

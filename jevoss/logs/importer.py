@@ -2,13 +2,14 @@
 
 import os
 import tempfile
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
@@ -16,8 +17,8 @@ from msgspec.structs import replace
 
 from jevoss.errors import InputError, RunError, brief
 from jevoss.items import About, Gold, Item
-from jevoss.logs.calls import NULL, Call, CallReader
-from jevoss.logs.entries import LogSpec, Problems
+from jevoss.logs.calls import NULL, Call, CallReader, Problems
+from jevoss.logs.layout import REPLY_PARTS, Layout, LogSpec, entries_of, open_log, usual_names
 from jevoss.logs.questions import is_inferred
 from jevoss.protocol import Question, labels
 from jevoss.results.evidence import is_enough
@@ -27,13 +28,19 @@ from jevoss.settings import OPTIONS, Settings
 from jevoss.settings.logs import LogSettings
 from jevoss.suites.labels import LabelReader, by_question, split_gold
 from jevoss.suites.request import checked_questions, is_json, without_state
-from jevoss.suites.tables.cells import CACHE_SIZE, group_digest
+from jevoss.suites.tables.cells import CACHE_SIZE, column_key, group_digest, is_blank, leaves
 from jevoss.target import Target
 from jevoss.text import uncompressed_name
 
 BACKEND = "log"
 _CHUNK = 2**20
 _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
+# The widest kind of group comes first, since a session lies within a customer.
+_GROUP_KINDS = ("customer", "account", "user", "session", "conversation")
+_GROUP_NAMES = [kind + ending for kind in _GROUP_KINDS for ending in ("id", "number", "no", "")]
+# A column with fewer values names something else, such as a plan or the owner of the log.
+_FEWEST_VALUES = 10
+_ENTRIES_READ = 300
 
 
 def import_run(log: LogSpec, settings: Settings, path: Path | None) -> Path:
@@ -50,7 +57,7 @@ def import_run(log: LogSpec, settings: Settings, path: Path | None) -> Path:
             )
             reader = CallReader(log, settings)
             spool.writelines(_encode(call) + b"\n" for call in reader)
-            label_reader = LabelReader(reader.entries.notes, settings.score_labels)
+            label_reader = LabelReader(reader.notes, settings.score_labels)
             while True:
                 maker = _ItemMaker(reader, label_reader)
                 maker.write(spool, items, records)
@@ -152,7 +159,7 @@ class _ItemMaker:
 
     def check_labels(self, settings: Settings) -> None:
         """Refuse labels of which many cannot be used, since the rest would be no fair sample."""
-        notes, bad = self._reader.entries.notes, self.bad_labels.counts.total()
+        notes, bad = self._reader.notes, self.bad_labels.counts.total()
         if bad and not is_enough(self._labels, self._labels + bad):
             causes = (f"{notes.name}, {notes.unit} {x.lines[0]}: {x.cause}" for x in self.bad_labels.listed()[:3])
             raise InputError("\n".join([f"{bad:,} of {self._labels + bad:,} labels cannot be used.", *causes]))
@@ -166,14 +173,14 @@ class _ItemMaker:
 
 
 def _header(reader: CallReader, maker: _ItemMaker, settings: Settings) -> Header:
-    entries, joined = reader.entries, reader.label_file
-    file = os.path.realpath(entries.path) if entries.path and entries.path.is_file() else None
+    joined = reader.label_file
+    file = os.path.realpath(reader.path) if reader.path and reader.path.is_file() else None
     info = LogInfo(
         "import",
         file=file,
         options=_saved_options(settings),
-        unit=entries.notes.unit,
-        broken=entries.broken.listed(),
+        unit=reader.notes.unit,
+        broken=reader.broken.listed(),
         ignored=(*reader.ignored.listed(), *maker.bad_labels.listed()),
         other_spans=reader.layout.other_spans,
         repeated_ids=maker.repeated_ids,
@@ -186,13 +193,13 @@ def _header(reader: CallReader, maker: _ItemMaker, settings: Settings) -> Header
         last_time=reader.last_time,
     )
     model = max(reader.models, key=reader.models.__getitem__, default="the logged model")
-    warnings = (*entries.notes.warnings.values(), *(joined.notes.warnings.values() if joined else ()))
+    warnings = (*reader.notes.warnings.values(), *(joined.notes.warnings.values() if joined else ()))
     header = Header(
         status="complete",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         target=Target(name=model if len(reader.models) < 2 else "the logged models", backend=BACKEND, model=model),
         settings=Settings().updated(**settings.explicit("sure")),
-        suite=About(uncompressed_name(entries.path).stem if entries.path else "log", reader.count, warnings=warnings),
+        suite=About(uncompressed_name(reader.path).stem if reader.path else "log", reader.count, warnings=warnings),
         inputs=tuple(dict.fromkeys(filter(None, [file, *settings.files]))),
         items=reader.count,
         planned=reader.count,
@@ -227,3 +234,38 @@ def _save(header: Header, items: IO[bytes], records: IO[bytes], path: Path | Non
             remove_if_unused(path)
         raise
     return path
+
+
+def with_usual_group(logs: Sequence[Any], settings: Settings) -> Settings:
+    """Unless a group is given, group by a column such as `customer` or `user.id` that every log has."""
+    if settings.group or not logs:
+        return settings
+    first, *others = (_group_columns(log, settings) for log in logs)
+    shared = [path for path in first if all(path in other for other in others)]
+    return settings.updated(group=shared[0]) if shared else settings
+
+
+def _group_columns(log: Any, settings: Settings) -> list[str]:
+    """Paths, with the widest kind of group first."""
+    # A pipe or a generator can be read only once.
+    if isinstance(log, Iterator) or (isinstance(log, str | os.PathLike) and not os.path.isfile(log)):  # noqa: PTH113
+        return []
+    values = defaultdict[str, set[str]](set)
+    entries = entries_of(open_log(log, settings, Layout(settings).header_names))
+    for entry in islice((entry for _, entry in entries if isinstance(entry, dict)), _ENTRIES_READ):
+        for column, cell in entry.items():
+            for path, value in leaves(column, cell, 1):
+                if not (isinstance(value, dict | list) or is_blank(value)):
+                    values[path].add(str(value))
+    # An answer or a label may have such a name too, and groups made of it would hide its drift.
+    answers = [*usual_names(*REPLY_PARTS, "label"), *settings.explicit("response", "answer", "label").values()]
+    taken = tuple(f"{column_key(name)}." for name in answers)
+    free = [path for path in values if not f"{column_key(path)}.".startswith(taken)]
+    return [
+        path for name in _GROUP_NAMES for path in free if name in _endings(path) and len(values[path]) >= _FEWEST_VALUES
+    ]
+
+
+def _endings(path: str) -> list[str]:
+    steps = path.split(".")
+    return [column_key("".join(steps[-count:])) for count in (1, 2)]

@@ -1,15 +1,34 @@
-"""Where an entry of a log keeps each part of a call: under a usual name, or where the user says."""
+"""A log's entries, and where each keeps the parts of a call: under usual names, in a span, or where the user says."""
 
+import os
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from jevoss.errors import InputError, brief, flag
-from jevoss.logs.entries import SPAN_COLUMNS, as_span, is_decision, span_parts
-from jevoss.settings import Settings
-from jevoss.suites.tables.cells import CACHE_SIZE, column_key
-from jevoss.suites.tables.paths import Row, RowFilter, by_column_key, listing, split_path, value_at, without
-from jevoss.suites.tables.table import HeaderNames
+from jevoss.settings import FilePath, Settings
+from jevoss.suites.tables.cells import (
+    CACHE_SIZE,
+    Row,
+    RowFilter,
+    as_structure,
+    by_column_key,
+    column_key,
+    is_blank,
+    listing,
+    split_path,
+    value_at,
+    without,
+)
+from jevoss.suites.tables.formats import memory_table, open_table
+from jevoss.suites.tables.table import HeaderNames, Table
 
+LogSpec = FilePath | Iterable[Any]
+"""A file, a DataFrame or any iterable of dicts."""
+
+_KIND = "openinference.span.kind"
+SPAN_COLUMNS = frozenset(("attributes", "spanId", "span_kind", "output.value", "attributes.output.value", _KIND))
 NAMES = {
     "id": "id case_id item_id request_id call_id uuid",
     "time": "time timestamp ts @timestamp start_time started_at created_at created datetime date day",
@@ -36,6 +55,89 @@ NAMES = {
 """For each part, its usual names in order of preference."""
 ANSWER_PARTS = ("answer", "noul", "choice", "probabilities")
 REPLY_PARTS = ("response", "answers", *ANSWER_PARTS)
+
+
+class BrokenLineError(Exception):
+    """The line is left out. The message is saved with the run, so it must not quote the line, which may hold a key."""
+
+
+def open_log(log: LogSpec, settings: Settings, names: HeaderNames) -> Table:
+    if isinstance(log, str | os.PathLike):
+        return open_table(Path(log), names, settings.encoding, settings.sheet, is_log=True)
+    return memory_table("the log", log)
+
+
+def entries_of(table: Table) -> Iterator[tuple[int, Row | str]]:
+    """For a line that holds no object, the cause. A file that cannot be read on is an error."""
+    for place, entry in table.read(()):
+        if isinstance(entry, InputError):
+            # Without its details, one cause stands for many lines.
+            yield place, str(entry).removeprefix("it is ").partition(": ")[0].partition(". ")[0]
+        elif type(entry) is not dict:
+            yield place, "not a JSON object"
+        elif "resourceSpans" in entry:
+            yield from ((place, span) for span in _otlp_spans(entry))
+        elif table.is_spreadsheet:
+            yield place, {name: None if is_blank(cell) else cell for name, cell in entry.items()}
+        elif entry:
+            yield place, entry
+    table.notes.check()
+
+
+def _otlp_spans(batch: Row) -> Iterator[Row]:
+    for resource in _objects(batch["resourceSpans"]):
+        for scope in _objects(resource.get("scopeSpans")):
+            for span in _objects(scope.get("spans")):
+                yield span | {"attributes": _attributes(span), "resource": _attributes(resource.get("resource"))}
+
+
+def _objects(value: Any) -> list[Row]:
+    return [part for part in value if type(part) is dict] if type(value) is list else []
+
+
+def _attributes(owner: Any) -> Row:
+    attributes = as_structure(owner.get("attributes")) if type(owner) is dict else None
+    if type(attributes) is dict:
+        return attributes
+    # In OTLP, a value is an object with one key that names its type.
+    pairs = ((pair.get("key"), pair.get("value")) for pair in _objects(attributes))
+    return {str(key): next(iter(value.values()), None) for key, value in pairs if type(value) is dict}
+
+
+def as_span(entry: Row) -> Row | None:
+    """The entry with its attributes at the top, or None if it is no span."""
+    span = entry | {key.removeprefix("attributes."): value for key, value in entry.items()} | _attributes(entry)
+    return span if _first(span, "context.span_id", "span_id", _KIND, "output.value") else None
+
+
+def is_decision(span: Row) -> bool:
+    """Early releases of the instrumentor gave decisions the kind LLM, which chat calls have too."""
+    kind = str(_first(span, _KIND, "span_kind") or "LLM").upper()
+    if kind != "LLM":
+        return kind == "DECISION"
+    has_decision = _first(span, "input.value.questions", "output.value.answers")
+    return bool(has_decision) or _first(span, "llm.system", "llm.provider") == "typesafe"
+
+
+def span_parts(span: Row) -> Row:
+    """By the names of `NAMES`, with the "end" of the call."""
+    name = _first(span, "context.span_id", "span_id")
+    parts = {
+        "id": name.removeprefix("0x") if type(name) is str else name,
+        "time": _first(span, "start_time", "startTimeUnixNano"),
+        "end": _first(span, "end_time", "endTimeUnixNano"),
+        "request": value_at(span, "input.value"),
+        "response": value_at(span, "output.value"),
+        "model": value_at(span, "decision.model_name"),
+    }
+    # OTLP writes the status ERROR as 2.
+    if str(_first(span, "status.status_code", "status.code", "status_code")).upper().endswith(("ERROR", "2")):
+        parts["error"] = _first(span, "status.description", "status.message", "status_message") or True
+    return parts
+
+
+def _first(span: Row, *paths: str) -> Any:
+    return next(filter(None, (value_at(span, path) for path in paths)), None)
 
 
 def usual_names(*parts: str) -> list[str]:

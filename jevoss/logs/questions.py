@@ -14,8 +14,7 @@ from jevoss.protocol.types import LEVEL
 from jevoss.settings import Settings
 from jevoss.suites.labels import YES_NO, answer_key, by_question, label_for, split_gold
 from jevoss.suites.request import read_questions
-from jevoss.suites.tables.cells import MISSING, as_text, commonest_spellings, label_key
-from jevoss.suites.tables.paths import Row
+from jevoss.suites.tables.cells import MISSING, Row, as_text, commonest_spellings, label_key
 from jevoss.suites.tables.table import Notes
 
 NOT_LOGGED = "(not in the log)"

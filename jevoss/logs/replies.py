@@ -8,11 +8,9 @@ import msgspec
 
 from jevoss.backends.base import Cause
 from jevoss.backends.calls import Failure
-from jevoss.logs.entries import BrokenLineError
-from jevoss.logs.layout import ANSWER_PARTS
+from jevoss.logs.layout import ANSWER_PARTS, BrokenLineError
 from jevoss.protocol.types import ACTION, FLAGS, LABEL_ONLY, LEVEL, OTHER_MODELS, UNKNOWN_COUNTS
-from jevoss.suites.tables.cells import as_structure, as_text, is_blank, label_key
-from jevoss.suites.tables.paths import Row
+from jevoss.suites.tables.cells import Row, as_structure, as_text, is_blank, label_key
 from jevoss.suites.tables.table import filled
 
 HIDDEN = "__REDACTED__"

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jevoss.suites.files import source_files
     from jevoss.suites.load import load_suite, suite_from
+    from jevoss.suites.manifest import source_files
     from jevoss.suites.request import read_request, without_state
 
 __all__ = ["load_suite", "read_request", "source_files", "suite_from", "without_state"]
@@ -13,7 +13,7 @@ __all__ = ["load_suite", "read_request", "source_files", "suite_from", "without_
 _MODULES = {
     "load_suite": "load",
     "suite_from": "load",
-    "source_files": "files",
+    "source_files": "manifest",
     "read_request": "request",
     "without_state": "request",
 }

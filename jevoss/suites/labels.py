@@ -19,8 +19,8 @@ from jevoss.suites.tables.cells import (
     fold,
     is_blank,
     label_key,
+    value_at,
 )
-from jevoss.suites.tables.paths import value_at
 from jevoss.suites.tables.table import Notes
 
 YES_NO = {"yes": "yes", "true": "yes", "y": "yes", "1": "yes", "no": "no", "false": "no", "n": "no", "0": "no"}

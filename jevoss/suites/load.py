@@ -12,18 +12,21 @@ from msgspec.structs import replace
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import About, Item, Source, Suite, is_finding
 from jevoss.suites.catalog import builtin_manifests
-from jevoss.suites.files import data_dir_of, option_files, source_files
-from jevoss.suites.manifest import Manifest, Origin, read_manifest, with_options
+from jevoss.suites.manifest import (
+    Manifest,
+    Origin,
+    data_dir_of,
+    option_files,
+    read_manifest,
+    source_files,
+    with_options,
+)
 from jevoss.suites.reader import Ids, ItemReader, header_names
 from jevoss.suites.remote import github_file, hub_table
 from jevoss.suites.request import is_json, questions_text, read_questions
 from jevoss.suites.sampling import RowSelection, Sampling, sample
-from jevoss.suites.tables.cells import column_key
-from jevoss.suites.tables.formats import PARQUET as PARQUET
-from jevoss.suites.tables.formats import WORKBOOKS as WORKBOOKS
-from jevoss.suites.tables.formats import dataset_table, open_table
-from jevoss.suites.tables.paths import split_path
-from jevoss.suites.tables.records import memory_table
+from jevoss.suites.tables.cells import column_key, split_path
+from jevoss.suites.tables.formats import dataset_table, memory_table, open_table
 from jevoss.suites.tables.table import Table
 from jevoss.text import uncompressed_name
 

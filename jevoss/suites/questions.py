@@ -24,8 +24,7 @@ from jevoss.suites.labels import (
 )
 from jevoss.suites.manifest import DEFAULT_QUESTION, Manifest, QuestionSpec, several
 from jevoss.suites.request import checked_questions
-from jevoss.suites.tables.cells import as_structure, as_text, fold, is_blank, label_key
-from jevoss.suites.tables.paths import Row, value_at
+from jevoss.suites.tables.cells import Row, as_structure, as_text, fold, is_blank, label_key, value_at
 from jevoss.suites.tables.table import Table
 
 _WIRE_FIELDS = tuple(Question.__annotations__)

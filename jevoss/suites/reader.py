@@ -20,11 +20,11 @@ from jevoss.suites.questions import (
     IncompleteRowError,
     ManifestQuestions,
     OwnQuestions,
-    RowQuestions,
     questions_column,
 )
 from jevoss.suites.tables.cells import (
     CACHE_SIZE,
+    Row,
     as_structure,
     as_text,
     column_key,
@@ -36,8 +36,10 @@ from jevoss.suites.tables.cells import (
     parse_data,
     read_segment,
     read_tags,
+    split_path,
+    value_at,
+    without,
 )
-from jevoss.suites.tables.paths import Row, split_path, value_at, without
 from jevoss.suites.tables.table import HeaderNames, Notes, Table
 
 MAX_SEGMENTS = 1000

@@ -11,9 +11,8 @@ from jevoss.items import Item
 from jevoss.protocol import Content, labels
 from jevoss.results.evidence import is_enough
 from jevoss.suites.labels import LabelReader
-from jevoss.suites.tables.cells import as_text, fold, id_key, is_blank, label_key
+from jevoss.suites.tables.cells import as_text, fold, id_key, is_blank, label_key, value_at
 from jevoss.suites.tables.formats import open_table
-from jevoss.suites.tables.paths import value_at
 from jevoss.suites.tables.table import HeaderNames, Notes
 
 _HEADER = HeaderNames(["id"], ["question", "text", "label"])

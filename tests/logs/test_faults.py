@@ -129,8 +129,8 @@ def test_a_footer_is_no_failed_call():
     ids=range(7),
 )
 def test_a_log_that_cannot_be_read_leaves_nothing(name, content, message, monkeypatch):
-    monkeypatch.setattr("jevoss.suites.tables.records.MAX_TEXT", 4000)
-    monkeypatch.setattr("jevoss.suites.tables.records.MAX_DOCUMENT", 8000)
+    monkeypatch.setattr("jevoss.suites.tables.formats.MAX_TEXT", 4000)
+    monkeypatch.setattr("jevoss.suites.tables.formats.MAX_DOCUMENT", 8000)
     Path(name).write_bytes(content)
     with pytest.raises(jevoss.InputError, match=message):
         jevoss.import_log(name, run="runs/new")

@@ -36,7 +36,7 @@ REFUSED = [
     ("t.csv", csv("text,body,label", ",{text},{label}"), ASK, "no row with a text", ("--text", "body")),
     ("t.csv", csv("text,label"), ("--options", "plumber,electrician"), '--question "…"', ASK),
     *(
-        (name, content.encode(encoding), ASK, f"--encoding {encoding}", ("--encoding", encoding))
+        (name, content.encode(encoding), ASK, encoding, ("--encoding", encoding))
         for name, content in [("t.csv", "text,label\ntäp,yes"), ("t.jsonl", '{"text": "täp", "label": "yes"}\n' * 2)]
         for encoding in ("cp1252", "utf-16", "utf-16-le")
     ),

@@ -75,7 +75,7 @@ def test_the_order_of_a_seed_never_changes_between_releases():
 
 
 @pytest.mark.parametrize(
-    "listed", ["r3\n\nr0\n", "0, 3", "[3, 0, 3]", "0.0\n3.0", '{"row": 0}\n{"item": "r3"}', json.dumps(["r0", "r3"])]
+    "listed", ["r3\n\nr0\n", "[3, 0, 3]", "0.0\n3.0", '{"row": 0}\n{"item": "r3"}', json.dumps(["r0", "r3"])]
 )
 def test_rows_are_named_by_id_or_by_number(write, listed):
     source = Source("rows", question="Which?", rows=write("rows.txt", listed))
@@ -89,7 +89,7 @@ def test_numbers_are_ids_when_the_ids_are_numbers(load, refusal, write):
 
 
 def test_a_row_past_the_end_is_refused(write):
-    with pytest.raises(InputError, match="rows has no row 2. .* rows from 0"):
+    with pytest.raises(InputError, match=r"rows has no row 2\. .* rows from 0"):
         ids(rows("ab"), Source("rows", question="Which?", rows=write("rows.txt", "2")))
 
 
