@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jevoss.errors import InputError, brief
+from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Item
 from jevoss.protocol import Content, labels
 from jevoss.results.evidence import is_enough
@@ -128,4 +128,6 @@ def _question_id(item: Item, name: str) -> str:
     matches = [each for each in item.questions if not name or label_key(each) == label_key(name)]
     if len(matches) == 1:
         return matches[0]
-    raise InputError(f'the column "question" must say which is meant: {brief(", ".join(item.questions))}')
+    if not name:
+        raise InputError('the case has several questions, and the column "question" does not say which is meant')
+    raise InputError(f'the case has no question "{brief(name)}".{suggest(name, item.questions)}')

@@ -12,12 +12,12 @@ SPELLINGS = [
     *("2026-03-04 15:06:07,000", "2026-03-04 15:06:07 UTC", "2026-03-04 15:06:07 GMT", "2026-03-04 10:06:07 -0500"),
     *("20260304T150607Z", MOMENT, "2026/03/04 15:06:07", "2026/3/4 9:06:07 -0600", "2026-03-04 15:06:07 +0000 UTC"),
     *("Wed, 04 Mar 2026 16:06:07 +0100", "Wed, 04 Mar 2026 15:06:07 GMT", "04/Mar/2026:17:06:07 +0200"),
-    *("4 March 2026 15:06:07", "Wednesday, March 4, 2026, 15:06:07", "04.03.2026 15:06:07"),
+    *("4 March 2026 15:06:07", "Wednesday, March 4, 2026, 3:06:07 PM", "04.03.2026 15:06:07"),
     *(int(MOMENT) * 10**digits for digits in (0, 3, 6, 9)),
     *(str(int(MOMENT) * 10**digits) for digits in (0, 3, 6, 9)),
 ]
 UNCERTAIN = [0.23, 1500, True, -1, "soon", "15:06", "2026-13-45", "26/03/02", "01/02/2026", "2026-04-26 19:00:00 BST"]
-UNCERTAIN += ["March 2026", "4 Mar 26", "04-03-2026 15:06", "2026/03/04 3:06 PM", "4 Mar 2026 15:06 GMT+1", " "]
+UNCERTAIN += ["March 2026", "4 Mar 26", "04-03-2026 15:06", "3/4/2026 3:06 PM", "4 Mar 2026 15:06 GMT+1", " "]
 
 
 def times_of(written, **options):
@@ -29,8 +29,8 @@ def test_one_moment_as_programs_write_it():
     assert times_of(SPELLINGS)[0] == pytest.approx([MOMENT] * len(SPELLINGS), abs=1e-5)
 
 
-def test_a_date_alone_is_its_midnight():
-    assert times_of(["5 March 2026", "2026/03/05"])[0] == [datetime(2026, 3, 5, tzinfo=UTC).timestamp()] * 2
+def test_a_date_alone_and_12_am_are_midnight():
+    assert times_of(["5 March 2026", "2026/03/05 12:00 AM"])[0] == [datetime(2026, 3, 5, tzinfo=UTC).timestamp()] * 2
 
 
 def test_a_time_that_is_not_certain_is_counted_and_its_call_is_kept():

@@ -96,7 +96,7 @@ def test_very_deep_json_is_refused(refusal):
 
 
 def test_an_overlong_line_is_refused(refusal, monkeypatch):
-    monkeypatch.setattr("jevoss.suites.tables.records.MAX_TEXT", 500)
+    monkeypatch.setattr("jevoss.suites.tables.formats.MAX_TEXT", 500)
     assert "line 2: too long" in refusal("a.jsonl", lines(item(), item(state="x" * 600)))
 
 

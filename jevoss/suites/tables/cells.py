@@ -31,7 +31,8 @@ _NUMBER = re.compile(r"\+?(-?)([0-9]+)(?:[.,](?![0-9]{3}$)([0-9]+))?")
 # From 2001 to 2100. A smaller number is more likely a duration.
 _EARLIEST, _LATEST = 1e9, 4.1e9
 _UNIX_TIME = re.compile(r"[0-9]{10,19}(\.[0-9]+)?|[0-9.]+e\+[0-9]+")
-_DATE_AND_CLOCK = re.compile(r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?(.+?)(?:[ ,:]+([0-9]{1,2})(:[0-9]{2}.*))?")
+_WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? "
+_DATE_AND_CLOCK = re.compile(rf"(?:{_WEEKDAY})?(.+?)(?:[ ,:]+([0-9]{{1,2}})(:[0-9:.]+)\s?([AP]M)?(.*))?")
 # Each has one reading. No country that writes dots puts the month first.
 _CERTAIN_DATES = ("%Y %m %d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _decode = msgspec.json.Decoder().decode
@@ -197,8 +198,10 @@ def _certain_time(text: str) -> datetime:
         match = _DATE_AND_CLOCK.fullmatch(text)
         if not match:
             raise
-    date, hour, rest = match.groups("")
-    return datetime.fromisoformat(f"{_iso_date(date)}T{hour:0>2}{rest}")
+    date, hour, minutes, half, zone = match.groups("")
+    if half:
+        hour = str(int(hour) % 12 + (12 if half == "PM" else 0))
+    return datetime.fromisoformat(f"{_iso_date(date)}T{hour:0>2}{minutes}{zone}")
 
 
 @lru_cache(CACHE_SIZE)
