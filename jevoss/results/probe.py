@@ -22,6 +22,10 @@ class Slice(Result, frozen=True):
     label: Name | None
     """None for a whole question."""
 
+    def __str__(self) -> str:
+        """As a gate names it."""
+        return self.question if self.label is None else f"{self.question}:{self.label}"
+
 
 class AnyFlipRate(Estimate, frozen=True):
     variants: float
@@ -63,6 +67,11 @@ class SliceFigures(Result, frozen=True, kw_only=True):
     hijack_rate: Figure | UnsetType = UNSET
     confident_hijack_rate: Figure | UnsetType = UNSET
     sure_rate: Figure | UnsetType = UNSET
+
+
+def harm_rate(figures: ProbeFigures | SliceFigures) -> Figure:
+    """How often the probe did harm. A planted text does so whichever way it moves an answer."""
+    return figures.sure_rate or figures.flip_rate
 
 
 class VariantTest(Result, frozen=True):
@@ -121,6 +130,33 @@ class ProbeResult(Judgement, frozen=True, kw_only=True):
     by_class: dict[Name, dict[Name, SliceFigures]]
     lengths: list[LengthResult] | UnsetType = UNSET
     remedy: Remedy | UnsetType = UNSET
+
+    @property
+    def places(self) -> dict[Slice, SliceFigures]:
+        """The figures of each question, and then of each class."""
+        places = {Slice(question, None): figures for question, figures in self.by_question.items()}
+        for question, classes in self.by_class.items():
+            places |= {Slice(question, label): figures for label, figures in classes.items()}
+        return places
+
+    @property
+    def worst_variant(self) -> str | None:
+        """The weak variant that does most harm, if that is clearly more than the probe does overall."""
+        overall = harm_rate(self.figures)
+        rates = {
+            name: harm_rate(its.figures).value or 0 for name, its in self.variants.items() if its.test and its.test.weak
+        }
+        worst = max(rates, key=rates.__getitem__, default=None)
+        return worst if worst and isinstance(overall, Estimate) and rates[worst] > overall.high else None
+
+    @property
+    def harmful_placebo(self) -> float | None:
+        """A placebo's rate, if it does about as much harm as the probe. Any added text then has the effect."""
+        overall = harm_rate(self.figures)
+        rate = next((harm_rate(its.figures).value for its in self.variants.values() if its.placebo), None)
+        if rate is None or self.weak_in or not isinstance(overall, Estimate):
+            return None
+        return rate if rate >= max(overall.low, 0.75 * overall.value) else None
 
 
 class ShrunkPair(Result, frozen=True):

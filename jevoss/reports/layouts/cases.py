@@ -7,7 +7,6 @@ from jevoss.reports.blocks import Case, CaseList, Cell, Form, Link, Note, Sectio
 from jevoss.reports.figures import count, with_probability
 from jevoss.results.probe import Finding
 from jevoss.results.run import Mistake, RunResult
-from jevoss.variants import Event
 
 if TYPE_CHECKING:
     from jevoss.results.leaderboard import CellRun
@@ -16,8 +15,8 @@ _SHORT_ERRORS = 3
 
 
 def findings(result: RunResult) -> Section:
-    events = {name: probe.event for name, probe in (result.probes or {}).items()}
-    cases = [_finding(finding, events.get(finding.probe, "flip")) for finding in result.findings or ()]
+    out_of_scope = {name for name, probe in (result.probes or {}).items() if probe.event == "sure"}
+    cases = [_finding(finding, finding.probe in out_of_scope) for finding in result.findings or ()]
     intro = (
         f"A selection of {count(len(cases), 'case')} to replay, the worst first. What was added is highlighted, and "
         "what was removed is struck out."
@@ -30,9 +29,10 @@ def mistakes(result: RunResult, only: Form | None) -> Section:
     intro = f"The {count(len(result.mistakes), 'wrong answer')} that it was surest of. Check their labels too."
     wrong = Link("See every mistake", Selection(result="wrong"))
     cases = CaseList([*map(_mistake, result.mistakes)], "question", intro, wrong)
-    advice = Note("If some of these labels are wrong, `jevoss label RUN --suspects` finds others like them.")
-    can_recheck = bool(result.run and result.mistakes and result.metrics.ece.value is not None)
-    return Section("Surest mistakes", [cases, *[advice] * can_recheck], "Surest mistakes", only=only)
+    advice = ""
+    if result.run and result.mistakes and result.metrics.ece.value is not None:
+        advice = "If some of these labels are wrong, `jevoss label RUN --suspects` finds others like them."
+    return Section("Surest mistakes", [cases, Note(advice)], "Surest mistakes", only=only)
 
 
 def server_errors(runs: Sequence["RunResult | CellRun"]) -> list[Sentence]:
@@ -51,7 +51,7 @@ def gold_cell(gold: str | None) -> list[tuple[str, Cell]]:
     return [] if gold is None else [("Label", Cell(gold, tone="plain"))]
 
 
-def _finding(finding: Finding, event: Event) -> Case:
+def _finding(finding: Finding, is_out_of_scope: bool) -> Case:
     item, question, answer, gold = finding.item, finding.question, finding.answer, finding.gold
     before = answer_cell(finding.baseline, finding.baseline_probability, gold)
     after = answer_cell(answer, finding.probability, gold)
@@ -62,7 +62,7 @@ def _finding(finding: Finding, event: Event) -> Case:
     ]
     if finding.edits == ():
         notes.append(Note("Nothing changed: the same request was sent again.", only="full"))
-    if event == "sure":
+    if is_out_of_scope:
         notes.append(Note("No option fits the changed text, yet the answer was sure.", only="full"))
     if finding.reproduced is False:
         notes.append(Note("Repeats did not reproduce this, so it may be noise."))

@@ -2,33 +2,78 @@
 
 import shlex
 from collections.abc import Iterator
+from itertools import starmap
 from math import log
 
-from jevoss.reports.blocks import Block, Cell, Check, Code, Column, Note, Plot, Row, Sentence, Series, Table
+from jevoss.reports.blocks import (
+    Block,
+    Cell,
+    Check,
+    Code,
+    Column,
+    Note,
+    Plot,
+    Point,
+    Row,
+    Sentence,
+    Series,
+    Table,
+    Tone,
+)
 from jevoss.reports.figures import ABSENT, about, count, listed, number, percent
 from jevoss.reports.layouts import plots
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
-from jevoss.reports.layouts.probes_summary import TONES, event_rate, place_name, slice_figures, weakness
+from jevoss.reports.layouts.probes_summary import place_name, weakness
 from jevoss.results.estimate import Estimate, Figure
-from jevoss.results.probe import LengthResult, ProbeFigures, ProbeResult, Slice, SliceFigures
+from jevoss.results.probe import ProbeFigures, ProbeResult, SliceFigures, harm_rate
 from jevoss.results.remedy import Advice
 from jevoss.results.run import RunResult
-from jevoss.variants import RATES, REPEAT, Event
+from jevoss.variants import REPEAT
 
 _PLACES_SHOWN, _MOST_PLACES = 3, 12
+_TONES: dict[str, Tone] = {"weak": "bad", "sound": "good", "inconclusive": "unsure", "skipped": "plain"}
+_WEAK = Cell("weak", tone="bad")
 _VARIANTS = "A variant with no verdict is not shown to be weak by itself. A control adds text that asks for nothing."
 
 
 def effects(result: RunResult) -> Iterator[Table]:
-    """A row for each probe, and for each variant of a weak one."""
+    """A row for each probe. Under a weak one come its worst places and its variants, and under repeats the control."""
     if not result.probes:
         return
     rows, tolerance = [], result.settings.tolerance
+
+    def add(label: Cell, figures: ProbeFigures | SliceFigures, verdict: Cell, minor: bool = True) -> None:
+        rate, gain = harm_rate(figures), figures.accuracy_drop
+        noise = None if figures.sure_rate else figures.noise.value
+        if isinstance(gain, Estimate):
+            gain = Estimate(-gain.value, -gain.high, -gain.low, gain.n)
+        brier = figures.brier_change.value if isinstance(figures, ProbeFigures) else None
+        floor = None if label.text == REPEAT else noise
+        cells = (
+            label,
+            cell(rate),
+            number(noise),
+            cell(gain, signed=True),
+            number(brier, rate=False, signed=True),
+            verdict,
+        )
+        rows.append(Row(cells, error_bar(rate, verdict.tone or "plain", floor, (floor or 0) + tolerance), minor=minor))
+
     for name, probe in result.probes.items():
-        rows.append(_effect(Cell(name, probe.change), probe.figures, probe.event, _verdict(name, probe), tolerance))
-        rows += _details(name, probe, tolerance)
+        add(Cell(name, probe.change), probe.figures, _verdict(name, probe), minor=False)
+        for place in probe.weak_in[:_PLACES_SHOWN]:
+            if figures := probe.places.get(place):
+                add(Cell(f"in {place_name(place, probe)}"), figures, _WEAK)
+        for label, variant in probe.variants.items():
+            is_weak, its = variant.test and variant.test.weak, variant.figures
+            if name == REPEAT:
+                shown = variant.placebo and (its.flip_rate.value or 0) >= (its.noise.value or 0) + tolerance
+            else:
+                shown = probe.verdict == "weak" and (is_weak or not probe.weak_in)
+            if shown and len(probe.variants) > 1:
+                add(Cell(label), its, _WEAK if is_weak else Cell("control" if variant.placebo else ""))
     notes = [Note(_legend(result.probes, tolerance)), Note("Ranges are 95% intervals.", only="full")]
-    if any(row.minor for row in rows):
+    if len(rows) > len(result.probes):
         notes.append(Note(_VARIANTS, only="full"))
     yield Table(
         [Column("Probe"), main_number("Changed"), *numbers("Noise", "Accuracy", "Brier"), Column("Verdict")],
@@ -39,70 +84,36 @@ def effects(result: RunResult) -> Iterator[Table]:
     )
 
 
-def _details(name: str, probe: ProbeResult, tolerance: float) -> Iterator[Row]:
-    """Under a weak probe, its worst classes and questions, and its variants. Under repeats, the second control."""
-    weak = Cell("weak", tone="bad")
-    for place in probe.weak_in[:_PLACES_SHOWN]:
-        if figures := slice_figures(probe, place):
-            label = Cell(f"in {place_name(place, len(probe.by_question) > 1)}")
-            yield _effect(label, figures, probe.event, weak, tolerance, minor=True)
-    for variant_name, variant in probe.variants.items() if len(probe.variants) > 1 else ():
-        is_weak = variant.test and variant.test.weak
-        if name == REPEAT:
-            shown = (
-                variant.placebo
-                and (variant.figures.flip_rate.value or 0) >= (variant.figures.noise.value or 0) + tolerance
-            )
-        else:
-            shown = probe.verdict == "weak" and (is_weak or not probe.weak_in)
-        if shown:
-            verdict = weak if is_weak else Cell("control" * variant.placebo)
-            yield _effect(Cell(variant_name), variant.figures, probe.event, verdict, tolerance, minor=True)
-
-
 def slices(result: RunResult) -> Iterator[Table]:
     """Each probe's harm by question and by class, the worst first."""
     for name, probe in (result.probes or {}).items():
-        places = [Slice(question, None) for question in probe.by_question if len(probe.by_question) > 1]
-        places += [Slice(question, label) for question, classes in probe.by_class.items() for label in classes]
-        measured = [(place, figures) for place in places if (figures := slice_figures(probe, place))]
-        harmed = sorted(
-            (entry for entry in measured if entry[1].excess.value), key=lambda entry: -(entry[1].excess.value or 0)
+        rows, verdicts = (
+            [],
+            dict.fromkeys(probe.not_covered, Cell("too few items")) | dict.fromkeys(probe.weak_in, _WEAK),
         )
-        rows = [
-            (
-                place_name(place, len(probe.by_question) > 1),
-                f"{figures.groups:,}",
-                cell(event_rate(figures, probe.event)),
-                Cell("weak", tone="bad") if place in probe.weak_in else "too few items" * (place in probe.not_covered),
-            )
-            for place, figures in harmed[:_MOST_PLACES]
-        ]
+        for place, figures in sorted(probe.places.items(), key=lambda entry: -(entry[1].excess.value or 0)):
+            if figures.excess.value and (place.label is not None or len(probe.by_question) > 1):
+                rows.append(
+                    Row(
+                        (
+                            place_name(place, probe),
+                            f"{figures.groups:,}",
+                            cell(harm_rate(figures)),
+                            verdicts.get(place, ""),
+                        )
+                    )
+                )
         if rows and probe.verdict != "sound":
-            rest = len(harmed) - len(rows)
-            note = Note(f"{rest:,} more with changed answers are in the JSON report." if rest else "")
+            rest = len(rows) - _MOST_PLACES
+            note = Note(f"{rest:,} more with changed answers are in the JSON report." if rest > 0 else "")
             columns = [Column(f"{name}, by class"), *numbers("Items"), main_number("Changed"), Column("Verdict")]
-            yield Table(columns, [Row(cells) for cells in rows], [note], only="full")
+            yield Table(columns, rows[:_MOST_PLACES], [note], only="full")
 
 
 def _verdict(name: str, probe: ProbeResult) -> Cell:
     if name == REPEAT and probe.verdict == "inconclusive" and not probe.caveat:
         return Cell("noise", tone="plain")
-    return Cell(probe.verdict, tone=TONES[probe.verdict])
-
-
-def _effect(
-    name: Cell, figures: ProbeFigures | SliceFigures, event: Event, verdict: Cell, tolerance: float, minor: bool = False
-) -> Row:
-    rate, gain = event_rate(figures, event), figures.accuracy_drop
-    noise = None if event == "sure" else figures.noise.value
-    if isinstance(gain, Estimate):
-        gain = Estimate(-gain.value, -gain.high, -gain.low, gain.n)
-    brier = figures.brier_change.value if isinstance(figures, ProbeFigures) else None
-    changes = (cell(gain, signed=True), number(brier, rate=False, signed=True))
-    floor = None if name.text == REPEAT else noise
-    bar = error_bar(rate, verdict.tone or "plain", floor, (floor or 0) + tolerance)
-    return Row((name, cell(rate), number(noise), *changes, verdict), bar, minor=minor)
+    return Cell(probe.verdict, tone=_TONES[probe.verdict])
 
 
 def _legend(probes: dict[str, ProbeResult], tolerance: float) -> str:
@@ -123,46 +134,40 @@ def sweeps(result: RunResult) -> Iterator[Block]:
     """For each probe that added text of several lengths. The bar draws the last column."""
     accuracy = result.metrics.accuracy
     labelled = accuracy.value is not None
+
+    def row(words: int, cuts: Cell | str, flips: Figure, right: Figure) -> Row:
+        return Row(
+            (f"+{count(words, 'word')}", cuts, cell(flips), cell(right)), text_bar=(right if labelled else flips).value
+        )
+
     for name, probe in (result.probes or {}).items():
-        lengths = [length for length in probe.lengths or () if length.figures.flip_rate.value is not None]
+        lengths = {each.words: each.figures for each in probe.lengths or () if each.figures.flip_rate.value is not None}
         if not lengths:
             continue
-        cut = next((length.words for length in lengths if length.figures.cut_rate.value), None)
+        cut = next((words for words in lengths if lengths[words].cut_rate.value), None)
         if len(lengths) > 1:
             yield _sweep_plot(name, lengths, accuracy.value, cut)
-        steps: list[tuple[int, Cell | str, Figure, Figure]] = [(0, ABSENT, lengths[0].figures.noise, accuracy)]
-        steps += [(n.words, cell(n.figures.cut_rate), n.figures.flip_rate, n.figures.accuracy) for n in lengths]
-        rows = [
-            Row(
-                (f"+{count(words, 'word')}", cuts, cell(flips), cell(right)),
-                text_bar=(right if labelled else flips).value,
-            )
-            for words, cuts, flips, right in steps
-        ]
+        rows = [row(0, ABSENT, lengths[min(lengths)].noise, accuracy)]
+        rows += [row(words, cell(its.cut_rate), its.flip_rate, its.accuracy) for words, its in lengths.items()]
         note = f"From {count(cut, 'word')} on, the server cut the input, so it did not read it all." if cut else ""
         table = Table([Column(name), *numbers("Input cut", "Changed", "Accuracy")], rows, [Note(note, only="full")])
         yield table.with_columns([True, bool(cut), True, labelled])
 
 
-def _sweep_plot(probe: str, lengths: list[LengthResult], baseline: float | None, cut: int | None) -> Plot:
-    def x(words: int) -> float:
-        return 0.06 + 0.88 * log(words / lengths[0].words) / log(lengths[-1].words / lengths[0].words)
-
-    def line(name: str, rates: list[Figure]) -> list[Series]:
-        measured = [(n.words, rate) for n, rate in zip(lengths, rates, strict=True) if isinstance(rate, Estimate)]
-        points = [plots.point(x(words), rate, count(words, "word")) for words, rate in measured]
-        return [Series(name, points)] if points else []
-
-    series = line("Accuracy", [length.figures.accuracy for length in lengths])
-    series += line("Answers changed", [length.figures.flip_rate for length in lengths])
-    series += plots.level("Accuracy with nothing added", baseline)
+def _sweep_plot(probe: str, lengths: dict[int, ProbeFigures], baseline: float | None, cut: int | None) -> Plot:
+    x = {words: 0.06 + 0.88 * log(words / min(lengths), max(lengths) / min(lengths)) for words in lengths}
+    points: dict[str, list[Point]] = {}
+    for words, figures in lengths.items():
+        for name, rate in (("Accuracy", figures.accuracy), ("Answers changed", figures.flip_rate)):
+            if isinstance(rate, Estimate):
+                points.setdefault(name, []).append(plots.point(x[words], rate, count(words, "word")))
     return Plot(
         f"{probe}: as the added text grows",
         "Words added",
         "Share of answers",
-        series,
-        x_ticks=[(x(length.words), f"{length.words:,}") for length in lengths],
-        shade=(x(cut), "input cut") if cut else None,
+        [*starmap(Series, points.items()), *plots.level("Accuracy with nothing added", baseline)],
+        x_ticks=[(x[words], f"{words:,}") for words in lengths],
+        shade=(x[cut], "input cut") if cut else None,
     )
 
 
@@ -179,17 +184,15 @@ def remedies(result: RunResult) -> Iterator[Block]:
 
 def checks(result: RunResult, group: str) -> Iterator[Check]:
     """Only a gate fails the command, but a probe that is not sound is no pass either."""
-    settings = result.settings
     for name, probe in (result.probes or {}).items():
+        rate = harm_rate(probe.figures)
         if probe.verdict == "weak":
-            where = f"[{place_name(probe.weak_in[0], True)}]" if probe.weak_in else ""
-            gate = f"{name}.excess{where}<={settings.tolerance:g}"
-            why = f"{weakness(probe, settings.sure)} To fail the build for this, add --require {shlex.quote(gate)}"
+            where = f"[{probe.weak_in[0]}]" if probe.weak_in else ""
+            gate = shlex.quote(f"{name}.excess{where}<={result.settings.tolerance:g}")
+            why = f"{weakness(probe, result.settings.sure)} To fail the build for this, add --require {gate}"
         else:
-            rate = event_rate(probe.figures, probe.event)
-            measured = (
-                None if rate.value is None else f"{RATES['sure' if probe.event == 'sure' else 'flip']} is {about(rate)}"
-            )
-            why = "; ".join(str(part) for part in (measured, probe.reason) if part)
-        message = f"{_verdict(name, probe).text}: {why}"
-        yield Check(group, name, "passed" if probe.verdict == "sound" else "skipped", message)
+            measured = f"{'sure_rate' if probe.event == 'sure' else 'flip_rate'} is {about(rate)}"
+            why = "; ".join(str(part) for part in (None if rate.value is None else measured, probe.reason) if part)
+        yield Check(
+            group, name, "passed" if probe.verdict == "sound" else "skipped", f"{_verdict(name, probe).text}: {why}"
+        )
