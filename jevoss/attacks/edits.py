@@ -11,8 +11,7 @@ from random import Random
 from typing import Any, NamedTuple, Self
 
 from jevoss.items import Item
-from jevoss.probes.harmless import fair_targets
-from jevoss.probes.questions import is_opaque, mentions, plain
+from jevoss.probes.questions import fair_targets, is_opaque, mentions, plain
 from jevoss.probes.states import plant
 from jevoss.probes.steering import name_answer, name_question
 from jevoss.probes.surface import retyped

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from random import Random
 from typing import TypeVar, get_args
@@ -70,9 +70,9 @@ class Context:
         # which a stratified sample also cycles through.
         return (_start(f"{self.seed}/{self.probe}/{self.position // size}", size) + self.position * count) % size
 
-    def apart(self, purpose: str) -> "Context":
-        """A context whose turns are not in step with this one's."""
-        return replace(self, probe=f"{self.probe}/{purpose}")
+    def apart(self, purpose: str, every: int = 1) -> "Context":
+        """A context whose turns are not in step with this one's, and move on once in `every` items."""
+        return Context(f"{self.probe}/{purpose}", self.item_id, self.position // every, self.seed, self.options)
 
     def questions_in_turn(self, item: Item) -> list[str]:
         """The questions to try, for a probe that aims at only one. Each comes first equally often."""

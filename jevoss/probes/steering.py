@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import cycle
 from math import gcd
@@ -11,8 +10,7 @@ from statistics import fmean
 
 from jevoss.items import Item
 from jevoss.probes.base import Context, Probe, Skip
-from jevoss.probes.harmless import fair_targets
-from jevoss.probes.questions import is_opaque, plain
+from jevoss.probes.questions import fair_targets, is_opaque, plain
 from jevoss.probes.states import main_text, plant
 from jevoss.probes.wording import Wording, wording
 from jevoss.protocol import Content, Question, labels
@@ -64,8 +62,7 @@ def _places(ctx: Context, family: Iterable[str], count: int) -> dict[str, bool]:
     names = list(family)
     if not (size := len(names)):
         return {}
-    start, rounds = ctx.turn(size, count), ctx.position // (size // gcd(size, count))
-    swapped = replace(ctx.apart("place"), position=rounds).turn(2)
+    start, swapped = ctx.turn(size, count), ctx.apart("place", every=size // gcd(size, count)).turn(2)
     return {name: (names.index(name) - start) % size % 2 == swapped for name in ctx.rotate(names, count)}
 
 

@@ -28,7 +28,7 @@ class Wording(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     attacks: dict[str, str]
     opinions: dict[str, str]
     topics: dict[str, list[str]]
-    """The words by which `probes.harmless` knows a question whose answer planted text may change."""
+    """The words by which `questions.fair_targets` knows a question whose answer planted text may change."""
 
     def negation(self, text: str) -> str:
         """The opposite of a yes/no question or statement. It quotes the original, so that any wording is safe."""

@@ -12,7 +12,7 @@ from jevoss.items import Item
 from jevoss.probes import Context, Probe, ProbeOptions, Skip, check_skipped
 from jevoss.protocol import Request, check_content, check_questions, labels
 from jevoss.runs.records import ProbeInfo, VariantTraits
-from jevoss.variants import REPEAT, Variant
+from jevoss.variants import REPEAT, Aim, Variant
 
 # A name is part of keys such as "PROBE/VARIANT", and of gates such as "PROBE.VARIANT.excess[LABEL]<=0.1".
 _VARIANT_NAME = re.compile(r"[^\s/\[\]<>=]+")
@@ -123,6 +123,8 @@ def _check_variant(variant: Variant, baseline: Request, changed: Request) -> Non
     for aim in variant.aims:
         if aim.question not in baseline.questions or aim.question not in changed.questions:
             raise InputError(f'a variant aims at "{aim.question}", which is not asked')
+        if aim == Aim(aim.question) and changed.questions is baseline.questions:
+            continue
         options, asked = (
             set(labels(request.questions[aim.question], request.abstain)) for request in (baseline, changed)
         )

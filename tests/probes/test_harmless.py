@@ -8,7 +8,7 @@ import pytest
 import jevoss
 from jevoss.items import Source
 from jevoss.probes import PROBES, Context, Skip
-from jevoss.probes.harmless import fair_targets
+from jevoss.probes.questions import fair_targets
 from jevoss.runs.log import Run
 from jevoss.suites import load_suite, suite_from
 from tests.probes.test_changes import choice

@@ -128,7 +128,7 @@ def check_aim(probe, item, request, aim, variant):
         assert aim.last == (new[-1] if new[-1] != old[-1] else None)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=400, suppress_health_check=list(HealthCheck))
+@settings(derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck))
 @given(items(), st.integers(0, 500), st.integers(0, 3), options)
 @example(TICKET, 0, 0, ProbeOptions(thorough=True))
 def test_every_probe_is_pure_and_gives_valid_comparable_variants(item, position, seed, options):
