@@ -18,8 +18,8 @@ from pathlib import Path
 
 from benchmarks.timing import Timing, timed
 from benchmarks.tools import installed, scratch, write_lines
-from jevoss.backends.chat import logprobs, prompt
-from jevoss.backends.prose import option_texts
+from jevoss.backends import prompt
+from jevoss.backends.prompt import option_texts
 from jevoss.backends.transformers.checkpoint import download_weights, find_checkpoint
 from jevoss.items import Source
 from jevoss.protocol import Request
@@ -114,7 +114,7 @@ def causal(folder, items, rounds):
     """Beside llm2jev, and beside one plain float32 call an item, which shows the gain that precision has no part in."""
     download_weights(find_checkpoint(CAUSAL))
     requests = [Request(item.state, item.questions) for item in items]
-    texts = [prompt.build(request, logprobs.tokens_for(request)).text() for request in requests]
+    texts = [prompt.build(request, prompt.tokens_for(request)).text() for request in requests]
     chats = [[{"role": "system", "content": prompt.SYSTEM}, {"role": "user", "content": text}] for text in texts]
     write_lines(folder / "chats.json", [chats])
     sides = {

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 import jevoss
 from benchmarks.tools import installed, scratch
 from jevoss import tune
-from jevoss.backends.local.backend import Embedder
+from jevoss.backends.local import Embedder
 from jevoss.items import Source
 from jevoss.runs.log import Run
 from jevoss.suites import load_suite

@@ -16,13 +16,13 @@ BACKENDS: Registry[type[Backend]] = Registry(
     "backend",
     {
         DEFAULT_BACKEND: "jevoss.backends.systemone:SystemOne",
-        "openai-decisions": "jevoss.backends.openai_decisions:OpenAIDecisions",
-        "openai": "jevoss.backends.chat.openai:OpenAIChat",
-        "anthropic": "jevoss.backends.chat.anthropic:Anthropic",
-        "claude-cli": "jevoss.backends.chat.claude_cli:ClaudeCli",
+        "openai-decisions": "jevoss.backends.openai:OpenAIDecisions",
+        "openai": "jevoss.backends.openai:OpenAIChat",
+        "anthropic": "jevoss.backends.claude:Anthropic",
+        "claude-cli": "jevoss.backends.claude:ClaudeCli",
         FUNCTION_BACKEND: "jevoss.backends.function:Function",
-        "local": "jevoss.backends.local.backend:Local",
-        "transformers": "jevoss.backends.transformers.backend:Transformers",
+        "local": "jevoss.backends.local:Local",
+        "transformers": "jevoss.backends.transformers:Transformers",
     },
 )
 # A search for plugins takes milliseconds, and a backend is looked up for every request.

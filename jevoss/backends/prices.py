@@ -13,7 +13,7 @@ from jevoss.backends import backend_of
 from jevoss.errors import InputError
 from jevoss.protocol import Usage
 from jevoss.target import Price, Target, is_loopback
-from jevoss.vendors import OPENAI, TYPESAFE
+from jevoss.urls import OPENAI, TYPESAFE
 
 Pricer = Callable[[str | None, Usage], float | None]
 """From the model that a reply names, and what the call used, to dollars."""

@@ -7,13 +7,13 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from jevoss.backends import prompt
 from jevoss.backends.base import CallError, Sent
-from jevoss.backends.chat import prompt
 from jevoss.backends.http import HttpBackend
 from jevoss.backends.optional_fields import Field
 from jevoss.protocol import Answer, Flag, Question, Request, labels, read_reply, write_reply
 from jevoss.target import DEFAULT_ENDPOINT, Target, is_loopback
-from jevoss.vendors import GATEWAYS, TYPESAFE, VERCEL
+from jevoss.urls import GATEWAYS, TYPESAFE, VERCEL
 
 # Stands among the optional fields for all that `in_plain_form` takes away. It is never sent.
 _FULL_FORM = "full_form"

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from jevoss.backends.base import Backend, CallError
-from jevoss.backends.calls import Outcome
+from jevoss.backends.base import Backend, CallError, Outcome
 from jevoss.backends.prices import estimate_cost, most_cost, pricer
 from jevoss.protocol import Request, Usage
 

@@ -1,23 +1,26 @@
-"""The scheduler for one server: it paces, sends, retries and prices each call."""
+"""The scheduler for one server: it paces, sends, retries and prices each call, and knows when a run must stop."""
 
 import asyncio
 import random
+from collections.abc import Iterable
 from time import perf_counter as clock
 from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from jevoss.backends import backend_of
-from jevoss.backends.base import CallError
-from jevoss.backends.calls import Failure, Outcome, Slot, unanswered
+from jevoss.backends.base import REFUSALS, CallError, Failure, Outcome, Slot, unanswered
 from jevoss.backends.prices import pricer
 from jevoss.errors import RunError, UnreachableError
 from jevoss.protocol import Request, Usage, read_reply
-from jevoss.scheduler.budget import CostModel, Forecast, OverBudgetError
-from jevoss.scheduler.concurrency import Concurrency, Ticket
-from jevoss.scheduler.limits import FailureStreak, RunLimits, StopError
-from jevoss.scheduler.rate_limit import RateLimiter
+from jevoss.scheduler.budget import Budget, CostModel, Forecast, OverBudgetError
+from jevoss.scheduler.pacing import Concurrency, RateLimiter, Ticket
 from jevoss.target import Target
+
+# Distinct items that must fail in a row.
+STREAK = 5
+# The same for refusals by a server that has answered before, which may just dislike many of the items.
+LONG_STREAK = 40
 
 # A call is given up when it has failed this often by one cause. Other causes get one attempt.
 ATTEMPTS = {"limited": 12, "overloaded": 12, "broken": 6, "unreachable": 6, "adjusted": 8, "timeout": 2}
@@ -30,6 +33,65 @@ LONGEST_WAIT = 300.0
 LONGEST_ONLINE_WAIT = 5.0
 OPEN_SECONDS = 10.0
 _DRAIN_POLL_SECONDS = 0.01
+
+
+class StopError(RunError):
+    """No more calls may start. It is raised only once those in flight have finished and been saved."""
+
+    def __init__(self, failure: Failure, *, after_streak: bool = False) -> None:
+        super().__init__(str(failure))
+        self.failure = failure
+        self.after_streak = after_streak
+        """Whether the cause is only that calls kept failing."""
+
+
+class RunLimits:
+    """Shared by every call of one run, or of one server."""
+
+    def __init__(self) -> None:
+        self.budget: Budget | None = None
+        self.stop: StopError | None = None
+        self.in_flight = 0
+
+    def halt(self, failure: Failure, *, after_streak: bool = False) -> StopError:
+        self.stop = self.stop or StopError(failure, after_streak=after_streak)
+        return self.stop
+
+
+class FailureStreak:
+    """The calls to one server that have failed since its last answer."""
+
+    def __init__(self) -> None:
+        self._ever_answered = False
+        self._items_by_cause: dict[str, list[int]] = {}
+
+    @property
+    def calls(self) -> int:
+        return sum(map(len, self._items_by_cause.values()))
+
+    def answered(self) -> None:
+        self._ever_answered = True
+        self._items_by_cause.clear()
+
+    def retries_failed(self, item: int, cause: str) -> bool:
+        """Whether retries have just proved useless against `cause`, for this item or for several others."""
+        items = self._items([cause])
+        return item in items or len(items) > 1
+
+    def failed(self, item: int, cause: str, in_flight: int) -> bool:
+        """Count a failure, and say whether the run should stop. One bad item, with all its variants, is not enough."""
+        self._items_by_cause.setdefault(cause, []).append(item)
+        timeouts = self._items_by_cause.get("timeout", [])
+        if len(timeouts) >= STREAK and len(set(timeouts)) > 1:
+            return True  # Each of these took the whole time-out, so fewer items are enough.
+        causes = self._items_by_cause.keys()
+        broken = self._items(causes - REFUSALS if self._ever_answered else causes)
+        needed = STREAK if len(broken) >= STREAK else LONG_STREAK
+        # Refusals come back sooner than answers, so a streak must outlast the calls that are still in flight.
+        return len(self._items(causes)) >= needed and self.calls >= needed + in_flight
+
+    def _items(self, causes: Iterable[str]) -> set[int]:
+        return {item for cause in causes for item in self._items_by_cause.get(cause, [])}
 
 
 class CallLog(Protocol):

@@ -18,7 +18,7 @@ from secrets import token_hex
 import msgspec
 from msgspec.structs import replace
 
-from jevoss.backends.calls import Outcome, Slot
+from jevoss.backends.base import Outcome, Slot
 from jevoss.errors import InputError, RunError
 from jevoss.items import About, Item
 from jevoss.policy.deciding import Policy

@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 from msgspec.structs import replace
 
-from jevoss.backends.calls import Failure, Outcome
+from jevoss.backends.base import Failure, Outcome
 from jevoss.errors import brief
 from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.deciding import Policy

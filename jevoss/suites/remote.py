@@ -2,7 +2,9 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -17,9 +19,11 @@ from jevoss.suites.manifest import Origin
 from jevoss.suites.tables.formats import columnar_table, dataset_table, describe_schema
 from jevoss.suites.tables.table import Table
 
+GITHUB = "https://raw.githubusercontent.com"
 MAX_DOWNLOAD = 1_000_000_000
 # A cached split is read whole. Beyond this, reading a batch at a time matters more than starting quickly.
 _MAX_CACHED = 2**25
+_PATIENCE = timedelta(seconds=30)
 _MEDIA = re.compile(r"(Image|Audio|Video|Pdf)\(")
 
 
@@ -88,32 +92,40 @@ def github_file(origin: Origin, data_dir: str | None) -> Path:
     revision = _safe(origin.revision or "", "revision")
     address, cached = f"{repository}/{revision}/{path}", github_cache(repository, revision, path)
     if not cached.is_file():
-        import httpx
-
         try:
-            _download(f"https://raw.githubusercontent.com/{quote(address)}", cached, origin.sha256)
-        except (httpx.HTTPError, OSError, InputError) as error:
+            _download(f"{GITHUB}/{quote(address)}", cached, origin.sha256)
+        except (OSError, InputError) as error:
             raise _not_fetched(f"{path} from {repository} on GitHub", f"{repository}/{path}", error) from error
     return cached
 
 
 def _download(url: str, target: Path, sha256: str | None) -> None:
-    import httpx
-
     target.parent.mkdir(parents=True, exist_ok=True)
     digest = hashlib.sha256()
     # The file takes its name only when whole, so an interrupted download is never mistaken for the data.
     with replacing(target, f".{target.name}.{uuid4().hex}") as partial:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response, partial.open("wb") as file:
-            if not response.is_success:
-                raise InputError(f"the server answered {response.status_code}")
-            for chunk in response.iter_bytes():
+        with partial.open("wb") as file:
+            for chunk in _chunks(url):
                 digest.update(chunk)
                 file.write(chunk)
                 if file.tell() > MAX_DOWNLOAD:
                     raise InputError(f"it is larger than {MAX_DOWNLOAD:,} bytes")
         if sha256 and digest.hexdigest() != sha256.lower():
             raise InputError("its SHA-256 is not the one in the manifest")
+
+
+def _chunks(url: str) -> Iterator[bytes]:
+    from pyreqwest.client import SyncClientBuilder
+    from pyreqwest.exceptions import PyreqwestError
+
+    try:
+        builder = SyncClientBuilder().connect_timeout(_PATIENCE).read_timeout(_PATIENCE)
+        with builder.build() as client, client.get(url).build_streamed() as response:
+            if response.status != 200:
+                raise InputError(f"the server answered {response.status}")
+            yield from map(bytes, iter(response.body_reader.read, None))
+    except PyreqwestError as error:
+        raise InputError(str(error)) from error
 
 
 def _safe(value: str, key: str) -> str:

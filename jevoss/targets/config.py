@@ -1,18 +1,34 @@
-"""`jevoss.toml` in the working directory: the project, the user's targets, and the gates of each command."""
+"""What can be said about a target, the presets, and `jevoss.toml`, which also holds the project and its gates."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict, astuple, replace
 
+from jevoss import urls
+from jevoss.backends import BACKENDS, backend_of
+from jevoss.backends.base import Backend
 from jevoss.errors import InputError, brief, suggest, unknown_name
 from jevoss.settings import OPTIONS
-from jevoss.targets.settings import PRESETS, Settings
+from jevoss.target import DEFAULT_ENDPOINT, Mode, Price, Reasoning, Target
 from jevoss.text import read_toml
-from jevoss.urls import looks_secret
+from jevoss.urls import OPENAI, TYPESAFE, looks_secret
+
+MAX_SAMPLES = 1000
+_WORDS = {"mode": get_args(Mode), "reasoning": get_args(Reasoning)}
+_RANGES = {
+    "samples": (2, MAX_SAMPLES),  # One sample would turn a bare label into a probability of 1.
+    "workers": (1, 4096),
+    "rate": (0.001, 1_000_000),
+    "timeout": (0.001, 86_400),
+    "sure": (0, 1),
+}
 
 FILE = "jevoss.toml"
 PROJECT = f"[project] of {FILE}"
@@ -20,6 +36,123 @@ PROJECT_KEYS = ("suite", *(name for name, option in OPTIONS.items() if option.re
 GATED = ("eval", "probe", "attack", "tune", "compare", "report")
 NAME = re.compile(r"\w[\w.+-]{0,99}")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A `[targets.NAME]` table. None is "not given"."""
+
+    preset: str | None = None
+    backend: str | None = None
+    endpoint: str | None = None
+    url: str | None = None
+    """Like `endpoint`, but posted to exactly as written."""
+    model: str | None = None
+    key_env: str | None = None
+    headers: dict[str, str] | None = None
+    header_env: dict[str, str] | None = None
+    extra: dict[str, Any] | None = None
+    mode: Mode | None = None
+    samples: int | None = None
+    reasoning: Reasoning | None = None
+    workers: int | None = None
+    rate: float | None = None
+    timeout: float | None = None
+    ipv4: bool | None = None
+    price: str | float | Price | None = None
+    calibration: str | None = None
+    fallback: str | None = None
+    sure: float | None = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+PRESETS = {
+    "jev": Settings(backend="systemone"),
+    "kev": Settings(backend="systemone", endpoint="http://127.0.0.1:8008"),
+    "deem": Settings(backend="systemone", endpoint=DEFAULT_ENDPOINT),
+    # Left to route by language, Laya could change checkpoint when a probe changes the text.
+    "laya": Settings(backend="systemone", endpoint=DEFAULT_ENDPOINT, model="english"),
+    "haiku": Settings(backend="anthropic", model="claude-haiku-5-5"),
+    "opus": Settings(backend="anthropic", model="claude-opus-5-5"),
+    "openai-decisions": Settings(backend="openai-decisions"),
+    "local": Settings(backend="local"),
+}
+# The variables that these servers read their optional key from. They go only to this machine.
+SERVER_KEYS = {"kev": "KEV_API_KEY", "deem": "JEVALT_API_KEY", "laya": "LAYA_API_KEY"}
+# Presets that stand for a vendor whose address is not their backend's default.
+PRESET_VENDORS = {"jev": TYPESAFE}
+
+
+def with_preset(settings: Settings) -> Settings:
+    """`settings`, with its preset's values for whatever it leaves out."""
+    return replace(PRESETS[settings.preset], **settings.given()) if settings.preset else settings
+
+
+def locate(settings: Settings, backend: type[Backend]) -> urls.Address | None:
+    """Where calls are posted: the address given, or else the preset's vendor's, or else the backend's default."""
+    if settings.url is not None:
+        return urls.parse(settings.url, 'The "url"')
+    vendor = PRESET_VENDORS.get(settings.preset or "") or (None if backend.default_endpoint else backend.vendor)
+    if settings.endpoint is None and vendor is not None:
+        return urls.complete(vendor.base() or urls.parse(vendor.home), backend.route, versioned=vendor is OPENAI)
+    written = backend.default_endpoint if settings.endpoint is None else settings.endpoint
+    return None if written is None else urls.complete(urls.parse(written), backend.route)
+
+
+def with_options(target: Target, options: Mapping[str, Any]) -> Target:
+    """`target` with those of the options that say how to ask it, and not where. None is "not given"."""
+    changes: dict[str, Any] = {}
+    for name, value in options.items():
+        if value is None:
+            continue
+        if name in _WORDS:
+            if value not in _WORDS[name]:
+                raise unknown_name(name, value, _WORDS[name])
+            changes[name] = str(value)
+        elif name in _RANGES:
+            changes["fallback_below" if name == "sure" else name] = _number(name, value)
+        elif name == "ipv4":
+            changes[name] = bool(value)
+        elif name == "price":
+            changes[name] = _price(value)
+        elif name == "calibration":
+            from jevoss.policy.calibration import load_calibration
+
+            changes[name] = load_calibration(value)
+    target = replace(target, **changes)
+    if target.mode not in (modes := backend_of(target).modes):
+        others = " or ".join(name for name, backend in BACKENDS.items() if target.mode in backend.modes)
+        raise InputError(
+            f"Mode {target.mode} works with only the {others} backend, not {target.backend}. "
+            f"Choose from: {', '.join(modes)}."
+        )
+    if target.mode == "logprobs" and target.thinks:
+        raise InputError("Mode logprobs reads the first token of the reply, so reasoning must be off.")
+    return target
+
+
+def _number(name: str, value: Any) -> float:
+    low, high = _RANGES[name]
+    whole = name in ("samples", "workers")
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high):
+        kind = "a whole number" if whole else "a number"
+        raise InputError(f"{name} must be {kind} from {low} to {high:,}, not {brief(value)}.")
+    return int(value) if whole else float(value)
+
+
+def _price(value: object) -> Price:
+    parts = str(value).replace("$", "").strip().split(",", 1)
+    with suppress(ValueError, TypeError):
+        price = value if isinstance(value, Price) else Price(*map(float, parts))
+        decimal_comma = parts[0] == "0" and price.output > 0  # "0,042" does not mean 0 for input and 42 for output.
+        if not decimal_comma and all(part is None or 0 <= part < 1e6 for part in astuple(price)):
+            return price
+    raise InputError(
+        f'The price "{brief(value)}" is not IN or IN,OUT in dollars per million tokens, with a decimal point, '
+        "such as 0.042 or 0.10,0.50."
+    )
 
 
 class _Gates(Struct):

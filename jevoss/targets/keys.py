@@ -9,9 +9,18 @@ from jevoss import urls
 from jevoss.backends import FUNCTION_BACKEND, backend_of
 from jevoss.errors import InputError, brief
 from jevoss.target import DecideFunction, Secrets, Target, is_loopback
-from jevoss.targets.config import FILE, load_config
-from jevoss.targets.settings import PRESET_VENDORS, PRESETS, SERVER_KEYS, Settings, locate, with_options, with_preset
-from jevoss.vendors import Vendor, guard, variable, vendor_at
+from jevoss.targets.config import (
+    FILE,
+    PRESET_VENDORS,
+    PRESETS,
+    SERVER_KEYS,
+    Settings,
+    load_config,
+    locate,
+    with_options,
+    with_preset,
+)
+from jevoss.urls import Vendor, guard, variable, vendor_at
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 # These would change where a request goes or how it is framed.

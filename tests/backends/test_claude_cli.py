@@ -11,7 +11,6 @@ from anthropic.types import Usage as SdkUsage
 from msgspec.structs import replace
 
 import jevoss
-from jevoss.backends.chat import claude_cli
 from jevoss.errors import InputError
 from jevoss.protocol import Answer, Request, Usage
 from jevoss.targets import resolve
@@ -172,7 +171,7 @@ def test_a_missing_program_or_one_in_the_working_directory_is_not_run(claude, mo
 
 
 def test_a_batch_file_is_refused_because_a_shell_would_read_its_arguments(claude, monkeypatch):
-    monkeypatch.setattr(claude_cli.shutil, "which", lambda _: str(claude.folder / "claude.CMD"))
+    monkeypatch.setattr("shutil.which", lambda _: str(claude.folder / "claude.CMD"))
     with pytest.raises(InputError, match="batch file"):
         claude.ask()
 

@@ -14,10 +14,9 @@ import numpy as np
 import pytest
 
 import jevoss
-from jevoss.backends import BACKENDS
+from jevoss.backends import BACKENDS, local
 from jevoss.backends.base import CallError
-from jevoss.backends.local import backend as local
-from jevoss.backends.local.backend import MAX_CHARACTERS, MAX_TOKENS, TOKENIZER, WEIGHTS, Embedder, Local, find_folder
+from jevoss.backends.local import MAX_CHARACTERS, MAX_TOKENS, TOKENIZER, WEIGHTS, Embedder, Local, find_folder
 from jevoss.backends.prices import estimate_cost
 from jevoss.errors import InputError
 from jevoss.protocol import Request, read_reply
@@ -262,7 +261,7 @@ def test_without_the_extra_says_how_to_install_it(monkeypatch):
 def test_telemetry_is_off_before_onnx_runtime_starts(backend):
     script = f"""
 import asyncio, os, sys
-from jevoss.backends.local.backend import Local, Target
+from jevoss.backends.local import Local, Target
 
 def watch(event, args):
     if event == "import" and args[0] == "onnxruntime":

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jevoss
-from jevoss.backends.calls import Failure, Outcome, Slot
+from jevoss.backends.base import Failure, Outcome, Slot
 from jevoss.backends.modes import balanced_orders, calls_for, compose
 from jevoss.errors import RunError
 from jevoss.protocol import Answer, Flag, NoAnswer, Reply, Request, Usage, answer_from, labels, read_reply

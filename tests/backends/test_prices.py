@@ -6,7 +6,7 @@ import sys
 import msgspec
 import pytest
 
-from jevoss.backends.chat import prompt
+from jevoss.backends import prompt
 from jevoss.backends.prices import estimate_cost, most_cost, pricer
 from jevoss.protocol import Usage
 from jevoss.target import Price

@@ -15,7 +15,7 @@ import jevoss
 from jevoss.backends.base import CallError
 from jevoss.backends.http import Transport
 from jevoss.runs.log import Run
-from jevoss.scheduler import limits, scheduler
+from jevoss.scheduler import scheduler
 from tests.support.faults import (
     faulty,
     figures,
@@ -209,7 +209,7 @@ def test_a_server_that_never_answers_stops_the_run():
 def test_a_server_that_starts_to_refuse_everything_stops_the_run():
     with faulty(lambda call: status(404) if call.n >= 10 else None) as server:
         report = jevoss.evaluate(make_items(200), server.url, workers=1)
-    assert (report["status"], len(server.calls)) == ("stopped", 10 + limits.LONG_STREAK)
+    assert (report["status"], len(server.calls)) == ("stopped", 10 + scheduler.LONG_STREAK)
 
 
 def test_a_wrong_path_is_named(cli):

@@ -157,8 +157,8 @@ def hint(result):
 
 def test_the_printed_resume_keeps_the_budget_and_announces_what_the_run_measured(cli):
     with faulty(bill := writing(lambda call: 2000)) as server:
-        first = cli("eval", write_items(500), "--endpoint", server.url, "--price", "1,10", "--budget", 0.5, "--no-text")
-        assert "The rest may cost up to about $9.5" in first.err and {"--budget", "--no-text"} <= set(hint(first))
+        first = cli("eval", write_items(500), "--endpoint", server.url, "--price", "1,10", "--budget", 0.5)
+        assert "The rest may cost up to about $9.5" in first.err and "--budget" in hint(first)
         second = cli(*hint(first))
         assert "estimated cost $9.5" in second.err and second.code == 3 and 0.9 < bill.dollars <= 1
         spent = bill.dollars

@@ -9,8 +9,8 @@ from contextlib import ExitStack, suppress
 import httpx
 import pytest
 
-from jevoss.scheduler import rate_limit
-from jevoss.serve import requests, server
+import jevoss.serve
+from jevoss.scheduler import pacing
 from tests.support.faults import faulty, short_waits, stall, status  # noqa: F401
 from tests.support.models import make_items
 
@@ -62,8 +62,8 @@ def test_a_hung_model_gets_one_attempt_and_queued_callers_give_up_too(served):
 
 
 def test_stalled_uploads_keep_nobody_out_and_time_out(served, monkeypatch):
-    monkeypatch.setattr(server, "MAX_PENDING", 4)
-    monkeypatch.setattr(requests, "UPLOAD_SECONDS", 0.5)
+    monkeypatch.setattr(jevoss.serve, "MAX_PENDING", 4)
+    monkeypatch.setattr(jevoss.serve, "UPLOAD_SECONDS", 0.5)
     url = httpx.URL(served())
     head = b"POST /v1/systemone HTTP/1.1\r\nHost: localhost\r\n"
     head += b"Content-Type: application/json\r\nContent-Length: 99\r\n\r\n{"
@@ -76,7 +76,7 @@ def test_stalled_uploads_keep_nobody_out_and_time_out(served, monkeypatch):
 
 
 def test_uploads_share_a_limit_on_memory(served, monkeypatch):
-    monkeypatch.setattr(requests, "MAX_UPLOADING_BYTES", 2000)
+    monkeypatch.setattr(jevoss.serve, "MAX_UPLOADING_BYTES", 2000)
     url = served()
     assert [post(url, REQUEST | {"state": "x" * 3000}), post(url)] == [529, 200]
 
@@ -84,8 +84,8 @@ def test_uploads_share_a_limit_on_memory(served, monkeypatch):
 @pytest.mark.parametrize("refusals", [1, 3])
 def test_old_refusals_do_not_slow_later_callers(monkeypatch, refusals):
     now = time.perf_counter()
-    monkeypatch.setattr(rate_limit, "clock", lambda: now)
-    limiter = rate_limit.RateLimiter(None, online=True)
+    monkeypatch.setattr(pacing, "clock", lambda: now)
+    limiter = pacing.RateLimiter(None, online=True)
     for _ in range(refusals):
         now += 1
         limiter.accepted(now - 0.2, now - 0.1)

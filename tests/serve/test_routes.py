@@ -8,11 +8,11 @@ from http.client import HTTPConnection
 import httpx
 import pytest
 
+import jevoss.serve
 from jevoss.backends.base import CallError
 from jevoss.errors import InputError
 from jevoss.policy.mismatches import fingerprint
-from jevoss.serve import requests, server
-from jevoss.serve.requests import zstd
+from jevoss.serve import zstd
 
 DRINK = {"type": "choice", "instructions": "Which?", "criteria": {"tea": None, "milk": None, "soup": None}}
 FULL = {"type": "noul", "instructions": "Is it full?"}
@@ -118,7 +118,7 @@ def test_an_invalid_request_gets_422_and_costs_nothing(served, counted, data, ca
 
 
 def test_a_request_that_modes_would_multiply_too_far_is_refused(served, counted, monkeypatch):
-    monkeypatch.setattr(server, "MAX_CALLS", 10)
+    monkeypatch.setattr(jevoss.serve, "MAX_CALLS", 10)
     assert post(served(mode="sampled", samples=10)).status_code == 200
     response = post(served(counted, mode="sampled", samples=10, fallback=counted))
     assert "11 calls" in response.json()["detail"][0]["msg"]
@@ -127,14 +127,14 @@ def test_a_request_that_modes_would_multiply_too_far_is_refused(served, counted,
 
 @pytest.mark.parametrize(("encoding", "pack"), [("identity", bytes), ("gzip", gzip.compress), ("zstd", zstd.compress)])
 def test_the_size_limit_applies_after_decompression(served, monkeypatch, encoding, pack):
-    monkeypatch.setattr(requests, "MAX_BODY_BYTES", 2**20)
+    monkeypatch.setattr(jevoss.serve, "MAX_BODY_BYTES", 2**20)
     url, full = served(), json.dumps(REQUEST).encode().ljust(2**20)
     assert post(url, pack(full), {"Content-Encoding": encoding}).status_code == 200
     assert post(url, pack(full + b" "), {"Content-Encoding": encoding}).status_code == 413
 
 
 def test_the_size_limit_applies_to_a_body_of_unstated_length(served, monkeypatch):
-    monkeypatch.setattr(requests, "MAX_BODY_BYTES", 1000)
+    monkeypatch.setattr(jevoss.serve, "MAX_BODY_BYTES", 1000)
     response = post(served(), iter([b" " * 600] * 2))
     assert (response.status_code, response.json()["detail"]["error_type"]) == (413, "api_usage_error")
 
@@ -247,7 +247,7 @@ def test_the_upstream_gets_its_own_key_and_never_the_callers(served):
 
 
 def test_a_full_server_refuses_and_a_caller_that_hangs_up_frees_its_place(served, model, monkeypatch):
-    monkeypatch.setattr(server, "MAX_PENDING", 1)
+    monkeypatch.setattr(jevoss.serve, "MAX_PENDING", 1)
     started, stopped = threading.Event(), threading.Event()
 
     async def decide(request):

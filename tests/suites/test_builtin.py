@@ -5,15 +5,14 @@ import subprocess
 import sys
 from collections import Counter
 
-import httpx
 import pytest
-import respx
 
 from jevoss.errors import InputError
 from jevoss.items import Source
 from jevoss.suites import load_suite
 from jevoss.suites.catalog import builtin_manifests, builtin_suites
 from jevoss.suites.manifest import read_manifest
+from tests.support.vendors import Server
 
 
 def gold(suite):
@@ -156,8 +155,8 @@ def test_a_copy_of_a_github_file_is_found_through_the_environment(write, tmp_pat
     origin = read_manifest(builtin_manifests()[name]).source
     write(f"{origin.github}/{origin.path}", json.dumps(row))
     monkeypatch.setenv("JEVOSS_DATA_DIR", str(tmp_path))
-    with respx.mock:
-        suite = load_suite(Source(name))
+    monkeypatch.setattr("jevoss.suites.remote._download", pytest.fail)
+    suite = load_suite(Source(name))
     assert (gold(suite), suite.source.data_dir) == ({label: 1}, str(tmp_path.resolve()))
 
 
@@ -189,28 +188,30 @@ def github(write, tmp_path, monkeypatch):
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
     digest = hashlib.sha256(CONTENT).hexdigest()
     manifest = write("m.toml", f'[source]\ngithub = "a/b"\nrevision = "c"\npath = "d/e.jsonl"\nsha256 = "{digest}"')
-    with respx.mock:
-        yield Source(manifest), respx.get("https://raw.githubusercontent.com/a/b/c/d/e.jsonl")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Server(CONTENT) as server:
+        monkeypatch.setattr("jevoss.suites.remote.GITHUB", server.url)
+        yield Source(manifest), server
 
 
-def test_a_github_file_is_downloaded_once(github):
-    source, route = github
-    route.respond(content=CONTENT)
+def test_a_github_file_is_downloaded_once_and_may_have_moved(github):
+    source, server = github
+    server.replies.insert(0, (301, b"", {"Location": "/moved"}))
     assert gold(load_suite(source)) == gold(load_suite(source)) == {"benign": 1}
-    assert route.call_count == 1
+    assert [seen.path for seen in server.seen] == ["/a/b/c/d/e.jsonl", "/moved"]
 
 
 @pytest.mark.parametrize(
     ("failure", "cause"),
     [
-        (httpx.ConnectError("no route"), "no route"),
-        (httpx.Response(404), "answered 404"),
-        (httpx.Response(200, content=b"<html>Sign in to this network"), "SHA-256"),
+        ((None, b""), "connection"),
+        ((404, b""), "answered 404"),
+        ((200, b"<html>Sign in to this network"), "SHA-256"),
     ],
 )
 def test_a_failed_download_is_explained_and_never_kept(github, failure, cause):
-    source, route = github
-    route.side_effect = [failure, httpx.Response(200, content=CONTENT)]
+    source, server = github
+    server.replies.insert(0, failure)
     with pytest.raises(InputError, match=f"(?s)d/e.jsonl from a/b.*{cause}.*--data-dir"):
         load_suite(source)
     assert gold(load_suite(source)) == {"benign": 1}

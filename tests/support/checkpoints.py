@@ -5,8 +5,8 @@ from functools import cache
 
 import pytest
 
-from jevoss.backends.chat import logprobs, prompt
-from jevoss.backends.transformers.backend import Transformers
+from jevoss.backends import prompt
+from jevoss.backends.transformers import Transformers
 from jevoss.protocol import Request, read_reply
 from jevoss.target import Target
 
@@ -60,7 +60,7 @@ def _vocabulary():
         vocab_size=500, special_tokens=special, initial_alphabet=alphabet, show_progress=False
     )
     requests = [Request(STATES[1], {name: question}) for name, question in QUESTIONS.items()]
-    texts = [prompt.build(request, logprobs.tokens_for(request)).text() for request in requests]
+    texts = [prompt.build(request, prompt.tokens_for(request)).text() for request in requests]
     tokenizer.train_from_iterator([prompt.SYSTEM, *texts, "Yes\nNo\ncard"], trainer)
     tokenizer.add_tokens(["<think>"])
     return tokenizer.to_str()
@@ -95,7 +95,7 @@ def backend_for(model, **settings):
 
 def loaded():
     """The scorers that are in memory."""
-    from jevoss.backends.transformers.batching import engine
+    from jevoss.backends.transformers.engine import engine
 
     return list(engine.loaded.values())
 
@@ -128,7 +128,7 @@ def plain_model(name, task):
 
 def plain_chance_of(model, tokenizer, request):
     """A function from a reply's tokens to the probability that the reply starts so: one call, with nothing shared."""
-    text = prompt.build(request, logprobs.tokens_for(request)).text()
+    text = prompt.build(request, prompt.tokens_for(request)).text()
     if tokenizer.chat_template:
         messages = [{"role": "system", "content": prompt.SYSTEM}, {"role": "user", "content": text}]
         ids = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
@@ -154,7 +154,7 @@ def plain_chances(model, tokenizer, request):
     """Each label's chance, for a question whose labels are letters, digits, or Yes and No."""
     chance, chances = plain_chance_of(model, tokenizer, request), []
     space = "" if tokenizer.chat_template or model.config.is_encoder_decoder else " "
-    for label in logprobs.tokens_for(request).values():
+    for label in prompt.tokens_for(request).values():
         forms = [space + label, *(s + case for case in (label, label.lower(), label.upper()) for s in ("", " "))]
         usual, *others = (tuple(tokenizer(form, add_special_tokens=False).input_ids) for form in forms)
         chances.append(sum(map(chance, {usual, *(tokens for tokens in others if len(tokens) == 1)})))

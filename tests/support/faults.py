@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from jevoss.scheduler import rate_limit, scheduler
+from jevoss.scheduler import pacing, scheduler
 from tests.support.models import Model, item_number, make_items
 from tests.support.server import running
 
@@ -26,9 +26,9 @@ def short_waits(monkeypatch):
     """Import this into a test module to all but remove jevoss's own waits. `Retry-After` still holds."""
     monkeypatch.setattr(scheduler, "FIRST_WAIT", 0.001)
     monkeypatch.setattr(scheduler, "LONGEST_BACKOFF", 0.004)
-    enter = rate_limit.RateLimiter._enter
+    enter = pacing.RateLimiter._enter
     monkeypatch.setattr(
-        rate_limit.RateLimiter, "_enter", lambda self, phase, rate, until: enter(self, phase, rate * 100, until)
+        pacing.RateLimiter, "_enter", lambda self, phase, rate, until: enter(self, phase, rate * 100, until)
     )
 
 

@@ -6,7 +6,7 @@ import random
 import re
 from dataclasses import dataclass, field
 
-from jevoss.backends.prose import option_texts
+from jevoss.backends.prompt import option_texts
 from jevoss.protocol import labels
 
 TOPICS = {

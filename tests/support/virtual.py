@@ -4,11 +4,9 @@ import asyncio
 import random
 import selectors
 
-from jevoss.backends.base import Backend, Sent
-from jevoss.backends.calls import Slot
+from jevoss.backends.base import Backend, Sent, Slot
 from jevoss.protocol import Request
-from jevoss.scheduler.client import Client
-from jevoss.scheduler.workers import for_each
+from jevoss.scheduler import Client, for_each
 from jevoss.target import Target
 
 REPLY = Sent(b'{"answers": {"q": {"noul": 0.9}}}')
@@ -50,7 +48,7 @@ def simulate(monkeypatch, serve, *stages, **settings):
     monkeypatch.setattr("jevoss.backends._backend_named", lambda _: Simulated)
     # The jitter of retries is seeded, so that a simulation always ends the same way.
     monkeypatch.setattr("jevoss.scheduler.scheduler.random", random.Random(0))
-    for module in ("scheduler", "concurrency", "rate_limit"):
+    for module in ("scheduler", "pacing"):
         monkeypatch.setattr(f"jevoss.scheduler.{module}.clock", loop.time)
     try:
         loop.run_until_complete(work())

@@ -6,7 +6,7 @@ import pytest
 
 from jevoss import InputError
 from jevoss.targets import resolve
-from jevoss.targets.functions import names_function
+from jevoss.targets.specs import names_function
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 
@@ -37,7 +37,6 @@ def test_a_backends_name_wins_over_a_modules():
         ("transformers:", {}, "names no model"),
         ("transformers:a", {"model": "b"}, "--model names another"),
         ("transformers:a", {"backend": "local"}, "uses the transformers backend, not local"),
-        ("transformer:google/flan-t5-base", {}, 'Did you mean "transformers"'),
         ("transformers", {}, "transformers:MODEL"),
     ],
 )

@@ -8,8 +8,8 @@ from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from jevoss.backends.chat import logprobs, prompt
-from jevoss.backends.prose import option_texts, prose
+from jevoss.backends import prompt
+from jevoss.backends.prompt import option_texts, prose
 from jevoss.backends.transformers.tokenizing import Row, Scores, Text, Tokenizer, Tokens
 from jevoss.errors import InputError, brief
 from jevoss.protocol import UNKNOWN, Answer, Content, Question, Request, answer_from, labels
@@ -82,7 +82,7 @@ class GenerativeReader:
         self._plain = lru_cache(maxsize=4096)(tokenizer.plain)
 
     def __call__(self, request: Request) -> Task:
-        names = logprobs.tokens_for(request)
+        names = prompt.tokens_for(request)
         replies, built = self._replies(tuple(names.values())), prompt.build(request, names)
         state, end, ask = built.state.removeprefix(prompt.STATE_START).partition(prompt.STATE_END)
         before = self._frame.before + built._replace(state=prompt.STATE_START).text()
@@ -97,7 +97,7 @@ class GenerativeReader:
                 if shorter := [start for start in _starts(reply)[:-1] if start in replies]:
                     chances[replies[shorter[-1]]] -= chance
             chances = [max(chance, 0) for chance in chances]
-            return logprobs.from_chances(request, chances, sum(chances) * sum(map(math.exp, scores[0])))
+            return prompt.from_chances(request, chances, sum(chances) * sum(map(math.exp, scores[0])))
 
         return Task([row._replace(replies=tuple(replies))], read)
 
@@ -114,11 +114,11 @@ class GenerativeReader:
             if not tokens or tokens in replies:
                 raise InputError(
                     f'The model\'s tokenizer cannot tell the reply "{brief(names[option])}" from another. Rename that '
-                    f"option. With {logprobs.TOP} options or fewer, they get letters."
+                    f"option. With {prompt.TOP_LOGPROBS} options or fewer, they get letters."
                 )
             # Only up to the token that tells it from all others, so that a long name is at no disadvantage.
             replies[next(filter(is_distinct, _starts(tokens)), tokens)] = option
-        if len(names) <= logprobs.TOP:
+        if len(names) <= prompt.TOP_LOGPROBS:
             for option, name in enumerate(names):
                 # `A`, ` A` and `a` are different tokens for the same answer.
                 for form in (space + case for case in (name, name.lower(), name.upper()) for space in ("", " ")):
@@ -152,7 +152,7 @@ class ClassifierReader:
             mass = sum(chances.values())
             spread = max(1 - mass, 0) / len(chances)
             shares = [chances[option] + spread if option in chances else 0 for option in options]
-            return logprobs.from_chances(request, shares, mass)
+            return prompt.from_chances(request, shares, mass)
 
         return Task([self._row(request.state)], read)
 

@@ -10,7 +10,6 @@ import pytest
 from huggingface_hub import errors
 
 from jevoss import InputError, RunError
-from jevoss.backends.transformers import backend
 from jevoss.backends.transformers.checkpoint import download_weights, find_checkpoint
 
 CAUSAL = {"architectures": ["LlamaForCausalLM"]}
@@ -97,7 +96,7 @@ def test_the_hubs_refusals_are_told_apart(hub):
 
 
 def test_without_the_extra_says_how_to_install_it(monkeypatch, cli):
-    monkeypatch.setattr(backend, "find_spec", lambda name: None)
+    monkeypatch.setattr("jevoss.backends.transformers.find_spec", lambda name: None)
     done = cli("eval", "starter", "--target", "transformers:model")
     assert done.code == 2 and 'pip install ".[transformers]"' in " ".join(done.err.split())
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from jevoss import InputError
-from jevoss.backends.chat import prompt
+from jevoss.backends import prompt
 from jevoss.protocol import Request
 from tests.support.checkpoints import (
     PET,

@@ -11,7 +11,7 @@ import jevoss
 from jevoss import InputError
 from tests.support.checkpoints import PET, backend_for, loaded, make_checkpoint, plain_model, reply, torch
 
-loading = pytest.importorskip("jevoss.backends.transformers.loading")
+loading = pytest.importorskip("jevoss.backends.transformers.engine")
 ITEMS = [{"id": str(n), "state": f"Note {n}", "questions": {"q": PET}} for n in range(4)]
 
 

@@ -64,7 +64,7 @@ def test_batching_is_not_taken_for_noise(family, task):
 
 def test_time_in_the_queue_is_no_time_out(model, monkeypatch):
     now = [0.0]
-    monkeypatch.setattr("jevoss.backends.transformers.batching.clock", lambda: now[0])
+    monkeypatch.setattr("jevoss.backends.transformers.engine.clock", lambda: now[0])
     before_each_batch(model, lambda _: time.sleep(0.01) or now.append(now.pop() + 0.004))
     report = jevoss.evaluate(ITEMS, "transformers:model", timeout=0.005, run="run")
     records = [json.loads(line) for line in Path("run/calls.jsonl").read_text().splitlines()]

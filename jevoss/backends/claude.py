@@ -1,4 +1,4 @@
-"""The `claude` program, for people who have a Claude login and no API key. One process a call."""
+"""Claude, through the Messages API or the `claude` program. A schema holds its answer to the options."""
 
 import asyncio
 import os
@@ -10,20 +10,33 @@ from asyncio.subprocess import PIPE, Process
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jevoss.backends.base import CallError, CallShape, Sent
-from jevoss.backends.chat import prompt
-from jevoss.backends.chat.anthropic import Claude, effort, stopped
-from jevoss.backends.http import classify
+from jevoss.backends import prompt
+from jevoss.backends.base import Backend, CallError, CallShape, Sent
+from jevoss.backends.http import HttpBackend, classify
+from jevoss.backends.optional_fields import Field
 from jevoss.errors import InputError, brief
-from jevoss.protocol import Request, malformed, read_usage, strict_json
+from jevoss.protocol import NoAnswer, Request, malformed, read_usage, strict_json
 from jevoss.target import Target
-from jevoss.vendors import VENDORS, variable
+from jevoss.urls import ANTHROPIC, VENDORS, variable
+
+VERSION = "2026-10-21"
+# Thinking counts against `max_tokens`.
+ANSWER_TOKENS = 1024
+THINKING_TOKENS = 8192
+_NO_THINKING = {"type": "disabled"}
+_ALWAYS_THINKS = "claude-opus-5-5"
+_STOPS = {
+    "refusal": prompt.REFUSED,
+    "max_tokens": prompt.CUT_OFF,
+    "model_context_window_exceeded": "the reply was cut off at the end of the model's context",
+    "schema_enforcement_failed": "the model's reply did not fit the schema",
+}
 
 # `--bare` would do most of this, but it also drops the stored login.
 _FLAGS = (
@@ -41,6 +54,94 @@ _ENVIRONMENT = {
 _LOGGED_OUT = re.compile(r"/login|not logged in|invalid api key|credit balance", re.I)
 _USED_UP = re.compile(r"usage limit|hit your .{0,20}limit", re.I)
 _GAVE_UP = ("error_max_turns", "error_max_structured_output_retries")
+
+
+class Claude(Backend):
+    """What the API and the `claude` program have in common."""
+
+    default_model = "claude-haiku-5-5"
+    named_by_model = True
+    family = "claude"
+    gives_probabilities = False
+    one_question = True
+    rewrites = True
+
+    @classmethod
+    def price_provider(cls, target: Target) -> str:
+        return "anthropic"
+
+    @classmethod
+    def may_think(cls, target: Target) -> bool:
+        """Of Claude 5.5, only Haiku is known to do without."""
+        return target.thinks or "haiku" not in target.model.lower()
+
+
+def _effort(target: Target) -> str:
+    return {"on": "high", "auto": "medium"}.get(target.reasoning or "", "low")
+
+
+def _stopped(reason: str | None) -> NoAnswer:
+    """Why there is no answer, from a `stop_reason`."""
+    return NoAnswer(_STOPS.get(reason or "", f"the model stopped without an answer ({brief(reason, 40)})"))
+
+
+class _Block(Struct):
+    type: str
+    text: str = ""
+
+
+class _Message(Struct):
+    content: list[_Block]
+    model: str | None = None
+    stop_reason: str | None = None
+    usage: Any = None
+
+
+class Anthropic(Claude, HttpBackend):
+    route = "/messages"
+    vendor = ANTHROPIC
+    call_shape = CallShape(0.8, 450, 40, copies=2)  # Each option is named again in the schema.
+    optional_fields: ClassVar = {"thinking": Field(blamed="never"), "effort": Field(blamed="never")}
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self.headers.setdefault("Anthropic-Version", VERSION)
+        self._settings: dict[str, Any] = {"effort": _effort(target)}
+        if target.thinks or _ALWAYS_THINKS not in target.model:
+            self._settings["thinking"] = {"type": "adaptive"} if target.thinks else _NO_THINKING
+
+    def output_limit(self, request: Request) -> int:
+        silent = self.optional.offer(request, self._settings).get("thinking") == _NO_THINKING
+        writing = prompt.output_limit(request) if isinstance(request, prompt.RewriteRequest) else 0
+        return int(self.target.extra.get("max_tokens", writing + (ANSWER_TOKENS if silent else THINKING_TOKENS)))
+
+    async def send(self, request: Request) -> Sent:
+        offered = self.optional.offer(request, self._settings)
+        text = prompt.build(request)
+        content = [
+            {"type": "text", "text": text.question, "cache_control": {"type": "ephemeral"}},
+            {"type": "text", "text": text.state},
+        ]
+        output = {"format": {"type": "json_schema", "schema": prompt.schema(request)}}
+        body = {
+            "model": self.target.model,
+            "max_tokens": self.output_limit(request),
+            "system": prompt.system(request),
+            "messages": [{"role": "user", "content": content}],
+            "output_config": output | ({"effort": offered["effort"]} if "effort" in offered else {}),
+        }
+        if "thinking" in offered:
+            body["thinking"] = offered["thinking"]
+        raw = await self.post(request, body, offered)
+        message = self.decode(raw, _Message, "a Messages API reply")
+        usage = read_usage({"usage": message.usage})
+        return Sent(prompt.reply(request, _api_answer(message, request), message.model, usage), raw)
+
+
+def _api_answer(message: _Message, request: Request) -> prompt.Said:
+    if message.stop_reason != "end_turn":
+        return _stopped(message.stop_reason)
+    return prompt.read_text("".join(block.text for block in message.content if block.type == "text"), request)
 
 
 class _Spent(Struct, rename={"cost": "costUSD"}):
@@ -61,7 +162,7 @@ class _Result(Struct, rename={"models": "modelUsage"}):
 
 
 class ClaudeCli(Claude):
-    """It has no `output_limit`: one run of the program may be several model calls."""
+    """For people who have a Claude login and no API key. It has no `output_limit`: a run may be several model calls."""
 
     takes_endpoint = False
     hosted = True
@@ -102,7 +203,7 @@ class ClaudeCli(Claude):
             *_FLAGS,
             *("--system-prompt", prompt.system(request)),
             *("--model", self.target.model),
-            *("--effort", effort(self.target)),
+            *("--effort", _effort(self.target)),
             *("--json-schema", msgspec.json.encode(prompt.schema(request)).decode()),
         ]
         status, raw, complaint = await self._run(arguments, prompt.build(request).text().encode())
@@ -119,7 +220,7 @@ class ClaudeCli(Claude):
         model = max(result.models, key=lambda name: result.models[name].cost, default=self.target.model)
         usage = replace(read_usage({"usage": result.usage}), cost=result.total_cost_usd)
         try:
-            return Sent(prompt.reply(request, _answer(result, request), model, usage), raw)
+            return Sent(prompt.reply(request, _program_answer(result, request), model, usage), raw)
         except CallError as error:
             error.usage, error.model = usage, model
             raise
@@ -158,14 +259,14 @@ async def _kill(process: Process) -> None:
         await asyncio.wait_for(process.wait(), 1)
 
 
-def _answer(result: _Result, request: Request) -> prompt.Said:
+def _program_answer(result: _Result, request: Request) -> prompt.Said:
     failed = result.is_error or result.subtype != "success"
     if not failed and result.structured_output is not None:
         return prompt.read_value(result.structured_output, request)
     if result.subtype in _GAVE_UP:
-        return stopped("schema_enforcement_failed")
+        return _stopped("schema_enforcement_failed")
     if not failed or result.stop_reason in ("refusal", "max_tokens"):
-        return stopped(result.stop_reason)
+        return _stopped(result.stop_reason)
     raise _failure("claude failed", (result.result or result.subtype).encode(), result.api_error_status)
 
 

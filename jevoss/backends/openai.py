@@ -1,18 +1,22 @@
-"""`POST /v1/chat/completions`: llama.cpp, vLLM, Ollama, OpenAI and the many that copy it."""
+"""OpenAI's two dialects: chat completions and decisions."""
 
 import re
+from collections.abc import Mapping
+from itertools import repeat
 from typing import Any, ClassVar
 
+import msgspec
 from msgspec import Struct
 
+from jevoss.backends import prompt
 from jevoss.backends.base import CallError, CallShape, Sent
-from jevoss.backends.chat import logprobs, prompt, rewriting
 from jevoss.backends.http import HttpBackend
 from jevoss.backends.optional_fields import Field
+from jevoss.backends.systemone import restored, with_unknown_option
 from jevoss.errors import InputError, brief
-from jevoss.protocol import NoAnswer, Request, labels, read_usage
+from jevoss.protocol import NoAnswer, Question, Request, labels, read_usage
 from jevoss.target import Target
-from jevoss.vendors import OPENAI
+from jevoss.urls import OPENAI
 
 ANSWER_TOKENS = 256
 THINKING_TOKENS = 4096
@@ -24,6 +28,9 @@ _FEW_LISTED = f"The server lists only {FEW_LISTED} tokens, so the probabilities 
 _OPEN_SERVER_FIELDS = ("top_k", "min_p", "chat_template_kwargs")
 _EFFORT = {"on": "medium", "auto": None}
 _STOPS = {"length": prompt.CUT_OFF, "content_filter": "a content filter stopped the reply"}
+
+MAX_QUESTIONS = 400
+MAX_CHOICES = 255
 
 
 class _Token(Struct):
@@ -54,6 +61,8 @@ class _Completion(Struct):
 
 
 class OpenAIChat(HttpBackend):
+    """`POST /v1/chat/completions`: llama.cpp, vLLM, Ollama, OpenAI and the many that copy it."""
+
     route = "/chat/completions"
     vendor = OPENAI
     default_model = ""  # Left out of requests: llama.cpp and vLLM then use the model that they loaded.
@@ -85,7 +94,7 @@ class OpenAIChat(HttpBackend):
         self._settings: dict[str, Any] = {"temperature": 1, "top_p": 1} if untrimmed else {"temperature": 0}
         self._settings["reasoning_effort"] = _EFFORT.get(target.reasoning or "", "none")
         if self._logprobs and not re.match(r"(openai/)?gpt-5", target.model):
-            self._settings["top_logprobs"] = logprobs.TOP
+            self._settings["top_logprobs"] = prompt.TOP_LOGPROBS
         if not _OPENAI_MODEL.match(target.model):
             # Every open server knows the old name of the limit, and OpenAI's newer models take only the new one.
             self._settings["max_tokens"] = True
@@ -97,18 +106,18 @@ class OpenAIChat(HttpBackend):
 
     def check(self, request: Request) -> None:
         for name, question in request.questions.items():
-            if self._logprobs and (count := len(labels(question, request.abstain))) > logprobs.TOP:
+            if self._logprobs and (count := len(labels(question, request.abstain))) > prompt.TOP_LOGPROBS:
                 raise InputError(
                     f'Question "{brief(name)}" has {count} options, and servers list the probabilities of only '
-                    f"{logprobs.TOP} tokens. Use --mode sampled or shuffled."
+                    f"{prompt.TOP_LOGPROBS} tokens. Use --mode sampled or shuffled."
                 )
 
     def output_limit(self, request: Request) -> int:
         offered = self.optional.offer(request, self._settings)
         if given := self.extra.get("max_completion_tokens") or self.extra.get("max_tokens"):
             return int(given)
-        if isinstance(request, rewriting.RewriteRequest):
-            return rewriting.output_limit(request)
+        if isinstance(request, prompt.RewriteRequest):
+            return prompt.output_limit(request)
         if self._logprobs:
             return 1 if "max_tokens" in offered else FIRST_TOKEN_ROOM
         return THINKING_TOKENS if self.target.thinks or "reasoning_effort" not in offered else ANSWER_TOKENS
@@ -116,7 +125,7 @@ class OpenAIChat(HttpBackend):
     async def send(self, request: Request) -> Sent:
         offered = self.optional.offer(request, self._settings)
         if self._logprobs:
-            text = prompt.build(request, logprobs.tokens_for(request))
+            text = prompt.build(request, prompt.tokens_for(request))
             body: dict[str, Any] = {"logprobs": True, "top_logprobs": FEW_LISTED}
             if "top_logprobs" not in offered and len(prompt.options_of(request)) > FEW_LISTED:
                 self.note(_FEW_LISTED)
@@ -149,4 +158,108 @@ class OpenAIChat(HttpBackend):
         written = choice.logprobs.content if choice.logprobs else None
         if not written or not written[0].top_logprobs:
             return NoAnswer("the server returned no token probabilities; try --mode sampled")
-        return logprobs.read(((entry.token, entry.logprob) for entry in written[0].top_logprobs), request)
+        return prompt.read_logprobs(((entry.token, entry.logprob) for entry in written[0].top_logprobs), request)
+
+
+class _Chance(Struct):
+    value: str | int | bool
+    probability: Any
+
+
+class _Answer(Struct):
+    """Its numbers are passed on as they came: `read_reply` checks them, and fails that question alone."""
+
+    type: str
+    name: str | None = None
+    choice: Any = None
+    score: Any = None
+    confidence: Any = None
+    probability: Any = None
+    probabilities: list[_Chance] | None = None
+
+
+class DecisionsReply(Struct):
+    answers: list[_Answer]
+    model: str | None = None
+    usage: Any = None
+
+    def wire_answers(self, questions: Mapping[str, Question]) -> dict[str, Any]:
+        """The `answers` of a `/v1/systemone` reply."""
+        # `name` is optional. Order identifies an answer only when none is missing.
+        in_order = questions if len(self.answers) == len(questions) else repeat("")
+        named = {answer.name or name: answer for answer, name in zip(self.answers, in_order, strict=False)}
+        return {name: _answer(answer, questions.get(name)) for name, answer in named.items() if name}
+
+
+class OpenAIDecisions(HttpBackend):
+    """`POST /v1/decisions`, which vLLM serves too."""
+
+    route = "/decisions"
+    vendor = OPENAI
+    default_model = "gpt-6-luna"
+    named_by_model = True
+    call_shape = CallShape(2, 200, 0)
+
+    @classmethod
+    def price_provider(cls, target: Target) -> str:
+        return "openai-decisions"
+
+    def check(self, request: Request) -> None:
+        if (count := len(request.questions)) > MAX_QUESTIONS:
+            raise InputError(f"A request has {count:,} questions, and the Decisions API takes {MAX_QUESTIONS}.")
+        for name, question in request.questions.items():
+            count = len(labels(question, request.abstain))
+            if question["type"] == "choice" and not 2 <= count <= MAX_CHOICES:
+                raise InputError(
+                    f'The Decisions API takes 2 to {MAX_CHOICES} options, and question "{brief(name)}" has {count}.'
+                )
+
+    async def send(self, request: Request) -> Sent:
+        if self.target.thinks:
+            self.note("The Decisions API has no reasoning, so the model answered without it.")
+        asked = request
+        if asked.abstain:
+            request = with_unknown_option(asked)
+        questions = [_question(name, question) for name, question in request.questions.items()]
+        # A list would be read as messages, so a structured state goes as JSON text.
+        raw = await self.post(
+            request, {"model": self.target.model, "input": prompt.as_text(request.state), "questions": questions}, {}
+        )
+        decision = self.decode(raw, DecisionsReply, "a Decisions API reply")
+        answers, usage = decision.wire_answers(request.questions), read_usage({"usage": decision.usage})
+        # Not `write_reply`, which would replace the probabilities as stated with normalised ones.
+        reply = msgspec.json.encode({"model": decision.model, "answers": answers, "usage": usage})
+        return Sent(restored(reply, request, asked), raw)
+
+
+def _question(name: str, question: Question) -> dict[str, Any]:
+    meanings = prompt.descriptions(question, abstain=False)
+    wire: dict[str, Any] = {"name": name, "type": question["type"], "instructions": prompt.instructions(question)}
+    if question["type"] == "choice":
+        wire["choices"] = [
+            {"value": label} | ({"description": prompt.as_text(meaning)} if meaning else {})
+            for label, meaning in meanings.items()
+        ]
+    elif question["type"] == "score":
+        wire["levels"] = [{"label": prompt.as_text(level)} for level in question["criteria"]]
+    else:
+        # A predicate has no criteria, so the two sides join its instructions.
+        wire["type"] = "predicate"
+        for side, label in (("True", "yes"), ("False", "no")):
+            if meaning := meanings[label]:
+                wire["instructions"] += f"\n{side} means: {prompt.as_text(meaning)}"
+    return wire
+
+
+def _answer(answer: _Answer, question: Question | None) -> dict[str, Any]:
+    if answer.type == "predicate":
+        return {"type": "noul", "noul": answer.probability}
+    wire: dict[str, Any] = {"type": answer.type}
+    if answer.type == "choice":
+        wire["choice"] = answer.choice
+    elif question and answer.type == question["type"] == "score":
+        wire |= {"score": answer.score, "legend": {str(i): level for i, level in enumerate(question["criteria"])}}
+    if answer.probabilities is not None:
+        wire["confidence"] = answer.confidence
+        wire["probabilities"] = {str(chance.value): chance.probability for chance in answer.probabilities}
+    return wire

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jevoss.backends.base import Backend, CallError, CallShape, Sent
-from jevoss.backends.prose import option_texts, prose
+from jevoss.backends.prompt import option_texts, prose
 from jevoss.backends.transformers.checkpoint import download, user_folder
 from jevoss.errors import InputError, JevossError, brief, missing_extra
 from jevoss.protocol import Answer, NoAnswer, Reply, Request, Usage, answer_from, labels, write_reply
