@@ -264,3 +264,10 @@ def test_a_damaged_table_trace_or_file_of_labels_is_refused_clearly_or_gives_a_r
         jevoss.import_log(folder / log, labels=labels, run=folder / "run")
     assert not (folder / "run").exists() or jevoss.load_run(folder / "run")["log"]["calls"]
     assert edits or (folder / "run").exists()
+
+
+@pytest.mark.parametrize("cut", ['{"id":', "{"])
+def test_a_line_that_was_cut_off_does_not_cost_the_next(tmp_path, cut):
+    whole = json.dumps(GOOD)
+    (tmp_path / "log.jsonl").write_text("\n".join([cut, whole, cut, whole]))
+    assert len(Run(jevoss.import_log(tmp_path / "log.jsonl")["run"]).items) == 2

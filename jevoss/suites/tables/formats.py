@@ -147,7 +147,9 @@ def _json_texts(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
         if line[0] != "{" and (is_blank(line) or line.lstrip().startswith(("#", "//", "```"))):
             continue
         # Inside one JSON value, a line break always has punctuation on one side.
-        if parts and not (is_array or parts[-1].rstrip()[-1] in "{[,:" or line.lstrip()[0] in "}],:"):
+        # An unindented object after a colon or a brace shows that the line before was cut off.
+        joiners = "[," if line[0] == "{" else "{[,:"
+        if parts and not (is_array or parts[-1].rstrip()[-1] in joiners or line.lstrip()[0] in "}],:"):
             yield start, "".join(parts)
             parts = []
         if parts:
