@@ -18,10 +18,10 @@ import numpy as np
 from msgspec import structs
 
 import jevoss
-from jevoss.analysis.comparison.alignment import ComparedTarget
-from jevoss.analysis.comparison.summary import summarise_comparison
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import Answers
+from jevoss.commands.compare.alignment import ComparedTarget
+from jevoss.commands.compare.summary import summarise_comparison
 from jevoss.results.compare import PairResult
 from jevoss.results.estimate import Difference
 from jevoss.runs.log import Run

@@ -16,12 +16,12 @@ import numpy as np
 from msgspec import structs
 
 import jevoss
-from jevoss.analysis.comparison.alignment import ComparedTarget
 from jevoss.analysis.evaluation.summary import summarise_baseline
-from jevoss.analysis.leaderboard.summary import summarise_leaderboard
 from jevoss.analysis.probing.verdicts import judge
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import Answers
+from jevoss.commands.compare.alignment import ComparedTarget
+from jevoss.commands.compare.table import summarise_leaderboard
 from jevoss.results.leaderboard import Leaderboard
 from jevoss.results.run import RunResult
 from jevoss.runs.log import Run

@@ -6,17 +6,18 @@ from typing import Literal
 from msgspec import UNSET, UnsetType, field
 
 from jevoss.protocol import Content
-from jevoss.results.base import REPORT_FORMAT, FilePath, Inline, Internal, Name, NameOrPath, Result, UserText
+from jevoss.results.base import REPORT_FORMAT, Command, FilePath, Inline, Internal, Name, NameOrPath, Result, UserText
 from jevoss.results.estimate import Difference, Estimate, Figure, MissingDifference
 from jevoss.results.gate import GateResult
 from jevoss.results.messages import Code, Message
 from jevoss.results.next_step import NextStep
-from jevoss.results.run import RunResult
+from jevoss.results.run import LostClass, RunResult
 
 QuestionPart = Literal["options", "type", "wording", "descriptions", "option order"]
 ActionRule = Literal["policy", "logged", "sure"]
 """What decides between acting and a review: a policy, the actions in a log's replies, or the threshold `sure`."""
 RouteBasis = Literal["cost", "latency", "order"]
+Outcome = Literal["incomplete", "unrelated", "better", "mixed", "no_winner", "same_answers"]
 
 
 class CompareSettings(Result, frozen=True):
@@ -25,6 +26,17 @@ class CompareSettings(Result, frozen=True):
     tests: int
     policy: FilePath | UnsetType | None = UNSET
     """Set when the second target is the first one's run under this policy. None for a policy in memory."""
+    command: Command | None = None
+    """Compares the saved runs again."""
+
+
+class ComparisonVerdict(Result, frozen=True):
+    outcome: Outcome
+    better_choice: NameOrPath | None
+    """The target that beats every other on some figure, class or segment, and is beaten on none."""
+    unbeaten: list[NameOrPath]
+    lost_by_all: list[LostClass]
+    """As the first target has them. No difference shows a class that every target loses."""
 
 
 class ScorecardRow(Result, frozen=True):
@@ -188,6 +200,7 @@ class CompareResult(Result, frozen=True, kw_only=True):
     settings: CompareSettings
     targets: list[RunResult]
     """Each has a `target.name` that no other has."""
+    verdict: ComparisonVerdict
     scorecard: Scorecard
     pairs: list[PairResult]
     routes: list[Route]
@@ -238,7 +251,7 @@ class CompareWarning(Code):
 class Withheld(Code):
     """Why a significant difference is no sign of a better model."""
 
-    FAILED_REQUESTS = "over 5% of the requests to {target} failed"
+    INCOMPLETE = "the run of {target} is incomplete"
     UNRELATED = "they are probably about different items"
     CAVEAT = "for {target}, {caveat}"
     NO_SKILL = "{target} is not shown to beat always giving the most common answer"

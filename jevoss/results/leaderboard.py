@@ -14,6 +14,9 @@ from jevoss.results.probe import Verdict
 from jevoss.results.run import Cost, ErrorCount, Latency
 from jevoss.variants import Event
 
+METRICS = ("accuracy", "balanced_accuracy", "brier", "ece")
+PROBE_RATES = ("flip_rate", "sure_rate")
+
 
 class Rank(Result, frozen=True):
     """The places that a model may have, among the `of` models that are ranked. 1 is the best."""
@@ -128,7 +131,7 @@ class CellReason(Code):
     NO_ANSWER = "no question was answered ({cause})"
     CUT_SHORT = "the run ended after {items:,} items, and others have {usual:,}"
     LACKS_SUITES = "it has no figure for {suites:names}"
-    FAILED_ANSWERS = "over 5% of its answers failed"
+    INCOMPLETE = "its run is incomplete"
     FEW_ROWS = "over 5% of its answers lack what the figure needs"
     NO_SKILL = "it is not shown to beat always giving the most common answer"
     IN_SUITE = "on {suite}, {reason}"
@@ -137,11 +140,8 @@ class CellReason(Code):
 
 @unique
 class TableWarning(Code):
-    INCOMPLETE = (
-        "{count:,} of {runs:,} runs stopped early, or over 5% of their requests failed. The first "
-        "is {model} on {suite}."
-    )
+    INCOMPLETE = "These runs are incomplete, and are not ranked: {runs:names}."
     ABSENT = "{model} has no result on {suites:names}: {reason}."
     SEVERAL_MODELS = "Different models answered as {model} on different suites ({models:names}), so its row mixes them."
     IN_SUITE = "{suite}: {warning}"
-    UNSHARED = "Its cells cover only the {shared:,} items that all share, of up to {most:,}. {model} has the fewest."
+    UNSHARED = "The cells of {suite} cover only the {shared:,} items that all share, of up to {most:,}."

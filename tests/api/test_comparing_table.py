@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import jevoss
+from tests.support.faults import edit_header
 from tests.support.models import Model, first_option, make_items
 from tests.support.running import write_items
 
@@ -143,7 +144,7 @@ def test_a_winner_that_is_below_the_majority_baseline_is_not_starred():
     report = jevoss.compare(Model(0.8), Model(0.1), suite=[items[:100], mostly_yes], probes="none")
     best = report["leaderboard"]["figures"]["accuracy"]["rows"][0]
     assert all(cell["beats"] for cell in best["cells"])
-    assert re.findall(r"% \(\d+-\d+\)(\*?)", repr(report)) == ["*", "", "", ""]
+    assert len(re.findall(r"%\*", repr(report))) == 1
 
 
 def test_the_folder_of_a_table_stays_a_table_when_its_suites_share_items():
@@ -151,3 +152,12 @@ def test_the_folder_of_a_table_stays_a_table_when_its_suites_share_items():
     suites = [write_items(items[:20], "a.jsonl"), write_items(items[10:], "b.jsonl")]
     made = jevoss.compare(Model(), Model(), suite=suites, probes="none", run="table")
     assert filled(jevoss.compare("table")) == filled(jevoss.compare(*Path("table").iterdir())) == filled(made)
+
+
+def test_an_incomplete_run_is_not_ranked(files):
+    jevoss.compare(f"x={run('x', files[0])}", f"x={run('x', files[1])}", Model(0.3), run="t")
+    edit_header("runs/x-a", lambda header: header.update(status="interrupted"))
+    report = jevoss.compare("x=runs", "y=t")
+    best = report["leaderboard"]["figures"]["accuracy"]["rows"][0]
+    assert [entry["beats"] for entry in (best["average"], *best["cells"])] == [[], [], ["y"]]
+    assert not report.complete

@@ -4,12 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 from jevoss.analysis.gate_slices import Slice
 from jevoss.analysis.gates.evaluator import DIFF, Figures, Gate, with_caveat
-from jevoss.analysis.leaderboard.cells import METRICS, PROBE_RATES
 from jevoss.errors import InputError
 from jevoss.results.estimate import Estimate, Figure, Missing, missing
 from jevoss.results.fitness import Doubt
 from jevoss.results.gate import GateReason, GateResult
-from jevoss.results.leaderboard import CellReason, Entry, FigureTable, LeaderboardResult
+from jevoss.results.leaderboard import METRICS, PROBE_RATES, CellReason, Entry, FigureTable, LeaderboardResult
 from jevoss.results.messages import Message, Reason
 
 

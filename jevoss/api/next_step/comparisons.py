@@ -5,7 +5,6 @@ from msgspec import UNSET
 from jevoss.api.next_step import runs
 from jevoss.api.next_step.commands import SHEET_FILE, Commands
 from jevoss.api.outputs import free_name
-from jevoss.reports.layouts.compare_summary import better_choice, has_winners
 from jevoss.results.compare import CompareResult
 from jevoss.results.leaderboard import LeaderboardResult
 from jevoss.results.next_step import NextStep
@@ -19,9 +18,11 @@ def after_comparison(result: CompareResult, settings: Settings) -> NextStep:
     for run in result.targets:
         if run.run and not (run.complete or run.log):
             return runs.finish(Commands(run.run, settings))
+    if not result.complete:
+        return NextStep("Mend what the warnings name, and compare again.")
     if not all(gate.passed for gate in result.gates or ()):
         return runs.FIX_GATE
-    if best := next((run for run in result.targets if run.target.name == better_choice(result)), None):
+    if best := next((run for run in result.targets if run.target.name == result.verdict.better_choice), None):
         # A run under a new policy has no folder of its own.
         if best.run is None or best.log or result.settings.policy is not UNSET:
             return NextStep(f"Use {best.target.name}, the better choice.")
@@ -29,13 +30,14 @@ def after_comparison(result: CompareResult, settings: Settings) -> NextStep:
         return NextStep(f"Continue with {best.target.name}: {step.text[0].lower()}{step.text[1:]}", step.command)
     if changing := [pair.b for pair in result.pairs if pair.actions and pair.actions.shares.changed.value]:
         return NextStep(f"Check the examples of changed actions before you switch to {changing[0]}.")
-    if has_winners(result):
+    if result.verdict.outcome == "mixed":
         return NextStep("Choose the one that wins on what matters most to you.")
+    same_answers = result.verdict.outcome == "same_answers"
     logged = next((run for run in result.targets if run.log and run.run), None)
-    if logged and logged.run and not any(pair.disagreement.value for pair in result.pairs):
+    if logged and logged.run and same_answers:
         step = runs.after_run(logged, Commands(logged.run, settings))
         return NextStep(f"The model answers as it did in the log. {step.text}", step.command)
-    if not any(pair.disagreement.value for pair in result.pairs) or any(run.suite.labelled for run in result.targets):
+    if same_answers or any(run.suite.labelled for run in result.targets):
         return NextStep("Choose by cost and speed, or compare them on more labelled items.")
     folders = list(dict.fromkeys(short_path(run.run) for run in result.targets if run.run))
     command = None

@@ -12,13 +12,13 @@ from urllib.parse import urlsplit
 
 from msgspec import structs, to_builtins
 
-from jevoss.analysis.comparison.alignment import ComparedTarget
 from jevoss.analysis.decisions_reader import read_decisions
 from jevoss.analysis.run_reader import read_table
 from jevoss.api.preparing import SuiteSpec
 from jevoss.api.project import checked_target, data_for, load_project, tell_taken, with_gates
 from jevoss.api.project.reading import part_of
 from jevoss.api.report import Report
+from jevoss.commands.compare.alignment import ComparedTarget
 from jevoss.errors import InputError, brief
 from jevoss.items import Suite
 from jevoss.policy.deciding import policy_for
@@ -171,16 +171,16 @@ def original_suite(run: Run) -> Suite:
     return policy.reworded_suite(suite, undo=True) if policy else suite
 
 
-def possible_names(saved: ComparedTarget, folder: Path) -> list[str]:
-    """Best first. `folder` holds the model's run or runs."""
+def possible_names(saved: ComparedTarget) -> list[str]:
+    """Best first."""
     if saved.run is None:
         return [saved.name, str(saved.path)]
-    target, models, chosen = saved.header.target, saved.table.traffic.models, folder.resolve().name
-    names = [target.name]
-    if not _DATED.match(chosen):
-        # A folder that the user named says more than an address does.
-        names.insert(0 if target.name == urlsplit(target.endpoint or "").netloc else 1, chosen)
-    return [*names, *(models if len(models) == 1 else ()), *([str(folder)] if len(names) > 1 else ())]
+    target, models, folder = saved.header.target, list(saved.table.traffic.models), saved.run.path.resolve().name
+    if _DATED.match(folder):
+        return [target.name, *models[:1]]
+    # A folder that the user named says more than an address does.
+    is_address = target.name == urlsplit(target.endpoint or "").netloc
+    return [*([folder, target.name] if is_address else [target.name, folder]), *models[:1], str(saved.path)]
 
 
 def unique_names(choices: Sequence[Sequence[str]]) -> list[str]:

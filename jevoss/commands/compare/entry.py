@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from jevoss import urls
 from jevoss.analysis.gates import DIFF, check_gates, parse_gates
-from jevoss.analysis.leaderboard.cells import probe_key
 from jevoss.analysis.leaderboard.gates import check_table_gates
 from jevoss.api.batch import Batch
 from jevoss.api.blocking import blocking
@@ -28,6 +27,7 @@ from jevoss.commands.compare.arguments import (
 )
 from jevoss.commands.compare.grid import Cell, Grid, Place, arrange, check_pairing, items_of
 from jevoss.commands.compare.live import is_finished
+from jevoss.commands.compare.table_cells import probe_key
 from jevoss.errors import InputError, RunError, UnreachableError
 from jevoss.notices import tell
 from jevoss.reports.figures import count, dollars

@@ -11,9 +11,6 @@ from typing import NamedTuple
 import msgspec
 from msgspec import structs
 
-from jevoss.analysis.comparison.alignment import ComparedTarget, why_unpaired
-from jevoss.analysis.comparison.summary import summarise_comparison
-from jevoss.analysis.leaderboard.summary import summarise_leaderboard
 from jevoss.api.outputs import files_read
 from jevoss.api.preparing import SuiteSpec, prepare, read_sample
 from jevoss.api.project import DEFAULT_SUITE
@@ -21,6 +18,7 @@ from jevoss.api.report import Report
 from jevoss.api.result_commands import with_commands
 from jevoss.api.targeting import resolve_target
 from jevoss.commands.compare import live
+from jevoss.commands.compare.alignment import ComparedTarget, why_unpaired
 from jevoss.commands.compare.arguments import (
     MAX_MODELS,
     MAX_SUITES,
@@ -34,6 +32,8 @@ from jevoss.commands.compare.arguments import (
     under_policy,
     unique_names,
 )
+from jevoss.commands.compare.summary import summarise_comparison
+from jevoss.commands.compare.table import summarise_leaderboard
 from jevoss.errors import InputError, UnsupportedError, brief
 from jevoss.items import Item, Suite
 from jevoss.probes import choose
@@ -106,27 +106,33 @@ class Grid:
                     cell, name=place.model, origin="live" if place in self.folders else cell.origin
                 )
         targets = [each for each in outcomes.values() if isinstance(each, ComparedTarget)]
+        command = self._offline_command(targets)
         if self.is_table:
             runs = {suite: {model: outcomes[Place(model, suite)] for model in self.models} for suite in self.suites}
             table = summarise_leaderboard(runs, self.sure, self.notes, self.first, self.last)
-            settings = structs.replace(table.settings, command=self._offline_command(targets))
-            return Report(structs.replace(table, settings=settings), inputs=self.inputs)
+            table = structs.replace(table, settings=structs.replace(table.settings, command=command))
+            return Report(table, inputs=self.inputs)
         result = summarise_comparison(targets, self.notes)
         result = structs.replace(result, targets=[with_commands(each.result, each.header) for each in targets])
+        settings = structs.replace(result.settings, command=command)
         if self.new_policy:
             policy = targets[-1].header.settings.policy
-            result = structs.replace(result, settings=structs.replace(result.settings, policy=policy))
-        return Report(result, {each.name: each.table for each in targets}, self.inputs)
+            command = policy and self._offline_command(targets[:1], policy)
+            settings = structs.replace(settings, policy=policy, command=command)
+        return Report(
+            structs.replace(result, settings=settings), {each.name: each.table for each in targets}, self.inputs
+        )
 
-    def _offline_command(self, targets: Sequence[ComparedTarget]) -> str | None:
+    def _offline_command(self, targets: Sequence[ComparedTarget], policy: str | None = None) -> str | None:
         words = []
         for model in self.models:
             paths = sorted(each.path for each in targets if each.name == model and each.path)
-            if paths and runs_in(paths[0].parent) == paths:
+            if self.is_table and paths and runs_in(paths[0].parent) == paths:
                 paths = [paths[0].parent]
+            # A name such as host:port cannot stand before the =, and is what the run calls itself anyway.
             words += [f"{model}={path}" if NAME.fullmatch(model) else path for path in paths]
         sure = None if self.sure == DEFAULT_SURE else self.sure
-        return command_line("compare", *words, sure=sure, tolerance=self.tolerance) if words else None
+        return command_line("compare", *words, policy=policy, sure=sure, tolerance=self.tolerance) if words else None
 
 
 class _Column(NamedTuple):
@@ -334,14 +340,11 @@ def _name_in_table(saved: ComparedTarget) -> str:
 
 def _row_names(row: _Row, targets: dict[Candidate, Target], is_table: bool) -> list[str]:
     first = next(iter(row.values()))
-    if first.given_name or not (first.saved and first.saved.path):
+    if first.given_name or first.saved is None:
         return [first.given_name or targets[first].name]
     if not is_table:
-        return possible_names(first.saved, first.saved.path)
-    folder, name = first.saved.path.parent, _name_in_table(first.saved)
-    if name == first.saved.name and len(runs_in(folder)) == len(row):
-        return possible_names(first.saved, folder)
-    return [name, *sorted(first.saved.table.traffic.first_models)]
+        return possible_names(first.saved)
+    return [_name_in_table(first.saved), *sorted(first.saved.table.traffic.first_models)]
 
 
 def _first_and_last(models: Sequence[str], rows: Sequence[_Row]) -> tuple[str | None, str | None]:

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from jevoss.analysis.comparison.alignment import ComparedTarget
 from jevoss.analysis.evaluation.warnings import is_complete
 from jevoss.api.batch import server_of
 from jevoss.api.outputs import files_read
 from jevoss.api.preparing import prepare
+from jevoss.commands.compare.alignment import ComparedTarget
 from jevoss.commands.compare.arguments import compared_run, original_suite
 from jevoss.errors import InputError, flag
 from jevoss.items import Item

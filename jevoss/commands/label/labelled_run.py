@@ -134,10 +134,11 @@ def locked_runs(paths: Sequence[FilePath]) -> Iterator[list[LabelledRun]]:
 
 
 def _check_pair(a: LabelledRun, b: LabelledRun) -> None:
-    from jevoss.analysis.comparison.alignment import check_items
+    from jevoss.commands.compare.alignment import why_unpaired
 
     states = all(any(item.state for item in run.items) for run in (a, b))
-    check_items(str(a.path), a.items, str(b.path), b.items, states=states)
+    if why := why_unpaired(str(a.path), a.items, str(b.path), b.items, states):
+        raise InputError(why)
     if a.rows.keys().isdisjoint(b.rows):
         raise InputError(f"{a.path} and {b.path} give their questions different ids, so no label fits both.")
     for case in a.cases:

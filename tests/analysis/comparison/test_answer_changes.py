@@ -85,7 +85,7 @@ def test_a_lost_class_comes_first_and_denies_a_plain_win(cli, saved):
     for key in ("recall", "precision", "f1"):
         ours, theirs = (target["classes"]["q0"]["tea"][key]["value"] for target in report["targets"])
         assert gaps[f"{key}[q0:tea]"]["value"] == pytest.approx(theirs - ours)
-    assert text(report).index('new fails on the class "soup": it gets 0%') < text(report).index("It depends")
+    assert text(report).index("Lost by new:") < text(report).index("It depends")
     assert cli("compare", *runs, "--require", "diff.recall[soup]>=-0.1").code == 1
     assert cli("compare", *runs, "--require", "diff.f1[milk]>=0").code == 0
 
@@ -109,7 +109,7 @@ def test_a_segment_that_one_target_loses_is_named_but_not_without_text(saved):
     report = jevoss.compare(*runs)
     izmir = next(segment for segment in report["pairs"][0]["segments"] if segment["value"] == "Izmir")
     assert (izmir["accuracy"]["value"], izmir["accuracy"]["better"], izmir["changed"]["value"]) == (-1, "a", 1)
-    assert 'b fails on city "Izmir"' in text(report)
+    assert 'a wins on city "Izmir"' in text(report)
     assert "Izmir" not in str(report.without_text().data) + text(report.without_text())
 
 

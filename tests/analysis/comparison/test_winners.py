@@ -4,12 +4,13 @@ from scipy.stats import binomtest
 
 import jevoss
 from benchmarks.simulate_compare import simulate
-from jevoss.analysis.comparison.alignment import AlignedAnswers, ComparedTarget
-from jevoss.analysis.comparison.paired_tests import EceTest, MeanTest
 from jevoss.analysis.decisions_reader import read_decisions
 from jevoss.analysis.measures import Measure
+from jevoss.commands.compare.alignment import AlignedAnswers, ComparedTarget
+from jevoss.commands.compare.differences import EceTest, MeanTest
 from jevoss.results.messages import Reason
 from jevoss.stats.intervals import Level
+from tests.support.faults import edit_header
 from tests.support.models import (
     CHOICE,
     NOUL,
@@ -211,3 +212,38 @@ def test_a_class_that_both_targets_lose_leads_the_report():
     items = [item | {"targets": {"q0": "soup" if n < 15 else "tea"}} for n, item in enumerate(make_items(100))]
     report = jevoss.compare(*(jevoss.evaluate(items, first_option) for _ in range(2)))
     assert "Lost by both: for" in repr(report)
+    assert [(lost["question"], lost["label"]) for lost in report["verdict"]["lost_by_all"]] == [("q0", "soup")]
+
+
+def test_one_label_of_two_questions_is_two_classes():
+    def truth(number, name):
+        return "yes" if number % 5 == ("fraud", "urgent").index(name) else "no"
+
+    def blind_to(lost):
+        def decide(request):
+            number = item_number(request)
+            return {"answers": {name: wire(NOUL, "no" if name == lost else truth(number, name)) for name in questions}}
+
+        return decide
+
+    questions = {"fraud": NOUL, "urgent": NOUL}
+    items = [
+        item | {"questions": questions, "targets": {name: {"label": truth(number, name)} for name in questions}}
+        for number, item in enumerate(make_items(100))
+    ]
+    report = jevoss.compare(*(f"{name}={jevoss.evaluate(items, blind_to(name))['run']}" for name in questions))
+    assert [[lost["label"] for lost in run["lost_classes"]][:1] for run in report["targets"]] == [["yes"], ["yes"]]
+    assert report["verdict"]["lost_by_all"] == [] and report["verdict"]["outcome"] == "mixed"
+    text = repr(report)
+    assert "Lost by both" not in text and "Lost by fraud:" in text and "Lost by urgent:" in text
+
+
+@pytest.mark.parametrize(("accuracy", "outcome"), [(0.3, "better"), (1, "same_answers")])
+def test_no_verdict_rests_on_a_run_that_was_cut_short(saved, accuracy, outcome):
+    runs = saved("a", Model(accuracy)), saved("b", Model())
+    assert jevoss.compare(*runs)["verdict"]["outcome"] == outcome
+    edit_header("a", lambda header: header.update(status="interrupted"))
+    report = jevoss.compare(*runs, require="diff.accuracy>=-0.5")
+    assert (report["verdict"]["outcome"], report["verdict"]["better_choice"]) == ("incomplete", None)
+    assert not any(gap["better"] for gap in report["pairs"][0]["differences"].values())
+    assert not report["gates"][0]["passed"] and "No verdict" in repr(report)

@@ -18,10 +18,10 @@ from jevoss.analysis.measures import Measure, relabelled
 from jevoss.analysis.metrics import metrics
 from jevoss.analysis.probing.effects import PairedTrials, probe_measures
 from jevoss.analysis.table import NONE, Table
-from jevoss.errors import InputError, brief
+from jevoss.errors import brief
 from jevoss.items import Item
 from jevoss.protocol import labels
-from jevoss.results.estimate import Figure, figures_by_name
+from jevoss.results.estimate import Estimate, Figure, figures_by_name
 from jevoss.results.messages import Reason
 from jevoss.results.run import Origin, RunResult
 from jevoss.runs.log import Run
@@ -56,6 +56,11 @@ class ComparedTarget:
         """Itself, if no label was changed."""
         earlier = table_before_recheck(self.table)
         return self if earlier is None else dataclasses.replace(self, table=earlier)
+
+    @property
+    def beats_majority(self) -> bool:
+        accuracy, majority = self.result.metrics.accuracy, self.result.metrics.majority_baseline
+        return isinstance(accuracy, Estimate) and isinstance(majority, Estimate) and accuracy.low > majority.value
 
     @cached_property
     def probes(self) -> dict[str, ProbeInfo]:
@@ -102,11 +107,6 @@ def why_unpaired(a: str, a_items: Sequence[Item], b: str, b_items: Sequence[Item
     return None
 
 
-def check_items(a: str, a_items: Sequence[Item], b: str, b_items: Sequence[Item], *, states: bool) -> None:
-    if why := why_unpaired(a, a_items, b, b_items, states):
-        raise InputError(why)
-
-
 class AlignedTrials(NamedTuple):
     pairs: list[PairedTrials]
     """One for each target that ran the probe, row for row."""
@@ -144,8 +144,9 @@ class AlignedAnswers:
         self.level = Level(sequential=any(target.header.settings.stop_early for target in targets))
         self.weight = self._common_weight()
         if self.weight is not None:
-            kept = weighted | equal_chance_rows(self.weight, self.answers[0].decision)
-            self.weight = self.weight if weighted else None
+            kept = np.ones(len(self), bool)
+            if not weighted:
+                kept, self.weight = equal_chance_rows(self.weight, self.answers[0].decision), None
             self.answers = [relabelled(x, np.where(kept, x.gold, NONE), self.weight) for x in self.answers]
 
     def _common_weight(self) -> Weights:
@@ -199,10 +200,8 @@ class AlignedAnswers:
         ours, theirs = (x.label_texts(x.gold)[rows] for x in (a, b))
         # With real ids, a label that the other does not offer is a renamed option.
         differing = int((ours != theirs if self.by_row_number else self.relabelled[rows]).sum())
-        asked, counts, other_counts = (
-            Counter(question),
-            *(Counter(zip(question, x, strict=True)) for x in (ours, theirs)),
-        )
+        asked = Counter(question)
+        counts, other_counts = Counter(zip(question, ours, strict=True)), Counter(zip(question, theirs, strict=True))
         by_chance = len(ours) - sum(n * other_counts[key] / asked[key[0]] for key, n in counts.items())
         return 1 - differing / by_chance if by_chance >= _FEWEST_FOR_KAPPA else None
 
@@ -228,11 +227,7 @@ class AlignedAnswers:
             return {}
         from jevoss.analysis.attacking import Outcomes
 
-        rules = {
-            (s.tries, s.goal and s.goal.casefold(), s.field, s.added_words, t.header.attack and t.header.attack.version)
-            for t in self.targets
-            for s in [t.header.settings]
-        }
+        rules = {_attack_rules(target.header) for target in self.targets}
         attacks: dict[str, list[Measure]] = defaultdict(list)
         for target, answers in zip(self.targets, self.answers, strict=True):
             for name, everywhere in Outcomes(target.table, target.header, ATTACK).measures().items():
@@ -265,6 +260,11 @@ class AlignedAnswers:
         aligned = [p[np.intersect1d(k, common, return_indices=True)[1]] for p, k in zip(available, keys, strict=True)]
         rows, same = common // max(len(codes), 1), _same_change(probe, list(probed), aligned)
         return AlignedTrials([pairs[same] for pairs in aligned], ~self.relabelled[rows[same]], max(map(len, available)))
+
+
+def _attack_rules(header: Header) -> tuple[object, ...]:
+    settings, version = header.settings, header.attack and header.attack.version
+    return settings.tries, settings.goal and settings.goal.casefold(), settings.field, settings.added_words, version
 
 
 def _same_change(probe: str, targets: list[ComparedTarget], aligned: list[PairedTrials]) -> Flags:

@@ -5,17 +5,14 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from jevoss.analysis.comparison.alignment import AlignedAnswers, AlignedTrials, ComparedTarget
-from jevoss.analysis.comparison.answer_changes import AnswerChanges
-from jevoss.analysis.comparison.class_differences import compare_classes
-from jevoss.analysis.comparison.paired_tests import EceTest, MeanTest, difference_of, excludes_zero
-from jevoss.analysis.comparison.question_changes import question_changes
 from jevoss.analysis.evaluation.breakdowns import columns
-from jevoss.analysis.evaluation.warnings import too_many_failed
 from jevoss.analysis.labelling.summary import before_recheck, covering
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import mean_metrics
 from jevoss.analysis.probing.effects import PairedTrials
+from jevoss.commands.compare.alignment import AlignedAnswers, AlignedTrials, ComparedTarget
+from jevoss.commands.compare.changes import AnswerChanges, action_changes, question_changes
+from jevoss.commands.compare.differences import EceTest, MeanTest, compare_classes, difference_of, excludes_zero
 from jevoss.results.compare import PairResult, SegmentDifference, Withheld
 from jevoss.results.estimate import Difference, Estimate, Figure, Missing, MissingDifference
 from jevoss.results.labels import LabelWarning
@@ -99,16 +96,17 @@ class PairComparison:
         aligned, differences = self.aligned, dict(self._differences)
         level = Level(alpha / 2, aligned.level.sequential)
         for key in self._headlines:
-            probe = "" if key in aligned.attacks else key.rpartition(".")[0]
             differences[key] = headline = self._judged(differences[key], self._tests[key], level, key)
-            if probe and isinstance(headline, Difference):
-                excess = f"{probe}.excess"
+            secondary = ["soft_brier"] if key == "brier" else []
+            if key.endswith(".harm") and isinstance(headline, Difference):
+                probe = key.removesuffix("harm")
+                secondary = [probe + name for name in _SECONDARY if probe + name in self._tests]
+                excess = probe + "excess"
                 differences[excess] = replace(differences[excess], headline=True, withheld=headline.withheld)
-            for name in [f"{probe}.{name}" for name in _SECONDARY] if probe else ["soft_brier"] * (key == "brier"):
-                if headline.better and name in self._tests:
-                    winner = self._winner(differences[name], self._tests[name], level, name)
-                    if winner and winner.name == headline.better:
-                        differences[name] = replace(differences[name], better=winner.name)
+            for name in secondary:
+                winner = headline.better and self._winner(differences[name], self._tests[name], level, name)
+                if winner and winner.name == headline.better:
+                    differences[name] = replace(differences[name], better=winner.name)
         differences |= {key: self._judged_in_family(test, level) for key, test in self._recalls.items()}
         if (earlier := (self.a.before_recheck, self.b.before_recheck)) != (self.a, self.b):
             before = PairComparison(*earlier)._differences
@@ -133,6 +131,7 @@ class PairComparison:
             moves=changes.moves(),
             question_changes=question_changes(aligned),
             differences=differences,
+            actions=action_changes(aligned),
             segments=[
                 SegmentDifference(
                     *key, self._judged_in_family(self._segment_tests[key], level), changes.changed(aligned.level, rows)
@@ -163,25 +162,23 @@ class PairComparison:
     def _objection(self, winner: ComparedTarget, probe: str) -> Message | None:
         """Why a real difference is no sign of a better model."""
         for target in (self.a, self.b):
-            if too_many_failed(target.table):
-                return Message(Withheld.FAILED_REQUESTS, target=target.name)
+            if not target.result.complete:
+                return Message(Withheld.INCOMPLETE, target=target.name)
         if self.aligned.unrelated:
             return Message(Withheld.UNRELATED)
         if not probe:
-            return Message(LabelWarning.NO_WINNER) if self._owes_lead_to_recheck(winner) else None
+            gap = self._gap_before_recheck
+            owes_its_lead = gap is not None and (gap.low <= 0 if winner is self.b else gap.high >= 0)
+            return Message(LabelWarning.NO_WINNER) if owes_its_lead else None
         loser = self.a if winner is self.b else self.b
         for target in (winner, loser):
             if caveat := (target.result.attack or (target.result.probes or {})[probe]).caveat:
                 return Message(Withheld.CAVEAT, target=target.name, caveat=caveat)
-        if beats_majority(loser) and not beats_majority(winner):
+        if loser.beats_majority and not winner.beats_majority:
             return Message(Withheld.NO_SKILL, target=winner.name)
         if probe in self._harm_rates and self._harm_rates[probe] * (1 if winner is self.b else -1) >= 0:
             return Message(Withheld.ONLY_NOISIER, target=winner.name)
         return None
-
-    def _owes_lead_to_recheck(self, winner: ComparedTarget) -> bool:
-        gap = self._gap_before_recheck
-        return gap is not None and (gap.low <= 0 if winner is self.b else gap.high >= 0)
 
     @cached_property
     def _gap_before_recheck(self) -> Estimate | None:
@@ -209,8 +206,3 @@ def _unpaired(a: Figure, b: Figure) -> Difference | MissingDifference:
     if isinstance(b, Missing):
         return MissingDifference(reason=b.reason)
     return difference_of(unpaired_difference(b, a), a.value, b.value)
-
-
-def beats_majority(target: ComparedTarget) -> bool:
-    accuracy, majority = target.result.metrics.accuracy, target.result.metrics.majority_baseline
-    return isinstance(accuracy, Estimate) and isinstance(majority, Estimate) and accuracy.low > majority.value

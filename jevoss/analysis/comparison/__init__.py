@@ -1,1 +1,0 @@
-"""`compare`: several targets on the decisions that they share."""
