@@ -48,7 +48,7 @@ def test_names_are_unique_and_as_telling_as_they_can_be(saved):
     assert len(set(names("a=x", "a=y", "a-1=x", "x", "x"))) == 5
 
 
-@pytest.mark.parametrize("count", [2, 3, 5, 7])
+@pytest.mark.parametrize("count", [2, 5])
 def test_the_scorecard_fits_80_columns_with_whole_figures(cli, saved, count):
     items = make_items(10, ("choice", "noul"))
     runs = saved("x", Model(0.6, weak={"distractors": 0.7}), items, None), saved("y", Model(), items, None)

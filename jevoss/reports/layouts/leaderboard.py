@@ -175,10 +175,9 @@ def _averages(board: Leaderboard) -> Table:
         Row((model, *(_cell(board, key, table.rows[at].average) for key, table in figures.items())))
         for at, model in enumerate(board.models)
     ]
-    note = (
-        "Each average is over the suites that have the figure, with equal weights. A probe's is the share of answers "
-        "that it changed, or for a text that fits no option, that stayed sure."
-    )
+    note = "Each average is over the suites that have the figure, with equal weights."
+    if any(table.probe for table in figures.values()):
+        note += " A probe's is the share of answers that it changed, or where no option fits, that stayed sure."
     return Table([Column("On average"), *numbers(*headings)], rows if figures else [], [Note(note)])
 
 
