@@ -15,9 +15,8 @@ import numpy as np
 from numpy.random import Generator, default_rng
 
 from jevoss.analysis.table import Answers, Decisions
-from jevoss.commands.calibrate.temperatures import DEFAULT, FitGroups, check_sets, tempered
+from jevoss.commands.calibrate.temperatures import DEFAULT, FitGroups, check_sets, conformal_cutoffs, tempered
 from jevoss.items import Item
-from jevoss.stats import conformal
 from jevoss.stats.arrays import Distributions, Flags, Floats, Ints
 from jevoss.stats.certification import certify
 from jevoss.stats.temperature import Fit, fit_temperature
@@ -156,10 +155,6 @@ def fit(answers: Answers) -> Fit:
     return fit_temperature(answers.dists, answers.gold, answers.item)
 
 
-def cutoffs(answers: Answers) -> dict[str, float]:
-    return conformal.cutoffs(answers.dists, answers.gold, answers.item)
-
-
 def temperature_trials(truth: float, items: int, places: int, samples: int) -> tuple[float, float]:
     """The median fit, and the share of fits within 10% of the truth."""
     rng = default_rng(0)
@@ -173,7 +168,7 @@ def conformal_trials(items: int, questions: int, places: int, samples: int) -> d
     for _ in range(samples):
         seen, new = choices(rng, items, [2], places, questions), choices(rng, 2000, [2], places)
         scales = FitGroups(seen).scales(seen, {DEFAULT: fit(seen)})
-        levels, new = cutoffs(tempered(seen, scales)), tempered(new, np.resize(scales, (len(new), 2)))
+        levels, new = conformal_cutoffs(tempered(seen, scales)), tempered(new, np.resize(scales, (len(new), 2)))
         covered.append({level: check_sets(new, np.full(len(new), q)).coverage.value for level, q in levels.items()})
     return {level: float(np.mean([one[level] for one in covered])) for level in covered[0]}
 

@@ -134,24 +134,17 @@ class Policy:
 
     def apply_for(self, asked: Request, reply: Reply) -> Decided:
         """For the reply to `reworded(asked)`. Probabilities come back in the order of the caller's options."""
-        final, acted = self.apply(sent := self.reworded(asked), reply)
-        answers = {name: Aim(name).mapped_back(answer, sent, asked) for name, answer in final.answers.items()}
-        return Decided(replace(final, answers=answers), acted)
+        sent = self.reworded(asked)
+        final, acted = self.apply(sent, reply)
+        return Decided(mapped_back(final, sent, asked), acted)
 
     def apply_changed(self, baseline: Request, changed: Request, aims: Iterable[Aim], reply: Reply) -> Decided:
         """For the reply to a variant of `baseline`, which is mapped back first.
 
         A question is left out if the variant dropped another that its correction reads.
         """
-        aimed = {aim.question: aim for aim in aims}
-        answers = {
-            name: aimed.get(name, Aim(name)).mapped_back(answer, changed, baseline)
-            for name, answer in reply.answers.items()
-            if name in baseline.questions
-        }
-        final, acted = self.apply(baseline, replace(reply, answers=answers))
-        if len(answers) < len(baseline.questions):
-            dropped = baseline.questions.keys() - answers.keys()
+        final, acted = self.apply(baseline, mapped_back(reply, changed, baseline, aims))
+        if dropped := baseline.questions.keys() - final.answers.keys():
             for name in self.covered(baseline):
                 if self._inputs(name) & dropped:
                     final.answers.pop(name, None)
@@ -184,6 +177,17 @@ class Policy:
         """The questions whose answers its correction reads."""
         correction = self._entries[name].correction
         return {each.question for each in correction.inputs} if correction else set()
+
+
+def mapped_back(reply: Reply, sent: Request, asked: Request, aims: Iterable[Aim] = ()) -> Reply:
+    """The reply to `sent`, in the terms of `asked`."""
+    aimed = {aim.question: aim for aim in aims}
+    answers = {
+        name: aimed.get(name, Aim(name)).mapped_back(answer, sent, asked)
+        for name, answer in reply.answers.items()
+        if name in asked.questions
+    }
+    return replace(reply, answers=answers)
 
 
 def load_policy(source: PolicySource) -> Policy:

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 import jevoss
-from jevoss.analysis.tuning import descriptions, wordings
+from jevoss.commands.tune import descriptions, wordings
 from tests.support.server import serving
 from tests.support.services import strict
 from tests.support.tunable import COLOUR, YES_NO, Reader, Signal, colour_items, overlap, softmax, wire
@@ -45,7 +45,7 @@ def test_a_model_that_only_recognises_quoted_items_gains_nothing():
 
 
 def test_the_most_requests_are_announced_and_under_30_an_item():
-    from jevoss.analysis.tuning.procedure import most_requests
+    from jevoss.commands.tune.procedure import most_requests
 
     assert all(n + most_requests(n, wordings.MOST_RECIPES) <= 30 * n for n in range(40, 3000, 7))
     report = tuned(items=(items := colour_items(60)))
@@ -127,7 +127,7 @@ def test_a_winner_that_the_server_refuses_at_full_size_ships_as_it_was_raced(ref
 
 
 def test_the_gain_of_the_folds_wordings_is_not_claimed_for_a_result_that_has_none(monkeypatch):
-    from jevoss.analysis.tuning import procedure
+    from jevoss.commands.tune import procedure
 
     async def race(tasks, original, sources, rows, *rest, whole=procedure.race):
         return {} if len(rows) == 60 else await whole(tasks, original, sources, rows, *rest)

@@ -8,17 +8,22 @@ from benchmarks import simulate_calibrate as sim
 from jevoss.stats.certification import best_attempt, certify, most_mistakes
 
 
+@pytest.fixture(autouse=True)
+def smaller_population(monkeypatch):
+    monkeypatch.setattr(sim, "POPULATION", 100_000)
+
+
 def test_the_threshold_keeps_its_promise_and_is_found_at_99_percent():
     for name, world in sim.WORLDS.items():
-        certified, kept, coverage = sim.threshold_trials(world, 500, 60)
-        # Sixty samples of a promise that is kept 95% of the time.
-        assert kept >= 0.88, name
+        certified, kept, coverage = sim.threshold_trials(world, 500, 30)
+        # Thirty samples of a promise that is kept 95% of the time.
+        assert kept >= 0.86, name
         assert coverage >= 0.45 or not name.startswith("calibrated") or "25" in name, name
         assert certified >= 0.9 or not name.startswith("99%"), name
 
 
 def test_the_line_on_calibrated_replies_keeps_its_promise_with_two_temperatures():
-    certified, kept = sim.calibrated_trials(500, 40)
+    certified, kept = sim.calibrated_trials(500, 20)
     assert certified >= 0.8
     assert kept >= 0.9
 

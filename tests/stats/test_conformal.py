@@ -3,7 +3,7 @@ import pytest
 from numpy.random import default_rng
 
 from benchmarks import simulate_calibrate as sim
-from jevoss.commands.calibrate.temperatures import check_sets
+from jevoss.commands.calibrate.temperatures import check_sets, conformal_cutoffs
 from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.tempering import conformal_set
 
@@ -19,13 +19,13 @@ def test_a_cutoff_is_the_textbook_quantile_and_repeated_questions_add_nothing():
     one, five = (sim.choices(default_rng(4), 50, [1], questions=n) for n in (1, 5))
     scores = np.sort(1 - one.dists.pick(one.gold))
     expected = {"0.8": scores[40], "0.9": scores[45], "0.95": scores[48]}
-    assert sim.cutoffs(one) == pytest.approx(expected)
-    assert sim.cutoffs(five) == pytest.approx(expected)
+    assert conformal_cutoffs(one) == pytest.approx(expected)
+    assert conformal_cutoffs(five) == pytest.approx(expected)
 
 
 def test_the_sets_that_are_measured_are_those_that_are_served():
     answers = sim.choices(default_rng(5), 200, [1], 2)
-    q = sim.cutoffs(answers)["0.9"]
+    q = conformal_cutoffs(answers)["0.9"]
     rows = answers.dists.flat().reshape(-1, 4).tolist()
     calibration = parse_calibration({"conformal": {"default": {"0.9": q}}})
     sets = [conformal_set(calibration, "choice", None, "0123", p, 0.9)[0] for p in rows]

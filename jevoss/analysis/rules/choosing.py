@@ -11,6 +11,7 @@ from jevoss.analysis.rules.figures import Actions
 from jevoss.analysis.rules.guarantees import decide_all, with_guarantees
 from jevoss.analysis.table import Answers
 from jevoss.policy.goals import FEWEST_GROUPS, Goals
+from jevoss.policy.reading import QuestionPolicy
 from jevoss.policy.rule import ClassCalibration, Costs, Rule
 from jevoss.protocol import PLACES
 from jevoss.results.estimate import Estimate
@@ -19,7 +20,6 @@ from jevoss.results.messages import Message
 from jevoss.results.rule import RuleFigures, RuleReport
 from jevoss.stats.certification import CONFIDENCE
 from jevoss.stats.logistic import fit_vector_scaling
-from jevoss.stats.slices import Slices
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ def choose_rules(
     chosen = _cross_validated(rules, fit, goals, seed)
     at_sure = Actions(today, today.label, today.stated >= goals.sure, goals.costs)
     warnings = [Message(RuleReason.FEW_LABELS, items=FEWEST_GROUPS, questions=unfitted)] if unfitted else []
-    if rare := list(_rare_costly_classes(fit, goals, unfitted)):
+    if rare := list(_rare_costly_classes(fit, rules)):
         warnings.append(Message(RuleReason.RARE_COSTLY_CLASS, items=FEWEST_GROUPS, labels=rare))
     return rules, RuleReport(
         sure=goals.sure,
@@ -68,6 +68,15 @@ def choose_rules(
         cost_change=chosen.cost._replace(minus=at_sure.cost.values).estimate(fit.group),
         warnings=warnings,
     )
+
+
+def question_policies(answers: Answers, rules: Mapping[str, Rule]) -> dict[str, QuestionPolicy]:
+    """An entry for each question of these uncorrected answers. One without a rule is always reviewed."""
+    label_only, questions = answers[(answers.label >= 0) & ~answers.dists.known].by_question(), {}
+    for name, rows in answers.by_question().items():
+        item, rule = answers.item_at(rows[0]), rules.get(name, Rule(None))
+        questions[name] = QuestionPolicy(item.questions[name], None, None, rule, item.abstain, name in label_only)
+    return questions
 
 
 def _recalibrated(rules: Mapping[str, Rule], answers: Answers, fewest: int = FEWEST_GROUPS) -> dict[str, Rule]:
@@ -90,14 +99,15 @@ def _cross_validated(rules: Mapping[str, Rule], fit: Answers, goals: Goals, seed
     return Actions(fit, label, acted, goals.costs)
 
 
-def _rare_costly_classes(fit: Answers, goals: Goals, unfitted: list[str]) -> Iterator[str]:
-    labelled, names = fit[fit.labelled], fit.decisions.classes.names
-    slices, short = Slices(labelled.class_of(labelled.gold), labelled.group), SliceNames(names)
-    groups = dict(zip((names[key] for key in slices.keys.tolist()), slices.clusters.tolist(), strict=True))
-    for name, _, labels in fit.decisions.questions:
-        for label in costly_labels(goals.costs[name], labels) if goals.costs and name not in unfitted else ():
-            if groups.get((name, label), 0) < FEWEST_GROUPS:
-                yield short.name((name, label))
+def _rare_costly_classes(fit: Answers, rules: Mapping[str, Rule]) -> Iterator[str]:
+    names = SliceNames(fit.decisions.classes.names)
+    for name, rows in fit.by_question().items():
+        answers, rule = fit[rows], rules[name]
+        if rule.costs and rule.calibration:
+            labels = answers.question_at(0).labels
+            for label in costly_labels(rule.costs, labels):
+                if answers[answers.gold == labels.index(label)].count_groups() < FEWEST_GROUPS:
+                    yield names.name((name, label))
 
 
 def _reviewing_all(answers: Answers, costs: Mapping[str, Costs]) -> RuleFigures:

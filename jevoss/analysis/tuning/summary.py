@@ -1,76 +1,93 @@
-"""The whole result of `tune`. Every figure comes from the corrections as they are stored and applied."""
+"""The whole result of `tune`. Every change is paired, and comes from the corrections as they are stored and applied."""
 
+import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Literal
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
+from jevoss.analysis.classes import labelled_slices
 from jevoss.analysis.evaluation.summary import summarise_baseline
 from jevoss.analysis.evaluation.traffic_log import answered_shares
-from jevoss.analysis.rules.choosing import choose_rules
-from jevoss.analysis.table import NONE, Answers, AnswersBuilder, Table
-from jevoss.analysis.tuning import changes
+from jevoss.analysis.measures import Measure
+from jevoss.analysis.metrics import brier_scores, why_unscored
+from jevoss.analysis.rules.choosing import choose_rules, question_policies
+from jevoss.analysis.table import NONE, Answers, AnswersBuilder, Decisions, Table
 from jevoss.analysis.tuning.tasks import Task, tasks_of
+from jevoss.backends.chat.prompt import as_text, descriptions
 from jevoss.policy.goals import Goals
 from jevoss.policy.mismatches import fingerprint, sketch
 from jevoss.policy.reading import PolicyFile, QuestionPolicy
-from jevoss.protocol import Answer
+from jevoss.protocol import Answer, Question, Usage
 from jevoss.results.calibrate import FittedOn, run_fields
-from jevoss.results.estimate import missing
+from jevoss.results.estimate import Estimate, missing
 from jevoss.results.fit_messages import TuneReason
 from jevoss.results.messages import Message, Reason
+from jevoss.results.probe import Slice
 from jevoss.results.run import RunResult
-from jevoss.results.tune import HeldOut, PlainPolicy, QuotingPolicy, Step, TunedQuestion, TuneResult
+from jevoss.results.tune import (
+    Change,
+    ClassChange,
+    HeldOut,
+    PlainPolicy,
+    ProbeChange,
+    QuotingPolicy,
+    Step,
+    Tokens,
+    TunedQuestion,
+    TuneResult,
+)
 from jevoss.runs.log import Run
-from jevoss.runs.tuned import Fit, Tuned
+from jevoss.runs.tuned import Fit, ProbeTrial, Tuned
+from jevoss.stats.intervals import FIXED, Level, difference, mean
+
+# The chance of any false "harmed" among the classes, and of any false "weaker" among the probes.
+_RISK = 0.05
+_FEWEST_PROBED = 15
 
 
 def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searched: bool) -> tuple[TuneResult, Answers]:
     """With the held-out answers of what ships."""
-    header, traffic, (tasks, flaws) = run.header, table.traffic, tasks_of(table.decisions, table.baseline)
+    header, baseline, (tasks, flaws) = run.header, table.baseline, tasks_of(table.decisions, table.baseline)
     tunable, shipped = [task for task in tasks if task.name in tuned.tried.final.corrections], tuned.ships(goals)
-    chosen = tuned.tried if shipped else tuned.fallback
+    chosen, wordings = (tuned.tried, tuned.wordings) if shipped else (tuned.fallback, {})
 
     def evaluated(answers: Answers) -> RunResult:
-        return summarise_baseline(replace(table, baseline=answers), header, str(run.path))
+        return summarise_baseline(dataclasses.replace(table, baseline=answers), header, str(run.path))
 
     tried = _answers(table, tasks, tuned.tried.folds)
+    after, reworded = _of(tunable, tried), _of(tunable, _answers(table, tasks, tuned.tried.folds, corrected=False))
+    before, whole, held_out = baseline.at(after.decision), evaluated(baseline), evaluated(after)
     fit = tried if shipped else _answers(table, tasks, chosen.folds)
-    after = _of(tunable, tried)
-    before, whole, held_out = table.baseline.at(after.decision), evaluated(table.baseline), evaluated(after)
-    reworded = _of(tunable, _answers(table, tasks, tuned.tried.folds, corrected=False))
+    if fit.weight is not None:  # The unlabelled questions of picked items are no fair sample of the traffic.
+        fit = fit[fit.labelled]
     reserved = _answers(table, tasks, [chosen.final])
-    # The unlabelled questions of picked items are no fair sample of the traffic.
-    fit = fit if fit.weight is None else fit[fit.labelled]
-    rules, rule = choose_rules(fit, reserved, table.baseline, goals, header.settings.seed, whole.complete)
-    wordings, corrections = tuned.wordings if shipped else {}, chosen.final.corrections
-    raw = _answers(table, tasks, [*chosen.folds, chosen.final], corrected=False)
-    label_only = raw[(raw.label >= 0) & ~raw.dists.known].by_question()
-    questions = {
-        task.name: QuestionPolicy(
-            task.question,
-            wordings[task.name].question if task.name in wordings else None,
-            corrections.get(task.name),
-            rules[task.name],
-            task.abstain,
-            task.name in label_only,
-        )
-        for task in tasks
-    }
-    policy, diff = PolicyFile(questions=questions, models=whole.target.models), changes.diff(questions)
-    change, rows = changes.of_metrics(before, after), after.by_question()
-    recall = changes.of_classes(before, after)
+    rules, rule = choose_rules(fit, reserved, baseline, goals, header.settings.seed, whole.complete)
+    questions = question_policies(_answers(table, tasks, [*chosen.folds, chosen.final], corrected=False), rules)
+    by_question = {}
+    for name, rows in after.by_question().items():
+        wording, correction = wordings.get(name), chosen.final.corrections[name]
+        questions[name] = replace(questions[name], tuned=wording.question if wording else None, correction=correction)
+        gain = _gain(before[rows], after[rows])
+        by_question[name] = TunedQuestion(wording.recipe if wording else None, correction.kind, gain)
+    known = before.dists.known & after.dists.known
+    brier = Measure(known, brier_scores(after), why_unscored(before), brier_scores(before), 2, after.weight)
+    change, recall = Change(_gain(before, after), brier.estimate(after.group)), _recall(before, after)
+    steps = [_step("wording", before, reworded), _step("correction", reworded, after)]
     evaluation = held_out if shipped else evaluated(_of(tunable, fit))
     # Only labelled answers are held out, and the gates must still allow for the others.
-    shares = answered_shares(table.baseline) if header.log else {}
-    evaluation = msgspec.structs.replace(evaluation, doubts=whole.doubts, answered_shares=shares)
+    shares = answered_shares(baseline) if header.log else {}
+    trials = (tuned.probes or {}) if shipped else {}
     fitted = [run.items[at] for at in np.union1d(fit.item, reserved.item).tolist()]
+    fingerprints = {name: [fingerprint(each.tuned or each.original)] for name, each in questions.items()}
+    stored = QuotingPolicy if any(each.from_data for each in wordings.values()) else PlainPolicy
     result = TuneResult(
+        **run_fields(whole),
         verdict="improved" if shipped and change.accuracy.low > 0 else "no clear gain",
         shipped=shipped,
-        **run_fields(whole),
         warnings=[
             *(each for each in whole.warnings if each.code is not TuneReason.UNTUNED),
             *flaws,
@@ -79,40 +96,24 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
         held_out=HeldOut(
             folds=len(tuned.tried.folds),
             items=after.count_items(),
-            before=evaluated(before).metrics if len(before) < len(table.baseline) else whole.metrics,
+            before=evaluated(before).metrics if len(before) < len(baseline) else whole.metrics,
             after=held_out.metrics,
             change=change,
             recall=recall,
         ),
         lost_classes=evaluation.lost_classes,
-        steps=[
-            *([Step("wording", *changes.of_accuracy(before, reworded))] if searched else []),
-            Step("correction", *changes.of_accuracy(reworded, after)),
-        ],
-        by_question={
-            task.name: TunedQuestion(
-                wordings[task.name].recipe if task.name in wordings else None,
-                corrections[task.name].kind,
-                changes.of_accuracy(before[its], after[its])[1] if len(its) else missing(Reason.NO_LABELS),
-            )
-            for task in tunable
-            for its in [rows.get(task.name, np.zeros(0, np.int64))]
-        },
+        steps=steps if searched else steps[1:],
+        by_question=by_question,
         searched=searched,
-        requests=traffic.requests + traffic.later_requests,
+        requests=table.traffic.requests + table.traffic.later_requests,
         quoted_items=len(tuned.quoted) if shipped else 0,
-        tokens=changes.of_tokens(run, chosen.final.stage, questions),
-        probes=changes.under_probes(tuned.probes, table.decisions) if tuned.probes and shipped else None,
-        not_covered=changes.not_covered((tuned.probes or {}) if shipped else {}, recall, table.decisions),
+        tokens=_tokens(run, chosen.final.stage, questions),
+        probes=_under_probes(trials, table.decisions) or None,
+        not_covered=_not_covered(trials, recall, table.decisions) if trials else [],
         rule=rule,
-        fitted_on=FittedOn(
-            whole.target.models,
-            {name: [fingerprint(each.tuned or each.original)] for name, each in questions.items()},
-            len(fitted),
-            sketch(fitted),
-        ),
-        evaluation=msgspec.structs.replace(evaluation, policy=rule.chosen),
-        stored=(QuotingPolicy if any(w.from_data for w in wordings.values()) else PlainPolicy)(diff, policy),
+        fitted_on=FittedOn(whole.target.models, fingerprints, len(fitted), sketch(fitted)),
+        evaluation=replace(evaluation, doubts=whole.doubts, answered_shares=shares, policy=rule.chosen),
+        stored=stored(_diff(questions), PolicyFile(questions=questions, models=whole.target.models)),
     )
     return result, fit
 
@@ -148,3 +149,108 @@ def _warnings(table: Table, tuned: Tuned) -> Iterator[Message]:
         yield Message(TuneReason.REFUSED, wordings=tuned.refused)
     if tuned.unwritten:
         yield Message(TuneReason.UNWRITTEN, requests=tuned.unwritten)
+
+
+def _gain(before: Answers, after: Answers) -> Estimate:
+    return difference(after.right, before.right, after.group, weight=after.weight)
+
+
+def _step(name: Literal["wording", "correction"], before: Answers, after: Answers) -> Step:
+    return Step(name, mean(after.right, after.group, weight=after.weight), _gain(before, after))
+
+
+def _recall(before: Answers, after: Answers) -> dict[str, dict[str, ClassChange]]:
+    slices = labelled_slices(after, after.class_of(after.gold), np.arange(len(after)), True)
+    old, new = (slices.estimates(answers.right, FIXED) for answers in (before, after))
+    levels = FIXED, Level(_RISK / max(len(new), 1))
+    change, strict = (slices.differences(after.right, before.right, level) for level in levels)
+    result = defaultdict[str, dict[str, ClassChange]](dict)
+    for code in new:
+        question, label = after.decisions.classes.names[code]
+        result[question][label] = ClassChange(old[code], new[code], change[code], strict[code].high < 0)
+    return dict(result)
+
+
+def _under_probes(trials: Mapping[str, Sequence[ProbeTrial]], decisions: Decisions) -> dict[str, ProbeChange]:
+    """Half of each probe's risk goes to its classes."""
+    result = {}
+    for name, its in trials.items():
+        group, (old, new) = decisions.groups.of_item[[t.item for t in its]], np.transpose([t.harmed for t in its])
+        known = np.array([t.right is not None for t in its])
+        right = [
+            mean(side, group[known]) if known.any() else missing(Reason.NO_RIGHT_ANSWER)
+            for side in np.transpose([t.right or (False, False) for t in its])[:, known]
+        ]
+        classes, risk = _by_class(its, decisions), _RISK / len(trials) / 2
+        weaker_in = [
+            place
+            for place, rows in classes.items()
+            if difference(new[rows], old[rows], group[rows], Level(risk / len(classes))).low > 0
+        ]
+        weaker = bool(weaker_in) or difference(new, old, group, Level(risk)).low > 0
+        figures = (mean(old, group), mean(new, group), difference(new, old, group))
+        result[name] = ProbeChange(*figures, weaker, weaker_in, *right)
+    return result
+
+
+def _not_covered(
+    trials: Mapping[str, Sequence[ProbeTrial]], recall: Mapping[str, Iterable[str]], decisions: Decisions
+) -> list[Slice]:
+    """`recall` has each question's labels."""
+    every = list(chain(*trials.values()))
+    cases = {
+        place: len({decisions.groups.of_item[every[row].item] for row in rows})
+        for place, rows in _by_class(every, decisions).items()
+    }
+    places = (Slice(question, label) for question, labels in recall.items() for label in labels)
+    return [place for place in places if cases.get(place, 0) < _FEWEST_PROBED]
+
+
+def _by_class(trials: Sequence[ProbeTrial], decisions: Decisions) -> dict[Slice, list[int]]:
+    rows = defaultdict(list)
+    for row, trial in enumerate(trials):
+        if gold := decisions.items[trial.item].gold.get(trial.question):
+            rows[Slice(trial.question, gold.label)].append(row)
+    return rows
+
+
+def _tokens(run: Run, stage: str, questions: Mapping[str, QuestionPolicy]) -> Tokens:
+    """`stage` has the answers under the wording that ships."""
+    key = f"{stage}:" if stage else ""
+    characters = sum(
+        len(as_text(dict(q.tuned))) - len(as_text(dict(q.original))) for q in questions.values() if q.tuned
+    )
+    usage = defaultdict[str, dict[int, Usage]](dict)
+    for _, record in run.records():
+        if record.key in ("", key) and record.reply and not (record.part or record.failure):
+            usage[record.key][record.item] = record.usage
+    pairs = [(usage[""][item], new) for item, new in usage[key].items() if item in usage[""]]
+    before, after, added = _means([(old.input_tokens, new.input_tokens) for old, new in pairs], 1, 1)
+    return Tokens(before, after, added, characters, _means([(old.cost, new.cost) for old, new in pairs], 1000, 10)[2])
+
+
+def _means(pairs: Sequence[tuple[float | None, float | None]], scale: int, places: int) -> list[float | None]:
+    """Before, after and their difference, over the pairs that are known."""
+    known = [pair for pair in pairs if None not in pair]
+    if not known:
+        return [None, None, None]
+    before, after = (scale * np.array(known).mean(axis=0)).tolist()
+    return [round(value, places) for value in (before, after, after - before)]
+
+
+def _diff(questions: Mapping[str, QuestionPolicy]) -> list[str]:
+    """A line for the instructions and for each description, before and after, where they differ."""
+    lines = []
+    for name, question in questions.items():
+        if question.tuned:
+            lines.append(f"@@ {name}")
+            for old, new in zip(_lines(question.original), _lines(question.tuned), strict=True):
+                if old != new:
+                    lines += [f"- {old}", f"+ {new}"]
+    return lines
+
+
+def _lines(question: Question) -> Iterator[str]:
+    yield as_text(question.get("instructions") or "")
+    for label, text in descriptions(question, abstain=False).items():
+        yield label if text is None else f"{label}: {as_text(text)}".replace("\n", " | ")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jevoss.analysis.evaluation.breakdowns import reliability_bins
 from jevoss.analysis.evaluation.summary import summarise_baseline
 from jevoss.analysis.metrics import scorable
-from jevoss.analysis.rules.choosing import choose_rules
+from jevoss.analysis.rules.choosing import choose_rules, question_policies
 from jevoss.analysis.rules.guarantees import reserved_items
 from jevoss.analysis.table import Answers, Table
 from jevoss.commands.calibrate.temperatures import (
@@ -25,7 +25,7 @@ from jevoss.commands.calibrate.temperatures import (
 from jevoss.commands.calibrate.thresholds import thresholds
 from jevoss.policy.goals import Goals
 from jevoss.policy.mismatches import fingerprint, sketch
-from jevoss.policy.reading import PolicyFile, QuestionPolicy
+from jevoss.policy.reading import PolicyFile
 from jevoss.policy.rule import Rule
 from jevoss.results.calibrate import CalibrateResult, FitSummary, FittedOn, GroupFit, ReliabilityChange, run_fields
 from jevoss.results.fit_messages import CalibrationNote, FitReason
@@ -61,7 +61,9 @@ def summarise_calibration(
         # The answers need no correction first, since a rule with costs brings its calibration.
         held = reserved_items(table.decisions, goals, seed, answers.item[answers.label >= 0])[answers.item]
         rules, rule = choose_rules(answers[~held], answers[held], answers, goals, seed, is_sound)
-    has_policy = rule or _asks_the_same(answers)
+    policy: object = UNSET
+    if rule or _asks_the_same(answers):
+        policy = PolicyFile(questions=question_policies(answers, rules), models=run.target.models)
     # Every type is written out, so that the file shows what each one gets.
     written = {key: each for key, each in fit.groups.items() if key in fitted or ":" not in key}
     return CalibrateResult(
@@ -80,7 +82,7 @@ def summarise_calibration(
         reliability=ReliabilityChange(run.reliability, reliability_bins(unseen, FIXED)),
         coverage_curve=run.coverage_curve,
         rule=rule or UNSET,
-        policy=_policy(answers, rules, run.target.models) if has_policy else UNSET,
+        policy=policy,
     )
 
 
@@ -124,14 +126,6 @@ def _warnings(run: RunResult, raw: Answers) -> Iterator[Message]:
 def _asks_the_same(answers: Answers) -> bool:
     first, *others = answers.decisions.templates
     return all((item.questions, item.abstain) == (first.questions, first.abstain) for item in others)
-
-
-def _policy(answers: Answers, rules: Mapping[str, Rule], models: list[str]) -> PolicyFile:
-    label_only, questions = answers[(answers.label >= 0) & ~answers.dists.known].by_question(), {}
-    for name, rows in answers.by_question().items():
-        item, rule = answers.item_at(rows[0]), rules.get(name, Rule(None))
-        questions[name] = QuestionPolicy(item.questions[name], None, None, rule, item.abstain, name in label_only)
-    return PolicyFile(questions=questions, models=models)
 
 
 def _fitted_on(raw: Answers, models: list[str]) -> FittedOn:

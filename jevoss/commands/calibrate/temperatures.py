@@ -9,9 +9,9 @@ import numpy as np
 from jevoss.analysis.measures import equal_chances
 from jevoss.analysis.metrics import brier_scores, log_losses, metrics
 from jevoss.analysis.table import Answers
-from jevoss.policy.calibration import FLOOR, group_keys
+from jevoss.policy.calibration import FLOOR, STEP, group_keys
+from jevoss.protocol import PLACES
 from jevoss.results.calibrate import CalibrationChange, CalibrationMetrics, ConformalCheck, HeldOut
-from jevoss.stats import conformal
 from jevoss.stats.arrays import Clusters, Flags, Floats
 from jevoss.stats.intervals import FIXED, difference, mean
 from jevoss.stats.temperature import Fit, fit_temperature, temper_rows
@@ -20,6 +20,8 @@ DEFAULT = "default"
 FEWEST_ITEMS = 10
 FEWEST_FOR_GROUP = 50
 FOLDS = 5
+# As text, since JevAlt looks a level up by Python's `str(float)`.
+LEVELS = ("0.8", "0.9", "0.95", "0.99")
 
 
 class FitGroups:
@@ -70,7 +72,7 @@ class FitGroups:
         answers, cutoffs = equal_chances(answers[~self.rows(answers, "noul")]), {}
         for key in self.large_enough:
             part = answers[self.rows(answers, key)]
-            if len(part) and (levels := conformal.cutoffs(part.dists, part.gold, part.group)):
+            if len(part) and (levels := conformal_cutoffs(part)):
                 cutoffs[key] = levels
         return cutoffs
 
@@ -88,7 +90,7 @@ def tempered(answers: Answers, scales: Floats) -> Answers:
 def cross_validate(raw: Answers, groups: FitGroups, seed: int) -> tuple[Answers, HeldOut]:
     """Each answer tempered by a fit that saw nothing of its group, and how those answers fare."""
     fold, has_set = raw.split(FOLDS, seed), ~groups.rows(raw, "noul")
-    scales, cutoffs = groups.scales(raw, {}), {level: np.full(len(raw), np.nan) for level in conformal.LEVELS}
+    scales, cutoffs = groups.scales(raw, {}), {level: np.full(len(raw), np.nan) for level in LEVELS}
     for number in range(FOLDS):
         test, train = fold == number, raw[fold != number]
         fits = groups.fit(train)
@@ -125,8 +127,27 @@ def _change(before: Answers, after: Answers) -> CalibrationChange:
 def check_sets(answers: Answers, cutoff: Floats) -> ConformalCheck:
     """The coverage, as a mean over items, and the size of the sets. `cutoff` is NaN where an answer gets none."""
     answers, cutoff = answers[~np.isnan(cutoff)], cutoff[~np.isnan(cutoff)]
-    (hit, size), items = conformal.prediction_sets(answers.dists, answers.gold, cutoff), Clusters(answers.group)
+    dists, items = answers.dists, Clusters(answers.group)
+    # The likeliest option is always kept.
+    least = np.minimum(1 - cutoff, np.maximum.reduceat(dists.flat(), dists.starts)) - STEP
+    hit, size = (
+        dists.pick(answers.gold) >= least,
+        dists.sums((dists.flat() >= np.repeat(least, dists.size)).astype(float)),
+    )
     weight = None if answers.weight is None else items.sums(answers.weight) / items.sizes
     coverage = mean(items.sums(hit) / items.sizes, np.arange(len(items)), weight=weight)
     mean_size, single = (round(float(np.average(x, weights=answers.weight)), 4) for x in (size, size == 1))
     return ConformalCheck(coverage, mean_size, single)
+
+
+def conformal_cutoffs(answers: Answers) -> dict[str, float]:
+    """For each level that there are enough clusters for, the q of "keep each option with 1 - p <= q".
+
+    This is conformal risk control (Angelopoulos et al., 2022), where a cluster's loss is the share of its rows whose
+    set misses. With one row a cluster it is ordinary split conformal prediction.
+    """
+    clusters, scores = Clusters(answers.group), (1 - answers.dists.pick(answers.gold)).round(PLACES)
+    order = np.argsort(scores)
+    covered = np.cumsum((1 / clusters.sizes)[clusters.index][order])
+    places = {level: np.searchsorted(covered, (len(clusters) + 1) * float(level) - 1e-7) for level in LEVELS}
+    return {level: float(scores[order[at]]) for level, at in places.items() if at < len(scores)}

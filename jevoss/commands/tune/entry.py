@@ -10,9 +10,7 @@ from jevoss.analysis.gates import check_gates, parse_gates
 from jevoss.analysis.labelling.summary import label_bias
 from jevoss.analysis.rules.goals import read_goals
 from jevoss.analysis.run_reader import read_table
-from jevoss.analysis.tuning import procedure
 from jevoss.analysis.tuning.tasks import tunable_tasks
-from jevoss.analysis.tuning.wordings import Sources
 from jevoss.api.blocking import blocking, wait_for
 from jevoss.api.outputs import files_read, fit_purpose
 from jevoss.api.preparing import SuiteSpec, is_name, prepare, run_to_fit
@@ -24,6 +22,9 @@ from jevoss.backends import backend_of
 from jevoss.backends.prices import check_priced
 from jevoss.commands.base import SUITE_OR_RUN, Command, PlannedCommand
 from jevoss.commands.planned_run import PlannedRun
+from jevoss.commands.tune import procedure
+from jevoss.commands.tune.stage import TuneStage
+from jevoss.commands.tune.wordings import Sources
 from jevoss.errors import InputError, brief, flag
 from jevoss.policy.deciding import check_unchanged
 from jevoss.results.messages import Message
@@ -33,7 +34,6 @@ from jevoss.runs.log import Run, saved_run
 from jevoss.runs.runner import Runner
 from jevoss.runs.tuned import read_tuned
 from jevoss.settings import NAMES_A_TARGET, Settings, keywords, parse_settings
-from jevoss.stages.tune import TuneStage
 from jevoss.targets import TargetSpec, reconnect, resolve
 
 _GOALS = ("accuracy", "costs", "protect")
@@ -122,9 +122,8 @@ def _plan_correction(run: Run, settings: Settings) -> PlannedCommand:
         if header.tuning and tuned:
             return tune_report(run, table, tuned, goals)
         tasks = tunable_tasks(table.decisions, table.baseline)
-        return tune_report(
-            run, table, wait_for(procedure.tune(table.baseline, tasks, goals, seed, None, Sources())), goals
-        )
+        corrected = wait_for(procedure.tune(table.baseline, tasks, goals, seed, None, Sources()))
+        return tune_report(run, table, corrected, goals)
 
     return PlannedCommand(settings, correct, files_read(header), fit_purpose("tune", header, run.items, goals))
 

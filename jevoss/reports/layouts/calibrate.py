@@ -68,7 +68,9 @@ def _code(threshold: Thresholds) -> Iterator[Block]:
     overall = [f"if {test}:  # each {kind} answer" for kind, test in threshold.overall.code.items()]
     separate = [f"if {test}:" for part in threshold.by_question.values() for test in part.code.values()]
     if overall or separate:
-        yield Sentence("In your code,", "with answers = reply['answers'] as the server sends it:")
+        yield Sentence(
+            "In your code,", "with answers = reply['answers'] as the server sends it, and answer as one of them:"
+        )
         yield Code(overall, "python")
         yield Code(separate, "python", only="full" if overall else None)
 

@@ -18,10 +18,9 @@ from jevoss.analysis.tuning.corrections import (
     sharpened,
     sharpness,
 )
-from jevoss.analysis.tuning.descriptions import Described
-from jevoss.analysis.tuning.race import ARMS, MOST_PER_FOLD, Arm, Asker, race
 from jevoss.analysis.tuning.tasks import Probabilities, Task, chosen, probabilities_in
-from jevoss.analysis.tuning.wordings import Builder, Sources
+from jevoss.commands.tune.descriptions import Described
+from jevoss.commands.tune.wordings import ARMS, MOST_PER_FOLD, Arm, Asker, Builder, Sources, race
 from jevoss.policy.correction import Correction
 from jevoss.policy.goals import Goals
 from jevoss.protocol import Question

@@ -1,27 +1,35 @@
-"""Asking items under other wordings of their questions."""
+"""Asking the model under other wordings, and asking `--writer` for more. Both are kept in the run's log."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.table import Answers
-from jevoss.analysis.tuning.race import Asked
 from jevoss.analysis.tuning.tasks import Task, shares_of
 from jevoss.backends.calls import REFUSALS, Slot
+from jevoss.backends.chat.rewriting import RewriteRequest, output_limit, rewrite_in
+from jevoss.backends.prices import estimate_cost, pricer
+from jevoss.commands.tune.descriptions import with_descriptions
+from jevoss.commands.tune.wordings import Asked
 from jevoss.errors import InputError
 from jevoss.items import Item
-from jevoss.protocol import Answer, Question
+from jevoss.protocol import Answer, Question, Usage, labels
 from jevoss.runs.plan import Job
 from jevoss.runs.stage import Context
+from jevoss.scheduler.client import Client
 from jevoss.scheduler.workers import for_each
 from jevoss.stats.arrays import Floats, Ints
+from jevoss.target import Target
 
 # Beyond twice the share that the original lost.
 _MOST_REFUSED = 0.05
+_EVIDENCE_CHARACTERS = 40_000
+_SECONDS_TO_WRITE = 600
 
 
 def digest(content: object) -> str:
@@ -107,3 +115,31 @@ class WordingAsker:
                 # An answer where the original happened to fail would pass for a gain.
                 probs[name][at] = np.nan if self._failed[name][at] else shares
         return Asked(wording.stage, probs, wording.usable is not False)
+
+
+class ChatWriter:
+    def __init__(self, context: Context, target: Target) -> None:
+        self.client = Client(
+            replace(target, mode="single", fallback=None, timeout=max(target.timeout, _SECONDS_TO_WRITE))
+        )
+        self.client.log_to(context)
+        self.failures = 0
+
+    def estimate(self, question: Question, calls: int) -> float | None:
+        """Dollars for that many rewordings."""
+        target, output = self.client.target, output_limit(RewriteRequest("", {"question": question}))
+        reading = estimate_cost(target, calls, calls * (_EVIDENCE_CHARACTERS + len(str(question))))
+        return None if reading is None else reading + calls * (pricer(target)(None, Usage(0, output)) or 0)
+
+    async def rewrite(self, question: Question, evidence: dict[str, Any]) -> Question | None:
+        request = RewriteRequest(evidence, {"question": question})
+        # The log's reader bills a part of a request, and does not read it as an answer.
+        outcome = await self.client.call(request, Slot(0, f"write-{digest(request)}:", "/call"))
+        if (rewrite := rewrite_in(outcome.body)) is None:
+            self.failures += 1
+            return None
+        texts = {option.name: text for option in rewrite.options if (text := option.description.strip())}
+        written = with_descriptions(
+            question, {label: texts[label] for label in labels(question) if label in texts}, keep=False
+        )
+        return written | {"instructions": text} if (text := rewrite.instructions.strip()) else written
