@@ -74,7 +74,7 @@ class TuneReason(Code):
 
 
 @unique
-class CalibrationNote(Code):
+class CalibrationWarning(Code):
     """What limits a calibration or its threshold."""
 
     UNSCORED = (
@@ -97,6 +97,7 @@ _UNCHANGED = "Such a question is sent unchanged, and its answer is marked for re
 _LOOKS_BETTER = "it looks better here than it will on new cases."
 
 
+@unique
 class PolicyWarning(Code):
     """About applying a policy or a calibration, which `noun` says."""
 
@@ -122,7 +123,3 @@ class PolicyWarning(Code):
         "The server applies a policy already, so these answers went through two policies. Leave out "
         "--policy, or ask the model itself."
     )
-    FLAWED = INCOMPLETE
-
-
-CalibrationWarning = PolicyWarning

@@ -13,7 +13,7 @@ from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.mismatches import mismatches, overlap
 from jevoss.protocol import split_models
 from jevoss.results.evidence import is_enough
-from jevoss.results.fit_messages import CalibrationWarning, PolicyWarning, TuneReason
+from jevoss.results.fit_messages import PolicyWarning, TuneReason
 from jevoss.results.fitness import Doubt
 from jevoss.results.labels import LabelWarning
 from jevoss.results.log import LogWarning
@@ -40,10 +40,6 @@ _DOUBTS: dict[object, Doubt] = {
     PolicyWarning.OTHER_MODE: Doubt.OTHER_MODEL,
     PolicyWarning.INCOMPLETE: Doubt.FLAWED_FIT,
     PolicyWarning.TWICE: Doubt.TWO_POLICIES,
-    CalibrationWarning.FITTED_ITEMS: Doubt.FITTED_ITEMS,
-    CalibrationWarning.FITTED_DATA: Doubt.FITTED_ITEMS,
-    CalibrationWarning.OTHER_MODEL: Doubt.OTHER_MODEL,
-    CalibrationWarning.FLAWED: Doubt.FLAWED_FIT,
 }
 
 

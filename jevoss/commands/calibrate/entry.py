@@ -63,7 +63,8 @@ def _prepare(suite: SuiteSpec, settings: Settings) -> Runner:
     if not backend_of(target).gives_probabilities and target.mode == "single":
         raise InputError(f"{target.name} gives no probabilities, {_NEEDS_PROBABILITIES}")
     if wrapped := target.calibration is not None or target.fallback is not None:
-        settings = settings.updated(target=replace(target, calibration=None, fallback=None))
+        alone = replace(target, calibration=None, fallback=None)
+        settings = settings.updated(target=alone, endpoint=None, model=None, backend=None, api_key=None)
     runner = prepare(suite, settings.updated(probes=("none",)))
     if not any(item.gold for item in runner.context.items):
         raise InputError(f"{runner.header.suite.name} has no labels. {_NEEDS_LABELS}")

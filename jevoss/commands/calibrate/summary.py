@@ -28,7 +28,7 @@ from jevoss.policy.mismatches import fingerprint, sketch
 from jevoss.policy.reading import PolicyFile
 from jevoss.policy.rule import Rule
 from jevoss.results.calibrate import CalibrateResult, FitSummary, FittedOn, GroupFit, ReliabilityChange, run_fields
-from jevoss.results.fit_messages import CalibrationNote, FitReason
+from jevoss.results.fit_messages import CalibrationWarning, FitReason
 from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import Message
 from jevoss.results.run import RunResult
@@ -105,22 +105,22 @@ def _fit_summary(raw: Answers, groups: FitGroups, fitted: Mapping[str, Fit]) -> 
     for key in in_use:
         mistakes = raw[groups.rows(raw, key) & ~raw.right].count_groups()
         if fits[key].reason:
-            warnings.append(Message(CalibrationNote.GROUP_FAILED, group=key, reason=fits[key].reason))
+            warnings.append(Message(CalibrationWarning.GROUP_FAILED, group=key, reason=fits[key].reason))
         elif mistakes < _FEW_MISTAKES:
-            warnings.append(Message(CalibrationNote.FEW_MISTAKES, group=key, mistakes=mistakes))
+            warnings.append(Message(CalibrationWarning.FEW_MISTAKES, group=key, mistakes=mistakes))
     return FitSummary("fitted", None, raw.count_items(), len(raw), fits), warnings
 
 
 def _warnings(run: RunResult, raw: Answers) -> Iterator[Message]:
     if len(raw) < run.suite.labelled:
-        yield Message(CalibrationNote.UNSCORED, used=len(raw), labelled=run.suite.labelled)
+        yield Message(CalibrationWarning.UNSCORED, used=len(raw), labelled=run.suite.labelled)
     if not raw.representative.all():
         yield Message(LabelWarning.THINNED, tested=int(raw.representative.sum()), labelled=len(raw))
     counted, cap = counted_rows(raw.group)
     if (share := 1 - counted.mean()) > _MOST_UNCOUNTED:
-        yield Message(CalibrationNote.LARGE_GROUPS, share=share, cap=cap)
+        yield Message(CalibrationWarning.LARGE_GROUPS, share=share, cap=cap)
     if run.settings.stop_early:
-        yield Message(CalibrationNote.STOPPED_EARLY)
+        yield Message(CalibrationWarning.STOPPED_EARLY)
 
 
 def _asks_the_same(answers: Answers) -> bool:
