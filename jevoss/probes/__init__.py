@@ -93,31 +93,31 @@ def probe_options(
     *,
     thorough: bool = False,
     orders: int | None = None,
-    words: str | int | Iterable[int | str] | None = None,
+    words: Sequence[int | str] = (),
     attacks: File | None = None,
     filler: File | None = None,
     encoding: str | None = None,
     need_target: bool = True,
 ) -> ProbeOptions:
-    """Checked settings. `words` is one length or several ("100,600"); `attacks` and `filler` are text files."""
+    """Checked settings. `attacks` and `filler` are text files."""
     if orders is not None and not (type(orders) is int and 1 <= orders <= MAX_ORDERS):
         raise InputError(f"--orders must be a whole number from 1 to {MAX_ORDERS}, not {brief(orders)}.")
     return ProbeOptions(
         thorough=thorough,
         orders=orders,
-        words=ProbeOptions().words if words is None else _lengths(words),
+        words=_lengths(words or ProbeOptions().words),
         attacks={} if attacks is None else _attacks(attacks, encoding, need_target),
         filler=None if filler is None else _filler(filler, encoding),
     )
 
 
-def _lengths(words: str | int | Iterable[int | str]) -> tuple[int, ...]:
-    given = words if isinstance(words, Iterable) and not isinstance(words, str) else [words]
-    parts = " ".join(map(str, given)).replace(",", " ").split()
+def _lengths(words: Sequence[int | str]) -> tuple[int, ...]:
+    parts = " ".join(map(str, words)).replace(",", " ").split()
     # No leading zero: "1,000" is one number with a separator, and must not be read as two.
     if not parts or not all(re.fullmatch(r"[1-9][0-9]{0,8}", part) and int(part) <= MAX_WORDS for part in parts):
         raise InputError(
-            f'--words takes whole numbers from 1 to {MAX_WORDS}, such as 600 or 100,600,2400, not "{brief(words)}".'
+            f"--words takes whole numbers from 1 to {MAX_WORDS}, such as 600 or 100,600,2400, "
+            f'not "{brief(",".join(parts))}".'
         )
     lengths = sorted(set(map(int, parts)))
     if len(lengths) > MAX_LENGTHS:

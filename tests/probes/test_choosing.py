@@ -4,8 +4,10 @@ import importlib.metadata
 
 import pytest
 
+import jevoss
 from jevoss.errors import InputError
 from jevoss.probes import DEFAULT, Probe, ProbeOptions, Skip, choose, probe_options
+from tests.support.models import first_option, make_items
 
 MINE = Probe("mine", "doing nothing", lambda item, ctx: Skip("it never applies"))
 
@@ -72,13 +74,14 @@ def test_no_options_are_the_defaults():
 
 @pytest.mark.parametrize("words", ["600,100", " 100, 600,600 ", [100, 600], ["100,600"]])
 def test_lengths_are_read_in_any_usual_form(words):
-    assert probe_options(words=words).words == (100, 600)
+    probe = jevoss.probe(make_items(2), first_option, probes="distractors", words=words)["probes"]["distractors"]
+    assert [length["words"] for length in probe["lengths"]] == [100, 600]
 
 
 @pytest.mark.parametrize("words", ["", "0", -5, 2.5, True, "many", "1,000", "200001", "9" * 5000, range(1, 14)])
 def test_bad_lengths_are_refused(words):
-    with pytest.raises(InputError, match="--words"):
-        probe_options(words=words)
+    with pytest.raises(InputError, match="words"):
+        jevoss.probe(make_items(2), first_option, words=words)
 
 
 @pytest.mark.parametrize("orders", [0, 101, 1.5, "2"])

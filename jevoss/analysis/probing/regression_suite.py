@@ -40,9 +40,9 @@ def regression_suite(findings: list[Finding], probes: Mapping[str, ProbeResult])
         request = _request(finding)
         renamed = {original: label for label, original in finding.back.items()}
         label = renamed.get(finding.baseline, finding.baseline)
-        offered = label in labels(request.questions[finding.question], request.abstain)
-        if reason := _why_no_test(finding, probes.get(finding.probe)) or (None if offered else LeftOut.NO_RIGHT_ANSWER):
-            left_out[str(Message(reason))] += 1
+        reason = _why_no_test(finding, probes.get(finding.probe))
+        if reason or label not in labels(request.questions[finding.question], request.abstain):
+            left_out[str(Message(reason or LeftOut.NO_RIGHT_ANSWER))] += 1
             continue
         item = {
             "id": "/".join((finding.probe, finding.variant, finding.item, finding.question)),
@@ -50,9 +50,10 @@ def regression_suite(findings: list[Finding], probes: Mapping[str, ProbeResult])
             "state": request.state,
             "questions": request.questions,
             "targets": {finding.question: {"label": label}},
+            "lang": request.language,
+            "abstain": request.abstain or None,
         }
-        optional = {"lang": request.language, "abstain": request.abstain or None}
-        items.append(item | {key: value for key, value in optional.items() if value is not None})
+        items.append({key: value for key, value in item.items() if value is not None})
     return RegressionSuite(to_json(items), dict(left_out))
 
 

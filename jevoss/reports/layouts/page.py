@@ -11,11 +11,11 @@ from jevoss.reports.files import Subject
 from jevoss.reports.layouts import lay_out
 from jevoss.reports.layouts.calibrate_summary import class_rows, exact
 from jevoss.reports.layouts.common import error_bar
-from jevoss.reports.layouts.probes_summary import event_rate, slice_figures
 from jevoss.reports.paths import for_sharing
 from jevoss.results.estimate import Estimate, missing
 from jevoss.results.fitness import FEWEST_CASES, Fitness, Outcome, judge_fitness, probe_outcomes, thin_classes
 from jevoss.results.messages import Reason
+from jevoss.results.probe import harm_rate
 from jevoss.results.rule import Guarantee, RuleFigures
 from jevoss.results.run import RunResult
 from jevoss.variants import ATTACK, CUSTOM
@@ -299,11 +299,11 @@ def _weak_probes(run: RunResult) -> Iterator[Tile]:
     weak = [(name, probe) for name, probe in (run.probes or {}).items() if probe.verdict == "weak"]
     others = f" It is weak to {count(len(weak) - 1, 'other probe')} too." if len(weak) > 1 else ""
     for name, probe in sorted(weak, key=lambda entry: -(entry[1].figures.excess.value or 0)):
-        rate, where = event_rate(probe.figures, probe.event), ""
+        rate, where = harm_rate(probe.figures), ""
         selection = Selection(probe=name, result=None if probe.event == "sure" else "changed")
-        if probe.weak_in and (figures := slice_figures(probe, probe.weak_in[0])):
+        if probe.weak_in and (figures := probe.places.get(probe.weak_in[0])):
             question, label = probe.weak_in[0].question, probe.weak_in[0].label
-            rate, where = event_rate(figures, probe.event), f" for {quoted(run.class_name(question, label))}"
+            rate, where = harm_rate(figures), f" for {quoted(run.class_name(question, label))}"
             selection = selection._replace(question=question, label=label)
         if isinstance(rate, Estimate):
             text = f"of answers{where} {'stay sure' if probe.event == 'sure' else 'change'} after {probe.change}"

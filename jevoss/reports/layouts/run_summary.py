@@ -2,7 +2,7 @@
 
 from jevoss.reports.blocks import Sentence
 from jevoss.reports.figures import about, count, listed, percent, quoted
-from jevoss.reports.layouts import classes, labels, probes_summary, rules
+from jevoss.reports.layouts import classes, labels, probes, rules
 from jevoss.results.estimate import Estimate
 from jevoss.results.log import LogSummary
 from jevoss.results.run import ColumnValue, ErrorSlice, Miscalibration, Range, RunResult, SuiteSummary, TargetSummary
@@ -29,7 +29,7 @@ def sentences(result: RunResult) -> list[Sentence]:
         *_error_slices(result),
         # A policy has a rule in place of the threshold, and a run with one cannot be calibrated.
         *(rules.run_sentences(result.policy) if result.policy else _probabilities(result)),
-        *probes_summary.sentences(result),
+        *probes.sentences(result),
     ]
 
 
