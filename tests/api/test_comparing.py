@@ -113,6 +113,8 @@ def test_what_cannot_be_paired_or_gated_is_refused_before_any_request(saved, nou
         ((nouls("d", [0.9]), model), {}, "--suite"),
         ((old, old), {"limit": 2}, "all saved"),
         ((model, "runs/typo"), {}, "no run or decisions file at runs/typo"),
+        ((jevoss.calibrate(old), model), {}, "not the report of calibrate"),
+        ((old, write_items(make_items(3), "data.jsonl")), {}, "put --suite before it"),
         ((model,), {}, "2 to 12 targets"),
     ):
         with pytest.raises(jevoss.InputError, match=cause):

@@ -85,6 +85,8 @@ def read_arguments(specs: Sequence[CandidateSpec], encoding: str | None, notes: 
     """A folder that holds runs stands for them."""
     candidates: list[Candidate] = []
     for at, spec in enumerate(specs):
+        if isinstance(spec, Report) and spec["kind"] not in ("eval", "probe", "attack"):
+            raise InputError(f"Only an eval, probe or attack run can be compared, not the report of {spec['kind']}.")
         name, text = split_name(spec)
         if (path := _path_of(spec)) is None:
             candidates.append(Candidate(at, name, spec=_live_spec(spec, text)))
@@ -119,7 +121,7 @@ def read_saved(path: Path, encoding: str | None = None) -> ComparedTarget:
         return ComparedTarget(path.stem, "decisions", *read_decisions(path, encoding), path=path)
     except InputError as error:
         raise InputError(
-            f"{error}\nIf {path} is data to ask about, put --suite before it. "
+            f"{str(error).splitlines()[0]}\nIf {path} is data to ask about, put --suite before it. "
             f"If it is a log of calls, make it a run first: {command_line('import', path)}"
         ) from None
 
