@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from jevoss.analysis.measures import Measure
-from jevoss.analysis.probing.evidence import FALSE_ALARMS
+from jevoss.analysis.probing.slice_tests import FALSE_ALARMS
 from jevoss.commands.compare.alignment import AlignedAnswers, ComparedTarget
 from jevoss.commands.compare.changes import case_at
 from jevoss.commands.compare.routing import route

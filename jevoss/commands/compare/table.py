@@ -10,7 +10,7 @@ from itertools import combinations
 from math import comb
 
 from jevoss.analysis.labelling.summary import covering
-from jevoss.analysis.probing.evidence import FALSE_ALARMS
+from jevoss.analysis.probing.slice_tests import FALSE_ALARMS
 from jevoss.commands.compare.alignment import AlignedAnswers, ComparedTarget
 from jevoss.commands.compare.changes import question_changes
 from jevoss.commands.compare.differences import excludes_zero
