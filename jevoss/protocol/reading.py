@@ -43,12 +43,9 @@ _NOTABLE_LOSS = 0.05
 # The slack admits the residue of a float32 softmax.
 _MOST = 1.000001
 _NUMBER = frozenset([float, int])  # A boolean is not a number here.
-# Each dialect's names for the fields of `Usage`. Where a gateway writes two for one field, the later one holds.
-_COUNTS = {
-    "input_tokens": "input_tokens",
-    "output_tokens": "output_tokens",
-    "cache_read_tokens": "cache_read_tokens",
-    "cache_write_tokens": "cache_write_tokens",
+_COUNTS = frozenset(["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"])
+# Anthropic's and OpenAI's names for those.
+_VENDOR_COUNTS = {
     "cache_read_input_tokens": "cache_read_tokens",
     "cache_creation_input_tokens": "cache_write_tokens",
     "prompt_tokens": "input_tokens",
@@ -118,17 +115,14 @@ def _number(value: Any, most: float = _MOST) -> float | None:
 def read_usage(reply: dict[str, Any]) -> Usage:
     """What a decoded reply, in any dialect, says that its call used."""
     usage = _field(reply, "usage", dict)
-    for details in ("input_tokens_details", "prompt_tokens_details"):
-        if details in usage:
-            usage = _field(usage, details, dict) | usage
+    if not _COUNTS.issuperset(usage):
+        usage = _with_own_names(usage)
     if UNKNOWN_COUNTS in usage:
         unknown = _field(usage, UNKNOWN_COUNTS, list)
         usage = {name: value for name, value in usage.items() if name not in unknown}
     counts = {
         name: count for name, count in usage.items() if name in _COUNTS and type(count) is int and 0 <= count < 2**40
     }
-    if "input_tokens" in counts:  # Anthropic counts fresh, read and written input apart.
-        counts["input_tokens"] += sum(counts.get(f"cache_{kind}_input_tokens", 0) for kind in ("read", "creation"))
     cost = usage.get("cost")
     if cost is None and "provider_metadata" in reply:
         cost = _field(_field(reply, "provider_metadata", dict), "gateway", dict).get("cost")
@@ -136,7 +130,15 @@ def read_usage(reply: dict[str, Any]) -> Usage:
         dollars = None if cost is None else _number(msgspec.convert(cost, float, strict=False), 1e9)
     except msgspec.ValidationError:
         dollars = None
-    return Usage(**{field: counts[name] for name, field in _COUNTS.items() if name in counts}, cost=dollars)
+    return Usage(**counts, cost=dollars)
+
+
+def _with_own_names(usage: dict[str, Any]) -> dict[str, Any]:
+    usage = _field(usage, "input_tokens_details", dict) | _field(usage, "prompt_tokens_details", dict) | usage
+    with suppress(KeyError, TypeError):  # Anthropic counts fresh, read and written input apart.
+        usage["input_tokens"] += usage.get("cache_read_input_tokens") or 0
+        usage["input_tokens"] += usage.get("cache_creation_input_tokens") or 0
+    return usage | {own: usage[name] for name, own in _VENDOR_COUNTS.items() if usage.get(name) is not None}
 
 
 def _read_answer(

@@ -62,8 +62,8 @@ class Budget:
         self._reserved -= forecast.worst
         self._calls -= 1
         self.spent += cost
-        self._settled.set()
-        self._settled = asyncio.Event()
+        self._settled.set()  # Wakes the calls that are waiting now.
+        self._settled.clear()
 
     def _refusal(self, needed: float) -> str:
         if not self.explicit:

@@ -16,7 +16,7 @@ import pytest
 import jevoss
 from jevoss.backends import BACKENDS, local
 from jevoss.backends.base import CallError
-from jevoss.backends.local import MAX_CHARACTERS, MAX_TOKENS, TOKENIZER, WEIGHTS, Embedder, Local, find_folder
+from jevoss.backends.local import MAX_CHARACTERS, TOKENIZER, WEIGHTS, Embedder, Local, find_folder
 from jevoss.backends.prices import estimate_cost
 from jevoss.errors import InputError
 from jevoss.protocol import Request, read_reply
@@ -172,8 +172,9 @@ def test_reads_past_the_models_512_positions(backend):
     assert fruit.answers["q"].probs[0] > music.answers["q"].probs[0] + 0.1
 
 
-def test_reports_a_cut_exactly_when_tokens_were_dropped(backend):
-    whole, cut = (reply(backend, "pear " * n) for n in (MAX_TOKENS, MAX_TOKENS + 1))
+def test_reports_a_cut_exactly_when_tokens_were_dropped(backend, monkeypatch):
+    monkeypatch.setattr(local, "MAX_TOKENS", 600)
+    whole, cut = (reply(backend, "pear " * n) for n in (600, 601))
     assert (whole.truncated, cut.truncated) == (False, True)
     assert whole.usage == cut.usage
     assert reply(backend, " " * MAX_CHARACTERS + "pear").truncated
