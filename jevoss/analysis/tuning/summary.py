@@ -67,11 +67,11 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
     reserved = _answers(table, tasks, [chosen.final])
     rules, rule = choose_rules(fit, reserved, baseline, goals, header.settings.seed, whole.complete)
     questions = question_policies(_answers(table, tasks, [*chosen.folds, chosen.final], corrected=False), rules)
-    by_question = {}
-    for name, rows in after.by_question().items():
-        wording, correction = wordings.get(name), chosen.final.corrections[name]
+    by_question, measured = {}, after.by_question()
+    for name, correction in chosen.final.corrections.items():
+        wording, rows = wordings.get(name), measured.get(name)
         questions[name] = replace(questions[name], tuned=wording.question if wording else None, correction=correction)
-        gain = _gain(before[rows], after[rows])
+        gain = missing(Reason.NO_LABELS) if rows is None else _gain(before[rows], after[rows])
         by_question[name] = TunedQuestion(wording.recipe if wording else None, correction.kind, gain)
     known = before.dists.known & after.dists.known
     brier = Measure(known, brier_scores(after), why_unscored(before), brier_scores(before), 2, after.weight)

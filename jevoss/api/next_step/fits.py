@@ -62,7 +62,10 @@ def _after_rule(result: "TuneResult | CalibrateResult", rule: RuleReport, comman
         if refusals[0] in (Reason.EASIER_CASES, Reason.HARDER_CASES):
             return NextStep("Label a fair sample of the other cases.", commands.on_run("label"))
         return NextStep(f"Label more items, or ask for less, and {result.kind} again.")
-    right = rule.chosen.accuracy
+    metrics, right = result.evaluation.metrics, rule.chosen.accuracy
+    beats_baseline = metrics.accuracy.value is None or metrics.accuracy.low > (metrics.majority_baseline.value or 0)
+    if not (beats_baseline or rule.guarantees or rule.limits_all_mistakes):
+        return runs.OTHER_MODEL
     if not rule.limits_all_mistakes and right.value is not None and right.high < Settings().accuracy:
         return NextStep("Say how often the automated answers must be right, with --accuracy, or give --costs.")
     # Costs already say how much a miss matters.
