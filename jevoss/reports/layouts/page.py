@@ -9,7 +9,6 @@ from jevoss.reports.blocks import AnswerList, Document, Link, Overview, Section,
 from jevoss.reports.figures import about, count, exact_percent, listed, percent, quoted
 from jevoss.reports.files import Subject
 from jevoss.reports.layouts import lay_out
-from jevoss.reports.layouts.calibrate_summary import class_rows, exact
 from jevoss.reports.layouts.common import error_bar
 from jevoss.reports.paths import for_sharing
 from jevoss.results.estimate import Estimate, missing
@@ -127,14 +126,13 @@ def _usage_of_calibration(result: "CalibrateResult") -> _Usage:
         return _Usage(
             run, probes, rule.chosen.lost, "are acted on by the rule", note, None, rule.guarantees, weaknesses
         )
-    classes, promise = class_rows(thresholds, overall), f"{exact_percent(thresholds.accuracy)} right"
-    missed = {name: figures.missed for name, figures in classes.items()}
-    acting = RuleFigures(overall.coverage, overall.observed_accuracy, missing(Reason.NO_COSTS), missed)
+    promise = f"{exact_percent(thresholds.accuracy)} right"
+    acting = overall.figures or RuleFigures(overall.coverage, overall.observed_accuracy, missing(Reason.NO_COSTS), {})
     return _Usage(
         replace(result.evaluation, policy=acting),
         probes,
-        [name for name, figures in classes.items() if figures.lost],
-        f"can be promised {promise}" if overall.value is None else f"reach the threshold, {exact(overall.value)}",
+        acting.lost,
+        f"can be promised {promise}" if overall.value is None else f"reach the threshold, {overall.value:.9g}",
         note,
         overall.value,
         [Guarantee(None, thresholds.accuracy, overall.value is not None, overall.reason, result.fit.decisions)],
