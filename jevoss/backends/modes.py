@@ -142,6 +142,8 @@ def _reordered(request: Request, orders: _Orders, turn: int) -> Request:
 
 
 async def _ask_all(ask: Ask, requests: Sequence[Request], slot: Slot, prefix: str) -> list[Outcome]:
+    if len(requests) == 1:  # The usual case, in which a task would only cost time.
+        return [await ask(requests[0], slot.sub(f"{prefix}0"))]
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(ask(each, slot.sub(f"{prefix}{n}"))) for n, each in enumerate(requests)]
