@@ -60,7 +60,7 @@ def fit_logistic(
         float(np.sqrt(np.square(v).mean())) or 1 if v.size else 1 for v in (x - x_mean, features - mean)
     )
     z, design = (x - x_mean) / x_spread, np.column_stack([(features - mean) / spread, np.ones((n, int(biased)))])
-    penalties = np.array([penalty] * width + [bias_penalty] * biased)
+    penalties = np.append(np.full(width, penalty), [bias_penalty] if biased else [])
     counts = 1.0 if weight is None else (weight / weight.mean())[:, np.newaxis]
     one_hot = np.eye(labels)[gold] * counts
 
