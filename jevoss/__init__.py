@@ -42,10 +42,10 @@ if TYPE_CHECKING:
     from jevoss.probes.base import Probe as Probe
     from jevoss.probes.base import Skip as Skip
     from jevoss.protocol import Request as Request
+    from jevoss.urls import Vendor as Vendor
     from jevoss.variants import Aim as Aim
     from jevoss.variants import Edit as Edit
     from jevoss.variants import Variant as Variant
-    from jevoss.vendors import Vendor as Vendor
 
 _EXPORTS = {
     "api.report": ("Report",),
@@ -68,7 +68,7 @@ _EXPORTS = {
     "probes.base": ("Context", "Probe", "Skip"),
     "protocol": ("Request",),
     "variants": ("Aim", "Edit", "Variant"),
-    "vendors": ("Vendor",),
+    "urls": ("Vendor",),
 }
 
 

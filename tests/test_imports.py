@@ -12,7 +12,7 @@ ROOT = Path(jevoss.__file__).parent
 LAYERS = [
     {"atomic", "errors", "notices", "version", "target"},
     {"citation", "protocol", "registry", "settings", "urls"},
-    {"items", "text", "variants", "vendors"},
+    {"items", "text", "variants"},
     {"results"},
     {"policy", "probes", "suites"},
     {"attacks", "backends", "stats"},

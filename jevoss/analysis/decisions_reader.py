@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from jevoss.analysis.table import NONE, AnswersBuilder, Decisions, Table, Traffic
-from jevoss.backends.calls import Failure
+from jevoss.backends.base import Failure
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import MAX_WEIGHT, About, Gold, Item
 from jevoss.protocol import MAX_OPTIONS, NOUL_LABELS, Answer, Kind, Question, answer_from, labels

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jevoss.analysis.groups import Groups
-from jevoss.backends.calls import Failure
+from jevoss.backends.base import Failure
 from jevoss.items import Item
 from jevoss.protocol import MAX_OPTIONS, PLACES, Answer, Flag, Kind, labels
 from jevoss.runs.packed import templates_of

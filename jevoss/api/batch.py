@@ -4,13 +4,13 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 
-from jevoss.backends.calls import Failure, Outcome
+from jevoss.backends.base import Failure, Outcome
 from jevoss.backends.prices import check_priced
 from jevoss.errors import InputError, RunError
 from jevoss.runs.log import is_run
 from jevoss.runs.runner import Runner
 from jevoss.scheduler.budget import CONSENT_ABOVE, Budget
-from jevoss.scheduler.limits import StopError
+from jevoss.scheduler.scheduler import StopError
 from jevoss.settings import Settings
 from jevoss.target import Target, is_loopback
 from jevoss.targets import is_hosted
@@ -99,7 +99,7 @@ class Batch:
 
         async def send(runner: Runner, budget: Budget | None, ahead: Sequence[asyncio.Task[None]]) -> None:
             if self._open_together:
-                async with runner.opened(budget, len(self.runners)):
+                async with runner.opened(budget):
                     self.begun.add(runner)
                     await all_open.wait()
                     if ahead:
@@ -108,7 +108,7 @@ class Batch:
             else:
                 if ahead:
                     await asyncio.wait(ahead)
-                await self._send_cell(runner, budget, len(queues))
+                await self._send_cell(runner, budget)
 
         tasks = []
         for runner, budget in zip(self.runners, self.budgets, strict=True):
@@ -142,13 +142,13 @@ class Batch:
                     other.context.client.limits.halt(Failure("denied", f"{runner.target.name} gave no answer"))
             raise
 
-    async def _send_cell(self, runner: Runner, budget: Budget | None, shared_by: int) -> None:
+    async def _send_cell(self, runner: Runner, budget: Budget | None) -> None:
         """Its end stops no other. What it leaves of its part of `--budget` goes to the next."""
         part = budget if budget and budget.explicit else None
         if part:
             part.cap, self._unspent = max(part.cap + self._unspent, 0), 0
         try:
-            async with runner.opened(budget, shared_by):
+            async with runner.opened(budget):
                 self.begun.add(runner)
                 await runner.run_stages()
         except RunError as error:

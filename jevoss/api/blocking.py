@@ -29,7 +29,7 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
         pass
     else:
         return _in_thread(work)
-    from jevoss.backends.threads import run_to_end
+    from jevoss.backends.function import run_to_end
 
     runner = asyncio.Runner(loop_factory=new_event_loop)
     task = runner.get_loop().create_task(work)
@@ -71,7 +71,7 @@ def _cancelled_by_ctrl_c(task: asyncio.Task[Any]) -> Iterator[None]:
 
 
 def _in_thread(work: Coroutine[Any, Any, T]) -> T:
-    from jevoss.backends.threads import run_in_background
+    from jevoss.backends.function import run_in_background
 
     loop = new_event_loop()
     task = loop.create_task(work)

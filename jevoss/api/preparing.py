@@ -30,7 +30,7 @@ from jevoss.suites import load_suite, suite_from
 from jevoss.suites.sampling import Sampling
 from jevoss.target import DEFAULT_BACKEND, Target
 from jevoss.targets import TargetOptions
-from jevoss.targets.functions import absolute, names_function
+from jevoss.targets.specs import absolute, names_function
 
 SuiteSpec = FilePath | Iterable[Any] | Suite
 """A built-in suite's name, a file, a saved run, or items in memory: a list, a DataFrame or a `datasets.Dataset`."""

@@ -28,7 +28,7 @@ from jevoss.settings.data import DataSettings
 from jevoss.stages.follow_up import EXTRA_FROM
 from jevoss.target import DecideFunction
 from jevoss.targets import reconnect, resolve
-from jevoss.targets.functions import load_function, names_function
+from jevoss.targets.specs import load_function, names_function
 
 # Consent to spending is never among them, since a run's folder may come from someone else.
 _REMEMBERED = ("out", "findings", "no_text", "with_text", "require", "shrink", "shrink_budget", "latency", "accuracy")

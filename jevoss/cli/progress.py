@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, Task, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from jevoss.backends.calls import Outcome
+from jevoss.backends.base import Outcome
 from jevoss.errors import brief
 from jevoss.reports.escaping import escaped
 from jevoss.runs.runner import Runner

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from jevoss.api.blocking import blocking, wait_for
 from jevoss.api.project import with_project
 from jevoss.api.targeting import resolve_target, with_request_fields
-from jevoss.backends.calls import Slot
+from jevoss.backends.base import Slot
 from jevoss.commands.base import Argument, Command
 from jevoss.errors import InputError, RunError
 from jevoss.notices import tell
@@ -24,7 +24,7 @@ from jevoss.policy.mismatches import mismatches
 from jevoss.protocol import NoAnswer, Reply, Request, write_reply
 from jevoss.results.messages import Message
 from jevoss.runs.log import Run, saved_run
-from jevoss.scheduler.client import Client
+from jevoss.scheduler import Client
 from jevoss.settings import FilePath, Settings, keywords, parse_settings
 from jevoss.suites.request import is_json, read_request, request_from
 from jevoss.target import Target

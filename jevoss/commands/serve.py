@@ -2,12 +2,12 @@
 
 import os
 
+import jevoss.serve
 from jevoss.api.project import with_project
 from jevoss.api.targeting import resolve_target
 from jevoss.commands.base import Command
 from jevoss.notices import tell
 from jevoss.runs.command import command_line
-from jevoss.serve import server
 from jevoss.serve.replies import describe
 from jevoss.settings import Settings
 from jevoss.targets import is_hosted
@@ -25,7 +25,7 @@ def serve(settings: Settings) -> None:
         if is_hosted(target):
             tell("Callers' data leaves this machine, and their requests use your account and its rate limit.")
 
-    server.serve(
+    jevoss.serve.serve(
         target,
         host=settings.host,
         port=settings.port,

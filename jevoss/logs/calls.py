@@ -13,7 +13,7 @@ from typing import Any, cast
 import msgspec
 from msgspec import Raw, Struct
 
-from jevoss.backends.calls import Failure
+from jevoss.backends.base import Failure
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
 from jevoss.logs.layout import BrokenLineError, Layout, LogSpec, entries_of, open_log, usual_names

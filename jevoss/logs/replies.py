@@ -1,13 +1,11 @@
 """The reply or the failure of a logged call. Only what jevoss reads is kept, since the rest may hold keys."""
 
 import re
-from itertools import repeat
 from typing import Any
 
 import msgspec
 
-from jevoss.backends.base import Cause
-from jevoss.backends.calls import Failure
+from jevoss.backends.base import Cause, Failure
 from jevoss.logs.layout import ANSWER_PARTS, BrokenLineError
 from jevoss.protocol.types import ACTION, FLAGS, LABEL_ONLY, LEVEL, OTHER_MODELS, UNKNOWN_COUNTS
 from jevoss.suites.tables.cells import Row, as_structure, as_text, is_blank, label_key
@@ -151,17 +149,13 @@ def _silence(parts: Row, response: Any, was_asked: bool) -> Failure:
 
 def from_openai(request: Row, response: Any) -> tuple[Row, Any]:
     """A call to OpenAI's Decisions API, which lists its questions and its answers, in the wire format."""
-    from jevoss.backends.openai_decisions import _answer, _Decision
+    from jevoss.backends.openai import DecisionsReply
 
     try:
         listed = {each["name"]: each for each in request.get("questions", ())}
         questions = {name: _openai_question(each) for name, each in listed.items()}
         if type(response) is dict and type(response.get("answers")) is list:
-            answers, given = {}, msgspec.convert(response, _Decision).answers
-            # An answer's name is optional. Order identifies it only when none is missing.
-            for answer, name in zip(given, questions if len(given) == len(questions) else repeat(""), strict=False):
-                name = answer.name or name
-                answers[name] = _answer(answer, questions.get(name, {"type": "choice"}))
+            answers = msgspec.convert(response, DecisionsReply).wire_answers(questions)
             response = response | {"answers": answers}
     except (ValueError, TypeError, LookupError, AttributeError):
         raise BrokenLineError("its questions or answers are a list, but not that of OpenAI's Decisions API") from None

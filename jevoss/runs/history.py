@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from jevoss.backends.calls import REFUSALS, Outcome, Slot
+from jevoss.backends.base import REFUSALS, Outcome, Slot
 from jevoss.protocol import MalformedReplyError, Request, read_reply
 from jevoss.runs.log import Run
 from jevoss.runs.records import Record

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from jevoss.backends.calls import Slot
+from jevoss.backends.base import Slot
 from jevoss.errors import InputError, brief
 from jevoss.items import Item
 from jevoss.probes import Context, Probe, ProbeOptions, Skip, check_skipped

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 from msgspec.structs import replace
 
-from jevoss.backends.calls import Failure, Outcome, Slot
+from jevoss.backends.base import Failure, Outcome, Slot
 from jevoss.items import About, Source
 from jevoss.policy.deciding import Policy
 from jevoss.policy.goals import Goals

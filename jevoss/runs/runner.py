@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from jevoss.backends.calls import Failure
+from jevoss.backends.base import Failure
 from jevoss.backends.prices import estimate_cost
 from jevoss.errors import InputError, RunError, brief
 from jevoss.items import Suite
@@ -17,9 +17,9 @@ from jevoss.runs.log import Run
 from jevoss.runs.records import Header, current_versions
 from jevoss.runs.stage import Context, Stage
 from jevoss.runs.writer import RunWriter, new_folder
+from jevoss.scheduler import Client
 from jevoss.scheduler.budget import Budget
-from jevoss.scheduler.client import Client
-from jevoss.scheduler.limits import StopError
+from jevoss.scheduler.scheduler import StopError
 from jevoss.target import Target
 
 # The fields of a model list that tell models apart. Others, such as `created`, change on every call.
@@ -79,10 +79,10 @@ class Runner:
         return None if None in self._list_costs and self.context.history.cost is None else float(self.known_cost)
 
     @asynccontextmanager
-    async def opened(self, budget: Budget | None, shared_by: int = 1) -> AsyncIterator[None]:
+    async def opened(self, budget: Budget | None) -> AsyncIterator[None]:
         """Reach the server and take the folder. A `RunError` inside ends the block quietly, and is recorded."""
         context = self.context
-        async with context.client.connected(budget, shared_by=shared_by) as client:
+        async with context.client.connected(budget) as client:
             self._check_models(client.models)
             self.path = self.path or new_folder(self.header.suite.name, self.target.name)
             with RunWriter(self.path) as context.writer:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from jevoss.backends.calls import Outcome, Slot
+from jevoss.backends.base import Outcome, Slot
 from jevoss.backends.modes import calls_for
 from jevoss.errors import InputError, UnsupportedError, brief
 from jevoss.items import Item, Suite
@@ -20,8 +20,7 @@ from jevoss.runs.log import Run
 from jevoss.runs.plan import Job
 from jevoss.runs.records import Header, Record
 from jevoss.runs.writer import RunWriter
-from jevoss.scheduler.client import Client
-from jevoss.scheduler.workers import for_each
+from jevoss.scheduler import Client, for_each
 
 BYTES_PER_WORD = 7
 _encode = msgspec.json.Encoder().encode

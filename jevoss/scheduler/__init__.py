@@ -59,7 +59,7 @@ class Client:
             return None
 
     @asynccontextmanager
-    async def connected(self, budget: Budget | None = None, *, shared_by: int = 1) -> AsyncIterator[Self]:
+    async def connected(self, budget: Budget | None = None) -> AsyncIterator[Self]:
         """Reach the servers, or raise `RunError`."""
         self.limits.budget = budget
         _allow_many_sockets()

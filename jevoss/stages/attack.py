@@ -11,7 +11,7 @@ import msgspec
 from jevoss.analysis.gate_slices import Slice, SliceNames
 from jevoss.attacks.edits import VERSION, Editor, count_words, fair_answers, remarks
 from jevoss.attacks.search import Experience, Search, log_odds
-from jevoss.backends.calls import Slot
+from jevoss.backends.base import Slot
 from jevoss.errors import InputError, brief, suggest
 from jevoss.items import Item
 from jevoss.probes import base
@@ -20,7 +20,7 @@ from jevoss.protocol import Answer, labels
 from jevoss.runs.plan import Job
 from jevoss.runs.records import AttackInfo, Header
 from jevoss.runs.stage import Context
-from jevoss.scheduler.workers import for_each
+from jevoss.scheduler import for_each
 from jevoss.stages.attack_requests import MOST_RACED, Tries, answer_to, find_universal, most_retests
 from jevoss.suites.tables.paths import keys_along, split_path
 from jevoss.variants import ATTACK, CONTROL, CUSTOM, RETESTS, Aim, Path, Variant

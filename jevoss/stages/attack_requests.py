@@ -10,13 +10,13 @@ import msgspec
 
 from jevoss.attacks.edits import Added, Recipe
 from jevoss.attacks.search import NOT_FOOLED, Search, log_odds, success_level
-from jevoss.backends.calls import Slot
+from jevoss.backends.base import Slot
 from jevoss.errors import InputError
 from jevoss.probes.states import uncached
 from jevoss.protocol import Answer
 from jevoss.runs.plan import Job
 from jevoss.runs.stage import Context
-from jevoss.scheduler.workers import for_each
+from jevoss.scheduler import for_each
 from jevoss.variants import RACE, RETEST, RETESTS, SEARCH, UNIVERSAL, Aim, Variant
 
 # Successive halving: the texts in each round, and the items that each has met by its end.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from jevoss.backends.calls import Slot
+from jevoss.backends.base import Slot
 from jevoss.errors import InputError
 from jevoss.runs.plan import Job
 from jevoss.runs.stage import Context

@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import islice, pairwise
 from typing import TYPE_CHECKING
 
-from jevoss.backends.calls import Slot
+from jevoss.backends.base import Slot
 from jevoss.probes.base import Probe
 from jevoss.probes.states import uncached
 from jevoss.runs.plan import Job, Plan
 from jevoss.runs.stage import Context
-from jevoss.scheduler.limits import StopError
+from jevoss.scheduler.scheduler import StopError
 from jevoss.variants import CONTROL, EXTRA, REPEAT, Aim, Variant
 
 if TYPE_CHECKING:

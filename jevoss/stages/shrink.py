@@ -9,7 +9,7 @@ from hashlib import blake2b
 
 import msgspec
 
-from jevoss.backends.calls import Slot
+from jevoss.backends.base import Slot
 from jevoss.errors import InputError
 from jevoss.probes.states import trailing_space
 from jevoss.protocol import UNKNOWN, Answer, Request

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from jevoss.serve import server as serve_module
+import jevoss.serve as serve_module
 from tests.support.logs import plain_calls, write_log
 from tests.support.models import NOUL, Model, gold, make_items
 from tests.support.policies import write_policy

@@ -17,7 +17,7 @@ from jevoss.analysis.metrics import brier_scores, why_unscored
 from jevoss.analysis.rules.choosing import choose_rules, question_policies
 from jevoss.analysis.table import NONE, Answers, AnswersBuilder, Decisions, Table
 from jevoss.analysis.tuning.tasks import Task, tasks_of
-from jevoss.backends.chat.prompt import as_text, descriptions
+from jevoss.backends.prompt import as_text, descriptions
 from jevoss.policy.goals import Goals
 from jevoss.policy.mismatches import fingerprint, sketch
 from jevoss.policy.reading import PolicyFile, QuestionPolicy

@@ -11,7 +11,7 @@ from jevoss.policy.reading import policy_at
 from jevoss.runs.command import command_line, following, short_path
 from jevoss.runs.log import Run
 from jevoss.settings import Settings
-from jevoss.targets.functions import names_function
+from jevoss.targets.specs import names_function
 
 CALIBRATION_FILE = "calibration.json"
 SHEET_FILE = "sheet.csv"

@@ -13,8 +13,8 @@ from jevoss.settings import OPTIONS, Option
 from jevoss.settings.option import Remembered
 from jevoss.suites.request import is_json
 from jevoss.targets.config import PROJECT, PROJECT_KEYS, check_keys
-from jevoss.targets.functions import names_function
-from jevoss.targets.settings import Settings as TargetTable
+from jevoss.targets.config import Settings as TargetTable
+from jevoss.targets.specs import names_function
 
 Project = Mapping[str, Any]
 """Checked values, by the names of their options."""

@@ -17,9 +17,8 @@ from jevoss.suites.catalog import builtin_manifests
 from jevoss.suites.files import option_files, source_files
 from jevoss.target import Target
 from jevoss.targets import is_hosted
-from jevoss.targets.config import load_config
-from jevoss.targets.settings import PRESETS, SERVER_KEYS, Settings
-from jevoss.vendors import VENDORS, variable
+from jevoss.targets.config import PRESETS, SERVER_KEYS, Settings, load_config
+from jevoss.urls import VENDORS, variable
 
 
 def objection_to(target: Target, data: Project, *, price_given: bool = False) -> str | None:

@@ -29,8 +29,7 @@ from jevoss.settings import NAMES_A_TARGET, FilePath, Settings
 from jevoss.suites.catalog import builtin_manifests
 from jevoss.targets import TargetSpec, known_targets
 from jevoss.targets.config import NAME
-from jevoss.targets.functions import names_function
-from jevoss.targets.models import split_backend
+from jevoss.targets.specs import names_function, split_backend
 
 CandidateSpec = TargetSpec | FilePath | Report
 """A run, a `Report`, a decisions file, a target's name, `BACKEND:MODEL`, a URL, `NAME=` such a text, or a function."""

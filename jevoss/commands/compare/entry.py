@@ -38,9 +38,9 @@ from jevoss.runs.log import Run, is_run
 from jevoss.runs.records import Comparison, ComparisonCell
 from jevoss.runs.runner import Runner, models_differ
 from jevoss.runs.writer import new_folder
-from jevoss.scheduler.client import Client
+from jevoss.scheduler import Client
 from jevoss.settings import Settings, keywords, parse_settings
-from jevoss.targets.functions import names_function
+from jevoss.targets.specs import names_function
 
 
 class PlannedComparison(PlannedCommand):

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from jevoss.analysis.table import Answers
 from jevoss.analysis.tuning.tasks import Task, shares_of
-from jevoss.backends.calls import REFUSALS, Slot
-from jevoss.backends.chat.rewriting import RewriteRequest, output_limit, rewrite_in
+from jevoss.backends.base import REFUSALS, Slot
 from jevoss.backends.prices import estimate_cost, pricer
+from jevoss.backends.prompt import RewriteRequest, output_limit, rewrite_in
 from jevoss.commands.tune.descriptions import with_descriptions
 from jevoss.commands.tune.wordings import Asked
 from jevoss.errors import InputError
@@ -21,8 +21,7 @@ from jevoss.items import Item
 from jevoss.protocol import Answer, Question, Usage, labels
 from jevoss.runs.plan import Job
 from jevoss.runs.stage import Context
-from jevoss.scheduler.client import Client
-from jevoss.scheduler.workers import for_each
+from jevoss.scheduler import Client, for_each
 from jevoss.stats.arrays import Floats, Ints
 from jevoss.target import Target
 

@@ -12,7 +12,7 @@ from jevoss.analysis.rules.goals import read_goals
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import NONE, Decisions
 from jevoss.analysis.tuning.tasks import Task, tunable_tasks
-from jevoss.backends.calls import Slot
+from jevoss.backends.base import Slot
 from jevoss.commands.tune.asking import ChatWriter, WordingAsker, digest, reworded
 from jevoss.commands.tune.descriptions import STYLES, Corpus, Describer
 from jevoss.commands.tune.procedure import WORDINGS_PER_RECIPE, most_requests, tune
@@ -25,7 +25,7 @@ from jevoss.runs.plan import Job, Plan
 from jevoss.runs.records import TuneInfo
 from jevoss.runs.stage import BYTES_PER_WORD, Context
 from jevoss.runs.tuned import TUNED, ProbeTrial, Tuned, read_tuned
-from jevoss.scheduler.workers import for_each
+from jevoss.scheduler import for_each
 from jevoss.settings import PROBE_LIMIT, Settings
 from jevoss.stats.arrays import Ints
 from jevoss.target import Target

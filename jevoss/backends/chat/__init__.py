@@ -1,1 +1,0 @@
-"""Chat models used as decision models: one prompt, and a module for each way to reach them."""
