@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from jevoss.protocol import Content, Question, Request
-from jevoss.settings.data import DataSettings
+from jevoss.settings import DataSettings
 
 MAX_WEIGHT = 1e12
 

@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 import jevoss
+from jevoss.commands import COMMANDS, load_command
 from jevoss.errors import flag
 from jevoss.protocol import labels
-from jevoss.settings import OPTIONS
 from tests.conftest import REPO
 from tests.support.models import Model, make_items, wire
 from tests.support.server import serving
@@ -86,7 +86,11 @@ def test_the_option_reference_is_up_to_date():
 
 
 def test_every_option_is_in_the_reference_and_no_page_names_one_that_is_not():
-    real = {*map(flag, OPTIONS), "--version", "--install-completion", "--show-completion"}
+    real = {flag(name) for command in COMMANDS for name in load_command(command).options} | {
+        "--version",
+        "--install-completion",
+        "--show-completion",
+    }
     assert set(re.findall(r"--[a-z0-9-]{2,}", (REPO / "docs/commands.md").read_text(encoding="utf-8"))) >= real
     for page in PAGES:
         for line in re.findall(r"^ *jevoss .*", page.read_text(encoding="utf-8").replace("\\\n", " "), re.MULTILINE):

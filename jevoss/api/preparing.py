@@ -22,8 +22,8 @@ from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
 from jevoss.runs.stage import Stage
 from jevoss.runs.writer import check_free
-from jevoss.settings import OPTIONS, PROBE_LIMIT, FilePath, Settings
-from jevoss.settings.data import DataSettings
+from jevoss.settings import OPTIONS, PROBE_LIMIT, DataSettings, FilePath, Settings
+from jevoss.settings.groups import NEW_RUN, TARGET
 from jevoss.stages.follow_up import EXTRA_FROM, FollowUpStage
 from jevoss.stages.planned import PlannedStage
 from jevoss.suites import load_suite, suite_from
@@ -196,7 +196,7 @@ def run_to_fit(run: Run, settings: Settings) -> Run:
     """A saved run whose answers `tune` or `calibrate` takes as they are."""
     from jevoss.logs.usual_wording import with_usual_wording
 
-    unused = [name for name in settings.given if OPTIONS[name].is_for("eval") and not OPTIONS[name].is_for("report")]
+    unused = [name for name in settings.given if name in (*NEW_RUN, *TARGET) and name != "sure"]
     if unused:
         names = ", ".join(map(flag, unused))
         raise InputError(f"{run.path} is a saved run, and is used as it is, so it cannot take {names}.")

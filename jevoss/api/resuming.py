@@ -23,8 +23,7 @@ from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
 from jevoss.runs.stage import Stage
 from jevoss.scheduler.budget import CONSENT_ABOVE
-from jevoss.settings import Settings
-from jevoss.settings.data import DataSettings
+from jevoss.settings import DataSettings, Settings
 from jevoss.stages.follow_up import EXTRA_FROM
 from jevoss.target import DecideFunction
 from jevoss.targets import reconnect, resolve

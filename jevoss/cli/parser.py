@@ -24,9 +24,8 @@ class _Subcommand(click.Command):
     allow_extra_args = True
 
     def __init__(self, name: str) -> None:
-        from jevoss.settings.parsing import options_of
-
-        self.command, self.options = load_command(name), options_of(name, python=False)
+        self.command = load_command(name)
+        self.options = self.command.options
         parameters: list[click.Parameter] = [
             click.Argument(
                 [f"argument{at}"],
@@ -43,7 +42,6 @@ class _Subcommand(click.Command):
 
     def invoke(self, ctx: click.Context) -> int:
         from jevoss.cli.running import run
-        from jevoss.settings import parse_settings
 
         if ctx.args:
             raise InputError(
@@ -55,19 +53,16 @@ class _Subcommand(click.Command):
             if option.repeatable:
                 values[key] = option.split(list(values[key])) or None
         arguments = [ctx.params[f"argument{at}"] for at in range(len(self.command.arguments))]
-        return run(self.command, arguments, parse_settings(str(self.name), values, python=False))
+        return run(self.command, arguments, self.command.settings(values, python=False))
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """The common options come first."""
-        from jevoss.settings.common import common_flags
-
-        common = common_flags(str(self.name))
-        keys = {flag(key): key for key in self.options}
-        rows = [("Arguments", each.metavar, each.help) for each in self.command.arguments]
-        for name in dict.fromkeys([*common, *keys]):
-            option = self.options[keys[name]]
-            heading = "Common options" if name in common else option.panel
-            rows.append((heading, f"{name} {option.metavar}", option.help_in.get(str(self.name), option.help)))
+        command = self.command
+        rows = [("Arguments", each.metavar, each.help) for each in command.arguments]
+        for name in dict.fromkeys([*command.common, *self.options]):
+            option = self.options[name]
+            heading = "Common options" if name in command.common else option.panel
+            rows.append((heading, f"{flag(name)} {option.metavar}", command.help.get(name, option.help)))
         _write_sections(formatter, [*rows, ("Other options", "--help", "Show this message and exit.")])
 
     def format_arguments(self, *_: object) -> None:

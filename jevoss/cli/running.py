@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from jevoss.api.report import Report
 
 
-def run(command: Command, arguments: Sequence[Any], settings: Settings) -> int:
+def run(command: Command[Any], arguments: Sequence[Any], settings: Settings) -> int:
     settings = replace(settings, replacing=named_fits(settings.out))
     if command.default_file and not any(map(is_json, settings.out)):
         if not is_inside(default := command.default_file(arguments[0])):

@@ -1,7 +1,7 @@
 """The commands. Each has a folder with its entry, result, analysis and layout, or one module if it is small."""
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from jevoss.commands.base import Command
@@ -44,6 +44,6 @@ COMMANDS = {
 }
 
 
-def load_command(name: str) -> "Command":
-    command: Command = resolve_name(f"{__name__}.{COMMANDS[name].place}")
+def load_command(name: str) -> "Command[Any]":
+    command: Command[Any] = resolve_name(f"{__name__}.{COMMANDS[name].place}")
     return command

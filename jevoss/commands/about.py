@@ -21,5 +21,9 @@ def list_suites(settings: Settings) -> None:
         print("  ".join(cells).rstrip())
 
 
-SUITES = Command(list_suites, note="Nothing is downloaded.")
+SUITES = Command(
+    list_suites,
+    note="Nothing is downloaded.",
+    takes=("json",),
+)
 CITE = Command(lambda _: print(BIBTEX.strip()))

@@ -5,8 +5,9 @@ import sys
 import warnings
 from collections.abc import Collection, Mapping
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -25,7 +26,9 @@ from jevoss.protocol import NoAnswer, Reply, Request, write_reply
 from jevoss.results.messages import Message
 from jevoss.runs.log import Run, saved_run
 from jevoss.scheduler import Client
-from jevoss.settings import FilePath, Settings, keywords, parse_settings
+from jevoss.settings import FilePath, Settings
+from jevoss.settings.groups import COMMON_TARGET, TARGET
+from jevoss.settings.option import Option, switch
 from jevoss.suites.request import is_json, read_request, request_from
 from jevoss.target import Target
 from jevoss.targets import TargetSpec
@@ -34,6 +37,16 @@ if TYPE_CHECKING:
     from jevoss.results.probe import Finding
 
 _EXAMPLE = '{"state": "Refund me", "questions": {"q": {"type": "noul", "instructions": "Is this about billing?"}}}'
+
+
+_option = partial(Option, "Findings", python=False)
+
+
+class AskSettings(Settings, frozen=True):
+    finding: Annotated[str | None, _option("ID", "Send this finding of a saved run again.")] = None
+    baseline: Annotated[bool, _option("", "With --finding, send the request as it was before the change.", switch)] = (
+        False
+    )
 
 
 class Answered(NamedTuple):
@@ -84,7 +97,7 @@ async def _send(request: Request, target: Target) -> tuple[Reply, bytes]:
     return outcome.reply, outcome.body
 
 
-def _to_ask(request: str, settings: Settings) -> tuple[str | dict[str, Any], "Finding | None"]:
+def _to_ask(request: str, settings: AskSettings) -> tuple[str | dict[str, Any], "Finding | None"]:
     """What the command line's argument stands for, and the finding whose changed request that is."""
     if settings.finding is not None:
         from jevoss.api.report import report_of
@@ -106,7 +119,7 @@ def _to_ask(request: str, settings: Settings) -> tuple[str | dict[str, Any], "Fi
     return request, None
 
 
-def show_answers(argument: str, settings: Settings) -> None:
+def show_answers(argument: str, settings: AskSettings) -> None:
     given, finding = _to_ask(argument, settings)
     with redirect_stdout(sys.stderr):  # A model in this process may print.
         request, reply, body, acted, sure, doubts = wait_for(answer(given, settings, finding))
@@ -129,10 +142,13 @@ COMMAND = Command(
     show_answers,
     (Argument("REQUEST", "A JSON request: a file, the JSON itself, or - for standard input."),),
     "With --finding, REQUEST is a run's folder.",
+    takes=(*TARGET, "encoding", "json"),
+    defaults=AskSettings(),
+    common=(*COMMON_TARGET, "policy", "finding", "json"),
 )
 
 
-@keywords("ask")
+@COMMAND.keywords
 async def ask_async(
     request: Mapping[str, Any] | FilePath, target: TargetSpec | None = None, **options: Any
 ) -> dict[str, Any]:
@@ -140,7 +156,7 @@ async def ask_async(
 
     With `policy`, the reply has the policy's answers, each with an "x_action".
     """
-    answered = await answer(request, parse_settings("ask", options | {"target": target}))
+    answered = await answer(request, COMMAND.settings(options | {"target": target}))
     for doubt in answered.warnings:
         warnings.warn(str(doubt), stacklevel=2)
     reply: dict[str, Any] = msgspec.json.decode(answered.body)

@@ -1,20 +1,27 @@
 """What a command declares, and the one path from its plan to its report, for the command line and for Python."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar, cast
 
 from jevoss.api.outputs import FINDINGS, REPORT, Purpose, check_output, is_json
-from jevoss.errors import InputError, RunError
+from jevoss.errors import InputError, RunError, suggest
 from jevoss.reports import files
 from jevoss.reports.figures import count
 from jevoss.runs.command import command_line, target_options
 from jevoss.runs.log import Run
-from jevoss.settings import Settings
+from jevoss.settings import OPTIONS, Option, Settings
+from jevoss.settings.definitions import options_of
 
 if TYPE_CHECKING:
     from jevoss.api.batch import Batch
     from jevoss.api.report import Report
+
+
+F = TypeVar("F", bound=Callable[..., Any])
+S = TypeVar("S", bound=Settings)
 
 
 class Argument(NamedTuple):
@@ -34,16 +41,50 @@ SUITE_OR_RUN = Argument(
 SAVED_RUN = Argument("RUN", "A run's folder: the one given as --run, or one under jevoss-runs.")
 
 
-class Command(NamedTuple):
+@dataclass(frozen=True)
+class Command(Generic[S]):
     start: Callable[..., "PlannedCommand | None"]
     """Takes the arguments, and then the settings. A command that has no report does its work at once."""
     arguments: tuple[Argument, ...] = ()
     note: str = ""
     """For `--help`."""
+    takes: tuple[str, ...] = ()
+    """The names of the shared options that it takes."""
+    defaults: S = cast("S", Settings())  # noqa: RUF009 (it is frozen)
+    """Of a subclass, if the command has options of its own."""
+    common: tuple[str, ...] = ()
+    """The options that most users need, which `--help` shows first."""
+    help: Mapping[str, str] = field(default_factory=dict)
+    """For a shared option that means something else here."""
     default_file: Callable[[Any], str] | None = None
     """From the first argument, the file that the command line writes a fit to when --out names no .json file."""
     resume: Callable[[Run, Settings], "PlannedCommand"] | None = None
     """Goes on with a run that the command began, if that takes more than finishing the run and reporting it."""
+
+    @property
+    def options(self) -> dict[str, Option]:
+        known = options_of(type(self.defaults))
+        return {name: option for name, option in known.items() if name in self.takes or name not in OPTIONS}
+
+    def settings(self, values: Mapping[str, Any], *, python: bool = True) -> S:
+        """None, and False for a flag that takes no value, mean "not given"."""
+        known, checked = {name: option for name, option in self.options.items() if option.python or not python}, {}
+        for name, value in values.items():
+            if name not in known:
+                raise InputError(f'There is no option "{name}" here.{suggest(name, known)}')
+            if value is not None and (known[name].metavar or value):
+                checked[name] = known[name].parse(name, value)
+        return self.defaults.updated(**checked)
+
+    def keywords(self, function: F) -> F:
+        """List the options in a public function's signature, in place of `**options`, for `help` and completion."""
+        signature = inspect.signature(function)
+        shown = {name: each for name, each in signature.parameters.items() if each.kind is not each.VAR_KEYWORD}
+        for name, option in self.options.items():
+            if option.python:
+                shown.setdefault(name, inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None))
+        function.__signature__ = signature.replace(parameters=list(shown.values()))  # type: ignore[attr-defined]
+        return function
 
 
 class PlannedCommand:

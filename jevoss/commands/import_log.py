@@ -14,7 +14,8 @@ from jevoss.logs.importer import import_run
 from jevoss.notices import tell
 from jevoss.runs.command import command_line
 from jevoss.runs.log import Run, saved_run
-from jevoss.settings import Settings, keywords, parse_settings
+from jevoss.settings import Settings
+from jevoss.settings.groups import IMPORTING, REPORTING
 
 
 def plan(log: LogSpec, settings: Settings) -> PlannedCommand:
@@ -35,10 +36,12 @@ COMMAND = Command(
     plan,
     (Argument("LOG", "JSON Lines, JSON or a table, with one call a line. It may be compressed."),),
     "Usual names, such as request, response and labels, need no flags, and nor do OpenInference spans.",
+    takes=(*IMPORTING, "sure", "run", *REPORTING),
+    common=("run", "request", "response", "answer", "time", "label", "labels"),
 )
 
 
-@keywords("import")
+@COMMAND.keywords
 def import_log(log: LogSpec, **options: Any) -> Report:
     """Save a log of calls as a run, and score it. `log` is a file, any iterable of dicts or a DataFrame."""
-    return plan(log, parse_settings("import", options)).finish()
+    return plan(log, COMMAND.settings(options)).finish()

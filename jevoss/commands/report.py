@@ -4,7 +4,8 @@ from jevoss.api.project import with_gates
 from jevoss.api.report import Report, report_of
 from jevoss.commands.base import SAVED_RUN, Command, PlannedCommand
 from jevoss.runs.log import Run
-from jevoss.settings import FilePath, Settings, parse_settings
+from jevoss.settings import FilePath, Settings
+from jevoss.settings.groups import REPORTING
 
 
 def plan(run: FilePath, settings: Settings) -> PlannedCommand:
@@ -16,9 +17,14 @@ def plan(run: FilePath, settings: Settings) -> PlannedCommand:
     return PlannedCommand(with_gates("report", settings), lambda: report, report.inputs, report.fit)
 
 
-COMMAND = Command(plan, (SAVED_RUN,))
+COMMAND = Command(
+    plan,
+    (SAVED_RUN,),
+    takes=("sure", "tolerance", "findings", *REPORTING),
+    common=("out", "json", "no_text", "sure", "require"),
+)
 
 
 def load_run(run: FilePath, *, sure: float | None = None, tolerance: float | None = None) -> Report:
     """Recompute a saved run's report, with no network. `sure` and `tolerance` replace those that it was run with."""
-    return plan(run, parse_settings("report", {"sure": sure, "tolerance": tolerance})).finish()
+    return plan(run, COMMAND.settings({"sure": sure, "tolerance": tolerance})).finish()

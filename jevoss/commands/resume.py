@@ -12,7 +12,8 @@ from jevoss.commands.planned_run import PlannedRun
 from jevoss.errors import InputError
 from jevoss.probes import Probe
 from jevoss.runs.log import Run
-from jevoss.settings import FilePath, Settings, keywords, parse_settings
+from jevoss.settings import FilePath, Settings
+from jevoss.settings.groups import PACING, REPORTING, SHRINKING, SPENDING
 from jevoss.target import DecideFunction
 
 if TYPE_CHECKING:
@@ -34,10 +35,16 @@ COMMAND = Command(
     plan,
     (SAVED_RUN,),
     "It sends only the requests that are missing or that failed. The first command's outputs and gates still hold.",
+    takes=("target", "endpoint", *PACING, "api_key", "limit", *SHRINKING, *SPENDING, *REPORTING),
+    common=("limit", "budget", "out"),
+    help={
+        "target": "The Python function that the run asked, as file.py:function.",
+        "endpoint": "The run's address, with the password or token that was not saved.",
+    },
 )
 
 
-@keywords("resume")
+@COMMAND.keywords
 async def resume_async(
     run: FilePath, target: DecideFunction | str | None = None, *, probes: Sequence[Probe] = (), **options: Any
 ) -> "Report":
@@ -45,7 +52,7 @@ async def resume_async(
 
     A run of a function needs it again as `target`, and one with unregistered probes needs those as `probes`.
     """
-    return await plan(run, parse_settings("resume", options | {"target": target}).updated(probes=tuple(probes))).run()
+    return await plan(run, COMMAND.settings(options | {"target": target}).updated(probes=tuple(probes))).run()
 
 
 resume = blocking(resume_async)

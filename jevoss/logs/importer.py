@@ -25,7 +25,7 @@ from jevoss.results.evidence import is_enough
 from jevoss.runs.records import Header, LogInfo, current_versions
 from jevoss.runs.writer import RunWriter, check_free, new_folder, remove_if_unused
 from jevoss.settings import OPTIONS, Settings
-from jevoss.settings.logs import LogSettings
+from jevoss.settings.groups import IMPORTING
 from jevoss.suites.labels import LabelReader, by_question, split_gold
 from jevoss.suites.request import checked_questions, is_json, without_state
 from jevoss.suites.tables.cells import CACHE_SIZE, column_key, group_digest, is_blank, leaves
@@ -214,7 +214,7 @@ def _header(reader: CallReader, maker: _ItemMaker, settings: Settings) -> Header
 
 
 def _saved_options(settings: Settings) -> Settings:
-    options = settings.explicit(*LogSettings.__struct_fields__, "sure")
+    options = settings.explicit(*IMPORTING, "sure")
     for name, value in options.items():
         if OPTIONS[name].reads:
             options[name] = without_state(value) if is_json(value) else os.path.realpath(value)

@@ -12,7 +12,7 @@ from jevoss.items import Item, Source, Suite
 from jevoss.logs.questions import is_inferred
 from jevoss.runs.log import Run
 from jevoss.runs.records import Record
-from jevoss.settings.data import DataSettings
+from jevoss.settings import DataSettings
 from jevoss.suites.sampling import Sampling, sample
 from jevoss.suites.tables.cells import read_time
 

@@ -10,10 +10,10 @@ from jevoss.errors import flag
 from jevoss.runs.labels import LABELS
 from jevoss.runs.log import ITEMS, is_run
 from jevoss.runs.records import Header
-from jevoss.settings import NAMES_A_TARGET, OPTIONS, PROBE_LIMIT
-from jevoss.settings.data import DataSettings
+from jevoss.settings import OPTIONS, PROBE_LIMIT, DataSettings
+from jevoss.settings.groups import NAMES_A_TARGET, TARGET, WRAPPERS
 
-_MAY_BE_FILES = ("target", "fallback", "out", "findings")
+_MAY_BE_FILES = ("target", "fallback", "out", "findings", *(name for name, option in OPTIONS.items() if option.reads))
 
 
 def command_line(command: str, /, *arguments: object, **options: Any) -> str:
@@ -46,7 +46,7 @@ def flags(options: Mapping[str, Any]) -> Iterator[str]:
                 yield from (flag(name), part)
         elif value is not None and value is not False and value != "":
             yield flag(name)
-            yield short_path(value) if OPTIONS[name].reads or name in _MAY_BE_FILES else str(value)
+            yield short_path(value) if name in _MAY_BE_FILES else str(value)
 
 
 def short_path(name: object) -> str:
@@ -76,8 +76,9 @@ def following(
     """
     options = _options_of(header)
     if command != header.command:
-        shared = (*DataSettings.__struct_fields__, *target_options(header), "seed", "limit")
-        options = {name: value for name, value in options.items() if name in shared and OPTIONS[name].is_for(command)}
+        unused = ("since", "before", *(WRAPPERS if command == "tune" else ()))
+        shared = TARGET if command == "serve" else (*DataSettings.__struct_fields__, *TARGET, "seed", "limit")
+        options = {name: value for name, value in options.items() if name in shared and name not in unused}
         # Probes and attacks send many requests for each item, so their sample never grows unasked.
         if command in ("probe", "attack") and not 0 < options.get("limit", 0) < PROBE_LIMIT:
             options["limit"] = None
@@ -94,7 +95,7 @@ def following(
 
 
 def target_options(header: Header) -> dict[str, Any]:
-    return {name: value for name, value in header.settings.explicit().items() if OPTIONS[name].is_for("serve")}
+    return header.settings.explicit(*TARGET)
 
 
 def _options_of(header: Header) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -20,8 +20,6 @@ Remembered = Literal["data", "target", "goal", "policy"]
 class Option:
     panel: str
     """Its heading in `--help`."""
-    commands: str
-    """Those that take it, with spaces between."""
     metavar: str
     """Empty for a flag that takes no value."""
     help: str
@@ -33,15 +31,11 @@ class Option:
     """Whether it names a file to read, which no output may then replace."""
     python: bool = True
     """False for what a Python caller does with the report, such as saving it."""
-    python_in: str = ""
-    """A command in which it also changes what is sent, so that Python takes it there."""
     commas: bool = False
     """Whether one word on the command line may hold several values."""
     remembered: Remembered | None = None
     """The part of a project that it belongs to, if `jevoss.toml` may set it. The file may come from someone else, so
     this is never for a key, a consent, a place to write or an address to listen on."""
-    help_in: Mapping[str, str] = field(default_factory=dict)
-    """Other help for some commands."""
 
     @property
     def repeatable(self) -> bool:
@@ -52,12 +46,6 @@ class Option:
         if self.commas and len(values) == 1:
             return [part.strip() for part in values[0].split(",") if part.strip()] or values
         return values
-
-    def is_for(self, command: str) -> bool:
-        return command in self.commands.split()
-
-    def is_keyword(self, command: str) -> bool:
-        return self.python or command == self.python_in
 
 
 def number(kind: type[int] | type[float], low: float, high: float, example: str = "") -> Parser:

@@ -4,10 +4,8 @@ import sys
 
 import pytest
 
-from jevoss.commands import COMMANDS
+from jevoss.commands import COMMANDS, load_command
 from jevoss.errors import flag
-from jevoss.settings.common import common_flags
-from jevoss.settings.parsing import options_of
 
 
 def flags_in(text):
@@ -16,8 +14,8 @@ def flags_in(text):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_common_options_come_first_and_each_option_is_listed_once(cli, command):
-    done, common = cli(command, "--help"), common_flags(command)
-    real = [*map(flag, options_of(command, python=False))]
+    done, common = cli(command, "--help"), [*map(flag, load_command(command).common)]
+    real = [*map(flag, load_command(command).options)]
     assert flags_in(done.out)[: len(common)] == common
     assert sorted(flags_in(done.out)) == sorted([*real, "--help"])
     assert 0 < len(common) <= 15 or len(real) < 5

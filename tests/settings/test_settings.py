@@ -8,9 +8,7 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from jevoss.commands import COMMANDS
-from jevoss.errors import flag
-from jevoss.settings import OPTIONS
+from jevoss.commands import load_command
 from tests.support.models import CHOICE, Model, first_option, make_items
 from tests.support.running import pasted, write_items
 from tests.support.server import serving
@@ -18,17 +16,15 @@ from tests.support.server import serving
 FUNCTIONS = {"eval": "evaluate", "probe": "probe", "compare": "compare", "calibrate": "calibrate", "ask": "ask"}
 
 
-def test_flags_and_keywords_are_those_defined(cli):
-    helps = {command: cli(command, "--help").out for command in COMMANDS}
-    for name, option in OPTIONS.items():
-        for command in option.commands.split():
-            assert f"  {flag(name)} " in helps[command]
-            if command in FUNCTIONS:
-                assert (name in inspect.signature(getattr(jevoss, FUNCTIONS[command])).parameters) == option.python
+@pytest.mark.parametrize("command", FUNCTIONS)
+def test_a_functions_keywords_are_its_commands_options(command):
+    keywords = inspect.signature(getattr(jevoss, FUNCTIONS[command])).parameters
+    for name, option in load_command(command).options.items():
+        assert (name in keywords) == option.python
 
 
-def test_an_option_of_another_command_says_where_it_belongs():
-    with pytest.raises(jevoss.InputError, match=r"eval takes no --thorough.*probe, compare"):
+def test_an_option_of_another_command_is_refused():
+    with pytest.raises(jevoss.InputError, match='no option "thorough" here'):
         jevoss.evaluate(make_items(1), Model(), thorough=True)
 
 

@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 
 import jevoss
+from jevoss.commands import load_command
 from jevoss.commands.tune import descriptions, wordings
 from tests.support.server import serving
 from tests.support.services import strict
@@ -169,10 +170,9 @@ def test_under_costs_better_probabilities_ship_though_no_answer_changes():
 
 def test_the_estimate_covers_text_without_spaces():
     from jevoss.commands.tune.entry import plan
-    from jevoss.settings import parse_settings
 
     items = [item | {"state": "".join(chr(0x4E00 + ord(c)) for c in item["state"]) * 3} for item in colour_items(60)]
-    runner = plan(items, parse_settings("tune", {"target": Reader(), "probes": ["none"]})).runner
+    runner = plan(items, load_command("tune").settings({"target": Reader(), "probes": ["none"]})).runner
     tuned(model := Reader(), items)
     assert runner.context.workload.characters >= len(json.dumps(model.requests, ensure_ascii=False).encode())
 

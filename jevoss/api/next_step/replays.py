@@ -11,7 +11,8 @@ from jevoss.errors import InputError
 from jevoss.policy.reading import policy_at
 from jevoss.runs.command import flags, short_path
 from jevoss.runs.records import Header
-from jevoss.settings import NAMES_A_TARGET, Settings
+from jevoss.settings import Settings
+from jevoss.settings.groups import NAMES_A_TARGET
 
 _UNKNOWN = ["TARGET"]
 

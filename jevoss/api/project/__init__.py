@@ -3,7 +3,7 @@
 import hashlib
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -17,14 +17,19 @@ from jevoss.notices import tell
 from jevoss.policy.reading import PolicyContent, read_policy
 from jevoss.runs.command import command_line, flags, shell_line
 from jevoss.runs.log import saved_run
-from jevoss.settings import NAMES_A_TARGET, OPTIONS, Settings
+from jevoss.settings import OPTIONS as OPTIONS
+from jevoss.settings import Settings
+from jevoss.settings.groups import GOALS, NAMES_A_TARGET, WRAPPERS
 from jevoss.suites.catalog import builtin_manifests
 from jevoss.target import Target
 from jevoss.targets import resolve
 from jevoss.targets.config import FILE, PROJECT, load_config
 
+S = TypeVar("S", bound=Settings)
+
 DEFAULT_SUITE = "typed-decisions"
 POLICY_FILE = "policy.json"
+_FITS = ("tune", "calibrate")
 # An option that is given also replaces those of the file that it cannot be used with.
 _REPLACES = {
     "questions": ("question", "options"),
@@ -44,7 +49,7 @@ def project_digest() -> str | None:
     return hashlib.sha256(Path(FILE).read_bytes()).hexdigest()[:16] if Path(FILE).is_file() else None
 
 
-def with_gates(command: str, settings: Settings) -> Settings:
+def with_gates(command: str, settings: S) -> S:
     """The gates of the file go before those that were given."""
     if not (gates := load_config().require(command)):
         return settings
@@ -52,10 +57,10 @@ def with_gates(command: str, settings: Settings) -> Settings:
     return settings.updated(require=(*gates, *settings.require))
 
 
-def with_project(command: str, suite: Any, settings: Settings) -> tuple[Any, Settings]:
+def with_project(command: str, suite: Any, settings: S) -> tuple[Any, S]:
     """`suite` is None when none was given."""
     project, names_target = load_project(), bool(settings.explicit(*NAMES_A_TARGET))
-    is_fit, taken = command in ("tune", "calibrate"), {}
+    is_fit, taken = command in _FITS, {}
     if command not in ("ask", "serve"):
         if suite is None and is_fit and "suite" not in project:
             raise InputError(f'{command} needs labelled data or a saved run. Name it, or set "suite" in {PROJECT}.')
@@ -74,7 +79,7 @@ def with_project(command: str, suite: Any, settings: Settings) -> tuple[Any, Set
     settings = settings.updated(**{name: value for name, value in taken.items() if name != "suite"})
     if "policy" in taken:
         _check_policy(settings, project)
-    elif project and not names_target and OPTIONS["policy"].is_for(command) and settings.policy is None:
+    elif project and not names_target and not is_fit and settings.policy is None:
         policy = project.get("policy", POLICY_FILE)
         if Path(policy).is_file():
             tell(f"This is the model without the policy. To apply the policy, add: {shell_line('--policy', policy)}")
@@ -116,7 +121,8 @@ def _is_project_data(suite: Any, project: Project) -> bool:
 
 def _not_given(command: str, values: Project, settings: Settings) -> dict[str, Any]:
     replaced = {name for given in settings.given for name in (given, *_REPLACES.get(given, ()))}
-    return {name: value for name, value in values.items() if OPTIONS[name].is_for(command) and name not in replaced}
+    replaced.update(WRAPPERS if command in _FITS else GOALS)
+    return {name: value for name, value in values.items() if name not in replaced}
 
 
 def checked_target(values: Project, data: Project, settings: Settings) -> Target:

@@ -11,7 +11,8 @@ from jevoss.api.project.trust import objection_to
 from jevoss.errors import InputError
 from jevoss.runs.command import short_path
 from jevoss.runs.runner import Runner
-from jevoss.settings import NAMES_A_TARGET, OPTIONS, Settings
+from jevoss.settings import OPTIONS, Settings
+from jevoss.settings.groups import NAMES_A_TARGET
 from jevoss.targets.config import FILE, PROJECT_KEYS, load_config
 
 

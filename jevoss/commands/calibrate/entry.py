@@ -30,7 +30,8 @@ from jevoss.runs.command import command_line
 from jevoss.runs.log import Run, saved_run
 from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
-from jevoss.settings import Settings, keywords, parse_settings
+from jevoss.settings import Settings
+from jevoss.settings.groups import COMMON_DATA, COMMON_TARGET, GOALS, NAMES_A_TARGET, NEW_RUN, OUTPUT
 from jevoss.targets import TargetSpec
 
 _NEEDS_LABELS = 'Calibrating needs the right answers: name their column with --label, or give each item "targets".'
@@ -127,17 +128,20 @@ COMMAND = Command(
     "A saved run needs no network. A probe run also shows how the threshold holds under each probe.",
     default_file=lambda _: "calibration.json",
     resume=lambda saved, settings: _sending(prepare_resume(saved, settings), settings),
+    takes=(*NEW_RUN, *NAMES_A_TARGET, *GOALS, *OUTPUT, "with_text"),
+    common=(*COMMON_DATA, *COMMON_TARGET, *GOALS, "out"),
+    help={"out": "The calibration file (default: calibration.json), or a report such as .html. Repeatable."},
 )
 
 
-@keywords("calibrate")
+@COMMAND.keywords
 async def calibrate_async(suite: SuiteSpec | None = None, target: TargetSpec | None = None, **options: Any) -> Report:
     """Fit a calibration, and find the threshold above which answers are `accuracy` right, with 95% confidence.
 
     With `costs` (a TOML file or a mapping) or `protect` (as "Fraud<=0.05"), choose a rule for acting instead.
     A suite is run first. A run's folder, or its report, needs no network. `save("calibration.json")` writes the file.
     """
-    return await plan(suite, parse_settings("calibrate", options | {"target": target})).run()
+    return await plan(suite, COMMAND.settings(options | {"target": target})).run()
 
 
 calibrate = blocking(calibrate_async)

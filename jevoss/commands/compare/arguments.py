@@ -25,7 +25,8 @@ from jevoss.policy.deciding import policy_for
 from jevoss.policy.reading import PolicySource
 from jevoss.runs.command import command_line
 from jevoss.runs.log import CALLS, HEADER, Run, is_run
-from jevoss.settings import NAMES_A_TARGET, FilePath, Settings
+from jevoss.settings import FilePath, Settings
+from jevoss.settings.groups import NAMES_A_TARGET
 from jevoss.suites.catalog import builtin_manifests
 from jevoss.targets import TargetSpec, known_targets
 from jevoss.targets.config import NAME

@@ -39,7 +39,8 @@ from jevoss.runs.records import Comparison, ComparisonCell
 from jevoss.runs.runner import Runner, models_differ
 from jevoss.runs.writer import new_folder
 from jevoss.scheduler import Client
-from jevoss.settings import Settings, keywords, parse_settings
+from jevoss.settings import Settings
+from jevoss.settings.groups import COMMON_DATA, NEW_RUN, PROBING, REPORTING, WRAPPERS
 from jevoss.targets.specs import names_function
 
 
@@ -295,10 +296,13 @@ COMMAND = Command(
     "A run of logged calls is replayed, to show which actions would change. So does one run with --policy FILE.\n\n"
     "Several --suite, or saved runs of several suites, give a table of models by suites. Its gates are about averages.",
     resume=resume,
+    takes=(*NEW_RUN, "suite", "since", "before", *WRAPPERS, *PROBING, *REPORTING),
+    common=("suite", *COMMON_DATA, "probes", "limit", "out", "require", "dry_run"),
+    help={"run": "Save each live run as DIR/NAME, or DIR/NAME/SUITE. Default: under jevoss-runs."},
 )
 
 
-@keywords("compare")
+@COMMAND.keywords
 async def compare_async(*targets: CandidateSpec, **options: Any) -> Report:
     """Compare two or more targets on the items that they share. Each difference is the later minus the earlier.
 
@@ -309,7 +313,7 @@ async def compare_async(*targets: CandidateSpec, **options: Any) -> Report:
     A list of suites, or saved runs of several, gives a table of models by suites. The same call with the same `run`
     finishes a table that was cut short.
     """
-    return await plan(targets, parse_settings("compare", options)).run()
+    return await plan(targets, COMMAND.settings(options)).run()
 
 
 compare = blocking(compare_async)

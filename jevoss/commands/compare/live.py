@@ -22,12 +22,12 @@ from jevoss.runs.log import Run, is_run, refuse_links
 from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
 from jevoss.runs.writer import check_free
-from jevoss.settings import OPTIONS, Settings
-from jevoss.settings.data import DataSettings
+from jevoss.settings import DataSettings, Settings
+from jevoss.settings.groups import REPORTING
 from jevoss.target import Target
 from jevoss.urls import origin
 
-_ALSO_FOR_SAVED = ("encoding", "yes", "budget", "dry_run")
+_FOR_SAVED = (*REPORTING, "sure", "tolerance", "encoding", "yes", "budget", "dry_run")
 # What a saved run decides for the live targets beside it.
 _INHERITED = (
     *("seed", "thorough", "orders", "words", "attacks", "filler", "tries", "goal", "field", "added_words"),
@@ -37,7 +37,7 @@ _INHERITED = (
 
 def check_options(targets: Collection[Target], settings: Settings) -> None:
     """Refuse an option that no target would use, and a key or model that several servers would get."""
-    unused = [name for name in settings.given if not OPTIONS[name].is_for("report") and name not in _ALSO_FOR_SAVED]
+    unused = [name for name in settings.given if name not in _FOR_SAVED]
     if unused and not targets:
         raise InputError(f"{flag(unused[0])} is for live targets, and these are all saved.")
     hosts = {origin(target.endpoint) for target in targets if target.endpoint}

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from msgspec.structs import replace
 
@@ -20,12 +20,29 @@ from jevoss.errors import InputError, flag, unknown_name
 from jevoss.logs.entries import LogSpec
 from jevoss.logs.group_column import with_usual_group
 from jevoss.results.drift import DriftSettings, DriftWarning, Every
-from jevoss.settings import Settings, keywords, parse_settings
+from jevoss.settings import Settings
+from jevoss.settings.groups import LOG, OUTPUT
+from jevoss.settings.option import Option, switch
 
 Traffic = LogSpec | Report
 
 
-def plan(before: Traffic, after: Traffic | None, settings: Settings) -> PlannedCommand:
+def _period(_: str, name: object) -> str:
+    if (unit := str(name).strip().lower()) not in UNITS:
+        raise unknown_name("period", name, UNITS)
+    return unit
+
+
+class DriftOptions(Settings, frozen=True):
+    every: Annotated[
+        Every | None, Option("Drift", "PERIOD", "Compare the periods of one log: hour, day, week or month.", _period)
+    ] = None
+    fail_on_drift: Annotated[bool, Option("Drift", "", "Exit with code 1 if there is drift.", switch, python=False)] = (
+        False
+    )
+
+
+def plan(before: Traffic, after: Traffic | None, settings: DriftOptions) -> PlannedCommand:
     """Mistakes in the options are refused before a long log is read."""
     logs = [os.fspath(log) if isinstance(log, os.PathLike) else log for log in (before, after) if log is not None]
     paths = [log for log in logs if isinstance(log, str)]
@@ -38,17 +55,9 @@ def plan(before: Traffic, after: Traffic | None, settings: Settings) -> PlannedC
         raise InputError(f"There is no log or run at {absent[0]}.")
     if all(map(is_folder, logs)) and (unused := list(reading_options(settings))):
         raise InputError(f"{flag(unused[0])} says how to read a log, and this is a saved run. Give the log file.")
-    every = _period(settings.every) if settings.every else None
     if settings.fail_on_drift:
         settings = settings.updated(require=(NO_DRIFT, *settings.require))
-    return PlannedCommand(settings, lambda: _find_drift(logs, every, settings), paths)
-
-
-def _period(name: str) -> Every:
-    for unit in UNITS:
-        if unit == name.strip().lower():
-            return unit
-    raise unknown_name("period", name, UNITS)
+    return PlannedCommand(settings, lambda: _find_drift(logs, settings.every, settings), paths)
 
 
 def _find_drift(logs: Sequence[object], every: Every | None, settings: Settings) -> Report:
@@ -91,13 +100,20 @@ COMMAND = Command(
         Argument("AFTER", "The newer log or run.", "optional"),
     ),
     "It sends nothing. Drift is a change that is significant, and of 3 points or more.",
+    takes=(*LOG, "sure", *OUTPUT, "require"),
+    defaults=DriftOptions(),
+    common=("every", "fail_on_drift", "time", "out"),
+    help={
+        "out": "Also write the report as .html, .json, .md, .tex or .xml. Repeatable.",
+        "require": "Exit with code 1 unless this is true, such as 'diff.acted>=-0.05'. Repeatable.",
+    },
 )
 
 
-@keywords("drift")
+@COMMAND.keywords
 def drift(before: Traffic, after: Traffic | None = None, **options: Any) -> Report:
     """Compare two logs or runs, or with `every`, the periods of one.
 
     Each is a run's folder or `Report`, a log's file, an iterable of dicts or a DataFrame.
     """
-    return plan(before, after, parse_settings("drift", options)).finish()
+    return plan(before, after, COMMAND.settings(options)).finish()

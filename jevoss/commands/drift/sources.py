@@ -22,7 +22,7 @@ from jevoss.runs.command import short_path
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 from jevoss.settings import Settings
-from jevoss.settings.logs import LogSettings
+from jevoss.settings.groups import IMPORTING
 
 # Drift needs no labels, fits nothing, and reports on the models itself.
 _UNRELATED = (LogWarning.SEVERAL_MODELS, LogWarning.DECIDED, LogWarning.UNMATCHED)
@@ -46,7 +46,7 @@ def is_folder(log: object) -> bool:
 
 
 def reading_options(settings: Settings) -> dict[str, Any]:
-    return settings.explicit(*LogSettings.__struct_fields__)
+    return settings.explicit(*IMPORTING)
 
 
 def read_source(log: Any, fallback_name: str, settings: Settings, codes: Codes) -> Source:

@@ -7,7 +7,8 @@ from jevoss.api.preparing import SuiteSpec, prepare
 from jevoss.api.project import with_project
 from jevoss.commands.base import SUITE, Command
 from jevoss.commands.planned_run import PlannedRun
-from jevoss.settings import Settings, keywords, parse_settings
+from jevoss.settings import Settings
+from jevoss.settings.groups import COMMON_DATA, COMMON_TARGET, NEW_RUN, REPORTING, TARGET
 from jevoss.targets import TargetSpec
 
 if TYPE_CHECKING:
@@ -19,13 +20,18 @@ def plan(suite: SuiteSpec | None, settings: Settings) -> PlannedRun:
     return PlannedRun("eval", prepare(data, settings.updated(probes=("none",))), settings)
 
 
-COMMAND = Command(plan, (SUITE,))
+COMMAND = Command(
+    plan,
+    (SUITE,),
+    takes=(*NEW_RUN, *TARGET, *REPORTING),
+    common=(*COMMON_DATA, *COMMON_TARGET, "policy", "limit", "out", "require", "dry_run"),
+)
 
 
-@keywords("eval")
+@COMMAND.keywords
 async def evaluate_async(suite: SuiteSpec | None = None, target: TargetSpec | None = None, **options: Any) -> "Report":
     """Measure accuracy, calibration, latency and cost, on all items unless `limit` is given."""
-    return await plan(suite, parse_settings("eval", options | {"target": target})).run()
+    return await plan(suite, COMMAND.settings(options | {"target": target})).run()
 
 
 evaluate = blocking(evaluate_async)

@@ -10,20 +10,21 @@ from jevoss.api.outputs import files_read
 from jevoss.api.report import Report, report_of
 from jevoss.commands.base import Argument, Command, PlannedCommand
 from jevoss.commands.label.labelled_run import Case, LabelledRun, locked_runs
-from jevoss.commands.label.picking import write_new_sheet
+from jevoss.commands.label.picking import LabelSettings, write_new_sheet
 from jevoss.errors import InputError, flag
 from jevoss.notices import tell
 from jevoss.reports.figures import count
 from jevoss.runs.command import short_path
 from jevoss.runs.log import Run
-from jevoss.settings import FilePath, Settings, keywords, parse_settings
+from jevoss.settings import FilePath, Settings
+from jevoss.settings.groups import REPORTING
 from jevoss.suites.sheet import read_sheet
 
 DEFAULT_SHEET = "sheet.csv"
 _REPORTS = (".json", ".html", ".md", ".tex", ".xml")
 
 
-def plan(paths: Sequence[FilePath], settings: Settings) -> PlannedCommand:
+def plan(paths: Sequence[FilePath], settings: LabelSettings) -> PlannedCommand:
     if len(paths) > 2 or len(set(map(os.path.realpath, paths))) < len(paths):
         raise InputError("Give one run, or two different runs of the same cases.")
     inputs = [file for path in paths for file in files_read(Run(path).header)]
@@ -98,17 +99,21 @@ COMMAND = Command(
     plan,
     (Argument("RUN [RUN]", "A saved run. With two, it picks where they disagree.", "several"),),
     "It writes sheet.csv. Fill in its label column, and give it back with --from. Nothing is sent.",
+    takes=("encoding", "seed", "sure", *REPORTING),
+    defaults=LabelSettings(),
+    common=("count", "suspects", "out", "from_"),
+    help={"out": "The sheet to write, as .csv or .xlsx. With --from, the report's files."},
 )
 
 
-@keywords("label")
+@COMMAND.keywords
 def label(run: FilePath, other: FilePath | None = None, *, out: FilePath | None = None, **options: Any) -> Report:
     """Write `count` cases of a saved run to the sheet `out`, for people to label. With `other`, those where two differ.
 
     `suspects` picks the labels that are most likely wrong. `from_` adds a filled-in sheet's labels to the run, and
     returns its report.
     """
-    settings = parse_settings("label", options)
+    settings = COMMAND.settings(options)
     if out is not None:
         if settings.from_ or _is_report(out):
             raise InputError("out names a new sheet, as .csv or .xlsx. To write the report, call its save().")

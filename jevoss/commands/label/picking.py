@@ -2,7 +2,9 @@
 
 import uuid
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 
@@ -18,11 +20,22 @@ from jevoss.results.messages import Message
 from jevoss.runs.command import command_line
 from jevoss.runs.labels import Round
 from jevoss.settings import FilePath, Settings
+from jevoss.settings.option import Option, as_text, number, switch
 
 DEFAULT_COUNT = 100
 
 
-def write_new_sheet(sources: Sequence[FilePath], path: Path, settings: Settings) -> LabelResult:
+_option = partial(Option, "Labels")
+
+
+class LabelSettings(Settings, frozen=True):
+    count: Annotated[int | None, _option("N", "Pick N cases to label. Default: 100", number(int, 1, 10**5), int)] = None
+    suspects: Annotated[bool, _option("", "Pick the labels that are most likely wrong.", switch)] = False
+    show_answers: Annotated[bool, _option("", "Put the model's answer in the sheet.", switch)] = False
+    from_: Annotated[str | None, _option("FILE", "Add the labels of a filled-in sheet.", as_text, reads=True)] = None
+
+
+def write_new_sheet(sources: Sequence[FilePath], path: Path, settings: LabelSettings) -> LabelResult:
     with locked_runs(sources) as runs:
         first, wanted, names = runs[0], settings.count or DEFAULT_COUNT, [str(run.path) for run in runs]
         by_run = _shared_answers(runs)

@@ -7,7 +7,8 @@ from jevoss.api.preparing import SuiteSpec, prepare
 from jevoss.api.project import with_project
 from jevoss.commands.base import SUITE, Command
 from jevoss.commands.planned_run import PlannedRun
-from jevoss.settings import Settings, keywords, parse_settings
+from jevoss.settings import Settings
+from jevoss.settings.groups import COMMON_DATA, COMMON_TARGET, NEW_RUN, PROBING, REPORTING, SHRINKING, TARGET
 from jevoss.targets import TargetSpec
 
 if TYPE_CHECKING:
@@ -19,13 +20,18 @@ def plan(suite: SuiteSpec | None, settings: Settings) -> PlannedRun:
     return PlannedRun("probe", prepare(data, settings), settings)
 
 
-COMMAND = Command(plan, (SUITE,))
+COMMAND = Command(
+    plan,
+    (SUITE,),
+    takes=(*NEW_RUN, *TARGET, *PROBING, "stop_early", *SHRINKING, *REPORTING),
+    common=(*COMMON_DATA, *COMMON_TARGET, "policy", "probes", "limit", "out", "require", "dry_run"),
+)
 
 
-@keywords("probe")
+@COMMAND.keywords
 async def probe_async(suite: SuiteSpec | None = None, target: TargetSpec | None = None, **options: Any) -> "Report":
     """Evaluate, and find what makes the model change its mind, on 100 items unless `limit` is given."""
-    return await plan(suite, parse_settings("probe", options | {"target": target})).run()
+    return await plan(suite, COMMAND.settings(options | {"target": target})).run()
 
 
 probe = blocking(probe_async)

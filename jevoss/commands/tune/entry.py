@@ -33,7 +33,8 @@ from jevoss.runs.labels import LABELS
 from jevoss.runs.log import Run, saved_run
 from jevoss.runs.runner import Runner
 from jevoss.runs.tuned import read_tuned
-from jevoss.settings import NAMES_A_TARGET, Settings, keywords, parse_settings
+from jevoss.settings import Settings
+from jevoss.settings.groups import COMMON_DATA, COMMON_TARGET, GOALS, NAMES_A_TARGET, NEW_RUN, REPORTING
 from jevoss.targets import TargetSpec, reconnect, resolve
 
 _GOALS = ("accuracy", "costs", "protect")
@@ -135,17 +136,24 @@ COMMAND = Command(
     "A run of logged calls, with a target to ask, is tuned in full on its labelled items.",
     default_file=policy_file,
     resume=_resume,
+    takes=(*NEW_RUN, *NAMES_A_TARGET, "probes", "writer", *GOALS, *REPORTING),
+    common=(*COMMON_DATA, *COMMON_TARGET, *GOALS, "out", "no_text", "dry_run"),
+    help={
+        "accuracy": "How often the answers that are acted on must be right, with 95% confidence.",
+        "out": "The policy file (default: as in jevoss.toml, or policy.json), or a report such as .html. Repeatable.",
+        "no_text": "Keep your items' text out of the tuned questions, and out of every output.",
+    },
 )
 
 
-@keywords("tune")
+@COMMAND.keywords
 async def tune_async(suite: SuiteSpec | None = None, target: TargetSpec | None = None, **options: Any) -> Report:
     """Search for a better wording, correct the answers, and prove the gain. `save("policy.json")` writes the policy.
 
     A wording may quote the items' text, unless `no_text` is set. A run's folder, or its report, gets only a correction,
     and needs no network.
     """
-    return await plan(suite, parse_settings("tune", options | {"target": target})).run()
+    return await plan(suite, COMMAND.settings(options | {"target": target})).run()
 
 
 tune = blocking(tune_async)

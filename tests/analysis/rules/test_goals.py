@@ -4,11 +4,11 @@ import msgspec
 import pytest
 
 from jevoss.analysis.rules.goals import read_goals
+from jevoss.commands import load_command
 from jevoss.errors import InputError
 from jevoss.items import Item
 from jevoss.policy.goals import Goals, Protection
 from jevoss.policy.rule import Costs
-from jevoss.settings import parse_settings
 from tests.support.acting import QUESTION
 
 NOUL = {"type": "noul", "instructions": "Urgent?"}
@@ -20,7 +20,7 @@ def goals(costs=None, items=ITEMS, **options):
     if isinstance(costs, str):
         Path("costs.toml").write_text(costs, encoding="utf-8")
         costs = "costs.toml"
-    return read_goals(parse_settings("calibrate", options | {"costs": costs}), items, 0.8)
+    return read_goals(load_command("calibrate").settings(options | {"costs": costs}), items, 0.8)
 
 
 def test_costs_override_each_other_and_go_to_their_question():

@@ -57,7 +57,7 @@ def test_values_are_read_as_their_flags_are():
         ('out = "x.json"', "Give --out on the command line"),
         ('run = "x"', "Give --run on the command line"),
         ('writer = "opus"', "Give --writer on the command line"),
-        ('host = "0.0.0.0"', "Give --host on the command line"),
+        ('host = "0.0.0.0"', 'unknown setting "host"'),
         ('policy = "../policy.json"', "inside this folder"),
         ('policy = "~/policy.json"', "inside this folder"),
         ('policy = "cases.csv"', "must be a .json file"),
