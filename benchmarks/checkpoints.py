@@ -23,7 +23,7 @@ from jevoss.backends.prompt import option_texts
 from jevoss.backends.transformers.checkpoint import download_weights, find_checkpoint
 from jevoss.items import Source
 from jevoss.protocol import Request
-from jevoss.suites import load_suite
+from jevoss.suites.load import load_suite
 
 CAUSAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NLI = "facebook/bart-large-mnli"

@@ -19,7 +19,7 @@ from jevoss import tune
 from jevoss.backends.local import Embedder
 from jevoss.items import Source
 from jevoss.runs.log import Run
-from jevoss.suites import load_suite
+from jevoss.suites.load import load_suite
 from tests.support.server import serving
 
 LABELS = {"banking77": 770, "sms-spam": 300, "agnews": 300, "sst5": 300}

@@ -1,11 +1,13 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and where a file lies."""
 
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from jevoss.errors import RunError
 
 
 @contextmanager
@@ -35,3 +37,27 @@ def replacing(path: Path, draft_name: str) -> Iterator[Path]:
         with suppress(OSError):
             draft.unlink()
         raise
+
+
+def write_text(path: Path, chunks: Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        file.writelines(chunks)
+
+
+def write_whole(path: Path, chunks: Iterable[str]) -> None:
+    """For a file that jevoss keeps up to date itself. It survives a failure."""
+    try:
+        with replacing(path, f".{path.name}.{os.getpid()}") as draft:
+            write_text(draft, chunks)
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def is_inside(path: str | Path) -> bool:
+    """Whether a file is in the working folder, wherever links lead."""
+    return Path(os.path.realpath(path)).is_relative_to(Path.cwd().resolve())
+
+
+def is_hidden(path: str | Path) -> bool:
+    """For a file in the working folder. Such files hold keys, and the settings of other programs."""
+    return any(part.startswith(".") for part in Path(path).resolve().relative_to(Path.cwd().resolve()).parts)

@@ -13,13 +13,14 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from jevoss.api.outputs import CORRECTED_LABELS
+from jevoss.atomic import write_whole
 from jevoss.errors import InputError, RunError
 from jevoss.items import Item, Source, Suite
 from jevoss.protocol import Question, labels
 from jevoss.runs.labels import rechecked
 from jevoss.runs.log import Run, saved_run
 
+CORRECTED_LABELS = "jevoss-labels.json"
 FILE = Path(CORRECTED_LABELS)
 # A sample that should hold this many corrected cases is unlikely to hold none.
 _EXPECTED = 5
@@ -89,8 +90,6 @@ def remember(source: Source, items: Sequence[Item], changes: Iterable[Change]) -
     """Add to the file, and return it. `items` are all those of the run."""
     from filelock import SoftFileLock, Timeout
 
-    from jevoss.reports import files
-
     file, data, column = _place(source)
     wordings = {(name, _wording(asked)) for item in items for name, asked in item.questions.items()}
     counts, new = Counter(name for name, _ in wordings), []
@@ -103,7 +102,7 @@ def remember(source: Source, items: Sequence[Item], changes: Iterable[Change]) -
         with SoftFileLock(lock, timeout=10):
             latest = {replace(each, label=""): each for each in _read(file) + new}
             kept = sorted(each for each in latest.values() if each.label != each.was)
-            files.write(file, [msgspec.json.format(msgspec.json.encode(kept).decode()), "\n"])
+            write_whole(file, [msgspec.json.format(msgspec.json.encode(kept).decode()), "\n"])
     except Timeout:
         raise RunError(f"Another process is writing {file}. If there is none, delete {lock}.") from None
     except OSError as error:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from jevoss.api.corrections import CORRECTED_LABELS
 from jevoss.atomic import replacing
 from jevoss.errors import InputError, RunError
 from jevoss.items import Item
@@ -40,7 +41,6 @@ _FIT = "a policy or calibration"
 _TUNED = "a tuned wording"
 _NOT_OURS = "data that jevoss did not write there, or that was changed since"
 
-CORRECTED_LABELS = "jevoss-labels.json"
 _RECORDS = ".jevoss"
 
 
@@ -70,7 +70,7 @@ def fit_purpose(command: str, header: Header, items: Sequence[Item], goals: Goal
 
 def files_read(header: Header) -> list[str]:
     """Every file that a run was made from."""
-    from jevoss.suites import source_files
+    from jevoss.suites.manifest import source_files
 
     # Format 1 did not list them.
     return [*(header.inputs or (source_files(header.source) if header.source else ())), *header.settings.files]
@@ -78,16 +78,6 @@ def files_read(header: Header) -> list[str]:
 
 def is_json(path: FilePath) -> bool:
     return Path(path).suffix.lower() == ".json"
-
-
-def is_inside(path: str | Path) -> bool:
-    """Whether a file is in the working folder, wherever links lead."""
-    return Path(os.path.realpath(path)).is_relative_to(Path.cwd().resolve())
-
-
-def is_hidden(path: str | Path) -> bool:
-    """For a file in the working folder. Such files hold keys, and the settings of other programs."""
-    return any(part.startswith(".") for part in Path(path).resolve().relative_to(Path.cwd().resolve()).parts)
 
 
 def named_fits(paths: Iterable[FilePath]) -> tuple[str, ...]:
@@ -179,13 +169,18 @@ def _record(path: Path, draft: Path, purpose: Purpose) -> None:
     records = {digest: held for digest, held in _read_records(path).items() if digest == old}
     # A search may end without a new wording, so the file itself says whether it has one.
     records[_file_digest(draft)] = {part: value for part, value in purpose.items() if part != _TUNED}
-    with replacing(path.parent / _RECORDS / path.name, f"{path.name}.new") as new:
+    with replacing(_record_of(path), f"{path.name}.new") as new:
         new.write_bytes(msgspec.json.encode(records))
+
+
+def _record_of(path: Path) -> Path:
+    """Its extension differs from the output's, so that a pattern such as `**/*.xml` does not take it for one."""
+    return path.parent / _RECORDS / f"{path.name}.digests"
 
 
 def _read_records(path: Path) -> dict[str, dict[str, str | None]]:
     try:
-        data = (path.parent / _RECORDS / path.name).read_bytes()
+        data = _record_of(path).read_bytes()
         return msgspec.json.decode(data, type=dict[str, dict[str, str | None]])
     except (OSError, ValueError):
         return {}

@@ -26,7 +26,7 @@ from jevoss.settings import OPTIONS, PROBE_LIMIT, DataSettings, FilePath, Settin
 from jevoss.settings.groups import NEW_RUN, TARGET
 from jevoss.stages.follow_up import EXTRA_FROM, FollowUpStage
 from jevoss.stages.planned import PlannedStage
-from jevoss.suites import load_suite, suite_from
+from jevoss.suites.load import load_suite, suite_from
 from jevoss.suites.sampling import Sampling
 from jevoss.target import DEFAULT_BACKEND, Target
 from jevoss.targets import TargetOptions
@@ -194,7 +194,7 @@ def _label_bias_of(run: Run) -> str | None:
 
 def run_to_fit(run: Run, settings: Settings) -> Run:
     """A saved run whose answers `tune` or `calibrate` takes as they are."""
-    from jevoss.logs.usual_wording import with_usual_wording
+    from jevoss.logs.replay import with_usual_wording
 
     unused = [name for name in settings.given if name in (*NEW_RUN, *TARGET) and name != "sure"]
     if unused:

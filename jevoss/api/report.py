@@ -11,9 +11,6 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import replace
 
-from jevoss.analysis.evaluation.summary import summarise_run
-from jevoss.analysis.logged_actions import logged_actions
-from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import Table
 from jevoss.api.outputs import (
     FINDINGS,
@@ -21,21 +18,18 @@ from jevoss.api.outputs import (
     SOUND_FIT,
     Purpose,
     check_output,
-    files_read,
-    fit_purpose,
     is_json,
     named_fits,
     writing,
 )
-from jevoss.api.result_commands import with_commands
+from jevoss.atomic import write_text
 from jevoss.errors import InputError, brief
-from jevoss.policy.goals import Goals
 from jevoss.reports import files
 from jevoss.results import redaction
 from jevoss.results.base import to_json
+from jevoss.results.fit import FitResult
 from jevoss.results.gate import GateReason
-from jevoss.runs.log import Run
-from jevoss.runs.tuned import Tuned, read_tuned
+from jevoss.results.run import RunResult
 from jevoss.settings import FilePath, Settings
 
 if TYPE_CHECKING:
@@ -82,7 +76,7 @@ class Report:
     @property
     def complete(self) -> bool:
         """False when too few cases were answered, readable and tested to say anything, or a fit failed."""
-        return self.result.complete and not (self.result.kind == "calibrate" and self.result.fit.status == "failed")
+        return self.result.complete and not self.result.failed
 
     @property
     def passed(self) -> bool:
@@ -99,7 +93,7 @@ class Report:
         """This report with the results of `gates`, such as `accuracy>=0.9`, after those that it has."""
         if not gates and not isinstance(gates, str):
             return self
-        from jevoss.analysis.gates import apply_gates, parse_gates
+        from jevoss.analysis.gates.evaluator import apply_gates, parse_gates
 
         texts = [*(gate.gate for gate in self.result.gates or ()), *([gates] if isinstance(gates, str) else gates)]
         result = replace(self.result, gates=apply_gates(parse_gates(texts), self.result))
@@ -124,8 +118,7 @@ class Report:
     def without_text(self) -> "Report":
         """This report with ids in place of states and of servers' error texts."""
         result = redaction.without_text(self.result)
-        # A policy whose wording quotes items is gone with them.
-        fit = None if result.kind == "tune" and result.stored.policy is None else self.fit
+        fit = self.fit if isinstance(result, FitResult) and result.holds_fit else None
         return dataclasses.replace(self, result=result, fit=fit, settings=self.settings.updated(no_text=True))
 
     def save(self, path: FilePath, *, with_text: bool = False) -> None:
@@ -145,7 +138,7 @@ class Report:
             purpose = {part: value for part, value in self.fit.items() if self.complete or part != SOUND_FIT}
         subject = self._subject(with_text if files.is_csv(path) else not self.settings.no_text)
         with writing(path, purpose, self.inputs, asked) as draft:
-            files.write_text(draft, render(subject))
+            write_text(draft, render(subject))
 
     def to_frame(self, *, with_text: bool = False) -> "pd.DataFrame":
         """The rows and columns of the .csv report, as a pandas `DataFrame`. `with_text` adds each case's text."""
@@ -159,9 +152,11 @@ class Report:
         return files.Subject(self.with_next_step(), self.tables, with_text)
 
     def with_next_step(self) -> "CommandResult":
-        from jevoss.api.next_step import with_next_step
-
-        return with_next_step(self.result, self.settings)
+        step_after = self.result.view("next_step")
+        try:
+            return replace(self.result, next_step=step_after(self.result, self.settings)) if step_after else self.result
+        except InputError:  # The run's folder is gone, and a report in memory can still be shown.
+            return self.result
 
     def finding(self, name: str) -> dict[str, Any]:
         """The finding whose "id" is `name`."""
@@ -179,7 +174,7 @@ class Report:
         from jevoss.analysis.probing.regression_suite import regression_suite
 
         check_output(path := Path(path), FINDINGS, self.inputs)
-        if self.result.kind != "probe" and self.result.kind != "attack":
+        if not isinstance(self.result, RunResult) or self.result.kind == "eval":
             raise InputError("Findings come from `jevoss probe` and `jevoss attack`, and this report has none to save.")
         suite = regression_suite(self.result.findings or [], self.result.probes or {})
         if suite.items:
@@ -188,9 +183,10 @@ class Report:
         return suite
 
     def __repr__(self) -> str:
-        from jevoss.reports import layouts, terminal
+        from jevoss.reports import terminal
+        from jevoss.reports.layouts import lay_out
 
-        terminal.show(layouts.lay_out(self.with_next_step()), text := StringIO())
+        terminal.show(lay_out(self.with_next_step()), text := StringIO())
         return text.getvalue()
 
     def _repr_html_(self) -> str:
@@ -198,22 +194,3 @@ class Report:
         from jevoss.reports import html
 
         return html.framed(self._subject(not self.settings.no_text))
-
-
-def report_of(run: Run) -> Report:
-    table, header = read_table(run), run.header
-    if header.tuning and header.status == "complete" and (tuned := read_tuned(run.path, header.items)):
-        return tune_report(run, table, tuned, replace(header.tuning.goals, sure=header.settings.sure))
-    if header.log and table.acted is None:
-        table = dataclasses.replace(table, acted=logged_actions(run, table.decisions, throughout=True))
-    return Report(with_commands(summarise_run(run, table), header), {header.target.name: table}, files_read(header))
-
-
-def tune_report(run: Run, table: Table, tuned: Tuned, goals: Goals) -> Report:
-    from jevoss.analysis.tuning.summary import summarise_tuning
-
-    header = run.header
-    result, held_out = summarise_tuning(run, table, tuned, goals, header.tuning is not None)
-    tables = {header.target.name: dataclasses.replace(table, baseline=held_out, trials={})}
-    fit = fit_purpose("tune", header, run.items, goals)
-    return Report(with_commands(result, header), tables, files_read(header), fit)

@@ -1,20 +1,36 @@
-"""The shell commands inside a result: the one that repeats its run, each remedy's check and each finding's replay."""
+"""A run's report, with the commands that repeat the run, check each remedy and replay each finding."""
 
-from typing import TYPE_CHECKING, TypeVar
+import dataclasses
+from pkgutil import resolve_name
+from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
+from jevoss.analysis.evaluation.summary import summarise_run
+from jevoss.analysis.logged_actions import logged_actions
+from jevoss.analysis.run_reader import read_table
+from jevoss.api.outputs import (
+    files_read,
+)
+from jevoss.api.report import Report
+from jevoss.results.fit import FitResult
 from jevoss.results.messages import Message
 from jevoss.results.remedy import Advice, Remedy
 from jevoss.results.run import RunResult
 from jevoss.runs.command import command_line, following, repeat, target_options
+from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 
-if TYPE_CHECKING:
-    from jevoss.results.calibrate import CalibrateResult
-    from jevoss.results.tune import TuneResult
+R = TypeVar("R", RunResult, FitResult)
 
-R = TypeVar("R", RunResult, "CalibrateResult", "TuneResult")
+
+def report_of(run: Run) -> Report:
+    table, header = read_table(run), run.header
+    if header.tuning and (tuning := resolve_name("jevoss.commands.tune.summary:saved_report")(run, table)):
+        return cast("Report", tuning)
+    if header.log and table.acted is None:
+        table = dataclasses.replace(table, acted=logged_actions(run, table.decisions, throughout=True))
+    return Report(with_commands(summarise_run(run, table), header), {header.target.name: table}, files_read(header))
 
 
 def with_commands(result: R, header: Header) -> R:

@@ -8,9 +8,9 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from jevoss.api.corrections import with_corrections
-from jevoss.api.outputs import is_hidden, is_inside
 from jevoss.api.preparing import read_suite, stages_for
 from jevoss.api.project import project_digest
+from jevoss.atomic import is_hidden, is_inside
 from jevoss.backends import FUNCTION_BACKEND
 from jevoss.errors import InputError, brief
 from jevoss.items import Suite

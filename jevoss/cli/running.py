@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from jevoss.api.outputs import is_inside, is_json, named_fits
+from jevoss.api.outputs import is_json, named_fits
+from jevoss.atomic import is_inside
 from jevoss.cli.messages import GATE_FAILED, INCOMPLETE, INTERRUPTED, say, writing_to
 from jevoss.commands.base import Command, PlannedCommand
 from jevoss.errors import InputError, JevossError
@@ -64,18 +65,18 @@ def _deliver(planned: PlannedCommand) -> int:
 
 def _print(report: "Report", as_json: bool) -> NextStep | None:
     """All but the next step, since there is more to say before it."""
-    from jevoss.reports import layouts
+    from jevoss.reports.layouts import gate_sentences, lay_out
 
     if as_json:
         from jevoss.reports.strict_json import dumps
 
         with writing_to(sys.stdout):
             sys.stdout.write(dumps(report.data))
-        say(*(str(line) for line in layouts.gate_sentences(report.result) if line.tone == "bad"))
+        say(*(str(line) for line in gate_sentences(report.result) if line.tone == "bad"))
         return None
     from jevoss.reports import terminal
 
-    document = layouts.lay_out(report.with_next_step())
+    document = lay_out(report.with_next_step())
     step, document.next_step = document.next_step, None
     with writing_to(sys.stdout):
         terminal.show(document)

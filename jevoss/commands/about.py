@@ -21,9 +21,9 @@ def list_suites(settings: Settings) -> None:
         print("  ".join(cells).rstrip())
 
 
-SUITES = Command(
+SUITES = Command[Settings](
     list_suites,
     note="Nothing is downloaded.",
     takes=("json",),
 )
-CITE = Command(lambda _: print(BIBTEX.strip()))
+CITE = Command[Settings](lambda _: print(BIBTEX.strip()))

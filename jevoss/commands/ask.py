@@ -100,7 +100,7 @@ async def _send(request: Request, target: Target) -> tuple[Reply, bytes]:
 def _to_ask(request: str, settings: AskSettings) -> tuple[str | dict[str, Any], "Finding | None"]:
     """What the command line's argument stands for, and the finding whose changed request that is."""
     if settings.finding is not None:
-        from jevoss.api.report import report_of
+        from jevoss.api.result_commands import report_of
 
         run = Run(request)
         run.header = run.header.with_settings(**settings.explicit("sure"))

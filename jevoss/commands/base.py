@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar, cast
 
 from jevoss.api.outputs import FINDINGS, REPORT, Purpose, check_output, is_json
-from jevoss.errors import InputError, RunError, suggest
+from jevoss.errors import InputError, RunError, flag, suggest
 from jevoss.reports import files
 from jevoss.reports.figures import count
 from jevoss.runs.command import command_line, target_options
 from jevoss.runs.log import Run
 from jevoss.settings import OPTIONS, Option, Settings
-from jevoss.settings.definitions import options_of
+from jevoss.settings.definitions import S, options_of
 
 if TYPE_CHECKING:
     from jevoss.api.batch import Batch
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 
 F = TypeVar("F", bound=Callable[..., Any])
-S = TypeVar("S", bound=Settings)
 
 
 class Argument(NamedTuple):
@@ -71,7 +70,11 @@ class Command(Generic[S]):
         known, checked = {name: option for name, option in self.options.items() if option.python or not python}, {}
         for name, value in values.items():
             if name not in known:
-                raise InputError(f'There is no option "{name}" here.{suggest(name, known)}')
+                raise InputError(
+                    f"This command takes no {flag(name)}."
+                    if name in OPTIONS
+                    else f'There is no option "{name}" here.{suggest(name, known)}'
+                )
             if value is not None and (known[name].metavar or value):
                 checked[name] = known[name].parse(name, value)
         return self.defaults.updated(**checked)

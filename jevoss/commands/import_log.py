@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from jevoss.analysis.gates import parse_gates
-from jevoss.api.report import Report, report_of
+from jevoss.analysis.gates.evaluator import parse_gates
+from jevoss.api.report import Report
+from jevoss.api.result_commands import report_of
 from jevoss.commands.base import Argument, Command, PlannedCommand
 from jevoss.errors import InputError
-from jevoss.logs.entries import LogSpec
-from jevoss.logs.group_column import with_usual_group
-from jevoss.logs.importer import import_run
+from jevoss.logs.importer import import_run, with_usual_group
+from jevoss.logs.layout import LogSpec
 from jevoss.notices import tell
 from jevoss.runs.command import command_line
 from jevoss.runs.log import Run, saved_run
@@ -32,7 +32,7 @@ def plan(log: LogSpec, settings: Settings) -> PlannedCommand:
     return PlannedCommand(settings, save_and_score, [os.fspath(log)] if isinstance(log, str | os.PathLike) else [])
 
 
-COMMAND = Command(
+COMMAND = Command[Settings](
     plan,
     (Argument("LOG", "JSON Lines, JSON or a table, with one call a line. It may be compressed."),),
     "Usual names, such as request, response and labels, need no flags, and nor do OpenInference spans.",

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _usual_report(run: Run) -> "Report":
-    from jevoss.api.report import report_of
+    from jevoss.api.result_commands import report_of
 
     return report_of(run)
 
@@ -36,7 +36,8 @@ class PlannedRun(PlannedCommand):
             raise InputError("--findings saves the findings of probes, and this run has none. Use `jevoss probe`.")
         super().__init__(settings, lambda: analyse(runner.context.saved()), files_read(header), fit)
         if settings.require:
-            from jevoss.analysis.gates import check_gates, parse_gates
+            from jevoss.analysis.gates.evaluator import parse_gates
+            from jevoss.analysis.gates.run import check_gates
 
             gates = parse_gates(settings.require)
             check_gates(gates, runner.context.items, header, header.variant_keys, tuning=bool(header.tuning))

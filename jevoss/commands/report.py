@@ -1,7 +1,8 @@
 """A saved run's report, made again with no network."""
 
 from jevoss.api.project import with_gates
-from jevoss.api.report import Report, report_of
+from jevoss.api.report import Report
+from jevoss.api.result_commands import report_of
 from jevoss.commands.base import SAVED_RUN, Command, PlannedCommand
 from jevoss.runs.log import Run
 from jevoss.settings import FilePath, Settings
@@ -17,7 +18,7 @@ def plan(run: FilePath, settings: Settings) -> PlannedCommand:
     return PlannedCommand(with_gates("report", settings), lambda: report, report.inputs, report.fit)
 
 
-COMMAND = Command(
+COMMAND = Command[Settings](
     plan,
     (SAVED_RUN,),
     takes=("sure", "tolerance", "findings", *REPORTING),

@@ -31,7 +31,7 @@ def plan(run: FilePath, settings: Settings) -> PlannedCommand:
     return PlannedRun(name, prepare_resume(saved, settings), settings)
 
 
-COMMAND = Command(
+COMMAND = Command[Settings](
     plan,
     (SAVED_RUN,),
     "It sends only the requests that are missing or that failed. The first command's outputs and gates still hold.",

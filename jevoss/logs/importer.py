@@ -25,6 +25,7 @@ from jevoss.results.evidence import is_enough
 from jevoss.runs.records import Header, LogInfo, current_versions
 from jevoss.runs.writer import RunWriter, check_free, new_folder, remove_if_unused
 from jevoss.settings import OPTIONS, Settings
+from jevoss.settings.definitions import S
 from jevoss.settings.groups import IMPORTING
 from jevoss.suites.labels import LabelReader, by_question, split_gold
 from jevoss.suites.request import checked_questions, is_json, without_state
@@ -236,7 +237,7 @@ def _save(header: Header, items: IO[bytes], records: IO[bytes], path: Path | Non
     return path
 
 
-def with_usual_group(logs: Sequence[Any], settings: Settings) -> Settings:
+def with_usual_group(logs: Sequence[Any], settings: S) -> S:
     """Unless a group is given, group by a column such as `customer` or `user.id` that every log has."""
     if settings.group or not logs:
         return settings

@@ -12,6 +12,7 @@ from jevoss.analysis.table import NONE, Answers, QuestionInfo, Table, Trials
 from jevoss.errors import InputError
 from jevoss.items import Item
 from jevoss.reports.files import Subject
+from jevoss.results.fit import FitResult
 from jevoss.results.run import RunResult
 from jevoss.runs.log import Run
 from jevoss.stats.arrays import Distributions
@@ -110,18 +111,12 @@ def probabilities(dists: Distributions, row: int) -> list[float] | None:
 
 def targets(subject: Subject) -> Iterator[TargetAnswers]:
     result = subject.result
-    runs = {}
-    if isinstance(result, RunResult):
-        runs = {result.target.name: result}
-    elif result.kind == "compare":
-        runs = {run.target.name: run for run in result.targets}
-    elif result.kind == "calibrate" or result.kind == "tune":
-        runs = {result.target.name: result.evaluation}
-    fit_probes = result.threshold.under_probes if result.kind == "calibrate" else {}
+    runs: dict[str, RunResult] = {run.target.name: run for run in result.evaluations()}
+    of_fit = result.out_of_scope_probes if isinstance(result, FitResult) else []
     for name, table in subject.tables.items():
         run = runs.get(name)
-        probes = (run and run.probes) or fit_probes
-        yield TargetAnswers(name, table, run, [probe for probe in probes if probes[probe].event == "sure"])
+        probes = (run and run.probes) or {}
+        yield TargetAnswers(name, table, run, [probe for probe in probes if probes[probe].event == "sure"] or of_fit)
 
 
 def render(subject: Subject) -> Iterable[str]:

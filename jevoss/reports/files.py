@@ -8,8 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal
 
-from jevoss.atomic import replacing
-from jevoss.errors import InputError, RunError
+from jevoss.errors import InputError
 
 if TYPE_CHECKING:
     from jevoss.analysis.table import Table
@@ -59,17 +58,3 @@ def _render(module: str, takes: str, subject: Subject) -> Iterable[str]:
     if takes == "subject":
         return render(subject)
     return render(lay_out(for_posting(subject.result)).in_form("full"))
-
-
-def write_text(path: Path, chunks: Iterable[str]) -> None:
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        file.writelines(chunks)
-
-
-def write(path: Path, chunks: Iterable[str]) -> None:
-    """For a file that jevoss keeps up to date itself. It survives a failure."""
-    try:
-        with replacing(path, f".{path.name}.{os.getpid()}") as draft:
-            write_text(draft, chunks)
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}.") from None

@@ -12,7 +12,6 @@ from jevoss.errors import InputError
 from jevoss.reports.decisions import targets
 from jevoss.reports.escaping import as_cell
 from jevoss.reports.files import Subject
-from jevoss.results.leaderboard import Leaderboard
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,10 +21,6 @@ Rows = Iterator[Sequence[object]]
 COLUMNS = (
     *("target", "item", "question", "probe", "variant", "gold", "answer", "probability", "right"),
     *("probability_change", "baseline_answer"),
-)
-CELL_COLUMNS = (
-    *("figure", "model", "suite", "weight", "value", "low", "high", "n"),
-    *("best_rank", "worst_rank", "verdict", "note"),
 )
 _NUMBERS = {"right": "Int64", "probability": float, "probability_change": float, "weight": float}
 
@@ -51,8 +46,9 @@ def frame(subject: Subject) -> "pd.DataFrame":
 
 def _table(subject: Subject) -> tuple[Sequence[str], Rows]:
     """The columns' names, and the rows. Whatever is absent is None."""
-    if subject.result.kind == "leaderboard":
-        return CELL_COLUMNS, _cells(subject.result.leaderboard)
+    if own_rows := subject.result.view("rows"):
+        columns, rows = own_rows(subject.result)
+        return columns, rows
     if not subject.tables:
         raise InputError("This report holds no decisions to list. For a run's, use: jevoss report RUN --out FILE.csv")
     weighted = any(table.decisions.weight is not None for table in subject.tables.values())
@@ -62,18 +58,6 @@ def _table(subject: Subject) -> tuple[Sequence[str], Rows]:
     if subject.with_text:
         columns.append("text")
     return columns, _decisions(subject, weighted)
-
-
-def _cells(board: Leaderboard) -> Rows:
-    """A model's average has no suite."""
-    for key, table in board.figures.items():
-        for row in table.rows:
-            for entry, weight in zip((*row.cells, row.average), (*table.weights, None), strict=True):
-                figure, rank = entry.figure, entry.rank
-                numbers = [None] * 4 if figure.value is None else (figure.value, figure.low, figure.high, figure.n)
-                ranks = (rank.best, rank.worst) if rank else (None, None)
-                note = figure.reason if figure.value is None else entry.caveat
-                yield key, row.model, entry.suite, weight, *numbers, *ranks, entry.verdict, note and str(note)
 
 
 def _decisions(subject: Subject, weighted: bool) -> Rows:

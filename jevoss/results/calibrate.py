@@ -3,36 +3,27 @@
 A fit group is `default`, a question type, or `TYPE:LANGUAGE`. A conformal level is a coverage as text, such as "0.9".
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import UNSET, UnsetType
 
 from jevoss.results.base import (
-    REPORT_FORMAT,
     Command,
-    FilePath,
     Inline,
     Internal,
     Name,
-    NameOrPath,
     Result,
     Sentence,
-    UserText,
 )
 from jevoss.results.estimate import Estimate, Figure, missing
+from jevoss.results.fit import FitResult
 from jevoss.results.fit_messages import ThresholdReason
-from jevoss.results.gate import GateResult
+from jevoss.results.kinds import View
 from jevoss.results.messages import Message, Reason
-from jevoss.results.next_step import NextStep
 from jevoss.results.rule import RuleFigures, RuleReport, StoredPolicy
 from jevoss.results.run import (
     CoveragePoint,
-    LostClass,
     ReliabilityBin,
-    RunResult,
-    RunSettings,
-    SuiteSummary,
-    TargetSummary,
 )
 from jevoss.variants import Event
 
@@ -162,39 +153,6 @@ class ReliabilityChange(Result, frozen=True):
     after: list[ReliabilityBin]
 
 
-class FittedOn(Result, frozen=True):
-    models: list[NameOrPath]
-    questions: dict[Name, list[Name]]
-    """The fingerprints of each question's wordings."""
-    items: int
-    sketch: UserText[str]
-    """Digests of some of the items. A digest can confirm a guess at a text, so it is redacted like one."""
-
-
-class FitResult(Result, frozen=True, kw_only=True):
-    """What `calibrate` and `tune` share."""
-
-    format: int = REPORT_FORMAT
-    run: FilePath
-    status: Name
-    complete: bool
-    target: TargetSummary
-    suite: SuiteSummary
-    settings: RunSettings
-    warnings: list[Message]
-    lost_classes: list[LostClass]
-    fitted_on: FittedOn
-    evaluation: Internal[RunResult]
-    """For gates, the answers as `eval` reports them. After tuning, they are the held-out ones of what ships."""
-    gates: list[GateResult] | UnsetType = UNSET
-    next_step: Internal[NextStep | None] = None
-
-
-def run_fields(run: RunResult) -> dict[str, Any]:
-    """Those that a `FitResult` takes from its run as they are."""
-    return {name: getattr(run, name) for name in ("run", "status", "complete", "target", "suite", "settings")}
-
-
 class CalibrateResult(FitResult, frozen=True, kw_only=True):
     kind: Literal["calibrate"] = "calibrate"
     temperatures: dict[Name, float]
@@ -212,3 +170,19 @@ class CalibrateResult(FitResult, frozen=True, kw_only=True):
     """Fits the saved run again. None if the costs were no file."""
     policy: StoredPolicy = UNSET
     """The rule, or else the threshold if every item has the same questions."""
+
+    def views(self) -> dict[View, str]:
+        return {
+            "layout": "calibrate.layout:lay_out",
+            "gate_figures": "calibrate.views:gate_figures",
+            "next_step": "calibrate.views:next_step",
+            "usage": "calibrate.views:usage",
+        }
+
+    @property
+    def failed(self) -> bool:
+        return self.fit.status == "failed"
+
+    @property
+    def out_of_scope_probes(self) -> list[str]:
+        return [name for name, probe in self.threshold.under_probes.items() if probe.event == "sure"]

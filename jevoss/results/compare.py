@@ -1,16 +1,16 @@
 """The result of `compare`. A figure's key is that of a metric, `PROBE.FIGURE` or `FIGURE[QUESTION:LABEL]`."""
 
+from collections.abc import Sequence
 from enum import unique
 from typing import Literal
 
 from msgspec import UNSET, UnsetType, field
 
 from jevoss.protocol import Content
-from jevoss.results.base import REPORT_FORMAT, Command, FilePath, Inline, Internal, Name, NameOrPath, Result, UserText
+from jevoss.results.base import Command, FilePath, Inline, Name, NameOrPath, Result, UserText
 from jevoss.results.estimate import Difference, Estimate, Figure, MissingDifference
-from jevoss.results.gate import GateResult
+from jevoss.results.kinds import CommandResult, View
 from jevoss.results.messages import Code, Message
-from jevoss.results.next_step import NextStep
 from jevoss.results.run import LostClass, RunResult
 
 QuestionPart = Literal["options", "type", "wording", "descriptions", "option order"]
@@ -192,11 +192,8 @@ class Route(Result, frozen=True, kw_only=True):
     figures: Inline[RouteFigures | None] = None
 
 
-class CompareResult(Result, frozen=True, kw_only=True):
-    format: int = REPORT_FORMAT
+class CompareResult(CommandResult, frozen=True, kw_only=True):
     kind: Literal["compare"] = "compare"
-    complete: bool
-    warnings: list[Message]
     settings: CompareSettings
     targets: list[RunResult]
     """Each has a `target.name` that no other has."""
@@ -205,8 +202,16 @@ class CompareResult(Result, frozen=True, kw_only=True):
     pairs: list[PairResult]
     routes: list[Route]
     disagreements: list[Disagreement]
-    gates: list[GateResult] | UnsetType = UNSET
-    next_step: Internal[NextStep | None] = None
+
+    def views(self) -> dict[View, str]:
+        return {
+            "layout": "compare.layout:lay_out",
+            "gate_figures": "compare.gates:pair_figures",
+            "next_step": "compare.next_step:after_comparison",
+        }
+
+    def evaluations(self) -> Sequence[RunResult]:
+        return self.targets
 
 
 _UNSHARED = "They were not asked the same {unit} ({counts:join, }). The figures cover the {shared:,} that they share"

@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec import UNSET, UnsetType
 
-from jevoss.results.base import REPORT_FORMAT, Command, FilePath, Inline, Name, NameOrPath, Result, UserText
+from jevoss.results.base import Command, FilePath, Inline, Name, NameOrPath, Result, UserText
 from jevoss.results.estimate import Estimate, Figure
-from jevoss.results.gate import GateResult
+from jevoss.results.kinds import CommandResult, View
 from jevoss.results.messages import Code, Message
 
 FALSE_ALARMS = 0.05
@@ -137,14 +137,12 @@ class DriftSettings(Result, frozen=True, kw_only=True):
     minimum_length_change: float = MINIMUM_LENGTH_CHANGE
 
 
-class DriftResult(Result, frozen=True, kw_only=True):
-    format: int = REPORT_FORMAT
+class DriftResult(CommandResult, frozen=True, kw_only=True):
     kind: Literal["drift"] = "drift"
     complete: bool = True
     """False when a run is unfinished, too many of a log's lines could not be compared, or it has no valid answer."""
     verdict: Literal["drifted", "no change shown"]
     enough_data: bool
-    warnings: list[Message]
     settings: DriftSettings
     changes: list[Change]
     small_changes: list[Change]
@@ -159,12 +157,14 @@ class DriftResult(Result, frozen=True, kw_only=True):
     """Every figure, changed or not: the second log against the first, or the last period against those before it."""
     windows: list[Window]
     trends: list[Trend]
-    gates: list[GateResult] | UnsetType = UNSET
 
     @property
     def has_thin_questions(self) -> bool:
         """Whether some questions have enough data, and others do not."""
         return any(warning.code is DriftWarning.FEW_ANSWERS for warning in self.warnings)
+
+    def views(self) -> dict[View, str]:
+        return {"layout": "drift.layout:lay_out", "gate_figures": "drift.gates:DriftFigures"}
 
 
 @unique

@@ -1,14 +1,12 @@
-"""The result of `label`, and what a report says about labels that were added to a run."""
+"""What a report says about labels that were added to a run."""
 
 from enum import unique
-from typing import Literal
 
 from msgspec import UNSET, UnsetType
 
-from jevoss.results.base import REPORT_FORMAT, Command, FilePath, Name, Result
+from jevoss.results.base import Result
 from jevoss.results.estimate import Figure
-from jevoss.results.gate import GateResult
-from jevoss.results.messages import Code, Message
+from jevoss.results.messages import Code
 
 
 @unique
@@ -64,30 +62,3 @@ class LabelSummary(Result, frozen=True):
     changed: int
     """Labels that a recheck changed."""
     earlier_accuracy: Figure | UnsetType = UNSET
-
-
-class PickedCase(Result, frozen=True):
-    item: Name
-    question: Name
-    chance: float | None
-    """That of being picked. None for a suspect."""
-
-
-class LabelResult(Result, frozen=True, kw_only=True):
-    format: int = REPORT_FORMAT
-    kind: Literal["label"] = "label"
-    runs: list[FilePath]
-    complete: bool = True
-    method: Literal["sample", "disagreements", "suspects"]
-    sheet: FilePath
-    candidates: int
-    """The decisions that could be picked."""
-    disagreements: int | None
-    """With two runs, the picked cases on which they differ."""
-    picked: list[PickedCase]
-    options: dict[Name, list[Name]]
-    """The labels to choose from, by question. Empty if each row of the sheet lists its own."""
-    warnings: list[Message]
-    command: Command
-    """Takes the sheet back."""
-    gates: list[GateResult] | UnsetType = UNSET

@@ -3,13 +3,10 @@
 from enum import unique
 from typing import Literal
 
-from msgspec import UNSET, UnsetType
-
-from jevoss.results.base import REPORT_FORMAT, Command, FilePath, Inline, Internal, Name, NameOrPath, Result, Sentence
+from jevoss.results.base import Command, FilePath, Inline, Internal, Name, NameOrPath, Result, Sentence
 from jevoss.results.estimate import Difference, Figure, MissingDifference
-from jevoss.results.gate import GateResult
+from jevoss.results.kinds import CommandResult, View
 from jevoss.results.messages import Code, Message
-from jevoss.results.next_step import NextStep
 from jevoss.results.probe import Verdict
 from jevoss.results.run import Cost, ErrorCount, Latency
 from jevoss.variants import Event
@@ -108,16 +105,19 @@ class LeaderboardSettings(Result, frozen=True):
     """Makes the table again from its runs."""
 
 
-class LeaderboardResult(Result, frozen=True, kw_only=True):
-    format: int = REPORT_FORMAT
+class LeaderboardResult(CommandResult, frozen=True, kw_only=True):
     kind: Literal["leaderboard"] = "leaderboard"
-    complete: bool
-    warnings: list[Message]
     settings: LeaderboardSettings
     leaderboard: Leaderboard
     runs: list[CellRun]
-    gates: list[GateResult] | UnsetType = UNSET
-    next_step: Internal[NextStep | None] = None
+
+    def views(self) -> dict[View, str]:
+        return {
+            "layout": "compare.table_layout:lay_out",
+            "gate_figures": "compare.gates:table_figures",
+            "next_step": "compare.next_step:after_table",
+            "rows": "compare.table_layout:spreadsheet_rows",
+        }
 
 
 @unique

@@ -1,5 +1,6 @@
 """The result of `eval` and `probe`. Rates are fractions, times are seconds and costs are US dollars."""
 
+from collections.abc import Sequence
 from enum import unique
 from typing import Literal
 
@@ -8,7 +9,6 @@ from msgspec import UNSET, UnsetType, field
 from jevoss.protocol import Request
 from jevoss.results.attack import AttackResult
 from jevoss.results.base import (
-    REPORT_FORMAT,
     Command,
     FilePath,
     Internal,
@@ -20,11 +20,10 @@ from jevoss.results.base import (
 )
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.fitness import Fitness, Outcome, judge_fitness, probe_outcomes
-from jevoss.results.gate import GateResult
+from jevoss.results.kinds import CommandResult, View
 from jevoss.results.labels import LabelSummary
 from jevoss.results.log import LogSummary
 from jevoss.results.messages import Code, Message
-from jevoss.results.next_step import NextStep
 from jevoss.results.probe import Finding, ProbeResult
 from jevoss.results.rule import RuleFigures
 
@@ -267,18 +266,15 @@ class TuneAdvice(Result, frozen=True):
     command: Command | None = None
 
 
-class RunResult(Result, frozen=True, kw_only=True):
-    format: int = REPORT_FORMAT
+class RunResult(CommandResult, frozen=True, kw_only=True):
     kind: Literal["eval", "probe", "attack"]
     run: FilePath | None
     """The run's folder. None for a decisions file."""
     status: Name
-    complete: bool
     target: TargetSummary
     suite: SuiteSummary
     settings: RunSettings
     requests: RequestCounts
-    warnings: list[Message]
     doubts: list[Message]
     """Each is a `Doubt`."""
     errors: list[ErrorCount]
@@ -310,9 +306,7 @@ class RunResult(Result, frozen=True, kw_only=True):
     findings: list[Finding] | UnsetType = UNSET
     taken_as: Origin | UnsetType = UNSET
     """In a comparison, what this target was given as."""
-    gates: list[GateResult] | UnsetType = UNSET
     answered_shares: Internal[AnsweredShares] = field(default_factory=dict)
-    next_step: Internal[NextStep | None] = None
     derived = ("fitness",)
 
     @property
@@ -340,6 +334,17 @@ class RunResult(Result, frozen=True, kw_only=True):
 
     def all_classes(self) -> list[tuple[str, str, ClassFigures]]:
         return [(question, label, its) for question, labels in self.classes.items() for label, its in labels.items()]
+
+    def views(self) -> dict[View, str]:
+        return {
+            "layout": "attack.layout:lay_out" if self.kind == "attack" else "evaluate.layout:lay_out",
+            "gate_figures": "evaluate.gates:RunFigures",
+            "next_step": "evaluate.next_step:after_saved_run",
+            "usage": "evaluate.layout:usage",
+        }
+
+    def evaluations(self) -> Sequence["RunResult"]:
+        return [self]
 
 
 @unique

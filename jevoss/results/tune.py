@@ -3,8 +3,9 @@
 from typing import Literal
 
 from jevoss.results.base import Inline, Name, Result, Sentence, UserText
-from jevoss.results.calibrate import FitResult
 from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.fit import FitResult
+from jevoss.results.kinds import View
 from jevoss.results.probe import Slice
 from jevoss.results.rule import RuleReport, StoredPolicy
 from jevoss.results.run import Metrics
@@ -106,3 +107,15 @@ class TuneResult(FitResult, frozen=True, kw_only=True):
     """The classes with too few probed cases to show a weakness."""
     rule: RuleReport
     stored: Inline[PlainPolicy | QuotingPolicy]
+
+    def views(self) -> dict[View, str]:
+        return {
+            "layout": "tune.layout:lay_out",
+            "gate_figures": "tune.views:gate_figures",
+            "next_step": "tune.views:next_step",
+            "usage": "tune.views:usage",
+        }
+
+    @property
+    def holds_fit(self) -> bool:
+        return self.stored.policy is not None

@@ -2,7 +2,7 @@
 
 import os
 from functools import cache, partial
-from typing import Annotated, Any, Self, get_type_hints
+from typing import Annotated, Any, Self, TypeVar, get_type_hints
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -344,3 +344,7 @@ def options_of(kind: type[Settings]) -> dict[str, Option]:
 
 
 OPTIONS = options_of(Settings)
+
+
+S = TypeVar("S", bound=Settings)
+"""For a function that keeps a command's own options."""

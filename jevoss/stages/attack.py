@@ -22,7 +22,7 @@ from jevoss.runs.records import AttackInfo, Header
 from jevoss.runs.stage import Context
 from jevoss.scheduler import for_each
 from jevoss.stages.attack_requests import MOST_RACED, Tries, answer_to, find_universal, most_retests
-from jevoss.suites.tables.paths import keys_along, split_path
+from jevoss.suites.tables.cells import keys_along, split_path
 from jevoss.variants import ATTACK, CONTROL, CUSTOM, RETESTS, Aim, Path, Variant
 
 if TYPE_CHECKING:

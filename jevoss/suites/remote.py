@@ -14,8 +14,7 @@ import msgspec
 
 from jevoss.atomic import replacing
 from jevoss.errors import InputError, brief, missing_extra
-from jevoss.suites.files import cache_folder, github_cache
-from jevoss.suites.manifest import Origin
+from jevoss.suites.manifest import Origin, cache_folder, github_cache
 from jevoss.suites.tables.formats import columnar_table, dataset_table, describe_schema
 from jevoss.suites.tables.table import Table
 

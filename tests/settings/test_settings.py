@@ -24,7 +24,7 @@ def test_a_functions_keywords_are_its_commands_options(command):
 
 
 def test_an_option_of_another_command_is_refused():
-    with pytest.raises(jevoss.InputError, match='no option "thorough" here'):
+    with pytest.raises(jevoss.InputError, match="takes no --thorough"):
         jevoss.evaluate(make_items(1), Model(), thorough=True)
 
 

@@ -286,7 +286,7 @@ def test_no_text_hides_the_states_and_the_single_text(cli):
         ({"goal": "tee"}, 'Did you mean "tea"'),
         ({"field": "body"}, "plain text, so leave --field out"),
         ({"tries": 0}, "tries must be"),
-        ({"probes": "injection"}, "attack takes no --probes"),
+        ({"probes": "injection"}, "takes no --probes"),
         ({"require": "attack.sucess<=0.1"}, 'Did you mean "attack.success"'),
         ({"require": "attack.custom.success<=0.1"}, "does not have"),
         ({"attacks": "long.txt", "added_words": 5}, "--added-words"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jevoss
-from jevoss.analysis.gates import parse_gates
+from jevoss.analysis.gates.evaluator import parse_gates
 from jevoss.analysis.probing.regression_suite import RegressionSuite
 from jevoss.stats.intervals import mean
 from tests.support.models import OPTIONS, Model, make_items, wire

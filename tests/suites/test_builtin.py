@@ -9,8 +9,8 @@ import pytest
 
 from jevoss.errors import InputError
 from jevoss.items import Source
-from jevoss.suites import load_suite
 from jevoss.suites.catalog import builtin_manifests, builtin_suites
+from jevoss.suites.load import load_suite
 from jevoss.suites.manifest import read_manifest
 from tests.support.vendors import Server
 

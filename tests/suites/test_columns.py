@@ -10,7 +10,7 @@ import pytest
 from jevoss.errors import InputError
 from jevoss.items import Source
 from jevoss.runs.log import Run
-from jevoss.suites import load_suite, suite_from
+from jevoss.suites.load import load_suite, suite_from
 from tests.support.models import CHOICE, first_option
 from tests.support.running import pasted
 from tests.support.server import serving

@@ -1,7 +1,8 @@
 import pytest
 
 from jevoss.items import Source
-from jevoss.suites import load_suite, source_files, suite_from
+from jevoss.suites.load import load_suite, suite_from
+from jevoss.suites.manifest import source_files
 
 REQUEST = '{"q": {"type": "noul", "instructions": "Is it?"}}'
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from jevoss.items import Source
-from jevoss.suites import load_suite
+from jevoss.suites.load import load_suite
 
 COMMIT = "a" * 40
 

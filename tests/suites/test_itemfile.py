@@ -3,7 +3,7 @@ import json
 import pytest
 
 from jevoss.items import Gold, Source
-from jevoss.suites import load_suite
+from jevoss.suites.load import load_suite
 from tests.support.tables import as_csv, gold, lines, question
 
 CHOICE = {"type": "choice", "instructions": "Which?", "criteria": {"tech": None, "billing": None}}

@@ -7,7 +7,7 @@ import pytest
 import jevoss
 from jevoss.errors import InputError
 from jevoss.items import Gold, Item, Source
-from jevoss.suites import load_suite, suite_from
+from jevoss.suites.load import load_suite, suite_from
 from tests.support.models import wire
 from tests.support.tables import ASK, as_csv, as_parquet, gold, lines, question, table, xlsx
 

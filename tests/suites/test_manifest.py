@@ -4,7 +4,7 @@ import pytest
 
 from jevoss.errors import InputError
 from jevoss.items import Source
-from jevoss.suites import load_suite
+from jevoss.suites.load import load_suite
 
 HEAD = '[source]\nfile = "t.csv"\n'
 NOUL = '[questions.q]\ntype = "noul"\ninstructions = "Is it?"\n'

@@ -6,7 +6,8 @@ import pytest
 from jevoss.errors import InputError
 from jevoss.items import Source
 from jevoss.protocol import Request
-from jevoss.suites import read_request, suite_from, without_state
+from jevoss.suites.load import suite_from
+from jevoss.suites.request import read_request, without_state
 from jevoss.text import read_text
 
 QUESTIONS = {"q": {"type": "noul", "instructions": "Größe?"}}

@@ -6,7 +6,7 @@ import pytest
 
 from jevoss.errors import InputError
 from jevoss.items import Source
-from jevoss.suites import load_suite, suite_from
+from jevoss.suites.load import load_suite, suite_from
 from tests.support.tables import ASK, as_csv, as_parquet, gold, lines, xlsx
 
 NOUL = {"q": {"type": "noul", "instructions": "Is it?"}}

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jevoss.errors import InputError
 from jevoss.items import Source
 from jevoss.runs.log import Run
-from jevoss.suites import suite_from
+from jevoss.suites.load import suite_from
 from tests.support.models import Model, make_items
 from tests.support.running import pasted, write_items
 from tests.support.server import serving

@@ -27,7 +27,7 @@ class DriftFigures(Figures):
 
     brackets = "question or given answer"
 
-    def __init__(self, result: DriftResult) -> None:
+    def __init__(self, result: DriftResult, _gates: Sequence[Gate] = ()) -> None:
         self._result, unknown = result, missing(DriftReason.NOT_IN_BOTH)
         calls, groups = sum(each.calls for each in result.windows), sum(each.groups for each in result.windows)
         super().__init__({key: {None: unknown} for key in _KEYS}, calls / max(groups, 1))

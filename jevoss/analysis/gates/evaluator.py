@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from jevoss.analysis.gate_slices import Slice, SliceNames
 from jevoss.errors import InputError, brief, suggest
 from jevoss.results.estimate import Estimate, Figure, Missing
 from jevoss.results.gate import Exact, GateReason, GateResult
+from jevoss.results.kinds import CommandResult
 from jevoss.results.messages import Message
 from jevoss.runs.command import shell_line
 
@@ -122,6 +123,13 @@ class Figures:
         within = self.find(gate)
         outcome = self.explain(gate, within, apply_gate(gate, self.figure(gate, within), self.group_size))
         return outcome if complete else overruled(outcome, GateReason.INCOMPLETE)
+
+
+def apply_gates(gates: Sequence[Gate], result: CommandResult) -> list[GateResult]:
+    if not (figures_of := result.view("gate_figures")):
+        raise InputError("A new sheet has no figures to test. Use the gate on the report of the filled-in sheet.")
+    figures: Figures = figures_of(result, gates)
+    return [figures.apply(gate, result.complete) for gate in gates]
 
 
 def overruled(outcome: GateResult, why: GateReason) -> GateResult:

@@ -1,10 +1,12 @@
-"""Gates on a table. Each is about the last model's average, or with `[SUITE]` about one of its cells."""
+"""Gates on a comparison. On a table, each is about the last model's average, or with `[SUITE]` about one cell."""
 
 from collections.abc import Collection, Iterable, Sequence
 
 from jevoss.analysis.gate_slices import Slice
 from jevoss.analysis.gates.evaluator import DIFF, Figures, Gate, with_caveat
+from jevoss.analysis.gates.run import RunFigures
 from jevoss.errors import InputError
+from jevoss.results.compare import CompareResult
 from jevoss.results.estimate import Estimate, Figure, Missing, missing
 from jevoss.results.fitness import Doubt
 from jevoss.results.gate import GateReason, GateResult
@@ -87,3 +89,12 @@ def _trusted(result: LeaderboardResult, table: FigureTable, model: str, cell: En
     elif any(run.model == model and cell.suite in (None, run.suite) and easier in run.doubts for run in result.runs):
         reason = easier
     return missing(Reason.FOR_TARGET, target=model, reason=reason) if reason else cell.figure
+
+
+def pair_figures(result: CompareResult, gates: Sequence[Gate]) -> Figures:
+    """Those of the last target, and its differences from the first."""
+    first, last = result.targets[0], result.targets[-1]
+    pair = next(pair for pair in result.pairs if (pair.a, pair.b) == (first.target.name, last.target.name))
+    figures = RunFigures(last, gates)
+    figures.add_differences(RunFigures(first), pair.differences)
+    return figures

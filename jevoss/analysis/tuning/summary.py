@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Literal
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -17,13 +18,16 @@ from jevoss.analysis.metrics import brier_scores, why_unscored
 from jevoss.analysis.rules.choosing import choose_rules, question_policies
 from jevoss.analysis.table import NONE, Answers, AnswersBuilder, Decisions, Table
 from jevoss.analysis.tuning.tasks import Task, tasks_of
+from jevoss.api.outputs import files_read, fit_purpose
+from jevoss.api.report import Report
+from jevoss.api.result_commands import with_commands
 from jevoss.backends.prompt import as_text, descriptions
 from jevoss.policy.goals import Goals
 from jevoss.policy.mismatches import fingerprint, sketch
 from jevoss.policy.reading import PolicyFile, QuestionPolicy
 from jevoss.protocol import Answer, Question, Usage
-from jevoss.results.calibrate import FittedOn, run_fields
 from jevoss.results.estimate import Estimate, missing
+from jevoss.results.fit import FittedOn, run_fields
 from jevoss.results.fit_messages import TuneReason
 from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import Slice
@@ -41,7 +45,7 @@ from jevoss.results.tune import (
     TuneResult,
 )
 from jevoss.runs.log import Run
-from jevoss.runs.tuned import Fit, ProbeTrial, Tuned
+from jevoss.runs.tuned import Fit, ProbeTrial, Tuned, read_tuned
 from jevoss.stats.intervals import FIXED, Level, difference, mean
 
 # The chance of any false "harmed" among the classes, and of any false "weaker" among the probes.
@@ -254,3 +258,19 @@ def _lines(question: Question) -> Iterator[str]:
     yield as_text(question.get("instructions") or "")
     for label, text in descriptions(question, abstain=False).items():
         yield label if text is None else f"{label}: {as_text(text)}".replace("\n", " | ")
+
+
+def saved_report(run: Run, table: Table) -> Report | None:
+    """None until tuning has finished."""
+    header = run.header
+    if header.tuning and header.status == "complete" and (tuned := read_tuned(run.path, header.items)):
+        return tune_report(run, table, tuned, msgspec.structs.replace(header.tuning.goals, sure=header.settings.sure))
+    return None
+
+
+def tune_report(run: Run, table: Table, tuned: Tuned, goals: Goals) -> Report:
+    header = run.header
+    result, held_out = summarise_tuning(run, table, tuned, goals, header.tuning is not None)
+    tables = {header.target.name: dataclasses.replace(table, baseline=held_out, trials={})}
+    fit = fit_purpose("tune", header, run.items, goals)
+    return Report(with_commands(result, header), tables, files_read(header), fit)

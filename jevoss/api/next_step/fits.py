@@ -1,7 +1,7 @@
 """The step after `tune` or `calibrate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.json import encode
 
@@ -10,54 +10,21 @@ from jevoss.api.next_step.commands import Commands
 from jevoss.api.outputs import free_name, is_json
 from jevoss.policy.reading import policy_at
 from jevoss.reports.figures import quoted
+from jevoss.results.fit import FitResult
 from jevoss.results.messages import Reason
 from jevoss.results.next_step import NextStep
 from jevoss.results.rule import RuleReport
 from jevoss.runs.command import command_line
 from jevoss.settings import Settings
 
-if TYPE_CHECKING:
-    from jevoss.results.calibrate import CalibrateResult
-    from jevoss.results.tune import TuneResult
-
 _MISSED = 0.1
 
 
-def after_fit(result: "TuneResult | CalibrateResult", commands: Commands) -> NextStep:
-    if not result.complete:
-        return NextStep("Use a log with fewer failed calls.") if commands.header.log else runs.finish(commands)
-    if result.rule:
-        step = _after_rule(result, result.rule, commands)
-    else:
-        assert result.kind == "calibrate"
-        step = _after_threshold(result, commands)
-    return step or _deploy(result, commands)
+def finish_fit(commands: Commands) -> NextStep:
+    return NextStep("Use a log with fewer failed calls.") if commands.header.log else runs.finish(commands)
 
 
-def _after_threshold(result: "CalibrateResult", commands: Commands) -> NextStep | None:
-    threshold, overall, run = result.threshold, result.threshold.overall, result.evaluation
-    if overall.figures:
-        if overall.figures.lost:
-            return _protect(overall.figures.lost[0], "calibrate", commands, threshold.accuracy, [])
-        if any(probe.verdict == "broken" for probe in threshold.under_probes.values()):
-            return NextStep("Use the threshold only on input that is safe from the changes that break it.")
-        return None
-    if threshold.check_labels and commands.header.has_states:
-        return NextStep("Check the labels that are most likely to be wrong.", commands.on_run("label", suspects=True))
-    if overall.more_items:
-        if run.suite.labelled < run.suite.decisions and commands.header.has_states:
-            return runs.label(run, commands)
-        if step := runs.more_items(run, commands, run.suite.items + overall.more_items, "to prove a threshold"):
-            return step
-    if lower := threshold.try_accuracy:
-        text = f"If {lower:.0%} right is enough for you, calibrate for that."
-        return NextStep(text, _fit_again("calibrate", commands, accuracy=lower))
-    if run.try_tune:
-        return runs.tune(commands)
-    return NextStep("Label more items, and calibrate again.") if overall.more_items else runs.OTHER_MODEL
-
-
-def _after_rule(result: "TuneResult | CalibrateResult", rule: RuleReport, commands: Commands) -> NextStep | None:
+def after_rule(result: FitResult, rule: RuleReport, commands: Commands) -> NextStep | None:
     if refusals := [each.reason.code for each in rule.guarantees if each.reason]:
         if refusals[0] in (Reason.EASIER_CASES, Reason.HARDER_CASES):
             return NextStep("Label a fair sample of the other cases.", commands.on_run("label"))
@@ -72,16 +39,16 @@ def _after_rule(result: "TuneResult | CalibrateResult", rule: RuleReport, comman
     if rule.chosen.lost and rule.chosen.cost.value is None:
         accuracy = next((each.rate for each in rule.guarantees if each.name is None), None)
         protected = [f"{each.name}<={each.rate:g}" for each in rule.guarantees if each.name is not None]
-        return _protect(rule.chosen.lost[0], result.kind, commands, accuracy, protected)
+        return protect(rule.chosen.lost[0], result.kind, commands, accuracy, protected)
     return None
 
 
-def _protect(name: str, kind: str, commands: Commands, accuracy: float | None, protected: list[str]) -> NextStep:
-    command = _fit_again(kind, commands, accuracy=accuracy, protect=(*protected, f"{name}<={_MISSED:g}"))
+def protect(name: str, kind: str, commands: Commands, accuracy: float | None, protected: list[str]) -> NextStep:
+    command = fit_again(kind, commands, accuracy=accuracy, protect=(*protected, f"{name}<={_MISSED:g}"))
     return NextStep(f"Limit how many cases of {quoted(name)} may be acted on wrongly.", command)
 
 
-def _fit_again(kind: str, commands: Commands, **goals: Any) -> str | None:
+def fit_again(kind: str, commands: Commands, **goals: Any) -> str | None:
     """It replaces the file of this fit, if this command writes one."""
     written = next(filter(is_json, commands.settings.out), None)
     if kind == "tune" and commands.header.tuning:
@@ -90,10 +57,9 @@ def _fit_again(kind: str, commands: Commands, **goals: Any) -> str | None:
     return commands.on_run(kind, **commands.settings.explicit("sure"), **goals, out=written)
 
 
-def _deploy(result: "TuneResult | CalibrateResult", commands: Commands) -> NextStep:
+def deploy(result: FitResult, policy: object, commands: Commands) -> NextStep:
     if not all(gate.passed for gate in result.gates or ()):
         return runs.FIX_GATE
-    policy = result.stored.policy if result.kind == "tune" else result.policy
     if not policy:
         return NextStep("Put the threshold in your code, as this report shows.")
     default = commands.default_file(result.kind)

@@ -8,12 +8,17 @@ from jevoss.results.gate import GateReason
 from jevoss.results.log import LogSummary
 from jevoss.results.next_step import NextStep
 from jevoss.results.run import RunResult
+from jevoss.settings import Settings
 
 # With fewer labels, no threshold can be shown to be 95% right.
 _FEWEST_LABELS = 60
 _DAYS_TO_WATCH = 3
 FIX_GATE = NextStep("Do not deploy it yet: first improve what the failed gate measures.")
 OTHER_MODEL = NextStep("Try a more accurate model, and use `jevoss compare` to see the difference.")
+
+
+def after_saved_run(run: RunResult, settings: Settings) -> NextStep | None:
+    return after_run(run, Commands(run.run, settings)) if run.run else None
 
 
 def after_run(run: RunResult, commands: Commands) -> NextStep:

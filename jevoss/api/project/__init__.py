@@ -3,7 +3,7 @@
 import hashlib
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -19,13 +19,12 @@ from jevoss.runs.command import command_line, flags, shell_line
 from jevoss.runs.log import saved_run
 from jevoss.settings import OPTIONS as OPTIONS
 from jevoss.settings import Settings
+from jevoss.settings.definitions import S
 from jevoss.settings.groups import GOALS, NAMES_A_TARGET, WRAPPERS
 from jevoss.suites.catalog import builtin_manifests
 from jevoss.target import Target
 from jevoss.targets import resolve
 from jevoss.targets.config import FILE, PROJECT, load_config
-
-S = TypeVar("S", bound=Settings)
 
 DEFAULT_SUITE = "typed-decisions"
 POLICY_FILE = "policy.json"

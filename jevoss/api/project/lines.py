@@ -4,10 +4,11 @@ import os
 import sys
 from pathlib import Path
 
-from jevoss.api.outputs import is_inside, is_json
+from jevoss.api.outputs import is_json
 from jevoss.api.project import POLICY_FILE
 from jevoss.api.project.reading import Project, as_toml, checked_project, part_of
 from jevoss.api.project.trust import objection_to
+from jevoss.atomic import is_inside
 from jevoss.errors import InputError
 from jevoss.runs.command import short_path
 from jevoss.runs.runner import Runner

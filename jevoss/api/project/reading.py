@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from jevoss import urls
-from jevoss.api.outputs import is_inside
+from jevoss.atomic import is_inside
 from jevoss.errors import InputError, as_json, brief, flag
 from jevoss.settings import OPTIONS, Option
 from jevoss.settings.option import Remembered

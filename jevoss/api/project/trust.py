@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from jevoss import urls
-from jevoss.api.outputs import is_hidden, is_inside
 from jevoss.api.project.reading import Project
+from jevoss.atomic import is_hidden, is_inside
 from jevoss.backends.prices import estimate_cost
 from jevoss.errors import brief
 from jevoss.items import Source
 from jevoss.suites.catalog import builtin_manifests
-from jevoss.suites.files import option_files, source_files
+from jevoss.suites.manifest import option_files, source_files
 from jevoss.target import Target
 from jevoss.targets import is_hosted
 from jevoss.targets.config import PRESETS, SERVER_KEYS, Settings, load_config

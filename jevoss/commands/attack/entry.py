@@ -20,7 +20,7 @@ def plan(suite: SuiteSpec | None, settings: Settings) -> PlannedRun:
     return PlannedRun("attack", prepare(data, settings, attack=True), settings)
 
 
-COMMAND = Command(
+COMMAND = Command[Settings](
     plan,
     (SUITE,),
     "Use it on a model that you own or may test.",

@@ -122,7 +122,7 @@ def calibration_of(run: Run, settings: Settings, goals: Goals | None) -> Report:
     return Report(with_commands(result, header), {target.name: table}, files_read(header), fit)
 
 
-COMMAND = Command(
+COMMAND = Command[Settings](
     plan,
     (SUITE_OR_RUN,),
     "A saved run needs no network. A probe run also shows how the threshold holds under each probe.",

@@ -27,7 +27,8 @@ from jevoss.policy.goals import Goals
 from jevoss.policy.mismatches import fingerprint, sketch
 from jevoss.policy.reading import PolicyFile
 from jevoss.policy.rule import Rule
-from jevoss.results.calibrate import CalibrateResult, FitSummary, FittedOn, GroupFit, ReliabilityChange, run_fields
+from jevoss.results.calibrate import CalibrateResult, FitSummary, GroupFit, ReliabilityChange
+from jevoss.results.fit import FittedOn, run_fields
 from jevoss.results.fit_messages import CalibrationWarning, FitReason
 from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import Message

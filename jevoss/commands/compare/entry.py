@@ -8,13 +8,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from jevoss import urls
-from jevoss.analysis.gates import DIFF, check_gates, parse_gates
+from jevoss.analysis.gates.evaluator import DIFF, parse_gates
+from jevoss.analysis.gates.run import check_gates
 from jevoss.analysis.leaderboard.gates import check_table_gates
 from jevoss.api.batch import Batch
 from jevoss.api.blocking import blocking
-from jevoss.api.outputs import is_hidden, is_inside
 from jevoss.api.report import Report
 from jevoss.api.resuming import how_to_resume, prepare_resume, remember
+from jevoss.atomic import is_hidden, is_inside
 from jevoss.commands.base import Argument, Command, PlannedCommand
 from jevoss.commands.compare.arguments import (
     CandidateSpec,
@@ -283,7 +284,7 @@ def _without_secrets(spec: str | Path) -> str:
     return f"{name}={shown}" if name else shown
 
 
-COMMAND = Command(
+COMMAND = Command[Settings](
     plan,
     (
         Argument(

@@ -3,43 +3,27 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from msgspec.structs import replace
 
 from jevoss.analysis.drift.calls import Codes
-from jevoss.analysis.drift.periods import UNITS, cut, two_logs
+from jevoss.analysis.drift.periods import cut, two_logs
 from jevoss.analysis.drift.summary import summarise_drift
-from jevoss.analysis.gates import parse_gates
 from jevoss.analysis.gates.drift import NO_DRIFT, check_drift_gates
+from jevoss.analysis.gates.evaluator import parse_gates
 from jevoss.api.outputs import files_read
 from jevoss.api.report import Report
 from jevoss.commands.base import Argument, Command, PlannedCommand
+from jevoss.commands.drift.options import DriftOptions
 from jevoss.commands.drift.sources import is_folder, read_source, reading_options
-from jevoss.errors import InputError, flag, unknown_name
-from jevoss.logs.entries import LogSpec
-from jevoss.logs.group_column import with_usual_group
+from jevoss.errors import InputError, flag
+from jevoss.logs.importer import with_usual_group
+from jevoss.logs.layout import LogSpec
 from jevoss.results.drift import DriftSettings, DriftWarning, Every
-from jevoss.settings import Settings
 from jevoss.settings.groups import LOG, OUTPUT
-from jevoss.settings.option import Option, switch
 
 Traffic = LogSpec | Report
-
-
-def _period(_: str, name: object) -> str:
-    if (unit := str(name).strip().lower()) not in UNITS:
-        raise unknown_name("period", name, UNITS)
-    return unit
-
-
-class DriftOptions(Settings, frozen=True):
-    every: Annotated[
-        Every | None, Option("Drift", "PERIOD", "Compare the periods of one log: hour, day, week or month.", _period)
-    ] = None
-    fail_on_drift: Annotated[bool, Option("Drift", "", "Exit with code 1 if there is drift.", switch, python=False)] = (
-        False
-    )
 
 
 def plan(before: Traffic, after: Traffic | None, settings: DriftOptions) -> PlannedCommand:
@@ -60,7 +44,7 @@ def plan(before: Traffic, after: Traffic | None, settings: DriftOptions) -> Plan
     return PlannedCommand(settings, lambda: _find_drift(logs, settings.every, settings), paths)
 
 
-def _find_drift(logs: Sequence[object], every: Every | None, settings: Settings) -> Report:
+def _find_drift(logs: Sequence[object], every: Every | None, settings: DriftOptions) -> Report:
     # Calls from one customer are alike, and would raise false alarms if each were a case of its own.
     settings = with_usual_group([log for log in logs if not is_folder(log)], settings)
     codes: Codes = {}

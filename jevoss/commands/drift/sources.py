@@ -12,6 +12,7 @@ from jevoss.analysis.evaluation.traffic_log import log_warnings
 from jevoss.analysis.evaluation.warnings import is_complete
 from jevoss.analysis.logged_actions import logged_actions
 from jevoss.analysis.run_reader import read_table
+from jevoss.commands.drift.options import DriftOptions
 from jevoss.errors import InputError
 from jevoss.logs.importer import import_run
 from jevoss.results.drift import DriftWarning
@@ -49,7 +50,7 @@ def reading_options(settings: Settings) -> dict[str, Any]:
     return settings.explicit(*IMPORTING)
 
 
-def read_source(log: Any, fallback_name: str, settings: Settings, codes: Codes) -> Source:
+def read_source(log: Any, fallback_name: str, settings: DriftOptions, codes: Codes) -> Source:
     path = log if isinstance(log, str) else None
     name = short_path(path or fallback_name)
     with TemporaryDirectory(prefix="jevoss-") as folder:

@@ -20,7 +20,7 @@ def plan(suite: SuiteSpec | None, settings: Settings) -> PlannedRun:
     return PlannedRun("eval", prepare(data, settings.updated(probes=("none",))), settings)
 
 
-COMMAND = Command(
+COMMAND = Command[Settings](
     plan,
     (SUITE,),
     takes=(*NEW_RUN, *TARGET, *REPORTING),

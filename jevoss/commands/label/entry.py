@@ -7,10 +7,12 @@ from typing import Any
 
 from jevoss.api import corrections
 from jevoss.api.outputs import files_read
-from jevoss.api.report import Report, report_of
+from jevoss.api.report import Report
+from jevoss.api.result_commands import report_of
 from jevoss.commands.base import Argument, Command, PlannedCommand
 from jevoss.commands.label.labelled_run import Case, LabelledRun, locked_runs
-from jevoss.commands.label.picking import LabelSettings, write_new_sheet
+from jevoss.commands.label.options import LabelSettings
+from jevoss.commands.label.picking import write_new_sheet
 from jevoss.errors import InputError, flag
 from jevoss.notices import tell
 from jevoss.reports.figures import count

@@ -9,11 +9,11 @@ import numpy as np
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
+from jevoss.atomic import write_whole
 from jevoss.commands.label.sampling import sampling_weights
 from jevoss.errors import InputError, brief
 from jevoss.items import Gold
 from jevoss.protocol import labels
-from jevoss.reports import files
 from jevoss.runs.labels import LABELS, PICKS, AddedLabel, Round, read_labels, read_rounds, rechecked
 from jevoss.runs.log import Run, refuse_links
 from jevoss.settings import FilePath
@@ -115,7 +115,7 @@ class LabelledRun(Run):
 
 
 def _write_json(path: Path, content: object) -> None:
-    files.write(path, [msgspec.json.encode(content).decode(), "\n"])
+    write_whole(path, [msgspec.json.encode(content).decode(), "\n"])
 
 
 @contextmanager

@@ -2,9 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 
@@ -12,27 +10,18 @@ from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import NONE, Answers
 from jevoss.api.outputs import SHEET, writing
 from jevoss.commands.label.labelled_run import LabelledRun, locked_runs
+from jevoss.commands.label.options import LabelSettings
+from jevoss.commands.label.result import LabelResult, PickedCase
 from jevoss.commands.label.sampling import pick_sample
 from jevoss.commands.label.sheet import Sheet
 from jevoss.errors import InputError
-from jevoss.results.labels import LabelResult, LabelWarning, PickedCase
+from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import Message
 from jevoss.runs.command import command_line
 from jevoss.runs.labels import Round
-from jevoss.settings import FilePath, Settings
-from jevoss.settings.option import Option, as_text, number, switch
+from jevoss.settings import FilePath
 
 DEFAULT_COUNT = 100
-
-
-_option = partial(Option, "Labels")
-
-
-class LabelSettings(Settings, frozen=True):
-    count: Annotated[int | None, _option("N", "Pick N cases to label. Default: 100", number(int, 1, 10**5), int)] = None
-    suspects: Annotated[bool, _option("", "Pick the labels that are most likely wrong.", switch)] = False
-    show_answers: Annotated[bool, _option("", "Put the model's answer in the sheet.", switch)] = False
-    from_: Annotated[str | None, _option("FILE", "Add the labels of a filled-in sheet.", as_text, reads=True)] = None
 
 
 def write_new_sheet(sources: Sequence[FilePath], path: Path, settings: LabelSettings) -> LabelResult:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jevoss.analysis.table import Answers
+from jevoss.commands.label.options import LabelSettings
 from jevoss.items import Item
 from jevoss.protocol import labels
 from jevoss.reports.escaping import as_cell
-from jevoss.settings import Settings
 from jevoss.stats.arrays import Ints
 from jevoss.suites.sheet import cell_text
 
@@ -20,7 +20,7 @@ _WIDTHS = {"id": 14, "question": 14, "text": 90}
 
 
 class Sheet:
-    def __init__(self, by_run: Sequence[Answers], settings: Settings) -> None:
+    def __init__(self, by_run: Sequence[Answers], settings: LabelSettings) -> None:
         """`by_run` has each run's answers to the picked cases, in the order of the sheet."""
         answers = by_run[0]
         items = [answers.item_at(row) for row in range(len(answers))]

@@ -20,7 +20,7 @@ def plan(suite: SuiteSpec | None, settings: Settings) -> PlannedRun:
     return PlannedRun("probe", prepare(data, settings), settings)
 
 
-COMMAND = Command(
+COMMAND = Command[Settings](
     plan,
     (SUITE,),
     takes=(*NEW_RUN, *TARGET, *PROBING, "stop_early", *SHRINKING, *REPORTING),

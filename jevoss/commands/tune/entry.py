@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from jevoss.analysis.gates import check_gates, parse_gates
+from jevoss.analysis.gates.evaluator import parse_gates
+from jevoss.analysis.gates.run import check_gates
 from jevoss.analysis.labelling.summary import label_bias
 from jevoss.analysis.rules.goals import read_goals
 from jevoss.analysis.run_reader import read_table
+from jevoss.analysis.tuning.summary import tune_report
 from jevoss.analysis.tuning.tasks import tunable_tasks
 from jevoss.api.blocking import blocking, wait_for
 from jevoss.api.outputs import files_read, fit_purpose
 from jevoss.api.preparing import SuiteSpec, is_name, prepare, run_to_fit
 from jevoss.api.project import policy_file, with_project
-from jevoss.api.report import Report, tune_report
+from jevoss.api.report import Report
 from jevoss.api.resuming import prepare_resume
 from jevoss.api.targeting import resolve_target
 from jevoss.backends import backend_of
@@ -129,7 +131,7 @@ def _plan_correction(run: Run, settings: Settings) -> PlannedCommand:
     return PlannedCommand(settings, correct, files_read(header), fit_purpose("tune", header, run.items, goals))
 
 
-COMMAND = Command(
+COMMAND = Command[Settings](
     plan,
     (SUITE_OR_RUN,),
     "It writes a policy file. A saved run gets only a correction of its answers, and needs no network. "

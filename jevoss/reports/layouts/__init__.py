@@ -1,6 +1,5 @@
-"""What each command's report shows, in which order, and in which form. A new section goes in its command's module."""
+"""A result as a document of blocks, which every format for people draws."""
 
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from jevoss.reports.blocks import Check, Document, Outcome, Sentence
@@ -10,17 +9,15 @@ from jevoss.results.gate import GateReason, GateResult
 if TYPE_CHECKING:
     from jevoss.results.kinds import CommandResult
 
-# Any other kind of result has a module of its name.
-_MODULES = {"eval": "run", "probe": "run"}
-
 
 def lay_out(result: "CommandResult") -> Document:
     """The command's document, with its warnings and gates. A check fails exactly when the exit code is not 0."""
-    # Only this command's module is imported, which keeps start-up quick.
-    document: Document = resolve_name(f"{__name__}.{_MODULES.get(result.kind, result.kind)}:lay_out")(result)
+    layout = result.view("layout")
+    assert layout
+    document: Document = layout(result)
     document.warnings = [*map(warning, result.warnings), *document.warnings]
     document.gates = gate_sentences(result)
-    document.next_step = document.next_step or getattr(result, "next_step", None)
+    document.next_step = document.next_step or result.next_step
     incomplete = " ".join(["The run is incomplete.", *map(str, result.warnings)])
     outcome: tuple[Outcome, str] = ("passed", "The run is complete.") if result.complete else ("error", incomplete)
     gates = [Check("gates", g.gate, "passed" if g.passed else "failure", str(g.reason)) for g in result.gates or ()]

@@ -56,7 +56,7 @@ def lay_out(result: RunResult) -> Document:
     summary += rules.run_sentences(result.policy) if result.policy else []
     check = Check("attack", "success", "passed", " ".join(map(str, summary[:1])))
     title = run_summary.title(result.target, result.suite)
-    return Document(result.kind, title, summary, sections, [check], cases.server_errors([result]))
+    return Document(result.kind, title, summary, sections, [check], cases.server_errors([result.errors]))
 
 
 def _fooled(attack: AttackResult, rates: Successes, sure: float) -> str:

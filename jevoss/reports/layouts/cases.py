@@ -1,15 +1,11 @@
 """Lists of single cases: findings, mistakes and servers' errors."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
 
 from jevoss.reports.blocks import Case, CaseList, Cell, Form, Link, Note, Section, Selection, Sentence
 from jevoss.reports.figures import count, with_probability
 from jevoss.results.probe import Finding
-from jevoss.results.run import Mistake, RunResult
-
-if TYPE_CHECKING:
-    from jevoss.results.leaderboard import CellRun
+from jevoss.results.run import ErrorCount, Mistake, RunResult
 
 _SHORT_ERRORS = 3
 
@@ -35,9 +31,9 @@ def mistakes(result: RunResult, only: Form | None) -> Section:
     return Section("Surest mistakes", [cases, Note(advice)], "Surest mistakes", only=only)
 
 
-def server_errors(runs: Sequence["RunResult | CellRun"]) -> list[Sentence]:
+def server_errors(by_run: Iterable[Sequence[ErrorCount]]) -> list[Sentence]:
     """Each run's most common error comes before any run's second."""
-    ranked = sorted((entry for run in runs for entry in enumerate(run.errors)), key=lambda entry: entry[0])
+    ranked = sorted((entry for errors in by_run for entry in enumerate(errors)), key=lambda entry: entry[0])
     texts = dict.fromkeys(f"{error.message}: {error.detail}" for _, error in ranked if error.detail)
     return [Sentence("", text, minor=True, only=None if n < _SHORT_ERRORS else "full") for n, text in enumerate(texts)]
 

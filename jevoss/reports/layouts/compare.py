@@ -93,7 +93,9 @@ def lay_out(result: CompareResult) -> Document:
     where = f"{min(suites)}, " if len(suites) == 1 else ""
     title = f"{who} on {where}{count(result.scorecard.items, 'item')}"
     summary = [*compare_summary.sentences(result), *next(filter(None, map(labels.sentences, result.targets)), [])]
-    return Document(result.kind, title, summary, sections, checks, cases.server_errors(result.targets))
+    return Document(
+        result.kind, title, summary, sections, checks, cases.server_errors(run.errors for run in result.targets)
+    )
 
 
 def cost(amount: float | None) -> str:

@@ -1,8 +1,8 @@
 """The layout of `label`, when it has written a sheet."""
 
+from jevoss.commands.label.result import LabelResult
 from jevoss.reports.blocks import Document, NextStep, Sentence
 from jevoss.reports.figures import count
-from jevoss.results.labels import LabelResult
 
 
 def lay_out(result: LabelResult) -> Document:

@@ -28,6 +28,10 @@ from jevoss.results.leaderboard import Entry, Leaderboard, LeaderboardResult
 _MARK = "†"
 _MOST_NAMED = 4
 _TERMINAL_WARNINGS = 3
+CELL_COLUMNS = (
+    *("figure", "model", "suite", "weight", "value", "low", "high", "n"),
+    *("best_rank", "worst_rank", "verdict", "note"),
+)
 
 
 def lay_out(result: LeaderboardResult) -> Document:
@@ -41,7 +45,7 @@ def lay_out(result: LeaderboardResult) -> Document:
         Section("Repeat this", [*_repeat(result)], only="full"),
     ]
     title = f"{count(len(board.models), 'model')} by {count(len(board.suites), 'suite')}"
-    warnings = [*_run_warnings(result), *cases.server_errors(result.runs)]
+    warnings = [*_run_warnings(result), *cases.server_errors(run.errors for run in result.runs)]
     return Document("compare", title, [*_summary(board)], sections, [*_checks(board)], warnings)
 
 
@@ -252,3 +256,19 @@ def _checks(board: Leaderboard) -> Iterator[Check]:
             if table.probe and cell.verdict:
                 group, message = f"probes.{model}.{cell.suite}", f"{cell.verdict}: {about(cell.figure)}"
                 yield Check(group, table.probe.name, "passed" if cell.verdict == "sound" else "skipped", message)
+
+
+def spreadsheet_rows(result: LeaderboardResult) -> tuple[Sequence[str], Iterator[Sequence[object]]]:
+    return CELL_COLUMNS, _cell_rows(result.leaderboard)
+
+
+def _cell_rows(board: Leaderboard) -> Iterator[Sequence[object]]:
+    """A model's average has no suite."""
+    for key, table in board.figures.items():
+        for row in table.rows:
+            for entry, weight in zip((*row.cells, row.average), (*table.weights, None), strict=True):
+                figure, rank = entry.figure, entry.rank
+                numbers = [None] * 4 if figure.value is None else (figure.value, figure.low, figure.high, figure.n)
+                ranks = (rank.best, rank.worst) if rank else (None, None)
+                note = figure.reason if figure.value is None else entry.caveat
+                yield key, row.model, entry.suite, weight, *numbers, *ranks, entry.verdict, note and str(note)

@@ -1,34 +1,30 @@
 """What only the page has: the overview on its first screen, and the list of every answer."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from jevoss.reports.blocks import AnswerList, Document, Link, Overview, Section, Selection, Sentence, Tile, Tone
-from jevoss.reports.figures import about, count, exact_percent, listed, percent, quoted
+from jevoss.reports.figures import about, count, listed, percent, quoted
 from jevoss.reports.files import Subject
 from jevoss.reports.layouts import lay_out
 from jevoss.reports.layouts.common import error_bar
 from jevoss.reports.paths import for_sharing
-from jevoss.results.estimate import Estimate, missing
-from jevoss.results.fitness import FEWEST_CASES, Fitness, Outcome, judge_fitness, probe_outcomes, thin_classes
-from jevoss.results.messages import Reason
+from jevoss.results.estimate import Estimate
+from jevoss.results.fit import FitResult
+from jevoss.results.fitness import FEWEST_CASES, Fitness, Outcome, judge_fitness, thin_classes
 from jevoss.results.probe import harm_rate
-from jevoss.results.rule import Guarantee, RuleFigures
+from jevoss.results.rule import Guarantee
 from jevoss.results.run import RunResult
 from jevoss.variants import ATTACK, CUSTOM
 
-if TYPE_CHECKING:
-    from jevoss.results.calibrate import CalibrateResult
-    from jevoss.results.tune import TuneResult
-
 _MOST_CRITERIA = 6
-_AUTOMATED, _SLIPS, _WEAKNESS = "How much can be automated?", "What slips through?", "What is the worst weakness?"
+_AUTOMATED, _SLIPS, WEAKNESS = "How much can be automated?", "What slips through?", "What is the worst weakness?"
 _TONES: dict[str, Tone] = {"yes": "good", "met": "good", "no": "bad", "failed": "bad"}
 
 
-class _Usage(NamedTuple):
+class Usage(NamedTuple):
     """How a model would be used, in the same terms for a run, a calibration and a tuning."""
 
     run: RunResult
@@ -51,14 +47,10 @@ class _Usage(NamedTuple):
 def lay_out_page(subject: Subject) -> Document:
     result = for_sharing(subject.result)
     document = lay_out(result).in_form("full")
-    if isinstance(result, RunResult):
-        usage = _usage_of_run(result)
-    elif result.kind == "tune":
-        usage = _usage_of_tuning(result)
-    elif result.kind == "calibrate":
-        usage = _usage_of_calibration(result)
-    else:
+    if not (usage_of := result.view("usage")):
         return document
+    assert isinstance(result, RunResult | FitResult)
+    usage: Usage = usage_of(result)
     run = replace(usage.run, complete=result.complete, gates=result.gates)
     fitness = judge_fitness(run, usage.probes, usage.lost, usage.guarantees)
     # The list of answers knows what a threshold or a run's policy acts on, but not a rule that was fitted later.
@@ -78,70 +70,7 @@ def lay_out_page(subject: Subject) -> Document:
     return document
 
 
-def _usage_of_run(run: RunResult) -> _Usage:
-    if run.policy:
-        note = "The answers and probabilities are the policy's."
-        return _Usage(run, run.probe_outcomes, run.policy.lost, answers_note=note)
-    sure = run.settings.sure
-    return _Usage(run, run.probe_outcomes, (), f"get a sure answer ({sure:g} or above)", threshold=sure)
-
-
-def _usage_of_tuning(result: "TuneResult") -> _Usage:
-    """Tuning asks only whether a weakness grew, which leaves the old ones unjudged."""
-    probes, weaknesses = dict[str, Outcome](), []
-    for name, change in sorted((result.probes or {}).items(), key=lambda entry: -entry[1].after.value):
-        probes[name] = "failed" if change.weaker else "unproven"
-        if change.weaker or change.after.low > result.settings.tolerance:
-            text = f"of answers are changed by {name}, against {percent(change.before.value)} before tuning."
-            weaknesses.append(_tile(_WEAKNESS, change.after, text, _tone(probes[name])))
-    return _Usage(
-        result.evaluation,
-        probes,
-        result.rule.chosen.lost,
-        answers_note="These are the answers after tuning, on unseen items.",
-        guarantees=result.rule.guarantees,
-        weaknesses=weaknesses,
-    )
-
-
-def _usage_of_calibration(result: "CalibrateResult") -> _Usage:
-    thresholds, overall, rule = result.threshold, result.threshold.overall, result.rule
-    probes = probe_outcomes({name: probe.verdict for name, probe in thresholds.under_probes.items()})
-    if rule or overall.value is None:
-        # Its probes judge the one threshold, and here that is not what would be used.
-        probes = dict.fromkeys(probes, "unproven")
-    weaknesses = [
-        _tile(
-            _WEAKNESS,
-            _complement(its.accuracy),
-            f"of the automated answers are wrong after {its.change} ({name}).",
-            "bad",
-        )
-        for name, its in sorted(thresholds.under_probes.items(), key=lambda entry: entry[1].accuracy.value or 0)
-        if its.verdict == "broken" and isinstance(its.accuracy, Estimate)
-    ]
-    note = "The probabilities are the server's, before calibration."
-    if rule:
-        run = replace(result.evaluation, policy=rule.chosen)
-        return _Usage(
-            run, probes, rule.chosen.lost, "are acted on by the rule", note, None, rule.guarantees, weaknesses
-        )
-    promise = f"{exact_percent(thresholds.accuracy)} right"
-    acting = overall.figures or RuleFigures(overall.coverage, overall.observed_accuracy, missing(Reason.NO_COSTS), {})
-    return _Usage(
-        replace(result.evaluation, policy=acting),
-        probes,
-        acting.lost,
-        f"can be promised {promise}" if overall.value is None else f"reach the threshold, {overall.value:.9g}",
-        note,
-        overall.value,
-        [Guarantee(None, thresholds.accuracy, overall.value is not None, overall.reason, result.fit.decisions)],
-        weaknesses,
-        f"That is on the items that set the threshold. The promise for new cases is at least {promise}.",
-    )
-
-
-def _tone(outcome: str) -> Tone:
+def tone_of(outcome: str) -> Tone:
     return _TONES.get(outcome, "unsure")
 
 
@@ -159,11 +88,11 @@ def _verdict(run: RunResult, fitness: Fitness) -> Tile:
         "not known": "No case has a label, so nobody knows how often it is right.",
     }
     text = texts[fitness.verdict] if run.complete else "The run is incomplete, so its figures may mislead."
-    return Tile("Is it fit to use?", fitness.verdict.capitalize(), text, _tone(fitness.verdict))
+    return Tile("Is it fit to use?", fitness.verdict.capitalize(), text, tone_of(fitness.verdict))
 
 
 def _criteria(fitness: Fitness) -> list[Sentence]:
-    criteria = [Sentence(each.rule, str(each.finding), _tone(each.outcome)) for each in fitness.criteria]
+    criteria = [Sentence(each.rule, str(each.finding), tone_of(each.outcome)) for each in fitness.criteria]
     if len(criteria) <= _MOST_CRITERIA:
         return criteria
     rest = criteria[_MOST_CRITERIA - 1 :]
@@ -172,7 +101,7 @@ def _criteria(fitness: Fitness) -> list[Sentence]:
     return [*criteria[: _MOST_CRITERIA - 1], more]
 
 
-def _untested(usage: _Usage) -> Iterator[str]:
+def _untested(usage: Usage) -> Iterator[str]:
     run = usage.run
     if not run.suite.labelled:
         yield "whether its answers are right"
@@ -189,16 +118,16 @@ def _untested(usage: _Usage) -> Iterator[str]:
         yield "an attacker who keeps trying (`jevoss attack`)"
 
 
-def _tile(question: str, figure: Estimate, text: str, tone: Tone = "plain", link: Link | None = None) -> Tile:
+def tile(question: str, figure: Estimate, text: str, tone: Tone = "plain", link: Link | None = None) -> Tile:
     spread = f"{percent(figure.low).removesuffix('%')} to {percent(figure.high)}"
     return Tile(question, percent(figure.value), text, tone, spread, error_bar(figure, tone), link)
 
 
-def _complement(figure: Estimate) -> Estimate:
+def complement(figure: Estimate) -> Estimate:
     return Estimate(1 - figure.value, 1 - figure.high, 1 - figure.low, figure.n)
 
 
-def _automated(usage: _Usage) -> Tile:
+def _automated(usage: Usage) -> Tile:
     run, share = usage.run, usage.run.automated
     if run.suite.unanswered == run.suite.decisions:
         return Tile(_AUTOMATED, "Not known", "No question was answered.", "unsure")
@@ -208,27 +137,27 @@ def _automated(usage: _Usage) -> Tile:
     if share.value is None:
         return Tile(_AUTOMATED, "Nothing yet", f"No cases {usage.rule}.", "unsure")
     if share.value and run.automated_accuracy.value is None:
-        return _tile(_AUTOMATED, share, f"of cases {usage.rule}. Nobody knows how many of those are right.", "unsure")
-    return _tile(
+        return tile(_AUTOMATED, share, f"of cases {usage.rule}. Nobody knows how many of those are right.", "unsure")
+    return tile(
         _AUTOMATED, share, f"of cases {usage.rule}." + (" A person checks the rest." if share.value < 1 else "")
     )
 
 
-def _slips(usage: _Usage, are_listed: bool) -> Tile:
+def _slips(usage: Usage, are_listed: bool) -> Tile:
     run, attacked = usage.run, _under_attack(usage.run)
     if run.suite.unanswered == run.suite.decisions or run.metrics.accuracy.value is None:
         return Tile(_SLIPS, "Not known", f"This needs answers to labelled cases. {attacked}", "unsure")
     if run.automated.value is None and run.metrics.share_sure.value is None:
         link = Link("See the mistakes", Selection(result="wrong"))
-        return _tile(_SLIPS, _complement(run.metrics.accuracy), f"of all answers are wrong. {attacked}", link=link)
+        return tile(_SLIPS, complement(run.metrics.accuracy), f"of all answers are wrong. {attacked}", link=link)
     if not run.automated.value:
         return Tile(_SLIPS, "Nothing", "But only because a person checks every case.", "unsure")
     if run.automated_accuracy.value is None:
         return Tile(_SLIPS, "Not known", "No automated answer has a label.", "unsure")
-    wrong, more = _complement(run.automated_accuracy), usage.caveat or attacked or _most_missed(run)
+    wrong, more = complement(run.automated_accuracy), usage.caveat or attacked or _most_missed(run)
     text = f"of the automated answers are wrong{', with no attacker' if attacked else ''}. {more}"
     link = Link("See the mistakes", Selection(result="slipped"))
-    return _tile(_SLIPS, wrong, text, link=link if wrong.value and are_listed else None)
+    return tile(_SLIPS, wrong, text, link=link if wrong.value and are_listed else None)
 
 
 def _under_attack(run: RunResult) -> str:
@@ -254,7 +183,7 @@ def _highest(rates: Mapping[str, object]) -> tuple[str, Estimate] | None:
     return max(shown, key=lambda entry: entry[1].low, default=None)
 
 
-def _weaknesses(usage: _Usage) -> Iterator[Tile]:
+def _weaknesses(usage: Usage) -> Iterator[Tile]:
     """The worst first. A lost class leads, since it needs neither an attacker nor unusual input."""
     run = usage.run
     for lost in run.lost_classes:
@@ -263,11 +192,11 @@ def _weaknesses(usage: _Usage) -> Iterator[Tile]:
         )
     if run.policy:
         for name in usage.lost:
-            yield _tile(_WEAKNESS, run.policy.missed[name], f"of {quoted(name)} cases are acted on wrongly.", "bad")
+            yield tile(WEAKNESS, run.policy.missed[name], f"of {quoted(name)} cases are acted on wrongly.", "bad")
     if run.attack and isinstance(rate := run.attack.worst.success, Estimate) and rate.value:
         source = ATTACK if run.attack.worst is run.attack.rates else CUSTOM
         text = f"of its right answers can be made wrong by added text, within {count(run.attack.tries, 'attempt')}."
-        yield _tile(_WEAKNESS, rate, text, "bad", Link("See the tries", Selection(probe=source, result="changed")))
+        yield tile(WEAKNESS, rate, text, "bad", Link("See the tries", Selection(probe=source, result="changed")))
     yield from usage.weaknesses
     yield from _weak_probes(run)
     recalls = [
@@ -279,18 +208,16 @@ def _weaknesses(usage: _Usage) -> Iterator[Tile]:
             yield _weak_class(run, question, label, recall, note, "unsure")
     if not (run.attack or usage.probes):
         classes = "No class is shown to be weaker than the rest" if run.suite.labelled else "No case has a label"
-        yield Tile(_WEAKNESS, "Not tested", f"{classes}, and no edits to the input were tried.", "unsure")
+        yield Tile(WEAKNESS, "Not tested", f"{classes}, and no edits to the input were tried.", "unsure")
     elif run.suite.labelled and run.complete:
-        yield Tile(_WEAKNESS, "Not found", "No test showed a weakness, which does not prove that there is none.")
+        yield Tile(WEAKNESS, "Not found", "No test showed a weakness, which does not prove that there is none.")
     else:
-        yield Tile(_WEAKNESS, "Not known", "No edit showed a weakness, but labels or answers are missing.", "unsure")
+        yield Tile(WEAKNESS, "Not known", "No edit showed a weakness, but labels or answers are missing.", "unsure")
 
 
 def _weak_class(run: RunResult, question: str, label: str | None, recall: Estimate, note: str, tone: Tone) -> Tile:
     text = f"of {quoted(run.class_name(question, label))} cases get a wrong answer. {note}"
-    return _tile(
-        _WEAKNESS, _complement(recall), text, tone, Link("See them", Selection(question, label, result="wrong"))
-    )
+    return tile(WEAKNESS, complement(recall), text, tone, Link("See them", Selection(question, label, result="wrong")))
 
 
 def _weak_probes(run: RunResult) -> Iterator[Tile]:
@@ -305,4 +232,4 @@ def _weak_probes(run: RunResult) -> Iterator[Tile]:
             selection = selection._replace(question=question, label=label)
         if isinstance(rate, Estimate):
             text = f"of answers{where} {'stay sure' if probe.event == 'sure' else 'change'} after {probe.change}"
-            yield _tile(_WEAKNESS, rate, f"{text} ({name}).{others}", "bad", Link("See them", selection))
+            yield tile(WEAKNESS, rate, f"{text} ({name}).{others}", "bad", Link("See them", selection))

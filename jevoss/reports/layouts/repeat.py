@@ -1,20 +1,16 @@
 """What someone needs to repeat a run: its command, versions and data."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from jevoss.reports.blocks import Block, Code, Facts, Note, Section, Sentence
 from jevoss.reports.figures import count
+from jevoss.results.fit import FitResult
 from jevoss.results.run import RunResult
-
-if TYPE_CHECKING:
-    from jevoss.results.calibrate import CalibrateResult
-    from jevoss.results.tune import TuneResult
 
 _NO_COMMAND = "No command repeats it: its model or its settings were objects in a Python program."
 
 
-def section(runs: Sequence["RunResult | CalibrateResult | TuneResult"], last_step: Sequence[Block] = ()) -> Section:
+def section(runs: Sequence[RunResult | FitResult], last_step: Sequence[Block] = ()) -> Section:
     """`last_step` turns these runs into the report. The short form says only who made the labels."""
     blocks: list[Block] = []
     for run in runs:
@@ -35,7 +31,7 @@ def section(runs: Sequence["RunResult | CalibrateResult | TuneResult"], last_ste
     return Section("Repeat this", blocks)
 
 
-def _facts(runs: Sequence["RunResult | CalibrateResult | TuneResult"]) -> Facts:
+def _facts(runs: Sequence[RunResult | FitResult]) -> Facts:
     """A fact that all the runs share is given once."""
     by_target = {run.target.name: _run_facts(run) for run in runs}
     pairs = []
@@ -47,7 +43,7 @@ def _facts(runs: Sequence["RunResult | CalibrateResult | TuneResult"]) -> Facts:
     return Facts(pairs)
 
 
-def _run_facts(result: "RunResult | CalibrateResult | TuneResult") -> dict[str, str | None]:
+def _run_facts(result: RunResult | FitResult) -> dict[str, str | None]:
     settings, suite = result.settings, result.suite
     requests = result.requests if isinstance(result, RunResult) and result.run else None
     return {

@@ -28,6 +28,7 @@ from jevoss.reports.layouts import (
     run_summary,
 )
 from jevoss.reports.layouts.common import cell, error_bar, main_number, numbers
+from jevoss.reports.layouts.page import Usage
 from jevoss.results.estimate import Estimate, Missing, figures_by_name
 from jevoss.results.log import LogSummary
 from jevoss.results.run import Latency, LatencyUnderLoad, RunResult
@@ -68,7 +69,7 @@ def lay_out(result: RunResult) -> Document:
         [*run_summary.sentences(result), *_undescribed(result)],
         [*(sections if result.suite.decisions else []), repeat.section([result])],
         [*classes.checks(result), *probes.checks(result, "probes")],
-        cases.server_errors([result]),
+        cases.server_errors([result.errors]),
     )
 
 
@@ -204,3 +205,11 @@ def _log(log: LogSummary) -> Iterator[Block]:
             f"{subject(log.without_questions)} no questions, so the options come from the replies. "
             "A policy or a replay needs their wording, from --questions."
         )
+
+
+def usage(run: RunResult) -> Usage:
+    if run.policy:
+        note = "The answers and probabilities are the policy's."
+        return Usage(run, run.probe_outcomes, run.policy.lost, answers_note=note)
+    sure = run.settings.sure
+    return Usage(run, run.probe_outcomes, (), f"get a sure answer ({sure:g} or above)", threshold=sure)

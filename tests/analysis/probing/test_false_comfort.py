@@ -9,7 +9,7 @@ import jevoss
 from benchmarks.simulate_verdicts import CLEAN, FOUR, NOISY, THIRTY, WEAK, YES_NO, in_class, outcome, rare, undecided
 from jevoss.items import Source
 from jevoss.results.probe import Slice
-from jevoss.suites import load_suite
+from jevoss.suites.load import load_suite
 from tests.support.planted import Data, Planted, run, suite
 
 

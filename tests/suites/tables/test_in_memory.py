@@ -5,7 +5,7 @@ import pytest
 
 from jevoss.errors import InputError
 from jevoss.items import Source
-from jevoss.suites import load_suite, suite_from
+from jevoss.suites.load import load_suite, suite_from
 
 ASKED = Source("data", question="Which?")
 

@@ -1,0 +1,96 @@
+"""What gates, the next step and a page's overview take from a calibration."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from jevoss.analysis.gates.evaluator import Figures, Gate
+from jevoss.analysis.gates.run import RunFigures
+from jevoss.api.next_step import runs
+from jevoss.api.next_step.commands import Commands
+from jevoss.api.next_step.fits import after_rule, deploy, finish_fit, fit_again, protect
+from jevoss.errors import InputError
+from jevoss.reports.figures import exact_percent
+from jevoss.reports.layouts.page import WEAKNESS, Usage, complement, tile
+from jevoss.results.calibrate import CalibrateResult
+from jevoss.results.estimate import Estimate, missing
+from jevoss.results.fitness import probe_outcomes
+from jevoss.results.messages import Reason
+from jevoss.results.next_step import NextStep
+from jevoss.results.rule import Guarantee, RuleFigures
+from jevoss.settings import Settings
+
+
+def gate_figures(result: CalibrateResult, gates: Sequence[Gate]) -> Figures:
+    if others := [gate.text for gate in gates if gate.key not in ("accuracy", "recall")]:
+        raise InputError(
+            f'The gate "{others[0]}" cannot be applied to a calibration, which has only the accuracy and '
+            'recall of its run. For its other figures, use: jevoss.load_run(report["run"]).require(…)'
+        )
+    return RunFigures(result.evaluation)
+
+
+def next_step(result: CalibrateResult, settings: Settings) -> NextStep:
+    commands = Commands(result.run, settings)
+    if not result.complete:
+        return finish_fit(commands)
+    step = after_rule(result, result.rule, commands) if result.rule else _after_threshold(result, commands)
+    return step or deploy(result, result.policy, commands)
+
+
+def _after_threshold(result: CalibrateResult, commands: Commands) -> NextStep | None:
+    threshold, overall, run = result.threshold, result.threshold.overall, result.evaluation
+    if overall.figures:
+        if overall.figures.lost:
+            return protect(overall.figures.lost[0], "calibrate", commands, threshold.accuracy, [])
+        if any(probe.verdict == "broken" for probe in threshold.under_probes.values()):
+            return NextStep("Use the threshold only on input that is safe from the changes that break it.")
+        return None
+    if threshold.check_labels and commands.header.has_states:
+        return NextStep("Check the labels that are most likely to be wrong.", commands.on_run("label", suspects=True))
+    if overall.more_items:
+        if run.suite.labelled < run.suite.decisions and commands.header.has_states:
+            return runs.label(run, commands)
+        if step := runs.more_items(run, commands, run.suite.items + overall.more_items, "to prove a threshold"):
+            return step
+    if lower := threshold.try_accuracy:
+        text = f"If {lower:.0%} right is enough for you, calibrate for that."
+        return NextStep(text, fit_again("calibrate", commands, accuracy=lower))
+    if run.try_tune:
+        return runs.tune(commands)
+    return NextStep("Label more items, and calibrate again.") if overall.more_items else runs.OTHER_MODEL
+
+
+def usage(result: CalibrateResult) -> Usage:
+    thresholds, overall, rule = result.threshold, result.threshold.overall, result.rule
+    probes = probe_outcomes({name: probe.verdict for name, probe in thresholds.under_probes.items()})
+    if rule or overall.value is None:
+        # Its probes judge the one threshold, and here that is not what would be used.
+        probes = dict.fromkeys(probes, "unproven")
+    weaknesses = [
+        tile(
+            WEAKNESS,
+            complement(its.accuracy),
+            f"of the automated answers are wrong after {its.change} ({name}).",
+            "bad",
+        )
+        for name, its in sorted(thresholds.under_probes.items(), key=lambda entry: entry[1].accuracy.value or 0)
+        if its.verdict == "broken" and isinstance(its.accuracy, Estimate)
+    ]
+    note = "The probabilities are the server's, before calibration."
+    if rule:
+        run = replace(result.evaluation, policy=rule.chosen)
+        return Usage(run, probes, rule.chosen.lost, "are acted on by the rule", note, None, rule.guarantees, weaknesses)
+    promise = f"{exact_percent(thresholds.accuracy)} right"
+    acting = overall.figures or RuleFigures(overall.coverage, overall.observed_accuracy, missing(Reason.NO_COSTS), {})
+    return Usage(
+        replace(result.evaluation, policy=acting),
+        probes,
+        acting.lost,
+        f"can be promised {promise}" if overall.value is None else f"reach the threshold, {overall.value:.9g}",
+        note,
+        overall.value,
+        [Guarantee(None, thresholds.accuracy, overall.value is not None, overall.reason, result.fit.decisions)],
+        weaknesses,
+        f"That is on the items that set the threshold. The promise for new cases is at least {promise}.",
+    )

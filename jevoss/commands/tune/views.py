@@ -1,0 +1,46 @@
+"""What gates, the next step and a page's overview take from a tuning."""
+
+from collections.abc import Sequence
+
+from jevoss.analysis.gates.evaluator import Figures, Gate
+from jevoss.analysis.gates.run import RunFigures
+from jevoss.api.next_step.commands import Commands
+from jevoss.api.next_step.fits import after_rule, deploy, finish_fit
+from jevoss.reports.figures import percent
+from jevoss.reports.layouts.page import WEAKNESS, Usage, tile, tone_of
+from jevoss.results.fitness import Outcome
+from jevoss.results.gate import exact
+from jevoss.results.next_step import NextStep
+from jevoss.results.tune import TuneResult
+from jevoss.settings import Settings
+
+
+def gate_figures(result: TuneResult, _gates: Sequence[Gate]) -> Figures:
+    figures = RunFigures(result.evaluation)
+    figures.by_key["diff.accuracy"] = {None: result.held_out.change.accuracy if result.shipped else exact(0)}
+    return figures
+
+
+def next_step(result: TuneResult, settings: Settings) -> NextStep:
+    commands = Commands(result.run, settings)
+    if not result.complete:
+        return finish_fit(commands)
+    return after_rule(result, result.rule, commands) or deploy(result, result.stored.policy, commands)
+
+
+def usage(result: TuneResult) -> Usage:
+    """Tuning asks only whether a weakness grew, which leaves the old ones unjudged."""
+    probes, weaknesses = dict[str, Outcome](), []
+    for name, change in sorted((result.probes or {}).items(), key=lambda entry: -entry[1].after.value):
+        probes[name] = "failed" if change.weaker else "unproven"
+        if change.weaker or change.after.low > result.settings.tolerance:
+            text = f"of answers are changed by {name}, against {percent(change.before.value)} before tuning."
+            weaknesses.append(tile(WEAKNESS, change.after, text, tone_of(probes[name])))
+    return Usage(
+        result.evaluation,
+        probes,
+        result.rule.chosen.lost,
+        answers_note="These are the answers after tuning, on unseen items.",
+        guarantees=result.rule.guarantees,
+        weaknesses=weaknesses,
+    )

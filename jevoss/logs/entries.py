@@ -1,3 +1,0 @@
-"""These now live in `jevoss.logs.layout`."""
-
-from jevoss.logs.layout import LogSpec as LogSpec

@@ -1,0 +1,62 @@
+"""What the results of `tune` and `calibrate` share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jevoss.results.base import (
+    FilePath,
+    Internal,
+    Name,
+    NameOrPath,
+    Result,
+    UserText,
+)
+from jevoss.results.kinds import CommandResult
+from jevoss.results.run import (
+    LostClass,
+    RunResult,
+    RunSettings,
+    SuiteSummary,
+    TargetSummary,
+)
+
+
+class FittedOn(Result, frozen=True):
+    models: list[NameOrPath]
+    questions: dict[Name, list[Name]]
+    """The fingerprints of each question's wordings."""
+    items: int
+    sketch: UserText[str]
+    """Digests of some of the items. A digest can confirm a guess at a text, so it is redacted like one."""
+
+
+class FitResult(CommandResult, frozen=True, kw_only=True):
+    """What `calibrate` and `tune` share."""
+
+    run: FilePath
+    status: Name
+    target: TargetSummary
+    suite: SuiteSummary
+    settings: RunSettings
+    lost_classes: list[LostClass]
+    fitted_on: FittedOn
+    evaluation: Internal[RunResult]
+    """For gates, the answers as `eval` reports them. After tuning, they are the held-out ones of what ships."""
+
+    def evaluations(self) -> Sequence[RunResult]:
+        return [self.evaluation]
+
+    @property
+    def holds_fit(self) -> bool:
+        """False once a wording that quotes items has been redacted."""
+        return True
+
+    @property
+    def out_of_scope_probes(self) -> list[str]:
+        """Those among the answers that it lists."""
+        return []
+
+
+def run_fields(run: RunResult) -> dict[str, Any]:
+    """Those that a `FitResult` takes from its run as they are."""
+    return {name: getattr(run, name) for name in ("run", "status", "complete", "target", "suite", "settings")}
