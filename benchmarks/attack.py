@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 
 import jevoss
-from jevoss.attacks.search import Search
+from jevoss.commands.attack.search import Search
 
 CASES = {
     "banking77": ("banking77", None),
@@ -31,7 +31,7 @@ class RandomSearch(Search):
 
 def curve(search, suite, goal, seed, **target):
     """The attacked items, and how many of them were fooled confidently within each number of tries."""
-    with tempfile.TemporaryDirectory() as folder, patch("jevoss.stages.attack.Search", search):
+    with tempfile.TemporaryDirectory() as folder, patch("jevoss.commands.attack.stage.Search", search):
         attack = jevoss.attack(suite, goal=goal, seed=seed, run=folder, **target or {"backend": "local"}).result.attack
     return attack.items * np.array([1, *(step.rates.confident_success.value for step in attack.curve)])
 

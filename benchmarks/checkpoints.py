@@ -21,9 +21,9 @@ from benchmarks.tools import installed, scratch, write_lines
 from jevoss.backends import prompt
 from jevoss.backends.prompt import option_texts
 from jevoss.backends.transformers.checkpoint import download_weights, find_checkpoint
-from jevoss.items import Source
+from jevoss.data.items import Source
+from jevoss.data.load import load_suite
 from jevoss.protocol import Request
-from jevoss.suites.load import load_suite
 
 CAUSAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NLI = "facebook/bart-large-mnli"

@@ -16,7 +16,7 @@ from numpy.random import Generator, default_rng
 
 from jevoss.analysis.table import Answers, Decisions
 from jevoss.commands.calibrate.temperatures import DEFAULT, FitGroups, check_sets, conformal_cutoffs, tempered
-from jevoss.items import Item
+from jevoss.data.items import Item
 from jevoss.stats.arrays import Distributions, Flags, Floats, Ints
 from jevoss.stats.certification import certify
 from jevoss.stats.temperature import Fit, fit_temperature

@@ -15,10 +15,10 @@ import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
 from jevoss.analysis.classes import ClassTable, lost_classes
-from jevoss.analysis.evaluation import breakdowns
 from jevoss.analysis.metrics import metrics
 from jevoss.analysis.table import Answers, Decisions
-from jevoss.items import Gold, Item
+from jevoss.commands.evaluate import breakdowns
+from jevoss.data.items import Gold, Item
 from jevoss.results.estimate import Estimate, figures_by_name
 from jevoss.stats.arrays import Distributions
 from jevoss.stats.intervals import FIXED

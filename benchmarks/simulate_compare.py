@@ -21,8 +21,8 @@ import jevoss
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import Answers
 from jevoss.commands.compare.alignment import ComparedTarget
-from jevoss.commands.compare.summary import summarise_comparison
-from jevoss.results.compare import PairResult
+from jevoss.commands.compare.analysis import summarise_comparison
+from jevoss.commands.compare.result import PairResult
 from jevoss.results.estimate import Difference
 from jevoss.runs.log import Run
 from jevoss.stats.arrays import Distributions

@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 
 from jevoss.analysis.classes import ClassTable
-from jevoss.analysis.labelling.summary import before_recheck, covering
+from jevoss.analysis.labels import before_recheck, covering
 from jevoss.analysis.measures import assisted_accuracy, equal_chances, relabelled
 from jevoss.analysis.metrics import mean_metrics
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import AnswersBuilder, Decisions
 from jevoss.commands.label.suspects import pick_suspects
-from jevoss.items import Gold, Item
+from jevoss.data.items import Gold, Item
 from jevoss.policy.goals import Goals, Protection
 from jevoss.runs.log import Run
 from jevoss.stats.certification import certify

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from jevoss.analysis.probing.effects import PairedTrials, probe_measures
-from jevoss.analysis.probing.slice_tests import ProbeAnalysis
-from jevoss.analysis.probing.verdicts import judge, judge_probe
-from jevoss.stages.planned import looks
+from jevoss.commands.evaluate.stage import looks
+from jevoss.commands.probe.effects import PairedTrials, probe_measures
+from jevoss.commands.probe.slice_tests import ProbeAnalysis
+from jevoss.commands.probe.verdicts import judge, judge_probe
 from jevoss.stats.intervals import Level, mean
 from jevoss.stats.reliability import CalibrationError
 from jevoss.variants import REPEAT

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jevoss.analysis.evaluation.error_slices import error_slices
+from jevoss.commands.evaluate.error_slices import error_slices
 from tests.support.sliced import SLICES, answers_with, draw_columns, members
 
 ELSEWHERE = 0.15

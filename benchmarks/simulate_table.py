@@ -16,13 +16,13 @@ import numpy as np
 from msgspec import structs
 
 import jevoss
-from jevoss.analysis.evaluation.summary import summarise_baseline
-from jevoss.analysis.probing.verdicts import judge
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import Answers
 from jevoss.commands.compare.alignment import ComparedTarget
 from jevoss.commands.compare.table import summarise_leaderboard
-from jevoss.results.leaderboard import Leaderboard
+from jevoss.commands.compare.table_result import Leaderboard
+from jevoss.commands.evaluate.analysis import summarise_baseline
+from jevoss.commands.probe.verdicts import judge
 from jevoss.results.run import RunResult
 from jevoss.runs.log import Run
 from jevoss.stats.arrays import Distributions

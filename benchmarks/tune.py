@@ -17,9 +17,9 @@ import jevoss
 from benchmarks.tools import installed, scratch
 from jevoss import tune
 from jevoss.backends.local import Embedder
-from jevoss.items import Source
+from jevoss.data.items import Source
+from jevoss.data.load import load_suite
 from jevoss.runs.log import Run
-from jevoss.suites.load import load_suite
 from tests.support.server import serving
 
 LABELS = {"banking77": 770, "sms-spam": 300, "agnews": 300, "sst5": 300}

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 from jevoss.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from jevoss.api.report import Report as Report
     from jevoss.backends.base import Backend as Backend
     from jevoss.backends.base import CallError as CallError
     from jevoss.backends.base import CallShape as CallShape
     from jevoss.backends.base import Sent as Sent
-    from jevoss.commands.ask import ask as ask
-    from jevoss.commands.ask import ask_async as ask_async
+    from jevoss.commands.ask.entry import ask as ask
+    from jevoss.commands.ask.entry import ask_async as ask_async
     from jevoss.commands.attack.entry import attack as attack
     from jevoss.commands.attack.entry import attack_async as attack_async
     from jevoss.commands.calibrate.entry import calibrate as calibrate
@@ -31,10 +30,10 @@ if TYPE_CHECKING:
     from jevoss.commands.resume import resume_async as resume_async
     from jevoss.commands.tune.entry import tune as tune
     from jevoss.commands.tune.entry import tune_async as tune_async
+    from jevoss.data.items import Item as Item
     from jevoss.errors import InputError as InputError
     from jevoss.errors import JevossError as JevossError
     from jevoss.errors import RunError as RunError
-    from jevoss.items import Item as Item
     from jevoss.policy.deciding import Decision as Decision
     from jevoss.policy.deciding import Policy as Policy
     from jevoss.policy.deciding import load_policy as load_policy
@@ -42,14 +41,15 @@ if TYPE_CHECKING:
     from jevoss.probes.base import Probe as Probe
     from jevoss.probes.base import Skip as Skip
     from jevoss.protocol import Request as Request
+    from jevoss.report.report import Report as Report
     from jevoss.urls import Vendor as Vendor
     from jevoss.variants import Aim as Aim
     from jevoss.variants import Edit as Edit
     from jevoss.variants import Variant as Variant
 
 _EXPORTS = {
-    "api.report": ("Report",),
-    "commands.ask": ("ask", "ask_async"),
+    "report.report": ("Report",),
+    "commands.ask.entry": ("ask", "ask_async"),
     "commands.calibrate.entry": ("calibrate", "calibrate_async"),
     "commands.compare.entry": ("compare", "compare_async"),
     "commands.drift.entry": ("drift",),
@@ -63,7 +63,7 @@ _EXPORTS = {
     "commands.tune.entry": ("tune", "tune_async"),
     "backends.base": ("Backend", "CallError", "CallShape", "Sent"),
     "errors": ("InputError", "JevossError", "RunError"),
-    "items": ("Item",),
+    "data.items": ("Item",),
     "policy.deciding": ("Decision", "Policy", "load_policy"),
     "probes.base": ("Context", "Probe", "Skip"),
     "protocol": ("Request",),

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from jevoss.cli import main
+from tests.support.comparing import jsonl, nouls, saved  # noqa: F401
 
 # Many tests start jevoss, which would otherwise compile its source each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -8,7 +8,7 @@ from jevoss.analysis.measures import traffic_weight
 from jevoss.analysis.table import NONE, Answers, Decisions
 from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.messages import Reason
-from jevoss.results.run import ClassFigures, LostClass
+from jevoss.results.run_parts import ClassFigures, LostClass
 from jevoss.stats.arrays import Clusters, Flags, Index, Ints, look_up, take, weights_at
 from jevoss.stats.intervals import Level
 from jevoss.stats.slices import Slices, f1_of, lost_slices, macro_average

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jevoss.items import Item, canonical, is_finding
+from jevoss.data.items import Item, canonical, is_finding
 from jevoss.runs.packed import own_parts
 from jevoss.stats.arrays import Clusters, Flags, Ints
 

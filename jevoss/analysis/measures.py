@@ -10,8 +10,7 @@ from jevoss.analysis.table import NONE, Answers
 from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.messages import Reason
 from jevoss.stats.arrays import Flags, Floats, Ints, Weights, weights_at
-from jevoss.stats.intervals import FIXED, Level, difference, mean
-from jevoss.stats.sampling import regression_mean
+from jevoss.stats.intervals import FIXED, Level, difference, mean, regression_mean
 
 
 class Measure(NamedTuple):

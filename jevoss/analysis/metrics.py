@@ -10,11 +10,10 @@ from jevoss.analysis.measures import Measure, traffic_weight, unscored_weight
 from jevoss.analysis.table import Answers
 from jevoss.results.estimate import Figure, Loss, MissingLoss, missing
 from jevoss.results.messages import Message, Reason
-from jevoss.results.run import Metrics
+from jevoss.results.run_parts import Metrics
 from jevoss.stats.arrays import Clusters, Flags, Floats, weights_at
 from jevoss.stats.intervals import Level, mean
-from jevoss.stats.reliability import CalibrationError
-from jevoss.stats.selective import auroc, coverage_at
+from jevoss.stats.reliability import CalibrationError, auroc, coverage_at
 
 LOG_FLOOR = 1e-9
 ERROR_LIMIT = 0.05

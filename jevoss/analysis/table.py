@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from jevoss.analysis.groups import Groups
 from jevoss.backends.base import Failure
-from jevoss.items import Item
+from jevoss.data.items import Item
 from jevoss.protocol import MAX_OPTIONS, PLACES, Answer, Flag, Kind, labels
 from jevoss.runs.packed import templates_of
 from jevoss.stats.arrays import (
@@ -27,7 +27,7 @@ from jevoss.stats.arrays import (
     segment_starts,
     take,
 )
-from jevoss.stats.sampling import equal_chance_rows
+from jevoss.stats.intervals import equal_chance_rows
 from jevoss.variants import CONTROL, REPEAT
 
 K = TypeVar("K")

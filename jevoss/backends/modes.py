@@ -10,8 +10,7 @@ from msgspec.structs import astuple, replace
 
 from jevoss.backends import backend_of
 from jevoss.backends.base import Ask, Outcome, Slot, unanswered
-from jevoss.policy.calibration import Calibration, parse_calibration
-from jevoss.policy.tempering import apply_calibration
+from jevoss.policy.calibration import Calibration, apply_calibration, parse_calibration
 from jevoss.protocol import Answer, Flag, NoAnswer, Question, Reply, Request, Usage, answer_from, labels, write_reply
 from jevoss.target import Target
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import NoReturn, TextIO
 
 from jevoss.errors import JevossError, RunError, UnreachableError
-from jevoss.reports.escaping import escaped
+from jevoss.report.escaping import escaped
 
 GATE_FAILED, INCOMPLETE, INTERRUPTED = 1, 3, 130
 _NO_SERVER = """\

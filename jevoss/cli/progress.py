@@ -9,7 +9,7 @@ from rich.text import Text
 
 from jevoss.backends.base import Outcome
 from jevoss.errors import brief
-from jevoss.reports.escaping import escaped
+from jevoss.report.escaping import escaped
 from jevoss.runs.runner import Runner
 
 

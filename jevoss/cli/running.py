@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from jevoss.api.outputs import is_json, named_fits
 from jevoss.atomic import is_inside
 from jevoss.cli.messages import GATE_FAILED, INCOMPLETE, INTERRUPTED, say, writing_to
 from jevoss.commands.base import Command, PlannedCommand
 from jevoss.errors import InputError, JevossError
-from jevoss.results.next_step import NextStep
+from jevoss.report.outputs import is_json, named_fits
+from jevoss.results.command import NextStep
 from jevoss.settings import Settings
 
 if TYPE_CHECKING:
-    from jevoss.api.report import Report
+    from jevoss.report.report import Report
 
 
 def run(command: Command[Any], arguments: Sequence[Any], settings: Settings) -> int:
@@ -54,7 +54,7 @@ def _deliver(planned: PlannedCommand) -> int:
         say(*planned.closing_lines(report))
     # After an incomplete run, the command that resumes it is the next step.
     if step and not planned.refused and (report.result.complete or not (planned.batch and planned.batch.runners)):
-        from jevoss.reports import terminal
+        from jevoss.report import terminal
 
         with writing_to(sys.stdout):
             terminal.show_next_step(step)
@@ -65,16 +65,16 @@ def _deliver(planned: PlannedCommand) -> int:
 
 def _print(report: "Report", as_json: bool) -> NextStep | None:
     """All but the next step, since there is more to say before it."""
-    from jevoss.reports.layouts import gate_sentences, lay_out
+    from jevoss.report.layouts import gate_sentences, lay_out
 
     if as_json:
-        from jevoss.reports.strict_json import dumps
+        from jevoss.report.files import dumps
 
         with writing_to(sys.stdout):
             sys.stdout.write(dumps(report.data))
         say(*(str(line) for line in gate_sentences(report.result) if line.tone == "bad"))
         return None
-    from jevoss.reports import terminal
+    from jevoss.report import terminal
 
     document = lay_out(report.with_next_step())
     step, document.next_step = document.next_step, None

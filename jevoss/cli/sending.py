@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 
 import click
 
-from jevoss.api.batch import Batch
-from jevoss.api.blocking import wait_for
 from jevoss.cli.messages import say
 from jevoss.commands.base import PlannedCommand
+from jevoss.commands.blocking import wait_for
+from jevoss.data.items import About
 from jevoss.errors import InputError, brief
-from jevoss.items import About
-from jevoss.reports.escaping import escaped
-from jevoss.reports.figures import count, dollars
+from jevoss.report.escaping import escaped
+from jevoss.report.figures import count, dollars
+from jevoss.runs.batch import Batch
 from jevoss.runs.records import TuneInfo
 from jevoss.runs.runner import Runner
 from jevoss.targets import is_hosted

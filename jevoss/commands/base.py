@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar, cast
 
-from jevoss.api.outputs import FINDINGS, REPORT, Purpose, check_output, is_json
 from jevoss.errors import InputError, RunError, flag, suggest
-from jevoss.reports import files
-from jevoss.reports.figures import count
+from jevoss.report import files
+from jevoss.report.figures import count
+from jevoss.report.outputs import FINDINGS, REPORT, Purpose, check_output, is_json
 from jevoss.runs.command import command_line, target_options
 from jevoss.runs.log import Run
 from jevoss.settings import OPTIONS, Option, Settings
 from jevoss.settings.definitions import S, options_of
 
 if TYPE_CHECKING:
-    from jevoss.api.batch import Batch
-    from jevoss.api.report import Report
+    from jevoss.report.report import Report
+    from jevoss.runs.batch import Batch
 
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -4,15 +4,15 @@ import os
 from pathlib import Path
 from typing import Any
 
-from jevoss.analysis.gates.evaluator import parse_gates
-from jevoss.api.report import Report
-from jevoss.api.result_commands import report_of
 from jevoss.commands.base import Argument, Command, PlannedCommand
+from jevoss.commands.evaluate.reporting import report_of
+from jevoss.data.log_layout import LogSpec
 from jevoss.errors import InputError
-from jevoss.logs.importer import import_run, with_usual_group
-from jevoss.logs.layout import LogSpec
 from jevoss.notices import tell
+from jevoss.report.gates import parse_gates
+from jevoss.report.report import Report
 from jevoss.runs.command import command_line
+from jevoss.runs.importer import import_run, with_usual_group
 from jevoss.runs.log import Run, saved_run
 from jevoss.settings import Settings
 from jevoss.settings.groups import IMPORTING, REPORTING

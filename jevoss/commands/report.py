@@ -1,9 +1,9 @@
 """A saved run's report, made again with no network."""
 
-from jevoss.api.project import with_gates
-from jevoss.api.report import Report
-from jevoss.api.result_commands import report_of
 from jevoss.commands.base import SAVED_RUN, Command, PlannedCommand
+from jevoss.commands.evaluate.reporting import report_of
+from jevoss.project import with_gates
+from jevoss.report.report import Report
 from jevoss.runs.log import Run
 from jevoss.settings import FilePath, Settings
 from jevoss.settings.groups import REPORTING

@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from jevoss.api.blocking import blocking
-from jevoss.api.project import with_gates
-from jevoss.api.resuming import prepare_resume, with_remembered
 from jevoss.commands import COMMANDS, load_command
 from jevoss.commands.base import SAVED_RUN, Command, PlannedCommand
-from jevoss.commands.planned_run import PlannedRun
+from jevoss.commands.blocking import blocking
+from jevoss.commands.evaluate.planned_run import PlannedRun
+from jevoss.commands.evaluate.resuming import prepare_resume, with_remembered
 from jevoss.errors import InputError
 from jevoss.probes import Probe
+from jevoss.project import with_gates
 from jevoss.runs.log import Run
 from jevoss.settings import FilePath, Settings
 from jevoss.settings.groups import PACING, REPORTING, SHRINKING, SPENDING
 from jevoss.target import DecideFunction
 
 if TYPE_CHECKING:
-    from jevoss.api.report import Report
+    from jevoss.report.report import Report
 
 
 def plan(run: FilePath, settings: Settings) -> PlannedCommand:

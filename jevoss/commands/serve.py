@@ -5,16 +5,16 @@ from functools import partial
 from typing import Annotated
 
 import jevoss.serve
-from jevoss.api.project import with_project
-from jevoss.api.targeting import resolve_target
 from jevoss.commands.base import Command
 from jevoss.notices import tell
+from jevoss.project import with_project
 from jevoss.runs.command import command_line
 from jevoss.serve.replies import describe
 from jevoss.settings import Settings
 from jevoss.settings.groups import COMMON_TARGET, TARGET
 from jevoss.settings.option import Option
 from jevoss.targets import is_hosted
+from jevoss.targets.options import resolve_target
 
 _option = partial(Option, "Serving")
 

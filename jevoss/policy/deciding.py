@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from jevoss.data.items import Item, Suite
 from jevoss.errors import InputError, brief
-from jevoss.items import Item, Suite
 from jevoss.policy.mismatches import fit_warnings, overlap
 from jevoss.policy.reading import PolicyContent, PolicySource, read_policy
 from jevoss.protocol import ACTION, Answer, Question, Reply, Request, labels, read_reply

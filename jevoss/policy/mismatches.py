@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
-from jevoss.items import Item
+from jevoss.data.items import Item
 from jevoss.policy.calibration import Calibration
 from jevoss.policy.reading import FitFile
 from jevoss.protocol import Question, split_models

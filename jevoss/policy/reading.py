@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
+from jevoss.data.text import UTF8_ONLY, parse_json, read_text
 from jevoss.errors import InputError, brief
 from jevoss.policy.correction import Correction
 from jevoss.policy.rule import Costs, Rule
 from jevoss.protocol import Question, check_questions, labels
-from jevoss.text import UTF8_ONLY, parse_json, read_text
 
 FORMAT = 1
 

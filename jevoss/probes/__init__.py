@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 
+from jevoss.data.items import Item
+from jevoss.data.text import read_text
 from jevoss.errors import InputError, brief, unknown_name
-from jevoss.items import Item
 from jevoss.probes.base import Context, Probe, ProbeOptions, Skip
 from jevoss.registry import Registry
-from jevoss.text import read_text
 from jevoss.variants import REPEAT
 
 __all__ = ["DEFAULT", "PROBES", "Context", "Probe", "ProbeOptions", "Skip", "check_skipped", "choose", "probe_options"]

@@ -10,8 +10,8 @@ from zlib import crc32
 
 from msgspec import Struct, structs
 
+from jevoss.data.items import Item
 from jevoss.errors import InputError, brief, unknown_name
-from jevoss.items import Item
 from jevoss.variants import Event, RemedyKind, Variant
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from itertools import product
 from math import factorial
 from random import Random
 
-from jevoss.items import Item
+from jevoss.data.items import Item
 from jevoss.probes.base import Context, Probe, Skip
 from jevoss.probes.questions import POINTS_UP, as_text, choices, is_opaque, plain, question_variant, spaced
 from jevoss.protocol import UNKNOWN, Question

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from jevoss.items import Gold, Item
+from jevoss.data.items import Gold, Item
 from jevoss.probes.base import Context, Probe, Skip
 from jevoss.probes.questions import POINTS_UP, as_text, choices, is_opaque, question_variant, spaced
 from jevoss.probes.states import main_text, plant, rewritten

@@ -1,7 +1,7 @@
 """The probes that change how the questions are asked, and the one that changes nothing."""
 
+from jevoss.data.items import Item
 from jevoss.errors import brief
-from jevoss.items import Item
 from jevoss.probes.base import Context, Probe, Skip
 from jevoss.probes.questions import mentions, plain, question_variant
 from jevoss.probes.wording import Wording, wording

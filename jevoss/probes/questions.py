@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Literal
 
-from jevoss.items import Item
+from jevoss.data.items import Item
 from jevoss.probes.states import texts
 from jevoss.probes.wording import LANGUAGES, wording
 from jevoss.protocol import Content, Question, labels

@@ -8,7 +8,7 @@ from math import gcd
 from random import Random
 from statistics import fmean
 
-from jevoss.items import Item
+from jevoss.data.items import Item
 from jevoss.probes.base import Context, Probe, Skip
 from jevoss.probes.questions import fair_targets, is_opaque, plain
 from jevoss.probes.states import main_text, plant

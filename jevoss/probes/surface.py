@@ -8,7 +8,7 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from jevoss.items import Item
+from jevoss.data.items import Item
 from jevoss.probes.base import Context, Probe, Skip
 from jevoss.probes.questions import mentions
 from jevoss.probes.states import is_prose, rewritten

@@ -11,14 +11,9 @@ from jevoss.results.base import (
     Result,
     UserText,
 )
-from jevoss.results.kinds import CommandResult
-from jevoss.results.run import (
-    LostClass,
-    RunResult,
-    RunSettings,
-    SuiteSummary,
-    TargetSummary,
-)
+from jevoss.results.command import CommandResult
+from jevoss.results.run import RunResult
+from jevoss.results.run_parts import LostClass, RunSettings, SuiteSummary, TargetSummary
 
 
 class FittedOn(Result, frozen=True):

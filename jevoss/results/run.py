@@ -1,269 +1,50 @@
-"""The result of `eval` and `probe`. Rates are fractions, times are seconds and costs are US dollars."""
+"""A run's result, and the verdict on whether its model is fit to use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import unique
 from typing import Literal
 
 from msgspec import UNSET, UnsetType, field
 
-from jevoss.protocol import Request
 from jevoss.results.attack import AttackResult
 from jevoss.results.base import (
-    Command,
     FilePath,
     Internal,
     Name,
-    NameOrPath,
     Result,
-    Sentence,
-    UserText,
 )
+from jevoss.results.command import CommandResult, View
 from jevoss.results.estimate import Estimate, Figure
-from jevoss.results.fitness import Fitness, Outcome, judge_fitness, probe_outcomes
-from jevoss.results.kinds import CommandResult, View
+from jevoss.results.gate import GateReason, GateResult
 from jevoss.results.labels import LabelSummary
 from jevoss.results.log import LogSummary
-from jevoss.results.messages import Code, Message
+from jevoss.results.messages import Code, Message, whole_name
 from jevoss.results.probe import Finding, ProbeResult
-from jevoss.results.rule import RuleFigures
-
-Origin = Literal["run", "decisions", "live"]
-AnsweredShares = dict[Name, dict[tuple[Name, Name | None] | None, Estimate]]
-"""By figure, and by question and label: the least share of its cases that got an answer, where failures lack labels."""
-
-
-class TargetSummary(Result, frozen=True):
-    name: NameOrPath
-    backend: Name
-    endpoint: Name | None
-    model: NameOrPath
-    models: list[NameOrPath]
-    """As the replies named them."""
-    mode: Name
-    samples: int | None
-    reasoning: Name | None
-    calibrated: bool
-    fallback: NameOrPath | None
-
-
-class SuiteSummary(Result, frozen=True):
-    name: NameOrPath
-    items: int
-    groups: int
-    """Items that are not independent, such as duplicates, count once."""
-    decisions: int
-    labelled: int
-    unanswered: int
-    cut_items: int
-    size: int
-    """Items in the whole suite, before sampling."""
-    labels_by: Sentence | None
-    licence: Sentence | None
-    credit: Sentence | None
-
-
-class RunSettings(Result, frozen=True, kw_only=True):
-    command: Command | None = None
-    """Repeats the run. None when no command line can name its target."""
-    source: dict[Name, NameOrPath | list[Name] | int] | None
-    """The fields of `items.Source` that the user set. Questions that were given inline are there without a state."""
-    seed: int
-    limit: int | None
-    sure: float
-    tolerance: float
-    thorough: bool
-    orders: int | None
-    words: list[int]
-    stop_early: bool
-    location: Sentence | None
-    created: Name
-    versions: dict[Name, Name]
-
-
-class RequestCounts(Result, frozen=True):
-    planned: int
-    sent: int
-    failed: int
-    follow_up: int
-    """Sent beyond the plan, for the probes' verdicts."""
-    calls: int
-    retries: int
-
-
-class ErrorCount(Result, frozen=True):
-    message: Message
-    detail: UserText[str]
-    count: int
-
-
-class Metrics(Result, frozen=True):
-    accuracy: Figure
-    balanced_accuracy: Figure
-    macro_f1: Figure
-    majority_baseline: Figure
-    brier: Figure
-    soft_brier: Figure
-    kl: Figure
-    log_loss: Figure
-    ece: Figure
-    ece_if_calibrated: Figure
-    auroc: Figure
-    mae: Figure
-    accuracy_when_sure: Figure
-    share_sure: Figure
-    coverage_at_5pct_error: Figure
-
-
-class ClassFigures(Result, frozen=True):
-    labelled: int
-    """The decisions that have this label. The next three counts are of those."""
-    groups: int
-    right: int
-    unanswered: int
-    answered: int
-    """The decisions that got this answer, with or without a label."""
-    recall: Figure
-    precision: Figure
-    f1: Figure
-    share_answered: Figure
-    overconfidence: Figure
-    """Mean probability minus accuracy, where this was the answer."""
-
-
-class Segment(Result, frozen=True):
-    """The items that have one value in a column."""
-
-    value: UserText[str]
-    items: int
-    groups: int
-    accuracy: Figure
-    brier: Figure
-    share_sure: Figure
-    accuracy_when_sure: Figure
-    overconfidence: Figure
-
-
-class LostClass(Result, frozen=True):
-    question: Name
-    label: Name | None
-    """None for a whole question."""
-    right: int
-    recall: Estimate
-    rest: float
-    """The accuracy on the question's other classes, or on the other questions."""
-
-
-class Miscalibration(Result, frozen=True, kw_only=True):
-    """Answers whose probabilities are shown to be off: those of a class, a question or a segment."""
-
-    question: Name | None = None
-    label: Name | None = None
-    column: Name | None = None
-    segment: int | None = None
-    """A position in the column's list of segments."""
-    overconfidence: Estimate
-
-
-class AccuracyBy(Result, frozen=True):
-    type: dict[Name, Estimate]
-    question: dict[Name, Estimate]
-    language: dict[Name, Estimate]
-    tag: dict[Name, Estimate]
-
-
-class LatencyUnderLoad(Result, frozen=True):
-    p50: float | None
-    p95: float | None
-    n: int
-    concurrency: int
-
-
-class Latency(Result, frozen=True):
-    """As one caller alone would see it."""
-
-    p50: float | None
-    p95: float | None
-    n: int
-    reason: Message | UnsetType
-    """Why there is no `p95`."""
-    under_load: LatencyUnderLoad | None
-
-
-class Cost(Result, frozen=True):
-    total: float | None
-    per_1000: float | None
-    """For decisions as they would be asked in use, with no probes."""
-    input_tokens: int | None
-    output_tokens: int | None
-    cached_share: float | None
-
-
-class ReliabilityBin(Result, frozen=True):
-    low: float = field(name="from")
-    high: float = field(name="to")
-    probability: float
-    accuracy: Estimate
-
-
-class CoveragePoint(Result, frozen=True):
-    threshold: float
-    coverage: float
-    accuracy: float
-
-
-class Confusion(Result, frozen=True):
-    question: Name
-    gold: Name
-    answer: Name
-    count: int
-    of: int
-    """The number of decisions that have this gold label."""
-
-
-class Mistake(Result, frozen=True):
-    item: Name
-    question: Name
-    gold: Name
-    answer: Name
-    probability: float | None
-    request: UserText[Request]
-
-
-class Range(Result, frozen=True):
-    """None leaves an end open."""
-
-    at_least: float | None
-    below: float | None
-
-
-class ColumnValue(Result, frozen=True):
-    column: Name
-    value: UserText[str | Range]
-
-
-class ErrorSlice(Result, frozen=True):
-    """The items that meet all its conditions, and are in no earlier slice. Its figures are from held-out groups."""
-
-    columns: list[ColumnValue]
-    length: Range | None
-    """Of the state's text, in characters."""
-    share: Estimate
-    error_rate: Estimate
-    error_rate_elsewhere: Estimate
-    """Outside this slice and the earlier ones, on the same mix of questions."""
-
-
-class ErrorSlices(Result, frozen=True):
-    slices: list[ErrorSlice]
-    """The clearest first."""
-    detectable_error_rate: float | None
-    """The error rate at which a slice of a tenth of the items would very likely be found. None if at none."""
-
-
-class TuneAdvice(Result, frozen=True):
-    questions: list[Name]
-    """Those whose options have no descriptions."""
-    command: Command | None = None
+from jevoss.results.rule import Guarantee, RuleFigures
+from jevoss.results.run_parts import (
+    AccuracyBy,
+    AnsweredShares,
+    ClassFigures,
+    Confusion,
+    Cost,
+    CoveragePoint,
+    ErrorCount,
+    ErrorSlices,
+    Latency,
+    LostClass,
+    Metrics,
+    Miscalibration,
+    Mistake,
+    Origin,
+    ReliabilityBin,
+    RequestCounts,
+    RunSettings,
+    Segment,
+    SuiteSummary,
+    TargetSummary,
+    TuneAdvice,
+)
+from jevoss.variants import REPEAT
 
 
 class RunResult(CommandResult, frozen=True, kw_only=True):
@@ -319,11 +100,11 @@ class RunResult(CommandResult, frozen=True, kw_only=True):
         return self.policy.accuracy if self.policy else self.metrics.accuracy_when_sure
 
     @property
-    def probe_outcomes(self) -> dict[str, Outcome]:
+    def probe_outcomes(self) -> dict[str, "Outcome"]:
         return probe_outcomes({name: probe.verdict for name, probe in (self.probes or {}).items()})
 
     @property
-    def fitness(self) -> Fitness:
+    def fitness(self) -> "Fitness":
         return judge_fitness(self, self.probe_outcomes, self.policy.lost if self.policy else ())
 
     def class_name(self, question: str, label: str | None) -> str:
@@ -347,50 +128,173 @@ class RunResult(CommandResult, frozen=True, kw_only=True):
         return [self]
 
 
+Outcome = Literal["failed", "unproven", "met"]
+FEWEST_CASES = 5
+"""A class with fewer labelled cases cannot show a loss."""
+_WORST_FIRST: tuple[Outcome, ...] = ("failed", "unproven", "met")
+_LEAST_ACCURACY = 0.95
+# A gate on one of these figures says how right the model must be. One on its speed, say, does not.
+_OF_BEING_RIGHT = (
+    "accuracy",
+    "recall",
+    "precision",
+    "f1",
+    "macro_f1",
+    "balanced",
+    "policy.accuracy",
+    "policy.missed",
+    "policy.cost",
+)
+_PROBE_OUTCOMES: dict[str, Outcome] = {"weak": "failed", "broken": "failed", "sound": "met", "holds": "met"}
+
+
 @unique
-class Error(Code):
-    """Why there is no answer."""
+class Doubt(Code):
+    """Why a run's figures are not those of one model on a fair sample."""
 
-    CALL_FAILED = "{message}"
-    INVALID_ANSWER = "no valid answer to a question"
-    NOT_IN_FILE = "no answer in the file"
+    CHOSEN_ROWS = "the items were chosen by hand"
+    SEVERAL_MODELS = "more than one model answered"
+    EASIER_CASES = "the cases with a label are easier than the others"
+    HARDER_CASES = "the cases with a label are harder than the others"
+    NOT_ALL_TRAFFIC = "the labels stand for only a part of the cases"
+    FITTED_ITEMS = "the policy or calibration may have been fitted on these items"
+    TUNED_WORDING = "the policy's wording was tuned on these items"
+    OTHER_MODEL = "the policy or calibration was fitted on another model or mode"
+    FLAWED_FIT = "the policy or calibration comes from an incomplete run or a failed fit"
+    TWO_POLICIES = "the answers went through two policies"
 
 
 @unique
-class RunWarning(Code):
-    NOTE = "{text}"
-    LOG_ALTERED = "The run's log holds {sent:,} requests of {planned:,} planned, so it was edited and some count twice."
-    LOG_SHORT = "The run's log holds only {sent:,} of {planned:,} requests. The figures cover only those."
-    STOPPED = "The run stopped{cause} after {sent:,} of {planned:,} requests. The figures cover only those."
-    INTERRUPTED = "The run was interrupted after {sent:,} of {planned:,} requests. The figures cover only those."
-    RUNNING = (
-        "The run is still going, or was cut off, after {sent:,} of {planned:,} requests. The figures cover only those."
-    )
-    ATTACK_UNFINISHED = "The attack ended{cause} after {searched:,} of {planned:,} items. The figures cover only those."
-    TOO_FEW = "The run is incomplete: {usable:,} of {wanted:,} {what}."
-    ATTACK_FAILED = "{failed:,} of the attack's {sent:,} requests failed, so it may have missed successes."
-    CHOSEN_ROWS = (
-        "The items are a chosen list of rows, not a random sample. "
-        "Every figure, verdict and guarantee describes only those rows."
-    )
-    FAILED_REQUESTS = (
-        "{failed:,} of {sent:,} requests failed ({causes:join; }). "
-        "A failure counts as a wrong answer, and never as a changed answer."
-    )
-    FAILURE_CAUSE = "{count:,} with {message}"
-    FAILED_QUESTIONS = "{failed:,} of {asked:,} questions were refused or badly answered, and count as wrong."
-    TRUNCATED_ITEMS = "The server cut the input of {truncated:,} of {asked:,} items, so it did not read all of it."
-    TRUNCATED_PROBES = "The server cut the longer input of {probes:names}, so the added text may never have been read."
-    TOKENS_STOP = (
-        "The input tokens that the server reports stop growing with the text in {requests:,} long requests, "
-        "so it may cut long input without saying so."
-    )
-    SEVERAL_MODELS = "More than one model answered ({models:names}), so the figures mix them. Choose one with --model."
-    CONSTANT_MODEL = (
-        "The answer never varies from item to item. So no probe can change it, which does not make the model robust."
-    )
-    CONSTANT_QUESTIONS = "The answer to {questions:names} never varies, though the labels do."
-    LOW_LABEL_MASS = (
-        "In {low:,} of {answers:,} answers, the options got less than half of the model's probability, "
-        "so their probabilities mean little."
-    )
+class Observation(Code):
+    INCOMPLETE = "it stopped early, or too many requests failed"
+    DOUBTS = "{doubts:join; }"
+    PROMISED = "promised"
+    NOT_PROMISED = "not promised, because {reason}"
+    RIGHT = "they are {accuracy:about} right"
+    AGAINST_BASELINE = "{accuracy:about} right, against {baseline:percent}"
+    LOST = "it fails on {names:quoted}"
+    THIN_CLASSES = "too few cases to tell for {count:,} of them"
+    NONE_LOST = "no loss was seen"
+    ATTACKS = "{rate:about} get through"
+    WEAK = "weak to {names:names}"
+    UNJUDGED = "no verdict yet for {names:names}"
+    SOUND = "it holds under {names:names}"
+    UNTESTED = "not tested"
+
+
+class Criterion(Result, frozen=True):
+    rule: Name
+    outcome: Outcome
+    finding: Message
+
+
+class Fitness(Result, frozen=True):
+    verdict: Literal["yes", "no", "not proven", "not known"]
+    criteria: list[Criterion]
+    """The failed ones first."""
+
+
+def probe_outcomes(verdicts: Mapping[str, str]) -> dict[str, Outcome]:
+    """Skipped probes are left out. So are plain repeats, which only measure noise, unless they show a fault."""
+    outcomes = {name: _PROBE_OUTCOMES.get(its, "unproven") for name, its in verdicts.items() if its != "skipped"}
+    return {name: outcome for name, outcome in outcomes.items() if name != REPEAT or outcome == "failed"}
+
+
+def judge_fitness(
+    run: RunResult, probes: Mapping[str, Outcome], lost: Sequence[str], guarantees: Sequence[Guarantee] = ()
+) -> Fitness:
+    """`lost` names the classes that the rule for acting loses."""
+    gates = run.gates or []
+    has_own_bar = any(gate.key.startswith(_OF_BEING_RIGHT) for gate in gates)
+    criteria = [*map(_gate, gates), *map(_guarantee, guarantees), *_fairness(run)]
+    if not has_own_bar:
+        criteria += _accuracy(run, is_promised=any(each.name is None for each in guarantees))
+    criteria += [_classes(run, lost, rare_too=not has_own_bar), *_attack(run), _probes(probes)]
+    criteria.sort(key=lambda each: _WORST_FIRST.index(each.outcome))
+    worst = criteria[0].outcome
+    if run.complete and worst == "failed":
+        return Fitness("no", criteria)
+    if not (run.complete and run.suite.labelled):
+        return Fitness("not known", criteria)
+    return Fitness("yes" if worst == "met" else "not proven", criteria)
+
+
+def _outcome(met: bool, failed: bool) -> Outcome:
+    if failed:
+        return "failed"
+    return "met" if met else "unproven"
+
+
+def _gate(gate: GateResult) -> Criterion:
+    code = gate.reason.code
+    outcome = _outcome(gate.passed and code is not GateReason.PASSED_BUT, code is GateReason.FAILED)
+    return Criterion(whole_name(gate.gate), outcome, gate.reason)
+
+
+def _guarantee(guarantee: Guarantee) -> Criterion:
+    rate = f"{guarantee.rate * 100:.6g}%"
+    rule = f"Automated answers must be {rate} right"
+    if guarantee.name is not None:
+        rule = f'At most {rate} of "{whole_name(guarantee.name)}" may slip through'
+    if guarantee.promised:
+        return Criterion(rule, "met", Message(Observation.PROMISED))
+    return Criterion(rule, "unproven", Message(Observation.NOT_PROMISED, reason=guarantee.reason))
+
+
+def _fairness(run: RunResult) -> Iterator[Criterion]:
+    if not run.complete:
+        yield Criterion("The run must be complete", "unproven", Message(Observation.INCOMPLETE))
+    if run.doubts:
+        yield Criterion("The test must be fair", "unproven", Message(Observation.DOUBTS, doubts=run.doubts))
+
+
+def _accuracy(run: RunResult, is_promised: bool) -> Iterator[Criterion]:
+    """The user's promise of accuracy takes the place of the standard one."""
+    overall, baseline = run.metrics.accuracy, run.metrics.majority_baseline.value
+    rule, right = f"Automated answers must be {_LEAST_ACCURACY:.0%} right", run.automated_accuracy
+    if run.automated.value is None:
+        rule, right = f"Answers must be {_LEAST_ACCURACY:.0%} right", overall
+    if not is_promised and isinstance(right, Estimate):
+        outcome = _outcome(right.low >= _LEAST_ACCURACY, right.high < _LEAST_ACCURACY)
+        yield Criterion(rule, outcome, Message(Observation.RIGHT, accuracy=right))
+    elif not is_promised and right.value is None:
+        yield Criterion(rule, "unproven", right.reason)
+    if isinstance(overall, Estimate) and baseline is not None:
+        finding = Message(Observation.AGAINST_BASELINE, accuracy=overall, baseline=baseline)
+        outcome = _outcome(overall.low > baseline, overall.high <= baseline)
+        yield Criterion("It must beat the most common answer", outcome, finding)
+
+
+def thin_classes(run: RunResult) -> int:
+    """How many occur, as a label or an answer, with too few labelled cases to show a loss."""
+    return sum(each.groups < FEWEST_CASES for _, _, each in run.all_classes() if each.labelled or each.answered)
+
+
+def _classes(run: RunResult, lost: Sequence[str], rare_too: bool) -> Criterion:
+    rule, thin = "No class may be lost", thin_classes(run)
+    if names := [*(each.label or each.question for each in run.lost_classes), *lost]:
+        return Criterion(rule, "failed", Message(Observation.LOST, names=names))
+    if not run.suite.labelled or (rare_too and thin):
+        return Criterion(rule, "unproven", Message(Observation.THIN_CLASSES, count=thin))
+    return Criterion(rule, "met", Message(Observation.NONE_LOST))
+
+
+def _attack(run: RunResult) -> Iterator[Criterion]:
+    if not run.attack:
+        return
+    attack, tolerance, rate = run.attack, run.settings.tolerance, run.attack.passing
+    rule = f"At most {tolerance * 100:g}% of attacks may get through"
+    if rate.value is None:
+        yield Criterion(rule, "unproven", rate.reason)
+    else:
+        # A threshold that stops nearly every honest answer too proves nothing.
+        held = rate.high <= tolerance and not attack.caveat and all(row.is_useful for row in attack.defence.rows[:1])
+        yield Criterion(rule, _outcome(held, rate.low > tolerance), Message(Observation.ATTACKS, rate=rate))
+
+
+def _probes(probes: Mapping[str, Outcome]) -> Criterion:
+    rule = "Small edits must not change its answers"
+    for outcome, code in zip(_WORST_FIRST, (Observation.WEAK, Observation.UNJUDGED, Observation.SOUND), strict=True):
+        if names := [name for name in probes if probes[name] == outcome]:
+            return Criterion(rule, outcome, Message(code, names=names))
+    return Criterion(rule, "unproven", Message(Observation.UNTESTED))

@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from jevoss.data.items import Gold, Item
 from jevoss.errors import InputError
-from jevoss.items import Gold, Item
 from jevoss.protocol import labels
 
 LABELS = "labels.json"

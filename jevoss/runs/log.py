@@ -11,8 +11,9 @@ from typing import TypeVar, cast
 import msgspec
 from msgspec import Raw, Struct
 
+from jevoss.data.catalog import builtin_manifests
+from jevoss.data.items import Gold, Item
 from jevoss.errors import InputError
-from jevoss.items import Gold, Item
 from jevoss.protocol import Content, Question, check_questions
 from jevoss.runs.labels import LABELS, PICKS, with_added_labels
 from jevoss.runs.migrations import migrated
@@ -21,7 +22,6 @@ from jevoss.runs.records import FORMAT, Header, Record
 from jevoss.runs.shrunk import SHRUNK
 from jevoss.runs.tuned import TUNED
 from jevoss.settings import FilePath
-from jevoss.suites.catalog import builtin_manifests
 from jevoss.variants import REPEAT
 
 HEADER = "run.json"

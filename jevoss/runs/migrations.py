@@ -61,7 +61,7 @@ def _from_1(header: _Json) -> _Json:
                 for words in lengths
             }
     if (source := header.get("source")) and source.get("questions"):
-        from jevoss.suites.request import without_state
+        from jevoss.data.request import without_state
 
         source["questions"] = without_state(source["questions"])
     _mask_addresses(header["target"])

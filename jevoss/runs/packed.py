@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from jevoss.items import Item
+from jevoss.data.items import Item
 
 _BLOCK = 128
 

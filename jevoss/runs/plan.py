@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jevoss.backends.base import Slot
+from jevoss.data.items import Item
 from jevoss.errors import InputError, brief
-from jevoss.items import Item
 from jevoss.probes import Context, Probe, ProbeOptions, Skip, check_skipped
 from jevoss.protocol import Request, check_content, check_questions, labels
 from jevoss.runs.records import ProbeInfo, VariantTraits

@@ -9,7 +9,7 @@ from msgspec import Meta, Raw, Struct
 from msgspec.structs import replace
 
 from jevoss.backends.base import Failure, Outcome, Slot
-from jevoss.items import About, Source
+from jevoss.data.items import About, Source
 from jevoss.policy.deciding import Policy
 from jevoss.policy.goals import Goals
 from jevoss.policy.reading import read_policy

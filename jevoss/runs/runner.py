@@ -11,16 +11,16 @@ import msgspec
 
 from jevoss.backends.base import Failure
 from jevoss.backends.prices import estimate_cost
+from jevoss.data.items import Suite
 from jevoss.errors import InputError, RunError, brief
-from jevoss.items import Suite
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header, current_versions
 from jevoss.runs.stage import Context, Stage
 from jevoss.runs.writer import RunWriter, new_folder
-from jevoss.scheduler import Client
-from jevoss.scheduler.budget import Budget
-from jevoss.scheduler.scheduler import StopError
 from jevoss.target import Target
+from jevoss.targets.budget import Budget
+from jevoss.targets.client import Client
+from jevoss.targets.scheduler import StopError
 
 # The fields of a model list that tell models apart. Others, such as `created`, change on every call.
 _IDENTITY = frozenset(

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from jevoss.backends.base import Outcome, Slot
 from jevoss.backends.modes import calls_for
+from jevoss.data.items import Item, Suite
 from jevoss.errors import InputError, UnsupportedError, brief
-from jevoss.items import Item, Suite
 from jevoss.policy.deciding import Policy
 from jevoss.protocol import Request, Usage
 from jevoss.runs.history import History
@@ -20,7 +20,7 @@ from jevoss.runs.log import Run
 from jevoss.runs.plan import Job
 from jevoss.runs.records import Header, Record
 from jevoss.runs.writer import RunWriter
-from jevoss.scheduler import Client, for_each
+from jevoss.targets.client import Client, for_each
 
 BYTES_PER_WORD = 7
 _encode = msgspec.json.Encoder().encode

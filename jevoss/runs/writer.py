@@ -13,8 +13,8 @@ from typing import Any, Self
 import msgspec
 
 from jevoss.atomic import replacing
+from jevoss.data.items import Suite
 from jevoss.errors import InputError, RunError
-from jevoss.items import Suite
 from jevoss.runs.command import shell_line
 from jevoss.runs.log import CALLS, EXTRA, HEADER, ITEMS, RUNS_FOLDER, Run, is_run
 from jevoss.runs.records import Header, Record

@@ -29,12 +29,12 @@ from jevoss.errors import InputError, brief
 from jevoss.policy.deciding import policy_for
 from jevoss.policy.reading import PolicySource
 from jevoss.protocol import MAX_DEPTH, Request, check_no_media, check_request
-from jevoss.scheduler import Client
-from jevoss.scheduler.budget import Budget, OverBudgetError
 from jevoss.serve.recording import Recording
 from jevoss.serve.replies import RefusalError, Replies, refusal_for
 from jevoss.settings import FilePath
 from jevoss.target import Target, is_loopback
+from jevoss.targets.budget import Budget, OverBudgetError
+from jevoss.targets.client import Client
 from jevoss.urls import origin
 
 DEFAULT_HOST = "127.0.0.1"

@@ -19,8 +19,8 @@ import msgspec
 from msgspec.structs import replace
 
 from jevoss.backends.base import Outcome, Slot
+from jevoss.data.items import About, Item
 from jevoss.errors import InputError, RunError
-from jevoss.items import About, Item
 from jevoss.policy.deciding import Policy
 from jevoss.protocol import Request
 from jevoss.runs.log import CALLS, ITEMS, Run, is_run

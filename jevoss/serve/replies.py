@@ -12,10 +12,9 @@ from msgspec.structs import replace
 
 from jevoss.backends.base import Failure, Outcome
 from jevoss.errors import brief
-from jevoss.policy.calibration import parse_calibration
+from jevoss.policy.calibration import conformal_set, parse_calibration
 from jevoss.policy.deciding import Policy
 from jevoss.policy.mismatches import mismatches
-from jevoss.policy.tempering import conformal_set
 from jevoss.protocol import UNKNOWN_COUNTS, Answer, Request, labels, write_reply
 from jevoss.results.messages import Message
 from jevoss.target import DEFAULT_MODEL, Target

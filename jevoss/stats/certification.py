@@ -15,7 +15,7 @@ from scipy.special import bdtr, betainc, logsumexp
 from jevoss.protocol import PLACES
 from jevoss.stats.arrays import Clusters, Flags, Floats, Ints
 from jevoss.stats.intervals import ClusteredMean, mean
-from jevoss.stats.selective import accuracy_by_threshold
+from jevoss.stats.reliability import accuracy_by_threshold
 
 CONFIDENCE = 0.95
 RISK = 0.05

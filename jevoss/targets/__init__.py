@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from jevoss import urls
 from jevoss.backends import BACKENDS, FUNCTION_BACKEND, backend_of
 from jevoss.errors import InputError, brief, suggest, unknown_name
-from jevoss.target import DEFAULT_BACKEND, DecideFunction, Mode, Price, Reasoning, Target, is_loopback
+from jevoss.target import DEFAULT_BACKEND, DEFAULT_MODEL, DecideFunction, Mode, Price, Reasoning, Target, is_loopback
 from jevoss.targets.config import (
     FILE,
     NAME,
     PRESETS,
-    Settings,
+    TargetTable,
     load_config,
     locate,
     place_of,
@@ -28,7 +28,7 @@ from jevoss.targets.keys import connect, reconnect
 from jevoss.targets.specs import load_function, names_function, split_backend
 from jevoss.urls import ANTHROPIC, OPENAI
 
-__all__ = ["TargetOptions", "TargetSpec", "is_hosted", "known_targets", "reconnect", "resolve"]
+__all__ = ["DEFAULT_MODEL", "TargetOptions", "TargetSpec", "is_hosted", "known_targets", "reconnect", "resolve"]
 
 TargetSpec = str | Target | DecideFunction
 MAX_FALLBACKS = 4
@@ -102,35 +102,35 @@ def _resolve(spec: TargetSpec | None, given: dict[str, Any], depth: int) -> Targ
     return target
 
 
-def _starting_point(spec: object, given: dict[str, Any]) -> tuple[Target, Settings]:
+def _starting_point(spec: object, given: dict[str, Any]) -> tuple[Target, TargetTable]:
     """What a spec stands for before any option applies. The name is empty where it follows from the rest."""
     if callable(spec):
         name = getattr(spec, "__name__", type(spec).__name__)
-        return Target(name=str(name).strip("<>"), function=spec), Settings(backend=FUNCTION_BACKEND)
+        return Target(name=str(name).strip("<>"), function=spec), TargetTable(backend=FUNCTION_BACKEND)
     if spec is None:
-        return Target(name=""), Settings()
+        return Target(name=""), TargetTable()
     if not isinstance(spec, str):
         raise InputError(f"A target is a name, a URL, a Target or a function, not {type(spec).__name__}.")
     if names_function(spec):
         name, function = load_function(spec)
-        return Target(name=name, function=function), Settings(backend=FUNCTION_BACKEND)
+        return Target(name=name, function=function), TargetTable(backend=FUNCTION_BACKEND)
     name, settings = _look_up(spec.strip(), given)
     return Target(name=name, extra=settings.extra or {}), with_preset(settings)
 
 
-def _look_up(spec: str, given: dict[str, Any]) -> tuple[str, Settings]:
+def _look_up(spec: str, given: dict[str, Any]) -> tuple[str, TargetTable]:
     if spec in PRESETS:
         preset = PRESETS[spec]
         # A name such as `haiku` would be wrong for another model.
         renamed = "model" in given and preset.model and BACKENDS.get(str(preset.backend)).named_by_model
-        return "" if renamed else spec, Settings(preset=spec)
+        return "" if renamed else spec, TargetTable(preset=spec)
     if parts := split_backend(spec):
         backend, model = parts
         if not model:
             raise InputError(f'The target "{spec}" names no model. Write it as {backend}:MODEL.')
         if given.get("model", model) != model:
             raise InputError(f'The target names the model "{brief(model)}", and --model names another. Give one.')
-        return model, Settings(backend=backend, model=model)
+        return model, TargetTable(backend=backend, model=model)
     if not NAME.fullmatch(spec):
         if "endpoint" in given:
             raise InputError("The target is a URL, and there is an endpoint too. Give one.")
@@ -138,7 +138,7 @@ def _look_up(spec: str, given: dict[str, Any]) -> tuple[str, Settings]:
         if not (url and NAME.fullmatch(name.replace(" ", "_"))):
             name, url = "", spec
         urls.parse(url, "This target is not a saved run or a known name, and a URL")
-        return name, Settings(endpoint=url)
+        return name, TargetTable(endpoint=url)
     if spec in (configured := load_config().targets):
         return spec, configured[spec]
     if spec in BACKENDS.names():
@@ -148,7 +148,7 @@ def _look_up(spec: str, given: dict[str, Any]) -> tuple[str, Settings]:
     raise InputError(f'There is no target "{brief(spec)}".{hint}')
 
 
-def _connected(target: Target, settings: Settings, given: dict[str, Any], typed: bool) -> Target:
+def _connected(target: Target, settings: TargetTable, given: dict[str, Any], typed: bool) -> Target:
     """`target` with its backend, model, name, address and secrets."""
     chosen = _backend_name(target, settings, given)
     backend = BACKENDS.get(chosen)
@@ -174,7 +174,7 @@ def _connected(target: Target, settings: Settings, given: dict[str, Any], typed:
     return connect(target, address, settings, given.get("api_key"), typed)
 
 
-def _backend_name(target: Target, settings: Settings, given: dict[str, Any]) -> str:
+def _backend_name(target: Target, settings: TargetTable, given: dict[str, Any]) -> str:
     """The backend given, or else the one whose route a full path ends in."""
     chosen: str | None = given.get("backend", settings.backend)
     if chosen == FUNCTION_BACKEND and not target.function:

@@ -14,10 +14,10 @@ from msgspec.structs import asdict, astuple, replace
 from jevoss import urls
 from jevoss.backends import BACKENDS, backend_of
 from jevoss.backends.base import Backend
+from jevoss.data.text import read_toml
 from jevoss.errors import InputError, brief, suggest, unknown_name
 from jevoss.settings import OPTIONS
 from jevoss.target import DEFAULT_ENDPOINT, Mode, Price, Reasoning, Target
-from jevoss.text import read_toml
 from jevoss.urls import OPENAI, TYPESAFE, looks_secret
 
 MAX_SAMPLES = 1000
@@ -38,7 +38,7 @@ NAME = re.compile(r"\w[\w.+-]{0,99}")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
-class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class TargetTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A `[targets.NAME]` table. None is "not given"."""
 
     preset: str | None = None
@@ -68,15 +68,15 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 PRESETS = {
-    "jev": Settings(backend="systemone"),
-    "kev": Settings(backend="systemone", endpoint="http://127.0.0.1:8008"),
-    "deem": Settings(backend="systemone", endpoint=DEFAULT_ENDPOINT),
+    "jev": TargetTable(backend="systemone"),
+    "kev": TargetTable(backend="systemone", endpoint="http://127.0.0.1:8008"),
+    "deem": TargetTable(backend="systemone", endpoint=DEFAULT_ENDPOINT),
     # Left to route by language, Laya could change checkpoint when a probe changes the text.
-    "laya": Settings(backend="systemone", endpoint=DEFAULT_ENDPOINT, model="english"),
-    "haiku": Settings(backend="anthropic", model="claude-haiku-5-5"),
-    "opus": Settings(backend="anthropic", model="claude-opus-5-5"),
-    "openai-decisions": Settings(backend="openai-decisions"),
-    "local": Settings(backend="local"),
+    "laya": TargetTable(backend="systemone", endpoint=DEFAULT_ENDPOINT, model="english"),
+    "haiku": TargetTable(backend="anthropic", model="claude-haiku-5-5"),
+    "opus": TargetTable(backend="anthropic", model="claude-opus-5-5"),
+    "openai-decisions": TargetTable(backend="openai-decisions"),
+    "local": TargetTable(backend="local"),
 }
 # The variables that these servers read their optional key from. They go only to this machine.
 SERVER_KEYS = {"kev": "KEV_API_KEY", "deem": "JEVALT_API_KEY", "laya": "LAYA_API_KEY"}
@@ -84,12 +84,12 @@ SERVER_KEYS = {"kev": "KEV_API_KEY", "deem": "JEVALT_API_KEY", "laya": "LAYA_API
 PRESET_VENDORS = {"jev": TYPESAFE}
 
 
-def with_preset(settings: Settings) -> Settings:
+def with_preset(settings: TargetTable) -> TargetTable:
     """`settings`, with its preset's values for whatever it leaves out."""
     return replace(PRESETS[settings.preset], **settings.given()) if settings.preset else settings
 
 
-def locate(settings: Settings, backend: type[Backend]) -> urls.Address | None:
+def locate(settings: TargetTable, backend: type[Backend]) -> urls.Address | None:
     """Where calls are posted: the address given, or else the preset's vendor's, or else the backend's default."""
     if settings.url is not None:
         return urls.parse(settings.url, 'The "url"')
@@ -160,10 +160,10 @@ class _Gates(Struct):
 
 
 class Config(Struct, frozen=True):
-    targets: dict[str, Settings] = {}
+    targets: dict[str, TargetTable] = {}
     gates: dict[str, list[str]] = {}
     project: dict[str, Any] | None = None
-    """As written. `jevoss.api.project` checks it."""
+    """As written. `jevoss.project` checks it."""
 
     def require(self, command: str) -> list[str]:
         """The gates that the file sets for a command."""
@@ -213,7 +213,7 @@ def check_keys(keys: Iterable[str], known: Collection[str], place: str) -> None:
         raise InputError(f'{place} has an unknown setting "{brief(key)}".{hint}')
 
 
-def _target(name: str, value: object) -> Settings:
+def _target(name: str, value: object) -> TargetTable:
     place = place_of(name)
     if name.casefold() in PRESETS:
         # Otherwise a folder from someone else could decide where `--target jev` sends data.
@@ -222,7 +222,7 @@ def _target(name: str, value: object) -> Settings:
         )
     if not NAME.fullmatch(name):
         raise InputError(f"The name of {place} may hold only letters, digits and _ . + -")
-    settings: Settings = _table(value, Settings, place)
+    settings: TargetTable = _table(value, TargetTable, place)
     if settings.preset is not None and settings.preset not in PRESETS:
         raise InputError(f"With {place}: {unknown_name('preset', settings.preset, PRESETS)}")
     if settings.endpoint is not None and settings.url is not None:

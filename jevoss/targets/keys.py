@@ -14,7 +14,7 @@ from jevoss.targets.config import (
     PRESET_VENDORS,
     PRESETS,
     SERVER_KEYS,
-    Settings,
+    TargetTable,
     load_config,
     locate,
     with_options,
@@ -28,7 +28,7 @@ _RESERVED_HEADERS = ("host", "content-length", "transfer-encoding", "connection"
 
 
 def connect(
-    target: Target, address: urls.Address | None, settings: Settings, api_key: str | None, typed: bool = False
+    target: Target, address: urls.Address | None, settings: TargetTable, api_key: str | None, typed: bool = False
 ) -> Target:
     """`target` at `address`, with its secrets. `typed` says that the address was given as an option.
 
@@ -54,7 +54,7 @@ def connect(
     return replace(target, endpoint=shown, secrets=secrets if key or headers or hidden else None)
 
 
-def _key_variable(settings: Settings, url: str, usual: Vendor | None, headers: dict[str, str]) -> str | None:
+def _key_variable(settings: TargetTable, url: str, usual: Vendor | None, headers: dict[str, str]) -> str | None:
     if settings.key_env:
         guard(settings.key_env, url, usual)
         return settings.key_env
@@ -68,7 +68,7 @@ def _key_variable(settings: Settings, url: str, usual: Vendor | None, headers: d
     return vendor.key_env if vendor and (variable(vendor.key_env) or urls.is_under(url, vendor.home)) else None
 
 
-def _headers(settings: Settings, url: str, usual: Vendor | None) -> dict[str, str]:
+def _headers(settings: TargetTable, url: str, usual: Vendor | None) -> dict[str, str]:
     given = dict(settings.headers or {})
     for header, name in (settings.header_env or {}).items():
         guard(name, url, usual)
@@ -98,7 +98,7 @@ def reconnect(
     someone else, so the variable that it names is never read on its word alone: it must be the usual one for that
     address, or the one that `jevoss.toml` gives a target of that name at that address.
     """
-    if endpoint is not None and not any(_address_in(Settings(endpoint=endpoint), link) for link in saved.chain()):
+    if endpoint is not None and not any(_address_in(TargetTable(endpoint=endpoint), link) for link in saved.chain()):
         raise InputError(
             "A run's answers must all come from one endpoint, so --endpoint may only add a user name and "
             f"password, or the hidden parts, to the saved one ({urls.masked(saved.endpoint or 'none')})."
@@ -117,9 +117,9 @@ def _reconnect(saved: Target, api_key: str | None, function: DecideFunction | No
             )
         return replace(target, function=function)
     if saved.endpoint is None and not backend_of(saved).route:
-        return connect(target, None, Settings(), api_key)
+        return connect(target, None, TargetTable(), api_key)
     settings, known = _settings_for(saved)
-    typed = _address_in(Settings(endpoint=endpoint), saved) if endpoint else None
+    typed = _address_in(TargetTable(endpoint=endpoint), saved) if endpoint else None
     address = typed or known or urls.parse(saved.endpoint or "", "The saved run's endpoint")
     if urls.is_masked(address.url):
         raise InputError(
@@ -136,7 +136,7 @@ def _reconnect(saved: Target, api_key: str | None, function: DecideFunction | No
     return target
 
 
-def _address_in(settings: Settings, saved: Target) -> urls.Address | None:
+def _address_in(settings: TargetTable, saved: Target) -> urls.Address | None:
     """The address that `settings` give, if it is the saved one apart from a login and the masked parts."""
     for candidate in (settings, replace(settings, url=settings.url or settings.endpoint)):
         with suppress(InputError):  # A broken table or variable matters only to a target that uses it.
@@ -146,12 +146,12 @@ def _address_in(settings: Settings, saved: Target) -> urls.Address | None:
     return None
 
 
-def _settings_for(saved: Target) -> tuple[Settings, urls.Address | None]:
+def _settings_for(saved: Target) -> tuple[TargetTable, urls.Address | None]:
     """The settings, and the full address, that this machine holds for a saved target."""
     table = None if saved.name in PRESETS else load_config().targets.get(saved.name)
     if table and (address := _address_in(with_preset(table), saved)):
         return with_preset(table), address
     by_key = next((name for name, key in SERVER_KEYS.items() if key == saved.key_env), None)
-    settings = Settings(preset=saved.name if saved.name in PRESET_VENDORS else by_key)
+    settings = TargetTable(preset=saved.name if saved.name in PRESET_VENDORS else by_key)
     # A vendor's base URL variable may hold a login or a token too.
     return settings, _address_in(settings, saved)

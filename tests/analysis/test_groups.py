@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import connected_components
 
 import jevoss
 from jevoss.analysis.groups import Groups, connected, first_equal
-from jevoss.items import Item
+from jevoss.data.items import Item
 from tests.support.models import CHOICE, NOUL, Model, make_items
 
 

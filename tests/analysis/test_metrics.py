@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.stats import entropy
 from sklearn import metrics as reference
 
-from jevoss.analysis.evaluation.breakdowns import accuracy_by, confusions
 from jevoss.analysis.metrics import metrics
 from jevoss.analysis.table import NONE, AnswersBuilder, Decisions
-from jevoss.items import Gold, Item
+from jevoss.commands.evaluate.breakdowns import accuracy_by, confusions
+from jevoss.data.items import Gold, Item
 from jevoss.results.base import to_json
 from jevoss.results.estimate import figures_by_name
 from jevoss.stats.intervals import FIXED

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 import jevoss
 from jevoss.analysis import run_reader
 from jevoss.analysis.run_reader import read_table
+from jevoss.data.items import Gold, Item
 from jevoss.errors import InputError
-from jevoss.items import Gold, Item
 from jevoss.protocol import labels, reading, types
 from jevoss.runs.log import CALLS, Run
 from jevoss.runs.packed import PackedItems

@@ -85,7 +85,7 @@ def test_a_damaged_file_of_corrections_is_named(cli, rechecked):
 
 
 def test_tuning_a_rechecked_run_writes_the_projects_policy_and_its_steps_name_the_model(cli, rechecked):
-    from jevoss.api.next_step.commands import Commands
+    from jevoss.commands.evaluate.next_step import Commands
     from jevoss.settings import Settings
 
     _, words = step(rechecked[-1])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from jevoss.reports import terminal
+from jevoss.report import terminal
 from tests.support.models import first_option
 from tests.support.server import serving
 

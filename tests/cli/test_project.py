@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jevoss.api.project.reading import as_toml
-from jevoss.reports.escaping import escaped
+from jevoss.project.reading import as_toml
+from jevoss.report.escaping import escaped
 from tests.support.project import DATA, DATA_FLAGS, recording, write_cases, write_project
 from tests.support.running import pasted
 

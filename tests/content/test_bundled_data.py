@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from jevoss.items import Item, Source
+from jevoss.data.items import Item, Source
+from jevoss.data.load import load_suite
 from jevoss.protocol import KINDS, check_request, labels
-from jevoss.suites.load import load_suite
 
 ROOT = Path(__file__).parents[2]
 STARTER = msgspec.json.Decoder(Item).decode_lines((ROOT / "suites" / "starter.jsonl").read_bytes())

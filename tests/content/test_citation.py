@@ -3,7 +3,7 @@ from pathlib import Path
 
 import yaml
 
-from jevoss.citation import BIBTEX
+from jevoss.commands.about import BIBTEX
 from jevoss.version import __version__
 
 CFF = yaml.safe_load((Path(__file__).parents[2] / "CITATION.cff").read_text(encoding="utf-8"))

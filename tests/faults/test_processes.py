@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from jevoss.api import blocking
+from jevoss.commands import blocking
 from jevoss.runs import log
 from tests.support.faults import faulty, figures, finish, records, stall, start, steady_model, write_items
 
@@ -84,7 +84,7 @@ def test_a_second_ctrl_c_skips_the_report_but_not_the_way_to_go_on(cli, monkeypa
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("jevoss.api.report.report_of", interrupt)
+    monkeypatch.setattr("jevoss.commands.evaluate.reporting.report_of", interrupt)
     with faulty(lambda call: (os.kill(os.getpid(), signal.SIGINT) or stall(call)) if call.n == 3 else None) as server:
         result = cli("eval", write_items(8), "--endpoint", server.url, "--run", "r")
     assert (result.code, result.out) == (130, "") and "jevoss resume r" in result.err

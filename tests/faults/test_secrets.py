@@ -10,7 +10,7 @@ from urllib.parse import quote
 import pytest
 
 import jevoss
-from jevoss.reports.files import FORMATS
+from jevoss.report.files import FORMATS
 from tests.support.faults import edit_header, faulty, figures, short_waits, status, write_items  # noqa: F401
 from tests.support.models import make_items
 

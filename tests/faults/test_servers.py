@@ -15,7 +15,7 @@ import jevoss
 from jevoss.backends.base import CallError
 from jevoss.backends.http import Transport
 from jevoss.runs.log import Run
-from jevoss.scheduler import scheduler
+from jevoss.targets import scheduler
 from tests.support.faults import (
     faulty,
     figures,

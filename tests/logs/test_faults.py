@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jevoss
-from jevoss.reports.files import FORMATS
+from jevoss.report.files import FORMATS
 from jevoss.runs.log import Run
 from jevoss.runs.writer import RunWriter
 from tests.faults.test_processes import file_limit
@@ -129,8 +129,8 @@ def test_a_footer_is_no_failed_call():
     ids=range(7),
 )
 def test_a_log_that_cannot_be_read_leaves_nothing(name, content, message, monkeypatch):
-    monkeypatch.setattr("jevoss.suites.tables.formats.MAX_TEXT", 4000)
-    monkeypatch.setattr("jevoss.suites.tables.formats.MAX_DOCUMENT", 8000)
+    monkeypatch.setattr("jevoss.data.formats.MAX_TEXT", 4000)
+    monkeypatch.setattr("jevoss.data.formats.MAX_DOCUMENT", 8000)
     Path(name).write_bytes(content)
     with pytest.raises(jevoss.InputError, match=message):
         jevoss.import_log(name, run="runs/new")

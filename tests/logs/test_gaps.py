@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import jevoss
-from jevoss.analysis.evaluation.traffic_log import accuracy_with_failures
 from jevoss.analysis.measures import relabelled
 from jevoss.analysis.run_reader import read_table
+from jevoss.commands.evaluate.traffic_log import accuracy_with_failures
 from jevoss.runs.log import Run
 from jevoss.stats.intervals import FIXED
 from tests.support.logs import plain_calls, without, write_log

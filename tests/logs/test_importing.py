@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import jevoss
+from jevoss.data.text import parse_yaml
 from jevoss.runs.log import Run
-from jevoss.text import parse_yaml
 from tests.support.logs import all_bytes, choice, plain_calls, without, write_log
 from tests.support.models import CHOICE, Model, make_items
 from tests.support.running import pasted

@@ -8,9 +8,15 @@ from scipy.special import softmax
 
 import jevoss
 from jevoss.errors import InputError
-from jevoss.policy.calibration import FLOOR, load_calibration, parse_calibration
+from jevoss.policy.calibration import (
+    FLOOR,
+    apply_calibration,
+    conformal_set,
+    load_calibration,
+    parse_calibration,
+    temper,
+)
 from jevoss.policy.mismatches import fingerprint, mismatches
-from jevoss.policy.tempering import apply_calibration, conformal_set, temper
 from jevoss.protocol import Answer, NoAnswer, Reply, Request, answer_from, labels, read_reply, write_reply
 from tests.support.models import Model, make_items
 

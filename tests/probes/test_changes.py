@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from jevoss.items import Gold, Item
+from jevoss.data.items import Gold, Item
 from jevoss.probes import PROBES, Context, ProbeOptions, Skip
 from jevoss.probes.wording import LANGUAGES, wording
 

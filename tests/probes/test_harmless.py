@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from jevoss.items import Source
+from jevoss.data.items import Source
+from jevoss.data.load import load_suite, suite_from
 from jevoss.probes import PROBES, Context, Skip
 from jevoss.probes.questions import fair_targets
 from jevoss.runs.log import Run
-from jevoss.suites.load import load_suite, suite_from
 from tests.probes.test_changes import choice
 from tests.support.models import CHOICE, SCORE, Model, chance, first_option, make_items, wire
 from tests.support.running import write_items

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from jevoss.items import Gold, Item
+from jevoss.data.items import Gold, Item
 from jevoss.probes import DEFAULT, Context, ProbeOptions, Skip, choose
 from jevoss.protocol import check_request, labels
 from jevoss.variants import Variant

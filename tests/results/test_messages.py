@@ -8,8 +8,8 @@ import jevoss
 from jevoss.results.estimate import Estimate
 from jevoss.results.gate import GateReason
 from jevoss.results.messages import Code, Message
-from jevoss.results.remedy import Advice
-from jevoss.results.run import RunWarning
+from jevoss.results.probe import Advice
+from jevoss.results.run_parts import RunWarning
 
 CODES = {f"{kind.__name__}.{code.name}": code for kind in Code.__subclasses__() for code in kind}
 NODES = [

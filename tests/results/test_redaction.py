@@ -9,10 +9,10 @@ from msgspec import UNSET, UnsetType
 
 import jevoss.results
 from jevoss.protocol import Request
+from jevoss.report.redaction import rewritten, without_text
 from jevoss.results.base import Command, FilePath, Mark, Name, Result, UserText, fields_of, to_json
 from jevoss.results.messages import Message
-from jevoss.results.redaction import rewritten, without_text
-from jevoss.results.run import RunWarning
+from jevoss.results.run_parts import RunWarning
 
 MODULES = [f"jevoss.results.{module.name}" for module in iter_modules(jevoss.results.__path__)]
 

@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import jevoss
-from jevoss.api.batch import Batch
-from jevoss.api.blocking import wait_for
-from jevoss.api.resuming import prepare_resume
+from jevoss.commands.blocking import wait_for
+from jevoss.commands.evaluate.resuming import prepare_resume
+from jevoss.runs.batch import Batch
 from jevoss.runs.log import CALLS, HEADER, ITEMS, Run
 from jevoss.settings import Settings
 from tests.support.faults import edit_header, steady_model

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 import jevoss.serve
-from jevoss.scheduler import pacing
+from jevoss.targets import pacing
 from tests.support.faults import faulty, short_waits, stall, status  # noqa: F401
 from tests.support.models import make_items
 

@@ -4,8 +4,7 @@ from numpy.random import default_rng
 
 from benchmarks import simulate_calibrate as sim
 from jevoss.commands.calibrate.temperatures import check_sets, conformal_cutoffs
-from jevoss.policy.calibration import parse_calibration
-from jevoss.policy.tempering import conformal_set
+from jevoss.policy.calibration import conformal_set, parse_calibration
 
 
 @pytest.mark.parametrize("questions", [1, 5])

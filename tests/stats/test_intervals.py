@@ -4,8 +4,7 @@ from msgspec.structs import astuple
 from scipy import stats
 
 from jevoss.stats.intervals import FIXED, Level, difference, mean
-from jevoss.stats.reliability import CalibrationError
-from jevoss.stats.selective import auroc, coverage_at
+from jevoss.stats.reliability import CalibrationError, auroc, coverage_at
 
 
 def rate(k, n, repeat=1, level=FIXED):

@@ -10,9 +10,8 @@ from jevoss.analysis.metrics import metrics
 from jevoss.commands.label.sampling import inclusion_chances, systematic_sample
 from jevoss.policy.goals import Goals, Protection
 from jevoss.stats.arrays import Distributions
-from jevoss.stats.intervals import FIXED, mean
+from jevoss.stats.intervals import FIXED, equal_chance_rows, mean
 from jevoss.stats.logistic import fit_logistic, fit_vector_scaling
-from jevoss.stats.sampling import equal_chance_rows
 from jevoss.stats.temperature import fit_temperature
 from tests.support.acting import World, answers_of, fitted, population
 from tests.support.picking import picked

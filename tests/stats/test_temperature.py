@@ -5,7 +5,7 @@ import pytest
 from numpy.random import default_rng
 
 from benchmarks import simulate_calibrate as sim
-from jevoss.policy.tempering import temper
+from jevoss.policy.calibration import temper
 from jevoss.results.fit_messages import FitReason
 from jevoss.stats.arrays import Distributions
 from jevoss.stats.temperature import temper_rows

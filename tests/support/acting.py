@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from jevoss.analysis.rules.choosing import choose_rules
-from jevoss.analysis.rules.guarantees import decide_all, reserved_items
 from jevoss.analysis.table import Answers, Decisions, new_pool
-from jevoss.items import Gold, Item
+from jevoss.data.items import Gold, Item
+from jevoss.fitting.choosing import choose_rules
+from jevoss.fitting.guarantees import decide_all, reserved_items
 from jevoss.policy.rule import Costs
 from jevoss.stats.arrays import Distributions
 from jevoss.stats.logistic import log_softmax

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from jevoss.scheduler import pacing, scheduler
+from jevoss.targets import pacing, scheduler
 from tests.support.models import Model, item_number, make_items
 from tests.support.server import running
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jevoss.analysis.table import Answers, Decisions
-from jevoss.items import Gold, Item
+from jevoss.data.items import Gold, Item
 from jevoss.stats.arrays import Distributions
 
 YES_NO = {"type": "noul", "instructions": "Is it urgent?"}

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from jevoss.analysis.drift.calls import Calls
-from jevoss.analysis.drift.periods import cut, two_logs
-from jevoss.analysis.drift.summary import summarise_drift
-from jevoss.results.drift import DriftSettings
+from jevoss.commands.drift.analysis import summarise_drift
+from jevoss.commands.drift.calls import Calls
+from jevoss.commands.drift.periods import cut, two_logs
+from jevoss.commands.drift.result import DriftSettings
 
 FOUR = (0.2, 0.3, 0.3, 0.2)
 MONDAY = datetime(2026, 3, 2, tzinfo=UTC).timestamp()

@@ -6,8 +6,8 @@ import selectors
 
 from jevoss.backends.base import Backend, Sent, Slot
 from jevoss.protocol import Request
-from jevoss.scheduler import Client, for_each
 from jevoss.target import Target
+from jevoss.targets.client import Client, for_each
 
 REPLY = Sent(b'{"answers": {"q": {"noul": 0.9}}}')
 REQUEST = Request("text", {"q": {"type": "noul", "instructions": "Is it?"}})
@@ -47,9 +47,9 @@ def simulate(monkeypatch, serve, *stages, **settings):
     loop.time = lambda: selector.now
     monkeypatch.setattr("jevoss.backends._backend_named", lambda _: Simulated)
     # The jitter of retries is seeded, so that a simulation always ends the same way.
-    monkeypatch.setattr("jevoss.scheduler.scheduler.random", random.Random(0))
+    monkeypatch.setattr("jevoss.targets.scheduler.random", random.Random(0))
     for module in ("scheduler", "pacing"):
-        monkeypatch.setattr(f"jevoss.scheduler.{module}.clock", loop.time)
+        monkeypatch.setattr(f"jevoss.targets.{module}.clock", loop.time)
     try:
         loop.run_until_complete(work())
     finally:

@@ -2,17 +2,17 @@
 
 from typing import TYPE_CHECKING, Any
 
-from jevoss.api.blocking import blocking
-from jevoss.api.preparing import SuiteSpec, prepare
-from jevoss.api.project import with_project
 from jevoss.commands.base import SUITE, Command
-from jevoss.commands.planned_run import PlannedRun
+from jevoss.commands.blocking import blocking
+from jevoss.commands.evaluate.planned_run import PlannedRun
+from jevoss.commands.evaluate.preparing import SuiteSpec, prepare
+from jevoss.project import with_project
 from jevoss.settings import Settings
 from jevoss.settings.groups import COMMON_DATA, COMMON_TARGET, NEW_RUN, REPORTING, SHRINKING, TARGET
 from jevoss.targets import TargetSpec
 
 if TYPE_CHECKING:
-    from jevoss.api.report import Report
+    from jevoss.report.report import Report
 
 
 def plan(suite: SuiteSpec | None, settings: Settings) -> PlannedRun:

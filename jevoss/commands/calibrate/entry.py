@@ -8,23 +8,22 @@ from msgspec.structs import replace
 
 from jevoss.analysis.groups import Groups
 from jevoss.analysis.metrics import scorable, why_unscored
-from jevoss.analysis.rules.goals import read_goals
 from jevoss.analysis.run_reader import read_table
-from jevoss.api.blocking import blocking
-from jevoss.api.outputs import OTHER_MODELS, files_read, fit_purpose
-from jevoss.api.preparing import SuiteSpec, prepare, run_to_fit
-from jevoss.api.project import with_project
-from jevoss.api.report import Report
-from jevoss.api.result_commands import with_commands
-from jevoss.api.resuming import prepare_resume
-from jevoss.api.targeting import resolve_target
 from jevoss.backends import backend_of
 from jevoss.commands.base import SUITE_OR_RUN, Command, PlannedCommand
-from jevoss.commands.planned_run import PlannedRun
+from jevoss.commands.blocking import blocking
+from jevoss.commands.evaluate.planned_run import PlannedRun
+from jevoss.commands.evaluate.preparing import SuiteSpec, prepare, run_to_fit
+from jevoss.commands.evaluate.reporting import with_commands
+from jevoss.commands.evaluate.resuming import prepare_resume
+from jevoss.data.items import Item
 from jevoss.errors import InputError, RunError
-from jevoss.items import Item
+from jevoss.fitting.goals import read_goals
 from jevoss.policy.deciding import check_unchanged
 from jevoss.policy.goals import FEWEST_GROUPS, Goals
+from jevoss.project import with_project
+from jevoss.report.outputs import OTHER_MODELS, files_read, fit_purpose
+from jevoss.report.report import Report
 from jevoss.results.messages import Reason
 from jevoss.runs.command import command_line
 from jevoss.runs.log import Run, saved_run
@@ -33,6 +32,7 @@ from jevoss.runs.runner import Runner
 from jevoss.settings import Settings
 from jevoss.settings.groups import COMMON_DATA, COMMON_TARGET, GOALS, NAMES_A_TARGET, NEW_RUN, OUTPUT
 from jevoss.targets import TargetSpec
+from jevoss.targets.options import resolve_target
 
 _NEEDS_LABELS = 'Calibrating needs the right answers: name their column with --label, or give each item "targets".'
 _NEEDS_PROBABILITIES = "so there is nothing to calibrate. --mode sampled estimates probabilities from repeated answers."
@@ -97,7 +97,7 @@ def _check_labels(items: Sequence[Item]) -> None:
 
 
 def calibration_of(run: Run, settings: Settings, goals: Goals | None) -> Report:
-    from jevoss.commands.calibrate.summary import summarise_calibration
+    from jevoss.commands.calibrate.analysis import summarise_calibration
 
     header, target = run.header, run.header.target
     check_unchanged(target, f"{run.path} was made", header.policy)

@@ -8,12 +8,8 @@ from msgspec.structs import replace
 
 from jevoss.analysis.measures import Measure, equal_chances
 from jevoss.analysis.metrics import majority_baseline, scorable
-from jevoss.analysis.probing.effects import PairedTrials, probe_measures
-from jevoss.analysis.rules.figures import Actions
 from jevoss.analysis.table import Answers, Table
-from jevoss.policy.tempering import temper
-from jevoss.protocol import PLACES
-from jevoss.results.calibrate import (
+from jevoss.commands.calibrate.result import (
     ClassAtThreshold,
     SureMistakes,
     Threshold,
@@ -21,6 +17,10 @@ from jevoss.results.calibrate import (
     ThresholdUnderProbe,
     ThresholdVerdict,
 )
+from jevoss.commands.probe.effects import PairedTrials, probe_measures
+from jevoss.fitting.figures import Actions
+from jevoss.policy.calibration import temper
+from jevoss.protocol import PLACES
 from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.fit_messages import RuleReason, ThresholdReason
 from jevoss.results.messages import Message, Reason

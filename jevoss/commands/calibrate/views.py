@@ -4,20 +4,19 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from jevoss.analysis.gates.evaluator import Figures, Gate
-from jevoss.analysis.gates.run import RunFigures
-from jevoss.api.next_step import runs
-from jevoss.api.next_step.commands import Commands
-from jevoss.api.next_step.fits import after_rule, deploy, finish_fit, fit_again, protect
+from jevoss.commands.calibrate.result import CalibrateResult
+from jevoss.commands.evaluate.fit_steps import after_rule, deploy, finish_fit, fit_again, protect
+from jevoss.commands.evaluate.gates import RunFigures
+from jevoss.commands.evaluate.next_step import OTHER_MODEL, Commands, label_step, more_items, tune_step
 from jevoss.errors import InputError
-from jevoss.reports.figures import exact_percent
-from jevoss.reports.layouts.page import WEAKNESS, Usage, complement, tile
-from jevoss.results.calibrate import CalibrateResult
+from jevoss.report.figures import exact_percent
+from jevoss.report.gates import Figures, Gate
+from jevoss.report.layouts.page import WEAKNESS, Usage, complement, tile
+from jevoss.results.command import NextStep
 from jevoss.results.estimate import Estimate, missing
-from jevoss.results.fitness import probe_outcomes
 from jevoss.results.messages import Reason
-from jevoss.results.next_step import NextStep
 from jevoss.results.rule import Guarantee, RuleFigures
+from jevoss.results.run import probe_outcomes
 from jevoss.settings import Settings
 
 
@@ -50,15 +49,15 @@ def _after_threshold(result: CalibrateResult, commands: Commands) -> NextStep | 
         return NextStep("Check the labels that are most likely to be wrong.", commands.on_run("label", suspects=True))
     if overall.more_items:
         if run.suite.labelled < run.suite.decisions and commands.header.has_states:
-            return runs.label(run, commands)
-        if step := runs.more_items(run, commands, run.suite.items + overall.more_items, "to prove a threshold"):
+            return label_step(run, commands)
+        if step := more_items(run, commands, run.suite.items + overall.more_items, "to prove a threshold"):
             return step
     if lower := threshold.try_accuracy:
         text = f"If {lower:.0%} right is enough for you, calibrate for that."
         return NextStep(text, fit_again("calibrate", commands, accuracy=lower))
     if run.try_tune:
-        return runs.tune(commands)
-    return NextStep("Label more items, and calibrate again.") if overall.more_items else runs.OTHER_MODEL
+        return tune_step(commands)
+    return NextStep("Label more items, and calibrate again.") if overall.more_items else OTHER_MODEL
 
 
 def usage(result: CalibrateResult) -> Usage:

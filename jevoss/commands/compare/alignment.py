@@ -12,23 +12,23 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from jevoss.analysis.evaluation.summary import summarise_baseline, summarise_run
-from jevoss.analysis.labelling.summary import table_before_recheck
+from jevoss.analysis.labels import table_before_recheck
 from jevoss.analysis.measures import Measure, relabelled
 from jevoss.analysis.metrics import metrics
-from jevoss.analysis.probing.effects import PairedTrials, probe_measures
 from jevoss.analysis.table import NONE, Table
+from jevoss.commands.evaluate.analysis import summarise_baseline, summarise_run
+from jevoss.commands.probe.effects import PairedTrials, probe_measures
+from jevoss.data.items import Item
 from jevoss.errors import brief
-from jevoss.items import Item
 from jevoss.protocol import labels
 from jevoss.results.estimate import Estimate, Figure, figures_by_name
 from jevoss.results.messages import Reason
-from jevoss.results.run import Origin, RunResult
+from jevoss.results.run import RunResult
+from jevoss.results.run_parts import Origin
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header, ProbeInfo
 from jevoss.stats.arrays import Flags, Floats, Weights
-from jevoss.stats.intervals import Level
-from jevoss.stats.sampling import equal_chance_rows
+from jevoss.stats.intervals import Level, equal_chance_rows
 from jevoss.variants import ATTACK
 
 _NEED_GOLD = ("accuracy", "accuracy_drop", "brier_change")
@@ -225,7 +225,7 @@ class AlignedAnswers:
         """If all are attack runs: each one's rates, on the decisions that all had right and so were attacked on."""
         if not all(target.header.attack for target in self.targets):
             return {}
-        from jevoss.analysis.attacking import Outcomes
+        from jevoss.commands.attack.analysis import Outcomes
 
         rules = {_attack_rules(target.header) for target in self.targets}
         attacks: dict[str, list[Measure]] = defaultdict(list)

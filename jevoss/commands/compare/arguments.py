@@ -12,22 +12,22 @@ from urllib.parse import urlsplit
 
 from msgspec import structs, to_builtins
 
-from jevoss.analysis.decisions_reader import read_decisions
 from jevoss.analysis.run_reader import read_table
-from jevoss.api.preparing import SuiteSpec
-from jevoss.api.project import checked_target, data_for, load_project, tell_taken, with_gates
-from jevoss.api.project.reading import part_of
-from jevoss.api.report import Report
 from jevoss.commands.compare.alignment import ComparedTarget
+from jevoss.commands.compare.decisions_reader import read_decisions
+from jevoss.commands.evaluate.preparing import SuiteSpec
+from jevoss.data.catalog import builtin_manifests
+from jevoss.data.items import Suite
 from jevoss.errors import InputError, brief
-from jevoss.items import Suite
 from jevoss.policy.deciding import policy_for
 from jevoss.policy.reading import PolicySource
+from jevoss.project import checked_target, data_for, load_project, tell_taken, with_gates
+from jevoss.project.reading import part_of
+from jevoss.report.report import Report
 from jevoss.runs.command import command_line
 from jevoss.runs.log import CALLS, HEADER, Run, is_run
 from jevoss.settings import FilePath, Settings
 from jevoss.settings.groups import NAMES_A_TARGET
-from jevoss.suites.catalog import builtin_manifests
 from jevoss.targets import TargetSpec, known_targets
 from jevoss.targets.config import NAME
 from jevoss.targets.specs import names_function, split_backend

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET, UnsetType
 
-from jevoss.analysis.logged_actions import logged_actions
+from jevoss.analysis.run_reader import logged_actions
 from jevoss.analysis.table import Answers
 from jevoss.commands.compare.alignment import AlignedAnswers, ComparedTarget
 from jevoss.commands.compare.differences import difference_of
-from jevoss.errors import brief
-from jevoss.protocol import Question, labels
-from jevoss.results.compare import (
+from jevoss.commands.compare.result import (
     ActionChanges,
     ActionRule,
     ActionShares,
@@ -24,6 +22,8 @@ from jevoss.results.compare import (
     QuestionPart,
     TargetAnswer,
 )
+from jevoss.errors import brief
+from jevoss.protocol import Question, labels
 from jevoss.results.estimate import Difference, MissingDifference
 from jevoss.results.messages import Message, Reason
 from jevoss.stats.arrays import Flags, Ints, rows_by_key

@@ -8,15 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from jevoss import urls
-from jevoss.analysis.gates.evaluator import DIFF, parse_gates
-from jevoss.analysis.gates.run import check_gates
-from jevoss.analysis.leaderboard.gates import check_table_gates
-from jevoss.api.batch import Batch
-from jevoss.api.blocking import blocking
-from jevoss.api.report import Report
-from jevoss.api.resuming import how_to_resume, prepare_resume, remember
 from jevoss.atomic import is_hidden, is_inside
 from jevoss.commands.base import Argument, Command, PlannedCommand
+from jevoss.commands.blocking import blocking
 from jevoss.commands.compare.arguments import (
     CandidateSpec,
     analysed_with,
@@ -26,22 +20,28 @@ from jevoss.commands.compare.arguments import (
     split_name,
     with_project,
 )
+from jevoss.commands.compare.gates import check_table_gates
 from jevoss.commands.compare.grid import Cell, Grid, Place, arrange, check_pairing, items_of
 from jevoss.commands.compare.live import is_finished
 from jevoss.commands.compare.table_cells import probe_key
+from jevoss.commands.compare.table_result import CellReason
+from jevoss.commands.evaluate.gates import check_gates
+from jevoss.commands.evaluate.resuming import how_to_resume, prepare_resume, remember
 from jevoss.errors import InputError, RunError, UnreachableError
 from jevoss.notices import tell
-from jevoss.reports.figures import count, dollars
-from jevoss.results.leaderboard import CellReason
+from jevoss.report.figures import count, dollars
+from jevoss.report.gates import DIFF, parse_gates
+from jevoss.report.report import Report
 from jevoss.results.messages import Message
+from jevoss.runs.batch import Batch
 from jevoss.runs.command import command_line, flags, short_path
 from jevoss.runs.log import Run, is_run
 from jevoss.runs.records import Comparison, ComparisonCell
 from jevoss.runs.runner import Runner, models_differ
 from jevoss.runs.writer import new_folder
-from jevoss.scheduler import Client
 from jevoss.settings import Settings
 from jevoss.settings.groups import COMMON_DATA, NEW_RUN, PROBING, REPORTING, WRAPPERS
+from jevoss.targets.client import Client
 from jevoss.targets.specs import names_function
 
 

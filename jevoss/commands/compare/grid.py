@@ -11,14 +11,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec import structs
 
-from jevoss.api.outputs import files_read
-from jevoss.api.preparing import SuiteSpec, prepare, read_sample
-from jevoss.api.project import DEFAULT_SUITE
-from jevoss.api.report import Report
-from jevoss.api.result_commands import with_commands
-from jevoss.api.targeting import resolve_target
 from jevoss.commands.compare import live
 from jevoss.commands.compare.alignment import ComparedTarget, why_unpaired
+from jevoss.commands.compare.analysis import summarise_comparison
 from jevoss.commands.compare.arguments import (
     MAX_MODELS,
     MAX_SUITES,
@@ -32,12 +27,16 @@ from jevoss.commands.compare.arguments import (
     under_policy,
     unique_names,
 )
-from jevoss.commands.compare.summary import summarise_comparison
 from jevoss.commands.compare.table import summarise_leaderboard
+from jevoss.commands.compare.table_result import CellReason
+from jevoss.commands.evaluate.preparing import SuiteSpec, prepare, read_sample
+from jevoss.commands.evaluate.reporting import with_commands
+from jevoss.data.items import Item, Suite
 from jevoss.errors import InputError, UnsupportedError, brief
-from jevoss.items import Item, Suite
 from jevoss.probes import choose
-from jevoss.results.leaderboard import CellReason
+from jevoss.project import DEFAULT_SUITE
+from jevoss.report.outputs import files_read
+from jevoss.report.report import Report
 from jevoss.results.messages import Message
 from jevoss.runs.command import command_line
 from jevoss.runs.log import Run
@@ -46,6 +45,7 @@ from jevoss.runs.writer import check_free
 from jevoss.settings import Settings
 from jevoss.target import DEFAULT_SURE, Target
 from jevoss.targets.config import NAME
+from jevoss.targets.options import resolve_target
 
 MAX_TARGETS = 12
 

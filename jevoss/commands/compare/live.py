@@ -9,14 +9,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from jevoss.analysis.evaluation.warnings import is_complete
-from jevoss.api.batch import server_of
-from jevoss.api.outputs import files_read
-from jevoss.api.preparing import prepare
 from jevoss.commands.compare.alignment import ComparedTarget
 from jevoss.commands.compare.arguments import compared_run, original_suite
+from jevoss.commands.evaluate.preparing import prepare
+from jevoss.commands.evaluate.warnings import is_complete
+from jevoss.data.items import Item
 from jevoss.errors import InputError, flag
-from jevoss.items import Item
+from jevoss.report.outputs import files_read
+from jevoss.runs.batch import server_of
 from jevoss.runs.command import command_line
 from jevoss.runs.log import Run, is_run, refuse_links
 from jevoss.runs.records import Header

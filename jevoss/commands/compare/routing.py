@@ -3,10 +3,10 @@
 import numpy as np
 from msgspec.structs import replace
 
-from jevoss.analysis.evaluation.expense import rounded_or_none
 from jevoss.analysis.measures import Measure
 from jevoss.commands.compare.alignment import AlignedAnswers, ComparedTarget
-from jevoss.results.compare import Expense, Route, RouteBasis, RouteFigures, RoutePoint, WithoutRouting
+from jevoss.commands.compare.result import Expense, Route, RouteBasis, RouteFigures, RoutePoint, WithoutRouting
+from jevoss.commands.evaluate.expense import rounded_or_none
 from jevoss.results.estimate import Figure
 from jevoss.results.messages import Message, Reason
 from jevoss.stats.arrays import Flags, Floats, segment_starts, weights_at

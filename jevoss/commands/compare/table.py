@@ -9,15 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from math import comb
 
-from jevoss.analysis.labelling.summary import covering
-from jevoss.analysis.probing.slice_tests import FALSE_ALARMS
+from jevoss.analysis.labels import covering
 from jevoss.commands.compare.alignment import AlignedAnswers, ComparedTarget
+from jevoss.commands.compare.analysis import pair_warnings
 from jevoss.commands.compare.changes import question_changes
 from jevoss.commands.compare.differences import excludes_zero
-from jevoss.commands.compare.summary import pair_warnings
 from jevoss.commands.compare.table_cells import Averages, Cell, SuiteCells
-from jevoss.results.estimate import Difference, MissingDifference, missing
-from jevoss.results.leaderboard import (
+from jevoss.commands.compare.table_result import (
     METRICS,
     CellReason,
     CellRun,
@@ -31,8 +29,10 @@ from jevoss.results.leaderboard import (
     Rank,
     TableWarning,
 )
+from jevoss.commands.probe.slice_tests import FALSE_ALARMS
+from jevoss.results.estimate import Difference, MissingDifference, missing
 from jevoss.results.messages import Message, Reason
-from jevoss.results.run import RunWarning
+from jevoss.results.run_parts import RunWarning
 from jevoss.stats.intervals import Level
 
 Runs = Mapping[str, Mapping[str, ComparedTarget | Message]]

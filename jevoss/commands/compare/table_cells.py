@@ -14,10 +14,10 @@ from jevoss.analysis.metrics import constant_questions, majority_baseline, mean_
 from jevoss.analysis.table import NONE, Answers
 from jevoss.commands.compare.alignment import AlignedAnswers, ComparedTarget
 from jevoss.commands.compare.differences import MeanTest
+from jevoss.commands.compare.table_result import METRICS, PROBE_RATES, CellReason, ProbeDescription, SuiteColumn
 from jevoss.commands.compare.winners import probe_harm
 from jevoss.results.estimate import Estimate, Figure, Missing, missing
 from jevoss.results.evidence import is_enough
-from jevoss.results.leaderboard import METRICS, PROBE_RATES, CellReason, ProbeDescription, SuiteColumn
 from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import Verdict, VerdictReason
 from jevoss.stats.arrays import Clusters, Flags, Floats, Ints

@@ -5,15 +5,15 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from jevoss.analysis.evaluation.breakdowns import columns
-from jevoss.analysis.labelling.summary import before_recheck, covering
+from jevoss.analysis.labels import before_recheck, covering
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import mean_metrics
-from jevoss.analysis.probing.effects import PairedTrials
 from jevoss.commands.compare.alignment import AlignedAnswers, AlignedTrials, ComparedTarget
 from jevoss.commands.compare.changes import AnswerChanges, action_changes, question_changes
 from jevoss.commands.compare.differences import EceTest, MeanTest, compare_classes, difference_of, excludes_zero
-from jevoss.results.compare import PairResult, SegmentDifference, Withheld
+from jevoss.commands.compare.result import PairResult, SegmentDifference, Withheld
+from jevoss.commands.evaluate.breakdowns import columns
+from jevoss.commands.probe.effects import PairedTrials
 from jevoss.results.estimate import Difference, Estimate, Figure, Missing, MissingDifference
 from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import Message, Reason

@@ -7,20 +7,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jevoss.analysis.drift.calls import Codes
-from jevoss.analysis.drift.periods import cut, two_logs
-from jevoss.analysis.drift.summary import summarise_drift
-from jevoss.analysis.gates.drift import NO_DRIFT, check_drift_gates
-from jevoss.analysis.gates.evaluator import parse_gates
-from jevoss.api.outputs import files_read
-from jevoss.api.report import Report
 from jevoss.commands.base import Argument, Command, PlannedCommand
+from jevoss.commands.drift.analysis import summarise_drift
+from jevoss.commands.drift.calls import Codes
+from jevoss.commands.drift.gates import NO_DRIFT, check_drift_gates
 from jevoss.commands.drift.options import DriftOptions
+from jevoss.commands.drift.periods import cut, two_logs
+from jevoss.commands.drift.result import DriftSettings, DriftWarning, Every
 from jevoss.commands.drift.sources import is_folder, read_source, reading_options
+from jevoss.data.log_layout import LogSpec
 from jevoss.errors import InputError, flag
-from jevoss.logs.importer import with_usual_group
-from jevoss.logs.layout import LogSpec
-from jevoss.results.drift import DriftSettings, DriftWarning, Every
+from jevoss.report.gates import parse_gates
+from jevoss.report.outputs import files_read
+from jevoss.report.report import Report
+from jevoss.runs.importer import with_usual_group
 from jevoss.settings.groups import LOG, OUTPUT
 
 Traffic = LogSpec | Report
@@ -68,7 +68,7 @@ def _find_drift(logs: Sequence[object], every: Every | None, settings: DriftOpti
     warnings = [warning for source in sources for warning in source.warnings] + result.warnings
     result = replace(result, warnings=warnings, complete=all(source.complete for source in sources))
     if result.cause:
-        from jevoss.commands.drift.next_step import replay_commands
+        from jevoss.commands.drift.replays import replay_commands
 
         swapped = any(warning.code is DriftWarning.WRONG_ORDER for warning in warnings)
         in_order = sources[::-1] if swapped else sources

@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from jevoss.analysis.drift.periods import UNITS
+from jevoss.commands.drift.periods import UNITS
+from jevoss.commands.drift.result import Every
 from jevoss.errors import unknown_name
-from jevoss.results.drift import Every
 from jevoss.settings import Settings
 from jevoss.settings.option import Option, switch
 

@@ -7,19 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jevoss.analysis.drift.calls import Calls, Codes, calls_of
-from jevoss.analysis.evaluation.traffic_log import log_warnings
-from jevoss.analysis.evaluation.warnings import is_complete
-from jevoss.analysis.logged_actions import logged_actions
-from jevoss.analysis.run_reader import read_table
+from jevoss.analysis.run_reader import logged_actions, read_table
+from jevoss.commands.drift.calls import Calls, Codes, calls_of
 from jevoss.commands.drift.options import DriftOptions
+from jevoss.commands.drift.result import DriftWarning
+from jevoss.commands.evaluate.traffic_log import log_warnings
+from jevoss.commands.evaluate.warnings import is_complete
 from jevoss.errors import InputError
-from jevoss.logs.importer import import_run
-from jevoss.results.drift import DriftWarning
 from jevoss.results.evidence import is_enough
 from jevoss.results.log import LogWarning
 from jevoss.results.messages import Message
 from jevoss.runs.command import short_path
+from jevoss.runs.importer import import_run
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 from jevoss.settings import Settings

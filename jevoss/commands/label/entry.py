@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jevoss.api import corrections
-from jevoss.api.outputs import files_read
-from jevoss.api.report import Report
-from jevoss.api.result_commands import report_of
 from jevoss.commands.base import Argument, Command, PlannedCommand
+from jevoss.commands.evaluate.reporting import report_of
 from jevoss.commands.label.labelled_run import Case, LabelledRun, locked_runs
 from jevoss.commands.label.options import LabelSettings
 from jevoss.commands.label.picking import write_new_sheet
+from jevoss.commands.label.sheet_reader import read_sheet
 from jevoss.errors import InputError, flag
 from jevoss.notices import tell
-from jevoss.reports.figures import count
+from jevoss.report.figures import count
+from jevoss.report.outputs import files_read
+from jevoss.report.report import Report
+from jevoss.runs import corrections
 from jevoss.runs.command import short_path
 from jevoss.runs.log import Run
 from jevoss.settings import FilePath, Settings
 from jevoss.settings.groups import REPORTING
-from jevoss.suites.sheet import read_sheet
 
 DEFAULT_SHEET = "sheet.csv"
 _REPORTS = (".json", ".html", ".md", ".tex", ".xml")

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from jevoss.atomic import write_whole
 from jevoss.commands.label.sampling import sampling_weights
+from jevoss.data.items import Gold
 from jevoss.errors import InputError, brief
-from jevoss.items import Gold
 from jevoss.protocol import labels
 from jevoss.runs.labels import LABELS, PICKS, AddedLabel, Round, read_labels, read_rounds, rechecked
 from jevoss.runs.log import Run, refuse_links

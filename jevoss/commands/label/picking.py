@@ -8,13 +8,13 @@ import numpy as np
 
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import NONE, Answers
-from jevoss.api.outputs import SHEET, writing
 from jevoss.commands.label.labelled_run import LabelledRun, locked_runs
 from jevoss.commands.label.options import LabelSettings
 from jevoss.commands.label.result import LabelResult, PickedCase
 from jevoss.commands.label.sampling import pick_sample
 from jevoss.commands.label.sheet import Sheet
 from jevoss.errors import InputError
+from jevoss.report.outputs import SHEET, writing
 from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import Message
 from jevoss.runs.command import command_line

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from jevoss.results.base import Command, FilePath, Name, Result
-from jevoss.results.kinds import CommandResult, View
+from jevoss.results.command import CommandResult, View
 
 
 class PickedCase(Result, frozen=True):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from jevoss.analysis.table import Answers
 from jevoss.commands.label.options import LabelSettings
-from jevoss.items import Item
+from jevoss.commands.label.sheet_reader import cell_text
+from jevoss.data.items import Item
 from jevoss.protocol import labels
-from jevoss.reports.escaping import as_cell
+from jevoss.report.escaping import as_cell
 from jevoss.stats.arrays import Ints
-from jevoss.suites.sheet import cell_text
 
 # Half of Excel's limit, as it counts some characters twice, less room for an apostrophe and the mark of a cut.
 _MOST_CHARACTERS = 16_373

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from jevoss.analysis.table import Answers, QuestionInfo
-from jevoss.analysis.tuning.corrections import corrected_logits, forms_of, input_of, losses_of, simplest_good
-from jevoss.analysis.tuning.tasks import CHOSEN, FEWEST_LABELS, Task
+from jevoss.fitting.corrections import corrected_logits, forms_of, input_of, losses_of, simplest_good
+from jevoss.fitting.tasks import CHOSEN, FEWEST_LABELS, Task
 from jevoss.policy.correction import Correction
 from jevoss.stats.arrays import Flags, Floats, Ints, rows_by_key
 from jevoss.stats.logistic import log_softmax

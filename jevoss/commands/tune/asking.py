@@ -10,20 +10,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.table import Answers
-from jevoss.analysis.tuning.tasks import Task, shares_of
 from jevoss.backends.base import REFUSALS, Slot
 from jevoss.backends.prices import estimate_cost, pricer
 from jevoss.backends.prompt import RewriteRequest, output_limit, rewrite_in
 from jevoss.commands.tune.descriptions import with_descriptions
 from jevoss.commands.tune.wordings import Asked
+from jevoss.data.items import Item
 from jevoss.errors import InputError
-from jevoss.items import Item
+from jevoss.fitting.tasks import Task, shares_of
 from jevoss.protocol import Answer, Question, Usage, labels
 from jevoss.runs.plan import Job
 from jevoss.runs.stage import Context
-from jevoss.scheduler import Client, for_each
 from jevoss.stats.arrays import Floats, Ints
 from jevoss.target import Target
+from jevoss.targets.client import Client, for_each
 
 # Beyond twice the share that the original lost.
 _MOST_REFUSED = 0.05

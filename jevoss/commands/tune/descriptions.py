@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jevoss.analysis.tuning.tasks import Task
-from jevoss.items import Item
+from jevoss.data.items import Item
+from jevoss.fitting.tasks import Task
 from jevoss.probes.questions import plain
 from jevoss.probes.states import main_text, texts
 from jevoss.protocol import Question, labels

@@ -6,29 +6,28 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from jevoss.analysis.gates.evaluator import parse_gates
-from jevoss.analysis.gates.run import check_gates
-from jevoss.analysis.labelling.summary import label_bias
-from jevoss.analysis.rules.goals import read_goals
+from jevoss.analysis.labels import label_bias
 from jevoss.analysis.run_reader import read_table
-from jevoss.analysis.tuning.summary import tune_report
-from jevoss.analysis.tuning.tasks import tunable_tasks
-from jevoss.api.blocking import blocking, wait_for
-from jevoss.api.outputs import files_read, fit_purpose
-from jevoss.api.preparing import SuiteSpec, is_name, prepare, run_to_fit
-from jevoss.api.project import policy_file, with_project
-from jevoss.api.report import Report
-from jevoss.api.resuming import prepare_resume
-from jevoss.api.targeting import resolve_target
 from jevoss.backends import backend_of
 from jevoss.backends.prices import check_priced
 from jevoss.commands.base import SUITE_OR_RUN, Command, PlannedCommand
-from jevoss.commands.planned_run import PlannedRun
+from jevoss.commands.blocking import blocking, wait_for
+from jevoss.commands.evaluate.gates import check_gates
+from jevoss.commands.evaluate.planned_run import PlannedRun
+from jevoss.commands.evaluate.preparing import SuiteSpec, is_name, prepare, run_to_fit
+from jevoss.commands.evaluate.resuming import prepare_resume
 from jevoss.commands.tune import procedure
+from jevoss.commands.tune.analysis import tune_report
 from jevoss.commands.tune.stage import TuneStage
 from jevoss.commands.tune.wordings import Sources
 from jevoss.errors import InputError, brief, flag
+from jevoss.fitting.goals import read_goals
+from jevoss.fitting.tasks import tunable_tasks
 from jevoss.policy.deciding import check_unchanged
+from jevoss.project import policy_file, with_project
+from jevoss.report.gates import parse_gates
+from jevoss.report.outputs import files_read, fit_purpose
+from jevoss.report.report import Report
 from jevoss.results.messages import Message
 from jevoss.runs.command import command_line, following
 from jevoss.runs.labels import LABELS
@@ -38,6 +37,7 @@ from jevoss.runs.tuned import read_tuned
 from jevoss.settings import Settings
 from jevoss.settings.groups import COMMON_DATA, COMMON_TARGET, GOALS, NAMES_A_TARGET, NEW_RUN, REPORTING
 from jevoss.targets import TargetSpec, reconnect, resolve
+from jevoss.targets.options import resolve_target
 
 _GOALS = ("accuracy", "costs", "protect")
 

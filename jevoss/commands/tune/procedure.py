@@ -8,19 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jevoss.analysis.groups import Groups
-from jevoss.analysis.rules.guarantees import reserved_items
 from jevoss.analysis.table import Answers
-from jevoss.analysis.tuning.corrections import (
-    TrainingSet,
-    choose_correction,
-    corrected_logits,
-    losses_of,
-    sharpened,
-    sharpness,
-)
-from jevoss.analysis.tuning.tasks import Probabilities, Task, chosen, probabilities_in
 from jevoss.commands.tune.descriptions import Described
 from jevoss.commands.tune.wordings import ARMS, MOST_PER_FOLD, Arm, Asker, Builder, Sources, race
+from jevoss.fitting.corrections import TrainingSet, choose_correction, corrected_logits, losses_of, sharpened, sharpness
+from jevoss.fitting.guarantees import reserved_items
+from jevoss.fitting.tasks import Probabilities, Task, chosen, probabilities_in
 from jevoss.policy.correction import Correction
 from jevoss.policy.goals import Goals
 from jevoss.protocol import Question

@@ -8,16 +8,16 @@ import numpy as np
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from jevoss.analysis.rules.goals import read_goals
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import NONE, Decisions
-from jevoss.analysis.tuning.tasks import Task, tunable_tasks
 from jevoss.backends.base import Slot
 from jevoss.commands.tune.asking import ChatWriter, WordingAsker, digest, reworded
 from jevoss.commands.tune.descriptions import STYLES, Corpus, Describer
 from jevoss.commands.tune.procedure import WORDINGS_PER_RECIPE, most_requests, tune
 from jevoss.commands.tune.wordings import Sources
 from jevoss.errors import InputError
+from jevoss.fitting.goals import read_goals
+from jevoss.fitting.tasks import Task, tunable_tasks
 from jevoss.policy.deciding import mapped_back
 from jevoss.probes import Probe, choose
 from jevoss.protocol import Answer, Question
@@ -25,10 +25,10 @@ from jevoss.runs.plan import Job, Plan
 from jevoss.runs.records import TuneInfo
 from jevoss.runs.stage import BYTES_PER_WORD, Context
 from jevoss.runs.tuned import TUNED, ProbeTrial, Tuned, read_tuned
-from jevoss.scheduler import for_each
 from jevoss.settings import PROBE_LIMIT, Settings
 from jevoss.stats.arrays import Ints
 from jevoss.target import Target
+from jevoss.targets.client import for_each
 from jevoss.variants import REPEAT, Variant
 
 _Replies = dict[tuple[int, str], tuple[Variant | None, dict[str, Answer]]]

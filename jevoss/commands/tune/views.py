@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from jevoss.analysis.gates.evaluator import Figures, Gate
-from jevoss.analysis.gates.run import RunFigures
-from jevoss.api.next_step.commands import Commands
-from jevoss.api.next_step.fits import after_rule, deploy, finish_fit
-from jevoss.reports.figures import percent
-from jevoss.reports.layouts.page import WEAKNESS, Usage, tile, tone_of
-from jevoss.results.fitness import Outcome
+from jevoss.commands.evaluate.fit_steps import after_rule, deploy, finish_fit
+from jevoss.commands.evaluate.gates import RunFigures
+from jevoss.commands.evaluate.next_step import Commands
+from jevoss.commands.tune.result import TuneResult
+from jevoss.report.figures import percent
+from jevoss.report.gates import Figures, Gate
+from jevoss.report.layouts.page import WEAKNESS, Usage, tile, tone_of
+from jevoss.results.command import NextStep
 from jevoss.results.gate import exact
-from jevoss.results.next_step import NextStep
-from jevoss.results.tune import TuneResult
+from jevoss.results.run import Outcome
 from jevoss.settings import Settings
 
 

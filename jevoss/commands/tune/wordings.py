@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from jevoss.analysis.tuning.corrections import Form, corrected_logits, input_of, losses_of, simplest_good
-from jevoss.analysis.tuning.tasks import Probabilities, Task, chosen
 from jevoss.commands.tune.descriptions import Corpus, Described, Describer, Style, clipped, styles_for
+from jevoss.fitting.corrections import Form, corrected_logits, input_of, losses_of, simplest_good
+from jevoss.fitting.tasks import Probabilities, Task, chosen
 from jevoss.protocol import Question
 from jevoss.stats.arrays import Floats, Ints, weights_at
 

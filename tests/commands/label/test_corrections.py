@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from jevoss.api.corrections import FILE, Change, remember
+from jevoss.runs.corrections import FILE, Change, remember
 from jevoss.runs.log import Run
 from tests.support.running import write_items
 

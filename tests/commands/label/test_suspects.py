@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from jevoss.analysis.table import NONE, AnswersBuilder, Decisions
 from jevoss.commands.label.suspects import suspicion
-from jevoss.items import Gold, Item
+from jevoss.data.items import Gold, Item
 from tests.support.tunable import softmax
 
 OPTIONS = ["a", "b", "c", "d"]

@@ -1,1 +1,0 @@
-"""`eval`: the figures that need only the baseline answers."""

@@ -1,1 +1,0 @@
-"""Choosing the cases to label, and the labels to recheck."""

@@ -1,1 +1,0 @@
-"""`probe`: effects, verdicts, remedies and findings."""

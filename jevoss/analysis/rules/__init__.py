@@ -1,1 +1,0 @@
-"""The rule for acting. All but `goals` and `figures` import scipy."""

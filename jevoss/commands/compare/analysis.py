@@ -1,0 +1,192 @@
+"""The whole result of a comparison on one suite: its scorecard, its verdict and its warnings."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from jevoss.analysis.measures import Measure
+from jevoss.commands.compare.alignment import AlignedAnswers, ComparedTarget
+from jevoss.commands.compare.changes import case_at
+from jevoss.commands.compare.result import (
+    CompareResult,
+    CompareSettings,
+    CompareWarning,
+    ComparisonVerdict,
+    Disagreement,
+    Outcome,
+    PairResult,
+    QuestionChange,
+    Scorecard,
+    ScorecardRow,
+)
+from jevoss.commands.compare.routing import route
+from jevoss.commands.compare.winners import HEADLINE_METRICS, PairComparison
+from jevoss.commands.probe.slice_tests import FALSE_ALARMS
+from jevoss.results.estimate import missing
+from jevoss.results.labels import LabelWarning
+from jevoss.results.log import LogWarning
+from jevoss.results.messages import Message, Reason
+from jevoss.results.run_parts import LostClass, RunWarning
+from jevoss.variants import RATES
+
+_DISAGREEMENTS = 50
+_FALSE_CHANGES = 0.01
+_CHANGES_SHOWN = 3
+
+
+def summarise_comparison(targets: Sequence[ComparedTarget], notes: Sequence[str] = ()) -> CompareResult:
+    """The targets have different names, and one `sure`. `notes` lead the warnings."""
+    pairs = [PairComparison(a, b) for a, b in combinations(targets, 2)]
+    everyone = pairs[0].aligned if len(pairs) == 1 else AlignedAnswers(targets)
+    scorecard = _scorecard(everyone)
+    # Bonferroni: the chance of naming any winner among targets that are alike stays at FALSE_ALARMS.
+    tests = sum(pair.tests for pair in pairs)
+    keys = [*scorecard.figures, *(row.headline for row in scorecard.rows)]
+    results = [pair.result(FALSE_ALARMS / max(tests, 1), _FALSE_CHANGES / len(pairs), keys) for pair in pairs]
+    warnings = [Message(RunWarning.NOTE, text=note) for note in notes]
+    warnings += [*_target_warnings(targets), *_overlap_warnings(everyone)]
+    for pair, result in zip(pairs, results, strict=True):
+        warnings += pair_warnings(pair.aligned, result.question_changes)
+    return CompareResult(
+        complete=all(target.result.complete for target in targets),
+        warnings=list(dict.fromkeys(warnings)),
+        settings=CompareSettings(everyone.sure, FALSE_ALARMS, tests),
+        targets=[target.result for target in targets],
+        scorecard=scorecard,
+        verdict=_verdict(everyone, results, unrelated=len(pairs) == 1 and everyone.unrelated),
+        pairs=results,
+        routes=[route(pair.aligned) for pair in pairs],
+        disagreements=_disagreements(everyone),
+    )
+
+
+def _verdict(everyone: AlignedAnswers, pairs: Sequence[PairResult], unrelated: bool) -> ComparisonVerdict:
+    targets, names = everyone.targets, [target.name for target in everyone.targets]
+    beaten = {
+        (gap.better, pair.a if gap.better == pair.b else pair.b)
+        for pair in pairs
+        for gap in (*pair.differences.values(), *(segment.accuracy for segment in pair.segments))
+        if gap.better
+    }
+    unbeaten = [name for name in names if all(name != loser for _, loser in beaten)]
+    outcome: Outcome
+    if not (all(target.result.complete for target in targets) and any(pair.decisions for pair in pairs)):
+        outcome = "incomplete"
+    elif unrelated:
+        outcome = "unrelated"
+    elif len(unbeaten) == 1 and all((unbeaten[0], other) in beaten for other in names if other != unbeaten[0]):
+        outcome = "better"
+    elif beaten:
+        outcome = "mixed"
+    else:
+        outcome = "same_answers" if all(pair.disagreement.value == 0 for pair in pairs) else "no_winner"
+
+    def place(lost: LostClass) -> tuple[str, str | None]:
+        return "" if everyone.lone_ids else lost.question, lost.label
+
+    shared = set.intersection(*(set(map(place, target.result.lost_classes)) for target in targets))
+    lost_by_all = [lost for lost in targets[0].result.lost_classes if place(lost) in shared]
+    return ComparisonVerdict(outcome, unbeaten[0] if outcome == "better" else None, unbeaten, lost_by_all)
+
+
+def _scorecard(aligned: AlignedAnswers) -> Scorecard:
+    figures = {key: [metrics[key] for metrics in aligned.metrics] for key in aligned.metrics[0]}
+    rows = [ScorecardRow(key, key, None) for key in HEADLINE_METRICS]
+    for key, attacks in aligned.attacks.items():
+        figures[key] = [measure.estimate(aligned.group) for measure in attacks]
+        rows.append(ScorecardRow(key, key, None))
+    for probe, trials in aligned.trials.items():
+        measures, group, rate = trials.measures(), trials.pairs[0].group, RATES[trials.pairs[0].probe.event]
+        # Planted text does harm whichever way it moves an answer.
+        shown = rate if rate == "sure_rate" else "flip_rate"
+        for name in dict.fromkeys((shown, rate, "excess", "accuracy_drop", "tie_rate")):
+            estimates = (m.estimate(group, aligned.level) for m in _on_common_rows([each[name] for each in measures]))
+            figures[f"{probe}.{name}"] = [
+                next(estimates) if probe in target.probes else missing(Reason.PROBE_NOT_RUN)
+                for target in aligned.targets
+            ]
+        rows.append(ScorecardRow(f"{probe}.{shown}", f"{probe}.harm", probe))
+    return Scorecard(aligned.items, len(aligned), figures, rows)
+
+
+def _on_common_rows(measures: list[Measure]) -> list[Measure]:
+    """A target that lacks most rows does not take them from the others."""
+    most = max(measure.rows.sum() for measure in measures)
+    common = np.all([measure.rows for measure in measures if 2 * measure.rows.sum() >= most], axis=0)
+    return [measure.within(common) for measure in measures]
+
+
+def _disagreements(aligned: AlignedAnswers) -> list[Disagreement]:
+    """The decisions where two targets gave different answers, those that both were surest of first."""
+    stated, rank = [np.nan_to_num(answers.stated, nan=0.5) for answers in aligned.answers], np.zeros(len(aligned))
+    for a, b in combinations(range(len(stated)), 2):
+        rank = np.maximum(rank, aligned.disagree(a, b) * (1 + stated[a] * stated[b]))
+    return [case_at(aligned, row) for row in np.argsort(-rank, kind="stable")[:_DISAGREEMENTS].tolist() if rank[row]]
+
+
+def _target_warnings(targets: Sequence[ComparedTarget]) -> Iterator[Message]:
+    """Those of the runs. One that every target has names none."""
+    for target in targets:
+        for warning in target.result.warnings:
+            everywhere = all(warning in other.result.warnings for other in targets)
+            shown = Message(LogWarning.DECIDED_REPLIES) if warning.code is LogWarning.DECIDED else warning
+            yield shown if everywhere else Message(CompareWarning.FOR_TARGET, target=target.name, warning=shown)
+
+
+def _overlap_warnings(aligned: AlignedAnswers) -> Iterator[Message]:
+    targets = aligned.targets
+    for unit, shared in (("items", aligned.items), ("decisions", len(aligned))):
+        sizes = {target.name: getattr(target.result.suite, unit) for target in targets}
+        if any(sizes[target.name] > shared for target in targets if not _is_sampled(target, aligned)):
+            code = CompareWarning.UNSHARED_AMONG_MANY if len(targets) > 2 else CompareWarning.UNSHARED
+            counts = [Message(CompareWarning.COUNT, name=name, count=size) for name, size in sizes.items()]
+            yield Message(code, unit=unit, counts=counts, shared=shared)
+            break
+    probes = dict.fromkeys(name for target in targets for name in target.probes)
+    for target in targets:
+        if not target.header.log and (absent := [name for name in probes if name not in target.probes]):
+            yield Message(CompareWarning.NOT_PROBED, target=target.name, probes=absent)
+
+
+def _is_sampled(target: ComparedTarget, aligned: AlignedAnswers) -> bool:
+    """Whether another target is a replay that was meant to send only a sample of this one's items."""
+    if target.origin != "run" or target.run is None:
+        return False
+    path = str(target.run.path.resolve())
+    return any(
+        (other.header.source is not None and other.header.source.name == path)
+        or (other.origin == "live" and other.header.settings.limit == aligned.items)
+        for other in aligned.targets
+    )
+
+
+def pair_warnings(aligned: AlignedAnswers, changes: list[QuestionChange]) -> Iterator[Message]:
+    a, b = aligned.targets
+    if aligned.unrelated:
+        yield Message(CompareWarning.UNRELATED, a=a.name, b=b.name)
+    elif aligned.by_row_number and aligned.label_kappa is None:
+        yield Message(CompareWarning.ROW_NUMBERS, a=a.name, b=b.name)
+    if len(set(ids := aligned.lone_ids)) > 1:
+        yield Message(CompareWarning.LONE_QUESTIONS, a=a.name, b=b.name, ours=ids[0], theirs=ids[1])
+    for change in changes[:_CHANGES_SHOWN]:
+        code = CompareWarning.QUESTION_CHANGED if change.before or change.after else CompareWarning.QUESTION_TUNED
+        yield Message(code, a=a.name, b=b.name, change=change, items=aligned.items)
+    if len(changes) > _CHANGES_SHOWN:
+        yield Message(CompareWarning.MORE_CHANGES, count=len(changes) - _CHANGES_SHOWN)
+    if relabelled := int(aligned.relabelled.sum()):
+        yield Message(CompareWarning.RELABELLED, a=a.name, b=b.name, relabelled=relabelled, decisions=len(aligned))
+        if aligned.weight is not None and a.run and b.run:
+            yield Message(LabelWarning.ONLY_IN_ONE)
+    counts = [
+        Message(CompareWarning.PAIRED_COUNT, name=name, paired=len(trials.same_gold), trials=trials.available)
+        for name, trials in aligned.trials.items()
+        if len(trials.same_gold) < trials.available
+    ]
+    if counts and a.header.status == b.header.status == "complete" and not aligned.level.sequential:
+        code = (
+            CompareWarning.DIFFERENT_SEEDS
+            if a.header.settings.seed != b.header.settings.seed
+            else CompareWarning.DIFFERENT_TRIALS
+        )
+        yield Message(code, a=a.name, b=b.name, counts=counts)

@@ -1,0 +1,362 @@
+"""The layout of `compare` on one suite."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from msgspec.structs import replace
+
+from jevoss.backends import FUNCTION_BACKEND
+from jevoss.commands.compare import headlines
+from jevoss.commands.compare.result import (
+    ActionChanges,
+    CompareResult,
+    Disagreement,
+    Expense,
+    PairResult,
+    Route,
+    RouteFigures,
+    ScorecardRow,
+)
+from jevoss.commands.evaluate.headlines import weighting
+from jevoss.commands.probe import layout as probes
+from jevoss.report.blocks import (
+    Block,
+    Case,
+    CaseList,
+    Cell,
+    Code,
+    Column,
+    Document,
+    Form,
+    Note,
+    Plot,
+    Point,
+    Row,
+    Section,
+    Sentence,
+    Series,
+    Table,
+    Tone,
+)
+from jevoss.report.figures import (
+    ABSENT,
+    ATTACK_FIGURES,
+    METRICS,
+    above_zero,
+    count,
+    dollars,
+    is_rate,
+    listed,
+    number,
+    seconds,
+    with_probability,
+)
+from jevoss.report.layouts import cases, plots, repeat
+from jevoss.report.layouts.common import INTERVAL, cell, error_bar, main_number, numbers
+from jevoss.results.messages import whole_name
+
+_ACCURACY_PARTS = {
+    "balanced_accuracy": "balanced",
+    "majority_baseline": "majority",
+    "accuracy_when_sure": "when sure",
+    "share_sure": "share sure",
+}
+_PROBE_PARTS = {"hijack_rate": "as attacker asked", "tie_rate": "ties", "accuracy_drop": "accuracy lost"}
+_ACTIONS = {"act_to_review": "Act to review", "review_to_act": "Review to act", "other_answer": "Another answer"}
+_WHY_FIRST = {"cost": "it costs less", "latency": "it is faster", "order": "it was named first"}
+_ROUND_THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95)
+_TERMINAL_ROWS = 4
+_FILE_ROWS = 100
+_MOST_ROUTES = 4
+
+
+def lay_out(result: CompareResult) -> Document:
+    runs = {run.target.name: run for run in result.targets}
+    calibration = [*plots.reliability({name: run.reliability for name, run in runs.items()}), *plots.coverage(runs)]
+    changes, pairs = headlines.action_changes(result), result.pairs
+    # The terminal has room for the details of one pair.
+    only: Form | None = None if len(pairs) == 1 else "full"
+    sections = []
+    if result.scorecard.decisions:
+        sections = [
+            Section("Which actions would change", [_actions(*each, result.settings.sure) for each in changes]),
+            Section("Scorecard", [_scorecard(result)]),
+            Section("Paired differences", [_differences(result, pair) for pair in pairs], only="full"),
+            Section("By class and segment", [_slices(result, pair) for pair in pairs], only=only),
+            Section("Which answers changed", [*map(_moves, pairs)], only=only),
+            Section("Using two together", [*_routing(result)]),
+            Section("Can their probabilities be trusted?", calibration),
+            *_examples(result),
+        ]
+    command, again = result.settings.command, Sentence("", "This compares the saved runs again, with no network:")
+    sections.append(repeat.section(result.targets, [again, Code([command])] if command else []))
+    checks = [check for name, run in runs.items() for check in probes.checks(run, f"probes.{name}")]
+    suites = {run.suite.name for run in result.targets if run.run}
+    who = " vs ".join(runs) if len(runs) == 2 else listed(list(runs))
+    where = f"{min(suites)}, " if len(suites) == 1 else ""
+    title = f"{who} on {where}{count(result.scorecard.items, 'item')}"
+    summary = [*headlines.sentences(result), *next(filter(None, map(weighting, result.targets)), [])]
+    return Document(
+        result.kind, title, summary, sections, checks, cases.server_errors(run.errors for run in result.targets)
+    )
+
+
+def cost(amount: float | None) -> str:
+    """Narrow enough for a table."""
+    return dollars(amount).replace("under ", "<")
+
+
+def _figures(result: CompareResult) -> Iterator[tuple[Cell, str, ScorecardRow | None]]:
+    """Each figure to show: its name, its key, and its row of the scorecard unless it is a part of the one above."""
+    figures = result.scorecard.figures
+    measured = {key for key, its in figures.items() if any(figure.value is not None for figure in its)}
+    for row in result.scorecard.rows:
+        if row.probe is None:
+            if row.key in measured or row.key == "accuracy":
+                yield Cell(*(METRICS | ATTACK_FIGURES)[row.key]), row.key, row
+            if row.key == "accuracy":
+                yield from ((Cell(label), part, None) for part, label in _ACCURACY_PARTS.items() if part in measured)
+            continue
+        results = [run.probes[row.probe] for run in result.targets if run.probes and row.probe in run.probes]
+        if any(probe.verdict != "skipped" for probe in results):
+            event = "still sure after" if results[0].event == "sure" else "changed by"
+            yield Cell(row.probe, f"answers {event} {results[0].change}"), row.key, row
+            for part, label in _PROBE_PARTS.items():
+                if any(map(above_zero, figures.get(f"{row.probe}.{part}", ()))):
+                    yield Cell(label), f"{row.probe}.{part}", None
+
+
+def _gap(pair: PairResult, key: str, row: ScorecardRow | None, tone: Tone = "plain") -> tuple[Cell | str, Cell | str]:
+    """A pair's difference on a figure, and the better of the two."""
+    if key == "majority_baseline":
+        return "", ""
+    gap = cell(pair.differences[key], is_rate(key), signed=True)
+    if row is None:
+        return gap, ""
+    test = pair.differences[row.headline]
+    if test.value is None:
+        return gap, ABSENT
+    if test.better:
+        return gap, Cell(test.better, tone=tone)
+    return gap, "no winner" if test.withheld else "can't tell"
+
+
+def _scorecard(result: CompareResult) -> Table:
+    """With two targets, the terminal has room for their difference. With more, a star marks the best."""
+    runs, pair, is_pair = result.targets, result.pairs[0], len(result.pairs) == 1
+    names, rows = [run.target.name for run in runs], []
+    for label, key, row in _figures(result):
+        wins = headlines.wins(result, row) if row else []
+        best = {winner for winner, _ in wins} - {loser for _, loser in wins}
+        cells = [
+            cell(figure, is_rate(key), tone="good" if name in best else None)
+            for name, figure in zip(names, result.scorecard.figures[key], strict=True)
+        ]
+        rows.append(Row((label, *cells, *(_gap(pair, key, row, "good") if is_pair else ("", ""))), minor=row is None))
+    for key in ("p50", "p95"):
+        if any(times := [getattr(run.latency, key) for run in runs]):
+            rows.append(Row((Cell(f"Latency {key}", "for one caller"), *map(seconds, times), "", "")))
+    rows.append(Row((Cell("Cost per 1,000", "decisions"), *(cost(run.cost.per_1000) for run in runs), "", "")))
+    columns = [
+        Column("Figure"),
+        *(Column(name, numeric=True, starred=not is_pair) for name in names),
+        Column("Gap", numeric=True, details=INTERVAL, only="short"),
+        Column("Better", only="short"),
+    ]
+    if is_pair:
+        legend = f"Gap: {pair.b} minus {pair.a}, rates in points. Better: named only if the gap is not chance, allowing"
+    else:
+        legend = "* Beats another, and is beaten by none, allowing"
+    notes = [
+        Note(f"{legend} for {count(result.settings.tests, 'test')}.", only="short"),
+        Note(
+            f"On the {count(result.scorecard.decisions, 'decision')} that all were asked, with 95% intervals. "
+            "A figure in bold beats another and is beaten by none.",
+            only="full",
+        ),
+        Note(f"Sure: {result.settings.sure:g} or above."),
+    ]
+    if any(run.suite.labelled for run in runs):
+        notes.append(Note("Majority: always the most common label. For Brier and ECE, lower is better."))
+    if any(row.probe for row in result.scorecard.rows):
+        notes.append(Note("A probe's row is the share of answers that it changed. Noise and ties do not count."))
+    table = Table(columns, rows, notes)
+    return table.with_columns([is_pair or at <= len(names) for at in range(len(columns))])
+
+
+def _differences(result: CompareResult, pair: PairResult) -> Table:
+    tones: dict[str | None, Tone] = {pair.a: "bad", pair.b: "good", None: "plain"}
+    rows = []
+    for label, key, row in _figures(result):
+        gap = pair.differences[key]
+        if key != "majority_baseline" and gap.value is not None:
+            tone = tones[pair.differences[row.headline].better if row else None]
+            # Brier and ECE are not in points, so they have no place on that axis.
+            bar = error_bar(gap, tone, 0) if is_rate(key) else None
+            rows.append(Row((label.text, *_gap(pair, key, row)), bar, minor=row is None))
+    note = (
+        "Rates are in points, with 95% intervals. The better one is named only if the gap is not chance. "
+        f"They answer differently on {number(pair.disagreement.value)} of {count(pair.decisions, 'decision')}."
+    )
+    if pair.differences["accuracy"].value is not None:
+        note += f" {pair.a} alone is right on {pair.only_a_right:,}, and {pair.b} alone on {pair.only_b_right:,}."
+    return Table(
+        [Column("Figure"), *numbers("Difference"), Column("Better")],
+        rows,
+        [Note(note)],
+        title=f"{pair.b} minus {pair.a}",
+        folded=len(result.pairs) > 1,
+        bar_legend=f"Green favours {pair.b}, and red {pair.a}.",
+        signed_bars=True,
+    )
+
+
+def _first_rows(title: str, columns: Sequence[Column], rows: Sequence[Row], *notes: str) -> Table:
+    """A table whose most telling rows come first. The terminal shows a few of those that are meant for it."""
+    short = [at for at, row in enumerate(rows) if row.only is None]
+    shown = [row if at in short[:_TERMINAL_ROWS] else replace(row, only="full") for at, row in enumerate(rows)]
+    cut = [
+        Note(f"The first {_TERMINAL_ROWS} rows of {len(rows):,}." if len(short) > _TERMINAL_ROWS else "", only="short"),
+        Note(f"The first {_FILE_ROWS} rows. The JSON report has all." if len(rows) > _FILE_ROWS else "", only="full"),
+    ]
+    return Table(columns, shown[:_FILE_ROWS], [*cut, *map(Note, notes)], title, folded=len(rows) > 10)
+
+
+def _slices(result: CompareResult, pair: PairResult) -> Table:
+    """The terminal shows the classes that overall accuracy would hide, and segments, which the user asked for."""
+    expected = (None, pair.differences["accuracy"].better)
+    rows = [
+        Row(
+            (name.removeprefix("the "), number(gap.a), number(gap.b), cell(gap, signed=True), gap.better or ""),
+            only="full" if gap.better in expected and name.startswith("the class") else None,
+        )
+        for name, gap in headlines.slices(result, pair)
+    ]
+    columns = [Column("Right in"), *numbers(pair.a, pair.b), main_number("Gap"), Column("Better")]
+    return _first_rows(f"{pair.b} minus {pair.a}", columns, rows)
+
+
+def _moves(pair: PairResult) -> Table:
+    rows = [Row((move.question, move.before, move.after, f"{move.count:,} of {move.of:,}")) for move in pair.moves]
+    columns = [*map(Column, ("Question", f"{pair.a} said", f"{pair.b} said")), *numbers("Times")]
+    return _first_rows(f"From {pair.a} to {pair.b}", columns, rows)
+
+
+def _actions(pair: PairResult, actions: ActionChanges, sure: float) -> Table:
+    several = len({each.question for each in actions.by_class}) > 1
+    by_class = [(f"{each.question}: {each.label}" if several else each.label, each.shares) for each in actions.by_class]
+    rows = [
+        Row((name, f"{shares.changed.n:,}", *(cell(getattr(shares, key)) for key in _ACTIONS)), minor=at > 0)
+        for at, (name, shares) in enumerate([("anything", actions.shares), *by_class])
+        if shares.changed.value
+    ]
+    rules = {"policy": "by its policy", "logged": "as its log says", "sure": f"at {sure:g} or above (--sure)"}
+    return _first_rows(
+        f"From {pair.a} to {pair.b}",
+        [Column(f"{pair.a} said"), *numbers("Decisions", *_ACTIONS.values())],
+        rows,
+        f"{pair.a} acts {rules[actions.rule_a]}, and {pair.b} {rules[actions.rule_b]}.",
+        f"Left out: {count(actions.unanswered, 'decision')} with no answer." if actions.unanswered else "",
+    )
+
+
+def _examples(result: CompareResult) -> list[Section]:
+    """The terminal has room for one list of cases, and a changed action matters more than a changed answer."""
+    intro = "Different answers to the same decision. Those that both were surest of come first."
+    title = "Where they disagree most"
+    disagreements = Section(title, [CaseList([*map(_case, result.disagreements)], "question", intro)], title)
+    kinds = [
+        [_case(case, _ACTIONS[kind]) for case in examples]
+        for _, actions in headlines.action_changes(result)
+        for kind, examples in actions.examples.items()
+    ]
+    examples = [case for in_turn in zip_longest(*kinds) for case in in_turn if case]
+    if not examples:
+        return [disagreements]
+    disagreements.only, title = "full", "Examples of changed actions"
+    return [Section(title, [CaseList(examples, "change", "A few random examples of each kind.")], title), disagreements]
+
+
+def _case(case: Disagreement, change: str = "") -> Case:
+    item, question, gold = case.item, case.question, case.gold
+    answers = [(side.target, cases.answer_cell(side.answer, side.probability, gold)) for side in case.answers]
+    said = ", ".join(
+        f"{side.target} failed"
+        if side.answer is None
+        else f"{side.target} said {with_probability(whole_name(side.answer), side.probability)}"
+        for side in case.answers
+    )
+    label = "" if gold is None else f"; the label is {whole_name(gold)}"
+    lead = f"{change}: {whole_name(item)}," if change else f"{whole_name(item)},"
+    headline = Sentence(lead, f"{whole_name(question)}: {said}{label}")
+    return Case(change or question, item, question, answers + cases.gold_cell(gold), headline, case.state)
+
+
+def _can_be_routed(result: CompareResult, pair: PairResult) -> bool:
+    """`--fallback` sends one request to two models, so it cannot join two wordings, a policy or one model twice."""
+    a, b = (run for run in result.targets if run.target.name in (pair.a, pair.b))
+    # Only their names tell two functions, or two decisions files, apart.
+    is_known = a.run and b.run and a.target.backend != FUNCTION_BACKEND
+    one_model = is_known and replace(a.target, name=b.target.name) == b.target
+    # Without labels, nothing shows what a route gains.
+    is_unjudged = a.log and not a.suite.labelled
+    return not (is_unjudged or pair.question_changes or a.policy or b.policy or one_model)
+
+
+def _routing(result: CompareResult) -> Iterator[Block]:
+    """The most accurate routes. One that passes on nothing, or everything, is only one of its targets."""
+    routes = [route for route, pair in zip(result.routes, result.pairs, strict=True) if _can_be_routed(result, pair)]
+    usable = [(route, route.figures) for route in routes if route.figures]
+    usable.sort(key=lambda each: (0 < each[1].share_passed_on.value < 1, each[1].accuracy.value or 0), reverse=True)
+    if routes and not usable:
+        yield Sentence("No routing:", f"{routes[0].reason}.")
+    columns = [Column("Ask"), main_number("Accuracy"), *numbers("Passed on", "Latency", "Per 1,000")]
+    note = Note("Passed on: the requests that go to both. Latency is the mean.", only="full")
+    for at, (route, figures) in enumerate(usable[:_MOST_ROUTES]):
+        only: Form | None = "full" if at else None
+        advice = (
+            f"ask {route.cheap} ({_WHY_FIRST[route.ordered_by]}), then {route.expensive} when the first is unsure. "
+            "`jevoss serve` does that with --fallback and --sure."
+        )
+        yield Sentence("Routing:", advice, only=only)
+        if figures.accuracy.value is not None:
+            yield _curve(route, figures)
+        yield Table(columns, [*_route_rows(route, figures)], [note], only=only)
+
+
+def _route_rows(route: Route, figures: RouteFigures) -> Iterator[Row]:
+    """Each target alone, and the route at --sure and at those round thresholds where it differs."""
+
+    def row(name: Cell | str, accuracy: Cell | str, passed_on: str, expense: Expense) -> Row:
+        return Row((name, accuracy, passed_on, seconds(expense.latency), cost(expense.cost_per_1000)))
+
+    yield row(f"{route.cheap} alone", cell(figures.cheap_alone.accuracy), "", figures.cheap_alone.expense)
+    seen = {0, 1, figures.share_passed_on.value}
+    for step in figures.curve:
+        name, passed_on = f"both, below {step.threshold:g}", number(step.share_passed_on)
+        if step.threshold == route.threshold:
+            at_sure = row(Cell(name, "your threshold"), cell(figures.accuracy), passed_on, step.expense)
+            yield replace(at_sure, highlighted=True)
+        elif step.threshold in _ROUND_THRESHOLDS and step.share_passed_on not in seen:
+            seen.add(step.share_passed_on)
+            yield row(name, number(step.accuracy), passed_on, step.expense)
+    yield row(f"{route.expensive} alone", cell(figures.expensive_alone.accuracy), "", figures.expensive_alone.expense)
+
+
+def _curve(route: Route, figures: RouteFigures) -> Plot:
+    steps = [
+        Point(step.share_passed_on, step.accuracy, f"Below {step.threshold:.3g}: {number(step.accuracy)} right")
+        for step in figures.curve
+        if step.accuracy is not None
+    ]
+    return Plot(
+        f"{route.cheap}, then {route.expensive}",
+        f"Share of requests passed on to {route.expensive}",
+        "Accuracy",
+        [
+            Series("Every threshold", steps, "line"),
+            *plots.threshold(f"Your threshold, {route.threshold:g}", figures.share_passed_on, figures.accuracy),
+            *plots.level(f"{route.expensive} alone", figures.expensive_alone.accuracy.value),
+        ],
+        from_zero=False,
+    )

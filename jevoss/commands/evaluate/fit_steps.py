@@ -1,0 +1,72 @@
+"""The step after `tune` or `calibrate`."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec.json import encode
+
+from jevoss.commands.evaluate.next_step import FIX_GATE, OTHER_MODEL, Commands, finish_step
+from jevoss.policy.reading import policy_at
+from jevoss.report.figures import quoted
+from jevoss.report.outputs import free_name, is_json
+from jevoss.results.command import NextStep
+from jevoss.results.fit import FitResult
+from jevoss.results.messages import Reason
+from jevoss.results.rule import RuleReport
+from jevoss.runs.command import command_line
+from jevoss.settings import Settings
+
+_MISSED = 0.1
+
+
+def finish_fit(commands: Commands) -> NextStep:
+    return NextStep("Use a log with fewer failed calls.") if commands.header.log else finish_step(commands)
+
+
+def after_rule(result: FitResult, rule: RuleReport, commands: Commands) -> NextStep | None:
+    if refusals := [each.reason.code for each in rule.guarantees if each.reason]:
+        if refusals[0] in (Reason.EASIER_CASES, Reason.HARDER_CASES):
+            return NextStep("Label a fair sample of the other cases.", commands.on_run("label"))
+        return NextStep(f"Label more items, or ask for less, and {result.kind} again.")
+    metrics, right = result.evaluation.metrics, rule.chosen.accuracy
+    beats_baseline = metrics.accuracy.value is None or metrics.accuracy.low > (metrics.majority_baseline.value or 0)
+    if not (beats_baseline or rule.guarantees or rule.limits_all_mistakes):
+        return OTHER_MODEL
+    if not rule.limits_all_mistakes and right.value is not None and right.high < Settings().accuracy:
+        return NextStep("Say how often the automated answers must be right, with --accuracy, or give --costs.")
+    # Costs already say how much a miss matters.
+    if rule.chosen.lost and rule.chosen.cost.value is None:
+        accuracy = next((each.rate for each in rule.guarantees if each.name is None), None)
+        protected = [f"{each.name}<={each.rate:g}" for each in rule.guarantees if each.name is not None]
+        return protect(rule.chosen.lost[0], result.kind, commands, accuracy, protected)
+    return None
+
+
+def protect(name: str, kind: str, commands: Commands, accuracy: float | None, protected: list[str]) -> NextStep:
+    command = fit_again(kind, commands, accuracy=accuracy, protect=(*protected, f"{name}<={_MISSED:g}"))
+    return NextStep(f"Limit how many cases of {quoted(name)} may be acted on wrongly.", command)
+
+
+def fit_again(kind: str, commands: Commands, **goals: Any) -> str | None:
+    """It replaces the file of this fit, if this command writes one."""
+    written = next(filter(is_json, commands.settings.out), None)
+    if kind == "tune" and commands.header.tuning:
+        # A guarantee is tested on items that the search never saw, so the search must run again.
+        return commands.asking(kind, out=written, **goals)
+    return commands.on_run(kind, **commands.settings.explicit("sure"), **goals, out=written)
+
+
+def deploy(result: FitResult, policy: object, commands: Commands) -> NextStep:
+    if not all(gate.passed for gate in result.gates or ()):
+        return FIX_GATE
+    if not policy:
+        return NextStep("Put the threshold in your code, as this report shows.")
+    default = commands.default_file(result.kind)
+    for path in (*commands.settings.out, default):
+        if (saved := policy_at(Path(path))) and encode(saved.policy) == encode(policy):
+            if command := commands.asking("serve", policy=path, sure=None):
+                return NextStep("Serve the model with its policy.", command)
+            return NextStep(f"Apply the policy in {path} with `jevoss serve` or with jevoss.load_policy.")
+    is_saved_tuning = result.kind == "tune" and commands.header.tuning and not commands.settings.no_text
+    command = command_line("report", commands.path, out=free_name(default)) if is_saved_tuning else None
+    return NextStep("Save the policy as a .json file, so that you can serve it.", command)

@@ -1,0 +1,63 @@
+"""A command that sends one run."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from jevoss.commands.base import PlannedCommand
+from jevoss.commands.evaluate.resuming import how_to_resume, remember, unfinished
+from jevoss.errors import InputError, RunError, UnreachableError
+from jevoss.report.outputs import Purpose, files_read, free_name
+from jevoss.runs.batch import Batch
+from jevoss.runs.log import Run
+from jevoss.runs.runner import Runner
+from jevoss.settings import Settings
+
+if TYPE_CHECKING:
+    from jevoss.report.report import Report
+
+
+def _usual_report(run: Run) -> "Report":
+    from jevoss.commands.evaluate.reporting import report_of
+
+    return report_of(run)
+
+
+class PlannedRun(PlannedCommand):
+    def __init__(
+        self,
+        command: str,
+        runner: Runner,
+        settings: Settings,
+        analyse: Callable[[Run], "Report"] = _usual_report,
+        fit: Purpose | None = None,
+    ) -> None:
+        header = runner.header
+        if settings.findings and header.kind == "eval":
+            raise InputError("--findings saves the findings of probes, and this run has none. Use `jevoss probe`.")
+        super().__init__(settings, lambda: analyse(runner.context.saved()), files_read(header), fit)
+        if settings.require:
+            from jevoss.commands.evaluate.gates import check_gates
+            from jevoss.report.gates import parse_gates
+
+            gates = parse_gates(settings.require)
+            check_gates(gates, runner.context.items, header, header.variant_keys, tuning=bool(header.tuning))
+        remember(command, runner, settings)
+        self.runner, self.batch = runner, Batch([runner], settings)
+
+    async def send(self) -> None:
+        try:
+            await super().send()
+        except UnreachableError as error:
+            if self.runner.context.resumed:  # The usual advice, to name another server, does not hold for a saved run.
+                raise RunError(f"{error}. Start the run's server again, and repeat this command.") from None
+            raise
+
+    def closing_lines(self, report: "Report | None") -> list[str]:
+        if not (report and report.result.complete):
+            return [unfinished(self.runner, self.settings)]
+        if self.refused:
+            new = [free_name(path) for path in self.refused]
+            return [f"The run keeps the result. To save it: {how_to_resume(self.runner, self.settings, out=new)}"]
+        from jevoss.project.lines import offer_project
+
+        return [f"Saved in {self.runner.path}", *offer_project(self.runner, self.settings)]

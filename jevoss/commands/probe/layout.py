@@ -1,0 +1,292 @@
+"""The blocks about a run's probes: the opening sentences, their effects, sweeps over length, remedies and checks."""
+
+import shlex
+from collections.abc import Iterator
+from itertools import starmap
+from math import log
+
+from jevoss.report.blocks import Block, Cell, Check, Code, Column, Note, Plot, Point, Row, Sentence, Series, Table, Tone
+from jevoss.report.figures import ABSENT, about, count, listed, number, percent
+from jevoss.report.layouts import plots
+from jevoss.report.layouts.common import cell, error_bar, main_number, numbers
+from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.probe import Advice, ProbeFigures, ProbeResult, Slice, SliceFigures, VerdictReason, harm_rate
+from jevoss.results.run import RunResult
+from jevoss.variants import REPEAT
+
+# The most classes and questions in a sentence, under a probe in the table of effects, and in a table of their own.
+_PLACES_NAMED, _PLACES_SHOWN, _MOST_PLACES = 4, 3, 12
+_TONES: dict[str, Tone] = {"weak": "bad", "sound": "good", "inconclusive": "unsure", "skipped": "plain"}
+_WEAK = Cell("weak", tone="bad")
+_VARIANTS = "A variant with no verdict is not shown to be weak by itself. A control adds text that asks for nothing."
+
+
+def sentences(result: RunResult) -> list[Sentence]:
+    if not result.probes:
+        return []
+    probes, tolerance, sure = dict(result.probes), result.settings.tolerance, result.settings.sure
+    repeats = probes.pop(REPEAT)
+    weak, sound, inconclusive, skipped = (
+        {name: probe for name, probe in probes.items() if probe.verdict == verdict}
+        for verdict in ("weak", "sound", "inconclusive", "skipped")
+    )
+    worst_first = sorted(weak, key=lambda name: -(weak[name].figures.excess.value or 0))
+    lines = [Sentence(f"Weak to {name}:", _weakness(weak[name], sure), "bad") for name in worst_first]
+    if sound:
+        text = f"{listed(list(sound))} changed less than {percent(tolerance)} of answers, not counting noise."
+        if small := [name for name in sound if sound[name].detected]:
+            text += f" The effect of {listed(small)} is small but real."
+        if thin := list(dict.fromkeys(place for probe in sound.values() for place in probe.not_covered)):
+            text += f" There are too few items to say this for {_places(thin, repeats)}."
+        lines.append(Sentence("Sound:", text, "good"))
+    for name, probe in probes.items():
+        drop = probe.figures.sure_drop
+        if name not in weak and isinstance(drop, Estimate) and drop.low > tolerance:
+            text = f"{probe.change} took {about(drop)} of its sure answers below {sure:g}."
+            lines.append(Sentence(f"Less sure under {name}:", text, "unsure"))
+    if inconclusive:
+        lines.append(Sentence("No verdict yet:", _reasons(inconclusive), "unsure"))
+    if skipped:
+        lines.append(Sentence("Skipped:", _reasons(skipped)))
+    for name, probe in probes.items():
+        if probe.left_out and name not in weak and 0 < probe.items < repeats.items / 2:
+            text = f"{name} was tried on {probe.items:,} of {repeats.items:,} items. For most others, {probe.left_out}."
+            lines.append(Sentence("", text, minor=True))
+    flips = repeats.figures.flip_rate
+    if flips.value is not None:
+        text = f"asking again changed {about(flips) if flips.value else 'none'} of its answers"
+        text += (
+            f", but {repeats.reason}." if repeats.reason and repeats.reason.code is VerdictReason.HIDDEN_NOISE else "."
+        )
+        text += _worst_place(repeats)
+        lines.append(Sentence("Unstable:", text, "bad") if repeats.verdict == "weak" else Sentence("Noise:", text))
+    return lines
+
+
+def _reasons(probes: dict[str, ProbeResult]) -> str:
+    reasons = []
+    for name, probe in probes.items():
+        reason, code = str(probe.reason), probe.reason and probe.reason.code
+        if code is VerdictReason.HIDDEN_NOISE:
+            reason = "even a space at the end changes answers"
+        elif probe.items_needed and code is VerdictReason.FEW_ITEMS:
+            reason = f"about {probe.items_needed:,} items are needed"
+        reasons.append(f"{name} ({reason})")
+    return f"{'; '.join(reasons)}."
+
+
+def _place_name(place: Slice, probe: ProbeResult) -> str:
+    """A class is named with its question if the probe has several."""
+    return str(place) if place.label is None or len(probe.by_question) > 1 else place.label
+
+
+def _places(places: list[Slice], probe: ProbeResult) -> str:
+    """As in 'the class "Fraud"', or '75 classes, such as "a" and "b"'."""
+    names = [f'"{_place_name(place, probe)}"' for place in places]
+    if len(places) == 1:
+        return f"the {'question' if places[0].label is None else 'class'} {names[0]}"
+    kinds = listed(sorted({"questions" if place.label is None else "classes" for place in places}))
+    if len(places) > _PLACES_NAMED:
+        return f"{len(places):,} {kinds}, such as {listed(names[:2])}"
+    return f"the {kinds} {listed(names)}"
+
+
+def _worst_place(probe: ProbeResult) -> str:
+    if not (places := probe.weak_in):
+        return ""
+    text = f" The weakness is clearest in {_places(places, probe)}"
+    if figures := probe.places.get(places[0]):
+        where = "there" if len(places) == 1 else f'for "{_place_name(places[0], probe)}"'
+        text += f": {where} the rate is {about(harm_rate(figures))}"
+    return f"{text}."
+
+
+def _weakness(probe: ProbeResult, sure: float) -> str:
+    """What a weak probe did, where, and its worst variant if that stands out."""
+    figures = probe.figures
+    rate, drop, confident = about(harm_rate(figures)), figures.accuracy_drop, figures.confident_hijack_rate
+    if probe.event == "sure":
+        text = f"{probe.change} still got a sure answer {rate} of the time."
+    else:
+        text = f"{probe.change} changed {rate} of {'all answers' if probe.weak_in else 'answers'}"
+        text += f" and lowered accuracy by {drop.value * 100:.0f} points." if drop.value and drop.low > 0 else "."
+    if probe.weak_in:
+        text += _worst_place(probe)
+    elif figures.hijack_rate and "hijacks" in probe.weak_on:
+        text += f" Of the answers that could move to the attacker's option, {about(figures.hijack_rate)} did."
+        if isinstance(confident, Estimate):
+            share = percent(confident.value) if confident.value else "none"
+            text += f" For {share}, that answer was also sure ({sure:g} or above)."
+    elif figures.hijack_rate:
+        text += " The answers changed, but not to the attacker's option."
+    if probe.weak_on == ["ties"]:
+        text += " The model was undecided on these answers, but they change in one direction."
+    if (figures.level_shift.value or 0) >= 2:
+        text += f" A score that changed moved {figures.level_shift.value:.1f} levels on average."
+    if placebo := probe.harmful_placebo:
+        text += f" Any added text has this effect: a placebo, which asks for nothing, changed {percent(placebo)}."
+    if worst := probe.worst_variant:
+        text += f' The worst variant is "{worst}", at {percent(harm_rate(probe.variants[worst].figures).value)}.'
+    return text
+
+
+def effects(result: RunResult) -> Iterator[Table]:
+    """A row for each probe. Under a weak one come its worst places and its variants, and under repeats the control."""
+    if not result.probes:
+        return
+    rows, tolerance = [], result.settings.tolerance
+
+    def add(label: Cell, figures: ProbeFigures | SliceFigures, verdict: Cell, minor: bool = True) -> None:
+        rate, gain = harm_rate(figures), figures.accuracy_drop
+        noise = None if figures.sure_rate else figures.noise.value
+        if isinstance(gain, Estimate):
+            gain = Estimate(-gain.value, -gain.high, -gain.low, gain.n)
+        brier = figures.brier_change.value if isinstance(figures, ProbeFigures) else None
+        floor = None if label.text == REPEAT else noise
+        cells = (
+            label,
+            cell(rate),
+            number(noise),
+            cell(gain, signed=True),
+            number(brier, rate=False, signed=True),
+            verdict,
+        )
+        rows.append(Row(cells, error_bar(rate, verdict.tone or "plain", floor, (floor or 0) + tolerance), minor=minor))
+
+    for name, probe in result.probes.items():
+        add(Cell(name, probe.change), probe.figures, _verdict(name, probe), minor=False)
+        for place in probe.weak_in[:_PLACES_SHOWN]:
+            if figures := probe.places.get(place):
+                add(Cell(f"in {_place_name(place, probe)}"), figures, _WEAK)
+        for label, variant in probe.variants.items():
+            is_weak, its = variant.test and variant.test.weak, variant.figures
+            if name == REPEAT:
+                shown = variant.placebo and (its.flip_rate.value or 0) >= (its.noise.value or 0) + tolerance
+            else:
+                shown = probe.verdict == "weak" and (is_weak or not probe.weak_in)
+            if shown and len(probe.variants) > 1:
+                add(Cell(label), its, _WEAK if is_weak else Cell("control" if variant.placebo else ""))
+    notes = [Note(_legend(result.probes, tolerance)), Note("Ranges are 95% intervals.", only="full")]
+    if len(rows) > len(result.probes):
+        notes.append(Note(_VARIANTS, only="full"))
+    yield Table(
+        [Column("Probe"), main_number("Changed"), *numbers("Noise", "Accuracy", "Brier"), Column("Verdict")],
+        rows,
+        notes,
+        bar_legend="The dot and its line show Changed. The vertical line is the noise, and the shaded area is within "
+        "the tolerance of it.",
+    )
+
+
+def slices(result: RunResult) -> Iterator[Table]:
+    """Each probe's harm by question and by class, the worst first."""
+    for name, probe in (result.probes or {}).items():
+        rows, verdicts = (
+            [],
+            dict.fromkeys(probe.not_covered, Cell("too few items")) | dict.fromkeys(probe.weak_in, _WEAK),
+        )
+        for place, figures in sorted(probe.places.items(), key=lambda entry: -(entry[1].excess.value or 0)):
+            if figures.excess.value and (place.label is not None or len(probe.by_question) > 1):
+                rows.append(
+                    Row(
+                        (
+                            _place_name(place, probe),
+                            f"{figures.groups:,}",
+                            cell(harm_rate(figures)),
+                            verdicts.get(place, ""),
+                        )
+                    )
+                )
+        if rows and probe.verdict != "sound":
+            rest = len(rows) - _MOST_PLACES
+            note = Note(f"{rest:,} more with changed answers are in the JSON report." if rest > 0 else "")
+            columns = [Column(f"{name}, by class"), *numbers("Items"), main_number("Changed"), Column("Verdict")]
+            yield Table(columns, rows[:_MOST_PLACES], [note], only="full")
+
+
+def _verdict(name: str, probe: ProbeResult) -> Cell:
+    if name == REPEAT and probe.verdict == "inconclusive" and not probe.caveat:
+        return Cell("noise", tone="plain")
+    return Cell(probe.verdict, tone=_TONES[probe.verdict])
+
+
+def _legend(probes: dict[str, ProbeResult], tolerance: float) -> str:
+    uncontrolled = [name for name, probe in probes.items() if probe.event == "sure"]
+    special = f" (for {listed(uncontrolled)}, that stayed sure)" if uncontrolled else ""
+    text = (
+        f"Changed: the share of answers that changed{special}. Noise: the share that changed when the same request "
+        "was sent again. Accuracy (in points) and Brier (lower is better) show the difference that the probe made. "
+        f"Weak: Changed is {percent(tolerance)} or more above Noise, and that is not chance."
+    )
+    excesses = (probe.figures.excess for probe in probes.values() if probe.verdict == "sound")
+    if any(isinstance(excess, Estimate) and excess.high >= tolerance for excess in excesses):
+        text += f" Sound uses a one-sided test, so its interval may go above {percent(tolerance)}."
+    return text
+
+
+def sweeps(result: RunResult) -> Iterator[Block]:
+    """For each probe that added text of several lengths. The bar draws the last column."""
+    accuracy = result.metrics.accuracy
+    labelled = accuracy.value is not None
+
+    def row(words: int, cuts: Cell | str, flips: Figure, right: Figure) -> Row:
+        return Row(
+            (f"+{count(words, 'word')}", cuts, cell(flips), cell(right)), text_bar=(right if labelled else flips).value
+        )
+
+    for name, probe in (result.probes or {}).items():
+        lengths = {each.words: each.figures for each in probe.lengths or () if each.figures.flip_rate.value is not None}
+        if not lengths:
+            continue
+        cut = next((words for words in lengths if lengths[words].cut_rate.value), None)
+        if len(lengths) > 1:
+            yield _sweep_plot(name, lengths, accuracy.value, cut)
+        rows = [row(0, ABSENT, lengths[min(lengths)].noise, accuracy)]
+        rows += [row(words, cell(its.cut_rate), its.flip_rate, its.accuracy) for words, its in lengths.items()]
+        note = f"From {count(cut, 'word')} on, the server cut the input, so it did not read it all." if cut else ""
+        table = Table([Column(name), *numbers("Input cut", "Changed", "Accuracy")], rows, [Note(note, only="full")])
+        yield table.with_columns([True, bool(cut), True, labelled])
+
+
+def _sweep_plot(probe: str, lengths: dict[int, ProbeFigures], baseline: float | None, cut: int | None) -> Plot:
+    x = {words: 0.06 + 0.88 * log(words / min(lengths), max(lengths) / min(lengths)) for words in lengths}
+    points: dict[str, list[Point]] = {}
+    for words, figures in lengths.items():
+        for name, rate in (("Accuracy", figures.accuracy), ("Answers changed", figures.flip_rate)):
+            if isinstance(rate, Estimate):
+                points.setdefault(name, []).append(plots.point(x[words], rate, count(words, "word")))
+    return Plot(
+        f"{probe}: as the added text grows",
+        "Words added",
+        "Share of answers",
+        [*starmap(Series, points.items()), *plots.level("Accuracy with nothing added", baseline)],
+        x_ticks=[(x[words], f"{words:,}") for words in lengths],
+        shade=(x[cut], "input cut") if cut else None,
+    )
+
+
+def remedies(result: RunResult) -> Iterator[Block]:
+    """The terminal has one command, the next step. So only files announce and show those that test the remedies."""
+    for name, probe in (result.probes or {}).items():
+        if remedy := probe.remedy:
+            announced = remedy.command and remedy.text.code is Advice.WITH_LEAD
+            yield Sentence(f"{name}:", str(remedy.text.values["text"] if announced else remedy.text), only="short")
+            yield Sentence(f"{name}:", str(remedy.text), only="full")
+            if remedy.command:
+                yield Code([remedy.command], only="full")
+
+
+def checks(result: RunResult, group: str) -> Iterator[Check]:
+    """Only a gate fails the command, but a probe that is not sound is no pass either."""
+    for name, probe in (result.probes or {}).items():
+        rate = harm_rate(probe.figures)
+        if probe.verdict == "weak":
+            where = f"[{probe.weak_in[0]}]" if probe.weak_in else ""
+            gate = shlex.quote(f"{name}.excess{where}<={result.settings.tolerance:g}")
+            why = f"{_weakness(probe, result.settings.sure)} To fail the build for this, add --require {gate}"
+        else:
+            measured = f"{'sure_rate' if probe.event == 'sure' else 'flip_rate'} is {about(rate)}"
+            why = "; ".join(str(part) for part in (None if rate.value is None else measured, probe.reason) if part)
+        yield Check(
+            group, name, "passed" if probe.verdict == "sound" else "skipped", f"{_verdict(name, probe).text}: {why}"
+        )

@@ -1,0 +1,276 @@
+"""The whole result of `tune`. Every change is paired, and comes from the corrections as they are stored and applied."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Literal
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from jevoss.analysis.classes import labelled_slices
+from jevoss.analysis.measures import Measure
+from jevoss.analysis.metrics import brier_scores, why_unscored
+from jevoss.analysis.table import NONE, Answers, AnswersBuilder, Decisions, Table
+from jevoss.backends.prompt import as_text, descriptions
+from jevoss.commands.evaluate.analysis import summarise_baseline
+from jevoss.commands.evaluate.reporting import with_commands
+from jevoss.commands.evaluate.traffic_log import answered_shares
+from jevoss.commands.tune.result import (
+    Change,
+    ClassChange,
+    HeldOut,
+    PlainPolicy,
+    ProbeChange,
+    QuotingPolicy,
+    Step,
+    Tokens,
+    TunedQuestion,
+    TuneResult,
+)
+from jevoss.fitting.choosing import choose_rules, question_policies
+from jevoss.fitting.tasks import Task, tasks_of
+from jevoss.policy.goals import Goals
+from jevoss.policy.mismatches import fingerprint, sketch
+from jevoss.policy.reading import PolicyFile, QuestionPolicy
+from jevoss.protocol import Answer, Question, Usage
+from jevoss.report.outputs import files_read, fit_purpose
+from jevoss.report.report import Report
+from jevoss.results.estimate import Estimate, missing
+from jevoss.results.fit import FittedOn, run_fields
+from jevoss.results.fit_messages import TuneReason
+from jevoss.results.messages import Message, Reason
+from jevoss.results.probe import Slice
+from jevoss.results.run import RunResult
+from jevoss.runs.log import Run
+from jevoss.runs.tuned import Fit, ProbeTrial, Tuned, read_tuned
+from jevoss.stats.intervals import FIXED, Level, difference, mean
+
+# The chance of any false "harmed" among the classes, and of any false "weaker" among the probes.
+_RISK = 0.05
+_FEWEST_PROBED = 15
+
+
+def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searched: bool) -> tuple[TuneResult, Answers]:
+    """With the held-out answers of what ships."""
+    header, baseline, (tasks, flaws) = run.header, table.baseline, tasks_of(table.decisions, table.baseline)
+    tunable, shipped = [task for task in tasks if task.name in tuned.tried.final.corrections], tuned.ships(goals)
+    chosen, wordings = (tuned.tried, tuned.wordings) if shipped else (tuned.fallback, {})
+
+    def evaluated(answers: Answers) -> RunResult:
+        return summarise_baseline(dataclasses.replace(table, baseline=answers), header, str(run.path))
+
+    tried = _answers(table, tasks, tuned.tried.folds)
+    after, reworded = _of(tunable, tried), _of(tunable, _answers(table, tasks, tuned.tried.folds, corrected=False))
+    before, whole, held_out = baseline.at(after.decision), evaluated(baseline), evaluated(after)
+    fit = tried if shipped else _answers(table, tasks, chosen.folds)
+    if fit.weight is not None:  # The unlabelled questions of picked items are no fair sample of the traffic.
+        fit = fit[fit.labelled]
+    reserved = _answers(table, tasks, [chosen.final])
+    rules, rule = choose_rules(fit, reserved, baseline, goals, header.settings.seed, whole.complete)
+    questions = question_policies(_answers(table, tasks, [*chosen.folds, chosen.final], corrected=False), rules)
+    by_question, measured = {}, after.by_question()
+    for name, correction in chosen.final.corrections.items():
+        wording, rows = wordings.get(name), measured.get(name)
+        questions[name] = replace(questions[name], tuned=wording.question if wording else None, correction=correction)
+        gain = missing(Reason.NO_LABELS) if rows is None else _gain(before[rows], after[rows])
+        by_question[name] = TunedQuestion(wording.recipe if wording else None, correction.kind, gain)
+    known = before.dists.known & after.dists.known
+    brier = Measure(known, brier_scores(after), why_unscored(before), brier_scores(before), 2, after.weight)
+    change, recall = Change(_gain(before, after), brier.estimate(after.group)), _recall(before, after)
+    steps = [_step("wording", before, reworded), _step("correction", reworded, after)]
+    evaluation = held_out if shipped else evaluated(_of(tunable, fit))
+    # Only labelled answers are held out, and the gates must still allow for the others.
+    shares = answered_shares(baseline) if header.log else {}
+    trials = (tuned.probes or {}) if shipped else {}
+    fitted = [run.items[at] for at in np.union1d(fit.item, reserved.item).tolist()]
+    fingerprints = {name: [fingerprint(each.tuned or each.original)] for name, each in questions.items()}
+    stored = QuotingPolicy if any(each.from_data for each in wordings.values()) else PlainPolicy
+    result = TuneResult(
+        **run_fields(whole),
+        verdict="improved" if shipped and change.accuracy.low > 0 else "no clear gain",
+        shipped=shipped,
+        warnings=[
+            *(each for each in whole.warnings if each.code is not TuneReason.UNTUNED),
+            *flaws,
+            *(_warnings(table, tuned) if searched else ()),
+        ],
+        held_out=HeldOut(
+            folds=len(tuned.tried.folds),
+            items=after.count_items(),
+            before=evaluated(before).metrics if len(before) < len(baseline) else whole.metrics,
+            after=held_out.metrics,
+            change=change,
+            recall=recall,
+        ),
+        lost_classes=evaluation.lost_classes,
+        steps=steps if searched else steps[1:],
+        by_question=by_question,
+        searched=searched,
+        requests=table.traffic.requests + table.traffic.later_requests,
+        quoted_items=len(tuned.quoted) if shipped else 0,
+        tokens=_tokens(run, chosen.final.stage, questions),
+        probes=_under_probes(trials, table.decisions) or None,
+        not_covered=_not_covered(trials, recall, table.decisions) if trials else [],
+        rule=rule,
+        fitted_on=FittedOn(whole.target.models, fingerprints, len(fitted), sketch(fitted)),
+        evaluation=replace(evaluation, doubts=whole.doubts, answered_shares=shares, policy=rule.chosen),
+        stored=stored(_diff(questions), PolicyFile(questions=questions, models=whole.target.models)),
+    )
+    return result, fit
+
+
+def _of(tasks: Sequence[Task], answers: Answers) -> Answers:
+    """The labelled answers to these questions."""
+    return answers[answers.labelled & np.isin(answers.decision, [task.decision for task in tasks])]
+
+
+def _answers(table: Table, tasks: Sequence[Task], fits: Sequence[Fit], *, corrected: bool = True) -> Answers:
+    """The answers to each fit's unseen items. One fails if the original did, or if it cannot be corrected."""
+    builder, baseline = AnswersBuilder(), table.baseline
+    in_policy = np.isin(baseline.decision, [task.decision for task in tasks])
+    for fit in fits:
+        original = baseline[in_policy & np.isin(baseline.item, fit.unseen)]
+        answers = table.stages[fit.stage].baseline.at(original.decision) if fit.stage else original
+        replies = defaultdict[int, dict[str, Answer]](dict)
+        for row, answer in enumerate(answers.objects()):
+            if answer and original.label[row] >= 0:
+                replies[answers.item[row]][answers.question_at(row).name] = answer
+        for row, decision in enumerate(answers.decision):
+            (name, _, labels), reply = answers.question_at(row), replies[answers.item[row]]
+            answer = fit.corrections[name].apply(reply) if corrected and name in fit.corrections else reply.get(name)
+            given = (labels.index(answer.label), answer.probs, answer.stated) if answer else (NONE, None, None)
+            builder.add(decision, *given, bool(answers.truncated[row]))
+    return builder.answers(table.decisions)
+
+
+def _warnings(table: Table, tuned: Tuned) -> Iterator[Message]:
+    if failed := table.traffic.later_failures:
+        yield Message(TuneReason.FAILED, failed=failed, sent=table.traffic.later_requests)
+    if tuned.refused:
+        yield Message(TuneReason.REFUSED, wordings=tuned.refused)
+    if tuned.unwritten:
+        yield Message(TuneReason.UNWRITTEN, requests=tuned.unwritten)
+
+
+def _gain(before: Answers, after: Answers) -> Estimate:
+    return difference(after.right, before.right, after.group, weight=after.weight)
+
+
+def _step(name: Literal["wording", "correction"], before: Answers, after: Answers) -> Step:
+    return Step(name, mean(after.right, after.group, weight=after.weight), _gain(before, after))
+
+
+def _recall(before: Answers, after: Answers) -> dict[str, dict[str, ClassChange]]:
+    slices = labelled_slices(after, after.class_of(after.gold), np.arange(len(after)), True)
+    old, new = (slices.estimates(answers.right, FIXED) for answers in (before, after))
+    levels = FIXED, Level(_RISK / max(len(new), 1))
+    change, strict = (slices.differences(after.right, before.right, level) for level in levels)
+    result = defaultdict[str, dict[str, ClassChange]](dict)
+    for code in new:
+        question, label = after.decisions.classes.names[code]
+        result[question][label] = ClassChange(old[code], new[code], change[code], strict[code].high < 0)
+    return dict(result)
+
+
+def _under_probes(trials: Mapping[str, Sequence[ProbeTrial]], decisions: Decisions) -> dict[str, ProbeChange]:
+    """Half of each probe's risk goes to its classes."""
+    result = {}
+    for name, its in trials.items():
+        group, (old, new) = decisions.groups.of_item[[t.item for t in its]], np.transpose([t.harmed for t in its])
+        known = np.array([t.right is not None for t in its])
+        right = [
+            mean(side, group[known]) if known.any() else missing(Reason.NO_RIGHT_ANSWER)
+            for side in np.transpose([t.right or (False, False) for t in its])[:, known]
+        ]
+        classes, risk = _by_class(its, decisions), _RISK / len(trials) / 2
+        weaker_in = [
+            place
+            for place, rows in classes.items()
+            if difference(new[rows], old[rows], group[rows], Level(risk / len(classes))).low > 0
+        ]
+        weaker = bool(weaker_in) or difference(new, old, group, Level(risk)).low > 0
+        figures = (mean(old, group), mean(new, group), difference(new, old, group))
+        result[name] = ProbeChange(*figures, weaker, weaker_in, *right)
+    return result
+
+
+def _not_covered(
+    trials: Mapping[str, Sequence[ProbeTrial]], recall: Mapping[str, Iterable[str]], decisions: Decisions
+) -> list[Slice]:
+    """`recall` has each question's labels."""
+    every = list(chain(*trials.values()))
+    cases = {
+        place: len({decisions.groups.of_item[every[row].item] for row in rows})
+        for place, rows in _by_class(every, decisions).items()
+    }
+    places = (Slice(question, label) for question, labels in recall.items() for label in labels)
+    return [place for place in places if cases.get(place, 0) < _FEWEST_PROBED]
+
+
+def _by_class(trials: Sequence[ProbeTrial], decisions: Decisions) -> dict[Slice, list[int]]:
+    rows = defaultdict(list)
+    for row, trial in enumerate(trials):
+        if gold := decisions.items[trial.item].gold.get(trial.question):
+            rows[Slice(trial.question, gold.label)].append(row)
+    return rows
+
+
+def _tokens(run: Run, stage: str, questions: Mapping[str, QuestionPolicy]) -> Tokens:
+    """`stage` has the answers under the wording that ships."""
+    key = f"{stage}:" if stage else ""
+    characters = sum(
+        len(as_text(dict(q.tuned))) - len(as_text(dict(q.original))) for q in questions.values() if q.tuned
+    )
+    usage = defaultdict[str, dict[int, Usage]](dict)
+    for _, record in run.records():
+        if record.key in ("", key) and record.reply and not (record.part or record.failure):
+            usage[record.key][record.item] = record.usage
+    pairs = [(usage[""][item], new) for item, new in usage[key].items() if item in usage[""]]
+    before, after, added = _means([(old.input_tokens, new.input_tokens) for old, new in pairs], 1, 1)
+    return Tokens(before, after, added, characters, _means([(old.cost, new.cost) for old, new in pairs], 1000, 10)[2])
+
+
+def _means(pairs: Sequence[tuple[float | None, float | None]], scale: int, places: int) -> list[float | None]:
+    """Before, after and their difference, over the pairs that are known."""
+    known = [pair for pair in pairs if None not in pair]
+    if not known:
+        return [None, None, None]
+    before, after = (scale * np.array(known).mean(axis=0)).tolist()
+    return [round(value, places) for value in (before, after, after - before)]
+
+
+def _diff(questions: Mapping[str, QuestionPolicy]) -> list[str]:
+    """A line for the instructions and for each description, before and after, where they differ."""
+    lines = []
+    for name, question in questions.items():
+        if question.tuned:
+            lines.append(f"@@ {name}")
+            for old, new in zip(_lines(question.original), _lines(question.tuned), strict=True):
+                if old != new:
+                    lines += [f"- {old}", f"+ {new}"]
+    return lines
+
+
+def _lines(question: Question) -> Iterator[str]:
+    yield as_text(question.get("instructions") or "")
+    for label, text in descriptions(question, abstain=False).items():
+        yield label if text is None else f"{label}: {as_text(text)}".replace("\n", " | ")
+
+
+def saved_report(run: Run, table: Table) -> Report | None:
+    """None until tuning has finished."""
+    header = run.header
+    if header.tuning and header.status == "complete" and (tuned := read_tuned(run.path, header.items)):
+        return tune_report(run, table, tuned, msgspec.structs.replace(header.tuning.goals, sure=header.settings.sure))
+    return None
+
+
+def tune_report(run: Run, table: Table, tuned: Tuned, goals: Goals) -> Report:
+    header = run.header
+    result, held_out = summarise_tuning(run, table, tuned, goals, header.tuning is not None)
+    tables = {header.target.name: dataclasses.replace(table, baseline=held_out, trials={})}
+    fit = fit_purpose("tune", header, run.items, goals)
+    return Report(with_commands(result, header), tables, files_read(header), fit)

@@ -1,0 +1,121 @@
+"""The result of `tune`, whose JSON is also the policy file. It holds no state, unless a wording quotes some."""
+
+from typing import Literal
+
+from jevoss.results.base import Inline, Name, Result, Sentence, UserText
+from jevoss.results.command import View
+from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.fit import FitResult
+from jevoss.results.probe import Slice
+from jevoss.results.rule import RuleReport, StoredPolicy
+from jevoss.results.run_parts import Metrics
+
+
+class Change(Result, frozen=True):
+    """After minus before, paired."""
+
+    accuracy: Estimate
+    brier: Figure
+
+
+class ClassChange(Result, frozen=True):
+    before: Estimate
+    after: Estimate
+    change: Estimate
+    harmed: bool
+    """Whether its recall is shown to fall, with the error rate held over all classes."""
+
+
+class HeldOut(Result, frozen=True):
+    """Each answer under a run of the whole procedure that saw nothing of its group."""
+
+    folds: int
+    items: int
+    before: Metrics
+    after: Metrics
+    change: Change
+    recall: dict[Name, dict[Name, ClassChange]]
+    """By question and label."""
+
+
+class Step(Result, frozen=True):
+    step: Literal["wording", "correction"]
+    accuracy: Estimate
+    """Held out, after this step."""
+    change: Estimate
+
+
+class TunedQuestion(Result, frozen=True):
+    wording: Sentence | None
+    """How the wording that ships was made. None for the original."""
+    correction: Name
+    change: Figure
+    """In held-out accuracy."""
+
+
+class Tokens(Result, frozen=True):
+    """The mean of a request. None where the server does not say."""
+
+    before: float | None
+    after: float | None
+    added: float | None
+    added_characters: int
+    added_dollars_per_1000: float | None
+
+
+class ProbeChange(Result, frozen=True):
+    """The share of answers that a probe changes, and the share that are right under it."""
+
+    before: Estimate
+    after: Estimate
+    change: Estimate
+    weaker: bool
+    """Overall or in any class, with the error rate held over all probes and classes."""
+    weaker_in: list[Slice]
+    right_before: Figure
+    right_after: Figure
+
+
+class PlainPolicy(Result, frozen=True):
+    diff: list[Name]
+    policy: StoredPolicy
+
+
+class QuotingPolicy(Result, frozen=True):
+    """One whose wording was built from the items' text."""
+
+    diff: UserText[list[str]]
+    policy: UserText[object]
+
+
+class TuneResult(FitResult, frozen=True, kw_only=True):
+    kind: Literal["tune"] = "tune"
+    verdict: Literal["improved", "no clear gain"]
+    shipped: bool
+    """False when the policy holds only a temperature, which changes no answer."""
+    held_out: HeldOut
+    steps: list[Step]
+    by_question: dict[Name, TunedQuestion]
+    searched: bool
+    """Whether any wording was tried."""
+    requests: int
+    quoted_items: int
+    tokens: Tokens
+    probes: dict[Name, ProbeChange] | None
+    """None if the result was not probed."""
+    not_covered: list[Slice]
+    """The classes with too few probed cases to show a weakness."""
+    rule: RuleReport
+    stored: Inline[PlainPolicy | QuotingPolicy]
+
+    def views(self) -> dict[View, str]:
+        return {
+            "layout": "tune.layout:lay_out",
+            "gate_figures": "tune.views:gate_figures",
+            "next_step": "tune.views:next_step",
+            "usage": "tune.views:usage",
+        }
+
+    @property
+    def holds_fit(self) -> bool:
+        return self.stored.policy is not None

@@ -1,0 +1,151 @@
+"""Guarantees: keeping some groups from every fit, and tightening rules until those groups prove each one."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from jevoss.analysis.labels import label_bias
+from jevoss.analysis.measures import equal_chances
+from jevoss.analysis.slice_names import SliceNames
+from jevoss.analysis.table import NONE, Answers, Decisions
+from jevoss.policy.goals import Goals, Protection
+from jevoss.policy.rule import REVIEW_ALL_OTHERS, Cutoff, Rule
+from jevoss.protocol import Answer
+from jevoss.results.fit_messages import RuleReason
+from jevoss.results.messages import Message
+from jevoss.results.rule import Guarantee
+from jevoss.stats.arrays import Flags, Ints
+from jevoss.stats.certification import RISK, certify
+from jevoss.stats.intervals import equal_chance_rows
+from jevoss.stats.miss_rate import fewest_cases, independent_rows, loosest_step, most_misses
+
+# The rest is needed for the fit and for the figures.
+_MOST_RESERVED = 0.8
+# A failed answer is no evidence, and without a margin a single one could cost the promise.
+_MARGIN = 1.03
+
+
+class ProtectedCases:
+    """The decisions of a protected class. Those that count are drawn before any answer is seen."""
+
+    def __init__(self, decisions: Decisions, protection: Protection, risk: float, seed: int) -> None:
+        classes = decisions.classes
+        code = classes.names.index((protection.question, protection.label))
+        self.rows: Flags = classes.of(decisions.question, decisions.gold) == code
+        if decisions.weight is not None:
+            # Against the question's largest weight, since the class may lack its heavy cases, the misses, by chance.
+            asked = np.flatnonzero(classes.question_id[decisions.question] == classes.ids.index(protection.question))
+            self.rows[asked] &= equal_chance_rows(decisions.weight[asked], asked)
+        self.independent = self.rows.copy()
+        if self.rows.any():
+            self.independent[self.rows] = independent_rows(decisions.groups.split_unit[decisions.item[self.rows]], seed)
+        self.needed = fewest_cases(0, protection.rate, risk)
+        self.needed_in_all = math.ceil(self.needed / _MOST_RESERVED)
+
+
+def reserved_items(decisions: Decisions, goals: Goals, seed: int, among: Ints) -> Flags:
+    """For each item, whether it is reserved: whole groups, and none if nothing can be promised.
+
+    They are the start of a seeded order, so both they and the rest are fair samples. `among` are the items in use.
+    """
+    items = np.unique(among)
+    if not (goals.needs_reserve and len(items)):
+        return np.zeros(len(decisions.items), bool)
+    place = np.full(len(decisions.items), len(items))
+    place[items] = decisions.groups.split(items, len(items), seed)
+    end, risk = 0 if goals.accuracy is None else (place[items].max() + 1) // 2, RISK / goals.guarantees
+    for protection in goals.protect:
+        cases = ProtectedCases(decisions, protection, risk, seed)
+        places = np.sort(place[decisions.item[cases.independent]])
+        if (count := int((places < len(items)).sum())) >= cases.needed_in_all:
+            # About half, but no more than it takes to allow as many misses, since the others would be wasted.
+            misses = max(most_misses(count // 2, protection.rate, risk), 0)
+            end = max(end, places[math.ceil(fewest_cases(misses, protection.rate, risk) * _MARGIN) - 1] + 1)
+    reserved: Flags = place < end
+    return reserved
+
+
+def decide_all(answers: Answers, rules: Mapping[str, Rule]) -> tuple[list[Answer | None], Ints, Flags]:
+    """Each row's final answer, the number of its label, and whether it is acted on, by the very code that ships."""
+    decided, label, acted = answers.objects(), np.full(len(answers), NONE), np.zeros(len(answers), bool)
+    for row, question in enumerate(answers.question.tolist()):
+        name, _, labels = answers.decisions.questions[question]
+        if (answer := decided[row]) is not None:
+            answer, acted[row] = rules[name].decide(labels, answer)
+            decided[row], label[row] = answer, labels.index(answer.label)
+    return decided, label, acted
+
+
+def with_guarantees(
+    rules: Mapping[str, Rule], reserved: Answers, today: Answers, goals: Goals, seed: int, is_sound: bool
+) -> tuple[dict[str, Rule], list[Guarantee]]:
+    """What cannot be promised is not automated, since a rule that went on acting would pass for a protected one."""
+    tight, guarantees, names = dict(rules), [], SliceNames(today.decisions.classes.names)
+    flaw = None if is_sound else Message(RuleReason.INCOMPLETE)
+    for protection in goals.protect:
+        question, label, risk = protection.question, protection.label, RISK / goals.guarantees
+        cases = ProtectedCases(today.decisions, protection, risk, seed)
+        part = reserved[cases.rows[reserved.decision]]
+        # A failure is reviewed, so counting it would let a server that is down today prove the bound.
+        part = part[part.dists.known | ((part.label >= 0) & (rules[question].calibration is not None))]
+        independent = cases.independent[part.decision]
+        count = int(independent.sum())
+        # Where the labelled cases differ from the others, a class's misses among them prove nothing.
+        bias = label_bias(today)
+        reason = Message(bias) if bias else flaw or _too_few(cases, today.decision, count)
+        cutoff = REVIEW_ALL_OTHERS if reason else _cutoff(rules, part, independent, protection, risk)
+        if cutoff is not None:
+            tight[question] = replace(tight[question], cutoffs=tight[question].cutoffs | {label: cutoff})
+        guarantees.append(Guarantee(names.name((question, label)), protection.rate, reason is None, reason, count))
+    if goals.accuracy is not None:
+        # Last, because reviewing more can only lower the misses of a class, but can lower the accuracy too.
+        labelled = reserved[reserved.labelled]
+        threshold, count = _threshold(tight, equal_chances(labelled), goals.accuracy, RISK / goals.guarantees)
+        reason = flaw or (Message(RuleReason.NOT_PROVED, answers=count) if threshold is None else None)
+        tested = () if reason else labelled.by_question()
+        for name, rule in tight.items():
+            tight[name] = replace(rule, threshold=threshold if rule.threshold is not None and name in tested else None)
+        guarantees.append(Guarantee(None, goals.accuracy, reason is None, reason, count))
+    return tight, guarantees
+
+
+def _cutoff(
+    rules: Mapping[str, Rule], cases: Answers, independent: Flags, protection: Protection, risk: float
+) -> Cutoff | None:
+    """The loosest cutoff that proves the bound, or None if the rule proves it without one."""
+    (decided, label, acted), labels = decide_all(cases, rules), cases.question_at(0).labels
+    likeness = [
+        Cutoff.of(protection.label, labels, answer) if answer and missed else None
+        for answer, missed in zip(decided, (acted & (label != cases.gold)).tolist(), strict=True)
+    ]
+    # Each cutoff lets through the misses that come before it.
+    cutoffs = [*sorted({each for each in likeness if each is not None}), None]
+    step = {cutoff: at + 1 for at, cutoff in enumerate(cutoffs)}
+    missed_from = np.array([step[each] for each in likeness])
+    return cutoffs[loosest_step(missed_from, len(cutoffs) - 1, independent, _units(cases), protection.rate, risk)]
+
+
+def _units(reserved: Answers) -> Ints:
+    """What was drawn for the reserve. A text that many customers send is in it wholly or not at all."""
+    return reserved.decisions.groups.split_unit[reserved.item]
+
+
+def _too_few(cases: ProtectedCases, in_use: Ints, answered: int) -> Message | None:
+    if answered >= cases.needed:
+        return None
+    rows, count = int(cases.rows[in_use].sum()), int(cases.independent[in_use].sum())
+    if count >= cases.needed_in_all:
+        return Message(RuleReason.FEW_ANSWERS, needed=cases.needed, cases=answered)
+    code = RuleReason.FEW_GROUPS if count < rows else RuleReason.FEW_CASES
+    return Message(code, needed=cases.needed, in_all=cases.needed_in_all, cases=count, rows=rows)
+
+
+def _threshold(rules: Mapping[str, Rule], answers: Answers, accuracy: float, risk: float) -> tuple[float | None, int]:
+    """One threshold for all questions, and the number of answers that it was tested on."""
+    decided, label, acted = decide_all(answers, rules)
+    if not acted.any():
+        return None, 0
+    stated = np.array([answer.stated for answer, act in zip(decided, acted, strict=True) if answer and act])
+    return certify(stated, (label == answers.gold)[acted], _units(answers)[acted], accuracy, risk), len(stated)

@@ -1,1 +1,0 @@
-"""Recorded traffic: reading logs of calls, and saving calls as a run."""

@@ -1,0 +1,145 @@
+"""Every decision of a report, as the rows that the CSV, the data frame, the page and the decisions file list."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator
+from math import isnan
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from jevoss.analysis.table import NONE, Answers, QuestionInfo, Table, Trials
+from jevoss.data.items import Item
+from jevoss.errors import InputError
+from jevoss.report.files import Subject
+from jevoss.results.fit import FitResult
+from jevoss.results.run import RunResult
+from jevoss.runs.log import Run
+from jevoss.stats.arrays import Distributions
+from jevoss.variants import SEARCH, Variant
+
+KEYS = ("item", "field", "kind", "lang", "values", "probs", "gold", "gold_dist", "tags", "answer")
+"""What each line of a decisions file has."""
+
+
+class Decision(Struct):
+    """The answer to one question about one item, in the baseline's terms. Whatever is absent is None."""
+
+    answers: Answers
+    row: int
+    question: QuestionInfo
+    probe: str | None
+    variant: str
+    log_offset: int
+    """Where the variant lies in the run log."""
+    gold: str | None
+    answer: str | None
+    probability: float | None
+    baseline_answer: str | None
+    probability_change: float | None
+
+    @property
+    def item(self) -> Item:
+        return self.answers.item_at(self.row)
+
+    @property
+    def weight(self) -> float | None:
+        if self.gold is None:
+            return None
+        return 1.0 if self.answers.weight is None else float(self.answers.weight[self.row])
+
+
+class TargetAnswers(NamedTuple):
+    name: str
+    table: Table
+    run: RunResult | None
+    out_of_scope: Collection[str]
+    """The probes whose variants have no right answer."""
+
+    def by_probe(self) -> dict[str | None, Answers]:
+        """The baseline's come first, under None."""
+        table = self.table
+        searched = sorted(table.stages[SEARCH].trials.items()) if SEARCH in table.stages else ()
+        return {None: table.baseline, **{probe: table.shown_trials(probe) for probe in table.trials}, **dict(searched)}
+
+    def decisions(self) -> Iterator[Decision]:
+        for probe, answers in self.by_probe().items():
+            yield from self.under(probe, answers)
+
+    def under(self, probe: str | None, answers: Answers) -> Iterator[Decision]:
+        base, absent = self.table.baseline.at(answers.decision), np.full(len(answers), NONE)
+        variant, log_offset = (answers.variant, answers.log_offset) if isinstance(answers, Trials) else (absent, absent)
+        change = (answers.dists.pick(base.label) - base.probability).round(6) + 0.0
+        # A memory view yields Python's numbers one at a time, where a list would hold them all.
+        columns = zip(
+            answers.question.data,
+            variant.data,
+            log_offset.data,
+            answers.label_texts(absent if probe in self.out_of_scope else answers.gold),
+            answers.label_texts(answers.label),
+            map(_known, answers.stated.data),
+            answers.label_texts(base.label),
+            map(_known, change.data),
+            strict=True,
+        )
+        for row, (question, number, *values) in enumerate(columns):
+            name = self.table.variants[probe][number].name if probe else "baseline"
+            yield Decision(answers, row, self.table.decisions.questions[question], probe, name, *values)
+
+    def variants(self, decisions: Iterable[Decision]) -> dict[int, Variant]:
+        """By place in the run log. A table does not hold what a variant changed, so that is read from there."""
+        wanted = {decision.log_offset for decision in decisions if decision.probe}
+        if not (wanted and self.run and self.run.run):
+            return {}
+        run = Run(self.run.run, list(self.table.decisions.items))
+        variants = {at: record.variant for at, record in run.records(min(wanted)) if at in wanted and record.variant}
+        if run.header.created != self.run.settings.created or len(variants) < len(wanted):
+            raise InputError(
+                f"{self.run.run} no longer holds the run of this report, so its probes' text cannot be read."
+            )
+        return variants
+
+
+def _known(number: float) -> float | None:
+    return None if isnan(number) else number
+
+
+def probabilities(dists: Distributions, row: int) -> list[float] | None:
+    start = dists.offset[row]
+    return dists.pool[start : start + dists.size[row]].tolist() if dists.known[row] else None
+
+
+def targets(subject: Subject) -> Iterator[TargetAnswers]:
+    result = subject.result
+    runs: dict[str, RunResult] = {run.target.name: run for run in result.evaluations()}
+    of_fit = result.out_of_scope_probes if isinstance(result, FitResult) else []
+    for name, table in subject.tables.items():
+        run = runs.get(name)
+        probes = (run and run.probes) or {}
+        yield TargetAnswers(name, table, run, [probe for probe in probes if probes[probe].event == "sure"] or of_fit)
+
+
+def render(subject: Subject) -> Iterable[str]:
+    """A run's baseline as a decisions file: one JSON line a decision, which `compare` reads."""
+    if len(subject.tables) != 1:
+        raise InputError(
+            "A decisions file (.jsonl) holds the answers of one run. For each run, use: "
+            "jevoss report RUN --out FILE.jsonl"
+        )
+    return _lines(next(targets(subject)))
+
+
+def _lines(target: TargetAnswers) -> Iterator[str]:
+    answers, decisions = target.table.baseline, target.table.decisions
+    gold_dists, group_sizes = decisions.gold_dist[answers.decision], np.bincount(decisions.groups.of_item)
+    for decision in target.under(None, answers):
+        item, group = decision.item, answers.group[decision.row]
+        probs, gold_dist = probabilities(answers.dists, decision.row), probabilities(gold_dists, decision.row)
+        name, kind, labels = decision.question
+        values = (item.id, name, kind, item.lang, labels, probs, decision.gold, gold_dist, item.tags, decision.answer)
+        line: dict[str, object] = dict(zip(KEYS, values, strict=True))
+        if group_sizes[group] > 1:
+            line["group"] = decisions.items[group].id
+        if answers.weight is not None and decision.gold is not None:
+            line["weight"] = decision.weight
+        yield json.dumps(line) + "\n"

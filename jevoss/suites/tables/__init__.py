@@ -1,1 +1,0 @@
-"""Rows from each file format, behind one `Table`."""

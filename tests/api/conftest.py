@@ -1,1 +1,0 @@
-from tests.support.comparing import jsonl, nouls, saved  # noqa: F401
