@@ -317,3 +317,20 @@ def test_a_question_without_enough_labels_is_named_and_left_as_it_is():
     assert (report["verdict"], [*report["by_question"]]) == ("improved", ["q"])
     assert "correction" not in report["policy"]["questions"]["other"]
     assert any('"other" cannot be tuned' in warning for warning in report["warnings"])
+
+
+@pytest.mark.parametrize("fails", ["raising", "invalid"])
+def test_a_tuning_that_lost_answers_is_done_again_once_they_are_there(fails):
+    items, model = colour_items(45), Reader()
+    lost = {item.state if isinstance(item, jevoss.Item) else item["state"] for item in items[20:30]}
+
+    async def failing(request):
+        if request["state"] not in lost:
+            return await model(request)
+        if fails == "raising":
+            raise ValueError("not now")
+        return {"answers": {}}
+
+    assert not tuned(failing, items, run="run").complete
+    resumed, whole = jevoss.resume("run", Reader()), tuned(items=items)
+    assert resumed.complete and all(resumed[key] == whole[key] for key in ("policy", "held_out"))
