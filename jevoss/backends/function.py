@@ -12,7 +12,7 @@ import time
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator, Mapping
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from queue import SimpleQueue
 from traceback import walk_tb
@@ -91,7 +91,8 @@ class Function(Backend):
             body["reasoning"] = self.target.reasoning
         self._deadline = time.monotonic() + self.target.timeout
         try:
-            with self._failing_only_the_call(), time_limit(self.target.timeout):
+            # Calling an async function runs none of its code yet.
+            with self._failing_only_the_call(), nullcontext() if self._async else time_limit(self.target.timeout):
                 return self._function(body)
         finally:
             self._deadline = math.inf

@@ -128,9 +128,10 @@ class Table:
 
     def error(self, fault: str) -> InputError:
         """For a fault that naming a column may cure. `fault` follows the table's name."""
-        for _, row in self.rows():
-            return InputError(f"{self.notes.name} {fault} {listing(row, self.show_text)}")
-        return InputError(f"{self.notes.name} has no rows")
+        first = next(iter(self.rows()), None)
+        if first is None:
+            return InputError(f"{self.notes.name} has no rows")
+        return InputError(f"{self.notes.name} {fault} {listing(first[1], self.show_text)}")
 
 
 class HeaderNames:

@@ -38,10 +38,12 @@ class Style(NamedTuple):
 
     @property
     def name(self) -> str:
-        parts = [f"{self.words} typical words"] * bool(self.words) + [f"up to {self.examples} examples"] * bool(
-            self.examples
-        )
-        return " and ".join(parts) + " for confused options" * self.confused_only
+        parts = []
+        if self.words:
+            parts.append(f"{self.words} typical words")
+        if self.examples:
+            parts.append(f"up to {self.examples} examples")
+        return " and ".join(parts) + (" for confused options" if self.confused_only else "")
 
 
 _FEW_EXAMPLES = Style(0, 4)
@@ -95,7 +97,9 @@ class Describer:
                 continue
             words, examples = self._telling(code, rival)[: style.words], self._typical(code, count, rival)
             size = min(max(_EXAMPLE_WORDS // max(len(examples), 1), _SHORTEST_EXAMPLE), _LONGEST_EXAMPLE)
-            if lines := [", ".join(words)] * bool(words) + [clipped(self._corpus.texts[at], size) for at in examples]:
+            lines = [", ".join(words)] if words else []
+            lines += [clipped(self._corpus.texts[at], size) for at in examples]
+            if lines:
                 additions[label] = "\n".join(["e.g.", *lines])
                 quoted += examples
         return Described(with_descriptions(question, additions, keep=True), quoted)

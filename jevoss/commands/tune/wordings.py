@@ -62,7 +62,8 @@ class Sources:
         if not task.is_tunable:
             return []
         built = [Recipe(style=style) for style in styles_for(task.gold) if self.corpus]
-        built += [Recipe(written=True)] * bool(self.writer)
+        if self.writer:
+            built.append(Recipe(written=True))
         paraphrases = [Recipe(at) for at in range(len(task.paraphrases))][: MOST_RECIPES - len(built)]
         return [*paraphrases, *built]
 
