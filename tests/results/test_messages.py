@@ -10,8 +10,10 @@ from jevoss.results.gate import GateReason
 from jevoss.results.messages import Code, Message
 from jevoss.results.probe import Advice
 from jevoss.results.run_parts import RunWarning
+from tests.support.results import MODULES
 
-CODES = {f"{kind.__name__}.{code.name}": code for kind in Code.__subclasses__() for code in kind}
+KINDS = {kind for module in MODULES for kind in vars(module).values() if kind in Code.__subclasses__()}
+CODES = {f"{kind.__name__}.{code.name}": code for kind in KINDS for code in kind}
 NODES = [
     node
     for path in Path(jevoss.__file__).parent.rglob("*.py")

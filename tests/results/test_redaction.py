@@ -1,20 +1,16 @@
 import subprocess
 import sys
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import Any, Literal
 
 import pytest
 from msgspec import UNSET, UnsetType
 
-import jevoss.results
 from jevoss.protocol import Request
 from jevoss.report.redaction import rewritten, without_text
 from jevoss.results.base import Command, FilePath, Mark, Name, Result, UserText, fields_of, to_json
 from jevoss.results.messages import Message
 from jevoss.results.run_parts import RunWarning
-
-MODULES = [f"jevoss.results.{module.name}" for module in iter_modules(jevoss.results.__path__)]
+from tests.support.results import MODULES, SHARED
 
 
 def holding(annotation, value):
@@ -63,7 +59,7 @@ def test_each_string_is_rewritten_by_its_kind():
 
 
 def test_no_field_is_redacted_for_want_of_a_mark():
-    kinds = {kind for name in MODULES for kind in vars(import_module(name)).values() if isinstance(kind, type(Result))}
+    kinds = {kind for module in MODULES for kind in vars(module).values() if isinstance(kind, type(Result))}
     redacted = {f.name for k in kinds if issubclass(k, Result) for f in fields_of(k) if f.mark is Mark.USER_TEXT}
     assert redacted == {
         "request",
@@ -82,5 +78,5 @@ def test_no_field_is_redacted_for_want_of_a_mark():
 
 
 def test_results_import_no_numpy():
-    code = f"import sys, {', '.join(MODULES)}; sys.exit('numpy' in sys.modules)"
+    code = f"import sys, {', '.join(SHARED)}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
