@@ -63,7 +63,8 @@ class Function(Backend):
             reply = await in_own_task(self._finish(reply))
         try:
             body = _as_json(reply)
-            read_reply(body, Request("", {}))
+            if not (isinstance(reply, dict) and isinstance(reply.get("answers"), dict)):
+                read_reply(body, Request("", {}))
         except Exception as error:
             raise CallError("rejected", _NO_REPLY, brief(error, 300), usage=getattr(error, "usage", None)) from error
         return Sent(body)

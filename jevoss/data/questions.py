@@ -263,6 +263,12 @@ class ManifestQuestions(RowQuestions):
             criteria = {option: None if text == "" else text for option, text in criteria.items()}
         return {"type": kind or "choice", "instructions": spec.instructions, "criteria": criteria}
 
+    def _option_in(self, row: Row, name: str) -> str:
+        label, _ = self._written_label(row, name)
+        if re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", label):
+            raise InputError(f"a label is the spreadsheet error {label}")
+        return label
+
     def _options_from_labels(self, name: str) -> list[str]:
         table, (path, _) = self._table, self._labels_at[name]
         if path is None:
@@ -272,14 +278,14 @@ class ManifestQuestions(RowQuestions):
             )
         if classes := table.class_names.get(path):
             return list(dict.fromkeys(self._renamed(each, name) for each in classes))
-        counts = Counter[str]()
+        counts, label_in = Counter[str](), dict[str, str]()
         for place, row in table.rows([path, *self._texts]):
             try:
-                if not all(is_blank(value_at(row, text)) for text in self._texts):
-                    label, _ = self._written_label(row, name)
-                    counts[label] += 1
-                    if label[:1] == "#" and re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", label):
-                        raise InputError(f"a label is the spreadsheet error {label}")
+                if not all(map(is_blank, [value_at(row, text) for text in self._texts])):
+                    # Most rows repeat a cell, which need not be read again.
+                    if (cell := repr(value_at(row, path))) not in label_in:
+                        label_in[cell] = self._option_in(row, name)
+                    counts[label_in[cell]] += 1
             except InputError as error:
                 table.notes.problem(place, error)
             if len(counts) > 10 * MAX_OPTIONS:  # Some of these may be spellings of others.

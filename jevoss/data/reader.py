@@ -140,12 +140,18 @@ class ItemReader:
         questions, gold, abstain, paraphrases, harmless, skipped = self._shared(place, row)
         if weight := self._weight and as_text(row.get(self._weight), '"weight"'):
             gold = {name: replace(each, weight=_weight(weight)) for name, each in gold.items()}
-        name = as_text(value_at(row, self._id), "an id")
-        lang = language(as_text(value_at(row, self._lang), "a language")) or self._manifest.language
-        tags = {name: value_at(row, path) for name, path in self._tagged.items()} or value_at(row, self._tags)
+        name = as_text(value_at(row, self._id), "an id") if self._id else ""
+        lang = (self._lang and language(as_text(value_at(row, self._lang), "a language"))) or self._manifest.language
+        tags = (
+            {name: value_at(row, path) for name, path in self._tagged.items()}
+            if self._tagged
+            else value_at(row, self._tags)
+        )
         tags = () if tags is None else read_tags(tags)
         group = group_digest(value_at(row, self.group)) if self.group else None
-        segments = {name: read_segment(value_at(row, path), name) for name, path in self._by.items()} or None
+        segments = (
+            {name: read_segment(value_at(row, path), name) for name, path in self._by.items()} if self._by else None
+        )
         return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, segments, harmless, skipped)
 
     def _shared(self, place: int, row: Row) -> Asked:

@@ -180,17 +180,19 @@ def grid_table(notes: Notes, header: Line, lines: Callable[[], Iterable[Line]]) 
     def read(_: Collection[str]) -> Rows:
         totals = None
         for place, cells in lines():
-            row = empty | dict(zip(columns, cells, strict=False))
+            row = dict(zip(columns, cells, strict=False))
+            if len(cells) < len(columns):
+                row = empty | row
             row.pop("", None)
-            first = row[columns[lead]]
+            first = str(row[columns[lead]])
             # Files that were joined repeat their header, each with its byte-order mark.
-            is_header = str(first).lstrip("\ufeff") == names[lead] and filled(cells)[1:] == filled(names)[1:]
-            if place <= start or is_header or (is_blank(first) and not filled(cells)):
+            is_header = first.lstrip("\ufeff") == names[lead] and filled(cells)[1:] == filled(names)[1:]
+            if place <= start or is_header or all(map(is_blank, cells)):
                 continue
             if totals:  # They were not the last row.
                 yield totals
             totals = None
-            if str(first).strip(" :").lower() in _TOTALS and _has_no_letters(cells[lead + 1 :]):
+            if first.strip(" :").lower() in _TOTALS and _has_no_letters(cells[lead + 1 :]):
                 totals = place, row
             else:
                 yield place, row

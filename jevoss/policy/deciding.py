@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from copy import deepcopy
 from typing import Any, Literal, NamedTuple
 
@@ -78,10 +78,6 @@ class Policy:
     def is_reworded(self) -> bool:
         """Whether tuning changed the wording of any question."""
         return any(entry.tuned for entry in self._entries.values())
-
-    def is_for(self, questions: Mapping[str, Question]) -> bool:
-        """Whether all of its questions are among these."""
-        return all(name in questions and _plain(questions[name]) in known for name, known in self._known.items())
 
     def covered(self, request: Request) -> list[str]:
         """The questions that are the policy's, in the original or tuned wording, with their options in any order."""

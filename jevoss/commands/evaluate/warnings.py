@@ -48,10 +48,6 @@ def is_complete(table: Table, header: Header) -> bool:
     return not any(_unfinished(table, header)) and not any(_shortfalls(table, header))
 
 
-def too_many_failed(table: Table) -> bool:
-    return not all(is_enough(usable, wanted) for usable, wanted, _ in _plan_counts(table))
-
-
 def _plan_counts(table: Table) -> list[_Count]:
     sent, answers = table.traffic.requests, [table.baseline, *table.trials.values()]
     valid = [int((each.label >= 0).sum()) for each in answers]
