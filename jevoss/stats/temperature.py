@@ -1,4 +1,4 @@
-"""Temperature scaling: fitting what `policy.tempering.temper` applies, and applying it to many rows at once."""
+"""Temperature scaling: fitting what `policy.calibration.temper` applies, and applying it to many rows at once."""
 
 import math
 from typing import NamedTuple

@@ -116,6 +116,17 @@ def test_one_budget_covers_the_table_and_the_same_command_goes_on(cli, suites):
     assert len(model.requests) == 80
 
 
+def test_a_table_goes_on_whether_or_not_its_runs_spell_out_a_default(cli, suites):
+    with serving(model := Model()) as url:
+        words = ["compare", f"a={url}", *suites, *SCORES, "--run", "t"]
+        assert cli(*words).code == 0
+        header = Path("t/a/drinks/run.json")
+        as_in_0_3 = json.loads(header.read_bytes()) | {"probe_options": {}}
+        header.write_text(json.dumps(as_in_0_3), encoding="utf-8")
+        assert (cli(*words).code, len(model.requests)) == (0, 40)
+        assert "begun with other probe options" in cli(*words, "--words", 100).err
+
+
 def test_a_model_that_answers_nothing_is_missing_and_no_text_hides_its_errors(cli, suites):
     def broken(request):
         return web.json_response({"detail": f"cannot read {request['state']}"}, status=422)

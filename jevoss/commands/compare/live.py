@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from jevoss.commands.compare.alignment import ComparedTarget
 from jevoss.commands.compare.arguments import compared_run, original_suite
@@ -133,7 +133,7 @@ def _plan(header: Header, items: Sequence[Item]) -> dict[str, object]:
         "other probes": [(probe.name, probe.version) for probe in header.probes],
         "another number of items": len(items),
         "other items or questions": items,
-        "other probe options": (header.probe_options, header.settings.tolerance),
+        "other probe options": (astuple(header.probe_options), header.settings.tolerance),
         "another policy": header.policy,
         "another --sure": header.settings.sure,
     }
