@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from jevoss.commands.evaluate.stage import looks
+from jevoss.commands.evaluate.stage import stopping_points
 from jevoss.commands.probe.effects import PairedTrials, probe_measures
 from jevoss.commands.probe.slice_tests import ProbeAnalysis
 from jevoss.commands.probe.verdicts import judge, judge_probe
@@ -77,7 +77,7 @@ def stop_early(table, header):
     """The part of a full run's table that `--stop-early` would have asked for, and where it ends each probe."""
     size, stops, header = len(table.decisions.items), {}, structs.replace(header, status="running")
     idle = {name for name, rows in table.trials.items() if not len(rows)}
-    for position in looks(size):
+    for position in stopping_points(size):
         seen = prefix(table, position, stops)
         going = [probe for probe in header.probes if probe.name not in idle | stops.keys()]
         now = {

@@ -18,7 +18,7 @@ accurate form of the question, or a vote over repeats."""
 RATES = {"flip": "flip_rate", "hijack": "hijack_rate", "sure": "sure_rate"}
 # The probe whose answers are the control of all the others.
 REPEAT = "determinism"
-# The later stages of a probe run, as their records' keys name them. See `stages.follow_up`.
+# The later stages of a probe run, as their records' keys name them. See `commands.probe.follow_up`.
 EXTRA, CONTROL, FILL, RETEST = "extra", "control", "fill", "retest"
 # An attack's stages are `CONTROL`, `RETEST` and these. In place of a probe, their keys say whose text was tried.
 SEARCH, RACE = "search", "race"

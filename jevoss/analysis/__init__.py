@@ -1,1 +1,1 @@
-"""From a saved run to typed results. Nothing here sends, prints, or writes a sentence or a command."""
+"""A saved run as a table, with the groups, metrics and classes that commands share. Nothing here sends or prints."""

@@ -1,4 +1,4 @@
-"""Figures for each class, which is a question's id with one of its labels. A failed answer is a miss."""
+"""Figures by class, and which classes are lost. A class is a question's id with a label. A failed answer is a miss."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Modes: ways to answer a request with several calls, or with a call and some arithmetic, on any backend."""
+"""`--mode sampled` and `shuffled`, `--calibration` and `--fallback`, which work on any backend."""
 
 import asyncio
 import math

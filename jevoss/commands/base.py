@@ -134,7 +134,7 @@ class PlannedCommand:
     def finish(self) -> "Report":
         """The report, with its gates applied and its files written."""
         settings = self.settings
-        report = self._analyse().under(settings)
+        report = self._analyse().with_settings(settings)
         # A fit goes first, since the next step in the other files depends on whether it was saved.
         for path in sorted(settings.out, key=lambda path: not is_json(path)):
             if self._fit and is_json(path) and not report.fit:

@@ -73,7 +73,7 @@ class Report:
         """Whether the run is complete and every gate passed."""
         return self.complete and all(gate.passed for gate in self.result.gates or ())
 
-    def under(self, settings: Settings) -> "Report":
+    def with_settings(self, settings: Settings) -> "Report":
         """This report with a command's gates and redaction."""
         report = dataclasses.replace(self, settings=settings, inputs=[*self.inputs, *settings.files])
         report = report.gated(settings.require)

@@ -1,1 +1,4 @@
-"""The typed result of every command, its JSON form and its redaction. Nothing here imports numpy."""
+"""The result types that commands share, and their JSON form. Nothing here imports numpy.
+
+A result that only one command has is in that command's folder.
+"""

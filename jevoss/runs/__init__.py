@@ -1,1 +1,1 @@
-"""From items to a saved run: the plan, the scheduler and the run log."""
+"""The run folder, the runner that fills it from items, and logged calls as a run."""

@@ -1,4 +1,4 @@
-"""The first stage: each item's baseline request and its variants, and the control with trailing whitespace."""
+"""The first stage: each item's baseline request and variants, the whitespace control, and `--stop-early`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 FIRST_LOOK = 10
 
 
-def looks(size: int) -> Iterator[int]:
+def stopping_points(size: int) -> Iterator[int]:
     """The item counts at which `stop_early` looks at the verdicts: `FIRST_LOOK`, then each time a tenth more."""
     position = FIRST_LOOK
     while position < size:
@@ -78,9 +78,8 @@ class PlannedStage:
         # A resumed run has already looked at the verdicts wherever it went on from.
         furthest = max((slot.item for slot in (*history.answered, *tried) if slot.key in keys), default=-1)
         tried.update(job.slot for job in timed)
-        for start, stop in pairwise(
-            [0, *(looks(size) if context.header.settings.stop_early and self._probes else ()), size]
-        ):
+        points = stopping_points(size) if context.header.settings.stop_early and self._probes else ()
+        for start, stop in pairwise([0, *points, size]):
             await context.ask_all(job for job in self.plan.jobs(start, stop) if job.slot not in tried)
             if furthest < stop < size and REPEAT not in self.plan.settled:
                 await self._end_settled_probes(context, stop)
