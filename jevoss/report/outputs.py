@@ -117,7 +117,8 @@ def check_output(
         lost = _first_lost(_read_records(real).get(digest, {_NOT_OURS: ""}), purpose)
         advice = "name this one there to replace it" if fit else "delete the file first"
     if lost:
-        raise InputError(f"{path} holds {lost}, so it is left as it was. Give --out another name, or {advice}.")
+        option = "--findings" if purpose is FINDINGS else "--out"
+        raise InputError(f"{path} holds {lost}, so it is left as it was. Give {option} another name, or {advice}.")
 
 
 def _first_lost(held: Purpose, new: Purpose) -> str | None:

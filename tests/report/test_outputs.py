@@ -108,6 +108,7 @@ def test_an_export_is_replaced_until_someone_adds_to_it(cli):
     with Path("f.jsonl").open("a", encoding="utf-8") as file:
         file.write(json.dumps(make_items(1)[0]) + "\n")
     assert cli("report", "r", "--out", "x.csv").code == cli("report", "r", "--findings", "f.jsonl").code == 2
+    assert "Give --findings another name" in cli("report", "r", "--findings", "f.jsonl").err
 
 
 @pytest.mark.skipif(os.name == "nt", reason="modes and links work differently")
