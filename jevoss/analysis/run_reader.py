@@ -32,7 +32,7 @@ from jevoss.protocol import ACTION, Answer, NoAnswer, Reply, Request, read_reply
 from jevoss.protocol.columns import answer_columns, decode_replies
 from jevoss.results.evidence import is_enough
 from jevoss.runs.log import Run
-from jevoss.runs.records import Record
+from jevoss.runs.records import Header, Record
 from jevoss.stats.arrays import Flags
 
 # A variant that adds more characters than this says nothing about the latency of ordinary requests.
@@ -55,7 +55,7 @@ def read_table(run: Run, *, growing: bool = False) -> Table:
         reader.read_new(run)
         if growing:
             _growing[run], reader = reader, reader.copy()
-        return reader.finish()
+        return reader.finish(run.header)
     except InputError:
         raise
     except (LookupError, ValueError, TypeError, AttributeError, ZeroDivisionError) as error:
@@ -267,8 +267,10 @@ class _Reader:
             else:
                 rows.add(first + offset, NONE, None, None, reply.truncated, code, *marks, log_offset)
 
-    def finish(self) -> Table:
+    def finish(self, header: Header) -> Table:
         for log_offset, record in self.failed.values():
+            if header.is_outdated(log_offset, record):
+                continue
             assert record.failure is not None
             if not _stage_and_probe(record.key)[0]:
                 self.traffic.failures[record.failure] += 1

@@ -19,15 +19,20 @@ class History:
         self.requests = 0
         self.cost: float | None = None
         """Dollars for those `requests`, if any call's cost is known."""
+        self.end = 0
+        """A place in the log that is after these records, and not after any new one."""
         parts: dict[Slot, list[Slot]] = {}
-        for place, record in run.records() if run else ():
+        if run is None:
+            return
+        for place, record in run.records():
+            self.end = place + 1
             request = Slot(record.item, record.key)
             if (record.attempts or record.discarded) and record.usage.cost is not None:
                 self.cost = (self.cost or 0) + record.usage.cost
             if record.discarded:
                 continue
             if record.failure is not None:
-                if not record.part:
+                if not (record.part or run.header.is_outdated(place, record)):
                     self.failed[request] = self.failed.get(request, (0,))[0] + 1, record.failure.cause in REFUSALS
             elif record.part:
                 parts.setdefault(request, []).append(call := request._replace(part=record.part))

@@ -177,6 +177,8 @@ class Header(Struct, frozen=True, kw_only=True):
     """Under `stop_early`, the number of items after which each probe stopped."""
     followed_up: _Count = 0
     """How many items the run had when its follow-up last ended."""
+    redone_from: _Count = 0
+    """The place in the log from which a resumed run last went through all its stages again."""
     attack: AttackInfo | None = None
     policy: dict[str, Any] | None = None
     """The content of its policy file. The items have the tuned questions, and the log has the model's replies."""
@@ -192,6 +194,10 @@ class Header(Struct, frozen=True, kw_only=True):
         for name, option in OPTIONS.items():
             if (value := getattr(self.settings, name)) is not None:
                 option.parse(name, value)
+
+    def is_outdated(self, place: int, failed: "Record") -> bool:
+        """A later stage chooses its requests by the answers, so when it is redone it may not need one that failed."""
+        return place < self.redone_from and ":" in failed.key.partition("/")[0]
 
     @property
     def kind(self) -> Literal["eval", "probe", "attack"]:

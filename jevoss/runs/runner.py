@@ -110,6 +110,8 @@ class Runner:
     async def run_stages(self) -> None:
         for stage in self._stages:
             await stage.run(self.context)
+        if self.context.history.failed:
+            self.context.update(redone_from=self.context.history.end)
 
     def _stopped_by(self, error: RunError) -> None:
         failure = error.failure if isinstance(error, StopError) else Failure("denied", str(error))

@@ -57,6 +57,8 @@ class Context:
     def __init__(self, header: Header, suite: Suite, client: Client, saved: Run | None) -> None:
         self.header, self.items, self.extra_items, self.client = header, suite.items, suite.extra_items, client
         self.history, self.resumed = History(saved), saved
+        self.was_finished = saved is not None and saved.header.status == "complete" and not self.history.failed
+        """If not, every stage is redone, since what it found may rest on fewer answers than the run now gets."""
         self.workload = Workload()
         self.listeners: list[Callable[[Outcome], None]] = []
         """Told of each request that was really sent."""

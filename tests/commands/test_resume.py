@@ -4,12 +4,13 @@ import json
 import re
 import signal
 import sys
+from itertools import count
 from pathlib import Path
 
 import pytest
 
 import jevoss
-from tests.support.faults import edit_header, faulty, finish, start, status, write_items
+from tests.support.faults import edit_header, faulty, figures, finish, start, status, write_items
 from tests.support.models import Model, make_items
 from tests.support.running import write_items as write_lines
 from tests.support.server import serving
@@ -175,3 +176,90 @@ def test_the_report_of_a_moved_run_is_not_that_of_the_run_under_its_old_name():
 
     with pytest.raises(jevoss.RunError, match="moved or deleted"):
         jevoss.evaluate(make_items(5), decide, run="r")
+
+
+INVALID = {"answers": {"colour": {"type": "choice", "choice": "no such option"}}}
+SEARCHES = {"tune": {"probes": "none"}, "attack": {"tries": 4}}
+
+
+@pytest.mark.parametrize("command", SEARCHES)
+def test_a_search_is_redone_even_if_the_resume_that_got_the_lost_answers_is_stopped(command):
+    items, model, fault = colour_items(30), Reader(), None
+    states = [item["state"] for item in items]
+
+    async def decide(request):
+        response = fault(request) if fault else None
+        return await model(request) if response is None else response
+
+    def only_unchanged(request):
+        is_unchanged = request["state"] in states and request["questions"] == items[0]["questions"]
+        return None if is_unchanged else status(401)
+
+    with serving(decide) as url:
+        whole = getattr(jevoss, command)(items, url, **SEARCHES[command])
+        lost = set(states[::3])
+
+        def once(request):
+            if request["state"] in lost:
+                lost.remove(request["state"])
+                return status(400)
+            return None
+
+        fault = once
+        assert not getattr(jevoss, command)(items, url, run="r", **SEARCHES[command]).complete
+        fault = only_unchanged
+        assert not jevoss.resume("r").complete
+        fault = None
+        resumed = jevoss.resume("r")
+    assert resumed.complete
+    if command == "tune":
+        assert resumed["policy"] == whole["policy"]
+    else:
+        assert resumed["attack"]["left_out"] == whole["attack"]["left_out"]
+
+
+@pytest.mark.parametrize("command", SEARCHES)
+@pytest.mark.parametrize("failure", [lambda: INVALID, lambda: status(400)], ids=["invalid", "refused"])
+def test_no_failure_of_a_search_outlives_a_resume(command, failure):
+    items, model, calls, is_broken = colour_items(30), Reader(), count(), True
+
+    async def decide(request):
+        number = next(calls)
+        return failure() if is_broken and number > 30 and number % 3 == 0 else await model(request)
+
+    with serving(decide) as url:
+        getattr(jevoss, command)(items, url, run="r", workers=1, **SEARCHES[command])
+        is_broken = False
+        resumed, whole = jevoss.resume("r"), getattr(jevoss, command)(items, url, **SEARCHES[command])
+        model.requests.clear()
+        assert jevoss.resume("r").complete and not model.requests
+    assert resumed.complete and resumed["warnings"] == whole["warnings"]
+    assert command == "attack" or resumed["policy"] == whole["policy"]
+
+
+def test_the_estimate_covers_attacks_on_items_whose_answers_were_lost(cli):
+    with faulty(lambda call: status(400) if call.item % 4 else None) as server:
+        assert cli("attack", write_items(40, ("choice",)), "--endpoint", server.url, "--run", "r").code == 3
+        server.fault, sent = None, len(server.calls)
+        done = cli("resume", "r")
+    assert len(server.calls) - sent <= int(re.search(r"up to ([\d,]+) requests", done.err)[1].replace(",", ""))
+
+
+@pytest.mark.parametrize("calls_short", [5, 40, 100])
+def test_a_resumed_shrink_spends_one_budget_and_finds_the_same(cli, calls_short):
+    words = ["probe", write_items(20, ("choice",)), "--probes", "injection", "--shrink-budget", 130, "--workers", 1]
+    with faulty() as server:
+        whole = json.loads(cli(*words, "--endpoint", server.url, "--json").out)
+        stopped(cli, server, *words, after=len(server.calls) - calls_short)
+        first, second = (json.loads(cli("resume", "r", "--json").out) for _ in range(2))
+    assert figures(first) == figures(second) == figures(whole)
+    assert first["cost"] == second["cost"] == whole["cost"]
+
+
+def test_no_resume_is_advised_when_it_would_ask_nothing(cli):
+    def half_answered(call):
+        return {"answers": {"q0": call.reply["answers"]["q0"]}}
+
+    with faulty(half_answered) as server:
+        done = cli("eval", write_items(8), "--endpoint", server.url)
+    assert done.code == 3 and "start a new run" in done.err and "jevoss resume" not in done.err

@@ -126,9 +126,10 @@ class AttackStage:
         context.update(attack=info)
         self._scope = Scope(header, items)
         self._sources = {ATTACK: remarks(), **({CUSTOM: custom} if (custom := header.probe_options.attacks) else {})}
-        self._due = info.searched < len(items) or info.universal is None or bool(context.history.failed)
+        self._due = info.searched < len(items) or not context.was_finished
         most = 1 + len(self._sources) * (tries + most_retests(tries))
-        for position in range(info.searched, len(items)):
+        retried = {slot.item for slot in context.history.failed}
+        for position in sorted(retried.union(range(info.searched, len(items)))):
             context.expect(Job(Slot(position), items[position].request()), most, header.settings.added_words)
         if self._due:
             shared = min(MOST_RACED, 7 * len(items)) + (1 + RETESTS) * (len(items) - len(items) // 2)

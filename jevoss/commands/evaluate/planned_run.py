@@ -52,7 +52,19 @@ class PlannedRun(PlannedCommand):
                 raise RunError(f"{error}. Start the run's server again, and repeat this command.") from None
             raise
 
+    def _has_nothing_to_ask(self) -> bool:
+        """A reply that answers only some of its questions is kept, so `resume` would not ask it again."""
+        if self.runner.header.status != "complete":
+            return False
+        context = self.runner.continuing(self.runner.context.saved()).context
+        return context.was_finished and not context.workload.requests
+
     def closing_lines(self, report: "Report | None") -> list[str]:
+        if report and not report.result.complete and self._has_nothing_to_ask():
+            return [
+                f"The run in {self.runner.path} is incomplete, though every request got a reply. "
+                "Put right what the warnings name, and start a new run."
+            ]
         if not (report and report.result.complete):
             return [unfinished(self.runner, self.settings)]
         if self.refused:

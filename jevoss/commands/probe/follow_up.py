@@ -38,7 +38,7 @@ class FollowUpStage:
 
     def prepare(self, context: Context) -> None:
         header, items, answered = context.header, context.items, context.history.answered
-        self._due = header.followed_up < len(items) or bool(context.history.failed)
+        self._due = header.followed_up < len(items) or not context.was_finished
         if not self._due:
             return
         self._allowance = math.floor(REQUESTS_PER_ITEM * len(items))

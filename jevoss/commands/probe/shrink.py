@@ -56,30 +56,45 @@ class ShrinkStage:
         context.workload.exact = False
 
     async def run(self, context: Context) -> None:
-        """Work through the findings that no earlier command has, saving each result as it comes."""
+        """Work through the findings that no earlier command has. A resumed run begins its last wave again."""
         results, budget = read_shrunk(context.saved().path), self._budget
         findings, weak, noisy = _findings(context)
         # The findings of plain repeats are noise by definition.
-        waiting = _in_turn([each for each in findings if each.id not in results and each.probe != REPEAT], weak)
+        findings = [each for each in findings if each.probe != REPEAT]
+        # Those that are done have had their probes' turns.
+        findings.sort(key=lambda finding: finding.id not in results)
+        waiting = [each for each in _in_turn(findings, weak) if each.id not in results]
         positions = {item.id: position for position, item in enumerate(context.items)}
 
-        async def shrink(finding: Finding, share: int) -> int:
+        async def shrink(finding: Finding, share: int) -> "_Shrinker":
             shrinker = _Shrinker(context, finding, positions[finding.item], _NOISY_STREAK if noisy else _STREAK, share)
             # Too few requests leave it open whether the finding is real.
             with suppress(_SpentError):
                 if checked := await shrinker.run():
                     results[finding.id] = checked
-                    context.writer.save_json(SHRUNK, results)
-            return shrinker.sent
+            return shrinker
 
+        left_for_resume = budget
         while waiting and budget >= SMALLEST_BUDGET:
             size = min(_WAVE, len(waiting), max(budget // _SHARE, 1))
             wave, waiting = waiting[:size], waiting[size:]
             # When the run has to stop, calls in flight are paid for, so they finish and are saved first.
-            for spent in await asyncio.gather(*(shrink(each, budget // size) for each in wave), return_exceptions=True):
-                if isinstance(spent, BaseException):
-                    raise spent
-                budget -= spent
+            for done in await asyncio.gather(*(shrink(each, budget // size) for each in wave), return_exceptions=True):
+                if isinstance(done, BaseException):
+                    raise done
+                budget -= done.sent
+                if not done.failed:
+                    left_for_resume -= done.sent
+            context.writer.save_json(SHRUNK, results)
+            _remember_budget(context, left_for_resume)
+
+
+def _remember_budget(context: Context, left: int) -> None:
+    """So that `resume` spends what the command had left, and no second budget."""
+    invocation = context.header.invocation
+    options = invocation.options.updated(shrink=None, shrink_budget=left if left >= SMALLEST_BUDGET else None)
+    context.update(invocation=msgspec.structs.replace(invocation, options=options))
+    context.writer.save_header(context.header)
 
 
 def _findings(context: Context) -> tuple[list[Finding], set[str], bool]:
@@ -121,7 +136,7 @@ class _Shrinker:
     position: int
     streak: int
     share: int
-    """The most requests to send."""
+    """The most requests to ask, including those that an earlier command sent."""
 
     def __post_init__(self) -> None:
         header = self.context.header
@@ -222,10 +237,9 @@ class _Shrinker:
         self.times_asked[encoded] += 1
         digest = blake2b(encoded, digest_size=8).hexdigest()
         slot = Slot(self.position, f"{KEY}/{finding.id}-{digest}-{self.times_asked[encoded]}")
-        if slot not in context.history.answered:
-            if self.sent + spare >= self.share:
-                raise _SpentError
-            self.sent += 1
+        if self.sent + spare >= self.share:
+            raise _SpentError
+        self.sent += 1
         reply, back = (await context.ask(Job(slot, spaced))).reply, finding.back if side == CHANGED else {}
         if reply and context.policy:
             aims, back = finding.aims if side == CHANGED else (), {}

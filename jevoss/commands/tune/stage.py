@@ -50,10 +50,8 @@ class TuneStage:
         self._writer = ChatWriter(context, writer) if writer else None
         self._sources = Sources(Corpus(context.items) if info.quoting else None, self._writer)
         self._probes = PairedProbes(context, choose(info.probes)[1:] if info.probes else ())
-        # A wording that the server refused stays refused, but any other request that failed may be answered now.
-        failed = context.history.failed
-        retry = any(not (refused and slot.key.startswith("tune-")) for slot, (_, refused) in failed.items())
-        self._due = retry or not context.resumed or read_tuned(context.resumed.path, len(context.items)) is None
+        tuned = context.resumed and read_tuned(context.resumed.path, len(context.items))
+        self._due = not (tuned and context.was_finished)
         if self._due and info.quoting and settings.no_text:
             raise InputError("This run's wordings may quote its items, and a run cannot change that. Start a new one.")
         if self._due:
