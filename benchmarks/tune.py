@@ -16,9 +16,9 @@ from msgspec.structs import replace
 import jevoss
 from benchmarks.tools import installed, scratch
 from jevoss import tune
-from jevoss.backends.local import Embedder
 from jevoss.data.items import Source
 from jevoss.data.load import load_suite
+from jevoss.embedder import Embedder
 from jevoss.runs.log import Run
 from tests.support.server import serving
 

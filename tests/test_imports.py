@@ -12,8 +12,8 @@ ROOT = Path(jevoss.__file__).parent
 # Lowest first. Each may import only from the rows above its own.
 LAYERS = [
     {"errors", "notices", "version", "target"},
-    {"atomic", "protocol", "registry", "settings", "urls"},
-    {"variants"},
+    {"atomic", "hub", "protocol", "registry", "settings", "urls"},
+    {"embedder", "variants"},
     {"data", "results"},
     {"policy", "probes"},
     {"backends", "stats"},

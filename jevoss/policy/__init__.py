@@ -1,1 +1,1 @@
-"""Reading calibration and policy files, and applying them to replies. Nothing here imports numpy."""
+"""Reading calibration and policy files, and applying them to replies. Only a text model imports numpy."""

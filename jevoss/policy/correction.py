@@ -37,7 +37,10 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Correction(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """softmax(scale * x + weights @ features + bias), where x is the first input, the answer to correct."""
+    """softmax(scale * x + weights @ features + text_scale * text + bias).
+
+    x is the first input, the answer to correct, and text is the scores of the question's text model.
+    """
 
     kind: CorrectionKind
     inputs: Annotated[tuple[Input, ...], Meta(min_length=1)]
@@ -45,15 +48,19 @@ class Correction(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     bias: tuple[_Weight, ...] = ()
     weights: tuple[tuple[_Weight, ...], ...] = ()
     """A row for each label, and a column for each feature of `inputs`."""
+    text_scale: _Weight = 0
+    sure: Annotated[float, Meta(ge=0, le=1)] | None = None
+    """If the model is this sure, another answer is reviewed. Added words move a text model, and must not outvote it."""
 
-    def apply(self, answers: Mapping[str, Answer]) -> Answer | None:
+    def apply(self, answers: Mapping[str, Answer], text: Sequence[float] = ()) -> Answer | None:
         """None unless every input has an answer. Their probabilities are in the order of the inputs' labels."""
         if any(each.question not in answers for each in self.inputs):
             return None
         features = [x for each in self.inputs for x in each.features(_shares(answers[each.question], each.labels))]
         answer, labels = answers[self.inputs[0].question], self.inputs[0].labels
         logits = [self.scale * x for x in features[: len(labels)]]
-        for terms in filter(None, (self.bias, [sum(map(mul, row, features)) for row in self.weights])):
+        products = [sum(map(mul, row, features)) for row in self.weights]
+        for terms in filter(None, (self.bias, products, [self.text_scale * score for score in text])):
             logits = [logit + term for logit, term in zip(logits, terms, strict=True)]
         top = max(logits)
         weights = [math.exp(logit - top) for logit in logits]
@@ -61,7 +68,8 @@ class Correction(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
         probs = tuple(round(weight / total, PLACES) for weight in weights)
         # A tie keeps the model's choice.
         label = answer.label if logits[labels.index(answer.label)] == top else labels[logits.index(top)]
-        return Answer(label, probs, probs[labels.index(label)])
+        disputed = self.sure is not None and label != answer.label and max(_shares(answer, labels)) >= self.sure
+        return Answer(label, probs, probs[labels.index(label)], review="disputed" if disputed else answer.review)
 
 
 def _shares(answer: Answer, labels: Sequence[str]) -> Sequence[float]:

@@ -15,7 +15,19 @@ from jevoss.data.items import Item, Suite
 from jevoss.errors import InputError, brief
 from jevoss.policy.mismatches import fit_warnings, overlap
 from jevoss.policy.reading import PolicyContent, PolicySource, read_policy
-from jevoss.protocol import ACTION, Answer, Question, Reply, Request, labels, read_reply
+from jevoss.policy.rule import Rule
+from jevoss.protocol import (
+    ACTION,
+    Answer,
+    Content,
+    Question,
+    Reply,
+    Request,
+    ReviewReason,
+    check_content,
+    labels,
+    read_reply,
+)
 from jevoss.results.fit_messages import PolicyWarning
 from jevoss.results.messages import Message
 from jevoss.target import Target
@@ -31,6 +43,8 @@ class Decision(Struct, frozen=True):
     """An option, "yes" or "no", or a level's number as text."""
     probability: float | None
     action: Literal["act", "review"]
+    reason: ReviewReason | None = None
+    """Why it is reviewed."""
 
 
 class Decided(NamedTuple):
@@ -41,7 +55,7 @@ class Decided(NamedTuple):
 
 
 class Policy:
-    """Send `questions`, and pass the reply to `decide`. It may be shared between threads."""
+    """Send `request(state)`, and pass the reply to `decide`. It may be shared between threads."""
 
     def __init__(self, content: PolicyContent) -> None:
         self.content, self._entries = content, content.policy.questions
@@ -60,17 +74,27 @@ class Policy:
         """Whether a request must have `"abstain": true`, as those of the fit did."""
         return any(entry.abstain for entry in self._entries.values())
 
-    def decide(self, reply: Any) -> dict[str, Decision]:
-        """By question id, from the model's reply to `questions`: a dict, JSON text, or the official SDK's object."""
-        request = Request("", self._sent, abstain=self.abstain)
+    @property
+    def needs_state(self) -> bool:
+        return self.content.policy.features is not None
+
+    def request(self, state: Content) -> dict[str, Any]:
+        """The body of the request to send, but for its "model"."""
+        return {"state": state, "questions": self.questions} | ({"abstain": True} if self.abstain else {})
+
+    def decide(self, reply: Any, state: Content | None = None) -> dict[str, Decision]:
+        """By question id, from the reply to `request(state)`: a dict, JSON text, or the official SDK's object."""
+        if state is None and self.needs_state:
+            raise InputError("This policy reads the text too, so it needs the state: policy.decide(reply, state).")
+        request = Request(_as_sent(state) if self.needs_state else "", self._sent, None, self.abstain)
         checked = _checked(reply, request)
         for warning in self.mismatches(filter(None, [checked.model])):
             warnings.warn(str(warning), stacklevel=2)
         final, acted = self.apply(request, checked)
         return {
-            name: Decision(answer.label, answer.stated, "act" if name in acted else "review")
+            name: Decision(answer.label, answer.stated, "act" if name in acted else "review", answer.review)
             if isinstance(answer, Answer)
-            else Decision(None, None, "review")
+            else Decision(None, None, "review", "no answer")
             for name, answer in final.answers.items()
         }
 
@@ -106,19 +130,21 @@ class Policy:
     def apply(self, request: Request, reply: Reply) -> Decided:
         """`request` is one that `reworded` gave. Answers to questions that are not the policy's stay as they are."""
         names, answers, acted = self.covered(request), dict(reply.answers), []
+        features = self.content.policy.features
+        given = {name: answer for name in names if isinstance(answer := answers.get(name), Answer)}
+        reading = features.read(request.state) if features and given else None
         # A label without probabilities would look sure to a fit that never saw one.
-        usable = {
-            name: answer
-            for name in names
-            if isinstance(answer := answers.get(name), Answer) and (answer.probs or self._entries[name].label_only)
-        }
-        for name, given in usable.items():
+        usable = {name: answer for name, answer in given.items() if answer.probs or self._entries[name].label_only}
+        for name, own in given.items():
             entry = self._entries[name]
-            answer = given if entry.correction is None else entry.correction.apply(usable)
-            if answer is not None:
-                answers[name], act = entry.rule.decide(entry.labels, answer) if entry.rule else (answer, False)
-                if act:
-                    acted.append(name)
+            text = entry.text_model.scores(reading) if entry.text_model and reading else ()
+            answer = entry.correction.apply(usable, text) if entry.correction else usable.get(name)
+            if answer is None:
+                answers[name] = replace(own, review="no answer" if name in usable else "no probabilities")
+                continue
+            answers[name], act = (entry.rule or Rule(None)).decide(entry.labels, answer)
+            if act:
+                acted.append(name)
         return Decided(replace(reply, answers=answers), acted)
 
     def acts_on(self, name: str, answer: Answer) -> bool:
@@ -139,7 +165,7 @@ class Policy:
 
         A question is left out if the variant dropped another that its correction reads.
         """
-        final, acted = self.apply(baseline, mapped_back(reply, changed, baseline, aims))
+        final, acted = self.apply(replace(baseline, state=changed.state), mapped_back(reply, changed, baseline, aims))
         if dropped := baseline.questions.keys() - final.answers.keys():
             for name in self.covered(baseline):
                 if self._inputs(name) & dropped:
@@ -188,7 +214,10 @@ def mapped_back(reply: Reply, sent: Request, asked: Request, aims: Iterable[Aim]
 
 def load_policy(source: PolicySource) -> Policy:
     """The policy in a file from `tune` or `calibrate`, or in its content as a mapping."""
-    return Policy(read_policy(source))
+    content = read_policy(source)
+    if content.policy.features and content.policy.features.embedding:
+        content.policy.features.embedding.load()  # So that a missing model shows now, and not at the first decision.
+    return Policy(content)
 
 
 def policy_for(source: PolicySource | None, target: Target) -> Policy | None:
@@ -211,6 +240,14 @@ def _plain(question: Question) -> Question:
     if question["type"] != "noul":
         return question
     return {**question, "criteria": {k: v for k, v in (question.get("criteria") or {}).items() if v is not None}}
+
+
+def _as_sent(state: object) -> Content:
+    """As a server would get it, so that a tuple or a date decides the same here as there."""
+    try:
+        return check_content(msgspec.json.decode(msgspec.json.encode(state)), "the state")
+    except (TypeError, ValueError, RecursionError):
+        raise InputError(f"decide takes a state that JSON can carry, not {brief(repr(state))}.") from None
 
 
 def _checked(reply: Any, request: Request) -> Reply:

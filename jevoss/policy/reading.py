@@ -13,9 +13,11 @@ from jevoss.data.text import UTF8_ONLY, parse_json, read_text
 from jevoss.errors import InputError, brief
 from jevoss.policy.correction import Correction
 from jevoss.policy.rule import Costs, Rule
+from jevoss.policy.text_model import Features, TextModel
 from jevoss.protocol import Question, check_questions, labels
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 is the same without text models. The part of a file that is a calibration is still in format 1."""
 
 T = TypeVar("T")
 
@@ -36,19 +38,26 @@ class QuestionPolicy(Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     """Whether the fit saw answers without probabilities. If not, such an answer is reviewed, as it would look sure."""
     labels: tuple[str, ...] = ()
     """The order of every list of numbers. It is stored, since JSON tools may sort the keys of `original`."""
+    text_model: TextModel | None = None
 
     def __post_init__(self) -> None:
         if not self.labels:
             force_setattr(self, "labels", labels(self.original, self.abstain))
 
 
-class PolicyFile(Struct, frozen=True, kw_only=True):
+class PolicyFile(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What a file has under "policy"."""
 
-    format: int = FORMAT
+    format: int = 0
+    """The oldest that can hold it, so that an application with an older jevoss can use what it understands."""
     questions: dict[str, QuestionPolicy]
     models: list[str] = []
     """Those that answered during the fit."""
+    features: Features | None = None
+    """What its text models read. With these, a decision needs the state."""
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "format", FORMAT if self.features else 1)
 
     @property
     def costs(self) -> dict[str, Costs]:
@@ -56,6 +65,10 @@ class PolicyFile(Struct, frozen=True, kw_only=True):
         rules = {name: entry.rule for name, entry in self.questions.items() if entry.rule}
         costs = {name: rule.costs for name, rule in rules.items() if rule.costs}
         return costs if len(costs) == len(rules) else {}
+
+
+class _WithFeatures(Struct):
+    features: Features | None = None
 
 
 class FittedItems(Struct, frozen=True):
@@ -121,9 +134,10 @@ def converted(data: Any, kind: type[T], where: str) -> T:
         raise InputError(f"{where} is damaged: {brief(str(error).replace('`$.', '`'), 200)}") from None
 
 
-def check_format(part: Mapping[str, Any], where: str) -> None:
-    version = part.get("format", FORMAT)
-    require(version == FORMAT, f"{where} is in format {version!r:.20}, and this jevoss reads {FORMAT}. Upgrade jevoss.")
+def check_format(part: Mapping[str, Any], where: str, newest: int = 1) -> None:
+    version = part.get("format", 1)
+    problem = f"{where} is in format {version!r:.20}, and this jevoss reads up to {newest}. Upgrade jevoss."
+    require(version in range(1, newest + 1), problem)
 
 
 def known_keys(data: Mapping[str, Any]) -> dict[str, Any]:
@@ -151,9 +165,10 @@ def read_policy(source: PolicySource, where: str = "the policy") -> PolicyConten
     )
     require(holds_policy(data), f"{where} is not a policy. `jevoss tune` and `jevoss calibrate` write one.")
     stored = data["policy"]
-    check_format(stored, where)
+    check_format(stored, where, FORMAT)
     entries = converted(stored["questions"], dict[str, dict[str, Any]], where)
     require(entries, f"{where} must have at least one question.")
+    features = converted(stored, _WithFeatures, where).features
     questions: dict[str, QuestionPolicy] = {}
     try:
         for name, entry in entries.items():
@@ -161,9 +176,12 @@ def read_policy(source: PolicySource, where: str = "the policy") -> PolicyConten
         for name, question in questions.items():
             _check_correction(name, questions)
             _check_rule(question)
+            _check_text_model(question, features)
     except InputError as error:
         raise InputError(f'{where}, question "{brief(name)}": {error}') from None
-    return converted(known_keys(data) | {"policy": stored | {"questions": questions}}, PolicyContent, where)
+    return converted(
+        known_keys(data) | {"policy": stored | {"questions": questions, "features": features}}, PolicyContent, where
+    )
 
 
 def policy_at(path: Path) -> PolicyContent | None:
@@ -218,6 +236,14 @@ def _check_rule(entry: QuestionPolicy) -> None:
         require(all(sum(column) <= 1.0001 for column in zip(*shares, strict=True)), '"hidden" adds up to more than 1')
     unknown = sorted(named.difference(entry.labels))
     require(not unknown, f"its rule names {brief(unknown)}, which it has no option for")
+
+
+def _check_text_model(entry: QuestionPolicy, features: Features | None) -> None:
+    if entry.text_model is None:
+        require(not (entry.correction and entry.correction.text_scale), 'it has "text_scale" but no "text_model"')
+        return
+    shape = (features and features.width, len(entry.labels))
+    require(entry.text_model.matrix.shape == shape, '"text_model" needs a weight for each of "features" and each label')
 
 
 def _check_sizes(lists: Iterable[tuple[Any, ...]], size: int, what: str) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from jevoss.protocol import PLACES, Answer, likeliest
+from jevoss.protocol import PLACES, Answer, ReviewReason, likeliest
 
 MOST_COST = 1e12
 
@@ -86,7 +87,7 @@ class ClassCalibration(Struct, frozen=True, omit_defaults=True, forbid_unknown_f
         probs = tuple(round(max(weight, 0) / total, PLACES) for weight in weights)
         # A tie keeps the model's choice.
         label = answer.label if probs[labels.index(answer.label)] == max(probs) else likeliest(labels, probs)
-        return Answer(label, probs, probs[labels.index(label)])
+        return Answer(label, probs, probs[labels.index(label)], review=answer.review)
 
 
 class Rule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -104,20 +105,26 @@ class Rule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         """The answer to give, and whether to act on it. A review gets the likeliest one, whatever the costs."""
         if self.calibration is not None:
             answer = self.calibration.apply(labels, answer)
-        if self.threshold is None or answer.probs is None:
-            return answer, False
+        chosen = answer.review or self._choice(labels, answer)
+        return (chosen, True) if isinstance(chosen, Answer) else (replace(answer, review=chosen), False)
+
+    def _choice(self, labels: Sequence[str], answer: Answer) -> Answer | ReviewReason:
+        if self.threshold is None:
+            return "no rule"
+        if answer.probs is None:
+            return "no probabilities"
         chosen = answer
         if self.costs is not None:
             shares = dict(zip(labels, answer.probs, strict=True))
             expected = self.costs.expected(shares)
             if (least := min(expected.values())) >= self.costs.review:
-                return answer, False
+                return "unsure"
             if expected[answer.label] > least:
                 label = min(label for label, cost in expected.items() if cost == least)
                 chosen = Answer(label, answer.probs, shares[label])
         if (chosen.stated or 0) < self.threshold:
-            return answer, False
+            return "unsure"
         for label, cutoff in self.cutoffs.items():
             if label != chosen.label and Cutoff.of(label, labels, chosen) >= cutoff:
-                return answer, False
-        return chosen, True
+                return "protected"
+        return chosen

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 Content = str | dict[str, Any] | list[Any]
 Kind = Literal["choice", "score", "noul"]
+ReviewReason = Literal["no answer", "no probabilities", "no rule", "unsure", "protected", "disputed", "server"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 NOUL_LABELS = ("no", "yes")
@@ -56,6 +57,8 @@ class Answer(Struct, frozen=True, gc=False):
     """The chosen label's probability as the server wrote it, which is what a caller's threshold sees."""
     label_mass: float | None = None
     """For answers read from token probabilities, the share that fell on any option."""
+    review: ReviewReason | None = None
+    """Why it must not be acted on. No rule overrides this."""
 
 
 class NoAnswer(Struct, frozen=True, gc=False):

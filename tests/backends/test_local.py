@@ -14,10 +14,11 @@ import numpy as np
 import pytest
 
 import jevoss
-from jevoss.backends import BACKENDS, local
+from jevoss.backends import BACKENDS
 from jevoss.backends.base import CallError
-from jevoss.backends.local import MAX_CHARACTERS, TOKENIZER, WEIGHTS, Embedder, Local, find_folder
+from jevoss.backends.local import Local
 from jevoss.backends.prices import estimate_cost
+from jevoss.embedder import MAX_CHARACTERS, TOKENIZER, WEIGHTS, Embedder, find_folder
 from jevoss.errors import InputError
 from jevoss.protocol import Request, read_reply
 from jevoss.target import Target
@@ -173,7 +174,7 @@ def test_reads_past_the_models_512_positions(backend):
 
 
 def test_reports_a_cut_exactly_when_tokens_were_dropped(backend, monkeypatch):
-    monkeypatch.setattr(local, "MAX_TOKENS", 600)
+    monkeypatch.setattr("jevoss.embedder.MAX_TOKENS", 600)
     whole, cut = (reply(backend, "pear " * n) for n in (600, 601))
     assert (whole.truncated, cut.truncated) == (False, True)
     assert whole.usage == cut.usage
@@ -254,7 +255,7 @@ def test_a_classifier_in_onnx_is_not_taken_for_an_embedding_model(folder):
 
 
 def test_without_the_extra_says_how_to_install_it(monkeypatch):
-    monkeypatch.setattr(local, "find_spec", lambda name: None)
+    monkeypatch.setattr("jevoss.embedder.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r'pip install "\.\[local\]"'):
         make()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from tests.support.policies import QUESTIONS, TUNED, Leaning, content, items, write_policy
+from tests.support.policies import QUESTIONS, TUNED, Leaning, content, items, reading_content, write_policy
 
 TEAM, URGENT = (("policy", "questions", name) for name in QUESTIONS)
 CALIBRATION = {"floor": 0.001, "scales": [1, 1], "bias": [0, 0], "hidden": {"yes": [0.1, 0]}}
@@ -40,7 +40,7 @@ def test_a_missing_answer_and_one_without_probabilities_are_reviewed():
     policy, lacking, bare = jevoss.load_policy(content()), reply(), reply()
     del lacking["answers"]["urgent"], bare["answers"]["team"]["probabilities"]
     assert [(d.answer, d.action) for d in policy.decide(lacking).values()] == [("Fees", "review"), (None, "review")]
-    assert policy.decide(bare)["team"] == jevoss.Decision("Fees", None, "review")
+    assert policy.decide(bare)["team"] == jevoss.Decision("Fees", None, "review", "no probabilities")
 
 
 def test_decide_warns_of_another_model_and_refuses_what_is_no_raw_reply():
@@ -62,6 +62,34 @@ def test_loading_and_deciding_import_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
 
 
+def test_a_text_model_needs_the_state_and_a_turn_against_a_sure_model_is_reviewed():
+    policy = jevoss.load_policy(reading_content(sure=0.9))
+    assert policy.request("x") == {"state": "x", "questions": policy.questions}
+    with pytest.raises(jevoss.InputError, match=r"decide\(reply, state\)"):
+        policy.decide(reply())
+    cases = [(0, "Hello"), (0, {"notes": ("A BURGLAR!", 3)}), (1, "Hello"), (1, "A burglar!")]
+    decisions = [policy.decide(reply(number), state)["urgent"] for number, state in cases]
+    assert [(d.answer, d.reason) for d in decisions] == [("no", None), ("yes", None), ("no", None), ("yes", "disputed")]
+    assert [d.action for d in decisions] == ["act", "act", "act", "review"]
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        (("policy", "features"), None, "a weight for each"),
+        (("policy", "features", "terms"), ["a"], "a number for each"),
+        ((*URGENT, "text_model"), None, 'no "text_model"'),
+        ((*URGENT, "text_model", "weights"), "AHwAfAB8AHw=", "not finite"),
+        ((*URGENT, "text_model", "bias"), [0, 0, 0], "damaged"),
+    ],
+)
+def test_a_damaged_text_model_is_refused(path, value, message):
+    data = reading_content()
+    reduce(getitem, path[:-1], data)[path[-1]] = value
+    with pytest.raises(jevoss.InputError, match=message):
+        jevoss.load_policy(data)
+
+
 def test_a_file_whose_keys_were_sorted_decides_and_asks_the_same():
     fit = jevoss.calibrate(items(60), Leaning(), costs={"review": 1, "mistake": 3}).data
     before, after = jevoss.load_policy(fit), jevoss.load_policy(write_policy(fit, sort_keys=True))
@@ -72,7 +100,7 @@ def test_a_file_whose_keys_were_sorted_decides_and_asks_the_same():
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (("policy", "format"), 2, "format 2.*Upgrade jevoss"),
+        (("policy", "format"), 3, "format 3.*Upgrade jevoss"),
         (("policy", "format"), "1", "format '1'"),
         (("policy", "questions"), {}, "at least one question"),
         (("policy", "models"), "one", "damaged.*policy.models"),

@@ -3,6 +3,10 @@
 import json
 from pathlib import Path
 
+import msgspec
+import numpy as np
+
+from jevoss.policy.text_model import Features, TextModel, pack
 from jevoss.protocol import labels
 from tests.support.models import chance, item_number
 
@@ -67,6 +71,17 @@ def content():
     urgent = {"original": URGENT, "rule": {"threshold": 0, "costs": COSTS | {"missed": {"yes": 20, "no": 1}}}}
     policy = {"format": 1, "questions": {"team": team, "urgent": urgent}, "models": ["leaning-1"]}
     return json.loads(json.dumps({"policy": policy}))
+
+
+def reading_content(sure=None):
+    """Its text model makes "burglar" a yes to `urgent`, whatever the model says."""
+    data, weights = content(), pack(np.array([[-1, 1], [0, 0]]))
+    urgent = data["policy"]["questions"]["urgent"]
+    urgent["text_model"], urgent["rule"] = TextModel(weights, (0, 0)), {"threshold": 0.6}
+    own = {"question": "urgent", "labels": ["no", "yes"], "floor": 1e-4}
+    urgent["correction"] = {"kind": "cut", "inputs": [own], "scale": 1, "text_scale": 9, "sure": sure}
+    data["policy"] |= {"format": 2, "features": Features((" burglar ", " case "), pack(np.ones(2)))}
+    return json.loads(msgspec.json.encode(data))
 
 
 def write_policy(data=None, name="policy.json", **how):
