@@ -102,17 +102,21 @@ def threshold_trials(world: World, items: int, samples: int) -> tuple[float, flo
         return 1, truth[population >= threshold].mean() >= AIM, (population >= threshold).mean()
 
     certified, kept, coverage = np.mean(
-        [outcome(certify(*world.draw(rng, items), AIM)) for _ in range(samples)], axis=0
+        [outcome(certify(*world.draw(rng, items), AIM).threshold) for _ in range(samples)], axis=0
     )
     return certified, kept, coverage
 
 
 def heavy_group_trials(samples: int, large: int) -> float:
-    """Kept, where items that come ten times are so much harder than the rest that 94.9% of all rows are right."""
+    """Kept, where items that come ten times are so much harder than the rest that 94.9% of all rows are right.
+
+    A promise by group is true there.
+    """
     rng, cluster = default_rng(0), np.repeat(np.arange(500), [10] * large + [1] * (500 - large))
     error = np.where(np.arange(500) < large, (0.051 * len(cluster) - 0.01 * (500 - large)) / (10 * large), 0.01)
     draws = ((smooth(rng.random(500))[cluster], (rng.random(500) >= error)[cluster]) for _ in range(samples))
-    return float(np.mean([certify(*draw, cluster, AIM) is None for draw in draws]))
+    found = (certify(*draw, cluster, AIM) for draw in draws)
+    return float(np.mean([threshold is None or cap == 1 for threshold, cap in found]))
 
 
 def noisy_label_trials(items: int, samples: int) -> tuple[float, float]:
@@ -123,7 +127,7 @@ def noisy_label_trials(items: int, samples: int) -> tuple[float, float]:
     rng, world, coverages = default_rng(0), World(lambda u: 1 - 0.5 * u**8, lambda p: 0.94 * p), []
     for _ in range(samples):
         sample = world.draw(rng, items)
-        coverages.append([(sample[0] >= (certify(*sample, aim / 100) or 2)).mean() for aim in range(85, 93)])
+        coverages.append([(sample[0] >= (certify(*sample, aim / 100).threshold or 2)).mean() for aim in range(85, 93)])
     table = np.array(coverages)
     return ((table[:, 0] > 0.9) & (table[:, 3] < 0.2)).mean(), (np.diff(table).max(axis=1) > 0.05).mean()
 
@@ -182,7 +186,7 @@ def calibrated_trials(items: int, samples: int) -> tuple[float, float]:
         groups = FitGroups(seen)
         fits = {key: fit(seen[groups.rows(seen, key)]) for key in ("choice:l0", "choice:l1")}
         scales = groups.scales(seen, fits)
-        threshold = certify(tempered(seen, scales).stated, seen.right, seen.item, AIM)
+        threshold = certify(tempered(seen, scales).stated, seen.right, seen.item, AIM).threshold
         passing = tempered(population, np.resize(scales[:2], (len(population), 2))).stated >= (threshold or 0)
         outcomes.append((threshold is not None, threshold is None or population.right[passing].mean() >= AIM))
     certified, kept = np.mean(outcomes, axis=0)

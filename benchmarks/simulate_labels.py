@@ -115,7 +115,7 @@ def guarantees(runs):
     for seed in range(runs):
         answers = picked(log_of(world, rng), rng, (1200,))
         tested = equal_chances(answers[answers.labelled])
-        threshold = certify(tested.stated, tested.right, tested.group, 0.95)
+        threshold = certify(tested.stated, tested.right, tested.group, 0.95).threshold
         accepted = fresh.answers.stated >= (2 if threshold is None else threshold)
         rule, _ = fitted(answers, goals, seed)
         held.append(
@@ -157,7 +157,7 @@ def rechecks(runs, n=1000, spoilt=0.05, count=100):
                     for x, old, true in zip(now, earlier, truth, strict=True)
                 ]
             )
-            threshold = certify(after.stated, after.right, after.group, 0.95)
+            threshold = certify(after.stated, after.right, after.group, 0.95).threshold
             if threshold is not None:
                 held.append(fresh.right[fresh.stated >= threshold].mean() >= 0.95)
         print(f"  {name}: a threshold in {len(held) / runs:.0%}, a false one in {held.count(False) / runs:.1%}")
@@ -207,7 +207,9 @@ def drawbacks(runs, count=300):
     for _ in range(runs):
         ours = picked(log := log_of(BASE, rng), rng, (count,))
         samples = (equal_chances(ours[ours.labelled]), log[np.arange(count)])
-        shares.append([(log.stated >= (certify(x.stated, x.right, x.group, 0.95) or 2)).mean() for x in samples])
+        shares.append(
+            [(log.stated >= (certify(x.stated, x.right, x.group, 0.95).threshold or 2)).mean() for x in samples]
+        )
     ours, random = np.mean(shares, axis=0)
     print(f"A threshold from {count} picked labels acts on {ours:.0%} of cases, and from random ones on {random:.0%}")
 

@@ -1,5 +1,6 @@
 """Guarantees: keeping some groups from every fit, and tightening rules until those groups prove each one."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 
@@ -17,7 +18,7 @@ from jevoss.results.fit_messages import RuleReason
 from jevoss.results.messages import Message
 from jevoss.results.rule import Guarantee
 from jevoss.stats.arrays import Flags, Ints
-from jevoss.stats.certification import RISK, certify
+from jevoss.stats.certification import RISK, BestAttempt, Certified, best_attempt, certify, group_cap, typical_size
 from jevoss.stats.intervals import equal_chance_rows
 from jevoss.stats.miss_rate import fewest_cases, independent_rows, loosest_step, most_misses
 
@@ -38,11 +39,30 @@ class ProtectedCases:
             # Against the question's largest weight, since the class may lack its heavy cases, the misses, by chance.
             asked = np.flatnonzero(classes.question_id[decisions.question] == classes.ids.index(protection.question))
             self.rows[asked] &= equal_chance_rows(decisions.weight[asked], asked)
-        self.independent = self.rows.copy()
-        if self.rows.any():
-            self.independent[self.rows] = independent_rows(decisions.groups.split_unit[decisions.item[self.rows]], seed)
         self.needed = fewest_cases(0, protection.rate, risk)
         self.needed_in_all = math.ceil(self.needed / _MOST_RESERVED)
+        self.independent, self.group_cap = self.rows.copy(), None
+        units = decisions.groups.split_unit[decisions.item[self.rows]]
+        # Where large groups leave too few cases for a promise by row, each group counts once.
+        for cap in (typical_size(units), 1) if len(units) else ():
+            self.independent[self.rows], self.group_cap = independent_rows(units, cap, seed), group_cap(units, cap)
+            if self.independent.sum() >= self.needed_in_all:
+                break
+
+
+class ThresholdTest:
+    """The one test of a threshold on `stated`, for a calibration and for a rule. NaN passes no threshold."""
+
+    def __init__(self, answers: Answers, is_reserve: bool = False) -> None:
+        labelled = equal_chances(answers[answers.labelled])
+        self.answers = tested = labelled[~np.isnan(labelled.stated)]
+        self._sample = tested.stated, tested.right, _units(tested) if is_reserve else tested.group
+
+    def certify(self, accuracy: float, risk: float = RISK) -> Certified:
+        return certify(*self._sample, accuracy, risk)
+
+    def best_attempt(self, accuracy: float) -> BestAttempt:
+        return best_attempt(*self._sample, accuracy)
 
 
 def reserved_items(decisions: Decisions, goals: Goals, seed: int, among: Ints) -> Flags:
@@ -98,16 +118,18 @@ def with_guarantees(
         cutoff = REVIEW_ALL_OTHERS if reason else _cutoff(rules, part, independent, protection, risk)
         if cutoff is not None:
             tight[question] = replace(tight[question], cutoffs=tight[question].cutoffs | {label: cutoff})
-        guarantees.append(Guarantee(names.name((question, label)), protection.rate, reason is None, reason, count))
+        name, cap = names.name((question, label)), None if reason else cases.group_cap
+        guarantees.append(Guarantee(name, protection.rate, reason is None, reason, count, cap))
     if goals.accuracy is not None:
         # Last, because reviewing more can only lower the misses of a class, but can lower the accuracy too.
         labelled = reserved[reserved.labelled]
-        threshold, count = _threshold(tight, equal_chances(labelled), goals.accuracy, RISK / goals.guarantees)
+        test = ThresholdTest(_as_acted_on(labelled, tight), is_reserve=True)
+        (threshold, cap), count = test.certify(goals.accuracy, RISK / goals.guarantees), len(test.answers)
         reason = flaw or (Message(RuleReason.NOT_PROVED, answers=count) if threshold is None else None)
         tested = () if reason else labelled.by_question()
         for name, rule in tight.items():
             tight[name] = replace(rule, threshold=threshold if rule.threshold is not None and name in tested else None)
-        guarantees.append(Guarantee(None, goals.accuracy, reason is None, reason, count))
+        guarantees.append(Guarantee(None, goals.accuracy, reason is None, reason, count, None if reason else cap))
     return tight, guarantees
 
 
@@ -142,10 +164,8 @@ def _too_few(cases: ProtectedCases, in_use: Ints, answered: int) -> Message | No
     return Message(code, needed=cases.needed, in_all=cases.needed_in_all, cases=count, rows=rows)
 
 
-def _threshold(rules: Mapping[str, Rule], answers: Answers, accuracy: float, risk: float) -> tuple[float | None, int]:
-    """One threshold for all questions, and the number of answers that it was tested on."""
+def _as_acted_on(answers: Answers, rules: Mapping[str, Rule]) -> Answers:
+    """With the labels and probabilities that the rules give, and NaN for a review."""
     decided, label, acted = decide_all(answers, rules)
-    if not acted.any():
-        return None, 0
-    stated = np.array([answer.stated for answer, act in zip(decided, acted, strict=True) if answer and act])
-    return certify(stated, (label == answers.gold)[acted], _units(answers)[acted], accuracy, risk), len(stated)
+    stated = [answer.stated if answer and act else np.nan for answer, act in zip(decided, acted, strict=True)]
+    return dataclasses.replace(answers, label=label, stated=np.array(stated, float))

@@ -87,10 +87,6 @@ class CalibrationWarning(Code):
         "and a fit learns from mistakes. Add more items, or harder ones."
     )
     STOPPED_EARLY = "The run could stop early on what it saw, while the guarantee assumes a fixed number of items."
-    LARGE_GROUPS = (
-        "The guarantee counts at most {cap:,} of each group's answers, which leaves out {share:percent} of all. "
-        "It may not hold if large groups are much harder than the rest."
-    )
 
 
 _UNCHANGED = "Such a question is sent unchanged, and its answer is marked for review."

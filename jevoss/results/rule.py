@@ -38,6 +38,13 @@ class Guarantee(Result, frozen=True):
     """Why it is not."""
     cases: int
     """The reserved ones that it was tested on."""
+    group_cap: int | None = None
+    """For a promise by group, the most answers that one group counts for. None for a promise by row."""
+
+
+def by_group(cap: int | None) -> str:
+    """The words that follow a promise by group, wherever it is stated."""
+    return "" if cap is None else f" by group (each counts as {'one case' if cap == 1 else f'at most {cap:,} cases'})"
 
 
 class RuleReport(Result, frozen=True, kw_only=True):

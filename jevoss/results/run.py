@@ -20,7 +20,7 @@ from jevoss.results.labels import LabelSummary
 from jevoss.results.log import LogSummary
 from jevoss.results.messages import Code, Message, whole_name
 from jevoss.results.probe import Finding, ProbeResult
-from jevoss.results.rule import Guarantee, RuleFigures
+from jevoss.results.rule import Guarantee, RuleFigures, by_group
 from jevoss.results.run_parts import (
     AccuracyBy,
     AnsweredShares,
@@ -237,7 +237,7 @@ def _guarantee(guarantee: Guarantee) -> Criterion:
     if guarantee.name is not None:
         rule = f'At most {rate} of "{whole_name(guarantee.name)}" may slip through'
     if guarantee.promised:
-        return Criterion(rule, "met", Message(Observation.PROMISED))
+        return Criterion(rule + by_group(guarantee.group_cap), "met", Message(Observation.PROMISED))
     return Criterion(rule, "unproven", Message(Observation.NOT_PROMISED, reason=guarantee.reason))
 
 

@@ -28,6 +28,10 @@ _MULTIPLES = [1.1**power for power in range(120)]
 _MARGIN = 1.75
 # This share of the clusters, the largest, has no say in the typical size.
 _OUTLIERS = 0.01
+# A test that leaves out more of the rows than this proves nothing about all of them.
+_MOST_UNCOUNTED = 0.05
+# Where both tests are tried, the one by group gets this share of the risk.
+_SECOND_TRY = 0.2
 
 
 def _rounded_down(stated: Floats) -> Floats:
@@ -44,17 +48,29 @@ def _rounded_down(stated: Floats) -> Floats:
     return np.asarray(grid / 10.0**PLACES, np.float64)
 
 
-def counted_rows(cluster: Ints) -> tuple[Flags, int]:
-    """The rows that the test counts, and the most that one cluster has among them.
-
-    A test's power falls with the largest cluster, so each is cut, at random, to the size that is typical of a row.
-    """
+def typical_size(cluster: Ints) -> int:
+    """The size of a typical row's cluster. A test's power falls with the largest, so each is cut to this size."""
     clusters = Clusters(cluster)
     sizes = np.sort(clusters.sizes)[: max(math.floor(len(clusters) * (1 - _OUTLIERS)), 1)]
-    cap = int(sizes[np.searchsorted(sizes.cumsum(), 0.75 * sizes.sum())])
+    return int(sizes[np.searchsorted(sizes.cumsum(), 0.75 * sizes.sum())])
+
+
+def _counted_rows(cluster: Ints, cap: int) -> Flags:
+    """At most `cap` rows of each cluster, at random."""
+    clusters = Clusters(cluster)
     order = np.lexsort((np.random.default_rng(0).random(len(cluster)), clusters.index))
     place = np.arange(len(cluster)) - np.repeat(clusters.sizes.cumsum() - clusters.sizes, clusters.sizes)
-    return np.bincount(order, place) < cap, cap
+    return np.bincount(order, place) < cap
+
+
+def group_cap(cluster: Ints, cap: int) -> int | None:
+    """`cap` if it cuts so many rows that the promise is one by group, and None for a promise by row."""
+    return cap if np.maximum(Clusters(cluster).sizes - cap, 0).sum() > _MOST_UNCOUNTED * len(cluster) else None
+
+
+def _is_lopsided(cluster: Ints, cap: int) -> bool:
+    """Whether most clusters are so far below `cap` that a test by row loses over half of their evidence."""
+    return bool(np.minimum(Clusters(cluster).sizes, cap).mean() < cap / 2)
 
 
 def most_mistakes(counts: Floats, error: float, risk: float = RISK) -> Ints:
@@ -95,9 +111,37 @@ def holds_over_all_rows(right: Flags, cluster: Ints, accuracy: float, risk: floa
     return bool(betainc(n * sample.mean, n * (1 - sample.mean) + 1, accuracy) <= risk)
 
 
-def certify(stated: Floats, right: Flags, cluster: Ints, accuracy: float, risk: float = RISK) -> float | None:
-    """The lowest threshold that is shown, with confidence 1 - `risk`, to accept answers that are this often right."""
-    grid, (counted, cap) = _rounded_down(stated), counted_rows(cluster)
+class Certified(NamedTuple):
+    threshold: float | None = None
+    group_cap: int | None = None
+    """For a promise by group, the most answers that one group counts for."""
+
+
+def certify(stated: Floats, right: Flags, cluster: Ints, accuracy: float, risk: float = RISK) -> Certified:
+    """The lowest threshold that is shown, with confidence 1 - `risk`, to accept answers that are this often right.
+
+    Where a few large clusters prevent that, each cluster counts once. The two tests share the risk.
+    """
+    if not len(stated):
+        return Certified()
+    grid, typical = _rounded_down(stated), typical_size(cluster)
+    risks = {typical: risk}
+    if _is_lopsided(cluster, typical):
+        # A test that even a flawless model would fail takes none of the risk.
+        risks = {typical: risk * (1 - _SECOND_TRY), 1: risk * _SECOND_TRY}
+        flawless = np.ones_like(grid), np.ones_like(right)
+        if _lowest_threshold(*flawless, cluster, typical, accuracy, risks[typical]) is None:
+            risks = {1: risk}
+    for cap, its_risk in risks.items():
+        if (threshold := _lowest_threshold(grid, right, cluster, cap, accuracy, its_risk)) is not None:
+            return Certified(threshold, group_cap(cluster, cap))
+    return Certified()
+
+
+def _lowest_threshold(
+    grid: Floats, right: Flags, cluster: Ints, cap: int, accuracy: float, risk: float
+) -> float | None:
+    counted = _counted_rows(cluster, cap)
     clusters, wrong = Clusters(cluster[counted]), ~right[counted]
     candidates, counts, observed = accuracy_by_threshold(grid[counted], ~wrong)
     hopeful = observed > accuracy
@@ -125,7 +169,9 @@ class BestAttempt(NamedTuple):
 
 
 def best_attempt(stated: Floats, right: Flags, cluster: Ints, accuracy: float) -> BestAttempt:
-    grid, (counted, cap) = _rounded_down(stated), counted_rows(cluster)
+    typical = typical_size(cluster)
+    cap = 1 if _is_lopsided(cluster, typical) else typical
+    grid, counted = _rounded_down(stated), _counted_rows(cluster, cap)
     candidates, counts, observed = accuracy_by_threshold(grid, right)
     # Of the candidates that look accurate enough, the one nearest to significance; failing that, the most accurate.
     margin = (observed - accuracy) * np.sqrt(counts)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from jevoss.stats.arrays import Clusters, Flags, Ints
-from jevoss.stats.certification import counted_rows, holds_over_all_rows
+from jevoss.stats.certification import holds_over_all_rows
 
 
 def most_misses(cases: int, rate: float, risk: float) -> int:
@@ -22,13 +22,13 @@ def fewest_cases(misses: int, rate: float, risk: float) -> int:
     return bisect_left(range(2**31), True, misses + 1, key=lambda cases: bool(bdtr(misses, cases, rate) <= risk))
 
 
-def independent_rows(cluster: Ints, seed: int) -> Flags:
+def independent_rows(cluster: Ints, cap: int, seed: int) -> Flags:
     """At most one row of each cluster, so that the binomial test holds however a cluster's rows depend on each other.
 
-    A cluster is drawn with a chance in proportion to its size, up to the typical size. With equal chances the bound
-    would be on the mean over clusters, and large, hard clusters could take the share of all rows above it.
+    A cluster is drawn with a chance in proportion to its size, up to `cap`. With equal chances the bound is on
+    the mean over clusters, and large, hard clusters can take the share of all rows above it.
     """
-    clusters, cap = Clusters(cluster), counted_rows(cluster)[1]
+    clusters = Clusters(cluster)
     place = np.random.default_rng([seed, 1]).integers(np.maximum(clusters.sizes, cap))
     first = clusters.sizes.cumsum() - clusters.sizes
     drawn = np.zeros(len(cluster), bool)

@@ -252,7 +252,8 @@ def test_one_large_group_keeps_the_threshold_and_is_said():
     items = make_items(100)
     report = jevoss.calibrate(items + [items[0] | {"id": f"copy{n}"} for n in range(50)], Model())
     assert report["threshold"]["value"] == 0.9
-    assert "counts at most 1 of each group's answers, which leaves out 33%" in text(report)
+    assert report["threshold"]["group_cap"] == 1
+    assert "at least 95% right by group (each counts as one case)" in text(report)
 
 
 @pytest.mark.parametrize(("fraud", "caught"), [(15, False), (15, True), (200, True)])

@@ -32,7 +32,7 @@ def test_the_line_on_calibrated_replies_keeps_its_promise_with_two_temperatures(
 @pytest.mark.parametrize("items", [80, 500])
 def test_the_exact_chance_of_a_false_promise_is_under_5_percent(items, questions):
     item = np.repeat(np.arange(items), questions)
-    passing = [k for k in range(40) if certify(np.full(len(item), 0.9), item >= k, item, 0.95) is not None]
+    passing = [k for k in range(40) if certify(np.full(len(item), 0.9), item >= k, item, 0.95).threshold is not None]
     assert 0 < sum(comb(items, k) * 0.05**k * 0.95 ** (items - k) for k in passing) <= 0.05
 
 
@@ -65,13 +65,13 @@ def test_no_spread_of_mistakes_gives_a_false_candidate_a_better_chance_than_an_e
 
 def test_duplicates_make_no_guarantee():
     assert sim.threshold_trials(sim.WORLDS["94.9% right, each ten times"], 40, 100)[0] == 0
-    assert sim.heavy_group_trials(100, 25) >= 0.95
+    assert sim.heavy_group_trials(20, 25) >= 0.95 and sim.heavy_group_trials(20, 8) == 1
 
 
 def test_a_large_group_of_mistakes_counts_in_full():
     cluster = np.repeat(np.arange(400), [100] + [1] * 399)
-    assert certify(np.full(499, 0.9), cluster >= 0, cluster, 0.95) == 0.9
-    assert certify(np.full(499, 0.9), cluster > 0, cluster, 0.95) is None
+    assert certify(np.full(499, 0.9), cluster >= 0, cluster, 0.95).threshold == 0.9
+    assert certify(np.full(499, 0.9), cluster > 0, cluster, 0.95).threshold is None
 
 
 def test_wrong_labels_seldom_make_a_cliff():
@@ -82,12 +82,14 @@ def test_wrong_labels_seldom_make_a_cliff():
 @pytest.mark.parametrize(("items", "questions", "line"), [(59, 1, 0.9), (58, 1, None), (30, 5, None)])
 def test_a_promise_takes_59_right_items_however_many_questions_they_have(items, questions, line):
     item = np.repeat(np.arange(items), questions)
-    assert certify(np.full(len(item), 0.9), item >= 0, item, 0.95) == line
+    assert certify(np.full(len(item), 0.9), item >= 0, item, 0.95).threshold == line
 
 
 def test_the_threshold_separates_probabilities_that_differ_only_in_late_decimals():
     stated = np.repeat([0.99999, 0.99991], 150)
-    assert certify(stated, (np.arange(300) < 150) | (np.arange(300) % 2 == 0), np.arange(300), 0.95) == 0.99999
+    assert (
+        certify(stated, (np.arange(300) < 150) | (np.arange(300) % 2 == 0), np.arange(300), 0.95).threshold == 0.99999
+    )
 
 
 @pytest.mark.parametrize("questions", [1, 5])
@@ -96,7 +98,9 @@ def test_the_items_asked_for_are_usually_enough(questions):
     item = np.repeat(np.arange(100), questions)
     why = best_attempt(np.full(len(item), 0.9), item >= 3, item, 0.95)
     assert why.cause == "too_few_items"
-    certified = np.mean([certify(*world.draw(rng, 100 + why.more_clusters), 0.95) is not None for _ in range(100)])
+    certified = np.mean(
+        [certify(*world.draw(rng, 100 + why.more_clusters), 0.95).threshold is not None for _ in range(100)]
+    )
     assert 0.65 < certified < 0.98
 
 

@@ -20,7 +20,7 @@ def test_the_most_misses_agree_with_scipy(cases):
 
 def test_every_row_is_as_likely_to_be_drawn_and_no_cluster_twice():
     cluster = np.random.default_rng(0).permutation(np.repeat(np.arange(200), [1, 4] * 100))
-    draws = np.array([independent_rows(cluster, seed) for seed in range(200)])
+    draws = np.array([independent_rows(cluster, 4, seed) for seed in range(200)])
     assert max(np.bincount(cluster[drawn]).max() for drawn in draws) == 1
     for size in (0, 1):
         assert draws[:, cluster % 2 == size].mean() == pytest.approx(0.25, abs=0.01)

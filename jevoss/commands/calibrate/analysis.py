@@ -34,12 +34,10 @@ from jevoss.results.labels import LabelWarning
 from jevoss.results.messages import Message
 from jevoss.results.run import RunResult
 from jevoss.runs.records import Header
-from jevoss.stats.certification import counted_rows
 from jevoss.stats.intervals import FIXED
 from jevoss.stats.temperature import Fit
 
 _FEW_MISTAKES = 5
-_MOST_UNCOUNTED = 0.05
 
 
 def summarise_calibration(
@@ -117,9 +115,6 @@ def _warnings(run: RunResult, raw: Answers) -> Iterator[Message]:
         yield Message(CalibrationWarning.UNSCORED, used=len(raw), labelled=run.suite.labelled)
     if not raw.representative.all():
         yield Message(LabelWarning.THINNED, tested=int(raw.representative.sum()), labelled=len(raw))
-    counted, cap = counted_rows(raw.group)
-    if (share := 1 - counted.mean()) > _MOST_UNCOUNTED:
-        yield Message(CalibrationWarning.LARGE_GROUPS, share=share, cap=cap)
     if run.settings.stop_early:
         yield Message(CalibrationWarning.STOPPED_EARLY)
 

@@ -9,6 +9,7 @@ from jevoss.report.figures import ABSENT, METRICS, about, exact_percent, listed,
 from jevoss.report.layouts import classes, plots, repeat, rules
 from jevoss.report.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.estimate import figures_by_name
+from jevoss.results.rule import by_group
 from jevoss.runs.command import command_line
 
 _MOST_QUESTIONS = 10
@@ -60,8 +61,10 @@ def _by_question(threshold: Thresholds) -> Iterator[Table]:
     rows = []
     for name, part in sorted(threshold.by_question.items(), key=lambda entry: entry[1].value is None):
         raw, calibrated = (ABSENT if at is None else f"{at:.9g}" for at in (part.value, part.calibrated_value))
-        why_none = (part.cause or "").replace("_", " ")
-        rows.append(Row((Cell(name, why_none), raw, cell(part.coverage), cell(part.observed_accuracy), calibrated)))
+        remark = (part.cause or "").replace("_", " ") + by_group(part.group_cap or part.calibrated_group_cap)
+        rows.append(
+            Row((Cell(name, remark.strip()), raw, cell(part.coverage), cell(part.observed_accuracy), calibrated))
+        )
     if len(rows) > 1:
         columns = [Column("Question", details=""), *numbers("Act at", "Acted on", "Right here", "Calibrated")]
         note = Note("Act at: for the server's own probabilities. Calibrated: for use with --calibration.", only="full")
@@ -146,12 +149,13 @@ def _promise(threshold: Thresholds) -> Iterator[Sentence]:
     yield from alarms
     if overall.figures:
         confidence, share = exact_percent(threshold.confidence), rules.automated(overall.figures)
-        text = f"at least {aim} right, with {confidence} confidence, on {share}."
+        text = f"at least {aim} right{by_group(overall.group_cap)}, with {confidence} confidence, on {share}."
         yield Sentence(f"Act at {overall.value:.9g} or above:", text, "unsure" if alarms else "good")
     else:
         text = f"{overall.reason}."
         if overall.more_items and not threshold.check_labels:
-            text += f" About {overall.more_items:,} more labelled items should be enough. Copies do not count."
+            text += f" About {overall.more_items:,} more labelled items should be enough."
+            text += " Copies do not count, nor do items of the same groups."
         if threshold.try_accuracy:
             text += f" There is a threshold for --accuracy {threshold.try_accuracy:g}."
         yield Sentence(f"No threshold can promise {aim}:", text, "bad" if overall.cause == "not_accurate" else "unsure")
@@ -201,6 +205,8 @@ def _gain_sentences(result: CalibrateResult) -> Iterator[Sentence]:
     yield Sentence(lead, f"{text} {advice}".strip(), tone)
     if threshold.calibrated_value is not None:
         text = f"act at {threshold.calibrated_value:.9g} or above, as the probabilities change."
+        if threshold.calibrated_group_cap:
+            text += f" That promise is{by_group(threshold.calibrated_group_cap)}."
         yield Sentence("With --calibration,", text, only=None if tone == "good" else "full")
     elif threshold.value is not None:
         yield Sentence("With --calibration,", f"{threshold.calibrated_reason}.", "unsure")

@@ -98,6 +98,8 @@ class Threshold(Result, frozen=True, kw_only=True):
     """For probabilities as the server returns them. The `calibrated_` fields are for those under this calibration."""
 
     value: float | None = None
+    group_cap: int | None = None
+    """As in a `Guarantee`."""
     cause: Shortfall | None = None
     reason: Message | None = None
     more_items: int | None = None
@@ -112,6 +114,7 @@ class Threshold(Result, frozen=True, kw_only=True):
     code: dict[Name, Name] = {}
     """By question type, a Python condition that applies it."""
     calibrated_value: float | None = None
+    calibrated_group_cap: int | None = None
     calibrated_reason: Message | None = Message(ThresholdReason.NONE_WHEN_CALIBRATED)
     calibrated_coverage: Figure = _NO_THRESHOLD
     calibrated_code: dict[Name, Name] = {}

@@ -19,6 +19,7 @@ from jevoss.commands.calibrate.result import (
 )
 from jevoss.commands.probe.effects import PairedTrials, probe_measures
 from jevoss.fitting.figures import Actions
+from jevoss.fitting.guarantees import ThresholdTest
 from jevoss.policy.calibration import temper
 from jevoss.protocol import PLACES
 from jevoss.results.estimate import Estimate, Figure, missing
@@ -26,8 +27,8 @@ from jevoss.results.fit_messages import RuleReason, ThresholdReason
 from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import VerdictReason
 from jevoss.runs.records import Header, ProbeInfo
-from jevoss.stats.arrays import Flags, Floats, Ints
-from jevoss.stats.certification import CONFIDENCE, best_attempt, certify
+from jevoss.stats.arrays import Floats
+from jevoss.stats.certification import CONFIDENCE
 from jevoss.stats.intervals import FIXED, mean
 
 _LOWER_ACCURACIES = (0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7)
@@ -55,7 +56,7 @@ def thresholds(
         accuracy=accuracy,
         confidence=CONFIDENCE,
         overall=overall,
-        try_accuracy=next((aim for aim in lower if certify(*_sample(asked), aim) is not None), None),
+        try_accuracy=next((aim for aim in lower if ThresholdTest(asked).certify(aim).threshold is not None), None),
         check_labels=_sure_mistakes(asked, accuracy) if (overall.coverage.value or 0) < 0.9 else None,
         by_question={
             name: _threshold(
@@ -67,27 +68,22 @@ def thresholds(
     )
 
 
-def _sample(answers: Answers) -> tuple[Floats, Flags, Ints]:
-    """What the test of a threshold reads."""
-    tested = equal_chances(scorable(answers))
-    return tested.stated, tested.right, tested.group
-
-
 def _threshold(
     cases: Answers, after: Answers, scales: Floats, accuracy: float, is_sound: bool, answer: str
 ) -> Threshold:
     """`cases` also has those without a label or probabilities, which count for the coverage."""
     labelled, kinds = cases[cases.labelled], sorted(after.rows_by(lambda question: question.kind))
     # Tempering reorders answers, so in general no calibrated threshold accepts the same ones. It needs its own test.
-    value, calibrated_value = certify(*_sample(cases), accuracy), certify(*_sample(after), accuracy)
+    test = ThresholdTest(cases)
+    (value, cap), (calibrated_value, calibrated_cap) = test.certify(accuracy), ThresholdTest(after).certify(accuracy)
     if value is not None and kinds == ["noul"] and (scales == scales[0]).all():
         # Nouls under one temperature keep their order, unless the floor ties them.
         moved = round(temper((value, 1 - value), *scales[0].tolist())[0], PLACES)
         if np.array_equal(after.stated >= moved, scorable(cases).stated >= value):
-            calibrated_value = moved
+            calibrated_value, calibrated_cap = moved, cap
     result = Threshold(majority_baseline=majority_baseline(labelled, FIXED))
     if value is None:
-        best = best_attempt(*_sample(cases), accuracy)
+        best = test.best_attempt(accuracy)
         reason = Message(_REASONS[best.cause], **best._asdict())
         result = replace(result, cause=best.cause, reason=reason, more_items=best.more_clusters)
     elif not is_sound:
@@ -98,6 +94,7 @@ def _threshold(
         result = replace(
             result,
             value=value,
+            group_cap=cap,
             figures=figures,
             coverage=figures.automated,
             calls_automated=figures.calls_automated,
@@ -111,6 +108,7 @@ def _threshold(
     return replace(
         result,
         calibrated_value=calibrated_value,
+        calibrated_group_cap=calibrated_cap,
         calibrated_reason=None,
         calibrated_coverage=mean(covered, labelled.group, weight=labelled.weight),
         calibrated_code=_code(kinds, answer, calibrated_value),

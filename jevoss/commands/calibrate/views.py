@@ -15,7 +15,7 @@ from jevoss.report.layouts.page import WEAKNESS, Usage, complement, tile
 from jevoss.results.command import NextStep
 from jevoss.results.estimate import Estimate, missing
 from jevoss.results.messages import Reason
-from jevoss.results.rule import Guarantee, RuleFigures
+from jevoss.results.rule import Guarantee, RuleFigures, by_group
 from jevoss.results.run import probe_outcomes
 from jevoss.settings import Settings
 
@@ -80,7 +80,8 @@ def usage(result: CalibrateResult) -> Usage:
     if rule:
         run = replace(result.evaluation, policy=rule.chosen)
         return Usage(run, probes, rule.chosen.lost, "are acted on by the rule", note, None, rule.guarantees, weaknesses)
-    promise = f"{exact_percent(thresholds.accuracy)} right"
+    promise = f"{exact_percent(thresholds.accuracy)} right{by_group(overall.group_cap)}"
+    is_promised, cases = overall.value is not None, result.fit.decisions
     acting = overall.figures or RuleFigures(overall.coverage, overall.observed_accuracy, missing(Reason.NO_COSTS), {})
     return Usage(
         replace(result.evaluation, policy=acting),
@@ -89,7 +90,7 @@ def usage(result: CalibrateResult) -> Usage:
         f"can be promised {promise}" if overall.value is None else f"reach the threshold, {overall.value:.9g}",
         note,
         overall.value,
-        [Guarantee(None, thresholds.accuracy, overall.value is not None, overall.reason, result.fit.decisions)],
+        [Guarantee(None, thresholds.accuracy, is_promised, overall.reason, cases, overall.group_cap)],
         weaknesses,
         f"That is on the items that set the threshold. The promise for new cases is at least {promise}.",
     )

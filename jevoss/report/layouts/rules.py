@@ -10,7 +10,7 @@ from jevoss.report.figures import about, count, exact_percent, listed, percent, 
 from jevoss.report.layouts.common import cell, main_number
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.messages import whole_name
-from jevoss.results.rule import Guarantee, RuleFigures, RuleReport
+from jevoss.results.rule import Guarantee, RuleFigures, RuleReport, by_group
 
 TITLE = "When to act"
 _HOW_TO_APPLY = "Apply the policy with --policy FILE in eval, probe, attack, ask or serve, or with jevoss.load_policy."
@@ -120,9 +120,10 @@ def _promise(guarantee: Guarantee, report: RuleReport) -> Sentence:
     rate, confidence = exact_percent(guarantee.rate), f"with {exact_percent(report.confidence)} confidence"
     if len(report.guarantees) > 1:
         confidence += " for all promises together"
+    unit = by_group(guarantee.group_cap)
     if guarantee.name is None:
-        return Sentence(f"At least {rate}", f"of the answers that are acted on are right, {confidence}.", "good")
-    text = f"at most {rate} of its cases are acted on wrongly, {confidence}."
+        return Sentence(f"At least {rate}", f"of the answers that are acted on are right{unit}, {confidence}.", "good")
+    text = f"at most {rate} of its cases are acted on wrongly{unit}, {confidence}."
     return Sentence(f"{quoted(guarantee.name)} is protected:", text, "good")
 
 
