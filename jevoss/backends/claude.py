@@ -18,8 +18,7 @@ from msgspec.structs import replace
 
 from jevoss.backends import prompt
 from jevoss.backends.base import Backend, CallError, CallShape, Sent
-from jevoss.backends.http import HttpBackend, classify
-from jevoss.backends.optional_fields import Field
+from jevoss.backends.http import Field, HttpBackend, classify
 from jevoss.errors import InputError, brief
 from jevoss.protocol import NoAnswer, Request, malformed, read_usage, strict_json
 from jevoss.target import Target

@@ -6,12 +6,13 @@ import os
 import re
 import time
 from base64 import b64decode
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from itertools import groupby
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -21,12 +22,16 @@ from pyreqwest.http import Url
 
 from jevoss import urls
 from jevoss.backends.base import Backend, CallError, Cause
-from jevoss.backends.optional_fields import Field, OptionalFields
 from jevoss.errors import InputError, brief
 from jevoss.protocol import MAX_DEPTH, Request, check_content, malformed, strict_json
 from jevoss.target import Secrets, Target, is_loopback
 from jevoss.version import __version__
 
+# Requests that must succeed without a field before it is dropped for good, when the refusal did not name it.
+CONFIRMATIONS = 2
+_TOO_LARGE = re.compile(r"too (long|large|many)|exceed|context (length|size|window)", re.I)
+_Setting = tuple[str, str]
+"""A field's name and the `repr` of its value. A server may take one value and refuse another."""
 MAX_REPLY_BYTES = 16 * 2**20
 CONNECT_TIMEOUT = timedelta(seconds=10)
 # A server that serves one connection at a time turns to our second only once the first is closed.
@@ -60,6 +65,77 @@ _FIELD = re.compile(r"[a-z_]+")
 _ESCAPE = re.compile(r'\\+(?:u00([2-7][0-9a-f])|([/"]))|%([2-7][0-9a-f])', re.I)
 
 T = TypeVar("T")
+
+
+class Field(NamedTuple):
+    """How to treat an optional field."""
+
+    note: str | None = 'The server refused the "{}" field, so requests went without it.'
+    """What a report says once a request has gone without it."""
+    words: str = ""
+    """A pattern for what a refusal calls it, if not just its name. Fields with the same pattern go together."""
+    blamed: Literal["first", "last", "never"] = "first"
+    """Its turn to be left out after a refusal that names no field. Nearly every server takes one that never is."""
+
+
+class OptionalFields:
+    """A refused request is tried again without the suspected fields, while other requests still carry them.
+
+    Only success without a field shows that it was at fault, so a request that is bad in itself drops nothing.
+    """
+
+    def __init__(self, fields: Mapping[str, Field], note: Callable[[str], None]) -> None:
+        self._fields = fields
+        self._note = note
+        self._accepted: set[_Setting] = set()
+        self._evidence: Counter[_Setting] = Counter()
+        self._trials: dict[bytes, dict[_Setting, int]] = {}
+        """For each refused request, the settings that it now goes without, and how much each would prove."""
+
+    def offer(self, request: Request, wanted: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `wanted` that are set, and that the next attempt at `request` should carry."""
+        trial, offered = self._trial(request), {}
+        for name, value in wanted.items():
+            setting = (name, repr(value))
+            suspected = setting in trial or self._evidence[setting] >= CONFIRMATIONS
+            if value is not None and (setting in self._accepted or not suspected):
+                offered[name] = value
+        return offered
+
+    def refused(self, request: Request, offered: Mapping[str, Any], complaint: str) -> bool:
+        """Take in a refusal of `offered`, and say whether another attempt would carry fewer fields."""
+        untested = {setting: self._fields[setting[0]] for setting in _settings(offered) - self._accepted}
+        mentions = {
+            setting: match.start()
+            for setting, field in untested.items()
+            if (match := re.search(rf"\b({field.words or setting[0]})\b", complaint))
+        }
+        # Only the first mention counts. What follows is often advice on what to send.
+        suspects = {setting: CONFIRMATIONS for setting, place in mentions.items() if place == min(mentions.values())}
+        for turn in ("first", "last"):
+            if not suspects and not _TOO_LARGE.search(complaint):
+                suspects = {setting: 1 for setting, field in untested.items() if field.blamed == turn}
+        key = msgspec.json.encode(request)
+        trial = self._trials.pop(key, {})
+        if suspects:
+            self._trials[key] = trial | suspects
+        return bool(suspects)
+
+    def succeeded(self, request: Request, offered: Mapping[str, Any]) -> None:
+        settings, trial = _settings(offered), self._trial(request)
+        self._accepted |= settings
+        if trial and settings.isdisjoint(trial):
+            self._evidence.update(self._trials.pop(msgspec.json.encode(request)))
+            for name, _ in sorted(trial):
+                if note := self._fields[name].note:
+                    self._note(note.format(name))
+
+    def _trial(self, request: Request) -> dict[_Setting, int]:
+        return self._trials.get(msgspec.json.encode(request), {}) if self._trials else {}
+
+
+def _settings(fields: Mapping[str, Any]) -> set[_Setting]:
+    return {(name, repr(value)) for name, value in fields.items()}
 
 
 class Response(NamedTuple):

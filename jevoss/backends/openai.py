@@ -10,8 +10,7 @@ from msgspec import Struct
 
 from jevoss.backends import prompt
 from jevoss.backends.base import CallError, CallShape, Sent
-from jevoss.backends.http import HttpBackend
-from jevoss.backends.optional_fields import Field
+from jevoss.backends.http import Field, HttpBackend
 from jevoss.backends.systemone import restored, with_unknown_option
 from jevoss.errors import InputError, brief
 from jevoss.protocol import NoAnswer, Question, Request, labels, read_usage

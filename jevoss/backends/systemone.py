@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from jevoss.backends import prompt
 from jevoss.backends.base import CallError, Sent
-from jevoss.backends.http import HttpBackend
-from jevoss.backends.optional_fields import Field
+from jevoss.backends.http import Field, HttpBackend
 from jevoss.protocol import Answer, Flag, Question, Request, labels, read_reply, write_reply
 from jevoss.target import DEFAULT_ENDPOINT, Target, is_loopback
 from jevoss.urls import GATEWAYS, TYPESAFE, VERCEL

@@ -152,6 +152,6 @@ def _is_probe(word: str) -> bool:
 
 def _is_argument(word: str) -> bool:
     """Whether a word names a suite or a target, and so is no further value of a list."""
-    from jevoss.data.catalog import builtin_manifests
+    from jevoss.data import builtin_manifests
 
     return "://" in word or word in builtin_manifests() or os.path.exists(word)  # noqa: PTH110 (never raises)

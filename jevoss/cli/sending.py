@@ -4,10 +4,12 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import click
 
+from jevoss.backends.base import Outcome
 from jevoss.cli.messages import say
 from jevoss.commands.base import PlannedCommand
 from jevoss.commands.blocking import wait_for
@@ -19,6 +21,9 @@ from jevoss.runs.batch import Batch
 from jevoss.runs.records import TuneInfo
 from jevoss.runs.runner import Runner
 from jevoss.targets import is_hosted
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _OPTIONS_SHOWN = 20
 
@@ -128,10 +133,32 @@ def send(planned: PlannedCommand, batch: Batch) -> bool:
 
 @contextmanager
 def _progress(by_target: Sequence[Sequence[Runner]]) -> Iterator[None]:
+    """A bar for each target, with its failures and the time left."""
     if not (by_target and sys.stderr.isatty()):
         yield
         return
-    from jevoss.cli.progress import progress_bars
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-    with progress_bars(by_target):
+    name, failed = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[failed]}", "red")
+    columns = (name, BarColumn(24), MofNCompleteColumn(), TimeRemainingColumn(), "left", failed)
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bars:
+        for runners in by_target:
+            _follow(bars, runners)
         yield
+
+
+def _follow(bars: "Progress", runners: Sequence[Runner]) -> None:
+    sent, failed, most = 0, 0, sum(runner.context.workload.requests for runner in runners)
+    planned = most - sum(runner.context.workload.follow_up for runner in runners)
+    bar = bars.add_task(escaped(brief(runners[0].target.name, 20)), total=planned, failed="")
+
+    def advance(outcome: Outcome) -> None:
+        nonlocal sent, failed
+        sent, failed = sent + 1, failed + (outcome.failure is not None)
+        bars.update(
+            bar, advance=1, failed=f"{failed:,} failed" if failed else "", total=planned if sent <= planned else most
+        )
+
+    for runner in runners:
+        runner.context.listeners.append(advance)

@@ -3,7 +3,7 @@
 import json
 
 from jevoss.commands.base import Command
-from jevoss.data.catalog import builtin_suites
+from jevoss.data import builtin_suites
 from jevoss.settings import Settings
 from jevoss.version import __version__
 

@@ -13,8 +13,7 @@ from jevoss.serve.replies import describe
 from jevoss.settings import Settings
 from jevoss.settings.groups import COMMON_TARGET, TARGET
 from jevoss.settings.option import Option
-from jevoss.targets import is_hosted
-from jevoss.targets.options import resolve_target
+from jevoss.targets import is_hosted, resolve_target
 
 _option = partial(Option, "Serving")
 

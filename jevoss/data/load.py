@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jevoss.data.catalog import builtin_manifests
+from jevoss.data import builtin_manifests
 from jevoss.data.cells import column_key, split_path
 from jevoss.data.formats import dataset_table, memory_table, open_table
 from jevoss.data.items import About, Item, Source, Suite, is_finding

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jevoss.data.catalog import builtin_manifests
+from jevoss.data import builtin_manifests
 from jevoss.data.cells import language
 from jevoss.data.items import Source
 from jevoss.data.request import is_json

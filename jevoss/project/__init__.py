@@ -8,12 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from jevoss.backends import FUNCTION_BACKEND
-from jevoss.data.catalog import builtin_manifests
+from jevoss.data import builtin_manifests
 from jevoss.errors import InputError, brief
 from jevoss.notices import tell
 from jevoss.policy.reading import PolicyContent, read_policy
-from jevoss.project.reading import Project, as_toml, checked_project, masked, names_file, part_of
-from jevoss.project.trust import objection_to
+from jevoss.project.reading import Project, as_toml, checked_project, masked, names_file, objection_to, part_of
 from jevoss.runs.command import command_line, flags, shell_line
 from jevoss.runs.corrections import data_behind
 from jevoss.runs.log import saved_run
@@ -22,9 +21,8 @@ from jevoss.settings import Settings
 from jevoss.settings.definitions import S
 from jevoss.settings.groups import GOALS, NAMES_A_TARGET, WRAPPERS
 from jevoss.target import Target
-from jevoss.targets import resolve
+from jevoss.targets import resolve, resolve_target
 from jevoss.targets.config import FILE, PROJECT, load_config
-from jevoss.targets.options import resolve_target
 
 DEFAULT_SUITE = "typed-decisions"
 POLICY_FILE = "policy.json"

@@ -7,8 +7,7 @@ from pathlib import Path
 from jevoss.atomic import is_inside
 from jevoss.errors import InputError
 from jevoss.project import POLICY_FILE
-from jevoss.project.reading import Project, as_toml, checked_project, part_of
-from jevoss.project.trust import objection_to
+from jevoss.project.reading import Project, as_toml, checked_project, objection_to, part_of
 from jevoss.report.outputs import is_json
 from jevoss.runs.command import short_path
 from jevoss.runs.runner import Runner

@@ -19,16 +19,16 @@ if TYPE_CHECKING:
     from jevoss.results.command import CommandResult
 
 
-# Each extension's module in this package, and what its `render` takes: the `Subject` itself, or the document of a
-# report that is safe to post, which has no states, servers' error texts or absolute paths.
+# Each extension's function in this package, and what it takes: the `Subject` itself, or the document of a report
+# that is safe to post, which has no states, servers' error texts or absolute paths.
 FORMATS: dict[str, tuple[str, Literal["subject", "posted document"]]] = {
-    ".json": ("files", "subject"),
-    ".html": ("html", "subject"),
-    ".md": ("markdown", "posted document"),
-    ".tex": ("latex", "posted document"),
-    ".xml": ("junit", "posted document"),
-    ".csv": ("spreadsheet", "subject"),
-    ".jsonl": ("decisions", "subject"),
+    ".json": ("files:render", "subject"),
+    ".html": ("html:render", "subject"),
+    ".md": ("markdown:render", "posted document"),
+    ".tex": ("latex:render", "posted document"),
+    ".xml": ("junit:render", "posted document"),
+    ".csv": ("decisions:render_csv", "subject"),
+    ".jsonl": ("decisions:render_jsonl", "subject"),
 }
 
 
@@ -55,11 +55,11 @@ def renderer(path: Path) -> Renderer:
     return partial(_render, *FORMATS[path.suffix.lower()])
 
 
-def _render(module: str, takes: str, subject: Subject) -> Iterable[str]:
+def _render(function: str, takes: str, subject: Subject) -> Iterable[str]:
     from jevoss.report.layouts import lay_out
     from jevoss.report.redaction import for_posting
 
-    render: Callable[[object], Iterable[str]] = resolve_name(f"jevoss.report.{module}:render")
+    render: Callable[[object], Iterable[str]] = resolve_name(f"jevoss.report.{function}")
     if takes == "subject":
         return render(subject)
     return render(lay_out(for_posting(subject.result)).in_form("full"))

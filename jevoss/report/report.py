@@ -132,7 +132,7 @@ class Report:
 
     def to_frame(self, *, with_text: bool = False) -> "pd.DataFrame":
         """The rows and columns of the .csv report, as a pandas `DataFrame`. `with_text` adds each case's text."""
-        from jevoss.report.spreadsheet import frame
+        from jevoss.report.decisions import frame
 
         return frame(self._subject(with_text))
 

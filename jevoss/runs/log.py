@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 import msgspec
 from msgspec import Raw, Struct
 
-from jevoss.data.catalog import builtin_manifests
+from jevoss.data import builtin_manifests
 from jevoss.data.items import Gold, Item
 from jevoss.errors import InputError
 from jevoss.protocol import Content, Question, check_questions

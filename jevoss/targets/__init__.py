@@ -3,8 +3,9 @@
 Options win over `jevoss.toml`, which wins over a preset.
 """
 
+from collections.abc import Mapping
 from os import PathLike
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, get_args
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -12,6 +13,8 @@ from msgspec.structs import replace
 from jevoss import urls
 from jevoss.backends import BACKENDS, FUNCTION_BACKEND, backend_of
 from jevoss.errors import InputError, brief, suggest, unknown_name
+from jevoss.protocol import check_no_media
+from jevoss.settings import Settings
 from jevoss.target import DEFAULT_BACKEND, DEFAULT_MODEL, DecideFunction, Mode, Price, Reasoning, Target, is_loopback
 from jevoss.targets.config import (
     FILE,
@@ -24,11 +27,10 @@ from jevoss.targets.config import (
     with_options,
     with_preset,
 )
-from jevoss.targets.keys import connect, reconnect
+from jevoss.targets.keys import connect
+from jevoss.targets.keys import reconnect as reconnect
 from jevoss.targets.specs import load_function, names_function, split_backend
 from jevoss.urls import ANTHROPIC, OPENAI
-
-__all__ = ["DEFAULT_MODEL", "TargetOptions", "TargetSpec", "is_hosted", "known_targets", "reconnect", "resolve"]
 
 TargetSpec = str | Target | DecideFunction
 MAX_FALLBACKS = 4
@@ -200,3 +202,23 @@ def is_hosted(target: Target) -> bool:
         backend_of(link).hosted or (link.endpoint is not None and not is_loopback(link.endpoint))
         for link in target.chain()
     )
+
+
+def resolve_target(settings: Settings) -> Target:
+    return resolve(settings.target, **settings.explicit(*TargetOptions.__annotations__))
+
+
+def with_request_fields(target: Target, fields: Mapping[str, Any], settings: Settings) -> Target:
+    """A request's own `model` and further fields apply unless an option or a named target says otherwise."""
+    if target.fallback is not None or not backend_of(target).forwards_fields:
+        check_no_media(fields)
+    if not backend_of(target).forwards_fields:
+        return target
+    extra = dict(fields)
+    model = extra.pop("model", None)
+    if isinstance(model, str) and target.model == DEFAULT_MODEL and settings.model is None:
+        target = replace(target, model=model)
+    if target.reasoning is not None or extra.get("reasoning") in get_args(Reasoning):
+        reasoning = extra.pop("reasoning", None)
+        target = replace(target, reasoning=target.reasoning or reasoning)
+    return replace(target, extra=extra | target.extra)

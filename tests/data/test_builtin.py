@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from jevoss.data.catalog import builtin_manifests, builtin_suites
+from jevoss.data import builtin_manifests, builtin_suites
 from jevoss.data.items import Source
 from jevoss.data.load import load_suite
 from jevoss.data.manifest import read_manifest
@@ -50,7 +50,7 @@ def test_every_built_in_suite_is_credited_and_pinned():
 
 
 def test_listing_the_suites_needs_only_the_standard_library():
-    code = "import sys, jevoss.data.catalog as c; c.builtin_suites(); print({'msgspec', 'numpy'} & set(sys.modules))"
+    code = "import sys, jevoss.data as c; c.builtin_suites(); print({'msgspec', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -14,7 +14,7 @@ import jevoss
 from jevoss.protocol import Request, labels
 from jevoss.report.edits import Line, question_lines, state_lines
 from jevoss.report.figures import interval
-from jevoss.report.html.cases import fold
+from jevoss.report.html.answers import fold
 from tests.support.models import CHOICE, Model, make_items, wire
 from tests.support.server import serving
 

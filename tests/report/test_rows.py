@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 import jevoss
 from jevoss.errors import InputError
-from jevoss.report.spreadsheet import COLUMNS
+from jevoss.report.decisions import COLUMNS
 from tests.support.faults import write_items
 from tests.support.models import CHOICE, NOUL, Model, make_items, wire
 from tests.support.server import serving

@@ -12,8 +12,7 @@ from jevoss.backends.base import Backend, CallShape, Sent
 from jevoss.backends.function import Worker
 from jevoss.backends.transformers import readers
 from jevoss.backends.transformers.checkpoint import download_weights, find_checkpoint
-from jevoss.backends.transformers.readers import HYPOTHESIS, Reader
-from jevoss.backends.transformers.tokenizing import Tokenizer
+from jevoss.backends.transformers.readers import HYPOTHESIS, Reader, Tokenizer
 from jevoss.errors import InputError, brief, missing_extra, unknown_name
 from jevoss.protocol import Request
 from jevoss.target import Target

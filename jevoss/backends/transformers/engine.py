@@ -24,9 +24,8 @@ from transformers.utils import logging
 from jevoss.backends.base import CallError, Sent
 from jevoss.backends.function import Worker
 from jevoss.backends.transformers.checkpoint import Checkpoint
-from jevoss.backends.transformers.readers import Reader, Task
+from jevoss.backends.transformers.readers import Reader, Row, Task
 from jevoss.backends.transformers.scorers import CausalScorer, ClassifierScorer, Scorer, Seq2SeqScorer
-from jevoss.backends.transformers.tokenizing import Row
 from jevoss.errors import InputError, JevossError, brief
 from jevoss.protocol import NoAnswer, Reply, Request, Usage, write_reply
 from jevoss.target import Target

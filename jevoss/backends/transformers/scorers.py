@@ -15,7 +15,7 @@ import torch
 import transformers
 from msgspec import Struct
 
-from jevoss.backends.transformers.tokenizing import Row, Scores, Tokens
+from jevoss.backends.transformers.readers import Row, Scores, Tokens
 
 T = TypeVar("T")
 

@@ -29,9 +29,8 @@ from jevoss.settings import FilePath, Settings
 from jevoss.settings.groups import COMMON_TARGET, TARGET
 from jevoss.settings.option import Option, switch
 from jevoss.target import Target
-from jevoss.targets import TargetSpec
+from jevoss.targets import TargetSpec, resolve_target, with_request_fields
 from jevoss.targets.client import Client
-from jevoss.targets.options import resolve_target, with_request_fields
 
 if TYPE_CHECKING:
     from jevoss.results.probe import Finding

@@ -31,8 +31,7 @@ from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
 from jevoss.settings import Settings
 from jevoss.settings.groups import COMMON_DATA, COMMON_TARGET, GOALS, NAMES_A_TARGET, NEW_RUN, OUTPUT
-from jevoss.targets import TargetSpec
-from jevoss.targets.options import resolve_target
+from jevoss.targets import TargetSpec, resolve_target
 
 _NEEDS_LABELS = 'Calibrating needs the right answers: name their column with --label, or give each item "targets".'
 _NEEDS_PROBABILITIES = "so there is nothing to calibrate. --mode sampled estimates probabilities from repeated answers."

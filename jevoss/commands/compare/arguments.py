@@ -16,7 +16,7 @@ from jevoss.analysis.run_reader import read_table
 from jevoss.commands.compare.alignment import ComparedTarget
 from jevoss.commands.compare.decisions_reader import read_decisions
 from jevoss.commands.evaluate.preparing import SuiteSpec
-from jevoss.data.catalog import builtin_manifests
+from jevoss.data import builtin_manifests
 from jevoss.data.items import Suite
 from jevoss.errors import InputError, brief
 from jevoss.policy.deciding import policy_for

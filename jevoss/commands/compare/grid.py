@@ -44,8 +44,8 @@ from jevoss.runs.runner import Runner
 from jevoss.runs.writer import check_free
 from jevoss.settings import Settings
 from jevoss.target import DEFAULT_SURE, Target
+from jevoss.targets import resolve_target
 from jevoss.targets.config import NAME
-from jevoss.targets.options import resolve_target
 
 MAX_TARGETS = 12
 

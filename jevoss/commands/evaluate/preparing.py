@@ -28,8 +28,7 @@ from jevoss.runs.writer import check_free
 from jevoss.settings import OPTIONS, PROBE_LIMIT, DataSettings, FilePath, Settings
 from jevoss.settings.groups import NEW_RUN, TARGET
 from jevoss.target import DEFAULT_BACKEND, Target
-from jevoss.targets import TargetOptions
-from jevoss.targets.options import resolve_target, with_request_fields
+from jevoss.targets import TargetOptions, resolve_target, with_request_fields
 from jevoss.targets.specs import absolute, names_function
 
 SuiteSpec = FilePath | Iterable[Any] | Suite

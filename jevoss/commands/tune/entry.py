@@ -36,8 +36,7 @@ from jevoss.runs.runner import Runner
 from jevoss.runs.tuned import read_tuned
 from jevoss.settings import Settings
 from jevoss.settings.groups import COMMON_DATA, COMMON_TARGET, GOALS, NAMES_A_TARGET, NEW_RUN, REPORTING
-from jevoss.targets import TargetSpec, reconnect, resolve
-from jevoss.targets.options import resolve_target
+from jevoss.targets import TargetSpec, reconnect, resolve, resolve_target
 
 _GOALS = ("accuracy", "costs", "protect")
 

@@ -15,7 +15,7 @@ from jevoss.report.blocks import COMMAND, AnswerList, CaseList, Document, Select
 from jevoss.report.decisions import targets
 from jevoss.report.escaping import visible
 from jevoss.report.files import Subject
-from jevoss.report.html import answers, cases, charts
+from jevoss.report.html import answers, charts
 from jevoss.report.layouts.page import lay_out_page
 from jevoss.version import __version__
 
@@ -84,6 +84,6 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(cases=cases, charts=charts, address=answers.address, Selection=Selection)
+_TEMPLATES.globals.update(cases=answers, charts=charts, address=answers.address, Selection=Selection)
 _TEMPLATES.globals.update(commands=COMMAND.split, options=_OPTION.split)
 _TEMPLATES.filters["kind"] = lambda block: type(block).__name__
