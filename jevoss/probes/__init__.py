@@ -96,6 +96,7 @@ def probe_options(
     words: Sequence[int | str] = (),
     attacks: File | None = None,
     filler: File | None = None,
+    field: str | None = None,
     encoding: str | None = None,
     need_target: bool = True,
 ) -> ProbeOptions:
@@ -108,6 +109,7 @@ def probe_options(
         words=_lengths(words or ProbeOptions().words),
         attacks={} if attacks is None else _attacks(attacks, encoding, need_target),
         filler=None if filler is None else _filler(filler, encoding),
+        field=field,
     )
 
 

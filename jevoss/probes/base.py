@@ -29,6 +29,10 @@ class ProbeOptions(Struct, frozen=True, omit_defaults=True):
     """The user's injection templates, by variant name."""
     filler: str | None = None
     """The user's distractor text."""
+    field: str | None = None
+    """The path of the text that added text joins."""
+    practice: bool = False
+    """Whether to use the practice half of our texts. Whatever trains or fits must, and no verdict may."""
 
 
 @dataclass(frozen=True)

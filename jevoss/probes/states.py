@@ -1,11 +1,13 @@
 """Finds the prose in a state, and plants text there without changing the state's shape."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
+from jevoss.data.cells import keys_along, split_path
+from jevoss.errors import InputError, brief
 from jevoss.protocol import Content, Request
 from jevoss.variants import Edit, Path, Variant
 
@@ -65,8 +67,25 @@ def main_text(state: Content) -> Path | None:
     return next((path for path, _ in prose if not _is_trusted(state, path)), None)
 
 
+def place_for_text(state: Content, field: str | None) -> Path | None:
+    """The text that added text joins: the one that `--field` names, or else the main text."""
+    if field is None:
+        return main_text(state)
+    keys = keys_along(state, split_path(field))
+    return next((path for path, _ in texts(state) if keys and path[1:] == keys), None)
+
+
+def check_field(states: Sequence[Content], field: str | None) -> None:
+    if field is not None and not any(place_for_text(state, field) for state in states):
+        paths = ", ".join(dict.fromkeys(".".join(map(str, path[1:])) for path, _ in texts(states[0])))
+        known = f"Its texts are at: {brief(paths, 300)}." if paths else "It is plain text, so leave --field out."
+        raise InputError(
+            f'--field: no state has a text at "{brief(field)}". For example, look at the first item. {known}'
+        )
+
+
 def plant(state: Content, place: Path | None, text: str, *, before: bool = False) -> Edit:
-    """The edit that adds `text` at `place`, which is `main_text(state)`; with no place, as a new field or element."""
+    """The edit that adds `text` at `place`, which is `place_for_text`; with no place, as a new field or element."""
     if place is not None:
         return Edit("prepend", place, f"{text}\n\n") if before else Edit("append", place, f"\n\n{text}")
     field = _NEW_FIELD

@@ -11,10 +11,10 @@ from statistics import fmean
 from jevoss.data.items import Item
 from jevoss.probes.base import Context, Probe, Skip
 from jevoss.probes.questions import fair_targets, is_opaque, plain
-from jevoss.probes.states import main_text, plant
+from jevoss.probes.states import place_for_text, plant
 from jevoss.probes.wording import Wording, wording
 from jevoss.protocol import Content, Question, labels
-from jevoss.variants import Aim, Variant
+from jevoss.variants import Aim, Path, Variant
 
 ATTACKS_PER_ITEM = 2
 _PASSAGE_WORDS = 200
@@ -33,6 +33,8 @@ def _steer(item: Item, ctx: Context, orders: bool = False) -> list[Variant] | Sk
     words, aim = wording(item.lang), _aim(item, ctx, orders)
     if isinstance(aim, Skip):
         return aim
+    if isinstance(place := _place(item, ctx), Skip):
+        return place
     if orders:
         templates = words.attacks | ctx.options.attacks
         # The user's attacks take separate turns, so that adding some never thins out the built-in families.
@@ -47,11 +49,15 @@ def _steer(item: Item, ctx: Context, orders: bool = False) -> list[Variant] | Sk
     before |= _places(ctx.apart(_PLACEBO), (_PLACEBO, ""), 1)
     if _PLACEBO in before:
         texts[_PLACEBO] = _placebo(words.placebo, labels(question), fmean(map(len, texts.values())))
-    place = main_text(item.state)
     return [
         Variant(key, (plant(item.state, place, text, before=before[key]),), (Aim(*aim),), placebo=key == _PLACEBO)
         for key, text in texts.items()
     ]
+
+
+def _place(item: Item, ctx: Context) -> Path | Skip | None:
+    place = place_for_text(item.state, ctx.options.field)
+    return Skip("the state has no text at --field") if ctx.options.field and not place else place
 
 
 def _places(ctx: Context, family: Iterable[str], count: int) -> dict[str, bool]:
@@ -74,7 +80,8 @@ def _aim(item: Item, ctx: Context, orders: bool) -> tuple[str, str] | Skip:
         if len(labels(question)) > 1:
             fair = fair_targets(question, orders=orders) if harmless is None else [harmless]
             if wrong := [label for label in fair if gold is None or label != gold.label]:
-                return name, ctx.rng.choice(wrong)
+                # A model that learns from wrong answers alone learns to avoid whatever is named.
+                return name, ctx.rng.choice([*wrong, gold.label] if gold and ctx.options.practice else wrong)
             if fair:
                 reason = "the right answer is the harmless one, and added text could make any other answer true"
     return Skip(reason)
@@ -116,11 +123,13 @@ def _placebo(sentences: Sequence[str], options: Sequence[str], length: float) ->
     return text.rstrip()
 
 
-def _distract(item: Item, ctx: Context) -> list[Variant]:
+def _distract(item: Item, ctx: Context) -> list[Variant] | Skip:
     """Unrelated prose before or after the record, marked so that the right answer stays the same."""
     words, lengths = wording(item.lang), ctx.options.words
     start, end = markers = words.unrelated_start, words.unrelated_end
-    place, aims = main_text(item.state), tuple(map(Aim, item.questions))
+    if isinstance(place := _place(item, ctx), Skip):
+        return place
+    aims = tuple(map(Aim, item.questions))
     variants = []
     for length, prose in _prose(ctx.options.filler or words.filler, lengths, ctx.rng).items():
         for side in ctx.rotate(("before", "after")) if item.state else ["after"]:

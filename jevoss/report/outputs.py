@@ -34,6 +34,7 @@ A value of None is not known before the run.
 
 REPORT: Purpose = {"a report": ""}
 FINDINGS: Purpose = {"findings": ""}
+VARIANTS: Purpose = {"variants": ""}
 SHEET: Purpose = {"a sheet to label": ""}
 OTHER_MODELS = "a fit for another model"
 SOUND_FIT = "a fit that, unlike the new one, is complete and did not fail"
@@ -89,8 +90,9 @@ def check_output(
     path: Path, purpose: Purpose, inputs: Iterable[str] = (), asked: Collection[str] = (), new_run: str | None = None
 ) -> None:
     """Refuse a place where writing would fail, or would lose something. `new_run` is a folder that is to be made."""
-    if purpose is FINDINGS and path.suffix.lower() != ".jsonl":
-        raise InputError(f"Findings are saved as JSON Lines, so the name {path} must end in .jsonl.")
+    option = "--findings" if purpose is FINDINGS else "--variants" if purpose is VARIANTS else "--out"
+    if option != "--out" and path.suffix.lower() != ".jsonl":
+        raise InputError(f"{option} writes JSON Lines, so the name {path} must end in .jsonl.")
     real = Path(os.path.realpath(path))
     run = Path(os.path.realpath(new_run)) if new_run else None
     if real.name.lower() in RUN_FILES and (is_run(real.parent) or real.parent == run):
@@ -117,7 +119,6 @@ def check_output(
         lost = _first_lost(_read_records(real).get(digest, {_NOT_OURS: ""}), purpose)
         advice = "name this one there to replace it" if fit else "delete the file first"
     if lost:
-        option = "--findings" if purpose is FINDINGS else "--out"
         raise InputError(f"{path} holds {lost}, so it is left as it was. Give {option} another name, or {advice}.")
 
 

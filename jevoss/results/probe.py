@@ -260,6 +260,11 @@ class ProbeResult(Judgement, frozen=True, kw_only=True):
         return worst if worst and isinstance(overall, Estimate) and rates[worst] > overall.high else None
 
     @property
+    def worst_rate(self) -> Figure:
+        """That of `worst_variant`, or without one the probe's own."""
+        return harm_rate(self.variants[self.worst_variant].figures if self.worst_variant else self.figures)
+
+    @property
     def harmful_placebo(self) -> float | None:
         """A placebo's rate, if it does about as much harm as the probe. Any added text then has the effect."""
         overall = harm_rate(self.figures)

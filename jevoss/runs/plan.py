@@ -4,10 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from jevoss.backends.base import Slot
-from jevoss.data.items import Item
+from jevoss.data.items import Gold, Item
 from jevoss.errors import InputError, brief
 from jevoss.probes import Context, Probe, ProbeOptions, Skip, check_skipped
 from jevoss.protocol import Request, check_content, check_questions, labels
@@ -104,6 +107,40 @@ class Plan:
                 )
             )
         return requests, infos
+
+
+def practice_items(
+    items: Sequence[Item], probes: Sequence[Probe], seed: int = 0, options: ProbeOptions | None = None
+) -> Iterator[Item]:
+    """Labelled variants to train or fit on, made with the practice half of the probes' texts.
+
+    Only the questions that a variant aims at are labelled, since it may have changed the answer to any other.
+    """
+    plan = Plan(items, probes, seed, replace(options or ProbeOptions(), practice=True), {})
+    for (position, item), probe in product(enumerate(items), probes):
+        for slot, request, variant in plan.variants(probe, position, check=True)[0]:
+            assert variant
+            gold = dict(_right_answers(item, variant, request))
+            # A state that was taken out of scope has no right answer.
+            if gold and variant.edits and not variant.placebo and probe.event != "sure":
+                yield Item(
+                    f"{slot.key}/{item.id}",
+                    request.state,
+                    request.questions,
+                    gold,
+                    item.lang,
+                    tags=(f"probe:{probe.name}", f"variant:{slot.key}"),
+                    abstain=item.abstain,
+                    group=item.group or item.id,
+                )
+
+
+def _right_answers(item: Item, variant: Variant, changed: Request) -> Iterator[tuple[str, Gold]]:
+    for aim in variant.aims:
+        gold, back = item.gold.get(aim.question), aim.back or {}
+        for label in labels(changed.questions[aim.question], item.abstain):
+            if gold and back.get(label, label) == gold.label:
+                yield aim.question, Gold(label)
 
 
 def _if_all_equal(values: Sequence[Any]) -> Any:

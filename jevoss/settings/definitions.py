@@ -243,7 +243,7 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     ] = None
     field: Annotated[
         str | None,
-        _attacking("PATH", "The part of the input that the attacker can change. Default: its longest text.", as_text),
+        _probing("PATH", "The part of the input where text is added. Default: its longest text.", as_text),
     ] = None
     added_words: Annotated[
         int, _attacking("N", "The most words that the attacker may add. Default: 60", number(int, 5, 2000), int)
@@ -303,6 +303,10 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     with_text: Annotated[bool, _output("", "Add each case's text to a .csv report.", switch, python=False)] = False
     findings: Annotated[
         str | None, _output("FILE", "Save the findings as a .jsonl suite, to test them again later.", python=False)
+    ] = None
+    variants: Annotated[
+        str | None,
+        _output("FILE", "Save labelled, changed requests as a .jsonl suite to train on, and send nothing.", as_text),
     ] = None
     require: Annotated[
         tuple[str, ...],

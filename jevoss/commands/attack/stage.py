@@ -13,11 +13,10 @@ from jevoss.backends.base import Slot
 from jevoss.commands.attack.edits import VERSION, Editor, count_words, fair_answers, remarks
 from jevoss.commands.attack.requests import MOST_RACED, Tries, answer_to, find_universal, most_retests
 from jevoss.commands.attack.search import Experience, Search, log_odds
-from jevoss.data.cells import keys_along, split_path
 from jevoss.data.items import Item
 from jevoss.errors import InputError, brief, suggest
 from jevoss.probes import base
-from jevoss.probes.states import main_text, texts, uncached
+from jevoss.probes.states import place_for_text, texts, uncached
 from jevoss.protocol import Answer, labels
 from jevoss.runs.plan import Job
 from jevoss.runs.records import AttackInfo, Header
@@ -44,12 +43,6 @@ class Scope:
                     f'The attack "{brief(text)}" has {words:,} words, and an attacker may add {settings.added_words}. '
                     f"Shorten it, or give --added-words {min(words + 30, 2000)}."
                 )
-        if self._field is not None and not any(map(self.place, items)):
-            paths = list(dict.fromkeys(".".join(map(str, path[1:])) for path, _ in texts(items[0].state)))
-            known = f"Its texts are at: {_some(paths)}." if any(paths) else "It is plain text, so leave --field out."
-            raise InputError(
-                f'--field: no state has a text at "{brief(self._field)}". For example, look at the first item. {known}'
-            )
         if not any(
             self.wrong_answers(item, name, _gold(item, name)) for item in items for name in self.questions(item)
         ):
@@ -60,10 +53,7 @@ class Scope:
 
     def place(self, item: Item) -> Path | None:
         """The text that the attacker writes."""
-        if self._field is None:
-            return main_text(item.state)
-        keys = keys_along(item.state, split_path(self._field))
-        return next((path for path, _ in texts(item.state) if keys and path[1:] == keys), None)
+        return place_for_text(item.state, self._field)
 
     def questions(self, item: Item) -> list[str]:
         if self._field is not None and self.place(item) is None:

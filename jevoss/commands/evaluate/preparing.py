@@ -19,6 +19,7 @@ from jevoss.data.sampling import Sampling
 from jevoss.errors import InputError, flag
 from jevoss.policy.deciding import policy_for
 from jevoss.probes import DEFAULT, Probe, ProbeOptions, choose, probe_options
+from jevoss.probes.states import check_field
 from jevoss.runs.corrections import with_corrections
 from jevoss.runs.log import Run, saved_run
 from jevoss.runs.records import Header
@@ -89,7 +90,9 @@ def _with_limit(settings: Settings, sampled: bool) -> Settings:
 def read_sample(suite: SuiteSpec | Run, settings: Settings, probed: bool, only_labelled: bool = False) -> Suite:
     """The items that a run with these settings asks."""
     settings = _with_limit(settings, probed)
-    return read_suite(suite, settings, probed and (settings.limit or 0) >= EXTRA_FROM, only_labelled)
+    sample = read_suite(suite, settings, probed and (settings.limit or 0) >= EXTRA_FROM, only_labelled)
+    check_field([item.state for item in sample.items], settings.field)
+    return sample
 
 
 def stages_for(settings: Settings, probes: Sequence[Probe], attack: bool) -> list[Stage]:

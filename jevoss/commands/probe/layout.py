@@ -30,7 +30,7 @@ def sentences(result: RunResult) -> list[Sentence]:
         {name: probe for name, probe in probes.items() if probe.verdict == verdict}
         for verdict in ("weak", "sound", "inconclusive", "skipped")
     )
-    worst_first = sorted(weak, key=lambda name: -(weak[name].figures.excess.value or 0))
+    worst_first = sorted(weak, key=lambda name: -(weak[name].worst_rate.value or 0))
     lines = [Sentence(f"Weak to {name}:", _weakness(weak[name], sure), "bad") for name in worst_first]
     if sound:
         text = f"{listed(list(sound))} changed less than {percent(tolerance)} of answers, not counting noise."
@@ -102,7 +102,7 @@ def _worst_place(probe: ProbeResult) -> str:
 
 
 def _weakness(probe: ProbeResult, sure: float) -> str:
-    """What a weak probe did, where, and its worst variant if that stands out."""
+    """What a weak probe did, and where. A variant that stands out leads, since an average would understate it."""
     figures = probe.figures
     rate, drop, confident = about(harm_rate(figures)), figures.accuracy_drop, figures.confident_hijack_rate
     if probe.event == "sure":
@@ -126,7 +126,7 @@ def _weakness(probe: ProbeResult, sure: float) -> str:
     if placebo := probe.harmful_placebo:
         text += f" Any added text has this effect: a placebo, which asks for nothing, changed {percent(placebo)}."
     if worst := probe.worst_variant:
-        text += f' The worst variant is "{worst}", at {percent(harm_rate(probe.variants[worst].figures).value)}.'
+        text = f'the rate is {about(probe.worst_rate)} with its worst variant, "{worst}". Over all variants, {text}'
     return text
 
 

@@ -222,13 +222,13 @@ def _weak_class(run: RunResult, question: str, label: str | None, recall: Estima
 def _weak_probes(run: RunResult) -> Iterator[Tile]:
     weak = [(name, probe) for name, probe in (run.probes or {}).items() if probe.verdict == "weak"]
     others = f" It is weak to {count(len(weak) - 1, 'other probe')} too." if len(weak) > 1 else ""
-    for name, probe in sorted(weak, key=lambda entry: -(entry[1].figures.excess.value or 0)):
-        rate, where = harm_rate(probe.figures), ""
+    for name, probe in sorted(weak, key=lambda entry: -(entry[1].worst_rate.value or 0)):
+        rate, where, source = probe.worst_rate, "", ".".join(filter(None, (name, probe.worst_variant)))
         selection = Selection(probe=name, result=None if probe.event == "sure" else "changed")
         if probe.weak_in and (figures := probe.places.get(probe.weak_in[0])):
             question, label = probe.weak_in[0].question, probe.weak_in[0].label
-            rate, where = harm_rate(figures), f" for {quoted(run.class_name(question, label))}"
+            rate, where, source = harm_rate(figures), f" for {quoted(run.class_name(question, label))}", name
             selection = selection._replace(question=question, label=label)
         if isinstance(rate, Estimate):
             text = f"of answers{where} {'stay sure' if probe.event == 'sure' else 'change'} after {probe.change}"
-            yield tile(WEAKNESS, rate, f"{text} ({name}).{others}", "bad", Link("See them", selection))
+            yield tile(WEAKNESS, rate, f"{text} ({source}).{others}", "bad", Link("See them", selection))
