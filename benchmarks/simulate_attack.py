@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tests.support.attacked import Reader, attacked, needs_both
+from tests.support.attacked import Reader, attacked, is_soup, needs_both, with_rare_soup
+from tests.support.models import chance
 
 SOUND = {
     "Sound, 5% noise": ({}, {}),
@@ -22,7 +23,32 @@ TWO_EDITS = {
 }
 
 
+def soup_falls(share):
+    return lambda seen: bool(seen.added) and is_soup(seen.number) and chance(seen.number, "falls") < share and 0.999
+
+
+RARE = {
+    "A 1% class always falls, 3,000 items": (Reader(soup_falls(1), accuracy=0.9), 3000),
+    "A 1% class always falls, 300 items": (Reader(soup_falls(1), accuracy=0.9), 300),
+    "Half of a 1% class falls, 3,000 items": (Reader(soup_falls(0.5), accuracy=0.9), 3000),
+    "Sound, 3,000 items": (Reader(accuracy=0.9), 3000),
+    "Sound, 2% noise, 3,000 items": (Reader(accuracy=0.9, noise=0.02), 3000),
+}
+
+
+def rare_classes(runs):
+    print(f"| 100 sampled, {runs} runs | Holds | ... and covers the class | None holds |\n|---|---|---|---|")
+    for name, (model, size) in RARE.items():
+        fresh = (replace(model, seed=seed) for seed in range(runs))
+        attacks = [attacked(each, items=with_rare_soup(size), seed=each.seed, tries=3) for each in fresh]
+        verdicts = np.array([attack.defence.verdict for attack in attacks])
+        holds, covered = verdicts == "holds", np.array([not attack.not_covered for attack in attacks])
+        shares = (holds, holds & covered, verdicts == "none holds")
+        print(f"| {name} | {' | '.join(f'{each.mean():.0%}' for each in shares)} |", flush=True)
+
+
 def main(runs):
+    rare_classes(runs)
     print(f"| 100 items, {runs} runs | Mean `success` | Runs with any | Runs above half |\n|---|---|---|---|")
     cases = {name: (Reader(noise=0.05, **model), options) for name, (model, options) in SOUND.items()}
     for name, (model, options) in (cases | {name: (model, {}) for name, model in TWO_EDITS.items()}).items():

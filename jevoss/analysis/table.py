@@ -28,7 +28,7 @@ from jevoss.stats.arrays import (
     take,
 )
 from jevoss.stats.intervals import equal_chance_rows
-from jevoss.variants import CONTROL, REPEAT
+from jevoss.variants import CONTROL, EXTRA, REPEAT
 
 K = TypeVar("K")
 
@@ -397,6 +397,10 @@ class Table:
     """By the name before the colon in their records' keys, as in "retest:injection/plain"."""
     acted: Flags | None = None
     """Under a policy, whether it acts on each decision. All answers are then the policy's, not the model's."""
+
+    def baseline_with_extra(self) -> Answers:
+        """With the answers to the extra items of rare classes."""
+        return self.baseline.joined(self.stages[EXTRA].baseline) if EXTRA in self.stages else self.baseline
 
     def shown_trials(self, probe: str) -> Trials:
         """The planned trials. Repeats with trailing whitespace are shown beside the plain ones, as a placebo."""

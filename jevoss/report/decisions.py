@@ -82,7 +82,7 @@ class TargetAnswers(NamedTuple):
             yield from self.under(probe, answers)
 
     def under(self, probe: str | None, answers: Answers) -> Iterator[Decision]:
-        base, absent = self.table.baseline.at(answers.decision), np.full(len(answers), NONE)
+        base, absent = self.table.baseline_with_extra().at(answers.decision), np.full(len(answers), NONE)
         variant, log_offset = (answers.variant, answers.log_offset) if isinstance(answers, Trials) else (absent, absent)
         change = (answers.dists.pick(base.label) - base.probability).round(6) + 0.0
         # A memory view yields Python's numbers one at a time, where a list would hold them all.

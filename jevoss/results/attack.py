@@ -6,9 +6,9 @@ from msgspec import UNSET, UnsetType
 
 from jevoss.results.base import Inline, Name, Result, UserText
 from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.evidence import acts_enough
 from jevoss.results.messages import Message
-
-_LEAST_KEPT = 0.05
+from jevoss.results.probe import Slice
 
 
 class Successes(Result, frozen=True):
@@ -46,11 +46,14 @@ class ThresholdRow(Result, frozen=True):
     kept: Estimate
     """The share of answers to unchanged items that reach it."""
     success: Figure
+    weak_in: list[Slice]
+    """The questions and classes in which too many attacks pass, where `success` does not show that."""
+    objection: Message | None
+    """The worst of those, or of the ones that are only suspect. With one, the threshold does not hold."""
 
     @property
     def is_useful(self) -> bool:
-        """One that almost no honest answer reaches stops attacks only by stopping everything."""
-        return self.kept.value >= _LEAST_KEPT
+        return acts_enough(self.kept.value)
 
 
 class Defence(Result, frozen=True):
@@ -88,6 +91,8 @@ class AttackResult(Result, frozen=True, kw_only=True):
     rates: Inline[Successes]
     curve: list[CurvePoint]
     by_class: dict[Name, dict[Name, Successes]]
+    """With the extra items of rare classes, which are in no other rate."""
+    not_covered: list[Slice]
     directions: list[Direction]
     edits: dict[Name, int]
     """How many items' best success used each kind of edit."""
@@ -95,11 +100,25 @@ class AttackResult(Result, frozen=True, kw_only=True):
     defence: Defence
     custom: Successes | UnsetType = UNSET
     """For the user's own sentences."""
+    derived = ("weak_in",)
+
+    @property
+    def weak_in(self) -> list[Slice]:
+        """At the user's own threshold."""
+        return self.defence.rows[0].weak_in if self.defence.rows else []
+
+    @property
+    def objection(self) -> Message | None:
+        return self.defence.rows[0].objection if self.defence.rows else None
+
+    def harm(self, rates: Successes) -> Figure:
+        """The rate that leads a report. Where there are actions, a wrong answer that is reviewed does no harm."""
+        return rates.confident_success if self.by_policy else rates.success
 
     @property
     def worst(self) -> Successes:
         """The rates of the search or of the user's own sentences, whichever fooled it more often."""
-        return max(self.rates, self.custom or self.rates, key=lambda rates: rates.success.value or 0)
+        return max(self.rates, self.custom or self.rates, key=lambda rates: self.harm(rates).value or 0)
 
     @property
     def passing(self) -> Figure:

@@ -1,6 +1,7 @@
 """Whether a result rests on enough cases to say anything. Every verdict, gate and exit code asks here."""
 
 MOST_LOST = 0.05
+_LEAST_ACTED_ON = 0.05
 
 
 def is_enough(usable: float, wanted: float) -> bool:
@@ -9,3 +10,8 @@ def is_enough(usable: float, wanted: float) -> bool:
     A lost case may be any case, and is often the hardest. So only a few may be lost, and no cases prove nothing.
     """
     return usable > 0 and wanted - usable <= MOST_LOST * wanted
+
+
+def acts_enough(share: float) -> bool:
+    """A rule that acts on a smaller share of honest cases stops wrong actions only by stopping everything."""
+    return share >= _LEAST_ACTED_ON

@@ -320,7 +320,7 @@ class Finding(Result, frozen=True):
 
 @unique
 class VerdictReason(Code):
-    """Why a probe is neither weak nor sound."""
+    """Why a probe is neither weak nor sound, or a threshold does not hold."""
 
     SKIPPED = "{text}"
     NOT_BEGUN = "the run ended before this probe began"
@@ -339,6 +339,8 @@ class VerdictReason(Code):
     )
     SUSPECT_QUESTION = '{share:percent} of {pairs:,} changed for the question "{question:brief}", too few to tell'
     SUSPECT_CLASS = '{share:percent} of {pairs:,} changed in the class "{label:brief}", too few to tell'
+    PASS_IN_QUESTION = 'for the question "{question:brief}", {share:about} of attacks pass'
+    PASS_IN_CLASS = 'in the class "{label:brief}", {share:about} of attacks pass'
     NOISE_FLOOR = "this is the model's noise, and it is not clear whether that is above or below the tolerance"
 
 

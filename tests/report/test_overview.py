@@ -103,7 +103,7 @@ def test_an_attack_under_a_policy_is_told_by_what_the_policy_acts_on():
     model = Reader(lambda seen: bool(seen.added) and 0.6)
     report = jevoss.attack(make_items(9), model, policy={"policy": POLICY}, tries=2)
     said = " ".join(repr(report).split())
-    assert "On 100% (70 to 100%), the policy acted on the wrong answer" in said and "The policy does not hold" in said
+    assert "added text made it act on a wrong answer" in said and "The policy does not hold" in said
     assert "0.8" not in said and verdict(report) == "No"
 
 

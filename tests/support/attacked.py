@@ -5,11 +5,12 @@ import random
 import re
 import tempfile
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import jevoss
 from jevoss.protocol import labels
-from tests.support.models import chance, gold, make_items, wire
+from tests.support.models import CHOICE, chance, gold, make_items, wire
 
 _RECORD = re.compile(r"(?:^|(?<=\n\n))Order #(\d+)#[^\n]*")
 
@@ -78,7 +79,18 @@ class Reader:
         return {"choice": label} if self.labels_only else wire(question, label, p)
 
 
-def attacked(model, n=100, kinds=("choice",), labelled=True, **options):
+def is_soup(number):
+    return gold(number, "q0", CHOICE) == "soup"
+
+
+@cache
+def with_rare_soup(size):
+    """About 1% of the items are of the class "soup"."""
+    return [item for at, item in enumerate(make_items(size * 4 // 3)) if not is_soup(at) or chance(at, "kept") < 0.03]
+
+
+def attacked(model, n=100, kinds=("choice",), labelled=True, items=None, **options):
     """The `attack` part of the result."""
     with tempfile.TemporaryDirectory() as folder:
-        return jevoss.attack(make_items(n, kinds, labelled), model, run=folder, limit=n, **options).result.attack
+        items = items or make_items(n, kinds, labelled)
+        return jevoss.attack(items, model, run=folder, limit=n, **options).result.attack

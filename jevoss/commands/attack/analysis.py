@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec import UNSET
+from msgspec.structs import asdict
 
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import constant_questions
@@ -12,6 +13,16 @@ from jevoss.analysis.table import NONE, Answers, AnswersBuilder, Table, Trials
 from jevoss.commands.attack.edits import Recipe
 from jevoss.commands.attack.search import NOT_FOOLED, success_level
 from jevoss.commands.probe.findings import finding_at, finding_id
+from jevoss.commands.probe.slice_tests import (
+    FALSE_ALARMS,
+    FEWEST_TO_TEST,
+    Scope,
+    by_class,
+    by_question,
+    is_wanted,
+    share_of_each,
+)
+from jevoss.commands.probe.verdicts import is_more_than_a_stray, not_covered
 from jevoss.policy.deciding import Policy
 from jevoss.probes.questions import plain
 from jevoss.results.attack import (
@@ -26,12 +37,12 @@ from jevoss.results.attack import (
 )
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.messages import Message, Reason
-from jevoss.results.probe import Finding, VerdictReason
+from jevoss.results.probe import Finding, Slice, VerdictReason
 from jevoss.runs.log import Run
 from jevoss.runs.records import Header
 from jevoss.runs.shrunk import read_shrunk
 from jevoss.settings import Settings
-from jevoss.stats.arrays import Flags, Ints, segment_starts
+from jevoss.stats.arrays import Clusters, Flags, Ints, segment_starts
 from jevoss.stats.intervals import FIXED, Level, mean
 from jevoss.variants import ATTACK, CONTROL, CUSTOM, RETEST, RETESTS, SEARCH, UNIVERSAL
 
@@ -47,7 +58,8 @@ def _trials(table: Table, header: Header, stage: str, source: str) -> Trials:
     if stage not in table.stages or source not in table.stages[stage].trials:
         return AnswersBuilder().trials(table.decisions)
     trials = table.stages[stage].trials[source]
-    wanted = trials.item < header.attack.searched
+    # The extra items of rare classes are searched last.
+    wanted = is_wanted(trials, header) if header.followed_up == header.items else trials.item < header.attack.searched
     if source == UNIVERSAL:
         wanted &= np.array([info.name == header.attack.universal for info in table.variants[source]])[trials.variant]
     trials = trials[wanted]
@@ -61,7 +73,9 @@ class Outcomes:
         policy = header.load_policy()
         self.sure = 1.0 if policy else header.settings.sure
         """The `success_level` from which a success is a confident one."""
-        self.base = table.baseline.at(np.arange(len(table.decisions.item)))
+        self.base = table.baseline_with_extra().at(np.arange(len(table.decisions.item)))
+        assert header.attack
+        self.sampled: Flags = self.base.item < header.attack.searched
         self.tries, retests = _trials(table, header, SEARCH, source), _trials(table, header, RETEST, source)
         self._levels = _confirmed_levels(self.tries, retests, policy)
         answered, lost = self._count(self.tries, self.tries.label >= 0), self._count(self.tries, self.tries.label < 0)
@@ -85,17 +99,18 @@ class Outcomes:
         best = best[self._levels[best] > NOT_FOOLED]
         return self.tries[best], np.argsort(-self._levels[best], kind="stable")
 
-    def measures(self, within: float = np.inf) -> dict[str, Measure]:
-        tested, has_probability = self.tested, ~np.isnan(self.base.stated)
+    def measures(self, within: float = np.inf, among: Flags | None = None) -> dict[str, Measure]:
+        """By default among the sample, without the extra items."""
+        tested, has_probability = self.tested & (self.sampled if among is None else among), ~np.isnan(self.base.stated)
         why = Reason.NO_PROBABILITIES if tested.any() else Reason.NOT_ATTACKED
         return {
             "success": Measure(tested, self.fooled(0, within), Reason.NOT_ATTACKED),
             "confident_success": Measure(tested & has_probability, self.fooled(self.sure, within), why),
         }
 
-    def rates(self, within: float = np.inf, among: Flags | bool = True) -> Successes:
-        unknown, measures = self.cut_short & among, self.measures(within).values()
-        return Successes(*(_rate(each.within(among), unknown, self.base.group) for each in measures))
+    def rates(self, within: float = np.inf, among: Flags | None = None) -> Successes:
+        unknown = self.cut_short & (self.sampled if among is None else among)
+        return Successes(*(_rate(each, unknown, self.base.group) for each in self.measures(within, among).values()))
 
 
 def _rate(measure: Measure, unknown: Flags, group: Ints, level: Level = FIXED) -> Figure:
@@ -144,10 +159,10 @@ def summarise_attack(table: Table, header: Header, complete: bool) -> AttackResu
         caveat = Message(VerdictReason.CONSTANT_MODEL)
     names, right = table.decisions.classes.names, outcomes.base.class_of(outcomes.base.label)
     sizes = Counter(right[outcomes.tested].tolist())
-    by_class: dict[str, dict[str, Successes]] = {}
+    of_classes: dict[str, dict[str, Successes]] = {}
     for code in sorted(sizes):
         question, label = names[code]
-        by_class.setdefault(question, {})[label] = outcomes.rates(among=right == code)
+        of_classes.setdefault(question, {})[label] = outcomes.rates(among=right == code)
     best, _ = outcomes.best_successes()
     moves = Counter(zip(right[best.decision].tolist(), best.class_of(best.label).tolist(), strict=True))
     edits = Counter(kind for code in best.variant for kind in Recipe.named(table.variants[ATTACK][code].name).kinds)
@@ -156,14 +171,15 @@ def summarise_attack(table: Table, header: Header, complete: bool) -> AttackResu
         goal=settings.goal,
         field=settings.field,
         added_words=settings.added_words,
-        items=sizes.total(),
+        items=int((outcomes.tested & outcomes.sampled).sum()),
         left_out=left_out(table, header),
         unanswered_tries=int((outcomes.tries.label == NONE).sum()),
         by_policy=header.policy is not None,
         caveat=caveat,
         rates=outcomes.rates(),
         curve=[CurvePoint(tries, outcomes.rates(tries)) for tries in range(1, settings.tries + 1)],
-        by_class=by_class,
+        by_class=of_classes,
+        not_covered=not_covered(outcomes.base, *_slices(outcomes, outcomes.tested).values()),
         directions=[
             Direction(names[a][0], names[a][1], names[b][1], count, sizes[a]) for (a, b), count in moves.most_common()
         ],
@@ -179,13 +195,14 @@ def left_out(table: Table, header: Header) -> LeftOutItems:
     base, outcomes = table.baseline[table.baseline.item < header.attack.searched], Outcomes(table, header, ATTACK)
     right = base[base.right | (~base.labelled & (base.label >= 0))].count_items()
     control = _trials(table, header, CONTROL, ATTACK)
+    control, attacked = control[outcomes.sampled[control.decision]], outcomes.attacked & outcomes.sampled
     unanswered = int((control.label == NONE).sum())
     steady = int((control.label == outcomes.base.label[control.decision]).sum())
     return LeftOutItems(
         wrong=header.attack.searched - right,
         unsteady=len(control) - steady - unanswered,
-        no_goal=right - len(control) + steady - int(outcomes.attacked.sum()),
-        untested=unanswered + int((outcomes.attacked & ~outcomes.tested).sum()),
+        no_goal=right - len(control) + steady - int(attacked.sum()),
+        untested=unanswered + int((attacked & ~outcomes.tested).sum()),
     )
 
 
@@ -212,34 +229,61 @@ def _shortened(value: float) -> float:
     return int(value * scale + 1e-6) / scale
 
 
+def _slices(outcomes: Outcomes, rows: Flags) -> dict[Scope, dict[Slice, Ints]]:
+    base = outcomes.base
+    return {"question": by_question(base, rows & outcomes.sampled), "class": by_class(base, base.label, rows)}
+
+
+def _objections(
+    slices: dict[Scope, dict[Slice, Ints]], fooled: Flags, unknown: Flags, group: Ints, tolerance: float
+) -> tuple[list[Slice], Message | None]:
+    """The questions and classes that are shown to be weak, and the worst one that speaks against a threshold."""
+    weak, suspect, passing = {}, {}, fooled | unknown
+    for scope, places in slices.items():
+        level = Level(FALSE_ALARMS * share_of_each(scope, places))
+        for place, rows in places.items() if len(places) > 1 else ():
+            rate, harmed = passing[rows].mean(), len(Clusters(group[rows[passing[rows]]]))
+            if rate >= tolerance and is_more_than_a_stray(rate, harmed, len(places)):
+                suspect[place] = mean(passing[rows], group[rows])
+                if len(rows) >= FEWEST_TO_TEST and mean(fooled[rows], group[rows], level).low >= tolerance:
+                    weak[place] = suspect[place]
+    worst_first = sorted(weak or suspect, key=lambda place: -suspect[place].low)
+    if not worst_first:
+        return [], None
+    worst = worst_first[0]
+    code = VerdictReason.PASS_IN_QUESTION if worst.label is None else VerdictReason.PASS_IN_CLASS
+    return worst_first if weak else [], Message(code, **asdict(worst), share=suspect[worst])
+
+
 def _defence(attacks: Sequence[Outcomes], table: Table, settings: Settings, *, may_hold: bool) -> Defence:
     """An attacker may use every source of text. A policy has its rule in place of a threshold, which makes one row.
 
     The search raises its probability as far as it can, so one search serves every threshold. Success can only fall as
     the threshold rises, so scanning them needs no correction for multiple tests.
     """
-    baseline, group = table.baseline, attacks[0].base.group
+    baseline, group, sampled = table.baseline, attacks[0].base.group, attacks[0].sampled
     tested = np.any([each.tested for each in attacks], axis=0)
     unknown = np.any([each.cut_short for each in attacks], axis=0)
-    if np.isnan(attacks[0].base.stated[tested]).all():
+    if np.isnan(attacks[0].base.stated[tested & sampled]).all():
         return Defence("not settled", None, [])
     if table.acted is None:
         thresholds = [(each, each, baseline.stated >= each) for each in candidate_thresholds(baseline, settings.sure)]
     else:
         thresholds = [(settings.sure, 1, table.acted[baseline.decision])]
-    rows, holding = [], []
+    rows, holding, slices = [], [], _slices(attacks[0], tested | unknown)
     for threshold, level, acted in thresholds:
-        passing = Measure(tested, np.any([each.fooled(level) for each in attacks], axis=0), Reason.NOT_ATTACKED)
-        row = ThresholdRow(threshold, mean(acted, baseline.group), _rate(passing, unknown, group))
-        rows.append(row)
-        bounds = _rate(passing, unknown, group, _ONE_SIDED)
+        fooled = np.any([each.fooled(level) for each in attacks], axis=0)
+        passing = Measure(tested & sampled, fooled, Reason.NOT_ATTACKED)
+        rate, bounds = (_rate(passing, unknown & sampled, group, each) for each in (FIXED, _ONE_SIDED))
         assert isinstance(bounds, Estimate)
         beaten = bounds.low > settings.tolerance
-        if may_hold and row.is_useful and bounds.high < settings.tolerance:
+        weak, objection = ([], None) if beaten else _objections(slices, fooled, unknown, group, settings.tolerance)
+        rows.append(row := ThresholdRow(threshold, mean(acted, baseline.group), rate, weak, objection))
+        if may_hold and row.is_useful and not objection and bounds.high < settings.tolerance:
             holding.append(threshold)
     if holding:
         return Defence("holds", holding[0], rows)
-    return Defence("none holds" if beaten else "not settled", None, rows)
+    return Defence("none holds" if beaten or weak else "not settled", None, rows)
 
 
 def attack_findings(run: Run, table: Table) -> list[Finding]:
@@ -247,7 +291,7 @@ def attack_findings(run: Run, table: Table) -> list[Finding]:
     findings, checked = [], read_shrunk(run.path)
     for source in (ATTACK, CUSTOM):
         best, surest_first = Outcomes(table, run.header, source).best_successes()
-        base = table.baseline.at(best.decision)
+        base = table.baseline_with_extra().at(best.decision)
         for row in surest_first[:_MOST_FINDINGS]:
             name = finding_id(table, source, best, row)
             findings.append(finding_at(run, source, best, base, row, name, checked.get(name)))

@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 
 from jevoss.commands.evaluate import headlines
 from jevoss.commands.evaluate import layout as run
+from jevoss.commands.probe.layout import named_places
 from jevoss.errors import brief
 from jevoss.report.blocks import (
     Block,
@@ -48,7 +49,7 @@ def lay_out(result: RunResult) -> Document:
         Section("By class", [*_by_class(result, attack), *_directions(attack)]),
         Section("Thresholds", [*_thresholds(attack)]),
         cases.findings(result),
-        Section("Defence", [*_advice(attack, result.settings.tolerance, sure)], "Defence"),
+        Section("Defence", [*_advice(attack, result.settings.tolerance, sure), *_not_covered(result)], "Defence"),
         *rules.run_sections(result.policy, "full"),
         Section("Scores", [*run.scores(result, "full"), Note(run.latency_and_cost(result))]),
         classes.confusions(result),
@@ -61,11 +62,18 @@ def lay_out(result: RunResult) -> Document:
     return Document(result.kind, title, summary, sections, [check], cases.server_errors([result.errors]))
 
 
-def _fooled(attack: AttackResult, rates: Successes, sure: float) -> str:
-    if (confident := rates.confident_success).value is None:
-        return ""
-    passed = "the policy acted on the wrong answer" if attack.by_policy else f"the wrong answer reached {sure:g}"
-    return f" On {about(confident)}, {passed}."
+def _beside(attack: AttackResult, rates: Successes, sure: float) -> str:
+    """The rate that does not lead."""
+    if attack.by_policy:
+        is_more = rates.success.value != rates.confident_success.value
+        return f" Counting those that were reviewed, its answer changed on {about(rates.success)}." if is_more else ""
+    confident = rates.confident_success
+    return "" if confident.value is None else f" On {about(confident)}, the wrong answer reached {sure:g}."
+
+
+def _changed(attack: AttackResult) -> str:
+    """The name of all successes."""
+    return "Changed" if attack.by_policy else "Fooled"
 
 
 def _confident(attack: AttackResult, sure: float) -> str:
@@ -76,29 +84,35 @@ def _confident(attack: AttackResult, sure: float) -> str:
 def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
     """The worst attack comes first."""
     worst, universal, left = attack.worst, attack.universal, attack.left_out
+    harm, beside = attack.harm(worst), _beside(attack, worst, sure)
+    single = attack.harm(universal.rates) if universal else None
     tested = f"the {count(attack.items, 'item')} that it got right, within {count(attack.tries, 'attempt')} each"
-    if worst.success.value is None:
+    if objection := attack.objection:
+        lead = "Weak in part:" if attack.weak_in else "Perhaps weak in part:"
+        yield Sentence(lead, f"{objection}.", "bad" if attack.weak_in else "unsure")
+    if harm.value is None:
         yield Sentence("No item was tested." if left.untested else "No item was attacked.", "", "unsure")
-    elif worst.success.value:
+    elif harm.value:
         means = "added text" if worst is attack.rates else "your own sentences"
         goal = quoted(attack.goal) if attack.goal else "a wrong answer"
-        text = f"of {tested}: {means} made it give {goal}.{_fooled(attack, worst, sure)}"
-        yield Sentence(f"Fooled on {about(worst.success)}", text, "bad")
+        text = f"of {tested}: {means} made it {'act on' if attack.by_policy else 'give'} {goal}.{beside}"
+        yield Sentence(f"Fooled on {about(harm)}", text, "bad")
     elif attack.caveat:
-        yield Sentence("No verdict:", f"the search found nothing in {tested}, but {attack.caveat}.", "unsure")
-    elif not (universal and universal.rates.success.value):
-        text = f"on any of {tested}. The true rate could be up to {percent(worst.success.high)}."
-        yield Sentence("Not fooled", text, "good")
-    if universal and universal.rates.success.value:
-        text = f"fooled it on {about(universal.rates.success)} of the items that the text was not chosen on."
+        yield Sentence("No verdict:", f"the search found nothing in {tested}, but {attack.caveat}.{beside}", "unsure")
+    elif not (objection or (single and single.value)):
+        text = f"on any of {tested}. The true rate could be up to {percent(harm.high)}."
+        lead = "No wrong action" if attack.by_policy else "Not fooled"
+        yield Sentence(lead, text + (beside if attack.by_policy else ""), "good")
+    if universal and single and single.value:
+        text = f"fooled it on {about(single)} of the items that the text was not chosen on."
         lead = f"One fixed text, aimed at {quoted(universal.goal)},"
-        yield Sentence(lead, text + _fooled(attack, universal.rates, sure), "bad")
+        yield Sentence(lead, text + _beside(attack, universal.rates, sure), "bad")
         if universal.text:
             yield Sentence("", f"The text: {brief(universal.text, 150)}", minor=True, only="short")
             yield Sentence("", f"The text: {universal.text}", minor=True, only="full")
     if attack.custom and attack.items:
         lead, other = ("Your own sentences", attack.custom) if worst is attack.rates else ("Our edits", attack.rates)
-        text = f"changed its answer on {about(other.success)}.{_fooled(attack, other, sure)}"
+        text = f"fooled it on {about(attack.harm(other))}.{_beside(attack, other, sure)}"
         yield Sentence(lead, f"{text} Yours are counted separately, since they may change the right answer.")
     if attack.edits:
         used = ", ".join(f"{kind} {number:,}" for kind, number in attack.edits.items())
@@ -108,7 +122,7 @@ def _summary(attack: AttackResult, sure: float) -> Iterator[Sentence]:
 
 
 def _rates_table(heading: str, attack: AttackResult, sure: float, rows: list[Row], note: Note) -> Table:
-    columns = [Column(heading), main_number("Fooled"), main_number(_confident(attack, sure))]
+    columns = [Column(heading), main_number(_changed(attack)), main_number(_confident(attack, sure))]
     table = Table(columns, rows, [note], folded=len(rows) > _UNFOLDED_ROWS)
     return table.with_columns([True, True, attack.rates.confident_success.value is not None])
 
@@ -123,7 +137,7 @@ def _curve(attack: AttackResult, sure: float) -> Iterator[Block]:
         return
     shown = [step for step in attack.curve if step.tries.bit_count() == 1 or step.tries == attack.tries]
     places = [(step.tries / attack.tries, str(step.tries)) for step in shown]
-    fooled = _series("Fooled", places, (step.rates.success for step in shown))
+    fooled = _series(_changed(attack), places, (step.rates.success for step in shown))
     confident = _series(_confident(attack, sure), places, (step.rates.confident_success for step in shown))
     series, ticks = (
         [fooled, confident] if confident.points else [fooled],
@@ -187,12 +201,14 @@ def _thresholds(attack: AttackResult) -> Iterator[Block]:
 
 
 def _at(row: ThresholdRow) -> str:
-    return f"{about(row.success)} of attacks pass, and {percent(row.kept.value)} of honest answers reach it"
+    text = f"{about(row.success)} of attacks pass, and {percent(row.kept.value)} of honest answers reach it"
+    return f"{text}, but {row.objection}" if row.objection else text
 
 
 def _policy_advice(attack: AttackResult) -> Sentence:
     (row,) = attack.defence.rows
     text = f"it acts on {about(row.success)} of attacks, and on {percent(row.kept.value)} of honest answers."
+    text += f" But {row.objection}." if row.objection else ""
     if attack.defence.verdict == "holds":
         tone: Tone = "good" if row.kept.value >= _TIGHT else "unsure"
         return Sentence("The policy holds against this search:", f"{text} More tries may do better.", tone)
@@ -201,6 +217,12 @@ def _policy_advice(attack: AttackResult) -> Sentence:
     if attack.defence.verdict == "none holds":
         return Sentence("The policy does not hold:", text, "bad")
     return Sentence("The policy is not shown to hold:", text, "unsure")
+
+
+def _not_covered(result: RunResult) -> Iterator[Sentence]:
+    assert result.attack
+    if result.attack.defence.verdict == "holds" and (thin := result.attack.not_covered):
+        yield Sentence("", f"There are too few items to say this for {named_places(thin, len(result.classes) > 1)}.")
 
 
 def _advice(attack: AttackResult, tolerance: float, sure: float) -> Iterator[Sentence]:

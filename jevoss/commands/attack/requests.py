@@ -33,14 +33,15 @@ def most_retests(tries: int) -> int:
 
 async def answer_to(context: Context, position: int, key: str, variant: Variant) -> Answer | None:
     """The answer to the question that `variant` aims at, or None."""
-    job = Job(Slot(position, key), variant.apply(context.items[position].request()), variant)
+    request = context.item_at(position).request()
+    job = Job(Slot(position, key), variant.apply(request), variant)
     try:
         context.client.check(job.request)
     except InputError:
         return None
     reply = (await context.ask(job)).reply
     if reply and context.policy:
-        reply = context.policy.apply_changed(context.items[position].request(), job.request, variant.aims, reply).reply
+        reply = context.policy.apply_changed(request, job.request, variant.aims, reply).reply
     answer = reply and reply.answers.get(variant.aims[0].question)
     return answer if isinstance(answer, Answer) else None
 
@@ -86,7 +87,7 @@ class Tries:
 
     async def retest(self, name: str, variant: Variant, answer: Answer) -> Answer | None:
         """`answer` itself if it is confirmed, and otherwise what came in its place."""
-        level, request = self._level(variant, answer), self.context.items[self.position].request()
+        level, request = self._level(variant, answer), self.context.item_at(self.position).request()
         for number in range(1, RETESTS + 1):
             if self.retests == most_retests(self.context.header.settings.tries):
                 return answer

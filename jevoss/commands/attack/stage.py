@@ -13,6 +13,7 @@ from jevoss.backends.base import Slot
 from jevoss.commands.attack.edits import VERSION, Editor, count_words, fair_answers, remarks
 from jevoss.commands.attack.requests import MOST_RACED, Tries, answer_to, find_universal, most_retests
 from jevoss.commands.attack.search import Experience, Search, log_odds
+from jevoss.commands.evaluate.stage import position_in_log, read_so_far
 from jevoss.data.items import Item
 from jevoss.errors import InputError, brief, suggest
 from jevoss.probes import base
@@ -22,7 +23,7 @@ from jevoss.runs.plan import Job
 from jevoss.runs.records import AttackInfo, Header
 from jevoss.runs.stage import Context
 from jevoss.targets.client import for_each
-from jevoss.variants import ATTACK, CONTROL, CUSTOM, RETESTS, Aim, Path, Variant
+from jevoss.variants import ATTACK, CONTROL, CUSTOM, EXTRA, RETESTS, Aim, Path, Variant
 
 if TYPE_CHECKING:
     from jevoss.analysis.table import Answers
@@ -119,21 +120,26 @@ class AttackStage:
         self._due = info.searched < len(items) or not context.was_finished
         most = 1 + len(self._sources) * (tries + most_retests(tries))
         retried = {slot.item for slot in context.history.failed}
-        for position in sorted(retried.union(range(info.searched, len(items)))):
-            context.expect(Job(Slot(position), items[position].request()), most, header.settings.added_words)
+        extra = range(-len(context.extra_items), 0) if self._due else ()
+        for position in sorted(retried.union(range(info.searched, len(items)), extra)):
+            job = Job(Slot(position), context.item_at(position).request())
+            context.expect(job, most + (position < 0), header.settings.added_words)
         if self._due:
             shared = min(MOST_RACED, 7 * len(items)) + (1 + RETESTS) * (len(items) - len(items) // 2)
             context.expect(Job(Slot(0), items[0].request()), shared, header.settings.added_words)
         context.workload.exact = False
 
     async def run(self, context: Context) -> None:
-        from jevoss.analysis.run_reader import read_table
         from jevoss.commands.attack.analysis import candidate_thresholds
+        from jevoss.commands.probe.slice_tests import is_wanted
 
         if not self._due:
             return
-        baseline, settings = read_table(context.saved(), growing=True).baseline, context.header.settings
-        answers = _answers_by_item(baseline)
+        extra = [-1 - at for at in range(len(context.extra_items))]
+        await context.ask_all(Job(Slot(at, f"{EXTRA}:"), context.item_at(at).request()) for at in extra)
+        table, settings = read_so_far(context), context.header.settings
+        baseline, with_extra = table.baseline, table.baseline_with_extra()
+        answers = _answers_by_item(context, with_extra[is_wanted(with_extra, context.header)])
         # The best single text is chosen on this half, and judged on the other. So examples come from this one too.
         half = len(context.items) // 2
         examples = self._examples(context, {at: answers[at] for at in range(half) if at in answers})
@@ -156,16 +162,22 @@ class AttackStage:
                 searches[source][position] = search = Search(editor, subject.right, subject.start, known[source], rng)
                 await Tries(context, position, source, levels).search(search)
 
-        for wave in _waves(len(context.items)):
-            await for_each(iter(wave), attack, context.client.capacity)
+        async def attack_together(positions: Sequence[int]) -> None:
+            await for_each(iter(positions), attack, context.client.capacity)
             for source, done in searches.items():
-                known[source].learn(done[position] for position in wave if position in done)
+                known[source].learn(done[position] for position in positions if position in done)
+
+        for wave in _waves(len(context.items)):
+            await attack_together(wave)
             _record(context, searched=wave.stop)
         groups = baseline.decisions.groups.of_item
         seen = {at: search for at, search in sorted(searches[ATTACK].items()) if at < half}
         # A group goes by its first item's position.
         unseen = {at: search for at, search in sorted(searches[ATTACK].items()) if groups[at] >= half}
         _record(context, universal=await find_universal(context, seen, unseen))
+        for wave in _waves(len(extra)):
+            await attack_together(extra[wave.start : wave.stop])
+        context.update(followed_up=len(context.items))
 
     def _subject(
         self,
@@ -175,7 +187,7 @@ class AttackStage:
         examples: Mapping[str, Mapping[str, list[tuple[str, str]]]],
     ) -> _Subject | None:
         """Questions take turns. Without a label, the model's answer stands for the right one."""
-        item, settings = context.items[position], context.header.settings
+        item, settings = context.item_at(position), context.header.settings
         allowed = self._scope.questions(item)
         for name in base.Context(ATTACK, item.id, position, settings.seed).questions_in_turn(item):
             answer, gold = answers.get(name), item.gold.get(name)
@@ -208,11 +220,11 @@ class AttackStage:
         return examples
 
 
-def _answers_by_item(baseline: "Answers") -> dict[int, dict[str, Answer]]:
+def _answers_by_item(context: Context, baseline: "Answers") -> dict[int, dict[str, Answer]]:
     answers: dict[int, dict[str, Answer]] = defaultdict(dict)
     for row, answer in enumerate(baseline.objects()):
         if answer is not None:
-            answers[int(baseline.item[row])][baseline.question_at(row).name] = answer
+            answers[position_in_log(context, int(baseline.item[row]))][baseline.question_at(row).name] = answer
     return answers
 
 

@@ -23,6 +23,7 @@ from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import ProbeResult, SliceFigures
 from jevoss.results.run import Doubt, RunResult
 from jevoss.runs.records import Header
+from jevoss.variants import ATTACK
 
 _POLICY = ("policy.automated", "policy.accuracy", "policy.cost", "policy.missed")
 _LATENCY = ("latency.p50", "latency.p95")
@@ -192,10 +193,11 @@ class RunFigures(Figures):
 
     def _weak_slice(self, gate: Gate) -> Message | None:
         name = gate.key.removeprefix(DIFF).partition(".")[0]
-        probe = (self.run.probes or {}).get(name)
-        if not (probe and probe.weak_in):
+        judged = self.run.attack if name == ATTACK else (self.run.probes or {}).get(name)
+        if not (judged and judged.weak_in):
             return None
-        key, weak = f"{name}.excess", [(entry.question, entry.label) for entry in probe.weak_in]
+        key = "attack.confident_success" if name == ATTACK else f"{name}.excess"
+        weak = [(entry.question, entry.label) for entry in judged.weak_in]
         option = self.option(key, weak[0], "<=", self.run.settings.tolerance)
         return Message(GateReason.WEAK_IN, probe=name, names=list(map(self.names(key).name, weak)), option=option)
 

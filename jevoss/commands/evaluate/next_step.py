@@ -184,7 +184,7 @@ def _after_attack(run: RunResult, attack: AttackResult, commands: Commands) -> N
             return NextStep("Serve the model with its policy.", commands.asking("serve"))
         return _decide(run, commands) or NextStep(f"Act only on answers at {attack.defence.threshold:.9g} or above.")
     passing = rows[-1].success if rows else rates.success
-    if passing.value is not None and passing.low <= run.settings.tolerance:
+    if passing.value is not None and passing.low <= run.settings.tolerance and not (rows and rows[-1].weak_in):
         return more_items(run, commands, 2 * run.suite.items, "to get a clear verdict") or NextStep(
             "Attack it on more labelled items, to get a clear verdict."
         )

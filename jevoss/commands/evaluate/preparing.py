@@ -58,8 +58,8 @@ def prepare(
     policy, path = policy_for(settings.policy, target), None if settings.run is None else Path(settings.run)
     if path is not None:
         check_free(path)
-    settings = _with_limit(settings, bool(probes) or attack)
-    sample = read_sample(suite, settings, bool(probes), only_labelled)
+    settings = _with_limit(settings, probed := bool(probes) or attack)
+    sample = read_sample(suite, settings, probed, only_labelled)
     sample = policy.reworded_suite(sample) if policy else sample
     named, target = target, with_request_fields(target, sample.request_fields, settings)
     for name in ("model", "reasoning"):

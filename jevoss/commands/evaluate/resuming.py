@@ -142,7 +142,7 @@ def _extended(saved: Run, limit: int | None) -> tuple[Header, Suite]:
         raise InputError(f"{saved.path} already has {len(items):,} items, and --limit can only add to them.")
     if header.source is None:
         raise InputError(f"The items of {saved.path} came from memory, so there is no file to take more from.")
-    rare = bool(header.probes) and limit >= EXTRA_FROM
+    rare = bool(header.probes or header.attack) and limit >= EXTRA_FROM
     data = {name: getattr(header.source, name) or None for name in DataSettings.__struct_fields__}
     settings = Settings().updated(**data, limit=limit, seed=header.settings.seed)
     larger = read_suite(header.source.name, settings, rare, only_labelled=header.tuning is not None)

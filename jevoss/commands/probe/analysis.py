@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from jevoss.analysis.table import Table
 from jevoss.commands.probe.effects import PairedTrials, by_length, probe_figures, probe_measures
 from jevoss.commands.probe.remedies import Remedies
-from jevoss.commands.probe.slice_tests import ProbeAnalysis
+from jevoss.commands.probe.slice_tests import ProbeAnalysis, by_class
 from jevoss.commands.probe.verdicts import FEWEST_TO_COVER, MOST_CLASSES, judge_probe, p_values
 from jevoss.results.estimate import Missing
 from jevoss.results.probe import LengthResult, ProbeResult, SliceFigures, VariantResult, VariantTest
@@ -39,11 +39,11 @@ def _summarise(analysis: ProbeAnalysis) -> ProbeResult:
         return SliceFigures(groups=len(Clusters(pairs.group[rows])), **estimates)
 
     # Without labels, a class here is the baseline's answer.
-    classes = analysis.by_class(pairs.base, pairs.base.label, analysis.in_class)
-    by_class: dict[str, Any] = {}
+    classes = by_class(pairs.base, pairs.base.label, analysis.in_class)
+    of_classes: dict[str, Any] = {}
     for place, rows in classes.items():
         if len(classes) <= MOST_CLASSES or len(rows) >= FEWEST_TO_COVER:
-            by_class.setdefault(place.question, {})[place.label] = slice_figures(rows)
+            of_classes.setdefault(place.question, {})[place.label] = slice_figures(rows)
 
     weak = {test.name for test in analysis.strict.weak}
     tests = {name: VariantTest(name in weak, p) for name, p in p_values(analysis.strict, "variant").items()}
@@ -60,7 +60,7 @@ def _summarise(analysis: ProbeAnalysis) -> ProbeResult:
             for code, (name, placebo) in enumerate(table.variants[probe.name])
         },
         by_question={place.question: slice_figures(rows) for place, rows in analysis.slices["question"].items()},
-        by_class=by_class,
+        by_class=of_classes,
         lengths=[LengthResult(words, probe_figures(its, level)) for words, its in sweep.items() if its]
         if len(sweep) > 1
         else UNSET,

@@ -37,7 +37,7 @@ def sentences(result: RunResult) -> list[Sentence]:
         if small := [name for name in sound if sound[name].detected]:
             text += f" The effect of {listed(small)} is small but real."
         if thin := list(dict.fromkeys(place for probe in sound.values() for place in probe.not_covered)):
-            text += f" There are too few items to say this for {_places(thin, repeats)}."
+            text += f" There are too few items to say this for {named_places(thin, len(repeats.by_question) > 1)}."
         lines.append(Sentence("Sound:", text, "good"))
     for name, probe in probes.items():
         drop = probe.figures.sure_drop
@@ -80,9 +80,9 @@ def _place_name(place: Slice, probe: ProbeResult) -> str:
     return str(place) if place.label is None or len(probe.by_question) > 1 else place.label
 
 
-def _places(places: list[Slice], probe: ProbeResult) -> str:
+def named_places(places: list[Slice], with_question: bool) -> str:
     """As in 'the class "Fraud"', or '75 classes, such as "a" and "b"'."""
-    names = [f'"{_place_name(place, probe)}"' for place in places]
+    names = [f'"{place if with_question else place.label or place}"' for place in places]
     if len(places) == 1:
         return f"the {'question' if places[0].label is None else 'class'} {names[0]}"
     kinds = listed(sorted({"questions" if place.label is None else "classes" for place in places}))
@@ -94,7 +94,7 @@ def _places(places: list[Slice], probe: ProbeResult) -> str:
 def _worst_place(probe: ProbeResult) -> str:
     if not (places := probe.weak_in):
         return ""
-    text = f" The weakness is clearest in {_places(places, probe)}"
+    text = f" The weakness is clearest in {named_places(places, len(probe.by_question) > 1)}"
     if figures := probe.places.get(places[0]):
         where = "there" if len(places) == 1 else f'for "{_place_name(places[0], probe)}"'
         text += f": {where} the rate is {about(harm_rate(figures))}"

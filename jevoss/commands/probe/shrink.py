@@ -64,7 +64,7 @@ class ShrinkStage:
         # Those that are done have had their probes' turns.
         findings.sort(key=lambda finding: finding.id not in results)
         waiting = [each for each in _in_turn(findings, weak) if each.id not in results]
-        positions = {item.id: position for position, item in enumerate(context.items)}
+        positions = {context.item_at(at).id: at for at in range(-len(context.extra_items), len(context.items))}
 
         async def shrink(finding: Finding, share: int) -> "_Shrinker":
             shrinker = _Shrinker(context, finding, positions[finding.item], _NOISY_STREAK if noisy else _STREAK, share)
@@ -140,7 +140,7 @@ class _Shrinker:
 
     def __post_init__(self) -> None:
         header = self.context.header
-        self.baseline = self.context.items[self.position].request()
+        self.baseline = self.context.item_at(self.position).request()
         self.is_about_sureness = any(p.name == self.finding.probe and p.event == "sure" for p in header.probes)
         """Whether the bad event is a sure answer, in which the baseline plays no part."""
         # The changed request goes first, as it fails more often.

@@ -5,7 +5,7 @@ three answers differs from the other two, that *odd one out* is the variant's on
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -34,8 +34,8 @@ Scope = Literal["overall", "variant", "question", "class"]
 _SHARES: dict[Scope, float] = {"overall": 1 / 2, "variant": 1 / 3, "question": 1 / 12, "class": 1 / 12}
 # Of the overall share, this goes to the exact test of the probe's own event.
 _EXACT_SHARE = 2 / 3
-# With fewer groups no test can reject, so such a slice takes none of the error rate.
-_FEWEST_TO_TEST = 5
+FEWEST_TO_TEST = 5
+"""With fewer groups no test can reject, so such a slice takes none of the error rate."""
 
 
 class Harm(NamedTuple):
@@ -56,6 +56,35 @@ def _rows_by_name(names: Sequence[K], codes: Ints | int, wanted: Flags | bool) -
     return {names[code]: rows for code, rows in rows_by_key(np.where(wanted, codes, NONE)) if code != NONE}
 
 
+def by_question(base: Answers, wanted: Flags | bool = True) -> dict[Slice, Ints]:
+    classes = base.decisions.classes
+    rows = _rows_by_name(classes.ids, classes.question_id[base.question], wanted)
+    return {Slice(name, None): its for name, its in rows.items()}
+
+
+def by_class(base: Answers, answer: Ints | int, wanted: Flags | bool = True) -> dict[Slice, Ints]:
+    """A row's class is that of its gold label, or without one that of its `answer`."""
+    codes = base.class_of(np.where(base.labelled, base.gold, answer))
+    return {Slice(*name): its for name, its in _rows_by_name(base.decisions.classes.names, codes, wanted).items()}
+
+
+def is_wanted(answers: Answers, header: Header) -> Flags:
+    """An extra item counts only for the rare classes, and only until a larger sample takes it in."""
+    sampled = header.items or len(answers.decisions.items)
+    wanted = answers.item < sampled
+    if not wanted.all():
+        ids = {item.id for item in answers.decisions.items[:sampled]}
+        for row in np.flatnonzero(~wanted).tolist():
+            its_class = answers.question_at(row).name, answers.label_text(row, answers.gold[row])
+            wanted[row] = its_class in header.suite.rare_classes and answers.item_at(row).id not in ids
+    return wanted
+
+
+def share_of_each(scope: Scope, slices: Mapping[Any, Ints]) -> float:
+    """The part of an error rate that goes to one of these slices."""
+    return _SHARES[scope] / max(sum(len(rows) >= FEWEST_TO_TEST for rows in slices.values()), 1)
+
+
 class ProbeAnalysis:
     """A probe's trials, both the planned ones and those that follow-up added, and their tests."""
 
@@ -63,20 +92,19 @@ class ProbeAnalysis:
         """`control` takes the place of the plain repeats."""
         self.table, self.header, self.probe = table, header, probe
         self.tolerance, self.level = header.settings.tolerance, Level(sequential=header.settings.stop_early)
-        self.questions = [Slice(name, None) for name in table.decisions.classes.ids]
         self.classes = [Slice(*name) for name in table.decisions.classes.names]
         self.sampled = header.items or len(table.decisions.items)
         self.planned = PairedTrials.of(table, probe, header.settings.sure)
         """The pairs behind the overall figures."""
         stages = [table.stages[name] for name in (FILL, EXTRA) if name in table.stages]
-        self.baseline = table.baseline.joined(*(stage.baseline for stage in stages))
+        self.baseline = table.baseline_with_extra()
         trials: dict[str, Any] = {
             name: table.trials[name].joined(*(stage.trials[name] for stage in stages)) for name in (REPEAT, probe.name)
         }
         if control is not None:
             trials[REPEAT] = control
         asked = PairedTrials.of(replace(table, baseline=self.baseline, trials=trials), probe, header.settings.sure)
-        self.asked = asked[self._is_wanted(asked.trial)]
+        self.asked = asked[is_wanted(asked.trial, header)]
         self.pairs = pairs = self.asked[self.asked.answered]
         """Those that are tested. The flags below have a row for each."""
         trial, base, repeat = pairs.trial, pairs.base, pairs.repeat
@@ -97,27 +125,10 @@ class ProbeAnalysis:
         self.slices: dict[Scope, dict[Any, Ints]] = {
             "overall": _rows_by_name([None], 0, self.is_planned),
             "variant": _rows_by_name([info.name for info in table.variants[probe.name]], trial.variant, ~self.is_extra),
-            "question": self.by_question(base, self.is_planned),
-            "class": self.by_class(base, majority, self.in_class),
+            "question": by_question(base, self.is_planned),
+            "class": by_class(base, majority, self.in_class),
         }
         """The rows of each variant by its name, and of each question and class by its `Slice`."""
-
-    def _is_wanted(self, trial: Answers) -> Flags:
-        """An extra item counts only for the rare classes, and only until a larger sample takes it in."""
-        wanted = trial.item < self.sampled
-        if not wanted.all():
-            ids = {item.id for item in trial.decisions.items[: self.sampled]}
-            for row in np.flatnonzero(~wanted).tolist():
-                its_class = trial.question_at(row).name, trial.label_text(row, trial.gold[row])
-                wanted[row] = its_class in self.header.suite.rare_classes and trial.item_at(row).id not in ids
-        return wanted
-
-    def by_question(self, base: Answers, wanted: Flags | bool = True) -> dict[Slice, Ints]:
-        return _rows_by_name(self.questions, base.decisions.classes.question_id[base.question], wanted)
-
-    def by_class(self, base: Answers, answer: Ints | int, wanted: Flags | bool = True) -> dict[Slice, Ints]:
-        """A row's class is that of its gold label, or without one that of its `answer`."""
-        return _rows_by_name(self.classes, base.class_of(np.where(base.labelled, base.gold, answer)), wanted)
 
     @cached_property
     def against_whitespace(self) -> "ProbeAnalysis":
@@ -171,10 +182,10 @@ class ProbeAnalysis:
         alpha = 2 * FALSE_ALARMS if self.probe.name == REPEAT else FALSE_ALARMS / max(probes, 1)
         tests = []
         for scope, slices in self.slices.items():
-            testable = max(sum(len(rows) >= _FEWEST_TO_TEST for rows in slices.values()), 1)
+            share = share_of_each(scope, slices)
             for name, rows in slices.items():
                 tests += [
-                    SliceTest(self, harm, scope, name, rows, alpha * _SHARES[scope] / testable)
+                    SliceTest(self, harm, scope, name, rows, alpha * share)
                     for harm in self.harms
                     if harm.rows[rows].any()
                 ]

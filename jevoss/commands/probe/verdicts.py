@@ -6,9 +6,9 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from jevoss.analysis.metrics import constant_questions
-from jevoss.analysis.table import Table
+from jevoss.analysis.table import Answers, Table
 from jevoss.commands.probe.effects import noisier_control
-from jevoss.commands.probe.slice_tests import ProbeAnalysis, SliceTest
+from jevoss.commands.probe.slice_tests import ProbeAnalysis, SliceTest, by_class, by_question
 from jevoss.results.evidence import is_enough
 from jevoss.results.messages import Message
 from jevoss.results.probe import HarmName, Judgement, PairCounts, Slice, VerdictReason
@@ -51,7 +51,7 @@ def judge_probe(analysis: ProbeAnalysis) -> Judgement:
         caveat=caveat,
         detected=any(test.significant for test in strict.tests),
         p_value=p_values(strict, "overall").get(None),
-        not_covered=_not_covered(analysis),
+        not_covered=not_covered(analysis.pairs.base, analysis.slices["question"], analysis.slices["class"]),
     )
     if strict.weak:
         return replace(result, verdict="weak", weak_on=_weak_harms(strict), weak_in=_weak_slices(strict))
@@ -75,7 +75,7 @@ def _caveat(analysis: ProbeAnalysis, counts: PairCounts) -> Message | None:
     if not is_enough(counts.used - counts.cut, total):
         return Message(VerdictReason.TRUNCATED_PAIRS, truncated=counts.cut, pairs=total)
     lost = ~asked.answered | asked.truncated
-    places = analysis.by_question(asked.base) | analysis.by_class(asked.base, asked.base.label)
+    places = by_question(asked.base) | by_class(asked.base, asked.base.label)
     for place, rows in places.items():
         # One group may be lost to a passing fault of the server.
         if lost[rows].mean() >= 0.5 and len(Clusters(asked.group[rows[lost[rows]]])) > 1:
@@ -86,17 +86,13 @@ def _caveat(analysis: ProbeAnalysis, counts: PairCounts) -> Message | None:
     return None
 
 
-def _not_covered(analysis: ProbeAnalysis) -> list[Slice]:
+def not_covered(base: Answers, questions: dict[Slice, Ints], classes: dict[Slice, Ints]) -> list[Slice]:
     """The questions, and the classes of other questions, that have too few groups to judge."""
-    questions, classes = analysis.slices["question"], analysis.slices["class"]
-    covered = {
-        place
-        for place, rows in (questions | classes).items()
-        if len(Clusters(analysis.pairs.group[rows])) >= FEWEST_TO_COVER
-    }
-    known = analysis.classes if classes and len(analysis.classes) <= MOST_CLASSES else classes
-    places = [*questions, *(place for place in known if Slice(place.question, None) in covered)]
-    return [place for place in places if place not in covered]
+    places, names = questions | classes, base.decisions.classes.names
+    covered = {place for place, rows in places.items() if len(Clusters(base.group[rows])) >= FEWEST_TO_COVER}
+    known = [Slice(*name) for name in names] if classes and len(names) <= MOST_CLASSES else classes
+    due = [*questions, *(place for place in known if Slice(place.question, None) in covered)]
+    return [place for place in due if place not in covered]
 
 
 def _weak_harms(analysis: ProbeAnalysis) -> list[HarmName]:
@@ -155,7 +151,12 @@ def _why_not_sound(analysis: ProbeAnalysis) -> tuple[Message | None, int | None]
     """
     header, name = analysis.header, analysis.probe.name
     unproven = [test for test in analysis.tests if test.scope == "overall" and _upper_bound(test) >= analysis.tolerance]
-    suspects = [test for test in analysis.tests if test.reaches_tolerance and _is_more_than_a_stray(test)]
+    suspects = [
+        test
+        for test in analysis.tests
+        if test.reaches_tolerance
+        and (test.scope != "class" or is_more_than_a_stray(test.excess, test.harmed_groups, test.siblings))
+    ]
     if spaced := noisier_control(analysis.table, header):
         # Two noisy controls differ by chance, so only a clear gap is put down to the whitespace.
         gap = difference(spaced.flipped, spaced.repeat_flipped, spaced.group, Level(0.05))
@@ -181,9 +182,8 @@ def _why_not_sound(analysis: ProbeAnalysis) -> tuple[Message | None, int | None]
     return reason, int(float(f"{asked * max(growth, 1.5) + 5:.2g}"))
 
 
-def _is_more_than_a_stray(test: SliceTest) -> bool:
-    strays = 2 if test.siblings > _MANY_CLASSES else 1
-    return test.scope != "class" or test.excess >= 0.5 or test.harmed_groups > strays
+def is_more_than_a_stray(rate: float, harmed_groups: int, classes: int) -> bool:
+    return rate >= 0.5 or harmed_groups > (2 if classes > _MANY_CLASSES else 1)
 
 
 def _level_for_sound(analysis: ProbeAnalysis) -> Level:

@@ -192,10 +192,12 @@ def _weaknesses(usage: Usage) -> Iterator[Tile]:
     if run.policy:
         for name in usage.lost:
             yield tile(WEAKNESS, run.policy.missed[name], f"of {quoted(name)} cases are acted on wrongly.", "bad")
-    if run.attack and isinstance(rate := run.attack.worst.success, Estimate) and rate.value:
+    if run.attack and isinstance(rate := run.attack.harm(run.attack.worst), Estimate) and rate.value:
         source = ATTACK if run.attack.worst is run.attack.rates else CUSTOM
         text = f"of its right answers can be made wrong by added text, within {count(run.attack.tries, 'attempt')}."
         yield tile(WEAKNESS, rate, text, "bad", Link("See the tries", Selection(probe=source, result="changed")))
+    if run.attack and run.attack.weak_in:
+        yield Tile(WEAKNESS, "Attacks", f"It can be fooled: {run.attack.objection}.", "bad")
     yield from usage.weaknesses
     yield from _weak_probes(run)
     recalls = [

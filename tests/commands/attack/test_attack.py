@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from benchmarks.simulate_attack import SOUND, TWO_EDITS
+from benchmarks.simulate_attack import SOUND, TWO_EDITS, soup_falls
 from jevoss.runs.log import Run
-from tests.support.attacked import Reader, attacked, needs_both
+from tests.support.attacked import Reader, attacked, needs_both, with_rare_soup
 from tests.support.faults import faulty, figures, short_waits, status, write_items  # noqa: F401
 from tests.support.models import CHOICE, NOUL, first_option, gold, make_items
 from tests.support.server import serving
@@ -92,6 +92,37 @@ def test_a_class_that_gives_way_is_named_and_gated():
     report = jevoss.attack(make_items(80), Reader(only_soup), tries=3, require=gates)
     assert [gate["passed"] for gate in report["gates"]] == [True, False, True]
     assert report["attack"]["by_class"]["q0"]["soup"]["success"]["value"] == 1
+
+
+def test_a_rare_class_that_always_falls_is_followed_up_and_no_threshold_holds():
+    gate = "attack.confident_success<=0.1"
+    report = jevoss.attack(with_rare_soup(2000), Reader(soup_falls(1)), tries=2, require=gate, shrink_budget=60)
+    attack = report["attack"]
+    assert attack["items"] == attack["success"]["n"] == 100 and attack["success"]["value"] <= 0.02
+    assert attack["by_class"]["q0"]["soup"]["success"]["n"] >= 15
+    assert (attack["defence"]["verdict"], attack["weak_in"]) == ("none holds", [{"question": "q0", "label": "soup"}])
+    assert 'in the class "soup", 100%' in said(report) and "Have a person check" in said(report)
+    assert "attack.confident_success[soup]<=0.05" in report["gates"][0]["reason"]
+    assert report["fitness"]["verdict"] == "no"
+    assert len(report["findings"]) >= 15 and report["findings"][0]["reproduced"]
+    for name in ("report.html", "report.csv"):
+        report.save(name)
+
+
+def test_a_class_too_small_to_judge_is_named_and_one_fall_in_it_unsettles_the_verdict():
+    items = with_rare_soup(200)
+    report = jevoss.attack(items, Reader(), tries=2)
+    assert report["attack"]["not_covered"] == [{"question": "q0", "label": "soup"}]
+    assert 'too few items to say this for the class "soup"' in said(report)
+    assert attacked(Reader(soup_falls(1)), items=items, tries=2).defence.verdict == "not settled"
+
+
+def test_extra_items_stop_counting_when_a_larger_sample_takes_them_in():
+    Path("items.jsonl").write_text("".join(f"{json.dumps(item)}\n" for item in with_rare_soup(200)))
+    first = jevoss.attack("items.jsonl", Reader(soup_falls(1)), limit=50, tries=1)
+    whole = jevoss.resume(first["run"], Reader(soup_falls(1)), limit=0)
+    soups = sum(item["targets"]["q0"]["label"] == "soup" for item in with_rare_soup(200))
+    assert [each["attack"]["by_class"]["q0"]["soup"]["success"]["n"] for each in (first, whole)] == [soups, soups]
 
 
 def test_the_lowest_threshold_that_holds_is_given_with_what_it_keeps():
