@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from jevoss.data.items import Item, Suite
 from jevoss.errors import InputError, brief
+from jevoss.policy.guards import Judged
 from jevoss.policy.mismatches import fit_warnings, overlap
 from jevoss.policy.reading import PolicyContent, PolicySource, read_policy
 from jevoss.policy.rule import Rule
@@ -45,6 +46,8 @@ class Decision(Struct, frozen=True):
     action: Literal["act", "review"]
     reason: ReviewReason | None = None
     """Why it is reviewed."""
+    certified: bool = False
+    """Whether no text added before or after the state can get another answer acted on."""
 
 
 class Decided(NamedTuple):
@@ -58,7 +61,7 @@ class Policy:
     """Send `request(state)`, and pass the reply to `decide`. It may be shared between threads."""
 
     def __init__(self, content: PolicyContent) -> None:
-        self.content, self._entries = content, content.policy.questions
+        self.content, self._entries, self._guards = content, content.policy.questions, content.policy.guards
         self._sent = {name: entry.tuned or entry.original for name, entry in self._entries.items()}
         self._known = {
             name: [_plain(entry.original), _plain(self._sent[name])] for name, entry in self._entries.items()
@@ -76,11 +79,16 @@ class Policy:
 
     @property
     def needs_state(self) -> bool:
-        return self.content.policy.features is not None
+        return bool(self.content.policy.features or self._guards)
 
     def request(self, state: Content) -> dict[str, Any]:
         """The body of the request to send, but for its "model"."""
-        return {"state": state, "questions": self.questions} | ({"abstain": True} if self.abstain else {})
+        sent = self.trimmed(Request(_as_sent(state) if self._guards else state, self.questions))
+        return {"state": sent.state, "questions": sent.questions} | ({"abstain": True} if self.abstain else {})
+
+    def trimmed(self, request: Request) -> Request:
+        """What the model is asked. `apply` takes the request as it was before this."""
+        return replace(request, state=self._guards.trimmed(request.state)[0]) if self._guards else request
 
     def decide(self, reply: Any, state: Content | None = None) -> dict[str, Decision]:
         """By question id, from the reply to `request(state)`: a dict, JSON text, or the official SDK's object."""
@@ -92,7 +100,9 @@ class Policy:
             warnings.warn(str(warning), stacklevel=2)
         final, acted = self.apply(request, checked)
         return {
-            name: Decision(answer.label, answer.stated, "act" if name in acted else "review", answer.review)
+            name: Decision(
+                answer.label, answer.stated, "act" if name in acted else "review", answer.review, answer.certified
+            )
             if isinstance(answer, Answer)
             else Decision(None, None, "review", "no answer")
             for name, answer in final.answers.items()
@@ -132,7 +142,7 @@ class Policy:
         names, answers, acted = self.covered(request), dict(reply.answers), []
         features = self.content.policy.features
         given = {name: answer for name in names if isinstance(answer := answers.get(name), Answer)}
-        reading = features.read(request.state) if features and given else None
+        reading = features.read(self.trimmed(request).state) if features and given else None
         # A label without probabilities would look sure to a fit that never saw one.
         usable = {name: answer for name, answer in given.items() if answer.probs or self._entries[name].label_only}
         for name, own in given.items():
@@ -142,10 +152,25 @@ class Policy:
             if answer is None:
                 answers[name] = replace(own, review="no answer" if name in usable else "no probabilities")
                 continue
-            answers[name], act = (entry.rule or Rule(None)).decide(entry.labels, answer)
+            answer, act = (entry.rule or Rule(None)).decide(entry.labels, answer)
+            if act and self._guards:
+                # After the rule, since costs may choose another answer than the likeliest.
+                reason, certified = self._judged(request.state, name, answer.label)
+                answer, act = replace(answer, review=reason, certified=certified), reason is None
+            answers[name] = answer
             if act:
                 acted.append(name)
         return Decided(replace(reply, answers=answers), acted)
+
+    def would_review(self, state: Content, question: str, label: str) -> ReviewReason | None:
+        """Why a guard would stop this answer to this state, however sure the model is. Nothing is sent."""
+        return self._judged(state, question, label).reason
+
+    def _judged(self, state: Content, name: str, label: str) -> Judged:
+        if self._guards is None:
+            return Judged(None, False)
+        reason, certified = self._guards.judge(state, name, self._entries[name].labels.index(label))
+        return Judged(reason or (None if self._guards.trimmed(state)[1] else "trimmed"), certified)
 
     def acts_on(self, name: str, answer: Answer) -> bool:
         """For an answer that `apply` gave, whose probabilities are corrected already."""
@@ -215,8 +240,9 @@ def mapped_back(reply: Reply, sent: Request, asked: Request, aims: Iterable[Aim]
 def load_policy(source: PolicySource) -> Policy:
     """The policy in a file from `tune` or `calibrate`, or in its content as a mapping."""
     content = read_policy(source)
-    if content.policy.features and content.policy.features.embedding:
-        content.policy.features.embedding.load()  # So that a missing model shows now, and not at the first decision.
+    for features in (content.policy.features, content.policy.guards and content.policy.guards.features):
+        if features and features.embedding:
+            features.embedding.load()  # So that a missing model shows now, and not at the first decision.
     return Policy(content)
 
 

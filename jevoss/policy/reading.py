@@ -7,17 +7,18 @@ from typing import Any, ClassVar, TypeVar
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import force_setattr, replace
+from msgspec.structs import astuple, force_setattr, replace
 
 from jevoss.data.text import UTF8_ONLY, parse_json, read_text
 from jevoss.errors import InputError, brief
 from jevoss.policy.correction import Correction
+from jevoss.policy.guards import Guards
 from jevoss.policy.rule import Costs, Rule
 from jevoss.policy.text_model import Features, TextModel
 from jevoss.protocol import Question, check_questions, labels
 
 FORMAT = 2
-"""Format 1 is the same without text models. The part of a file that is a calibration is still in format 1."""
+"""Format 1 is the same without text models and guards. A file's calibration is still in format 1."""
 
 T = TypeVar("T")
 
@@ -54,10 +55,11 @@ class PolicyFile(Struct, frozen=True, omit_defaults=True, kw_only=True):
     models: list[str] = []
     """Those that answered during the fit."""
     features: Features | None = None
-    """What its text models read. With these, a decision needs the state."""
+    """What its text models read. With these or with guards, a decision needs the state."""
+    guards: Guards | None = None
 
     def __post_init__(self) -> None:
-        force_setattr(self, "format", FORMAT if self.features else 1)
+        force_setattr(self, "format", FORMAT if self.features or self.guards else 1)
 
     @property
     def costs(self) -> dict[str, Costs]:
@@ -69,6 +71,7 @@ class PolicyFile(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 class _WithFeatures(Struct):
     features: Features | None = None
+    guards: Guards | None = None
 
 
 class FittedItems(Struct, frozen=True):
@@ -168,7 +171,7 @@ def read_policy(source: PolicySource, where: str = "the policy") -> PolicyConten
     check_format(stored, where, FORMAT)
     entries = converted(stored["questions"], dict[str, dict[str, Any]], where)
     require(entries, f"{where} must have at least one question.")
-    features = converted(stored, _WithFeatures, where).features
+    features, guards = astuple(converted(stored, _WithFeatures, where))
     questions: dict[str, QuestionPolicy] = {}
     try:
         for name, entry in entries.items():
@@ -177,11 +180,12 @@ def read_policy(source: PolicySource, where: str = "the policy") -> PolicyConten
             _check_correction(name, questions)
             _check_rule(question)
             _check_text_model(question, features)
+            if guards and name in guards.questions:
+                _check_sizes([guards.questions[name].guarded], len(question.labels), "the lists of its guard")
     except InputError as error:
         raise InputError(f'{where}, question "{brief(name)}": {error}') from None
-    return converted(
-        known_keys(data) | {"policy": stored | {"questions": questions, "features": features}}, PolicyContent, where
-    )
+    policy = stored | {"questions": questions, "features": features, "guards": guards}
+    return converted(known_keys(data) | {"policy": policy}, PolicyContent, where)
 
 
 def policy_at(path: Path) -> PolicyContent | None:

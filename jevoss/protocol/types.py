@@ -10,7 +10,10 @@ from msgspec import Struct
 
 Content = str | dict[str, Any] | list[Any]
 Kind = Literal["choice", "score", "noul"]
-ReviewReason = Literal["no answer", "no probabilities", "no rule", "unsure", "protected", "disputed", "server"]
+GuardReason = Literal["scope", "conflict", "too long", "trimmed"]
+ReviewReason = Literal[
+    "no answer", "no probabilities", "no rule", "unsure", "protected", "disputed", "server", GuardReason
+]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 NOUL_LABELS = ("no", "yes")
@@ -59,6 +62,8 @@ class Answer(Struct, frozen=True, gc=False):
     """For answers read from token probabilities, the share that fell on any option."""
     review: ReviewReason | None = None
     """Why it must not be acted on. No rule overrides this."""
+    certified: bool = False
+    """Whether a guard shows that no text added around the state can get another answer acted on."""
 
 
 class NoAnswer(Struct, frozen=True, gc=False):

@@ -101,7 +101,7 @@ class Context:
         """The answer that an earlier command saved in this slot, or else a new one, which is saved."""
         if self.history.answered and (outcome := self.history.replay(job.request, job.slot)):
             return outcome
-        outcome = await self.client.ask(job.request, job.slot)
+        outcome = await self.client.ask(self.policy.trimmed(job.request) if self.policy else job.request, job.slot)
         self.writer.append(Record.of(job.slot, outcome, job.variant))
         for listener in self.listeners:
             listener(outcome)

@@ -178,7 +178,7 @@ def create_app(
             _check_calls(client, sent)
         except InputError as error:
             raise RefusalError(422, str(error)) from None
-        outcome = await ask(sent)
+        outcome = await ask(loaded.trimmed(sent) if loaded else sent)
         call_id = recording.add(sent, outcome) if recording else None
         replies.warn_about(request, outcome)
         replies.warn_once(*client.notes)

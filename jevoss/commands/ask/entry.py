@@ -76,11 +76,11 @@ async def answer(given: Mapping[str, Any] | FilePath, settings: Settings, findin
         return Answered(request, reply, body, None, target.fallback_below, doubts)
     if finding and baseline and policy.reworded(baseline) == baseline:
         # It is a variant of the policy's questions, so it is sent as it is and mapped back, as in its run.
-        reply, _ = await _send(request, target)
+        reply, _ = await _send(policy.trimmed(request), target)
         reply, acted = policy.apply_changed(baseline, request, finding.aims, reply)
         request = replace(baseline, questions={name: baseline.questions[name] for name in reply.answers})
     else:
-        reply, _ = await _send(policy.reworded(request), target)
+        reply, _ = await _send(policy.trimmed(policy.reworded(request)), target)
         reply, acted = policy.apply_for(request, reply)
     doubts = policy.mismatches(reply.models, [request], target.mode)
     return Answered(request, reply, write_reply(reply, request, acted), acted, target.fallback_below, doubts)
