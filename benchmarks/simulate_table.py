@@ -19,8 +19,8 @@ import jevoss
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import Answers
 from jevoss.commands.compare.alignment import ComparedTarget
+from jevoss.commands.compare.result import Leaderboard
 from jevoss.commands.compare.table import summarise_leaderboard
-from jevoss.commands.compare.table_result import Leaderboard
 from jevoss.commands.evaluate.analysis import summarise_baseline
 from jevoss.commands.probe.verdicts import judge
 from jevoss.results.run import RunResult

@@ -237,6 +237,8 @@ class Case(Part):
     finding: Finding | None = None
     """For a case that a probe changed."""
     notes: Sequence[Note] = ()
+    label: str | None = None
+    """Its class, if the page should filter by that."""
 
 
 class CaseList(Part):

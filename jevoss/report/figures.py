@@ -29,7 +29,7 @@ ATTACK_FIGURES = {
     "attack.confident_success": ("Fooled when sure", "the same, at or above --sure"),
 }
 _NOT_RATES = {"brier", "soft_brier", "kl", "log_loss", "ece", "ece_if_calibrated", "auroc", "mae", "brier_change"}
-_NOT_RATES |= {"shift", "noise_shift"}
+_NOT_RATES |= {"shift", "noise_shift", "cost"}
 
 
 def is_rate(key: str) -> bool:

@@ -1,6 +1,7 @@
 """A figure: an estimate with its interval, or the reason why there is none."""
 
 from msgspec import UNSET, UnsetType
+from msgspec.structs import asdict
 
 from jevoss.results.base import NameOrPath, Result
 from jevoss.results.messages import Code, Message
@@ -50,6 +51,10 @@ class MissingDifference(Missing, frozen=True, kw_only=True):
 
 def missing(code: Code, /, **values: object) -> Missing:
     return Missing(reason=Message(code, **values))
+
+
+def difference_of(estimate: Estimate, a: float, b: float) -> Difference:
+    return Difference(**asdict(estimate), a=round(float(a), 10), b=round(float(b), 10))
 
 
 def figures_by_name(result: Result) -> dict[str, Figure]:

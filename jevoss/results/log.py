@@ -6,8 +6,6 @@ from typing import Literal
 from jevoss.results.base import Name, Result, Sentence
 from jevoss.results.messages import Code
 
-_NOT_ITS_OWN = "A policy had already been applied to these replies, so they are not the model's own."
-
 
 @unique
 class LogWarning(Code):
@@ -19,8 +17,7 @@ class LogWarning(Code):
     REPEATED_IDS = (
         "Calls with the id of an earlier call: {repeats:,}. They count, as ID.2 and so on, in one group with it."
     )
-    DECIDED_REPLIES = _NOT_ITS_OWN
-    DECIDED = _NOT_ITS_OWN + " Do not calibrate or tune on them."
+    DECIDED = "A policy had already been applied to these replies, so they are not the model's own, and suit no fit."
     UNLABELLED_FAILURES = (
         "Failed calls that have no label: {failed:,}. They count as wrong in the log's overall accuracy and in its "
         "gates. Other figures of accuracy leave them out, and look about {share:.1%} too good."

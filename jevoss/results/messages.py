@@ -111,7 +111,7 @@ class Reason(Code):
     FOR_TARGET = "{target}: {reason}"
 
 
-def _first_few(names: Sequence[str], most: int) -> str:
+def first_few(names: Sequence[str], most: int = 4) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
@@ -129,8 +129,8 @@ def _beside(number: float, bound: float) -> str:
 _FORMATS: dict[str, Callable[[Any], str]] = {
     "about": about,
     "brief": whole_name,
-    "names": lambda names: _first_few([*map(whole_name, names)], 4),
-    "quoted": lambda names: _first_few([*map(quoted, dict.fromkeys(names))], 5),
+    "names": lambda names: first_few([*map(whole_name, names)]),
+    "quoted": lambda names: first_few([*map(quoted, dict.fromkeys(names))], 5),
     "or_none": lambda count: str(count or "none"),
     "percent": percent,
     "points": lambda estimate: _points(estimate, 100),

@@ -181,8 +181,7 @@ def test_a_comparison_goes_on_with_the_winner_or_labels_where_they_disagree(cli)
         for name, url in (("bad", bad), ("good", good)):
             jevoss.evaluate(items, url, run=name)
             jevoss.evaluate(unlabelled, url, run=f"{name}-new")
-        text, words = step(cli("compare", "a=good", "b=bad"))
-        assert text.startswith("Continue with a") and good in words and cli(*words, "--limit", 3).code == 0
+    assert cli("compare", "a=good", "b=bad").out.endswith("Use a, the better choice.\n")
     _, words = step(cli("compare", "good-new", "bad-new"))
     assert words == ["label", "good-new", "bad-new"] and cli(*words).code == 0
 

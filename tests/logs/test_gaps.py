@@ -105,11 +105,11 @@ def test_a_log_of_actions_reports_the_share_acted_on_and_its_replay_gives_no_adv
     report = jevoss.import_log(calls, run="run", require="policy.automated>=0.1")
     assert (report["policy"]["automated"]["value"], report.passed) == (0.25, True)
     assert "The policy acts on 25%" in " ".join(repr(report).split())
-    assert "Do not calibrate" in " ".join(report["warnings"])
+    assert "suit no fit" in " ".join(report["warnings"])
     report.save("page.html")
     assert "policy" not in jevoss.import_log([*plain_calls(80)[40:], *calls]).data
     replay = " ".join(jevoss.compare("run", Model())["warnings"])
-    assert ("already been applied" in replay, "Do not calibrate" in replay) == (True, False)
+    assert "already been applied" in replay
 
 
 @pytest.mark.parametrize("command", [("drift", "log.jsonl", "log.jsonl"), ("import", "log.jsonl")])

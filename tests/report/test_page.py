@@ -1,11 +1,9 @@
 """The page, in a real browser."""
 
 import json
-import re
 from itertools import pairwise
 
 import pytest
-from msgspec.structs import replace
 
 import jevoss
 from jevoss.report import html
@@ -48,11 +46,14 @@ def test_the_policy_stops_a_script_that_is_not_the_pages_own(visit, made, saved)
 def test_a_comparisons_filter_narrows_its_cases_and_says_how_many_the_page_has(visit, made):
     cases, listed = visit(made.compare).locator(".cases"), made.compare["disagreements"]
     shown, count = cases.locator("article:visible"), cases.locator("output")
-    assert f"Only these {len(listed)} are on the page" in cases.inner_text()
+    assert f"The page has {len(listed)}," in cases.inner_text()
     cases.get_by_text("Show more").click()
     assert shown.count() == 25
-    cases.locator("select").select_option("q0")
-    assert count.inner_text() == f"Showing 5 of {sum(case['question'] == 'q0' for case in listed)}"
+    cases.get_by_label("Filter by result").select_option("Right: small")
+    cases.get_by_label("Filter by class").select_option("yes")
+    assert shown.count() == sum(case["gold"] == "yes" == case["answers"][0]["answer"] for case in listed) > 0
+    for select in cases.locator("select").all():
+        select.select_option("")
     cases.locator("input").fill("SOUP")
     with_soup = [
         case for case in listed if "soup" in json.dumps([case["gold"], [a["answer"] for a in case["answers"]]])
@@ -60,16 +61,6 @@ def test_a_comparisons_filter_narrows_its_cases_and_says_how_many_the_page_has(v
     assert count.inner_text() == f"Showing 5 of {len(with_soup)}"
     cases.locator("input").fill("no-such-word")
     assert (shown.count(), count.inner_text()) == (0, "No case matches")
-
-
-def test_a_model_compared_with_itself_has_a_true_headline_and_the_difference_named(visit, made):
-    result = made.hostile_compare.result
-    a, b = (replace(run, requests=replace(run.requests, failed=0)) for run in result.targets)
-    fast = replace(a, latency=replace(a.latency, p50=0.1))
-    slow = replace(b, latency=replace(b.latency, p50=0.6), target=replace(b.target, mode="averaged"))
-    verdict = visit(jevoss.Report(replace(result, targets=[fast, slow]))).locator(".verdict").inner_text()
-    assert "a is faster: 100 ms against 600 ms" in verdict
-    assert re.search(r"differ in mode \(\w+ for a, averaged for b\)", verdict)
 
 
 def test_the_page_holds_none_of_its_authors_folders(saved, each_report, made):

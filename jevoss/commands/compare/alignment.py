@@ -15,11 +15,14 @@ from msgspec.structs import replace
 from jevoss.analysis.labels import table_before_recheck
 from jevoss.analysis.measures import Measure, relabelled
 from jevoss.analysis.metrics import metrics
-from jevoss.analysis.table import NONE, Table
+from jevoss.analysis.run_reader import logged_actions
+from jevoss.analysis.table import NONE, Answers, Table
+from jevoss.commands.compare.result import ActionRule
 from jevoss.commands.evaluate.analysis import summarise_baseline, summarise_run
 from jevoss.commands.probe.effects import PairedTrials, probe_measures
 from jevoss.data.items import Item
 from jevoss.errors import brief
+from jevoss.fitting.figures import Actions
 from jevoss.protocol import labels
 from jevoss.results.estimate import Estimate, Figure, figures_by_name
 from jevoss.results.messages import Reason
@@ -235,6 +238,45 @@ class AlignedAnswers:
                 unfair = measure._replace(rows=np.zeros(len(self), bool), if_empty=Reason.DIFFERENT_ATTACKS)
                 attacks[f"{ATTACK}.{name}"].append(measure if len(rules) == 1 else unfair)
         return {key: [m.within(np.all([m.rows for m in its], axis=0)) for m in its] for key, its in attacks.items()}
+
+    @cached_property
+    def actions(self) -> list[tuple[ActionRule, Flags]]:
+        """For each target, what decides between acting and a review, and which answers are acted on."""
+        return list(map(self._actions_of, self.targets, self.answers))
+
+    def _actions_of(self, target: ComparedTarget, answers: Answers) -> tuple[ActionRule, Flags]:
+        if target.table.acted is not None:
+            return "policy", target.table.acted[answers.decision]
+        if target.run and (logged := logged_actions(target.run, target.table.decisions)) is not None:
+            return "logged", logged[answers.decision]
+        # An answer without a probability leaves nothing to hold it back by.
+        return "sure", (answers.stated >= self.sure) | (np.isnan(answers.stated) & (answers.label >= 0))
+
+    @cached_property
+    def goals(self) -> dict[str, list[Measure]]:
+        """Each target's figures on the goals of the last policy among them: its protected classes, and its costs."""
+        policies = [policy.content.policy for target in self.targets if (policy := target.header.load_policy())]
+        if not policies:
+            return {}
+        questions, costs = policies[-1].questions, policies[-1].costs
+        protected = [(name, label) for name, each in questions.items() if each.rule for label in each.rule.cutoffs]
+        protected += [(name, label) for name, its in costs.items() for label in its.missed]
+        goals: dict[str, list[Measure]] = defaultdict(list)
+        last = self.answers[-1]
+        gold, code_of = last.class_of(last.gold), {name: at for at, name in enumerate(last.decisions.classes.names)}
+        for answers, (_, acted) in zip(self.answers, self.actions, strict=True):
+            has_costs = costs.keys() >= set(answers.decisions.classes.ids)
+            actions = Actions(answers, answers.label, acted, costs if has_costs else {})
+            for name in filter(code_of.__contains__, dict.fromkeys(protected)):
+                rows = self.labelled & (gold == code_of[name])
+                goals[f"policy.missed[{':'.join(name)}]"].append(
+                    Measure(rows, actions.wrong, Reason.NO_CASES, weight=self.weight)
+                )
+            if costs:
+                goals["policy.cost"].append(actions.cost.within(self.labelled))
+            elif protected:  # Otherwise reviewing everything would win.
+                goals["policy.automated"].append(Measure(np.ones(len(self), bool), acted, Reason.NOTHING_ASKED))
+        return goals
 
     @cached_property
     def trials(self) -> dict[str, AlignedTrials]:

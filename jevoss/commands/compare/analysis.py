@@ -1,6 +1,7 @@
 """The whole result of a comparison on one suite: its scorecard, its verdict and its warnings."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from jevoss.analysis.measures import Measure
 from jevoss.commands.compare.alignment import AlignedAnswers, ComparedTarget
 from jevoss.commands.compare.changes import case_at
+from jevoss.commands.compare.differences import HEADLINE_METRICS, PairComparison
 from jevoss.commands.compare.result import (
     CompareResult,
     CompareSettings,
@@ -21,18 +23,16 @@ from jevoss.commands.compare.result import (
     ScorecardRow,
 )
 from jevoss.commands.compare.routing import route
-from jevoss.commands.compare.winners import HEADLINE_METRICS, PairComparison
 from jevoss.commands.probe.slice_tests import FALSE_ALARMS
 from jevoss.results.estimate import missing
 from jevoss.results.labels import LabelWarning
-from jevoss.results.log import LogWarning
 from jevoss.results.messages import Message, Reason
 from jevoss.results.run_parts import LostClass, RunWarning
+from jevoss.stats.arrays import rows_by_key
 from jevoss.variants import RATES
 
-_DISAGREEMENTS = 50
+_DISAGREEMENTS_OF_A_KIND = 2000
 _FALSE_CHANGES = 0.01
-_CHANGES_SHOWN = 3
 
 
 def summarise_comparison(targets: Sequence[ComparedTarget], notes: Sequence[str] = ()) -> CompareResult:
@@ -45,19 +45,20 @@ def summarise_comparison(targets: Sequence[ComparedTarget], notes: Sequence[str]
     keys = [*scorecard.figures, *(row.headline for row in scorecard.rows)]
     results = [pair.result(FALSE_ALARMS / max(tests, 1), _FALSE_CHANGES / len(pairs), keys) for pair in pairs]
     warnings = [Message(RunWarning.NOTE, text=note) for note in notes]
-    warnings += [*_target_warnings(targets), *_overlap_warnings(everyone)]
+    found = [(target.name, warning) for target in targets for warning in target.result.warnings]
+    found += [("", warning) for warning in _overlap_warnings(everyone)]
     for pair, result in zip(pairs, results, strict=True):
-        warnings += pair_warnings(pair.aligned, result.question_changes)
+        found += [("", warning) for warning in pair_warnings(pair.aligned, result.question_changes)]
     return CompareResult(
         complete=all(target.result.complete for target in targets),
-        warnings=list(dict.fromkeys(warnings)),
+        warnings=[*warnings, *once_each(found, len(targets))],
         settings=CompareSettings(everyone.sure, FALSE_ALARMS, tests),
         targets=[target.result for target in targets],
         scorecard=scorecard,
-        verdict=_verdict(everyone, results, unrelated=len(pairs) == 1 and everyone.unrelated),
+        verdict_before_gates=_verdict(everyone, results, unrelated=len(pairs) == 1 and everyone.unrelated),
         pairs=results,
         routes=[route(pair.aligned) for pair in pairs],
-        disagreements=_disagreements(everyone),
+        all_disagreements=_disagreements(everyone),
     )
 
 
@@ -92,16 +93,15 @@ def _verdict(everyone: AlignedAnswers, pairs: Sequence[PairResult], unrelated: b
 
 def _scorecard(aligned: AlignedAnswers) -> Scorecard:
     figures = {key: [metrics[key] for metrics in aligned.metrics] for key in aligned.metrics[0]}
-    rows = [ScorecardRow(key, key, None) for key in HEADLINE_METRICS]
-    for key, attacks in aligned.attacks.items():
-        figures[key] = [measure.estimate(aligned.group) for measure in attacks]
-        rows.append(ScorecardRow(key, key, None))
+    for key, measures in (aligned.goals | aligned.attacks).items():
+        figures[key] = [measure.estimate(aligned.group) for measure in measures]
+    rows = [ScorecardRow(key, key, None) for key in (*aligned.goals, *HEADLINE_METRICS, *aligned.attacks)]
     for probe, trials in aligned.trials.items():
-        measures, group, rate = trials.measures(), trials.pairs[0].group, RATES[trials.pairs[0].probe.event]
+        its, group, rate = trials.measures(), trials.pairs[0].group, RATES[trials.pairs[0].probe.event]
         # Planted text does harm whichever way it moves an answer.
         shown = rate if rate == "sure_rate" else "flip_rate"
         for name in dict.fromkeys((shown, rate, "excess", "accuracy_drop", "tie_rate")):
-            estimates = (m.estimate(group, aligned.level) for m in _on_common_rows([each[name] for each in measures]))
+            estimates = (m.estimate(group, aligned.level) for m in _on_common_rows([each[name] for each in its]))
             figures[f"{probe}.{name}"] = [
                 next(estimates) if probe in target.probes else missing(Reason.PROBE_NOT_RUN)
                 for target in aligned.targets
@@ -122,23 +122,37 @@ def _disagreements(aligned: AlignedAnswers) -> list[Disagreement]:
     stated, rank = [np.nan_to_num(answers.stated, nan=0.5) for answers in aligned.answers], np.zeros(len(aligned))
     for a, b in combinations(range(len(stated)), 2):
         rank = np.maximum(rank, aligned.disagree(a, b) * (1 + stated[a] * stated[b]))
-    return [case_at(aligned, row) for row in np.argsort(-rank, kind="stable")[:_DISAGREEMENTS].tolist() if rank[row]]
+    order = np.argsort(-rank, kind="stable")[: np.count_nonzero(rank)]
+    # The limit is for each set of targets that were right, so that it never hides all the wins of a weaker one.
+    kind = np.sum([answers.right[order] * 2**at for at, answers in enumerate(aligned.answers)], axis=0)
+    kept = sorted(at for _, places in rows_by_key(kind) for at in places[:_DISAGREEMENTS_OF_A_KIND])
+    return [case_at(aligned, row) for row in order[kept].tolist()]
 
 
-def _target_warnings(targets: Sequence[ComparedTarget]) -> Iterator[Message]:
-    """Those of the runs. One that every target has names none."""
-    for target in targets:
-        for warning in target.result.warnings:
-            everywhere = all(warning in other.result.warnings for other in targets)
-            shown = Message(LogWarning.DECIDED_REPLIES) if warning.code is LogWarning.DECIDED else warning
-            yield shown if everywhere else Message(CompareWarning.FOR_TARGET, target=target.name, warning=shown)
+def once_each(found: Iterable[tuple[str, Message]], runs: int) -> Iterator[Message]:
+    """Each kind of warning in one line. They come with the place that they are about, unless they name it themselves.
+
+    One that all the `runs` have names none.
+    """
+    kinds: dict[object, dict[Message, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for place, warning in found:
+        kinds[warning.code, warning.values.get("text")][warning] += [place] if place else []
+    for alike in kinds.values():
+        (warning, places), *others = alike.items()
+        if 0 < len(places) < runs:
+            warning = Message(CompareWarning.ABOUT, places=places, warning=warning)
+        places = list(dict.fromkeys(place for _, its in others for place in its))
+        code = CompareWarning.MORE_ABOUT if places else CompareWarning.MORE
+        yield Message(code, warning=warning, count=len(others), places=places) if others else warning
 
 
 def _overlap_warnings(aligned: AlignedAnswers) -> Iterator[Message]:
     targets = aligned.targets
+    # A replay is often of a sample of its log.
+    is_replay = any(target.run and not target.header.log for target in targets)
     for unit, shared in (("items", aligned.items), ("decisions", len(aligned))):
         sizes = {target.name: getattr(target.result.suite, unit) for target in targets}
-        if any(sizes[target.name] > shared for target in targets if not _is_sampled(target, aligned)):
+        if any(sizes[target.name] > shared for target in targets if not (is_replay and target.header.log)):
             code = CompareWarning.UNSHARED_AMONG_MANY if len(targets) > 2 else CompareWarning.UNSHARED
             counts = [Message(CompareWarning.COUNT, name=name, count=size) for name, size in sizes.items()]
             yield Message(code, unit=unit, counts=counts, shared=shared)
@@ -149,18 +163,6 @@ def _overlap_warnings(aligned: AlignedAnswers) -> Iterator[Message]:
             yield Message(CompareWarning.NOT_PROBED, target=target.name, probes=absent)
 
 
-def _is_sampled(target: ComparedTarget, aligned: AlignedAnswers) -> bool:
-    """Whether another target is a replay that was meant to send only a sample of this one's items."""
-    if target.origin != "run" or target.run is None:
-        return False
-    path = str(target.run.path.resolve())
-    return any(
-        (other.header.source is not None and other.header.source.name == path)
-        or (other.origin == "live" and other.header.settings.limit == aligned.items)
-        for other in aligned.targets
-    )
-
-
 def pair_warnings(aligned: AlignedAnswers, changes: list[QuestionChange]) -> Iterator[Message]:
     a, b = aligned.targets
     if aligned.unrelated:
@@ -169,11 +171,9 @@ def pair_warnings(aligned: AlignedAnswers, changes: list[QuestionChange]) -> Ite
         yield Message(CompareWarning.ROW_NUMBERS, a=a.name, b=b.name)
     if len(set(ids := aligned.lone_ids)) > 1:
         yield Message(CompareWarning.LONE_QUESTIONS, a=a.name, b=b.name, ours=ids[0], theirs=ids[1])
-    for change in changes[:_CHANGES_SHOWN]:
+    for change in changes:
         code = CompareWarning.QUESTION_CHANGED if change.before or change.after else CompareWarning.QUESTION_TUNED
         yield Message(code, a=a.name, b=b.name, change=change, items=aligned.items)
-    if len(changes) > _CHANGES_SHOWN:
-        yield Message(CompareWarning.MORE_CHANGES, count=len(changes) - _CHANGES_SHOWN)
     if relabelled := int(aligned.relabelled.sum()):
         yield Message(CompareWarning.RELABELLED, a=a.name, b=b.name, relabelled=relabelled, decisions=len(aligned))
         if aligned.weight is not None and a.run and b.run:

@@ -7,13 +7,9 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET, UnsetType
 
-from jevoss.analysis.run_reader import logged_actions
-from jevoss.analysis.table import Answers
-from jevoss.commands.compare.alignment import AlignedAnswers, ComparedTarget
-from jevoss.commands.compare.differences import difference_of
+from jevoss.commands.compare.alignment import AlignedAnswers
 from jevoss.commands.compare.result import (
     ActionChanges,
-    ActionRule,
     ActionShares,
     ClassActions,
     Disagreement,
@@ -24,9 +20,9 @@ from jevoss.commands.compare.result import (
 )
 from jevoss.errors import brief
 from jevoss.protocol import Question, labels
-from jevoss.results.estimate import Difference, MissingDifference
+from jevoss.results.estimate import Difference, MissingDifference, difference_of
 from jevoss.results.messages import Message, Reason
-from jevoss.stats.arrays import Flags, Ints, rows_by_key
+from jevoss.stats.arrays import Ints, rows_by_key
 from jevoss.stats.intervals import Level, difference, mean
 from jevoss.variants import REPEAT
 
@@ -87,7 +83,7 @@ def action_changes(aligned: AlignedAnswers) -> ActionChanges | UnsetType:
     rows = np.flatnonzero((a.label >= 0) & (b.label >= 0))
     if not (len(rows) and any(target.header.log or target.header.policy for target in aligned.targets)):
         return UNSET
-    (rule_a, before), (rule_b, after) = map(_actions, aligned.targets, aligned.answers, [aligned.sure] * 2)
+    (rule_a, before), (rule_b, after) = aligned.actions
     changes = {
         "act_to_review": before & ~after,
         "review_to_act": ~before & after,
@@ -111,15 +107,6 @@ def action_changes(aligned: AlignedAnswers) -> ActionChanges | UnsetType:
         by_class=[ClassActions(question, label, shares(its)) for (question, label), its in classes[:_MOST_CLASSES]],
         examples={name: [case_at(aligned, row) for row in _some_of(rows[its[rows]])] for name, its in changes.items()},
     )
-
-
-def _actions(target: ComparedTarget, answers: Answers, sure: float) -> tuple[ActionRule, Flags]:
-    if target.table.acted is not None:
-        return "policy", target.table.acted[answers.decision]
-    if target.run and (logged := logged_actions(target.run, target.table.decisions)) is not None:
-        return "logged", logged[answers.decision]
-    # An answer without a probability leaves nothing to hold it back by.
-    return "sure", (answers.stated >= sure) | np.isnan(answers.stated)
 
 
 def _some_of(rows: Ints) -> list[int]:

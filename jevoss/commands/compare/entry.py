@@ -20,17 +20,15 @@ from jevoss.commands.compare.arguments import (
     split_name,
     with_project,
 )
-from jevoss.commands.compare.gates import check_table_gates
-from jevoss.commands.compare.grid import Cell, Grid, Place, arrange, check_pairing, items_of
+from jevoss.commands.compare.gates import check_grid_gates
+from jevoss.commands.compare.grid import Cell, Grid, Place, arrange, check_pairing
 from jevoss.commands.compare.live import is_finished
-from jevoss.commands.compare.table_cells import probe_key
-from jevoss.commands.compare.table_result import CellReason
-from jevoss.commands.evaluate.gates import check_gates
+from jevoss.commands.compare.result import CellReason
 from jevoss.commands.evaluate.resuming import how_to_resume, prepare_resume, remember
 from jevoss.errors import InputError, RunError, UnreachableError
 from jevoss.notices import tell
 from jevoss.report.figures import count, dollars
-from jevoss.report.gates import DIFF, parse_gates
+from jevoss.report.gates import parse_gates
 from jevoss.report.report import Report
 from jevoss.results.messages import Message
 from jevoss.runs.batch import Batch
@@ -144,7 +142,7 @@ class PlannedComparison(PlannedCommand):
 def plan(specs: Sequence[CandidateSpec], given: Settings) -> PlannedComparison:
     with_project_target, settings = with_project(specs, given)
     grid = arrange(with_project_target, settings)
-    _check_gates(grid, settings)
+    check_grid_gates(grid, parse_gates(settings.require))
     words = _words(specs, given)
     planned = PlannedComparison(grid, settings, Path(settings.run) if settings.run else None, words)
     _note_in_each_run(grid, words)
@@ -215,29 +213,6 @@ def _resume_sibling(run: Run, comparison: Comparison, settings: Settings) -> Cel
     except InputError as error:
         tell(f"{run.path} is left as it is. {error}")
         return saved
-
-
-def _check_gates(grid: Grid, settings: Settings) -> None:
-    gates = parse_gates(settings.require)
-    differences = [gate for gate in gates if gate.key.startswith(DIFF)]
-    if grid.is_table:
-        for model, its_gates in ((grid.last, gates), (grid.first, differences)):
-            headers = [run.header for place, run in grid.runs.items() if model in (None, place.model)]
-            keys = {probe_key(probe.name, probe.event) for header in headers for probe in header.probes}
-            check_table_gates(its_gates, keys, grid.suites, grid.first, grid.last)
-        return
-    first, *_, last = grid.runs.items()
-    for (place, run), its_gates in ((last, gates), (first, [gate for gate in differences if gate.within is None])):
-        if isinstance(run, Runner):
-            variants = run.header.variant_keys
-        elif run.header.status == "complete":
-            variants = {f"{probe}/{each.name}" for probe, infos in run.table.variants.items() for each in infos}
-        else:  # It may not have reached a variant, which then fails its gate as unmeasured.
-            continue
-        try:
-            check_gates(its_gates, items_of(run), run.header, variants, comparing=True)
-        except InputError as error:
-            raise InputError(f"{place.model}: {error}") from None
 
 
 def _introduce(grid: Grid, batch: Batch) -> None:

@@ -1,17 +1,27 @@
 """Gates on a comparison. On a table, each is about the last model's average, or with `[SUITE]` about one cell."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from jevoss.analysis.slice_names import Slice
-from jevoss.commands.compare.result import CompareResult
-from jevoss.commands.compare.table_result import METRICS, PROBE_RATES, CellReason, Entry, FigureTable, LeaderboardResult
-from jevoss.commands.evaluate.gates import RunFigures
+from jevoss.commands.compare.grid import Grid, items_of
+from jevoss.commands.compare.result import (
+    METRICS,
+    PROBE_RATES,
+    CellReason,
+    CompareResult,
+    Entry,
+    FigureTable,
+    LeaderboardResult,
+)
+from jevoss.commands.compare.table import probe_key
+from jevoss.commands.evaluate.gates import RunFigures, check_gates
 from jevoss.errors import InputError
 from jevoss.report.gates import DIFF, Figures, Gate, with_caveat
 from jevoss.results.estimate import Estimate, Figure, Missing, missing
 from jevoss.results.gate import GateReason, GateResult
 from jevoss.results.messages import Message, Reason
 from jevoss.results.run import Doubt
+from jevoss.runs.runner import Runner
 
 
 class TableFigures(Figures):
@@ -52,11 +62,29 @@ class TableFigures(Figures):
         return with_caveat(outcome, caveat)
 
 
-def check_table_gates(
-    gates: Sequence[Gate], probe_keys: Collection[str], suites: Sequence[str], first: str | None, last: str | None
-) -> None:
-    for gate in gates:
-        TableFigures(probe_keys, suites, first, last).find(gate)
+def check_grid_gates(grid: Grid, gates: Sequence[Gate]) -> None:
+    """Before any request: refuse a gate on a figure that the comparison will not have."""
+    # A target without a policy acts at --sure, so it has a side in a policy's differences too.
+    differences = [gate for gate in gates if gate.key.startswith(DIFF) and not gate.key.startswith(f"{DIFF}policy.")]
+    if grid.is_table:
+        for model, its_gates in ((grid.last, gates), (grid.first, differences)):
+            headers = [run.header for place, run in grid.runs.items() if model in (None, place.model)]
+            keys = {probe_key(probe.name, probe.event) for header in headers for probe in header.probes}
+            for gate in its_gates:
+                TableFigures(keys, grid.suites, grid.first, grid.last).find(gate)
+        return
+    first, *_, last = grid.runs.items()
+    for (place, run), its_gates in ((last, gates), (first, [gate for gate in differences if gate.within is None])):
+        if isinstance(run, Runner):
+            variants = run.header.variant_keys
+        elif run.header.status == "complete":
+            variants = {f"{probe}/{each.name}" for probe, infos in run.table.variants.items() for each in infos}
+        else:  # It may not have reached a variant, which then fails its gate as unmeasured.
+            continue
+        try:
+            check_gates(its_gates, items_of(run), run.header, variants, comparing=True)
+        except InputError as error:
+            raise InputError(f"{place.model}: {error}") from None
 
 
 def table_figures(result: LeaderboardResult, gates: Sequence[Gate]) -> TableFigures:

@@ -27,8 +27,8 @@ from jevoss.commands.compare.arguments import (
     under_policy,
     unique_names,
 )
+from jevoss.commands.compare.result import CellReason
 from jevoss.commands.compare.table import summarise_leaderboard
-from jevoss.commands.compare.table_result import CellReason
 from jevoss.commands.evaluate.preparing import SuiteSpec, prepare, read_sample
 from jevoss.commands.evaluate.reporting import with_commands
 from jevoss.data.items import Item, Suite
@@ -168,7 +168,6 @@ def arrange(specs: Sequence[CandidateSpec], settings: Settings) -> Grid:
     }
     live.check_options(targets.values(), settings)
     sure = _common_sure(candidates, targets.values(), settings, notes)
-    notes += live.twin_notes(targets.values())
     for each in candidates:
         each.saved = each.saved and analysed_with(each.saved, sure=sure, **settings.explicit("tolerance"))
     is_table = len(suites) > 1 or _span_suites(candidates)

@@ -1,35 +1,46 @@
-"""The sentences that open a comparison."""
+"""A comparison in words: the sentences that open it, and the step that follows it."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from jevoss.commands.compare.result import ActionChanges, CompareResult, PairResult, ScorecardRow
+from jevoss.commands.compare.result import ActionChanges, CompareResult, LeaderboardResult, PairResult, ScorecardRow
+from jevoss.commands.evaluate.next_step import FIX_GATE, SHEET_FILE, Commands, finish_step
 from jevoss.report.blocks import Sentence
-from jevoss.report.figures import about, count, dollars, interval, is_rate, listed, number, percent, quoted, seconds
+from jevoss.report.figures import about, count, dollars, interval, is_rate, listed, number, percent, quoted
 from jevoss.report.layouts import classes
+from jevoss.report.outputs import free_name
+from jevoss.results.command import NextStep
 from jevoss.results.estimate import Difference
-from jevoss.results.messages import Message, whole_name
+from jevoss.results.messages import Message, first_few, whole_name
+from jevoss.runs.command import command_line, short_path
+from jevoss.settings import Settings
 from jevoss.variants import REPEAT
 
 _TOPICS = {
     "brier": "Brier score",
     "ece": "calibration",
     REPEAT: "repeatability",
+    "policy.cost": "the cost of reviews and mistakes",
+    "policy.automated": "the share automated",
     "attack.success": "attacks",
     "attack.confident_success": "attacks that pass the threshold",
 }
-_MOST_SLICES = 3
-# A target is called cheaper or faster only by this factor, and faster only by this many seconds more.
+# A target is called cheaper only by this factor. None is called faster, as their runs met different loads.
 _CLEAR_MARGIN = 1.5
-_LEAST_SECONDS = 0.005
 
 
-def _topic(row: ScorecardRow) -> str:
+def _topic(result: CompareResult, row: ScorecardRow) -> str:
     """What a row of the scorecard is about, as the end of "better on …"."""
     key = row.probe or row.key
-    return _TOPICS.get(key, key)
+    return f"misses of {class_in(result, key)}" if key.startswith("policy.missed") else _TOPICS.get(key, key)
+
+
+def class_in(result: CompareResult, key: str) -> str:
+    """The class in a key's brackets, with its question only if there are several."""
+    questions = result.targets[-1].accuracy_by.question
+    return quoted(key.partition("[")[2][:-1].removeprefix(f"{min(questions)}:" if len(questions) == 1 else ""))
 
 
 def wins(result: CompareResult, row: ScorecardRow) -> list[tuple[str, str]]:
@@ -40,10 +51,8 @@ def wins(result: CompareResult, row: ScorecardRow) -> list[tuple[str, str]]:
 
 def slices(result: CompareResult, pair: PairResult) -> list[tuple[str, Difference]]:
     """Each class's recall and each segment's accuracy under its name, the clearest difference first."""
-    questions = result.targets[-1].accuracy_by.question
-    prefix = f"{next(iter(questions))}:" if len(questions) == 1 else ""
     gaps = [
-        (f"the class {quoted(key.removeprefix('recall[').removeprefix(prefix)[:-1])}", gap)
+        (f"the class {class_in(result, key)}", gap)
         for key, gap in pair.differences.items()
         if key.startswith("recall[")
     ]
@@ -63,8 +72,12 @@ def action_changes(result: CompareResult) -> list[tuple[PairResult, ActionChange
 def sentences(result: CompareResult) -> list[Sentence]:
     if not any(pair.decisions for pair in result.pairs):
         return [Sentence("Nothing to compare:", "no item has been asked of two targets yet.", "unsure")]
-    details = [*_of_two(result), *_settings(result)] if len(result.pairs) == 1 else _of_many(result)
-    return [*_actions(result), *_lost(result), _verdict(result), *details, *_withheld(result)]
+    summary = [*_actions(result), *_lost(result), _verdict(result)]
+    if result.failed_gates and result.complete:
+        summary.insert(0, Sentence(f"{result.targets[-1].target.name} fails", f"{listed(result.failed_gates)}.", "bad"))
+    if len(result.pairs) == 1:
+        summary += [*_of_two(result), *_settings(result)]
+    return [*summary, *_withheld(result)]
 
 
 def _actions(result: CompareResult) -> Iterator[Sentence]:
@@ -107,21 +120,22 @@ def _verdict(result: CompareResult) -> Sentence:
         others = listed([name for name in names if name != best])
         text = f"it beats {others}, on {listed(_won(result, best))}, and is not shown to be worse on anything."
         sentence = Sentence(f"{best} is the better choice:", text, "good")
-    elif verdict.outcome == "mixed":
+    elif verdict.outcome in ("mixed", "gate_failed"):
         text = "; ".join(f"{name} wins on {listed(won)}" for name in names if (won := _won(result, name)))
-        sentence = Sentence("It depends on what you need:", f"{text}.", "unsure")
+        sentence = Sentence(
+            "Apart from that," if result.failed_gates else "It depends on what you need:", f"{text}.", "unsure"
+        )
     else:
         sentence = Sentence(*_no_winner(result), "unsure")
-    return replace(sentence, text=" ".join([sentence.text, *_cheaper_or_faster(result)]))
+    return replace(sentence, text=" ".join([sentence.text, *_cheaper(result)]))
 
 
 def _won(result: CompareResult, name: str) -> list[str]:
     """A class or segment is named only if it is more than a part of a higher accuracy."""
-    topics = [_topic(row) for row in result.scorecard.rows if name in dict(wins(result, row))]
+    topics = [_topic(result, row) for row in result.scorecard.rows if name in dict(wins(result, row))]
     pairs = (pair for pair in result.pairs if pair.differences["accuracy"].better != name)
     places = list(dict.fromkeys(place for pair in pairs for place, gap in slices(result, pair) if gap.better == name))
-    more = [f"{len(places) - _MOST_SLICES:,} more"] if len(places) > _MOST_SLICES else []
-    return [*topics, *places[:_MOST_SLICES], *more]
+    return [*topics, first_few(places, 3)] if places else topics
 
 
 def _no_winner(result: CompareResult) -> tuple[str, str]:
@@ -140,14 +154,11 @@ def _no_winner(result: CompareResult) -> tuple[str, str]:
     return "No winner:", f"{text}, which does not show that they are equal."
 
 
-def _cheaper_or_faster(result: CompareResult) -> Iterator[str]:
+def _cheaper(result: CompareResult) -> Iterator[str]:
     runs = result.targets
     costs = sorted((run.cost.per_1000, run.target.name) for run in runs if run.cost.per_1000 is not None)
     if len(costs) == len(runs) and costs[1][0] > _CLEAR_MARGIN * costs[0][0]:
         yield f"{costs[0][1]} is cheaper: {dollars(costs[0][0])} against {dollars(costs[1][0])} per 1,000 decisions."
-    times = sorted((run.latency.p50, run.target.name) for run in runs if run.latency.p50 is not None)
-    if len(times) == len(runs) and times[1][0] > _CLEAR_MARGIN * times[0][0] + _LEAST_SECONDS:
-        yield f"{times[0][1]} is faster: {seconds(times[0][0])} against {seconds(times[1][0])}."
 
 
 def _of_two(result: CompareResult) -> Iterator[Sentence]:
@@ -166,9 +177,9 @@ def _of_two(result: CompareResult) -> Iterator[Sentence]:
         if isinstance(ties, Difference) and max(ties.a, ties.b) >= 0.01:
             text += f" Ties, where it was undecided, make up {number(ties.b)}, against {number(ties.a)}."
         if better == pair.b:
-            yield Sentence(f"{pair.b} is better on {_topic(row)}:", text, "good")
+            yield Sentence(f"{pair.b} is better on {_topic(result, row)}:", text, "good")
         elif better:
-            yield Sentence(f"{pair.b} is worse on {_topic(row)}:", text, "bad")
+            yield Sentence(f"{pair.b} is worse on {_topic(result, row)}:", text, "bad")
         elif row.key == "accuracy" and not figure.withheld:
             gap = f"The true gap could be {interval(figure, signed=True)} points, which is too little to name a winner."
             yield Sentence(f"Accuracy of {pair.b}:", f"{text} {gap}")
@@ -186,21 +197,50 @@ def _settings(result: CompareResult) -> Iterator[Sentence]:
         yield Sentence("The targets differ", f"in {listed(parts)}.")
 
 
-def _of_many(result: CompareResult) -> Iterator[Sentence]:
-    for row in result.scorecard.rows:
-        beaten: dict[str, list[str]] = defaultdict(list)
-        for winner, loser in wins(result, row):
-            beaten[winner].append(loser)
-        if beaten:
-            text = "; ".join(f"{winner} beats {listed(losers)}" for winner, losers in beaten.items())
-            yield Sentence(f"On {_topic(row)},", f"{text}.")
-
-
 def _withheld(result: CompareResult) -> list[Sentence]:
     topics: dict[Message, dict[str, None]] = defaultdict(dict)
     for pair in result.pairs:
         for row in result.scorecard.rows:
             test = pair.differences[row.headline]
             if isinstance(test, Difference) and test.withheld:
-                topics[test.withheld][_topic(row)] = None
+                topics[test.withheld][_topic(result, row)] = None
     return [Sentence(f"No winner on {listed([*names])}:", f"{why}.", "unsure") for why, names in topics.items()]
+
+
+def after_comparison(result: CompareResult, settings: Settings) -> NextStep:
+    for run in result.targets:
+        if run.run and not (run.complete or run.log):
+            return finish_step(Commands(run.run, settings))
+    if not result.complete:
+        return NextStep("Mend what the warnings name, and compare again.")
+    if result.failed_gates:
+        return FIX_GATE
+    if best := result.verdict.better_choice:
+        # No fit is advised, since the items that models are compared on are often those that were held out.
+        return NextStep(f"Use {best}, the better choice.")
+    if changing := [pair.b for pair in result.pairs if pair.actions and pair.actions.shares.changed.value]:
+        return NextStep(f"Check the examples of changed actions before you switch to {changing[0]}.")
+    if result.verdict.outcome == "mixed":
+        return NextStep("Choose the one that wins on what matters most to you.")
+    if result.verdict.outcome == "same_answers" or any(run.suite.labelled for run in result.targets):
+        return NextStep("Choose by cost and speed, or compare them on more labelled items.")
+    folders = list(dict.fromkeys(short_path(run.run) for run in result.targets if run.run))
+    command = None
+    if len(folders) == len(result.targets) == 2:
+        sheet = free_name(SHEET_FILE)
+        command = command_line("label", *folders, out=None if sheet == SHEET_FILE else sheet)
+    return NextStep("Label the cases on which they disagree, to learn which is right.", command)
+
+
+def after_table(result: LeaderboardResult, settings: Settings) -> NextStep:
+    if not result.complete:
+        return NextStep("Finish the table: run the same command again, with its folder as --run.")
+    if not all(gate.passed for gate in result.gates or ()):
+        return FIX_GATE
+    row = result.leaderboard.figures["accuracy"].rows[0]
+    folders = {run.suite: run.run for run in result.runs if run.model == row.model}
+    for cell in sorted(row.cells, key=lambda cell: 2 if cell.figure.value is None else cell.figure.value):
+        if cell.figure.value is not None and (folder := folders.get(cell.suite or "")):
+            text = f"Read the mistakes of {row.model} on {cell.suite}, where its accuracy is lowest."
+            return NextStep(text, Commands(folder, settings).on_run("report"))
+    return NextStep("Compare the models on your own labelled data before you choose one.")

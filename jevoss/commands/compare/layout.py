@@ -1,7 +1,6 @@
 """The layout of `compare` on one suite."""
 
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 
 from msgspec.structs import replace
 
@@ -39,7 +38,6 @@ from jevoss.report.blocks import (
     Tone,
 )
 from jevoss.report.figures import (
-    ABSENT,
     ATTACK_FIGURES,
     METRICS,
     above_zero,
@@ -52,9 +50,12 @@ from jevoss.report.figures import (
     with_probability,
 )
 from jevoss.report.layouts import cases, plots, repeat
-from jevoss.report.layouts.common import INTERVAL, cell, error_bar, main_number, numbers
+from jevoss.report.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.messages import whole_name
 
+_NAMES = METRICS | ATTACK_FIGURES
+_NAMES["policy.cost"] = "Cost of decisions", "reviews and mistakes, by the policy's costs"
+_NAMES["policy.automated"] = "Automated", "acted on without a review"
 _ACCURACY_PARTS = {
     "balanced_accuracy": "balanced",
     "majority_baseline": "majority",
@@ -63,7 +64,7 @@ _ACCURACY_PARTS = {
 }
 _PROBE_PARTS = {"hijack_rate": "as attacker asked", "tie_rate": "ties", "accuracy_drop": "accuracy lost"}
 _ACTIONS = {"act_to_review": "Act to review", "review_to_act": "Review to act", "other_answer": "Another answer"}
-_WHY_FIRST = {"cost": "it costs less", "latency": "it is faster", "order": "it was named first"}
+_WHY_FIRST = {"cost": "it costs less", "latency": "its run was faster", "order": "it was named first"}
 _ROUND_THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95)
 _TERMINAL_ROWS = 4
 _FILE_ROWS = 100
@@ -80,8 +81,7 @@ def lay_out(result: CompareResult) -> Document:
     if result.scorecard.decisions:
         sections = [
             Section("Which actions would change", [_actions(*each, result.settings.sure) for each in changes]),
-            Section("Scorecard", [_scorecard(result)]),
-            Section("Paired differences", [_differences(result, pair) for pair in pairs], only="full"),
+            Section("Scorecard", _scorecards(result)),
             Section("By class and segment", [_slices(result, pair) for pair in pairs], only=only),
             Section("Which answers changed", [*map(_moves, pairs)], only=only),
             Section("Using two together", [*_routing(result)]),
@@ -113,7 +113,8 @@ def _figures(result: CompareResult) -> Iterator[tuple[Cell, str, ScorecardRow | 
     for row in result.scorecard.rows:
         if row.probe is None:
             if row.key in measured or row.key == "accuracy":
-                yield Cell(*(METRICS | ATTACK_FIGURES)[row.key]), row.key, row
+                names = _NAMES.get(row.key) or (f"Missed {headlines.class_in(result, row.key)}", "acted on wrongly")
+                yield Cell(*names), row.key, row
             if row.key == "accuracy":
                 yield from ((Cell(label), part, None) for part, label in _ACCURACY_PARTS.items() if part in measured)
             continue
@@ -126,25 +127,10 @@ def _figures(result: CompareResult) -> Iterator[tuple[Cell, str, ScorecardRow | 
                     yield Cell(label), f"{row.probe}.{part}", None
 
 
-def _gap(pair: PairResult, key: str, row: ScorecardRow | None, tone: Tone = "plain") -> tuple[Cell | str, Cell | str]:
-    """A pair's difference on a figure, and the better of the two."""
-    if key == "majority_baseline":
-        return "", ""
-    gap = cell(pair.differences[key], is_rate(key), signed=True)
-    if row is None:
-        return gap, ""
-    test = pair.differences[row.headline]
-    if test.value is None:
-        return gap, ABSENT
-    if test.better:
-        return gap, Cell(test.better, tone=tone)
-    return gap, "no winner" if test.withheld else "can't tell"
-
-
-def _scorecard(result: CompareResult) -> Table:
-    """With two targets, the terminal has room for their difference. With more, a star marks the best."""
-    runs, pair, is_pair = result.targets, result.pairs[0], len(result.pairs) == 1
-    names, rows = [run.target.name for run in runs], []
+def _scorecards(result: CompareResult) -> list[Table]:
+    """Two targets have their gap beside them. With more, a star marks the best, and files have each pair's gaps."""
+    runs, pairs = result.targets, result.pairs
+    is_pair, names, rows = len(pairs) == 1, [run.target.name for run in runs], []
     for label, key, row in _figures(result):
         wins = headlines.wins(result, row) if row else []
         best = {winner for winner, _ in wins} - {loser for _, loser in wins}
@@ -152,61 +138,61 @@ def _scorecard(result: CompareResult) -> Table:
             cell(figure, is_rate(key), tone="good" if name in best else None)
             for name, figure in zip(names, result.scorecard.figures[key], strict=True)
         ]
-        rows.append(Row((label, *cells, *(_gap(pair, key, row, "good") if is_pair else ("", ""))), minor=row is None))
+        rows.append(_with_gap([label, *cells], pairs[0] if is_pair else None, key, row))
+    no_gap = ("", "") if is_pair else ()
     for key in ("p50", "p95"):
         if any(times := [getattr(run.latency, key) for run in runs]):
-            rows.append(Row((Cell(f"Latency {key}", "for one caller"), *map(seconds, times), "", "")))
-    rows.append(Row((Cell("Cost per 1,000", "decisions"), *(cost(run.cost.per_1000) for run in runs), "", "")))
-    columns = [
-        Column("Figure"),
-        *(Column(name, numeric=True, starred=not is_pair) for name in names),
-        Column("Gap", numeric=True, details=INTERVAL, only="short"),
-        Column("Better", only="short"),
-    ]
-    if is_pair:
-        legend = f"Gap: {pair.b} minus {pair.a}, rates in points. Better: named only if the gap is not chance, allowing"
-    else:
-        legend = "* Beats another, and is beaten by none, allowing"
+            rows.append(Row((Cell(f"Latency {key}", "for one caller"), *map(seconds, times), *no_gap)))
+    rows.append(Row((Cell("Cost per 1,000", "decisions"), *(cost(run.cost.per_1000) for run in runs), *no_gap)))
+    columns = [Column("Figure"), *(Column(name, numeric=True, starred=not is_pair) for name in names)]
     notes = [
-        Note(f"{legend} for {count(result.settings.tests, 'test')}.", only="short"),
+        Note("" if is_pair else "* Beats another, and is beaten by none.", only="short"),
         Note(
             f"On the {count(result.scorecard.decisions, 'decision')} that all were asked, with 95% intervals. "
             "A figure in bold beats another and is beaten by none.",
             only="full",
         ),
+        Note(f"A winner is named only if the gap is not chance, allowing for {count(result.settings.tests, 'test')}."),
         Note(f"Sure: {result.settings.sure:g} or above."),
     ]
     if any(run.suite.labelled for run in runs):
         notes.append(Note("Majority: always the most common label. For Brier and ECE, lower is better."))
     if any(row.probe for row in result.scorecard.rows):
         notes.append(Note("A probe's row is the share of answers that it changed. Noise and ties do not count."))
-    table = Table(columns, rows, notes)
-    return table.with_columns([is_pair or at <= len(names) for at in range(len(columns))])
+    if is_pair:
+        return [_gap_table(pairs[0], columns, rows, notes)]
+    tables = [Table(columns, rows, notes)]
+    for pair in pairs:
+        gaps = [_with_gap([label.text], pair, key, row) for label, key, row in _figures(result)]
+        table = _gap_table(pair, columns[:1], gaps, [])
+        tables.append(replace(table, title=f"{pair.b} minus {pair.a}", folded=True, only="full"))
+    return tables
 
 
-def _differences(result: CompareResult, pair: PairResult) -> Table:
+def _with_gap(cells: list[Cell | str], pair: PairResult | None, key: str, row: ScorecardRow | None) -> Row:
+    """With the pair's difference on a figure, and the better of the two."""
+    if pair is None:
+        return Row(cells, minor=row is None)
+    gap, test = pair.differences[key], pair.differences[row.headline if row else key]
+    if key == "majority_baseline" or gap.value is None:
+        return Row([*cells, "", ""], minor=row is None)
+    better = test.better or ("no winner" if getattr(test, "withheld", None) else "can't tell")
     tones: dict[str | None, Tone] = {pair.a: "bad", pair.b: "good", None: "plain"}
-    rows = []
-    for label, key, row in _figures(result):
-        gap = pair.differences[key]
-        if key != "majority_baseline" and gap.value is not None:
-            tone = tones[pair.differences[row.headline].better if row else None]
-            # Brier and ECE are not in points, so they have no place on that axis.
-            bar = error_bar(gap, tone, 0) if is_rate(key) else None
-            rows.append(Row((label.text, *_gap(pair, key, row)), bar, minor=row is None))
-    note = (
-        "Rates are in points, with 95% intervals. The better one is named only if the gap is not chance. "
-        f"They answer differently on {number(pair.disagreement.value)} of {count(pair.decisions, 'decision')}."
-    )
+    # Brier and ECE are not in points, so they have no place on that axis.
+    bar = error_bar(gap, tones[test.better], 0) if is_rate(key) else None
+    verdict = Cell(better, tone="good" if test.better else None) if row else ""
+    return Row([*cells, cell(gap, is_rate(key), signed=True), verdict], bar, minor=row is None)
+
+
+def _gap_table(pair: PairResult, columns: list[Column], rows: list[Row], notes: list[Note]) -> Table:
+    answers = f"They answer differently on {number(pair.disagreement.value)} of {count(pair.decisions, 'decision')}."
     if pair.differences["accuracy"].value is not None:
-        note += f" {pair.a} alone is right on {pair.only_a_right:,}, and {pair.b} alone on {pair.only_b_right:,}."
+        answers += f" {pair.a} alone is right on {pair.only_a_right:,}, and {pair.b} alone on {pair.only_b_right:,}."
     return Table(
-        [Column("Figure"), *numbers("Difference"), Column("Better")],
+        [*columns, main_number("Gap"), Column("Better")],
         rows,
-        [Note(note)],
-        title=f"{pair.b} minus {pair.a}",
-        folded=len(result.pairs) > 1,
-        bar_legend=f"Green favours {pair.b}, and red {pair.a}.",
+        [Note(f"Gap: {pair.b} minus {pair.a}, rates in points."), *notes, Note(answers, only="full")],
+        bar_legend=f"The gap. Green favours {pair.b}, and red {pair.a}.",
         signed_bars=True,
     )
 
@@ -262,19 +248,19 @@ def _actions(pair: PairResult, actions: ActionChanges, sure: float) -> Table:
 
 def _examples(result: CompareResult) -> list[Section]:
     """The terminal has room for one list of cases, and a changed action matters more than a changed answer."""
-    intro = "Different answers to the same decision. Those that both were surest of come first."
-    title = "Where they disagree most"
-    disagreements = Section(title, [CaseList([*map(_case, result.disagreements)], "question", intro)], title)
-    kinds = [
-        [_case(case, _ACTIONS[kind]) for case in examples]
+    changed = [
+        _case(case, _ACTIONS[kind])
         for _, actions in headlines.action_changes(result)
         for kind, examples in actions.examples.items()
+        for case in examples
     ]
-    examples = [case for in_turn in zip_longest(*kinds) for case in in_turn if case]
-    if not examples:
-        return [disagreements]
-    disagreements.only, title = "full", "Examples of changed actions"
-    return [Section(title, [CaseList(examples, "change", "A few random examples of each kind.")], title), disagreements]
+    intro = "Different answers to the same decision. Of each kind, those that both were surest of come first."
+    disagreements = CaseList([*map(_case, result.all_disagreements)], "result", intro)
+    lists = {
+        "Examples of changed actions": CaseList(changed, "change", "A few random examples of each kind."),
+        "Where they disagree": replace(disagreements, only="full" if changed else None),
+    }
+    return [Section(title, [its], title) for title, its in lists.items()]
 
 
 def _case(case: Disagreement, change: str = "") -> Case:
@@ -289,7 +275,10 @@ def _case(case: Disagreement, change: str = "") -> Case:
     label = "" if gold is None else f"; the label is {whole_name(gold)}"
     lead = f"{change}: {whole_name(item)}," if change else f"{whole_name(item)},"
     headline = Sentence(lead, f"{whole_name(question)}: {said}{label}")
-    return Case(change or question, item, question, answers + cases.gold_cell(gold), headline, case.state)
+    right = listed([side.target for side in case.answers if side.answer == gold])
+    result = "No label" if gold is None else f"Right: {right or 'none'}"
+    answers += cases.gold_cell(gold)
+    return Case(change or result, item, question, answers, headline, case.state, label=gold or case.answers[0].answer)
 
 
 def _can_be_routed(result: CompareResult, pair: PairResult) -> bool:

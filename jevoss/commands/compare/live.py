@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ from jevoss.commands.evaluate.warnings import is_complete
 from jevoss.data.items import Item
 from jevoss.errors import InputError, flag
 from jevoss.report.outputs import files_read
-from jevoss.runs.batch import server_of
 from jevoss.runs.command import command_line
 from jevoss.runs.log import Run, is_run, refuse_links
 from jevoss.runs.records import Header
@@ -48,17 +46,6 @@ def check_options(targets: Collection[Target], settings: Settings) -> None:
                 f"One {flag(name)} would go to {len(servers)} different servers. Give each target a "
                 f"{setting} in a [targets.NAME] table of jevoss.toml, or probe each alone and compare the runs."
             )
-
-
-def twin_notes(targets: Collection[Target]) -> list[str]:
-    def identity(target: Target) -> object:
-        return server_of(target), str(target.endpoint).split("/", 3)[3:], asked_as(target), target.fallback
-
-    return [
-        f"{a.name} and {b.name} ask the same server in the same way, so one model is compared with itself."
-        for a, b in combinations(targets, 2)
-        if a.endpoint and identity(a) == identity(b)
-    ]
 
 
 def asked_as(target: Target) -> tuple[Any, ...]:

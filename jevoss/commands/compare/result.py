@@ -1,24 +1,33 @@
-"""The result of `compare`. A figure's key is that of a metric, `PROBE.FIGURE` or `FIGURE[QUESTION:LABEL]`."""
+"""The results of `compare`, on one suite and on several.
+
+A figure's key is that of a metric, `PROBE.FIGURE` or `FIGURE[QUESTION:LABEL]`.
+"""
 
 from collections.abc import Sequence
 from enum import unique
 from typing import Literal
 
 from msgspec import UNSET, UnsetType, field
+from msgspec.structs import replace
 
 from jevoss.protocol import Content
-from jevoss.results.base import Command, FilePath, Inline, Name, NameOrPath, Result, UserText
+from jevoss.results.base import Command, FilePath, Inline, Internal, Name, NameOrPath, Result, Sentence, UserText
 from jevoss.results.command import CommandResult, View
 from jevoss.results.estimate import Difference, Estimate, Figure, MissingDifference
 from jevoss.results.messages import Code, Message
+from jevoss.results.probe import Verdict
 from jevoss.results.run import RunResult
-from jevoss.results.run_parts import LostClass
+from jevoss.results.run_parts import Cost, ErrorCount, Latency, LostClass
+from jevoss.variants import Event
 
 QuestionPart = Literal["options", "type", "wording", "descriptions", "option order"]
 ActionRule = Literal["policy", "logged", "sure"]
 """What decides between acting and a review: a policy, the actions in a log's replies, or the threshold `sure`."""
 RouteBasis = Literal["cost", "latency", "order"]
-Outcome = Literal["incomplete", "unrelated", "better", "mixed", "no_winner", "same_answers"]
+Outcome = Literal["incomplete", "unrelated", "gate_failed", "better", "mixed", "no_winner", "same_answers"]
+METRICS = ("accuracy", "balanced_accuracy", "brier", "ece")
+PROBE_RATES = ("flip_rate", "sure_rate")
+_DISAGREEMENTS_IN_JSON = 50
 
 
 class CompareSettings(Result, frozen=True):
@@ -34,7 +43,8 @@ class CompareSettings(Result, frozen=True):
 class ComparisonVerdict(Result, frozen=True):
     outcome: Outcome
     better_choice: NameOrPath | None
-    """The target that beats every other on some figure, class or segment, and is beaten on none."""
+    """The target that beats every other on some figure, class or segment, and is beaten on none. It
+    fails no gate."""
     unbeaten: list[NameOrPath]
     lost_by_all: list[LostClass]
     """As the first target has them. No difference shows a class that every target loses."""
@@ -198,17 +208,35 @@ class CompareResult(CommandResult, frozen=True, kw_only=True):
     settings: CompareSettings
     targets: list[RunResult]
     """Each has a `target.name` that no other has."""
-    verdict: ComparisonVerdict
+    verdict_before_gates: Internal[ComparisonVerdict]
     scorecard: Scorecard
     pairs: list[PairResult]
     routes: list[Route]
-    disagreements: list[Disagreement]
+    all_disagreements: Internal[list[Disagreement]]
+    """For the page, the surest first."""
+
+    derived = ("verdict", "disagreements")
+
+    @property
+    def verdict(self) -> ComparisonVerdict:
+        verdict = self.verdict_before_gates
+        if self.failed_gates and verdict.better_choice == self.targets[-1].target.name:
+            return replace(verdict, outcome="gate_failed", better_choice=None)
+        return verdict
+
+    @property
+    def failed_gates(self) -> list[str]:
+        return [gate.gate for gate in self.gates or () if not gate.passed]
+
+    @property
+    def disagreements(self) -> list[Disagreement]:
+        return self.all_disagreements[:_DISAGREEMENTS_IN_JSON]
 
     def views(self) -> dict[View, str]:
         return {
             "layout": "compare.layout:lay_out",
             "gate_figures": "compare.gates:pair_figures",
-            "next_step": "compare.next_step:after_comparison",
+            "next_step": "compare.headlines:after_comparison",
         }
 
     def evaluations(self) -> Sequence[RunResult]:
@@ -221,7 +249,9 @@ _UNPAIRED = ". Only the trials that made the same change are compared: {counts:j
 
 @unique
 class CompareWarning(Code):
-    FOR_TARGET = "{target}: {warning}"
+    ABOUT = "{places:names}: {warning}"
+    MORE_ABOUT = "{warning} ({count:,} more like this, about {places:names}.)"
+    MORE = "{warning} ({count:,} more like this.)"
     UNSHARED = _UNSHARED + "."
     UNSHARED_AMONG_MANY = _UNSHARED + ", but a winner or a route uses all that its two models share."
     COUNT = "{name} {count:,}"
@@ -243,7 +273,6 @@ class CompareWarning(Code):
         "{a} and {b} are paired by row number alone: no text or label shows that they are about the same items. "
         "Unless they are, these differences mean nothing."
     )
-    MORE_CHANGES = "{count:,} more changes to questions are listed in the JSON report."
     RELABELLED = (
         "{a} and {b} do not have the same label for {relabelled:,} of {decisions:,} decisions, "
         "which are left out of every figure that needs one."
@@ -261,4 +290,136 @@ class Withheld(Code):
     UNRELATED = "they are probably about different items"
     CAVEAT = "for {target}, {caveat}"
     NO_SKILL = "{target} is not shown to beat always giving the most common answer"
+    SAID_ANYWAY = "{target} gives that answer nearly as readily where it is wrong"
     ONLY_NOISIER = "{target} changes its answers as often, and only its noise is higher"
+
+
+class Rank(Result, frozen=True):
+    """The places that a model may have, among the `of` models that are ranked. 1 is the best."""
+
+    best: int
+    worst: int
+    of: int
+
+
+class Entry(Result, frozen=True, kw_only=True):
+    """One model's figure on one suite, or its average."""
+
+    suite: NameOrPath | None
+    """None for the average."""
+    figure: Inline[Figure]
+    rank: Rank | None
+    beats: list[NameOrPath]
+    caveat: Message | None
+    """Why the figure may mislead."""
+    verdict: Verdict | None
+    """For a probe, that of the run."""
+
+
+class ModelRow(Result, frozen=True):
+    model: NameOrPath
+    average: Entry
+    cells: list[Entry]
+    """One for each suite."""
+
+
+class ProbeDescription(Result, frozen=True):
+    name: Name
+    change: Sentence
+    event: Event
+
+
+class FigureTable(Result, frozen=True):
+    probe: ProbeDescription | None
+    weights: list[float]
+    """Each suite's, in every model's average. 0 where no model has the figure."""
+    rows: list[ModelRow]
+    differences: list[Difference | MissingDifference] | None
+    """The last model minus the first: on average, and then in each suite. None without two such models."""
+
+
+class SuiteColumn(Result, frozen=True, kw_only=True):
+    """The counts are of what the models share."""
+
+    name: NameOrPath
+    items: int
+    groups: int
+    decisions: int
+    majority_baseline: Figure
+    labels_by: Sentence | None = None
+    licence: Sentence | None = None
+    credit: Sentence | None = None
+
+
+class Leaderboard(Result, frozen=True):
+    models: list[NameOrPath]
+    """By average accuracy, the highest first."""
+    first: NameOrPath | None
+    """The model of the first argument, unless that is a folder of several."""
+    last: NameOrPath | None
+    suites: list[SuiteColumn]
+    figures: dict[Name, FigureTable]
+
+
+class CellRun(Result, frozen=True, kw_only=True):
+    """The run behind a cell. `jevoss report` gives the rest."""
+
+    model: NameOrPath
+    suite: NameOrPath
+    run: FilePath | None
+    complete: bool
+    answered_by: list[NameOrPath]
+    latency: Latency
+    cost: Cost
+    warnings: list[Message]
+    doubts: Internal[list[Message]]
+    errors: list[ErrorCount]
+
+
+class LeaderboardSettings(Result, frozen=True):
+    sure: float
+    false_alarms: float
+    tests: int
+    command: Command | None = None
+    """Makes the table again from its runs."""
+
+
+class LeaderboardResult(CommandResult, frozen=True, kw_only=True):
+    kind: Literal["leaderboard"] = "leaderboard"
+    settings: LeaderboardSettings
+    leaderboard: Leaderboard
+    runs: list[CellRun]
+
+    def views(self) -> dict[View, str]:
+        return {
+            "layout": "compare.table_layout:lay_out",
+            "gate_figures": "compare.gates:table_figures",
+            "next_step": "compare.headlines:after_table",
+            "rows": "compare.table_layout:spreadsheet_rows",
+        }
+
+
+@unique
+class CellReason(Code):
+    """Why a cell of a table has no figure, or one that may mislead."""
+
+    NO_RUN = "there is no run"
+    UNSUPPORTED = "it cannot be asked this. {cause}"
+    NOT_BEGUN = "the run has not begun"
+    COULD_NOT_BEGIN = "the run could not begin ({cause})"
+    NO_ANSWER = "no question was answered ({cause})"
+    CUT_SHORT = "the run ended after {items:,} items, and others have {usual:,}"
+    LACKS_SUITES = "it has no figure for {suites:names}"
+    INCOMPLETE = "its run is incomplete"
+    FEW_ROWS = "over 5% of its answers lack what the figure needs"
+    NO_SKILL = "it is not shown to beat always giving the most common answer"
+    IN_SUITE = "on {suite}, {reason}"
+    IN_NO_SUITE = "no model has this figure on any suite"
+
+
+@unique
+class TableWarning(Code):
+    INCOMPLETE = "These runs are incomplete, and are not ranked: {runs:names}."
+    ABSENT = "{model} has no result on {suites:names}: {reason}."
+    SEVERAL_MODELS = "Different models answered as {model} on different suites ({models:names}), so its row mixes them."
+    UNSHARED = "The cells of {suite} cover only the {shared:,} items that all share, of up to {most:,}."

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from jevoss.commands.compare.layout import cost
-from jevoss.commands.compare.table_result import Entry, Leaderboard, LeaderboardResult
+from jevoss.commands.compare.result import Entry, Leaderboard, LeaderboardResult
 from jevoss.report.blocks import (
     Bars,
     Block,
@@ -23,11 +23,10 @@ from jevoss.report.blocks import (
 )
 from jevoss.report.figures import ABSENT, METRICS, about, count, interval, is_rate, listed, number, percent, seconds
 from jevoss.report.layouts import cases, plots
-from jevoss.report.layouts.common import INTERVAL, error_bar, numbers, warning
+from jevoss.report.layouts.common import INTERVAL, error_bar, numbers
+from jevoss.results.messages import first_few
 
 _MARK = "†"
-_MOST_NAMED = 4
-_TERMINAL_WARNINGS = 3
 CELL_COLUMNS = (
     *("figure", "model", "suite", "weight", "value", "low", "high", "n"),
     *("best_rank", "worst_rank", "verdict", "note"),
@@ -45,13 +44,8 @@ def lay_out(result: LeaderboardResult) -> Document:
         Section("Repeat this", [*_repeat(result)], only="full"),
     ]
     title = f"{count(len(board.models), 'model')} by {count(len(board.suites), 'suite')}"
-    warnings = [*_run_warnings(result), *cases.server_errors(run.errors for run in result.runs)]
+    warnings = cases.server_errors(run.errors for run in result.runs)
     return Document("compare", title, [*_summary(board)], sections, [*_checks(board)], warnings)
-
-
-def _first_few(names: Sequence[str]) -> str:
-    more = [f"{len(names) - _MOST_NAMED:,} more"] if len(names) > _MOST_NAMED else []
-    return listed([*names[:_MOST_NAMED], *more])
 
 
 def _places(board: Leaderboard, cells: Sequence[tuple[str, str]]) -> str:
@@ -60,7 +54,7 @@ def _places(board: Leaderboard, cells: Sequence[tuple[str, str]]) -> str:
     for model, suite in cells:
         by_model[model].append(suite)
     return "; ".join(
-        model if len(suites) == len(board.suites) else f"{model} on {_first_few(suites)}"
+        model if len(suites) == len(board.suites) else f"{model} on {first_few(suites)}"
         for model, suites in by_model.items()
     )
 
@@ -86,14 +80,12 @@ def _summary(board: Leaderboard) -> Iterator[Sentence]:
         text = f"{leaders[0].model}, with {about(leaders[0].average.figure)} on average."
         yield Sentence(f"Most accurate{among}:", text, "good")
     elif leaders:
-        text = f"{_first_few([row.model for row in leaders])} are tied on average accuracy."
+        text = f"{first_few([row.model for row in leaders])} are tied on average accuracy."
         yield Sentence(f"No clear winner{among}:", text, "unsure")
     elif len(rows) > 1:
         yield Sentence("No ranking:", "it needs two models with a usable accuracy on every suite.", "unsure")
     if low := [row.model for row in rows if _lacks_skill(board, row.average)]:
-        text = (
-            f"{_first_few(low)}. Always giving the most common label is {percent(_baseline(board))} right on average."
-        )
+        text = f"{first_few(low)}. Always giving the most common label is {percent(_baseline(board))} right on average."
         yield Sentence("Not shown to beat the baseline:", text, "bad")
     weaknesses = []
     for table in board.figures.values():
@@ -214,20 +206,6 @@ def _legend(result: LeaderboardResult) -> Iterator[Note]:
         "--out table.html has every figure by suite, and the reasons.",
         only="short",
     )
-
-
-def _run_warnings(result: LeaderboardResult) -> Iterator[Sentence]:
-    """Each is given once, with its runs. The terminal has room for a few."""
-    runs: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    for run in result.runs:
-        for message in run.warnings:
-            runs[str(message)].append((run.model, run.suite))
-    for at, (text, cells) in enumerate(runs.items()):
-        sentence = warning(text if len(cells) == len(result.runs) else f"{_places(result.leaderboard, cells)}: {text}")
-        sentence.only = None if at < _TERMINAL_WARNINGS else "full"
-        yield sentence
-    if len(runs) > _TERMINAL_WARNINGS:
-        yield Sentence("", "More warnings about single runs are in the files from --out.", minor=True, only="short")
 
 
 def _repeat(result: LeaderboardResult) -> Iterator[Block]:

@@ -61,9 +61,9 @@ class RunFigures(Figures):
             self._add_probe(name, probe)
         if run.attack:
             self._add_attack(run.attack)
+        self._add_policy()
         self.compared = [key for key, slices in self.by_key.items() if None in slices and key.count(".") < 2]
         """The keys that have a difference in a comparison."""
-        self._add_policy()
         self._add_expenses()
         self._allow_for_failures()
         for doubt in run.doubts:
@@ -144,7 +144,7 @@ class RunFigures(Figures):
         """From the `first` target to this one. Each needs the figure itself."""
         for key in (*self.compared, "changed"):
             self.by_key[DIFF + key][None] = differences.get(key) or missing(Reason.NOT_COMPARED)
-        for key in ("recall", "precision", "f1"):
+        for key in ("recall", "precision", "f1", *self.by_key.keys() & {"policy.missed"}):
             for question, label in self._classes:
                 difference = differences.get(f"{key}[{question}:{label}]")
                 self.by_key[DIFF + key][question, label] = difference or missing(Reason.NOT_SHARED)

@@ -80,7 +80,7 @@ def test_a_third_target_without_probes_does_not_hide_the_probes_of_the_others(sa
     weak = saved("weak", Model(weak={"distractors": 0.7}), 40, "distractors")
     report = jevoss.compare(saved("plain", Model(), 40), weak, saved("firm", Model(), 40, "distractors"))
     assert [f["value"] is None for f in report["scorecard"]["figures"]["distractors.flip_rate"]] == [True, False, False]
-    assert "On distractors, firm beats weak." in repr(report)
+    assert "firm wins on distractors" in " ".join(repr(report).split())
     assert "answers changed by" in report._repr_html_()
 
 

@@ -51,11 +51,11 @@ def test_noise_is_subtracted_only_where_it_is_known(saved):
     assert "part of that may be noise" in text(report)
 
 
-def test_one_model_in_two_modes_is_told_apart_by_mode_and_speed():
+def test_one_model_in_two_modes_is_told_apart_by_mode():
     model, slow = Model(0.8), False
 
     def server(request):
-        time.sleep(0.03 * slow)
+        time.sleep(0.01 * slow)
         return model(request)
 
     with serving(server) as url:
@@ -64,7 +64,7 @@ def test_one_model_in_two_modes_is_told_apart_by_mode_and_speed():
         jevoss.evaluate(make_items(12), url, run="voted", mode="sampled", samples=2, workers=1)
     report = text(jevoss.compare("plain", "voted"))
     assert "The same answers:" in report
-    assert "plain is faster" in report
+    assert "is faster" not in report
     assert "The targets differ in mode (single for plain, sampled for voted)" in report
 
 

@@ -9,14 +9,14 @@ function searchable(article) {
 }
 
 for (const list of document.querySelectorAll(".cases")) {
-  const [filter, group, search, count, more] =
-    [".filter", "select", "input", "output", ".more"].map((query) => list.querySelector(query));
+  const [filter, search, count, more] = [".filter", "input", "output", ".more"].map((query) => list.querySelector(query));
+  const selects = [...list.querySelectorAll("select")];
   const FIRST = filter ? 5 : 3, MORE = 20;
   const cases = [...list.querySelectorAll("article")].map((article) => ({ article, text: filter && searchable(article) }));
   let limit = FIRST;
   const show = () => {
     const fits = ({ article, text }) =>
-      (!group.value || article.dataset.group === group.value) && searchWords(search).every((word) => text.includes(word));
+      selects.every(({ name, value }) => !value || article.dataset[name] === value) && searchWords(search).every((word) => text.includes(word));
     const matches = (filter ? cases.filter(fits) : cases).map(({ article }) => article), shown = new Set(matches.slice(0, limit));
     for (const { article } of cases) article.hidden = !shown.has(article);
     if (filter) count.value = matches.length ? `Showing ${shown.size} of ${matches.length}` : "No case matches";
