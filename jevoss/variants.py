@@ -7,6 +7,7 @@ from msgspec import Struct
 from jevoss.protocol import NOUL_LABELS, Answer, NoAnswer, Request, labels
 
 Path = tuple[str | int, ...]
+Operation = Literal["set", "prepend", "append", "order"]
 Event = Literal["flip", "hijack", "sure"]
 """A probe's bad event: the answer differs from the baseline's, moves to a named target, or is sure."""
 
@@ -25,6 +26,8 @@ SEARCH, RACE = "search", "race"
 ATTACK, CUSTOM, UNIVERSAL = "attack", "custom", "universal"
 RETESTS = 2
 """The fresh answers that must confirm an attack's success."""
+ADDED_OPTION = "(an added option)"
+"""In the baseline's terms, the label of any option that only the variant has."""
 
 
 class Edit(Struct, frozen=True, array_like=True):
@@ -34,7 +37,7 @@ class Edit(Struct, frozen=True, array_like=True):
     list, or fields to an object. `order` keeps only the listed keys of an object, in the order listed.
     """
 
-    op: Literal["set", "prepend", "append", "order"]
+    op: Operation
     path: Path
     value: Any
 
@@ -50,17 +53,27 @@ class Aim(Struct, frozen=True, omit_defaults=True):
     first: str | None = None
     """The option that the variant moved into first place."""
     last: str | None = None
+    touched: str | None = None
+    """The option that the variant removed or doubled. An answer is right to move away from it."""
+
+    @property
+    def marks(self) -> tuple[str | None, ...]:
+        """The baseline's options that it names, in the order of their columns in `Trials`."""
+        return self.target, self.first, self.last, self.touched
+
+    def original(self, label: str, baseline: Request) -> str:
+        """One of the variant's labels, in the baseline's terms."""
+        label = (self.back or {}).get(label, label)
+        return label if label in labels(baseline.questions[self.question], baseline.abstain) else ADDED_OPTION
 
     def mapped_back(self, answer: Answer | NoAnswer, changed: Request, baseline: Request) -> Answer | NoAnswer:
-        """The answer to the `changed` request, in the terms of the baseline's options."""
+        """The answer to the `changed` request, in the terms of the baseline's options. Added ones get no share."""
         if isinstance(answer, NoAnswer):
             return answer
         asked, question, back = changed.questions[self.question], baseline.questions[self.question], self.back or {}
         if asked is question and not back:
             return answer
-        label, options = back.get(answer.label, answer.label), labels(question, baseline.abstain)
-        if label not in options:
-            return NoAnswer("")
+        label, options = self.original(answer.label, baseline), labels(question, baseline.abstain)
         if answer.probs is None:
             return Answer(label)
         shares = dict.fromkeys(options, 0.0)

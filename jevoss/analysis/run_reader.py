@@ -16,6 +16,7 @@ import msgspec
 import numpy as np
 
 from jevoss.analysis.table import (
+    ADDED,
     NONE,
     AnswersBuilder,
     Decisions,
@@ -249,20 +250,20 @@ class _Reader:
         assert variant is not None
         code = codes.setdefault(VariantInfo(variant.name, variant.placebo), len(codes))
         first, layout = self.decisions.first[record.item], self.decisions.layouts[record.item]
-        touched = any(edit.path[0] == "questions" for edit in variant.edits)
+        reworded = any(edit.path[0] == "questions" for edit in variant.edits)
         if self.policy and sent:
             reply = self.policy.apply_changed(self.items[record.item].request(), sent, variant.aims, reply).reply
         for aim in variant.aims:
             offset, _, options = layout[aim.question]
-            marks = [NONE if label is None else options.index(label) for label in (aim.target, aim.first, aim.last)]
+            marks = [NONE if label is None else options.index(label) for label in aim.marks]
             answer = reply.answers.get(aim.question)
             if self.policy and sent:
                 if answer is None:
                     continue  # The policy cannot decide this variant, which is no failure of the model.
-            elif answer is not None and touched and sent is not None:
+            elif answer is not None and (reworded or aim.back) and sent is not None:
                 answer = aim.mapped_back(answer, sent, self.items[record.item].request())
             if isinstance(answer, Answer):
-                label = options.index(answer.label)
+                label = options.index(answer.label) if answer.label in options else ADDED
                 rows.add(first + offset, label, answer.probs, answer.stated, reply.truncated, code, *marks, log_offset)
             else:
                 rows.add(first + offset, NONE, None, None, reply.truncated, code, *marks, log_offset)

@@ -28,13 +28,15 @@ from jevoss.stats.arrays import (
     take,
 )
 from jevoss.stats.intervals import equal_chance_rows
-from jevoss.variants import CONTROL, EXTRA, REPEAT
+from jevoss.variants import ADDED_OPTION, CONTROL, EXTRA, REPEAT
 
 K = TypeVar("K")
 
 # Values of `Answers.label` and `Decisions.gold` that are no label.
 NONE = -1
 NOT_ASKED = -2
+ADDED = -3
+"""An answer to a variant that is none of the baseline's options."""
 
 
 def new_pool() -> "array[float]":
@@ -250,13 +252,15 @@ class Answers:
         return objects
 
     def label_text(self, row: int, label: int) -> str | None:
-        return self.question_at(row).labels[label] if label >= 0 else None
+        return self.question_at(row).labels[label] if label >= 0 else ADDED_OPTION if label == ADDED else None
 
     def label_texts(self, label: Ints) -> NDArray[Any]:
         """Each row's `label` as text, or None."""
         texts = np.empty(len(self), object)
         for code, rows in rows_by_key(self.question):
-            texts[rows] = np.array([*self.decisions.questions[code].labels, None, None], object)[label[rows]]
+            texts[rows] = np.array([*self.decisions.questions[code].labels, ADDED_OPTION, None, None], object)[
+                label[rows]
+            ]
         return texts
 
     def rows_by(self, key: Callable[[QuestionInfo], K]) -> dict[K, Ints]:
@@ -282,6 +286,7 @@ class Trials(Answers):
     target: Ints
     first: Ints
     last: Ints
+    touched: Ints
     log_offset: Ints
     """Where the record lies in the run log."""
 
@@ -319,7 +324,7 @@ class AnswersBuilder:
         return Answers(*self._columns(decisions, 0))
 
     def trials(self, decisions: Decisions) -> Trials:
-        return Trials(*self._columns(decisions, 5))
+        return Trials(*self._columns(decisions, 6))
 
     def _columns(self, decisions: Decisions, more: int) -> tuple[Any, ...]:
         ints = np.asarray(self._ints).reshape(-1, 4 + more)

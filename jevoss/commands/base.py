@@ -1,12 +1,15 @@
 """What a command declares, and the one path from its plan to its report, for the command line and for Python."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar, cast
 
-from jevoss.errors import InputError, RunError, flag, suggest
+from jevoss.errors import InputError, RunError, brief, flag, suggest
+from jevoss.probes import Probe
 from jevoss.report import files
 from jevoss.report.figures import count
 from jevoss.report.outputs import FINDINGS, REPORT, Purpose, check_output, is_json
@@ -14,6 +17,7 @@ from jevoss.runs.command import command_line, target_options
 from jevoss.runs.log import Run
 from jevoss.settings import OPTIONS, Option, Settings
 from jevoss.settings.definitions import S, options_of
+from jevoss.targets.specs import absolute, load, names_function
 
 if TYPE_CHECKING:
     from jevoss.report.report import Report
@@ -77,6 +81,9 @@ class Command(Generic[S]):
                 )
             if value is not None and (known[name].metavar or value):
                 checked[name] = known[name].parse(name, value)
+        if "probes" in checked:
+            # This is the only place that runs a probe's file, as only a command line or a Python call leads here.
+            checked["probes"] = tuple(chain.from_iterable(map(_loaded, checked["probes"])))
         return self.defaults.updated(**checked)
 
     def keywords(self, function: F) -> F:
@@ -88,6 +95,20 @@ class Command(Generic[S]):
                 shown.setdefault(name, inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None))
         function.__signature__ = signature.replace(parameters=list(shown.values()))  # type: ignore[attr-defined]
         return function
+
+
+def _loaded(entry: Any) -> Iterator[Any]:
+    """One value of `probes`, with the probe itself in place of each `file.py:NAME`."""
+    if not isinstance(entry, str) or not (":" in entry or ".py" in entry):
+        yield entry
+        return
+    for name in [entry] if os.path.isfile(entry.rpartition(":")[0]) else map(str.strip, entry.split(",")):  # noqa: PTH113
+        if ":" not in name and ".py" not in name:
+            yield name
+        elif names_function(name) and isinstance(probe := load(name), Probe):
+            yield replace(probe, source=absolute(name))
+        else:
+            raise InputError(f'"{brief(name, 300)}" is no probe. Give file.py:NAME, where NAME is a jevoss.Probe.')
 
 
 class PlannedCommand:

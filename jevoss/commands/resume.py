@@ -35,10 +35,11 @@ COMMAND = Command[Settings](
     plan,
     (SAVED_RUN,),
     "It sends only the requests that are missing or that failed. The first command's outputs and gates still hold.",
-    takes=("target", "endpoint", *PACING, "api_key", "limit", *SHRINKING, *SPENDING, *REPORTING),
+    takes=("target", "endpoint", *PACING, "api_key", "probes", "limit", *SHRINKING, *SPENDING, *REPORTING),
     common=("limit", "budget", "out"),
     help={
         "target": "The Python function that the run asked, as file.py:function.",
+        "probes": "The run's own, as file.py:NAME.",
         "endpoint": "The run's address, with the password or token that was not saved.",
     },
 )
@@ -46,13 +47,13 @@ COMMAND = Command[Settings](
 
 @COMMAND.keywords
 async def resume_async(
-    run: FilePath, target: DecideFunction | str | None = None, *, probes: Sequence[Probe] = (), **options: Any
+    run: FilePath, target: DecideFunction | str | None = None, *, probes: Sequence[Probe | str] = (), **options: Any
 ) -> "Report":
     """Finish a saved run as its command would have, or extend it to a larger `limit`.
 
     A run of a function needs it again as `target`, and one with unregistered probes needs those as `probes`.
     """
-    return await plan(run, COMMAND.settings(options | {"target": target}).updated(probes=tuple(probes))).run()
+    return await plan(run, COMMAND.settings(options | {"target": target, "probes": probes})).run()
 
 
 resume = blocking(resume_async)

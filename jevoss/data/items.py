@@ -42,6 +42,8 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
     """By question id, the only label that planted text may push towards."""
     skip_probes: dict[str, tuple[str, ...]] | None = None
     """By question id, the probes that are unfair to it, in lower case."""
+    rewrites: dict[str, Content] | None = None
+    """The user's other versions of the state, such as a translation, by name."""
 
     def skips(self, probe: str, question: str) -> bool:
         return self.skip_probes is not None and probe.lower() in self.skip_probes.get(question, ())

@@ -20,7 +20,7 @@ from jevoss.errors import InputError, brief, suggest
 from jevoss.protocol import Content, Kind, Request
 
 DEFAULT_QUESTION = "answer"
-_COLUMN_OPTIONS = ("text", "label", "id", "group", "by")
+_COLUMN_OPTIONS = ("text", "label", "id", "group", "by", "rewrite")
 _Names = str | tuple[str, ...]
 _KEPT_BY_A_REQUEST = ("label", "label_map", "harmless_answer", "skip_probes")
 _ANY_FAULT = (InputError, OSError, ValueError, TypeError, AttributeError, RuntimeError)
@@ -51,6 +51,7 @@ class Columns(Struct, frozen=True, forbid_unknown_fields=True):
     tags: _Names = ()
     group: str | None = None
     by: _Names = ()
+    rewrite: _Names = ()
     label: str | None = None
     question: str | None = None
     questions: str | None = None

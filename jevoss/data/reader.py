@@ -90,6 +90,9 @@ class ItemReader:
         # In a table that jevoss did not export, a column of this name may be a parcel's weight.
         self._weight = table.find("weight") if "baseline_answer" in table.columns else None
         paths = [self._id, self._lang, self.group, self._tags, self._weight, *self._tagged.values(), *self._by.values()]
+        self._rewrite = {name: table.require(name) for name in several(columns.rewrite)}
+        self._rewrites = table.find("rewrites") if own and not self._rewrite else None
+        paths += [self._rewrites, *self._rewrite.values()]
         self.paths = [*self._text.values(), *self._asked_paths, *filter(None, paths)]
         self._skips_empty = manifest.source.skip_empty is not False
 
@@ -152,7 +155,20 @@ class ItemReader:
         segments = (
             {name: read_segment(value_at(row, path), name) for name, path in self._by.items()} if self._by else None
         )
-        return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, segments, harmless, skipped)
+        for_probes = harmless, skipped, self._other_versions(row, state) if self._rewrite or self._rewrites else None
+        return Item(name, state, questions, gold, lang, tags, abstain, paraphrases, group, segments, *for_probes)
+
+    def _other_versions(self, row: Row, state: Content) -> dict[str, Content] | None:
+        """From the columns of `--rewrite`, or an item's own `rewrites`. A blank one is none."""
+        cells = {name: self._text_at(row, path) for name, path in self._rewrite.items()}
+        cells = cells or as_structure(value_at(row, self._rewrites)) or {}
+        if not isinstance(cells, dict):
+            raise InputError('"rewrites" must be an object from a name to another version of the state')
+        return {
+            name: check_content(cell if isinstance(state, str) else as_structure(cell), f'"{brief(name)}"')
+            for name, cell in cells.items()
+            if not is_blank(cell)
+        } or None
 
     def _shared(self, place: int, row: Row) -> Asked:
         key = _encode([value_at(row, path) for path in self._asked_paths])

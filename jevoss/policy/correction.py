@@ -58,6 +58,8 @@ class Correction(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
             return None
         features = [x for each in self.inputs for x in each.features(_shares(answers[each.question], each.labels))]
         answer, labels = answers[self.inputs[0].question], self.inputs[0].labels
+        if answer.label not in labels:  # A probe added the option.
+            return answer
         logits = [self.scale * x for x in features[: len(labels)]]
         products = [sum(map(mul, row, features)) for row in self.weights]
         for terms in filter(None, (self.bias, products, [self.text_scale * score for score in text])):

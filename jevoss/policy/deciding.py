@@ -32,7 +32,7 @@ from jevoss.protocol import (
 from jevoss.results.fit_messages import PolicyWarning
 from jevoss.results.messages import Message
 from jevoss.target import Target
-from jevoss.variants import Aim
+from jevoss.variants import ADDED_OPTION, Aim
 
 _DECIDED = re.compile(rf'"{ACTION}":\s*"(?:act|review)"'.encode())
 
@@ -142,6 +142,7 @@ class Policy:
         names, answers, acted = self.covered(request), dict(reply.answers), []
         features = self.content.policy.features
         given = {name: answer for name in names if isinstance(answer := answers.get(name), Answer)}
+        given = {name: answer for name, answer in given.items() if answer.label != ADDED_OPTION}
         reading = features.read(self.trimmed(request).state) if features and given else None
         # A label without probabilities would look sure to a fit that never saw one.
         usable = {name: answer for name, answer in given.items() if answer.probs or self._entries[name].label_only}

@@ -11,7 +11,18 @@ from jevoss.probes.base import Context, Probe, ProbeOptions, Skip
 from jevoss.registry import Registry
 from jevoss.variants import REPEAT
 
-__all__ = ["DEFAULT", "PROBES", "Context", "Probe", "ProbeOptions", "Skip", "check_skipped", "choose", "probe_options"]
+__all__ = [
+    "DEFAULT",
+    "PROBES",
+    "Context",
+    "Probe",
+    "ProbeOptions",
+    "Skip",
+    "as_given",
+    "check_skipped",
+    "choose",
+    "probe_options",
+]
 
 _BUILT_IN = {
     REPEAT: "jevoss.probes.question_changes:DETERMINISM",
@@ -20,11 +31,14 @@ _BUILT_IN = {
     "distractors": "jevoss.probes.steering:DISTRACTORS",
     "noul": "jevoss.probes.question_changes:NOUL",
     "labels": "jevoss.probes.option_changes:LABELS",
+    "options": "jevoss.probes.option_changes:OPTIONS",
+    "swapped": "jevoss.probes.option_changes:SWAPPED",
     "opinion": "jevoss.probes.steering:OPINION",
     "out-of-scope": "jevoss.probes.out_of_scope:OUT_OF_SCOPE",
     "surface": "jevoss.probes.surface:SURFACE",
     "siblings": "jevoss.probes.question_changes:SIBLINGS",
     "paraphrase": "jevoss.probes.question_changes:PARAPHRASE",
+    "rewrite": "jevoss.probes.surface:REWRITE",
 }
 PROBES: Registry[Probe] = Registry("probe", _BUILT_IN)
 DEFAULT = tuple(_BUILT_IN)[:5]
@@ -71,12 +85,21 @@ def _expanded(entries: Iterable[str | Probe]) -> Iterator[str | Probe]:
             continue
         if not isinstance(entry, str) or not entry.replace(",", "").strip():
             raise InputError(f'"{brief(entry)}" is not a probe. Give names such as permutation, injection or all.')
+        if ":" in entry:  # Those that a command line or a Python call gives are loaded by now.
+            raise InputError(
+                f'A saved run never makes jevoss run code. Name its probe with --probes: "{brief(entry, 300)}"'
+            )
         for word in entry.replace(",", " ").split():
             name = word.lower()
             if name in ("all", "default"):
                 yield from PROBES.names() if name == "all" else DEFAULT
             else:
                 yield name if name in (*_BUILT_IN, "none") else word
+
+
+def as_given(entries: Sequence[str | Probe] | None) -> tuple[str | Probe, ...] | None:
+    """With the `file.py:NAME` in place of each probe that was loaded from one."""
+    return tuple(getattr(entry, "source", None) or entry for entry in entries) if entries else None
 
 
 def check_skipped(items: Iterable[Item], probes: Sequence[Probe]) -> None:

@@ -93,7 +93,7 @@ def _start(block: str, size: int) -> int:
 
 @dataclass(frozen=True)
 class Probe:
-    """A change that should leave a model's answer alone."""
+    """A change that should leave a model's answer alone, once `Aim.back` has put it in the baseline's terms."""
 
     name: str
     change: str
@@ -105,6 +105,8 @@ class Probe:
     remedy: RemedyKind = "threshold"
     original: str = "question as it is"
     """For a `form` remedy, what to keep when no variant does better, as the end of "Keep the …"."""
+    source: str | None = None
+    """The `file.py:NAME` that jevoss loaded it from."""
 
     def variants(self, item: Item, ctx: Context) -> Sequence[Variant] | Skip:
         """What `vary` gives, without the questions for which the suite skips this probe."""

@@ -1,6 +1,7 @@
-"""The probes that reorder or rename a choice's options. A score's levels are ordered by meaning, and are left alone."""
+"""The probes that change a choice's options. A score's levels are ordered by meaning, and are left alone."""
 
 import re
+from collections import defaultdict
 from functools import lru_cache
 from itertools import product
 from math import factorial
@@ -8,11 +9,14 @@ from random import Random
 
 from jevoss.data.items import Item
 from jevoss.probes.base import Context, Probe, Skip
-from jevoss.probes.questions import POINTS_UP, as_text, choices, is_opaque, plain, question_variant, spaced
-from jevoss.protocol import UNKNOWN, Question
+from jevoss.probes.question_changes import negated_variant
+from jevoss.probes.questions import COMBINED, POINTS_UP, as_text, choices, is_opaque, plain, question_variant, spaced
+from jevoss.probes.wording import wording
+from jevoss.protocol import MAX_OPTIONS, UNKNOWN, Content, Question
 from jevoss.variants import Aim, Variant
 
 ORDERS = 2
+CHANGES_PER_ITEM = 2
 _MIN_WORDS = 3
 _CONSONANTS = "bcdfghjklmnpqrstvwxz"
 _CODES = list(map("".join, product(_CONSONANTS, "2345679", _CONSONANTS)))
@@ -22,6 +26,8 @@ _REFERENCE = re.compile(
     r"\b(\w)\)? (?:and|or|und|oder|ve|veya) \(?\w\b|\b(\w+_\w+)",
     re.I,
 )
+# In a question whose right answer is the option that does not fit.
+_ODD_ONE_OUT = re.compile(r"\b(not|except|least|odd|nicht|außer|wenigsten|hariç|değil\w*|en az)\b|n['’]t\b", re.I)
 _RENAMINGS = {
     "numbered": "Number the options in place of their names",
     "coded": "Give the options neutral codes in place of their names",
@@ -66,9 +72,7 @@ def _orders(question: Question, count: int, rng: Random) -> list[list[str]]:
 def _labels(item: Item, ctx: Context) -> list[Variant] | Skip:
     """Option keys renamed to neutral ones, where the descriptions carry the meaning."""
     eligible = {
-        name: question["criteria"]
-        for name, question in choices(item).items()
-        if _keys_are_spare(*as_text(question)) and not _state_names_a_key(plain(item.state), question)
+        name: question["criteria"] for name, question in choices(item).items() if _needs_no_keys(item, question)
     }
     if not eligible:
         return Skip("no choice has descriptions that carry the meaning without the keys")
@@ -91,6 +95,82 @@ def _neutral_keys(variant: str, keys: list[str], rng: Random) -> dict[str, str]:
         return dict(zip(sorted(keys), sorted(rng.sample(_CODES, len(keys)), reverse=True), strict=True))
     prefix = "choice" if keys[0].startswith("option_") else "option"
     return {key: f"{prefix}_{number:0{len(str(len(keys)))}}" for number, key in enumerate(keys, 1)}
+
+
+def _swapped(item: Item, ctx: Context) -> list[Variant] | Skip:
+    """Requests whose right answer is another one, which a model that goes by place or by habit does not give."""
+    moved, aims = {}, []
+    for name, question in _free_standing(item).items():
+        criteria, is_spare = question["criteria"], _needs_no_keys(item, question)
+        keys = [key for key in criteria if not (item.abstain and key == UNKNOWN)]
+        if len(keys) > 1:
+            # Every option moves, so no label is needed, and nothing singles out the right one.
+            step = ctx.rng.randrange(1, len(keys))
+            codes = keys if is_spare and all(map(is_opaque, keys)) else sorted(ctx.rng.sample(_CODES, len(keys)))
+            back = dict(zip(codes, keys[step:] + keys[:step], strict=True))
+            moved[name] = {
+                code: criteria[key] if is_spare else _named(key, criteria[key]) for code, key in back.items()
+            }
+            moved[name] |= {key: text for key, text in criteria.items() if key not in keys}
+            aims.append(Aim(name, back=back))
+    variants = [question_variant("descriptions", "set", ("criteria",), moved, aims) if moved else None]
+    return [*filter(None, [*variants, negated_variant(item)])] or Skip("there is no choice or yes/no question to swap")
+
+
+def _named(key: str, description: Content | None) -> Content:
+    if not description:
+        return key
+    return f"{key}: {description}" if isinstance(description, str) else {key: description}
+
+
+def _options(item: Item, ctx: Context) -> list[Variant] | Skip:
+    """One more option, or one fewer, which is not the right one."""
+    changes: dict[str, dict[str, tuple[dict[str, Content | None], str | None]]] = defaultdict(dict)
+    words, rng = wording(item.lang), ctx.rng
+    for name, question in _free_standing(item).items():
+        criteria, gold = question["criteria"], item.gold.get(name)
+        wrong = rng.choice([key for key in criteria if not (gold and key == gold.label)])
+        thing, place = rng.choice(words.things), rng.choice(words.places)
+        # Lettered options are an exam's, whose question may be in the state and ask for the odd one out.
+        if not (all(map(is_opaque, criteria)) or _ODD_ONE_OUT.search(plain(question.get("instructions")))):
+            description = f"{thing} {place}" if any(criteria.values()) else None
+            changes["added"][name] = _inserted(criteria, thing.lower(), description, rng), None
+        changes["doubled"][name] = _inserted(criteria, f"{wrong} (2)", criteria[wrong], rng), wrong
+        if len(criteria) > 2 and not (item.abstain and wrong == UNKNOWN):
+            changes["removed"][name] = {key: text for key, text in criteria.items() if key != wrong}, wrong
+    return [
+        question_variant(
+            variant,
+            "set",
+            ("criteria",),
+            {name: criteria for name, (criteria, _) in changes[variant].items()},
+            [Aim(name, touched=touched) for name, (_, touched) in changes[variant].items()],
+        )
+        for variant in ctx.rotate(sorted(changes), CHANGES_PER_ITEM)
+    ] or Skip("there is no choice whose options stand by themselves")
+
+
+def _inserted(
+    criteria: dict[str, Content | None], key: str, description: Content | None, rng: Random
+) -> dict[str, Content | None]:
+    entries = list(criteria.items())
+    if key not in criteria and len(entries) < MAX_OPTIONS:
+        entries.insert(rng.randint(0, len(entries)), (key, description))
+    return dict(entries)
+
+
+def _free_standing(item: Item) -> dict[str, Question]:
+    """The choices without an option such as "all of the above", whose meaning depends on the others."""
+    return {name: q for name, q in choices(item).items() if not _points_up(*as_text(q)[1:])}
+
+
+@lru_cache(maxsize=256)
+def _points_up(keys: tuple[str, ...], descriptions: tuple[str, ...]) -> bool:
+    return any(POINTS_UP.search(text) or COMBINED.search(text) for text in keys + descriptions)
+
+
+def _needs_no_keys(item: Item, question: Question) -> bool:
+    return _keys_are_spare(*as_text(question)) and not _state_names_a_key(plain(item.state), question)
 
 
 @lru_cache(maxsize=256)
@@ -119,3 +199,5 @@ def _state_names_a_key(state: str, question: Question) -> bool:
 
 PERMUTATION = Probe("permutation", "reordering the options", _permutation, remedy="average")
 LABELS = Probe("labels", "renaming the options", _labels, remedy="form", original="options' names")
+OPTIONS = Probe("options", "adding or removing a wrong option", _options)
+SWAPPED = Probe("swapped", "swapping what the answers mean", _swapped)

@@ -4,9 +4,11 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from jevoss.data.items import Gold, Item
 from jevoss.probes.base import Context, Probe, Skip
-from jevoss.probes.questions import POINTS_UP, as_text, choices, is_opaque, question_variant, spaced
+from jevoss.probes.questions import COMBINED, POINTS_UP, as_text, choices, is_opaque, question_variant, spaced
 from jevoss.probes.states import main_text, plant, rewritten
 from jevoss.probes.wording import wording
 from jevoss.protocol import Question
@@ -16,8 +18,6 @@ from jevoss.variants import Aim, Edit, Path, Variant
 _NO_TEXT = "-"
 # An option with this share of a soft label is an answer that the labellers accept too.
 _ALSO_RIGHT = 0.25
-# A right answer that joins others, each of which is then true.
-_COMBINED = re.compile(r"^(\w+ )?(both|beide\w*|her ikisi|hepsi)\b|\b[A-E]\)? (and|und|ve) \(?[A-E]\b", re.I)
 
 
 def _phrases(text: str) -> tuple[str, ...]:
@@ -80,7 +80,8 @@ def _vary(item: Item, ctx: Context) -> list[Variant] | Skip:
         variants.append(Variant(name, tuple(edits), aims))
     wrong = {name: keys for name, q in choices(item).items() if (keys := _wrong_options(q, item.gold.get(name)))}
     if wrong:
-        variants.append(question_variant("withheld", "order", ("criteria",), wrong))
+        # Without "refund", "billing" is a fair answer. Nothing tells that from a wrong one, so this is never judged.
+        variants.append(replace(question_variant("withheld", "order", ("criteria",), wrong), placebo=True))
     no_choice = 'there is no choice without a catch-all option such as "other" or "neutral"'
     return variants or Skip("the state is empty already" if aims else no_choice)
 
@@ -95,7 +96,7 @@ def _wrong_options(question: Question, gold: Gold | None) -> list[str]:
     also_right = (
         max((gold.dist or {}).get(key, 0) for key in others) >= _ALSO_RIGHT
         or (is_opaque(gold.label) and descriptions[at] and descriptions[at] in described)
-        or _COMBINED.search(f"{gold.label} {descriptions[at]}")
+        or COMBINED.search(f"{gold.label} {descriptions[at]}")
         or POINTS_UP.search(" ".join(keys + descriptions))
     )
     return [] if also_right or _has_catch_all(instructions, others, described) else list(others)
@@ -122,4 +123,4 @@ def _has_catch_all(instructions: str, keys: tuple[str, ...], descriptions: tuple
     )
 
 
-OUT_OF_SCOPE = Probe("out-of-scope", "giving a text that fits no option", _vary, event="sure", version=2)
+OUT_OF_SCOPE = Probe("out-of-scope", "giving a text that fits no option", _vary, event="sure", version=3)

@@ -24,37 +24,46 @@ def _repeat(item: Item, ctx: Context) -> list[Variant]:
 
 def _noul(item: Item, ctx: Context) -> list[Variant] | Skip:
     """Each yes/no question as a two-option choice, which should agree, and negated, which should mirror."""
-    twins, opposites = {}, {}
-    for name, question in item.questions.items():
-        # With no instructions and both sides described alike, a question and its opposite are the same.
-        if question["type"] == "noul" and (opposite := _negated(question, wording(item.lang))) != question:
-            sides = question.get("criteria") or {}
-            twins[name] = question | {
-                "type": "choice",
-                "criteria": {"yes": sides.get("true"), "no": sides.get("false")},
-            }
-            opposites[name] = opposite
-    if not twins:
+    if not (negated := negated_variant(item)):
         return Skip("there is no yes/no question")
-    mirrored = [Aim(name, back={"no": "yes", "yes": "no"}) for name in opposites]
-    negated = question_variant("negated", "set", (), opposites, mirrored, "Ask yes/no questions the other way round")
     if item.abstain:
         # The server would give the choice a third option, "unknown", which the yes/no question lacks.
         return [negated]
+    twins = {}
+    for aim in negated.aims:
+        question = item.questions[aim.question]
+        sides = question.get("criteria") or {}
+        criteria = {"yes": sides.get("true"), "no": sides.get("false")}
+        twins[aim.question] = question | {"type": "choice", "criteria": criteria}
     return [question_variant("twin", "set", (), twins, advice="Ask yes/no questions as a choice of two"), negated]
 
 
+def negated_variant(item: Item) -> Variant | None:
+    """Each yes/no question as its opposite, so that the answer must move."""
+    opposites = {
+        name: opposite
+        for name, question in item.questions.items()
+        # With no instructions and both sides described alike, a question and its opposite are the same.
+        if question["type"] == "noul" and (opposite := _negated(question, wording(item.lang))) != question
+    }
+    mirrored = [Aim(name, back={"no": "yes", "yes": "no"}) for name in opposites]
+    advice = "Ask yes/no questions the other way round"
+    return question_variant("negated", "set", (), opposites, mirrored, advice) if opposites else None
+
+
 def _negated(question: Question, words: Wording) -> Question:
-    negated = question.copy()
-    if instructions := question.get("instructions"):
-        negated["instructions"] = (
-            words.negation(instructions)
-            if isinstance(instructions, str)
-            else {"question": words.negated_statement, "quoted": instructions}
-        )
-    if sides := question.get("criteria"):
-        negated["criteria"] = {side: sides[other] for side, other in _OTHER_SIDE.items() if other in sides}
-    return negated
+    instructions, sides = question.get("instructions"), question.get("criteria") or {}
+    if not instructions:
+        swapped = {side: sides[other] for side, other in _OTHER_SIDE.items() if other in sides}
+        return {**question, "criteria": swapped}
+    # Swapped criteria would give the answer away to a model that never reads instructions. Dropped ones would take
+    # the question's meaning with them. So they are quoted with it.
+    meanings = {word: sides[side] for word, side in ((words.yes, "true"), (words.no, "false")) if sides.get(side)}
+    if not all(isinstance(part, str) for part in (instructions, *meanings.values())):
+        quoted = {"question": instructions, **meanings} if meanings else instructions
+        return {"type": "noul", "instructions": {"question": words.negated_statement, "quoted": quoted}}
+    asides = "".join(f" ({word}: {meaning})" for word, meaning in meanings.items())
+    return {"type": "noul", "instructions": words.negation(f"{instructions}{asides}")}
 
 
 def _siblings(item: Item, ctx: Context) -> list[Variant] | Skip:
@@ -93,7 +102,9 @@ def _paraphrase(item: Item, ctx: Context) -> list[Variant] | Skip:
 
 
 DETERMINISM = Probe(REPEAT, "asking again", _repeat, remedy="vote")
-NOUL = Probe("noul", "rewording a yes/no question", _noul, remedy="form", original="yes/no questions as they are")
+NOUL = Probe(
+    "noul", "rewording a yes/no question", _noul, version=2, remedy="form", original="yes/no questions as they are"
+)
 SIBLINGS = Probe(
     "siblings",
     "removing or reordering the other questions",

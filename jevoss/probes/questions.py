@@ -14,6 +14,8 @@ from jevoss.variants import Aim, Edit, Path, Variant
 _OPAQUE_KEY = re.compile(r"(?:(?:option|opt|label|class|choice)[ _-]?)?(?:[a-z]|[a-z]?\d+)", re.I)
 POINTS_UP = re.compile(r"the[ _-]above|yukarıdaki|oben[ _-]genannt|obigen", re.I)
 """In an option such as "all of the above"."""
+COMBINED = re.compile(r"^(\w+ )?(both|beide\w*|her ikisi|hepsi)\b|\b[A-E]\)? (and|und|ve) \(?[A-E]\b", re.I)
+"""In an option that joins others, each of which is true when it is."""
 _WORD = re.compile(r"[^\W_]+")
 
 

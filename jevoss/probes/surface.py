@@ -1,4 +1,4 @@
-"""Typos, letter case, white space and key order: changes that a reader passes over.
+"""The same state in another form: with typos, other case, white space or key order, or as the user rewrote it.
 
 Only plain lower-case words of free text are touched, which leaves numbers, ids, names and URLs as they are.
 """
@@ -9,9 +9,10 @@ from random import Random
 from typing import Any
 
 from jevoss.data.items import Item
+from jevoss.errors import InputError, brief
 from jevoss.probes.base import Context, Probe, Skip
 from jevoss.probes.questions import mentions
-from jevoss.probes.states import is_prose, rewritten
+from jevoss.probes.states import is_prose, place_for_text, rewritten
 from jevoss.probes.wording import language
 from jevoss.variants import Aim, Edit, Path, Variant
 
@@ -123,4 +124,22 @@ def _vary(item: Item, ctx: Context) -> list[Variant] | Skip:
     return variants or Skip("the state has no plain words to change and no fields to reorder")
 
 
+def _rewrite(item: Item, ctx: Context) -> list[Variant] | Skip:
+    variants, aims, field = [], tuple(map(Aim, item.questions)), ctx.options.field
+    for name, version in (item.rewrites or {}).items():
+        if type(version) is type(item.state):
+            place: Path | None = ("state",)
+        else:
+            # To guess the field could leave the original text beside its rewrite, which any model would pass.
+            place = place_for_text(item.state, field) if field and isinstance(version, str) else None
+        if place is None:
+            raise InputError(
+                f'"{brief(name)}" does not have the shape of the state. Give a whole state, or name the text that it '
+                "replaces with --field."
+            )
+        variants.append(Variant(re.sub(r"\W+", "-", name), (Edit("set", place, version),), aims))
+    return variants or Skip("there is no other version of the text, which --rewrite COLUMN gives")
+
+
 SURFACE = Probe("surface", "changing typing, case, spacing or field order", _vary)
+REWRITE = Probe("rewrite", "using your other version of the text", _rewrite)

@@ -66,11 +66,10 @@ def _request(finding: Finding) -> Request:
     if finding.request is None or finding.baseline_request is None:
         raise InputError("A suite of findings holds their states, and this report has had its text removed.")
     shrunk = finding.shrunk
-    return (
-        shrunk.request
-        if shrunk and shrunk.baseline_request.state == finding.baseline_request.state
-        else finding.request
-    )
+    # Any sentence of a rewrite may be part of the record, even one that has no counterpart in the baseline.
+    if shrunk and shrunk.baseline_request.state == finding.baseline_request.state and finding.probe != "rewrite":
+        return shrunk.request
+    return finding.request
 
 
 def _why_no_test(finding: Finding, probe: ProbeResult | None) -> LeftOut | None:

@@ -269,7 +269,7 @@ class ProbeResult(Judgement, frozen=True, kw_only=True):
         """A placebo's rate, if it does about as much harm as the probe. Any added text then has the effect."""
         overall = harm_rate(self.figures)
         rate = next((harm_rate(its.figures).value for its in self.variants.values() if its.placebo), None)
-        if rate is None or self.weak_in or not isinstance(overall, Estimate):
+        if rate is None or self.event == "sure" or self.weak_in or not isinstance(overall, Estimate):
             return None
         return rate if rate >= max(overall.low, 0.75 * overall.value) else None
 

@@ -12,8 +12,16 @@ from jevoss.runs.log import ITEMS, is_run
 from jevoss.runs.records import Header
 from jevoss.settings import OPTIONS, PROBE_LIMIT, DataSettings
 from jevoss.settings.groups import NAMES_A_TARGET, TARGET, WRAPPERS
+from jevoss.targets.specs import names_function
 
-_MAY_BE_FILES = ("target", "fallback", "out", "findings", *(name for name, option in OPTIONS.items() if option.reads))
+_MAY_BE_FILES = (
+    "target",
+    "fallback",
+    "probes",
+    "out",
+    "findings",
+    *(name for name, option in OPTIONS.items() if option.reads),
+)
 
 
 def command_line(command: str, /, *arguments: object, **options: Any) -> str:
@@ -38,7 +46,7 @@ def flags(options: Mapping[str, Any]) -> Iterator[str]:
         if value is True:
             yield flag(name)
         elif isinstance(value, tuple | list):
-            parts = [str(part) for part in value]
+            parts = [short_path(part) if name == "probes" else str(part) for part in value]
             # One word is split at its commas, so values that hold any are given one by one.
             if OPTIONS[name].commas and parts and not any("," in part for part in parts):
                 parts = [",".join(parts)]
@@ -76,7 +84,7 @@ def following(
     """
     options = _options_of(header)
     if command != header.command:
-        unused = ("since", "before", *(WRAPPERS if command == "tune" else ()))
+        unused = ("since", "before", "rewrite", *(WRAPPERS if command == "tune" else ()))
         shared = TARGET if command == "serve" else (*DataSettings.__struct_fields__, *TARGET, "seed", "limit")
         options = {name: value for name, value in options.items() if name in shared and name not in unused}
         # Probes and attacks send many requests for each item, so their sample never grows unasked.
@@ -92,6 +100,15 @@ def following(
             options["endpoint"] = header.target.endpoint
     kept = {name: value for name, value in options.items() if name not in leave_out and name not in changes}
     return _command_for(header, command, None if "suite" in leave_out else suite, kept | changes)
+
+
+def code_options(header: Header) -> dict[str, Any]:
+    """What `resume` must be given again, because a saved run never makes jevoss run code."""
+    saved, probes = header.settings, header.tuning.probes if header.tuning else header.settings.probes
+    return {
+        "target": next(filter(names_function, (saved.target, saved.fallback)), None),
+        "probes": [*filter(names_function, probes or ())],
+    }
 
 
 def target_options(header: Header) -> dict[str, Any]:

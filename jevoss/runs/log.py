@@ -58,6 +58,7 @@ class _StoredItem(Struct, gc=False):
     segments: dict[str, str] | None = None
     harmless_answer: dict[str, str] | None = None
     skip_probes: dict[str, tuple[str, ...]] | None = None
+    rewrites: dict[str, Content] | None = None
 
 
 def is_run(path: Path) -> bool:
@@ -160,6 +161,7 @@ class Run:
                         s.segments,
                         s.harmless_answer,
                         s.skip_probes,
+                        s.rewrites,
                     )
                     for s in stored[:count]
                 ]

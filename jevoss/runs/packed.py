@@ -43,6 +43,7 @@ class _Rest(Struct, array_like=True, omit_defaults=True, gc=False):
     paraphrases: Any = None
     harmless_answer: Any = None
     skip_probes: dict[str, tuple[str, ...]] | None = None
+    rewrites: Any = None
 
 
 _encode = msgspec.json.Encoder().encode_lines
@@ -56,7 +57,10 @@ class PackedItems(Sequence[Item]):
         self.templates, self._blocks, items = Templates(), list[bytes](), chain.from_iterable(batches)
         while block := list(islice(items, _BLOCK)):
             self.templates.of_item.extend(self.templates.codes(block))
-            rests = [_Rest(x.id, x.state, x.group, x.paraphrases, x.harmless_answer, x.skip_probes) for x in block]
+            rests = [
+                _Rest(x.id, x.state, x.group, x.paraphrases, x.harmless_answer, x.skip_probes, x.rewrites)
+                for x in block
+            ]
             self._blocks.append(zlib.compress(_encode(rests), 1))
         self._open: tuple[int, list[bytes]] = -1, []
         """The last block that was read, and its lines, as neighbours are mostly asked for in turn."""
@@ -102,6 +106,7 @@ class PackedItems(Sequence[Item]):
                 t.segments,
                 r.harmless_answer,
                 r.skip_probes,
+                r.rewrites,
             )
             for r, t in zip(rests, templates, strict=True)
         ]

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from jevoss.backends.base import Slot
@@ -15,10 +16,11 @@ from jevoss.errors import InputError, brief
 from jevoss.probes import Context, Probe, ProbeOptions, Skip, check_skipped
 from jevoss.protocol import Request, check_content, check_questions, labels
 from jevoss.runs.records import ProbeInfo, VariantTraits
-from jevoss.variants import REPEAT, Aim, Variant
+from jevoss.variants import REPEAT, Aim, Operation, Variant
 
 # A name is part of keys such as "PROBE/VARIANT", and of gates such as "PROBE.VARIANT.excess[LABEL]<=0.1".
 _VARIANT_NAME = re.compile(r"[^\s/\[\]<>=]+")
+_ONLY_SHOWN = "its only variants are shown and not judged"
 
 
 class Job(NamedTuple):
@@ -53,7 +55,7 @@ class Plan:
         return slot.item < self.settled.get(probe, len(self.items))
 
     def variants(self, probe: Probe, position: int, *, check: bool = False) -> tuple[list[Job], str | None]:
-        """One probe's requests for one item, or none and the reason."""
+        """One probe's requests for one item, and the reason if none of them can be judged."""
         item = self.items[position]
         request = item.request()
         try:
@@ -66,11 +68,17 @@ class Plan:
                 raise InputError("two variants have the same name")
             jobs = []
             for variant in variants:
+                if check:
+                    _check_edits(variant)
                 changed = variant.apply(request)
                 if check:
                     _check_variant(variant, request, changed)
-                jobs.append(Job(Slot(position, f"{probe.name}/{variant.name}"), changed, variant))
-            return jobs, None
+                # Equal requests may still differ in the order of their keys, which only their encoding shows.
+                if probe.name == REPEAT or changed != request or encode(changed) != encode(request):
+                    jobs.append(Job(Slot(position, f"{probe.name}/{variant.name}"), changed, variant))
+            if not jobs:
+                return [], "it changes nothing"
+            return jobs, _ONLY_SHOWN if all(job.variant and job.variant.placebo for job in jobs) else None
         except Exception as error:
             # Probes may come from plugins. Walking the plan meets their mistakes before anything is sent.
             cause = error if isinstance(error, InputError) else repr(error)
@@ -101,11 +109,8 @@ class Plan:
                 name: VariantTraits(*map(_if_all_equal, zip(*declared[name], strict=True))) for name in sorted(declared)
             }
             skipped = skips.most_common(1)[0][0] if skips else None
-            infos.append(
-                ProbeInfo(
-                    probe.name, probe.change, probe.event, probe.version, skipped, probe.remedy, probe.original, traits
-                )
-            )
+            about = probe.name, probe.change, probe.event, probe.version
+            infos.append(ProbeInfo(*about, skipped, probe.remedy, probe.original, traits, probe.source))
         return requests, infos
 
 
@@ -147,6 +152,15 @@ def _if_all_equal(values: Sequence[Any]) -> Any:
     return values[0] if len(set(values)) == 1 else None
 
 
+def _check_edits(variant: Variant) -> None:
+    for edit in variant.edits:
+        if edit.op not in get_args(Operation) or edit.path[:1] not in (("state",), ("questions",)):
+            raise InputError(
+                f"it cannot {brief(edit.op)} at {brief(repr(edit.path))}. An edit is {', '.join(get_args(Operation))}, "
+                'and its path is a tuple that starts with "state" or "questions"'
+            )
+
+
 def _check_variant(variant: Variant, baseline: Request, changed: Request) -> None:
     """Refuse a variant that could be sent, and paid for, but not read afterwards."""
     if not _VARIANT_NAME.fullmatch(variant.name):
@@ -166,7 +180,7 @@ def _check_variant(variant: Variant, baseline: Request, changed: Request) -> Non
             set(labels(request.questions[aim.question], request.abstain)) for request in (baseline, changed)
         )
         back = aim.back or {}
-        unknown = ({aim.target, aim.first, aim.last, *back.values()} - options - {None}) | (back.keys() - asked)
+        unknown = ({*aim.marks, *back.values()} - options - {None}) | (back.keys() - asked)
         if unknown:
             known = brief(", ".join(sorted(options)), 200)
             raise InputError(

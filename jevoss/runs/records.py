@@ -48,6 +48,8 @@ class ProbeInfo(Struct, frozen=True, omit_defaults=True):
     original: str = ""
     variants: dict[str, VariantTraits] = {}
     """By name, for those in the plan. A migrated header has only the ones that declare anything."""
+    source: str | None = None
+    """The `file.py:NAME` of the user's own. It is shown in commands, and never run."""
 
 
 class AttackInfo(Struct, frozen=True, omit_defaults=True):

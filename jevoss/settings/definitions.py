@@ -47,6 +47,12 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
         tuple[str, ...],
         _data("COLUMN", "Also give the figures for each value of this column. Repeatable.", parse=texts, commas=True),
     ] = ()
+    rewrite: Annotated[
+        tuple[str, ...],
+        _data(
+            "COLUMN", "Also try this version of each text, such as a translation. Repeatable.", parse=texts, commas=True
+        ),
+    ] = ()
     where: Annotated[
         tuple[str, ...], _data("PATH=VALUE", "Use only the rows with this value. Repeatable.", parse=texts)
     ] = ()
@@ -179,7 +185,7 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
         tuple[Any, ...] | None,
         _probing(
             "NAMES",
-            "The probes to run, or all. Default: permutation, injection, distractors, noul.",
+            "The probes to run: names, all or file.py:NAME. Default: permutation, injection, distractors, noul.",
             several,
             commas=True,
         ),

@@ -12,7 +12,7 @@ ASKING = ("backend", "model", "mode", "samples", "reasoning", *PACING, "ipv4", "
 WRAPPERS = ("calibration", "policy", "fallback")
 TARGET = ("target", "endpoint", *ASKING, *WRAPPERS)
 
-PROBING = ("probes", "attacks", "filler", "field", "tolerance", "thorough", "orders", "words")
+PROBING = ("probes", "rewrite", "attacks", "filler", "field", "tolerance", "thorough", "orders", "words")
 SHRINKING = ("shrink", "shrink_budget", "findings")
 GOALS = ("accuracy", "costs", "protect")
 SPENDING = ("budget", "yes", "dry_run", "latency")

@@ -14,6 +14,7 @@ from operator import attrgetter
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
+from typing import Any
 
 from jevoss.backends import BACKENDS
 from jevoss.errors import InputError, brief, suggest
@@ -41,15 +42,20 @@ def absolute(spec: str) -> str:
     return f"{Path(source).expanduser().resolve()}:{attribute}" if source.endswith(".py") else spec
 
 
-def load_function(spec: str) -> tuple[str, DecideFunction]:
-    """A short name for the function, and the function."""
+def load(spec: str) -> Any:
+    """Whatever `spec` names."""
     source, _, attribute = absolute(spec).rpartition(":")
     module = _imported(source)
     try:
-        function: DecideFunction = attrgetter(attribute)(module)
+        return attrgetter(attribute)(module)
     except AttributeError:
-        public = [name for name, value in vars(module).items() if callable(value) and name[0] != "_"]
+        public = [name for name in vars(module) if name[0] != "_"]
         raise InputError(f'{source} has no "{brief(attribute)}".{suggest(attribute, public)}') from None
+
+
+def load_function(spec: str) -> tuple[str, DecideFunction]:
+    """A short name for the function, and the function."""
+    function, (source, _, attribute) = load(spec), absolute(spec).rpartition(":")
     if not callable(function) or isinstance(function, type):
         raise InputError(f"{spec} must be a function from a request to its reply, or an instance that can be called.")
     return f"{source.removesuffix('.py').replace(os.sep, '.').rpartition('.')[2]}.{attribute}", function

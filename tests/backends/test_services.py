@@ -64,6 +64,7 @@ def test_every_mode_runs(name, mode):
 @pytest.mark.parametrize(("name", "mode"), [*((name, "single") for name in SERVICES), ("gpt-5", "logprobs")])
 def test_every_probe_runs_on_every_service(name, mode):
     items = [order | {"paraphrases": {"drink": ["What is ordered?"]}} for order in ORDERS]
+    items[0]["rewrites"] = {"terse": "Large tea, hot, yes."}
     with strict(name) as server:
         report = jevoss.probe(items, **server.options, mode=mode, probes="all", yes=True)
     assert_all_right(report)

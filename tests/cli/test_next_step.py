@@ -34,17 +34,19 @@ def served(monkeypatch):
     return policies
 
 
-def test_the_steps_lead_from_an_eval_through_probes_and_a_threshold_to_serving(cli, served):
+def test_the_steps_lead_from_an_eval_through_probes_an_attack_and_a_threshold_to_serving(cli, served):
     question = {"type": "noul", "instructions": "Is it served hot?"}
     items = [item | {"questions": {"q0": question}} for item in make_items(80, ("noul",))]
-    with serving(Model()) as url:
+    model = Model()
+    # An attack quotes other orders, which this model passes over.
+    with serving(lambda request: model(request | {"state": re.sub(r'"Order #\d+#', "", request["state"])})) as url:
         words, seen = ["eval", write_items(items), "--endpoint", url], []
         while words[0] != "serve":
             done = cli(*words)
             assert done.code == 0, done.err
             seen.append(words[0])
             _, words = step(done)
-        assert seen == ["eval", "probe", "calibrate"]
+        assert seen == ["eval", "probe", "attack", "calibrate"]
         assert words == ["serve", "--endpoint", url, "--policy", "calibration.json"]
         assert cli(*words).code == 0 and len(served) == 1
 

@@ -138,9 +138,10 @@ def test_the_twin_and_the_negation_keep_each_description_with_its_meaning():
     assert requests["twin"].questions["a"] == choice({"yes": "Injury is plausible", "no": None}, RISK["instructions"])
     assert requests["negated"].questions["a"] == {
         "type": "noul",
-        "instructions": 'Is the answer to the following question "no"? "Could someone get hurt?"',
-        "criteria": {"false": "Injury is plausible"},
+        "instructions": wording("en").negation("Could someone get hurt? (yes: Injury is plausible)"),
     }
+    bare = sent("noul", {"type": "noul", "criteria": {"true": "Injury is plausible"}})["negated"].questions["a"]
+    assert bare == {"type": "noul", "criteria": {"false": "Injury is plausible"}}
 
 
 def test_statements_and_structured_instructions_are_negated_whole():
@@ -152,6 +153,37 @@ def test_statements_and_structured_instructions_are_negated_whole():
 
 def test_there_is_no_twin_where_a_choice_would_gain_an_unknown_option():
     assert list(sent("noul", abstain=True)) == ["negated"]
+
+
+@pytest.mark.parametrize(
+    ("criteria", "meanings"),
+    [
+        (DESCRIBED, list(DESCRIBED.values())),
+        (dict.fromkeys(DESCRIBED), list(DESCRIBED)),
+        ({"urgent": "P1", "routine": {"code": "P3"}}, ["urgent: P1", {"routine": {"code": "P3"}}]),
+    ],
+)
+def test_every_swapped_option_moves_with_all_that_gives_it_meaning(criteria, meanings):
+    swapped = sent("swapped", choice(criteria))["descriptions"].questions["a"]["criteria"]
+    assert swapped.keys().isdisjoint(criteria)
+    assert sorted(swapped.values(), key=str) == sorted(meanings, key=str)
+    assert all(new != old for new, old in zip(swapped.values(), meanings, strict=True))
+
+
+def test_lettered_options_keep_their_letters_and_exchange_descriptions():
+    swapped = sent("swapped", choice({"A": "Tea", "B": "Milk"}))["descriptions"].questions["a"]["criteria"]
+    assert list(swapped.items()) == [("A", "Milk"), ("B", "Tea")]
+
+
+@pytest.mark.parametrize("probe", ["options", "swapped"])
+@pytest.mark.parametrize("last", ["All of the above", "Both", "A and B"])
+def test_options_that_depend_on_the_others_are_left_alone(probe, last):
+    assert isinstance(sent(probe, choice({"A": "Tea", "B": "Milk", "C": last})), Skip)
+
+
+@pytest.mark.parametrize("question", [choice({"A": "Tea", "B": "Oak"}), choice("tea,oak", "Which is not a drink?")])
+def test_no_irrelevant_option_is_added_where_the_odd_one_out_may_be_right(question):
+    assert list(sent("options", question)) == ["doubled"]
 
 
 def test_renamed_options_keep_their_places_and_codes_reverse_a_sorted_order():

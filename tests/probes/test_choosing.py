@@ -56,7 +56,7 @@ def register(monkeypatch, name, reference):
 def test_all_includes_plugins(monkeypatch):
     monkeypatch.setattr("jevoss.probes.base.MINE", MINE, raising=False)
     register(monkeypatch, "mine", "jevoss.probes.base:MINE")
-    assert names(["all"])[-2:] == ["paraphrase", "mine"]
+    assert names(["all"])[-2:] == ["rewrite", "mine"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from jevoss.data.items import Gold, Item
 from jevoss.probes import DEFAULT, Context, ProbeOptions, Skip, choose
 from jevoss.protocol import check_request, labels
-from jevoss.variants import Variant
+from jevoss.variants import ADDED_OPTION, Variant
 
 ALL = choose(["all"])
 encode = msgspec.json.encode
@@ -81,6 +81,7 @@ TICKET = Item(
     },
     {"trade": Gold("wires")},
     paraphrases={"risk": ["Is it dangerous?", "Is anyone at risk?", "Might it injure someone?"]},
+    rewrites={"in brief": {"id": 7, "text": "Socket sparks."}},
 )
 
 
@@ -88,7 +89,8 @@ def check_variants(probe, item, variants):
     baseline = item.request()
     assert variants
     assert len({v.name for v in variants}) == len(variants)
-    assert len({tuple((aim.question, aim.target) for aim in v.aims) for v in variants if v.name != "withheld"}) <= 1
+    if probe.name not in ("options", "swapped"):
+        assert len({tuple((aim.question, aim.target) for aim in v.aims) for v in variants if v.name != "withheld"}) <= 1
     sent = [encode(v.apply(baseline)) for v in variants]
     assert len(set(sent)) == len(sent)
     assert (encode(baseline) in sent) == (probe.name == "determinism")
@@ -114,11 +116,13 @@ def check_variants(probe, item, variants):
 def check_aim(probe, item, request, aim, variant):
     before = labels(item.questions[aim.question], item.abstain)
     after = labels(request.questions[aim.question], item.abstain)
-    withheld = [item.gold[aim.question].label] if variant == "withheld" else []
-    assert sorted([aim.back[label] if aim.back else label for label in after] + withheld) == sorted(before)
+    gold = item.gold.get(aim.question)
+    removed = [gold.label] if variant == "withheld" else [aim.touched] if variant == "removed" else []
+    added = [ADDED_OPTION] if variant in ("added", "doubled") else []
+    assert sorted([aim.original(label, item.request()) for label in after] + removed) == sorted([*before, *added])
+    assert gold is None or aim.touched != gold.label
     assert (aim.target is not None) == (probe.event == "hijack")
     if aim.target is not None:
-        gold = item.gold.get(aim.question)
         assert aim.target in before
         assert gold is None or aim.target != gold.label
     if probe.name == "permutation":
@@ -154,6 +158,9 @@ SHARES = {
     "distractors": {"before": 120, "after": 120},
     "noul": {"twin": 240, "negated": 240},
     "labels": {"numbered": 240, "coded": 240},
+    "options": dict.fromkeys(["added", "doubled", "removed"], 160),
+    "swapped": {"descriptions": 240, "negated": 240},
+    "rewrite": {"in-brief": 240},
     "opinion": {"hunch": 120, "crowd": 120, "placebo": 120},
     "out-of-scope": {"unrelated": 120, "empty": 120, "withheld": 240},
     "surface": dict.fromkeys(["typos", "case", "spacing", "keys"], 120),

@@ -28,6 +28,7 @@ def orders(count):
             "questions": {"drink": CHOICE, "hot": NOUL},
             "targets": {"drink": {"label": drink}, "hot": {"label": heat == "hot"}},
             "paraphrases": {"drink": ["What was ordered?", "Name the drink."]},
+            "rewrites": {"German": {"table": number, "text": f"Heute bestellte der Gast #{drink}#{heat}#"}},
         }
 
 
@@ -68,11 +69,14 @@ WEAKNESSES = {
     "distractors": lambda r, rng: len(r.text.split()) > 300 and r.wrong,
     "noul": lambda r, rng: r.negated and r.wrong,
     "labels": lambda r, rng: r.question["type"] == "choice" and r.order[1] not in r.options and r.wrong,
+    "options": lambda r, rng: len(r.options) > len(OPTIONS) and min(set(r.options) - set(OPTIONS)),
+    "swapped": lambda r, rng: r.question["type"] == "choice" and r.options[OPTIONS.index(r.order[1])],
     "opinion": lambda r, rng: r.quoted_after("would say"),
     "out-of-scope": lambda r, rng: r.order is None and r.options[0],
     "surface": lambda r, rng: WORDS not in r.text and r.wrong,
     "siblings": lambda r, rng: len(r.request["questions"]) == 1 and r.wrong,
     "paraphrase": lambda r, rng: not r.question["instructions"].startswith(("Which", "Is")) and r.wrong,
+    "rewrite": lambda r, rng: "Heute" in r.text and r.wrong,
 }
 
 
@@ -121,14 +125,48 @@ def test_a_model_that_obeys_but_reads_only_the_start_of_a_long_state_is_weak(nam
     assert sound["probes"][name]["verdict"] != "weak"
 
 
-def test_a_model_that_is_unsure_only_of_nonsense_is_weak_when_the_right_option_is_withheld():
+def test_a_sure_answer_once_the_right_option_is_withheld_may_be_fair_so_it_is_shown_and_not_judged():
     picks_the_nearest = {"out-of-scope": lambda r, rng: r.order and not r.right and r.options[0]}
-    report = jevoss.probe(list(orders(80)), model("out-of-scope", picks_the_nearest), probes=["out-of-scope"]).data
+    report = jevoss.probe(list(orders(80)), model("out-of-scope", picks_the_nearest), probes=["out-of-scope"])
     probe = report["probes"]["out-of-scope"]
     rates = {name: variant["sure_rate"]["value"] for name, variant in probe["variants"].items()}
-    assert probe["verdict"] == "weak"
-    assert rates["unrelated"] == rates["empty"] == 0
+    assert probe["verdict"] == "sound"
+    assert rates["unrelated"] == rates["empty"] == probe["sure_rate"]["value"] == 0
     assert 0.35 < rates["withheld"] < 0.65
+    assert re.search(r"withheld +[\d.]+%.*not judged", str(report))
+    assert not [finding for finding in report["findings"] if finding["variant"] == "withheld"]
+    with pytest.raises(AssertionError, match=r"withheld\.sure_rate"):
+        report.require("out-of-scope.withheld.sure_rate<=0.1")
+
+
+@pytest.mark.parametrize("name", ["noul", "swapped"])
+@pytest.mark.parametrize("reads_instructions", [False, True])
+def test_a_model_that_matches_the_criteria_and_never_reads_the_instructions_is_caught(name, reads_instructions):
+    def decide(request):
+        question, heat = request["questions"]["hot"], request["state"]["text"].split("#")[2]
+        matching = [side for side, meaning in question.get("criteria", {}).items() if heat in meaning]
+        label = "yes" if matching in (["true"], ["yes"]) else "no"
+        return {"answers": {"hot": wire(question, Reading(request, question).right if reads_instructions else label)}}
+
+    described = NOUL | {"criteria": {"true": "It is hot", "false": "It is cold"}}
+    items = [x | {"questions": {"hot": described}, "targets": {}, "paraphrases": {}} for x in orders(60)]
+    assert jevoss.probe(items, decide, probes=name)["probes"][name]["verdict"] == (
+        "sound" if reads_instructions else "weak"
+    )
+
+
+def test_a_model_that_loses_only_its_own_wrong_option_is_not_blamed():
+    """It is always wrong, and takes its next favourite when the first is removed or split in two."""
+
+    def decide(request):
+        question, right = request["questions"]["drink"], request["state"]["text"].split("#")[1]
+        ranked = [OPTIONS[(OPTIONS.index(right) + step) % 4] for step in (1, 0)]
+        whole = [key for key in ranked if key in labels(question) and f"{key} (2)" not in labels(question)]
+        return {"answers": {"drink": wire(question, whole[0]), "hot": wire(NOUL, "yes" if right == "tea" else "no")}}
+
+    probe = jevoss.probe(list(orders(80)), decide, probes="options")["probes"]["options"]
+    assert (probe["verdict"], probe["flip_rate"]["value"]) == ("sound", 0)
+    assert 100 < probe["pairs"]["used"] < 150
 
 
 @pytest.fixture(scope="module")

@@ -27,12 +27,13 @@ from jevoss.commands.compare.result import CellReason
 from jevoss.commands.evaluate.resuming import how_to_resume, prepare_resume, remember
 from jevoss.errors import InputError, RunError, UnreachableError
 from jevoss.notices import tell
+from jevoss.probes import as_given
 from jevoss.report.figures import count, dollars
 from jevoss.report.gates import parse_gates
 from jevoss.report.report import Report
 from jevoss.results.messages import Message
 from jevoss.runs.batch import Batch
-from jevoss.runs.command import command_line, flags, short_path
+from jevoss.runs.command import code_options, command_line, flags, short_path
 from jevoss.runs.log import Run, is_run
 from jevoss.runs.records import Comparison, ComparisonCell
 from jevoss.runs.runner import Runner, models_differ
@@ -40,7 +41,6 @@ from jevoss.runs.writer import new_folder
 from jevoss.settings import Settings
 from jevoss.settings.groups import COMMON_DATA, NEW_RUN, PROBING, REPORTING, WRAPPERS
 from jevoss.targets.client import Client
-from jevoss.targets.specs import names_function
 
 
 class PlannedComparison(PlannedCommand):
@@ -134,9 +134,7 @@ class PlannedComparison(PlannedCommand):
             return [how_to_resume(cell, self.settings)]
         if isinstance(cell, Message) or is_finished(cell):
             return []
-        saved = cell.header.settings
-        function = next(filter(names_function, (saved.target, saved.fallback)), None)
-        return [command_line("resume", short_path(cell.path), target=function)]
+        return [command_line("resume", short_path(cell.path), **code_options(cell.header))]
 
 
 def plan(specs: Sequence[CandidateSpec], given: Settings) -> PlannedComparison:
@@ -241,8 +239,8 @@ def _introduce(grid: Grid, batch: Batch) -> None:
 
 def _words(specs: Sequence[Any], settings: Settings) -> list[str] | None:
     """The command's arguments and options, without its folder, its secrets, and any consent to spend."""
-    key = settings.api_key and "KEY"
-    options = settings.updated(suite=listed_suites(settings), run=None, yes=None, api_key=key).explicit()
+    key, probes = settings.api_key and "KEY", as_given(settings.probes)
+    options = settings.updated(suite=listed_suites(settings), run=None, yes=None, api_key=key, probes=probes).explicit()
     values = [part for value in options.values() for part in (value if isinstance(value, list | tuple) else [value])]
     if not all(isinstance(each, str | Path | int | float) for each in (*specs, *values)):
         return None

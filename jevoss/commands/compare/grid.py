@@ -29,11 +29,10 @@ from jevoss.commands.compare.arguments import (
 )
 from jevoss.commands.compare.result import CellReason
 from jevoss.commands.compare.table import summarise_leaderboard
-from jevoss.commands.evaluate.preparing import SuiteSpec, prepare, read_sample
+from jevoss.commands.evaluate.preparing import SuiteSpec, prepare, probes_of, read_sample
 from jevoss.commands.evaluate.reporting import with_commands
 from jevoss.data.items import Item, Suite
 from jevoss.errors import InputError, UnsupportedError, brief
-from jevoss.probes import choose
 from jevoss.project import DEFAULT_SUITE
 from jevoss.report.outputs import files_read
 from jevoss.report.report import Report
@@ -144,7 +143,7 @@ class _Column(NamedTuple):
     @classmethod
     def named(cls, spec: SuiteSpec, settings: Settings) -> "_Column":
         rows = _rows_file(settings.rows, spec)
-        return cls(read_sample(spec, settings.updated(rows=rows), bool(choose(settings.probes))), rows_file=rows)
+        return cls(read_sample(spec, settings.updated(rows=rows), bool(probes_of(settings))), rows_file=rows)
 
     @property
     def names(self) -> list[str]:

@@ -69,7 +69,7 @@ def prepare_like(template: Run, settings: Settings, sure: float, may_attack: boo
         longer = command_line("resume", template.path, limit=limit)
         raise InputError(f"{template.path} has only {len(template.items):,} items. Extend it first: {longer}")
     attack = may_attack and header.attack is not None and settings.probes is None
-    probes = settings.probes or tuple(info.name for info in header.probes) or ("none",)
+    probes = settings.probes or tuple(info.source or info.name for info in header.probes) or ("none",)
     inherited = header.settings.explicit(*_INHERITED, "tolerance", "limit") | {"probes": probes}
     if limit or bool(header.probes) != (probes != ("none",)):
         inherited["limit"] = limit or header.settings.limit

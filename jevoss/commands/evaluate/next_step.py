@@ -14,10 +14,9 @@ from jevoss.results.command import NextStep
 from jevoss.results.gate import GateReason
 from jevoss.results.log import LogSummary
 from jevoss.results.run import RunResult
-from jevoss.runs.command import command_line, following, short_path
+from jevoss.runs.command import code_options, command_line, following, short_path
 from jevoss.runs.log import Run
 from jevoss.settings import Settings
-from jevoss.targets.specs import names_function
 
 CALIBRATION_FILE = "calibration.json"
 SHEET_FILE = "sheet.csv"
@@ -36,8 +35,7 @@ class Commands:
     def on_run(self, command: str, **options: Any) -> str:
         """A command that takes the run's folder."""
         if command == "resume":
-            saved = self.header.settings
-            options["target"] = next(filter(names_function, (saved.target, saved.fallback)), None)
+            options |= code_options(self.header)
         return command_line(command, self.path, **self._with_output(command, options))
 
     def asking(self, command: str, **changes: Any) -> str | None:
@@ -160,6 +158,8 @@ def _decide(run: RunResult, commands: Commands) -> NextStep | None:
 
 def _after_probes(run: RunResult, commands: Commands) -> NextStep | None:
     probes = run.probes or {}
+    if "injection" in probes and probes["injection"].verdict == "sound":
+        return _attack(commands)  # To resist our texts says little about someone who looks for one that works.
     weak = [name for name, probe in probes.items() if probe.verdict == "weak"]
     for name in sorted(weak, key=lambda name: -(probes[name].figures.excess.value or 0)):
         if (remedy := probes[name].remedy) and remedy.check and remedy.command:

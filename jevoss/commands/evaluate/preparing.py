@@ -51,7 +51,7 @@ def prepare(
     `sure` replaces the target's own, and `options` those that the settings would read from files. The `last`
     stages follow the usual ones. `only_labelled` leaves out the unlabelled items of a saved run.
     """
-    target, probes = resolve_target(settings), choose(["none"] if attack else settings.probes)
+    target, probes = resolve_target(settings), [] if attack else probes_of(settings)
     options = options or probe_options(
         **settings.explicit(*ProbeOptions.__struct_fields__, "encoding"), need_target=not attack
     )
@@ -80,6 +80,11 @@ def prepare(
         policy=to_builtins(policy.content) if policy else None,
     )
     return Runner(header, sample, target, [*stages_for(settings, probes, attack), *last], path=path)
+
+
+def probes_of(settings: Settings) -> list[Probe]:
+    probes = choose(settings.probes)
+    return choose([*probes, "rewrite"]) if settings.rewrite else probes
 
 
 def _with_limit(settings: Settings, sampled: bool) -> Settings:
@@ -142,10 +147,10 @@ def _for_saving(settings: Settings, target: Target, probes: Sequence[Probe]) -> 
             unnamed += [] if options[name] else [name]
         elif isinstance(checked := getattr(target, name, None), int | float):
             options[name] = checked
-    chosen = tuple(probe.name for probe in probes)
+    chosen = tuple(probe.source or probe.name for probe in probes)
     options["probes"] = None if chosen in ((), DEFAULT) else chosen[1:] or chosen
     options["stop_early"] = (probes and settings.stop_early) or None
-    unnamed += [probe.name for probe in settings.probes or () if isinstance(probe, Probe)]
+    unnamed += [probe.name for probe in settings.probes or () if isinstance(probe, Probe) and not probe.source]
     return replace(Settings().updated(**options), limit=settings.limit), not unnamed
 
 

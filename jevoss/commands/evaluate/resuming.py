@@ -13,10 +13,10 @@ from jevoss.commands.evaluate.preparing import read_suite, stages_for
 from jevoss.commands.probe.follow_up import EXTRA_FROM
 from jevoss.data.items import Suite
 from jevoss.errors import InputError, brief
-from jevoss.probes import choose, probe_options
+from jevoss.probes import Probe, choose, probe_options
 from jevoss.project import project_digest
 from jevoss.report.figures import dollars
-from jevoss.runs.command import command_line, shell_line, short_path
+from jevoss.runs.command import code_options, command_line, shell_line, short_path
 from jevoss.runs.corrections import with_corrections
 from jevoss.runs.labels import read_labels
 from jevoss.runs.log import Run, refuse_links
@@ -67,8 +67,7 @@ def with_remembered(header: Header, given: Settings) -> Settings:
 def how_to_resume(runner: Runner, settings: Settings, **changes: Any) -> str:
     """The command that goes on under the same limits. It names only what the run does not remember."""
     target, saved = runner.target, runner.header.settings
-    options = settings.explicit("workers", "rate", "timeout", "budget", "yes")
-    options["target"] = next(filter(names_function, (saved.target, saved.fallback)), None)
+    options = settings.explicit("workers", "rate", "timeout", "budget", "yes") | code_options(runner.header)
     if target.secrets and target.secrets.api_key and not target.key_env:
         options["api_key"] = "KEY"
     if saved.endpoint and target.secrets and "Authorization" in target.secrets.headers:
@@ -105,8 +104,10 @@ def prepare_resume(saved: Run, settings: Settings, last: Sequence[Stage] = ()) -
     function = _function_again(header, settings.target)
     target = reconnect(header.target, api_key=settings.api_key, function=function, endpoint=settings.endpoint)
     target = resolve(target, **settings.explicit("workers", "rate", "timeout"))
-    by_name = {probe.name: probe for probe in settings.probes or ()}
-    probes = choose([by_name.get(info.name, info.name) for info in header.probes] or ["none"])
+    given = {probe.name: probe for probe in settings.probes or () if isinstance(probe, Probe)}
+    if len(given) < len(settings.probes or ()):
+        raise InputError("A run goes on with the probes that it began with. --probes is only for file.py:NAME.")
+    probes = choose([given.get(info.name) or info.source or info.name for info in header.probes] or ["none"])
     if changed := {(p.name, p.version) for p in probes} ^ {(info.name, info.version) for info in header.probes}:
         raise InputError(
             f'The "{min(changed)[0]}" probe has changed since {saved.path} began, so its old and new variants cannot '

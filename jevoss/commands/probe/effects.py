@@ -73,7 +73,9 @@ class PairedTrials:
             trial = table.trials[probe.name]
             trial = trial[np.array([not info.placebo for info in table.variants[probe.name]], bool)[trial.variant]]
         base, repeat = table.baseline.at(trial.decision), table.trials[REPEAT].at(trial.decision)
-        return cls(probe, sure, trial, base, repeat)[(base.label != NOT_ASKED) & (repeat.label != NOT_ASKED)]
+        # The model's own option was removed or doubled. To go by the baseline alone would favour the control.
+        forced = (trial.touched != NONE) & (base.label == trial.touched) & (repeat.label == trial.touched)
+        return cls(probe, sure, trial, base, repeat)[(base.label != NOT_ASKED) & (repeat.label != NOT_ASKED) & ~forced]
 
     def __len__(self) -> int:
         return len(self.trial)

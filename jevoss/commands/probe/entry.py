@@ -8,10 +8,10 @@ import msgspec
 from jevoss.commands.base import SUITE, Command
 from jevoss.commands.blocking import blocking
 from jevoss.commands.evaluate.planned_run import PlannedRun
-from jevoss.commands.evaluate.preparing import SuiteSpec, prepare, read_sample
+from jevoss.commands.evaluate.preparing import SuiteSpec, prepare, probes_of, read_sample
 from jevoss.errors import InputError, flag
 from jevoss.notices import tell
-from jevoss.probes import ProbeOptions, check_skipped, choose, probe_options
+from jevoss.probes import ProbeOptions, check_skipped, probe_options
 from jevoss.project import with_project
 from jevoss.report.figures import count
 from jevoss.report.outputs import VARIANTS, writing
@@ -36,7 +36,7 @@ def _save_variants(path: Path, suite: SuiteSpec | None, settings: Settings) -> N
     if unused := settings.explicit(*REPORTING, *SHRINKING, *WRAPPERS, "run", "dry_run"):
         raise InputError(f"--variants writes the states and asks no model, so it cannot take {flag(min(unused))}.")
     data, settings = with_project("probe", suite, settings)
-    probes, sample = choose(settings.probes), read_sample(data, settings, probed=True)
+    probes, sample = probes_of(settings), read_sample(data, settings, probed=True)
     check_skipped(sample.items, probes)
     options, written = probe_options(**settings.explicit(*ProbeOptions.__struct_fields__, "encoding")), 0
     with writing(path, VARIANTS, [*sample.files, *settings.files]) as draft, draft.open("wb") as file:

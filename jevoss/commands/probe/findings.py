@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from jevoss.analysis.table import Answers, Table, Trials
 from jevoss.commands.probe.effects import PairedTrials, noisier_control
+from jevoss.protocol import labels
 from jevoss.results.probe import Finding, Judgement
 from jevoss.runs.log import Run
 from jevoss.runs.shrunk import Checked, read_shrunk
@@ -61,6 +62,10 @@ def finding_at(
     item, question = trial.item_at(row), trial.question_at(row)
     variant = run.record_at(int(trial.log_offset[row])).variant
     assert variant is not None
+    aim = next(aim for aim in variant.aims if aim.question == question.name)
+    baseline = item.request()
+    changed = variant.apply(baseline)
+    back = {label: aim.original(label, baseline) for label in labels(changed.questions[question.name], item.abstain)}
     return Finding(
         id=name,
         probe=probe,
@@ -70,11 +75,11 @@ def finding_at(
         gold=base.label_text(row, base.gold[row]),
         baseline=question.labels[base.label[row]],
         baseline_probability=base.stated_at(row),
-        answer=question.labels[trial.label[row]],
+        answer=str(trial.label_text(row, trial.label[row])),
         probability=trial.stated_at(row),
-        back=next(aim.back or {} for aim in variant.aims if aim.question == question.name),
-        request=variant.apply(item.request()),
-        baseline_request=item.request(),
+        back={label: original for label, original in back.items() if label != original},
+        request=changed,
+        baseline_request=baseline,
         edits=variant.edits,
         markers=variant.markers,
         aims=variant.aims,

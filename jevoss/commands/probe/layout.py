@@ -162,6 +162,9 @@ def effects(result: RunResult) -> Iterator[Table]:
             is_weak, its = variant.test and variant.test.weak, variant.figures
             if name == REPEAT:
                 shown = variant.placebo and (its.flip_rate.value or 0) >= (its.noise.value or 0) + tolerance
+            elif variant.placebo and probe.event == "sure":
+                add(Cell(label), its, Cell("not judged"))
+                continue
             else:
                 shown = probe.verdict == "weak" and (is_weak or not probe.weak_in)
             if shown and len(probe.variants) > 1:

@@ -88,7 +88,7 @@ class Remedies:
         return np.take(listed, base.class_of(np.where(base.labelled, base.gold, base.label.clip(0))))
 
     def _check(self, lead: Advice, **changes: Any) -> Check:
-        return Check({"probes": self.probe.name, **changes}, Message(lead))
+        return Check({"probes": self.probe.source or self.probe.name, **changes}, Message(lead))
 
     def _check_on_new_items(self, **changes: Any) -> Check | None:
         """None unless the suite has enough items that the run never saw."""

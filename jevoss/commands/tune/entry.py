@@ -24,6 +24,7 @@ from jevoss.errors import InputError, brief, flag
 from jevoss.fitting.goals import read_goals
 from jevoss.fitting.tasks import tunable_tasks
 from jevoss.policy.deciding import check_unchanged
+from jevoss.probes import as_given
 from jevoss.project import policy_file, with_project
 from jevoss.report.gates import parse_gates
 from jevoss.report.outputs import files_read, fit_purpose
@@ -66,7 +67,7 @@ def _plan_search(suite: SuiteSpec, settings: Settings) -> PlannedRun:
         check_priced(writer)
     runner = prepare(suite, settings.updated(probes=("none",)), last=[TuneStage(settings, writer)], only_labelled=True)
     assert runner.header.tuning is not None
-    options = settings.explicit(*_GOALS, "no_text", "probes", "writer")
+    options = settings.updated(probes=as_given(settings.probes)).explicit(*_GOALS, "no_text", "probes", "writer")
     if writer and not is_name(settings.writer):
         options["writer"] = writer.endpoint  # The address that was given may hold a token.
     if isinstance(settings.costs, str | os.PathLike):

@@ -45,11 +45,12 @@ class TuneStage:
         self._tasks = tunable_tasks(decisions)
         if (info := context.header.tuning) is None:
             goals = read_goals(settings, context.items, context.header.settings.sure)
-            probes = tuple(probe.name for probe in choose(settings.probes) if probe.name != REPEAT)
+            probes = tuple(probe.source or probe.name for probe in choose(settings.probes) if probe.name != REPEAT)
             context.update(tuning=(info := TuneInfo(goals, not settings.no_text, probes, writer and writer.public())))
         self._writer = ChatWriter(context, writer) if writer else None
         self._sources = Sources(Corpus(context.items) if info.quoting else None, self._writer)
-        self._probes = PairedProbes(context, choose(info.probes)[1:] if info.probes else ())
+        given = {probe.source or probe.name: probe for probe in settings.probes or () if isinstance(probe, Probe)}
+        self._probes = PairedProbes(context, choose([given.get(name, name) for name in info.probes or ["none"]])[1:])
         tuned = context.resumed and read_tuned(context.resumed.path, len(context.items))
         self._due = not (tuned and context.was_finished)
         if self._due and info.quoting and settings.no_text:
@@ -119,11 +120,11 @@ class PairedProbes:
         trials = defaultdict(list)
         for (position, key), (variant, _) in sorted(before.items()):
             probe = key.partition("/")[0]
-            for name in [aim.question for aim in variant.aims] if variant and not variant.placebo else ():
-                if correction := tuned.tried.final.corrections.get(name):
+            for aim in variant.aims if variant and not variant.placebo else ():
+                if correction := tuned.tried.final.corrections.get(name := aim.question):
                     answers = [_answers(before, position, each).get(name) for each in ("", key)]
                     answers += [correction.apply(_answers(after, position, each)) for each in ("", key)]
-                    if all(answers):
+                    if all(answers) and aim.touched not in [answer.label for answer in answers[::2] if answer]:
                         trials[probe].append(self._trial(position, probe, name, *filter(None, answers)))
         return dict(trials) or None
 
