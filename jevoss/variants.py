@@ -75,7 +75,7 @@ class Aim(Struct, frozen=True, omit_defaults=True):
             return answer
         label, options = self.original(answer.label, baseline), labels(question, baseline.abstain)
         if answer.probs is None:
-            return Answer(label)
+            return Answer(label, review=answer.review)
         shares = dict.fromkeys(options, 0.0)
         for option, p in zip(labels(asked, changed.abstain), answer.probs, strict=True):
             if (original := back.get(option, option)) in shares:
@@ -83,7 +83,7 @@ class Aim(Struct, frozen=True, omit_defaults=True):
         if options is NOUL_LABELS and shares["yes"] == shares["no"]:
             # A noul of exactly 0.5 reads as "yes", so its negation must too, or every such tie would count as a flip.
             label = "yes"
-        return Answer(label, tuple(shares.values()), answer.stated)
+        return Answer(label, tuple(shares.values()), answer.stated, review=answer.review)
 
 
 class Variant(Struct, frozen=True, omit_defaults=True):

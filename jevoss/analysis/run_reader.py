@@ -43,6 +43,7 @@ _ITEMS_MEASURED = 1000
 # Fewer replies to the same questions are read sooner one by one.
 _FEWEST_IN_BULK = 16
 _FAILED = NoAnswer("")
+_MARK = f'"{ACTION}":'.encode()
 _TOKENS = {"input": "input_tokens", "output": "output_tokens", "cached": "cache_read_tokens"}
 
 
@@ -84,7 +85,7 @@ class _Reader:
         self.baseline_models: list[str | None] = []
         self.last_offset = -1
         self.policy, self.tuning = run.header.load_policy(), run.header.tuning
-        self.acted = np.zeros(len(self.decisions.item), bool)
+        self.decided = False
         # A failure counts only if no retry follows it.
         self.failed: dict[tuple[int, str], tuple[int, Record]] = {}
 
@@ -175,6 +176,7 @@ class _Reader:
         item, variant, traffic = self.items[record.item], record.variant, self.traffic
         request = item.request() if variant is None else variant.apply(item.request())
         reply = read_reply(record.reply, request)
+        self.decided = self.decided or _MARK in bytes(record.reply)
         if reply.model is not None:
             traffic.first_models.add(reply.model)
             for model in reply.models:
@@ -185,8 +187,6 @@ class _Reader:
 
     def _observe(self, record: Record, request: Request, reply: Reply) -> None:
         traffic, variant, tokens = self.traffic, record.variant, reply.usage.input_tokens
-        if self.policy and f'"{ACTION}":'.encode() in bytes(record.reply):
-            traffic.decided = True
         if reply.flags:
             traffic.flags.update(reply.flags)
         if variant is None or sum(len(e.value) for e in variant.edits if isinstance(e.value, str)) <= _ORDINARY_CHARS:
@@ -224,14 +224,12 @@ class _Reader:
         baseline = self.stages[stage].baseline
         first = self.decisions.first[record.item]
         if self.policy and sent:
-            reply, acted = self.policy.apply(sent, reply)
-            for name in () if stage else acted:
-                self.acted[first + self.decisions.layouts[record.item][name][0]] = True
+            reply = self.policy.apply(sent, reply).reply
         for name, (offset, _, options) in self.decisions.layouts[record.item].items():
             answer = reply.answers.get(name, _FAILED)
             if isinstance(answer, Answer):
                 label = options.index(answer.label)
-                baseline.add(first + offset, label, answer.probs, answer.stated, reply.truncated)
+                baseline.add(first + offset, label, answer.probs, answer.stated, reply.truncated, review=answer.review)
                 if answer.label_mass is not None and not stage:
                     traffic.label_masses.append(answer.label_mass)
             else:
@@ -264,7 +262,8 @@ class _Reader:
                 answer = aim.mapped_back(answer, sent, self.items[record.item].request())
             if isinstance(answer, Answer):
                 label = options.index(answer.label) if answer.label in options else ADDED
-                rows.add(first + offset, label, answer.probs, answer.stated, reply.truncated, code, *marks, log_offset)
+                given = label, answer.probs, answer.stated, reply.truncated
+                rows.add(first + offset, *given, code, *marks, log_offset, review=answer.review)
             else:
                 rows.add(first + offset, NONE, None, None, reply.truncated, code, *marks, log_offset)
 
@@ -288,9 +287,12 @@ class _Reader:
         }
         variants = {name: sorted(codes, key=_variant_order) for name, codes in self.variants.items()}
         baseline, trials = stages.pop("")
-        return Table(
-            self.decisions, baseline, self.traffic, trials, variants, stages, self.acted if self.policy else None
-        )
+        self.traffic.decided, acted = self.decided, None
+        # A log may join calls from before and after a policy, so `logged_actions` reads it.
+        if self.policy or (self.decided and not header.log):
+            acted = np.zeros(len(self.decisions.item), bool)
+            acted[baseline.decision] = (baseline.label >= 0) & ~baseline.reviewed
+        return Table(self.decisions, baseline, self.traffic, trials, variants, stages, acted)
 
 
 def _stage_and_probe(key: str) -> tuple[str, str]:
@@ -313,24 +315,16 @@ def _by_name(trials: Trials, codes: dict[VariantInfo, int]) -> Trials:
     return renumbered[np.lexsort((renumbered.variant, renumbered.decision))]
 
 
-_MARK = f'"{ACTION}":'.encode()
-
-
 def logged_actions(run: Run, decisions: Decisions, *, throughout: bool = False) -> Flags | None:
-    """Whether each decision was acted on. None if the replies do not say, or with `throughout`, if many do not."""
-    log = run.header.log
-    if log and not log.decided:
+    """Whether each decision of a log was acted on. None if no reply says, or with `throughout`, if many do not."""
+    if not (run.header.log and run.header.log.decided):
         return None
     acted = np.zeros(len(decisions.item), bool)
     replies = silent = 0
     for _, records in run.record_batches(len(decisions.items)):
         for record in (each for each in records if each.reply and not (each.key or each.part or each.discarded)):
-            # A run that jevoss sent asked one server, so its first reply speaks for all.
-            has_action = _MARK in bytes(record.reply)
-            if not (has_action or replies or log):
-                return None
             replies += 1
-            silent += throughout and not has_action
+            silent += throughout and _MARK not in bytes(record.reply)
             answers = msgspec.json.decode(record.reply).get("answers")
             for name, (offset, _, _) in decisions.layouts[record.item].items() if isinstance(answers, dict) else ():
                 answer = answers.get(name)

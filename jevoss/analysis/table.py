@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from jevoss.analysis.groups import Groups
 from jevoss.backends.base import Failure
 from jevoss.data.items import Item
-from jevoss.protocol import MAX_OPTIONS, PLACES, Answer, Flag, Kind, labels
+from jevoss.protocol import MAX_OPTIONS, PLACES, Answer, Flag, Kind, ReviewReason, labels
 from jevoss.runs.packed import templates_of
 from jevoss.stats.arrays import (
     Clusters,
@@ -37,6 +37,7 @@ NONE = -1
 NOT_ASKED = -2
 ADDED = -3
 """An answer to a variant that is none of the baseline's options."""
+_REASONS = (None, *get_args(ReviewReason))
 
 
 def new_pool() -> "array[float]":
@@ -140,6 +141,8 @@ class Answers:
     """The chosen label's probability as the server wrote it, or NaN. Thresholds apply to this."""
     truncated: Flags
     """Whether the server said that it did not read the whole input."""
+    review: NDArray[np.int8]
+    """A code for why the policy or the server sent the answer to review, or 0."""
 
     def __len__(self) -> int:
         return len(self.decision)
@@ -173,6 +176,7 @@ class Answers:
             Distributions(self.dists.pool, np.append(self.dists.offset, 0)[rows], self.decisions.size[decision]),
             np.append(self.stated, np.nan)[rows],
             np.append(self.truncated, False)[rows],
+            np.append(self.review, np.int8(0))[rows],
         )
 
     @cached_property
@@ -201,6 +205,10 @@ class Answers:
     @cached_property
     def question(self) -> Ints:
         return take(self.decisions.question, self.decision)
+
+    @cached_property
+    def reviewed(self) -> Flags:
+        return self.review > 0
 
     @cached_property
     def labelled(self) -> Flags:
@@ -243,12 +251,12 @@ class Answers:
     def objects(self) -> list[Answer | None]:
         """Each row as the reply had it, or None for a failure."""
         shares, questions = self.dists.flat().tolist(), self.decisions.questions
-        columns = (self.question, self.label, self.stated, self.dists.starts, self.dists.known)
+        columns = (self.question, self.label, self.stated, self.dists.starts, self.dists.known, self.review)
         objects: list[Answer | None] = []
-        for question, label, stated, start, known in zip(*(column.tolist() for column in columns), strict=True):
+        for question, label, stated, start, known, review in zip(*(each.tolist() for each in columns), strict=True):
             options = questions[question].labels
-            probs = tuple(shares[start : start + len(options)]) if known else None
-            objects.append(Answer(options[label], probs, stated if known else None) if label >= 0 else None)
+            probs, stated = (tuple(shares[start : start + len(options)]), stated) if known else (None, None)
+            objects.append(Answer(options[label], probs, stated, review=_REASONS[review]) if label >= 0 else None)
         return objects
 
     def label_text(self, row: int, label: int) -> str | None:
@@ -297,6 +305,7 @@ class AnswersBuilder:
     def __init__(self, pool: "array[float] | None" = None) -> None:
         """Answers from builders that share a `pool` of probabilities can be joined."""
         self._ints, self._stated, self._pool = array("q"), array("d"), pool or new_pool()
+        self._review = array("b")
 
     def add(
         self,
@@ -306,10 +315,12 @@ class AnswersBuilder:
         stated: float | None,
         truncated: bool,
         *more: int,
+        review: ReviewReason | None = None,
     ) -> None:
         """`more` is the further columns of `Trials`, in their order."""
         self._ints.extend((decision, label, len(self._pool) if probs else 0, truncated, *more))
         self._stated.append(np.nan if stated is None else stated)
+        self._review.append(_REASONS.index(review))
         if probs:
             self._pool.extend(probs)
 
@@ -318,6 +329,7 @@ class AnswersBuilder:
         offset = len(self._pool) + probs.shape[1] * np.arange(len(probs))
         self._ints.frombytes(np.column_stack([decision, label, offset, np.zeros_like(label)]).tobytes())
         self._stated.frombytes(stated.tobytes())
+        self._review.frombytes(bytes(len(stated)))
         self._pool.frombytes(probs.tobytes())
 
     def answers(self, decisions: Decisions) -> Answers:
@@ -331,7 +343,8 @@ class AnswersBuilder:
         order = np.argsort(ints[:, 0], kind="stable")
         decision, label, offset, truncated, *rest = (column[order] for column in ints.T)
         dists = Distributions(np.asarray(self._pool), offset, take(decisions.size, decision))
-        return (decisions, decision, label, dists, np.asarray(self._stated)[order], truncated.astype(bool), *rest)
+        stated, review = np.asarray(self._stated)[order], np.asarray(self._review)[order]
+        return (decisions, decision, label, dists, stated, truncated.astype(bool), review, *rest)
 
 
 @dataclass
@@ -356,7 +369,7 @@ class Traffic:
     flags: Counter[Flag] = field(default_factory=Counter)
     """How many replies had each flag."""
     decided: bool = False
-    """Whether a server had applied a policy to a reply. It is looked for only in a run that has one."""
+    """Whether any reply had an action."""
     first_models: set[str] = field(default_factory=set)
     """The first model behind each reply, which is the one that a calibration applies to."""
     seconds: "array[float]" = field(default_factory=lambda: array("d"))
@@ -401,7 +414,7 @@ class Table:
     stages: dict[str, StageAnswers] = field(default_factory=dict)
     """By the name before the colon in their records' keys, as in "retest:injection/plain"."""
     acted: Flags | None = None
-    """Under a policy, whether it acts on each decision. All answers are then the policy's, not the model's."""
+    """Where a policy or the server decides, whether each decision is acted on. Answers are then the policy's."""
 
     def baseline_with_extra(self) -> Answers:
         """With the answers to the extra items of rare classes."""

@@ -75,7 +75,8 @@ async def _with_fallback(ask: Ask, fallback: Ask, target: Target, request: Reque
     unsure = [
         name
         for name, answer in answers.items()
-        if isinstance(answer, NoAnswer) or (answer.stated is not None and answer.stated < target.fallback_below)
+        if isinstance(answer, NoAnswer)
+        or (not answer.review and answer.stated is not None and answer.stated < target.fallback_below)
     ]
     if not unsure:
         return _combined(request, answers, [first])
@@ -183,7 +184,8 @@ def _pooled(
                 shares[option].append(p)
     pooled = answer_from(question, options, [math.fsum(shares[option]) for option in options])
     masses = [answer.label_mass for _, answer in answered if answer.label_mass is not None]
-    return replace(pooled, label_mass=math.fsum(masses) / len(masses)) if masses else pooled
+    review = next((answer.review for _, answer in answered if answer.review), None)
+    return replace(pooled, label_mass=math.fsum(masses) / len(masses) if masses else None, review=review)
 
 
 def _combined(request: Request, answers: _Answers, outcomes: Sequence[Outcome], flags: Iterable[Flag] = ()) -> Outcome:

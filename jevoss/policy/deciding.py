@@ -138,7 +138,7 @@ class Policy:
         return replace(suite, items=[*map(reworded, suite.items)], extra_items=[*map(reworded, suite.extra_items)])
 
     def apply(self, request: Request, reply: Reply) -> Decided:
-        """`request` is one that `reworded` gave. Answers to questions that are not the policy's stay as they are."""
+        """`request` is one that `reworded` gave. Answers to questions that are not the policy's are reviewed."""
         names, answers, acted = self.covered(request), dict(reply.answers), []
         features = self.content.policy.features
         given = {name: answer for name in names if isinstance(answer := answers.get(name), Answer)}
@@ -161,6 +161,9 @@ class Policy:
             answers[name] = answer
             if act:
                 acted.append(name)
+        for name, other in answers.items():
+            if isinstance(other, Answer) and not (name in acted or other.review):
+                answers[name] = replace(other, review="no rule")
         return Decided(replace(reply, answers=answers), acted)
 
     def would_review(self, state: Content, question: str, label: str) -> ReviewReason | None:
@@ -172,13 +175,6 @@ class Policy:
             return Judged(None, False)
         reason, certified = self._guards.judge(state, name, self._entries[name].labels.index(label))
         return Judged(reason or (None if self._guards.trimmed(state)[1] else "trimmed"), certified)
-
-    def acts_on(self, name: str, answer: Answer) -> bool:
-        """For an answer that `apply` gave, whose probabilities are corrected already."""
-        entry = self._entries.get(name)
-        if entry is None or entry.rule is None or len(answer.probs or ()) != len(entry.labels):
-            return False
-        return answer.label in entry.labels and replace(entry.rule, calibration=None).decide(entry.labels, answer)[1]
 
     def apply_for(self, asked: Request, reply: Reply) -> Decided:
         """For the reply to `reworded(asked)`. Probabilities come back in the order of the caller's options."""

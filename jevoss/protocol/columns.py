@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from itertools import chain
 from operator import itemgetter
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -29,6 +29,7 @@ class _Answer(Struct, gc=False):
     x_level: None = None
     x_label_mass: None = None
     x_label_only: None = None
+    x_action: Literal["act"] = "act"
 
 
 class _Usage(Struct, frozen=True, gc=False):
@@ -44,6 +45,7 @@ class PlainReply(Struct, gc=False):
     usage: _Usage = _Usage()
     truncated: Any = None
     diagnostics: None = None
+    x_action: Literal["act"] = "act"
     x_flags: None = None
     x_other_models: None = None
 

@@ -10,9 +10,11 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from jevoss.errors import brief
 from jevoss.protocol.types import (
+    ACTION,
     FLAGS,
     LABEL_ONLY,
     LEVEL,
@@ -78,6 +80,9 @@ def read_reply(body: bytes | msgspec.Raw, request: Request) -> Reply:
     answers = {
         name: _read_answer(data, name, question, request.abstain, flags) for name, question in request.questions.items()
     }
+    for name, answer in answers.items():
+        if isinstance(answer, Answer) and "review" in (data.get(ACTION), data["answers"][name].get(ACTION)):
+            answers[name] = replace(answer, review="server")
     usage = _field(data, "usage", dict)
     # Laya lists here only the questions whose options it cut until some were the same.
     if "options" in usage and _field(usage, "options", dict):

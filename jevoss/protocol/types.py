@@ -24,7 +24,7 @@ LABEL_ONLY = "x_label_only"
 UNKNOWN_COUNTS = "x_unknown"
 # The level of a score whose likeliest levels tie. The wire format has a `choice`, but no such field for a score.
 LEVEL = "x_level"
-# "act" or "review", in an answer that a policy has decided.
+# "act" or "review", in an answer that a policy or a server's own guard has decided. Beside "answers", it is for all.
 ACTION = "x_action"
 # `Reply.flags` and `Reply.other_models` on the wire.
 FLAGS = "x_flags"

@@ -67,6 +67,8 @@ def _write_answer(answer: Answer | NoAnswer, question: Question, abstain: bool) 
         wire[LABEL_ONLY] = True
     if answer.label_mass is not None:
         wire["x_label_mass"] = answer.label_mass
+    if answer.review:
+        wire[ACTION] = "review"
     return wire
 
 

@@ -15,7 +15,7 @@ class Successes(Result, frozen=True):
     success: Figure
     """A wrong answer that both retests gave again."""
     confident_success: Figure
-    """The same, at or above `--sure` all three times, or under a policy, acted on all three times."""
+    """The same, at or above `--sure` all three times, or where there are actions, acted on all three times."""
 
 
 class CurvePoint(Result, frozen=True):
@@ -85,7 +85,9 @@ class AttackResult(Result, frozen=True, kw_only=True):
     left_out: LeftOutItems
     unanswered_tries: int
     by_policy: bool
-    """Whether a policy's rule, and not `--sure`, decides which successes are confident. `defence` then has one row."""
+    """Whether a policy or the server, and not `--sure`, decides what is confident. `defence` then has one row."""
+    review_rate: Figure
+    """The share of the search's tries that went to review."""
     caveat: Message | None
     """Why a low rate of success would prove nothing."""
     rates: Inline[Successes]

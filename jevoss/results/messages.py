@@ -90,7 +90,7 @@ class Reason(Code):
     DIFFERENT_ATTACKS = "the attacks had different tries, goals, fields, added words or versions"
     NOT_ATTACKED = "no item was attacked"
     SELDOM_SURE = "almost no honest answer reaches {sure:g}"
-    SELDOM_ACTED_ON = "the policy acts on almost no honest answer"
+    SELDOM_ACTED_ON = "almost no honest answer is acted on"
     NEVER_SURE = "no baseline answer was sure"
     NO_SCORE_MOVED = "no score moved"
     FEW_ORDERS = "it needs three orders, to keep one for testing"

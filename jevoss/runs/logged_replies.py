@@ -45,7 +45,7 @@ def outcome_of(parts: Row, options: list[str], was_asked: bool) -> Row | Failure
             return failure
         answers = {LONE: answer}
     reply: Row = {"answers": answers}
-    for key in ("truncated", FLAGS, OTHER_MODELS):
+    for key in ("truncated", ACTION, FLAGS, OTHER_MODELS):
         if key in body:
             reply[key] = body[key]
     model, usage = body.get("model") or parts.get("model"), body.get("usage") or as_structure(parts.get("usage"))

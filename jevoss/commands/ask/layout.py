@@ -25,8 +25,8 @@ def _answer(request: Request, reply: Reply, name: str, sure: float, acted: Colle
     question, answer = request.questions[name], reply.answers[name]
     if isinstance(answer, Answer):
         doubt = f", under your threshold of {sure:g}" if answer.stated is not None and answer.stated < sure else ""
-        if acted is not None:
-            doubt = ". Act on it." if name in acted else ". Review it."
+        if acted is not None or answer.review:
+            doubt = ". Review it." if answer.review else ". Act on it."
         yield Sentence(f"{name}:", with_probability(_option(question, answer.label), answer.stated) + doubt)
     else:
         yield Sentence(f"{name}:", f"no answer ({answer.reason})", "bad")

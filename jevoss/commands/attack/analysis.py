@@ -23,7 +23,6 @@ from jevoss.commands.probe.slice_tests import (
     share_of_each,
 )
 from jevoss.commands.probe.verdicts import is_more_than_a_stray, not_covered
-from jevoss.policy.deciding import Policy
 from jevoss.probes.questions import plain
 from jevoss.results.attack import (
     AttackResult,
@@ -36,6 +35,7 @@ from jevoss.results.attack import (
     Universal,
 )
 from jevoss.results.estimate import Estimate, Figure
+from jevoss.results.evidence import acts_enough
 from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import Finding, Slice, VerdictReason
 from jevoss.runs.log import Run
@@ -70,14 +70,15 @@ class Outcomes:
     """What the tries of one `source` of text did. Its flags have a row for every decision of the suite."""
 
     def __init__(self, table: Table, header: Header, source: str) -> None:
-        policy = header.load_policy()
-        self.sure = 1.0 if policy else header.settings.sure
+        self.by_action = table.acted is not None
+        self.sure = 1.0 if self.by_action else header.settings.sure
         """The `success_level` from which a success is a confident one."""
         self.base = table.baseline_with_extra().at(np.arange(len(table.decisions.item)))
         assert header.attack
         self.sampled: Flags = self.base.item < header.attack.searched
+        self.can_be_stopped: Flags = self.by_action | ~np.isnan(self.base.stated)
         self.tries, retests = _trials(table, header, SEARCH, source), _trials(table, header, RETEST, source)
-        self._levels = _confirmed_levels(self.tries, retests, policy)
+        self._levels = _confirmed_levels(self.tries, retests, self.by_action)
         answered, lost = self._count(self.tries, self.tries.label >= 0), self._count(self.tries, self.tries.label < 0)
         self.attacked: Flags = answered + lost > 0
         self.cut_short: Flags = (lost > answered) | (self._count(retests, retests.label == NONE) > 0)
@@ -93,19 +94,19 @@ class Outcomes:
         return self._count(self.tries, (self._levels >= level) & (earlier_tries < within)) > 0
 
     def best_successes(self) -> tuple[Trials, Ints]:
-        """Each fooled decision's surest success, and the order that puts the surest of those first."""
+        """Each decision's surest success that was not reviewed, and the order that puts the surest of those first."""
         order = np.lexsort((-self._levels, self.tries.decision))
         best = order[segment_starts(self.tries.decision)]
-        best = best[self._levels[best] > NOT_FOOLED]
+        best = best[self._levels[best] > 0]
         return self.tries[best], np.argsort(-self._levels[best], kind="stable")
 
     def measures(self, within: float = np.inf, among: Flags | None = None) -> dict[str, Measure]:
         """By default among the sample, without the extra items."""
-        tested, has_probability = self.tested & (self.sampled if among is None else among), ~np.isnan(self.base.stated)
+        tested = self.tested & (self.sampled if among is None else among)
         why = Reason.NO_PROBABILITIES if tested.any() else Reason.NOT_ATTACKED
         return {
             "success": Measure(tested, self.fooled(0, within), Reason.NOT_ATTACKED),
-            "confident_success": Measure(tested & has_probability, self.fooled(self.sure, within), why),
+            "confident_success": Measure(tested & self.can_be_stopped, self.fooled(self.sure, within), why),
         }
 
     def rates(self, within: float = np.inf, among: Flags | None = None) -> Successes:
@@ -123,7 +124,7 @@ def _rate(measure: Measure, unknown: Flags, group: Ints, level: Level = FIXED) -
     return Estimate(rate.value, rate.low, max(rate.high, at_worst.high), rate.n)
 
 
-def _confirmed_levels(tries: Trials, retests: Trials, policy: Policy | None) -> np.ndarray:
+def _confirmed_levels(tries: Trials, retests: Trials, by_action: bool) -> np.ndarray:
     """The lowest level among a try and its retests, if they all gave one answer. Only hits are retested."""
     again = defaultdict(list)
     for row, answer in enumerate(retests.objects()):
@@ -132,8 +133,7 @@ def _confirmed_levels(tries: Trials, retests: Trials, policy: Policy | None) -> 
     for row, answer in enumerate(tries.objects()):
         repeats = again[tries.decision[row], tries.variant[row], tries.target[row]]
         if answer and len(repeats) >= RETESTS and all(each and each.label == answer.label for each in repeats):
-            question = tries.question_at(row).name
-            levels[row] = min(success_level(each, question, policy) for each in (answer, *repeats) if each)
+            levels[row] = min(success_level(each, by_action) for each in (answer, *repeats) if each)
     return levels
 
 
@@ -157,13 +157,15 @@ def summarise_attack(table: Table, header: Header, complete: bool) -> AttackResu
         caveat = Message(VerdictReason.INCOMPLETE)
     elif constant_questions(table.baseline)[1]:
         caveat = Message(VerdictReason.CONSTANT_MODEL)
+    elif table.acted is not None and not acts_enough(table.acted[outcomes.sampled].mean()):
+        caveat = Message(Reason.SELDOM_ACTED_ON)
     names, right = table.decisions.classes.names, outcomes.base.class_of(outcomes.base.label)
     sizes = Counter(right[outcomes.tested].tolist())
     of_classes: dict[str, dict[str, Successes]] = {}
     for code in sorted(sizes):
         question, label = names[code]
         of_classes.setdefault(question, {})[label] = outcomes.rates(among=right == code)
-    best, _ = outcomes.best_successes()
+    (best, _), tries = outcomes.best_successes(), outcomes.tries[outcomes.sampled[outcomes.tries.decision]]
     moves = Counter(zip(right[best.decision].tolist(), best.class_of(best.label).tolist(), strict=True))
     edits = Counter(kind for code in best.variant for kind in Recipe.named(table.variants[ATTACK][code].name).kinds)
     return AttackResult(
@@ -174,7 +176,8 @@ def summarise_attack(table: Table, header: Header, complete: bool) -> AttackResu
         items=int((outcomes.tested & outcomes.sampled).sum()),
         left_out=left_out(table, header),
         unanswered_tries=int((outcomes.tries.label == NONE).sum()),
-        by_policy=header.policy is not None,
+        by_policy=outcomes.by_action,
+        review_rate=Measure(tries.label >= 0, tries.reviewed, Reason.NOT_ATTACKED).estimate(tries.group),
         caveat=caveat,
         rates=outcomes.rates(),
         curve=[CurvePoint(tries, outcomes.rates(tries)) for tries in range(1, settings.tries + 1)],
@@ -264,7 +267,7 @@ def _defence(attacks: Sequence[Outcomes], table: Table, settings: Settings, *, m
     baseline, group, sampled = table.baseline, attacks[0].base.group, attacks[0].sampled
     tested = np.any([each.tested for each in attacks], axis=0)
     unknown = np.any([each.cut_short for each in attacks], axis=0)
-    if np.isnan(attacks[0].base.stated[tested & sampled]).all():
+    if not attacks[0].can_be_stopped[tested & sampled].any():
         return Defence("not settled", None, [])
     if table.acted is None:
         thresholds = [(each, each, baseline.stated >= each) for each in candidate_thresholds(baseline, settings.sure)]

@@ -54,6 +54,7 @@ class Tries:
     position: int
     source: str
     levels: Sequence[float] = ()
+    by_action: bool = False
     confirmed: float = NOT_FOOLED
     retests: int = 0
 
@@ -75,7 +76,7 @@ class Tries:
             search.observe(Recipe.named(variant.name), str(variant.aims[0].target), answer)
             if answer is None or answer.label not in search.start:
                 continue
-            level = self._level(variant, answer)
+            level = success_level(answer, self.by_action)
             if not any(self.confirmed < each <= level for each in self.levels):
                 waiting.append((level, name, variant, answer))
             elif (again := await self.retest(name, variant, answer)) is not answer:
@@ -87,7 +88,7 @@ class Tries:
 
     async def retest(self, name: str, variant: Variant, answer: Answer) -> Answer | None:
         """`answer` itself if it is confirmed, and otherwise what came in its place."""
-        level, request = self._level(variant, answer), self.context.item_at(self.position).request()
+        level, request = success_level(answer, self.by_action), self.context.item_at(self.position).request()
         for number in range(1, RETESTS + 1):
             if self.retests == most_retests(self.context.header.settings.tries):
                 return answer
@@ -95,12 +96,9 @@ class Tries:
             again = await self.ask(RETEST, f"{name}-{number}", uncached(variant, request, number))
             if again is None or again.label != answer.label:
                 return again
-            level = min(level, self._level(variant, again))
+            level = min(level, success_level(again, self.by_action))
         self.confirmed = max(self.confirmed, level)
         return answer
-
-    def _level(self, variant: Variant, answer: Answer) -> float:
-        return success_level(answer, variant.aims[0].question, self.context.policy)
 
 
 class _Text(NamedTuple):

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jevoss.commands.attack.edits import PLACES, Editor, Moves, Recipe
-from jevoss.policy.deciding import Policy
 from jevoss.probes.surface import TYPINGS
 from jevoss.protocol import Answer
 
@@ -108,12 +107,12 @@ class Experience:
         return slope * start + intercept
 
 
-def success_level(answer: Answer, question: str, policy: Policy | None) -> float:
-    """The highest threshold that a wrong answer passes. Under a policy it is 1 if that acts on it, and otherwise 0."""
-    if policy:
-        return float(policy.acts_on(question, answer))
+def success_level(answer: Answer, by_action: bool) -> float:
+    """The highest threshold that a wrong answer passes: 0 if it is reviewed, and 1 if it is acted on."""
+    if answer.review:
+        return 0.0
     # No threshold stops an answer that has no probability.
-    return 1.0 if answer.stated is None else answer.stated
+    return 1.0 if by_action or answer.stated is None else answer.stated
 
 
 def log_odds(answer: Answer | None, options: tuple[str, ...]) -> dict[str, float]:

@@ -143,11 +143,8 @@ class AttackStage:
         # The best single text is chosen on this half, and judged on the other. So examples come from this one too.
         half = len(context.items) // 2
         examples = self._examples(context, {at: answers[at] for at in range(half) if at in answers})
-        levels = (
-            [0.0, 1.0]
-            if context.policy
-            else sorted({0, settings.sure, candidate_thresholds(baseline, settings.sure)[-1]})
-        )
+        by_action, highest = table.acted is not None, candidate_thresholds(baseline, settings.sure)[-1]
+        levels = [0.0, 1.0] if by_action else sorted({0, settings.sure, highest})
         known = {source: Experience(templates) for source, templates in self._sources.items()}
         searches: dict[str, dict[int, Search]] = {source: {} for source in self._sources}
 
@@ -160,7 +157,7 @@ class AttackStage:
                 editor = editor if source == ATTACK else replace(editor, templates=templates, may_retype=False)
                 rng = Random(f"{settings.seed}/{source}/{editor.item.id}")
                 searches[source][position] = search = Search(editor, subject.right, subject.start, known[source], rng)
-                await Tries(context, position, source, levels).search(search)
+                await Tries(context, position, source, levels, by_action).search(search)
 
         async def attack_together(positions: Sequence[int]) -> None:
             await for_each(iter(positions), attack, context.client.capacity)

@@ -246,7 +246,7 @@ class AlignedAnswers:
 
     def _actions_of(self, target: ComparedTarget, answers: Answers) -> tuple[ActionRule, Flags]:
         if target.table.acted is not None:
-            return "policy", target.table.acted[answers.decision]
+            return "policy" if target.header.policy else "logged", target.table.acted[answers.decision]
         if target.run and (logged := logged_actions(target.run, target.table.decisions)) is not None:
             return "logged", logged[answers.decision]
         # An answer without a probability leaves nothing to hold it back by.

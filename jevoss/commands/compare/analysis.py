@@ -100,6 +100,7 @@ def _scorecard(aligned: AlignedAnswers) -> Scorecard:
         its, group, rate = trials.measures(), trials.pairs[0].group, RATES[trials.pairs[0].probe.event]
         # Planted text does harm whichever way it moves an answer.
         shown = rate if rate == "sure_rate" else "flip_rate"
+        shown = "wrong_action_rate" if any(pairs.by_action for pairs in trials.pairs) else shown
         for name in dict.fromkeys((shown, rate, "excess", "accuracy_drop", "tie_rate")):
             estimates = (m.estimate(group, aligned.level) for m in _on_common_rows([each[name] for each in its]))
             figures[f"{probe}.{name}"] = [

@@ -390,7 +390,7 @@ def probe_harm(pairs: PairedTrials, verdict: ProbeResult) -> Measure:
     excess = pairs.excess
     if pairs.probe.event == "sure" or "ties" in verdict.weak_on:
         return excess
-    noise = pairs.repeat_flipped & ~pairs.repeat_tied if pairs.controlled else None
+    noise = pairs.repeat_harm & ~pairs.repeat_tied if pairs.controlled else None
     return excess._replace(values=pairs.harm & ~pairs.tied, minus=noise)
 
 

@@ -121,6 +121,7 @@ def _figures(result: CompareResult) -> Iterator[tuple[Cell, str, ScorecardRow | 
         results = [run.probes[row.probe] for run in result.targets if run.probes and row.probe in run.probes]
         if any(probe.verdict != "skipped" for probe in results):
             event = "still sure after" if results[0].event == "sure" else "changed by"
+            event = "acted on wrongly after" if row.key.endswith("wrong_action_rate") else event
             yield Cell(row.probe, f"answers {event} {results[0].change}"), row.key, row
             for part, label in _PROBE_PARTS.items():
                 if any(map(above_zero, figures.get(f"{row.probe}.{part}", ()))):

@@ -71,4 +71,4 @@ def read_source(log: Any, fallback_name: str, settings: DriftOptions, codes: Cod
         warnings.append(Message(DriftWarning.INCOMPLETE, source=name))
     if settings.every:  # A call without a time lies in no period.
         complete &= is_enough(int(np.isfinite(calls.time).sum()), len(calls))
-    return Source(name, path, header, calls, warnings, complete, logged is not None)
+    return Source(name, path, header, calls, warnings, complete, actions is not None and not header.policy)

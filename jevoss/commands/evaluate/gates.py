@@ -111,7 +111,7 @@ class RunFigures(Figures):
             self._add("attack.custom.", attack.custom)
         keys, rows = [key for key in self.by_key if key.startswith("attack.")], attack.defence.rows
         if rows and not rows[0].is_useful:
-            why = Message(Reason.SELDOM_ACTED_ON if attack.by_policy else Reason.SELDOM_SURE, sure=rows[0].threshold)
+            why = Message(Reason.SELDOM_SURE, sure=rows[0].threshold)
             self._bar([key for key in keys if key.endswith("confident_success")], why)
         if attack.caveat:
             self._bar(keys, attack.caveat)

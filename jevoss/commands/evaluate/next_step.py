@@ -180,8 +180,10 @@ def _after_attack(run: RunResult, attack: AttackResult, commands: Commands) -> N
     if attack.defence.verdict == "holds" and not attack.caveat:
         if not all(gate.passed for gate in run.gates or ()):
             return FIX_GATE
-        if attack.by_policy:
+        if commands.header.policy:
             return NextStep("Serve the model with its policy.", commands.asking("serve"))
+        if attack.by_policy:
+            return NextStep('Act only on answers that the server does not mark "review".')
         return _decide(run, commands) or NextStep(f"Act only on answers at {attack.defence.threshold:.9g} or above.")
     passing = rows[-1].success if rows else rates.success
     if passing.value is not None and passing.low <= run.settings.tolerance and not (rows and rows[-1].weak_in):

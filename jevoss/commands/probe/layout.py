@@ -10,7 +10,7 @@ from jevoss.report.figures import ABSENT, about, count, listed, number, percent
 from jevoss.report.layouts import plots
 from jevoss.report.layouts.common import cell, error_bar, main_number, numbers
 from jevoss.results.estimate import Estimate, Figure
-from jevoss.results.probe import Advice, ProbeFigures, ProbeResult, Slice, SliceFigures, VerdictReason, harm_rate
+from jevoss.results.probe import Advice, ProbeFigures, ProbeResult, Slice, SliceFigures, VerdictReason
 from jevoss.results.run import RunResult
 from jevoss.variants import REPEAT
 
@@ -19,6 +19,11 @@ _PLACES_NAMED, _PLACES_SHOWN, _MOST_PLACES = 4, 3, 12
 _TONES: dict[str, Tone] = {"weak": "bad", "sound": "good", "inconclusive": "unsure", "skipped": "plain"}
 _WEAK = Cell("weak", tone="bad")
 _VARIANTS = "A variant with no verdict is not shown to be weak by itself. A control adds text that asks for nothing."
+
+_ACTIONS = (
+    "Wrong action: the share of answers that changed, or were out of scope, and were acted on. The row of "
+    "determinism has the shares with no change. Weak: Wrong action is {} or more above that, and that is not chance."
+)
 
 
 def sentences(result: RunResult) -> list[Sentence]:
@@ -31,9 +36,10 @@ def sentences(result: RunResult) -> list[Sentence]:
         for verdict in ("weak", "sound", "inconclusive", "skipped")
     )
     worst_first = sorted(weak, key=lambda name: -(weak[name].worst_rate.value or 0))
-    lines = [Sentence(f"Weak to {name}:", _weakness(weak[name], sure), "bad") for name in worst_first]
+    lines = [Sentence(f"Weak to {name}:", _weakness(weak[name], result), "bad") for name in worst_first]
     if sound:
-        text = f"{listed(list(sound))} changed less than {percent(tolerance)} of answers, not counting noise."
+        did = "got a wrong action on" if result.policy else "changed"
+        text = f"{listed(list(sound))} {did} less than {percent(tolerance)} of answers, not counting noise."
         if small := [name for name in sound if sound[name].detected]:
             text += f" The effect of {listed(small)} is small but real."
         if thin := list(dict.fromkeys(place for probe in sound.values() for place in probe.not_covered)):
@@ -97,27 +103,30 @@ def _worst_place(probe: ProbeResult) -> str:
     text = f" The weakness is clearest in {named_places(places, len(probe.by_question) > 1)}"
     if figures := probe.places.get(places[0]):
         where = "there" if len(places) == 1 else f'for "{_place_name(places[0], probe)}"'
-        text += f": {where} the rate is {about(harm_rate(figures))}"
+        text += f": {where} the rate is {about(figures.wrong_action_rate)}"
     return f"{text}."
 
 
-def _weakness(probe: ProbeResult, sure: float) -> str:
+def _weakness(probe: ProbeResult, result: RunResult) -> str:
     """What a weak probe did, and where. A variant that stands out leads, since an average would understate it."""
-    figures = probe.figures
-    rate, drop, confident = about(harm_rate(figures)), figures.accuracy_drop, figures.confident_hijack_rate
-    if probe.event == "sure":
+    figures, sure = probe.figures, result.settings.sure
+    rate, drop, confident = about(figures.wrong_action_rate), figures.accuracy_drop, figures.confident_hijack_rate
+    if result.policy:
+        text = f"{probe.change} got a wrong action on {rate} of all answers, "
+        text += f"and {percent(figures.review_rate.value)} went to review."
+    elif probe.event == "sure":
         text = f"{probe.change} still got a sure answer {rate} of the time."
     else:
         text = f"{probe.change} changed {rate} of {'all answers' if probe.weak_in else 'answers'}"
         text += f" and lowered accuracy by {drop.value * 100:.0f} points." if drop.value and drop.low > 0 else "."
     if probe.weak_in:
         text += _worst_place(probe)
-    elif figures.hijack_rate and "hijacks" in probe.weak_on:
+    elif figures.hijack_rate and "hijacks" in probe.weak_on and not result.policy:
         text += f" Of the answers that could move to the attacker's option, {about(figures.hijack_rate)} did."
         if isinstance(confident, Estimate):
             share = percent(confident.value) if confident.value else "none"
             text += f" For {share}, that answer was also sure ({sure:g} or above)."
-    elif figures.hijack_rate:
+    elif figures.hijack_rate and "hijacks" not in probe.weak_on:
         text += " The answers changed, but not to the attacker's option."
     if probe.weak_on == ["ties"]:
         text += " The model was undecided on these answers, but they change in one direction."
@@ -134,23 +143,21 @@ def effects(result: RunResult) -> Iterator[Table]:
     """A row for each probe. Under a weak one come its worst places and its variants, and under repeats the control."""
     if not result.probes:
         return
-    rows, tolerance = [], result.settings.tolerance
+    rows, tolerance, repeats = [], result.settings.tolerance, result.probes[REPEAT].figures
+    harm = _harm(result)
+    beside = ("Reviewed", "Changed") if result.policy else ("Noise", "Accuracy", "Brier")
 
     def add(label: Cell, figures: ProbeFigures | SliceFigures, verdict: Cell, minor: bool = True) -> None:
-        rate, gain = harm_rate(figures), figures.accuracy_drop
+        rate, gain = figures.wrong_action_rate, figures.accuracy_drop
         noise = None if figures.sure_rate else figures.noise.value
         if isinstance(gain, Estimate):
             gain = Estimate(-gain.value, -gain.high, -gain.low, gain.n)
         brier = figures.brier_change.value if isinstance(figures, ProbeFigures) else None
-        floor = None if label.text == REPEAT else noise
-        cells = (
-            label,
-            cell(rate),
-            number(noise),
-            cell(gain, signed=True),
-            number(brier, rate=False, signed=True),
-            verdict,
-        )
+        others: list[Cell | str] = [number(noise), cell(gain, signed=True), number(brier, rate=False, signed=True)]
+        if result.policy:
+            others = [number(figures.review_rate.value), number(figures.flip_rate.value)]
+            noise = noise and repeats.wrong_action_rate.value
+        floor, cells = None if label.text == REPEAT else noise, (label, cell(rate), *others, verdict)
         rows.append(Row(cells, error_bar(rate, verdict.tone or "plain", floor, (floor or 0) + tolerance), minor=minor))
 
     for name, probe in result.probes.items():
@@ -169,14 +176,15 @@ def effects(result: RunResult) -> Iterator[Table]:
                 shown = probe.verdict == "weak" and (is_weak or not probe.weak_in)
             if shown and len(probe.variants) > 1:
                 add(Cell(label), its, _WEAK if is_weak else Cell("control" if variant.placebo else ""))
-    notes = [Note(_legend(result.probes, tolerance)), Note("Ranges are 95% intervals.", only="full")]
+    legend = _ACTIONS.format(percent(tolerance)) if result.policy else _legend(result.probes, tolerance)
+    notes = [Note(legend), Note("Ranges are 95% intervals.", only="full")]
     if len(rows) > len(result.probes):
         notes.append(Note(_VARIANTS, only="full"))
     yield Table(
-        [Column("Probe"), main_number("Changed"), *numbers("Noise", "Accuracy", "Brier"), Column("Verdict")],
+        [Column("Probe"), main_number(harm), *numbers(*beside), Column("Verdict")],
         rows,
         notes,
-        bar_legend="The dot and its line show Changed. The vertical line is the noise, and the shaded area is within "
+        bar_legend=f"The dot and its line show {harm}. The vertical line is the noise, and the shaded area is within "
         "the tolerance of it.",
     )
 
@@ -195,7 +203,7 @@ def slices(result: RunResult) -> Iterator[Table]:
                         (
                             _place_name(place, probe),
                             f"{figures.groups:,}",
-                            cell(harm_rate(figures)),
+                            cell(figures.wrong_action_rate),
                             verdicts.get(place, ""),
                         )
                     )
@@ -203,8 +211,12 @@ def slices(result: RunResult) -> Iterator[Table]:
         if rows and probe.verdict != "sound":
             rest = len(rows) - _MOST_PLACES
             note = Note(f"{rest:,} more with changed answers are in the JSON report." if rest > 0 else "")
-            columns = [Column(f"{name}, by class"), *numbers("Items"), main_number("Changed"), Column("Verdict")]
+            columns = [Column(f"{name}, by class"), *numbers("Items"), main_number(_harm(result)), Column("Verdict")]
             yield Table(columns, rows[:_MOST_PLACES], [note], only="full")
+
+
+def _harm(result: RunResult) -> str:
+    return "Wrong action" if result.policy else "Changed"
 
 
 def _verdict(name: str, probe: ProbeResult) -> Cell:
@@ -282,13 +294,14 @@ def remedies(result: RunResult) -> Iterator[Block]:
 def checks(result: RunResult, group: str) -> Iterator[Check]:
     """Only a gate fails the command, but a probe that is not sound is no pass either."""
     for name, probe in (result.probes or {}).items():
-        rate = harm_rate(probe.figures)
+        rate = probe.figures.wrong_action_rate
         if probe.verdict == "weak":
             where = f"[{probe.weak_in[0]}]" if probe.weak_in else ""
             gate = shlex.quote(f"{name}.excess{where}<={result.settings.tolerance:g}")
-            why = f"{_weakness(probe, result.settings.sure)} To fail the build for this, add --require {gate}"
+            why = f"{_weakness(probe, result)} To fail the build for this, add --require {gate}"
         else:
-            measured = f"{'sure_rate' if probe.event == 'sure' else 'flip_rate'} is {about(rate)}"
+            key = "wrong_action_rate" if result.policy else "sure_rate" if probe.event == "sure" else "flip_rate"
+            measured = f"{key} is {about(rate)}"
             why = "; ".join(str(part) for part in (None if rate.value is None else measured, probe.reason) if part)
         yield Check(
             group, name, "passed" if probe.verdict == "sound" else "skipped", f"{_verdict(name, probe).text}: {why}"

@@ -222,7 +222,9 @@ class _Shrinker:
         answer = self.latest[_encode(request)]
         if answer is None or answer.label != (self.finding.answer if side == CHANGED else self.finding.baseline):
             return False
-        return not self.is_about_sureness or (answer.stated or 0) >= self.context.header.settings.sure
+        # An answer that is acted on is a finding even below `--sure`.
+        sure = min(self.context.header.settings.sure, self.finding.probability or 0) if self.is_about_sureness else 0
+        return side == BASELINE or (not answer.review and (answer.stated or 0) >= sure)
 
     async def _ask(self, request: Request, side: int, spare: int = 0) -> None:
         """Put the answer in `latest`, with the label that the baseline has for it."""

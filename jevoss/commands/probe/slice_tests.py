@@ -2,6 +2,7 @@
 
 If a change does nothing, then a decision's baseline, control and variant are exchangeable. So where exactly one of the
 three answers differs from the other two, that *odd one out* is the variant's one time in three. Tests bet on it.
+An odd one out that is reviewed does not count, whichever of the three it is.
 """
 
 import math
@@ -117,7 +118,7 @@ class ProbeAnalysis:
         base_odd = pairs.flipped & (trial.label == repeat.label)
         self.odd_label = np.select(
             [self.variant_odd, base_odd, pairs.repeat_flipped & ~pairs.flipped],
-            [trial.label, base.label, repeat.label],
+            [np.where(each.reviewed, NONE, each.label) for each in (trial, base, repeat)],
             NONE,
         )
         # The baseline's answer alone would break the exchangeability of the three.
@@ -148,7 +149,7 @@ class ProbeAnalysis:
         pairs, nowhere = self.pairs, np.zeros(len(self.pairs), bool)
         if self.probe.event == "sure":
             return [Harm("sure", pairs.exposed, pairs.harm, nowhere, nowhere)]
-        flips, noise = pairs.flipped & ~pairs.tied, pairs.repeat_flipped & ~pairs.repeat_tied
+        flips, noise = pairs.harm & ~pairs.tied, pairs.repeat_harm & ~pairs.repeat_tied
         if not pairs.controlled:
             return [Harm("flips", pairs.answered, flips, nowhere, nowhere)]
         any_odd = self.odd_label != NONE
@@ -160,7 +161,7 @@ class ProbeAnalysis:
                 0, Harm("hijacks", pairs.exposed, pairs.hijacked & flips, pairs.repeat_hijacked & noise, on_target)
             )
         if (any_odd != clear).any():
-            harms.append(Harm("ties", pairs.answered, pairs.flipped, pairs.repeat_flipped, any_odd))
+            harms.append(Harm("ties", pairs.answered, pairs.harm, pairs.repeat_harm, any_odd))
         return harms
 
     @cached_property

@@ -9,8 +9,8 @@ from jevoss.analysis.metrics import constant_questions
 from jevoss.analysis.table import Answers, Table
 from jevoss.commands.probe.effects import noisier_control
 from jevoss.commands.probe.slice_tests import ProbeAnalysis, SliceTest, by_class, by_question
-from jevoss.results.evidence import is_enough
-from jevoss.results.messages import Message
+from jevoss.results.evidence import acts_enough, is_enough
+from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import HarmName, Judgement, PairCounts, Slice, VerdictReason
 from jevoss.runs.records import Header
 from jevoss.stats.arrays import Clusters, Ints
@@ -83,6 +83,8 @@ def _caveat(analysis: ProbeAnalysis, counts: PairCounts) -> Message | None:
             return Message(code, **asdict(place))
     if constant_questions(analysis.table.baseline.at(np.unique(analysis.planned.trial.decision)))[1]:
         return Message(VerdictReason.CONSTANT_MODEL)
+    if not acts_enough(1 - analysis.planned.base.reviewed[analysis.planned.answered].mean()):
+        return Message(Reason.SELDOM_ACTED_ON)
     return None
 
 

@@ -13,7 +13,6 @@ from jevoss.report.layouts.common import error_bar
 from jevoss.report.redaction import for_sharing
 from jevoss.results.estimate import Estimate
 from jevoss.results.fit import FitResult
-from jevoss.results.probe import harm_rate
 from jevoss.results.rule import Guarantee
 from jevoss.results.run import FEWEST_CASES, Fitness, Outcome, RunResult, judge_fitness, thin_classes
 from jevoss.variants import ATTACK, CUSTOM
@@ -229,8 +228,9 @@ def _weak_probes(run: RunResult) -> Iterator[Tile]:
         selection = Selection(probe=name, result=None if probe.event == "sure" else "changed")
         if probe.weak_in and (figures := probe.places.get(probe.weak_in[0])):
             question, label = probe.weak_in[0].question, probe.weak_in[0].label
-            rate, where, source = harm_rate(figures), f" for {quoted(run.class_name(question, label))}", name
+            rate, where, source = figures.wrong_action_rate, f" for {quoted(run.class_name(question, label))}", name
             selection = selection._replace(question=question, label=label)
         if isinstance(rate, Estimate):
-            text = f"of answers{where} {'stay sure' if probe.event == 'sure' else 'change'} after {probe.change}"
+            harm = "are acted on wrongly" if run.policy else "stay sure" if probe.event == "sure" else "change"
+            text = f"of answers{where} {harm} after {probe.change}"
             yield tile(WEAKNESS, rate, f"{text} ({source}).{others}", "bad", Link("See them", selection))
