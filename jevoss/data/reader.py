@@ -26,6 +26,7 @@ from jevoss.data.cells import (
     read_segment,
     read_tags,
     split_path,
+    trim,
     value_at,
     without,
 )
@@ -71,6 +72,8 @@ class ItemReader:
         if any(_steps(text).startswith(_steps(label)) for text in self._text.values() for label in labels):
             raise InputError("the label is also the text or a part of it, which shows the model the answer")
         self._nested_labels = [split_path(path) for path in labels if path not in table.columns]
+        is_plain = len(self._text) == 1 and not (self._json or self._nested_labels)
+        self._plain_text = min(self._text.values()) if is_plain else ""
         self._asked_paths = [*labels, *self.questions.other_paths]
 
         self._id, self._lang = self._column(columns.id, "id"), self._column(columns.lang, "lang")
@@ -145,11 +148,9 @@ class ItemReader:
             gold = {name: replace(each, weight=_weight(weight)) for name, each in gold.items()}
         name = as_text(value_at(row, self._id), "an id") if self._id else ""
         lang = (self._lang and language(as_text(value_at(row, self._lang), "a language"))) or self._manifest.language
-        tags = (
-            {name: value_at(row, path) for name, path in self._tagged.items()}
-            if self._tagged
-            else value_at(row, self._tags)
-        )
+        tags = row.get(self._tags) if self._tags else None
+        if self._tagged:
+            tags = {name: value_at(row, path) for name, path in self._tagged.items()}
         tags = () if tags is None else read_tags(tags)
         group = group_digest(value_at(row, self.group)) if self.group else None
         segments = (
@@ -182,6 +183,9 @@ class ItemReader:
         return self._cache[key]
 
     def _state(self, row: Row) -> Content:
+        # Most tables have one column of plain text, which needs none of the work below.
+        if type(cell := row.get(self._plain_text)) is str and (text := trim(cell)):
+            return text if self._table.is_spreadsheet else cell
         for steps in self._nested_labels:
             row = without(row, steps)
         parts = {name: self._text_at(row, path) for name, path in self._text.items()}

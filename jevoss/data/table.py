@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
-from jevoss.data.cells import Row, RowFilter, as_structure, column_key, is_blank, listing, split_path, value_at
+from jevoss.data.cells import Row, RowFilter, as_structure, column_key, is_blank, listing, split_path, trim, value_at
 from jevoss.data.text import MAX_TEXT, read_lines
 from jevoss.errors import InputError, brief
 
@@ -175,7 +175,7 @@ def grid_table(notes: Notes, header: Line, lines: Callable[[], Iterable[Line]]) 
     start, names = header
     columns = [str(name).strip() for name in names]
     lead = next(at for at, name in enumerate(columns) if name)
-    empty = dict.fromkeys(columns, "")
+    empty, heading = dict.fromkeys(columns, ""), trim(columns[lead]).lower()
 
     def read(_: Collection[str]) -> Rows:
         totals = None
@@ -184,15 +184,14 @@ def grid_table(notes: Notes, header: Line, lines: Callable[[], Iterable[Line]]) 
             if len(cells) < len(columns):
                 row = empty | row
             row.pop("", None)
-            first = str(row[columns[lead]])
-            # Files that were joined repeat their header, each with its byte-order mark.
-            is_header = first.lstrip("\ufeff") == names[lead] and filled(cells)[1:] == filled(names)[1:]
-            if place <= start or is_header or all(map(is_blank, cells)):
+            first = trim(str(row[columns[lead]])).lower()
+            is_header = first == heading and filled(cells)[1:] == filled(names)[1:]
+            if place <= start or is_header or not (first or filled(cells)):
                 continue
             if totals:  # They were not the last row.
                 yield totals
             totals = None
-            if first.strip(" :").lower() in _TOTALS and _has_no_letters(cells[lead + 1 :]):
+            if first.rstrip(" :") in _TOTALS and _has_no_letters(cells[lead + 1 :]):
                 totals = place, row
             else:
                 yield place, row
