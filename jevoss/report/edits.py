@@ -36,6 +36,8 @@ class Line(NamedTuple):
 
     @property
     def pieces(self) -> list[Piece]:
+        if self.before and not self.changed:
+            return [Piece("same", self.before)]
         return [piece for piece in _differences(self.before, self.after) if piece.text]
 
     def in_words(self) -> str:
@@ -81,6 +83,8 @@ def one_line(content: Any) -> str:
 
 def state_lines(before: Any, after: Any) -> list[Line]:
     """A line for each value. Of very many, the first few and those that changed."""
+    if after and isinstance(before, str) and isinstance(after, str):
+        return [Line("", before, after)]
     if isinstance(after, list) and after[1:] == before:
         # An element that went in front moves the others along, and changes none of them.
         before = dict(enumerate(before, 1))

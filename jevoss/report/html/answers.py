@@ -129,7 +129,7 @@ def answer_data(block: AnswerList, target: TargetAnswers, with_text: bool) -> An
     except InputError:
         variants = {}
         notes.append("The run's folder could not be read, so a probe's answer is shown with the unchanged text.")
-    pool, rows = _Pool(), []
+    pool, rows, wordings = _Pool(), [], dict[object, list[int]]()
     for each in ranked:
         if pool.characters > MOST_CHARACTERS:
             break
@@ -138,7 +138,11 @@ def answer_data(block: AnswerList, target: TargetAnswers, with_text: bool) -> An
             before = item.request()
             after = variants[each.log_offset].apply(before) if each.log_offset in variants else before
             state = [pool(line) for line in state_lines(before.state, after.state)]
-            asked = [pool(line) for line in question_lines(before, after, each.question.name, ("question",))]
+            # Most items share their questions, and most variants leave them alone.
+            key = id(item.questions), each.question.name, after.questions is item.questions or each.log_offset
+            if key not in wordings:
+                wordings[key] = [*map(pool, question_lines(before, after, each.question.name, ("question",)))]
+            asked = wordings[key]
         names = (item.id, each.question.name, each.probe or "", each.variant)
         texts = map(pool, (*names, each.gold, each.answer, each.baseline_answer))
         shares = [(pool(label), round(share, 3)) for label, share in _likeliest(each)]
