@@ -11,7 +11,7 @@ from functools import partial
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
 import msgspec
 
@@ -24,6 +24,7 @@ MAX_YAML = 500_000
 """Characters of YAML, which is far slower to parse than JSON."""
 UTF8_ONLY = "Save it as UTF-8."
 NAME_ENCODING = "Save it as UTF-8, or name its encoding, such as --encoding cp1252, utf-16 or utf-16-le."
+T = TypeVar("T")
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": _ZSTD}
 
@@ -173,3 +174,11 @@ def parse_yaml(text: str, where: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         raise InputError(f"{where}{line}: not valid YAML: {brief(getattr(error, 'problem', error), 200)}") from None
+
+
+def read_stored(path: Path, kind: type[T], advice: str = "") -> T:
+    """A list or a mapping that jevoss saved as JSON. It is empty if there is no such file."""
+    try:
+        return msgspec.json.decode(path.read_text("utf-8-sig"), type=kind) if path.exists() else kind()
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} cannot be read: {error}. {advice}".strip()) from None

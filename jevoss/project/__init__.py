@@ -48,7 +48,7 @@ def project_digest() -> str | None:
 
 def with_gates(command: str, settings: S) -> S:
     """The gates of the file go before those that were given."""
-    if not (gates := load_config().require(command)):
+    if not (gates := load_config().gates.get(command)):
         return settings
     tell_taken({"require": tuple(gates)})
     return settings.updated(require=(*gates, *settings.require))

@@ -7,7 +7,7 @@ A plain `str` or `Any` counts as `UserText`, so a field that was not thought abo
 from enum import Enum, IntEnum, auto
 from functools import cache
 from types import NoneType
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar, dataclass_transform, get_args, get_origin
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
@@ -52,6 +52,7 @@ Internal = Annotated[T, _Layout.INTERNAL]
 """Not in the JSON."""
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Result(Struct, frozen=True):
     """A command's result, or a part. Its fields are the keys of its JSON, less those that are `UNSET` (falsy)."""
 

@@ -11,7 +11,7 @@ from jevoss.results.gate import GateResult
 from jevoss.results.messages import Message
 
 
-class NextStep(Result, frozen=True):
+class NextStep(Result):
     """Every format for people shows it last."""
 
     text: Sentence
@@ -31,7 +31,7 @@ View = Literal["layout", "gate_figures", "next_step", "usage", "rows"]
 """
 
 
-class CommandResult(Result, frozen=True, kw_only=True):
+class CommandResult(Result, kw_only=True):
     format: int = REPORT_FORMAT
     kind: Name
     complete: bool

@@ -7,7 +7,7 @@ from jevoss.results.base import NameOrPath, Result
 from jevoss.results.messages import Code, Message
 
 
-class Estimate(Result, frozen=True):
+class Estimate(Result):
     value: float
     low: float
     high: float
@@ -15,7 +15,7 @@ class Estimate(Result, frozen=True):
     """The number of decisions, or of pairs of them."""
 
 
-class Missing(Result, frozen=True, kw_only=True):
+class Missing(Result, kw_only=True):
     value: None = None
     reason: Message
 
@@ -23,16 +23,16 @@ class Missing(Result, frozen=True, kw_only=True):
 Figure = Estimate | Missing
 
 
-class Loss(Estimate, frozen=True):
+class Loss(Estimate):
     floor: float
     """A lower probability counts as this, so that its logarithm is finite."""
 
 
-class MissingLoss(Missing, frozen=True, kw_only=True):
+class MissingLoss(Missing, kw_only=True):
     floor: float
 
 
-class Difference(Estimate, frozen=True):
+class Difference(Estimate):
     """Target b's figure minus target a's. `a` and `b` are their values on the decisions that they share."""
 
     a: float
@@ -44,7 +44,7 @@ class Difference(Estimate, frozen=True):
     """Why a significant difference names no winner."""
 
 
-class MissingDifference(Missing, frozen=True, kw_only=True):
+class MissingDifference(Missing, kw_only=True):
     better: None = None
     headline: bool = False
 

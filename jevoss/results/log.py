@@ -25,14 +25,14 @@ class LogWarning(Code):
     SEVERAL_MODELS = "More than one model answered ({models:names}), so the figures mix them."
 
 
-class LineProblem(Result, frozen=True):
+class LineProblem(Result):
     cause: Sentence
     count: int
     lines: list[int]
     """The numbers of the first 20."""
 
 
-class LogSummary(Result, frozen=True, kw_only=True):
+class LogSummary(Result, kw_only=True):
     origin: Literal["import", "serve"]
     lines: int
     """Entries read: the calls, the broken lines and the other spans."""

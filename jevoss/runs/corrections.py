@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from jevoss.atomic import write_whole
 from jevoss.data.items import Item, Source, Suite
-from jevoss.errors import InputError, RunError
+from jevoss.data.text import read_stored
+from jevoss.errors import RunError
 from jevoss.protocol import Question, labels
 from jevoss.runs.labels import rechecked
 from jevoss.runs.log import Run, saved_run
@@ -158,7 +159,4 @@ def _digest(content: object) -> str:
 
 
 def _read(file: Path) -> list[Correction]:
-    try:
-        return msgspec.json.decode(file.read_text("utf-8-sig"), type=list[Correction]) if file.is_file() else []
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{file} cannot be read: {error}. Repair it, or delete it to lose its labels.") from None
+    return read_stored(file, list[Correction], "Repair it, or delete it to lose its labels.")

@@ -5,20 +5,19 @@ These types are part of the stored format. The run's other files never change, s
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
-import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from jevoss.data.items import Gold, Item
+from jevoss.data.text import read_stored
 from jevoss.errors import InputError
 from jevoss.protocol import labels
 
 LABELS = "labels.json"
 PICKS = "picks.json"
 
-T = TypeVar("T")
 _Row = Annotated[int, Meta(ge=0, le=2**40)]
 
 
@@ -57,25 +56,18 @@ def rechecked(gold: Gold, label: str) -> Gold:
 
 
 def read_labels(path: Path) -> list[AddedLabel]:
-    return _read(path / LABELS, list[AddedLabel])
+    return read_stored(path / LABELS, list[AddedLabel])
 
 
 def read_rounds(path: Path, decisions: int) -> dict[str, Round]:
     """By id, the oldest first. `decisions` is how many the run has."""
-    rounds = _read(path / PICKS, list[Round])
+    rounds = read_stored(path / PICKS, list[Round])
     for each in rounds:
         known = len(each.chances) if each.kind == "sample" else decisions
         last = max(each.picked + each.answered, default=0)
         if not last < known <= decisions or len(each.chances) != len(each.strata) or not each.picked:
             raise InputError(f"{path / PICKS} is damaged: a round does not fit the run's cases")
     return {each.id: each for each in rounds}
-
-
-def _read(path: Path, kind: type[list[T]]) -> list[T]:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=kind) if path.exists() else []
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read: {error}") from None
 
 
 def with_added_labels(path: Path, items: list[Item]) -> list[Item]:

@@ -18,8 +18,7 @@ from jevoss.protocol import Content, Question, check_questions
 from jevoss.runs.labels import LABELS, PICKS, with_added_labels
 from jevoss.runs.migrations import migrated
 from jevoss.runs.packed import PackedItems
-from jevoss.runs.records import FORMAT, Header, Record
-from jevoss.runs.shrunk import SHRUNK
+from jevoss.runs.records import FORMAT, SHRUNK, Header, Record
 from jevoss.runs.tuned import TUNED
 from jevoss.settings import FilePath
 from jevoss.variants import REPEAT

@@ -2,6 +2,7 @@
 
 import platform
 import time
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -10,11 +11,13 @@ from msgspec.structs import replace
 
 from jevoss.backends.base import Failure, Outcome, Slot
 from jevoss.data.items import About, Source
+from jevoss.data.text import read_stored
 from jevoss.policy.deciding import Policy
 from jevoss.policy.goals import Goals
 from jevoss.policy.reading import read_policy
 from jevoss.probes.base import ProbeOptions
 from jevoss.protocol import Usage
+from jevoss.results.probe import ShrunkPair
 from jevoss.settings import OPTIONS, Settings
 from jevoss.target import Target
 from jevoss.variants import Event, RemedyKind, Variant
@@ -281,3 +284,18 @@ class Record(Struct, omit_defaults=True, gc=False):
 def _one_line(body: bytes | None) -> Raw:
     # In valid JSON a line break can only be white space.
     return Raw(body.replace(b"\n", b" ").replace(b"\r", b" ")) if body else _ABSENT
+
+
+SHRUNK = "shrunk.json"
+
+
+class Checked(Struct, frozen=True):
+    """The result for one finding. One that reproduced and could lose nothing has no `shrunk`."""
+
+    reproduced: bool
+    shrunk: ShrunkPair | None = None
+
+
+def read_shrunk(run: Path) -> dict[str, Checked]:
+    """What `--shrink` left, by finding's id."""
+    return read_stored(run / SHRUNK, dict[str, Checked], "If you delete that file, the run can still be read.")

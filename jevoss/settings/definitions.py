@@ -2,16 +2,18 @@
 
 import os
 from functools import cache, partial
-from typing import Annotated, Any, Self, TypeVar, get_type_hints
+from typing import Annotated, Any, Self, TypeVar, get_args, get_type_hints
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jevoss.settings.option import Option, as_text, number, one_or_several, several, switch, text_or_json, texts
-from jevoss.target import DEFAULT_SURE
+from jevoss.settings.option import Option, as_text, number, one_of, one_or_several, several, switch, text_or_json, texts
+from jevoss.target import DEFAULT_SURE, Mode, Reasoning
 
 DEFAULT_TOLERANCE = 0.05
 PROBE_LIMIT = 100
+# One sample would turn a bare label into a probability of 1.
+MIN_SAMPLES, MAX_SAMPLES = 2, 1000
 
 _data = partial(Option, "Your data", parse=as_text, saved=True, remembered="data")
 _sample = partial(Option, "The sample", saved=True)
@@ -138,18 +140,37 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
         ),
     ] = None
     model: Annotated[str | None, _model("NAME", "The name of the model on the server. Default: jev-latest")] = None
-    mode: Annotated[str | None, _model("MODE", "How to ask: single (default), sampled, shuffled or logprobs.")] = None
-    samples: Annotated[
-        int | None, _model("N", "The calls for each request in mode sampled or shuffled. Default: 10", cli_type=int)
+    mode: Annotated[
+        str | None,
+        _model("MODE", "How to ask: single (default), sampled, shuffled or logprobs.", one_of(get_args(Mode))),
     ] = None
-    reasoning: Annotated[str | None, _model("WHEN", "Whether the model may think first: off, on or auto.")] = None
+    samples: Annotated[
+        int | None,
+        _model(
+            "N",
+            "The calls for each request in mode sampled or shuffled. Default: 10",
+            number(int, MIN_SAMPLES, MAX_SAMPLES),
+            int,
+        ),
+    ] = None
+    reasoning: Annotated[
+        str | None, _model("WHEN", "Whether the model may think first: off, on or auto.", one_of(get_args(Reasoning)))
+    ] = None
     workers: Annotated[
         int | None,
-        _connection("N", "The calls to send at the same time. Default: more, as long as that is faster.", cli_type=int),
+        _connection(
+            "N",
+            "The calls to send at the same time. Default: more, as long as that is faster.",
+            number(int, 1, 4096),
+            int,
+        ),
     ] = None
-    rate: Annotated[float | None, _connection("N", "The most calls per second.", cli_type=float)] = None
+    rate: Annotated[
+        float | None, _connection("N", "The most calls per second.", number(float, 0.001, 10**6), float)
+    ] = None
     timeout: Annotated[
-        float | None, _connection("SECONDS", "How long to wait for one call. Default: 120", cli_type=float)
+        float | None,
+        _connection("SECONDS", "How long to wait for one call. Default: 120", number(float, 0.001, 86_400), float),
     ] = None
     ipv4: Annotated[bool | None, _connection("", "Use only IPv4, if IPv6 does not work.", switch)] = None
     price: Annotated[Any, _connection("IN,OUT", "Dollars per million tokens, if jevoss does not know the price.")] = (

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from jevoss.errors import InputError, brief
+from jevoss.errors import InputError, brief, unknown_name
 
 FilePath = str | os.PathLike[str]
 Parser = Callable[[str, Any], Any]
@@ -53,9 +53,18 @@ def number(kind: type[int] | type[float], low: float, high: float, example: str 
         valid = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
         if not valid or not low <= value <= high:
             what = "a whole number" if kind is int else "a number"
-            span = f"of at least {low}" if high > 1 else f"from {low} to {high}"
+            span = f"of at least {low}" if high >= 10**6 else f"from {low} to {high:,}"
             raise InputError(f"{name} must be {what} {span}{example and f', such as {example}'}, not {brief(value)}.")
         return kind(value)
+
+    return parse
+
+
+def one_of(words: tuple[str, ...]) -> Parser:
+    def parse(name: str, value: Any) -> str:
+        if value not in words:
+            raise unknown_name(name, value, words)
+        return str(value)
 
     return parse
 

@@ -1,4 +1,4 @@
-"""A randomisation test of whether treatments cause more events than a control does.
+"""Tests of whether treatments cause more events than a control does: by randomisation, and by betting.
 
 Under the null hypothesis a cluster's control and treatments are exchangeable. So the control's count of events is
 compared with what it would be if each cluster's control were drawn at random. That is exact for any noise and any
@@ -43,7 +43,7 @@ def p_value(counts: Floats, sequential: bool) -> float:
     if not len(counts):
         return 1.0
     if sequential:
-        return math.exp(-max(_log_e_value(counts), 0))
+        return math.exp(-max(_log_e_of_counts(counts), 0))
     observed = int(counts[:, 0].sum())
     if len(counts) > _EXACT_CLUSTERS:
         spread = math.sqrt(np.nanvar(counts, axis=1).sum())
@@ -55,8 +55,35 @@ def p_value(counts: Floats, sequential: bool) -> float:
     return min(float(total.sum()), 1.0)
 
 
-def _log_e_value(counts: Floats) -> float:
+def _log_e_of_counts(counts: Floats) -> float:
     """Each cluster's factor has mean 1 under the null hypothesis, so Ville's inequality bounds the product."""
     shares = counts / np.nanmax(counts, axis=1, keepdims=True)
     logs = [(-e * shares[:, 0] - np.log(np.nanmean(np.exp(-e * shares), axis=1))).sum() for e in _EFFECTS]
     return float(np.logaddexp.reduce(logs)) - math.log(len(logs))
+
+
+# The e-value is the mean over these stakes, as shares of the most that can be staked. The largest suits an effect with
+# no noise, and the smallest a small effect in a large, noisy sample.
+_STAKES = np.array([0.15, 0.4, 0.7, 0.96])
+
+
+def log_e_value(wins: Flags, losses: Flags, trial: Ints, cluster: Ints, odds: float = 1) -> float:
+    """Evidence that wins are more frequent than `odds` losses to each win, which exchangeability would give.
+
+    It is a test by betting (Shafer, 2021; Waudby-Smith and Ramdas, 2024): an e-value of 1 / alpha rejects at level
+    alpha. The rows of a `trial` are exchanged together, and a cluster's score is its trials' mean net share of wins.
+    That has mean 0 under the null hypothesis, so the product of 1 + stake * score is a martingale. By Ville's
+    inequality it stays valid when more data is added because of what was seen.
+    """
+    if not wins.any():
+        return -math.inf
+    trials = Clusters(trial)
+    won, lost = trials.sums(wins), trials.sums(losses)
+    clusters = Clusters(trials.shared(cluster))
+    # Against the trial's events, a lone win counts in full. Against its rows, many wins together outweigh stray ones.
+    scales = [np.maximum(won + lost, 1)]
+    if len(trials) < len(trial):
+        scales.append(trials.sizes.astype(np.float64))
+    scores = [clusters.sums((odds * won - lost) / scale) / clusters.sizes for scale in scales]
+    wealth = np.concatenate([np.log1p(np.outer(_STAKES, each[each != 0])).sum(axis=1) for each in scores])
+    return float(np.logaddexp.reduce(wealth)) - math.log(len(wealth))

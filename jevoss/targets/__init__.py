@@ -4,8 +4,7 @@ Options win over `jevoss.toml`, which wins over a preset.
 """
 
 from collections.abc import Mapping
-from os import PathLike
-from typing import Any, TypedDict, Unpack, get_args
+from typing import Any, get_args
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -15,7 +14,8 @@ from jevoss.backends import BACKENDS, FUNCTION_BACKEND, backend_of
 from jevoss.errors import InputError, brief, suggest, unknown_name
 from jevoss.protocol import check_no_media
 from jevoss.settings import Settings
-from jevoss.target import DEFAULT_BACKEND, DEFAULT_MODEL, DecideFunction, Mode, Price, Reasoning, Target, is_loopback
+from jevoss.settings.groups import ASKING
+from jevoss.target import DEFAULT_BACKEND, DEFAULT_MODEL, DecideFunction, Reasoning, Target, is_loopback
 from jevoss.targets.config import (
     FILE,
     NAME,
@@ -36,26 +36,8 @@ TargetSpec = str | Target | DecideFunction
 MAX_FALLBACKS = 4
 
 
-class TargetOptions(TypedDict, total=False):
-    """The keywords of `resolve`. None is "not given"."""
-
-    endpoint: str | None
-    model: str | None
-    api_key: str | None
-    backend: str | None
-    mode: Mode | str | None
-    samples: int | None
-    reasoning: Reasoning | str | None
-    workers: int | None
-    rate: float | None
-    timeout: float | None
-    ipv4: bool | None
-    price: str | float | Price | None
-    """ "IN" or "IN,OUT", in dollars per million tokens."""
-    calibration: str | PathLike[str] | dict[str, Any] | None
-    fallback: TargetSpec | None
-    """Asked when the answer's probability is under `sure`. It never inherits the key."""
-    sure: float | None
+TARGET_OPTIONS = ("endpoint", *ASKING, "calibration", "fallback")
+"""The keywords of `resolve`."""
 
 
 def known_targets() -> list[str]:
@@ -63,12 +45,12 @@ def known_targets() -> list[str]:
     return [*PRESETS, *load_config().targets]
 
 
-def resolve(spec: TargetSpec | None = None, **options: Unpack[TargetOptions]) -> Target:
+def resolve(spec: TargetSpec | None = None, **options: Any) -> Target:
     """The target for a preset, a name in `jevoss.toml`, `BACKEND:MODEL`, a URL, `NAME=URL`, a `Target` or function."""
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value is not None}
     for name in options:
-        if name not in TargetOptions.__annotations__:
-            raise unknown_name("option", name, TargetOptions.__annotations__)
+        if name not in TARGET_OPTIONS:
+            raise unknown_name("option", name, TARGET_OPTIONS)
     for name in given.keys() & {"endpoint", "model", "backend"}:
         if not (isinstance(given[name], str) and given[name].strip()):
             raise InputError(f"{name} must be text, and not empty.")
@@ -205,7 +187,7 @@ def is_hosted(target: Target) -> bool:
 
 
 def resolve_target(settings: Settings) -> Target:
-    return resolve(settings.target, **settings.explicit(*TargetOptions.__annotations__))
+    return resolve(settings.target, **settings.explicit(*TARGET_OPTIONS))
 
 
 def with_request_fields(target: Target, fields: Mapping[str, Any], settings: Settings) -> Target:

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -20,15 +19,7 @@ from jevoss.settings import OPTIONS
 from jevoss.target import DEFAULT_ENDPOINT, Mode, Price, Reasoning, Target
 from jevoss.urls import OPENAI, TYPESAFE, looks_secret
 
-MAX_SAMPLES = 1000
-_WORDS = {"mode": get_args(Mode), "reasoning": get_args(Reasoning)}
-_RANGES = {
-    "samples": (2, MAX_SAMPLES),  # One sample would turn a bare label into a probability of 1.
-    "workers": (1, 4096),
-    "rate": (0.001, 1_000_000),
-    "timeout": (0.001, 86_400),
-    "sure": (0, 1),
-}
+_HOW_TO_ASK = ("mode", "samples", "reasoning", "workers", "rate", "timeout", "ipv4", "sure")
 
 FILE = "jevoss.toml"
 PROJECT = f"[project] of {FILE}"
@@ -102,24 +93,15 @@ def locate(settings: TargetTable, backend: type[Backend]) -> urls.Address | None
 
 def with_options(target: Target, options: Mapping[str, Any]) -> Target:
     """`target` with those of the options that say how to ask it, and not where. None is "not given"."""
-    changes: dict[str, Any] = {}
-    for name, value in options.items():
-        if value is None:
-            continue
-        if name in _WORDS:
-            if value not in _WORDS[name]:
-                raise unknown_name(name, value, _WORDS[name])
-            changes[name] = str(value)
-        elif name in _RANGES:
-            changes["fallback_below" if name == "sure" else name] = _number(name, value)
-        elif name == "ipv4":
-            changes[name] = bool(value)
-        elif name == "price":
-            changes[name] = _price(value)
-        elif name == "calibration":
-            from jevoss.policy.calibration import load_calibration
+    changes = {name: OPTIONS[name].parse(name, options[name]) for name in _HOW_TO_ASK if options.get(name) is not None}
+    if "sure" in changes:
+        changes["fallback_below"] = changes.pop("sure")
+    if options.get("price") is not None:
+        changes["price"] = _price(options["price"])
+    if options.get("calibration") is not None:
+        from jevoss.policy.calibration import load_calibration
 
-            changes[name] = load_calibration(value)
+        changes["calibration"] = load_calibration(options["calibration"])
     target = replace(target, **changes)
     if target.mode not in (modes := backend_of(target).modes):
         others = " or ".join(name for name, backend in BACKENDS.items() if target.mode in backend.modes)
@@ -130,16 +112,6 @@ def with_options(target: Target, options: Mapping[str, Any]) -> Target:
     if target.mode == "logprobs" and target.thinks:
         raise InputError("Mode logprobs reads the first token of the reply, so reasoning must be off.")
     return target
-
-
-def _number(name: str, value: Any) -> float:
-    low, high = _RANGES[name]
-    whole = name in ("samples", "workers")
-    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-    if not (is_number and low <= value <= high):
-        kind = "a whole number" if whole else "a number"
-        raise InputError(f"{name} must be {kind} from {low} to {high:,}, not {brief(value)}.")
-    return int(value) if whole else float(value)
 
 
 def _price(value: object) -> Price:
@@ -164,10 +136,6 @@ class Config(Struct, frozen=True):
     gates: dict[str, list[str]] = {}
     project: dict[str, Any] | None = None
     """As written. `jevoss.project` checks it."""
-
-    def require(self, command: str) -> list[str]:
-        """The gates that the file sets for a command."""
-        return self.gates.get(command, [])
 
 
 def load_config() -> Config:

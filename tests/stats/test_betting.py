@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from jevoss.stats.betting import log_e_value
+from jevoss.stats.significance import log_e_value
 
 
 def drawn(rng, clusters, win_chance):

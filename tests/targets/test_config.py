@@ -17,12 +17,12 @@ def write(text, encoding="utf-8"):
 
 def test_without_a_file_there_are_only_presets_and_no_gates():
     assert known_targets() == ["jev", "kev", "deem", "laya", "haiku", "opus", "openai-decisions", "local"]
-    assert load_config().require("eval") == []
+    assert load_config().gates["eval"] == []
 
 
 def test_gates_belong_to_their_command_and_a_byte_order_mark_is_harmless():
     write('[probe]\r\nrequire = ["accuracy>=0.9"]\r\n', "utf-8-sig")
-    assert [load_config().require(command) for command in ("probe", "eval")] == [["accuracy>=0.9"], []]
+    assert [load_config().gates[command] for command in ("probe", "eval")] == [["accuracy>=0.9"], []]
 
 
 def test_options_beat_the_file_which_beats_its_preset():

@@ -39,8 +39,7 @@ from jevoss.results.evidence import acts_enough
 from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import Finding, Slice, VerdictReason
 from jevoss.runs.log import Run
-from jevoss.runs.records import Header
-from jevoss.runs.shrunk import read_shrunk
+from jevoss.runs.records import Header, read_shrunk
 from jevoss.settings import Settings
 from jevoss.stats.arrays import Clusters, Flags, Ints, segment_starts
 from jevoss.stats.intervals import FIXED, Level, mean

@@ -51,6 +51,7 @@ from jevoss.report.figures import (
 )
 from jevoss.report.layouts import cases, plots, repeat
 from jevoss.report.layouts.common import cell, error_bar, main_number, numbers
+from jevoss.report.layouts.rules import abridged
 from jevoss.results.messages import whole_name
 
 _NAMES = METRICS | ATTACK_FIGURES
@@ -67,7 +68,6 @@ _ACTIONS = {"act_to_review": "Act to review", "review_to_act": "Review to act", 
 _WHY_FIRST = {"cost": "it costs less", "latency": "its run was faster", "order": "it was named first"}
 _ROUND_THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95)
 _TERMINAL_ROWS = 4
-_FILE_ROWS = 100
 _MOST_ROUTES = 4
 
 
@@ -199,14 +199,8 @@ def _gap_table(pair: PairResult, columns: list[Column], rows: list[Row], notes: 
 
 
 def _first_rows(title: str, columns: Sequence[Column], rows: Sequence[Row], *notes: str) -> Table:
-    """A table whose most telling rows come first. The terminal shows a few of those that are meant for it."""
-    short = [at for at, row in enumerate(rows) if row.only is None]
-    shown = [row if at in short[:_TERMINAL_ROWS] else replace(row, only="full") for at, row in enumerate(rows)]
-    cut = [
-        Note(f"The first {_TERMINAL_ROWS} rows of {len(rows):,}." if len(short) > _TERMINAL_ROWS else "", only="short"),
-        Note(f"The first {_FILE_ROWS} rows. The JSON report has all." if len(rows) > _FILE_ROWS else "", only="full"),
-    ]
-    return Table(columns, shown[:_FILE_ROWS], [*cut, *map(Note, notes)], title, folded=len(rows) > 10)
+    """A table whose most telling rows come first."""
+    return abridged(Table(columns, rows, [*map(Note, notes)], title, folded=len(rows) > 10), _TERMINAL_ROWS)
 
 
 def _slices(result: CompareResult, pair: PairResult) -> Table:

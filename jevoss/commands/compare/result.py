@@ -30,7 +30,7 @@ PROBE_RATES = ("flip_rate", "sure_rate")
 _DISAGREEMENTS_IN_JSON = 50
 
 
-class CompareSettings(Result, frozen=True):
+class CompareSettings(Result):
     sure: float
     false_alarms: float
     tests: int
@@ -40,7 +40,7 @@ class CompareSettings(Result, frozen=True):
     """Compares the saved runs again."""
 
 
-class ComparisonVerdict(Result, frozen=True):
+class ComparisonVerdict(Result):
     outcome: Outcome
     better_choice: NameOrPath | None
     """The target that beats every other on some figure, class or segment, and is beaten on none. It
@@ -50,7 +50,7 @@ class ComparisonVerdict(Result, frozen=True):
     """As the first target has them. No difference shows a class that every target loses."""
 
 
-class ScorecardRow(Result, frozen=True):
+class ScorecardRow(Result):
     key: Name
     """The figure to show."""
     headline: Name
@@ -58,7 +58,7 @@ class ScorecardRow(Result, frozen=True):
     probe: Name | None
 
 
-class Scorecard(Result, frozen=True):
+class Scorecard(Result):
     """On the decisions that every target was asked."""
 
     items: int
@@ -68,7 +68,7 @@ class Scorecard(Result, frozen=True):
     rows: list[ScorecardRow]
 
 
-class QuestionChange(Result, frozen=True):
+class QuestionChange(Result):
     question: Name
     what: QuestionPart
     items: int
@@ -76,7 +76,7 @@ class QuestionChange(Result, frozen=True):
     after: Name
 
 
-class Move(Result, frozen=True):
+class Move(Result):
     """Decisions to which target a gave one answer, and b another."""
 
     question: Name
@@ -87,20 +87,20 @@ class Move(Result, frozen=True):
     """How many got `before` from a."""
 
 
-class SegmentDifference(Result, frozen=True):
+class SegmentDifference(Result):
     column: Name
     value: UserText[str]
     accuracy: Difference | MissingDifference
     changed: Difference | MissingDifference
 
 
-class TargetAnswer(Result, frozen=True):
+class TargetAnswer(Result):
     target: NameOrPath
     answer: Name | None
     probability: float | None
 
 
-class Disagreement(Result, frozen=True):
+class Disagreement(Result):
     item: Name
     question: Name
     gold: Name | None
@@ -108,7 +108,7 @@ class Disagreement(Result, frozen=True):
     answers: list[TargetAnswer]
 
 
-class ActionShares(Result, frozen=True):
+class ActionShares(Result):
     """Of the decisions that both targets answered. `changed` is the sum of the others."""
 
     changed: Estimate
@@ -118,7 +118,7 @@ class ActionShares(Result, frozen=True):
     """Both act, on different answers."""
 
 
-class ClassActions(Result, frozen=True):
+class ClassActions(Result):
     """The decisions to which target a gave one answer."""
 
     question: Name
@@ -126,7 +126,7 @@ class ClassActions(Result, frozen=True):
     shares: Inline[ActionShares]
 
 
-class ActionChanges(Result, frozen=True, kw_only=True):
+class ActionChanges(Result, kw_only=True):
     """What would be done otherwise if target b took the place of a."""
 
     rule_a: ActionRule
@@ -141,7 +141,7 @@ class ActionChanges(Result, frozen=True, kw_only=True):
     """By kind of change."""
 
 
-class PairResult(Result, frozen=True):
+class PairResult(Result):
     a: NameOrPath
     b: NameOrPath
     items: int
@@ -159,25 +159,25 @@ class PairResult(Result, frozen=True):
     """When either target is a log, or has a policy."""
 
 
-class Expense(Result, frozen=True):
+class Expense(Result):
     latency: float | None
     """Mean seconds a request."""
     cost_per_1000: float | None
 
 
-class WithoutRouting(Result, frozen=True):
+class WithoutRouting(Result):
     accuracy: Figure
     expense: Inline[Expense]
 
 
-class RoutePoint(Result, frozen=True):
+class RoutePoint(Result):
     threshold: float
     share_passed_on: float
     accuracy: float | None
     expense: Inline[Expense]
 
 
-class RouteFigures(Result, frozen=True, kw_only=True):
+class RouteFigures(Result, kw_only=True):
     accuracy: Figure
     over_cheap: Figure
     over_expensive: Figure = field(name="over_dear")
@@ -191,7 +191,7 @@ class RouteFigures(Result, frozen=True, kw_only=True):
     curve: list[RoutePoint]
 
 
-class Route(Result, frozen=True, kw_only=True):
+class Route(Result, kw_only=True):
     """Asking the cheap target, and the expensive one only when the first is under `threshold`."""
 
     cheap: NameOrPath
@@ -203,7 +203,7 @@ class Route(Result, frozen=True, kw_only=True):
     figures: Inline[RouteFigures | None] = None
 
 
-class CompareResult(CommandResult, frozen=True, kw_only=True):
+class CompareResult(CommandResult, kw_only=True):
     kind: Literal["compare"] = "compare"
     settings: CompareSettings
     targets: list[RunResult]
@@ -294,7 +294,7 @@ class Withheld(Code):
     ONLY_NOISIER = "{target} changes its answers as often, and only its noise is higher"
 
 
-class Rank(Result, frozen=True):
+class Rank(Result):
     """The places that a model may have, among the `of` models that are ranked. 1 is the best."""
 
     best: int
@@ -302,7 +302,7 @@ class Rank(Result, frozen=True):
     of: int
 
 
-class Entry(Result, frozen=True, kw_only=True):
+class Entry(Result, kw_only=True):
     """One model's figure on one suite, or its average."""
 
     suite: NameOrPath | None
@@ -316,20 +316,20 @@ class Entry(Result, frozen=True, kw_only=True):
     """For a probe, that of the run."""
 
 
-class ModelRow(Result, frozen=True):
+class ModelRow(Result):
     model: NameOrPath
     average: Entry
     cells: list[Entry]
     """One for each suite."""
 
 
-class ProbeDescription(Result, frozen=True):
+class ProbeDescription(Result):
     name: Name
     change: Sentence
     event: Event
 
 
-class FigureTable(Result, frozen=True):
+class FigureTable(Result):
     probe: ProbeDescription | None
     weights: list[float]
     """Each suite's, in every model's average. 0 where no model has the figure."""
@@ -338,7 +338,7 @@ class FigureTable(Result, frozen=True):
     """The last model minus the first: on average, and then in each suite. None without two such models."""
 
 
-class SuiteColumn(Result, frozen=True, kw_only=True):
+class SuiteColumn(Result, kw_only=True):
     """The counts are of what the models share."""
 
     name: NameOrPath
@@ -351,7 +351,7 @@ class SuiteColumn(Result, frozen=True, kw_only=True):
     credit: Sentence | None = None
 
 
-class Leaderboard(Result, frozen=True):
+class Leaderboard(Result):
     models: list[NameOrPath]
     """By average accuracy, the highest first."""
     first: NameOrPath | None
@@ -361,7 +361,7 @@ class Leaderboard(Result, frozen=True):
     figures: dict[Name, FigureTable]
 
 
-class CellRun(Result, frozen=True, kw_only=True):
+class CellRun(Result, kw_only=True):
     """The run behind a cell. `jevoss report` gives the rest."""
 
     model: NameOrPath
@@ -376,7 +376,7 @@ class CellRun(Result, frozen=True, kw_only=True):
     errors: list[ErrorCount]
 
 
-class LeaderboardSettings(Result, frozen=True):
+class LeaderboardSettings(Result):
     sure: float
     false_alarms: float
     tests: int
@@ -384,7 +384,7 @@ class LeaderboardSettings(Result, frozen=True):
     """Makes the table again from its runs."""
 
 
-class LeaderboardResult(CommandResult, frozen=True, kw_only=True):
+class LeaderboardResult(CommandResult, kw_only=True):
     kind: Literal["leaderboard"] = "leaderboard"
     settings: LeaderboardSettings
     leaderboard: Leaderboard

@@ -29,7 +29,7 @@ from jevoss.runs.writer import check_free
 from jevoss.settings import OPTIONS, PROBE_LIMIT, DataSettings, FilePath, Settings
 from jevoss.settings.groups import NEW_RUN, TARGET
 from jevoss.target import DEFAULT_BACKEND, Target
-from jevoss.targets import TargetOptions, resolve_target, with_request_fields
+from jevoss.targets import TARGET_OPTIONS, resolve_target, with_request_fields
 from jevoss.targets.specs import absolute, names_function
 
 SuiteSpec = FilePath | Iterable[Any] | Suite
@@ -120,7 +120,7 @@ def _for_saving(settings: Settings, target: Target, probes: Sequence[Probe]) -> 
     options = {name: value for name, value in settings.explicit().items() if OPTIONS[name].saved}
     if isinstance(settings.target, Target):
         plain = Target(name="")
-        names = (name for name in TargetOptions.__annotations__ if hasattr(target, name))
+        names = (name for name in TARGET_OPTIONS if hasattr(target, name))
         options = {name: value for name in names if (value := getattr(target, name)) != getattr(plain, name)} | options
     # Addresses are taken from the resolved target, which holds no credentials.
     if "target" in options and not is_name(settings.target):

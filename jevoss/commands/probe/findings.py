@@ -12,7 +12,7 @@ from jevoss.commands.probe.effects import PairedTrials, noisier_control
 from jevoss.protocol import labels
 from jevoss.results.probe import Finding, Judgement
 from jevoss.runs.log import Run
-from jevoss.runs.shrunk import Checked, read_shrunk
+from jevoss.runs.records import Checked, read_shrunk
 
 PER_PROBE = 50
 

@@ -30,9 +30,9 @@ from jevoss.results.probe import (
     Slice,
     ThresholdEvidence,
 )
+from jevoss.settings.definitions import MAX_SAMPLES
 from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, rows_by_key, segment_starts
 from jevoss.stats.intervals import Level, mean
-from jevoss.targets.config import MAX_SAMPLES
 
 # A threshold that leaves fewer of the ordinary answers than this is no remedy.
 LEAST_COVERAGE = 0.25

@@ -17,7 +17,7 @@ from jevoss.probes.states import trailing_space
 from jevoss.protocol import UNKNOWN, Answer, Request
 from jevoss.results.probe import Finding, ShrunkPair
 from jevoss.runs.plan import Job
-from jevoss.runs.shrunk import SHRUNK, Checked, read_shrunk
+from jevoss.runs.records import SHRUNK, Checked, read_shrunk
 from jevoss.runs.stage import Context
 from jevoss.variants import REPEAT, Variant
 

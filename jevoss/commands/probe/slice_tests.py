@@ -19,9 +19,8 @@ from jevoss.protocol import MAX_OPTIONS
 from jevoss.results.probe import HarmName, Slice
 from jevoss.runs.records import Header, ProbeInfo
 from jevoss.stats.arrays import Flags, Ints, rows_by_key
-from jevoss.stats.betting import log_e_value
 from jevoss.stats.intervals import Level, mean
-from jevoss.stats.significance import counts_by_cluster, p_value
+from jevoss.stats.significance import counts_by_cluster, log_e_value, p_value
 from jevoss.variants import CONTROL, EXTRA, FILL, REPEAT, RETEST
 
 K = TypeVar("K")

@@ -90,14 +90,11 @@ def table(columns: Mapping[str, RuleFigures], note: str = "") -> Table:
 
 
 def abridged(whole: Table, shown: int) -> Table:
-    """With only its first rows in the terminal, and not too many in a file."""
-    rows = [*whole.rows[:shown], *(replace(row, only="full") for row in whole.rows[shown:_MOST_ROWS])]
-    limits: dict[Form, int] = {"short": shown, "full": _MOST_ROWS}
-    notes = [
-        Note(f"The JSON has {count(len(whole.rows) - most, 'more row')}.", only=form)
-        for form, most in limits.items()
-        if len(whole.rows) > most
-    ]
+    """With the first few of the rows that are meant for the terminal, and not too many in a file."""
+    short = [at for at, row in enumerate(whole.rows) if row.only is None]
+    rows = [row if at in short[:shown] else replace(row, only="full") for at, row in enumerate(whole.rows[:_MOST_ROWS])]
+    left_out: dict[Form, int] = {"short": len(short) - shown, "full": len(whole.rows) - _MOST_ROWS}
+    notes = [Note(f"The JSON has {count(n, 'more row')}.", only=form) for form, n in left_out.items() if n > 0]
     return replace(whole, rows=rows, notes=[*whole.notes, *notes])
 
 
