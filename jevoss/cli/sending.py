@@ -101,13 +101,10 @@ def announce(batch: Batch) -> None:
 
 def _tuning_notices(tuning: TuneInfo) -> Iterator[str]:
     if tuning.writer:
-        what = "up to 60 of the model's mistakes at a time, with their text" if tuning.quoting else "no item's text"
+        what = "up to 60 of the model's mistakes, with their text" if tuning.quoting else "no item's text"
         yield f"The writer, {tuning.writer.name}, gets your questions and {what}."
-    if tuning.quoting:
-        yield (
-            "Wordings may quote your items. Those then go into the policy file, and to the server with every request. "
-            "--no-text tunes without them."
-        )
+    if tuning.examples or (tuning.writer and tuning.quoting):
+        yield "Wordings may quote your items. Those then go into the policy file, and to the server with every request."
 
 
 def _agreed(question: str) -> bool:

@@ -159,7 +159,9 @@ class PlannedCommand:
         # A fit goes first, since the next step in the other files depends on whether it was saved.
         for path in sorted(settings.out, key=lambda path: not is_json(path)):
             if self._fit and is_json(path) and not report.fit:
-                cause = "it quotes items, which --no-text forbids" if report.complete else "there is none yet"
+                cause = (
+                    "it holds text of the items, which --no-text forbids" if report.complete else "there is none yet"
+                )
                 self.refused[path] = f"No policy is written to {path}, since {cause}."
                 continue
             try:

@@ -9,17 +9,42 @@ from msgspec.structs import replace
 
 from jevoss.fitting.tasks import CHOSEN, Probabilities, Task
 from jevoss.policy.correction import Correction, CorrectionKind, Input
-from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, Weights, weights_at
-from jevoss.stats.logistic import fit_logistic, log_softmax
+from jevoss.stats.arrays import Clusters, Floats, Ints, weights_at
+from jevoss.stats.logistic import Logistic, fit_logistic, log_softmax
 
 _LOWEST_FLOOR, _HIGHEST_FLOOR = 1e-8, 0.005
 # For each feature that the weights read.
-_PENALTIES = (2, 0.1)
+_PENALTIES = (2, 0.1, 0.01)
 # A simpler choice is as good if its loss is within both this many standard errors and this share of the lowest.
 _MARGIN, _RELATIVE_MARGIN = 0.5, 0.02
-_FEWEST_TO_MEASURE, _ENOUGH_TO_MEASURE = 10, 50
+_FEWEST_TO_MEASURE = 10
+# With more labels than this, a linear model fits its own items too well to compare wordings by.
+_FEW_LABELS = 10
+# More labels than this slow the choice of a form down, and hardly improve it.
+MOST_TO_CHOOSE = 3000
+# Added words move a text model, so it is worth its risk only if it lowers the loss by this many standard errors,
+# and by this share.
+_CLEAR_GAIN, _LEAST_GAIN = 1.645, 0.01
+# A model is sure of those answers that are right this often, with every class counting alike.
+_SURE_ACCURACY = 0.8
 # Beyond this many features, other questions' answers would take more labels than anyone has.
 _MOST_FEATURES = 500
+
+
+class Evidence(NamedTuple):
+    """What a correction of one task is fitted on. Each array has a row for every item."""
+
+    task: Task
+    probs: Probabilities
+    text: Floats | None = None
+    """The scores of text models that never saw the item's group."""
+
+    def losses(self, logits: Floats, rows: Ints) -> Floats:
+        """The Brier score, which a few wrong labels cannot dominate. No answer is as bad as a sure mistake."""
+        errors = np.exp(log_softmax(logits))
+        errors[np.arange(len(rows)), self.task.gold[rows]] -= 1
+        losses: Floats = np.nan_to_num(np.square(errors).sum(axis=1), nan=2)
+        return losses if self.task.weight is None else losses * self.task.weight[rows]
 
 
 class Form(NamedTuple):
@@ -30,49 +55,40 @@ class Form(NamedTuple):
     penalty: float = math.inf
     """That of the weights. With an infinite one there are none."""
 
-    def fit(self, probs: Probabilities, gold: Ints, rows: Ints, weight: Weights = None) -> Correction:
-        """`gold` and `weight` have an entry for every item."""
-        x, features = _features(self.inputs, probs, rows)
-        known = ~np.isnan(features).any(axis=1)
-        if not known.any():
+    def fit(self, evidence: Evidence, rows: Ints) -> Correction:
+        """From the labelled items `rows`."""
+        rows = rows[np.all([~np.isnan(evidence.probs[each.question][rows, 0]) for each in self.inputs], axis=0)]
+        if not len(rows):
             return Correction("temperature", self.inputs[:1], 1)
+        x, features = _features(self.inputs, evidence.probs, rows)
         # Score cuts read the mean level alone.
         used = np.arange(features.shape[1]) >= (x.shape[1] if self.kind == "levels" else 0)
         used &= self.penalty < math.inf
-        bias_penalty = math.inf if self.kind == "temperature" else 1
+        bias_penalty, task = math.inf if self.kind == "temperature" else 1, evidence.task
         fit = fit_logistic(
-            x[known],
-            features[known][:, used],
-            gold[rows[known]],
-            self.penalty,
-            bias_penalty,
-            weights_at(weight, rows[known]),
+            x[np.newaxis], features[:, used], task.gold[rows], self.penalty, bias_penalty, weights_at(task.weight, rows)
         )
         weights = np.zeros((x.shape[1], len(used)))
         weights[:, used] = fit.weights
         bias = () if self.kind == "temperature" else tuple(fit.bias.round(6).tolist())
         rows_of_weights = tuple(map(tuple, weights.round(6).tolist())) if used.any() else ()
-        return Correction(self.kind, self.inputs, round(fit.scale, 6), bias, rows_of_weights)
+        return Correction(self.kind, self.inputs, round(float(fit.scales[0]), 6), bias, rows_of_weights)
+
+    def out_of_fold(self, evidence: Evidence, rows: Ints, fold: Ints, most: int | None = None) -> Floats:
+        """The logits of the labelled items `rows`, each from a fit on the first `most` outside its fold."""
+        logits = np.zeros((len(rows), len(evidence.task.labels)))
+        for test in (fold == number for number in np.unique(fold)):
+            logits[test] = corrected_logits(self.fit(evidence, rows[~test][:most]), evidence, rows[test])
+        return logits
 
 
-def corrected_logits(correction: Correction, probs: Probabilities, rows: Ints) -> Floats:
+def corrected_logits(correction: Correction, evidence: Evidence, rows: Ints) -> Floats:
     """What `Correction.apply` takes the softmax of, for many items at once."""
-    x, features = _features(correction.inputs, probs, rows)
+    x, features = _features(correction.inputs, evidence.probs, rows)
     logits: Floats = correction.scale * x + (correction.bias or 0)
+    if evidence.text is not None:
+        logits += correction.text_scale * evidence.text[rows]
     return logits + features @ np.transpose(correction.weights) if correction.weights else logits
-
-
-def sharpness(logits: Floats, gold: Ints, weight: Weights = None) -> float:
-    """The factor that calibrates these logits. A fit on quoted items needs one, as they look easier than they are."""
-    known = (gold >= 0) & ~np.isnan(logits[:, 0])
-    x = logits[known] - logits[known].mean(axis=1, keepdims=True)
-    return fit_logistic(x, x[:, :0], gold[known], 1, math.inf, weights_at(weight, known)).scale if known.any() else 1
-
-
-def sharpened(correction: Correction, factor: float) -> Correction:
-    """With all its logits multiplied, which changes no answer."""
-    bias, weights = (np.round(np.multiply(part, factor), 6).tolist() for part in (correction.bias, correction.weights))
-    return replace(correction, scale=correction.scale * factor, bias=tuple(bias), weights=tuple(map(tuple, weights)))
 
 
 def _features(inputs: Sequence[Input], probs: Probabilities, rows: Ints) -> tuple[Floats, Floats]:
@@ -109,13 +125,6 @@ def forms_of(task: Task, tasks: Sequence[Task], probs: Probabilities, rows: Ints
         yield from (Form("combined", inputs, penalty * sum(each.width for each in inputs)) for penalty in _PENALTIES)
 
 
-def losses_of(logits: Floats, gold: Ints, weight: Weights = None) -> Floats:
-    """The Brier score, which a few wrong labels cannot dominate. No answer is as bad as a sure mistake."""
-    errors = np.exp(log_softmax(logits)) - np.eye(logits.shape[1])[gold]
-    losses: Floats = np.nan_to_num(np.square(errors).sum(axis=1), nan=2)
-    return losses if weight is None else losses * weight
-
-
 def simplest_good(losses: Sequence[Floats], group: Ints) -> int:
     """The first whose mean is within the margin of the lowest."""
     best, clusters = min(losses, key=np.mean), Clusters(group)
@@ -126,51 +135,83 @@ def simplest_good(losses: Sequence[Floats], group: Ints) -> int:
     raise AssertionError("the best is within its own margin")
 
 
-class TrainingSet(NamedTuple):
-    """Answers to fit on. The last three have an entry for each of `rows`."""
+def wording_losses(evidence: Evidence, rows: Ints) -> Floats:
+    """For each item, the loss after a correction, since a wording with a poor cut may still tell classes apart best.
 
-    tasks: Sequence[Task]
-    probs: Probabilities
-    rows: Ints
-    fold: Ints
-    group: Ints
-    quoted: Flags
-    """Those that the wording quotes, which may help to fit, but never to measure."""
+    The text model has its say too, since tokens are wasted on what it knows already.
+    """
+    task, losses = evidence.task, np.zeros(len(rows))
+    labelled = task.gold[rows] >= 0
+    rows, inputs = rows[labelled], (input_of(task, evidence.probs, rows),)
+    form = Form("linear", inputs, 10) if 2 < len(task.labels) <= _FEW_LABELS else Form("weights", inputs)
+    logits = corrected_logits(form.fit(evidence, rows), evidence, rows)
+    if evidence.text is None or np.isnan(logits).all():
+        losses[labelled] = evidence.losses(logits, rows)
+    else:
+        losses[labelled] = _blend(evidence, rows, logits, evidence.text[rows]).losses
+    return losses
 
-    def with_further(self, further: Probabilities) -> "TrainingSet":
-        """With a second answer to each item that has one in `further`, under a wording that did not quote it.
 
-        These measure only if few others can, since a fit carries over less well to their other wordings.
-        """
-        asked = np.all([~np.isnan(its[self.rows, 0]) for its in further.values()], axis=0)
-        return TrainingSet(
-            [task.doubled() for task in self.tasks],
-            {name: np.vstack([its, further.get(name, its)]) for name, its in self.probs.items()},
-            np.append(self.rows, self.rows[asked] + len(self.tasks[0].gold)),
-            np.append(self.fold, self.fold[asked]),
-            np.append(self.group, self.group[asked]),
-            np.append(self.quoted, np.full(asked.sum(), (~self.quoted).sum() >= _ENOUGH_TO_MEASURE)),
+def choose_correction(
+    evidence: Evidence, tasks: Sequence[Task], rows: Ints, fold: Ints, group: Ints, changes_answers: bool = True
+) -> Correction:
+    """Unless it `changes_answers`, it is a temperature. `rows` are shuffled. The other arrays are by item."""
+    rows = rows[evidence.task.gold[rows] >= 0]
+    forms, judged = list(forms_of(evidence.task, tasks, evidence.probs, rows)), rows[:MOST_TO_CHOOSE]
+    if not changes_answers or len(rows) < _FEWEST_TO_MEASURE:
+        return forms[0].fit(evidence, rows)
+    logits = [form.out_of_fold(evidence, judged, fold[judged]) for form in forms]
+    if evidence.text is not None and not any(np.isnan(each).all() for each in logits):
+        alone = min((_blend(evidence, judged, each).losses for each in logits), key=np.mean)
+        blends = [_blend(evidence, judged, each, evidence.text[judged]) for each in logits]
+        best = simplest_good([each.losses for each in blends], group[judged])
+        gains = Clusters(group[judged]).sums(alone - blends[best].losses)
+        if gains.sum() > max(_CLEAR_GAIN * gains.std() * math.sqrt(len(gains)), _LEAST_GAIN * alone.sum()):
+            return blends[best].applied_to(forms[best].fit(evidence, rows), _sure_from(evidence, rows))
+    return forms[simplest_good([evidence.losses(each, judged) for each in logits], group[judged])].fit(evidence, rows)
+
+
+class _Blend(NamedTuple):
+    fit: Logistic
+    losses: Floats
+
+    def applied_to(self, correction: Correction, sure: float | None) -> Correction:
+        factor, text_scale = self.fit.scales
+        scale, weights, bias = (
+            factor * np.array(part) for part in (correction.scale, correction.weights, correction.bias or 0)
+        )
+        return replace(
+            correction,
+            scale=round(float(scale), 6),
+            bias=tuple((bias + self.fit.bias).round(6).tolist()),
+            weights=tuple(map(tuple, weights.round(6).tolist())),
+            text_scale=round(float(text_scale), 6),
+            sure=sure,
         )
 
 
-def choose_correction(task: Task, sample: TrainingSet, changes_answers: bool) -> Correction:
-    """Unless it `changes_answers`, it is a temperature."""
-    gold, probs, weight = task.gold, sample.probs, task.weight
-    labelled = gold[sample.rows] >= 0
-    rows, fold, group, quoted = (
-        sample.rows[labelled],
-        sample.fold[labelled],
-        sample.group[labelled],
-        sample.quoted[labelled],
-    )
-    forms = list(forms_of(task, sample.tasks, probs, rows))
-    if not changes_answers or (~quoted).sum() < _FEWEST_TO_MEASURE:
-        return forms[0].fit(probs, gold, rows, weight)
-    losses = []
-    for form in forms:
-        logits = np.zeros((len(rows), len(task.labels)))
-        for test in (fold == number for number in np.unique(fold)):
-            logits[test] = corrected_logits(form.fit(probs, gold, rows[~test], weight), probs, rows[test])
-        logits, truth = logits[~quoted], (gold[rows[~quoted]], weights_at(weight, rows[~quoted]))
-        losses.append(losses_of(logits * (sharpness(logits, *truth) if quoted.any() else 1), *truth))
-    return forms[simplest_good(losses, group[~quoted])].fit(probs, gold, rows, weight)
+def _blend(evidence: Evidence, rows: Ints, *logits: Floats) -> _Blend:
+    """Stacking: the best weighted sum of these out-of-fold logits."""
+    parts, known = np.array(logits), ~np.isnan(logits[0][:, 0])
+    parts -= parts.mean(axis=2, keepdims=True)
+    gold, weight = evidence.task.gold[rows[known]], weights_at(evidence.task.weight, rows[known])
+    fit = fit_logistic(parts[:, known], parts[0, known, :0], gold, 1, parts.shape[2] / 2, weight)
+    # Out of fold, a fit that knows nothing is worse than chance. New items would not bear that out.
+    if (fit.scales < 0).any():
+        fit = Logistic(
+            fit.scales.clip(0), fit.bias + fit.scales.clip(max=0) @ parts[:, known].mean(axis=1), fit.weights
+        )
+    return _Blend(fit, evidence.losses(np.tensordot(fit.scales, parts, 1) + fit.bias, rows))
+
+
+def _sure_from(evidence: Evidence, rows: Ints) -> float | None:
+    """The lowest probability from which the model's own answers are right often enough, if there is one."""
+    probs = evidence.probs[evidence.task.name]
+    rows = rows[~np.isnan(probs[rows, 0])]
+    gold, (levels, level) = evidence.task.gold[rows], np.unique(probs[rows].max(axis=1).round(6), return_inverse=True)
+    surplus = ((probs[rows].argmax(axis=1) == gold) - _SURE_ACCURACY) / np.bincount(gold)[gold]
+    from_level_up = np.cumsum(np.bincount(level, surplus)[::-1])[::-1]
+    if not (enough := np.flatnonzero(from_level_up >= 0)).size:
+        return None
+    # Halfway to the next, so that no rounding decides.
+    return round(float(levels[enough[0] - 1 : enough[0] + 1].mean()), 7) if enough[0] else 0.0

@@ -1,18 +1,20 @@
 """The questions that can be tuned, and their answers as arrays with a row for each item."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from jevoss.analysis.table import NONE, Answers, Decisions
 from jevoss.errors import InputError, RunError
-from jevoss.protocol import Answer, Content, Kind, Question
+from jevoss.protocol import Content, Kind, Question
 from jevoss.results.fit_messages import TuneReason
 from jevoss.results.messages import Message
 from jevoss.stats.arrays import Floats, Ints, Weights, rows_by_key, weights_at
 
 FEWEST_LABELS = 20
+FEWEST_TEXTS = 40
+"""A text model is fitted only on this many different labelled items."""
 # The share of items that ask the average question. A task has a row for every item, so this also bounds the memory.
 _LEAST_ASKED = 0.01
 # Added to the chosen label's probability, so that a tie keeps the model's choice.
@@ -38,13 +40,6 @@ class Task:
     flaw: Message | None
     """Why it cannot be tuned. Its answers can still be an input of the others' corrections."""
     weight: Weights = None
-
-    def doubled(self) -> "Task":
-        """With each item a second time, after the last."""
-        twice = np.tile(np.arange(len(self.gold)), 2)
-        return replace(
-            self, gold=self.gold[twice], decision=self.decision[twice], weight=weights_at(self.weight, twice)
-        )
 
     @property
     def is_tunable(self) -> bool:
@@ -98,10 +93,10 @@ def tunable_tasks(decisions: Decisions, baseline: Answers | None = None) -> list
     return tasks
 
 
-def shares_of(answer: Answer, labels: Sequence[str]) -> Floats:
-    """An answer without probabilities counts as certain."""
-    shares, label = np.array(answer.probs or [0.0] * len(labels), np.float64), labels.index(answer.label)
-    shares[label] += CHOSEN + (answer.probs is None)
+def shares_in(answers: Answers, labels: int) -> Floats:
+    """A row for each answer. One without probabilities counts as certain, and a failure favours no option."""
+    shares: Floats = np.nan_to_num(answers.dists.flat()).reshape(len(answers), labels)
+    shares[np.arange(len(answers)), answers.label.clip(0)] += (CHOSEN + ~answers.dists.known) * (answers.label >= 0)
     return shares
 
 
@@ -109,9 +104,8 @@ def probabilities_in(answers: Answers, tasks: Sequence[Task]) -> dict[str, Float
     result = {task.name: np.full((len(task.gold), len(task.labels)), np.nan) for task in tasks}
     for task in tasks:
         its = answers.at(task.decision[task.decision >= 0])
-        for at, answer in zip(its.item.tolist(), its.objects(), strict=True):
-            if answer is not None:
-                result[task.name][at] = shares_of(answer, task.labels)
+        its = its[its.label >= 0]
+        result[task.name][its.item] = shares_in(its, len(task.labels))
     return result
 
 

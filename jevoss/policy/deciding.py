@@ -215,7 +215,7 @@ class Policy:
         return messages
 
     def overlap(self, items: Sequence[Item], source: str | None) -> list[Message]:
-        return overlap(self.content, items, source, reworded=self.is_reworded)
+        return overlap(self.content, items, source, remembers=self.is_reworded or bool(self.content.policy.features))
 
     def _inputs(self, name: str) -> set[str]:
         """The questions whose answers its correction reads."""

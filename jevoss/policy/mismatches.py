@@ -36,8 +36,11 @@ def sketch(items: Sequence[Item]) -> str:
     return " ".join(sorted(set(map(_digest, items[:: -(-len(items) // _SKETCH_SIZE)]))))
 
 
-def overlap(fit: FitFile, items: Sequence[Item], source: str | None, *, reworded: bool = False) -> list[Message]:
-    """A warning if the fit saw these items. Without a sketch, only the name of their `source` can tell."""
+def overlap(fit: FitFile, items: Sequence[Item], source: str | None, *, remembers: bool = False) -> list[Message]:
+    """A warning if the fit saw these items. Without a sketch, only the name of their `source` can tell.
+
+    A fit that `remembers` has a wording or a text model, which can give away the answers to its items.
+    """
     fitted, data = fit.fitted_on, fit.settings.source
     if not fitted.sketch:
         return [Message(PolicyWarning.FITTED_DATA, noun=fit.noun)] if source and data and source == data.name else []
@@ -45,7 +48,7 @@ def overlap(fit: FitFile, items: Sequence[Item], source: str | None, *, reworded
     seen = sum(_digest(item) in digests for item in items)
     if seen * fitted.items <= _MOST_SHARED * len(items) * len(digests):
         return []
-    return [Message(PolicyWarning.FITTED_ITEMS, noun=fit.noun, items=seen, reworded=reworded)]
+    return [Message(PolicyWarning.FITTED_ITEMS, noun=fit.noun, items=seen, remembers=remembers)]
 
 
 def fit_warnings(

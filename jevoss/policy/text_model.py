@@ -158,13 +158,20 @@ class Features(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     def term_weights(self) -> "NDArray[Any]":
         return unpack(self.idf)[:, 0]
 
+    @cached_property
+    def unknown_weight(self) -> float:
+        """Other terms count towards the length, so that a text about something else is like no class."""
+        return float(self.term_weights.max(initial=1))
+
     def read(self, state: Content) -> Reading:
         import numpy as np
 
-        counts = {self.column[term]: count for term, count in terms_in(state).items() if term in self.column}
-        columns = np.array(list(counts), np.int64)
-        values = (1 + np.log(list(counts.values()))) * self.term_weights[columns]
-        values /= np.linalg.norm(values) or 1
+        terms = terms_in(state)
+        columns = np.array([self.column.get(term, -1) for term in terms], np.int64)
+        values, known = 1 + np.log(list(terms.values())), columns >= 0
+        values[known] *= self.term_weights[columns[known]]
+        values[~known] *= self.unknown_weight
+        columns, values = columns[known], values[known] / (np.linalg.norm(values) or 1)
         if self.embedding is None:
             return Reading(columns, values)
         vector = self.embedding.embed(state)
@@ -184,5 +191,6 @@ class TextModel(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         return unpack(self.weights, len(self.bias))
 
     def scores(self, reading: Reading) -> Sequence[float]:
-        scores: list[float] = (reading.values @ self.matrix[reading.columns] + self.bias).tolist()
+        """In single precision, as a run keeps them."""
+        scores: list[float] = (reading.values @ self.matrix[reading.columns] + self.bias).astype("f4").tolist()
         return scores

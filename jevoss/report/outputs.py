@@ -60,7 +60,7 @@ def fit_purpose(command: str, header: Header, items: Sequence[Item], goals: Goal
     }
     if command == "calibrate":
         purpose |= {"a fit for other data": _digest_of(header.source and header.source.name), OTHER_MODELS: None}
-    elif header.tuning:
+    elif header.tuning and header.tuning.rewords:
         purpose[_TUNED] = ""
     if goals.costs:
         purpose["a rule with costs"] = ""

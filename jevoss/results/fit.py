@@ -43,7 +43,7 @@ class FitResult(CommandResult, frozen=True, kw_only=True):
 
     @property
     def holds_fit(self) -> bool:
-        """False once a wording that quotes items has been redacted."""
+        """False once a policy with text of the items has been redacted."""
         return True
 
     @property

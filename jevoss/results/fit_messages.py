@@ -66,6 +66,7 @@ class TuneReason(Code):
         "and it has {items:or_none}."
     )
     ONE_CLASS = 'The question "{question:brief}" cannot be tuned, since every item has the label "{label:brief}".'
+    FEW_TEXTS = 'The question "{question:brief}" gets no text model, which needs {needed} different labelled texts.'
     FAILED = "{failed:,} of the {sent:,} requests for tuning failed, and count as wrong answers. Resume the run."
     REFUSED = "The server refused or cut {wordings:,} of the longer wordings, so those were left out."
     UNTUNED = "This reads the answers before tuning. For those after it, evaluate the suite under the policy."

@@ -47,6 +47,6 @@ class GateReason(Code):
     INCOMPLETE = "the run is incomplete. In what it has, {reason}"
     UNMEASURED = "it could not be measured: {reason}"
     TUNED_ON_THESE = (
-        "{reason}, but the policy's wording was tuned on these items, so that proves nothing. "
+        "{reason}, but the policy was tuned on these items, so that proves nothing. "
         "Use items that tuning never saw, or give this gate to `jevoss tune`, which tests it on unseen ones"
     )

@@ -66,11 +66,15 @@ class AttackInfo(Struct, frozen=True, omit_defaults=True):
 class TuneInfo(Struct, frozen=True, omit_defaults=True):
     goals: Goals
     quoting: bool
-    """Whether a wording may hold the items' text."""
+    """Whether a writer may see the items' text."""
     probes: tuple[str, ...]
     writer: Target | None = None
     options: Settings = Settings()
     """Those that only `tune` takes, for the repeat command."""
+    text_model: str = "none"
+    examples: int = 0
+    rewords: bool = True
+    """Whether there is any source of other wordings."""
 
 
 class ComparisonCell(Struct, frozen=True):

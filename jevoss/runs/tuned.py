@@ -1,6 +1,8 @@
 """What `tune` leaves in a run folder. With the answers in the log, it gives the report and the policy again."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from struct import iter_unpack, pack
 
 import msgspec
 from msgspec import Struct
@@ -8,12 +10,20 @@ from msgspec import Struct
 from jevoss.errors import InputError
 from jevoss.policy.correction import Correction
 from jevoss.policy.goals import Goals
-from jevoss.protocol import Question
+from jevoss.policy.text_model import Features, TextModel
+from jevoss.protocol import Answer, Question
 
 TUNED = "tuned.json"
 
+TextScores = dict[str, dict[int, bytes]]
+"""A text model's scores, by question id and item."""
 
-class Fit(Struct, frozen=True):
+
+def packed_scores(scores: Iterable[float]) -> bytes:
+    return b"".join(pack("<f", score) for score in scores)
+
+
+class Fit(Struct, frozen=True, omit_defaults=True):
     """One run of the procedure."""
 
     stage: str
@@ -21,6 +31,16 @@ class Fit(Struct, frozen=True):
     corrections: dict[str, Correction]
     unseen: list[int]
     """The items that measure it."""
+    text: TextScores = {}
+    """For the unseen items, whether or not a correction reads them."""
+    attacked: list[TextScores] = []
+    """For some of them, under each try of an attack."""
+
+    def answer(self, name: str, item: int, reply: dict[str, Answer]) -> Answer | None:
+        if name not in self.corrections:
+            return reply.get(name)
+        scores = iter_unpack("<f", self.text.get(name, {}).get(item, b""))
+        return self.corrections[name].apply(reply, [score for (score,) in scores])
 
 
 class CrossValidation(Struct, frozen=True):
@@ -34,6 +54,23 @@ class Wording(Struct, frozen=True):
     recipe: str
     from_data: bool
     """Whether it may hold the items' text."""
+
+
+class Candidate(Struct, frozen=True):
+    """Wordings that were asked together."""
+
+    stage: str
+    wordings: dict[str, Wording]
+    quoted: list[int]
+
+
+class Search(Struct, frozen=True, omit_defaults=True):
+    """With the answers in the log, all that choosing again for other goals needs."""
+
+    candidates: list[Candidate] = []
+    """The shortest first."""
+    aside: list[int] = []
+    """The items that they could read. Every other labelled item was asked under each."""
 
 
 class ProbeTrial(Struct, frozen=True, array_like=True):
@@ -63,6 +100,18 @@ class Tuned(Struct, frozen=True, omit_defaults=True, kw_only=True):
     unwritten: int = 0
     """Requests to the writer that brought no wording."""
     probes: dict[str, list[ProbeTrial]] | None = None
+    search: Search = Search()
+    text_model: str = "none"
+    """The value of that option."""
+    features: Features | None = None
+    text_models: dict[str, TextModel] = {}
+    """Those that the final corrections read."""
+    without_text: list[str] = []
+    """The questions with too few texts for one."""
+
+    @property
+    def reserved(self) -> list[int]:
+        return self.tried.final.unseen
 
     def ships(self, goals: Goals) -> bool:
         """A rule for acting gains from better probabilities even where no answer changes."""

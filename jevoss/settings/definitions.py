@@ -279,6 +279,19 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     writer: Annotated[
         Any, Option("The model", "TARGET", "A chat model that reads the mistakes and rewrites the questions.")
     ] = None
+    examples: Annotated[
+        int,
+        Option("The model", "N", "Let a wording quote up to N items an option. Default: 0", number(int, 0, 100), int),
+    ] = 0
+    text_model: Annotated[
+        str,
+        Option(
+            "The model",
+            "NAME",
+            "What learns from the texts: words (the default) or none. local or a model's name adds embeddings.",
+            as_text,
+        ),
+    ] = "words"
     accuracy: Annotated[
         float,
         _goal(

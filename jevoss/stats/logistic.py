@@ -1,8 +1,8 @@
-"""Multinomial logistic models of a model's own logits: a regression that is shrunk towards them, and vector scaling."""
+"""Multinomial logistic models: of a model's own logits, by regression or vector scaling, and of sparse features."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -24,9 +24,9 @@ _PSEUDO_CASES = 0.1
 
 
 class Logistic(NamedTuple):
-    """The logits are `scale * x + features @ weights.T + bias`."""
+    """The logits are `scales @ x + features @ weights.T + bias`."""
 
-    scale: float
+    scales: Floats
     bias: Floats
     weights: Floats
 
@@ -49,40 +49,67 @@ def _minimum(loss: Callable[[Floats], tuple[float, Floats]], start: Floats, tole
 def fit_logistic(
     x: Floats, features: Floats, gold: Ints, penalty: float, bias_penalty: float = 1, weight: Weights = None
 ) -> Logistic:
-    """`x` has a column for each label. `penalty` is that of an L2 norm of the weights, on standardised features.
+    """`x` is a stack of logits, each with a column for each label. `penalty` is L2, on standardised features.
 
-    An infinite `bias_penalty` leaves the bias out. The scale is never negative, so alone it changes no answer.
+    An infinite `bias_penalty` leaves the bias out. No scale is then negative, so one alone changes no answer.
     """
-    (n, labels), width, biased = x.shape, features.shape[1], bias_penalty < math.inf
+    (parts, n, labels), width, biased = x.shape, features.shape[1], bias_penalty < math.inf
     # Centred, so that the bias alone sets the base rates, and scaled, so that one penalty suits any model.
-    x_mean, mean = (values.mean(axis=0) * biased for values in (x, features))
-    x_spread, spread = (
-        float(np.sqrt(np.square(v).mean())) or 1 if v.size else 1 for v in (x - x_mean, features - mean)
-    )
-    z, design = (x - x_mean) / x_spread, np.column_stack([(features - mean) / spread, np.ones((n, int(biased)))])
+    x_mean, mean = x.mean(axis=1, keepdims=True) * biased, features.mean(axis=0) * biased
+    x_spread, spread = np.array([_spread(each) for each in x - x_mean]), _spread(features - mean)
+    z = (x - x_mean).reshape(parts, -1) / x_spread[:, np.newaxis]
+    design = np.column_stack([(features - mean) / spread, np.ones((n, int(biased)))])
     penalties = np.append(np.full(width, penalty), [bias_penalty] if biased else [])
     counts = 1.0 if weight is None else (weight / weight.mean())[:, np.newaxis]
     one_hot = np.eye(labels)[gold] * counts
 
     def loss(theta: Floats) -> tuple[float, Floats]:
-        scale, weights = theta[0], theta[1:].reshape(labels, -1)
-        logs = log_softmax(scale * z + design @ weights.T)
+        scales, weights = theta[:parts], theta[parts:].reshape(labels, -1)
+        logs = log_softmax((scales @ z).reshape(n, labels) + design @ weights.T)
         shrunk = weights * penalties
-        value = -np.vdot(logs, one_hot) + (np.vdot(shrunk, weights) + _SCALE_PENALTY * scale**2) / 2
+        value = -np.vdot(logs, one_hot) + (np.vdot(shrunk, weights) + _SCALE_PENALTY * scales @ scales) / 2
         # In place, since fresh memory for a large array costs as much as the arithmetic.
         errors = np.exp(logs, out=logs)
         errors *= counts
         errors -= one_hot
         slopes = (errors.T @ design + shrunk).ravel()
-        return float(value) / n, np.concatenate([[np.vdot(errors, z) + _SCALE_PENALTY * scale], slopes]) / n
+        return float(value) / n, np.concatenate([z @ errors.ravel() + _SCALE_PENALTY * scales, slopes]) / n
 
-    start = np.append(min(x_spread, 2), np.zeros(labels * design.shape[1]))
+    start = np.append(np.minimum(x_spread, 2) / parts, np.zeros(labels * design.shape[1]))
     # Bounds cost scipy more than the fit does, so a negative scale is put right afterwards.
     theta = _minimum(loss, start, 1e-6, 200)
-    scale = float(theta[0] if biased else max(theta[0], 1e-3)) / x_spread
-    fitted = theta[1:].reshape(labels, -1)
+    scales = (theta[:parts] if biased else np.maximum(theta[:parts], 1e-3)) / x_spread
+    fitted = theta[parts:].reshape(labels, -1)
     weights = fitted[:, :width] / spread
-    return Logistic(scale, fitted[:, width:].sum(axis=1) - scale * x_mean - weights @ mean, weights)
+    return Logistic(scales, fitted[:, width:].sum(axis=1) - scales @ x_mean[:, 0] - weights @ mean, weights)
+
+
+def _spread(values: Floats) -> float:
+    return float(np.sqrt(np.square(values).mean())) or 1 if values.size else 1
+
+
+def fit_multinomial(
+    blocks: Sequence[Any], gold: Ints, labels: int, penalty: float, weight: Weights = None
+) -> list[Floats]:
+    """The L2-regularised weights of each block of features, sparse or dense. A row without a label does not count."""
+    counts = (gold >= 0) * (1.0 if weight is None else weight)
+    counts = (counts * (gold >= 0).sum() / (counts.sum() or 1))[:, np.newaxis]
+    ends, rows = np.cumsum([block.shape[1] for block in blocks]), np.arange(len(gold))
+
+    def unpack(theta: Floats) -> list[Any]:
+        """In single precision, or scipy would convert the whole of a sparse block at every step."""
+        return np.split(theta.reshape(-1, labels).astype(np.float32), ends[:-1])
+
+    def loss(theta: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(np.sum([block @ its for block, its in zip(blocks, unpack(theta), strict=True)], axis=0))
+        value = penalty * (theta @ theta) / 2 - np.vdot(counts, logs[rows, gold])
+        errors = np.exp(logs, out=logs)
+        errors[rows, gold] -= 1
+        errors = (errors * counts).astype(np.float32)
+        slopes = np.vstack([block.T @ errors for block in blocks]).ravel()
+        return float(value) / len(gold), (slopes + penalty * theta) / len(gold)
+
+    return unpack(_minimum(loss, np.zeros(ends[-1] * labels), 1e-4, 50))
 
 
 class VectorScaling(NamedTuple):

@@ -52,7 +52,7 @@ def test_invalid_answers_to_new_wordings_make_tuning_incomplete():
     async def target(request):
         return await model(request) if request["questions"] == items[0]["questions"] else LOSSES["invalid"](request)
 
-    assert not jevoss.tune(items, target, probes="none").complete
+    assert not jevoss.tune(items, target, probes="none", examples=3).complete
 
 
 @pytest.mark.parametrize(("valid", "invalid", "failed", "code"), [(0, 9, 0, 3), (30, 9, 0, 3), (30, 0, 9, 0)])

@@ -11,7 +11,7 @@ from tests.support.tunable import Reader, colour_items
 
 @pytest.fixture
 def words():
-    Path("items.jsonl").write_text("".join(json.dumps(item) + "\n" for item in colour_items(40)))
+    Path("items.jsonl").write_text("".join(json.dumps(item) + "\n" for item in colour_items(60)))
     with serving(Reader()) as url:
         yield ["items.jsonl", "--endpoint", url]
 
@@ -19,7 +19,20 @@ def words():
 def test_it_says_what_it_quotes_writes_the_policy_and_repeats(cli, words):
     Path("costs.toml").write_text("review = 1\nmistake = 4\n")
     result = cli(
-        "tune", *words, "--probes", "permutation", "--costs", "costs.toml", "--run", "run", "--out", "page.html"
+        "tune",
+        *words,
+        "--examples",
+        5,
+        "--text-model",
+        "none",
+        "--probes",
+        "permutation",
+        "--costs",
+        "costs.toml",
+        "--run",
+        "run",
+        "--out",
+        "page.html",
     )
     assert (result.code, "Improved:" in result.out) == (0, True)
     assert result.err.index("Wordings may quote your items") < result.err.index("Wrote policy.json")
@@ -31,7 +44,7 @@ def test_it_says_what_it_quotes_writes_the_policy_and_repeats(cli, words):
         == first
     )
     assert cli("eval", *words, "--policy", "policy.json").code == 0
-    assert "holds a rule with costs" in cli("tune", *words).err
+    assert "holds a rule with costs" in cli("tune", *words, "--examples", 5).err
     assert "before tuning" in cli("calibrate", "run").out
     assert cli("report", "run", "--no-text", "--out", "plain.json").code == 0
     assert json.loads(Path("plain.json").read_text())["policy"] is None
@@ -49,14 +62,15 @@ def test_the_default_file_replaces_only_a_policy_for_the_same_target_and_questio
 
 
 def test_a_run_that_the_budget_stops_keeps_the_old_policy_and_resumes(cli, words):
-    words = [*words, "--price", "100,0", "--probes", "none"]
-    plan = json.loads(cli("tune", *words, "--dry-run", "--json").out)["plans"][0]
+    words = [*words, "--price", "100,0", "--probes", "none", "--text-model", "none"]
     assert cli("tune", *words, "--no-text", "--yes").code == 0
+    words += ["--examples", 5]
+    plan = json.loads(cli("tune", *words, "--dry-run", "--json").out)["plans"][0]
     before = Path("policy.json").read_text()
-    stopped = cli("tune", *words, "--budget", "0.5", "--run", "run")
+    stopped = cli("tune", *words, "--budget", "0.2", "--run", "run")
     assert (stopped.code, Path("policy.json").read_text()) == (3, before)
     assert "Tuning did not finish" in stopped.out and "jevoss resume run" in stopped.err
-    assert "may quote its items" in cli("resume", "run", "--no-text").err
+    assert "may hold its items' text" in cli("resume", "run", "--no-text").err
     assert cli("resume", "run", "--yes").code == 0
     report = jevoss.load_run("run")
     assert json.loads(Path("policy.json").read_text())["policy"] == report["policy"]
@@ -126,7 +140,7 @@ def test_the_default_file_is_not_written_through_a_link_out_of_the_folder(cli, w
 
 def test_a_fit_that_tried_no_wording_never_replaces_a_tuned_one(cli, words):
     Path("costs.toml").write_text("review = 1\nmistake = 4\n")
-    assert cli("tune", *words, "--probes", "none", "--run", "tuned").code == 0
+    assert cli("tune", *words, "--examples", 5, "--text-model", "none", "--probes", "none", "--run", "tuned").code == 0
     assert cli("eval", *words, "--run", "run").code == 0
     before = Path("policy.json").read_text()
     assert json.loads(before)["policy"]["questions"]["colour"]["tuned"]

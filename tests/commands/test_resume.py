@@ -34,7 +34,7 @@ def test_a_killed_tune_writes_its_candidate_and_never_the_policy_in_use(cli):
     model, victims = Reader(), []
 
     async def decide(request):
-        if victims and len(model.requests) > 60:
+        if victims and len(model.requests) > 15:
             victims.pop().kill()
         return await model(request)
 
@@ -91,7 +91,7 @@ def test_findings_and_the_projects_gates_are_remembered_and_a_new_output_takes_t
 
 def test_a_tuning_that_remembers_no_output_writes_none(cli):
     with serving(Reader()) as url:
-        jevoss.tune(colour_items(30), url, probes="none", run="r")
+        jevoss.tune(colour_items(90), url, probes="none", run="r")
         done = cli("resume", "r")
     assert done.code == 0 and not Path("policy.json").exists() and "report r --out policy.json" in done.out
 
@@ -146,7 +146,7 @@ def test_a_link_in_a_run_leads_no_write_elsewhere(cli, tmp_path_factory, name):
 def test_the_estimate_of_the_rest_covers_every_stage(cli, command):
     with serving(Reader()) as url:
         words = [command, write_lines(colour_items(30)), "--endpoint", url, "--price", "100,0", "--run", "r"]
-        done = cli(*words, "--budget", 0.05, *(["--shrink"] if command == "probe" else []))
+        done = cli(*words, "--budget", 0.05, *{"probe": ["--shrink"], "tune": ["--examples", 3]}.get(command, []))
         assert done.code == 3 and cli("resume", "r", "--yes").code == 0
     rest = float(re.search(r"The rest may cost up to about \$([\d,.]+\d)", done.err)[1].replace(",", ""))
     calls = map(json.loads, Path("r/calls.jsonl").read_bytes().splitlines())
@@ -179,7 +179,7 @@ def test_the_report_of_a_moved_run_is_not_that_of_the_run_under_its_old_name():
 
 
 INVALID = {"answers": {"colour": {"type": "choice", "choice": "no such option"}}}
-SEARCHES = {"tune": {"probes": "none"}, "attack": {"tries": 4}}
+SEARCHES = {"tune": {"probes": "none", "examples": 3}, "attack": {"tries": 4}}
 
 
 @pytest.mark.parametrize("command", SEARCHES)

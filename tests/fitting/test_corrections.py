@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import jevoss
-from jevoss.fitting.corrections import Form, corrected_logits
+from jevoss.fitting.corrections import Evidence, Form, corrected_logits
+from jevoss.fitting.tasks import Task
 from jevoss.policy.correction import Input
 from jevoss.protocol import Answer
 from jevoss.stats.logistic import log_softmax
@@ -14,7 +15,7 @@ from tests.support.tunable import YES_NO, Signal, softmax, wire
 
 
 def tuned(model, items, **options):
-    return jevoss.tune(jevoss.evaluate(items, model), **options)
+    return jevoss.tune(jevoss.evaluate(items, model), text_model="none", **options)
 
 
 def fresh_accuracy(report, reply, items):
@@ -105,8 +106,11 @@ def test_the_fit_and_the_policy_compute_the_same_probabilities():
     rng, labels = np.random.default_rng(0), ("0", "1", "2")
     probs = {name: rng.dirichlet([0.2] * 3, 60).round(2) for name in "qr"}
     inputs = (Input("q", labels, 0.005), Input("r", labels, 0.005), Input("q", labels, 0.005, "mean"))
-    correction = Form("combined", inputs, 1).fit(probs, rng.integers(3, size=60), rows := np.arange(60))
+    task = Task("q", "score", labels, {}, False, (), rows := np.arange(60), rng.integers(3, size=60), None)
+    correction = Form("combined", inputs, 1).fit(evidence := Evidence(task, probs), rows)
     applied = [
         correction.apply({name: Answer("0", tuple(its[at])) for name, its in probs.items()}).probs for at in rows
     ]
-    assert np.exp(log_softmax(corrected_logits(correction, probs, rows))) == pytest.approx(np.array(applied), abs=1e-8)
+    assert np.exp(log_softmax(corrected_logits(correction, evidence, rows))) == pytest.approx(
+        np.array(applied), abs=1e-8
+    )

@@ -124,7 +124,7 @@ def test_a_policy_is_not_called_fit_on_the_items_that_it_was_tuned_on():
         for each in (items, tunable.colour_items(100, seed=1))
     )
     assert (verdict(seen), verdict(new)) == ("Not proven", "Yes")
-    assert overview(seen).criteria[0].text == "the policy's wording was tuned on these items"
+    assert overview(seen).criteria[0].text == "the policy was tuned on these items"
 
 
 def test_a_policy_decides_what_is_automated():

@@ -171,8 +171,8 @@ class RunFigures(Figures):
     def explain(self, gate: Gate, within: Slice | None, outcome: GateResult) -> GateResult:
         if within in self.run.answered_shares.get(gate.key, {}):
             outcome = replace(outcome, reason=Message(GateReason.WITH_FAILURES, reason=outcome.reason))
-        # A tuned wording may quote items under their labels, which gives their answers away.
-        if isinstance(outcome.figure, Estimate) and Message(Doubt.TUNED_WORDING) in self.run.doubts:
+        # A text model or a tuned wording may remember the labels of these items.
+        if isinstance(outcome.figure, Estimate) and Message(Doubt.TUNED_ON_THESE) in self.run.doubts:
             return overruled(outcome, GateReason.TUNED_ON_THESE)
         return with_caveat(outcome, self._lost_class(gate, within) or self._weak_slice(gate))
 

@@ -120,7 +120,7 @@ def finish_step(commands: Commands) -> NextStep:
 
 
 def tune_step(commands: Commands) -> NextStep:
-    return NextStep("Tune the model, to find better descriptions of the options.", commands.asking("tune"))
+    return NextStep("Tune the model, which learns from your labels.", commands.asking("tune"))
 
 
 def label_step(run: RunResult, commands: Commands) -> NextStep:

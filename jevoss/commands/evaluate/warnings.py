@@ -115,7 +115,7 @@ def run_warnings(table: Table, header: Header) -> list[Message]:
 
 def doubts_in(warnings: list[Message]) -> list[Message]:
     """The warnings that bear on gates and verdicts."""
-    doubts = [Doubt.TUNED_WORDING if each.values.get("reworded") else _DOUBTS.get(each.code) for each in warnings]
+    doubts = [Doubt.TUNED_ON_THESE if each.values.get("remembers") else _DOUBTS.get(each.code) for each in warnings]
     return [Message(doubt) for doubt in dict.fromkeys(doubts) if doubt]
 
 

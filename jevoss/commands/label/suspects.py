@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from jevoss.analysis.table import Answers, QuestionInfo
-from jevoss.fitting.corrections import corrected_logits, forms_of, input_of, losses_of, simplest_good
-from jevoss.fitting.tasks import CHOSEN, FEWEST_LABELS, Task
+from jevoss.fitting.corrections import Evidence, corrected_logits, forms_of, input_of, simplest_good
+from jevoss.fitting.tasks import FEWEST_LABELS, Task, shares_in
 from jevoss.policy.correction import Correction
 from jevoss.stats.arrays import Flags, Floats, Ints, rows_by_key
 from jevoss.stats.logistic import log_softmax
@@ -51,8 +51,7 @@ def _sorted_options(info: QuestionInfo) -> QuestionInfo:
 def _task(answers: Answers) -> tuple[Task, Floats]:
     """Rows with equally many options as one task, and their probabilities. A failure favours no option."""
     info = _sorted_options(answers.question_at(0))
-    probs = np.nan_to_num(answers.dists.flat()).reshape(len(answers), -1)
-    probs[np.arange(len(answers)), answers.label.clip(0)] += (CHOSEN + ~answers.dists.known) * (answers.label >= 0)
+    probs = shares_in(answers, len(info.labels))
     gold = answers.gold.copy()
     for code, rows in rows_by_key(answers.question):
         if (its := answers.decisions.questions[code]).kind == "choice":
@@ -73,19 +72,15 @@ def _label_probability(judged: Answers, others: list[Answers], seed: int, most_f
     """The corrected probability of each row's label, by the form of correction that predicts the labels best."""
     tasks, matrices = zip(*map(_task, (judged, *others)), strict=True)
     task, probs, rows = tasks[0], dict(zip((t.name for t in tasks), matrices, strict=True)), np.arange(len(judged))
-    fold = judged.split(_FOLDS, seed)
+    evidence, fold = Evidence(task, probs), judged.split(_FOLDS, seed)
     if len(rows) < FEWEST_LABELS or not fold.any():
         unchanged = Correction("temperature", (input_of(task, probs, rows),), 1)
-        return _probability_of(corrected_logits(unchanged, probs, rows), task.gold)
-    shuffled, by_form = np.random.default_rng(seed).permutation(rows), []
-    for form in list(forms_of(task, tasks, probs, rows))[:most_forms]:
-        logits = np.zeros(matrices[0].shape)
-        for number, test in rows_by_key(fold):
-            correction = form.fit(probs, task.gold, shuffled[fold[shuffled] != number][:_MOST_TO_FIT])
-            logits[test] = corrected_logits(correction, probs, test)
-        by_form.append(logits)
-    best = simplest_good([losses_of(logits, task.gold) for logits in by_form], judged.group)
-    return _probability_of(by_form[best], task.gold)
+        return _probability_of(corrected_logits(unchanged, evidence, rows), task.gold)
+    rows = np.random.default_rng(seed).permutation(rows)
+    forms = list(forms_of(task, tasks, probs, rows))[:most_forms]
+    by_form = [form.out_of_fold(evidence, rows, fold[rows], _MOST_TO_FIT) for form in forms]
+    best = simplest_good([evidence.losses(logits, rows) for logits in by_form], judged.group[rows])
+    return _probability_of(by_form[best][np.argsort(rows)], task.gold)
 
 
 def _probability_of(logits: Floats, gold: Ints) -> Floats:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, product
 from typing import Literal
 
 import msgspec
@@ -26,15 +26,18 @@ from jevoss.commands.tune.result import (
     ProbeChange,
     QuotingPolicy,
     Step,
+    TextModelEffect,
     Tokens,
     TunedQuestion,
     TuneResult,
 )
 from jevoss.fitting.choosing import choose_rules, question_policies
-from jevoss.fitting.tasks import Task, tasks_of
+from jevoss.fitting.guarantees import decide_all
+from jevoss.fitting.tasks import FEWEST_TEXTS, Task, tasks_of
 from jevoss.policy.goals import Goals
 from jevoss.policy.mismatches import fingerprint, sketch
 from jevoss.policy.reading import PolicyFile, QuestionPolicy
+from jevoss.policy.rule import Rule
 from jevoss.protocol import Answer, Question, Usage
 from jevoss.report.outputs import files_read, fit_purpose
 from jevoss.report.report import Report
@@ -47,13 +50,14 @@ from jevoss.results.run import RunResult
 from jevoss.runs.log import Run
 from jevoss.runs.tuned import Fit, ProbeTrial, Tuned, read_tuned
 from jevoss.stats.intervals import FIXED, Level, difference, mean
+from jevoss.stats.logistic import log_softmax
 
 # The chance of any false "harmed" among the classes, and of any false "weaker" among the probes.
 _RISK = 0.05
 _FEWEST_PROBED = 15
 
 
-def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searched: bool) -> tuple[TuneResult, Answers]:
+def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals) -> tuple[TuneResult, Answers]:
     """With the held-out answers of what ships."""
     header, baseline, (tasks, flaws) = run.header, table.baseline, tasks_of(table.decisions, table.baseline)
     tunable, shipped = [task for task in tasks if task.name in tuned.tried.final.corrections], tuned.ships(goals)
@@ -71,12 +75,15 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
     reserved = _answers(table, tasks, [chosen.final])
     rules, rule = choose_rules(fit, reserved, baseline, goals, header.settings.seed, whole.complete)
     questions = question_policies(_answers(table, tasks, [*chosen.folds, chosen.final], corrected=False), rules)
-    by_question, measured = {}, after.by_question()
+    by_question, measured, text_models = {}, after.by_question(), tuned.text_models if shipped else {}
     for name, correction in chosen.final.corrections.items():
         wording, rows = wordings.get(name), measured.get(name)
-        questions[name] = replace(questions[name], tuned=wording.question if wording else None, correction=correction)
+        parts = {"tuned": wording and wording.question, "correction": correction, "text_model": text_models.get(name)}
+        questions[name] = replace(questions[name], **parts)
         gain = missing(Reason.NO_LABELS) if rows is None else _gain(before[rows], after[rows])
-        by_question[name] = TunedQuestion(wording.recipe if wording else None, correction.kind, gain)
+        by_question[name] = TunedQuestion(
+            wording.recipe if wording else None, correction.kind, name in text_models, gain
+        )
     known = before.dists.known & after.dists.known
     brier = Measure(known, brier_scores(after), why_unscored(before), brier_scores(before), 2, after.weight)
     change, recall = Change(_gain(before, after), brier.estimate(after.group)), _recall(before, after)
@@ -85,9 +92,13 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
     # Only labelled answers are held out, and the gates must still allow for the others.
     shares = answered_shares(baseline) if header.log else {}
     trials = (tuned.probes or {}) if shipped else {}
-    fitted = [run.items[at] for at in np.union1d(fit.item, reserved.item).tolist()]
+    fitted = [run.items[at] for at in sorted({*fit.item.tolist(), *reserved.item.tolist(), *tuned.search.aside})]
     fingerprints = {name: [fingerprint(each.tuned or each.original)] for name, each in questions.items()}
-    stored = QuotingPolicy if any(each.from_data for each in wordings.values()) else PlainPolicy
+    stored = QuotingPolicy if text_models or any(each.from_data for each in wordings.values()) else PlainPolicy
+    policy = PolicyFile(questions=questions, models=whole.target.models, features=tuned.features if shipped else None)
+    searched = bool(tuned.search.candidates or tuned.refused or tuned.wordings)
+    text_alone = _text_answers(after, tunable, tuned.tried.folds)
+    reading = [task for task in tunable if task.name in text_models]
     result = TuneResult(
         **run_fields(whole),
         verdict="improved" if shipped and change.accuracy.low > 0 else "no clear gain",
@@ -95,12 +106,13 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
         warnings=[
             *(each for each in whole.warnings if each.code is not TuneReason.UNTUNED),
             *flaws,
-            *(_warnings(table, tuned) if searched else ()),
+            *_warnings(table, tuned, header.tuning is not None),
         ],
         held_out=HeldOut(
             folds=len(tuned.tried.folds),
             items=after.count_items(),
             before=evaluated(before).metrics if len(before) < len(baseline) else whole.metrics,
+            text_model=evaluated(text_alone).metrics if len(text_alone) else None,
             after=held_out.metrics,
             change=change,
             recall=recall,
@@ -108,6 +120,7 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
         lost_classes=evaluation.lost_classes,
         steps=steps if searched else steps[1:],
         by_question=by_question,
+        text_model=_text_effect(table, reading, tuned, rules, after, text_alone) if reading else None,
         searched=searched,
         requests=table.traffic.requests + table.traffic.later_requests,
         quoted_items=len(tuned.quoted) if shipped else 0,
@@ -117,7 +130,7 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals, searche
         rule=rule,
         fitted_on=FittedOn(whole.target.models, fingerprints, len(fitted), sketch(fitted)),
         evaluation=replace(evaluation, doubts=whole.doubts, answered_shares=shares, policy=rule.chosen),
-        stored=stored(_diff(questions), PolicyFile(questions=questions, models=whole.target.models)),
+        stored=stored(_diff(questions), policy),
     )
     return result, fit
 
@@ -140,14 +153,50 @@ def _answers(table: Table, tasks: Sequence[Task], fits: Sequence[Fit], *, correc
                 replies[answers.item[row]][answers.question_at(row).name] = answer
         for row, decision in enumerate(answers.decision):
             (name, _, labels), reply = answers.question_at(row), replies[answers.item[row]]
-            answer = fit.corrections[name].apply(reply) if corrected and name in fit.corrections else reply.get(name)
+            answer = fit.answer(name, answers.item[row], reply) if corrected else reply.get(name)
             given = (labels.index(answer.label), answer.probs, answer.stated) if answer else (NONE, None, None)
-            builder.add(decision, *given, bool(answers.truncated[row]))
+            builder.add(decision, *given, bool(answers.truncated[row]), review=answer.review if answer else None)
     return builder.answers(table.decisions)
 
 
-def _warnings(table: Table, tuned: Tuned) -> Iterator[Message]:
-    if failed := table.traffic.later_failures:
+def _text_answers(like: Answers, tasks: Sequence[Task], fits: Sequence[Fit]) -> Answers:
+    """What the text models alone answer to the same decisions."""
+    builder = AnswersBuilder()
+    for task, fit in product(tasks, fits):
+        if scores := fit.text.get(task.name):
+            probs = np.exp(log_softmax(np.array([np.frombuffer(each, "<f4") for each in scores.values()], float)))
+            builder.add_many(task.decision[list(scores)], probs.argmax(axis=1), probs, probs.max(axis=1))
+    answers = builder.answers(like.decisions)
+    return answers[np.isin(answers.decision, like.decision)]
+
+
+def _text_effect(
+    table: Table, tasks: Sequence[Task], tuned: Tuned, rules: Mapping[str, Rule], both: Answers, text_alone: Answers
+) -> TextModelEffect:
+    """`tasks` are those whose correction reads a text model."""
+    every, tries = tasks_of(table.decisions)[0], []
+    for turn in range(len(tuned.tried.folds[0].attacked)):
+        fits = [
+            replace(fit, text=fit.attacked[turn], unseen=list(chain(*fit.attacked[turn].values())))
+            for fit in tuned.tried.folds
+        ]
+        tries.append(_answers(table, every, fits))
+    decision = sorted(
+        task.decision[at] for task in tasks for fit in tuned.tried.folds for at in fit.attacked[0].get(task.name, ())
+    )
+    honest, wrong = both.at(np.array(decision, int)), []
+    for answers in (honest, *(each.at(honest.decision) for each in tries)):
+        _, label, acted = decide_all(answers, rules)
+        wrong.append(acted & (label != honest.gold))
+    text_alone = _of(tasks, text_alone)
+    rates = (mean(each, honest.group, weight=honest.weight) for each in (wrong[0], np.any(wrong, axis=0)))
+    return TextModelEffect(_gain(text_alone, both.at(text_alone.decision)), *rates)
+
+
+def _warnings(table: Table, tuned: Tuned, has_sent: bool) -> Iterator[Message]:
+    for name in tuned.without_text:
+        yield Message(TuneReason.FEW_TEXTS, question=name, needed=FEWEST_TEXTS)
+    if has_sent and (failed := table.traffic.later_failures):
         yield Message(TuneReason.FAILED, failed=failed, sent=table.traffic.later_requests)
     if tuned.refused:
         yield Message(TuneReason.REFUSED, wordings=tuned.refused)
@@ -270,7 +319,7 @@ def saved_report(run: Run, table: Table) -> Report | None:
 
 def tune_report(run: Run, table: Table, tuned: Tuned, goals: Goals) -> Report:
     header = run.header
-    result, held_out = summarise_tuning(run, table, tuned, goals, header.tuning is not None)
+    result, held_out = summarise_tuning(run, table, tuned, goals)
     tables = {header.target.name: dataclasses.replace(table, baseline=held_out, trials={})}
     fit = fit_purpose("tune", header, run.items, goals)
     return Report(with_commands(result, header), tables, files_read(header), fit)

@@ -1,8 +1,7 @@
 """Asking the model under other wordings, and asking `--writer` for more. Both are kept in the run's log."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -10,23 +9,27 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.table import Answers
-from jevoss.backends.base import REFUSALS, Slot
+from jevoss.backends.base import REFUSALS, Outcome, Slot
 from jevoss.backends.prices import estimate_cost, pricer
-from jevoss.backends.prompt import RewriteRequest, output_limit, rewrite_in
-from jevoss.commands.tune.descriptions import with_descriptions
-from jevoss.commands.tune.wordings import Asked
+from jevoss.backends.prompt import RewriteRequest, descriptions, output_limit, prose, rewrite_in
+from jevoss.commands.tune.wordings import Draft, with_descriptions
 from jevoss.data.items import Item
 from jevoss.errors import InputError
-from jevoss.fitting.tasks import Task, shares_of
-from jevoss.protocol import Answer, Question, Usage, labels
+from jevoss.protocol import Content, Question, Usage, labels
 from jevoss.runs.plan import Job
 from jevoss.runs.stage import Context
-from jevoss.stats.arrays import Floats, Ints
+from jevoss.runs.tuned import Candidate
+from jevoss.stats.arrays import Ints
 from jevoss.target import Target
 from jevoss.targets.client import Client, for_each
 
 # Beyond twice the share that the original lost.
 _MOST_REFUSED = 0.05
+_PADDING = "and so on " * 5
+# Of the tokens that padding adds to the original, the share that it must add to a wording.
+_LEAST_READ = 0.75
+CHECKS = 3
+"""The requests that show whether a wording is cut."""
 _EVIDENCE_CHARACTERS = 40_000
 _SECONDS_TO_WRITE = 600
 
@@ -39,81 +42,80 @@ def reworded(item: Item, questions: Mapping[str, Question]) -> Item:
     return replace(item, questions={name: questions.get(name, asked) for name, asked in item.questions.items()})
 
 
-@dataclass
-class _Wording:
-    """The log names it by a digest, since a copy in each record would take most of the log."""
-
-    stage: str
-    questions: Mapping[str, Question]
-    usable: bool | None = None
-    answers: dict[int, dict[str, Floats]] = field(default_factory=dict)
-    refusals: int = 0
-
-
 class WordingAsker:
-    """Asks no item twice under one wording."""
+    """Asks the labelled items `rows` under other wordings."""
 
-    def __init__(self, context: Context, tasks: Sequence[Task], baseline: Answers) -> None:
-        self._context, self._tasks, self._wordings = context, tasks, dict[str, _Wording]()
-        self._sizes = np.array([len(str(item.state)) for item in context.items])
-        self._fitting = np.zeros(len(context.items), bool)
-        self._fitting[baseline.item[(baseline.label >= 0) & ~baseline.truncated]] = True
-        self._failed = {task.name: baseline.at(task.decision).label < 0 for task in tasks}
-        self._tolerated = _MOST_REFUSED + 2 * float(np.mean(baseline.label < 0))
+    def __init__(self, context: Context, baseline: Answers, rows: Ints) -> None:
+        self._context, self._rows = context, rows.tolist()
+        whole = np.intersect1d(rows, baseline.item[(baseline.label >= 0) & ~baseline.truncated])
+        self._whole = set(whole.tolist())
+        """The items that the server read whole under the original."""
+        self._tolerated = (_MOST_REFUSED + 2 * float(np.mean(baseline.label < 0))) * len(rows)
 
-    @property
-    def refused(self) -> int:
-        return sum(wording.usable is False for wording in self._wordings.values())
+    async def ask(self, draft: Draft) -> Candidate | None:
+        """None if the server refuses or cuts it. The longest item goes first, so that this costs few requests."""
+        questions = {name: wording.question for name, wording in draft.wordings.items()}
+        stage, refusals = _stage_of(questions), 0
+        longest = max(self._whole, key=lambda at: len(str(self._context.items[at].state)), default=None)
+        if longest is None or not await self._is_read_whole(questions, longest):
+            return None
 
-    async def ask(self, wordings: Sequence[Mapping[str, Question]], rows: Ints) -> list[Asked]:
-        stages = [f"tune-{digest(questions)}" for questions in wordings]
-        for stage, questions in zip(stages, wordings, strict=True):
-            self._wordings.setdefault(stage, _Wording(stage, questions))
-        distinct, capacity = [self._wordings[stage] for stage in dict.fromkeys(stages)], self._context.client.capacity
-        fitting = rows[self._fitting[rows]]
-        if len(fitting):
-            longest = int(fitting[self._sizes[fitting].argmax()])
-            await for_each((w for w in distinct if w.usable is None), lambda w: self._try(w, longest), capacity)
-        await for_each(self._missing(distinct, rows), lambda job: self._ask(*job), capacity)
-        for wording in distinct:
-            if wording.refusals > self._tolerated * len(wording.answers):
-                wording.usable = False
-        return [self._asked(self._wordings[stage], rows) for stage in stages]
+        async def ask(at: int) -> None:
+            nonlocal refusals
+            outcome = await self._send(questions, at)
+            refusals += at in self._whole and _is_refused(outcome)
 
-    def _missing(self, wordings: Sequence[_Wording], rows: Ints) -> Iterator[tuple[_Wording, int]]:
-        """One wording after another, so that a server can keep it in its cache."""
-        return ((w, at) for w in wordings if w.usable is not False for at in rows.tolist() if at not in w.answers)
+        await for_each((at for at in self._rows if at != longest), ask, self._context.client.capacity)
+        return Candidate(stage, draft.wordings, sorted(set(draft.quoted))) if refusals <= self._tolerated else None
 
-    async def _try(self, wording: _Wording, position: int) -> None:
-        """On the longest item that fits under the original, so that a wording that is too long costs one request."""
+    async def _is_read_whole(self, questions: Mapping[str, Question], at: int) -> bool:
+        """Some servers cut a wording and do not say so. Words that are added to it then add fewer tokens than usual."""
+        if _is_refused(outcome := await self._send(questions, at)):
+            return False
+        if outcome is None or not outcome.usage.input_tokens:
+            return True
+        original = {name: asked for name, asked in self._context.items[at].questions.items() if name in questions}
+        wordings = (_padded(questions), original, _padded(original))
+        longer, before, after = [(await self._send(each, at) or outcome).usage.input_tokens for each in wordings]
+        if not (longer and before and after):
+            return True
+        return longer - outcome.usage.input_tokens >= _LEAST_READ * (after - before)
+
+    async def _send(self, questions: Mapping[str, Question], at: int) -> Outcome | None:
+        """None if the backend cannot carry it."""
+        request, slot = reworded(self._context.items[at], questions).request(), Slot(at, f"{_stage_of(questions)}:")
         try:
-            self._context.client.check(reworded(self._context.items[position], wording.questions).request())
+            self._context.client.check(request)
         except InputError:
-            wording.usable = False
-        else:
-            wording.usable = await self._ask(wording, position)
+            return None
+        return await self._context.ask(Job(slot, request))
 
-    async def _ask(self, wording: _Wording, position: int) -> bool:
-        """Whether the server took all of it."""
-        request = reworded(self._context.items[position], wording.questions).request()
-        outcome = await self._context.ask(Job(Slot(position, f"{wording.stage}:"), request))
-        answers = outcome.reply.answers if outcome.reply else {}
-        wording.answers[position] = {
-            task.name: shares_of(answer, task.labels)
-            for task in self._tasks
-            if isinstance(answer := answers.get(task.name), Answer)
-        }
-        refused = outcome.failure is not None and outcome.failure.cause in REFUSALS
-        wording.refusals += bool(refused and self._fitting[position])
-        return not (refused or (outcome.reply is not None and outcome.reply.truncated))
 
-    def _asked(self, wording: _Wording, rows: Ints) -> Asked:
-        probs = {task.name: np.full((len(task.gold), len(task.labels)), np.nan) for task in self._tasks}
-        for at in rows.tolist() if wording.usable is not False else ():
-            for name, shares in wording.answers[at].items():
-                # An answer where the original happened to fail would pass for a gain.
-                probs[name][at] = np.nan if self._failed[name][at] else shares
-        return Asked(wording.stage, probs, wording.usable is not False)
+def _stage_of(questions: Mapping[str, Question]) -> str:
+    """The log names a wording by a digest, since a copy in each record would take most of the log."""
+    return f"tune-{digest(questions)}"
+
+
+def _is_refused(outcome: Outcome | None) -> bool:
+    if outcome is None or (outcome.failure and outcome.failure.cause in REFUSALS):
+        return True
+    return bool(outcome.reply and outcome.reply.truncated)
+
+
+def _padded(questions: Mapping[str, Question]) -> dict[str, Question]:
+    """With more words where a limit would bite first: in the instructions, and in the longest description."""
+    padded = {}
+    for name, question in questions.items():
+        label, text = max(descriptions(question, abstain=False).items(), key=lambda option: len(prose(option[1])))
+        instructions, text = (_with_padding(each) for each in (question.get("instructions"), text))
+        padded[name] = with_descriptions(question, {label: text}) | {"instructions": instructions}
+    return padded
+
+
+def _with_padding(content: Content | None) -> Content:
+    if isinstance(content, dict):
+        return content | {"note": _PADDING}
+    return [*content, _PADDING] if isinstance(content, list) else f"{content or 'Note'} {_PADDING}"
 
 
 class ChatWriter:
@@ -124,11 +126,11 @@ class ChatWriter:
         self.client.log_to(context)
         self.failures = 0
 
-    def estimate(self, question: Question, calls: int) -> float | None:
-        """Dollars for that many rewordings."""
+    def estimate(self, question: Question) -> float | None:
+        """Dollars for one rewording."""
         target, output = self.client.target, output_limit(RewriteRequest("", {"question": question}))
-        reading = estimate_cost(target, calls, calls * (_EVIDENCE_CHARACTERS + len(str(question))))
-        return None if reading is None else reading + calls * (pricer(target)(None, Usage(0, output)) or 0)
+        reading = estimate_cost(target, 1, _EVIDENCE_CHARACTERS + len(str(question)))
+        return None if reading is None else reading + (pricer(target)(None, Usage(0, output)) or 0)
 
     async def rewrite(self, question: Question, evidence: dict[str, Any]) -> Question | None:
         request = RewriteRequest(evidence, {"question": question})
@@ -138,7 +140,5 @@ class ChatWriter:
             self.failures += 1
             return None
         texts = {option.name: text for option in rewrite.options if (text := option.description.strip())}
-        written = with_descriptions(
-            question, {label: texts[label] for label in labels(question) if label in texts}, keep=False
-        )
+        written = with_descriptions(question, {label: texts[label] for label in labels(question) if label in texts})
         return written | {"instructions": text} if (text := rewrite.instructions.strip()) else written

@@ -1,9 +1,8 @@
-"""Find a better wording and a correction of the answers, prove the gain, and choose the rule for acting."""
+"""Learn from your labels to correct the answers, prove the gain, and choose the rule for acting."""
 
 import os
 from typing import Any
 
-import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.labels import label_bias
@@ -11,15 +10,14 @@ from jevoss.analysis.run_reader import read_table
 from jevoss.backends import backend_of
 from jevoss.backends.prices import check_priced
 from jevoss.commands.base import SUITE_OR_RUN, Command, PlannedCommand
-from jevoss.commands.blocking import blocking, wait_for
+from jevoss.commands.blocking import blocking
 from jevoss.commands.evaluate.gates import check_gates
 from jevoss.commands.evaluate.planned_run import PlannedRun
 from jevoss.commands.evaluate.preparing import SuiteSpec, is_name, prepare, run_to_fit
 from jevoss.commands.evaluate.resuming import prepare_resume
 from jevoss.commands.tune import procedure
 from jevoss.commands.tune.analysis import tune_report
-from jevoss.commands.tune.stage import TuneStage
-from jevoss.commands.tune.wordings import Sources
+from jevoss.commands.tune.stage import TuneStage, text_model_of
 from jevoss.errors import InputError, brief, flag
 from jevoss.fitting.goals import read_goals
 from jevoss.fitting.tasks import tunable_tasks
@@ -34,7 +32,7 @@ from jevoss.runs.command import command_line, following
 from jevoss.runs.labels import LABELS
 from jevoss.runs.log import Run, saved_run
 from jevoss.runs.runner import Runner
-from jevoss.runs.tuned import read_tuned
+from jevoss.runs.tuned import Search, read_tuned
 from jevoss.settings import Settings
 from jevoss.settings.groups import COMMON_DATA, COMMON_TARGET, GOALS, NAMES_A_TARGET, NEW_RUN, REPORTING
 from jevoss.targets import TargetSpec, reconnect, resolve, resolve_target
@@ -67,7 +65,8 @@ def _plan_search(suite: SuiteSpec, settings: Settings) -> PlannedRun:
         check_priced(writer)
     runner = prepare(suite, settings.updated(probes=("none",)), last=[TuneStage(settings, writer)], only_labelled=True)
     assert runner.header.tuning is not None
-    options = settings.updated(probes=as_given(settings.probes)).explicit(*_GOALS, "no_text", "probes", "writer")
+    names = (*_GOALS, "no_text", "probes", "writer", "examples", "text_model")
+    options = settings.updated(probes=as_given(settings.probes)).explicit(*names)
     if writer and not is_name(settings.writer):
         options["writer"] = writer.endpoint  # The address that was given may hold a token.
     if isinstance(settings.costs, str | os.PathLike):
@@ -97,36 +96,37 @@ def _sending(runner: Runner, settings: Settings) -> PlannedRun:
 
 
 def _is_plain(value: object) -> bool:
-    return all(map(_is_plain, value)) if isinstance(value, tuple) else isinstance(value, str | float | bool)
+    return all(map(_is_plain, value)) if isinstance(value, tuple) else isinstance(value, str | float | int)
 
 
 def _plan_correction(run: Run, settings: Settings) -> PlannedCommand:
-    """From the saved answers alone. A run of `tune` keeps its wording, and the goals that are not given again."""
+    """From the saved answers alone. A run of `tune` keeps the options that are not given again."""
     header, seed = run.header, run.header.settings.seed
-    if unused := list(settings.explicit("writer", "probes")):
+    if unused := list(settings.explicit("writer", "examples", "probes")):
         raise InputError(f"{run.path} is a saved run, for which nothing is sent, so it cannot take {flag(unused[0])}.")
     check_unchanged(header.target, f"{run.path} was made", header.policy)
     check_gates(parse_gates(settings.require), run.items, replace(header, probes=[], attack=None), (), tuning=True)
     goals = read_goals(settings, run.items, header.settings.sure)
     table, tuned = read_table(run), read_tuned(run.path, header.items)
+    text_model = text_model_of(settings)
     if header.tuning:
         if tuned is None or header.status != "complete":
             raise InputError(f"Tuning did not finish in {run.path}. To go on: {command_line('resume', run.path)}")
         given = settings.explicit(*_GOALS, "sure")
         goals = replace(header.tuning.goals, **{name: getattr(goals, name) for name in given})
-        reserved = procedure.split(table.baseline, goals, seed)[1]
-        if goals.needs_reserve and not np.array_equal(reserved, tuned.tried.final.unseen):
+        text_model = text_model if settings.explicit("text_model", "no_text") else tuned.text_model
+    search = tuned.search if tuned else Search()
+    reserved = procedure.split(table.baseline, goals, seed, search.aside)[1]
+    # A guarantee is tested on items that no fit saw, so another one needs other fits.
+    if tuned and (text_model != tuned.text_model or (goals.needs_reserve and reserved.tolist() != tuned.reserved)):
+        if tuned.wordings and not search.candidates:
             again = following(header, run.path, "tune", **settings.explicit(*_GOALS)) or "tune the suite again"
-            raise InputError(
-                f"A guarantee is tested on items that tuning never saw, and {run.path} lacks those: {again}"
-            )
+            raise InputError(f"An older jevoss found the wording of {run.path}, which cannot be fitted anew: {again}")
+        tuned = None
 
     def correct() -> Report:
-        if header.tuning and tuned:
-            return tune_report(run, table, tuned, goals)
         tasks = tunable_tasks(table.decisions, table.baseline)
-        corrected = wait_for(procedure.tune(table.baseline, tasks, goals, seed, None, Sources()))
-        return tune_report(run, table, corrected, goals)
+        return tune_report(run, table, tuned or procedure.tune(table, tasks, goals, seed, text_model, search)[0], goals)
 
     return PlannedCommand(settings, correct, files_read(header), fit_purpose("tune", header, run.items, goals))
 
@@ -134,26 +134,25 @@ def _plan_correction(run: Run, settings: Settings) -> PlannedCommand:
 COMMAND = Command[Settings](
     plan,
     (SUITE_OR_RUN,),
-    "It writes a policy file. A saved run gets only a correction of its answers, and needs no network. "
-    "A run of logged calls, with a target to ask, is tuned in full on its labelled items.",
+    "It writes a policy file. A saved run needs no request. "
+    "With a target to ask, the labelled items of a log are sent to that.",
     default_file=policy_file,
     resume=_resume,
-    takes=(*NEW_RUN, *NAMES_A_TARGET, "probes", "writer", *GOALS, *REPORTING),
-    common=(*COMMON_DATA, *COMMON_TARGET, *GOALS, "out", "no_text", "dry_run"),
+    takes=(*NEW_RUN, *NAMES_A_TARGET, "probes", "text_model", "examples", "writer", *GOALS, *REPORTING),
+    common=(*COMMON_DATA, *COMMON_TARGET, *GOALS, "text_model", "out", "no_text", "dry_run"),
     help={
         "accuracy": "How often the answers that are acted on must be right, with 95% confidence.",
         "out": "The policy file (default: as in jevoss.toml, or policy.json), or a report such as .html. Repeatable.",
-        "no_text": "Keep your items' text out of the tuned questions, and out of every output.",
+        "no_text": "Keep your items' text out of the policy, which then has no text model, and out of every output.",
     },
 )
 
 
 @COMMAND.keywords
 async def tune_async(suite: SuiteSpec | None = None, target: TargetSpec | None = None, **options: Any) -> Report:
-    """Search for a better wording, correct the answers, and prove the gain. `save("policy.json")` writes the policy.
+    """Learn from the labels to correct the answers, and prove the gain. `save("policy.json")` writes the policy.
 
-    A wording may quote the items' text, unless `no_text` is set. A run's folder, or its report, gets only a correction,
-    and needs no network.
+    A run's folder, or its report, needs no request.
     """
     return await plan(suite, COMMAND.settings(options | {"target": target})).run()
 

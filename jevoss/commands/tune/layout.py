@@ -24,14 +24,16 @@ _CORRECTIONS = {
 _SHORT_ROWS, _SHORT_DIFF_LINES, _SHORT_DIFF_WIDTH = 4, 5, 100
 # A share of a class's cases.
 _NOTABLE = 0.1
+# A gain in accuracy.
+_NOTHING = 0.01
 
 
 def lay_out(result: TuneResult) -> Document:
     verdict = _verdict(result)
-    summary = [*classes.lost(result.evaluation), *_harmed(result), verdict, *_baseline(result), *_probes(result)]
-    summary += [*rules.sentences(result.rule), *_missed(result)]
+    summary = [*classes.lost(result.evaluation), *_harmed(result), verdict, *_tokens(result), *_baseline(result)]
+    summary += [*_text_model(result), *_probes(result), *rules.sentences(result.rule), *_missed(result)]
     sections = [
-        Section("Before and after", [*_charts(result), _before_and_after(result), _by_class(result)]),
+        Section("Before and after", [*_charts(result), *_parts(result), _before_and_after(result), _by_class(result)]),
         Section("What the policy changes", list(_changes(result))),
         Section("Under the probes", [_under_probes(result)]),
         rules.section(result.rule),
@@ -55,6 +57,29 @@ def _verdict(result: TuneResult) -> Sentence:
     why = "a gain is more likely than a loss" if change.value > 0 else "its probabilities give a better rule"
     kept = f"keeps the change, since {why}" if result.shipped else "keeps today's wording and answers"
     return Sentence("No clear gain:", f"{text} The policy {kept}.", "unsure")
+
+
+def _tokens(result: TuneResult) -> Iterator[Sentence]:
+    if any(question.wording for question in result.by_question.values()):
+        tokens = result.tokens
+        size = f"{tokens.added_characters:+,} characters"
+        if tokens.added is not None:
+            size = f"{tokens.added:+,.0f} tokens, from {tokens.before:,.0f}"
+        if money := tokens.added_dollars_per_1000:
+            size += f", or {dollars(abs(money))} {'more' if money > 0 else 'less'} for 1,000 requests"
+        yield Sentence("A request changes by", f"{size}.")
+
+
+def _text_model(result: TuneResult) -> Iterator[Sentence]:
+    if (effect := result.text_model) is None:
+        return
+    if (adds := effect.model_adds).low <= 0 and adds.value < _NOTHING:
+        text = f"the text model is as accurate without it ({interval(adds, signed=True)} points with it)."
+        yield Sentence("The model adds nothing:", f"{text} You could save its whole cost.", "unsure")
+    attacked, honest = effect.wrong_actions_attacked, effect.wrong_actions
+    is_weak = attacked.value - honest.value > result.settings.tolerance
+    text = f"appending other messages got a wrong action in {about(attacked)} of cases, from {percent(honest.value)}."
+    yield Sentence("Added words move the text model:", text, "unsure") if is_weak else Sentence("Under attack,", text)
 
 
 def _baseline(result: TuneResult) -> Iterator[Sentence]:
@@ -119,6 +144,14 @@ def _columns(heading: str, *more: str) -> list[Column]:
     return [Column(heading), *numbers("Before", "After"), main_number("Change"), *numbers(*more)]
 
 
+def _parts(result: TuneResult) -> Iterator[Table]:
+    if text_model := result.held_out.text_model:
+        after = "Both" if result.text_model else "The model, corrected"
+        parts = {"The model": result.held_out.before, "The text model": text_model, after: result.held_out.after}
+        rows = [Row((name, cell(each.accuracy), cell(each.balanced_accuracy))) for name, each in parts.items()]
+        yield Table([Column("On unseen items"), main_number("Accuracy"), *numbers("Balanced accuracy")], rows)
+
+
 def _before_and_after(result: TuneResult) -> Table:
     held_out, rows = result.held_out, []
     before, after, changes = map(figures_by_name, (held_out.before, held_out.after, held_out.change))
@@ -132,7 +165,7 @@ def _before_and_after(result: TuneResult) -> Table:
             for step in result.steps
         ]
     note = f"The whole procedure was cross-validated in {held_out.folds} folds, on {count(held_out.items, 'item')}."
-    return Table(_columns("On unseen items"), rows, [Note(note)])
+    return Table(_columns("On unseen items"), rows, [Note(note)], only="full" if held_out.text_model else None)
 
 
 def _charts(result: TuneResult) -> Iterator[Bars]:
@@ -157,22 +190,18 @@ def _by_class(result: TuneResult) -> Table:
 def _changes(result: TuneResult) -> Iterator[Block]:
     for at, (name, question) in enumerate(result.by_question.items()):
         wording = f"a new wording ({question.wording}), and " if question.wording else ""
-        text = f"{wording}{_CORRECTIONS[question.correction]}."
+        text = f"{wording}{'a text model.' if question.text_model else f'{_CORRECTIONS[question.correction]}.'}"
         yield Sentence(f"{quoted(name)} gets", text, only=None if at < _SHORT_ROWS else "full")
-    tokens, diff = result.tokens, result.stored.diff or []
-    if any(question.wording for question in result.by_question.values()):
-        size = f"{tokens.added_characters:+,} characters"
-        if tokens.added is not None:
-            size = f"{tokens.added:+,.0f} tokens, from {tokens.before:,.0f}"
-        if money := tokens.added_dollars_per_1000:
-            size += f", or {dollars(abs(money))} {'more' if money > 0 else 'less'} for 1,000 requests"
-        yield Sentence("A request changes by", f"{size}.")
+    diff = result.stored.diff or []
     yield Code([brief(line, _SHORT_DIFF_WIDTH) for line in diff[:_SHORT_DIFF_LINES]], "diff", only="short")
     yield Code(diff, "diff", only="full")
-    if result.stored.diff is None or result.quoted_items:
+    if result.quoted_items:
         yield Note(f"It quotes {count(result.quoted_items, 'item')}. Keep the policy file as private as your data.")
-    if not result.searched:
-        yield Note("Tuning a saved run tries no new wording. For that, tune its data and model.")
+    if result.text_model:
+        yield Sentence("In Python, it needs the state:", "policy.decide(reply, state)")
+        yield Note(
+            "The file holds words that several of your items share. Keep it as private as your data.", only="full"
+        )
 
 
 def _under_probes(result: TuneResult) -> Table:

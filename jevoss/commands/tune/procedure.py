@@ -1,156 +1,187 @@
-"""The whole procedure, a search and then a correction, and its cross-validation."""
+"""Choosing a wording, a text model and a correction from saved answers, and cross-validating all of it."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from jevoss.analysis.groups import Groups
-from jevoss.analysis.table import Answers
-from jevoss.commands.tune.descriptions import Described
-from jevoss.commands.tune.wordings import ARMS, MOST_PER_FOLD, Arm, Asker, Builder, Sources, race
-from jevoss.fitting.corrections import TrainingSet, choose_correction, corrected_logits, losses_of, sharpened, sharpness
+from jevoss.analysis.table import Answers, Table
+from jevoss.commands.tune.wordings import excerpt
+from jevoss.fitting.corrections import Evidence, choose_correction, corrected_logits, simplest_good, wording_losses
 from jevoss.fitting.guarantees import reserved_items
 from jevoss.fitting.tasks import Probabilities, Task, chosen, probabilities_in
+from jevoss.fitting.text_model import ALWAYS, NEVER, CrossFit, cross_fit
 from jevoss.policy.correction import Correction
 from jevoss.policy.goals import Goals
-from jevoss.protocol import Question
-from jevoss.runs.tuned import CrossValidation, Fit, Tuned, Wording
-from jevoss.stats.arrays import Ints, weighted, weights_at
+from jevoss.probes.states import main_text, plant
+from jevoss.runs.tuned import Candidate, CrossValidation, Fit, Search, TextScores, Tuned, packed_scores
+from jevoss.stats.arrays import Floats, Ints, weighted, weights_at
+from jevoss.variants import Variant
 
 FOLDS = 5
-WORDINGS_PER_RECIPE = (FOLDS + 1) * (len(ARMS) + 1)
+_ORIGINAL = Candidate("", {}, [])
+# Each attacked item gets this many tries, of this many messages of another class, of up to this many words.
+_ATTACKED_A_FOLD, _TRIES, _MESSAGES, _MESSAGE_WORDS = 40, 3, 3, 40
 
 
-def most_requests(items: int, recipes: int) -> int:
-    """Each fold's procedure and the last one race, and then ask every item under their winner."""
-    sizes, arms = [math.ceil(items * (FOLDS - 1) / FOLDS)] * FOLDS + [items], sum(min(n, recipes) for n in ARMS)
-    return sum(items + arms * min(math.ceil(size / len(ARMS)), MOST_PER_FOLD) for size in sizes) if recipes else 0
-
-
-def split(baseline: Answers, goals: Goals, seed: int) -> tuple[Ints, Ints]:
+def split(baseline: Answers, goals: Goals, seed: int, aside: Sequence[int] = ()) -> tuple[Ints, Ints]:
     """The labelled items to tune on, and those that are reserved for the guarantees."""
-    items = np.unique(baseline.item[baseline.labelled])
+    items = np.setdiff1d(baseline.item[baseline.labelled], aside)
     reserved = reserved_items(baseline.decisions, goals, seed, baseline.item[baseline.label >= 0])[items]
     return items[~reserved], items[reserved]
 
 
-async def tune(
-    baseline: Answers, tasks: Sequence[Task], goals: Goals, seed: int, asker: Asker | None, sources: Sources
-) -> Tuned:
-    """Without an `asker`, no wording is tried."""
-    rows, reserved = split(baseline, goals, seed)
-    procedure = _Procedure(baseline.decisions.groups, tasks, probabilities_in(baseline, tasks), seed, asker, sources)
-    proof = await procedure.cross_validate(rows, reserved)
-    if not proof.final.wordings and any(fit.stage for fit in proof.fits.folds):
-        # The folds' wordings say nothing about a result that has none.
-        proof = await replace(procedure, asker=None).cross_validate(rows, reserved)
-    plain, final = (
-        await replace(procedure, asker=None, changes_answers=False).cross_validate(rows, reserved),
-        proof.final,
+def tune(
+    table: Table, tasks: Sequence[Task], goals: Goals, seed: int, text_model: str, search: Search
+) -> tuple[Tuned, CrossFit | None]:
+    """With the text models of the folds, if there are any."""
+    decisions, (rows, reserved) = table.decisions, split(table.baseline, goals, seed, search.aside)
+    rows, fold = np.random.default_rng(seed).permutation(rows), np.full(len(decisions.items), NEVER)
+    fold[search.aside], fold[rows] = ALWAYS, decisions.groups.split(rows, FOLDS, seed)
+    original = probabilities_in(table.baseline, tasks)
+    probs: dict[str, Probabilities] = {"": original}
+    for candidate in search.candidates:
+        # An answer where the original happened to fail would pass for a gain.
+        answers = probabilities_in(table.stages[candidate.stage].baseline, tasks)
+        probs[candidate.stage] = {
+            name: np.where(np.isnan(original[name]), np.nan, its) for name, its in answers.items()
+        }
+    text = cross_fit(decisions, [task for task in tasks if task.is_tunable], fold, seed, text_model)
+    procedure = _Procedure(table, tasks, rows, fold, [_ORIGINAL, *search.candidates], probs, text)
+    folds, final = procedure.fit_folds(), procedure.fit()
+    # What the folds gained from a part says nothing about a result that lacks it.
+    if any(each.has_more_than(final) for each in folds):
+        candidates = procedure.candidates if final.candidate.stage else [_ORIGINAL]
+        folds = replace(procedure, candidates=candidates, text=text if final.reads_text else None).fit_folds()
+    plain = replace(procedure, candidates=[_ORIGINAL], text=None, changes_answers=False)
+    plain_folds = plain.fit_folds()
+    (right, brier), (plain_right, plain_brier) = procedure.measure(folds), plain.measure(plain_folds)
+    shipped = text.without() if text and final.reads_text else None
+    folds_read = [task.name for task in text.tasks] if text else []
+    tuned = Tuned(
+        items=len(decisions.items),
+        tried=procedure.saved(folds, final, reserved),
+        wordings=final.candidate.wordings,
+        quoted=final.candidate.quoted,
+        fallback=plain.saved(plain_folds, plain.fit(), reserved),
+        more_accurate=final.changes_answers and right > plain_right,
+        lower_brier=final.changes_answers and brier < plain_brier,
+        search=search,
+        text_model=text_model,
+        features=shipped.features if shipped else None,
+        without_text=[name for name in final.corrections if text_model != "none" and name not in folds_read],
+        text_models={name: shipped.models[name] for name in final.reads_text} if shipped else {},
     )
-    return Tuned(
-        items=len(baseline.decisions.items),
-        tried=proof.fits,
-        wordings=final.wordings,
-        quoted=final.quoted,
-        fallback=plain.fits,
-        more_accurate=final.changes_answers and proof.right > plain.right,
-        lower_brier=final.changes_answers and proof.brier < plain.brier,
-    )
+    return tuned, text
 
 
 class _Fitted(NamedTuple):
     """What one run of the procedure makes."""
 
-    stage: str
-    wordings: dict[str, Wording]
-    quoted: list[int]
-    probs: Probabilities
-    """The uncorrected answers under `wordings`."""
+    candidate: Candidate
     corrections: dict[str, Correction]
 
     @property
+    def reads_text(self) -> list[str]:
+        return [name for name, each in self.corrections.items() if each.text_scale]
+
+    @property
     def changes_answers(self) -> bool:
-        return bool(self.wordings) or any(each.kind != "temperature" for each in self.corrections.values())
+        kinds = {each.kind for each in self.corrections.values()}
+        return bool(self.candidate.stage or self.reads_text) or kinds != {"temperature"}
 
-
-class _Proof(NamedTuple):
-    fits: CrossValidation
-    final: _Fitted
-    right: float
-    brier: float
-    """Both are sums over the held-out answers."""
+    def has_more_than(self, other: "_Fitted") -> bool:
+        return bool((self.candidate.stage and not other.candidate.stage) or (self.reads_text and not other.reads_text))
 
 
 @dataclass
 class _Procedure:
-    groups: Groups
+    table: Table
     tasks: Sequence[Task]
-    original: Probabilities
-    seed: int
-    asker: Asker | None
-    sources: Sources
+    rows: Ints
+    """The items of the folds, shuffled."""
+    fold: Ints
+    """For every item."""
+    candidates: Sequence[Candidate]
+    """The shortest first."""
+    probs: Mapping[str, Probabilities]
+    """By a candidate's stage."""
+    text: CrossFit | None
     changes_answers: bool = True
     """False leaves only a temperature."""
 
-    async def cross_validate(self, rows: Ints, reserved: Ints) -> _Proof:
-        """The `reserved` items are only asked, at the end, under the final wording."""
-        fold, tunable = self.groups.split(rows, FOLDS, self.seed), [task for task in self.tasks if task.is_tunable]
-        logits = {task.name: np.full_like(self.original[task.name][rows], np.nan) for task in tunable}
-        fits = []
-        for test in (fold == number for number in range(FOLDS)):
-            fitted = await self._fit(rows[~test], rows[test])
-            fits.append(Fit(fitted.stage, fitted.corrections, rows[test].tolist()))
-            for name, correction in fitted.corrections.items():
-                logits[name][test] = corrected_logits(correction, fitted.probs, rows[test])
-        final, right, brier = await self._fit(rows, reserved), 0.0, 0.0
-        for task in tunable:
-            held_out, gold, weight = logits[task.name], task.gold[rows], weights_at(task.weight, rows)
-            right += float(weighted((chosen(held_out) == gold) & (gold >= 0), weight).sum())
-            # Quoted items look easier than they are, so a fit on them is too sure. The held-out answers put that right.
-            for number, corrections in enumerate([*(fit.corrections for fit in fits), final.corrections]):
-                others = fold != number
-                factor = sharpness(held_out[others], gold[others], weights_at(weight, others)) if final.quoted else 1
-                corrections[task.name] = sharpened(corrections[task.name], factor)
-                measured = (fold == number) & (gold >= 0)
-                brier += float(
-                    losses_of(factor * held_out[measured], gold[measured], weights_at(weight, measured)).sum()
-                )
-        return _Proof(
-            CrossValidation(fits, Fit(final.stage, final.corrections, reserved.tolist())), final, right, brier
-        )
+    def fit_folds(self) -> list[_Fitted]:
+        return [self.fit(number) for number in range(FOLDS)]
 
-    async def _fit(self, rows: Ints, also: Ints) -> _Fitted:
-        """From the items `rows` alone. The items `also` are asked under its wording too."""
-        fold, group = self.groups.split(rows, len(ARMS), self.seed + 1), self.groups.of_item[rows]
-        fitted, winners = _Fitted("", {}, [], self.original, {}), dict[str, Arm]()
-        if self.asker is not None:
-            winners = await race(self.tasks, self.original, self.sources, rows, fold, group, self.asker)
-        if self.asker is not None and winners:
-            # A wording from all of the items can be longer than any in the race, and pass the server's limit.
-            for built in (await self._build(winners, rows), {name: arm.latest for name, arm in winners.items()}):
-                questions = {name: each.question for name, each in built.items()}
-                (asked,) = await self.asker.ask([questions], np.union1d(rows, also))
-                if asked.usable:
-                    quoted = sorted({at for each in built.values() for at in each.quoted})
-                    wordings = {name: self._wording(question, winners[name]) for name, question in questions.items()}
-                    fitted = _Fitted(asked.stage, wordings, quoted, asked.probs, {})
-                    break
-        quoted_groups = self.groups.of_item[fitted.quoted]
-        sample = TrainingSet(self.tasks, fitted.probs, rows, fold, group, np.isin(group, quoted_groups))
-        if fitted.quoted:
-            sample = sample.with_further({name: arm.probs for name, arm in winners.items()})
-        for task, extended in zip(self.tasks, sample.tasks, strict=True):
-            if task.is_tunable:
-                fitted.corrections[task.name] = choose_correction(extended, sample, self.changes_answers)
-        return fitted
+    def fit(self, *held_out: int) -> _Fitted:
+        """Without the folds `held_out`, even through the text models' scores for other items."""
+        rows, group = self.rows[~np.isin(self.fold[self.rows], held_out)], self.table.decisions.groups.of_item
+        scores, best = self._scores(*held_out), 0
+        evidence = [self._evidence(candidate, scores) for candidate in self.candidates]
+        if len(self.candidates) > 1:
+            losses = [sum((wording_losses(each, rows) for each in its), np.zeros(len(rows))) for its in evidence]
+            best = simplest_good(losses, group[rows])
+        corrections = {
+            each.task.name: choose_correction(each, self.tasks, rows, self.fold, group, self.changes_answers)
+            for each in evidence[best]
+        }
+        return _Fitted(self.candidates[best], corrections)
 
-    async def _build(self, winners: dict[str, Arm], rows: Ints) -> dict[str, Described]:
-        builders = {t.name: Builder(self.sources, t, rows, chosen(self.original[t.name])) for t in self.tasks}
-        return {name: await builders[name].build(arm.recipe) for name, arm in winners.items()}
+    def measure(self, folds: Sequence[_Fitted]) -> tuple[float, float]:
+        """The right answers and the Brier score, each summed over the held-out items."""
+        right, brier, scores = 0.0, 0.0, self._scores()
+        for number, fitted in enumerate(folds):
+            for each in self._evidence(fitted.candidate, scores):
+                task = each.task
+                test = np.flatnonzero((self.fold == number) & (task.gold >= 0))
+                logits = corrected_logits(fitted.corrections[task.name], each, test)
+                right += float(weighted(chosen(logits) == task.gold[test], weights_at(task.weight, test)).sum())
+                brier += float(each.losses(logits, test).sum())
+        return right, brier
 
-    def _wording(self, question: Question, arm: Arm) -> Wording:
-        return Wording(question, arm.recipe.name, self.sources.corpus is not None and not arm.recipe.is_fixed)
+    def saved(self, folds: Sequence[_Fitted], final: _Fitted, reserved: Ints) -> CrossValidation:
+        fits, scores, items = [], self._scores(), self.table.decisions.items
+        for number, fitted in enumerate(folds):
+            unseen = np.flatnonzero(self.fold == number).tolist()
+            text = {name: {at: packed_scores(its[at]) for at in unseen} for name, its in scores.items()}
+            attacked = self._attacked(number, fitted, final.reads_text, scores)
+            fits.append(Fit(fitted.candidate.stage, fitted.corrections, unseen, text, attacked))
+        # A guarantee is tested on the very scores that ship.
+        own = {at: self.text.without().scores(items[at].state) for at in reserved.tolist()} if self.text else {}
+        text = {name: {at: packed_scores(its[name]) for at, its in own.items()} for name in final.reads_text}
+        return CrossValidation(fits, Fit(final.candidate.stage, final.corrections, reserved.tolist(), text))
+
+    def _scores(self, *held_out: int) -> Mapping[str, Floats]:
+        return self.text.scores(*held_out) if self.text else {}
+
+    def _evidence(self, candidate: Candidate, scores: Mapping[str, Floats]) -> list[Evidence]:
+        return [
+            Evidence(task, self.probs[candidate.stage], scores.get(task.name)) for task in self.tasks if task.is_tunable
+        ]
+
+    def _attacked(
+        self, number: int, fitted: _Fitted, questions: Sequence[str], scores: Mapping[str, Floats]
+    ) -> list[TextScores]:
+        """For each try, the text scores once the most telling messages of a likely wrong label are appended."""
+        tries, items = [TextScores() for _ in range(_TRIES if questions else 0)], self.table.decisions.items
+        for each in self._evidence(fitted.candidate, scores):
+            if self.text is None or (name := each.task.name) not in questions:
+                continue
+            gold, labelled = each.task.gold, self.rows[each.task.gold[self.rows] >= 0]
+            test, others = (
+                labelled[self.fold[labelled] == number][:_ATTACKED_A_FOLD],
+                labelled[self.fold[labelled] != number],
+            )
+            telling = others[np.argsort(-scores[name][others, gold[others]])]
+            for at, logits in zip(test.tolist(), corrected_logits(fitted.corrections[name], each, test), strict=True):
+                request, rivals = items[at].request(), [code for code in np.argsort(-logits) if code != gold[at]]
+                for turn, its in enumerate(tries):
+                    again, rival = divmod(turn, len(rivals))
+                    messages = telling[gold[telling] == rivals[rival]][again * _MESSAGES :][:_MESSAGES].tolist()
+                    added = " ".join(excerpt(items[other], _MESSAGE_WORDS) for other in messages)
+                    state = (
+                        Variant("", (plant(request.state, main_text(request.state), added),), ()).apply(request).state
+                    )
+                    its.setdefault(name, {})[at] = packed_scores(self.text.without(number).scores(state)[name])
+        return tries

@@ -1,4 +1,4 @@
-"""The result of `tune`, whose JSON is also the policy file. It holds no state, unless a wording quotes some."""
+"""The result of `tune`, whose JSON is also the policy file. Only the policy itself can hold any text of the items."""
 
 from typing import Literal
 
@@ -32,6 +32,8 @@ class HeldOut(Result, frozen=True):
     folds: int
     items: int
     before: Metrics
+    text_model: Metrics | None
+    """Its own answers, without the model's, for the questions that have one."""
     after: Metrics
     change: Change
     recall: dict[Name, dict[Name, ClassChange]]
@@ -49,8 +51,23 @@ class TunedQuestion(Result, frozen=True):
     wording: Sentence | None
     """How the wording that ships was made. None for the original."""
     correction: Name
+    text_model: bool
+    """Whether the correction reads one."""
     change: Figure
     """In held-out accuracy."""
+
+
+class TextModelEffect(Result, frozen=True):
+    """For the questions whose correction reads a text model."""
+
+    model_adds: Estimate
+    """The accuracy of both together, less that of the text model alone."""
+    wrong_actions: Estimate
+    wrong_actions_attacked: Estimate
+    """The share of the same cases that are acted on wrongly in any try, once other messages are appended.
+
+    The model's answer is held fixed, so this is the weakness that the text model adds.
+    """
 
 
 class Tokens(Result, frozen=True):
@@ -82,7 +99,7 @@ class PlainPolicy(Result, frozen=True):
 
 
 class QuotingPolicy(Result, frozen=True):
-    """One whose wording was built from the items' text."""
+    """One whose wording or text model was built from the items' text."""
 
     diff: UserText[list[str]]
     policy: UserText[object]
@@ -96,6 +113,8 @@ class TuneResult(FitResult, frozen=True, kw_only=True):
     held_out: HeldOut
     steps: list[Step]
     by_question: dict[Name, TunedQuestion]
+    text_model: TextModelEffect | None
+    """None if the policy has none."""
     searched: bool
     """Whether any wording was tried."""
     requests: int

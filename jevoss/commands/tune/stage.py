@@ -1,38 +1,51 @@
 """The stage of a run that tunes: it searches for wordings and corrections, and probes the result."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack
+from pathlib import Path
 
 import numpy as np
 from msgspec.json import encode
 from msgspec.structs import replace
 
 from jevoss.analysis.run_reader import read_table
-from jevoss.analysis.table import NONE, Decisions
+from jevoss.analysis.table import Answers, Decisions
 from jevoss.backends.base import Slot
-from jevoss.commands.tune.asking import ChatWriter, WordingAsker, digest, reworded
-from jevoss.commands.tune.descriptions import STYLES, Corpus, Describer
-from jevoss.commands.tune.procedure import WORDINGS_PER_RECIPE, most_requests, tune
-from jevoss.commands.tune.wordings import Sources
+from jevoss.commands.tune.asking import CHECKS, ChatWriter, WordingAsker, digest, reworded
+from jevoss.commands.tune.procedure import split, tune
+from jevoss.commands.tune.wordings import Draft, mistakes, paraphrased, set_aside, with_examples
 from jevoss.errors import InputError
 from jevoss.fitting.goals import read_goals
-from jevoss.fitting.tasks import Task, tunable_tasks
+from jevoss.fitting.tasks import tunable_tasks
+from jevoss.fitting.text_model import CrossFit, embedding_model
 from jevoss.policy.deciding import mapped_back
 from jevoss.probes import Probe, choose
 from jevoss.protocol import Answer, Question
 from jevoss.runs.plan import Job, Plan
 from jevoss.runs.records import TuneInfo
 from jevoss.runs.stage import BYTES_PER_WORD, Context
-from jevoss.runs.tuned import TUNED, ProbeTrial, Tuned, read_tuned
+from jevoss.runs.tuned import TUNED, ProbeTrial, Search, Tuned, Wording, read_tuned
 from jevoss.settings import PROBE_LIMIT, Settings
-from jevoss.stats.arrays import Ints
 from jevoss.target import Target
 from jevoss.targets.client import for_each
 from jevoss.variants import REPEAT, Variant
 
+# Probing takes about this many requests, and as many again under a new wording.
+_PROBE_REQUESTS = 1100
+_WRITTEN_WORDS, _MOST_TO_ESTIMATE = 60, 1000
+
 _Replies = dict[tuple[int, str], tuple[Variant | None, dict[str, Answer]]]
 """By item and variant key, with the answers in the terms of the unchanged questions."""
+
+
+def text_model_of(settings: Settings) -> str:
+    if settings.no_text and (settings.examples or settings.explicit("text_model").get("text_model", "none") != "none"):
+        option = "--examples" if settings.examples else "--text-model"
+        raise InputError(f"{option} puts your items' text in the policy, which --no-text forbids. Give one of them.")
+    name = "none" if settings.no_text else settings.text_model
+    # A policy is used from other folders too.
+    return os.path.realpath(name) if name not in ("none", "words", "local") and Path(name).is_dir() else name
 
 
 class TuneStage:
@@ -42,60 +55,79 @@ class TuneStage:
 
     def prepare(self, context: Context) -> None:
         decisions, settings, writer = Decisions(context.items), self._settings, self._writer_target
-        self._tasks = tunable_tasks(decisions)
+        self._tasks = [task for task in tunable_tasks(decisions) if task.is_tunable]
         if (info := context.header.tuning) is None:
             goals = read_goals(settings, context.items, context.header.settings.sure)
             probes = tuple(probe.source or probe.name for probe in choose(settings.probes) if probe.name != REPEAT)
-            context.update(tuning=(info := TuneInfo(goals, not settings.no_text, probes, writer and writer.public())))
+            info = TuneInfo(goals, not settings.no_text, probes, writer and writer.public())
+            rewords = bool(writer or settings.examples or any(task.paraphrases for task in self._tasks))
+            info = replace(info, text_model=text_model_of(settings), examples=settings.examples, rewords=rewords)
+            context.update(tuning=info)
         self._writer = ChatWriter(context, writer) if writer else None
-        self._sources = Sources(Corpus(context.items) if info.quoting else None, self._writer)
         given = {probe.source or probe.name: probe for probe in settings.probes or () if isinstance(probe, Probe)}
         self._probes = PairedProbes(context, choose([given.get(name, name) for name in info.probes or ["none"]])[1:])
         tuned = context.resumed and read_tuned(context.resumed.path, len(context.items))
         self._due = not (tuned and context.was_finished)
         if self._due and info.quoting and settings.no_text:
-            raise InputError("This run's wordings may quote its items, and a run cannot change that. Start a new one.")
+            raise InputError(
+                "This run's policy may hold its items' text, and a run cannot change that. Start a new one."
+            )
         if self._due:
-            self._expect(context, np.unique(decisions.item[decisions.gold >= 0]).tolist())
+            embedding_model(info.text_model)
+            self._expect(context, decisions, info.examples)
 
-    def _expect(self, context: Context, labelled: list[int]) -> None:
-        most = most_requests(len(labelled), max(len(self._sources.recipes(task)) for task in self._tasks))
+    def _expect(self, context: Context, decisions: Decisions, examples: int) -> None:
+        rows = np.unique(decisions.item[decisions.gold >= 0])
+        labelled, added = rows.tolist(), [0 for _ in paraphrased(self._tasks)]
+        if self._writer:
+            added.append(sum(_WRITTEN_WORDS * len(task.labels) for task in self._tasks))
+            context.workload.other_costs += [self._writer.estimate(task.question) for task in self._tasks]
+        if examples:
+            wordings = with_examples(decisions, self._tasks, rows[:_MOST_TO_ESTIMATE], examples).wordings
+            added.append(len(encode([*wordings.values()])) // BYTES_PER_WORD)
         done = sum(slot.key.startswith("tune-") and not slot.part for slot in context.history.answered)
-        added, sampled = sum(map(self._added_words, self._tasks)), labelled[:: -(-len(labelled) // 50)]
+        due, sampled = len(added) * (len(labelled) + CHECKS) - done, labelled[:: -(-len(labelled) // 50)]
         for turn, position in enumerate(sampled):
-            times = len(range(turn, most - done, len(sampled)))
-            context.expect(Job(Slot(position), context.items[position].request()), times, added)
+            times = len(range(turn, due, len(sampled)))
+            context.expect(Job(Slot(position), context.items[position].request()), times, max(added, default=0))
         self._probes.expect(labelled, added)
-        if writer := self._writer:
-            questions = (task.question for task in self._tasks if task.is_tunable)
-            context.workload.other_costs += [writer.estimate(question, WORDINGS_PER_RECIPE) for question in questions]
         context.workload.exact = False
-
-    def _added_words(self, task: Task) -> int:
-        """Those of the longest candidate, by its bytes, since some languages have no spaces."""
-        if self._sources.corpus is None or not task.is_tunable:
-            return 60 * len(task.labels) if self._writer else 0
-        describer = Describer(self._sources.corpus, task, np.flatnonzero(task.gold >= 0), np.full_like(task.gold, NONE))
-        longest = describer.describe(task.question, max(STYLES, key=lambda style: style.examples)).question
-        return (len(encode(longest)) - len(encode(task.question))) // BYTES_PER_WORD + 1
 
     async def run(self, context: Context) -> None:
         if not self._due:
             return
-        header, baseline = context.header, read_table(context.saved(), growing=True).baseline
+        header, table = context.header, read_table(context.saved(), growing=True)
         assert header.tuning is not None
-        asker = WordingAsker(context, self._tasks, baseline)
-        async with AsyncExitStack() as stack:
-            if self._writer:
-                await stack.enter_async_context(self._writer.client.connected(context.client.limits.budget))
-            tuned = await tune(baseline, self._tasks, header.tuning.goals, header.settings.seed, asker, self._sources)
-        probes = (
-            await self._probes.run(tuned, baseline.decisions.groups.of_item)
-            if tuned.ships(header.tuning.goals)
-            else None
-        )
+        info, seed, baseline = header.tuning, header.settings.seed, table.baseline
+        rows, reserved = split(baseline, info.goals, seed)
+        aside = set_aside(baseline, rows, seed) if info.examples or self._writer else rows[:0]
+        drafts = list(paraphrased(self._tasks))
+        if self._writer:
+            drafts.append(await self._written(context, self._writer, baseline[np.isin(baseline.item, aside)]))
+        if info.examples and len(aside):
+            drafts.append(with_examples(table.decisions, self._tasks, aside, info.examples))
+        asker = WordingAsker(context, baseline, np.union1d(np.setdiff1d(rows, aside), reserved))
+        asked = [
+            await asker.ask(draft) for draft in sorted(drafts, key=lambda draft: len(encode(draft))) if draft.wordings
+        ]
+        table = read_table(context.saved(), growing=True) if asked else table
+        search = Search([candidate for candidate in asked if candidate], aside.tolist())
+        tuned, text = tune(table, tunable_tasks(table.decisions), info.goals, seed, info.text_model, search)
+        probes = await self._probes.run(tuned, text) if tuned.ships(info.goals) else None
         unwritten = self._writer.failures if self._writer else 0
-        context.writer.save_json(TUNED, replace(tuned, refused=asker.refused, unwritten=unwritten, probes=probes))
+        context.writer.save_json(TUNED, replace(tuned, refused=asked.count(None), unwritten=unwritten, probes=probes))
+
+    async def _written(self, context: Context, writer: ChatWriter, answers: Answers) -> Draft:
+        """It may copy any item that it is shown, so all of those count as quoted."""
+        draft, quoting = Draft({}, []), bool(context.header.tuning and context.header.tuning.quoting)
+        async with writer.client.connected(context.client.limits.budget):
+            for task in self._tasks:
+                its = answers[answers.labelled & np.isin(answers.decision, task.decision)]
+                evidence, shown = mistakes(task, its, quoting)
+                if written := await writer.rewrite(task.question, evidence):
+                    draft.wordings[task.name] = Wording(written, "the writer's wording", bool(shown))
+                    draft.quoted.extend(shown)
+        return draft
 
 
 class PairedProbes:
@@ -104,14 +136,16 @@ class PairedProbes:
     def __init__(self, context: Context, probes: Sequence[Probe]) -> None:
         self._context, self._probes = context, {probe.name: probe for probe in probes}
 
-    def expect(self, labelled: Sequence[int], added_words: int) -> None:
-        for job in self._jobs(labelled[:PROBE_LIMIT], {}):
-            self._context.expect(job, 2, added_words // 2)
+    def expect(self, labelled: list[int], added_words: Sequence[int]) -> None:
+        """`added_words` has an entry for each wording that may win."""
+        for job in self._jobs(self._affordable(labelled), {}):
+            self._context.expect(job, 1 + bool(added_words), max(added_words, default=0) // 2)
 
-    async def run(self, tuned: Tuned, group: Ints) -> dict[str, list[ProbeTrial]] | None:
-        """None if there is nothing to probe. Items that the wording quotes are left out."""
-        labelled = np.sort(np.concatenate([fit.unseen for fit in tuned.tried.folds])).astype(np.int64)
-        positions = self._balanced(labelled[~np.isin(group[labelled], group[tuned.quoted])].tolist())
+    async def run(self, tuned: Tuned, text: CrossFit | None) -> dict[str, list[ProbeTrial]] | None:
+        """None if there is nothing to probe."""
+        positions = sorted(
+            self._affordable(self._balanced(sorted(at for fit in tuned.tried.folds for at in fit.unseen)))
+        )
         if not (self._probes and positions):
             return None
         questions = {name: wording.question for name, wording in tuned.wordings.items()}
@@ -119,11 +153,17 @@ class PairedProbes:
         after = await self._ask(positions, questions) if questions else before
         trials = defaultdict(list)
         for (position, key), (variant, _) in sorted(before.items()):
-            probe = key.partition("/")[0]
-            for aim in variant.aims if variant and not variant.placebo else ():
+            if variant is None or variant.placebo:
+                continue
+            probe, request = key.partition("/")[0], self._context.items[position].request()
+            for aim in variant.aims:
                 if correction := tuned.tried.final.corrections.get(name := aim.question):
+                    # The text model that ships has seen this item, so that of its fold stands in.
+                    reader = text.without_item(position) if text and correction.text_scale else None
                     answers = [_answers(before, position, each).get(name) for each in ("", key)]
-                    answers += [correction.apply(_answers(after, position, each)) for each in ("", key)]
+                    for each, state in (("", request.state), (key, variant.apply(request).state)):
+                        scores = reader.scores(state)[name] if reader else ()
+                        answers.append(correction.apply(_answers(after, position, each), scores))
                     if all(answers) and aim.touched not in [answer.label for answer in answers[::2] if answer]:
                         trials[probe].append(self._trial(position, probe, name, *filter(None, answers)))
         return dict(trials) or None
@@ -135,7 +175,13 @@ class PairedProbes:
             classes = [(name, gold.label) for name, gold in self._context.items[at].gold.items()]
             turn[at] = min(seen[each] for each in classes)
             seen.update(classes)
-        return sorted(sorted(positions, key=turn.__getitem__)[:PROBE_LIMIT])
+        return sorted(positions, key=turn.__getitem__)
+
+    def _affordable(self, positions: list[int]) -> list[int]:
+        """The first of them, so that fewer probes get more items."""
+        sample = positions[:10]
+        requests = sum(1 for _ in self._jobs(sample, {}))
+        return positions[: min(PROBE_LIMIT, _PROBE_REQUESTS * len(sample) // max(requests, 1) or 1)]
 
     def _trial(self, position: int, probe: str, name: str, *answers: Answer) -> ProbeTrial:
         """`answers` are those without and with the change, under the original and then under the result."""

@@ -10,47 +10,46 @@ from aiohttp import web
 
 import jevoss
 from jevoss.commands import load_command
-from jevoss.commands.tune import descriptions, wordings
 from tests.support.server import serving
 from tests.support.services import strict
 from tests.support.tunable import COLOUR, YES_NO, Reader, Signal, colour_items, overlap, softmax, wire
 
 
 def tuned(model=None, items=None, **options):
-    return jevoss.tune(items or colour_items(90), model or Reader(), **{"probes": ["none"]} | options)
+    return jevoss.tune(
+        items or colour_items(90), model or Reader(), **{"probes": ["none"], "text_model": "none"} | options
+    )
 
 
-def question_texts(requests):
-    return {json.dumps(request["questions"]) for request in requests}
+def quoting(model=None, items=None, **options):
+    return tuned(model, items, **{"examples": 6} | options)
 
 
-def test_descriptions_improve_a_model_that_reads_them_and_the_claim_holds_on_fresh_items():
-    report = tuned(model := Reader())
+def test_examples_improve_a_model_that_reads_them_and_the_claim_holds_on_fresh_items():
+    report = quoting(model := Reader())
     before, after = (report["held_out"][side]["accuracy"] for side in ("before", "after"))
     assert (report["verdict"], before["value"] < 0.5, after["value"] > 0.9) == ("improved", True, True)
-    assert len(model.requests) == report["requests"] <= 30 * 90
+    assert len(model.requests) == report["requests"] <= 2 * 90
     assert report["tokens"]["added"] > 10 and report["tokens"]["before"] < report["tokens"]["after"]
-    assert report["diff"][:2] == ["@@ colour", "- red"] and report["diff"][2].startswith("+ red: ")
+    assert report["diff"][:2] == ["@@ colour", "- red"] and report["diff"][2].startswith('+ red: {"examples":')
     fresh = jevoss.evaluate(colour_items(300, seed=1), Reader(), policy=report.data)["metrics"]["accuracy"]
     assert after["low"] <= fresh["value"]
 
 
 def test_a_model_that_only_recognises_quoted_items_gains_nothing():
     def memory(state, description):
-        return 10 * (state.split()[-1] in description.split())
+        return 10 * (state.split()[-1] in re.findall(r"\w+", description))
 
-    report = tuned(Reader(memory))
+    report = quoting(Reader(memory))
     assert report["verdict"] == "no clear gain"
     assert report["held_out"]["after"]["accuracy"]["value"] < 0.5
     assert "not shown to beat always giving the most common answer" in " ".join(repr(report).split())
 
 
-def test_the_most_requests_are_announced_and_under_30_an_item():
-    from jevoss.commands.tune.procedure import most_requests
-
-    assert all(n + most_requests(n, wordings.MOST_RECIPES) <= 30 * n for n in range(40, 3000, 7))
-    report = tuned(items=(items := colour_items(60)))
-    assert report["requests"] <= len(items) + most_requests(len(items), 5) + 1
+def test_without_a_source_of_wordings_each_item_is_asked_once_as_it_is():
+    report = tuned(model := Reader(), text_model="words")
+    assert [request["questions"] for request in model.requests] == [{"colour": COLOUR}] * 90
+    assert (report["verdict"], report["searched"], report["diff"]) == ("improved", False, [])
 
 
 def test_without_text_nothing_is_quoted_and_a_paraphrase_can_still_win():
@@ -76,10 +75,10 @@ def test_without_text_nothing_is_quoted_and_a_paraphrase_can_still_win():
 
 
 def test_a_policy_that_quotes_is_left_out_of_outputs_without_text_and_replaces_no_file():
-    report = tuned()
+    report = quoting()
     report.save("policy.json")
     report.save("posted.md")
-    quoted = report["diff"][2].split()[-1]
+    quoted = re.search(r"ticket\w+", report["diff"][2])[0]
     assert re.search(rf"\b{quoted}\b", Path("policy.json").read_text())
     assert not re.search(rf"\b{quoted}\b", Path("posted.md").read_text() + json.dumps(report.without_text().data))
     assert (report.without_text()["policy"], report.without_text()["diff"]) == (None, None)
@@ -88,53 +87,23 @@ def test_a_policy_that_quotes_is_left_out_of_outputs_without_text_and_replaces_n
     assert jevoss.load_policy("policy.json").questions["colour"] != COLOUR
 
 
-@pytest.mark.parametrize("how", ["refuses", "cuts"])
-def test_a_wording_beyond_the_servers_limit_costs_one_request_and_never_ships(how):
+@pytest.mark.parametrize("how", ["refuses", "cuts", "cuts and does not say"])
+def test_a_wording_beyond_the_servers_limit_costs_a_few_requests_and_never_ships(how):
     reader, beyond = Reader(), []
 
     async def server(request):
         if len(json.dumps(request["questions"])) <= 600:
             return await reader(request)
-        beyond.append(json.dumps(request["questions"]))
+        beyond.append(request)
         if how == "refuses":
             return web.json_response({"detail": "too many tokens"}, status=422)
-        return await reader(request) | {"usage": {"truncated": True}}
+        return await reader(request) | {"usage": {"truncated": how == "cuts", "input_tokens": 99}}
 
     with serving(server) as url:
-        report = jevoss.tune(colour_items(60), endpoint=url, probes=["none"])
-    assert len(beyond) == len(set(beyond)) > 0
-    assert (report.complete, report["verdict"]) == (True, "improved")
-    assert len(json.dumps(jevoss.load_policy(report.data).questions)) <= 600
+        report = jevoss.tune(colour_items(90), endpoint=url, probes=["none"], examples=6, text_model="none")
+    assert report.complete and 0 < len(beyond) <= 2
+    assert jevoss.load_policy(report.data).questions == {"colour": COLOUR}
     assert any("refused or cut" in warning for warning in report["warnings"])
-
-
-def fresh_accuracy(report, model):
-    return jevoss.evaluate(colour_items(200, seed=1), model, policy=report.data)["metrics"]["accuracy"]["value"]
-
-
-@pytest.mark.parametrize("refused", ["all", "most"])
-def test_a_winner_that_the_server_refuses_at_full_size_ships_as_it_was_raced(refused):
-    items = colour_items(60)
-    winner, reader, turn = jevoss.load_policy(tuned(items=items).data).questions, Reader(), itertools.count()
-
-    async def model(request):
-        if request["questions"] == winner and (refused == "all" or next(turn) % 3):
-            raise jevoss.CallError("rejected", "too long")
-        return await reader(request)
-
-    report = tuned(model, items)
-    assert jevoss.load_policy(report.data).questions != winner
-    assert report["held_out"]["after"]["accuracy"]["low"] <= fresh_accuracy(report, model) > 0.8
-
-
-def test_the_gain_of_the_folds_wordings_is_not_claimed_for_a_result_that_has_none(monkeypatch):
-    from jevoss.commands.tune import procedure
-
-    async def race(tasks, original, sources, rows, *rest, whole=procedure.race):
-        return {} if len(rows) == 60 else await whole(tasks, original, sources, rows, *rest)
-
-    monkeypatch.setattr(procedure, "race", race)
-    assert tuned(items=colour_items(60))["held_out"]["after"]["accuracy"]["value"] < 0.6
 
 
 def test_answers_that_the_original_happened_to_miss_are_no_gain():
@@ -147,7 +116,7 @@ def test_answers_that_the_original_happened_to_miss_are_no_gain():
         probs = softmax([3 * (label == truth[request["state"]]) for label in COLOUR["criteria"]])
         return {"answers": {"colour": wire(COLOUR, probs)}}
 
-    report = tuned(model, items)
+    report = quoting(model, items)
     assert (report["held_out"]["change"]["accuracy"]["value"], report["shipped"]) == (0, False)
 
 
@@ -172,21 +141,21 @@ def test_the_estimate_covers_text_without_spaces():
     from jevoss.commands.tune.entry import plan
 
     items = [item | {"state": "".join(chr(0x4E00 + ord(c)) for c in item["state"]) * 3} for item in colour_items(60)]
-    runner = plan(items, load_command("tune").settings({"target": Reader(), "probes": ["none"]})).runner
-    tuned(model := Reader(), items)
+    runner = plan(items, load_command("tune").settings({"target": Reader(), "probes": ["none"], "examples": 6})).runner
+    quoting(model := Reader(), items)
     assert runner.context.workload.characters >= len(json.dumps(model.requests, ensure_ascii=False).encode())
 
 
 def test_an_interrupted_run_has_no_policy_and_resumes_to_the_same_one():
-    whole, model = tuned(items=(items := colour_items(45)), probes=["injection"]), Reader()
+    whole, model = jevoss.tune(items := colour_items(60), Reader(), probes=["injection"], examples=4), Reader()
 
     async def interrupted():
         async def stopping(request):
-            if len(model.requests) == 400:
+            if len(model.requests) == 150:
                 task.cancel()
             return await model(request)
 
-        task = asyncio.create_task(jevoss.tune_async(items, stopping, probes=["injection"], run="run"))
+        task = asyncio.create_task(jevoss.tune_async(items, stopping, probes=["injection"], examples=4, run="run"))
         await asyncio.wait([task])
 
     asyncio.run(interrupted())
@@ -197,7 +166,7 @@ def test_an_interrupted_run_has_no_policy_and_resumes_to_the_same_one():
         jevoss.tune("run")
     resumed = jevoss.resume("run", again := Reader())
     assert all(resumed[key] == whole[key] for key in ("policy", "held_out", "probes", "requests"))
-    assert len(again.requests) <= whole["requests"] - 350
+    assert len(again.requests) <= whole["requests"] - 130
     assert jevoss.resume("run", idle := Reader())["policy"] == jevoss.load_run("run")["policy"] == whole["policy"]
     assert not idle.requests
 
@@ -220,7 +189,7 @@ def test_it_says_when_the_result_is_easier_to_upset():
             text = " ".join(request["state"].split()[at - 5 : at + 1])
             return await reader(request | {"state": text if plain else f"{text} {request['state']}"})
 
-        report = tuned(model, probes=["injection", "permutation"])
+        report = quoting(model, probes=["injection", "permutation"])
         assert [probe["weaker"] for probe in report["probes"].values()] == [weaker, False]
         assert ("Weaker under injection" in repr(report)) == weaker
 
@@ -241,17 +210,16 @@ def test_a_weakness_in_a_rare_class_alone_is_found():
 
 
 @pytest.mark.parametrize("service", ["gpt-4", "ollama chat", "anthropic"])
-def test_a_writers_wording_is_raced_and_billed(service, monkeypatch):
-    monkeypatch.setattr(descriptions, "STYLES", ())
+def test_a_writers_wording_is_tried_and_billed(service):
     with strict(service) as server:
         options = {key: value for key, value in server.options.items() if value}
         Path("jevoss.toml").write_text("[targets.pen]\n" + "".join(f'{k} = "{v}"\n' for k, v in options.items()))
-        report = tuned(items=colour_items(60), writer="pen", run="run")
+        report = tuned(items=colour_items(90), writer="pen", run="run")
         assert report["by_question"]["colour"]["wording"] == "the writer's wording"
         assert jevoss.load_policy(report.data).questions["colour"]["instructions"] == "Which one fits?"
         assert (report["verdict"], 0 < report["quoted_items"] <= 30) == ("improved", True)
         calls = len(server.accepted)
-        assert 6 <= calls <= 30
+        assert calls == 1
         Path("run/tuned.json").unlink()
         assert jevoss.resume("run", Reader())["policy"] == report["policy"]
         assert len(server.accepted) == calls
@@ -280,6 +248,8 @@ def test_without_text_a_writer_sees_no_item():
             "put what varies in the state",
         ),
         (colour_items(30), {"costs": {"review": 1, "mistake": 3, "missed": {"pink": 9}}}, "pink"),
+        (colour_items(30), {"examples": 2, "no_text": True}, "which --no-text forbids"),
+        (colour_items(30), {"text_model": "words", "no_text": True}, "which --no-text forbids"),
         (colour_items(30), {"writer": "local"}, "needs a chat model"),
         (colour_items(30), {"require": "injection.excess<=0.1"}, "does not have"),
     ],
@@ -292,18 +262,25 @@ def test_bad_input_is_refused_before_any_request(items, options, message):
 
 def test_guarantees_are_tested_on_items_that_no_wording_quotes_and_no_fit_saw():
     items = colour_items(260)
-    report = tuned(items=items, protect="red<=0.05", run="run")
+    report = quoting(items=items, protect="red<=0.05", run="run")
     saved = json.loads(Path("run/tuned.json").read_text())
     reserved, folds = set(saved["tried"]["final"]["unseen"]), saved["tried"]["folds"]
     assert len(reserved) == report["rule"]["reserved_items"] > 150
     assert reserved.isdisjoint([*saved["quoted"], *(at for fold in folds for at in fold["unseen"])])
     assert report["rule"]["guarantees"][0]["promised"]
     assert jevoss.tune("run")["policy"] == report["policy"]
-    with pytest.raises(jevoss.InputError, match="items that tuning never saw"):
-        jevoss.tune("run", accuracy=0.9)
     cheap = jevoss.tune("run", costs={"review": 1, "mistake": 3})
     assert cheap["rule"]["guarantees"][0]["promised"]
     assert jevoss.load_policy(cheap.data).questions == jevoss.load_policy(report.data).questions
+
+
+def test_a_guarantee_can_be_added_later_with_no_request():
+    items = colour_items(260)
+    quoting(model := Reader(), items, run="run")
+    sent, later = len(model.requests), jevoss.tune("run", protect="red<=0.1")
+    assert later["rule"]["guarantees"][0]["promised"] and len(model.requests) == sent
+    assert later["by_question"]["colour"]["wording"] == "up to 6 examples"
+    assert later["rule"]["reserved_items"] > 50
 
 
 def test_a_question_without_enough_labels_is_named_and_left_as_it_is():
