@@ -16,7 +16,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from jevoss.analysis.classes import ClassTable, lost_classes
 from jevoss.analysis.metrics import metrics
-from jevoss.analysis.table import Answers, Decisions
+from jevoss.analysis.table import Answers, Decisions, columns
 from jevoss.commands.evaluate import breakdowns
 from jevoss.data.items import Gold, Item
 from jevoss.results.estimate import Estimate, figures_by_name
@@ -128,7 +128,7 @@ def _figures(answers: Answers) -> Iterator[tuple[tuple[str, ...], Any]]:
         yield from (((question,), figures) for question, figures in by_question.items())
     for question, classes in ClassTable(answers, FIXED).figures().items():
         yield from (((question, label), figures) for label, figures in classes.items())
-    for segment in breakdowns.segments(answers, breakdowns.columns(answers)["segment"], SURE, FIXED):
+    for segment in breakdowns.segments(answers, columns(answers)["segment"], SURE, FIXED):
         yield ("segment", str(segment.value)), segment
 
 
@@ -149,7 +149,7 @@ def false_claims(design: Design, n: int, runs: int) -> tuple[float, float]:
     rng, claims = np.random.default_rng(n), []
     for _ in range(runs):
         table = ClassTable(answers := Sample(design, n, rng, True, 1).answers(), FIXED)
-        claims.append([bool(lost_classes(table)), bool(breakdowns.miscalibrated(table, breakdowns.columns(answers)))])
+        claims.append([bool(lost_classes(table)), bool(breakdowns.miscalibrated(table, columns(answers)))])
     lost, miscalibrated = np.mean(claims, axis=0)
     return lost, miscalibrated
 

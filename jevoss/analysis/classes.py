@@ -10,7 +10,7 @@ from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.messages import Reason
 from jevoss.results.run_parts import ClassFigures, LostClass
 from jevoss.stats.arrays import Clusters, Flags, Index, Ints, look_up, take, weights_at
-from jevoss.stats.intervals import Level
+from jevoss.stats.intervals import Level, equal_chance_rows
 from jevoss.stats.slices import Slices, f1_of, lost_slices, macro_average
 
 FALSE_CLAIMS = 0.05
@@ -27,7 +27,8 @@ def listed_classes(decisions: Decisions) -> Flags:
 
 def labelled_slices(answers: Answers, key: Ints, rows: Index, by_label: bool = False) -> Slices:
     """For figures that read labels. `key` is for `rows`."""
-    return Slices(key, take(answers.group, rows), weights_at(answers.weight, rows), by_label=by_label)
+    weight = answers.weight_in_class if by_label else answers.weight
+    return Slices(key, take(answers.group, rows), weights_at(weight, rows), by_label=by_label)
 
 
 def overconfidence(answers: Answers, key: Ints, level: Level) -> dict[int, Estimate]:
@@ -158,7 +159,7 @@ def lost_classes(table: ClassTable, right: Flags | None = None) -> list[LostClas
     ):
         rows, slices = hits.rows, hits.slices
         if answers.weight is not None:  # The test is exact, so it takes no weights.
-            rows = rows[answers.representative[rows]]
+            rows = rows[equal_chance_rows(answers.weight_in_class, answers.decision)[rows]]
             slices = Slices(key[rows], answers.group[rows])
         wholes = Slices(take(whole, rows), take(answers.group, rows))
         rests = lost_slices(slices, right[rows], wholes, FALSE_CLAIMS / min(len(ids), 2))

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from copy import copy
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,17 +14,14 @@ from jevoss.analysis.table import Answers, Decisions, StageAnswers, Table, Trial
 from jevoss.results.base import Result
 from jevoss.results.estimate import Estimate
 from jevoss.results.labels import ENOUGH_REPRESENTED, LabelSummary, LabelWarning
-from jevoss.results.messages import Message, Reason
+from jevoss.results.messages import Message
 from jevoss.runs.records import Header
-from jevoss.stats.arrays import Clusters
-from jevoss.stats.intervals import difference, mean
+from jevoss.stats.intervals import mean
 
 R = TypeVar("R", bound=Result)
 
 _FEW_LABELS = 30
 _CHANCE_ERRORS = 2.5
-# A smaller gap in the mean probability, between the labelled cases and all cases, misleads nobody.
-_LEAST_GAP = 0.005
 
 
 def _with_earlier_labels(decisions: Decisions) -> Decisions | None:
@@ -76,7 +74,8 @@ def is_outdated(warning: str, decisions: Decisions) -> bool:
 
 
 def label_summary(answers: Answers, header: Header) -> LabelSummary | UnsetType:
-    plain = answers.weight is None and answers.decisions.earlier is None
+    change = answers.decisions.change
+    plain = answers.weight is None and answers.decisions.earlier is None and change is None
     if (plain and header.log is None) or not answers.labelled.any():
         return UNSET
     labelled = answers[answers.labelled]
@@ -90,41 +89,21 @@ def label_summary(answers: Answers, header: Header) -> LabelSummary | UnsetType:
         error = math.sqrt(left_out * float(weight @ (weight - 1).clip(0))) / cases
         represented = 1 if 1 - represented < _CHANCE_ERRORS * error else represented
     summary = LabelSummary(labelled.weight is not None, round(represented, 4), round(effective), 0)
+    if change:
+        summary = replace(summary, since=datetime.fromtimestamp(change.start, UTC).isoformat(timespec="seconds"))
     if (earlier := before_recheck(labelled)) is None:
         return summary
     accuracy = mean(earlier.right, earlier.group, weight=earlier.weight)
     return replace(summary, changed=int((earlier.gold != labelled.gold).sum()), earlier_accuracy=accuracy)
 
 
-def label_bias(answers: Answers, header: Header | None = None) -> Reason | None:
-    """Whether the model is clearly more or less sure of the labelled cases than of all cases of the same questions.
-
-    With a `header`, the finding of the run that was replayed counts too, since another model may not show it.
-    """
-    earlier = Reason[name] if header and (name := header.suite.label_bias) else None
-    if (labelled := answers.labelled).all() or not labelled.any():
-        # Tuning sends only the labelled cases.
-        return earlier if header and header.tuning else None
-    question = Clusters(answers.decisions.classes.question_id[answers.question])
-    weight = None if answers.weight is None else answers.weight[labelled]
-    # A sample that stands for every case is fair by design, however it fell.
-    if weight is not None and round(weight.sum()) >= question.sizes[np.unique(question.index[labelled])].sum():
-        return None
-    # A log's accuracy counts every failure, and a guarantee is about answers that are acted on.
-    if (header is None or header.log) and (answers.label < 0).any():
-        return label_bias(answers[answers.label >= 0], header)
-    expected = np.where(answers.label >= 0, np.nan_to_num(answers.stated, nan=1), 0)
-    usual = (question.sums(expected) / question.sizes)[question.index]
-    gap = difference(expected[labelled], usual[labelled], answers.group[labelled], weight=weight)
-    if gap.low > _LEAST_GAP:
-        return Reason.EASIER_CASES
-    return Reason.HARDER_CASES if gap.high < -_LEAST_GAP else earlier
-
-
-def label_warnings(summary: LabelSummary | UnsetType, answers: Answers, header: Header) -> list[Message]:
+def label_warnings(summary: LabelSummary | UnsetType, answers: Answers) -> list[Message]:
     warnings, labelled = [], int(answers.labelled.sum())
-    if bias := label_bias(answers, header):
-        warnings.append(Message(LabelWarning[bias.name]))
+    if change := answers.decisions.change:
+        since = int(answers.current().labelled.sum())
+        warnings.append(Message(LabelWarning.CHANGED, change=change.reason, labelled=since))
+    if bias := answers.decisions.label_bias:
+        warnings.append(Message(LabelWarning.UNFAIR, bias=bias))
     elif summary and summary.represented < ENOUGH_REPRESENTED:
         warnings.append(Message(LabelWarning.NOT_ALL_TRAFFIC, share=summary.represented))
     if summary and summary.effective < min(_FEW_LABELS, labelled / 2):

@@ -45,8 +45,10 @@ class Measure(NamedTuple):
 
 
 def traffic_weight(answers: Answers) -> Weights:
-    """For a figure that reads no label. It needs weights only where the unlabelled rows have been left out."""
-    return answers.weight if answers.weight is not None and answers.labelled.all() else None
+    """For a figure that reads no label. It needs the labels' weights only where the others have been left out."""
+    if answers.weight is not None and answers.labelled.all():
+        return answers.weight
+    return None if answers.decisions.mix is None else answers.decisions.mix.factor[answers.decision]
 
 
 def unscored_weight(answers: Answers) -> float:
@@ -63,7 +65,7 @@ def equal_chances(answers: Answers) -> Answers:
 def assisted_accuracy(answers: Answers, level: Level) -> Estimate | None:
     """The accuracy, made more precise by the probabilities of the unlabelled answers. None where they add nothing."""
     labelled = answers.labelled
-    if answers.weight is None or labelled.all() or not (labelled & answers.dists.known).any():
+    if answers.weight is None or answers.decisions.mix or labelled.all() or not (labelled & answers.dists.known).any():
         return None
     guess = np.nan_to_num(answers.stated)
     return regression_mean(answers.right, labelled, guess, answers.group, answers.weight, level)

@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 import msgspec
 import numpy as np
 
+from jevoss.analysis.sample import describe_sample
 from jevoss.analysis.table import (
     ADDED,
     NONE,
@@ -57,7 +58,8 @@ def read_table(run: Run, *, growing: bool = False) -> Table:
         reader.read_new(run)
         if growing:
             _growing[run], reader = reader, reader.copy()
-        return reader.finish(run.header)
+        describe_sample(table := reader.finish(run.header), run)
+        return table
     except InputError:
         raise
     except (LookupError, ValueError, TypeError, AttributeError, ZeroDivisionError) as error:
@@ -96,7 +98,7 @@ class _Reader:
         """One to finish, while this one reads on."""
         other = copy(self)
         other.stages, other.variants, other.traffic = deepcopy(self.stages), deepcopy(self.variants), self._no_traffic()
-        other.baselines, other.baseline_models = [], []
+        other.baselines, other.baseline_models, other.decisions = [], [], copy(self.decisions)
         return other
 
     def read_new(self, run: Run) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar, get_args
 
 import numpy as np
@@ -14,6 +15,7 @@ from jevoss.analysis.groups import Groups
 from jevoss.backends.base import Failure
 from jevoss.data.items import Item
 from jevoss.protocol import MAX_OPTIONS, PLACES, Answer, Flag, Kind, ReviewReason, labels
+from jevoss.results.messages import Message
 from jevoss.runs.packed import templates_of
 from jevoss.stats.arrays import (
     Clusters,
@@ -26,6 +28,7 @@ from jevoss.stats.arrays import (
     rows_by_key,
     segment_starts,
     take,
+    weights_at,
 )
 from jevoss.stats.intervals import equal_chance_rows
 from jevoss.variants import ADDED_OPTION, CONTROL, EXTRA, REPEAT
@@ -74,6 +77,20 @@ class Classes:
 
 Layout = dict[str, tuple[int, int, tuple[str, ...]]]
 """Each question's place among an item's rows, its code in `Decisions.questions`, and its labels."""
+
+
+class Change(NamedTuple):
+    """The calls before `start` no longer show how the model does."""
+
+    start: float
+    reason: Message
+
+
+class Mix(NamedTuple):
+    """What `--mix` does to the weights. `factor` has an entry for each decision."""
+
+    question: str
+    factor: Floats
 
 
 class Decisions:
@@ -126,6 +143,27 @@ class Decisions:
         self.weight: Floats | None = weight[rows] if (weight != 1).any() else None
         self.earlier: Ints | None = earlier[rows] if (earlier != gold).any() else None
         """Each label's sampling weight, and its value before any recheck. None where they would change nothing."""
+        # `describe_sample` sets the rest, and adjusts the weights.
+        self.time: Floats | None = None
+        """When each item's call was made in production, in seconds since 1970, or NaN."""
+        self.label_bias: Message | None = None
+        """How the labelled cases differ from the others. Their weights are then estimates, which prove nothing."""
+        self.change: Change | None = None
+        self.mix: Mix | None = None
+
+    def weight_in_class(self) -> Floats | None:
+        """For a figure about the cases of one class, which does not depend on that class's share."""
+        if self.mix is None or self.weight is None:
+            return self.weight
+        is_mixed = self.classes.question_id[self.question] == self.classes.ids.index(self.mix.question)
+        weight: Floats = np.where(is_mixed, self.weight / self.mix.factor, self.weight)
+        return None if np.allclose(weight, 1) else weight
+
+    def is_current(self) -> Flags:
+        """Whether each decision is known to be from after any change."""
+        if self.change is None or self.time is None:
+            return np.ones(len(self.item), bool)
+        return self.time[self.item] >= self.change.start
 
 
 @dataclass(frozen=True)
@@ -194,6 +232,10 @@ class Answers:
         return None if self.decisions.weight is None else self.decisions.weight[self.decision]
 
     @cached_property
+    def weight_in_class(self) -> Floats | None:
+        return weights_at(self.decisions.weight_in_class(), self.decision)
+
+    @cached_property
     def representative(self) -> Flags:
         """Rows that all had the same chance of a label, for exact tests, which cannot take weights."""
         return equal_chance_rows(self.weight, self.decision)
@@ -224,6 +266,10 @@ class Answers:
     def probability(self) -> Floats:
         """The chosen label's share of the normalised distribution, or NaN."""
         return self.dists.pick(self.label).round(PLACES)
+
+    def current(self) -> Self:
+        """Without the calls from before a change, on which no promise may rest."""
+        return self[self.decisions.is_current()[self.decision]] if self.decisions.change else self
 
     def count_items(self) -> int:
         return len(segment_starts(self.item))
@@ -283,6 +329,24 @@ class Answers:
     def by_question(self) -> dict[str, Ints]:
         """The rows of each question id."""
         return self.rows_by(lambda info: info.name)
+
+
+class Column(NamedTuple):
+    values: list[str]
+    """The commonest first."""
+    key: Ints
+    """For each answer, an index into `values`."""
+
+
+def columns(answers: Answers) -> dict[str, Column]:
+    """The columns of `Item.segments`. An item that lacks one has the empty value there."""
+    templates, template = answers.decisions.templates, answers.decisions.template
+    asked, result = Clusters(answers.item), {}
+    for name in dict.fromkeys(chain.from_iterable(item.segments or () for item in templates)):
+        texts = [(templates[at].segments or {}).get(name, "") for at in template[asked.shared(answers.item)].tolist()]
+        place = {text: at for at, (text, _) in enumerate(Counter(texts).most_common())}
+        result[name] = Column(list(place), np.array([place[text] for text in texts], np.int64)[asked.index])
+    return result
 
 
 @dataclass(frozen=True)

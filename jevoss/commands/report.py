@@ -1,5 +1,7 @@
 """A saved run's report, made again with no network."""
 
+from collections.abc import Mapping
+
 from jevoss.commands.base import SAVED_RUN, Command, PlannedCommand
 from jevoss.commands.evaluate.reporting import report_of
 from jevoss.project import with_gates
@@ -11,7 +13,7 @@ from jevoss.settings.groups import REPORTING
 
 def plan(run: FilePath, settings: Settings) -> PlannedCommand:
     saved = Run(run)
-    saved.header = saved.header.with_settings(**settings.explicit("sure", "tolerance"))
+    saved.header = saved.header.with_settings(**settings.explicit("sure", "tolerance", "mix"))
     report = report_of(saved)
     if settings.no_text:
         report = report.without_text()
@@ -21,11 +23,13 @@ def plan(run: FilePath, settings: Settings) -> PlannedCommand:
 COMMAND = Command[Settings](
     plan,
     (SAVED_RUN,),
-    takes=("sure", "tolerance", "findings", *REPORTING),
+    takes=("sure", "tolerance", "mix", "findings", *REPORTING),
     common=("out", "json", "no_text", "sure", "require"),
 )
 
 
-def load_run(run: FilePath, *, sure: float | None = None, tolerance: float | None = None) -> Report:
-    """Recompute a saved run's report, with no network. `sure` and `tolerance` replace those that it was run with."""
-    return plan(run, COMMAND.settings({"sure": sure, "tolerance": tolerance})).finish()
+def load_run(
+    run: FilePath, *, sure: float | None = None, tolerance: float | None = None, mix: Mapping[str, float] | None = None
+) -> Report:
+    """Recompute a saved run's report, with no network. The options replace those that it was run with."""
+    return plan(run, COMMAND.settings({"sure": sure, "tolerance": tolerance, "mix": mix})).finish()

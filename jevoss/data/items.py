@@ -44,6 +44,8 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
     """By question id, the probes that are unfair to it, in lower case."""
     rewrites: dict[str, Content] | None = None
     """The user's other versions of the state, such as a translation, by name."""
+    time: float | None = None
+    """When the logged call that it replays was made, in seconds since 1970."""
 
     def skips(self, probe: str, question: str) -> bool:
         return self.skip_probes is not None and probe.lower() in self.skip_probes.get(question, ())
@@ -83,6 +85,9 @@ class Source(DataSettings, frozen=True, omit_defaults=True):
     """A built-in suite, a manifest or a data file."""
 
 
+LabelBias = Literal["EASIER_CASES", "HARDER_CASES", "OTHER_ANSWERS", "OTHER_SEGMENTS", "EARLIER_MODEL"]
+
+
 class About(Struct, frozen=True, omit_defaults=True):
     """What reports say about a suite."""
 
@@ -100,8 +105,9 @@ class About(Struct, frozen=True, omit_defaults=True):
     """The question id and label of each class that the suite's `extra_items` were drawn for."""
     skipped: int = 0
     """Items that `--skip` left out before the sample's last. This plus the sample's size skips the sample too."""
-    label_bias: Literal["EASIER_CASES", "HARDER_CASES"] | None = None
+    label_bias: LabelBias | None = None
     """How the labelled cases differed from the others in the run that these items came from."""
+    has_times: bool = False
 
 
 class Suite(Struct, frozen=True):

@@ -39,6 +39,7 @@ def choose_rules(
     untuned answers to the decisions of `fit`, or to more. All three share one `Decisions`. Nothing is promised unless
     the run and the fit are sound.
     """
+    fit, reserved = fit.current(), reserved.current()
     rules = {
         name: Rule(0.0 if goals.given else goals.sure, goals.costs.get(name)) for name in fit.decisions.classes.ids
     }

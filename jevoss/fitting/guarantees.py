@@ -7,7 +7,6 @@ from collections.abc import Mapping
 import numpy as np
 from msgspec.structs import replace
 
-from jevoss.analysis.labels import label_bias
 from jevoss.analysis.measures import equal_chances
 from jevoss.analysis.slice_names import SliceNames
 from jevoss.analysis.table import NONE, Answers, Decisions
@@ -26,6 +25,8 @@ from jevoss.stats.miss_rate import fewest_cases, independent_rows, loosest_step,
 _MOST_RESERVED = 0.8
 # A failed answer is no evidence, and without a margin a single one could cost the promise.
 _MARGIN = 1.03
+# `label` favours unsure answers, so only about half of its picks are in a sample of equal chances.
+_PICKS_PER_USED = 2
 
 
 class ProtectedCases:
@@ -35,10 +36,11 @@ class ProtectedCases:
         classes = decisions.classes
         code = classes.names.index((protection.question, protection.label))
         self.rows: Flags = classes.of(decisions.question, decisions.gold) == code
-        if decisions.weight is not None:
+        self.rows &= decisions.is_current()
+        if (weight := decisions.weight_in_class()) is not None:
             # Against the question's largest weight, since the class may lack its heavy cases, the misses, by chance.
             asked = np.flatnonzero(classes.question_id[decisions.question] == classes.ids.index(protection.question))
-            self.rows[asked] &= equal_chance_rows(decisions.weight[asked], asked)
+            self.rows[asked] &= equal_chance_rows(weight[asked], asked)
         self.needed = fewest_cases(0, protection.rate, risk)
         self.needed_in_all = math.ceil(self.needed / _MOST_RESERVED)
         self.independent, self.group_cap = self.rows.copy(), None
@@ -98,12 +100,17 @@ def decide_all(answers: Answers, rules: Mapping[str, Rule]) -> tuple[list[Answer
     return decided, label, acted
 
 
+def why_no_promise(decisions: Decisions, is_sound: bool) -> Message | None:
+    """What rules out every promise, whatever the answers."""
+    return decisions.label_bias or (None if is_sound else Message(RuleReason.INCOMPLETE))
+
+
 def with_guarantees(
     rules: Mapping[str, Rule], reserved: Answers, today: Answers, goals: Goals, seed: int, is_sound: bool
 ) -> tuple[dict[str, Rule], list[Guarantee]]:
     """What cannot be promised is not automated, since a rule that went on acting would pass for a protected one."""
     tight, guarantees, names = dict(rules), [], SliceNames(today.decisions.classes.names)
-    flaw = None if is_sound else Message(RuleReason.INCOMPLETE)
+    flaw = why_no_promise(today.decisions, is_sound)
     for protection in goals.protect:
         question, label, risk = protection.question, protection.label, RISK / goals.guarantees
         cases = ProtectedCases(today.decisions, protection, risk, seed)
@@ -112,14 +119,13 @@ def with_guarantees(
         part = part[part.dists.known | ((part.label >= 0) & (rules[question].calibration is not None))]
         independent = cases.independent[part.decision]
         count = int(independent.sum())
-        # Where the labelled cases differ from the others, a class's misses among them prove nothing.
-        bias = label_bias(today)
-        reason = Message(bias) if bias else flaw or _too_few(cases, today.decision, count)
+        reason = flaw or _too_few(cases, today.decision, count)
         cutoff = REVIEW_ALL_OTHERS if reason else _cutoff(rules, part, independent, protection, risk)
         if cutoff is not None:
             tight[question] = replace(tight[question], cutoffs=tight[question].cutoffs | {label: cutoff})
         name, cap = names.name((question, label)), None if reason else cases.group_cap
-        guarantees.append(Guarantee(name, protection.rate, reason is None, reason, count, cap))
+        more = _labels_needed(cases, today, (question, label)) if reason else None
+        guarantees.append(Guarantee(name, protection.rate, reason is None, reason, count, cap, more))
     if goals.accuracy is not None:
         # Last, because reviewing more can only lower the misses of a class, but can lower the accuracy too.
         labelled = reserved[reserved.labelled]
@@ -162,6 +168,14 @@ def _too_few(cases: ProtectedCases, in_use: Ints, answered: int) -> Message | No
         return Message(RuleReason.FEW_ANSWERS, needed=cases.needed, cases=answered)
     code = RuleReason.FEW_GROUPS if count < rows else RuleReason.FEW_CASES
     return Message(code, needed=cases.needed, in_all=cases.needed_in_all, cases=count, rows=rows)
+
+
+def _labels_needed(cases: ProtectedCases, today: Answers, protected: tuple[str, str]) -> int | None:
+    labelled = today[today.labelled]
+    is_case = labelled.class_of(labelled.gold) == today.decisions.classes.names.index(protected)
+    if not is_case.any():
+        return None
+    return int(float(f"{_PICKS_PER_USED * cases.needed_in_all / np.average(is_case, weights=labelled.weight):.2g}"))
 
 
 def _as_acted_on(answers: Answers, rules: Mapping[str, Rule]) -> Answers:

@@ -12,6 +12,7 @@ from jevoss.results.base import (
     UserText,
 )
 from jevoss.results.command import CommandResult
+from jevoss.results.labels import ClassMix
 from jevoss.results.run import RunResult
 from jevoss.results.run_parts import LostClass, RunSettings, SuiteSummary, TargetSummary
 
@@ -33,6 +34,7 @@ class FitResult(CommandResult, frozen=True, kw_only=True):
     target: TargetSummary
     suite: SuiteSummary
     settings: RunSettings
+    mix: ClassMix
     lost_classes: list[LostClass]
     fitted_on: FittedOn
     evaluation: Internal[RunResult]
@@ -54,4 +56,4 @@ class FitResult(CommandResult, frozen=True, kw_only=True):
 
 def run_fields(run: RunResult) -> dict[str, Any]:
     """Those that a `FitResult` takes from its run as they are."""
-    return {name: getattr(run, name) for name in ("run", "status", "complete", "target", "suite", "settings")}
+    return {name: getattr(run, name) for name in ("run", "status", "complete", "target", "suite", "settings", "mix")}

@@ -39,6 +39,7 @@ class GateReason(Code):
     ON_THE_BOUND = _COULD_BE + "the figure equals the bound, so no number of items can prove it"
     FEW_ITEMS = _COULD_BE + "it needs about {times:g} times as many items"
     FEW_GROUPS = _COULD_BE + "it needs about {times:g} times as many items, all in new groups"
+    SINCE_CHANGE = _COULD_BE + "it must also hold on the calls since {day}"
     PASSED_BUT = "{reason}. But {caveat}"
     LOST = '"{name:brief}" {which}, with {right:,} of {n:,} right. To catch that, add {option}'
     WEAK_IN = "{probe} is weak in {names:quoted}. To catch that, add {option}"

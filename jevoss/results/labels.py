@@ -4,7 +4,7 @@ from enum import unique
 
 from msgspec import UNSET, UnsetType
 
-from jevoss.results.base import Result
+from jevoss.results.base import Name, Result
 from jevoss.results.estimate import Figure
 from jevoss.results.messages import Code
 
@@ -12,20 +12,20 @@ from jevoss.results.messages import Code
 @unique
 class LabelWarning(Code):
     THINNED = (
-        "The labelled cases were picked with unequal chances. A guarantee needs equal chances, so it uses only "
-        "{tested:,} of the {labelled:,} labels. The other figures use them all."
+        "The labels have unequal weights. A guarantee needs equal ones, so it uses only {tested:,} of the "
+        "{labelled:,} labels. The other figures use them all."
     )
     NOT_ALL_TRAFFIC = (
         "The labels stand for only {share:.0%} of the cases, and the others may be easier or harder. To describe them "
         "all, pick more cases with `jevoss label`."
     )
-    EASIER_CASES = (
-        "The cases with a label are easier than the others, where the model was less sure or failed. So its accuracy "
-        "looks too good, and passes no gate. To describe all cases, pick more with `jevoss label`."
+    UNFAIR = (
+        "The labels are no fair sample: {bias}. The figures are weighted to allow for that where they can be, but no "
+        "gate or promise rests on them. Pick a fair sample with `jevoss label`."
     )
-    HARDER_CASES = (
-        "The cases with a label are harder than the others, as when only reviewed cases have one. So its accuracy "
-        "looks too low, and its sure mistakes are not seen. To describe all cases, pick more with `jevoss label`."
+    CHANGED = (
+        "{change}. The scores' intervals cover both all calls and the {labelled:,} labelled cases since then. "
+        "A threshold or a rule rests only on those."
     )
     UNEVEN = (
         "The labels have very unequal weights. They say as much about one run's own figures as about {effective:,} "
@@ -49,12 +49,38 @@ class LabelWarning(Code):
     NO_TEXT = "The sheet has no text for {cases:,} of its cases. Look them up by their id."
 
 
+@unique
+class SampleReason(Code):
+    """Why labels are no fair sample, and why older ones no longer hold."""
+
+    EASIER_CASES = "the cases with a label are easier than the others"
+    HARDER_CASES = "the cases with a label are harder than the others"
+    OTHER_ANSWERS = "cases with some answers have a label more often than others"
+    OTHER_SEGMENTS = "cases in some segments have a label more often than others"
+    EARLIER_MODEL = "every label is from before the latest model took over"
+    NEW_MODEL = "Another model took over at {since}"
+    FELL = "From {since}, {what} fell from {before:percent} to {after:percent}"
+    ALL_ANSWERS = "accuracy"
+    SURER_HALF = "the accuracy of the surer half of the answers"
+    OF_CLASS = 'the recall of "{label:brief}"'
+    OF_QUESTION = 'the accuracy of "{question:brief}"'
+
+
+class ClassMix(Result, frozen=True):
+    """The classes' shares, on which every overall figure, gain, cost and promise of accuracy depends."""
+
+    given: bool
+    """Whether `--mix` gave them. Otherwise they are those of the labels."""
+    shares: dict[Name, dict[Name, float]]
+    """By question id and label, the largest first."""
+
+
 ENOUGH_REPRESENTED = 0.9
 
 
 class LabelSummary(Result, frozen=True):
     weighted: bool
-    """Whether the labelled cases were picked with unequal chances, and the figures allow for that."""
+    """Whether the labels have unequal weights: by their chance of a label, or by `--mix`."""
     represented: float
     """The share of the decisions that the labels stand for."""
     effective: int
@@ -62,3 +88,5 @@ class LabelSummary(Result, frozen=True):
     changed: int
     """Labels that a recheck changed."""
     earlier_accuracy: Figure | UnsetType = UNSET
+    since: Name | UnsetType = UNSET
+    """When accuracy fell or the model changed, in ISO 8601. No promise rests on earlier calls."""

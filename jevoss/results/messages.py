@@ -71,8 +71,6 @@ class Reason(Code):
     NOTHING_ASKED = "nothing was asked"
     NOTHING_ANSWERED = "no question was answered"
     NO_LABELS = "the items have no labels"
-    EASIER_CASES = "the cases with a label are easier than the others"
-    HARDER_CASES = "the cases with a label are harder than the others"
     NO_GOLD_DISTRIBUTIONS = "the items have no gold distributions"
     NO_PROBABILITIES = "the model gave no probabilities"
     NO_CASES = "no item has this label"

@@ -40,6 +40,8 @@ class Guarantee(Result, frozen=True):
     """The reserved ones that it was tested on."""
     group_cap: int | None = None
     """For a promise by group, the most answers that one group counts for. None for a promise by row."""
+    labels_needed: Internal[int | None] = None
+    """Where the class has too few cases, about how many more picked labels would give enough."""
 
 
 def by_group(cap: int | None) -> str:

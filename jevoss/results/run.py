@@ -16,7 +16,7 @@ from jevoss.results.base import (
 from jevoss.results.command import CommandResult, View
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.gate import GateReason, GateResult
-from jevoss.results.labels import LabelSummary
+from jevoss.results.labels import ClassMix, LabelSummary
 from jevoss.results.log import LogSummary
 from jevoss.results.messages import Code, Message, whole_name
 from jevoss.results.probe import Finding, ProbeResult
@@ -77,6 +77,7 @@ class RunResult(CommandResult, frozen=True, kw_only=True):
     coverage_curve: list[CoveragePoint]
     confusions: list[Confusion]
     mistakes: list[Mistake]
+    mix: ClassMix
     error_slices: ErrorSlices | UnsetType = UNSET
     log: LogSummary | UnsetType = UNSET
     labels: LabelSummary | UnsetType = UNSET
@@ -89,6 +90,10 @@ class RunResult(CommandResult, frozen=True, kw_only=True):
     """In a comparison, what this target was given as."""
     answered_shares: Internal[AnsweredShares] = field(default_factory=dict)
     derived = ("fitness",)
+
+    @property
+    def label_bias(self) -> Message | None:
+        return next((doubt for doubt in self.doubts if doubt.code is Doubt.UNFAIR_LABELS), None)
 
     @property
     def automated(self) -> Figure:
@@ -154,8 +159,7 @@ class Doubt(Code):
 
     CHOSEN_ROWS = "the items were chosen by hand"
     SEVERAL_MODELS = "more than one model answered"
-    EASIER_CASES = "the cases with a label are easier than the others"
-    HARDER_CASES = "the cases with a label are harder than the others"
+    UNFAIR_LABELS = "{bias}"
     NOT_ALL_TRAFFIC = "the labels stand for only a part of the cases"
     FITTED_ITEMS = "the policy or calibration may have been fitted on these items"
     TUNED_ON_THESE = "the policy was tuned on these items"

@@ -65,6 +65,7 @@ class RunSettings(Result, frozen=True, kw_only=True):
     orders: int | None
     words: list[int]
     stop_early: bool
+    mix: tuple[Name, ...]
     location: Sentence | None
     created: Name
     versions: dict[Name, Name]
@@ -226,6 +227,13 @@ class Range(Result, frozen=True):
     below: float | None
 
 
+class Days(Result, frozen=True):
+    """When logged calls were made, as dates in UTC. None leaves an end open."""
+
+    since: Name | None
+    before: Name | None
+
+
 class ColumnValue(Result, frozen=True):
     column: Name
     value: UserText[str | Range]
@@ -237,6 +245,7 @@ class ErrorSlice(Result, frozen=True):
     columns: list[ColumnValue]
     length: Range | None
     """Of the state's text, in characters."""
+    days: Days | None
     share: Estimate
     error_rate: Estimate
     error_rate_elsewhere: Estimate

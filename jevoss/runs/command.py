@@ -85,7 +85,7 @@ def following(
     options = _options_of(header)
     if command != header.command:
         unused = ("since", "before", "rewrite", *(WRAPPERS if command == "tune" else ()))
-        shared = TARGET if command == "serve" else (*DataSettings.__struct_fields__, *TARGET, "seed", "limit")
+        shared = TARGET if command == "serve" else (*DataSettings.__struct_fields__, *TARGET, "seed", "limit", "mix")
         options = {name: value for name, value in options.items() if name in shared and name not in unused}
         # Probes and attacks send many requests for each item, so their sample never grows unasked.
         if command in ("probe", "attack") and not 0 < options.get("limit", 0) < PROBE_LIMIT:

@@ -4,6 +4,7 @@ import zlib
 from array import array
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain, islice
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -44,8 +45,10 @@ class _Rest(Struct, array_like=True, omit_defaults=True, gc=False):
     harmless_answer: Any = None
     skip_probes: dict[str, tuple[str, ...]] | None = None
     rewrites: Any = None
+    time: float | None = None
 
 
+_own_fields = attrgetter(*_Rest.__struct_fields__)
 _encode = msgspec.json.Encoder().encode_lines
 _decoder = msgspec.json.Decoder(_Rest)
 
@@ -57,10 +60,7 @@ class PackedItems(Sequence[Item]):
         self.templates, self._blocks, items = Templates(), list[bytes](), chain.from_iterable(batches)
         while block := list(islice(items, _BLOCK)):
             self.templates.of_item.extend(self.templates.codes(block))
-            rests = [
-                _Rest(x.id, x.state, x.group, x.paraphrases, x.harmless_answer, x.skip_probes, x.rewrites)
-                for x in block
-            ]
+            rests = [_Rest(*_own_fields(item)) for item in block]
             self._blocks.append(zlib.compress(_encode(rests), 1))
         self._open: tuple[int, list[bytes]] = -1, []
         """The last block that was read, and its lines, as neighbours are mostly asked for in turn."""
@@ -107,6 +107,7 @@ class PackedItems(Sequence[Item]):
                 r.harmless_answer,
                 r.skip_probes,
                 r.rewrites,
+                r.time,
             )
             for r, t in zip(rests, templates, strict=True)
         ]
@@ -117,5 +118,5 @@ def templates_of(items: Sequence[Item]) -> Templates:
 
 
 def own_parts(items: Sequence[Item]) -> Iterable[Item | _Rest]:
-    """Each item's `id`, `state` and `group`, without the time that it takes to unpack the whole."""
+    """Each item's `id`, `state`, `group` and `time`, without the time that it takes to unpack the whole."""
     return items.rests() if isinstance(items, PackedItems) else items

@@ -7,7 +7,18 @@ from typing import Annotated, Any, Self, TypeVar, get_args, get_type_hints
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jevoss.settings.option import Option, as_text, number, one_of, one_or_several, several, switch, text_or_json, texts
+from jevoss.settings.option import (
+    Option,
+    as_text,
+    assignments,
+    number,
+    one_of,
+    one_or_several,
+    several,
+    switch,
+    text_or_json,
+    texts,
+)
 from jevoss.target import DEFAULT_SURE, Mode, Reasoning
 
 DEFAULT_TOLERANCE = 0.05
@@ -306,6 +317,15 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
     )
     protect: Annotated[
         tuple[str, ...], _goal("EXPR", "'Fraud<=0.05' acts wrongly on at most 5% of Fraud cases. Repeatable.", texts)
+    ] = ()
+    mix: Annotated[
+        tuple[str, ...],
+        _sample(
+            "LABEL=SHARE",
+            "A class's share in production, such as Fraud=0.03, if your items have another. Repeatable.",
+            assignments,
+            remembered="goal",
+        ),
     ] = ()
 
     budget: Annotated[

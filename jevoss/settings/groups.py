@@ -19,5 +19,5 @@ SPENDING = ("budget", "yes", "dry_run", "latency")
 OUTPUT = ("json", "out", "no_text")
 REPORTING = (*OUTPUT, "with_text", "require")
 
-NEW_RUN = (*COLUMNS, "by", "rows", "data_dir", "skip", "limit", "seed", *ASKING, *SPENDING, "run", "location")
+NEW_RUN = (*COLUMNS, "by", "rows", "data_dir", "skip", "limit", "seed", "mix", *ASKING, *SPENDING, "run", "location")
 """Those of every command that sends a suite."""

@@ -39,7 +39,7 @@ class Option:
 
     @property
     def repeatable(self) -> bool:
-        return self.parse in (several, texts, one_or_several)
+        return self.parse in (several, texts, assignments, one_or_several)
 
     def split(self, values: list[str]) -> list[str]:
         """A list option that was given once may hold several values."""
@@ -89,6 +89,11 @@ def several(_: str, value: Any) -> tuple[Any, ...]:
 
 def texts(name: str, value: Any) -> tuple[str, ...]:
     return tuple(map(str, several(name, value)))
+
+
+def assignments(name: str, value: Any) -> tuple[str, ...]:
+    """Texts such as "a=1", which Python may give as a mapping."""
+    return texts(name, [f"{key}={each}" for key, each in value.items()] if isinstance(value, Mapping) else value)
 
 
 def one_or_several(_: str, value: Any) -> Any:

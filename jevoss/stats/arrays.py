@@ -80,6 +80,10 @@ class Clusters:
         values = weighted(values, self.weight)
         return np.array(values if self._singles else np.bincount(self.index, values), np.float64)
 
+    def means(self, values: Floats | Flags) -> Floats:
+        """For each value, the mean of its cluster."""
+        return (self.sums(values) / self.totals)[self.index]
+
     def shared(self, values: Ints) -> Ints:
         """The value that each cluster's rows have in common."""
         if self._singles:

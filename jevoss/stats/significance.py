@@ -7,6 +7,7 @@ correlation within clusters. With one treatment and one value a cluster it is Mc
 
 import math
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,12 @@ from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, segment_starts
 _EXACT_CLUSTERS = 2000
 # The effects, as log odds, over which the e-value is averaged.
 _EFFECTS = np.array([0.25, 0.5, 1.0, 2.0, 4.0])
+
+
+def log_likelihood_ratio(rate: Any, expected: Any, n: Any) -> Any:
+    """Of a binomial rate in `n` trials against the expected one, for numbers or arrays."""
+    rate, expected = (np.clip(each, 1e-12, 1 - 1e-12) for each in (rate, expected))
+    return n * (rate * np.log(rate / expected) + (1 - rate) * np.log((1 - rate) / (1 - expected)))
 
 
 def counts_by_cluster(cluster: Ints, treatment: Ints, subject: Ints, event: Flags, control: Flags) -> Floats:

@@ -78,6 +78,8 @@ def test_packed_items_keep_every_field():
         {"c": "v"},
         {"q": "no"},
         {"q": ("p",)},
+        {"tr": "x"},
+        1.5,
     )
     assert all(getattr(full, name) for name in Item.__struct_fields__)
     items = [bare, *(replace(bare, **{name: getattr(full, name)}) for name in Item.__struct_fields__), full] * 200

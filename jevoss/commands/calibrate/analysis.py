@@ -44,7 +44,7 @@ def summarise_calibration(
     table: Table, header: Header, path: str, accuracy: float, goals: Goals | None
 ) -> CalibrateResult:
     """The baseline must hold a labelled answer with probabilities. With `goals`, a rule replaces the threshold."""
-    answers, seed = table.baseline, header.settings.seed
+    answers, seed = table.baseline.current(), header.settings.seed
     run, raw = summarise_baseline(table, header, path), scorable(answers)
     groups = FitGroups(raw)
     fitted = groups.fit(raw)
@@ -67,7 +67,7 @@ def summarise_calibration(
     written = {key: each for key, each in fit.groups.items() if key in fitted or ":" not in key}
     return CalibrateResult(
         **run_fields(run),
-        warnings=[*run.warnings, *notes, *_warnings(run, raw)],
+        warnings=[*run.warnings, *notes, *_warnings(run, raw, int(answers.labelled.sum()))],
         evaluation=run,
         fitted_on=_fitted_on(raw, run.target.models),
         temperatures={key: each.temperature for key, each in written.items()},
@@ -110,10 +110,10 @@ def _fit_summary(raw: Answers, groups: FitGroups, fitted: Mapping[str, Fit]) -> 
     return FitSummary("fitted", None, raw.count_items(), len(raw), fits), warnings
 
 
-def _warnings(run: RunResult, raw: Answers) -> Iterator[Message]:
-    if len(raw) < run.suite.labelled:
-        yield Message(CalibrationWarning.UNSCORED, used=len(raw), labelled=run.suite.labelled)
-    if not raw.representative.all():
+def _warnings(run: RunResult, raw: Answers, labelled: int) -> Iterator[Message]:
+    if len(raw) < labelled:
+        yield Message(CalibrationWarning.UNSCORED, used=len(raw), labelled=labelled)
+    if not (raw.representative.all() or run.label_bias):
         yield Message(LabelWarning.THINNED, tested=int(raw.representative.sum()), labelled=len(raw))
     if run.settings.stop_early:
         yield Message(CalibrationWarning.STOPPED_EARLY)

@@ -101,8 +101,8 @@ def calibration_of(run: Run, settings: Settings, goals: Goals | None) -> Report:
     header, target = run.header, run.header.target
     check_unchanged(target, f"{run.path} was made", header.policy)
     table = read_table(run)
-    if not len(scorable(table.baseline)):
-        why = why_unscored(table.baseline)
+    if not len(scorable(answers := table.baseline.current())):
+        why = why_unscored(answers)
         if why is Reason.NO_LABELS:
             raise InputError(f"The items of {run.path} have no labels. {_NEEDS_LABELS}")
         if why is Reason.NO_PROBABILITIES:
@@ -113,7 +113,7 @@ def calibration_of(run: Run, settings: Settings, goals: Goals | None) -> Report:
         )
     result = summarise_calibration(table, header, str(run.path), settings.accuracy, goals)
     if goals is not None:
-        options = settings.explicit("accuracy", "costs", "protect", "sure")
+        options = settings.explicit("accuracy", "costs", "protect", "sure", "mix")
         command = None if isinstance(settings.costs, Mapping) else command_line("calibrate", run.path, **options)
         result = replace(result, command=command)
     # Only the replies show that another model now stands behind the same address.
@@ -128,7 +128,7 @@ COMMAND = Command[Settings](
     default_file=lambda _: "calibration.json",
     resume=lambda saved, settings: _sending(prepare_resume(saved, settings), settings),
     takes=(*NEW_RUN, *NAMES_A_TARGET, *GOALS, *OUTPUT, "with_text"),
-    common=(*COMMON_DATA, *COMMON_TARGET, *GOALS, "out"),
+    common=(*COMMON_DATA, *COMMON_TARGET, *GOALS, "mix", "out"),
     help={"out": "The calibration file (default: calibration.json), or a report such as .html. Repeatable."},
 )
 

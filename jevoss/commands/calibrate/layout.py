@@ -27,7 +27,7 @@ def lay_out(result: CalibrateResult) -> Document:
     if result.rule:
         command, sections = result.command, [rules.section(result.rule)]
     else:
-        command = command_line("calibrate", result.run, accuracy=threshold.accuracy)
+        command = command_line("calibrate", result.run, accuracy=threshold.accuracy, mix=result.settings.mix)
         sections = [
             Section(rules.TITLE, [*_overall(result), *_by_question(threshold), *_code(threshold)]),
             Section("The threshold under each probe", [_under_probes(threshold)]),
@@ -134,8 +134,10 @@ def _summary(result: CalibrateResult) -> Iterator[Sentence]:
     threshold = result.threshold
     if result.rule:
         yield from rules.sentences(result.rule)
+        yield from classes.assumed_mix(result.mix)
     else:
         yield from _promise(threshold)
+        yield from classes.assumed_mix(result.mix) if threshold.overall.figures else ()
         yield from _probe_sentences(threshold)
     if result.fit.status == "failed":
         yield Sentence("The fit failed:", f"{result.fit.reason}. Every temperature stays at 1.", "bad")

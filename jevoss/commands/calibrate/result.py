@@ -24,7 +24,7 @@ from jevoss.results.rule import RuleFigures, RuleReport, StoredPolicy
 from jevoss.results.run_parts import CoveragePoint, ReliabilityBin
 from jevoss.variants import Event
 
-Shortfall = Literal["not_accurate", "doubtful", "too_few_items", "incomplete"]
+Shortfall = Literal["not_accurate", "doubtful", "too_few_items", "incomplete", "unfair_labels"]
 ThresholdVerdict = Literal["holds", "broken", "unclear", "skipped"]
 
 

@@ -19,11 +19,11 @@ from jevoss.commands.calibrate.result import (
 )
 from jevoss.commands.probe.effects import PairedTrials, probe_measures
 from jevoss.fitting.figures import Actions
-from jevoss.fitting.guarantees import ThresholdTest
+from jevoss.fitting.guarantees import ThresholdTest, why_no_promise
 from jevoss.policy.calibration import temper
 from jevoss.protocol import PLACES
 from jevoss.results.estimate import Estimate, Figure, missing
-from jevoss.results.fit_messages import RuleReason, ThresholdReason
+from jevoss.results.fit_messages import ThresholdReason
 from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import VerdictReason
 from jevoss.runs.records import Header, ProbeInfo
@@ -45,13 +45,13 @@ def thresholds(
     table: Table, header: Header, after: Answers, scales: Floats, accuracy: float, is_sound: bool
 ) -> Thresholds:
     """`after` has the labelled answers under `scales`. Unless the fit `is_sound`, nothing is promised."""
-    answers = table.baseline
+    answers, flaw = table.baseline.current(), why_no_promise(table.decisions, is_sound)
     question = answers.decisions.classes.question_id[answers.question]
     asked = answers[np.isin(question, question[answers.labelled])]
     asked_rows = asked.by_question()
-    overall = _threshold(asked, after, scales, accuracy, is_sound, "answer")
+    overall = _threshold(asked, after, scales, accuracy, flaw, "answer")
     value = overall.value
-    lower = (aim for aim in _LOWER_ACCURACIES if is_sound and value is None and aim < accuracy)
+    lower = (aim for aim in _LOWER_ACCURACIES if not flaw and value is None and aim < accuracy)
     return Thresholds(
         accuracy=accuracy,
         confidence=CONFIDENCE,
@@ -59,9 +59,7 @@ def thresholds(
         try_accuracy=next((aim for aim in lower if ThresholdTest(asked).certify(aim).threshold is not None), None),
         check_labels=_sure_mistakes(asked, accuracy) if (overall.coverage.value or 0) < 0.9 else None,
         by_question={
-            name: _threshold(
-                asked[asked_rows[name]], after[rows], scales[rows], accuracy, is_sound, f"answers[{name!r}]"
-            )
+            name: _threshold(asked[asked_rows[name]], after[rows], scales[rows], accuracy, flaw, f"answers[{name!r}]")
             for name, rows in after.by_question().items()
         },
         under_probes={p.name: _under_probe(table, p, value, accuracy) for p in header.probes if value is not None},
@@ -69,7 +67,7 @@ def thresholds(
 
 
 def _threshold(
-    cases: Answers, after: Answers, scales: Floats, accuracy: float, is_sound: bool, answer: str
+    cases: Answers, after: Answers, scales: Floats, accuracy: float, flaw: Message | None, answer: str
 ) -> Threshold:
     """`cases` also has those without a label or probabilities, which count for the coverage."""
     labelled, kinds = cases[cases.labelled], sorted(after.rows_by(lambda question: question.kind))
@@ -82,12 +80,14 @@ def _threshold(
         if np.array_equal(after.stated >= moved, scorable(cases).stated >= value):
             calibrated_value, calibrated_cap = moved, cap
     result = Threshold(majority_baseline=majority_baseline(labelled, FIXED))
-    if value is None:
+    if bias := cases.decisions.label_bias:
+        result = replace(result, cause="unfair_labels", reason=bias)
+    elif value is None:
         best = test.best_attempt(accuracy)
         reason = Message(_REASONS[best.cause], **best._asdict())
         result = replace(result, cause=best.cause, reason=reason, more_items=best.more_clusters)
-    elif not is_sound:
-        result = replace(result, cause="incomplete", reason=Message(RuleReason.INCOMPLETE))
+    elif flaw:
+        result = replace(result, cause="incomplete", reason=flaw)
     else:
         actions = Actions(cases, cases.label, cases.stated >= value, {})
         figures = actions.figures()
@@ -102,7 +102,7 @@ def _threshold(
             classes=_classes(actions),
             code=_code(kinds, answer, value),
         )
-    if calibrated_value is None or not is_sound:
+    if calibrated_value is None or flaw:
         return result
     covered = np.isin(labelled.decision, after.decision[after.stated >= calibrated_value])
     return replace(

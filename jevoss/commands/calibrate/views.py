@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from jevoss.commands.calibrate.result import CalibrateResult
-from jevoss.commands.evaluate.fit_steps import after_rule, deploy, finish_fit, fit_again, protect
+from jevoss.commands.evaluate.fit_steps import after_rule, deploy, finish_fit, fit_again, label_more, protect
 from jevoss.commands.evaluate.gates import RunFigures
-from jevoss.commands.evaluate.next_step import OTHER_MODEL, Commands, label_step, more_items, tune_step
+from jevoss.commands.evaluate.next_step import OTHER_MODEL, Commands, more_items, tune_step
 from jevoss.errors import InputError
 from jevoss.report.figures import exact_percent
 from jevoss.report.gates import Figures, Gate
@@ -45,11 +45,13 @@ def _after_threshold(result: CalibrateResult, commands: Commands) -> NextStep | 
         if any(probe.verdict == "broken" for probe in threshold.under_probes.values()):
             return NextStep("Use the threshold only on input that is safe from the changes that break it.")
         return None
+    if run.label_bias:
+        return label_more(result, commands, None)
     if threshold.check_labels and commands.header.has_states:
         return NextStep("Check the labels that are most likely to be wrong.", commands.on_run("label", suspects=True))
     if overall.more_items:
         if run.suite.labelled < run.suite.decisions and commands.header.has_states:
-            return label_step(run, commands)
+            return label_more(result, commands, overall.more_items)
         if step := more_items(run, commands, run.suite.items + overall.more_items, "to prove a threshold"):
             return step
     if lower := threshold.try_accuracy:

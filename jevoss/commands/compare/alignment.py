@@ -158,6 +158,8 @@ class AlignedAnswers:
             return None
         labelled = np.all([answers.labelled for answers in self.answers], axis=0)
         weight: Floats = np.where(labelled, np.max(weights, axis=0), 1)
+        if any(answers.decisions.mix for answers in self.answers):
+            return weight
         for rows in (self.same_answer, ~self.same_answer):
             # The number of decisions on each side is known, so the weights can be made to add up to it.
             weight[rows & labelled] *= rows.sum() / max(weight[rows & labelled].sum(), 1e-12)

@@ -130,13 +130,15 @@ def compared_run(run: Run) -> ComparedTarget:
     return ComparedTarget(run.header.target.name, "run", read_table(run), run.header, run, run.path)
 
 
-def analysed_with(saved: ComparedTarget, **settings: float) -> ComparedTarget:
+def analysed_with(saved: ComparedTarget, **settings: Any) -> ComparedTarget:
     """With other settings than it was made with."""
     changes = {name: value for name, value in settings.items() if value != getattr(saved.header.settings, name)}
     header = saved.header.with_settings(**changes)
     if saved.run:
         saved.run.header = header
-    return replace(saved, header=header)
+    # The weights are set when a run is read.
+    table = read_table(saved.run) if saved.run and "mix" in changes else saved.table
+    return replace(saved, header=header, table=table)
 
 
 def under_policy(run: Run, source: PolicySource) -> ComparedTarget:

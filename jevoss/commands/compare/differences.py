@@ -12,11 +12,10 @@ from jevoss.analysis.classes import listed_classes
 from jevoss.analysis.labels import before_recheck, covering
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import mean_metrics, why_unscored
-from jevoss.analysis.table import NONE
+from jevoss.analysis.table import NONE, columns
 from jevoss.commands.compare.alignment import AlignedAnswers, AlignedTrials, ComparedTarget
 from jevoss.commands.compare.changes import AnswerChanges, action_changes, question_changes
 from jevoss.commands.compare.result import PairResult, SegmentDifference, Withheld
-from jevoss.commands.evaluate.breakdowns import columns
 from jevoss.commands.probe.effects import PairedTrials
 from jevoss.results.estimate import Difference, Estimate, Figure, Missing, MissingDifference, difference_of
 from jevoss.results.labels import LabelWarning

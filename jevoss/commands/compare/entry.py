@@ -189,7 +189,7 @@ def resume(saved: Run, settings: Settings) -> PlannedComparison:
         elif is_live and is_run(path):
             grid.cells[place] = _resume_sibling(Run(path), old, settings)
         elif not is_live and path.exists():
-            grid.cells[place] = analysed_with(read_saved(path), **analysis)
+            grid.cells[place] = analysed_with(read_saved(path), **analysis, **saved.header.settings.explicit("mix"))
         else:
             grid.cells[place] = Message(CellReason.NOT_BEGUN)
     check_pairing(grid)

@@ -108,14 +108,14 @@ def table_figures(result: LeaderboardResult, gates: Sequence[Gate]) -> TableFigu
 
 def _trusted(result: LeaderboardResult, table: FigureTable, model: str, cell: Entry) -> Figure:
     """As in a single run, a figure that may mislead passes no gate."""
-    easier = Message(Doubt.EASIER_CASES)
     reason = None
     if isinstance(cell.figure, Missing):
         reason = cell.figure.reason
     elif table.probe:
         reason = cell.caveat
-    elif any(run.model == model and cell.suite in (None, run.suite) and easier in run.doubts for run in result.runs):
-        reason = easier
+    else:
+        runs = [run for run in result.runs if run.model == model and cell.suite in (None, run.suite)]
+        reason = next((doubt for run in runs for doubt in run.doubts if doubt.code is Doubt.UNFAIR_LABELS), None)
     return missing(Reason.FOR_TARGET, target=model, reason=reason) if reason else cell.figure
 
 

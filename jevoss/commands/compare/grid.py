@@ -131,7 +131,8 @@ class Grid:
             # A name such as host:port cannot stand before the =, and is what the run calls itself anyway.
             words += [f"{model}={path}" if NAME.fullmatch(model) else path for path in paths]
         sure = None if self.sure == DEFAULT_SURE else self.sure
-        return command_line("compare", *words, policy=policy, sure=sure, tolerance=self.tolerance) if words else None
+        options = {"policy": policy, "sure": sure, "tolerance": self.tolerance, "mix": targets[0].header.settings.mix}
+        return command_line("compare", *words, **options) if words else None
 
 
 class _Column(NamedTuple):
@@ -167,9 +168,11 @@ def arrange(specs: Sequence[CandidateSpec], settings: Settings) -> Grid:
     }
     live.check_options(targets.values(), settings)
     sure = _common_sure(candidates, targets.values(), settings, notes)
-    for each in candidates:
-        each.saved = each.saved and analysed_with(each.saved, sure=sure, **settings.explicit("tolerance"))
     is_table = len(suites) > 1 or _span_suites(candidates)
+    if not (is_table or settings.mix):
+        settings = settings.updated(mix=_common_mix(candidates))
+    for each in candidates:
+        each.saved = each.saved and analysed_with(each.saved, sure=sure, **settings.explicit("tolerance", "mix"))
     _check_size(is_table, len(targets) if is_table else len(candidates), len(suites))
     columns = [_Column.named(spec, settings) for spec in suites]
     live_names = unique_names([[each.given_name or target.name] for each, target in targets.items()])
@@ -211,6 +214,14 @@ def _common_sure(
     if len(set(values)) > 1:
         notes.append(f"The runs were made with different --sure. All figures use the first, {values[0]:g}.")
     return values[0]
+
+
+def _common_mix(candidates: Sequence[Candidate]) -> tuple[str, ...] | None:
+    """A mix describes production, so that of one run holds for the others."""
+    mixes = {run.header.settings.mix for run in _saved_runs(candidates)} - {()}
+    if len(mixes) > 1:
+        raise InputError("The runs were made with different --mix. Give the one to compare them on.")
+    return next(iter(mixes), None)
 
 
 def _check_size(is_table: bool, models: int, suites: int) -> None:

@@ -25,7 +25,7 @@ from jevoss.settings.groups import REPORTING
 from jevoss.target import Target
 from jevoss.urls import origin
 
-_FOR_SAVED = (*REPORTING, "sure", "tolerance", "encoding", "yes", "budget", "dry_run")
+_FOR_SAVED = (*REPORTING, "sure", "tolerance", "mix", "encoding", "yes", "budget", "dry_run")
 # What a saved run decides for the live targets beside it.
 _INHERITED = (
     *("seed", "thorough", "orders", "words", "attacks", "filler", "tries", "goal", "field", "added_words"),

@@ -1,5 +1,6 @@
 """A run's whole result."""
 
+import dataclasses
 from typing import Any
 
 import msgspec
@@ -10,7 +11,9 @@ from jevoss.analysis.classes import ClassTable, listed_classes, lost_classes
 from jevoss.analysis.labels import covering, label_summary, label_warnings, table_before_recheck
 from jevoss.analysis.measures import assisted_accuracy, unscored_weight
 from jevoss.analysis.metrics import metrics, scorable
+from jevoss.analysis.mix import class_mix
 from jevoss.analysis.table import NONE, Answers, Table
+from jevoss.analysis.table import columns as segment_columns
 from jevoss.commands.evaluate import breakdowns, expense
 from jevoss.commands.evaluate.error_slices import error_slices
 from jevoss.commands.evaluate.traffic_log import accuracy_with_failures, answered_shares, log_summary, log_warnings
@@ -34,6 +37,7 @@ from jevoss.runs.records import Header
 from jevoss.stats.intervals import Level
 from jevoss.target import Target
 
+_COVERED = ("metrics", "classes", "by_question", "accuracy_by", "policy")
 _GOOD_ENOUGH = 0.95
 # With more, the questions vary from item to item, and a policy holds for a fixed set.
 _MOST_QUESTIONS = 50
@@ -81,12 +85,13 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
     """The result without its probes and findings."""
     level, baseline, traffic = Level(sequential=header.settings.stop_early), table.baseline, table.traffic
     suite, settings, probing = header.suite, header.settings, header.probe_options
-    sure, columns = settings.sure, breakdowns.columns(baseline)
+    sure, columns = settings.sure, segment_columns(baseline)
     labels, labelled = label_summary(baseline, header), int(baseline.labelled.sum())
     # These steps each copy the answers, so they come before the classes' columns take their memory.
-    warnings = [*log_warnings(table, header), *run_warnings(table, header), *label_warnings(labels, baseline, header)]
+    warnings = [*log_warnings(table, header), *run_warnings(table, header), *label_warnings(labels, baseline)]
     of_probabilities = _probability_figures(baseline, level)
     overall, classes = _figures(baseline, sure, level, is_log=header.log is not None)
+    by_question = breakdowns.by_question(baseline, overall, sure, level)
     result = RunResult(
         kind=header.kind,
         run=path,
@@ -116,6 +121,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
             orders=probing.orders,
             words=list(probing.words),
             stop_early=settings.stop_early,
+            mix=settings.mix,
             location=settings.location,
             created=header.created,
             versions=header.versions,
@@ -136,7 +142,7 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         miscalibrated=breakdowns.miscalibrated(classes, columns),
         classes=classes.figures(),
         confusion_matrix=classes.confusion_matrix(),
-        by_question=breakdowns.by_question(baseline, overall, sure, level),
+        by_question=by_question,
         by={name: breakdowns.segments(baseline, column, sure, level) for name, column in columns.items()},
         accuracy_by=breakdowns.accuracy_by(baseline, level),
         latency=expense.latency(traffic),
@@ -144,15 +150,19 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         **of_probabilities,
         confusions=breakdowns.confusions(baseline),
         mistakes=breakdowns.mistakes(baseline),
+        mix=class_mix(baseline, by_question),
         log=log_summary(table, header),
         labels=labels,
         answered_shares=_uncounted_shares(baseline) if header.log else {},
         policy=_policy_figures(table, header, level),
     )
-    if (earlier := table_before_recheck(table)) is None:
-        return result
-    before = summarise_baseline(earlier, header, path)
-    return covering(result, before, "metrics", "classes", "by_question", "by", "accuracy_by", "policy")
+    # A gate reads an interval's end, so it must then hold on the calls since a change, and on both sets of labels.
+    if len(current := baseline.current()) < len(baseline):
+        recent = summarise_baseline(dataclasses.replace(table, baseline=current), header, path)
+        result = covering(result, recent, *_COVERED)
+    if earlier := table_before_recheck(table):
+        result = covering(result, summarise_baseline(earlier, header, path), *_COVERED, "by")
+    return result
 
 
 def _uncounted_shares(baseline: Answers) -> AnsweredShares:

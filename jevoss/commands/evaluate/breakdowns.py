@@ -2,14 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from jevoss.analysis.classes import FALSE_CLAIMS, ClassTable, overconfidence
 from jevoss.analysis.metrics import mean_metrics, metrics, why_unscored
-from jevoss.analysis.table import Answers
+from jevoss.analysis.table import Answers, Column
 from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.messages import Reason
 from jevoss.results.run_parts import (
@@ -22,7 +21,7 @@ from jevoss.results.run_parts import (
     ReliabilityBin,
     Segment,
 )
-from jevoss.stats.arrays import Clusters, Ints, rows_by_key, weights_at
+from jevoss.stats.arrays import Ints, rows_by_key, weights_at
 from jevoss.stats.intervals import Level, mean
 from jevoss.stats.reliability import BINS, accuracy_by_threshold, bin_of
 from jevoss.stats.slices import Slices
@@ -43,24 +42,6 @@ def by_question(answers: Answers, overall: Metrics, sure: float, level: Level) -
     counts, rows = np.bincount(classes.question_id[answers.decisions.question]), answers.by_question()
     names = [classes.ids[at] for at in np.sort(np.argsort(-counts, kind="stable")[:_MOST_QUESTIONS])]
     return {name: metrics(answers[rows.get(name, np.arange(0))], sure, level) for name in names}
-
-
-class Column(NamedTuple):
-    values: list[str]
-    """The commonest first."""
-    key: Ints
-    """For each answer, an index into `values`."""
-
-
-def columns(answers: Answers) -> dict[str, Column]:
-    """The columns of `Item.segments`. An item that lacks one has the empty value there."""
-    templates, template = answers.decisions.templates, answers.decisions.template
-    asked, result = Clusters(answers.item), {}
-    for name in dict.fromkeys(chain.from_iterable(item.segments or () for item in templates)):
-        texts = [(templates[at].segments or {}).get(name, "") for at in template[asked.shared(answers.item)].tolist()]
-        place = {text: at for at, (text, _) in enumerate(Counter(texts).most_common())}
-        result[name] = Column(list(place), np.array([place[text] for text in texts], np.int64)[asked.index])
-    return result
 
 
 def segments(answers: Answers, column: Column, sure: float, level: Level) -> list[Segment]:

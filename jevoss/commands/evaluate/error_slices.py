@@ -6,7 +6,9 @@ is reported, its items are set aside, and another round begins. The first round 
 
 import math
 from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
 from decimal import ROUND_FLOOR, Context
+from enum import Enum, auto
 from itertools import combinations
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -14,13 +16,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import UNSET, UnsetType
 
-from jevoss.analysis.table import Answers
-from jevoss.commands.evaluate.breakdowns import Column, columns
+from jevoss.analysis.table import Answers, Column, columns
 from jevoss.probes.states import texts
 from jevoss.results.estimate import Estimate
-from jevoss.results.run_parts import ColumnValue, ErrorSlice, ErrorSlices, Range
+from jevoss.results.run_parts import ColumnValue, Days, ErrorSlice, ErrorSlices, Range
 from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, normalised
 from jevoss.stats.intervals import FIXED, ClusteredMean, Level, Mean, rounded_estimate, unpaired_difference
+from jevoss.stats.significance import log_likelihood_ratio
 
 _FEWEST_ERRORS = 5
 _LARGEST_SHARE = 0.75
@@ -43,11 +45,17 @@ _ROUNDS = (0.05, 0.025, 0.025, 0.025, 0.025)
 _WORTH_TESTING, _DETECTABLE = 4, 12
 
 
+class Trait(Enum):
+    """What an item has besides its columns."""
+
+    LENGTH = auto()
+    DAY = auto()
+
+
 class Feature(NamedTuple):
     """Rows in numbered bins. Condition `i` holds in the bins from `start[i]` up to, but without, `stop[i]`."""
 
-    column: str | None
-    """None for the text's length."""
+    column: str | Trait
     bin: Ints
     start: Ints
     stop: Ints
@@ -107,9 +115,12 @@ def families_of(answers: Answers) -> list[Family]:
     named = {name: column for name, column in columns(answers).items() if len(column.values) > 1}
     single = [_values(name, column) for name, column in named.items()]
     coarse = [_values(name, column, _PAIR_VALUES) for name, column in named.items()]
-    numeric: dict[str | None, Floats] = {name: _numbers(column) for name, column in named.items()}
+    numeric: dict[str | Trait, Floats] = {name: _numbers(column) for name, column in named.items()}
+    numeric[Trait.LENGTH] = _lengths(answers)
+    if (time := answers.decisions.time) is not None:
+        numeric[Trait.DAY] = np.floor(time[answers.item] / timedelta(days=1).total_seconds())
     bands = []
-    for name, numbers in (numeric | {None: _lengths(answers)}).items():
+    for name, numbers in numeric.items():
         known = np.sort(numbers[~np.isnan(numbers)])
         if len(known) and known[0] < known[-1]:
             cuts = _cuts(known, _QUANTILES)
@@ -127,7 +138,7 @@ def _values(name: str, column: Column, most: int | None = None) -> Feature:
     return Feature(name, column.key, start, start + 1, column.values)
 
 
-def _ranges(name: str | None, numbers: Floats, cuts: list[float], two_ends: bool) -> Feature:
+def _ranges(name: str | Trait, numbers: Floats, cuts: list[float], two_ends: bool) -> Feature:
     """NaN sorts after infinity, so it is in no range."""
     inner, last = np.arange(1, len(cuts) + 1), len(cuts) + 1
     if two_ends:
@@ -170,12 +181,6 @@ def _lengths(answers: Answers) -> Floats:
     states = (items[at].state for at in asked.tolist())
     lengths = [len(state) if isinstance(state, str) else sum(len(t) for _, t in texts(state)) for state in states]
     return np.array(lengths, np.float64)[index]
-
-
-def log_likelihood_ratio(rate: Any, expected: Any, n: Any) -> Any:
-    """Of a binomial rate in `n` trials against the expected one, for numbers or arrays."""
-    rate, expected = (np.clip(each, 1e-12, 1 - 1e-12) for each in (rate, expected))
-    return n * (rate * np.log(rate / expected) + (1 - rate) * np.log((1 - rate) / (1 - expected)))
 
 
 def clearly_more(rate: Any, other: Any) -> Any:
@@ -261,7 +266,7 @@ class _Errors:
 
 
 def error_slices(answers: Answers, seed: int) -> ErrorSlices | UnsetType:
-    """Without `--by` columns, there is a result only if the text's length shows a slice."""
+    """Without `--by` columns, there is a result only if the text's length or the time shows a slice."""
     rows = np.flatnonzero(answers.labelled)
     if len(rows) > _MOST_ROWS:
         rows = rows[np.random.default_rng(seed).random(len(rows)) < _MOST_ROWS / len(rows)]
@@ -332,14 +337,21 @@ def _variance(rate: Mean) -> float:
 
 
 def _described(candidate: Candidate, share: Estimate, inside: Estimate, outside: Estimate) -> ErrorSlice:
-    columns, length = [], None
+    columns, length, days = [], None, None
     for feature, condition in candidate.conditions:
-        if feature.column is None:
+        if feature.column is Trait.LENGTH:
             length = feature.range(condition)
+        elif feature.column is Trait.DAY:
+            ends = feature.range(condition)
+            days = Days(_date(ends.at_least), _date(ends.below))
         else:
             value = feature.values[feature.start[condition]] if feature.values else feature.range(condition)
             columns.append(ColumnValue(feature.column, value))
-    return ErrorSlice(columns, length, share, inside, outside)
+    return ErrorSlice(columns, length, days, share, inside, outside)
+
+
+def _date(day: float | None) -> str | None:
+    return None if day is None else (date(1970, 1, 1) + timedelta(days=day)).isoformat()
 
 
 def _detectable(overall: Mean) -> float | None:

@@ -11,9 +11,9 @@ from jevoss.report.figures import quoted
 from jevoss.report.outputs import free_name, is_json
 from jevoss.results.command import NextStep
 from jevoss.results.fit import FitResult
-from jevoss.results.messages import Reason
 from jevoss.results.rule import RuleReport
-from jevoss.runs.command import command_line
+from jevoss.runs.command import command_line, short_path
+from jevoss.runs.log import is_run
 from jevoss.settings import Settings
 
 _MISSED = 0.1
@@ -24,11 +24,13 @@ def finish_fit(commands: Commands) -> NextStep:
 
 
 def after_rule(result: FitResult, rule: RuleReport, commands: Commands) -> NextStep | None:
-    if refusals := [each.reason.code for each in rule.guarantees if each.reason]:
-        if refusals[0] in (Reason.EASIER_CASES, Reason.HARDER_CASES):
-            return NextStep("Label a fair sample of the other cases.", commands.on_run("label"))
+    run = result.evaluation
+    refused = next((each for each in rule.guarantees if each.reason), None)
+    if run.label_bias or (refused and result.suite.labelled < result.suite.decisions):
+        return label_more(result, commands, refused.labels_needed if refused else None)
+    if refused:
         return NextStep(f"Label more items, or ask for less, and {result.kind} again.")
-    metrics, right = result.evaluation.metrics, rule.chosen.accuracy
+    metrics, right = run.metrics, rule.chosen.accuracy
     beats_baseline = metrics.accuracy.value is None or metrics.accuracy.low > (metrics.majority_baseline.value or 0)
     if not (beats_baseline or rule.guarantees or rule.limits_all_mistakes):
         return OTHER_MODEL
@@ -42,6 +44,14 @@ def after_rule(result: FitResult, rule: RuleReport, commands: Commands) -> NextS
     return None
 
 
+def label_more(result: FitResult, commands: Commands, count: int | None) -> NextStep:
+    """A run of `tune` holds only the labelled calls of its log, so the others are picked from the log."""
+    source = commands.header.source
+    path = short_path(source.name) if source and commands.header.tuning and is_run(Path(source.name)) else commands.path
+    text = f"Label a fair sample of the other cases, and {result.kind} again."
+    return NextStep(text, command_line("label", path, **commands.with_output("label", {"count": count})))
+
+
 def protect(name: str, kind: str, commands: Commands, accuracy: float | None, protected: list[str]) -> NextStep:
     command = fit_again(kind, commands, accuracy=accuracy, protect=(*protected, f"{name}<={_MISSED:g}"))
     return NextStep(f"Limit how many cases of {quoted(name)} may be acted on wrongly.", command)
@@ -53,7 +63,7 @@ def fit_again(kind: str, commands: Commands, **goals: Any) -> str | None:
     if kind == "tune" and commands.header.tuning:
         # A guarantee is tested on items that the search never saw, so the search must run again.
         return commands.asking(kind, out=written, **goals)
-    return commands.on_run(kind, **commands.settings.explicit("sure"), **goals, out=written)
+    return commands.on_run(kind, **commands.settings.explicit("sure", "mix"), **goals, out=written)
 
 
 def deploy(result: FitResult, policy: object, commands: Commands) -> NextStep:

@@ -29,17 +29,12 @@ _POLICY = ("policy.automated", "policy.accuracy", "policy.cost", "policy.missed"
 _LATENCY = ("latency.p50", "latency.p95")
 # A lost class can hide in these.
 _AVERAGES = ("accuracy", "accuracy_when_sure", "balanced_accuracy", "macro_f1")
-# The figures that each doubt makes untrue.
-_UNTRUE: dict[object, Sequence[str]] = {
-    # Each is a mean over sure and unsure answers alike, so it needs labels for both.
-    Doubt.EASIER_CASES: (
-        *("accuracy", "balanced_accuracy", "macro_f1", "recall", "precision", "f1"),
-        *("brier", "soft_brier", "kl", "log_loss", "mae", "coverage_at_5pct_error"),
-    ),
-    # Cases that go to review are never missed.
-    Doubt.HARDER_CASES: ("policy.missed", "policy.cost"),
-    Doubt.OTHER_MODEL: _POLICY,
-}
+# The last parts of the keys whose figures read labels.
+_READ_LABELS = (
+    *_AVERAGES,
+    *("recall", "precision", "f1", "majority_baseline", "mae", "coverage_at_5pct_error", "auroc", "overconfidence"),
+    *("brier", "soft_brier", "kl", "log_loss", "ece", "accuracy_drop", "brier_change", "missed", "cost"),
+)
 # By the first part of a key, how to get figures that a report lacks.
 _SOURCES = {
     "diff": " Only `jevoss compare` has differences.",
@@ -66,8 +61,10 @@ class RunFigures(Figures):
         """The keys that have a difference in a comparison."""
         self._add_expenses()
         self._allow_for_failures()
-        for doubt in run.doubts:
-            self._bar(_UNTRUE.get(doubt.code, ()), doubt)
+        if run.label_bias:
+            self._bar([key for key in self.by_key if key.rpartition(".")[2] in _READ_LABELS], run.label_bias)
+        if Message(Doubt.OTHER_MODEL) in run.doubts:
+            self._bar(_POLICY, Message(Doubt.OTHER_MODEL))
         for gate in gates:
             # A run that was cut short may not have reached a variant.
             if not run.complete and gate.key.partition(".")[0] in (run.probes or {}):
@@ -169,6 +166,10 @@ class RunFigures(Figures):
         return super().advice(key)
 
     def explain(self, gate: Gate, within: Slice | None, outcome: GateResult) -> GateResult:
+        if outcome.items_factor and self.run.labels and (since := self.run.labels.since):
+            value, worst, bound = (outcome.reason.values[name] for name in ("value", "worst", "bound"))
+            reason = Message(GateReason.SINCE_CHANGE, value=value, worst=worst, bound=bound, day=since[:10])
+            outcome = replace(outcome, items_factor=None, reason=reason)
         if within in self.run.answered_shares.get(gate.key, {}):
             outcome = replace(outcome, reason=Message(GateReason.WITH_FAILURES, reason=outcome.reason))
         # A text model or a tuned wording may remember the labels of these items.

@@ -8,7 +8,7 @@ from jevoss.results.estimate import Estimate
 from jevoss.results.labels import ENOUGH_REPRESENTED
 from jevoss.results.log import LogSummary
 from jevoss.results.run import RunResult
-from jevoss.results.run_parts import ColumnValue, ErrorSlice, Miscalibration, Range, SuiteSummary, TargetSummary
+from jevoss.results.run_parts import ColumnValue, Days, ErrorSlice, Miscalibration, Range, SuiteSummary, TargetSummary
 
 # The largest gap between probability and accuracy that still counts as a match.
 _MATCH = 0.1
@@ -147,7 +147,14 @@ def _error_slices(result: RunResult) -> list[Sentence]:
 
 def slice_name(error_slice: ErrorSlice) -> str:
     length = [f"the text has {_range(error_slice.length)} characters"] if error_slice.length else []
-    return " and ".join([*map(_condition, error_slice.columns), *length])
+    days = [f"the call is from {_days(error_slice.days)}"] if error_slice.days else []
+    return " and ".join([*map(_condition, error_slice.columns), *length, *days])
+
+
+def _days(days: Days) -> str:
+    if days.before is None:
+        return f"{days.since} or later"
+    return f"before {days.before}" if days.since is None else f"{days.since} to before {days.before}"
 
 
 def _condition(condition: ColumnValue) -> str:
@@ -167,7 +174,10 @@ def _range(ends: Range) -> str:
 
 
 def weighting(result: RunResult) -> list[Sentence]:
-    if not (result.labels and result.labels.weighted):
+    if result.mix.given:
+        return classes.assumed_mix(result.mix)
+    # A warning explains the weights of labels that are no fair sample.
+    if result.label_bias or not (result.labels and result.labels.weighted):
         return []
     text = "Some cases had a higher chance of being picked for a label, so they count for less."
     if result.labels.represented >= ENOUGH_REPRESENTED:

@@ -36,13 +36,13 @@ class Commands:
         """A command that takes the run's folder."""
         if command == "resume":
             options |= code_options(self.header)
-        return command_line(command, self.path, **self._with_output(command, options))
+        return command_line(command, self.path, **self.with_output(command, options))
 
     def asking(self, command: str, **changes: Any) -> str | None:
         """A command for the run's data and model. None if no command line can name them."""
         if command == "serve" and self._has_project_target() and changes.get("policy") == self.project.get("policy"):
             changes["policy"] = None
-        return following(self.header, self.path, command, self._from_project, **self._with_output(command, changes))
+        return following(self.header, self.path, command, self._from_project, **self.with_output(command, changes))
 
     def default_file(self, command: str) -> str:
         """Where a command writes when it has no --out."""
@@ -65,7 +65,7 @@ class Commands:
             name in self._from_project for name in self.header.settings.explicit("target", "endpoint", "backend")
         )
 
-    def _with_output(self, command: str, options: dict[str, Any]) -> dict[str, Any]:
+    def with_output(self, command: str, options: dict[str, Any]) -> dict[str, Any]:
         """The command keeps --no-text. Unless it is given an `out`, it replaces no file that was there before."""
         if self.settings.no_text and command not in ("serve", "label", "drift"):
             options = options | {"no_text": True}
@@ -90,6 +90,8 @@ def after_saved_run(run: RunResult, settings: Settings) -> NextStep | None:
 def after_run(run: RunResult, commands: Commands) -> NextStep:
     if not run.complete:
         return finish_step(commands)
+    if run.label_bias and commands.header.has_states:
+        return NextStep("Label a fair sample of the other cases.", commands.on_run("label"))
     if run.log:
         return _after_log(run, run.log, commands)
     if run.attack:

@@ -1,5 +1,6 @@
 """From settings to a new run, checked and ready to send."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from jevoss.backends import BACKENDS
 from jevoss.commands.evaluate.stage import PlannedStage
 from jevoss.commands.probe.follow_up import EXTRA_FROM, FollowUpStage
-from jevoss.data.items import Source, Suite
+from jevoss.data.items import Item, Source, Suite
 from jevoss.data.load import load_suite, suite_from
 from jevoss.data.sampling import Sampling
 from jevoss.errors import InputError, flag
@@ -60,6 +61,11 @@ def prepare(
         check_free(path)
     settings = _with_limit(settings, probed := bool(probes) or attack)
     sample = read_sample(suite, settings, probed, only_labelled)
+    if settings.mix:
+        from jevoss.analysis.mix import read_mix
+        from jevoss.analysis.table import Decisions
+
+        read_mix(settings.mix, Decisions(sample.items))  # A mistake in it is refused before any request.
     sample = policy.reworded_suite(sample) if policy else sample
     named, target = target, with_request_fields(target, sample.request_fields, settings)
     for name in ("model", "reasoning"):
@@ -186,25 +192,39 @@ def read_suite(suite: SuiteSpec | Run, settings: Settings, extra: bool, only_lab
     from jevoss.runs.replay import replayed_suite
 
     sample = replayed_suite(suite, Source(str(suite.path), **fields), how, only_labelled=only_labelled)
-    return replace(sample, about=replace(sample.about, label_bias=_label_bias_of(suite)))
+    return _with_what_replies_show(sample, suite)
 
 
-def _label_bias_of(run: Run) -> str | None:
-    if len({len(item.gold) for item in run.items}) == 1 and not run.header.suite.label_bias:
-        return None  # No need to read the replies.
-    from jevoss.analysis.labels import label_bias
+def _with_what_replies_show(sample: Suite, run: Run) -> Suite:
+    """A replay has other answers and is made today, so its items bring the weights and times of the first run."""
+    label_counts, about = {len(item.gold) for item in run.items}, run.header.suite
+    if label_counts == {0} or not (len(label_counts) > 1 or run.header.log or about.label_bias):
+        return sample  # No need to read the replies.
     from jevoss.analysis.run_reader import read_table
 
-    bias = label_bias(read_table(run).baseline, run.header)
-    return bias and bias.name
+    run.header = run.header.with_settings(mix=None)
+    decisions, place = read_table(run).decisions, {item.id: at for at, item in enumerate(run.items)}
+    bias, weight, time = decisions.label_bias, decisions.weight, decisions.time
+
+    def completed(item: Item) -> Item:
+        at = place[item.id]
+        if bias and weight is not None:
+            rows = {name: decisions.first[at] + offset for offset, name in enumerate(item.questions)}
+            gold = {name: replace(each, weight=float(weight[rows[name]])) for name, each in item.gold.items()}
+            item = replace(item, gold=gold)
+        return item if time is None or math.isnan(time[at]) else replace(item, time=float(time[at]))
+
+    about = replace(sample.about, label_bias=bias and bias.code.name, has_times=time is not None)
+    return replace(sample, about=about, items=list(map(completed, sample.items)))
 
 
 def run_to_fit(run: Run, settings: Settings) -> Run:
     """A saved run whose answers `tune` or `calibrate` takes as they are."""
     from jevoss.runs.replay import with_usual_wording
 
-    unused = [name for name in settings.given if name in (*NEW_RUN, *TARGET) and name != "sure"]
+    unused = [name for name in settings.given if name in (*NEW_RUN, *TARGET) and name not in ("sure", "mix")]
     if unused:
         names = ", ".join(map(flag, unused))
         raise InputError(f"{run.path} is a saved run, and is used as it is, so it cannot take {names}.")
+    run.header = run.header.with_settings(**settings.explicit("mix"))
     return with_usual_wording(run)

@@ -31,8 +31,7 @@ _DOUBTS: dict[object, Doubt] = {
     RunWarning.CHOSEN_ROWS: Doubt.CHOSEN_ROWS,
     RunWarning.SEVERAL_MODELS: Doubt.SEVERAL_MODELS,
     LogWarning.SEVERAL_MODELS: Doubt.SEVERAL_MODELS,
-    LabelWarning.EASIER_CASES: Doubt.EASIER_CASES,
-    LabelWarning.HARDER_CASES: Doubt.HARDER_CASES,
+    LabelWarning.UNFAIR: Doubt.UNFAIR_LABELS,
     LabelWarning.NOT_ALL_TRAFFIC: Doubt.NOT_ALL_TRAFFIC,
     PolicyWarning.FITTED_ITEMS: Doubt.FITTED_ITEMS,
     PolicyWarning.FITTED_DATA: Doubt.FITTED_ITEMS,
@@ -115,8 +114,11 @@ def run_warnings(table: Table, header: Header) -> list[Message]:
 
 def doubts_in(warnings: list[Message]) -> list[Message]:
     """The warnings that bear on gates and verdicts."""
-    doubts = [Doubt.TUNED_ON_THESE if each.values.get("remembers") else _DOUBTS.get(each.code) for each in warnings]
-    return [Message(doubt) for doubt in dict.fromkeys(doubts) if doubt]
+    doubts = {}
+    for warning in warnings:
+        if doubt := Doubt.TUNED_ON_THESE if warning.values.get("remembers") else _DOUBTS.get(warning.code):
+            doubts[doubt] = Message(doubt, **warning.values)
+    return list(doubts.values())
 
 
 def _unfinished(table: Table, header: Header) -> Iterator[Message]:

@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jevoss.analysis.labels import label_bias
 from jevoss.analysis.run_reader import read_table
 from jevoss.backends import backend_of
 from jevoss.backends.prices import check_priced
@@ -27,7 +26,6 @@ from jevoss.project import policy_file, with_project
 from jevoss.report.gates import parse_gates
 from jevoss.report.outputs import files_read, fit_purpose
 from jevoss.report.report import Report
-from jevoss.results.messages import Message
 from jevoss.runs.command import command_line, following
 from jevoss.runs.labels import LABELS
 from jevoss.runs.log import Run, saved_run
@@ -47,10 +45,9 @@ def plan(source: SuiteSpec | None, settings: Settings) -> PlannedCommand:
     # With a model to ask, logged calls or a run with added labels serve as a suite.
     if not (settings.explicit(*NAMES_A_TARGET, "model") and (run.header.log or (run.path / LABELS).exists())):
         return _plan_correction(run_to_fit(run, settings), settings)
-    # Only its labelled items are sent again, so the new run could not show how they differ from the others.
-    if settings.protect and (bias := label_bias(read_table(run).baseline)):
+    if settings.explicit("protect", "accuracy") and (bias := read_table(run).decisions.label_bias):
         raise InputError(
-            f"In {run.path}, {Message(bias)}, so --protect could promise nothing. "
+            f"In {run.path}, {bias}, so nothing could be promised. "
             f"Label a fair sample first: {command_line('label', run.path)}"
         )
     return _plan_search(data, settings)

@@ -31,7 +31,8 @@ _NOTHING = 0.01
 def lay_out(result: TuneResult) -> Document:
     verdict = _verdict(result)
     summary = [*classes.lost(result.evaluation), *_harmed(result), verdict, *_tokens(result), *_baseline(result)]
-    summary += [*_text_model(result), *_probes(result), *rules.sentences(result.rule), *_missed(result)]
+    summary += [*_text_model(result), *classes.assumed_mix(result.mix), *_probes(result)]
+    summary += [*rules.sentences(result.rule), *_missed(result)]
     sections = [
         Section("Before and after", [*_charts(result), *_parts(result), _before_and_after(result), _by_class(result)]),
         Section("What the policy changes", list(_changes(result))),

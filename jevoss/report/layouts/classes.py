@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from jevoss.report.blocks import (
     Block,
@@ -22,10 +22,12 @@ from jevoss.report.blocks import (
 from jevoss.report.figures import count, listed, percent, quoted
 from jevoss.report.layouts.common import cell, main_number, numbers
 from jevoss.results.estimate import Figure
+from jevoss.results.labels import ClassMix
 from jevoss.results.run import RunResult
 from jevoss.results.run_parts import ClassFigures, LostClass, Miscalibration
 
 _MOST_LOST = 3
+_MOST_SHARES = 4
 _SHORT_ANSWERS = 12
 _SHORT_CLASSES = 2
 _SHORT_SEGMENTS = 8
@@ -247,3 +249,23 @@ def _most_confused(counts: dict[str, dict[str, int]]) -> Iterator[str]:
     pairs = [(label, answer) for label, row in counts.items() for answer in row if answer != label]
     for pair in sorted(pairs, key=lambda pair: -counts[pair[0]][pair[1]]):
         yield from pair
+
+
+def assumed_mix(mix: ClassMix) -> list[Sentence]:
+    """A gain, a cost or a promise of accuracy holds only where the classes have these shares."""
+    if not mix.shares:
+        return []
+    if len(mix.shares) > 1:
+        # The question with the most uneven classes is the likeliest to have been topped up.
+        question = min(mix.shares, key=lambda name: min(mix.shares[name].values()))
+        shares = f"{_shares(mix.shares[question])} for {quoted(question)}, and so on"
+    else:
+        shares = _shares(next(iter(mix.shares.values())))
+    if mix.given:
+        return [Sentence("This is weighted to --mix:", f"{shares}.")]
+    return [Sentence("This assumes the labels' mix:", f"{shares}. If production has another, give it with --mix.")]
+
+
+def _shares(by_label: Mapping[str, float]) -> str:
+    parts = [f"{percent(share)} {quoted(label)}" for label, share in by_label.items()]
+    return listed(parts) if len(parts) <= _MOST_SHARES else f"{len(parts):,} classes, from {parts[0]} to {parts[-1]}"

@@ -55,7 +55,7 @@ def lay_out_page(subject: Subject) -> Document:
     slips = _slips(usage, are_listed=usage.threshold is not None or usage.run is result)
     labels = f"{result.suite.labelled:,} with a label" if result.suite.labelled else "no labels"
     if run.labels and run.labels.weighted:
-        labels += ", weighted by their chance of being picked"
+        labels += ", weighted to --mix" if run.mix.given else ", weighted by their chance of a label"
     footnote = (
         f"Run on {run.settings.created[:10]}: {count(result.suite.decisions, 'decision')}, {labels}. "
         "Ranges are 95% intervals, and hold for cases like these."

@@ -118,7 +118,7 @@ def test_figures_from_picked_labels_describe_all_traffic():
     ]:
         ours, theirs = (command(run, **options) for run in ("run", "whole"))
         assert_describes(ours.data, theirs.data, 0.03)
-    assert "equal chances" in " ".join(jevoss.calibrate("run")["warnings"])
+    assert "A guarantee needs equal ones" in " ".join(jevoss.calibrate("run")["warnings"])
 
     assert "500 with a label, weighted" in picked._repr_html_()
     picked.save("decisions.jsonl")
@@ -152,8 +152,8 @@ def test_a_sheet_filled_in_for_one_answer_only_says_what_it_leaves_out():
     save([row | {"label": row["label"] if row["answer"] == "tea" else ""} for row in filled()])
     report = jevoss.label("run", from_="sheet.csv")
     assert report["labels"]["represented"] < 0.35
-    assert "stand for only" in report["warnings"][0]
-    assert "The figures are weighted." in repr(report) and "describe all cases" not in " ".join(repr(report).split())
+    assert "no fair sample" in report["warnings"][0]
+    assert "describe all cases" not in " ".join(repr(report).split())
 
 
 def test_two_runs_get_labels_where_they_disagree():
@@ -407,10 +407,9 @@ def test_labels_on_the_sure_cases_alone_pass_no_gate_and_get_no_yes():
     report = jevoss.probe(items, graded, probes="permutation", limit=0, run="run")
     whole = jevoss.evaluate(make_items(600), graded)
     assert report["metrics"]["accuracy"]["low"] > 0.95 > whole["metrics"]["accuracy"]["high"]
-    assert not report.gated("accuracy>=0.95").passed and report.gated("accuracy_when_sure>=0.95").passed
+    assert not report.gated("accuracy>=0.95").passed and not report.gated("accuracy_when_sure>=0.95").passed
     assert "The test must be fair" in report._repr_html_()
-    coverage = jevoss.calibrate("run").result.threshold.overall.coverage
-    assert coverage.value == report["metrics"]["share_sure"]["value"]
+    assert jevoss.calibrate("run")["threshold"]["value"] is None
     assert label_round("run", count=60).gated("accuracy>=0.75").passed
 
 

@@ -1,0 +1,142 @@
+"""Data as people really collect it. `benchmarks/simulate_sample.py` repeats such cases many times."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jevoss
+from tests.support.collecting import QUESTIONS, Outcome, World, joined, label_picks, logged, reply
+
+COMMON = World(fraud=0.3, signal=3, prior=0.3)
+WORSE = replace(COMMON, slips=0.14)
+
+
+@pytest.fixture
+def rng(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return np.random.default_rng(7)
+
+
+def said(report):
+    return " ".join(repr(report).split())
+
+
+def replaying(chance):
+    return lambda request: reply(chance[int(request["state"].split()[1])])
+
+
+def test_labels_on_the_flagged_calls_are_weighted_and_promise_nothing_until_a_fair_sample_is_added(rng):
+    world = World(fraud=0.1)
+    is_fraud, chance = world.draw(rng, 6000)
+    labelled = (chance >= 0.5) | (rng.random(6000) < 0.03)
+    report = jevoss.import_log(logged(is_fraud, chance, labelled), run="log", require="accuracy>=0.5")
+    recall, found = report["classes"]["kind"]["Fraud"]["recall"], chance >= 0.5
+    assert recall["low"] < found[is_fraud].mean() < recall["high"] < found[is_fraud & labelled].mean()
+    assert not report.passed and "no fair sample" in report["warnings"][0]
+
+    refused = jevoss.calibrate("log", protect="Fraud<=0.05")
+    assert not refused["rule"]["guarantees"][0]["promised"]
+    label_picks("log", is_fraud, int(re.search(r"jevoss label log --count (\d+)", said(refused))[1]))
+    promise = jevoss.calibrate("log", protect="Fraud<=0.05")
+    assert promise["rule"]["guarantees"][0]["promised"] and Outcome(promise, world).missed <= 0.05
+
+
+def test_labels_on_a_random_part_get_the_threshold_of_those_calls_alone(rng):
+    (is_fraud, chance), labelled = COMMON.draw(rng, 2000), rng.random(2000) < 0.25
+    jevoss.import_log(logged(is_fraud, chance, labelled), run="log")
+    jevoss.import_log(logged(is_fraud[labelled], chance[labelled]), run="part")
+    assert jevoss.calibrate("log")["threshold"]["value"] == jevoss.calibrate("part")["threshold"]["value"] is not None
+
+
+def test_labels_from_one_channel_promise_nothing_about_the_other(rng):
+    channel = rng.choice(["e-mail", "chat"], 1000)
+    jevoss.import_log(logged(*COMMON.draw(rng, 1000), channel == "e-mail", channel=channel), run="log", by="channel")
+    assert jevoss.calibrate("log")["threshold"]["cause"] == "unfair_labels"
+
+
+def test_a_replay_keeps_the_weights_of_chosen_labels(rng):
+    is_fraud, chance = COMMON.draw(rng, 600)
+    log = jevoss.import_log(logged(is_fraud, chance, (chance >= 0.5) | (rng.random(600) < 0.2)), run="log")
+    replay = jevoss.evaluate("log", lambda _: reply(0.1), require="accuracy>=0.1")
+    assert replay["metrics"]["accuracy"]["value"] == pytest.approx(log["metrics"]["majority_baseline"]["value"])
+    assert replay["metrics"]["accuracy"]["value"] == pytest.approx(0.7, abs=0.06) and not replay.passed
+
+
+def topped_up(rng, run="log", **options):
+    is_fraud, chance = World(fraud=0.25, prior=0.03).draw(rng, 800)
+    return is_fraud, chance, jevoss.import_log(logged(is_fraud, chance), run=run, **options)
+
+
+def test_a_mix_weights_the_overall_figures_and_leaves_recall_alone(rng):
+    is_fraud, chance, plain = topped_up(rng)
+    mixed, right = jevoss.load_run("log", mix={"Fraud": 0.03}), (chance >= 0.5) == is_fraud
+    expected = 0.03 * right[is_fraud].mean() + 0.97 * right[~is_fraud].mean()
+    assert mixed["metrics"]["accuracy"]["value"] == pytest.approx(expected)
+    assert mixed["classes"]["kind"]["Fraud"]["recall"] == plain["classes"]["kind"]["Fraud"]["recall"]
+    assert mixed["mix"] == {"given": True, "shares": {"kind": {"OK": 0.97, "Fraud": 0.03}}}
+
+
+def test_a_gain_names_the_mix_that_it_assumes_and_the_policy_keeps_it(rng):
+    topped_up(rng)
+    plain, mixed = jevoss.tune("log"), jevoss.tune("log", mix="Fraud=3%")
+    assert Outcome(plain, World(prior=0.03)).gain < 0 and "--mix" in said(plain)
+    assert Outcome(mixed, World(prior=0.03)).gain > -0.002 and '3% "Fraud"' in said(mixed)
+    mixed.save("policy.json")
+    assert json.loads(Path("policy.json").read_bytes())["mix"] == mixed["mix"]
+
+
+def test_a_comparison_has_one_mix(rng):
+    _, chance, _ = topped_up(rng)
+    jevoss.evaluate("log", replaying(chance), run="same", mix={"Fraud": 0.03})
+    jevoss.evaluate("log", lambda _: reply(0.1), run="never", mix={"Fraud": 0.1})
+    log, same = (target["metrics"]["accuracy"]["value"] for target in jevoss.compare("log", "same")["targets"])
+    assert log == same == jevoss.load_run("same")["metrics"]["accuracy"]["value"]
+    with pytest.raises(jevoss.InputError, match="different --mix"):
+        jevoss.compare("same", "never")
+    never = jevoss.compare("same", "never", mix={"Fraud": 0.4})["targets"][1]
+    assert never["metrics"]["accuracy"]["value"] == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize(
+    ("mix", "message"),
+    [
+        ("Fraud", "not a label, = and a share"),
+        ("Fraud=3", "between 0 and 1"),
+        ("Frod=0.03", "Fraud"),
+        (["Fraud=0.03", "OK=0.5"], "must add up to 1"),
+        (["Fraud=0.03", "Fraud=0.04"], "two shares"),
+    ],
+)
+def test_a_wrong_mix_is_refused_before_any_request(rng, mix, message):
+    items = [{"state": label, "questions": QUESTIONS, "targets": {"kind": label}} for label in ("Fraud", "OK")]
+    asked = []
+    with pytest.raises(jevoss.InputError, match=message):
+        jevoss.evaluate(items, asked.append, mix=mix)
+    assert not asked
+
+
+def test_no_promise_or_gate_rests_on_calls_from_before_accuracy_fell(rng):
+    is_fraud, chance = joined(COMMON.draw(rng, 900), WORSE.draw(rng, 300))
+    report = jevoss.import_log(logged(is_fraud, chance), run="log", require="accuracy>=0.87")
+    assert report["metrics"]["accuracy"]["value"] > 0.89 and not report.passed
+    assert "2026-04-08" < report["labels"]["since"] < "2026-04-18"
+    assert report["error_slices"]["slices"][0]["days"]
+    assert jevoss.calibrate("log")["threshold"]["value"] is None
+    assert jevoss.evaluate("log", replaying(chance))["labels"]["since"] == report["labels"]["since"]
+
+
+def test_sure_answers_that_stay_right_keep_their_promise_when_cases_get_harder(rng):
+    harder = replace(COMMON, signal=2)
+    jevoss.import_log(logged(*joined(COMMON.draw(rng, 1800), harder.draw(rng, 1200))), run="log")
+    outcome = Outcome(jevoss.calibrate("log"), harder)
+    assert outcome.automated > 0.2 and outcome.accuracy >= 0.95
+
+
+def test_the_labels_of_an_earlier_model_promise_nothing_about_the_next(rng):
+    jevoss.import_log(logged(*COMMON.draw(rng, 500), models=np.repeat(["m1", "m2"], (480, 20))), run="log")
+    fit = jevoss.calibrate("log")
+    assert fit["threshold"]["value"] is None and "Another model took over" in said(fit)
