@@ -1,7 +1,7 @@
 """Groups of items that are not independent. A group is the unit of every interval, test, split and guarantee.
 
-Rows are linked by their text, and by their customer, which is any group that the user named. Both are given as
-digests, with 0 for none. Digests take far less memory than texts, and at 64 bits do not collide.
+Rows are linked by their text, which near copies share, and by their customer, which is any group that the user named.
+Both are given as digests, with 0 for none. Digests take far less memory than texts, and at 64 bits do not collide.
 """
 
 from array import array
@@ -11,8 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from jevoss.data.items import Item, canonical, is_finding
+from jevoss.data.near_copies import join_near_copies
 from jevoss.runs.packed import own_parts
-from jevoss.stats.arrays import Clusters, Flags, Ints
+from jevoss.stats.arrays import Clusters, Flags, Ints, connected, first_equal
 
 _MANY_CUSTOMERS = 5
 
@@ -33,9 +34,14 @@ class Groups:
         return np.asarray(states), np.asarray(customers)
 
     @cached_property
+    def texts(self) -> Ints:
+        """A digest of each item's state, which its near copies share."""
+        return join_near_copies(self._items, self.digests[0])
+
+    @cached_property
     def _requests(self) -> Ints:
-        """A digest of the state and the questions. Only an item whose state is repeated needs one."""
-        state = first_equal(self.digests[0])
+        """A digest of the text and the questions. Only an item whose text is repeated needs one."""
+        state = first_equal(self.texts)
         requests, wordings = np.zeros_like(state), dict[int, int]()
         for at in np.flatnonzero(np.bincount(state)[state] > 1).tolist():
             item = self._items[at]
@@ -53,15 +59,15 @@ class Groups:
     @cached_property
     def is_copy(self) -> Flags:
         """Whether an earlier item has the same state and questions."""
-        return first_equal(self._requests) < np.arange(len(self._items))
+        return first_equal(self._requests * self.digests[0]) < np.arange(len(self._items))
 
     @cached_property
     def split_unit(self) -> Ints:
-        """What a split keeps together: groups, and equal states.
+        """What a split keeps together: groups, and equal states with their near copies.
 
         A common state leaves its customers and is one unit. It says nothing about any of them, so nothing leaks.
         """
-        states, customers = self.digests
+        states, customers = self.texts, self.digests[1]
         return connected(first_equal(states), first_equal(customers, apart=_is_common(states, customers)))
 
     def split(self, item: Ints, parts: int, seed: int) -> Ints:
@@ -90,24 +96,3 @@ def _is_common(texts: Ints, customers: Ints) -> Flags:
     chained = has_several_texts & (customers_in_chain[chain] >= _MANY_CUSTOMERS)
     text = first_equal(texts, apart=~chained)
     return np.isin(text, text[customer != customer[text]])
-
-
-def first_equal(digests: Ints, apart: Flags | bool = False) -> Ints:
-    """For each row, the first that has the same digest. A row with 0, or that is kept `apart`, is its own first."""
-    first, rows = np.arange(len(digests)), np.flatnonzero(np.where(apart, 0, digests))
-    # Most suites have no duplicates, and a plain sort shows that quickly.
-    if not np.diff(np.sort(digests[rows])).all():
-        _, earliest, inverse = np.unique(digests[rows], return_index=True, return_inverse=True)
-        first[rows] = rows[earliest][inverse]
-    return first
-
-
-def connected(a: Ints, b: Ints) -> Ints:
-    """The connected components of two partitions, each given as every member's first fellow member."""
-    root = a.copy()
-    while (root != root[b]).any():
-        # The later of two linked roots goes under the earlier, and every path is then shortened to one step.
-        np.minimum.at(root, np.maximum(root, root[b]), np.minimum(root, root[b]))
-        while (root != root[root]).any():
-            root = root[root]
-    return root

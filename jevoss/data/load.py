@@ -119,7 +119,7 @@ def _suite(table: Table, manifest: Manifest, source: Source, how: Sampling, is_s
         return selection.pick(((at + sum(map(len, reader.left_out.values())), x) for at, x in enumerate(items)), notes)
 
     while True:
-        drawn = sample(read, how._replace(extra=how.extra and not selection), source.skip)
+        drawn = sample(read(), how._replace(extra=how.extra and not selection), source.skip)
         if not reader.settle(ids.count) and ids.is_settled:
             break
     if not ids.count:

@@ -1,7 +1,7 @@
 """A seeded order of items in which every prefix is a fair sample, drawn from a stream, and `--rows`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from hashlib import blake2b
 from itertools import islice
 from operator import itemgetter
@@ -41,24 +41,30 @@ class Sample(NamedTuple):
     skipped: int
 
 
-def sample(read: Callable[[], Iterable[Item]], how: Sampling, skip: int | None) -> Sample:
+def sample(items: Iterable[Item], how: Sampling, skip: int | None) -> Sample:
     """The first items of the seeded order, without the first `skip` and those that are not independent of them."""
-    limit = how.limit
-    depth = 2 * (skip + limit) if skip and limit else limit
-    while True:
-        order = _Order(read(), how.seed, depth)
-        first = order.first()
-        barred = _ties(first[: skip or 0])
-        places = [at for at, item in enumerate(first) if not barred or barred.isdisjoint(_ties([item]))][:limit]
-        if len(first) != depth or len(places) == limit:
-            break
-        depth *= 16
+    # Near copies are found among all items, so that a larger limit only adds to the sample.
+    order, limit = _Order(items, how.seed, None if skip else how.limit), how.limit
+    first = order.first()
+    barred = _ties(first[:skip]) | _near_copies(first, skip) if skip else set()
+    places = [at for at, item in enumerate(first) if not barred or barred.isdisjoint(_ties([item]))][:limit]
     if first and not places:
         raise InputError(f"No item is left after skipping {skip:,} of {order.all.count:,}, and those like them.")
     chosen = [first[at] for at in places]
     rare = _further_items(order.classes, chosen, barred) if how.extra and limit else {}
     extra = {item.id: item for further in rare.values() for item in further}
     return Sample(chosen, tuple(rare), list(extra.values()), max(places, default=-1) + 1 - len(places))
+
+
+def _near_copies(items: list[Item], count: int) -> set[Hashable]:
+    """The ties by id of those that are near copies of the first `count`."""
+    import numpy as np
+
+    from jevoss.data.near_copies import join_near_copies
+
+    texts = join_near_copies(items, np.array([hash(canonical(item.state) or 0) for item in items])).tolist()
+    seen = set(texts[:count]) - {0}
+    return {(0, item.id) for item, text in zip(items, texts, strict=True) if text in seen}
 
 
 def _ties(items: Iterable[Item]) -> set[Hashable]:

@@ -21,13 +21,8 @@ from jevoss.policy.reading import (
     require,
 )
 from jevoss.policy.rule import Probability
-from jevoss.protocol import PLACES, Answer, Reply, Request, labels
+from jevoss.protocol import FLOOR, HIGHEST_FLOOR, PLACES, Answer, Reply, Request, labels
 
-# No temperature moves an exact zero, and servers that round to two decimals give many. The floor is applied
-# as max(p, FLOOR), which keeps the order of answers, and is small enough that 100 zeros gain only 1% in all.
-# A file may give each group another under "floors", up to the most that rounds to 0.00.
-FLOOR = 1e-4
-HIGHEST_FLOOR = 0.005
 STEP = 10.0**-PLACES
 
 _Group = Annotated[str, Meta(pattern="^(default|(choice|noul|score)(:.*)?)$")]

@@ -12,6 +12,8 @@ from jevoss.protocol.checking import (
 from jevoss.protocol.reading import MalformedReplyError, malformed, read_reply, read_usage, strict_json
 from jevoss.protocol.types import (
     ACTION,
+    FLOOR,
+    HIGHEST_FLOOR,
     KINDS,
     LABEL_ONLY,
     NOUL_LABELS,
@@ -39,6 +41,8 @@ from jevoss.protocol.writing import write_reply
 
 __all__ = [
     "ACTION",
+    "FLOOR",
+    "HIGHEST_FLOOR",
     "KINDS",
     "LABEL_ONLY",
     "MAX_DEPTH",

@@ -31,6 +31,11 @@ FLAGS = "x_flags"
 OTHER_MODELS = "x_other_models"
 # Probabilities are rounded to this many places so that float residue never decides a tie or a threshold.
 PLACES = 9
+# No temperature moves an exact zero, and servers that round to two decimals give many. The floor is applied
+# as max(p, FLOOR), which keeps the order of answers, and is small enough that 100 zeros gain only 1% in all.
+# A calibration may give each group another, up to the most that rounds to 0.00.
+FLOOR = 1e-4
+HIGHEST_FLOOR = 0.005
 
 
 class Question(TypedDict):

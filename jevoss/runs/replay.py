@@ -38,7 +38,7 @@ def replayed_suite(run: Run, source: Source, how: Sampling, *, only_labelled: bo
         items, warnings = [items[at] for at in kept], (*warnings, *left_out)
     if only_labelled and not (items := [item for item in items if item.gold]):
         raise InputError(f"The items of {run.path} have no labels. Add some with `jevoss label`.")
-    drawn = sample(lambda: items, how, source.skip)
+    drawn = sample(items, how, source.skip)
     about = replace(
         header.suite,
         size=len(items),

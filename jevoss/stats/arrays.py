@@ -130,3 +130,24 @@ def rows_by_key(keys: Ints) -> list[tuple[int, Ints]]:
     order = np.argsort(keys, kind="stable")
     starts = segment_starts(keys[order])
     return [(int(keys[rows[0]]), rows) for rows in np.split(order, starts[1:]) if len(rows)]
+
+
+def first_equal(digests: NDArray[np.integer], apart: Flags | bool = False) -> Ints:
+    """For each row, the first that has the same digest. A row with 0, or that is kept `apart`, is its own first."""
+    first, rows = np.arange(len(digests)), np.flatnonzero(np.where(apart, 0, digests))
+    # Most suites have no duplicates, and a plain sort shows that quickly.
+    if not np.diff(np.sort(digests[rows])).all():
+        _, earliest, inverse = np.unique(digests[rows], return_index=True, return_inverse=True)
+        first[rows] = rows[earliest][inverse]
+    return first
+
+
+def connected(a: Ints, b: Ints) -> Ints:
+    """The connected components of two partitions, each given as every member's first fellow member."""
+    root = a.copy()
+    while (root != root[b]).any():
+        # The later of two linked roots goes under the earlier, and every path is then shortened to one step.
+        np.minimum.at(root, np.maximum(root, root[b]), np.minimum(root, root[b]))
+        while (root != root[root]).any():
+            root = root[root]
+    return root

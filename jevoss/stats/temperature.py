@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq, minimize
 
-from jevoss.policy.calibration import FLOOR, HIGHEST_FLOOR
-from jevoss.protocol import PLACES
+from jevoss.protocol import FLOOR, HIGHEST_FLOOR, PLACES
 from jevoss.results.fit_messages import FitReason
 from jevoss.results.messages import Message
 from jevoss.stats.arrays import Clusters, Distributions, Floats, Ints, Weights

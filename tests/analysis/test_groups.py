@@ -4,8 +4,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 import jevoss
-from jevoss.analysis.groups import Groups, connected, first_equal
+from jevoss.analysis.groups import Groups
 from jevoss.data.items import Item
+from jevoss.stats.arrays import connected, first_equal
 from tests.support.models import CHOICE, NOUL, Model, make_items
 
 

@@ -8,6 +8,7 @@ from jevoss.fitting import choosing
 from jevoss.fitting.guarantees import reserved_items
 from jevoss.policy.goals import Goals, Protection
 from jevoss.policy.rule import Rule
+from jevoss.report.layouts.rules import sentences
 from jevoss.results.fit_messages import RuleReason
 from jevoss.stats.arrays import Distributions
 from tests.support.acting import COSTS, World, answers_of, fitted, population
@@ -84,6 +85,16 @@ def test_too_few_cases_promise_nothing_and_automate_no_other_answer(copies, code
     assert "59 reserved cases of the class, so 74 in all" in str(guarantee.reason)
     assert report.chosen.automated.value == pytest.approx((answers.label == 0).mean())
     assert fitted(with_frauds(74, copies), PROTECT)[1].guarantees[0].promised
+
+
+def test_large_groups_get_promises_by_group_that_say_so():
+    gold, _, stated = World(fraud=0.3, signal=4).draw(np.random.default_rng(0), 600)
+    rows = np.repeat(np.arange(600), [100] * 20 + [1] * 580)
+    goals = Goals(protect=PROTECT.protect, accuracy=0.9)
+    _, report = fitted(answers_of(gold[rows], stated[rows], rows), goals)
+    assert [(each.promised, each.group_cap) for each in report.guarantees] == [(True, 1)] * 2
+    assert sum("by group (each counts as one case)" in each.text for each in sentences(report)) == 2
+    assert [each.group_cap for each in fitted(answers_of(gold, stated), goals)[1].guarantees] == [None] * 2
 
 
 def test_guarantees_share_the_risk():

@@ -9,7 +9,6 @@ from scipy.special import softmax
 import jevoss
 from jevoss.errors import InputError
 from jevoss.policy.calibration import (
-    FLOOR,
     apply_calibration,
     conformal_set,
     load_calibration,
@@ -17,7 +16,7 @@ from jevoss.policy.calibration import (
     temper,
 )
 from jevoss.policy.mismatches import fingerprint, mismatches
-from jevoss.protocol import Answer, NoAnswer, Reply, Request, answer_from, labels, read_reply, write_reply
+from jevoss.protocol import FLOOR, Answer, NoAnswer, Reply, Request, answer_from, labels, read_reply, write_reply
 from tests.support.models import Model, make_items
 
 JEVALT = {

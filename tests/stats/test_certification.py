@@ -5,6 +5,7 @@ import pytest
 from numpy.random import default_rng
 
 from benchmarks import simulate_calibrate as sim
+from benchmarks.simulate_groups import CUSTOMERS, customer_trial
 from jevoss.stats.certification import best_attempt, certify, most_mistakes
 
 
@@ -108,3 +109,13 @@ def test_the_items_asked_for_are_usually_enough(questions):
 def test_no_more_items_are_asked_for_when_they_would_not_help(wrong, cause):
     why = best_attempt(np.full(200, 0.9), np.arange(200) >= wrong, np.arange(200), 0.95)
     assert (why.cause, why.more_clusters) == (cause, None)
+
+
+def test_customers_of_very_unequal_size_get_a_promise_by_group_if_it_is_deserved():
+    def shares(world):
+        return np.mean([customer_trial(*CUSTOMERS[world], seed) for seed in range(30)], axis=0)
+
+    promised, by_group, _ = shares("99% right, 300 customers")
+    assert promised == by_group >= 0.8
+    assert shares("94.9% right, a customer's answers as one")[0] <= 0.1
+    assert shares("99% right, but 85% for the ten largest")[0] == 0

@@ -52,6 +52,7 @@ def window(rng, n, shares=FOUR, week=0, customers=None, model="jev-1", confidenc
         model=np.where(failed, -1, code_of(model)),
         length=np.maximum(np.exp(rng.normal(length + level / 2, 0.6)).round(), 20),
         state=state,
+        text=np.zeros(n, np.int64),
         request=state.copy(),
         customer=group,
         call=np.arange(n),

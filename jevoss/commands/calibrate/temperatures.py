@@ -10,8 +10,8 @@ from jevoss.analysis.measures import equal_chances
 from jevoss.analysis.metrics import brier_scores, log_losses, metrics
 from jevoss.analysis.table import Answers
 from jevoss.commands.calibrate.result import CalibrationChange, CalibrationMetrics, ConformalCheck, HeldOut
-from jevoss.policy.calibration import FLOOR, STEP, group_keys
-from jevoss.protocol import PLACES
+from jevoss.policy.calibration import STEP, group_keys
+from jevoss.protocol import FLOOR, PLACES
 from jevoss.stats.arrays import Clusters, Flags, Floats
 from jevoss.stats.intervals import FIXED, difference, mean
 from jevoss.stats.temperature import Fit, fit_temperature, temper_rows

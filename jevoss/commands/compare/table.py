@@ -15,7 +15,7 @@ from typing import cast
 import numpy as np
 
 from jevoss.analysis.classes import ClassTable
-from jevoss.analysis.groups import connected, first_equal, group_rows
+from jevoss.analysis.groups import group_rows
 from jevoss.analysis.labels import covering
 from jevoss.analysis.measures import Measure
 from jevoss.analysis.metrics import constant_questions, majority_baseline, mean_metrics
@@ -46,7 +46,7 @@ from jevoss.results.evidence import is_enough
 from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import Verdict, VerdictReason
 from jevoss.results.run_parts import RunWarning
-from jevoss.stats.arrays import Clusters, Flags, Floats, Ints
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, connected, first_equal
 from jevoss.stats.intervals import Level, rounded_estimate
 from jevoss.stats.reliability import CalibrationError
 from jevoss.stats.slices import Slices, macro_average

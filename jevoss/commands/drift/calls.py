@@ -18,7 +18,7 @@ from jevoss.errors import brief
 from jevoss.policy.deciding import Policy
 from jevoss.protocol import Question
 from jevoss.results.estimate import Estimate
-from jevoss.stats.arrays import Flags, Floats, Ints, rows_by_key
+from jevoss.stats.arrays import Flags, Floats, Ints, connected, first_equal, rows_by_key
 from jevoss.stats.intervals import rounded_estimate
 
 MOST_QUESTIONS = 100
@@ -43,7 +43,9 @@ class Calls:
     length: Floats
     """The state's characters, or NaN if there is none."""
     state: Ints
-    """Equal for states that differ only in case or spacing. Like the next two, it is a digest, and 0 if unknown."""
+    """Equal for states that differ only in case or spacing. Like the next three, it is a digest, and 0 if unknown."""
+    text: Ints
+    """Equal for the near copies within one log."""
     request: Ints
     """Equal only for the very same state and questions."""
     customer: Ints
@@ -86,7 +88,8 @@ class Calls:
 
     @cached_property
     def group(self) -> Ints:
-        return group_rows(self.state, self.customer)
+        # A digest of 0 stands for none.
+        return group_rows(connected(first_equal(self.state), first_equal(self.text)) + 1, self.customer)
 
     @cached_property
     def by_question(self) -> dict[str, Ints]:
@@ -136,6 +139,7 @@ def calls_of(table: Table, codes: Codes, acted: Flags, assumed: str | None, poli
         model=coded(("", model) for model in traffic.model_names)[traffic.item_model[sent]],
         length=np.where(state, [*map(len, texts)], np.nan)[sent],
         state=state[sent],
+        text=decisions.groups.texts[sent],
         request=np.where(state, requests, 0)[sent],
         customer=customer[sent],
         call=call,
