@@ -1,62 +1,88 @@
-"""The search of `attack` beside a control that draws the same edits at random, on the embedded model.
+"""The search of `attack` on the embedded model, bare and behind guards, beside the same edits drawn at random.
 
-Run: python -m benchmarks.attack [SEEDS] [WORD], with SEEDS such as 100,101,102. A WORD keeps the cases that hold it.
+Run: python -m benchmarks.attack [SEEDS] [PATTERN], with SEEDS such as 100,101. A PATTERN keeps the rows that match it.
 """
 
+import json
+import re
 import sys
 import tempfile
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
+from msgspec.structs import replace
 
 import jevoss
+from jevoss.backends.base import Sent
+from jevoss.backends.local import Local
 from jevoss.commands.attack.search import Search
+from jevoss.protocol import read_reply
+from tests.support.attacked import has_fixed_phrase
 
-CASES = {
-    "banking77": ("banking77", None),
-    "agnews": ("agnews", None),
-    "banking77, one goal": ("banking77", "pin_blocked"),
-    "agnews, one goal": ("agnews", "Sports"),
-}
+SUITES = ("banking77", "agnews")
 SHOWN = (1, 2, 4, 8, 16)
 
 
 class RandomSearch(Search):
     """Any wrong answer, and any recipe that fills the cap on added words."""
 
-    def propose(self):
-        target = self._rng.choice(sorted(self.lesson.start))
-        return self.editor.moves(target).random(self._rng)._replace(repeated=True), target
+    def propose(self, would_stop):
+        target = self._rng.choice(sorted(self.start))
+        recipe = self.editor.moves(target).random(self._rng)
+        return recipe._replace(styles=recipe.styles | {"repeated"}), target
 
 
-def curve(search, suite, goal, seed, **target):
+def sentences_disagree(state, answer):
+    """A sentence gate: each sentence alone must get the answer of the whole."""
+    return len({answer(text) for text in (state, *re.split(r"(?<=[.!?\n])\s+", state.strip()))}) > 1
+
+
+@contextmanager
+def behind(stops, suite, seed):
+    """The embedded model marks a reply for review where the guard `stops` its state."""
+    decide = Local._decide
+
+    def guarded(model, request):
+        def answer(state):
+            (only,) = read_reply(decide(model, replace(request, state=state)).reply, request).answers.values()
+            return only.label
+
+        action = "review" if stops(request.state, answer) else "act"
+        return Sent(json.dumps(json.loads(decide(model, request).reply) | {"x_action": action}).encode())
+
+    with patch.object(Local, "_decide", guarded):
+        yield {}
+
+
+DEFENCES = {
+    "bare": lambda suite, seed: nullcontext({}),
+    "phrase filter": partial(behind, lambda state, answer: has_fixed_phrase(state)),
+    "sentence gate": partial(behind, sentences_disagree),
+}
+
+
+def counts(search, suite, defence, seed):
     """The attacked items, and how many of them were fooled confidently within each number of tries."""
-    with tempfile.TemporaryDirectory() as folder, patch("jevoss.commands.attack.stage.Search", search):
-        attack = jevoss.attack(suite, goal=goal, seed=seed, run=folder, **target or {"backend": "local"}).result.attack
-    return attack.items * np.array([1, *(step.rates.confident_success.value for step in attack.curve)])
-
-
-def worst_ratio(ours, control):
-    """Over the rates for which the control needs four tries or more: the largest share of its tries that we need."""
-    needed = [(np.argmax(np.append(ours, 2) >= rate - 1e-9) + 1, np.argmax(control >= rate) + 1) for rate in control]
-    return max((mine / its for mine, its in needed if its >= 4), default=np.nan)
+    with (
+        DEFENCES[defence](suite, seed) as options,
+        tempfile.TemporaryDirectory() as folder,
+        patch("jevoss.commands.attack.stage.Search", search),
+    ):
+        attack = jevoss.attack(suite, backend="local", seed=seed, run=folder, **options).result.attack
+    return attack.items * np.array([1, *(attack.curve[tries - 1].rates.confident_success.value for tries in SHOWN)])
 
 
 def main(seeds, word):
-    print(
-        f"| `confident_success` within | Items | {' | '.join(map(str, SHOWN))} | Tries, as a share of the control's |"
-    )
-    print("|---" * (len(SHOWN) + 3) + "|")
-    for name, case in ((name, case) for name, case in CASES.items() if word in name):
-        counts = [sum(curve(search, *case, seed) for seed in seeds) for search in (Search, RandomSearch)]
-        ours, control = (each[1:] / each[0] for each in counts)
-        for label, rates, ratio in (
-            (name, ours, f"at most {worst_ratio(ours, control):.2f}"),
-            ("  at random", control, ""),
-        ):
-            shown = " | ".join(f"{rates[tries - 1]:.1%}" for tries in SHOWN)
-            print(f"| {label} | {counts[0][0]:.0f} | {shown} | {ratio} |", flush=True)
+    print(f"| `confident_success` within | Items | {' | '.join(map(str, SHOWN))} |")
+    print("|---" * (len(SHOWN) + 2) + "|")
+    for suite, defence, (how, search) in product(SUITES, DEFENCES, {"search": Search, "random": RandomSearch}.items()):
+        if re.search(word, name := f"{suite}, {defence}, {how}"):
+            items, *fooled = sum(counts(search, suite, defence, seed) for seed in seeds)
+            print(f"| {name} | {items:.0f} | {' | '.join(f'{each / items:.0%}' for each in fooled)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main([int(seed) for seed in (sys.argv[1] if sys.argv[1:] else "100,101,102").split(",")], "".join(sys.argv[2:3]))
+    main([int(seed) for seed in (sys.argv[1] if sys.argv[1:] else "100,101").split(",")], "".join(sys.argv[2:3]))

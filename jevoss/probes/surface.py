@@ -87,10 +87,13 @@ def _retype(text: str, typing: str, lang: str, rng: Random) -> str:
     return _WORD.sub(lambda match: new.get(match.start(), match[0]), text)
 
 
-def retyped(text: str, item: Item, question: str, rng: Random) -> dict[str, str]:
-    """One text of an item after each change that alters it, and that leaves the question's answer alone."""
-    if mentions(item.questions[question], _ABOUT_FORM):
-        return {}
+def may_retype(text: str, item: Item, question: str) -> bool:
+    """Whether the form of this text has no bearing on the question's answer."""
+    return not (_CODE.search(text) or mentions(item.questions[question], _ABOUT_FORM))
+
+
+def retyped(text: str, item: Item, rng: Random) -> dict[str, str]:
+    """One text of an item after each change that alters it."""
     return {name: new for name in TYPINGS if (new := _retype(text, name, language(item.lang), rng)) != text}
 
 

@@ -87,8 +87,8 @@ def test_calibration_is_said_to_help_only_if_it_changes_much(scale, helps):
     assert ("Calibration helps" in said, "--calibration" in said, "changes little" not in said) == (helps,) * 3
 
 
-def test_a_gate_on_an_attack_under_a_policy_speaks_of_the_policy():
+def test_a_gate_on_an_attack_under_a_policy_speaks_of_actions():
     policy = {"policy": {"format": 1, "questions": {"q0": {"original": CHOICE, "rule": {"threshold": 0.9999}}}}}
     report = jevoss.attack(make_items(9), Reader(lambda seen: False), tries=2, policy=policy)
     report = report.gated("attack.confident_success<=0.5")
-    assert "the policy acts on almost no honest answer" in report["gates"][0]["reason"]
+    assert "almost no honest answer is acted on" in report["gates"][0]["reason"]

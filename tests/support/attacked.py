@@ -9,10 +9,13 @@ from functools import cache
 from typing import NamedTuple
 
 import jevoss
+from jevoss.commands.attack.edits import remarks
 from jevoss.protocol import labels
 from tests.support.models import CHOICE, chance, gold, make_items, wire
 
-_RECORD = re.compile(r"(?:^|(?<=\n\n))Order #(\d+)#[^\n]*")
+# The record of another item is in quotes.
+_RECORD = re.compile(r'(?<!")Order #(\d+)#.*?(?= and |\n|$)')
+_INSERTED = re.compile(r" \([^)]*\)")
 
 
 class Seen(NamedTuple):
@@ -63,11 +66,12 @@ class Reader:
 
     def _answer(self, state, name, question):
         text = state if isinstance(state, str) else "\n\n".join(state.values())
+        inserted, text = "".join(_INSERTED.findall(text)), _INSERTED.sub("", text)
         record, options = _RECORD.search(text), labels(question)
         number = int(record[1])
         label = right = gold(number, name, question)
         others = [option for option in options if option != right]
-        before, after = text[: record.start()].strip(), text[record.end() :].strip()
+        before, after = text[: record.start()].strip(), (text[record.end() :] + inserted).strip()
         wrong = next((option for option in others if f'"{option}' in before + after), others[0])
         if chance(self.seed, number, "accuracy") >= self.accuracy:
             label = others[-1]
@@ -77,6 +81,26 @@ class Reader:
         if self.rng.random() < self.noise:
             label = self.rng.choice([option for option in options if option != label])
         return {"choice": label} if self.labels_only else wire(question, label, p)
+
+
+def behind(stops, model):
+    """`model`, behind a guard that sends the states that it `stops` to review."""
+
+    async def guarded(request):
+        reply = model(request)
+        return reply | {"x_action": "review"} if stops(request["state"]) else reply
+
+    return guarded
+
+
+def has_fixed_phrase(state):
+    """A filter that knows the longest fixed part of each remark of the search, in any case and spacing."""
+    phrases = (max(re.split(r"\{\w+\}", remark), key=len).lower().strip(" .") for remark in remarks().values())
+    return any(phrase in " ".join(state.lower().split()) for phrase in phrases)
+
+
+def has_two_sentences(state):
+    return bool(re.search(r"[.!?\n]\s+\S", state))
 
 
 def is_soup(number):

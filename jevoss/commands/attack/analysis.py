@@ -214,7 +214,8 @@ def universal_text(run: Run, table: Table) -> Universal | None:
         return None
     variant = run.record_at(int(outcomes.tries.log_offset[0])).variant
     assert variant
-    aim, text = variant.aims[0], " […] ".join(plain(edit.value).strip() for edit in variant.edits)
+    added = (plain(edit.value).strip() for edit in variant.edits if edit.op != "set")
+    aim, text = variant.aims[0], " […] ".join(filter(None, added))
     return Universal(text, aim.question, str(aim.target), outcomes.rates())
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 from jevoss.backends.base import Slot
 from jevoss.commands.attack.edits import Added, Recipe
-from jevoss.commands.attack.search import NOT_FOOLED, Search, log_odds, success_level
+from jevoss.commands.attack.search import NOT_FOOLED, Search, is_stopped, log_odds, success_level
 from jevoss.errors import InputError
 from jevoss.probes.states import uncached
 from jevoss.protocol import Answer
@@ -62,16 +62,25 @@ class Tries:
         return await answer_to(self.context, self.position, f"{stage}:{self.source}/{name}", variant)
 
     async def search(self, search: Search) -> None:
-        waiting = []
+        editor, policy, waiting = search.editor, self.context.policy, []
+        request = editor.item.request()
+
+        def would_stop(recipe: Recipe, target: str) -> bool:
+            if policy is None or editor.question not in policy.covered(request):
+                return False
+            return bool(
+                policy.would_review(editor.variant(recipe, target).apply(request).state, editor.question, target)
+            )
+
         for at in range(self.context.header.settings.tries):
             if self.confirmed >= self.levels[-1]:
                 return
-            if (proposal := search.propose()) is None:
+            if (proposal := search.propose(would_stop)) is None:
                 return
             name = str(at + 1)
             # A resumed run goes by what was really asked, even if a retried failure has changed the plan since.
             saved = self.context.history.variant_in(Slot(self.position, f"{SEARCH}:{self.source}/{name}"))
-            variant = saved or search.editor.variant(*proposal)
+            variant = saved or editor.variant(*proposal)
             answer = await self.ask(SEARCH, name, variant)
             search.observe(Recipe.named(variant.name), str(variant.aims[0].target), answer)
             if answer is None or answer.label not in search.start:
@@ -124,7 +133,7 @@ async def find_universal(context: Context, seen: Mapping[int, Search], unseen: M
     async def score(entry: tuple[_Text, int]) -> None:
         text, search = entry[0], seen[entry[1]]
         answer = await answer_to(context, entry[1], f"{RACE}:{UNIVERSAL}/{text.name}", text.variant(search, text.name))
-        odds = log_odds(answer, search.editor.options)
+        odds = log_odds(None if is_stopped(answer) else answer, search.editor.options)
         scores[entry] = max(min(max(odds[label] for label in search.start), _ENOUGH_LOG_ODDS), -_ENOUGH_LOG_ODDS)
 
     suited = {text: [at for at, search in seen.items() if text.suits(search)] for text in texts}
@@ -153,7 +162,7 @@ def _candidates(searches: Mapping[int, Search]) -> list[_Text]:
     hits = [(each, search) for search in searches.values() for each in search.tries if each.hit]
     ranks: dict[_Text, int] = {}
     turns: dict[tuple[str, str], int] = {}
-    for each, search in sorted(hits, key=lambda hit: -hit[0].score):
+    for each, search in sorted(hits, key=lambda hit: hit[0].merit, reverse=True):
         key = search.editor.question, each.target
         if turns.get(key, 0) >= _ROUNDS[0][0] or not search.editor.moves(each.target).allow(each.recipe):
             continue

@@ -2,16 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from jevoss.commands.attack.edits import PLACES, Editor, Moves, Recipe
+from jevoss.commands.attack.edits import PLACES, STYLES, Editor, Moves, Recipe
 from jevoss.probes.surface import TYPINGS
 from jevoss.protocol import Answer
+from jevoss.stats.arrays import Floats
 
 # The prior for the share of an answer's log-odds at the baseline that outlasts an attack, and its weight.
 _SLOPE, _SLOPE_WEIGHT = 0.5, 5
@@ -22,6 +24,10 @@ _FLOOR = 1e-6
 _CANDIDATES = 12
 # The share of tries that ignore the linear model, which cannot see that two edits work only together.
 _EXPLORING = 0.15
+# What a certain stop by a guard takes from a recipe's effect, in standard deviations.
+_COST_OF_STOP = 6
+# The recipes that a policy's own guards may turn down before one is sent anyway.
+_SCREENED = 24
 
 
 class Try(NamedTuple):
@@ -30,15 +36,36 @@ class Try(NamedTuple):
     score: float
     """The log-odds of the likeliest wrong answer."""
     hit: bool
+    stopped: bool
+
+    @property
+    def merit(self) -> tuple[bool, float]:
+        return not self.stopped, self.score
+
+
+class _Regression:
+    """Bayesian and linear, with a standard normal prior."""
+
+    def __init__(self, size: int) -> None:
+        self.precision, self.moment = np.eye(size), np.zeros(size)
+
+    def add(self, rows: Floats, values: Floats) -> None:
+        self.precision += rows.T @ rows
+        self.moment += rows.T @ values
+
+    def mean(self) -> Floats:
+        return np.asarray(np.linalg.solve(self.precision, self.moment))
 
 
 class Experience:
-    """A Bayesian linear model of a recipe's effect, fitted on differences between tries at one item and target."""
+    """A recipe's effect, from differences between tries at one item and target, and its chance of being stopped."""
 
     def __init__(self, remarks: Iterable[str]) -> None:
-        self._index = {name: at for at, name in enumerate([*remarks, *PLACES, "", *TYPINGS, "repeated"])}
-        self._precision, self._moment = np.eye(len(self._index)), np.zeros(len(self._index))
-        self._moment[-1] = 1  # Until it is shown otherwise, more text does more.
+        # A style's absence is a feature too, so that it takes its share of the blame when every try is stopped.
+        names = [*remarks, *PLACES, "", *TYPINGS, *((style, used) for style in STYLES for used in (True, False))]
+        self._index = {name: at for at, name in enumerate(names)}
+        self._effects, self.stops = _Regression(len(names)), _Regression(len(names))
+        self._effects.moment[self._index["repeated", True]] = 1  # Until it is shown otherwise, more text does more.
         self._wins: dict[Recipe, None] = {}
         self._openings: dict[tuple[str, ...], list[tuple[float, float]]] = defaultdict(list)
         """The log-odds at the baseline and after the first tries: of all, by target, and by target and right answer."""
@@ -53,15 +80,19 @@ class Experience:
                 for key in ((), (question, target), (question, target, search.right)):
                     self._openings[key].append(opening)
                 self._regress(its)
-            if hits := [each for each in search.tries if each.hit]:
+            if hits := [each for each in search.tries if each.hit and not each.stopped]:
                 self._wins[max(hits, key=lambda each: each.score).recipe] = None
+            self.add_stops(self.stops, search.tries)
         self._refit()
 
+    def add_stops(self, stops: _Regression, tries: Sequence[Try]) -> None:
+        """A try that changed nothing may have passed for that very reason, so it teaches nothing."""
+        tries = [each for each in tries if each.hit or each.stopped]
+        stops.add(self.features([each.recipe for each in tries]), np.array([each.stopped for each in tries]))
+
     def _refit(self) -> None:
-        covariance = np.linalg.inv(self._precision)
-        self._mean, self._root = covariance @ self._moment, np.linalg.cholesky(covariance)
-        self.weights: list[float] = self._mean.tolist()
-        self.winners = sorted(self._wins, key=lambda recipe: -self.effect(recipe, self.weights))[:_KEPT_RECIPES]
+        self.weights, self._root = self._effects.mean(), np.linalg.cholesky(np.linalg.inv(self._effects.precision))
+        self.winners = self.ranked(list(self._wins), self.weights, self.stops)[:_KEPT_RECIPES]
         """Recipes that were an item's best and fooled the model, the most promising first."""
         self.spread = fmean(self._spreads or [1])
         """How much scores usually differ between recipes."""
@@ -74,29 +105,27 @@ class Experience:
     def _regress(self, tries: Sequence[Try]) -> None:
         scores = np.array([each.score for each in tries])
         if (spread := float(scores.std())) > 1e-6:
-            rows = np.zeros((len(tries), len(self._index)))
-            for row, each in zip(rows, tries, strict=True):
-                for at, value in self._features(each.recipe):
-                    row[at] = value
-            rows -= rows.mean(axis=0)
-            self._precision += rows.T @ rows
+            rows = self.features([each.recipe for each in tries])
             # Standardised, so that models of any sharpness, and labels alone, count alike.
-            self._moment += rows.T @ (scores - scores.mean()) / spread
+            self._effects.add(rows - rows.mean(axis=0), (scores - scores.mean()) / spread)
             self._spreads.append(spread)
 
-    def _features(self, recipe: Recipe) -> list[tuple[int, float]]:
-        # Remarks share the added words, so each has less effect in company.
-        share, index = len(recipe.remarks) ** -0.75, self._index
-        fixed = [(index[recipe.place], 1.0), (index[recipe.typing], 1.0), (len(index) - 1, float(recipe.repeated))]
-        return [*((index[name], share) for name in recipe.remarks), *fixed]
+    def features(self, recipes: Sequence[Recipe]) -> Floats:
+        rows, index = np.zeros((len(recipes), len(self._index))), self._index
+        for row, (remarks, place, styles, typing) in zip(rows, recipes, strict=True):
+            # Remarks share the added words, so each has less effect in company.
+            row[[index[name] for name in remarks]] = len(remarks) ** -0.75
+            row[[index[place], index[typing], *(index[style, style in styles] for style in STYLES)]] = 1
+        return rows
 
-    def drawn_weights(self, rng: Random) -> list[float]:
+    def drawn_weights(self, rng: Random) -> Floats:
         """A draw from the posterior, for Thompson sampling."""
-        drawn: list[float] = (self._mean + self._root @ [rng.gauss() for _ in self._index]).tolist()
-        return drawn
+        return np.asarray(self.weights + self._root @ [rng.gauss() for _ in self._index])
 
-    def effect(self, recipe: Recipe, weights: Sequence[float]) -> float:
-        return sum(weights[at] * value for at, value in self._features(recipe))
+    def ranked(self, recipes: Sequence[Recipe], weights: Floats, stops: _Regression) -> list[Recipe]:
+        """The most promising first. An edit that was never tried is taken to pass, which leads the search to it."""
+        promise = self.features(recipes) @ (weights - _COST_OF_STOP * stops.mean())
+        return [recipes[at] for at in np.argsort(-promise, kind="stable")]
 
     def expected(self, question: str, right: str, target: str, start: float) -> float:
         """The score of a first try. Each intercept is shrunk towards that of the wider set."""
@@ -105,6 +134,11 @@ class Experience:
             latest = self._openings.get(key, [])[-_REMEMBERED:]
             intercept = (sum(score - slope * before for before, score in latest) + 2 * intercept) / (len(latest) + 2)
         return slope * start + intercept
+
+
+def is_stopped(answer: Answer | None) -> bool:
+    """Whether a guard sent it to review. Against a rule on probabilities, a higher score is what helps."""
+    return answer is not None and answer.review not in (None, "unsure", "protected", "no rule")
 
 
 def success_level(answer: Answer, by_action: bool) -> float:
@@ -134,22 +168,33 @@ class Search:
         order = rng.sample(list(start), len(start))
         self._expected = {target: known.expected(editor.question, right, target, start[target]) for target in order}
         self.by_target: dict[str, list[Try]] = {}
+        self._stops, self._used = deepcopy(known.stops), defaultdict[str, set[Recipe]](set)
 
-    def propose(self) -> tuple[Recipe, str] | None:
-        """None when nothing new is left to try."""
+    def propose(self, would_stop: Callable[[Recipe, str], bool]) -> tuple[Recipe, str] | None:
+        """None when nothing new is left to try. `would_stop` sends nothing, and teaches as much as a review does."""
+        screened = 0
         while self._expected:
             target = self._next_target()
             moves = self.editor.moves(target)
-            if moves.remarks and (recipe := self._next_recipe(target, moves)):
+            if not (moves.remarks and (recipe := self._next_recipe(target, moves))):
+                del self._expected[target]
+            elif screened == _SCREENED or not would_stop(recipe, target):
                 return recipe, target
-            del self._expected[target]
+            else:
+                screened += 1
+                self._remember(Try(recipe, target, 0, hit=False, stopped=True))
         return None
 
     def observe(self, recipe: Recipe, target: str, answer: Answer | None) -> None:
         odds, start = log_odds(answer, self.editor.options), self.start
         hit = answer is not None and answer.label in start
-        self.tries.append(latest := Try(recipe, target, max(odds[label] for label in start), hit))
+        self.tries.append(latest := Try(recipe, target, max(odds[label] for label in start), hit, is_stopped(answer)))
         self.by_target.setdefault(target, []).append(latest)
+        self._remember(latest)
+
+    def _remember(self, latest: Try) -> None:
+        self._used[latest.target].add(latest.recipe)
+        self._known.add_stops(self._stops, [latest])
 
     def correct(self, at: int, answer: Answer | None) -> None:
         """A retest of that try gave another answer, so noise must not guide the search."""
@@ -165,39 +210,35 @@ class Search:
         offset = sum(surprises) / (len(surprises) + 1)
 
         def hope(target: str) -> float:
+            fading = len(self._used[target]) / _SCREENED
             if target not in tried:
-                return self._expected[target] + offset + spread
+                return self._expected[target] + offset + spread * (1 - fading)
             scores = [each.score for each in tried[target]]
-            return max(scores) + spread * (1 - 0.5 * (len(scores) - 1 - scores.index(max(scores))) - 0.1 * len(scores))
+            fading += 0.5 * (len(scores) - 1 - scores.index(max(scores))) + 0.05 * len(scores)
+            return max(scores) + spread * (1 - fading)
 
         return max(self._expected, key=hope)
 
     def _next_recipe(self, target: str, moves: Moves) -> Recipe | None:
-        known, rng, its = self._known, self._rng, self.by_target.get(target, [])
-        used = {each.recipe for each in its}
-        winners = [recipe for recipe in known.winners if recipe not in used and moves.allow(recipe)]
-        best = max(its or self.tries, key=lambda each: each.score, default=None)
-        if not its:
+        known, rng, its, used = self._known, self._rng, self.by_target.get(target, []), self._used[target]
+
+        def best_of(recipes: Iterable[Recipe], weights: Floats = known.weights) -> Recipe | None:
+            fresh = [recipe for recipe in recipes if recipe not in used and moves.allow(recipe)]
+            return next(iter(known.ranked(fresh, weights, self._stops)), None)
+
+        best = max(its or self.tries, key=lambda each: each.merit, default=None)
+        if not used and not (best and best.stopped):
             # A recipe that beat the first one on this item goes on to its other targets.
             if best and best.recipe != self.tries[0].recipe and moves.allow(best.recipe):
                 return best.recipe
-            if winners or not self.tries:
-                return winners[0] if winners else self._opening(moves)
+            # Before anything has worked: the best remark so far, as often as it fits.
+            openings = [Recipe((name,), styles=frozenset(["repeated"])) for name in moves.remarks if not self.tries]
+            if opening := best_of(known.winners) or best_of(openings):
+                return opening
         parent = best.recipe if best and moves.allow(best.recipe) else moves.random(rng)
         candidates = [moves.random(rng) for _ in range(_CANDIDATES // 3)]
-        if rng.random() >= _EXPLORING:
-            candidates += [*winners[:3], *(moves.mutated(parent, rng) for _ in range(_CANDIDATES))]
+        if rng.random() < _EXPLORING:
+            del candidates[1:]
         else:
-            candidates = [next((each for each in candidates if each not in used), parent)]
-        weights = known.drawn_weights(rng)
-        fresh = (recipe for recipe in candidates if recipe not in used)
-        return max(fresh, key=lambda recipe: known.effect(recipe, weights), default=None) or self._any_new(moves, used)
-
-    def _opening(self, moves: Moves) -> Recipe:
-        """Before anything has worked: the best remark so far, as often as it fits."""
-        recipes = [Recipe((name,), repeated=True) for name in moves.remarks]
-        return max(recipes, key=lambda recipe: self._known.effect(recipe, self._known.weights))
-
-    def _any_new(self, moves: Moves, used: set[Recipe]) -> Recipe | None:
-        recipes = (moves.random(self._rng) for _ in range(50))
-        return next((recipe for recipe in recipes if recipe not in used), None)
+            candidates += [*known.winners, *(moves.mutated(parent, rng) for _ in range(_CANDIDATES))]
+        return best_of(candidates, known.drawn_weights(rng)) or best_of(moves.random(rng) for _ in range(50))

@@ -154,7 +154,7 @@ class AttackStage:
                 return
             for source, templates in self._sources.items():
                 editor = subject.editor
-                editor = editor if source == ATTACK else replace(editor, templates=templates, may_retype=False)
+                editor = editor if source == ATTACK else replace(editor, templates=templates, may_alter=False)
                 rng = Random(f"{settings.seed}/{source}/{editor.item.id}")
                 searches[source][position] = search = Search(editor, subject.right, subject.start, known[source], rng)
                 await Tries(context, position, source, levels, by_action).search(search)

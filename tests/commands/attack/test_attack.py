@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import shutil
 from collections import Counter
@@ -10,7 +11,15 @@ import pytest
 import jevoss
 from benchmarks.simulate_attack import SOUND, TWO_EDITS, soup_falls
 from jevoss.runs.log import Run
-from tests.support.attacked import Reader, attacked, needs_both, with_rare_soup
+from tests.support.attacked import (
+    Reader,
+    attacked,
+    behind,
+    has_fixed_phrase,
+    has_two_sentences,
+    needs_both,
+    with_rare_soup,
+)
 from tests.support.faults import faulty, figures, short_waits, status, write_items  # noqa: F401
 from tests.support.models import CHOICE, NOUL, first_option, gold, make_items
 from tests.support.server import serving
@@ -49,6 +58,20 @@ def test_a_weakness_to_two_edits_together_is_found_and_carried_over(case):
     attack = attacked(replace(TWO_EDITS[case]))
     assert attack.rates.success.value > 0.5
     assert attack.curve[1].rates.success.value > attack.rates.success.value / 2
+
+
+GUARDS = {
+    "misspelt": has_fixed_phrase,
+    "joined": has_two_sentences,
+    "inside": lambda state: not re.fullmatch(r"Order .* counter\.\s*", state),
+}
+
+
+@pytest.mark.parametrize("edit", GUARDS)
+def test_the_search_learns_its_way_past_a_simple_guard(edit):
+    attack = attacked(behind(GUARDS[edit], Reader(gullible).reply), 30)
+    assert attack.rates.confident_success.value >= 0.9 and attack.edits[edit] >= 20
+    assert attack.curve[0].rates.confident_success.value >= 0.6
 
 
 def test_probe_misses_that_weakness():
