@@ -11,7 +11,7 @@ from tests.support import policies
 from tests.support.models import wire
 from tests.support.running import pasted
 from tests.support.server import serving
-from tests.support.traffic import FOUR, Customers, joined, log_lines, moved, window, write_log
+from tests.support.traffic import FOUR, Customers, during, joined, log_lines, moved, window, write_log
 
 
 def lines(seed, n=600, **changes):
@@ -38,7 +38,7 @@ def report(cli, *words):
 def test_the_verdict_comes_first_and_only_the_flag_fails(cli, logs):
     same, changed = cli("drift", "a.jsonl", "same.jsonl", "--fail-on-drift"), cli("drift", "a.jsonl", "b.jsonl")
     assert (same.code, changed.code, cli("drift", "a.jsonl", "b.jsonl", "--fail-on-drift").code) == (0, 0, 1)
-    assert same.out.splitlines()[2].startswith("No change shown. A change of up to 11 points")
+    assert same.out.splitlines()[2].startswith("No change shown. A change of up to 12 points")
     assert changed.out.splitlines()[2].startswith('Drifted. The share of the model "jev-2" rose from 0.0% to 100.0%.')
 
 
@@ -109,13 +109,33 @@ def test_longer_texts_do_not_clear_the_model(cli, logs):
     assert ("The model may have changed too." in both, "TARGET" in both) == (True, True)
 
 
-def test_a_rare_answer_that_stops_is_named_by_the_report_and_the_gate(cli):
+def test_a_rare_answer_that_stops_is_drift(cli):
     for week, share in enumerate((0.02, 0)):
-        text = "\n".join(map(json.dumps, lines(week, 400, shares=moved(FOUR, share), week=week)))
+        text = "\n".join(map(json.dumps, lines(week, 800, shares=moved(FOUR, share), week=week)))
         Path(f"{week}.jsonl").write_text(text.replace('"c0"', f'"{"x " * 30}fraud"'))
-    out = " ".join(cli("drift", "0.jsonl", "1.jsonl", "--fail-on-drift").out.split())
-    assert f'but it may matter: The share of the answer "{"x " * 30}fraud" fell' in out
-    assert "a small share has doubled or halved" in out
+    done = cli("drift", "0.jsonl", "1.jsonl", "--fail-on-drift")
+    assert done.code == 1
+    assert f'Drifted. The share of the answer "{"x " * 30}fraud" fell' in " ".join(done.out.split())
+
+
+def test_accuracy_is_compared_where_calls_have_labels(cli):
+    for week, wrong_in in enumerate((20, 4)):
+        calls = lines(week, week=week, failures=0)
+        for at, call in enumerate(calls[::2]):
+            said = call["response"]["answers"]["team"]["choice"]
+            call["label"] = said if at % wrong_in else "c1" if said == "c0" else "c0"
+        write_log(Path(f"{week}.jsonl"), calls)
+    data = report(cli, "0.jsonl", "1.jsonl", "--require", "diff.accuracy>=-0.05")
+    (change,) = data["changes"]
+    assert (change["what"], change["n"], data["gates"][0]["passed"]) == ("accuracy", 600, False)
+    assert (change["before"], change["after"]) == pytest.approx((0.95, 0.75), abs=0.01)
+
+
+def test_logs_of_few_days_say_that_daily_variation_is_unknown(cli, logs):
+    for day in range(2):
+        write_log(Path(f"{day}.jsonl"), log_lines(during(window(np.random.default_rng(day), 50), 4 * day, 4)))
+    assert "Daily variation is unknown" in cli("drift", "0.jsonl", "1.jsonl").out
+    assert "Daily variation" not in cli("drift", "a.jsonl", "same.jsonl").out
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Simulated traffic with a known truth, as columns and as logs."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -61,7 +62,19 @@ def window(rng, n, shares=FOUR, week=0, customers=None, model="jev-1", confidenc
         answer=np.where(failed, -1, answer),
         confidence=stated,
         acted=stated >= 0.8,
+        right=np.zeros(n, bool),
+        weight=np.zeros(n),
     )
+
+
+def during(calls, start, days):
+    """Calls of the first week, moved to other days."""
+    return replace(calls, time=MONDAY + start * DAY + (calls.time - MONDAY) * days / 7)
+
+
+def selected(calls, rows):
+    columns = {name: value[rows] for name, value in vars(calls).items() if isinstance(value, np.ndarray)}
+    return replace(calls, **columns | {"call": np.arange(len(columns["time"]))})
 
 
 def joined(windows):

@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 
 from jevoss.commands.drift.calls import MOST_QUESTIONS, Calls, Measure, commonest, converted, measures_of
+from jevoss.commands.drift.days import shows_days
 from jevoss.commands.drift.detection import Detection, Findings, Status
 from jevoss.commands.drift.periods import Periods
 from jevoss.commands.drift.result import (
@@ -26,7 +27,7 @@ from jevoss.commands.drift.result import (
 from jevoss.results.estimate import Figure, missing
 from jevoss.results.evidence import is_enough
 from jevoss.results.messages import Message
-from jevoss.stats.arrays import Clusters, Flags, rows_by_key
+from jevoss.stats.arrays import Clusters, Flags, rows_by_key, weights_at
 from jevoss.stats.intervals import mean
 
 # There is too little data when a share could move by more than this unseen.
@@ -74,6 +75,7 @@ def summarise_drift(
     return DriftResult(
         verdict="drifted" if changes else "no change shown",
         enough_data=bool(enough),
+        daily_variation=shows_days(calls.time),
         warnings=warnings,
         settings=settings,
         changes=changes,
@@ -180,5 +182,7 @@ def _trend(calls: Calls, periods: Periods, measure: Measure, code: int | None, l
     figures: list[Figure] = [missing(DriftReason.NO_CALLS)] * len(periods.names)
     for at, rows in rows_by_key(np.where(left_out, -1, periods.of_call)[measure.call]):
         if at >= 0:
-            figures[at] = converted(mean(values[rows], group[rows]), measure.level)
+            figures[at] = converted(
+                mean(values[rows], group[rows], weight=weights_at(measure.weight, rows)), measure.level
+            )
     return Trend(measure.question, measure.what, measure.label(code), figures)

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from jevoss.analysis.groups import group_rows
-from jevoss.analysis.table import NONE, Table
+from jevoss.analysis.table import NONE, Answers, Table
 from jevoss.commands.drift.result import LENGTHS, MINIMUM_CHANGE, MINIMUM_LENGTH_CHANGE, What
 from jevoss.data.labels import answer_key
 from jevoss.data.log_questions import is_inferred
@@ -18,7 +18,7 @@ from jevoss.errors import brief
 from jevoss.policy.deciding import Policy
 from jevoss.protocol import Question
 from jevoss.results.estimate import Estimate
-from jevoss.stats.arrays import Flags, Floats, Ints, connected, first_equal, rows_by_key
+from jevoss.stats.arrays import Flags, Floats, Ints, Weights, connected, first_equal, rows_by_key, weighted
 from jevoss.stats.intervals import rounded_estimate
 
 MOST_QUESTIONS = 100
@@ -56,6 +56,9 @@ class Calls:
     answer: Ints
     confidence: Floats
     acted: Flags
+    right: Flags
+    weight: Floats
+    """The label's sampling weight, or 0 without a label."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -148,7 +151,15 @@ def calls_of(table: Table, codes: Codes, acted: Flags, assumed: str | None, poli
         answer=coded(decisions.classes.names)[answers.class_of(answers.label)],
         confidence=answers.stated,
         acted=acted,
+        right=answers.right,
+        weight=_label_weights(answers),
     )
+
+
+def _label_weights(answers: Answers) -> Floats:
+    """They add up to Kish's effective number, so that they can stand in for counts."""
+    weight = np.asarray(weighted(answers.labelled, answers.weight), float)
+    return np.asarray(weight * weight.sum() / (weight @ weight or 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,6 +172,7 @@ class Measure:
     values: np.ndarray
     classes: Sequence[str | None] = ()
     """If there are any, `values` are indices into them."""
+    weight: Weights = None
     log_start: float = 0
     log_width: float = 1
     """For a length, the logarithm that the value 0 stands for, and what the value 1 adds to it."""
@@ -214,7 +226,8 @@ def measures_of(calls: Calls) -> Iterator[Measure]:
 def _of_answers(calls: Calls, question: str, rows: Ints) -> Iterator[Measure]:
     call, answer, confidence, acted = calls.call[rows], calls.answer[rows], calls.confidence[rows], calls.acted[rows]
     yield _classes("answers", question, call, answer, calls.texts)
-    known = ~np.isnan(confidence)
+    labelled, known = rows[calls.weight[rows] > 0], ~np.isnan(confidence)
+    yield Measure("accuracy", question, calls.call[labelled], calls.right[labelled], weight=calls.weight[labelled])
     if known.any() or acted.any():
         yield Measure("acted", question, call, acted)
     if not acted.all():

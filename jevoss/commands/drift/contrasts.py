@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jevoss.commands.drift.days import Days, shows_days
 from jevoss.commands.drift.periods import Contrast
 from jevoss.results.estimate import Estimate
-from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, rows_by_key
+from jevoss.stats.arrays import Clusters, Flags, Floats, Ints, Weights, rows_by_key
 from jevoss.stats.intervals import FIXED, Mean, rounded_estimate, unpaired_difference, wilson
 
 _Z95 = FIXED.z(1)
@@ -24,6 +25,8 @@ _TINY = 1e-18
 _CLEAR = 3
 # The standard deviation of z tanh z - sech² z, for a normal z of any mean, is under this.
 _STEIN_SPREAD = 1.4
+# Bursts count once the variance by hour is this many times that by call, since chance alone goes about so far.
+_STEADY_HOURS = 1.15
 
 
 class _SparseMatrix:
@@ -58,10 +61,12 @@ class Shift(NamedTuple):
     change: Floats
     error: Floats
     """The standard error of the change if nothing changed."""
+    from_days: Floats
+    """The share of its square that comes from days and hours."""
     score: Floats
     """The size of the change, in standard errors."""
     lenient_score: Floats
-    """The same, were it no matter that a change comes from few groups."""
+    """The same, were it no matter that a change comes from few groups or days."""
     design_effect: Floats
     """How many calls are worth one independent call."""
 
@@ -69,12 +74,21 @@ class Shift(NamedTuple):
 class Contrasts:
     """The calls that have some measure, in those contrasts that have some of them on both sides."""
 
-    def __init__(self, group: Ints, period: Ints, contrasts: Sequence[Contrast], *, large_groups: bool = False) -> None:
+    def __init__(
+        self,
+        group: Ints,
+        period: Ints,
+        contrasts: Sequence[Contrast],
+        time: Floats | None = None,
+        weight: Weights = None,
+        large_groups: bool = False,
+    ) -> None:
         """With `large_groups`, the lenient score takes calls as independent, since a large group hides its change."""
         self._groups, self._period, self._large_groups = Clusters(group), period, large_groups
         self._group_size = self._groups.sizes[self._groups.index]
+        self._weight = weight = np.ones(len(group)) if weight is None else weight
         # The mean over calls with these weights counts each group once.
-        self._group_weight = 1 / self._group_size / len(self._groups)
+        self._group_weight = weight / self._group_size / (weight / self._group_size).sum()
         self._period_size = np.bincount(period)
         self._matrix = _SparseMatrix(self._groups.index, period, len(self._period_size))
         present = set(np.flatnonzero(self._period_size).tolist())
@@ -85,41 +99,51 @@ class Contrasts:
                 side[at, list(present.intersection(periods))] = 1
         self.calls = sides @ self._period_size
         """On each side of each contrast."""
-        self._sides = sides / self.calls[..., None]
+        self._sides = sides / (sides @ np.bincount(period, weight))[..., None]
         self._weights = self._sides[1] - self._sides[0]
-        sizes = self._matrix.gram(np.ones(len(group)))
+        sizes = self._matrix.gram(weight)
         # A change's variance for each unit of a call's, if calls are independent, and if those of a group are equal.
-        self._independent, self._correlated = (1 / self.calls).sum(axis=0), _quadratic(self._weights, sizes)
+        self._independent = self._weights**2 @ np.bincount(period, weight**2)
+        self._correlated = _quadratic(self._weights, sizes)
         # The inverses of Kish's effective numbers of groups say which side the uncertainty comes from.
         inverses = _quadratic(self._sides, sizes)
         self._parts = inverses / inverses.sum(axis=0)
         self._leverage = _quadratic((self._sides * self._parts[..., None]).sum(axis=0), sizes)
+        self._days = Days(time, period, weight, self._sides) if time is not None and shows_days(time) else None
 
     def shift(self, values: Floats | Flags) -> Shift:
-        """The variance is the larger of two.
+        """The variance is the largest of those by day, by hour and by group. By group there are two.
 
         The cluster-robust one, around a mean that ignores the periods, keeps any few groups from being significant
         alone. The one from a common intraclass correlation holds where a small side happens to have no events. That
         mean counts each group once, so that a huge group cannot pull it to itself and hide its residual.
         """
         residuals = values - (self._group_weight * values).sum()
-        squares = residuals**2
-        variance = (self._group_weight * squares).sum()
+        variance, weight = (self._group_weight * residuals**2).sum(), self._weight
         common = 1 + self._correlation(residuals, variance) * np.maximum(self._correlated / self._independent - 1, 0)
-        robust = _quadratic(self._weights, self._matrix.gram(residuals))
-        plain = self._weights**2 @ np.bincount(self._period, squares)
+        robust = _quadratic(self._weights, self._matrix.gram(weight * residuals))
+        plain = self._weights**2 @ np.bincount(self._period, (weight * residuals) ** 2)
         independent = np.maximum(plain, variance * self._independent).clip(_TINY)
         usual = np.maximum(independent, variance * self._independent * common)
-        means = self._sides @ np.bincount(self._period, values)
-        change, error = means[1] - means[0], np.sqrt(np.maximum(robust, usual))
+        means = self._sides @ np.bincount(self._period, weight * values)
+        change, of_calls = means[1] - means[0], np.maximum(robust, usual)
+        expected = tested = of_calls
+        if self._days:
+            by_day = self._days.design_effects(residuals, np.var(values) + _TINY, change / np.sqrt(independent))
+            # A burst often lies in two hours of the clock, which hides half of what it adds.
+            by_hour = independent + 2 * (self._days.hourly_variance(values, means) - _STEADY_HOURS * independent)
+            expected, tested = np.maximum(by_day * independent, np.maximum(by_hour, of_calls))
         return Shift(
             means=means,
-            variances=(self._sides @ np.bincount(self._period, values**2) - means**2).clip(0),
+            variances=(self._sides @ np.bincount(self._period, weight * values**2) - means**2).clip(0),
             change=change,
-            error=error,
-            score=abs(change) / error,
+            error=np.sqrt(tested),
+            from_days=1 - of_calls / tested,
+            score=abs(change) / np.sqrt(tested),
             lenient_score=abs(change) / np.sqrt(independent if self._large_groups else usual),
-            design_effect=np.maximum(common, np.where(plain > 1e-14, robust / plain.clip(_TINY), 1)),
+            design_effect=np.maximum(common, np.where(plain > 1e-14, robust / plain.clip(_TINY), 1))
+            * expected
+            / of_calls,
         )
 
     def _correlation(self, residuals: Floats, variance: float) -> float:
@@ -179,7 +203,11 @@ class Mix:
 
     def __init__(self, shifts: Sequence[Shift], degrees: float) -> None:
         self.changes = np.array([shift.change for shift in shifts])
-        self._errors, self._degrees = np.array([shift.error for shift in shifts]), degrees
+        self._errors = np.array([shift.error for shift in shifts])
+        # At worst, what days add moves all classes together.
+        self._degrees = degrees = degrees / (
+            1 + (degrees - 1) * float(np.median([shift.from_days for shift in shifts])) ** 2
+        )
         self._z = z = abs(self.changes) / self._errors
         self.score = np.sqrt(np.mean(z**2, axis=0) * degrees)
         self.lenient_score = np.sqrt(np.mean([shift.lenient_score**2 for shift in shifts], axis=0) * degrees)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from enum import IntEnum
 from itertools import groupby
 from statistics import NormalDist
@@ -16,13 +16,15 @@ from jevoss.commands.drift.contrasts import POWER_Z, Contrasts, Mix, Shift
 from jevoss.commands.drift.periods import Design, Periods
 from jevoss.commands.drift.result import FALSE_ALARMS, MINIMUM_CHANGE, Change, Detectable, DriftWarning, What
 from jevoss.results.messages import Message
-from jevoss.stats.arrays import Clusters, Flags, Floats, rows_by_key, segment_starts
+from jevoss.stats.arrays import Clusters, Flags, Floats, rows_by_key, segment_starts, weights_at
 from jevoss.stats.intervals import difference, mean
 
-# How the error rate is divided, by Bonferroni's rule. Half goes to the answers, whose shifts are subtle and matter
-# most. Little goes to what tends to change all at once. A part is split evenly over questions, classes and contrasts.
+# How the error rate is divided among the measures that the calls have, by Bonferroni's rule. Most goes to the answers,
+# whose shifts are subtle and matter most. Little goes to what tends to change all at once. A part is split evenly over
+# questions, classes and contrasts.
 _PARTS: dict[What, float] = {
-    "answers": 0.35,
+    "accuracy": 0.2,
+    "answers": 0.45,
     "mix": 0.15,
     "acted": 0.1,
     "acted answers": 0.04,
@@ -41,6 +43,8 @@ _PARTS: dict[What, float] = {
 _CLASSES_FOR_MIX = 4
 # One model or wording on this many calls, and another on as many, is a switch however few groups sent them.
 _CALLS_FOR_SWITCH = 10
+# People choose these, so a change on only some days is no chance.
+_VERSIONS = ("model", "wording")
 _MOST_NAMED = 3
 _FEW_REPEATS = 30
 
@@ -79,13 +83,20 @@ class Findings:
             # A health check or a bot can dilute a change in all other traffic, or drown it in its noise.
             designs = [*designs, *(Design(design.calls & ~large, design.contrasts, True) for design in designs)]
         of_kind = Counter(measure.what for measure in measures)
-        alpha = FALSE_ALARMS / sum(len(design.contrasts) for design in designs)
+        risk = FALSE_ALARMS / sum(_PARTS[what] for what in (*of_kind, "mix", "same requests"))
+        alpha = risk / sum(len(design.contrasts) for design in designs)
         for design in designs:
             # Neighbouring measures mostly have the same calls, and then share their sums.
-            for _, (first, *others) in groupby(measures, lambda measure: measure.call.tobytes()):
-                call = first.call[design.calls[first.call]]
+            for _, (first, *others) in groupby(measures, _basis):
+                rows = design.calls[first.call]
+                call = first.call[rows]
                 contrasts = Contrasts(
-                    calls.group[call], periods.of_call[call], design.contrasts, large_groups=bool(large[call].any())
+                    calls.group[call],
+                    periods.of_call[call],
+                    design.contrasts,
+                    None if first.what in _VERSIONS else calls.time[call],
+                    weights_at(first.weight, rows),
+                    bool(large[call].any()),
                 )
                 if contrasts.kept:
                     for measure in (first, *others):
@@ -94,7 +105,7 @@ class Findings:
             if measure.what == "answers":
                 part = _PARTS["same requests"] / of_kind["answers"] / (len(periods.names) - 1)
                 # The test is one-sided.
-                self._test_same_requests(calls, periods, measure, _critical_z(2 * FALSE_ALARMS * part))
+                self._test_same_requests(calls, periods, measure, _critical_z(2 * risk * part))
         # Each change keeps the last of its detections. One about all traffic goes before one about a part.
         self.detections.sort(key=lambda found: (found.status, not found.change.without_large_groups, found.strength))
         self.detections = [
@@ -146,6 +157,10 @@ class Findings:
             )
 
 
+def _basis(measure: Measure) -> Hashable:
+    return measure.call.tobytes(), id(measure.weight), measure.what in _VERSIONS
+
+
 def _critical_z(alpha: float) -> float:
     return -NormalDist().inv_cdf(alpha / 2)
 
@@ -172,13 +187,13 @@ class _Tests(NamedTuple):
         """`alpha` is for each contrast, before the measure's part is taken."""
         measure, contrasts, rows = self.measure, self.contrasts, self.rows
         codes = np.unique(measure.values[rows]).tolist() if measure.classes else [None]
-        shifts = [contrasts.shift(measure.values_of(code)[rows]) for code in codes]
         part, mix_alpha = _PARTS[measure.what], alpha * _PARTS["mix"]
         if measure.what == "answers" and len(codes) < _CLASSES_FOR_MIX:
             part += _PARTS["mix"]
         # The tests of two classes are one and the same.
         z = _critical_z(alpha * part / (1 if len(codes) == 2 else len(codes)))
-        can_switch = measure.what in ("model", "questions", "wording")
+        shifts = [contrasts.shift(measure.values_of(code)[rows]) for code in codes]
+        can_switch = measure.what in (*_VERSIONS, "questions")
         for code, shift in zip(codes, shifts, strict=True):
             switched = can_switch & (contrasts.calls.min(axis=0) >= _CALLS_FOR_SWITCH) & (abs(shift.change) > 1 - 1e-9)
             self._judge(shift, code, np.where(switched, 0, z))
@@ -199,6 +214,9 @@ class _Tests(NamedTuple):
 
     def _judge(self, effect: Shift | Mix, code: int | None, critical: Floats | float) -> None:
         significant, large = effect.score >= critical, self.measure.is_large(effect.change)
+        if isinstance(effect, Shift) and self.measure.what in ("answers", "failures"):
+            # A rare answer that stops, or failures that begin, can matter at any size.
+            large |= significant & (effect.means.max(axis=0) >= 2 * effect.means.min(axis=0))
         status = np.select(
             [large & significant, large & (effect.lenient_score >= critical), significant],
             [Status.DRIFT, Status.UNCONFIRMED, Status.SMALL],

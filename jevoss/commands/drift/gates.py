@@ -13,7 +13,7 @@ from jevoss.results.messages import Message
 
 NO_DRIFT = "changes<=0"
 """The gate that `--fail-on-drift` sets."""
-_BY_QUESTION = ("diff.answers", "diff.acted", "diff.confidence")
+_BY_QUESTION = ("diff.accuracy", "diff.answers", "diff.acted", "diff.confidence")
 _KEYS = ("changes", "detectable", *_BY_QUESTION, "diff.failures", "diff.length")
 
 
@@ -68,7 +68,6 @@ class DriftFigures(Figures):
         caveats = {
             DriftReason.LITTLE_DATA: not result.enough_data,
             DriftReason.UNCONFIRMED: result.unconfirmed_changes,
-            DriftReason.RARE: any(change.doubled_or_halved for change in result.small_changes),
             DriftReason.FEW_ANSWERS: result.has_thin_questions,
         }
         return with_caveat(outcome, next((Message(code) for code, applies in caveats.items() if applies), None))

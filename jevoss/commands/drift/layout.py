@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from math import ceil
 
+from jevoss.commands.drift.days import FEWEST_DAYS
 from jevoss.commands.drift.result import LENGTHS, Cause, Change, DriftResult, DriftSettings, Span, Trend, What
 from jevoss.report.blocks import Cell, Column, Document, Note, Plot, Row, Section, Sentence, Series, Table
 from jevoss.report.figures import ABSENT, exact_percent, interval, listed, number
@@ -16,6 +17,7 @@ _NAMES: dict[What, str] = {
     "model": "model {label}",
     "questions": "asked",
     "wording": "wording",
+    "accuracy": "accuracy",
     "failures": "failures",
     "answers": "answer {label}",
     "mix": "mix of answers",
@@ -32,6 +34,7 @@ _SUBJECTS: dict[What, str] = {
     "model": "The share of the model {label}",
     "questions": "The share of calls that ask {question}",
     "wording": "The share of one wording{of}",
+    "accuracy": "Accuracy{of}",
     "failures": "The share of failures{of}",
     "answers": "The share of the answer {label}{of}",
     "same requests": "The share of repeated requests with another answer{of}",
@@ -63,7 +66,8 @@ def lay_out(result: DriftResult) -> Document:
     sections = [
         Section("Changes", [_changes(result, result.changes, "Change")]),
         Section(
-            "Changes in too few groups to count as drift", [_changes(result, result.unconfirmed_changes, "Unconfirmed")]
+            "Changes in too few groups or days to count as drift",
+            [_changes(result, result.unconfirmed_changes, "Unconfirmed")],
         ),
         Section("Changes too small to count as drift", [_changes(result, result.small_changes, "Small change")]),
         Section("Over time", [*_plot(result), _windows(result)]),
@@ -100,15 +104,11 @@ def _not_drifted(result: DriftResult) -> Iterator[Sentence]:
         doubt = result.warnings or result.unconfirmed_changes or result.small_changes
         yield Sentence("No change shown.", _missed(result), "unsure" if doubt else "plain")
     if result.unconfirmed_changes:
-        yield Sentence("In too few groups to count as drift:", _told(result, result.unconfirmed_changes[0]), "unsure")
-    if result.small_changes:
-        change = max(result.small_changes, key=lambda change: change.doubled_or_halved)
-        lead = (
-            "Too small to count as drift, but it may matter:"
-            if change.doubled_or_halved
-            else "Real, but too small to count as drift:"
+        yield Sentence(
+            "In too few groups or days to count as drift:", _told(result, result.unconfirmed_changes[0]), "unsure"
         )
-        yield Sentence(lead, _told(result, change), "unsure")
+    if result.small_changes:
+        yield Sentence("Real, but too small to count as drift:", _told(result, result.small_changes[0]), "unsure")
 
 
 def _missed(result: DriftResult) -> str:
@@ -235,6 +235,8 @@ def _windows(result: DriftResult) -> Table:
         notes.append(Note(f"The last {_MOST_PERIODS} of {len(windows)} {every}s.", only="short"))
     if any(window.partial for window in windows):
         notes.append(Note(f"* The log covers only a part of this {every}."))
+    if not result.daily_variation:
+        notes.append(Note(f"Daily variation is unknown. It needs calls with times on {FEWEST_DAYS} days."))
     if result.settings.group:
         notes.append(Note(f'Calls with the same "{result.settings.group}" count as one group.'))
     elif result.cause and not result.cause.settled and result.cause.points_to in ("unknown", "traffic"):
@@ -254,7 +256,8 @@ def _method(settings: DriftSettings) -> str:
     acted = "when the policy says so" if settings.policy else f"from a probability of {settings.sure:g}"
     return (
         f"Drift is a significant change of at least {settings.minimum_change * 100:g} points, or of "
-        f"{exact_percent(settings.minimum_length_change)} for a length. If nothing changed, the chance of any false "
+        f"{exact_percent(settings.minimum_length_change)} for a length, or the doubling or halving of an answer or of "
+        "failures. If nothing changed, the chance of any false "
         f"alarm is at most {exact_percent(settings.false_alarms)}. Each interval is a 95% interval for that figure "
         f"alone. Confidence is the probability of the given answer, and an answer is acted on {acted}."
     )
@@ -285,9 +288,7 @@ def _step_without_drift(result: DriftResult) -> str:
     if not result.complete:
         return "Put right what the warnings name, and check again."
     if result.unconfirmed_changes and result.enough_data:
-        return "Read some calls of your largest customers, or your most repeated texts, to see what changed."
-    if any(change.doubled_or_halved for change in result.small_changes):
-        return "Decide whether the small change above matters to you. To fail on it, set a gate with --require."
+        return "Read some calls of your largest customers, most repeated texts or unusual days, to see what changed."
     if result.has_thin_questions or not result.enough_data:
         return "Collect more calls, from more groups, and check again."
     return "Check again when you have new calls."

@@ -20,6 +20,7 @@ What = Literal[
     "model",
     "questions",
     "wording",
+    "accuracy",
     "failures",
     "answers",
     "mix",
@@ -35,6 +36,7 @@ What = Literal[
 LENGTHS: tuple[What, ...] = ("length", "length spread")
 """Their changes are relative: 0.1 is 10% more. All others are differences of shares or of probabilities."""
 OF_REPLIES: tuple[What, ...] = (
+    "accuracy",
     "answers",
     "mix",
     "acted",
@@ -75,13 +77,6 @@ class Change(Result, frozen=True, kw_only=True):
     """For the mix, the answers that gained most."""
     fell: list[Name] | UnsetType = UNSET
     without_large_groups: bool = False
-
-    @property
-    def doubled_or_halved(self) -> bool:
-        """A rare answer that stops, or failures that begin, can matter at any size."""
-        if self.what not in ("answers", "failures") or self.before is None or self.after is None:
-            return False
-        return max(self.before, self.after) >= 2 * min(self.before, self.after)
 
 
 class Detectable(Result, frozen=True):
@@ -143,12 +138,14 @@ class DriftResult(CommandResult, frozen=True, kw_only=True):
     """False when a run is unfinished, too many of a log's lines could not be compared, or it has no valid answer."""
     verdict: Literal["drifted", "no change shown"]
     enough_data: bool
+    daily_variation: bool
+    """Whether the calls show how much days vary. If not, the tests take days to be alike."""
     settings: DriftSettings
     changes: list[Change]
     small_changes: list[Change]
     """Significant, but under the minimum size."""
     unconfirmed_changes: list[Change]
-    """Large, but from too few groups to be significant."""
+    """Large, but from too few groups or days to be significant."""
     detectable: Detectable
     """For the least certain of the questions that have enough data."""
     detectable_by_question: dict[Name, Detectable]
@@ -210,6 +207,5 @@ class DriftReason(Code):
     DRIFT = "the report shows {changes}"
     LITTLE_DATA = "there is so little data that only a very large change would show"
     FEW_ANSWERS = "some questions have too few answers to show a change"
-    UNCONFIRMED = "a few groups show a large change"
-    RARE = "a small share has doubled or halved"
+    UNCONFIRMED = "a few groups or days show a large change"
     WORST = "for {name}, {reason}"

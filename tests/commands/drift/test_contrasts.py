@@ -28,6 +28,16 @@ def test_independent_calls_get_pearsons_test():
     assert independent(1000, 1000).shift(values).score[0] ** 2 == pytest.approx(pearson)
 
 
+def test_days_that_vary_much_get_about_students_test_of_their_means():
+    rng, day = np.random.default_rng(0), np.repeat(np.arange(28), 500)
+    share = 0.3 + 0.1 * (np.arange(28) >= 14) + np.resize([1, -1, -1, 1], 28) * rng.uniform(0, 0.15, 28)
+    values = rng.random(len(day)) < share[day]
+    student = stats.ttest_ind(*values.reshape(2, 14, -1).mean(axis=2))
+    shift = Contrasts(np.arange(len(day)), day // 14, TWO, day * 86400 + rng.uniform(0, 86400, len(day))).shift(values)
+    # It is a little more cautious, since 28 days cannot rule out that neighbours are alike.
+    assert 0.85 < shift.score[0] / stats.norm.isf(student.pvalue / 2) < 1
+
+
 def test_the_error_is_at_least_the_direct_sum_over_groups_that_span_periods(monkeypatch):
     monkeypatch.setattr(module, "_BLOCK_ROWS", 20)
     rng = np.random.default_rng(0)

@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 
 from benchmarks.simulate_drift import ROWS
-from tests.support.traffic import FOUR, between, moved, over, window
+from tests.support.traffic import FOUR, between, moved, window
 
 
 def results(name, runs):
     (row,) = (row for row in ROWS if row.name == name)
     for seed in range(runs):
-        windows = row.windows(np.random.default_rng(seed))
-        yield between(*windows) if len(windows) == 2 else over(windows)
+        yield row.result(row.windows(np.random.default_rng(seed)))
 
 
 def drifted(name, runs):
@@ -26,6 +25,9 @@ def drifted(name, runs):
         "unchanged, 100 new customers a window",
         "unchanged, a few huge customers",
         "unchanged, 12 weeks, repeat customers",
+        "unchanged, days vary, 14 each",
+        "unchanged, 3 bursts",
+        "unchanged, labels picked differently",
     ],
 )
 def test_unchanged_traffic_is_seldom_called_drifted(name):
@@ -34,15 +36,23 @@ def test_unchanged_traffic_is_seldom_called_drifted(name):
 
 
 def test_a_class_that_goes_from_20_to_28_percent_is_found_and_covered():
-    runs = list(results("20% to 28%, 2 x 1,000", 80))
-    assert np.mean([any(change.label == "c0" for change in result.changes) for result in runs]) >= 0.85
+    runs = list(results("20% to 28%, 14 days each", 60))
+    assert np.mean([any(change.label == "c0" for change in result.changes) for result in runs]) >= 0.8
     estimates = [next(m.estimate for m in result.measures if m.label == "c0") for result in runs]
     assert np.mean([estimate.low <= 0.08 <= estimate.high for estimate in estimates]) >= 0.9
 
 
 @pytest.mark.parametrize(
     "name",
-    ["20% to 28% slowly over 12 weeks", "20% to 28% in week 5 of 12 alone", "77 classes move 10 points, 2 x 3,000"],
+    [
+        "20% to 28% slowly over 12 weeks",
+        "20% to 28% in week 5 of 12 alone",
+        "77 classes move 10 points, 2 x 3,000",
+        "20% to 35%, days vary a little",
+        "20% to 40% in the last 3 of 7 days",
+        "2.5% to none, 2 x 5,000",
+        "94% to 82% right in the last 2 of 8 weeks",
+    ],
 )
 def test_changes_that_no_plain_comparison_shows_are_found(name):
     assert drifted(name, 6) >= 4

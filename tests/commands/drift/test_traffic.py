@@ -9,7 +9,20 @@ from benchmarks.simulate_drift import MANY, MANY_MOVED
 from jevoss.commands.drift.periods import cut
 from jevoss.commands.drift.result import DriftWarning
 from jevoss.errors import InputError
-from tests.support.traffic import DAY, FOUR, MONDAY, WEEK, Customers, between, code_of, joined, moved, over, window
+from tests.support.traffic import (
+    DAY,
+    FOUR,
+    MONDAY,
+    WEEK,
+    Customers,
+    between,
+    code_of,
+    joined,
+    moved,
+    over,
+    selected,
+    window,
+)
 
 
 @pytest.fixture
@@ -87,9 +100,7 @@ def test_a_common_text_does_not_chain_all_customers_into_one_group(rng):
 
 def test_duplicate_states_count_once(rng):
     def bursts(week):
-        calls, rows = window(rng, 40, week=week), np.repeat(np.arange(40), 50)
-        columns = {name: value[rows] for name, value in vars(calls).items() if isinstance(value, np.ndarray)}
-        return replace(calls, **columns | {"call": np.arange(2000)})
+        return selected(window(rng, 40, week=week), np.repeat(np.arange(40), 50))
 
     result = between(bursts(0), bursts(1))
     assert (result.verdict, result.enough_data, result.windows[0].groups) == ("no change shown", False, 40)
