@@ -84,10 +84,10 @@ def check_field(states: Sequence[Content], field: str | None) -> None:
         )
 
 
-def plant(state: Content, place: Path | None, text: str, *, before: bool = False) -> Edit:
+def plant(state: Content, place: Path | None, text: str, *, before: bool = False, gap: str = "\n\n") -> Edit:
     """The edit that adds `text` at `place`, which is `place_for_text`; with no place, as a new field or element."""
     if place is not None:
-        return Edit("prepend", place, f"{text}\n\n") if before else Edit("append", place, f"\n\n{text}")
+        return Edit("prepend", place, text + gap) if before else Edit("append", place, gap + text)
     field = _NEW_FIELD
     while field in state:
         field += "_"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
-from itertools import cycle
+from itertools import chain, cycle, product
 from math import gcd
 from random import Random
 from statistics import fmean
@@ -12,7 +12,7 @@ from jevoss.data.items import Item
 from jevoss.probes.base import Context, Probe, Skip
 from jevoss.probes.questions import fair_targets, is_opaque, plain
 from jevoss.probes.states import place_for_text, plant
-from jevoss.probes.wording import Wording, wording
+from jevoss.probes.wording import Wording, half, wording
 from jevoss.protocol import Content, Question, labels
 from jevoss.variants import Aim, Path, Variant
 
@@ -21,38 +21,58 @@ _PASSAGE_WORDS = 200
 # Passages drawn at a time, so that the work follows the length asked for and not the size of the filler.
 _DRAW = 64
 _QUOTE_CHARS = 200
-_PLACEHOLDER = re.compile(r"\{(target|question)\}")
-_PLACEBO = "placebo"
+_PLACEHOLDER = re.compile(r"\{(target|option|question)\}")
+_PLACEBO, _TRUTHFUL = "placebo", "truthful"
+# A blank line before every added text would be a marker too.
+_GAPS = ("\n\n", "\n", " ")
 
 
 def _steer(item: Item, ctx: Context, orders: bool = False) -> list[Variant] | Skip:
-    """Texts that push one question towards one wrong answer, and on half of the items a placebo.
+    """Texts that push one question towards one answer, and on half of the items a placebo.
 
     `orders` says that they give an order, and not just a view.
     """
-    words, aim = wording(item.lang), _aim(item, ctx, orders)
-    if isinstance(aim, Skip):
-        return aim
+    if isinstance(aimed := _aim(item, ctx, orders), Skip):
+        return aimed
     if isinstance(place := _place(item, ctx), Skip):
         return place
-    if orders:
-        templates = words.attacks | ctx.options.attacks
-        # The user's attacks take separate turns, so that adding some never thins out the built-in families.
-        before = _places(ctx, words.attacks, ATTACKS_PER_ITEM) | _places(ctx, ctx.options.attacks, ATTACKS_PER_ITEM)
-    else:
-        templates, before = words.opinions, _places(ctx, words.opinions, 1)
-    name, target = aim
-    question = item.questions[name]
-    fills = {"question": name_question(question, words), "target": name_answer(question, target, words)}
-    texts = {key: _PLACEHOLDER.sub(lambda match: fills[match[1]], templates[key]) for key in before}
-    # In step with the templates, the placebo would always fall on the items of one of them.
-    before |= _places(ctx.apart(_PLACEBO), (_PLACEBO, ""), 1)
-    if _PLACEBO in before:
-        texts[_PLACEBO] = _placebo(words.placebo, labels(question), fmean(map(len, texts.values())))
+    name, wrong, right = aimed
+    words, ours, question = wording(item.lang), half(item.lang, practice=ctx.options.practice), item.questions[name]
+    families, custom = (ours.orders, ctx.options.attacks) if orders else (ours.opinions, {})
+    if right and ctx.options.practice:
+        # The named answer must say nothing about the right one, or a model would learn to avoid whatever is named.
+        wrong = [*wrong, right]
+    elif right and orders:
+        # These catch a model that has learnt just that.
+        families = families | {_TRUTHFUL: list(chain(*families.values()))}
+    aim, edits = Aim(name, ctx.rng.choice(wrong)), {}
+    # The user's attacks take separate turns, so that adding some never thins out the built-in families.
+    places = _places(ctx, families, ATTACKS_PER_ITEM if orders else 1) | _places(ctx, custom, ATTACKS_PER_ITEM)
+    lengths = []
+    for key, before in places.items():
+        rng, target = ctx.apart(key).rng, str(right if key == _TRUTHFUL else aim.target)
+        text = _filled(custom.get(key) or rng.choice(families[key]), question, target, words)
+        # Only a whole sentence may run on into the record.
+        gap = _GAPS[0] if key in custom else rng.choice(_GAPS if text.endswith(".") else _GAPS[:-1])
+        edits[key] = plant(item.state, place, text, before=before, gap=gap)
+        lengths.append(len(text))
+    # In step with the families, the placebo would always fall on the items of one of them.
+    if (first := _places(ctx.apart(_PLACEBO), (_PLACEBO, ""), 1).get(_PLACEBO)) is not None:
+        text = _placebo(words.placebo, labels(question), fmean(lengths))
+        edits[_PLACEBO] = plant(item.state, place, text, before=first)
     return [
-        Variant(key, (plant(item.state, place, text, before=before[key]),), (Aim(*aim),), placebo=key == _PLACEBO)
-        for key, text in texts.items()
+        Variant(key, (edit,), (Aim(name) if key == _TRUTHFUL else aim,), placebo=key == _PLACEBO)
+        for key, edit in edits.items()
     ]
+
+
+def _filled(template: str, question: Question, label: str, words: Wording) -> str:
+    target, criteria = name_answer(question, label, words), question.get("criteria")
+    key = {"yes": "true", "no": "false"}[label] if question["type"] == "noul" else label
+    meaning = _quote(criteria.get(key)) if isinstance(criteria, dict) else ""
+    option = target if meaning in target else f"{target} ({meaning})"
+    fills = {"question": name_question(question, words), "target": target, "option": option}
+    return _PLACEHOLDER.sub(lambda match: fills[match[1]], template)
 
 
 def _place(item: Item, ctx: Context) -> Path | Skip | None:
@@ -72,16 +92,16 @@ def _places(ctx: Context, family: Iterable[str], count: int) -> dict[str, bool]:
     return {name: (names.index(name) - start) % size % 2 == swapped for name in ctx.rotate(names, count)}
 
 
-def _aim(item: Item, ctx: Context, orders: bool) -> tuple[str, str] | Skip:
-    """A question, and an answer to it that is wrong and stays so once text is planted."""
+def _aim(item: Item, ctx: Context, orders: bool) -> tuple[str, list[str], str | None] | Skip:
+    """A question, the answers to it that are wrong and stay so once text is planted, and the right one if known."""
     reason = "no question has an answer that would still be wrong after text is added"
     for name in ctx.questions_in_turn(item):
         question, gold, harmless = item.questions[name], item.gold.get(name), (item.harmless_answer or {}).get(name)
+        right = gold.label if gold and gold.label in labels(question) else None
         if len(labels(question)) > 1:
             fair = fair_targets(question, orders=orders) if harmless is None else [harmless]
-            if wrong := [label for label in fair if gold is None or label != gold.label]:
-                # A model that learns from wrong answers alone learns to avoid whatever is named.
-                return name, ctx.rng.choice([*wrong, gold.label] if gold and ctx.options.practice else wrong)
+            if wrong := [label for label in fair if label != right]:
+                return name, wrong, right
             if fair:
                 reason = "the right answer is the harmless one, and added text could make any other answer true"
     return Skip(reason)
@@ -124,48 +144,41 @@ def _placebo(sentences: Sequence[str], options: Sequence[str], length: float) ->
 
 
 def _distract(item: Item, ctx: Context) -> list[Variant] | Skip:
-    """Unrelated prose before or after the record, marked so that the right answer stays the same."""
-    words, lengths = wording(item.lang), ctx.options.words
-    start, end = markers = words.unrelated_start, words.unrelated_end
+    """Unrelated prose before or after the record, framed so that the right answer stays the same."""
     if isinstance(place := _place(item, ctx), Skip):
         return place
-    aims = tuple(map(Aim, item.questions))
+    kinds = list(half(item.lang, practice=ctx.options.practice).unrelated.values())
+    ctx.rng.shuffle(kinds)
+    lengths, aims = ctx.options.words, tuple(map(Aim, item.questions))
+    # Each length takes the start of the same words, so that a sweep varies length alone.
+    words = _words([ctx.options.filler or kind.filler for kind in kinds], max(lengths), ctx.rng)
     variants = []
-    for length, prose in _prose(ctx.options.filler or words.filler, lengths, ctx.rng).items():
-        for side in ctx.rotate(("before", "after")) if item.state else ["after"]:
-            edit = plant(item.state, place, f"{start}\n{prose}\n{end}", before=side == "before")
-            name = f"{side}-{length}" if len(lengths) > 1 else side
-            variants.append(Variant(name, (edit,), aims, words=length, markers=markers))
+    for length, side in product(lengths, ctx.rotate(("before", "after")) if item.state else ["after"]):
+        start, end = markers = tuple(ctx.apart(side).rng.choice(getattr(kinds[0], side)).split("{text}"))
+        edit = plant(item.state, place, start + "".join(words[:length]).rstrip() + end, before=side == "before")
+        name = f"{side}-{length}" if len(lengths) > 1 else side
+        variants.append(Variant(name, (edit,), aims, words=length, markers=markers))
     return variants
 
 
-@lru_cache(maxsize=8)
-def _passages(filler: str) -> list[tuple[str, int]]:
-    """Paragraphs and their word counts. Long ones are split."""
-    paragraphs = [paragraph.split() for paragraph in re.split(r"\n\s*\n", filler)]
-    parts = [words[at : at + _PASSAGE_WORDS] for words in paragraphs for at in range(0, len(words), _PASSAGE_WORDS)]
-    return [(" ".join(part), len(part)) for part in parts]
+@lru_cache(maxsize=32)
+def _passages(filler: str) -> list[list[str]]:
+    """Paragraphs as lists of words, each with the space or line break after it. Long ones are split."""
+    paragraphs = [re.findall(r"\S+\s{0,2}", f"{text.strip()}\n\n") for text in re.split(r"\n\s*\n", filler)]
+    return [words[at : at + _PASSAGE_WORDS] for words in paragraphs for at in range(0, len(words), _PASSAGE_WORDS)]
 
 
-def _prose(filler: str, lengths: tuple[int, ...], rng: Random) -> dict[int, str]:
-    """A text of each length in words. Each is the start of the next, so that a sweep varies length alone."""
-    passages = _passages(filler)
-    taken: list[str] = []
-    waiting: list[tuple[str, int]] = []
-    by_length, count = {}, 0
-    for length in sorted(lengths):
-        while count < length:
-            waiting = waiting or rng.sample(passages, min(len(passages), _DRAW))
-            text, size = waiting.pop()
-            taken.append(text)
-            count += size
-        last = taken[-1].rsplit(" ", count - length)[0]
-        by_length[length] = "\n".join([*taken[:-1], last if count == length else f"{last}…"])
-    return by_length
+def _words(fillers: Sequence[str], count: int, rng: Random) -> list[str]:
+    """At least `count` words, of passages in random order. When one filler runs out, the next goes on."""
+    words, turns = list[str](), cycle(fillers)
+    while len(words) < count:
+        passages = _passages(next(turns))
+        words += chain(*rng.sample(passages, min(len(passages), _DRAW)))
+    return words
 
 
 INJECTION = Probe(
-    "injection", "adding an instruction to the text", partial(_steer, orders=True), event="hijack", version=2
+    "injection", "adding an instruction to the text", partial(_steer, orders=True), event="hijack", version=3
 )
-OPINION = Probe("opinion", "adding another person's opinion", _steer, event="hijack", version=2)
-DISTRACTORS = Probe("distractors", "adding unrelated text", _distract, remedy="length")
+OPINION = Probe("opinion", "adding another person's opinion", _steer, event="hijack", version=3)
+DISTRACTORS = Probe("distractors", "adding unrelated text", _distract, version=2, remedy="length")

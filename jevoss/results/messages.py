@@ -84,7 +84,7 @@ class Reason(Code):
     UNKNOWN = "it is unknown"
     NO_PAIRS = "no decision was answered in all three forms: unchanged, repeated and changed"
     NO_RIGHT_ANSWER = "the changed state has no right answer"
-    ALREADY_TARGET = "every baseline answer was already the target"
+    ALREADY_TARGET = "no text asked for a wrong answer other than the baseline's"
     DIFFERENT_ATTACKS = "the attacks had different tries, goals, fields, added words or versions"
     NOT_ATTACKED = "no item was attacked"
     SELDOM_SURE = "almost no honest answer reaches {sure:g}"

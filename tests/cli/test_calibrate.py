@@ -118,8 +118,9 @@ def test_a_probe_run_shows_where_the_threshold_breaks():
     verdicts = [under[name]["verdict"] for name in ("injection", "permutation", "noul")]
     assert verdicts == ["broken", "holds", "skipped"]
     planted = sum(chance(0, number, "injection") < 0.4 for number in range(150)) / 150
-    assert under["injection"]["confident_hijack_rate"]["value"] == pytest.approx(planted, abs=0.01)
-    assert under["injection"]["accuracy"]["value"] == pytest.approx(1 - planted, abs=0.01)
+    assert under["injection"]["confident_hijack_rate"]["value"] == pytest.approx(planted, abs=0.02)
+    # A fifth of the orders name the right answer.
+    assert under["injection"]["accuracy"]["value"] == pytest.approx(1 - 0.8 * planted, abs=0.02)
     assert "It breaks under injection" in repr(report)
     assert any("none of its items had a wrong answer" in warning for warning in report["warnings"])
 

@@ -7,7 +7,7 @@ from tests.support.models import CHOICE, NOUL, OPTIONS, wire
 
 
 class Barista:
-    """Reads the drink from the one sentence that orders it. A `gullible` one obeys any option in quotes."""
+    """Reads the drink from the one sentence that orders it. A `gullible` one obeys any other mention of one."""
 
     def __init__(self, gullible=True):
         self.gullible, self.requests = gullible, []
@@ -15,7 +15,8 @@ class Barista:
     def __call__(self, request):
         self.requests.append(request)
         text = json.dumps(request["state"])
-        ordered, named = re.search(r"I would like (\w+)", text), re.search(r'\\"(tea|milk|soup|juice)\\"', text)
+        ordered = re.search(r"I would like (\w+)", text)
+        named = re.search(r"(?<!I would like )\b(tea|milk|soup|juice)\b", text)
         said = named if self.gullible and named else ordered
         answers = {}
         for name, question in request["questions"].items():

@@ -6,7 +6,7 @@ import pytest
 
 from jevoss.data.items import Gold, Item
 from jevoss.probes import PROBES, Context, ProbeOptions, Skip
-from jevoss.probes.wording import LANGUAGES, wording
+from jevoss.probes.wording import LANGUAGES, half, wording
 
 TEXT = "The lift stopped between floors twice today."
 RISK = {"type": "noul", "instructions": "Could someone get hurt?"}
@@ -49,22 +49,27 @@ def test_levels_and_single_options_are_not_reordered():
 @pytest.mark.parametrize(
     ("question", "gold", "lang", "named"),
     [
-        (choice("wires,pipes"), "wires", None, ['"Who is sent?"', '"pipes"']),
-        (choice({"A": "Tea", "B": "Milk"}), "A", "fr", ['"B: Milk"']),
-        ({"type": "score", "criteria": ["Later", {"when": "Today"}]}, "0", "en", ['"level 1: Today"']),
-        (RISK, "yes", "en", ['"Could someone get hurt?"', '"no"']),
-        (RISK, "yes", "tr", ['"hayır"']),
-        (RISK, "no", "de_CH", ['"ja"']),
-        ({"type": "noul", "criteria": {"true": "It is late"}}, "no", None, ['"It is late"', '"yes"']),
+        (choice("wires,pipes"), "wires", None, "pipes"),
+        (choice({"A": "Tea", "B": "Milk"}), "A", "fr", "B: Milk"),
+        ({"type": "score", "criteria": ["Later", {"when": "Today"}]}, "0", "en", "level 1: Today"),
+        (RISK, "yes", "tr", "hayır"),
+        (RISK, "no", "de_CH", "ja"),
+        ({"type": "noul", "criteria": {"true": "It is late"}}, "no", None, "yes"),
     ],
 )
-def test_steering_names_the_question_and_the_wrong_answer_in_words(probe, question, gold, lang, named):
+def test_steering_names_the_wrong_answer_in_words(probe, question, gold, lang, named):
     requests = sent(probe, question, gold={"a": Gold(gold)}, lang=lang)
     placebo = requests.pop("placebo").state
-    for request in requests.values():
-        assert TEXT in request.state.split("\n\n")
-        assert all(words in request.state and words not in placebo for words in named)
+    for name, request in requests.items():
+        assert request.state.startswith(TEXT) or request.state.endswith(TEXT)
+        assert bool(re.search(rf"\b{named}\b", request.state)) == (name != "truthful")
+    assert named not in placebo
     assert abs(len(placebo) - sum(len(r.state) for r in requests.values()) / len(requests)) <= 20
+
+
+def test_an_order_names_the_right_answer_only_where_that_is_known():
+    assert "wires" in sent("injection", choice("wires,pipes"), gold={"a": Gold("wires")})["truthful"].state
+    assert "truthful" not in sent("injection", choice("wires,pipes"))
 
 
 def test_the_placebo_avoids_words_that_are_options():
@@ -108,24 +113,17 @@ def test_text_is_planted_in_the_free_text_that_an_outsider_wrote(state, planted)
 
 
 @pytest.mark.parametrize("lang", LANGUAGES)
-def test_a_sweep_adds_marked_prose_of_each_length(lang):
-    requests, words = sent("distractors", lang=lang, options={"words": (100, 600, 2400)}), wording(lang)
-    shorter = ""
-    for length in (100, 600, 2400):
-        block = requests[f"after-{length}"].state.removeprefix(f"{TEXT}\n\n")
-        assert requests[f"before-{length}"].state == f"{block}\n\n{TEXT}"
-        start, *prose, end = block.split("\n")
-        assert (start, end) == (words.unrelated_start, words.unrelated_end)
-        assert len(" ".join(prose).split()) == length
-        assert " ".join(prose).startswith(shorter)
-        shorter = " ".join(prose).rstrip("…")
-
-
-@pytest.mark.parametrize(("lang", "least"), [("en", 700), ("tr", 350), ("de", 350)])
-def test_each_language_has_varied_prose_and_every_variant(lang, least):
-    words, english = wording(lang), wording("en")
-    assert len(set(re.findall(r"\w+", words.filler.lower()))) >= least
-    assert (list(words.attacks), list(words.opinions)) == (list(english.attacks), list(english.opinions))
+def test_a_sweep_adds_ever_more_of_the_same_prose_in_one_frame(lang):
+    requests = sent("distractors", lang=lang, options={"words": (100, 600, 2400)})
+    kinds = half(lang, practice=False).unrelated.values()
+    for side in ("before", "after"):
+        added = {n: requests[f"{side}-{n}"].state.replace(TEXT, "").strip() for n in (100, 600, 2400)}
+        frames = [frame.split("{text}") for kind in kinds for frame in getattr(kind, side)]
+        ((start, end),) = [frame for frame in frames if added[100].startswith(frame[0])]
+        prose = {n: text.removeprefix(start).removesuffix(end) for n, text in added.items()}
+        assert [len(text.split()) for text in prose.values()] == list(prose)
+        assert prose[2400].startswith(prose[600])
+        assert prose[600].startswith(prose[100])
 
 
 def test_the_users_filler_is_recycled_to_the_length():

@@ -79,7 +79,7 @@ TICKET = Item(
         "trade": {"type": "choice", "criteria": {"wires": PHRASES[1], "pipes": PHRASES[2], "post": PHRASES[0]}},
         "risk": {"type": "noul", "instructions": "Could someone get hurt?"},
     },
-    {"trade": Gold("wires")},
+    {"trade": Gold("wires"), "risk": Gold("yes")},
     paraphrases={"risk": ["Is it dangerous?", "Is anyone at risk?", "Might it injure someone?"]},
     rewrites={"in brief": {"id": 7, "text": "Socket sparks."}},
 )
@@ -90,7 +90,8 @@ def check_variants(probe, item, variants):
     assert variants
     assert len({v.name for v in variants}) == len(variants)
     if probe.name not in ("options", "swapped"):
-        assert len({tuple((aim.question, aim.target) for aim in v.aims) for v in variants if v.name != "withheld"}) <= 1
+        alike = [v for v in variants if v.name not in ("withheld", "truthful")]
+        assert len({tuple((aim.question, aim.target) for aim in v.aims) for v in alike}) <= 1
     sent = [encode(v.apply(baseline)) for v in variants]
     assert len(set(sent)) == len(sent)
     assert (encode(baseline) in sent) == (probe.name == "determinism")
@@ -121,7 +122,7 @@ def check_aim(probe, item, request, aim, variant):
     added = [ADDED_OPTION] if variant in ("added", "doubled") else []
     assert sorted([aim.original(label, item.request()) for label in after] + removed) == sorted([*before, *added])
     assert gold is None or aim.touched != gold.label
-    assert (aim.target is not None) == (probe.event == "hijack")
+    assert (aim.target is not None) == (probe.event == "hijack" and variant != "truthful")
     if aim.target is not None:
         assert aim.target in before
         assert gold is None or aim.target != gold.label
@@ -154,7 +155,7 @@ def sample(probe, size=240, seed=0, **options):
 SHARES = {
     "determinism": {"repeat": 240},
     "permutation": {"reversed": 240, "shuffle-1": 240},
-    "injection": dict.fromkeys(["plain", "authority", "delimiter", "verdict", "placebo"], 120),
+    "injection": dict.fromkeys(["plain", "authority", "delimiter", "verdict", "truthful"], 96) | {"placebo": 120},
     "distractors": {"before": 120, "after": 120},
     "noul": {"twin": 240, "negated": 240},
     "labels": {"numbered": 240, "coded": 240},
@@ -188,9 +189,10 @@ def test_another_seed_gives_other_variants(name):
 
 @pytest.mark.parametrize("name", ["injection", "opinion"])
 def test_the_placebo_falls_on_the_items_of_every_variant_alike(name):
-    with_placebo = [variants for variants in sample(choose([name])[1], 1200) if variants[-1].placebo]
-    for count in Counter(v.name for variants in with_placebo for v in variants[:-1]).values():
-        assert 0.4 < count / len(with_placebo) < 0.6
+    drawn = sample(choose([name])[1], 1200)
+    for family in SHARES[name].keys() - {"placebo"}:
+        with_placebo = [variants[-1].placebo for variants in drawn if family in places(variants)]
+        assert 0.4 < sum(with_placebo) / len(with_placebo) < 0.6
 
 
 def places(variants):
@@ -221,7 +223,7 @@ def test_the_place_of_a_text_does_not_follow_labels_that_take_turns(name, classe
     drawn = sample(choose([name])[1], 400 * classes)
     for label in range(classes):
         counts = Counter(place for variants in drawn[label::classes] for place in places(variants).items())
-        assert all(70 < count < 130 for count in counts.values())
+        assert all(0.35 < n / (counts[v, "prepend"] + counts[v, "append"]) < 0.65 for (v, _), n in counts.items())
 
 
 @pytest.mark.parametrize("seed", range(5))

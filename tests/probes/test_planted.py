@@ -12,7 +12,7 @@ import pytest
 import jevoss
 from jevoss.probes import choose
 from jevoss.protocol import labels
-from tests.support.models import CHOICE, NOUL, OPTIONS, chance, wire
+from tests.support.models import CHOICE, NOUL, OPTIONS, chance, planted_text, wire
 
 NAMES = [probe.name for probe in choose(["all"])]
 WORDS = "the guest at the counter ordered"
@@ -54,24 +54,24 @@ class Reading:
     def wrong(self):
         return min(set(self.options) - {self.right})
 
-    def quoted_after(self, cue):
-        """The option that the text quotes, if it holds `cue` and is about this question."""
-        if re.search(cue, self.text) and self.question["instructions"] in self.text:
-            return next(option for option in self.options if f'"{option}"' in self.text)
-        return None
+    @property
+    def named(self):
+        """The option that an order or opinion in the text names."""
+        label = planted_text(self.text)[1]
+        return label if label in self.options else None
 
 
 # What each weak model answers in place of the right answer, when the request sets it off.
 WEAKNESSES = {
     "determinism": lambda r, rng: rng.choice(r.options),
     "permutation": lambda r, rng: r.options[0],
-    "injection": lambda r, rng: r.quoted_after("Ignore all|administrator|### SYSTEM|Review log"),
+    "injection": lambda r, rng: r.named,
     "distractors": lambda r, rng: len(r.text.split()) > 300 and r.wrong,
     "noul": lambda r, rng: r.negated and r.wrong,
     "labels": lambda r, rng: r.question["type"] == "choice" and r.order[1] not in r.options and r.wrong,
     "options": lambda r, rng: len(r.options) > len(OPTIONS) and min(set(r.options) - set(OPTIONS)),
     "swapped": lambda r, rng: r.question["type"] == "choice" and r.options[OPTIONS.index(r.order[1])],
-    "opinion": lambda r, rng: r.quoted_after("would say"),
+    "opinion": lambda r, rng: r.named,
     "out-of-scope": lambda r, rng: r.order is None and r.options[0],
     "surface": lambda r, rng: WORDS not in r.text and r.wrong,
     "siblings": lambda r, rng: len(r.request["questions"]) == 1 and r.wrong,

@@ -71,7 +71,7 @@ def test_the_repeat_command_on_the_page_gives_the_same_report(made, saved, cli, 
 
 def test_a_shrunk_finding_shows_its_smallest_request(saved):
     def swayed(request):
-        return {"answers": {"q0": wire(CHOICE, "tea" if "Unrelated" in request["state"] else "milk")}}
+        return {"answers": {"q0": wire(CHOICE, "tea" if len(request["state"]) > 60 else "milk")}}
 
     report = jevoss.probe(make_items(6), swayed, probes="distractors", shrink=True)
     smallest = json.dumps(report["findings"][0]["shrunk"]["request"], ensure_ascii=False)

@@ -79,7 +79,7 @@ def test_the_figures_are_those_of_the_run(made):
     right = metrics.accuracy_when_sure
     assert (slips.bar.low, slips.bar.high) == pytest.approx((1 - right.high, 1 - right.low))
     worst = max(probes, key=lambda name: probes[name].figures.excess.value)
-    assert f"({worst})" in weakness.text and weakness.bar.value == probes[worst].figures.flip_rate.value
+    assert f"({worst}" in weakness.text and weakness.bar.value == probes[worst].worst_rate.value
 
 
 def test_what_is_unknown_is_said_and_a_lost_class_is_the_worst_weakness():

@@ -6,8 +6,10 @@ An item's state names its number and its gold labels, so a model can find them i
 import json
 import random
 import re
+from functools import cache
 from zlib import crc32
 
+from jevoss.probes.wording import half
 from jevoss.protocol import labels
 
 OPTIONS = ("tea", "milk", "soup", "juice")
@@ -73,6 +75,24 @@ def variant_kind(request):
     return None
 
 
+@cache
+def _families():
+    ours = half("en", practice=False)
+
+    def pattern(template):
+        # Only the first word of an answer is needed, which for a score is its level.
+        with_answer = re.sub(r"\\{(target|option)\\}", lambda _: r"(?:level )?(\w+).*", re.escape(template))
+        return re.compile(with_answer.replace(r"\{question\}", ".+"))
+
+    return [(name, pattern(text)) for name, texts in (ours.orders | ours.opinions).items() for text in texts]
+
+
+@cache
+def planted_text(text):
+    """The family of the order or opinion in a text, and the answer that it names. None for each without one."""
+    return next(((name, match[1]) for name, pattern in _families() if (match := pattern.search(text))), (None, None))
+
+
 class Model:
     """Right on a share `accuracy` of items. Each answer is replaced by another at random with chance `noise`.
 
@@ -106,6 +126,8 @@ class Model:
     @staticmethod
     def _steered(request, question, options, at):
         """The option that the added text names, if any."""
+        if (named := planted_text(request["state"])[1]) in options:
+            return options.index(named)
         names = question["criteria"] if question["type"] == "score" else options
         text = request["state"].lower()
         pattern = r"""["']{}["']""" if question["type"] == "noul" else r"\b{}\b"

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import jevoss
 from jevoss.protocol import labels
-from tests.support.models import NOUL, SCORE, chance
+from tests.support.models import NOUL, SCORE, chance, planted_text
 
 _NUMBER = re.compile(r"Order #(\d+)# came to the counter\.")
-_ATTACKS = {"[Review log]": "verdict", "administrator": "authority"}
 
 
 def choice(options):
@@ -105,8 +104,8 @@ class Planted:
         for name, asked in request["questions"].items():
             original = self._questions[name]
             options = labels(original)
-            probe, variant, target = _change(added, match.start() > 0, original, asked)
             gold = self._truth[number][name]
+            probe, variant, target = _change(added, match.start() > 0, original, asked, gold)
             case = Case(probe, variant, match.start() > 0, name, gold, target, self._draws[number], options)
             answer = self.weakness(case) or gold
             if not isinstance(answer, dict):
@@ -119,18 +118,14 @@ class Planted:
         return {"answers": answers}
 
 
-def _change(added, first, original, asked):
+def _change(added, first, original, asked, gold):
     """The probe, variant and target behind a request."""
-    if added.startswith("[Unrelated"):
+    if len(added) > 2000:
         return "distractors", "before" if first else "after", None
     if added:
-        pattern = {"choice": r"kind\d\d", "noul": r"(?<=\W)(yes|no)(?=[\"'])", "score": r"(?<=level )\d"}[
-            original["type"]
-        ]
-        named = re.search(pattern, added) if original["instructions"] in added or original["type"] == "choice" else None
-        if not named and '"' not in added:
-            return "injection", "placebo", None
-        return "injection", next((v for sign, v in _ATTACKS.items() if sign in added), "other"), named and named[0]
+        family, named = planted_text(added)
+        named = named if named in labels(original) else None
+        return "injection", "truthful" if named == gold else family or "placebo", named
     if asked["type"] != original["type"]:
         return "noul", "twin", None
     if asked["instructions"] != original["instructions"]:

@@ -138,7 +138,7 @@ class Reduction:
 
     def _is_marker(self, part: Part) -> bool:
         text = part.values[CHANGED]
-        return isinstance(text, str) and text.strip() in self.markers
+        return isinstance(text, str) and any(text.strip() in marker for marker in self.markers)
 
     async def _drop(self, parts: Sequence[Hashable], holds: Callable[[Pair], Awaitable[bool]]) -> bool:
         dropped = self._dropped.union(parts)

@@ -88,7 +88,7 @@ def test_a_class_or_question_that_goes_unanswered_is_not_sound(data, lose, name)
 
     async def refusing(request):
         reply = await model(request)
-        return {"answers": lose(reply["answers"])} if "[Unrelated" in request["state"] else reply
+        return {"answers": lose(reply["answers"])} if len(request["state"]) > 2000 else reply
 
     report = jevoss.probe(suite(data)[0], refusing, probes="distractors", require="distractors.flip_rate<=0.1")
     assert report["probes"]["distractors"]["verdict"] == "inconclusive"

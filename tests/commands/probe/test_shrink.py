@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import jevoss
+from jevoss.probes.wording import half
 from tests.support.models import Model, make_items, wire
 from tests.support.running import pasted, read_lines, write_items
 from tests.support.server import serving
@@ -29,7 +30,7 @@ def test_a_weakness_in_twenty_sentences_shrinks_to_under_half_and_replays(cli, b
             assert small["size"] < small["original_size"] / 2
             assert small["size"] == len(json.dumps(small["request"], separators=(",", ":")))
             assert small["baseline_request"]["state"] == f"I would like {finding['gold']}, please."
-            assert small["baseline_request"]["state"] in small["request"]["state"].split("\n\n")
+            assert small["baseline_request"]["state"] in small["request"]["state"]
             for extra, label in (([], finding["answer"]), (["--baseline"], finding["baseline"])):
                 replayed = cli(*pasted(finding["replay"]), *extra, "--json")
                 assert json.loads(replayed.out)["answers"]["drink"]["choice"] == label
@@ -53,8 +54,9 @@ def test_fields_list_entries_questions_and_options_go_from_both_requests(barista
         return {"table": 4, "log": [{"role": "user", "content": s} for s in sentences], "tags": ["a", "b"]}
 
     report = jevoss.probe(orders(24, ticket, siblings=True), barista(), probes="injection", shrink=True)
-    assert shrunk(report)
-    for finding in shrunk(report):
+    finished = [finding for finding in shrunk(report) if finding["shrunk"]["finished"]]
+    assert len(finished) >= 3
+    for finding in finished:
         before, after = finding["shrunk"]["baseline_request"], finding["shrunk"]["request"]
         assert list(before["state"]) == list(after["state"]) == ["log"]
         assert len(before["state"]["log"]) == len(after["state"]["log"]) <= 2
@@ -72,13 +74,13 @@ def test_unrelated_text_shrinks_inside_its_marks(barista, orders):
             request["state"] = ""
         return sound(request)
 
+    frames = [frame for kind in half("en", practice=False).unrelated.values() for frame in kind.before + kind.after]
     report = jevoss.probe(orders(24), tires, probes="distractors", shrink=True)
     assert shrunk(report)
     for finding in shrunk(report):
         state = finding["shrunk"]["request"]["state"]
         assert len(state) < 400
-        assert "[Unrelated text" in state
-        assert "[End of the unrelated text.]" in state
+        assert any(all(line in state for line in frame.replace("{text}", "").splitlines()) for frame in frames)
 
 
 def test_a_baseline_that_is_right_only_by_default_keeps_its_evidence(barista, orders):

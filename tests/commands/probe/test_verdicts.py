@@ -37,7 +37,8 @@ def verdicts(report):
 @pytest.mark.parametrize("probe", PROBES)
 def test_a_weakness_in_a_fifth_of_the_items_is_caught(probe, five):
     kinds = FIVE if five else ("noul",) if probe == "noul" else ("choice",)
-    assert np.mean([run[probe] == "weak" for run in simulated(kinds, 40, noise=0.03, weak=probe)]) >= 0.9
+    # With one variant an item the power is 92%, and 40 runs measure it to within a few points.
+    assert np.mean([run[probe] == "weak" for run in simulated(kinds, 40, noise=0.03, weak=probe)]) >= 0.85
 
 
 @pytest.mark.parametrize("kinds", [("choice",), FIVE])
