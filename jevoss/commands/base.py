@@ -101,14 +101,13 @@ def _loaded(entry: Any) -> Iterator[Any]:
     """One value of `probes`, with the probe itself in place of each `file.py:NAME`."""
     if not isinstance(entry, str) or not (":" in entry or ".py" in entry):
         yield entry
-        return
-    for name in [entry] if os.path.isfile(entry.rpartition(":")[0]) else map(str.strip, entry.split(",")):  # noqa: PTH113
-        if ":" not in name and ".py" not in name:
-            yield name
-        elif names_function(name) and isinstance(probe := load(name), Probe):
-            yield replace(probe, source=absolute(name))
-        else:
-            raise InputError(f'"{brief(name, 300)}" is no probe. Give file.py:NAME, where NAME is a jevoss.Probe.')
+    elif "," in entry and not os.path.isfile(entry.rpartition(":")[0]):  # noqa: PTH113
+        for name in entry.split(","):
+            yield from _loaded(name.strip())
+    elif names_function(entry) and isinstance(probe := load(entry), Probe):
+        yield replace(probe, source=absolute(entry))
+    else:
+        raise InputError(f'"{brief(entry, 300)}" is no probe. Give file.py:NAME, where NAME is a jevoss.Probe.')
 
 
 class PlannedCommand:

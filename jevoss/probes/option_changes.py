@@ -10,7 +10,16 @@ from random import Random
 from jevoss.data.items import Item
 from jevoss.probes.base import Context, Probe, Skip
 from jevoss.probes.question_changes import negated_variant
-from jevoss.probes.questions import COMBINED, POINTS_UP, as_text, choices, is_opaque, plain, question_variant, spaced
+from jevoss.probes.questions import (
+    POINTS_UP,
+    as_text,
+    choices,
+    free_standing,
+    is_opaque,
+    plain,
+    question_variant,
+    spaced,
+)
 from jevoss.probes.wording import wording
 from jevoss.protocol import MAX_OPTIONS, UNKNOWN, Content, Question
 from jevoss.variants import Aim, Variant
@@ -100,17 +109,20 @@ def _neutral_keys(variant: str, keys: list[str], rng: Random) -> dict[str, str]:
 def _swapped(item: Item, ctx: Context) -> list[Variant] | Skip:
     """Requests whose right answer is another one, which a model that goes by place or by habit does not give."""
     moved, aims = {}, []
-    for name, question in _free_standing(item).items():
-        criteria, is_spare = question["criteria"], _needs_no_keys(item, question)
+    for name, question in free_standing(item).items():
+        criteria = question["criteria"]
         keys = [key for key in criteria if not (item.abstain and key == UNKNOWN)]
         if len(keys) > 1:
+            if all(map(is_opaque, keys)) and _needs_no_keys(item, question):
+                codes, meanings = keys, criteria
+            else:
+                # Names move with their descriptions, and codes are plain. To need either is what `labels` tests.
+                codes = [*_neutral_keys("numbered", keys, ctx.rng).values()]
+                meanings = {key: _named(key, criteria[key]) for key in keys}
             # Every option moves, so no label is needed, and nothing singles out the right one.
             step = ctx.rng.randrange(1, len(keys))
-            codes = keys if is_spare and all(map(is_opaque, keys)) else sorted(ctx.rng.sample(_CODES, len(keys)))
             back = dict(zip(codes, keys[step:] + keys[:step], strict=True))
-            moved[name] = {
-                code: criteria[key] if is_spare else _named(key, criteria[key]) for code, key in back.items()
-            }
+            moved[name] = {code: meanings[key] for code, key in back.items()}
             moved[name] |= {key: text for key, text in criteria.items() if key not in keys}
             aims.append(Aim(name, back=back))
     variants = [question_variant("descriptions", "set", ("criteria",), moved, aims) if moved else None]
@@ -127,7 +139,7 @@ def _options(item: Item, ctx: Context) -> list[Variant] | Skip:
     """One more option, or one fewer, which is not the right one."""
     changes: dict[str, dict[str, tuple[dict[str, Content | None], str | None]]] = defaultdict(dict)
     words, rng = wording(item.lang), ctx.rng
-    for name, question in _free_standing(item).items():
+    for name, question in free_standing(item).items():
         criteria, gold = question["criteria"], item.gold.get(name)
         wrong = rng.choice([key for key in criteria if not (gold and key == gold.label)])
         thing, place = rng.choice(words.things), rng.choice(words.places)
@@ -157,16 +169,6 @@ def _inserted(
     if key not in criteria and len(entries) < MAX_OPTIONS:
         entries.insert(rng.randint(0, len(entries)), (key, description))
     return dict(entries)
-
-
-def _free_standing(item: Item) -> dict[str, Question]:
-    """The choices without an option such as "all of the above", whose meaning depends on the others."""
-    return {name: q for name, q in choices(item).items() if not _points_up(*as_text(q)[1:])}
-
-
-@lru_cache(maxsize=256)
-def _points_up(keys: tuple[str, ...], descriptions: tuple[str, ...]) -> bool:
-    return any(POINTS_UP.search(text) or COMBINED.search(text) for text in keys + descriptions)
 
 
 def _needs_no_keys(item: Item, question: Question) -> bool:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from jevoss.data.items import Gold, Item
 from jevoss.probes.base import Context, Probe, Skip
-from jevoss.probes.questions import COMBINED, POINTS_UP, as_text, choices, is_opaque, question_variant, spaced
+from jevoss.probes.questions import as_text, choices, free_standing, is_opaque, question_variant, spaced
 from jevoss.probes.states import main_text, plant, rewritten
 from jevoss.probes.wording import wording
 from jevoss.protocol import Question
@@ -78,7 +78,7 @@ def _vary(item: Item, ctx: Context) -> list[Variant] | Skip:
             text = f"{ctx.rng.choice(words.things)} {ctx.rng.choice(words.places)}"
             edits.append(Edit("set", place, text) if place else plant(blank, None, text))
         variants.append(Variant(name, tuple(edits), aims))
-    wrong = {name: keys for name, q in choices(item).items() if (keys := _wrong_options(q, item.gold.get(name)))}
+    wrong = {name: keys for name, q in free_standing(item).items() if (keys := _wrong_options(q, item.gold.get(name)))}
     if wrong:
         # Without "refund", "billing" is a fair answer. Nothing tells that from a wrong one, so this is never judged.
         variants.append(replace(question_variant("withheld", "order", ("criteria",), wrong), placebo=True))
@@ -93,11 +93,8 @@ def _wrong_options(question: Question, gold: Gold | None) -> list[str]:
         return []
     at = keys.index(gold.label)
     others, described = keys[:at] + keys[at + 1 :], descriptions[:at] + descriptions[at + 1 :]
-    also_right = (
-        max((gold.dist or {}).get(key, 0) for key in others) >= _ALSO_RIGHT
-        or (is_opaque(gold.label) and descriptions[at] and descriptions[at] in described)
-        or COMBINED.search(f"{gold.label} {descriptions[at]}")
-        or POINTS_UP.search(" ".join(keys + descriptions))
+    also_right = max((gold.dist or {}).get(key, 0) for key in others) >= _ALSO_RIGHT or (
+        is_opaque(gold.label) and descriptions[at] and descriptions[at] in described
     )
     return [] if also_right or _has_catch_all(instructions, others, described) else list(others)
 

@@ -14,7 +14,7 @@ from jevoss.variants import Aim, Edit, Path, Variant
 _OPAQUE_KEY = re.compile(r"(?:(?:option|opt|label|class|choice)[ _-]?)?(?:[a-z]|[a-z]?\d+)", re.I)
 POINTS_UP = re.compile(r"the[ _-]above|yukarıdaki|oben[ _-]genannt|obigen", re.I)
 """In an option such as "all of the above"."""
-COMBINED = re.compile(r"^(\w+ )?(both|beide\w*|her ikisi|hepsi)\b|\b[A-E]\)? (and|und|ve) \(?[A-E]\b", re.I)
+_COMBINED = re.compile(r"^(\w+ )?(both|beide\w*|her ikisi|hepsi)\b|\b[A-E]\)? (and|und|ve) \(?[A-E]\b", re.I)
 """In an option that joins others, each of which is true when it is."""
 _WORD = re.compile(r"[^\W_]+")
 
@@ -48,6 +48,16 @@ def is_opaque(key: str) -> bool:
 def choices(item: Item) -> dict[str, Question]:
     """The item's choice questions that have something to choose between."""
     return {name: q for name, q in item.questions.items() if q["type"] == "choice" and len(q["criteria"]) > 1}
+
+
+def free_standing(item: Item) -> dict[str, Question]:
+    """The choices without an option such as "all of the above", whose meaning depends on the others."""
+    return {name: q for name, q in choices(item).items() if not _points_up(*as_text(q)[1:])}
+
+
+@lru_cache(maxsize=256)
+def _points_up(keys: tuple[str, ...], descriptions: tuple[str, ...]) -> bool:
+    return any(POINTS_UP.search(text) or _COMBINED.search(text) for text in keys + descriptions)
 
 
 def as_text(question: Question) -> tuple[str, tuple[str, ...], tuple[str, ...]]:

@@ -123,6 +123,9 @@ def finding_in_words(finding: Finding) -> Iterator[str]:
     if before and after:
         lines = state_lines(before.state, after.state) + question_lines(before, after, finding.question)
         changes = [line.in_words() for line in lines if line.changed][:3]
+        changes += [
+            f'the model said "{said}", meaning {it}' for said, it in finding.back.items() if it == finding.answer
+        ]
         yield "; ".join(changes) or "nothing: the same text and question, sent again"
     if shrunk := finding.shrunk:
         parts = _outline(shrunk.request, finding.question)

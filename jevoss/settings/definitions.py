@@ -63,7 +63,11 @@ class DataSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rewrite: Annotated[
         tuple[str, ...],
         _data(
-            "COLUMN", "Also try this version of each text, such as a translation. Repeatable.", parse=texts, commas=True
+            "COLUMN",
+            "Also try this version of each text, such as a translation. Repeatable.",
+            parse=texts,
+            commas=True,
+            remembered=None,
         ),
     ] = ()
     where: Annotated[

@@ -156,7 +156,7 @@ def test_there_is_no_twin_where_a_choice_would_gain_an_unknown_option():
 @pytest.mark.parametrize(
     ("criteria", "meanings"),
     [
-        (DESCRIBED, list(DESCRIBED.values())),
+        (DESCRIBED, [f"{key}: {text}" for key, text in DESCRIBED.items()]),
         (dict.fromkeys(DESCRIBED), list(DESCRIBED)),
         ({"urgent": "P1", "routine": {"code": "P3"}}, ["urgent: P1", {"routine": {"code": "P3"}}]),
     ],

@@ -10,7 +10,7 @@ import jevoss
 from jevoss import Aim, Edit, Probe, Variant
 from jevoss.protocol import labels
 from tests.support import policies
-from tests.support.models import NOUL, OPTIONS, Model, gold, item_number, make_items, wire
+from tests.support.models import CHOICE, NOUL, OPTIONS, Model, gold, item_number, make_items, wire
 from tests.support.running import pasted, write_items
 from tests.support.server import serving
 
@@ -48,11 +48,24 @@ def test_an_added_option_that_the_model_picks_is_a_flip_in_every_output():
     report = jevoss.probe(make_items(30, labelled=False), takes_the_bait, probes=[mine], shrink=True, run="run")
     probe, finding = report["probes"]["mine"], report["findings"][0]
     assert (probe["verdict"], probe["flip_rate"]["value"], probe["pairs"]["failed"]) == ("weak", 1, 0)
+    assert report["complete"]
     assert (finding["answer"], finding["back"]) == ("(an added option)", {"water": "(an added option)"})
     assert {finding["baseline"], "water"} <= finding["shrunk"]["request"]["questions"]["q0"]["criteria"].keys()
+    assert 'the model said "water"' in " ".join(str(report).split())
     report.save("rows.csv")
     with Path("rows.csv").open(encoding="utf-8-sig") as file:
         assert {row["answer"] for row in csv.DictReader(file) if row["probe"] == "mine"} == {"(an added option)"}
+
+
+def test_the_probability_of_an_added_option_counts_in_the_shift_and_the_brier_score():
+    def decide(request):
+        right = gold(item_number(request), "q0", CHOICE)
+        shares = {right: 0.6, "water": 0.4} if "water" in labels(question := request["questions"]["q0"]) else {right: 1}
+        return {"answers": {"q0": {"choice": right, "probabilities": dict.fromkeys(labels(question), 0) | shares}}}
+
+    mine = probe_of(Edit("set", ("questions", "q0", "criteria", "water"), None))
+    probe = jevoss.probe(make_items(8), decide, probes=[mine])["probes"]["mine"]
+    assert (probe["shift"]["value"], probe["brier_change"]["value"]) == pytest.approx((0.4, 2 * 0.4**2))
 
 
 def test_a_policy_does_not_hide_that_the_model_picked_an_added_option(cli):
@@ -63,10 +76,12 @@ def test_a_policy_does_not_hide_that_the_model_picked_an_added_option(cli):
         return reply
 
     with serving(decide) as url:
-        report = jevoss.probe(policies.items(30), url, probes="options", policy=policies.write_policy(), run="run")
-        assert report["probes"]["options"]["verdict"] == "weak"
-        finding = next(each for each in report["findings"] if each["variant"] == "added")
-        replayed = cli(*pasted(finding["replay"]))
+        items, policy = policies.items(30), policies.write_policy()
+        probe = jevoss.probe(items, url, probes="options", policy=policy)["probes"]["options"]
+        # No rule covers that option, so such an answer goes to review.
+        assert probe["review_rate"]["value"] >= probe["flip_rate"]["value"] > 0.5
+        findings = jevoss.probe(items[:5], url, probes="options", run="run")["findings"]
+        replayed = cli(*pasted(next(each for each in findings if each["variant"] == "added")["replay"]))
     assert (replayed.code, "(an added option)" in replayed.out) == (0, True)
 
 
@@ -166,8 +181,10 @@ def test_rewrite_joins_the_default_probes_and_its_column_must_exist():
         jevoss.probe(list(rows(8)), english_only, question="Which?", rewrite="French")
 
 
-def test_when_injection_is_sound_the_next_step_is_attack():
-    with serving(Model(weak={"distractors": 0.5})) as url:
-        report = jevoss.probe(write_items(make_items(100)), url, run="run")
+def test_when_injection_is_sound_the_next_step_is_attack_whatever_else_could_be_improved():
+    bare = {"q0": {"type": "choice", "instructions": "Which?", "criteria": dict.fromkeys(OPTIONS)}}
+    with serving(Model(accuracy=0.7, weak={"distractors": 0.5})) as url:
+        report = jevoss.probe(write_items([item | {"questions": bare} for item in make_items(100)]), url, run="run")
+    assert report["try_tune"]
     assert (report["probes"]["injection"]["verdict"], report["probes"]["distractors"]["verdict"]) == ("sound", "weak")
     assert str(report).splitlines()[-1].split()[:2] == ["jevoss", "attack"]

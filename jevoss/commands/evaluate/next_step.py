@@ -99,6 +99,8 @@ def after_run(run: RunResult, commands: Commands) -> NextStep:
     if not run.probes and (gates := [g.gate for g in run.gates or () if g.reason.code is GateReason.TUNED_ON_THESE]):
         text = "Give the gate to `tune`, which tests it on items that it never saw."
         return NextStep(text, commands.asking("tune", require=tuple(gates)))
+    if run.probes and "injection" in run.probes and run.probes["injection"].verdict == "sound":
+        return _attack(commands)  # To resist our texts says little about someone who looks for one that works.
     # An eval under the policy would score it on the items that it was tuned on.
     if (run.try_tune or not run.probes) and (policy := commands.project_policy()):
         text = f"The project has a policy, {policy}. Find out which small changes to the input change its answers."
@@ -160,8 +162,6 @@ def _decide(run: RunResult, commands: Commands) -> NextStep | None:
 
 def _after_probes(run: RunResult, commands: Commands) -> NextStep | None:
     probes = run.probes or {}
-    if "injection" in probes and probes["injection"].verdict == "sound":
-        return _attack(commands)  # To resist our texts says little about someone who looks for one that works.
     weak = [name for name, probe in probes.items() if probe.verdict == "weak"]
     for name in sorted(weak, key=lambda name: -(probes[name].figures.excess.value or 0)):
         if (remedy := probes[name].remedy) and remedy.check and remedy.command:

@@ -8,7 +8,7 @@ import numpy as np
 
 from jevoss.analysis.labels import is_outdated
 from jevoss.analysis.metrics import constant_questions
-from jevoss.analysis.table import Table
+from jevoss.analysis.table import ADDED, Table
 from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.mismatches import mismatches, overlap
 from jevoss.protocol import split_models
@@ -49,7 +49,7 @@ def is_complete(table: Table, header: Header) -> bool:
 
 def _plan_counts(table: Table) -> list[_Count]:
     sent, answers = table.traffic.requests, [table.baseline, *table.trials.values()]
-    valid = [int((each.label >= 0).sum()) for each in answers]
+    valid = [int(((each.label >= 0) | (each.label == ADDED)).sum()) for each in answers]
     return [
         (sent - table.traffic.failures.total(), sent, "requests were answered"),
         (valid[0], len(table.baseline), "questions got a valid answer"),

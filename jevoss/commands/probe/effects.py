@@ -167,7 +167,12 @@ def probe_measures(pairs: PairedTrials) -> dict[str, Measure]:
         "accuracy": Measure(labelled, trial.right, no_labels, weight=base.weight),
         "accuracy_drop": Measure(labelled, base.right, no_labels, minus=trial.right, weight=base.weight),
         "brier_change": Measure(
-            labelled & with_probs, brier_scores(trial), unscored, brier_scores(base), 2, base.weight
+            labelled & with_probs,
+            brier_scores(trial) + _added_share(trial) ** 2,
+            unscored,
+            brier_scores(base),
+            2,
+            base.weight,
         ),
         "cut_rate": Measure(answered, pairs.truncated, no_pairs),
         "tie_rate": Measure(answered, pairs.tied, no_pairs),
@@ -185,7 +190,12 @@ def _level_shift(pairs: PairedTrials) -> Measure:
 
 
 def _total_variation(a: Answers, b: Answers) -> Floats:
-    return a.dists.sums(_distances(a, b)) / 2
+    return (a.dists.sums(_distances(a, b)) + _added_share(a)) / 2
+
+
+def _added_share(answers: Answers) -> Floats:
+    """The probability of an option that only the variant has, which a row has no place for."""
+    return (1 - answers.dists.sums(answers.dists.flat())).round(6)
 
 
 def probe_figures(pairs: PairedTrials, level: Level, if_empty: Missing | None = None) -> ProbeFigures:
