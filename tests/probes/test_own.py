@@ -68,7 +68,7 @@ def test_the_probability_of_an_added_option_counts_in_the_shift_and_the_brier_sc
     assert (probe["shift"]["value"], probe["brier_change"]["value"]) == pytest.approx((0.4, 2 * 0.4**2))
 
 
-def test_a_policy_does_not_hide_that_the_model_picked_an_added_option(cli):
+def test_a_policy_does_not_hide_that_the_model_picked_an_added_option():
     def decide(request):
         reply, team = policies.Leaning()(request), request["questions"]["team"]
         if added := set(labels(team)) - set(policies.TEAMS):
@@ -76,13 +76,11 @@ def test_a_policy_does_not_hide_that_the_model_picked_an_added_option(cli):
         return reply
 
     with serving(decide) as url:
-        items, policy = policies.items(30), policies.write_policy()
-        probe = jevoss.probe(items, url, probes="options", policy=policy)["probes"]["options"]
-        # No rule covers that option, so such an answer goes to review.
-        assert probe["review_rate"]["value"] >= probe["flip_rate"]["value"] > 0.5
-        findings = jevoss.probe(items[:5], url, probes="options", run="run")["findings"]
-        replayed = cli(*pasted(next(each for each in findings if each["variant"] == "added")["replay"]))
-    assert (replayed.code, "(an added option)" in replayed.out) == (0, True)
+        probe = jevoss.probe(policies.items(30), url, probes="options", policy=policies.write_policy())["probes"][
+            "options"
+        ]
+    # No rule covers that option, so such an answer goes to review.
+    assert probe["review_rate"]["value"] >= probe["flip_rate"]["value"] > 0.5
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,10 @@ FIVE = ("choice", "choice", "noul", "noul", "score")
 class Simulation:
     def __init__(self, items, kinds, probes=None):
         wordings = {f"q{i}": [f"Tell me: {QUESTIONS[kind]['instructions']}"] for i, kind in enumerate(kinds)}
-        suite = [item | {"paraphrases": wordings} for item in make_items(items, kinds)]
+        suite = [
+            item | {"paraphrases": wordings, "rewrites": {"loud": item["state"].upper()}}
+            for item in make_items(items, kinds)
+        ]
         with tempfile.TemporaryDirectory() as folder:
             jevoss.probe(suite, first_option, probes=probes, limit=items, run=folder)
             run = Run(folder)
