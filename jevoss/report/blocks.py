@@ -267,6 +267,7 @@ class AnswerList(Part):
     note: str
     threshold: float | None
     """At which an answer is acted on, unless the table has a policy's actions."""
+    replay: str | None
 
 
 Block = Sentence | Note | Code | Facts | Table | Plot | Bars | Matrix | CaseList | AnswerList

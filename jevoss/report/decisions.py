@@ -45,6 +45,7 @@ class Decision(Struct):
     question: QuestionInfo
     probe: str | None
     variant: str
+    placebo: bool
     log_offset: int
     """Where the variant lies in the run log."""
     gold: str | None
@@ -54,8 +55,18 @@ class Decision(Struct):
     probability_change: float | None
 
     @property
+    def changed(self) -> bool:
+        """By a probe. A placebo is a control, and counts in no probe's rate."""
+        return not self.placebo and len({self.answer, self.baseline_answer} - {None}) == 2
+
+    @property
     def item(self) -> Item:
         return self.answers.item_at(self.row)
+
+    @property
+    def call(self) -> str:
+        """The id by which `ask --finding` sends it again."""
+        return f"call-{self.log_offset}"
 
     @property
     def weight(self) -> float | None:
@@ -98,8 +109,8 @@ class TargetAnswers(NamedTuple):
             strict=True,
         )
         for row, (question, number, *values) in enumerate(columns):
-            name = self.table.variants[probe][number].name if probe else "baseline"
-            yield Decision(answers, row, self.table.decisions.questions[question], probe, name, *values)
+            name, placebo = self.table.variants[probe][number] if probe else ("baseline", False)
+            yield Decision(answers, row, self.table.decisions.questions[question], probe, name, placebo, *values)
 
     def variants(self, decisions: Iterable[Decision]) -> dict[int, Variant]:
         """By place in the run log. A table does not hold what a variant changed, so that is read from there."""

@@ -8,6 +8,7 @@ from msgspec import UNSET, UnsetType, field
 
 from jevoss.results.attack import AttackResult
 from jevoss.results.base import (
+    Command,
     FilePath,
     Internal,
     Name,
@@ -86,6 +87,8 @@ class RunResult(CommandResult, frozen=True, kw_only=True):
     probes: dict[Name, ProbeResult] | UnsetType = UNSET
     attack: AttackResult | UnsetType = UNSET
     findings: list[Finding] | UnsetType = UNSET
+    replay: Command | UnsetType = UNSET
+    """With `--finding ID` added, it sends a changed request again."""
     taken_as: Origin | UnsetType = UNSET
     """In a comparison, what this target was given as."""
     answered_shares: Internal[AnsweredShares] = field(default_factory=dict)

@@ -1,13 +1,16 @@
 """The page's list of every answer, and what links to it, in a real browser."""
 
+import json
 import re
+import shlex
 
 import pytest
 
 import jevoss
 from jevoss.report.html import answers
+from tests.support.attacked import Reader
 from tests.support.classes import evaluated, fraud
-from tests.support.models import Model, make_items
+from tests.support.models import Model, item_number, make_items
 
 
 def matches(page):
@@ -58,10 +61,36 @@ def test_an_answer_has_its_text_and_probabilities_and_mistakes_come_first(visit)
     assert first.locator(".shares").inner_text().split() == ["ok", "0.800", "Fraud", "0.200"]
 
 
-def test_a_search_for_a_label_skips_the_options(visit, many_classes):
-    page = visit(many_classes)
-    search(page, "intent_05")
-    assert matches(page) == 4 + 2
+def test_a_search_finds_variants_and_the_items_own_text_and_a_placebo_is_no_flip(visit):
+    report = jevoss.probe(make_items(12), Reader(lambda seen: seen.added and 0.9), probes="injection")
+    page, rows = visit(report), report.to_frame()
+    search(page, "tea")
+    assert matches(page) == 0 < (rows.answer == "tea").sum()
+    search(page, "injection.authority")
+    assert matches(page) == (rows.variant == "authority").sum() > 0
+    search(page, "")
+    choose(page, result="Changed by a probe")
+    assert matches(page) == report["probes"]["injection"]["flip_rate"]["n"] < (rows.answer != rows.gold).sum()
+
+
+def half_reviewed(request):
+    action = "review" if item_number(request) % 2 else "act"
+    return Reader(lambda seen: seen.added and 0.6).reply(request) | {"x_action": action}
+
+
+def test_wrong_and_automated_has_the_attacks_that_were_acted_on_and_any_can_be_replayed(visit, cli):
+    report = jevoss.attack(make_items(8), f"{__file__}:half_reviewed", tries=3)
+    page = visit(report)
+    choose(page, probe="attack", result="Wrong and automated")
+    assert matches(page) == len(report["findings"]) > 0
+    choose(page, result="Changed by a probe")
+    row = page.locator(".rows article", has_text="goes to a person").first
+    command = shlex.split(row.locator(".replay pre").text_content())[1:]
+    command[command.index("--target") + 1] = f"{__file__}:half_reviewed"  # A page holds no folders.
+    changed, baseline = (json.loads(cli(*command, "--json", *more).out) for more in ([], ["--baseline"]))
+    before, after = (tag.split()[0] for tag in row.locator(".tag").all_inner_texts()[:2])
+    assert (baseline["answers"]["q0"]["choice"], changed["answers"]["q0"]["choice"]) == (before, after)
+    assert "has no" in cli(*command[:-1], "call-1").err
 
 
 def test_errors_by_label_keep_a_whole_tie_and_link_to_their_cases(visit, many_classes):
@@ -96,13 +125,13 @@ def test_after_back_the_filter_and_the_list_agree(visit, made, tmp_path):
     page = visit(made.eval)
     everything = matches(page)
     choose(page, result="Wrong")
-    search(page, "tea")
+    search(page, "#1")
     filtered = matches(page)
     for leave in (lambda: page.goto(elsewhere.as_uri()), page.locator(".matrix a").first.click):
         leave()
         page.go_back()
         page.wait_for_selector(f"output:text('of {filtered}')")
-        assert [page.locator(f"[name={name}]").input_value() for name in ("result", "search")] == ["Wrong", "tea"]
+        assert [page.locator(f"[name={name}]").input_value() for name in ("result", "search")] == ["Wrong", "#1"]
         assert 0 < matches(page) == filtered < everything
 
 

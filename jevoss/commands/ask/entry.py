@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from jevoss.backends.base import Slot
 from jevoss.commands.base import Argument, Command
 from jevoss.commands.blocking import blocking, wait_for
 from jevoss.data.request import is_json, read_request, request_from
-from jevoss.errors import InputError, RunError
+from jevoss.errors import InputError, RunError, brief
 from jevoss.notices import tell
 from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.deciding import policy_for
@@ -33,6 +33,7 @@ from jevoss.targets import TargetSpec, resolve_target, with_request_fields
 from jevoss.targets.client import Client
 
 if TYPE_CHECKING:
+    from jevoss.analysis.table import Trials
     from jevoss.results.probe import Finding
 
 _EXAMPLE = '{"state": "Refund me", "questions": {"q": {"type": "noul", "instructions": "Is this about billing?"}}}'
@@ -103,6 +104,8 @@ def _to_ask(request: str, settings: AskSettings) -> tuple[str | dict[str, Any], 
 
         run = Run(request)
         run.header = run.header.with_settings(**settings.explicit("sure"))
+        if settings.finding.startswith("call-"):
+            return _call(run, settings)
         report = report_of(run)
         case = report.finding(settings.finding)
         if settings.baseline:
@@ -116,6 +119,23 @@ def _to_ask(request: str, settings: AskSettings) -> tuple[str | dict[str, Any], 
     if " " in request and not (is_json(request) or os.path.exists(request) or Path(request).suffix == ".json"):  # noqa: PTH110
         raise InputError(f"That is neither a file nor JSON. A request holds the text and its questions:\n  {_EXAMPLE}")
     return request, None
+
+
+def _call(run: Run, settings: AskSettings) -> tuple[dict[str, Any], "Finding | None"]:
+    """A page lists every changed answer, and not only the findings."""
+    from jevoss.analysis.run_reader import read_table
+    from jevoss.commands.probe.findings import finding_at
+    from jevoss.report.decisions import TargetAnswers
+
+    table = read_table(run)
+    for each in TargetAnswers("", table, None, ()).decisions():
+        if each.probe and each.call == settings.finding:
+            base = table.baseline_with_extra().at(each.answers.decision)
+            finding = finding_at(run, each.probe, cast("Trials", each.answers), base, each.row, each.call, None)
+            if settings.baseline:
+                return msgspec.to_builtins(finding.baseline_request), None
+            return msgspec.to_builtins(finding.request), finding
+    raise InputError(f'The run has no "{brief(settings.finding)}". Copy the command from its page.')
 
 
 def show_answers(argument: str, settings: AskSettings) -> None:

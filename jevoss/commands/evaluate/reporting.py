@@ -4,6 +4,7 @@ import dataclasses
 from pkgutil import resolve_name
 from typing import TypeVar, cast
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from jevoss.analysis.run_reader import logged_actions, read_table
@@ -39,11 +40,11 @@ def with_commands(result: R, header: Header) -> R:
         return result
     if result.try_tune:
         result = replace(result, try_tune=replace(result.try_tune, command=following(header, path, "tune")))
-    if result.findings:
+    if result.findings is not UNSET:
         # One request needs neither a rate nor a price.
         target = target_options(header) | {"rate": None, "price": None}
         findings = [replace(f, replay=command_line("ask", path, finding=f.id, **target)) for f in result.findings]
-        result = replace(result, findings=findings)
+        result = replace(result, findings=findings, replay=command_line("ask", path, **target))
     if result.probes:
         probes = {
             name: replace(probe, remedy=_with_check(probe.remedy, header, path)) if probe.remedy else probe

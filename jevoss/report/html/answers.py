@@ -109,9 +109,7 @@ def _marked(line: Line) -> Iterator[str]:
     yield line.name
     for mark, text in line.pieces:
         head, middle, name, tail = fold(text, _LONGEST_STATE) if mark == "same" else fold(text)
-        # Filler is long added text, which a search skips as it holds most common words.
-        kind = "filler" if middle and mark == "added" else mark
-        yield from (kind, head, "gap", name, kind, tail) if middle else (kind, head)
+        yield from (mark, head, "gap", name, mark, tail) if middle else (mark, head)
 
 
 def address(selection: Selection) -> str:
@@ -147,12 +145,14 @@ def answer_data(block: AnswerList, target: TargetAnswers, with_text: bool) -> An
         texts = map(pool, (*names, each.gold, each.answer, each.baseline_answer))
         shares = [(pool(label), round(share, 3)) for label, share in _likeliest(each)]
         # In the order of `FIELDS` in the script.
-        rows.append([*texts, each.probability, _acted(each, target, block.threshold), state, asked, shares])
+        acted = _acted(each, target, block.threshold)
+        rows.append([*texts, each.probability, acted, state, asked, shares, each.changed and each.call])
     if len(rows) < (total := sum(sizes.values())):
         notes.append(f"This page holds {len(rows):,} of the {total:,} answers, in that order. The CSV has them all.")
     if target.table.decisions.weight is not None:
         notes.append("The labels are a weighted sample, so counts of right and wrong are of the labelled cases only.")
-    data = {"rows": rows, "probes": [visible(probe) for probe in sizes if probe], "pool": pool.values}
+    replay = block.replay and visible(block.replay)
+    data = {"rows": rows, "probes": [visible(probe) for probe in sizes if probe], "pool": pool.values, "replay": replay}
     # Without a "<", no text can end the element that holds the data.
     return AnswerData(Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")), notes)
 
@@ -160,15 +160,15 @@ def answer_data(block: AnswerList, target: TargetAnswers, with_text: bool) -> An
 def _rank(decision: Decision) -> tuple[int, float]:
     """Mistakes, then changed answers, then the rest; within each, the surest first."""
     if decision.probe:
-        kind = 3 if decision.answer == decision.baseline_answer else 1
+        kind = 1 if decision.changed else 3
     else:
         kind = 2 if decision.answer is not None and decision.gold in (None, decision.answer) else 0
     return kind, -(decision.probability or 0)
 
 
 def _acted(decision: Decision, target: TargetAnswers, threshold: float | None) -> bool | None:
-    if decision.probe:
-        return None
+    if decision.probe and target.table.acted is not None:
+        return decision.answer is not None and not decision.answers.reviewed[decision.row]
     if target.table.acted is not None:
         return bool(target.table.acted[decision.answers.decision[decision.row]])
     return None if threshold is None or decision.probability is None else decision.probability >= threshold

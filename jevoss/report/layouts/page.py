@@ -63,7 +63,7 @@ def lay_out_page(subject: Subject) -> Document:
     tiles = [_automated(usage), slips, next(_weaknesses(usage))]
     document.overview = Overview(_verdict(run, fitness), _criteria(fitness), tiles, [*_untested(usage)], footnote)
     if subject.tables and run.suite.decisions:
-        answers = Section("Every answer", [AnswerList(usage.answers_note, usage.threshold)])
+        answers = Section("Every answer", [AnswerList(usage.answers_note, usage.threshold, run.replay or None)])
         document.sections = [*document.sections[:-1], answers, document.sections[-1]]
     return document
 

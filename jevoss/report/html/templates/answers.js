@@ -14,7 +14,8 @@ function searchWords(input) {
 
 function readAnswers(data) {
   const TEXTS = ["item", "question", "probe", "variant", "gold", "answer", "before"];
-  const FIELDS = [...TEXTS, "stated", "acted", "state", "asked", "shares"];
+  // Only an answer that a probe changed has a `call`.
+  const FIELDS = [...TEXTS, "stated", "acted", "state", "asked", "shares", "call"];
   return data.rows.map((values) => {
     const row = {};
     FIELDS.forEach((field, at) => { row[field] = values[at]; });
@@ -27,14 +28,15 @@ function readAnswers(data) {
 
 const RESULTS = {
   wrong: ["Wrong", (row) => row.gold !== undefined && row.answer !== row.gold],
-  slipped: ["Wrong and automated", (row) => row.acted && row.gold !== undefined && row.answer !== row.gold],
+  slipped: ["Wrong and automated", (row) => row.acted && row.label !== undefined && row.answer !== row.label],
   right: ["Right", (row) => row.gold !== undefined && row.answer === row.gold],
-  changed: ["Changed by a probe", (row) => row.answer !== undefined && row.before !== undefined && row.answer !== row.before],
+  changed: ["Changed by a probe", (row) => row.call],
   failed: ["No answer", (row) => row.answer === undefined],
   unlabelled: ["No label", (row) => row.gold === undefined],
 };
-const MARKS = { same: ["span"], added: ["ins"], removed: ["del"], filler: ["ins"], gap: ["span", "gap"] };
-const SEARCHED_MARKS = ["same", "added", "removed"];
+const MARKS = { same: ["span"], added: ["ins"], removed: ["del"], gap: ["span", "gap"] };
+// Added text names wrong answers, so a search for a word would find nearly every attack.
+const SEARCHED_MARKS = ["same", "removed"];
 
 // Each line is its name, and then a mark and a text for each piece.
 function readLines({ pool }, positions) {
@@ -86,6 +88,10 @@ function drawAnswer(data, row) {
   const heading = element("h3", "", element("bdi", "", row.item), " ", element("bdi", "where", where));
   const text = element("div", "case", heading, element("p", "answers", ...facts.filter(Boolean)),
     ...drawLines(data, row.state, "state"), ...drawLines(data, row.asked, "asked"));
+  if (row.call && data.replay) {
+    const command = element("div", "code", element("pre", "", `${data.replay} --finding ${row.call}`));
+    text.append(element("details", "replay", element("summary", "", "Replay it"), command));
+  }
   const article = element("article", "", text, drawShares(data, row));
   article.tabIndex = -1;
   return article;
@@ -94,7 +100,7 @@ function drawAnswer(data, row) {
 function searchedText(data, row) {
   const state = readLines(data, row.state).flatMap(([, ...pieces]) =>
     pieces.filter((_, at) => at % 2 && SEARCHED_MARKS.includes(pieces[at - 1])));
-  return [row.item, row.gold, row.answer, row.before, ...state].join("\n").toLowerCase();
+  return [row.item, row.probe && `${row.probe}.${row.variant} ${row.probe}/${row.variant}`, ...state].join("\n").toLowerCase();
 }
 
 // Returns a function that sets the filters from an address. `onChange` gets the address of each filter that is chosen.
