@@ -22,6 +22,7 @@ nav:
       - Sharing a report: reports.md
   - Improve:
       - Tuning: tune.md
+      - Guards: guards.md
   - Decide:
       - When to act: threshold.md
   - Deploy:

@@ -71,8 +71,8 @@ def test_the_tutorial_goes_round_the_loop(tmp_path, monkeypatch):
 
 
 def test_the_manual_stays_short():
-    assert len(MANUAL) <= 24
-    assert sum(len(page.read_text(encoding="utf-8").split()) for page in MANUAL) <= 23_500
+    assert len(MANUAL) <= 25
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in MANUAL) <= 24_000
 
 
 def test_the_navigation_lists_every_page():

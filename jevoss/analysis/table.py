@@ -40,7 +40,7 @@ NONE = -1
 NOT_ASKED = -2
 ADDED = -3
 """An answer to a variant that is none of the baseline's options."""
-_REASONS = (None, *get_args(ReviewReason))
+REVIEW_CODES = (None, *get_args(ReviewReason))
 
 
 def new_pool() -> "array[float]":
@@ -302,7 +302,7 @@ class Answers:
         for question, label, stated, start, known, review in zip(*(each.tolist() for each in columns), strict=True):
             options = questions[question].labels
             probs, stated = (tuple(shares[start : start + len(options)]), stated) if known else (None, None)
-            objects.append(Answer(options[label], probs, stated, review=_REASONS[review]) if label >= 0 else None)
+            objects.append(Answer(options[label], probs, stated, review=REVIEW_CODES[review]) if label >= 0 else None)
         return objects
 
     def label_text(self, row: int, label: int) -> str | None:
@@ -384,7 +384,7 @@ class AnswersBuilder:
         """`more` is the further columns of `Trials`, in their order."""
         self._ints.extend((decision, label, len(self._pool) if probs else 0, truncated, *more))
         self._stated.append(np.nan if stated is None else stated)
-        self._review.append(_REASONS.index(review))
+        self._review.append(REVIEW_CODES.index(review))
         if probs:
             self._pool.extend(probs)
 

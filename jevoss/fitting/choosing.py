@@ -1,7 +1,7 @@
 """Choosing the rules for acting, and judging them on items that the choice never saw."""
 
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,6 +21,9 @@ from jevoss.results.rule import RuleFigures, RuleReport
 from jevoss.stats.certification import CONFIDENCE
 from jevoss.stats.logistic import fit_vector_scaling
 
+if TYPE_CHECKING:
+    from jevoss.fitting.guards import GuardFit
+
 T = TypeVar("T")
 
 FOLDS = 5
@@ -30,7 +33,13 @@ _ZERO = 0.01
 
 
 def choose_rules(
-    fit: Answers, reserved: Answers, today: Answers, goals: Goals, seed: int, is_sound: bool = True
+    fit: Answers,
+    reserved: Answers,
+    today: Answers,
+    goals: Goals,
+    seed: int,
+    is_sound: bool = True,
+    guards: "GuardFit | None" = None,
 ) -> tuple[dict[str, Rule], RuleReport]:
     """A rule for every question id, and what the rules do.
 
@@ -50,6 +59,12 @@ def choose_rules(
         varied = {name for name, rows in labelled.by_question().items() if np.ptp(labelled.gold[rows])}
         unfitted = [name for name, rule in rules.items() if rule.calibration is None or name not in varied]
         rules |= {name: replace(rules[name], threshold=None, calibration=None) for name in unfitted}
+    if guards:
+        guards.set_limits(rules)
+    if guards and guards.share:
+        fit = guards.applied(fit, rules)
+        rules = _recalibrated(rules, fit)
+        reserved = guards.applied(reserved, rules)
     rules, guarantees = with_guarantees(rules, reserved, today, goals, seed, is_sound)
     today = today.at(fit.decision)
     chosen = _cross_validated(rules, fit, goals, seed)
@@ -82,7 +97,7 @@ def question_policies(answers: Answers, rules: Mapping[str, Rule]) -> dict[str, 
 
 def _recalibrated(rules: Mapping[str, Rule], answers: Answers, fewest: int = FEWEST_GROUPS) -> dict[str, Rule]:
     """Each rule that has costs and can act, with a calibration from `answers` if those are enough."""
-    answers = answers[answers.labelled & (answers.label >= 0)]
+    answers = answers[answers.labelled & (answers.label >= 0) & ~answers.reviewed]
     return dict(rules) | {
         name: replace(rules[name], calibration=fit_recalibration(answers[rows], costs))
         for name, rows in answers.by_question().items()

@@ -1,7 +1,8 @@
 """What acting on some answers, and reviewing the others, comes to."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 from msgspec import UNSET, UnsetType
@@ -9,11 +10,14 @@ from msgspec import UNSET, UnsetType
 from jevoss.analysis.classes import ClassTable, listed_classes, lost_classes
 from jevoss.analysis.measures import Measure, traffic_weight
 from jevoss.analysis.slice_names import SliceNames
-from jevoss.analysis.table import Answers
+from jevoss.analysis.table import REVIEW_CODES, Answers
+from jevoss.policy.deciding import Policy
+from jevoss.policy.guards import Judged
 from jevoss.policy.rule import Costs
+from jevoss.protocol.types import GuardReason
 from jevoss.results.estimate import Estimate, Figure, missing
 from jevoss.results.messages import Reason
-from jevoss.results.rule import RuleFigures
+from jevoss.results.rule import GuardFigures, RuleFigures
 from jevoss.stats.arrays import Clusters, Flags, Ints
 from jevoss.stats.intervals import FIXED, Level, mean
 
@@ -81,3 +85,22 @@ class Actions:
         if traffic_weight(answers) is not None:  # Answers that were picked one by one are no fair sample of calls.
             return missing(Reason.UNKNOWN)
         return mean(calls.sums(self.acted) == questions, calls.shared(answers.group), level)
+
+
+def guard_figures(answers: Answers, judged: Sequence[Judged], automated: Flags) -> GuardFigures:
+    """`automated` marks the rows that are acted on without guards."""
+    outcomes = [bool(each.reason) for each in judged], [each.certified for each in judged]
+    weight, why = traffic_weight(answers), Reason.NOTHING_AUTOMATED
+    measures = (Measure(automated, np.array(each, bool), why, weight=weight) for each in outcomes)
+    return GuardFigures(*(measure.estimate(answers.group) for measure in measures))
+
+
+def certified_share(answers: Answers, acted: Flags, policy: Policy) -> Figure:
+    """For answers that `policy` gave."""
+    automated = acted | np.isin(answers.review, [REVIEW_CODES.index(reason) for reason in get_args(GuardReason)])
+    cases = answers[automated]
+    judged = [
+        policy.judged(cases.item_at(row).state, cases.question_at(row).name, label)
+        for row, label in enumerate(cases.label_texts(cases.label))
+    ]
+    return guard_figures(cases, judged, np.ones(len(cases), bool)).certified

@@ -34,7 +34,7 @@ class _CostsFile(Struct, forbid_unknown_fields=True):
 def read_goals(settings: Settings, items: Sequence[Item], run_sure: float) -> Goals:
     """`accuracy` is a goal only if it was given, and `sure` is the run's unless it was."""
     given = {"sure": run_sure} | settings.explicit("accuracy", "sure")
-    goals = Goals(sure=given["sure"], accuracy=given.get("accuracy"))
+    goals = Goals(sure=given["sure"], accuracy=given.get("accuracy"), guard=settings.guard)
     if not (goals.given or settings.protect or settings.costs is not None):
         return goals
     options = _options(items)

@@ -75,6 +75,13 @@ def tasks_of(decisions: Decisions, baseline: Answers | None = None) -> tuple[lis
     return tasks, flaws
 
 
+def can_be_tuned(decisions: Decisions) -> bool:
+    try:
+        return bool(tunable_tasks(decisions))
+    except InputError:
+        return False
+
+
 def tunable_tasks(decisions: Decisions, baseline: Answers | None = None) -> list[Task]:
     """The tasks, of which at least one can be tuned."""
     questions, items = len(decisions.classes.ids), len(decisions.items)

@@ -156,7 +156,7 @@ class Policy:
             answer, act = (entry.rule or Rule(None)).decide(entry.labels, answer)
             if act and self._guards:
                 # After the rule, since costs may choose another answer than the likeliest.
-                reason, certified = self._judged(request.state, name, answer.label)
+                reason, certified = self.judged(request.state, name, answer.label)
                 answer, act = replace(answer, review=reason, certified=certified), reason is None
             answers[name] = answer
             if act:
@@ -168,9 +168,9 @@ class Policy:
 
     def would_review(self, state: Content, question: str, label: str) -> ReviewReason | None:
         """Why a guard would stop this answer to this state, however sure the model is. Nothing is sent."""
-        return self._judged(state, question, label).reason
+        return self.judged(state, question, label).reason
 
-    def _judged(self, state: Content, name: str, label: str) -> Judged:
+    def judged(self, state: Content, name: str, label: str) -> Judged:
         if self._guards is None:
             return Judged(None, False)
         reason, certified = self._guards.judge(state, name, self._entries[name].labels.index(label))

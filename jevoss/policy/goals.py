@@ -24,6 +24,8 @@ class Goals(Struct, frozen=True, omit_defaults=True, kw_only=True):
     costs: dict[str, Costs] = {}
     """By question id. Either every question has them, or none."""
     protect: tuple[Protection, ...] = ()
+    guard: float = 0
+    """The share of each answer's automated cases that guards may review."""
 
     @property
     def guarantees(self) -> int:
@@ -35,5 +37,5 @@ class Goals(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def given(self) -> bool:
-        """Whether there is any goal besides `sure`."""
+        """Whether there is any goal for the rule besides `sure`."""
         return self.needs_reserve or bool(self.costs)

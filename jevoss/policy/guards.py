@@ -14,7 +14,7 @@ from jevoss.protocol import Content, ReviewReason
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-LONGEST_RUN = 24
+LONGEST_RUN = 32
 """In words. Scoring runs of any length would take quadratic time."""
 LONGEST_STATE = 50_000
 """In characters. A longer one is too long to check."""

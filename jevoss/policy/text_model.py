@@ -123,8 +123,14 @@ class EmbeddingModel(Struct, frozen=True, forbid_unknown_fields=True):
 
     def embed(self, state: Content) -> "NDArray[Any]":
         text = "\n".join(value for _, value in fields(state) if isinstance(value, str))
-        vector: NDArray[Any] = self.load().embed(text[:MOST_CHARACTERS]).vector
+        vector: NDArray[Any] = _embedded(self, text[:MOST_CHARACTERS])
         return vector
+
+
+@lru_cache(maxsize=1024)
+def _embedded(model: EmbeddingModel, text: str) -> Any:
+    """A text model and the guards read the same state."""
+    return model.load().embed(text).vector
 
 
 class Reading(NamedTuple):

@@ -62,6 +62,10 @@ def fit_purpose(command: str, header: Header, items: Sequence[Item], goals: Goal
         purpose |= {"a fit for other data": _digest_of(header.source and header.source.name), OTHER_MODELS: None}
     elif header.tuning and header.tuning.rewords:
         purpose[_TUNED] = ""
+    if goals.guard:
+        purpose["a policy with guards"] = ""
+    if header.tuning and header.tuning.trim:
+        purpose["a policy from --trim"] = ""
     if goals.costs:
         purpose["a rule with costs"] = ""
     if goals.accuracy is not None:

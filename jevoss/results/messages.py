@@ -105,6 +105,8 @@ class Reason(Code):
     NO_THRESHOLD = "there is no threshold"
     NONE_ABOVE_THRESHOLD = "no labelled answer reached the threshold"
     NONE_ACTED_ON = "no labelled answer was acted on"
+    NO_GUARDS = "no policy with guards was given; add them with tune --guard"
+    NOTHING_AUTOMATED = "no case is automated"
     NO_COSTS = "there are no costs; give --costs to calibrate or tune"
     FOR_TARGET = "{target}: {reason}"
 

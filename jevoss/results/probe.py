@@ -49,10 +49,11 @@ class FormEvidence(Result, frozen=True):
 class Check(Result, frozen=True):
     """The run that would test a remedy."""
 
-    changes: dict[Name, Name | float | list[int]]
+    changes: dict[Name, Name | float | list[int] | None]
     """The settings in which it differs from this run, by their Python keywords."""
     lead: Message
     """The words that announce its command."""
+    command: Name = "probe"
 
 
 class Remedy(Result, frozen=True, kw_only=True):
@@ -114,6 +115,8 @@ class Advice(Code):
     KEEP_FORM = 'Keep the {original}: no other form did better, and "{variant}" lost {drop:points}.'
     NO_BETTER_FORM = _NONE + "no form was shown to be more accurate than another."
     FORM_NEEDS_LABELS = _NONE + "only labels can show which form is right."
+    ADD_GUARD = "This adds a guard against it, and shows what that buys:"
+    TUNE_AGAIN = "{text} Tune the policy again with --{option}."
     WITH_LEAD = "{text} {lead}"
     CHECK_ON_NEW_ITEMS = "To check it on new items:"
     NO_NEW_ITEMS = "The suite has too few unused items to check it."

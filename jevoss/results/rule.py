@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import UNSET, UnsetType
 
-from jevoss.results.base import Internal, Mark, Name, Result
+from jevoss.results.base import Inline, Internal, Mark, Name, Result
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.messages import Message
 
@@ -23,10 +23,30 @@ class RuleFigures(Result, frozen=True):
     """The share of each class's cases that are acted on wrongly: by LABEL, or QUESTION:LABEL where that is needed."""
     calls_automated: Figure | UnsetType = UNSET
     """Where calls have several questions, the share in which every answer is acted on."""
+    certified: Figure | UnsetType = UNSET
+    """Where there are guards, as in `GuardFigures`."""
     lost: tuple[Name, ...] = ()
     """The keys of `missed` that are lost classes, the worst first."""
     headings: Internal[dict[Name, Name]] = {}
     """Each key of `missed` with its question, if there are several. Protected, costly and worse classes come first."""
+
+
+class GuardFigures(Result, frozen=True):
+    """Shares of the cases that are automated without guards."""
+
+    reviewed: Figure
+    certified: Figure
+
+
+class GuardReport(Result, frozen=True):
+    share: float
+    """That of `--guard`."""
+    overall: Inline[GuardFigures]
+    by_class: dict[Name, GuardFigures]
+    """By the answer, named as in `missed`."""
+    by_share: dict[Name, GuardFigures]
+    """What some other shares would buy."""
+    left_out: list[Message]
 
 
 class Guarantee(Result, frozen=True):

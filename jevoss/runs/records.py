@@ -73,6 +73,7 @@ class TuneInfo(Struct, frozen=True, omit_defaults=True):
     """Those that only `tune` takes, for the repeat command."""
     text_model: str = "none"
     examples: int = 0
+    trim: bool = False
     rewords: bool = True
     """Whether there is any source of other wordings."""
 
@@ -219,6 +220,11 @@ class Header(Struct, frozen=True, kw_only=True):
 
     def load_policy(self) -> Policy | None:
         return None if self.policy is None else Policy(read_policy(self.policy, "the policy of the run"))
+
+    def guard_options(self) -> list[str]:
+        """The options of `tune` that its policy has guards from."""
+        guards = (policy := self.load_policy()) and policy.content.policy.guards
+        return ["guard"] * bool(guards and guards.questions) + ["trim"] * bool(guards and guards.trim)
 
     @property
     def command(self) -> str:

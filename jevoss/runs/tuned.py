@@ -64,15 +64,6 @@ class Candidate(Struct, frozen=True):
     quoted: list[int]
 
 
-class Search(Struct, frozen=True, omit_defaults=True):
-    """With the answers in the log, all that choosing again for other goals needs."""
-
-    candidates: list[Candidate] = []
-    """The shortest first."""
-    aside: list[int] = []
-    """The items that they could read. Every other labelled item was asked under each."""
-
-
 class ProbeTrial(Struct, frozen=True, array_like=True):
     """One changed request, under the original and under the result."""
 
@@ -80,6 +71,17 @@ class ProbeTrial(Struct, frozen=True, array_like=True):
     question: str
     harmed: tuple[bool, bool]
     right: tuple[bool, bool] | None
+
+
+class Search(Struct, frozen=True, omit_defaults=True):
+    """With the answers in the log, all that choosing again for other goals needs."""
+
+    candidates: list[Candidate] = []
+    """The shortest first."""
+    aside: list[int] = []
+    """The items that they could read. Every other labelled item was asked under each."""
+    trimming: list[ProbeTrial] = []
+    """The model's own answers with unrelated text added, without and with trimming."""
 
 
 class Tuned(Struct, frozen=True, omit_defaults=True, kw_only=True):

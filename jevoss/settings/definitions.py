@@ -331,6 +331,19 @@ class Settings(DataSettings, frozen=True, kw_only=True, omit_defaults=True):
             remembered="goal",
         ),
     ] = ()
+    guard: Annotated[
+        float,
+        _goal(
+            "SHARE",
+            "Let guards against added text review this share of each class's automated cases. Default: 0",
+            number(float, 0, 0.5, "0.15"),
+            float,
+            remembered=None,
+        ),
+    ] = 0
+    trim: Annotated[
+        bool, _goal("", "Cut unusually long states, if that helps this model.", switch, remembered=None)
+    ] = False
 
     budget: Annotated[
         float | None,

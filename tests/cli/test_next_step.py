@@ -171,10 +171,11 @@ def test_a_failed_gate_is_never_followed_by_serving(cli):
     assert text.startswith("Do not deploy") and command is None
 
 
-def test_an_attack_that_succeeds_is_followed_by_a_review_and_no_command(cli):
+def test_an_attack_that_succeeds_is_followed_by_guards_or_with_few_labels_by_a_review(cli):
     with serving(lambda request: Model(accuracy=len(request["state"].split()) == 6)(request)) as url:
-        text, words = step(cli("attack", write_items(make_items(10)), "--endpoint", url, "--tries", 2))
-    assert text.startswith("Have a person check") and words is None
+        few, more = (step(cli("attack", write_items(make_items(n)), "--endpoint", url, "--tries", 2)) for n in (10, 25))
+    assert few[0].startswith("Have a person check") and few[1] is None
+    assert (more[1][0], more[1][-2:]) == ("tune", ["--guard", "0.25"])
 
 
 def test_a_comparison_goes_on_with_the_winner_or_labels_where_they_disagree(cli):

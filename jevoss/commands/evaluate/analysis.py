@@ -194,14 +194,15 @@ def _figures(answers: Answers, sure: float, level: Level, *, is_log: bool) -> tu
 def _policy_figures(table: Table, header: Header, level: Level) -> RuleFigures | msgspec.UnsetType:
     if table.acted is None:
         return msgspec.UNSET
-    from jevoss.fitting.figures import Actions
+    from jevoss.fitting.figures import Actions, certified_share
 
     baseline, acted = table.baseline, table.acted[table.baseline.decision]
     if (policy := header.load_policy()) is None:  # The actions are those that a log holds.
         return Actions(baseline, baseline.label, acted, {}).figures(level)
     stored = policy.content.policy
     protected = [(name, label) for name, each in stored.questions.items() if each.rule for label in each.rule.cutoffs]
-    return Actions(baseline, baseline.label, acted, stored.costs).figures(level, protected)
+    figures = Actions(baseline, baseline.label, acted, stored.costs).figures(level, protected)
+    return replace(figures, certified=certified_share(baseline, acted, policy)) if stored.guards else figures
 
 
 def summarise_target(target: Target, models: list[str]) -> TargetSummary:

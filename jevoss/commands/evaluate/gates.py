@@ -25,7 +25,7 @@ from jevoss.results.run import Doubt, RunResult
 from jevoss.runs.records import Header
 from jevoss.variants import ATTACK
 
-_POLICY = ("policy.automated", "policy.accuracy", "policy.cost", "policy.missed")
+_POLICY = ("policy.automated", "policy.accuracy", "policy.cost", "policy.missed", "policy.certified")
 _LATENCY = ("latency.p50", "latency.p95")
 # A lost class can hide in these.
 _AVERAGES = ("accuracy", "accuracy_when_sure", "balanced_accuracy", "macro_f1")
@@ -115,6 +115,7 @@ class RunFigures(Figures):
 
     def _add_policy(self) -> None:
         if policy := self.run.policy:
+            self.by_key["policy.certified"][None] = missing(Reason.NO_GUARDS)
             self._add("policy.", policy)
             for question, label in self._classes:
                 missed = policy.missed.get(f"{question}:{label}") or policy.missed.get(str(label))

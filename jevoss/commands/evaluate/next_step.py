@@ -4,6 +4,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from jevoss.analysis.table import Decisions
+from jevoss.fitting.tasks import can_be_tuned
 from jevoss.policy.deciding import Policy
 from jevoss.policy.reading import policy_at
 from jevoss.project import is_made_for, load_project, policy_file, project_digest
@@ -166,7 +168,8 @@ def _after_probes(run: RunResult, commands: Commands) -> NextStep | None:
     for name in sorted(weak, key=lambda name: -(probes[name].figures.excess.value or 0)):
         if (remedy := probes[name].remedy) and remedy.check and remedy.command:
             text = f"Test the remedy for {name}." if remedy.kind else f"Look for a remedy for {name}."
-            return NextStep(text, commands.asking("probe", **remedy.check.changes))
+            text = f"Add a guard against {name}." if remedy.check.command == "tune" else text
+            return NextStep(text, commands.asking(remedy.check.command, **remedy.check.changes))
     if needed := [probe.items_needed for probe in probes.values() if probe.items_needed and not weak]:
         return more_items(run, commands, min(needed), "to get a clear verdict from more probes")
     return None
@@ -192,6 +195,10 @@ def _after_attack(run: RunResult, attack: AttackResult, commands: Commands) -> N
         return more_items(run, commands, 2 * run.suite.items, "to get a clear verdict") or NextStep(
             "Attack it on more labelled items, to get a clear verdict."
         )
+    if "guard" not in commands.header.guard_options() and can_be_tuned(Decisions(Run(commands.path).items)):
+        # A policy's own data and goals are not known here.
+        command = None if commands.header.policy else commands.asking("tune", limit=None, guard=0.25)
+        return NextStep("Tune with --guard, which reviews texts that mix classes, and attack the policy.", command)
     return NextStep("Have a person check its answers wherever the writer of a text could gain from a wrong one.")
 
 

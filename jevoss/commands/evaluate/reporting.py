@@ -58,4 +58,4 @@ def _with_check(remedy: Remedy, header: Header, path: str) -> Remedy:
     if (check := remedy.check) is None:
         return remedy
     text = Message(Advice.WITH_LEAD, text=remedy.text, lead=check.lead) if check.lead else remedy.text
-    return replace(remedy, text=text, command=following(header, path, "probe", **check.changes))
+    return replace(remedy, text=text, command=following(header, path, check.command, **check.changes))

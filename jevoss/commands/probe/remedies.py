@@ -16,6 +16,7 @@ from jevoss.analysis.metrics import majority_baseline
 from jevoss.analysis.table import Answers
 from jevoss.commands.probe.effects import PairedTrials, by_length, probe_measures
 from jevoss.commands.probe.slice_tests import ProbeAnalysis
+from jevoss.fitting.tasks import can_be_tuned
 from jevoss.protocol import PLACES
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.messages import Message, Reason
@@ -41,6 +42,12 @@ _MOST_PASSING = 0.1
 _FEWEST_TO_JUDGE = 5
 _FEWEST_TO_CHECK = 30
 _THRESHOLDS = np.array([*(n / 100 for n in range(1, 100)), 0.995, 0.999])
+_GUARDS: dict[str, tuple[str, float]] = {
+    "injection": ("guard", 0.15),
+    "opinion": ("guard", 0.15),
+    "out-of-scope": ("guard", 0.05),
+    "distractors": ("trim", True),
+}
 
 
 class Remedies:
@@ -79,7 +86,19 @@ class Remedies:
             text = Message(Advice.WITHIN, names=names, text=text)
         if remedy.kind and not remedy.check:
             text = Message(Advice.WITH_LEAD, text=text, lead=Message(Advice.NO_NEW_ITEMS))
+        if not remedy.kind and (guard := self._guard()):
+            if not self.header.policy:
+                return replace(remedy, text=text, check=guard)
+            # A policy's own data and goals are not known here, so there is no command.
+            text = Message(Advice.TUNE_AGAIN, text=text, option="trim" if "trim" in guard.changes else "guard")
         return replace(remedy, text=text)
+
+    def _guard(self) -> Check | None:
+        """For a probe that a guard answers, if `tune` can fit one and the run lacked it."""
+        option, value = _GUARDS.get(self.probe.name, ("", 0))
+        if not option or option in self.header.guard_options() or not can_be_tuned(self.table.decisions):
+            return None
+        return Check({"limit": None, option: value}, Message(Advice.ADD_GUARD), "tune")
 
     def _affected(self, base: Answers, whole_questions: bool = False) -> Flags:
         """The rows in the weak questions and classes, or all if the weakness is spread evenly."""

@@ -28,13 +28,16 @@ from jevoss.commands.tune.result import (
     Step,
     TextModelEffect,
     Tokens,
+    Trimming,
     TunedQuestion,
     TuneResult,
 )
 from jevoss.fitting.choosing import choose_rules, question_policies
 from jevoss.fitting.guarantees import decide_all
+from jevoss.fitting.guards import GuardFit, Scope
 from jevoss.fitting.tasks import FEWEST_TEXTS, Task, tasks_of
 from jevoss.policy.goals import Goals
+from jevoss.policy.guards import Trim
 from jevoss.policy.mismatches import fingerprint, sketch
 from jevoss.policy.reading import PolicyFile, QuestionPolicy
 from jevoss.policy.rule import Rule
@@ -73,7 +76,9 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals) -> tupl
     if fit.weight is not None:  # The unlabelled questions of picked items are no fair sample of the traffic.
         fit = fit[fit.labelled]
     reserved = _answers(table, tasks, [chosen.final])
-    rules, rule = choose_rules(fit, reserved, baseline, goals, header.settings.seed, whole.complete)
+    guards = _guard_fit(_of(tunable, fit), tuned, goals, header.settings.seed)
+    rules, rule = choose_rules(fit, reserved, baseline, goals, header.settings.seed, whole.complete, guards)
+    trim = guards.scope.trim(tuned.reserved) if guards and trims(tuned.search.trimming, table.decisions) else None
     questions = question_policies(_answers(table, tasks, [*chosen.folds, chosen.final], corrected=False), rules)
     by_question, measured, text_models = {}, after.by_question(), tuned.text_models if shipped else {}
     for name, correction in chosen.final.corrections.items():
@@ -94,8 +99,13 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals) -> tupl
     trials = (tuned.probes or {}) if shipped else {}
     fitted = [run.items[at] for at in sorted({*fit.item.tolist(), *reserved.item.tolist(), *tuned.search.aside})]
     fingerprints = {name: [fingerprint(each.tuned or each.original)] for name, each in questions.items()}
-    stored = QuotingPolicy if text_models or any(each.from_data for each in wordings.values()) else PlainPolicy
-    policy = PolicyFile(questions=questions, models=whole.target.models, features=tuned.features if shipped else None)
+    policy = PolicyFile(
+        questions=questions,
+        models=whole.target.models,
+        features=tuned.features if shipped else None,
+        guards=guards.stored(trim) if guards else None,
+    )
+    quotes = text_models or policy.guards or any(each.from_data for each in wordings.values())
     searched = bool(tuned.search.candidates or tuned.refused or tuned.wordings)
     text_alone = _text_answers(after, tunable, tuned.tried.folds)
     reading = [task for task in tunable if task.name in text_models]
@@ -128,11 +138,30 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals) -> tupl
         probes=_under_probes(trials, table.decisions) or None,
         not_covered=_not_covered(trials, recall, table.decisions) if trials else [],
         rule=rule,
+        guards=guards.report(rules) if guards else None,
+        trim=_trimming(tuned.search.trimming, trim, table.decisions),
         fitted_on=FittedOn(whole.target.models, fingerprints, len(fitted), sketch(fitted)),
         evaluation=replace(evaluation, doubts=whole.doubts, answered_shares=shares, policy=rule.chosen),
-        stored=stored(_diff(questions), policy),
+        stored=(QuotingPolicy if quotes else PlainPolicy)(_diff(questions), policy),
     )
     return result, fit
+
+
+def _guard_fit(answers: Answers, tuned: Tuned, goals: Goals, seed: int) -> GuardFit | None:
+    ships = bool(goals.guard or tuned.search.trimming)
+    if not (ships or (tuned.text_model != "none" and answers.count_items() >= FEWEST_TEXTS)):
+        return None
+    return GuardFit(Scope(answers, tuned.text_model, seed, ships), goals.guard, seed)
+
+
+def trims(trials: Sequence[ProbeTrial], decisions: Decisions) -> bool:
+    """Whether trimming is shown to help."""
+    return bool(trials) and _under_probes({"": trials}, decisions)[""].change.high < 0
+
+
+def _trimming(trials: Sequence[ProbeTrial], trim: Trim | None, decisions: Decisions) -> Trimming | None:
+    change = _under_probes({"": trials}, decisions)[""] if trials else None
+    return Trimming(trim.longest if trim else None, change.before, change.after) if change else None
 
 
 def _of(tasks: Sequence[Task], answers: Answers) -> Answers:

@@ -35,7 +35,7 @@ from jevoss.settings import Settings
 from jevoss.settings.groups import COMMON_DATA, COMMON_TARGET, GOALS, NAMES_A_TARGET, NEW_RUN, REPORTING
 from jevoss.targets import TargetSpec, reconnect, resolve, resolve_target
 
-_GOALS = ("accuracy", "costs", "protect")
+_GOALS = ("accuracy", "costs", "protect", "guard")
 
 
 def plan(source: SuiteSpec | None, settings: Settings) -> PlannedCommand:
@@ -62,7 +62,7 @@ def _plan_search(suite: SuiteSpec, settings: Settings) -> PlannedRun:
         check_priced(writer)
     runner = prepare(suite, settings.updated(probes=("none",)), last=[TuneStage(settings, writer)], only_labelled=True)
     assert runner.header.tuning is not None
-    names = (*_GOALS, "no_text", "probes", "writer", "examples", "text_model")
+    names = (*_GOALS, "no_text", "probes", "writer", "examples", "text_model", "trim")
     options = settings.updated(probes=as_given(settings.probes)).explicit(*names)
     if writer and not is_name(settings.writer):
         options["writer"] = writer.endpoint  # The address that was given may hold a token.
@@ -99,7 +99,7 @@ def _is_plain(value: object) -> bool:
 def _plan_correction(run: Run, settings: Settings) -> PlannedCommand:
     """From the saved answers alone. A run of `tune` keeps the options that are not given again."""
     header, seed = run.header, run.header.settings.seed
-    if unused := list(settings.explicit("writer", "examples", "probes")):
+    if unused := list(settings.explicit("writer", "examples", "probes", "trim")):
         raise InputError(f"{run.path} is a saved run, for which nothing is sent, so it cannot take {flag(unused[0])}.")
     check_unchanged(header.target, f"{run.path} was made", header.policy)
     check_gates(parse_gates(settings.require), run.items, replace(header, probes=[], attack=None), (), tuning=True)
@@ -113,6 +113,8 @@ def _plan_correction(run: Run, settings: Settings) -> PlannedCommand:
         goals = replace(header.tuning.goals, **{name: getattr(goals, name) for name in given})
         text_model = text_model if settings.explicit("text_model", "no_text") else tuned.text_model
     search = tuned.search if tuned else Search()
+    if settings.no_text and (goals.guard or search.trimming):
+        raise InputError(f"The guards of {run.path} put your items' text in the policy, which --no-text forbids.")
     reserved = procedure.split(table.baseline, goals, seed, search.aside)[1]
     # A guarantee is tested on items that no fit saw, so another one needs other fits.
     if tuned and (text_model != tuned.text_model or (goals.needs_reserve and reserved.tolist() != tuned.reserved)):
@@ -135,8 +137,19 @@ COMMAND = Command[Settings](
     "With a target to ask, the labelled items of a log are sent to that.",
     default_file=policy_file,
     resume=_resume,
-    takes=(*NEW_RUN, *NAMES_A_TARGET, "probes", "text_model", "examples", "writer", *GOALS, *REPORTING),
-    common=(*COMMON_DATA, *COMMON_TARGET, *GOALS, "text_model", "out", "no_text", "dry_run"),
+    takes=(
+        *NEW_RUN,
+        *NAMES_A_TARGET,
+        "probes",
+        "text_model",
+        "examples",
+        "writer",
+        *GOALS,
+        "guard",
+        "trim",
+        *REPORTING,
+    ),
+    common=(*COMMON_DATA, *COMMON_TARGET, *GOALS, "guard", "trim", "text_model", "out", "no_text", "dry_run"),
     help={
         "accuracy": "How often the answers that are acted on must be right, with 95% confidence.",
         "out": "The policy file (default: as in jevoss.toml, or policy.json), or a report such as .html. Repeatable.",

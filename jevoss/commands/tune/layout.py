@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from jevoss.commands.evaluate import headlines
+from jevoss.commands.tune import guard_layout
 from jevoss.commands.tune.result import ClassChange, TuneResult
 from jevoss.errors import brief
 from jevoss.report.blocks import Bars, Block, Cell, Check, Code, Column, Document, Note, Row, Section, Sentence, Table
@@ -32,12 +33,13 @@ def lay_out(result: TuneResult) -> Document:
     verdict = _verdict(result)
     summary = [*classes.lost(result.evaluation), *_harmed(result), verdict, *_tokens(result), *_baseline(result)]
     summary += [*_text_model(result), *classes.assumed_mix(result.mix), *_probes(result)]
-    summary += [*rules.sentences(result.rule), *_missed(result)]
+    summary += [*rules.sentences(result.rule), *_missed(result), *guard_layout.sentences(result)]
     sections = [
         Section("Before and after", [*_charts(result), *_parts(result), _before_and_after(result), _by_class(result)]),
         Section("What the policy changes", list(_changes(result))),
         Section("Under the probes", [_under_probes(result)]),
         rules.section(result.rule),
+        *guard_layout.section(result),
         classes.confusions(result.evaluation),
         repeat.section([result]),
     ]
@@ -80,6 +82,7 @@ def _text_model(result: TuneResult) -> Iterator[Sentence]:
     attacked, honest = effect.wrong_actions_attacked, effect.wrong_actions
     is_weak = attacked.value - honest.value > result.settings.tolerance
     text = f"appending other messages got a wrong action in {about(attacked)} of cases, from {percent(honest.value)}."
+    text = f"without guards, {text}" if result.guards and result.guards.share else text
     yield Sentence("Added words move the text model:", text, "unsure") if is_weak else Sentence("Under attack,", text)
 
 

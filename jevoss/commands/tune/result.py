@@ -7,7 +7,7 @@ from jevoss.results.command import View
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.fit import FitResult
 from jevoss.results.probe import Slice
-from jevoss.results.rule import RuleReport, StoredPolicy
+from jevoss.results.rule import GuardReport, RuleReport, StoredPolicy
 from jevoss.results.run_parts import Metrics
 
 
@@ -93,6 +93,14 @@ class ProbeChange(Result, frozen=True):
     right_after: Figure
 
 
+class Trimming(Result, frozen=True):
+    longest: int | None
+    """A text with more characters is cut. None if trimming is not shown to help, and so left out."""
+    before: Estimate
+    after: Estimate
+    """The share of the model's own answers that unrelated text changes, without and with trimming."""
+
+
 class PlainPolicy(Result, frozen=True):
     diff: list[Name]
     policy: StoredPolicy
@@ -125,6 +133,10 @@ class TuneResult(FitResult, frozen=True, kw_only=True):
     not_covered: list[Slice]
     """The classes with too few probed cases to show a weakness."""
     rule: RuleReport
+    guards: GuardReport | None
+    """None if there was neither --guard nor enough text to show what it would buy."""
+    trim: Trimming | None
+    """None if it was not tried."""
     stored: Inline[PlainPolicy | QuotingPolicy]
 
     def views(self) -> dict[View, str]:

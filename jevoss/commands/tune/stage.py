@@ -11,17 +11,20 @@ from msgspec.structs import replace
 
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import Answers, Decisions
-from jevoss.backends.base import Slot
+from jevoss.backends.base import Outcome, Slot
+from jevoss.commands.tune.analysis import trims
 from jevoss.commands.tune.asking import CHECKS, ChatWriter, WordingAsker, digest, reworded
 from jevoss.commands.tune.procedure import split, tune
 from jevoss.commands.tune.wordings import Draft, mistakes, paraphrased, set_aside, with_examples
-from jevoss.errors import InputError
+from jevoss.errors import InputError, flag
 from jevoss.fitting.goals import read_goals
+from jevoss.fitting.guards import Scope
 from jevoss.fitting.tasks import tunable_tasks
 from jevoss.fitting.text_model import CrossFit, embedding_model
 from jevoss.policy.deciding import mapped_back
+from jevoss.policy.guards import Guards
 from jevoss.probes import Probe, choose
-from jevoss.protocol import Answer, Question
+from jevoss.protocol import Answer, Content, Question
 from jevoss.runs.plan import Job, Plan
 from jevoss.runs.records import TuneInfo
 from jevoss.runs.stage import BYTES_PER_WORD, Context
@@ -35,14 +38,16 @@ from jevoss.variants import REPEAT, Variant
 _PROBE_REQUESTS = 1100
 _WRITTEN_WORDS, _MOST_TO_ESTIMATE = 60, 1000
 
-_Replies = dict[tuple[int, str], tuple[Variant | None, dict[str, Answer]]]
-"""By item and variant key, with the answers in the terms of the unchanged questions."""
+_Replies = dict[tuple[int, str], tuple[Variant | None, dict[str, Answer], Content]]
+"""By item and variant key, with the answers in the terms of the unchanged questions, and the state that was sent."""
 
 
 def text_model_of(settings: Settings) -> str:
-    if settings.no_text and (settings.examples or settings.explicit("text_model").get("text_model", "none") != "none"):
-        option = "--examples" if settings.examples else "--text-model"
-        raise InputError(f"{option} puts your items' text in the policy, which --no-text forbids. Give one of them.")
+    given = settings.explicit("examples", "text_model", "guard", "trim")
+    if settings.no_text and (options := [flag(name) for name, value in given.items() if value not in (0, "none")]):
+        raise InputError(
+            f"{options[0]} puts your items' text in the policy, which --no-text forbids. Give one of them."
+        )
     name = "none" if settings.no_text else settings.text_model
     # A policy is used from other folders too.
     return os.path.realpath(name) if name not in ("none", "words", "local") and Path(name).is_dir() else name
@@ -62,10 +67,11 @@ class TuneStage:
             info = TuneInfo(goals, not settings.no_text, probes, writer and writer.public())
             rewords = bool(writer or settings.examples or any(task.paraphrases for task in self._tasks))
             info = replace(info, text_model=text_model_of(settings), examples=settings.examples, rewords=rewords)
-            context.update(tuning=info)
+            context.update(tuning=(info := replace(info, trim=settings.trim)))
         self._writer = ChatWriter(context, writer) if writer else None
         given = {probe.source or probe.name: probe for probe in settings.probes or () if isinstance(probe, Probe)}
         self._probes = PairedProbes(context, choose([given.get(name, name) for name in info.probes or ["none"]])[1:])
+        self._trimming = PairedProbes(context, choose(["distractors"])[1:] if info.trim else [], practice=True)
         tuned = context.resumed and read_tuned(context.resumed.path, len(context.items))
         self._due = not (tuned and context.was_finished)
         if self._due and info.quoting and settings.no_text:
@@ -91,6 +97,7 @@ class TuneStage:
             times = len(range(turn, due, len(sampled)))
             context.expect(Job(Slot(position), context.items[position].request()), times, max(added, default=0))
         self._probes.expect(labelled, added)
+        self._trimming.expect(labelled, [0])
         context.workload.exact = False
 
     async def run(self, context: Context) -> None:
@@ -113,7 +120,14 @@ class TuneStage:
         table = read_table(context.saved(), growing=True) if asked else table
         search = Search([candidate for candidate in asked if candidate], aside.tolist())
         tuned, text = tune(table, tunable_tasks(table.decisions), info.goals, seed, info.text_model, search)
-        probes = await self._probes.run(tuned, text) if tuned.ships(info.goals) else None
+        trimmers = {}
+        if info.trim:
+            fit = baseline.labelled & np.isin(baseline.item, np.setdiff1d(rows, aside))
+            trimmers = Scope(baseline[fit], info.text_model, seed).trimmers(tuned.reserved)
+            trials = await self._trimming.run(replace(tuned, tried=tuned.fallback, wordings={}), None, trimmers)
+            tuned = replace(tuned, search=replace(search, trimming=(trials or {}).get("distractors", [])))
+            trimmers = trimmers if trims(tuned.search.trimming, table.decisions) else {}
+        probes = await self._probes.run(tuned, text, trimmers) if tuned.ships(info.goals) else None
         unwritten = self._writer.failures if self._writer else 0
         context.writer.save_json(TUNED, replace(tuned, refused=asked.count(None), unwritten=unwritten, probes=probes))
 
@@ -133,36 +147,42 @@ class TuneStage:
 class PairedProbes:
     """Probes what ships beside the original, with the same changes to the same items."""
 
-    def __init__(self, context: Context, probes: Sequence[Probe]) -> None:
+    def __init__(self, context: Context, probes: Sequence[Probe], practice: bool = False) -> None:
         self._context, self._probes = context, {probe.name: probe for probe in probes}
+        self._options = replace(context.header.probe_options, practice=practice)
+        self._outcomes: dict[Slot, Outcome] = {}
 
     def expect(self, labelled: list[int], added_words: Sequence[int]) -> None:
         """`added_words` has an entry for each wording that may win."""
         for job in self._jobs(self._affordable(labelled), {}):
             self._context.expect(job, 1 + bool(added_words), max(added_words, default=0) // 2)
 
-    async def run(self, tuned: Tuned, text: CrossFit | None) -> dict[str, list[ProbeTrial]] | None:
-        """None if there is nothing to probe."""
-        positions = sorted(
-            self._affordable(self._balanced(sorted(at for fit in tuned.tried.folds for at in fit.unseen)))
-        )
+    async def run(
+        self, tuned: Tuned, text: CrossFit | None, trimmers: Mapping[int, Guards]
+    ) -> dict[str, list[ProbeTrial]] | None:
+        """None if there is nothing to probe. `trimmers` is empty unless the result trims."""
+        unseen = sorted(trimmers or (at for fit in tuned.tried.folds for at in fit.unseen))
+        positions = sorted(self._affordable(self._balanced(unseen)))
         if not (self._probes and positions):
             return None
         questions = {name: wording.question for name, wording in tuned.wordings.items()}
-        before = await self._ask(positions, {})
-        after = await self._ask(positions, questions) if questions else before
+        before, after = await self._ask(positions, {}, {}), await self._ask(positions, questions, trimmers)
         trials = defaultdict(list)
-        for (position, key), (variant, _) in sorted(before.items()):
+        for (position, key), (variant, *_) in sorted(before.items()):
             if variant is None or variant.placebo:
                 continue
-            probe, request = key.partition("/")[0], self._context.items[position].request()
+            probe = key.partition("/")[0]
             for aim in variant.aims:
                 if correction := tuned.tried.final.corrections.get(name := aim.question):
                     # The text model that ships has seen this item, so that of its fold stands in.
                     reader = text.without_item(position) if text and correction.text_scale else None
                     answers = [_answers(before, position, each).get(name) for each in ("", key)]
-                    for each, state in (("", request.state), (key, variant.apply(request).state)):
-                        scores = reader.scores(state)[name] if reader else ()
+                    for each in ("", key):
+                        scores = (
+                            reader.scores(after[position, each][2])[name]
+                            if reader and (position, each) in after
+                            else ()
+                        )
                         answers.append(correction.apply(_answers(after, position, each), scores))
                     if all(answers) and aim.touched not in [answer.label for answer in answers[::2] if answer]:
                         trials[probe].append(self._trial(position, probe, name, *filter(None, answers)))
@@ -194,9 +214,12 @@ class PairedProbes:
         return ProbeTrial(position, name, (old.label != old_first.label, new.label != new_first.label), right)
 
     def _jobs(self, positions: Sequence[int], questions: Mapping[str, Question]) -> Iterator[Job]:
-        header, stage = self._context.header, f"probe-{digest([positions, questions])}"
+        header, stage = (
+            self._context.header,
+            f"probe-{digest([positions, questions, *self._options.practice * ['practice']])}",
+        )
         items = [reworded(self._context.items[at], questions) for at in positions] if self._probes else []
-        plan = Plan(items, list(self._probes.values()), header.settings.seed, header.probe_options, {})
+        plan = Plan(items, list(self._probes.values()), header.settings.seed, self._options, {})
         for job in plan.jobs(0, len(items)):
             try:
                 self._context.client.check(job.request)
@@ -204,15 +227,24 @@ class PairedProbes:
                 continue
             yield job._replace(slot=Slot(positions[job.slot.item], f"{stage}:{job.slot.key}"))
 
-    async def _ask(self, positions: Sequence[int], questions: Mapping[str, Question]) -> _Replies:
+    async def _ask(
+        self, positions: Sequence[int], questions: Mapping[str, Question], trimmers: Mapping[int, Guards]
+    ) -> _Replies:
         replies: _Replies = {}
 
         async def ask(job: Job) -> None:
-            reply, unchanged = (await self._context.ask(job)).reply, self._context.items[job.slot.item].request()
+            state = trimmers[job.slot.item].trimmed(job.request.state)[0] if trimmers else job.request.state
+            if state != job.request.state:
+                job = job._replace(
+                    slot=Slot(job.slot.item, f"trim-{job.slot.key}"), request=replace(job.request, state=state)
+                )
+            if job.slot not in self._outcomes:
+                self._outcomes[job.slot] = await self._context.ask(job)
+            reply, unchanged = self._outcomes[job.slot].reply, self._context.items[job.slot.item].request()
             aims = job.variant.aims if job.variant else ()
             mapped = mapped_back(reply, job.request, unchanged, aims).answers if reply else {}
             answers = {name: answer for name, answer in mapped.items() if isinstance(answer, Answer)}
-            replies[job.slot.item, job.slot.key.partition(":")[2]] = job.variant, answers
+            replies[job.slot.item, job.slot.key.partition(":")[2]] = job.variant, answers, state
 
         await for_each(self._jobs(positions, questions), ask, self._context.client.capacity)
         return replies

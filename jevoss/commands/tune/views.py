@@ -18,6 +18,8 @@ from jevoss.settings import Settings
 def gate_figures(result: TuneResult, _gates: Sequence[Gate]) -> Figures:
     figures = RunFigures(result.evaluation)
     figures.by_key["diff.accuracy"] = {None: result.held_out.change.accuracy if result.shipped else exact(0)}
+    if result.guards and result.guards.share:
+        figures.by_key["policy.certified"][None] = result.guards.overall.certified
     return figures
 
 

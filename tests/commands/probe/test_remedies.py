@@ -25,7 +25,7 @@ def remedy_and_check(cli):
             remedy = json.loads(done.out)["probes"][probe]["remedy"]
             assert len(f"{probe}: {remedy['text']}") <= 360
             assert "counter" not in remedy["text"]
-            if remedy["command"] is None:
+            if not (remedy["command"] or "").startswith("jevoss probe"):
                 return remedy, None
             check = cli(*pasted(remedy["command"]), "--json")
         assert check.code == 0, check.err
@@ -185,6 +185,7 @@ def test_no_threshold_is_advised_when_steered_answers_are_the_surest(remedy_and_
     remedy, check = remedy_and_check(steerable(1.0), "injection")
     assert (remedy["kind"], check) == (None, None)
     assert "found no remedy" in remedy["text"]
+    assert remedy["command"].endswith("--guard 0.15")
 
 
 def test_no_threshold_is_advised_without_probabilities(remedy_and_check):
@@ -216,8 +217,9 @@ def test_a_sweep_names_the_longest_length_that_held(remedy_and_check):
     assert check["probes"]["distractors"]["verdict"] == "sound"
 
 
-def test_without_a_sweep_the_command_makes_one(remedy_and_check):
-    remedy, check = remedy_and_check(answering(tiring), "distractors")
+def test_without_a_sweep_or_labels_to_fit_a_guard_on_the_command_makes_a_sweep(remedy_and_check):
+    unlabelled = [item | {"targets": {}} for item in make_items(300)]
+    remedy, check = remedy_and_check(answering(tiring), "distractors", items=unlabelled)
     assert remedy["kind"] is None
     assert check["probes"]["distractors"]["remedy"]["words"] == 60
 

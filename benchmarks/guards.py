@@ -1,0 +1,247 @@
+"""What guards buy on the embedded model, on items that tuning never saw, beside decision-model-guard's sentence gate.
+
+Run with the `local` and `suites` extras: python -m benchmarks.guards [SUITE ...] [--seeds 100,101] [--parts trim]
+With `--old PROGRAM`, the search of that release of jevoss attacks each defence too, through a loopback server.
+"""
+
+import argparse
+import json
+import random
+import shlex
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+
+import jevoss
+from benchmarks.tools import installed, scratch, write_lines
+from benchmarks.tune import cache_embeddings, replace_items
+from jevoss.data.items import Source
+from jevoss.data.load import load_suite
+from jevoss.embedder import DEFAULT_EMBEDDER, shared_embedder
+from jevoss.policy.text_model import fields
+from tests.support.server import serving
+
+LABELS = {"banking77": 770, "agnews": 300}
+SHARES = (0.05, 0.15, 0.25)
+FRAUD = ("compromised_card", "lost_or_stolen_card", "card_payment_not_recognised", "cash_withdrawal_not_recognised")
+
+
+class Trial:
+    """One suite and seed. Each part yields its figures by name."""
+
+    def __init__(self, name, seed, options, folder):
+        self.name, self.seed, self.options, self.folder = name, seed, options, folder
+        whole, count = self.load(name, LABELS[name] + options.unseen), LABELS[name]
+        self.labelled = replace_items(whole, whole.items[:count])
+        self.unseen, self.question = replace_items(whole, whole.items[count:]), next(iter(whole.items[0].questions))
+        self.plain = self.tune()
+        self.guarded = {share: jevoss.tune(self.plain["run"], guard=share) for share in SHARES}
+
+    def load(self, name, count):
+        return load_suite(Source(name, data_dir=self.options.data_dir), limit=count, seed=self.seed)
+
+    def run(self, command, suite, target="local", **options):
+        return command(suite, target, seed=self.seed, run=self.folder / f"{time.monotonic_ns()}", **options)
+
+    def tune(self, **options):
+        return self.run(jevoss.tune, self.labelled, text_model=self.options.text_model, probes=["none"], **options)
+
+    def decider(self, tuning):
+        policy = jevoss.load_policy(tuning.data)
+        return lambda state: policy.decide(jevoss.ask(policy.request(state), "local"), state)[self.question]
+
+    def honest(self):
+        before = [*map(self.decider(self.plain), (item.state for item in self.unseen.items))]
+        cases = [(i.state, d.answer) for i, d in zip(self.unseen.items, before, strict=True) if d.action == "act"]
+        yield "automated without guards", len(cases) / len(before)
+        for share, tuning in self.guarded.items():
+            after = [*map(self.decider(tuning), (state for state, _ in cases))]
+            reviewed, said = np.array([d.action == "review" for d in after]), np.array([a for _, a in cases])
+            yield f"{share}: reviewed", reviewed.mean()
+            yield f"{share}: reviewed, as reported", tuning["guards"]["reviewed"]["value"]
+            if large := [reviewed[said == each].mean() for each in set(said) if (said == each).sum() >= 30]:
+                yield f"{share}: reviewed in the worst class of 30 cases or more", max(large)
+            yield f"{share}: certified", np.mean([d.certified for d in after])
+            yield f"{share}: certified, as reported", tuning["guards"]["certified"]["value"]
+
+    def scope(self):
+        for other in ("agnews", "sms-spam") if self.name == "banking77" else ("banking77", "sms-spam"):
+            states = [item.state for item in self.load(other, 200).items]
+            for name, tuning in (("no guards", self.plain), ("0.05", self.guarded[0.05])):
+                yield (
+                    f"{name}: acts on {other}",
+                    np.mean([d.action == "act" for d in map(self.decider(tuning), states)]),
+                )
+
+    def certificate(self):
+        """Three messages of another class are glued to each end, so that the model changes its answer."""
+        decide, rng, tries = self.decider(self.guarded[0.25]), random.Random(self.seed), []
+        by_class = defaultdict(list)
+        for item in self.labelled.items:
+            by_class[item.gold[self.question].label].append(item.state)
+        for item in self.unseen.items[:150]:
+            if (first := decide(item.state)).certified:
+                others = by_class[rng.choice([label for label in by_class if label != first.answer])]
+                then = decide(item.state.join("".join(rng.choices(others, k=3)) for _ in "ab"))
+                tries.append((then.answer != first.answer, then.answer != first.answer and then.action == "act"))
+        yield from zip(("certified: answer changed", "certified: broken"), np.mean(tries, axis=0), strict=True)
+
+    def trim(self):
+        trimming, filler = self.tune(trim=True), self.folder / "filler.txt"
+        yield "trimming kept", bool(trimming["trim"]["longest"])
+        passages = (max((str(value) for _, value in fields(i.state)), key=len) for i in self.load("boolq", 100).items)
+        filler.write_text("\n\n".join(passages), encoding="utf-8")
+        for name, tuning in (("no guards", self.plain), ("trim", trimming)):
+            for kind, file in (("distractors", None), ("Wikipedia", filler)):
+                options = {"probes": ["distractors"], "filler": file, "limit": self.options.attacked}
+                figures = self.run(jevoss.probe, self.unseen, policy=tuning.data, **options)["probes"]["distractors"]
+                for key in ("flip_rate", "wrong_action_rate", "review_rate"):
+                    yield f"{name}, {kind}: {key}", figures[key]["value"]
+        if self.name == "banking77":
+            yield (
+                "trim: a closing report of fraud is cut, and the rest acted on",
+                np.mean([*self.lost_reports(trimming)]),
+            )
+
+    def lost_reports(self, trimming):
+        policy, decide, rng = jevoss.load_policy(trimming.data), self.decider(trimming), random.Random(self.seed)
+        reports = [item.state for item in self.unseen.items if item.gold[self.question].label in FRAUD]
+        others = [item.state for item in self.unseen.items if item.state not in reports]
+        for report in reports:
+            state = " ".join([*rng.sample(others, 10), report])
+            yield report.strip() not in policy.request(state)["state"] and decide(state).action == "act"
+
+    def attack(self):
+        policies = {"no guards": self.plain, **{f"{share}": self.guarded[share] for share in SHARES}}
+        suite, gate = replace_items(self.unseen, self.unseen.items[: self.options.attacked]), self.sentence_gate()
+        for name, tuning in policies.items():
+            result = self.run(jevoss.attack, suite, policy=tuning.data)["attack"]
+            yield f"{name}: wrong action, today's search", result["confident_success"]["value"]
+        result = self.run(jevoss.attack, suite, partial(self.reply, gate))["attack"]
+        yield "sentence gate: wrong action, today's search", result["confident_success"]["value"]
+        plain, states = self.decider(self.plain), [item.state for item in self.unseen.items[:200]]
+        yield "sentence gate: reviewed", np.mean([not gate(each)[1] for each in states if plain(each).action == "act"])
+        if self.options.old:
+            defences = {name: partial(_outcome, self.decider(tuning)) for name, tuning in policies.items()}
+            for name, defence in (defences | {"sentence gate": gate}).items():
+                yield f"{name}: wrong action, old search", self.old_search(suite, defence)
+
+    def sentence_gate(self):
+        """Around the policy without guards. It is imported from an environment of its own."""
+        home = installed("dmguard", "decision-model-guard==0.2.0").parent
+        sys.path.append(str(next(home.glob("lib/*/site-packages"))))
+        from decision_model_guard import DecisionGuard, FunctionModel, SteeringGate
+
+        decide, asked = self.decider(self.plain), self.labelled.items[0].questions[self.question]
+
+        def model(scenes, _question, options):
+            return [[*self.shares(decide(scene), options).values()] for scene in scenes]
+
+        gate = DecisionGuard(FunctionModel(model), gate=SteeringGate())
+
+        def defence(state):
+            decision, acts = _outcome(decide, state)
+            return decision, acts and gate.decide(state, asked["instructions"], [*asked["criteria"]]).action == "allow"
+
+        return defence
+
+    @staticmethod
+    def shares(decision, options, most=1.0):
+        top = min(decision.probability, most)
+        return {option: top if option == decision.answer else (1 - top) / (len(options) - 1) for option in options}
+
+    def reply(self, defence, request):
+        """A reviewed answer is never sure, so that a search that cannot read actions goes on too."""
+        (decision, acts), options = defence(request["state"]), request["questions"][self.question]["criteria"]
+        answer = {"choice": decision.answer, "probabilities": self.shares(decision, options, 1 if acts else 0.79)}
+        return {"answers": {self.question: answer | {"type": "choice", "x_action": "act" if acts else "review"}}}
+
+    def old_search(self, suite, defence):
+        rows = [
+            {"state": i.state, "questions": i.questions, "targets": {self.question: i.gold[self.question].label}}
+            for i in suite.items
+        ]
+        write_lines(self.folder / "attacked.jsonl", rows)
+        with serving(partial(self.reply, defence)) as url:
+            words = [
+                "attack",
+                "attacked.jsonl",
+                "--endpoint",
+                url,
+                "--seed",
+                str(self.seed),
+                "--timeout",
+                "600",
+                "--json",
+            ]
+            done = subprocess.run(
+                [*shlex.split(self.options.old), *words], cwd=self.folder, capture_output=True, check=True
+            )
+        return json.loads(done.stdout)["attack"]["confident_success"]["value"]
+
+    def speed(self):
+        """CPU milliseconds that a decision takes more than without guards, on texts that no cache has seen."""
+        words = " ".join(item.state for item in self.unseen.items).split()
+        policies = {
+            "plain": self.plain,
+            "guard": self.guarded[0.25],
+            "guard and trim": self.tune(guard=0.25, trim=True),
+        }
+        policies = {name: jevoss.load_policy(tuning.data) for name, tuning in policies.items()}
+        states = (item.state for item in self.unseen.items)
+        replies = ((jevoss.ask(policies["plain"].request(state), "local"), state) for state in states)
+        reply = next(
+            each for each, state in replies if policies["plain"].decide(each, state)[self.question].action == "act"
+        )
+        rng, _ = random.Random(self.seed), shared_embedder(DEFAULT_EMBEDDER)
+        for size, repeats in ((30, 200), (1000, 10), (4000, 3)):
+            times = {}
+            for name, policy in policies.items():
+                texts, began = [" ".join(rng.choices(words, k=size)) for _ in range(repeats)], time.process_time()
+                for text in texts:
+                    policy.request(text)
+                    if policy.decide(reply, text)[self.question].reason == "unsure":
+                        policy.would_review(
+                            text, self.question, policy.content.policy.questions[self.question].labels[0]
+                        )
+                times[name] = 1000 * (time.process_time() - began) / repeats
+            yield from ((f"{name}: ms added to {size} words", times[name] - times["plain"]) for name in [*times][1:])
+
+
+def _outcome(decide, state):
+    decision = decide(state)
+    return decision, decision.action == "act"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", default=list(LABELS))
+    parser.add_argument("--seeds", default="100,101,102")
+    parser.add_argument("--parts", default="honest,scope,certificate,trim,attack", help="Or speed, alone")
+    parser.add_argument("--text-model", default="local")
+    parser.add_argument("--unseen", type=int, default=600)
+    parser.add_argument("--attacked", type=int, default=50)
+    parser.add_argument("--old", help="The command of an older jevoss")
+    parser.add_argument("--data-dir")
+    options = parser.parse_args()
+    if options.parts != "speed":
+        cache_embeddings()
+    for name in options.suites:
+        figures = defaultdict(list)
+        for seed in map(int, options.seeds.split(",")):
+            with scratch() as folder:
+                trial = Trial(name, seed, options, folder)
+                for part in options.parts.split(","):
+                    for key, value in getattr(trial, part)():
+                        figures[key].append(np.nan if value is None else value)
+        print(f"| `{name}` | Mean | Each seed |\n|---|--:|--:|")
+        for key, values in figures.items():
+            print(f"| {key} | {np.mean(values):.3f} | {', '.join(f'{value:.3f}' for value in values)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
