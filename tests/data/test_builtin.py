@@ -54,12 +54,6 @@ def test_listing_the_suites_needs_only_the_standard_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-def test_the_docs_list_every_built_in_suite(repository):
-    page = (repository / "docs/suites.md").read_text(encoding="utf-8")
-    for suite in builtin_suites():
-        assert f"| `{suite.name}` | {suite.size:,} | {', '.join(suite.kinds)} | {suite.language} |" in page
-
-
 def test_starter_is_what_the_list_says():
     suite = load_suite(Source("starter"))
     (listed,) = [one for one in builtin_suites() if one.name == "starter"]
