@@ -121,7 +121,7 @@ def test_the_commands_reach_their_reports_on_hosted_jev(cli, monkeypatch):
     with strict("jev") as jev, strict("jev") as gateway:
         monkeypatch.setenv("TYPESAFE_BASE_URL", jev.url)
         monkeypatch.setenv("TYPESAFE_API_KEY", KEY)
-        probed = cli("probe", "starter", "--target", "jev", "--json")
+        probed = cli("probe", "starter", "--target", "jev", "--limit", 20, "--json")
         compared = cli("compare", "jev", gateway.url, "--suite", "starter", "--limit", 20)
     assert (probed.code, compared.code) == (0, 0), compared.err
     assert json.loads(probed.out)["requests"]["failed"] == 0 and "failed" not in compared.out

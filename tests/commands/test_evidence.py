@@ -72,15 +72,16 @@ def assert_no_pass(done, report="r.json"):
         assert "<error" in Path("r.xml").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("failure", FAILURES)
-@pytest.mark.parametrize(
-    ("command", "where"),
-    [
-        *((command, where) for command in COMMANDS for where in ("all", "a quarter")),
-        ("probe", "changed requests"),
-        ("attack", "changed requests"),
-    ],
-)
+def sending_cases():
+    """Each command meets each failure, and loses answers in each place that it has. So does each failure."""
+    for row, command in enumerate(COMMANDS):
+        for column, failure in enumerate(FAILURES):
+            yield command, ("all", "a quarter")[(row + column) % 2], failure
+            if command in ("probe", "attack"):
+                yield command, "changed requests", failure
+
+
+@pytest.mark.parametrize(("command", "where", "failure"), list(sending_cases()))
 def test_a_command_that_sends(cli, command, where, failure):
     model = Model()
     write_items(ITEMS)

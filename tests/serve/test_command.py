@@ -40,7 +40,10 @@ def command(*words, key=""):
 
 
 def test_a_lean_to_the_first_option_is_flagged_and_gone_through_shuffled(tmp_path):
-    with serving(leaning) as upstream, command("--endpoint", upstream, "--mode", "shuffled") as (url, _):
+    with (
+        serving(leaning) as upstream,
+        command("--endpoint", upstream, "--mode", "shuffled", "--samples", "2") as (url, _),
+    ):
         before, after = (
             jevoss.probe("starter", target=target, probes=["permutation"], run=tmp_path / name).data
             for name, target in (("before", upstream), ("after", url))

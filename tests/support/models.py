@@ -36,7 +36,12 @@ def gold(number, name, question):
 
 def chance(*key):
     """A number in [0, 1) that depends only on `key`."""
-    return random.Random(crc32(repr(key).encode())).random()
+    return _first_draw(repr(key))
+
+
+@cache
+def _first_draw(seed):
+    return random.Random(crc32(seed.encode())).random()
 
 
 def item_number(request):

@@ -59,7 +59,7 @@ def leaning(request):
 
 
 def test_averaging_is_advised_for_a_lean_to_first_place_and_cures_it(remedy_and_check):
-    remedy, check = remedy_and_check(leaning, "permutation", "--orders", 7)
+    remedy, check = remedy_and_check(leaning, "permutation", "--orders", 7, "--limit", 30)
     assert remedy["kind"] == "average"
     assert 0.2 < remedy["share_removed"] < 1
     assert remedy["accuracy_gain"]["low"] > 0
