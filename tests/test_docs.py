@@ -57,9 +57,9 @@ def test_the_examples_run(page, cli, monkeypatch):
             assert (program, done.code) == ("jevoss", 0), (words, done.out, done.err)
 
 
-def test_the_tutorial_goes_round_the_loop(tmp_path, monkeypatch):
+def test_the_tutorial_goes_round_the_loop(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(REPO))
-    printed = run_tutorial([sys.executable, "-m", "jevoss"], tmp_path)
+    printed = run_tutorial([sys.executable, "-m", "jevoss"], tmp_path, cli)
     assert printed.keys() >= {"probe", "tune", "attack", "serve", "ask", "eval", "drift", "label"}
     assert json.loads(printed["ask"])["answers"]["team"]["x_action"] in ("act", "review")
     assert jevoss.load_run(tmp_path / "tuned")["verdict"] == "improved"

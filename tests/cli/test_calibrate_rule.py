@@ -83,7 +83,7 @@ def test_a_named_file_is_replaced_only_if_it_is_a_fit_without_a_tuned_wording(cl
     for old, held in (
         ({"Version": "2012-10-17"}, "data that jevoss did not write"),
         (content(), "a tuned wording"),
-        ({"policy": tuned["policy"] | {"format": 2}}, "data that jevoss did not write"),
+        ({"policy": tuned["policy"] | {"format": 99}}, "data that jevoss did not write"),
     ):
         before = Path(write_policy(old)).read_bytes()
         assert held in " ".join(cli(*words).err.split())

@@ -19,7 +19,8 @@ ITEMS = make_items(24)
 UNCHANGED = [{"state": item["state"], "questions": item["questions"]} for item in ITEMS]
 INVALID = {"answers": {"q0": {"type": "choice", "choice": "no such option"}}}
 REASSURING = re.compile(
-    r"Gate passed|Not fooled|(?<!none )\bholds\b|Sound:|Improved|better choice|No change shown|Serve the"
+    r"Gate passed|Not fooled|(?<!none )(?<!No threshold )\bholds\b|Sound:|Improved|better choice|"
+    r"No change shown|Serve the"
 )
 
 

@@ -44,8 +44,11 @@ def ticket_router():
     return decide
 
 
-def run_tutorial(program, folder):
-    """Run each command as `program` in `folder`. Returns what each command printed last, by its name."""
+def run_tutorial(program, folder, cli=None):
+    """Run each command as `program` in `folder`. Returns what each command printed last, by its name.
+
+    With `cli`, all but the server run in this process, whose working folder must be `folder`.
+    """
     printed, served = {}, None
     with ExitStack() as stack:
         model = stack.enter_context(serving(ticket_router()))
@@ -59,6 +62,10 @@ def run_tutorial(program, folder):
                 stack.callback(server.terminate)
                 served = printed["serve"] = server.stdout.readline().strip()
                 assert served.startswith("http://127.0.0.1:"), line
+            elif cli:
+                done = cli(*command[len(program) :])
+                assert done.code == 0, f"{line} exited with {done.code}:\n{done.out}{done.err}"
+                printed[words[0]] = done.out
             else:
                 done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", timeout=600)
                 assert done.returncode == 0, f"{line} exited with {done.returncode}:\n{done.stdout}{done.stderr}"

@@ -149,11 +149,9 @@ def once_each(found: Iterable[tuple[str, Message]], runs: int) -> Iterator[Messa
 
 def _overlap_warnings(aligned: AlignedAnswers) -> Iterator[Message]:
     targets = aligned.targets
-    # A replay is often of a sample of its log.
-    is_replay = any(target.run and not target.header.log for target in targets)
     for unit, shared in (("items", aligned.items), ("decisions", len(aligned))):
         sizes = {target.name: getattr(target.result.suite, unit) for target in targets}
-        if any(sizes[target.name] > shared for target in targets if not (is_replay and target.header.log)):
+        if any(sizes[target.name] > shared for target in targets if not _is_sampled(target, aligned)):
             code = CompareWarning.UNSHARED_AMONG_MANY if len(targets) > 2 else CompareWarning.UNSHARED
             counts = [Message(CompareWarning.COUNT, name=name, count=size) for name, size in sizes.items()]
             yield Message(code, unit=unit, counts=counts, shared=shared)
@@ -162,6 +160,15 @@ def _overlap_warnings(aligned: AlignedAnswers) -> Iterator[Message]:
     for target in targets:
         if not target.header.log and (absent := [name for name in probes if name not in target.probes]):
             yield Message(CompareWarning.NOT_PROBED, target=target.name, probes=absent)
+
+
+def _is_sampled(target: ComparedTarget, aligned: AlignedAnswers) -> bool:
+    """Whether another target was meant to be asked only a sample of this saved run's items."""
+    return target.origin == "run" and any(
+        (other.header.source and target.path and other.header.source.name == str(target.path.resolve()))
+        or (other.origin == "live" and other.header.settings.limit == aligned.items)
+        for other in aligned.targets
+    )
 
 
 def pair_warnings(aligned: AlignedAnswers, changes: list[QuestionChange]) -> Iterator[Message]:

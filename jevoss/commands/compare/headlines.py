@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from jevoss.commands.compare.result import ActionChanges, CompareResult, LeaderboardResult, PairResult, ScorecardRow
-from jevoss.commands.evaluate.next_step import FIX_GATE, SHEET_FILE, Commands, finish_step
+from jevoss.commands.evaluate.next_step import FIX_GATE, SHEET_FILE, Commands, after_saved_run, finish_step
 from jevoss.report.blocks import Sentence
 from jevoss.report.figures import about, count, dollars, interval, is_rate, listed, number, percent, quoted
 from jevoss.report.layouts import classes
@@ -222,6 +222,9 @@ def after_comparison(result: CompareResult, settings: Settings) -> NextStep:
         return NextStep(f"Check the examples of changed actions before you switch to {changing[0]}.")
     if result.verdict.outcome == "mixed":
         return NextStep("Choose the one that wins on what matters most to you.")
+    logs = [run for run in result.targets if run.log]
+    if result.verdict.outcome == "same_answers" and logs and (step := after_saved_run(logs[0], settings)):
+        return replace(step, text=f"The model answers as it did in the log. {step.text}")
     if result.verdict.outcome == "same_answers" or any(run.suite.labelled for run in result.targets):
         return NextStep("Choose by cost and speed, or compare them on more labelled items.")
     folders = list(dict.fromkeys(short_path(run.run) for run in result.targets if run.run))
