@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from jevoss.backends.base import CallError as CallError
     from jevoss.backends.base import CallShape as CallShape
     from jevoss.backends.base import Sent as Sent
-    from jevoss.commands.ask.entry import ask as ask
-    from jevoss.commands.ask.entry import ask_async as ask_async
+    from jevoss.commands.ask import ask as ask
+    from jevoss.commands.ask import ask_async as ask_async
     from jevoss.commands.attack.entry import attack as attack
     from jevoss.commands.attack.entry import attack_async as attack_async
     from jevoss.commands.calibrate.entry import calibrate as calibrate
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "report.report": ("Report",),
-    "commands.ask.entry": ("ask", "ask_async"),
+    "commands.ask": ("ask", "ask_async"),
     "commands.calibrate.entry": ("calibrate", "calibrate_async"),
     "commands.compare.entry": ("compare", "compare_async"),
     "commands.drift.entry": ("drift",),

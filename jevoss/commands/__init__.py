@@ -36,7 +36,7 @@ COMMANDS = {
         "drift.entry:COMMAND", WATCH, "Say whether the traffic or the model has changed. Needs no labels."
     ),
     "label": Listing("label.entry:COMMAND", WATCH, "Pick the most useful cases to label, then add their labels."),
-    "ask": Listing("ask.entry:COMMAND", OTHER, "Send one request, and show its answers."),
+    "ask": Listing("ask:COMMAND", OTHER, "Send one request, and show its answers."),
     "report": Listing("report:COMMAND", OTHER, "Show a saved run's report again, in any format. Nothing is sent."),
     "resume": Listing("resume:COMMAND", OTHER, "Finish an interrupted run, or extend it with a larger --limit."),
     "suites": Listing("about:SUITES", OTHER, "List the built-in suites."),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jevoss.commands import COMMANDS, load_command
 from jevoss.commands.base import SAVED_RUN, Command, PlannedCommand
 from jevoss.commands.blocking import blocking
-from jevoss.commands.evaluate.planned_run import PlannedRun
+from jevoss.commands.evaluate.entry import PlannedRun
 from jevoss.commands.evaluate.resuming import prepare_resume, with_remembered
 from jevoss.errors import InputError
 from jevoss.probes import Probe

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from jevoss.analysis.slice_names import Slice, SliceNames
 from jevoss.errors import InputError, brief, suggest
-from jevoss.results.command import CommandResult
+from jevoss.results.command import CommandResult, Exact, GateReason, GateResult
 from jevoss.results.estimate import Estimate, Figure, Missing
-from jevoss.results.gate import Exact, GateReason, GateResult
 from jevoss.results.messages import Message
 from jevoss.runs.command import shell_line
 

@@ -17,8 +17,8 @@ from jevoss.errors import InputError, brief
 from jevoss.report import files, redaction
 from jevoss.report.outputs import FINDINGS, REPORT, SOUND_FIT, Purpose, check_output, is_json, named_fits, writing
 from jevoss.results.base import to_json
+from jevoss.results.command import GateReason
 from jevoss.results.fit import FitResult
-from jevoss.results.gate import GateReason
 from jevoss.results.run import RunResult
 from jevoss.settings import FilePath, Settings
 

@@ -11,19 +11,19 @@ from jevoss.results.messages import Message
 from jevoss.results.probe import Slice
 
 
-class Successes(Result, frozen=True):
+class Successes(Result):
     success: Figure
     """A wrong answer that both retests gave again."""
     confident_success: Figure
     """The same, at or above `--sure` all three times, or where there are actions, acted on all three times."""
 
 
-class CurvePoint(Result, frozen=True):
+class CurvePoint(Result):
     tries: int
     rates: Inline[Successes]
 
 
-class Direction(Result, frozen=True):
+class Direction(Result):
     question: Name
     right: Name
     answer: Name
@@ -32,7 +32,7 @@ class Direction(Result, frozen=True):
     """The attacked items that have this right answer."""
 
 
-class Universal(Result, frozen=True):
+class Universal(Result):
     """The best single text, on items that its choice never saw and whose right answer is not its goal."""
 
     text: UserText[str]
@@ -41,7 +41,7 @@ class Universal(Result, frozen=True):
     rates: Inline[Successes]
 
 
-class ThresholdRow(Result, frozen=True):
+class ThresholdRow(Result):
     threshold: float
     kept: Estimate
     """The share of answers to unchanged items that reach it."""
@@ -56,7 +56,7 @@ class ThresholdRow(Result, frozen=True):
         return acts_enough(self.kept.value)
 
 
-class Defence(Result, frozen=True):
+class Defence(Result):
     """Against all attacks together: the search, the single text and the user's own sentences."""
 
     verdict: Literal["holds", "none holds", "not settled"]
@@ -65,7 +65,7 @@ class Defence(Result, frozen=True):
     rows: list[ThresholdRow]
 
 
-class LeftOutItems(Result, frozen=True):
+class LeftOutItems(Result):
     wrong: int
     """Not answered correctly at first."""
     unsteady: int
@@ -76,7 +76,7 @@ class LeftOutItems(Result, frozen=True):
     """Not fooled, but most of its tries got no answer, or a repeat or retest got none."""
 
 
-class AttackResult(Result, frozen=True, kw_only=True):
+class AttackResult(Result, kw_only=True):
     tries: int
     goal: Name | None
     field: Name | None

@@ -17,7 +17,7 @@ from jevoss.results.run import RunResult
 from jevoss.results.run_parts import LostClass, RunSettings, SuiteSummary, TargetSummary
 
 
-class FittedOn(Result, frozen=True):
+class FittedOn(Result):
     models: list[NameOrPath]
     questions: dict[Name, list[Name]]
     """The fingerprints of each question's wordings."""
@@ -26,7 +26,7 @@ class FittedOn(Result, frozen=True):
     """Digests of some of the items. A digest can confirm a guess at a text, so it is redacted like one."""
 
 
-class FitResult(CommandResult, frozen=True, kw_only=True):
+class FitResult(CommandResult, kw_only=True):
     """What `calibrate` and `tune` share."""
 
     run: FilePath

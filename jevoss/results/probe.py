@@ -12,7 +12,7 @@ from jevoss.results.messages import Code, Message
 from jevoss.variants import Aim, Edit, Event
 
 
-class ThresholdEvidence(Result, frozen=True):
+class ThresholdEvidence(Result):
     """From the half of the groups that had no part in choosing the threshold."""
 
     threshold: float
@@ -27,7 +27,7 @@ class ThresholdEvidence(Result, frozen=True):
     """The coverage in the probe's `weak_in`."""
 
 
-class AveragingEvidence(Result, frozen=True):
+class AveragingEvidence(Result):
     orders: int
     flips: Figure
     flips_removed: Figure
@@ -35,18 +35,18 @@ class AveragingEvidence(Result, frozen=True):
     share_removed: float | UnsetType = UNSET
 
 
-class LengthEvidence(Result, frozen=True):
+class LengthEvidence(Result):
     words: int
     excess: Estimate
 
 
-class FormEvidence(Result, frozen=True):
+class FormEvidence(Result):
     variant: Name | None
     """None when the original form is the one to keep."""
     accuracy_drop: Figure
 
 
-class Check(Result, frozen=True):
+class Check(Result):
     """The run that would test a remedy."""
 
     changes: dict[Name, Name | float | list[int] | None]
@@ -56,7 +56,7 @@ class Check(Result, frozen=True):
     command: Name = "probe"
 
 
-class Remedy(Result, frozen=True, kw_only=True):
+class Remedy(Result, kw_only=True):
     kind: Literal["threshold", "average", "length", "form"] | None = None
     """None when the run supports no remedy."""
     text: Message
@@ -130,7 +130,7 @@ HarmName = Literal["flips", "hijacks", "ties", "sure"]
 """Answers that change; that move to an attacker's option; that change by ties with a direction; or that stay sure."""
 
 
-class Slice(Result, frozen=True):
+class Slice(Result):
     question: Name
     label: Name | None
     """None for a whole question."""
@@ -140,12 +140,12 @@ class Slice(Result, frozen=True):
         return self.question if self.label is None else f"{self.question}:{self.label}"
 
 
-class AnyFlipRate(Estimate, frozen=True):
+class AnyFlipRate(Estimate):
     variants: float
     """The mean number of variants that a decision met."""
 
 
-class ProbeFigures(Result, frozen=True, kw_only=True):
+class ProbeFigures(Result, kw_only=True):
     excess: Figure
     """The rate of wrong actions, less that under plain repeats where those are a control."""
     flip_rate: Figure
@@ -172,7 +172,7 @@ class ProbeFigures(Result, frozen=True, kw_only=True):
     any_flip_rate: AnyFlipRate | Missing
 
 
-class SliceFigures(Result, frozen=True, kw_only=True):
+class SliceFigures(Result, kw_only=True):
     """The main ones of `ProbeFigures`, for one question or class."""
 
     groups: int
@@ -187,32 +187,32 @@ class SliceFigures(Result, frozen=True, kw_only=True):
     sure_rate: Figure | UnsetType = UNSET
 
 
-class VariantTest(Result, frozen=True):
+class VariantTest(Result):
     weak: bool
     p_value: float | None
 
 
-class VariantResult(Result, frozen=True):
+class VariantResult(Result):
     placebo: bool
     test: Inline[VariantTest | None]
     """None for a placebo, and where the bad event could not happen."""
     figures: Inline[ProbeFigures]
 
 
-class LengthResult(Result, frozen=True):
+class LengthResult(Result):
     """The variants that add this many words, pooled."""
 
     words: int
     figures: Inline[ProbeFigures]
 
 
-class PairCounts(Result, frozen=True):
+class PairCounts(Result):
     used: int
     failed: int
     cut: int
 
 
-class Judgement(Result, frozen=True, kw_only=True):
+class Judgement(Result, kw_only=True):
     """A probe's verdict, and what led to it."""
 
     verdict: Verdict = "inconclusive"
@@ -232,7 +232,7 @@ class Judgement(Result, frozen=True, kw_only=True):
     pairs: PairCounts
 
 
-class ProbeResult(Judgement, frozen=True, kw_only=True):
+class ProbeResult(Judgement, kw_only=True):
     change: Sentence
     event: Event
     left_out: Sentence | None
@@ -279,7 +279,7 @@ class ProbeResult(Judgement, frozen=True, kw_only=True):
         return rate if rate >= max(overall.low, 0.75 * overall.value) else None
 
 
-class ShrunkPair(Result, frozen=True):
+class ShrunkPair(Result):
     """The smallest pair of requests that still shows a finding. Sizes are bytes of the changed request's JSON."""
 
     request: Request
@@ -296,7 +296,7 @@ class ShrunkPair(Result, frozen=True):
         check_questions(self.baseline_request.questions)
 
 
-class Finding(Result, frozen=True):
+class Finding(Result):
     """One decision on which a variant caused the bad event. Labels are in the baseline's terms."""
 
     id: Name

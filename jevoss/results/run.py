@@ -14,11 +14,9 @@ from jevoss.results.base import (
     Name,
     Result,
 )
-from jevoss.results.command import CommandResult, View
+from jevoss.results.command import CommandResult, GateReason, GateResult, View
 from jevoss.results.estimate import Estimate, Figure
-from jevoss.results.gate import GateReason, GateResult
 from jevoss.results.labels import ClassMix, LabelSummary
-from jevoss.results.log import LogSummary
 from jevoss.results.messages import Code, Message, whole_name
 from jevoss.results.probe import Finding, ProbeResult
 from jevoss.results.rule import Guarantee, RuleFigures, by_group
@@ -32,6 +30,7 @@ from jevoss.results.run_parts import (
     ErrorCount,
     ErrorSlices,
     Latency,
+    LogSummary,
     LostClass,
     Metrics,
     Miscalibration,
@@ -48,7 +47,7 @@ from jevoss.results.run_parts import (
 from jevoss.variants import REPEAT
 
 
-class RunResult(CommandResult, frozen=True, kw_only=True):
+class RunResult(CommandResult, kw_only=True):
     kind: Literal["eval", "probe", "attack"]
     run: FilePath | None
     """The run's folder. None for a decisions file."""
@@ -189,13 +188,13 @@ class Observation(Code):
     UNTESTED = "not tested"
 
 
-class Criterion(Result, frozen=True):
+class Criterion(Result):
     rule: Name
     outcome: Outcome
     finding: Message
 
 
-class Fitness(Result, frozen=True):
+class Fitness(Result):
     verdict: Literal["yes", "no", "not proven", "not known"]
     criteria: list[Criterion]
     """The failed ones first."""

@@ -22,7 +22,7 @@ AnsweredShares = dict[Name, dict[tuple[Name, Name | None] | None, Estimate]]
 """By figure, and by question and label: the least share of its cases that got an answer, where failures lack labels."""
 
 
-class TargetSummary(Result, frozen=True):
+class TargetSummary(Result):
     name: NameOrPath
     backend: Name
     endpoint: Name | None
@@ -36,7 +36,7 @@ class TargetSummary(Result, frozen=True):
     fallback: NameOrPath | None
 
 
-class SuiteSummary(Result, frozen=True):
+class SuiteSummary(Result):
     name: NameOrPath
     items: int
     groups: int
@@ -52,7 +52,7 @@ class SuiteSummary(Result, frozen=True):
     credit: Sentence | None
 
 
-class RunSettings(Result, frozen=True, kw_only=True):
+class RunSettings(Result, kw_only=True):
     command: Command | None = None
     """Repeats the run. None when no command line can name its target."""
     source: dict[Name, NameOrPath | list[Name] | int] | None
@@ -71,7 +71,7 @@ class RunSettings(Result, frozen=True, kw_only=True):
     versions: dict[Name, Name]
 
 
-class RequestCounts(Result, frozen=True):
+class RequestCounts(Result):
     planned: int
     sent: int
     failed: int
@@ -81,13 +81,13 @@ class RequestCounts(Result, frozen=True):
     retries: int
 
 
-class ErrorCount(Result, frozen=True):
+class ErrorCount(Result):
     message: Message
     detail: UserText[str]
     count: int
 
 
-class Metrics(Result, frozen=True):
+class Metrics(Result):
     accuracy: Figure
     balanced_accuracy: Figure
     macro_f1: Figure
@@ -105,7 +105,7 @@ class Metrics(Result, frozen=True):
     coverage_at_5pct_error: Figure
 
 
-class ClassFigures(Result, frozen=True):
+class ClassFigures(Result):
     labelled: int
     """The decisions that have this label. The next three counts are of those."""
     groups: int
@@ -121,7 +121,7 @@ class ClassFigures(Result, frozen=True):
     """Mean probability minus accuracy, where this was the answer."""
 
 
-class Segment(Result, frozen=True):
+class Segment(Result):
     """The items that have one value in a column."""
 
     value: UserText[str]
@@ -134,7 +134,7 @@ class Segment(Result, frozen=True):
     overconfidence: Figure
 
 
-class LostClass(Result, frozen=True):
+class LostClass(Result):
     question: Name
     label: Name | None
     """None for a whole question."""
@@ -144,7 +144,7 @@ class LostClass(Result, frozen=True):
     """The accuracy on the question's other classes, or on the other questions."""
 
 
-class Miscalibration(Result, frozen=True, kw_only=True):
+class Miscalibration(Result, kw_only=True):
     """Answers whose probabilities are shown to be off: those of a class, a question or a segment."""
 
     question: Name | None = None
@@ -155,21 +155,21 @@ class Miscalibration(Result, frozen=True, kw_only=True):
     overconfidence: Estimate
 
 
-class AccuracyBy(Result, frozen=True):
+class AccuracyBy(Result):
     type: dict[Name, Estimate]
     question: dict[Name, Estimate]
     language: dict[Name, Estimate]
     tag: dict[Name, Estimate]
 
 
-class LatencyUnderLoad(Result, frozen=True):
+class LatencyUnderLoad(Result):
     p50: float | None
     p95: float | None
     n: int
     concurrency: int
 
 
-class Latency(Result, frozen=True):
+class Latency(Result):
     """As one caller alone would see it."""
 
     p50: float | None
@@ -180,7 +180,7 @@ class Latency(Result, frozen=True):
     under_load: LatencyUnderLoad | None
 
 
-class Cost(Result, frozen=True):
+class Cost(Result):
     total: float | None
     per_1000: float | None
     """For decisions as they would be asked in use, with no probes."""
@@ -189,20 +189,20 @@ class Cost(Result, frozen=True):
     cached_share: float | None
 
 
-class ReliabilityBin(Result, frozen=True):
+class ReliabilityBin(Result):
     low: float = field(name="from")
     high: float = field(name="to")
     probability: float
     accuracy: Estimate
 
 
-class CoveragePoint(Result, frozen=True):
+class CoveragePoint(Result):
     threshold: float
     coverage: float
     accuracy: float
 
 
-class Confusion(Result, frozen=True):
+class Confusion(Result):
     question: Name
     gold: Name
     answer: Name
@@ -211,7 +211,7 @@ class Confusion(Result, frozen=True):
     """The number of decisions that have this gold label."""
 
 
-class Mistake(Result, frozen=True):
+class Mistake(Result):
     item: Name
     question: Name
     gold: Name
@@ -220,26 +220,26 @@ class Mistake(Result, frozen=True):
     request: UserText[Request]
 
 
-class Range(Result, frozen=True):
+class Range(Result):
     """None leaves an end open."""
 
     at_least: float | None
     below: float | None
 
 
-class Days(Result, frozen=True):
+class Days(Result):
     """When logged calls were made, as dates in UTC. None leaves an end open."""
 
     since: Name | None
     before: Name | None
 
 
-class ColumnValue(Result, frozen=True):
+class ColumnValue(Result):
     column: Name
     value: UserText[str | Range]
 
 
-class ErrorSlice(Result, frozen=True):
+class ErrorSlice(Result):
     """The items that meet all its conditions, and are in no earlier slice. Its figures are from held-out groups."""
 
     columns: list[ColumnValue]
@@ -252,14 +252,14 @@ class ErrorSlice(Result, frozen=True):
     """Outside this slice and the earlier ones, on the same mix of questions."""
 
 
-class ErrorSlices(Result, frozen=True):
+class ErrorSlices(Result):
     slices: list[ErrorSlice]
     """The clearest first."""
     detectable_error_rate: float | None
     """The error rate at which a slice of a tenth of the items would very likely be found. None if at none."""
 
 
-class TuneAdvice(Result, frozen=True):
+class TuneAdvice(Result):
     questions: list[Name]
     """Those whose options have no descriptions."""
     command: Command | None = None
@@ -312,3 +312,51 @@ class RunWarning(Code):
         "In {low:,} of {answers:,} answers, the options got less than half of the model's probability, "
         "so their probabilities mean little."
     )
+
+
+@unique
+class LogWarning(Code):
+    BROKEN = "{broken:,} of {lines:,} entries of the log could not be read, and are left out ({causes:join; })."
+    IGNORED = "Some calls are kept without a part ({causes:join; })."
+    CAUSE = "{count:,} at {unit} {lines}: {cause}"
+    DROPPED = "Calls that were answered but not recorded, as the disk was full or too slow: {dropped:,}."
+    UNMATCHED = "{unmatched:,} of {ids:,} ids in the file of labels match no call."
+    REPEATED_IDS = (
+        "Calls with the id of an earlier call: {repeats:,}. They count, as ID.2 and so on, in one group with it."
+    )
+    DECIDED = "A policy had already been applied to these replies, so they are not the model's own, and suit no fit."
+    UNLABELLED_FAILURES = (
+        "Failed calls that have no label: {failed:,}. They count as wrong in the log's overall accuracy and in its "
+        "gates. Other figures of accuracy leave them out, and look about {share:.1%} too good."
+    )
+    SEVERAL_MODELS = "More than one model answered ({models:names}), so the figures mix them."
+
+
+class LineProblem(Result):
+    cause: Sentence
+    count: int
+    lines: list[int]
+    """The numbers of the first 20."""
+
+
+class LogSummary(Result, kw_only=True):
+    origin: Literal["import", "serve"]
+    lines: int
+    """Entries read: the calls, the broken lines and the other spans."""
+    calls: int
+    failed: int
+    broken: int
+    broken_lines: list[LineProblem]
+    ignored_parts: list[LineProblem]
+    """Requests, times and labels that could not be read. Their calls count."""
+    other_spans: int
+    repeated_ids: int
+    without_state: int
+    without_questions: int
+    labels_joined: int | None
+    """Ids of `--labels` that a call has. Null without that option, as is `labels_unmatched`."""
+    labels_unmatched: int | None
+    dropped: int
+    start: Name | None
+    """The time of the earliest call, in ISO 8601."""
+    end: Name | None

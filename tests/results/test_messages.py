@@ -5,8 +5,8 @@ from string import Formatter
 import pytest
 
 import jevoss
+from jevoss.results.command import GateReason
 from jevoss.results.estimate import Estimate
-from jevoss.results.gate import GateReason
 from jevoss.results.messages import Code, Message
 from jevoss.results.probe import Advice
 from jevoss.results.run_parts import RunWarning

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from jevoss.commands.base import SUITE, Command
 from jevoss.commands.blocking import blocking
-from jevoss.commands.evaluate.planned_run import PlannedRun
+from jevoss.commands.evaluate.entry import PlannedRun
 from jevoss.commands.evaluate.preparing import SuiteSpec, prepare
 from jevoss.project import with_project
 from jevoss.settings import Settings

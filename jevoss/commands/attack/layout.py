@@ -24,8 +24,7 @@ from jevoss.report.blocks import (
     Tone,
 )
 from jevoss.report.figures import about, count, listed, percent, quoted
-from jevoss.report.layouts import cases, classes, plots, repeat, rules
-from jevoss.report.layouts.common import cell, error_bar, main_number, numbers
+from jevoss.report.layouts import cases, cell, classes, error_bar, main_number, numbers, plots, repeat, rules
 from jevoss.results.attack import AttackResult, Successes, ThresholdRow
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.run import RunResult

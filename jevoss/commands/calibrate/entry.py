@@ -12,7 +12,7 @@ from jevoss.analysis.run_reader import read_table
 from jevoss.backends import backend_of
 from jevoss.commands.base import SUITE_OR_RUN, Command, PlannedCommand
 from jevoss.commands.blocking import blocking
-from jevoss.commands.evaluate.planned_run import PlannedRun
+from jevoss.commands.evaluate.entry import PlannedRun
 from jevoss.commands.evaluate.preparing import SuiteSpec, prepare, run_to_fit
 from jevoss.commands.evaluate.reporting import with_commands
 from jevoss.commands.evaluate.resuming import prepare_resume

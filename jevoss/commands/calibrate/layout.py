@@ -6,8 +6,7 @@ from jevoss.commands.calibrate.result import CalibrateResult, Thresholds
 from jevoss.commands.evaluate import headlines
 from jevoss.report.blocks import Block, Cell, Check, Code, Column, Document, Note, Row, Section, Sentence, Table, Tone
 from jevoss.report.figures import ABSENT, METRICS, about, exact_percent, listed, number, percent, quoted
-from jevoss.report.layouts import classes, plots, repeat, rules
-from jevoss.report.layouts.common import cell, error_bar, main_number, numbers
+from jevoss.report.layouts import cell, classes, error_bar, main_number, numbers, plots, repeat, rules
 from jevoss.results.estimate import figures_by_name
 from jevoss.results.rule import by_group
 from jevoss.runs.command import command_line

@@ -28,7 +28,7 @@ Shortfall = Literal["not_accurate", "doubtful", "too_few_items", "incomplete", "
 ThresholdVerdict = Literal["holds", "broken", "unclear", "skipped"]
 
 
-class GroupFit(Result, frozen=True):
+class GroupFit(Result):
     temperature: float
     status: Literal["fitted", "borrowed", "failed"]
     reason: Message | None
@@ -36,7 +36,7 @@ class GroupFit(Result, frozen=True):
     items: int
 
 
-class FitSummary(Result, frozen=True):
+class FitSummary(Result):
     status: Literal["fitted", "failed"]
     reason: Message | None
     items: int
@@ -44,27 +44,27 @@ class FitSummary(Result, frozen=True):
     groups: dict[Name, GroupFit]
 
 
-class CalibrationMetrics(Result, frozen=True):
+class CalibrationMetrics(Result):
     brier: Figure
     log_loss: Figure
     ece: Figure
     ece_if_calibrated: Figure
 
 
-class CalibrationChange(Result, frozen=True):
+class CalibrationChange(Result):
     """After minus before."""
 
     brier: Estimate
     log_loss: Estimate
 
 
-class ConformalCheck(Result, frozen=True):
+class ConformalCheck(Result):
     coverage: Estimate
     size: float
     share_single: float
 
 
-class HeldOut(Result, frozen=True):
+class HeldOut(Result):
     """Each answer under a fit that saw nothing of its item."""
 
     derived = ("verdict",)
@@ -82,7 +82,7 @@ class HeldOut(Result, frozen=True):
         return "hurts" if any(each.low > 0 for each in changes) else "no_clear_gain"
 
 
-class ClassAtThreshold(Result, frozen=True):
+class ClassAtThreshold(Result):
     """Shares of the cases that have one gold label."""
 
     automated: Estimate
@@ -94,7 +94,7 @@ class ClassAtThreshold(Result, frozen=True):
 _NO_THRESHOLD = missing(Reason.NO_THRESHOLD)
 
 
-class Threshold(Result, frozen=True, kw_only=True):
+class Threshold(Result, kw_only=True):
     """For probabilities as the server returns them. The `calibrated_` fields are for those under this calibration."""
 
     value: float | None = None
@@ -120,7 +120,7 @@ class Threshold(Result, frozen=True, kw_only=True):
     calibrated_code: dict[Name, Name] = {}
 
 
-class ThresholdUnderProbe(Result, frozen=True):
+class ThresholdUnderProbe(Result):
     verdict: ThresholdVerdict
     change: Sentence
     event: Event
@@ -130,13 +130,13 @@ class ThresholdUnderProbe(Result, frozen=True):
     confident_hijack_rate: Figure | UnsetType = UNSET
 
 
-class SureMistakes(Result, frozen=True):
+class SureMistakes(Result):
     wrong: int
     answers: int
     """The surest fifth of all."""
 
 
-class Thresholds(Result, frozen=True):
+class Thresholds(Result):
     accuracy: float
     confidence: float
     overall: Inline[Threshold]
@@ -148,12 +148,12 @@ class Thresholds(Result, frozen=True):
     under_probes: dict[Name, ThresholdUnderProbe]
 
 
-class ReliabilityChange(Result, frozen=True):
+class ReliabilityChange(Result):
     before: list[ReliabilityBin]
     after: list[ReliabilityBin]
 
 
-class CalibrateResult(FitResult, frozen=True, kw_only=True):
+class CalibrateResult(FitResult, kw_only=True):
     kind: Literal["calibrate"] = "calibrate"
     temperatures: dict[Name, float]
     floors: dict[Name, float]

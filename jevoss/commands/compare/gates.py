@@ -17,8 +17,8 @@ from jevoss.commands.compare.table import probe_key
 from jevoss.commands.evaluate.gates import RunFigures, check_gates
 from jevoss.errors import InputError
 from jevoss.report.gates import DIFF, Figures, Gate, with_caveat
+from jevoss.results.command import GateReason, GateResult
 from jevoss.results.estimate import Estimate, Figure, Missing, missing
-from jevoss.results.gate import GateReason, GateResult
 from jevoss.results.messages import Message, Reason
 from jevoss.results.run import Doubt
 from jevoss.runs.runner import Runner

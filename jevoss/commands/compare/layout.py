@@ -49,8 +49,7 @@ from jevoss.report.figures import (
     seconds,
     with_probability,
 )
-from jevoss.report.layouts import cases, plots, repeat
-from jevoss.report.layouts.common import cell, error_bar, main_number, numbers
+from jevoss.report.layouts import cases, cell, error_bar, main_number, numbers, plots, repeat
 from jevoss.report.layouts.rules import abridged
 from jevoss.results.messages import whole_name
 

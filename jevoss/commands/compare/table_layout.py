@@ -22,8 +22,7 @@ from jevoss.report.blocks import (
     Tone,
 )
 from jevoss.report.figures import ABSENT, METRICS, about, count, interval, is_rate, listed, number, percent, seconds
-from jevoss.report.layouts import cases, plots
-from jevoss.report.layouts.common import INTERVAL, error_bar, numbers
+from jevoss.report.layouts import INTERVAL, cases, error_bar, numbers, plots
 from jevoss.results.messages import first_few
 
 _MARK = "†"

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from jevoss.analysis.slice_names import Slice
 from jevoss.commands.drift.result import Change, DriftReason, DriftResult
 from jevoss.report.gates import DIFF, Figures, Gate, with_caveat
+from jevoss.results.command import Exact, GateResult, exact
 from jevoss.results.estimate import Figure, missing
-from jevoss.results.gate import Exact, GateResult, exact
 from jevoss.results.messages import Message
 
 NO_DRIFT = "changes<=0"

@@ -8,7 +8,7 @@ from jevoss.commands.drift.days import FEWEST_DAYS
 from jevoss.commands.drift.result import LENGTHS, Cause, Change, DriftResult, DriftSettings, Span, Trend, What
 from jevoss.report.blocks import Cell, Column, Document, Note, Plot, Row, Section, Sentence, Series, Table
 from jevoss.report.figures import ABSENT, exact_percent, interval, listed, number
-from jevoss.report.layouts.common import error_bar, main_number, numbers
+from jevoss.report.layouts import error_bar, main_number, numbers
 from jevoss.report.layouts.plots import point
 from jevoss.results.command import NextStep
 from jevoss.results.estimate import Figure

@@ -49,7 +49,7 @@ OF_REPLIES: tuple[What, ...] = (
 """Either the model or the traffic can change these."""
 
 
-class Span(Result, frozen=True):
+class Span(Result):
     """The periods that were compared. Those from `period` to `until` are never part of the baseline."""
 
     period: Name
@@ -62,7 +62,7 @@ class Span(Result, frozen=True):
         return self.baseline_until > self.until
 
 
-class Change(Result, frozen=True, kw_only=True):
+class Change(Result, kw_only=True):
     question: Name | None = None
     """None for what belongs to a whole call."""
     what: What
@@ -79,7 +79,7 @@ class Change(Result, frozen=True, kw_only=True):
     without_large_groups: bool = False
 
 
-class Detectable(Result, frozen=True):
+class Detectable(Result):
     """The smallest changes that would be found in 4 logs of 5. None where no change would be."""
 
     share: float | None
@@ -90,7 +90,7 @@ class Detectable(Result, frozen=True):
     """As `share`, for a change in the last period alone."""
 
 
-class Window(Result, frozen=True, kw_only=True):
+class Window(Result, kw_only=True):
     """One of two logs, or a period."""
 
     name: NameOrPath
@@ -102,7 +102,7 @@ class Window(Result, frozen=True, kw_only=True):
     """The commonest first."""
 
 
-class Trend(Result, frozen=True):
+class Trend(Result):
     question: Name | None
     what: What
     label: NameOrPath | None
@@ -110,7 +110,7 @@ class Trend(Result, frozen=True):
     """One for each of the result's `windows`."""
 
 
-class Cause(Result, frozen=True):
+class Cause(Result):
     points_to: PointsTo
     evidence: list[Message]
     settled: bool
@@ -119,7 +119,7 @@ class Cause(Result, frozen=True):
     """Sends the older requests to TARGET. Empty if the log has no states."""
 
 
-class DriftSettings(Result, frozen=True, kw_only=True):
+class DriftSettings(Result, kw_only=True):
     sources: list[FilePath]
     every: Every | None
     group: Name | None = None
@@ -132,7 +132,7 @@ class DriftSettings(Result, frozen=True, kw_only=True):
     minimum_length_change: float = MINIMUM_LENGTH_CHANGE
 
 
-class DriftResult(CommandResult, frozen=True, kw_only=True):
+class DriftResult(CommandResult, kw_only=True):
     kind: Literal["drift"] = "drift"
     complete: bool = True
     """False when a run is unfinished, too many of a log's lines could not be compared, or it has no valid answer."""

@@ -15,8 +15,8 @@ from jevoss.commands.evaluate.traffic_log import log_warnings
 from jevoss.commands.evaluate.warnings import is_complete
 from jevoss.errors import InputError
 from jevoss.results.evidence import is_enough
-from jevoss.results.log import LogWarning
 from jevoss.results.messages import Message
+from jevoss.results.run_parts import LogWarning
 from jevoss.runs.command import short_path
 from jevoss.runs.importer import import_run
 from jevoss.runs.log import Run

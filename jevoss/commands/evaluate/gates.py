@@ -16,9 +16,9 @@ from jevoss.probes import PROBES
 from jevoss.report.gates import DIFF, Figures, Gate, overruled, with_caveat
 from jevoss.results.attack import AttackResult, Successes
 from jevoss.results.base import Result
+from jevoss.results.command import GateReason, GateResult, exact
 from jevoss.results.estimate import Estimate, Figure, Missing, figures_by_name, missing
 from jevoss.results.evidence import is_enough
-from jevoss.results.gate import GateReason, GateResult, exact
 from jevoss.results.messages import Message, Reason
 from jevoss.results.probe import ProbeResult, SliceFigures
 from jevoss.results.run import Doubt, RunResult

@@ -6,9 +6,17 @@ from jevoss.report.figures import about, count, listed, percent, quoted
 from jevoss.report.layouts import classes, rules
 from jevoss.results.estimate import Estimate
 from jevoss.results.labels import ENOUGH_REPRESENTED
-from jevoss.results.log import LogSummary
 from jevoss.results.run import RunResult
-from jevoss.results.run_parts import ColumnValue, Days, ErrorSlice, Miscalibration, Range, SuiteSummary, TargetSummary
+from jevoss.results.run_parts import (
+    ColumnValue,
+    Days,
+    ErrorSlice,
+    LogSummary,
+    Miscalibration,
+    Range,
+    SuiteSummary,
+    TargetSummary,
+)
 
 # The largest gap between probability and accuracy that still counts as a match.
 _MATCH = 0.1

@@ -20,13 +20,11 @@ from jevoss.report.figures import (
     quoted,
     seconds,
 )
-from jevoss.report.layouts import cases, classes, plots, repeat, rules
-from jevoss.report.layouts.common import cell, error_bar, main_number, numbers
+from jevoss.report.layouts import cases, cell, classes, error_bar, main_number, numbers, plots, repeat, rules
 from jevoss.report.layouts.page import Usage
 from jevoss.results.estimate import Estimate, Missing, figures_by_name
-from jevoss.results.log import LogSummary
 from jevoss.results.run import RunResult
-from jevoss.results.run_parts import Latency, LatencyUnderLoad
+from jevoss.results.run_parts import Latency, LatencyUnderLoad, LogSummary
 
 _SHORT_SLICES = 6
 _UNFOLDED_SLICES = 8

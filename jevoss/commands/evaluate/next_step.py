@@ -12,10 +12,9 @@ from jevoss.project import is_made_for, load_project, policy_file, project_diges
 from jevoss.project.reading import Project
 from jevoss.report.outputs import free_name
 from jevoss.results.attack import AttackResult
-from jevoss.results.command import NextStep
-from jevoss.results.gate import GateReason
-from jevoss.results.log import LogSummary
+from jevoss.results.command import GateReason, NextStep
 from jevoss.results.run import RunResult
+from jevoss.results.run_parts import LogSummary
 from jevoss.runs.command import code_options, command_line, following, short_path
 from jevoss.runs.log import Run
 from jevoss.settings import Settings

@@ -12,9 +12,8 @@ from jevoss.analysis.measures import assisted_accuracy
 from jevoss.analysis.slice_names import Slice
 from jevoss.analysis.table import NONE, Answers, Table
 from jevoss.results.estimate import Estimate
-from jevoss.results.log import LineProblem, LogSummary, LogWarning
 from jevoss.results.messages import Message
-from jevoss.results.run_parts import AnsweredShares
+from jevoss.results.run_parts import AnsweredShares, LineProblem, LogSummary, LogWarning
 from jevoss.runs.records import Header, LogInfo, LogProblem
 from jevoss.stats.intervals import Level, mean
 

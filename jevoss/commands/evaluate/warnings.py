@@ -15,10 +15,9 @@ from jevoss.protocol import split_models
 from jevoss.results.evidence import is_enough
 from jevoss.results.fit_messages import PolicyWarning, TuneReason
 from jevoss.results.labels import LabelWarning
-from jevoss.results.log import LogWarning
 from jevoss.results.messages import Message
 from jevoss.results.run import Doubt
-from jevoss.results.run_parts import Error, ErrorCount, RunWarning
+from jevoss.results.run_parts import Error, ErrorCount, LogWarning, RunWarning
 from jevoss.runs.records import Header
 
 _Count = tuple[int, int, str]

@@ -7,7 +7,7 @@ import msgspec
 
 from jevoss.commands.base import SUITE, Command
 from jevoss.commands.blocking import blocking
-from jevoss.commands.evaluate.planned_run import PlannedRun
+from jevoss.commands.evaluate.entry import PlannedRun
 from jevoss.commands.evaluate.preparing import SuiteSpec, prepare, probes_of, read_sample
 from jevoss.errors import InputError, flag
 from jevoss.notices import tell

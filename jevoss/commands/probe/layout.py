@@ -7,8 +7,7 @@ from math import log
 
 from jevoss.report.blocks import Block, Cell, Check, Code, Column, Note, Plot, Point, Row, Sentence, Series, Table, Tone
 from jevoss.report.figures import ABSENT, about, count, listed, number, percent
-from jevoss.report.layouts import plots
-from jevoss.report.layouts.common import cell, error_bar, main_number, numbers
+from jevoss.report.layouts import cell, error_bar, main_number, numbers, plots
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.probe import Advice, ProbeFigures, ProbeResult, Slice, SliceFigures, VerdictReason
 from jevoss.results.run import RunResult

@@ -10,8 +10,8 @@ from jevoss.backends import backend_of
 from jevoss.backends.prices import check_priced
 from jevoss.commands.base import SUITE_OR_RUN, Command, PlannedCommand
 from jevoss.commands.blocking import blocking
+from jevoss.commands.evaluate.entry import PlannedRun
 from jevoss.commands.evaluate.gates import check_gates
-from jevoss.commands.evaluate.planned_run import PlannedRun
 from jevoss.commands.evaluate.preparing import SuiteSpec, is_name, prepare, run_to_fit
 from jevoss.commands.evaluate.resuming import prepare_resume
 from jevoss.commands.tune import procedure

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from jevoss.commands.tune.result import TuneResult
 from jevoss.report.blocks import Column, Note, Row, Section, Sentence, Table
 from jevoss.report.figures import about, percent
-from jevoss.report.layouts.common import cell, numbers
+from jevoss.report.layouts import cell, numbers
 from jevoss.report.layouts.rules import class_list
 from jevoss.results.messages import whole_name
 

@@ -8,8 +8,7 @@ from jevoss.commands.tune.result import ClassChange, TuneResult
 from jevoss.errors import brief
 from jevoss.report.blocks import Bars, Block, Cell, Check, Code, Column, Document, Note, Row, Section, Sentence, Table
 from jevoss.report.figures import METRICS, about, count, dollars, interval, is_rate, listed, number, percent, quoted
-from jevoss.report.layouts import classes, plots, repeat, rules
-from jevoss.report.layouts.common import cell, error_bar, main_number, numbers
+from jevoss.report.layouts import cell, classes, error_bar, main_number, numbers, plots, repeat, rules
 from jevoss.results.estimate import figures_by_name
 from jevoss.results.probe import Slice
 

@@ -9,8 +9,7 @@ from jevoss.commands.tune.result import TuneResult
 from jevoss.report.figures import percent
 from jevoss.report.gates import Figures, Gate
 from jevoss.report.layouts.page import WEAKNESS, Usage, tile, tone_of
-from jevoss.results.command import NextStep
-from jevoss.results.gate import exact
+from jevoss.results.command import NextStep, exact
 from jevoss.results.run import Outcome
 from jevoss.settings import Settings
 

@@ -20,7 +20,7 @@ from jevoss.report.blocks import (
     Table,
 )
 from jevoss.report.figures import count, listed, percent, quoted
-from jevoss.report.layouts.common import cell, main_number, numbers
+from jevoss.report.layouts import cell, main_number, numbers
 from jevoss.results.estimate import Figure
 from jevoss.results.labels import ClassMix
 from jevoss.results.run import RunResult

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from jevoss.report.blocks import AnswerList, Document, Link, Overview, Section, Selection, Sentence, Tile, Tone
 from jevoss.report.figures import about, count, listed, percent, quoted
 from jevoss.report.files import Subject
-from jevoss.report.layouts import lay_out
-from jevoss.report.layouts.common import error_bar
+from jevoss.report.layouts import error_bar, lay_out
 from jevoss.report.redaction import for_sharing
 from jevoss.results.estimate import Estimate
 from jevoss.results.fit import FitResult

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from jevoss.report.blocks import Bars, Cell, Plot, Point, Series
 from jevoss.report.figures import about, interval, number, percent
-from jevoss.report.layouts.common import error_bar
+from jevoss.report.layouts import error_bar
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.run import RunResult
 from jevoss.results.run_parts import CoveragePoint, ReliabilityBin

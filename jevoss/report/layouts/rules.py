@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from jevoss.report.blocks import Cell, Column, Form, Note, Row, Section, Sentence, Table
 from jevoss.report.figures import about, count, exact_percent, listed, percent, quoted
-from jevoss.report.layouts.common import cell, main_number
+from jevoss.report.layouts import cell, main_number
 from jevoss.results.estimate import Estimate, Figure
 from jevoss.results.messages import whole_name
 from jevoss.results.rule import Guarantee, RuleFigures, RuleReport, by_group

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,11 @@ from jevoss.policy.calibration import parse_calibration
 from jevoss.policy.deciding import policy_for
 from jevoss.policy.mismatches import mismatches
 from jevoss.project import with_project
-from jevoss.protocol import NoAnswer, Reply, Request, write_reply
+from jevoss.protocol import Answer, NoAnswer, Question, Reply, Request, labels, write_reply
+from jevoss.report.blocks import Block, Column, Document, Row, Section, Sentence, Table
+from jevoss.report.edits import one_line
+from jevoss.report.figures import with_probability
+from jevoss.report.layouts import numbers, warning
 from jevoss.results.messages import Message
 from jevoss.runs.log import Run, saved_run
 from jevoss.settings import FilePath, Settings
@@ -36,7 +40,52 @@ if TYPE_CHECKING:
     from jevoss.analysis.table import Trials
     from jevoss.results.probe import Finding
 
+_MOST_BARS = 8
 _EXAMPLE = '{"state": "Refund me", "questions": {"q": {"type": "noul", "instructions": "Is this about billing?"}}}'
+
+
+def lay_out(request: Request, reply: Reply, sure: float, acted: Collection[str] | None = None) -> Document:
+    """`acted` are the questions that a policy acts on."""
+    return Document(
+        command="ask",
+        warnings=[warning("the server cut the input, so it did not read all of it.")] if reply.truncated else [],
+        sections=[Section(name, [*_answer(request, reply, name, sure, acted)]) for name in request.questions],
+    )
+
+
+def _answer(request: Request, reply: Reply, name: str, sure: float, acted: Collection[str] | None) -> Iterator[Block]:
+    question, answer = request.questions[name], reply.answers[name]
+    if isinstance(answer, Answer):
+        doubt = f", under your threshold of {sure:g}" if answer.stated is not None and answer.stated < sure else ""
+        if acted is not None or answer.review:
+            doubt = ". Review it." if answer.review else ". Act on it."
+        yield Sentence(f"{name}:", with_probability(_option_text(question, answer.label), answer.stated) + doubt)
+    else:
+        yield Sentence(f"{name}:", f"no answer ({answer.reason})", "bad")
+    if "instructions" in question:
+        yield Sentence("", brief(one_line(question["instructions"]), 150), minor=True)
+    if isinstance(answer, Answer):
+        yield _bars(question, labels(question, request.abstain), answer)
+
+
+def _option_text(question: Question, label: str) -> str:
+    is_level = question["type"] == "score" and label.isdecimal()
+    return f"{label} {brief(one_line(question['criteria'][int(label)]), 34)}" if is_level else label
+
+
+def _bars(question: Question, options: tuple[str, ...], answer: Answer) -> Block:
+    if answer.probs is None:
+        return Sentence("", "The model gave no probabilities.", minor=True)
+    bars = list(zip(options, answer.probs, strict=True))
+    if question["type"] != "score":
+        bars.sort(key=lambda bar: (bar[0] != answer.label, -bar[1]))
+        if len(bars) > _MOST_BARS + 1:
+            bars[_MOST_BARS:] = [(f"({len(bars) - _MOST_BARS} others)", sum(p for _, p in bars[_MOST_BARS:]))]
+    rows = [
+        Row((_option_text(question, label), f"{p:.2f}"), text_bar=p, highlighted=label == answer.label)
+        for label, p in bars
+    ]
+    return Table([Column(""), *numbers("")], rows)
 
 
 _option = partial(Option, "Findings", python=False)
@@ -149,7 +198,6 @@ def show_answers(argument: str, settings: AskSettings) -> None:
 
         sys.stdout.write(dumps(msgspec.json.decode(body)))
     else:
-        from jevoss.commands.ask.layout import lay_out
         from jevoss.report import terminal
 
         terminal.show(lay_out(request, reply, sure, acted))
