@@ -14,8 +14,8 @@ from jevoss.notices import tell
 from jevoss.policy.reading import PolicyContent, read_policy
 from jevoss.project.reading import Project, as_toml, checked_project, masked, names_file, objection_to, part_of
 from jevoss.runs.command import command_line, flags, shell_line
-from jevoss.runs.corrections import data_behind
 from jevoss.runs.log import saved_run
+from jevoss.runs.rechecked_labels import data_behind
 from jevoss.settings import OPTIONS as OPTIONS
 from jevoss.settings import Settings
 from jevoss.settings.definitions import S

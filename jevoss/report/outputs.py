@@ -21,8 +21,8 @@ from jevoss.policy.deciding import Policy
 from jevoss.policy.goals import Goals
 from jevoss.policy.reading import policy_at
 from jevoss.results.messages import whole_name
-from jevoss.runs.corrections import CORRECTED_LABELS
 from jevoss.runs.log import RUN_FILES, is_run, refuse_links
+from jevoss.runs.rechecked_labels import CORRECTED_LABELS
 from jevoss.runs.records import Header
 from jevoss.settings import FilePath
 

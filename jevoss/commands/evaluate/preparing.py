@@ -21,8 +21,8 @@ from jevoss.errors import InputError, flag
 from jevoss.policy.deciding import policy_for
 from jevoss.probes import DEFAULT, Probe, ProbeOptions, choose, probe_options
 from jevoss.probes.states import check_field
-from jevoss.runs.corrections import with_corrections
 from jevoss.runs.log import Run, saved_run
+from jevoss.runs.rechecked_labels import with_corrections
 from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
 from jevoss.runs.stage import Stage

@@ -17,9 +17,9 @@ from jevoss.probes import Probe, choose, probe_options
 from jevoss.project import project_digest
 from jevoss.report.figures import dollars
 from jevoss.runs.command import code_options, command_line, shell_line, short_path
-from jevoss.runs.corrections import with_corrections
 from jevoss.runs.labels import read_labels
 from jevoss.runs.log import Run, refuse_links
+from jevoss.runs.rechecked_labels import with_corrections
 from jevoss.runs.records import Header
 from jevoss.runs.runner import Runner
 from jevoss.runs.stage import Stage

@@ -16,7 +16,7 @@ from jevoss.notices import tell
 from jevoss.report.figures import count
 from jevoss.report.outputs import files_read
 from jevoss.report.report import Report
-from jevoss.runs import corrections
+from jevoss.runs import rechecked_labels
 from jevoss.runs.command import short_path
 from jevoss.runs.log import Run
 from jevoss.settings import FilePath, Settings
@@ -76,14 +76,14 @@ def _add_sheet(runs: Sequence[LabelledRun], sheet: Path, encoding: str | None) -
     labels: dict[Case, str] = {(first.items[at].id, name): label for (at, name), label in filled.labels.items()}
     listed = labels.keys() | {(first.items[at].id, name) for at, name in filled.empty}
     changes = [
-        corrections.Change(first.items[at], name, label)
+        rechecked_labels.Change(first.items[at], name, label)
         for (at, name), label in filled.labels.items()
         if name in first.items[at].gold and first.items[at].gold[name].label != label
     ]
     notes = list(filled.warnings)
     # Before the runs get the labels, or a second try after a failure would find no change to remember.
-    if changes and (source := corrections.source_behind(first)):
-        file = corrections.remember(source, first.items, changes)
+    if changes and (source := rechecked_labels.source_behind(first)):
+        file = rechecked_labels.remember(source, first.items, changes)
         notes.append(
             f"Later runs of {short_path(source.name)} take the changes from {file}. Keep it with your project."
         )

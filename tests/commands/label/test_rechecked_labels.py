@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import jevoss
-from jevoss.runs.corrections import FILE, Change, remember
 from jevoss.runs.log import Run
+from jevoss.runs.rechecked_labels import FILE, Change, remember
 from tests.support.running import write_items
 
 HOW = {"question": "Is it so?", "text": "body", "label": "urgent"}
