@@ -21,6 +21,7 @@ from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import AnswersBuilder, Decisions
 from jevoss.commands.label.suspects import pick_suspects
 from jevoss.data.items import Gold, Item
+from jevoss.fitting.guarantees import ThresholdTest
 from jevoss.policy.goals import Goals, Protection
 from jevoss.runs.log import Run
 from jevoss.stats.certification import certify
@@ -157,7 +158,7 @@ def rechecks(runs, n=1000, spoilt=0.05, count=100):
                     for x, old, true in zip(now, earlier, truth, strict=True)
                 ]
             )
-            threshold = certify(after.stated, after.right, after.group, 0.95).threshold
+            threshold = ThresholdTest(after).certify(0.95).threshold
             if threshold is not None:
                 held.append(fresh.right[fresh.stated >= threshold].mean() >= 0.95)
         print(f"  {name}: a threshold in {len(held) / runs:.0%}, a false one in {held.count(False) / runs:.1%}")

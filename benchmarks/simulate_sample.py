@@ -118,7 +118,46 @@ def confirmed(rng):
     return threshold(COMMON) | {"false gate": report.passed}
 
 
+def skipped_rows(rng):
+    """A labeller skips half of the rows on which the model errs, and 5% of the rest; then labels them, as advised"""
+    world = replace(COMMON, slips=0.06)
+    is_fraud, chance = world.draw(rng, 3000)
+    jevoss.import_log(logged(is_fraud, chance, False), run="log")
+    right = (chance >= 0.5) == is_fraud
+    report = label_picks("log", is_fraud, 600, set(np.flatnonzero(rng.random(3000) < np.where(right, 0.05, 0.5))))
+    accuracy, first = report["metrics"]["accuracy"], threshold(world)
+    label_picks("log", is_fraud)
+    then = jevoss.calibrate("log", accuracy=0.85)["threshold"]["value"] is not None
+    return first | {"covered": accuracy["low"] <= right.mean() <= accuracy["high"], "then promised 85%": then}
+
+
+def _recheck(is_fraud, chance, second, world):
+    jevoss.import_log(logged(is_fraud, chance), run="log")
+    label_picks("log", second, 100, suspects=True)
+    first = threshold(world) | {f"protect {key}": value for key, value in protection(world)[1].items()}
+    if not first["promised"]:
+        label_picks("log", second, 200, suspects=True)
+    return first | {f"then {key}": value for key, value in threshold(world).items()}
+
+
+def two_fair_labels(rng):
+    """A blind recheck of 100 suspects where a fifth of items have two fair labels; then the advised one"""
+    clear = replace(COMMON, signal=4.5)
+    is_fraud, chance = clear.draw(rng, 1000)
+    unclear = rng.random(1000) < 0.2
+    first, second = (is_fraud ^ (unclear & (rng.random(1000) < 0.5)) for _ in range(2))
+    return _recheck(first, chance, second, replace(clear, slips=0.1))
+
+
+def wrong_labels(rng):
+    """The same where the model is 99% right, and 6% of labels are wrong"""
+    clear = replace(COMMON, signal=4.5)
+    is_fraud, chance = clear.draw(rng, 1000)
+    return _recheck(is_fraud ^ (rng.random(1000) < 0.06), chance, is_fraud, clear)
+
+
 CASES = [clean, random_labels, flagged_labels, topped_up, fall, small_fall, deserved, one_channel, new_model, confirmed]
+CASES += [skipped_rows, two_fair_labels, wrong_labels]
 
 
 def main():

@@ -1,7 +1,8 @@
-"""What a report must say and allow for, when its labels were picked or rechecked."""
+"""What a report must say and allow for, when its labels were picked, skipped or rechecked."""
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from copy import copy
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -50,6 +51,26 @@ def table_before_recheck(table: Table) -> Table | None:
     baseline, trials = moved(table.baseline, table.trials)
     stages = {name: moved(*stage) for name, stage in table.stages.items()}
     return dataclasses.replace(table, decisions=decisions, baseline=baseline, trials=trials, stages=stages)
+
+
+def tables_with_skips(table: Table) -> Iterator[Table]:
+    """With the skipped rows labelled so that every answer to them is wrong, and so that every one is right."""
+    if (skipped := table.decisions.skipped) is None:
+        return
+    answers = table.baseline[skipped[table.baseline.decision]]
+    # The likeliest mistake is that the runner-up was right.
+    wrong = [
+        max((at for at in range(size) if at != label), key=lambda at: each.probs[at] if each and each.probs else 0)
+        for each, label, size in zip(answers.objects(), answers.label, answers.dists.size, strict=True)
+    ]
+    for labels in (np.array(wrong, np.int64), answers.label.clip(0)):
+        decisions = copy(table.decisions)
+        decisions.gold, decisions.skipped = decisions.gold.copy(), None
+        decisions.gold[answers.decision] = labels
+        if decisions.earlier is not None:
+            decisions.earlier = np.where(skipped, decisions.gold, decisions.earlier)
+        baseline = dataclasses.replace(table.baseline, decisions=decisions)
+        yield dataclasses.replace(table, decisions=decisions, baseline=baseline)
 
 
 def covering(now: R, earlier: Result, *only: str) -> R:
@@ -106,6 +127,8 @@ def label_warnings(summary: LabelSummary | UnsetType, answers: Answers) -> list[
         warnings.append(Message(LabelWarning.UNFAIR, bias=bias))
     elif summary and summary.represented < ENOUGH_REPRESENTED:
         warnings.append(Message(LabelWarning.NOT_ALL_TRAFFIC, share=summary.represented))
+    if (skipped := answers.decisions.skipped) is not None:
+        warnings.append(Message(LabelWarning.SKIPPED, rows=int(skipped.sum()), share=answers.decisions.skipped_share))
     if summary and summary.effective < min(_FEW_LABELS, labelled / 2):
         warnings.append(Message(LabelWarning.UNEVEN, effective=summary.effective))
     if summary and summary.changed and summary.earlier_accuracy:

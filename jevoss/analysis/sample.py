@@ -3,6 +3,7 @@
 All of it is put on `Decisions` when a run is read, so every figure, fit and guarantee reads the same sample.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from statistics import NormalDist
@@ -10,11 +11,11 @@ from statistics import NormalDist
 import numpy as np
 
 from jevoss.analysis.mix import read_mix
-from jevoss.analysis.table import NONE, Answers, Change, Table, columns
+from jevoss.analysis.table import NONE, Answers, Change, Decisions, Table, columns
 from jevoss.results.evidence import MOST_LOST, is_enough
 from jevoss.results.labels import SampleReason
 from jevoss.results.messages import Message
-from jevoss.runs.labels import read_rounds
+from jevoss.runs.labels import Round, read_rounds
 from jevoss.runs.log import Run
 from jevoss.runs.packed import own_parts
 from jevoss.stats.arrays import Clusters, Flags, Floats, Ints
@@ -26,6 +27,8 @@ _RISK = 0.004
 # People review the answers below a round probability, so the chance of a label changes at these.
 _BANDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _RAKINGS = 10
+# If all of so many skipped rows were mistakes, they would still take only a point off a promise.
+_MOST_SKIPPED = 0.01
 # The places in time that are tried as the start of a change. Neighbours are so alike that they count as ten tests.
 _STARTS, _STARTS_AS_TESTS = 50, 10
 
@@ -38,8 +41,12 @@ def describe_sample(table: Table, run: Run) -> None:
         decisions.time = table.traffic.item_time
     elif header.suite.has_times:
         decisions.time = np.array([item.time for item in own_parts(decisions.items)], np.float64)
-    if inherited := _inherited_bias(run, len(decisions.item)):
-        decisions.label_bias = inherited
+    rounds = read_rounds(run.path, len(decisions.item)).values()
+    if samples := [each for each in rounds if each.kind == "sample" and each.answered]:
+        _allow_for_skips(decisions, samples)
+    # A replay has the bias of its first run, which another model may not show. A sample of its own ends that.
+    if header.suite.label_bias and not samples:
+        decisions.label_bias = Message(SampleReason[header.suite.label_bias])
     # Tuning sends only the labelled items, so its run cannot show how they differ.
     elif answers.labelled.any() and not (answers.labelled.all() or header.tuning):
         # A log's accuracy counts every failure apart, and a guarantee is about answers that are acted on.
@@ -52,13 +59,44 @@ def describe_sample(table: Table, run: Run) -> None:
         decisions.weight = decisions.mix.factor * (1 if decisions.weight is None else decisions.weight)
 
 
-def _inherited_bias(run: Run, decisions: int) -> Message | None:
-    """That of the run that was replayed, since another model may not show it. A sample of its own ends it."""
-    if (name := run.header.suite.label_bias) is None:
-        return None
-    if any(each.kind == "sample" and each.answered for each in read_rounds(run.path, decisions).values()):
-        return None
-    return Message(SampleReason[name])
+def why_unfair(decisions: Decisions) -> Message | None:
+    """Why no promise may rest on the labels."""
+    return decisions.label_bias or (Message(SampleReason.SKIPPED) if decisions.skipped_share > _MOST_SKIPPED else None)
+
+
+def sampling_weights(samples: Sequence[Round], labelled: Flags) -> Floats:
+    """The inverse of each label's chance over all rounds. A label that no sample picked stands for itself alone."""
+    missed, sampled = np.ones(len(labelled)), np.zeros(len(labelled), bool)
+    for each in samples:
+        strata = np.array(each.strata)
+        picked = np.bincount(strata[each.picked], minlength=strata.max() + 1)
+        answered = np.bincount(strata[each.answered], minlength=len(picked))
+        response = np.where(picked > 0, answered / np.maximum(picked, 1), answered.sum() / picked.sum())
+        missed[: len(strata)] *= 1 - response[strata] * each.chances
+        sampled[each.answered] = True
+    sampled &= labelled & (missed < 1)
+    weight = np.ones(len(labelled))
+    if sampled.any():
+        inverse, covered = 1 / (1 - missed[sampled]), ((missed < 1) & (sampled | ~labelled)).sum()
+        weight[sampled] = (inverse * covered / inverse.sum()).round(6)
+    return weight
+
+
+def _allow_for_skips(decisions: Decisions, samples: Sequence[Round]) -> None:
+    """A sheet's order is random, so it is fair to stop anywhere, but not to pass over a row."""
+    labelled, reached = decisions.gold >= 0, []
+    for each in samples:
+        # People may sort a sheet by its strata, and stop at another place in each.
+        answered = set(each.answered)
+        last = {each.strata[row]: at for at, row in enumerate(each.picked) if row in answered}
+        rows = (row for at, row in enumerate(each.picked) if at < last.get(each.strata[row], 0) and not labelled[row])
+        reached.append(each.with_answers(rows))
+    skipped = np.isin(np.arange(len(labelled)), [row for each in reached for row in each.answered]) & ~labelled
+    if skipped.any():
+        weight = np.ones(len(labelled)) if decisions.weight is None else decisions.weight
+        if_labelled = sampling_weights(reached, labelled | skipped)
+        if_labelled *= weight[labelled].sum() / if_labelled[labelled].sum()
+        decisions.skipped, decisions.weight = skipped, np.where(skipped, if_labelled, weight)
 
 
 def _allow_for_chosen_labels(answers: Answers) -> None:

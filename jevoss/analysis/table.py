@@ -114,10 +114,11 @@ class Decisions:
             layouts.append(layout)
             for name, (_, code, options) in layout.items():
                 if (truth := item.gold.get(name)) is None:
-                    ints.extend((code, NONE, NONE, 0))
+                    ints.extend((code, NONE, NONE, NONE, 0))
                 else:
                     label, before = options.index(truth.label), options.index(truth.earlier or truth.label)
-                    ints.extend((code, label, before, 0 if truth.dist is None else len(pool)))
+                    audit = NONE if truth.audit is None else options.index(truth.audit)
+                    ints.extend((code, label, before, audit, 0 if truth.dist is None else len(pool)))
                     if truth.dist is not None:
                         total = sum(truth.dist.values())
                         pool.extend([truth.dist.get(option, 0) / total for option in options])
@@ -132,7 +133,7 @@ class Decisions:
         """Each item's first row."""
         self.item: Ints = np.asarray(self.first) if (sizes == 1).all() else np.repeat(np.arange(len(items)), counts)
         rows = np.repeat((np.cumsum(sizes) - sizes)[self.template] - first, counts) + np.arange(len(self.item))
-        (question, gold, earlier, offset), weight = np.asarray(ints).reshape(-1, 4).T, np.asarray(weights)
+        (question, gold, earlier, audited, offset), weight = np.asarray(ints).reshape(-1, 5).T, np.asarray(weights)
         self.question: Ints = look_up(question, rows)
         """An index into `questions`."""
         self.gold: Ints = gold[rows]
@@ -143,11 +144,15 @@ class Decisions:
         self.weight: Floats | None = weight[rows] if (weight != 1).any() else None
         self.earlier: Ints | None = earlier[rows] if (earlier != gold).any() else None
         """Each label's sampling weight, and its value before any recheck. None where they would change nothing."""
+        self.audit = look_up(audited, rows)
+        """The labels of a random sample that was rechecked, and `NONE` elsewhere."""
         # `describe_sample` sets the rest, and adjusts the weights.
         self.time: Floats | None = None
         """When each item's call was made in production, in seconds since 1970, or NaN."""
         self.label_bias: Message | None = None
         """How the labelled cases differ from the others. Their weights are then estimates, which prove nothing."""
+        self.skipped: Flags | None = None
+        """Rows that were passed over in the middle of a label sheet. They have the weight that a label would have."""
         self.change: Change | None = None
         self.mix: Mix | None = None
 
@@ -158,6 +163,13 @@ class Decisions:
         is_mixed = self.classes.question_id[self.question] == self.classes.ids.index(self.mix.question)
         weight: Floats = np.where(is_mixed, self.weight / self.mix.factor, self.weight)
         return None if np.allclose(weight, 1) else weight
+
+    @property
+    def skipped_share(self) -> float:
+        """Of the cases that the labels and the skipped rows stand for."""
+        if self.skipped is None or self.weight is None:
+            return 0
+        return float(self.weight[self.skipped].sum() / self.weight[self.skipped | (self.gold >= 0)].sum())
 
     def is_current(self) -> Flags:
         """Whether each decision is known to be from after any change."""

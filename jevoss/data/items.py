@@ -20,6 +20,8 @@ class Gold(Struct, frozen=True, omit_defaults=True, gc=False):
     """How many cases this one stands for: the inverse of its chance of being labelled."""
     earlier: str | None = None
     """The label before a recheck of suspects changed it."""
+    audit: str | None = None
+    """The label that a recheck gave, if the case was drawn for it at random. Later changes leave it as it is."""
 
 
 class Item(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -85,7 +87,7 @@ class Source(DataSettings, frozen=True, omit_defaults=True):
     """A built-in suite, a manifest or a data file."""
 
 
-LabelBias = Literal["EASIER_CASES", "HARDER_CASES", "OTHER_ANSWERS", "OTHER_SEGMENTS", "EARLIER_MODEL"]
+LabelBias = Literal["EASIER_CASES", "HARDER_CASES", "OTHER_ANSWERS", "OTHER_SEGMENTS", "EARLIER_MODEL", "SKIPPED"]
 
 
 class About(Struct, frozen=True, omit_defaults=True):

@@ -8,12 +8,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.measures import equal_chances
+from jevoss.analysis.sample import why_unfair
 from jevoss.analysis.slice_names import SliceNames
 from jevoss.analysis.table import NONE, Answers, Decisions
 from jevoss.policy.goals import Goals, Protection
 from jevoss.policy.rule import REVIEW_ALL_OTHERS, Cutoff, Rule
 from jevoss.protocol import Answer
 from jevoss.results.fit_messages import RuleReason
+from jevoss.results.labels import SampleReason
 from jevoss.results.messages import Message
 from jevoss.results.rule import Guarantee
 from jevoss.stats.arrays import Flags, Ints
@@ -32,10 +34,10 @@ _PICKS_PER_USED = 2
 class ProtectedCases:
     """The decisions of a protected class. Those that count are drawn before any answer is seen."""
 
-    def __init__(self, decisions: Decisions, protection: Protection, risk: float, seed: int) -> None:
+    def __init__(self, decisions: Decisions, gold: Ints, protection: Protection, risk: float, seed: int) -> None:
         classes = decisions.classes
         code = classes.names.index((protection.question, protection.label))
-        self.rows: Flags = classes.of(decisions.question, decisions.gold) == code
+        self.rows: Flags = classes.of(decisions.question, gold) == code
         self.rows &= decisions.is_current()
         if (weight := decisions.weight_in_class()) is not None:
             # Against the question's largest weight, since the class may lack its heavy cases, the misses, by chance.
@@ -52,16 +54,50 @@ class ProtectedCases:
                 break
 
 
+def _protected_cases(decisions: Decisions, protection: Protection, risk: float, seed: int) -> list[ProtectedCases]:
+    """By each set of labels on which the promise must hold. After a recheck: its random sample, or else both."""
+    if decisions.earlier is None:
+        return [ProtectedCases(decisions, decisions.gold, protection, risk, seed)]
+    audited, *both = (
+        ProtectedCases(decisions, gold, protection, risk, seed)
+        for gold in (decisions.audit, decisions.gold, decisions.earlier)
+    )
+    return [audited] if audited.independent.sum() >= audited.needed_in_all else both
+
+
 class ThresholdTest:
-    """The one test of a threshold on `stated`, for a calibration and for a rule. NaN passes no threshold."""
+    """The one test of a threshold on `stated`, for a calibration and for a rule. NaN passes no threshold.
+
+    A recheck finds wrong labels only where the model disagrees. So an answer is right only if both sets of labels say
+    so, and a second test, which shares the risk, is on the recheck's random sample alone.
+    """
 
     def __init__(self, answers: Answers, is_reserve: bool = False) -> None:
         labelled = equal_chances(answers[answers.labelled])
         self.answers = tested = labelled[~np.isnan(labelled.stated)]
-        self._sample = tested.stated, tested.right, _units(tested) if is_reserve else tested.group
+        decisions, self._units = tested.decisions, _units(tested) if is_reserve else tested.group
+        earlier = tested.gold if decisions.earlier is None else decisions.earlier[tested.decision]
+        self._sample = tested.stated, tested.right & (tested.label == earlier), self._units
+        audit = decisions.audit[tested.decision]
+        self._audit = [column[audit != NONE] for column in (tested.stated, tested.label == audit, self._units)]
 
     def certify(self, accuracy: float, risk: float = RISK) -> Certified:
-        return certify(*self._sample, accuracy, risk)
+        if self.answers.decisions.earlier is None or len(self._audit[0]) < fewest_cases(0, 1 - accuracy, risk / 2):
+            return certify(*self._sample, accuracy, risk)
+        both = (
+            certify(stated, right, units, accuracy, risk / 2) for stated, right, units in (self._sample, self._audit)
+        )
+        return min(both, key=lambda each: math.inf if each.threshold is None else each.threshold)
+
+    def blames_recheck(self, accuracy: float) -> Message | None:
+        """The reason for a failed test, if the new labels alone would pass it."""
+        tested = self.answers
+        if (
+            tested.decisions.earlier is None
+            or certify(tested.stated, tested.right, self._units, accuracy) == Certified()
+        ):
+            return None
+        return Message(SampleReason.RECHECKED, audited=len(self._audit[0]))
 
     def best_attempt(self, accuracy: float) -> BestAttempt:
         return best_attempt(*self._sample, accuracy)
@@ -79,12 +115,12 @@ def reserved_items(decisions: Decisions, goals: Goals, seed: int, among: Ints) -
     place[items] = decisions.groups.split(items, len(items), seed)
     end, risk = 0 if goals.accuracy is None else (place[items].max() + 1) // 2, RISK / goals.guarantees
     for protection in goals.protect:
-        cases = ProtectedCases(decisions, protection, risk, seed)
-        places = np.sort(place[decisions.item[cases.independent]])
-        if (count := int((places < len(items)).sum())) >= cases.needed_in_all:
-            # About half, but no more than it takes to allow as many misses, since the others would be wasted.
-            misses = max(most_misses(count // 2, protection.rate, risk), 0)
-            end = max(end, places[math.ceil(fewest_cases(misses, protection.rate, risk) * _MARGIN) - 1] + 1)
+        for cases in _protected_cases(decisions, protection, risk, seed):
+            places = np.sort(place[decisions.item[cases.independent]])
+            if (count := int((places < len(items)).sum())) >= cases.needed_in_all:
+                # About half, but no more than it takes to allow as many misses, since the others would be wasted.
+                misses = max(most_misses(count // 2, protection.rate, risk), 0)
+                end = max(end, places[math.ceil(fewest_cases(misses, protection.rate, risk) * _MARGIN) - 1] + 1)
     reserved: Flags = place < end
     return reserved
 
@@ -102,7 +138,7 @@ def decide_all(answers: Answers, rules: Mapping[str, Rule]) -> tuple[list[Answer
 
 def why_no_promise(decisions: Decisions, is_sound: bool) -> Message | None:
     """What rules out every promise, whatever the answers."""
-    return decisions.label_bias or (None if is_sound else Message(RuleReason.INCOMPLETE))
+    return why_unfair(decisions) or (None if is_sound else Message(RuleReason.INCOMPLETE))
 
 
 def with_guarantees(
@@ -113,15 +149,18 @@ def with_guarantees(
     flaw = why_no_promise(today.decisions, is_sound)
     for protection in goals.protect:
         question, label, risk = protection.question, protection.label, RISK / goals.guarantees
-        cases = ProtectedCases(today.decisions, protection, risk, seed)
-        part = reserved[cases.rows[reserved.decision]]
-        # A failure is reviewed, so counting it would let a server that is down today prove the bound.
-        part = part[part.dists.known | ((part.label >= 0) & (rules[question].calibration is not None))]
-        independent = cases.independent[part.decision]
-        count = int(independent.sum())
-        reason = flaw or _too_few(cases, today.decision, count)
-        cutoff = REVIEW_ALL_OTHERS if reason else _cutoff(rules, part, independent, protection, risk)
-        if cutoff is not None:
+        cutoffs = []
+        for cases in _protected_cases(today.decisions, protection, risk, seed):
+            part = reserved[cases.rows[reserved.decision]]
+            # A failure is reviewed, so counting it would let a server that is down today prove the bound.
+            part = part[part.dists.known | ((part.label >= 0) & (rules[question].calibration is not None))]
+            independent = cases.independent[part.decision]
+            count = int(independent.sum())
+            reason = flaw or _too_few(cases, today.decision, count)
+            cutoffs.append(REVIEW_ALL_OTHERS if reason else _cutoff(rules, part, independent, protection, risk))
+            if reason:
+                break
+        if cutoff := min(filter(None, cutoffs), default=None):
             tight[question] = replace(tight[question], cutoffs=tight[question].cutoffs | {label: cutoff})
         name, cap = names.name((question, label)), None if reason else cases.group_cap
         more = _labels_needed(cases, today, (question, label)) if reason else None
@@ -131,7 +170,9 @@ def with_guarantees(
         labelled = reserved[reserved.labelled]
         test = ThresholdTest(_as_acted_on(labelled, tight), is_reserve=True)
         (threshold, cap), count = test.certify(goals.accuracy, RISK / goals.guarantees), len(test.answers)
-        reason = flaw or (Message(RuleReason.NOT_PROVED, answers=count) if threshold is None else None)
+        reason = flaw
+        if threshold is None:
+            reason = flaw or test.blames_recheck(goals.accuracy) or Message(RuleReason.NOT_PROVED, answers=count)
         tested = () if reason else labelled.by_question()
         for name, rule in tight.items():
             tight[name] = replace(rule, threshold=threshold if rule.threshold is not None and name in tested else None)
@@ -146,7 +187,7 @@ def _cutoff(
     (decided, label, acted), labels = decide_all(cases, rules), cases.question_at(0).labels
     likeness = [
         Cutoff.of(protection.label, labels, answer) if answer and missed else None
-        for answer, missed in zip(decided, (acted & (label != cases.gold)).tolist(), strict=True)
+        for answer, missed in zip(decided, (acted & (label != labels.index(protection.label))).tolist(), strict=True)
     ]
     # Each cutoff lets through the misses that come before it.
     cutoffs = [*sorted({each for each in likeness if each is not None}), None]

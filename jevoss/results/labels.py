@@ -34,10 +34,15 @@ class LabelWarning(Code):
     RECHECKED = (
         "A recheck changed {changed:,} of the labels. This can make the model look too good, because a wrong label "
         "is not found when the model agrees with it. With the earlier labels, accuracy was {accuracy:.0%}. The "
-        "scores' intervals cover both sets of labels, but a guarantee uses only the new ones."
+        "scores' intervals cover both sets of labels, and a guarantee holds on both, or on a random recheck."
+    )
+    SKIPPED = (
+        "Rows were skipped in the middle of a label sheet ({rows:,} in all), and stand for {share:percent} of the "
+        "cases. The scores' intervals allow for the model being wrong on all of them, or right. `jevoss label` asks "
+        "for them again."
     )
     ONLY_IN_ONE = "To give both runs the labels of a sheet, name both: `jevoss label RUN RUN --from SHEET`."
-    NO_WINNER = "with the labels from before the recheck, its accuracy is not clearly higher"
+    NO_WINNER = "allowing for rechecked or skipped labels, its accuracy is not clearly higher"
     FEWER = "Only {picked:,} cases could be picked, not {wanted:,}: {why}."
     ALL_PICKED = "all the others have a label"
     ALL_CHECKED = "no other label is left to check"
@@ -58,6 +63,11 @@ class SampleReason(Code):
     OTHER_ANSWERS = "cases with some answers have a label more often than others"
     OTHER_SEGMENTS = "cases in some segments have a label more often than others"
     EARLIER_MODEL = "every label is from before the latest model took over"
+    SKIPPED = "rows were skipped in the middle of a label sheet, and may be the hard ones"
+    RECHECKED = (
+        "it would hold only with the labels that a recheck changed. Those flatter the model, so it must hold on the "
+        "earlier labels too, or on a random recheck, which has {audited:,} labels here"
+    )
     NEW_MODEL = "Another model took over at {since}"
     FELL = "From {since}, {what} fell from {before:percent} to {after:percent}"
     ALL_ANSWERS = "accuracy"

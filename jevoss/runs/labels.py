@@ -42,6 +42,8 @@ class Round(Struct, frozen=True, omit_defaults=True):
     """For a sample, the chance of each decision that the run had at the time."""
     strata: list[_Row] = []
     """Likewise its stratum. Within one, the rows that came back stand for those that did not."""
+    audit: list[_Row] = []
+    """For suspects, a random sample of labelled rows, as it was drawn. Those that are no suspects end the sheet."""
 
     def with_answers(self, rows: Iterable[int]) -> Self:
         return replace(self, answered=sorted({*self.answered, *rows}))
@@ -64,7 +66,7 @@ def read_rounds(path: Path, decisions: int) -> dict[str, Round]:
     rounds = read_stored(path / PICKS, list[Round])
     for each in rounds:
         known = len(each.chances) if each.kind == "sample" else decisions
-        last = max(each.picked + each.answered, default=0)
+        last = max(each.picked + each.answered + each.audit, default=0)
         if not last < known <= decisions or len(each.chances) != len(each.strata) or not each.picked:
             raise InputError(f"{path / PICKS} is damaged: a round does not fit the run's cases")
     return {each.id: each for each in rounds}
@@ -83,4 +85,4 @@ def _fits(added: AddedLabel, item: Item) -> bool:
     if added.question not in item.questions:
         return False
     options = labels(item.questions[added.question], item.abstain)
-    return added.gold.label in options and added.gold.earlier in (None, *options)
+    return added.gold.label in options and {added.gold.earlier, added.gold.audit} <= {None, *options}

@@ -140,3 +140,51 @@ def test_the_labels_of_an_earlier_model_promise_nothing_about_the_next(rng):
     jevoss.import_log(logged(*COMMON.draw(rng, 500), models=np.repeat(["m1", "m2"], (480, 20))), run="log")
     fit = jevoss.calibrate("log")
     assert fit["threshold"]["value"] is None and "Another model took over" in said(fit)
+
+
+def test_skipped_rows_widen_the_intervals_and_bar_promises_until_they_are_labelled(rng):
+    is_fraud, chance = replace(COMMON, slips=0.08).draw(rng, 1500)
+    right = (chance >= 0.5) == is_fraud
+    jevoss.import_log(logged(is_fraud, chance, False), run="log")
+    report = label_picks("log", is_fraud, 500, np.flatnonzero(~right & (rng.random(1500) < 0.75)))
+    accuracy = report["metrics"]["accuracy"]
+    assert accuracy["low"] < right.mean() < accuracy["value"] - 0.05 and "skipped" in report["warnings"][0]
+    fit = jevoss.calibrate("log", accuracy=0.75)
+    assert fit["threshold"]["cause"] == "unfair_labels" and "Label the skipped rows" in said(fit)
+    with pytest.raises(jevoss.InputError, match="were skipped"):
+        jevoss.tune("log", replaying(chance), accuracy=0.75)
+    replay = jevoss.evaluate("log", replaying(chance), limit=0, require="accuracy>=0.93")
+    assert not replay.passed and "were skipped" in said(replay)
+    assert label_picks("log", is_fraud, 10)["warnings"] == []
+    assert jevoss.calibrate("log", accuracy=0.75)["threshold"]["value"] is not None
+
+
+def test_skipped_rows_decide_no_comparison(rng):
+    is_fraud, chance = COMMON.draw(rng, 600)
+    # Each model errs on its own tenth of the cases, and the labeller skips those of the first.
+    for run, part in (("a", 0), ("b", 1)):
+        jevoss.import_log(logged(is_fraud, np.where(np.arange(600) % 10 == part, 1 - chance, chance), False), run=run)
+    report = label_picks("a", is_fraud, 100, range(0, 600, 10), other="b")
+    difference = report["pairs"][0]["differences"]["accuracy"]
+    assert difference["value"] < -0.1 and difference["high"] > 0 and difference["better"] is None
+
+
+def test_a_recheck_proves_nothing_where_items_have_two_fair_labels(rng):
+    is_fraud, chance = replace(COMMON, signal=6).draw(rng, 1000)
+    first, second = (is_fraud ^ ((np.arange(1000) % 6 == 0) & (rng.random(1000) < 0.5)) for _ in range(2))
+    jevoss.import_log(logged(first, chance), run="log")
+    assert label_picks("log", second, 100, suspects=True)["metrics"]["accuracy"]["value"] > 0.94
+    assert jevoss.calibrate("log", accuracy=0.93)["threshold"]["cause"] == "unfair_labels"
+    assert jevoss.calibrate("log", protect="Fraud<=0.1")["rule"]["chosen"]["automated"]["value"] < 0.7
+
+
+def test_a_random_recheck_gets_the_promise_that_wrong_labels_denied(rng):
+    is_fraud, chance = replace(COMMON, signal=6).draw(rng, 600)
+    jevoss.import_log(logged(is_fraud ^ (rng.random(600) < 0.1), chance), run="log")
+    label_picks("log", is_fraud, 80, suspects=True, show_answers=True)
+    for refused in (jevoss.calibrate("log"), jevoss.tune("log", accuracy=0.95, text_model="none")):
+        assert "which has 0 labels here" in said(refused) and "label log --suspects --count 200" in said(refused)
+    label_picks("log", is_fraud, 200, suspects=True)
+    assert jevoss.calibrate("log")["threshold"]["coverage"]["value"] > 0.95
+    replayed = jevoss.tune("log", replaying(chance), accuracy=0.95, text_model="none")
+    assert replayed.result.rule.guarantees[0].promised

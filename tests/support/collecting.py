@@ -56,17 +56,19 @@ def joined(*parts):
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def label_picks(run, is_fraud, count):
-    """One round of `jevoss label`, filled in with the truth."""
+def label_picks(run, is_fraud, count=None, skips=(), other=None, **options):
+    """One round of `jevoss label`, filled in with the truth, but for the cases whose numbers are in `skips`."""
     sheet = Path(run) / ".." / f"{Path(run).name}.csv"
-    jevoss.label(run, count=count, out=sheet)
+    jevoss.label(run, other, count=count, out=sheet, **options)
     with sheet.open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     with sheet.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
-        writer.writerows(row | {"label": "Fraud" if is_fraud[int(row["text"].split()[1])] else "OK"} for row in rows)
-    report = jevoss.label(run, from_=sheet)
+        for row in rows:
+            at = int(row["text"].split()[1])
+            writer.writerow(row | {"label": "" if at in skips else "Fraud" if is_fraud[at] else "OK"})
+    report = jevoss.label(run, other, from_=sheet)
     sheet.unlink()
     return report
 

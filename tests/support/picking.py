@@ -3,8 +3,9 @@
 import numpy as np
 
 from jevoss.analysis.measures import relabelled
+from jevoss.analysis.sample import sampling_weights
 from jevoss.analysis.table import NONE
-from jevoss.commands.label.sampling import pick_sample, sampling_weights
+from jevoss.commands.label.sampling import pick_sample
 
 
 def picked(answers, rng, counts=(100,), filled=1.0, differ=None):

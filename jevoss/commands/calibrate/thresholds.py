@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from jevoss.analysis.measures import Measure, equal_chances
 from jevoss.analysis.metrics import majority_baseline, scorable
+from jevoss.analysis.sample import why_unfair
 from jevoss.analysis.table import Answers, Table
 from jevoss.commands.calibrate.result import (
     ClassAtThreshold,
@@ -80,7 +81,7 @@ def _threshold(
         if np.array_equal(after.stated >= moved, scorable(cases).stated >= value):
             calibrated_value, calibrated_cap = moved, cap
     result = Threshold(majority_baseline=majority_baseline(labelled, FIXED))
-    if bias := cases.decisions.label_bias:
+    if bias := why_unfair(cases.decisions) or (test.blames_recheck(accuracy) if value is None else None):
         result = replace(result, cause="unfair_labels", reason=bias)
     elif value is None:
         best = test.best_attempt(accuracy)

@@ -45,8 +45,8 @@ def _after_threshold(result: CalibrateResult, commands: Commands) -> NextStep | 
         if any(probe.verdict == "broken" for probe in threshold.under_probes.values()):
             return NextStep("Use the threshold only on input that is safe from the changes that break it.")
         return None
-    if run.label_bias:
-        return label_more(result, commands, None)
+    if overall.cause == "unfair_labels":
+        return label_more(result, commands, None, overall.reason)
     if threshold.check_labels and commands.header.has_states:
         return NextStep("Check the labels that are most likely to be wrong.", commands.on_run("label", suspects=True))
     if overall.more_items:

@@ -291,8 +291,8 @@ class PairComparison:
         if (earlier := (self.a.before_recheck, self.b.before_recheck)) != (self.a, self.b):
             before = PairComparison(*earlier)._differences
             differences = {key: covering(gap, before.get(key, gap)) for key, gap in differences.items()}
-        if isinstance(gap := differences["accuracy"], Difference) and self._gap_before_recheck:
-            differences["accuracy"] = covering(gap, self._gap_before_recheck)
+        if isinstance(gap := differences["accuracy"], Difference) and self._cautious_gap:
+            differences["accuracy"] = covering(gap, self._cautious_gap)
         for key in keys:
             differences.setdefault(key, MissingDifference(reason=Message(Reason.PROBE_NOT_RUN)))
         (a, b), changes = aligned.answers, AnswerChanges(aligned)
@@ -361,7 +361,7 @@ class PairComparison:
         if self.aligned.unrelated:
             return Message(Withheld.UNRELATED)
         if not probe:
-            gap = self._gap_before_recheck
+            gap = self._cautious_gap
             owes_its_lead = gap is not None and (gap.low <= 0 if winner is self.b else gap.high >= 0)
             return Message(LabelWarning.NO_WINNER) if owes_its_lead else None
         loser = self.a if winner is self.b else self.b
@@ -375,13 +375,15 @@ class PairComparison:
         return None
 
     @cached_property
-    def _gap_before_recheck(self) -> Estimate | None:
-        """In accuracy. A recheck flatters the model whose disagreements it looked at."""
+    def _cautious_gap(self) -> Estimate | None:
+        """In accuracy. A recheck flatters the model whose disagreements it looked at, and a skip may favour either."""
         aligned, earlier = self.aligned, [before_recheck(answers) for answers in self.aligned.answers]
-        if not any(earlier) or not (rows := aligned.labelled).any():
+        skipped = max(target.table.decisions.skipped_share for target in (self.a, self.b))
+        if not (any(earlier) or skipped) or not (rows := aligned.labelled).any():
             return None
         a, b = ((old or now).right[rows] for old, now in zip(earlier, aligned.answers, strict=True))
-        return difference(b, a, aligned.group[rows], weight=weights_at(aligned.weight, rows))
+        gap = difference(b, a, aligned.group[rows], weight=weights_at(aligned.weight, rows))
+        return replace(gap, low=gap.low * (1 - skipped) - skipped, high=gap.high * (1 - skipped) + skipped)
 
 
 def probe_harm(pairs: PairedTrials, verdict: ProbeResult) -> Measure:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from jevoss.analysis.classes import ClassTable, listed_classes, lost_classes
-from jevoss.analysis.labels import covering, label_summary, label_warnings, table_before_recheck
+from jevoss.analysis.labels import covering, label_summary, label_warnings, table_before_recheck, tables_with_skips
 from jevoss.analysis.measures import assisted_accuracy, unscored_weight
 from jevoss.analysis.metrics import metrics, scorable
 from jevoss.analysis.mix import class_mix
@@ -156,12 +156,12 @@ def summarise_baseline(table: Table, header: Header, path: str | None) -> RunRes
         answered_shares=_uncounted_shares(baseline) if header.log else {},
         policy=_policy_figures(table, header, level),
     )
-    # A gate reads an interval's end, so it must then hold on the calls since a change, and on both sets of labels.
+    # A gate reads an interval's end, so it must then hold on the calls since a change, and on any labels in doubt.
     if len(current := baseline.current()) < len(baseline):
         recent = summarise_baseline(dataclasses.replace(table, baseline=current), header, path)
         result = covering(result, recent, *_COVERED)
-    if earlier := table_before_recheck(table):
-        result = covering(result, summarise_baseline(earlier, header, path), *_COVERED, "by")
+    for other in filter(None, (table_before_recheck(table), *tables_with_skips(table))):
+        result = covering(result, summarise_baseline(other, header, path), *_COVERED, "by")
     return result
 
 

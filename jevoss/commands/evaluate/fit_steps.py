@@ -11,12 +11,16 @@ from jevoss.report.figures import quoted
 from jevoss.report.outputs import free_name, is_json
 from jevoss.results.command import NextStep
 from jevoss.results.fit import FitResult
+from jevoss.results.labels import SampleReason
+from jevoss.results.messages import Message
 from jevoss.results.rule import RuleReport
 from jevoss.runs.command import command_line, short_path
 from jevoss.runs.log import is_run
 from jevoss.settings import Settings
 
 _MISSED = 0.1
+# So many random labels prove 95% for most models that are 99% right.
+_RECHECKS = 200
 
 
 def finish_fit(commands: Commands) -> NextStep:
@@ -26,8 +30,14 @@ def finish_fit(commands: Commands) -> NextStep:
 def after_rule(result: FitResult, rule: RuleReport, commands: Commands) -> NextStep | None:
     run = result.evaluation
     refused = next((each for each in rule.guarantees if each.reason), None)
-    if run.label_bias or (refused and result.suite.labelled < result.suite.decisions):
-        return label_more(result, commands, refused.labels_needed if refused else None)
+    if (
+        refused
+        and refused.reason
+        and (isinstance(refused.reason.code, SampleReason) or result.suite.labelled < result.suite.decisions)
+    ):
+        return label_more(result, commands, refused.labels_needed, refused.reason)
+    if run.label_bias:
+        return label_more(result, commands, None)
     if refused:
         return NextStep(f"Label more items, or ask for less, and {result.kind} again.")
     metrics, right = run.metrics, rule.chosen.accuracy
@@ -44,12 +54,18 @@ def after_rule(result: FitResult, rule: RuleReport, commands: Commands) -> NextS
     return None
 
 
-def label_more(result: FitResult, commands: Commands, count: int | None) -> NextStep:
+def label_more(result: FitResult, commands: Commands, count: int | None, reason: Message | None = None) -> NextStep:
     """A run of `tune` holds only the labelled calls of its log, so the others are picked from the log."""
     source = commands.header.source
     path = short_path(source.name) if source and commands.header.tuning and is_run(Path(source.name)) else commands.path
     text = f"Label a fair sample of the other cases, and {result.kind} again."
-    return NextStep(text, command_line("label", path, **commands.with_output("label", {"count": count})))
+    options: dict[str, Any] = {"count": count}
+    if reason and reason.code is SampleReason.SKIPPED:
+        text, options = f"Label the skipped rows, which come first on the new sheet, and {result.kind} again.", {}
+    elif reason and reason.code is SampleReason.RECHECKED:
+        text = f"Recheck more labels, down to the random ones at the end of the sheet, and {result.kind} again."
+        options = {"suspects": True, "count": _RECHECKS}
+    return NextStep(text, command_line("label", path, **commands.with_output("label", options)))
 
 
 def protect(name: str, kind: str, commands: Commands, accuracy: float | None, protected: list[str]) -> NextStep:

@@ -201,10 +201,11 @@ def _with_what_replies_show(sample: Suite, run: Run) -> Suite:
     if label_counts == {0} or not (len(label_counts) > 1 or run.header.log or about.label_bias):
         return sample  # No need to read the replies.
     from jevoss.analysis.run_reader import read_table
+    from jevoss.analysis.sample import why_unfair
 
     run.header = run.header.with_settings(mix=None)
     decisions, place = read_table(run).decisions, {item.id: at for at, item in enumerate(run.items)}
-    bias, weight, time = decisions.label_bias, decisions.weight, decisions.time
+    bias, weight, time = why_unfair(decisions), decisions.weight, decisions.time
 
     def completed(item: Item) -> Item:
         at = place[item.id]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -9,8 +10,8 @@ import numpy as np
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
+from jevoss.analysis.sample import sampling_weights
 from jevoss.atomic import write_whole
-from jevoss.commands.label.sampling import sampling_weights
 from jevoss.data.items import Gold
 from jevoss.errors import InputError, brief
 from jevoss.protocol import labels
@@ -61,7 +62,7 @@ class LabelledRun(Run):
         """A round of this run, in the rows of `other`."""
         copy = Round(ours.id, ours.kind, other.rows_of(self.cases[row] for row in ours.picked))
         if ours.kind == "suspects":
-            return copy
+            return replace(copy, audit=other.rows_of(self.cases[row] for row in ours.audit))
         chances, strata = (dict(zip(self.cases, column, strict=False)) for column in (ours.chances, ours.strata))
         return replace(
             copy,
@@ -106,6 +107,11 @@ class LabelledRun(Run):
         for case, label in self._new_labels.items():
             # Every change counts as a recheck, since people look again where a report shows a mistake.
             golds[case] = rechecked(golds[case], label) if case in golds else Gold(label)
+        for each in self.rounds.values():
+            # The sample ends at its first row without an answer, since people skip the hard ones.
+            for case in (self.cases[row] for row in takewhile(set(each.answered).__contains__, each.audit)):
+                if gold := golds.get(case):
+                    golds[case] = replace(gold, audit=gold.audit or gold.label)
         samples = [each for each in self.rounds.values() if each.kind == "sample" and each.answered]
         # A replay brings its weights along, and they hold until it has a sample of its own.
         if not samples:

@@ -7,9 +7,9 @@ from jevoss.results.command import NextStep
 
 
 def lay_out(result: LabelResult) -> Document:
-    advice = "You may stop at any row."
-    if result.method != "suspects":
-        advice = "You may stop at any row, but do not skip hard cases: the model would look better than it is."
+    advice = "You may stop at any row, but skip none: give a hard case its likeliest label."
+    if result.added and result.method != "suspects":
+        advice += f" The first {result.added:,} were skipped on an earlier sheet."
     return Document(
         "label",
         f"{count(len(result.picked), 'case')} to label, in {result.sheet}",
@@ -21,9 +21,11 @@ def lay_out(result: LabelResult) -> Document:
 def _why(result: LabelResult) -> Sentence:
     picked = len(result.picked)
     if result.method == "suspects":
-        text = f"of the {result.candidates:,} that could be checked. The most doubtful come first."
-        return Sentence("Their labels are the most likely to be wrong,", text)
-    if picked == result.candidates:
+        text = f"of the {result.candidates:,} that could be checked."
+        if result.added:
+            text += f" The last {result.added:,} are a random sample, on which a guarantee can be tested."
+        return Sentence(f"The first {picked - result.added:,} have the labels most likely to be wrong,", text)
+    if picked - result.added == result.candidates:
         return Sentence("These are all the cases that have no label.", "")
     if not (disagreements := result.disagreements):
         text = (

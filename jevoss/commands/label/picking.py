@@ -31,28 +31,39 @@ def write_new_sheet(sources: Sequence[FilePath], path: Path, settings: LabelSett
         answers, differ = by_run[0], np.zeros(len(by_run[0]), bool)
         for other in by_run[1:]:
             differ = answers.label_texts(answers.label) != other.label_texts(other.label)
+        rng, decisions = np.random.default_rng([settings.seed, len(first.rounds)]), answers.decisions
         if settings.suspects:
             from jevoss.commands.label.suspects import pick_suspects
 
             checked = [row for each in first.rounds.values() if each.kind == "suspects" for row in each.answered]
             eligible = answers.labelled & ~np.isin(answers.decision, checked)
             rows = pick_suspects(by_run, eligible, wanted, settings.seed)
-            new = Round(uuid.uuid4().hex, "suspects", answers.decision[rows].tolist())
+            undrawn = np.flatnonzero(answers.labelled & (decisions.audit[answers.decision] == NONE))
+            # People side with an answer that they see, so such a recheck could prove nothing.
+            audit = rng.permutation(undrawn)[: 0 if settings.show_answers else wanted]
+            added = audit[~np.isin(audit, rows)]
+            rows = np.append(rows, added)
+            new = Round(
+                uuid.uuid4().hex, "suspects", answers.decision[rows].tolist(), audit=answers.decision[audit].tolist()
+            )
         else:
             eligible = ~(answers.labelled | by_run[-1].labelled)
-            rng = np.random.default_rng([settings.seed, len(first.rounds)])
+            added = np.flatnonzero([] if decisions.skipped is None else decisions.skipped[answers.decision])
+            eligible[added] = False
             new = pick_sample(answers, eligible, wanted, rng, differ, settings.show_answers)
-            rows = np.searchsorted(answers.decision, new.picked)
-        if not new.picked:
+            # The skipped rows still belong to the round that picked them.
+            rows = np.append(added, np.searchsorted(answers.decision, new.picked))
+        if not len(rows):
             raise InputError(_why_nothing_to_pick(names, answers, settings.suspects))
+        picked: list[int] = answers.decision[rows].tolist()
         sheet = Sheet([each[rows] for each in by_run], settings)
-        warnings = _warnings(new, wanted, sheet, settings.show_answers)
+        warnings = _warnings(new, len(rows), wanted, sheet, settings.show_answers)
         waiting = {row for each in first.rounds.values() if _is_waiting(each, new.kind) for row in each.picked}
         if (repeated := waiting.intersection(new.picked)) and not path.exists():
             warnings.append(Message(LabelWarning.SHEET_OUT, repeated=len(repeated)))
         with writing(path, SHEET) as draft:
             # The chances are saved first, since labels for a sheet without them could not be weighted.
-            for run in runs:
+            for run in runs if new.picked else ():
                 run.rounds[new.id] = new if run is first else first.unanswered_copy(new, run)
                 run.save()
             sheet.write(draft, path.suffix)
@@ -62,7 +73,8 @@ def write_new_sheet(sources: Sequence[FilePath], path: Path, settings: LabelSett
         sheet=str(path),
         candidates=int(eligible.sum()),
         disagreements=int(differ[rows].sum()) if len(runs) == 2 else None,
-        picked=[PickedCase(*first.cases[row], new.chances[row] if new.chances else None) for row in new.picked],
+        picked=[PickedCase(*first.cases[row], chance=new.chances[row] if new.chances else None) for row in picked],
+        added=len(added),
         options=sheet.common_options,
         warnings=warnings,
         command=command_line("label", *names, from_=path),
@@ -95,11 +107,11 @@ def _why_nothing_to_pick(names: Sequence[str], answers: Answers, suspects: bool)
     return f"There are no labels to check yet. To pick cases to label: {command}"
 
 
-def _warnings(new: Round, wanted: int, sheet: Sheet, shows_answers: bool) -> list[Message]:
+def _warnings(new: Round, picked: int, wanted: int, sheet: Sheet, shows_answers: bool) -> list[Message]:
     warnings = []
-    if len(new.picked) < wanted:
+    if picked < wanted:
         why = Message(LabelWarning.ALL_CHECKED if new.kind == "suspects" else LabelWarning.ALL_PICKED)
-        warnings.append(Message(LabelWarning.FEWER, picked=len(new.picked), wanted=wanted, why=why))
+        warnings.append(Message(LabelWarning.FEWER, picked=picked, wanted=wanted, why=why))
     if textless := sheet.columns["text"].count(""):
         warnings.append(Message(LabelWarning.NO_TEXT, cases=textless))
     if shows_answers:

@@ -10,7 +10,7 @@ class PickedCase(Result, frozen=True):
     item: Name
     question: Name
     chance: float | None
-    """That of being picked. None for a suspect."""
+    """That of being picked. None in a recheck."""
 
 
 class LabelResult(CommandResult, frozen=True, kw_only=True):
@@ -24,6 +24,8 @@ class LabelResult(CommandResult, frozen=True, kw_only=True):
     disagreements: int | None
     """With two runs, the picked cases on which they differ."""
     picked: list[PickedCase]
+    added: int
+    """Those of `picked` beyond the count: after suspects, a random sample; otherwise, first, rows that were skipped."""
     options: dict[Name, list[Name]]
     """The labels to choose from, by question. Empty if each row of the sheet lists its own."""
     command: Command

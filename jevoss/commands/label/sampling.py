@@ -1,7 +1,6 @@
-"""Picking a sample of cases with known chances, and the weights that make its labels describe all cases."""
+"""Picking a sample of cases with known chances."""
 
 import uuid
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -86,21 +85,3 @@ def systematic_sample(chances: Floats, order: Ints, rng: np.random.Generator) ->
     count = round(float(totals[-1]))
     # The margins keep a rounding error from drawing a row twice, or one past the last.
     return order[np.searchsorted(totals, rng.uniform(1e-6, 1 - 1e-6) + np.arange(count))]
-
-
-def sampling_weights(samples: Sequence[Round], labelled: Flags) -> Floats:
-    """The inverse of each label's chance over all rounds. A label that no sample picked stands for itself alone."""
-    missed, sampled = np.ones(len(labelled)), np.zeros(len(labelled), bool)
-    for each in samples:
-        strata = np.array(each.strata)
-        picked = np.bincount(strata[each.picked], minlength=strata.max() + 1)
-        answered = np.bincount(strata[each.answered], minlength=len(picked))
-        response = np.where(picked > 0, answered / np.maximum(picked, 1), answered.sum() / picked.sum())
-        missed[: len(strata)] *= 1 - response[strata] * each.chances
-        sampled[each.answered] = True
-    sampled &= labelled & (missed < 1)
-    weight = np.ones(len(labelled))
-    if sampled.any():
-        inverse, covered = 1 / (1 - missed[sampled]), ((missed < 1) & (sampled | ~labelled)).sum()
-        weight[sampled] = (inverse * covered / inverse.sum()).round(6)
-    return weight

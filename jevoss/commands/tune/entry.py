@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from jevoss.analysis.run_reader import read_table
+from jevoss.analysis.sample import why_unfair
 from jevoss.backends import backend_of
 from jevoss.backends.prices import check_priced
 from jevoss.commands.base import SUITE_OR_RUN, Command, PlannedCommand
@@ -45,7 +46,7 @@ def plan(source: SuiteSpec | None, settings: Settings) -> PlannedCommand:
     # With a model to ask, logged calls or a run with added labels serve as a suite.
     if not (settings.explicit(*NAMES_A_TARGET, "model") and (run.header.log or (run.path / LABELS).exists())):
         return _plan_correction(run_to_fit(run, settings), settings)
-    if settings.explicit("protect", "accuracy") and (bias := read_table(run).decisions.label_bias):
+    if settings.explicit("protect", "accuracy") and (bias := why_unfair(read_table(run).decisions)):
         raise InputError(
             f"In {run.path}, {bias}, so nothing could be promised. "
             f"Label a fair sample first: {command_line('label', run.path)}"

@@ -202,7 +202,7 @@ def test_a_recheck_of_suspects_corrects_labels_and_cannot_pass_a_gate_by_itself(
     assert all(len(each.get("replaced", [0])) == 1 for each in json.loads(Path("run/labels.json").read_text()))
     first = {row["id"] for row in rows_of()}
     jevoss.label("run", suspects=True, count=25, out="next.csv")
-    assert not first & {row["id"] for row in rows_of("next.csv")}
+    assert not first & {row["id"] for row in rows_of("next.csv")[:25]}
 
 
 def test_a_recheck_raises_no_lower_bound_of_a_question_or_a_segment():

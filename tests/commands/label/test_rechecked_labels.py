@@ -86,7 +86,7 @@ def test_a_run_that_grows_takes_them_for_its_first_items_too():
 
 def test_a_recheck_that_could_not_be_saved_can_be_tried_again():
     FILE.mkdir()
-    with pytest.raises(jevoss.RunError, match="Cannot write"):
+    with pytest.raises(jevoss.InputError, match=FILE.name):
         recheck("base", "r0")
     FILE.rmdir()
     recheck("base", "r0")
