@@ -126,7 +126,9 @@ def _swapped(item: Item, ctx: Context) -> list[Variant] | Skip:
             moved[name] |= {key: text for key, text in criteria.items() if key not in keys}
             aims.append(Aim(name, back=back))
     variants = [question_variant("descriptions", "set", ("criteria",), moved, aims) if moved else None]
-    return [*filter(None, [*variants, negated_variant(item)])] or Skip("there is no choice or yes/no question to swap")
+    return [*filter(None, [*variants, negated_variant(item, ctx)])] or Skip(
+        "there is no choice or yes/no question to swap"
+    )
 
 
 def _named(key: str, description: Content | None) -> Content:

@@ -1,5 +1,7 @@
 """The probes that change how the questions are asked, and the one that changes nothing."""
 
+from msgspec.structs import replace
+
 from jevoss.data.items import Item
 from jevoss.errors import brief
 from jevoss.probes.base import Context, Probe, Skip
@@ -24,7 +26,7 @@ def _repeat(item: Item, ctx: Context) -> list[Variant]:
 
 def _noul(item: Item, ctx: Context) -> list[Variant] | Skip:
     """Each yes/no question as a two-option choice, which should agree, and negated, which should mirror."""
-    if not (negated := negated_variant(item)):
+    if not (negated := negated_variant(item, ctx)):
         return Skip("there is no yes/no question")
     if item.abstain:
         # The server would give the choice a third option, "unknown", which the yes/no question lacks.
@@ -38,13 +40,16 @@ def _noul(item: Item, ctx: Context) -> list[Variant] | Skip:
     return [question_variant("twin", "set", (), twins, advice="Ask yes/no questions as a choice of two"), negated]
 
 
-def negated_variant(item: Item) -> Variant | None:
+def negated_variant(item: Item, ctx: Context) -> Variant | None:
     """Each yes/no question as its opposite, so that the answer must move."""
+    words = wording(item.lang)
+    if ctx.options.practice:
+        words = replace(words, negated_question=words.negated_in_practice, negated_statement=words.negated_in_practice)
     opposites = {
         name: opposite
         for name, question in item.questions.items()
         # With no instructions and both sides described alike, a question and its opposite are the same.
-        if question["type"] == "noul" and (opposite := _negated(question, wording(item.lang))) != question
+        if question["type"] == "noul" and (opposite := _negated(question, words)) != question
     }
     mirrored = [Aim(name, back={"no": "yes", "yes": "no"}) for name in opposites]
     advice = "Ask yes/no questions the other way round"

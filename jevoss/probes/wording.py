@@ -20,6 +20,8 @@ class Wording(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Stands for a question that has no instructions."""
     negated_question: str
     negated_statement: str
+    negated_in_practice: str
+    """Takes the place of both in variants to train on, so that a model cannot pass by knowing their words."""
     things: tuple[str, ...]
     places: tuple[str, ...]
     placebo: tuple[str, ...]

@@ -6,6 +6,7 @@ The models see nothing but the request, as a real one does.
 import json
 import random
 import re
+from pathlib import Path
 
 import pytest
 
@@ -153,6 +154,22 @@ def test_a_model_that_matches_the_criteria_and_never_reads_the_instructions_is_c
     assert jevoss.probe(items, decide, probes=name)["probes"][name]["verdict"] == (
         "sound" if reads_instructions else "weak"
     )
+
+
+def test_a_model_that_knows_only_the_negation_that_it_practised_on_is_caught():
+    items = [x | {"questions": {"hot": NOUL}, "targets": {"hot": x["targets"]["hot"]}} for x in orders(60)]
+    items = [item | {"paraphrases": {}} for item in items]
+    jevoss.probe(items, probes="swapped", variants="practice.jsonl")
+    lines = Path("practice.jsonl").read_text(encoding="utf-8").splitlines()
+    seen = {json.loads(line)["questions"]["hot"]["instructions"] for line in lines}
+
+    def decide(request):
+        question = request["questions"]["hot"]
+        is_yes = ("#hot#" in request["state"]["text"]) != (question["instructions"] in seen)
+        return {"answers": {"hot": wire(question, "yes" if is_yes else "no")}}
+
+    assert jevoss.evaluate("practice.jsonl", decide)["metrics"]["accuracy"]["value"] == 1
+    assert jevoss.probe(items, decide, probes="swapped")["probes"]["swapped"]["verdict"] == "weak"
 
 
 def test_a_model_that_loses_only_its_own_wrong_option_is_not_blamed():
