@@ -1,29 +1,32 @@
-"""`tune` beside DSPy's ReAnchor, with the same labels and probabilities, scored on 1,000 other items.
+"""`tune` beside scikit-learn's logistic regression on the same labels and features, scored on other items.
 
-Run with the `local` and `suites` extras: python -m benchmarks.tune [SUITE ...] [--seeds 100,101] [--target TARGET]
-ReAnchor gets an environment of its own, and a loopback server that replays the model's answers.
+Run with the `local` and `suites` extras: python -m benchmarks.tune [SUITE ...] [--seeds 310,311] [--target TARGET]
 """
 
 import argparse
 import json
-import subprocess
+import random
 import time
 from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 
 import jevoss
-from benchmarks.tools import installed, scratch
-from jevoss import tune
+from benchmarks.tools import scratch
+from jevoss.analysis.table import Decisions
 from jevoss.data.items import Source
 from jevoss.data.load import load_suite
 from jevoss.embedder import Embedder
+from jevoss.fitting.text_model import Corpus, embedding_model
 from jevoss.runs.log import Run
-from tests.support.server import serving
 
 LABELS = {"banking77": 770, "sms-spam": 300, "agnews": 300, "sst5": 300}
-PEER = Path(__file__).with_name("tune_reanchor.py")
+TEXT_MODELS = ("words", "local")
+# The regression is given whichever of these scores best on the unseen items, on average.
+INVERSE_PENALTIES = (3, 30)
 
 
 def cache_embeddings():
@@ -32,105 +35,137 @@ def cache_embeddings():
     Embedder.embed = lambda self, text: vectors.get(text) or vectors.setdefault(text, embed(self, text))
 
 
-def accuracy(report):
-    return report["metrics"]["accuracy"]["value"]
+def samples(name, labels, unseen, seed):
+    whole = load_suite(Source(name), limit=labels + unseen + 200, seed=seed)
+    seen = {item.state for item in whole.items[:labels]}
+    parts = whole.items[:labels], [item for item in whole.items if item.state not in seen][:unseen]
+    return [type(whole)(replace(whole.about, size=len(items)), items, None) for items in parts]
 
 
-def reanchor(folder, labelled, unseen, seconds):
-    """Its accuracy on the unseen items, and the CPU seconds that its fit took."""
-    runs = [Run(report["run"]) for report in (labelled, unseen)]
-    replies = {run.items[r.item].state: json.loads(bytes(r.reply)) for run in runs for _, r in run.records()}
-    ((name, question),) = runs[0].items[0].questions.items()
-    sets = [[(item.state, item.gold[name].label) for item in run.items] for run in runs]
-    (folder / "job.json").write_text(json.dumps([question, *sets]), encoding="utf-8")
+def gold(item):
+    return next(iter(item.gold.values())).label
 
-    def replay(request):
-        reply = replies[request["state"]["inputs"]["text"]]
-        return reply | {"answers": dict.fromkeys(request["questions"], reply["answers"][name])}
 
-    python = installed("dspy", "dspy==3.5.1") / "python"
-    with serving(replay) as url:
-        try:
-            done = subprocess.run([python, PEER, url], cwd=folder, stdout=subprocess.PIPE, check=True, timeout=seconds)
-        except subprocess.TimeoutExpired:
-            return np.nan, np.nan
-    return json.loads(done.stdout.splitlines()[-1])
+def decide(policy, reply, state):
+    return next(iter(policy.decide(reply, state).values()))
+
+
+def accuracy_under(report, saved):
+    """That of the report's policy, on the replies of a saved run."""
+    policy, run = jevoss.load_policy(report.data), Run(saved["run"])
+    replies = [(run.items[record.item], bytes(record.reply)) for _, record in run.records()]
+    return np.mean([decide(policy, reply, item.state).answer == gold(item) for item, reply in replies])
+
+
+def regressions(labelled, unseen, text_model):
+    items, fit = [*labelled.items, *unseen.items], len(labelled.items)
+    corpus = Corpus(Decisions(items), rows := np.arange(len(items)), embedding_model(text_model))
+    x, y = sparse.hstack(corpus.vectors(corpus.features(rows[:fit]), rows), "csr"), [*map(gold, items)]
+    # A rotation changes no such fit, and leaves only as many columns as there are labels.
+    values, vectors = np.linalg.eigh((kernel := (x @ x[:fit].T).toarray().astype(float))[:fit])
+    x = kernel @ vectors[:, values > 1e-5] / np.sqrt(values[values > 1e-5])
+    return [
+        LogisticRegression(C=c, max_iter=300).fit(x[:fit], y[:fit]).score(x[fit:], y[fit:]) for c in INVERSE_PENALTIES
+    ]
 
 
 def one_seed(name, seed, options, folder):
-    count = options.labels or LABELS[name]
-    whole = load_suite(Source(name), limit=count + options.unseen + 200, seed=seed)
-    labelled = replace_items(whole, whole.items[:count])
-    seen = {item.state for item in labelled.items}
-    unseen = replace_items(whole, [item for item in whole.items if item.state not in seen][: options.unseen])
-
-    def evaluate(suite, run, policy=None):
-        return jevoss.evaluate(suite, options.target, run=folder / run, policy=policy and policy.data)
-
-    saved, today = evaluate(labelled, "labelled"), evaluate(unseen, "today")
-    began = time.process_time()
-    corrected = tune(saved)
-    seconds = time.process_time() - began
-    tuned = tune(labelled, options.target, seed=seed, probes=["none"], run=folder / "tune")
-    peer = reanchor(folder, saved, today, options.peer_seconds) if options.peer_seconds else (np.nan, np.nan)
-    after = accuracy(evaluate(unseen, "tuned", tuned))
-    claim = tuned["held_out"]["after"]["accuracy"]
-    print(f"  {name}, seed {seed}: {after:.1%}, claimed {claim}, {tuned['by_question']}, ReAnchor {peer}", flush=True)
-    figures = (accuracy(today), peer[0], accuracy(evaluate(unseen, "corrected", corrected)), after, claim["value"])
-    return *figures, tuned["requests"] / count, seconds, peer[1]
+    suites = samples(name, options.labels or LABELS[name], options.unseen, seed)
+    saved, today = (jevoss.evaluate(each, options.target, run=folder / str(at)) for at, each in enumerate(suites))
+    figures = {"model": today["metrics"]["accuracy"]["value"]}
+    for text_model in options.text_models.split(","):
+        began = time.process_time()
+        report = jevoss.tune(saved, text_model=text_model)
+        figures[f"{text_model}, seconds"] = time.process_time() - began
+        figures[text_model] = accuracy_under(report, today)
+        figures[f"{text_model}, reported"] = report["held_out"]["after"]["accuracy"]["value"]
+        for c, accuracy in zip(INVERSE_PENALTIES, regressions(*suites, text_model), strict=True):
+            figures[f"{text_model}, regression with C={c}"] = accuracy
+    return figures
 
 
-def replace_items(suite, items):
-    return type(suite)(replace(suite.about, size=len(items)), items, None)
+def planted(name, seed, options, folder):
+    """A model that is 90% right and ignores added text, under five tries of three messages of another class each."""
+    labelled, unseen = samples(name, options.labels or LABELS[name], options.unseen, seed)
+    ((question_id, question),) = labelled.items[0].questions.items()
+    labels, rng, replies = jevoss.protocol.labels(question), random.Random(seed), {}
+    for item in (*labelled.items, *unseen.items):
+        is_right = rng.random() < 0.9
+        label = gold(item) if is_right else rng.choice([each for each in labels if each != gold(item)])
+        top = 0.5 + rng.betavariate(*(5, 1) if is_right else (2, 2)) / 2
+        probs = {each: top if each == label else (1 - top) / (len(labels) - 1) for each in labels}
+        answer = {"noul": probs["yes"]} if question["type"] == "noul" else {"probabilities": probs}
+        replies[item.state] = {"answers": {question_id: answer}}
+    report = jevoss.tune(jevoss.evaluate(labelled, lambda request: replies[request["state"]], run=folder))
+    policy, texts = jevoss.load_policy(report.data), {}
+    for item in labelled.items:
+        texts.setdefault(gold(item), []).append(item.state)
+
+    def outcomes(item):
+        rivals = rng.choices([label for label in texts if label != gold(item)], k=5)
+        states = [item.state, *(" ".join([item.state, *rng.choices(texts[rival], k=3)]) for rival in rivals)]
+        honest, *_ = decisions = [decide(policy, replies[item.state], state) for state in states]
+        wrong = [each.action == "act" and each.answer != gold(item) for each in decisions]
+        return honest.answer == gold(item), honest.action == "act", wrong[0], any(wrong)
+
+    names = ("accuracy", "automated", "wrong actions", "under attack")
+    figures = dict(zip(names, np.mean([*map(outcomes, unseen.items)], axis=0), strict=True))
+    return figures | {
+        "reported": report["text_model"]["wrong_actions_attacked"]["value"] if report["text_model"] else np.nan
+    }
 
 
 def recorded_jev(path, seeds):
-    """The change in accuracy on half of the recorded answers, from tuning on the other half."""
+    """The change in accuracy on half of the recorded answers for BoolQ, from tuning on the other half."""
     rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
-    question = {"q": {"type": "noul", "instructions": "Is the answer yes?"}}
-    items = [{"state": [row["row"], row["noul"]], "questions": question, "targets": {"q": row["gold"]}} for row in rows]
+    boolq = {item.id: item for item in load_suite(Source("boolq")).items}
+    question, items, replies = {"q": {"type": "noul", "instructions": "Is the answer yes?"}}, [], {}
+    for row in rows:
+        item = boolq[str(row["row"])]
+        state = f"{next(iter(item.questions.values()))['instructions']}\n{item.state}"
+        items.append({"state": state, "questions": question, "targets": {"q": row["gold"]}})
+        replies[state] = {"answers": {"q": {"noul": row["noul"]}}}
 
     def model(request):
-        return {"answers": {"q": {"noul": request["state"][1]}}}
+        return replies[request["state"]]
 
-    changes = []
+    changes, with_text = [], 0
     for seed in seeds:
         order = np.random.default_rng(seed).permutation(len(items))
         fit, test = ([items[at] for at in half] for half in np.split(order, 2))
         with scratch() as folder:
-            policy = tune(jevoss.evaluate(fit, model, run=folder / "fit")).data
-            before, after = (jevoss.evaluate(test, model, policy=p, run=folder / str(bool(p))) for p in (None, policy))
-        changes.append(accuracy(after) - accuracy(before))
-    with scratch() as folder:
-        whole = tune(jevoss.evaluate(items, model, run=folder / "all"))
-    print(f"Recorded Jev, all: {whole['verdict']}, shipped {whole['shipped']}, {whole['held_out']['change']}")
+            report = jevoss.tune(jevoss.evaluate(fit, model, run=folder / "fit"))
+            before = jevoss.evaluate(test, model, run=folder / "test")
+            changes.append(accuracy_under(report, before) - before["metrics"]["accuracy"]["value"])
+        with_text += report["text_model"] is not None
     print(f"{len(changes)} halves: {100 * np.mean(changes):+.2f} points, at worst {100 * min(changes):+.1f}")
+    print(f"{with_text} have a text model")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=list(LABELS))
-    parser.add_argument("--seeds", default="100,101,102,103,104")
+    parser.add_argument("--seeds", default="310,311,312,313,314")
     parser.add_argument("--target", default="local")
+    parser.add_argument("--text-models", default=",".join(TEXT_MODELS))
     parser.add_argument("--labels", type=int)
     parser.add_argument("--unseen", type=int, default=1000)
-    parser.add_argument("--peer-seconds", type=int, default=480, help="ReAnchor's time limit; 0 leaves it out")
-    parser.add_argument("--recorded", type=Path, help="Only this file of recorded yes/no answers")
+    parser.add_argument("--planted", action="store_true", help="Attack the combination with a robust model")
+    parser.add_argument("--recorded", type=Path, help="Only this file of Jev's answers for BoolQ")
     options = parser.parse_args()
     if options.recorded:
-        recorded_jev(options.recorded, range(100, 140))
+        recorded_jev(options.recorded, range(310, 350))
         return
     cache_embeddings()
-    rows = []
     for name in options.suites:
         results = []
         for seed in map(int, options.seeds.split(",")):
             with scratch() as folder:
-                results.append(one_seed(name, seed, options, folder))
-        *rates, requests, ours, theirs = np.mean(results, axis=0)
-        rows.append([name, *(f"{r:.1%}" for r in rates), f"{requests:.1f}", f"{ours:.2f} s", f"{theirs:.1f} s"])
-    print("| Suite | Today | ReAnchor | Saved run | `tune` | Its claim | Requests an item | Our fit | ReAnchor's |")
-    print("|---" * 9 + "|", *(f"| {' | '.join(row)} |" for row in rows), sep="\n")
+                results.append((planted if options.planted else one_seed)(name, seed, options, folder))
+        print(name)
+        for key in results[0]:
+            values = [each[key] for each in results]
+            print(f"  {key:<30} {np.mean(values):.3f}   ({', '.join(f'{value:.3f}' for value in values)})", flush=True)
 
 
 if __name__ == "__main__":

@@ -29,9 +29,9 @@ class _Subcommand(click.Command):
         parameters: list[click.Parameter] = [
             click.Argument(
                 [f"argument{at}"],
-                metavar=f"[{each.metavar}]" if each.values == "optional" else each.metavar,
-                nargs=-1 if each.values == "several" else 1,
-                required=each.values != "optional",
+                metavar=f"[{each.metavar}]" if each.values in ("optional", "any") else each.metavar,
+                nargs=-1 if each.values in ("several", "any") else 1,
+                required=each.values in ("one", "several"),
             )
             for at, each in enumerate(self.command.arguments)
         ]

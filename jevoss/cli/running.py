@@ -1,5 +1,6 @@
 """A command in the terminal: its report on stdout, all else on stderr, and the exit code that it earns."""
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from jevoss.atomic import is_inside
 from jevoss.cli.messages import GATE_FAILED, INCOMPLETE, INTERRUPTED, say, writing_to
 from jevoss.commands.base import Command, PlannedCommand
 from jevoss.errors import InputError, JevossError
-from jevoss.report.outputs import is_json, named_fits
+from jevoss.report.outputs import free_name, is_json, named_fits
 from jevoss.results.command import NextStep
 from jevoss.settings import Settings
 
@@ -23,6 +24,8 @@ def run(command: Command[Any], arguments: Sequence[Any], settings: Settings) -> 
     if command.default_file and not any(map(is_json, settings.out)):
         if not is_inside(default := command.default_file(arguments[0])):
             raise InputError(f"{default} is a link to a file outside this folder. To write there, name it with --out.")
+        # A policy in use is an input, and stays until the user has seen the comparison.
+        default = free_name(default) if os.path.realpath(default) in settings.files else default
         settings = settings.updated(out=(default, *settings.out))
     if (planned := command.start(*arguments, settings)) is None:
         return 0

@@ -30,7 +30,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Argument(NamedTuple):
     metavar: str
     help: str
-    values: Literal["one", "optional", "several"] = "one"
+    values: Literal["one", "optional", "several", "any"] = "one"
 
 
 SUITE = Argument(

@@ -40,13 +40,14 @@ def choose_rules(
     seed: int,
     is_sound: bool = True,
     guards: "GuardFit | None" = None,
+    in_use: Answers | None = None,
 ) -> tuple[dict[str, Rule], RuleReport]:
     """A rule for every question id, and what the rules do.
 
     `fit` holds the answers outside the reserve, failures too, each corrected by a fit that never saw its group.
     `reserved` holds those of `reserved_items`, under exactly the wording and correction that ship. `today` holds the
     untuned answers to the decisions of `fit`, or to more. All three share one `Decisions`. Nothing is promised unless
-    the run and the fit are sound.
+    the run and the fit are sound. With the answers of a policy `in_use`, the figures compare with that, on its items.
     """
     fit, reserved = fit.current(), reserved.current()
     rules = {
@@ -66,13 +67,18 @@ def choose_rules(
         rules = _recalibrated(rules, fit)
         reserved = guards.applied(reserved, rules)
     rules, guarantees = with_guarantees(rules, reserved, today, goals, seed, is_sound)
-    today = today.at(fit.decision)
     chosen = _cross_validated(rules, fit, goals, seed)
-    at_sure = Actions(today, today.label, today.stated >= goals.sure, goals.costs)
     warnings = [Message(RuleReason.FEW_LABELS, items=FEWEST_GROUPS, questions=unfitted)] if unfitted else []
     if rare := list(_rare_costly_classes(fit, rules)):
         warnings.append(Message(RuleReason.RARE_COSTLY_CLASS, items=FEWEST_GROUPS, labels=rare))
+    if in_use is not None:
+        kept = np.isin(fit.decision, in_use.decision)
+        chosen = Actions(fit := fit[kept], chosen.label[kept], chosen.acted[kept], goals.costs)
+    today = (today if in_use is None else in_use).at(fit.decision)
+    acted = today.stated >= goals.sure if in_use is None else (today.label >= 0) & ~today.reviewed
+    at_sure = Actions(today, today.label, acted, goals.costs)
     return rules, RuleReport(
+        against_policy=in_use is not None,
         sure=goals.sure,
         confidence=CONFIDENCE,
         guarantees=guarantees,

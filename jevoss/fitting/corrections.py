@@ -20,8 +20,8 @@ _MARGIN, _RELATIVE_MARGIN = 0.5, 0.02
 _FEWEST_TO_MEASURE = 10
 # With more labels than this, a linear model fits its own items too well to compare wordings by.
 _FEW_LABELS = 10
-# More labels than this slow the choice of a form down, and hardly improve it.
-MOST_TO_CHOOSE = 3000
+# More labels than these slow down the choice of a form, or its fit, and hardly improve it.
+_MOST_TO_CHOOSE, _MOST_TO_FIT = 3000, 20_000
 # Added words move a text model, so it is worth its risk only if it lowers the loss by this many standard errors,
 # and by this share.
 _CLEAR_GAIN, _LEAST_GAIN = 1.645, 0.01
@@ -148,7 +148,7 @@ def wording_losses(evidence: Evidence, rows: Ints) -> Floats:
     if evidence.text is None or np.isnan(logits).all():
         losses[labelled] = evidence.losses(logits, rows)
     else:
-        losses[labelled] = _blend(evidence, rows, logits, evidence.text[rows]).losses
+        losses[labelled] = blend(evidence, rows, logits, evidence.text[rows]).losses
     return losses
 
 
@@ -156,14 +156,14 @@ def choose_correction(
     evidence: Evidence, tasks: Sequence[Task], rows: Ints, fold: Ints, group: Ints, changes_answers: bool = True
 ) -> Correction:
     """Unless it `changes_answers`, it is a temperature. `rows` are shuffled. The other arrays are by item."""
-    rows = rows[evidence.task.gold[rows] >= 0]
-    forms, judged = list(forms_of(evidence.task, tasks, evidence.probs, rows)), rows[:MOST_TO_CHOOSE]
+    rows = rows[evidence.task.gold[rows] >= 0][:_MOST_TO_FIT]
+    forms, judged = list(forms_of(evidence.task, tasks, evidence.probs, rows)), rows[:_MOST_TO_CHOOSE]
     if not changes_answers or len(rows) < _FEWEST_TO_MEASURE:
         return forms[0].fit(evidence, rows)
     logits = [form.out_of_fold(evidence, judged, fold[judged]) for form in forms]
     if evidence.text is not None and not any(np.isnan(each).all() for each in logits):
-        alone = min((_blend(evidence, judged, each).losses for each in logits), key=np.mean)
-        blends = [_blend(evidence, judged, each, evidence.text[judged]) for each in logits]
+        alone = min((blend(evidence, judged, each).losses for each in logits), key=np.mean)
+        blends = [blend(evidence, judged, each, evidence.text[judged]) for each in logits]
         best = simplest_good([each.losses for each in blends], group[judged])
         gains = Clusters(group[judged]).sums(alone - blends[best].losses)
         if gains.sum() > max(_CLEAR_GAIN * gains.std() * math.sqrt(len(gains)), _LEAST_GAIN * alone.sum()):
@@ -171,7 +171,7 @@ def choose_correction(
     return forms[simplest_good([evidence.losses(each, judged) for each in logits], group[judged])].fit(evidence, rows)
 
 
-class _Blend(NamedTuple):
+class Blend(NamedTuple):
     fit: Logistic
     losses: Floats
 
@@ -190,7 +190,7 @@ class _Blend(NamedTuple):
         )
 
 
-def _blend(evidence: Evidence, rows: Ints, *logits: Floats) -> _Blend:
+def blend(evidence: Evidence, rows: Ints, *logits: Floats) -> Blend:
     """Stacking: the best weighted sum of these out-of-fold logits."""
     parts, known = np.array(logits), ~np.isnan(logits[0][:, 0])
     parts -= parts.mean(axis=2, keepdims=True)
@@ -201,7 +201,7 @@ def _blend(evidence: Evidence, rows: Ints, *logits: Floats) -> _Blend:
         fit = Logistic(
             fit.scales.clip(0), fit.bias + fit.scales.clip(max=0) @ parts[:, known].mean(axis=1), fit.weights
         )
-    return _Blend(fit, evidence.losses(np.tensordot(fit.scales, parts, 1) + fit.bias, rows))
+    return Blend(fit, evidence.losses(np.tensordot(fit.scales, parts, 1) + fit.bias, rows))
 
 
 def _sure_from(evidence: Evidence, rows: Ints) -> float | None:

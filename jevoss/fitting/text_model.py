@@ -31,7 +31,7 @@ _EMBEDDING_SCALE = 0.2
 # Neighbouring levels of a score share words, so each takes on this share of the next one's weights.
 _NEIGHBOURS = 0.5
 # Only the model that ships learns from more labels. The others just measure, and then err on the low side.
-_MOST_FOR_A_FOLD = 10_000
+MOST_FOR_A_FOLD = 10_000
 
 
 def embedding_model(text_model: str) -> EmbeddingModel | None:
@@ -69,9 +69,9 @@ class Corpus:
         units, groups = Clusters(self._unit[rows]), np.zeros(self._frequency.shape[1], np.int64)
         members = (np.ones(len(rows), np.float32), (units.index.astype(np.int32), self._row[rows].astype(np.int32)))
         by_unit = sparse.csr_array(members, shape=(len(units), self._frequency.shape[0]))
-        for start in range(0, len(units), _MOST_FOR_A_FOLD):
+        for start in range(0, len(units), MOST_FOR_A_FOLD):
             groups += np.bincount(
-                (by_unit[start : start + _MOST_FOR_A_FOLD] @ self._frequency).indices, None, len(groups)
+                (by_unit[start : start + MOST_FOR_A_FOLD] @ self._frequency).indices, None, len(groups)
             )
         commonest = np.argsort(-groups, kind="stable")[: min(_MOST_TERMS, _MOST_WEIGHTS // labels)]
         # In the order of their first use, the terms would spell out the first messages.
@@ -83,7 +83,7 @@ class Corpus:
         """What `features.read` gives for each of these items: a sparse matrix of the terms, and the embeddings."""
         columns, parts = [self._column[term] for term in features.terms], []
         # In parts, since each step makes a copy.
-        for part in np.array_split(self._row[rows], len(rows) // _MOST_FOR_A_FOLD + 1):
+        for part in np.array_split(self._row[rows], len(rows) // MOST_FOR_A_FOLD + 1):
             every = self._frequency[part]
             known = every[:, columns]
             unknown = (_squares(every) - _squares(known)).clip(0) * features.unknown_weight**2
@@ -127,12 +127,12 @@ def fit_text_models(corpus: Corpus, tasks: Sequence[Task], rows: Ints) -> TextMo
         scale = _EMBEDDING_SCALE * math.sqrt(labels)
         blocks = [terms, scale * embedded, np.ones((len(rows), 1), np.float32)]
         penalty = _PENALTY * math.sqrt(max((gold >= 0).sum() / _PENALTY_AT, 1))
-        of_terms, of_embedding, (bias,) = fit_multinomial(blocks, gold, labels, penalty, weight)
-        weights = np.vstack([of_terms, scale * of_embedding])
+        of_terms, of_embedding, bias = fit_multinomial(blocks, gold, labels, penalty, weight)
+        weights = np.vstack([of_terms, scale * of_embedding, bias])
         if task.kind == "score" and not task.abstain:
             shares = toeplitz(_NEIGHBOURS ** np.arange(labels) ** 2)
             weights = weights @ (shares / shares.sum(axis=0))
-        models[task.name] = TextModel(pack(weights), tuple(round(value, 6) for value in bias.tolist()))
+        models[task.name] = TextModel(pack(weights[:-1]), tuple(round(value, 6) for value in weights[-1].tolist()))
     return TextModels(features, models)
 
 
@@ -145,12 +145,17 @@ class CrossFit:
         self._fits, self._scores = dict[frozenset[int], TextModels](), dict[frozenset[int], dict[str, Floats]]()
 
     def without(self, *folds: int) -> TextModels:
-        if (key := frozenset(folds)) in self._fits:
+        if (key := self._left_out(*folds)) in self._fits:
             return self._fits[key]
-        rows = self._order[~np.isin(self._fold[self._order], folds)]
-        fit = fit_text_models(self.corpus, self.tasks, rows[:_MOST_FOR_A_FOLD] if folds else rows)
+        rows = self._order[~np.isin(self._fold[self._order], list(key))]
+        fit = fit_text_models(self.corpus, self.tasks, rows[:MOST_FOR_A_FOLD] if folds else rows)
         # Of those that leave out two folds, only the scores are needed again.
-        return fit if len(key) > 1 else self._fits.setdefault(key, fit)
+        return fit if len(key) == 2 else self._fits.setdefault(key, fit)
+
+    def _left_out(self, *folds: int) -> frozenset[int]:
+        """With enough items outside the folds, one model serves them all."""
+        is_ample = folds and (self._fold == ALWAYS).sum() >= MOST_FOR_A_FOLD / 2
+        return frozenset(range(self._fold.max() + 1) if is_ample else folds)
 
     def without_item(self, at: int) -> TextModels:
         return self.without(int(self._fold[at]))
@@ -159,7 +164,7 @@ class CrossFit:
         """A row for each item, from a model that saw neither its fold nor those `held_out`."""
         scores = {task.name: np.zeros((len(self._fold), len(task.labels))) for task in self.tasks}
         for number in np.unique(self._fold[self._fold >= 0]).tolist():
-            key = frozenset((number, *held_out))
+            key = self._left_out(number, *held_out)
             rows = np.flatnonzero(np.isin(self._fold, list(key)))
             if key not in self._scores:
                 self._scores[key] = self.without(*key).scores_of(self.corpus, rows)

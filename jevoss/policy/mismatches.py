@@ -31,9 +31,23 @@ def _digest(item: Item) -> str:
     return hashlib.sha256(msgspec.json.encode(item.state or item.questions, order="sorted")).hexdigest()[:10]
 
 
-def sketch(items: Sequence[Item]) -> str:
-    """The digests of a few items, spread evenly, so that any stretch of the same seeded order meets some."""
-    return " ".join(sorted(set(map(_digest, items[:: -(-len(items) // _SKETCH_SIZE)]))))
+def sketch(items: Sequence[Item], *, whole: bool = False) -> str:
+    """The digests of a few items, spread evenly, so that any stretch of the same seeded order meets some.
+
+    A policy with text remembers its items, so its sketch is `whole`, and a later tuning can leave out just those.
+    """
+    return " ".join(sorted(set(map(_digest, items[:: 1 if whole else -(-len(items) // _SKETCH_SIZE)]))))
+
+
+def lists_all(fit: FitFile) -> bool:
+    digests = len((fit.fitted_on.sketch or "").split())
+    return digests > _SKETCH_SIZE or (digests > 0 and fit.fitted_on.items <= _SKETCH_SIZE)
+
+
+def seen_by(fit: FitFile, items: Sequence[Item]) -> list[bool]:
+    """Whether the fit's sketch has each."""
+    digests = set((fit.fitted_on.sketch or "").split())
+    return [_digest(item) in digests for item in items]
 
 
 def overlap(fit: FitFile, items: Sequence[Item], source: str | None, *, remembers: bool = False) -> list[Message]:
@@ -44,9 +58,8 @@ def overlap(fit: FitFile, items: Sequence[Item], source: str | None, *, remember
     fitted, data = fit.fitted_on, fit.settings.source
     if not fitted.sketch:
         return [Message(PolicyWarning.FITTED_DATA, noun=fit.noun)] if source and data and source == data.name else []
-    digests = set(fitted.sketch.split())
-    seen = sum(_digest(item) in digests for item in items)
-    if seen * fitted.items <= _MOST_SHARED * len(items) * len(digests):
+    seen = sum(seen_by(fit, items))
+    if seen * fitted.items <= _MOST_SHARED * len(items) * len(fitted.sketch.split()):
         return []
     return [Message(PolicyWarning.FITTED_ITEMS, noun=fit.noun, items=seen, remembers=remembers)]
 

@@ -79,7 +79,8 @@ class RuleReport(Result, frozen=True, kw_only=True):
     reserved_items: int
     chosen: RuleFigures
     at_sure: RuleFigures
-    """Acting on today's answers at `sure`."""
+    """Acting on today's answers at `sure`, or as the policy in use does."""
+    against_policy: bool = False
     review_all: RuleFigures
     cost_change: Figure
     """`chosen` less `at_sure`, paired."""

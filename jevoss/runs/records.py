@@ -74,6 +74,8 @@ class TuneInfo(Struct, frozen=True, omit_defaults=True):
     text_model: str = "none"
     examples: int = 0
     trim: bool = False
+    in_use: dict[str, Any] | None = None
+    """The content of the policy that the result is compared with."""
     rewords: bool = True
     """Whether there is any source of other wordings."""
 

@@ -36,11 +36,12 @@ class Fit(Struct, frozen=True, omit_defaults=True):
     attacked: list[TextScores] = []
     """For some of them, under each try of an attack."""
 
-    def answer(self, name: str, item: int, reply: dict[str, Answer]) -> Answer | None:
-        if name not in self.corrections:
-            return reply.get(name)
-        scores = iter_unpack("<f", self.text.get(name, {}).get(item, b""))
-        return self.corrections[name].apply(reply, [score for (score,) in scores])
+    def corrected(self, item: int, reply: dict[str, Answer]) -> dict[str, Answer | None]:
+        answers = dict[str, Answer | None](reply)
+        for name, correction in self.corrections.items():
+            scores = iter_unpack("<f", self.text.get(name, {}).get(item, b""))
+            answers[name] = correction.apply(reply, [score for (score,) in scores])
+        return answers
 
 
 class CrossValidation(Struct, frozen=True):

@@ -39,10 +39,13 @@ def log_softmax(logits: Floats) -> Floats:
     return np.ascontiguousarray(logs)
 
 
-def _minimum(loss: Callable[[Floats], tuple[float, Floats]], start: Floats, tolerance: float, steps: int) -> Floats:
+def _minimum(
+    loss: Callable[[Floats], tuple[float, Floats]], start: Floats, tolerance: float, steps: int, memory: int = 10
+) -> Floats:
     """`loss` also gives its gradient. BLAS threads would make these small fits ten times slower on a busy machine."""
+    options: Any = {"ftol": tolerance, "maxiter": steps, "maxcor": memory}
     with _BLAS.limit(limits=1, user_api="blas"):
-        best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": tolerance, "maxiter": steps})
+        best = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
     return np.asarray(best.x)
 
 
@@ -85,7 +88,8 @@ def fit_logistic(
 
 
 def _spread(values: Floats) -> float:
-    return float(np.sqrt(np.square(values).mean())) or 1 if values.size else 1
+    """1 for values that are constant but for rounding, which must not be scaled up."""
+    return spread if values.size and (spread := float(np.sqrt(np.square(values).mean()))) > 1e-6 else 1
 
 
 def fit_multinomial(
@@ -109,7 +113,8 @@ def fit_multinomial(
         slopes = np.vstack([block.T @ errors for block in blocks]).ravel()
         return float(value) / len(gold), (slopes + penalty * theta) / len(gold)
 
-    return unpack(_minimum(loss, np.zeros(ends[-1] * labels), 1e-4, 50))
+    # With so many weights, a longer memory would cost more than the steps that it saves.
+    return unpack(_minimum(loss, np.zeros(ends[-1] * labels), 1e-4, 50, memory=3))
 
 
 class VectorScaling(NamedTuple):

@@ -179,12 +179,14 @@ def test_the_report_of_a_moved_run_is_not_that_of_the_run_under_its_old_name():
 
 
 INVALID = {"answers": {"colour": {"type": "choice", "choice": "no such option"}}}
-SEARCHES = {"tune": {"probes": "none", "examples": 3}, "attack": {"tries": 4}}
+SEARCHES = {"tune": {"probes": "none"}, "attack": {"tries": 4}}
+PARAPHRASED = [item | {"paraphrases": {"colour": ["What colour?"]}} for item in colour_items(30)]
 
 
 @pytest.mark.parametrize("command", SEARCHES)
 def test_a_search_is_redone_even_if_the_resume_that_got_the_lost_answers_is_stopped(command):
     items, model, fault = colour_items(30), Reader(), None
+    options = SEARCHES[command] | ({"examples": 3} if command == "tune" else {})
     states = [item["state"] for item in items]
 
     async def decide(request):
@@ -196,7 +198,7 @@ def test_a_search_is_redone_even_if_the_resume_that_got_the_lost_answers_is_stop
         return None if is_unchanged else status(401)
 
     with serving(decide) as url:
-        whole = getattr(jevoss, command)(items, url, **SEARCHES[command])
+        whole = getattr(jevoss, command)(items, url, **options)
         lost = set(states[::3])
 
         def once(request):
@@ -206,7 +208,7 @@ def test_a_search_is_redone_even_if_the_resume_that_got_the_lost_answers_is_stop
             return None
 
         fault = once
-        assert not getattr(jevoss, command)(items, url, run="r", **SEARCHES[command]).complete
+        assert not getattr(jevoss, command)(items, url, run="r", **options).complete
         fault = only_unchanged
         assert not jevoss.resume("r").complete
         fault = None
@@ -221,7 +223,7 @@ def test_a_search_is_redone_even_if_the_resume_that_got_the_lost_answers_is_stop
 @pytest.mark.parametrize("command", SEARCHES)
 @pytest.mark.parametrize("failure", [lambda: INVALID, lambda: status(400)], ids=["invalid", "refused"])
 def test_no_failure_of_a_search_outlives_a_resume(command, failure):
-    items, model, calls, is_broken = colour_items(30), Reader(), count(), True
+    items, model, calls, is_broken = PARAPHRASED, Reader(), count(), True
 
     async def decide(request):
         number = next(calls)

@@ -12,6 +12,7 @@ from tests.support.acting import World
 from tests.support.models import make_items
 from tests.support.policies import QUESTIONS, TEAM, TUNED, Leaning, content, items, write_policy
 from tests.support.server import serving
+from tests.support.tunable import colour_items, robust
 
 
 def post(url, state, questions):
@@ -29,7 +30,12 @@ def fitted():
     return cases[:20], model, jevoss.calibrate(cases, model, costs=costs, protect="Fraud<=0.05").data
 
 
-@pytest.mark.parametrize("make", [written, fitted])
+def with_text_model():
+    model = robust(0.85)
+    return colour_items(30, seed=1), model, jevoss.tune(jevoss.evaluate(colour_items(120), model)).data
+
+
+@pytest.mark.parametrize("make", [written, fitted, with_text_model])
 def test_eval_serve_ask_and_an_application_decide_alike(served, make):
     cases, model, source = make()
     table = read_table(Run(jevoss.evaluate(cases, model, policy=source)["run"]))
@@ -43,7 +49,7 @@ def test_eval_serve_ask_and_an_application_decide_alike(served, make):
         response = post(url, case["state"], case["questions"])
         answers = read_reply(response.content, Request("", case["questions"])).answers
         asked = jevoss.ask(case, model, policy=source)["answers"]
-        decisions = policy.decide(jevoss.ask({"state": case["state"], "questions": policy.questions}, model))
+        decisions = policy.decide(jevoss.ask(policy.request(case["state"]), model), case["state"])
         assert asked == response.json()["answers"]
         for name, decision in decisions.items():
             assert (decision.answer, decision.action) == expected[case["id"], name]

@@ -64,6 +64,18 @@ class Reader:
         return {"model": "reader-1", "answers": answers, "usage": {"input_tokens": tokens, "output_tokens": 0}}
 
 
+def robust(right):
+    """A model that is right that often, is always sure, and reads only the start of a text."""
+
+    def decide(request):
+        words = request["state"].split()[:6]
+        label, rng = next(name for name, its in TOPICS.items() if words[0] in its), random.Random(words[5])
+        label = label if rng.random() < right else rng.choice([name for name in TOPICS if name != label])
+        return {"answers": {"colour": wire(COLOUR, [0.9 if name == label else 0.05 for name in TOPICS])}}
+
+    return decide
+
+
 @dataclass(frozen=True)
 class Signal:
     """Each class gives off a Gaussian signal. The model's logits are the true ones, times `scale`, plus `bias`.

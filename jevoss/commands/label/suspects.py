@@ -1,12 +1,14 @@
-"""Ranking labels by their chance of being wrong, from a correction that never saw the label or its copies."""
+"""Ranking labels by their chance of being wrong, from fits that never saw the label or its copies."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from jevoss.analysis.table import Answers, QuestionInfo
-from jevoss.fitting.corrections import Evidence, corrected_logits, forms_of, input_of, simplest_good
+from jevoss.analysis.table import NONE, Answers, QuestionInfo
+from jevoss.fitting.corrections import Evidence, blend, corrected_logits, forms_of, input_of, simplest_good
 from jevoss.fitting.tasks import FEWEST_LABELS, Task, shares_in
+from jevoss.fitting.text_model import NEVER, cross_fit
 from jevoss.policy.correction import Correction
 from jevoss.stats.arrays import Flags, Floats, Ints, rows_by_key
 from jevoss.stats.logistic import log_softmax
@@ -80,7 +82,22 @@ def _label_probability(judged: Answers, others: list[Answers], seed: int, most_f
     forms = list(forms_of(task, tasks, probs, rows))[:most_forms]
     by_form = [form.out_of_fold(evidence, rows, fold[rows], _MOST_TO_FIT) for form in forms]
     best = simplest_good([evidence.losses(logits, rows) for logits in by_form], judged.group[rows])
-    return _probability_of(by_form[best][np.argsort(rows)], task.gold)
+    logits = by_form[best]
+    if most_forms is None and (text := _text_scores(judged, task, fold, seed)) is not None:
+        parts = np.array([logits, text[rows]])
+        for number, test in rows_by_key(fold[rows]):
+            known = np.flatnonzero(fold[rows] != number)[:_MOST_TO_FIT]
+            fit = blend(evidence, rows[known], *parts[:, known]).fit
+            logits[test] = np.tensordot(fit.scales, parts[:, test], 1) + fit.bias
+    return _probability_of(logits[np.argsort(rows)], task.gold)
+
+
+def _text_scores(judged: Answers, task: Task, fold: Ints, seed: int) -> Floats | None:
+    """Each row's, from a text model that never saw its fold. That takes its labels and folds by item."""
+    gold, by_item = (np.full(len(judged.decisions.items), absent) for absent in (NONE, NEVER))
+    gold[judged.item], by_item[judged.item] = task.gold, fold
+    text = cross_fit(judged.decisions, [replace(task, gold=gold)], by_item, seed, "words")
+    return text.scores()[task.name][judged.item] if text else None
 
 
 def _probability_of(logits: Floats, gold: Ints) -> Floats:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, product
 from typing import Literal
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -18,6 +17,8 @@ from jevoss.backends.prompt import as_text, descriptions
 from jevoss.commands.evaluate.analysis import summarise_baseline
 from jevoss.commands.evaluate.reporting import with_commands
 from jevoss.commands.evaluate.traffic_log import answered_shares
+from jevoss.commands.tune.again import answers_under, new_items
+from jevoss.commands.tune.replies import Rewriting, answered
 from jevoss.commands.tune.result import (
     Change,
     ClassChange,
@@ -36,12 +37,13 @@ from jevoss.fitting.choosing import choose_rules, question_policies
 from jevoss.fitting.guarantees import decide_all
 from jevoss.fitting.guards import GuardFit, Scope
 from jevoss.fitting.tasks import FEWEST_TEXTS, Task, tasks_of
+from jevoss.policy.deciding import Policy, load_policy
 from jevoss.policy.goals import Goals
 from jevoss.policy.guards import Trim
-from jevoss.policy.mismatches import fingerprint, sketch
+from jevoss.policy.mismatches import fingerprint, lists_all, sketch
 from jevoss.policy.reading import PolicyFile, QuestionPolicy
 from jevoss.policy.rule import Rule
-from jevoss.protocol import Answer, Question, Usage
+from jevoss.protocol import Question, Usage
 from jevoss.report.outputs import files_read, fit_purpose
 from jevoss.report.report import Report
 from jevoss.results.estimate import Estimate, missing
@@ -60,8 +62,10 @@ _RISK = 0.05
 _FEWEST_PROBED = 15
 
 
-def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals) -> tuple[TuneResult, Answers]:
-    """With the held-out answers of what ships."""
+def summarise_tuning(
+    run: Run, table: Table, tuned: Tuned, goals: Goals, old: Policy | None
+) -> tuple[TuneResult, Answers]:
+    """With the held-out answers of what ships. `old` is the policy in use."""
     header, baseline, (tasks, flaws) = run.header, table.baseline, tasks_of(table.decisions, table.baseline)
     tunable, shipped = [task for task in tasks if task.name in tuned.tried.final.corrections], tuned.ships(goals)
     chosen, wordings = (tuned.tried, tuned.wordings) if shipped else (tuned.fallback, {})
@@ -77,10 +81,19 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals) -> tupl
         fit = fit[fit.labelled]
     reserved = _answers(table, tasks, [chosen.final])
     guards = _guard_fit(_of(tunable, fit), tuned, goals, header.settings.seed)
-    rules, rule = choose_rules(fit, reserved, baseline, goals, header.settings.seed, whole.complete, guards)
+    in_use = answers_under(old, table, tasks, new_items(old, table.decisions, tasks)) if old else None
+    rules, rule = choose_rules(fit, reserved, baseline, goals, header.settings.seed, whole.complete, guards, in_use)
     trim = guards.scope.trim(tuned.reserved) if guards and trims(tuned.search.trimming, table.decisions) else None
     questions = question_policies(_answers(table, tasks, [*chosen.folds, chosen.final], corrected=False), rules)
-    by_question, measured, text_models = {}, after.by_question(), tuned.text_models if shipped else {}
+    text_alone, text_models = _text_answers(after, tunable, tuned.tried.folds), tuned.text_models if shipped else {}
+    reading = [task for task in tunable if task.name in text_models]
+    effect = _text_effect(table, reading, tuned, rules, after, text_alone) if reading else None
+    steps = [_step("wording", before, reworded), _step("correction", reworded, after)]
+    evaluation = held_out if shipped else evaluated(_of(tunable, fit))
+    if in_use is not None:
+        after, text_alone = (each[np.isin(each.decision, in_use.decision)] for each in (_of(tunable, fit), text_alone))
+        before, held_out = in_use.at(after.decision), evaluated(after)
+    by_question, measured = {}, after.by_question()
     for name, correction in chosen.final.corrections.items():
         wording, rows = wordings.get(name), measured.get(name)
         parts = {"tuned": wording and wording.question, "correction": correction, "text_model": text_models.get(name)}
@@ -92,12 +105,10 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals) -> tupl
     known = before.dists.known & after.dists.known
     brier = Measure(known, brier_scores(after), why_unscored(before), brier_scores(before), 2, after.weight)
     change, recall = Change(_gain(before, after), brier.estimate(after.group)), _recall(before, after)
-    steps = [_step("wording", before, reworded), _step("correction", reworded, after)]
-    evaluation = held_out if shipped else evaluated(_of(tunable, fit))
     # Only labelled answers are held out, and the gates must still allow for the others.
     shares = answered_shares(baseline) if header.log else {}
     trials = (tuned.probes or {}) if shipped else {}
-    fitted = [run.items[at] for at in sorted({*fit.item.tolist(), *reserved.item.tolist(), *tuned.search.aside})]
+    fitted = [run.items[at] for at in np.unique(baseline.item[baseline.labelled]).tolist()]
     fingerprints = {name: [fingerprint(each.tuned or each.original)] for name, each in questions.items()}
     policy = PolicyFile(
         questions=questions,
@@ -107,21 +118,20 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals) -> tupl
     )
     quotes = text_models or policy.guards or any(each.from_data for each in wordings.values())
     searched = bool(tuned.search.candidates or tuned.refused or tuned.wordings)
-    text_alone = _text_answers(after, tunable, tuned.tried.folds)
-    reading = [task for task in tunable if task.name in text_models]
     result = TuneResult(
         **run_fields(whole),
-        verdict="improved" if shipped and change.accuracy.low > 0 else "no clear gain",
+        verdict="improved" if (shipped or old) and change.accuracy.low > 0 else "no clear gain",
         shipped=shipped,
         warnings=[
             *(each for each in whole.warnings if each.code is not TuneReason.UNTUNED),
             *flaws,
+            *(old.overlap(run.items, None) if old and not lists_all(old.content) else ()),
             *_warnings(table, tuned, header.tuning is not None),
         ],
         held_out=HeldOut(
             folds=len(tuned.tried.folds),
             items=after.count_items(),
-            before=evaluated(before).metrics if len(before) < len(baseline) else whole.metrics,
+            before=evaluated(before).metrics if old or len(before) < len(baseline) else whole.metrics,
             text_model=evaluated(text_alone).metrics if len(text_alone) else None,
             after=held_out.metrics,
             change=change,
@@ -130,7 +140,7 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals) -> tupl
         lost_classes=evaluation.lost_classes,
         steps=steps if searched else steps[1:],
         by_question=by_question,
-        text_model=_text_effect(table, reading, tuned, rules, after, text_alone) if reading else None,
+        text_model=effect,
         searched=searched,
         requests=table.traffic.requests + table.traffic.later_requests,
         quoted_items=len(tuned.quoted) if shipped else 0,
@@ -140,7 +150,7 @@ def summarise_tuning(run: Run, table: Table, tuned: Tuned, goals: Goals) -> tupl
         rule=rule,
         guards=guards.report(rules) if guards else None,
         trim=_trimming(tuned.search.trimming, trim, table.decisions),
-        fitted_on=FittedOn(whole.target.models, fingerprints, len(fitted), sketch(fitted)),
+        fitted_on=FittedOn(whole.target.models, fingerprints, len(fitted), sketch(fitted, whole=bool(quotes))),
         evaluation=replace(evaluation, doubts=whole.doubts, answered_shares=shares, policy=rule.chosen),
         stored=(QuotingPolicy if quotes else PlainPolicy)(_diff(questions), policy),
     )
@@ -171,21 +181,14 @@ def _of(tasks: Sequence[Task], answers: Answers) -> Answers:
 
 def _answers(table: Table, tasks: Sequence[Task], fits: Sequence[Fit], *, corrected: bool = True) -> Answers:
     """The answers to each fit's unseen items. One fails if the original did, or if it cannot be corrected."""
-    builder, baseline = AnswersBuilder(), table.baseline
+    baseline, parts = table.baseline, list[tuple[Answers, Rewriting]]()
     in_policy = np.isin(baseline.decision, [task.decision for task in tasks])
     for fit in fits:
         original = baseline[in_policy & np.isin(baseline.item, fit.unseen)]
         answers = table.stages[fit.stage].baseline.at(original.decision) if fit.stage else original
-        replies = defaultdict[int, dict[str, Answer]](dict)
-        for row, answer in enumerate(answers.objects()):
-            if answer and original.label[row] >= 0:
-                replies[answers.item[row]][answers.question_at(row).name] = answer
-        for row, decision in enumerate(answers.decision):
-            (name, _, labels), reply = answers.question_at(row), replies[answers.item[row]]
-            answer = fit.answer(name, answers.item[row], reply) if corrected else reply.get(name)
-            given = (labels.index(answer.label), answer.probs, answer.stated) if answer else (NONE, None, None)
-            builder.add(decision, *given, bool(answers.truncated[row]), review=answer.review if answer else None)
-    return builder.answers(table.decisions)
+        answers = dataclasses.replace(answers, label=np.where(original.label >= 0, answers.label, NONE))
+        parts.append((answers, fit.corrected if corrected else lambda _, reply: reply))
+    return answered(parts)
 
 
 def _text_answers(like: Answers, tasks: Sequence[Task], fits: Sequence[Fit]) -> Answers:
@@ -342,13 +345,15 @@ def saved_report(run: Run, table: Table) -> Report | None:
     """None until tuning has finished."""
     header = run.header
     if header.tuning and header.status == "complete" and (tuned := read_tuned(run.path, header.items)):
-        return tune_report(run, table, tuned, msgspec.structs.replace(header.tuning.goals, sure=header.settings.sure))
+        return tune_report(run, table, tuned, replace(header.tuning.goals, sure=header.settings.sure))
     return None
 
 
-def tune_report(run: Run, table: Table, tuned: Tuned, goals: Goals) -> Report:
+def tune_report(run: Run, table: Table, tuned: Tuned, goals: Goals, old: Policy | None = None) -> Report:
     header = run.header
-    result, held_out = summarise_tuning(run, table, tuned, goals)
+    if old is None and header.tuning and header.tuning.in_use:
+        old = load_policy(header.tuning.in_use)
+    result, held_out = summarise_tuning(run, table, tuned, goals, old)
     tables = {header.target.name: dataclasses.replace(table, baseline=held_out, trials={})}
     fit = fit_purpose("tune", header, run.items, goals)
     return Report(with_commands(result, header), tables, files_read(header), fit)

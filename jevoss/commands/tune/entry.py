@@ -9,19 +9,20 @@ from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.sample import why_unfair
 from jevoss.backends import backend_of
 from jevoss.backends.prices import check_priced
-from jevoss.commands.base import SUITE_OR_RUN, Command, PlannedCommand
+from jevoss.commands.base import Argument, Command, PlannedCommand
 from jevoss.commands.blocking import blocking
 from jevoss.commands.evaluate.entry import PlannedRun
 from jevoss.commands.evaluate.gates import check_gates
 from jevoss.commands.evaluate.preparing import SuiteSpec, is_name, prepare, run_to_fit
 from jevoss.commands.evaluate.resuming import prepare_resume
 from jevoss.commands.tune import procedure
+from jevoss.commands.tune.again import joined
 from jevoss.commands.tune.analysis import tune_report
 from jevoss.commands.tune.stage import TuneStage, text_model_of
 from jevoss.errors import InputError, brief, flag
 from jevoss.fitting.goals import read_goals
 from jevoss.fitting.tasks import tunable_tasks
-from jevoss.policy.deciding import check_unchanged
+from jevoss.policy.deciding import Policy, check_unchanged, load_policy
 from jevoss.probes import as_given
 from jevoss.project import policy_file, with_project
 from jevoss.report.gates import parse_gates
@@ -40,35 +41,52 @@ _GOALS = ("accuracy", "costs", "protect", "guard")
 
 
 def plan(source: SuiteSpec | None, settings: Settings) -> PlannedCommand:
-    data, settings = with_project("tune", source, settings)
-    if (run := saved_run(data)) is None:
-        return _plan_search(data, settings)
-    # With a model to ask, logged calls or a run with added labels serve as a suite.
-    if not (settings.explicit(*NAMES_A_TARGET, "model") and (run.header.log or (run.path / LABELS).exists())):
-        return _plan_correction(run_to_fit(run, settings), settings)
-    if settings.explicit("protect", "accuracy") and (bias := why_unfair(read_table(run).decisions)):
-        raise InputError(
-            f"In {run.path}, {bias}, so nothing could be promised. "
-            f"Label a fair sample first: {command_line('label', run.path)}"
-        )
-    return _plan_search(data, settings)
+    first, *more = _sources(source)
+    data, settings = with_project("tune", first, settings)
+    in_use = None if settings.policy is None else load_policy(settings.policy)
+    runs = [run for each in (data, *more) if (run := saved_run(each))]
+    if runs and not more:
+        # With a model to ask, logged calls or a run with added labels serve as a suite.
+        is_suite = runs[0].header.log or (runs[0].path / LABELS).exists()
+        if not (settings.explicit(*NAMES_A_TARGET, "model") and is_suite):
+            return _plan_correction(run_to_fit(runs[0], settings.updated(policy=None)), settings, in_use)
+    for run in runs if settings.explicit("protect", "accuracy") else ():
+        if bias := why_unfair(read_table(run).decisions):
+            raise InputError(
+                f"In {run.path}, {bias}, so nothing could be promised. "
+                f"Label a fair sample first: {command_line('label', run.path)}"
+            )
+    return _plan_search(joined([data, *more], settings, in_use) if more or in_use else data, settings, in_use)
 
 
-def _plan_search(suite: SuiteSpec, settings: Settings) -> PlannedRun:
+def _sources(source: SuiteSpec | None) -> list[Any]:
+    """A list of names, runs or lists is several sources. Any other list is one of items."""
+    if isinstance(source, list | tuple) and all(isinstance(each, str | os.PathLike | list) for each in source):
+        return list(source) or [None if source == () else source]
+    return [source]
+
+
+def _default_file(sources: tuple[str, ...]) -> str:
+    return policy_file(_sources(sources)[0])
+
+
+def _plan_search(suite: SuiteSpec, settings: Settings, in_use: Policy | None) -> PlannedRun:
     check_unchanged(resolve_target(settings), "A target cannot be tuned")
     writer = None if settings.writer is None else resolve(settings.writer)
     if writer and not backend_of(writer).rewrites:
         raise InputError(f"--writer needs a chat model, such as haiku or openai:MODEL, and {writer.name} is not one.")
     if writer and settings.budget is not None:
         check_priced(writer)
-    runner = prepare(suite, settings.updated(probes=("none",)), last=[TuneStage(settings, writer)], only_labelled=True)
+    stage = TuneStage(settings, writer, in_use)
+    runner = prepare(suite, settings.updated(probes=("none",), policy=None), last=[stage], only_labelled=True)
     assert runner.header.tuning is not None
-    names = (*_GOALS, "no_text", "probes", "writer", "examples", "text_model", "trim")
+    names = (*_GOALS, "policy", "no_text", "probes", "writer", "examples", "text_model", "trim")
     options = settings.updated(probes=as_given(settings.probes)).explicit(*names)
     if writer and not is_name(settings.writer):
         options["writer"] = writer.endpoint  # The address that was given may hold a token.
-    if isinstance(settings.costs, str | os.PathLike):
-        options["costs"] = os.path.realpath(settings.costs)
+    for name in ("costs", "policy"):
+        if isinstance(options.get(name), str | os.PathLike):
+            options[name] = os.path.realpath(options[name])
     repeatable = runner.header.repeatable and all(map(_is_plain, options.values()))
     info = replace(runner.header.tuning, options=Settings().updated(**options if repeatable else {}))
     runner.context.update(tuning=info, repeatable=repeatable)
@@ -76,9 +94,11 @@ def _plan_search(suite: SuiteSpec, settings: Settings) -> PlannedRun:
 
 
 def _resume(saved: Run, settings: Settings) -> PlannedRun:
-    writer = saved.header.tuning.writer if saved.header.tuning else None
+    assert saved.header.tuning is not None
+    writer, content = saved.header.tuning.writer, saved.header.tuning.in_use
+    in_use = load_policy(content) if content else None
     try:
-        stage = TuneStage(settings, writer and reconnect(writer))
+        stage = TuneStage(settings, writer and reconnect(writer), in_use)
     except InputError:
         raise InputError(
             f'The run did not save the key or token of its writer, "{brief(writer and writer.name)}". '
@@ -97,12 +117,15 @@ def _is_plain(value: object) -> bool:
     return all(map(_is_plain, value)) if isinstance(value, tuple) else isinstance(value, str | float | int)
 
 
-def _plan_correction(run: Run, settings: Settings) -> PlannedCommand:
+def _plan_correction(run: Run, settings: Settings, in_use: Policy | None) -> PlannedCommand:
     """From the saved answers alone. A run of `tune` keeps the options that are not given again."""
     header, seed = run.header, run.header.settings.seed
     if unused := list(settings.explicit("writer", "examples", "probes", "trim")):
         raise InputError(f"{run.path} is a saved run, for which nothing is sent, so it cannot take {flag(unused[0])}.")
     check_unchanged(header.target, f"{run.path} was made", header.policy)
+    guards = in_use and in_use.content.policy.guards
+    if in_use and (in_use.is_reworded or (guards and guards.trim)):
+        raise InputError(f"The policy sends other requests than those of {run.path}. Tune its data and model instead.")
     check_gates(parse_gates(settings.require), run.items, replace(header, probes=[], attack=None), (), tuning=True)
     goals = read_goals(settings, run.items, header.settings.sure)
     table, tuned = read_table(run), read_tuned(run.path, header.items)
@@ -126,17 +149,18 @@ def _plan_correction(run: Run, settings: Settings) -> PlannedCommand:
 
     def correct() -> Report:
         tasks = tunable_tasks(table.decisions, table.baseline)
-        return tune_report(run, table, tuned or procedure.tune(table, tasks, goals, seed, text_model, search)[0], goals)
+        fits = tuned or procedure.tune(table, tasks, goals, seed, text_model, search)[0]
+        return tune_report(run, table, fits, goals, in_use)
 
     return PlannedCommand(settings, correct, files_read(header), fit_purpose("tune", header, run.items, goals))
 
 
 COMMAND = Command[Settings](
     plan,
-    (SUITE_OR_RUN,),
+    (Argument("SUITE|RUN...", "Labelled data or saved runs. Default: the suite in jevoss.toml.", "any"),),
     "It writes a policy file. A saved run needs no request. "
-    "With a target to ask, the labelled items of a log are sent to that.",
-    default_file=policy_file,
+    "The labelled items of several sources, or of a log with a target named, are sent to the model.",
+    default_file=_default_file,
     resume=_resume,
     takes=(
         *NEW_RUN,
@@ -145,14 +169,16 @@ COMMAND = Command[Settings](
         "text_model",
         "examples",
         "writer",
+        "policy",
         *GOALS,
         "guard",
         "trim",
         *REPORTING,
     ),
-    common=(*COMMON_DATA, *COMMON_TARGET, *GOALS, "guard", "trim", "text_model", "out", "no_text", "dry_run"),
+    common=(*COMMON_DATA, *COMMON_TARGET, *GOALS, "guard", "text_model", "out", "no_text", "dry_run"),
     help={
         "accuracy": "How often the answers that are acted on must be right, with 95% confidence.",
+        "policy": "The policy in use, which the new one is measured against.",
         "out": "The policy file (default: as in jevoss.toml, or policy.json), or a report such as .html. Repeatable.",
         "no_text": "Keep your items' text out of the policy, which then has no text model, and out of every output.",
     },
@@ -163,7 +189,7 @@ COMMAND = Command[Settings](
 async def tune_async(suite: SuiteSpec | None = None, target: TargetSpec | None = None, **options: Any) -> Report:
     """Learn from the labels to correct the answers, and prove the gain. `save("policy.json")` writes the policy.
 
-    A run's folder, or its report, needs no request.
+    A run's folder, or its report, needs no request. A list of files and runs is tuned together.
     """
     return await plan(suite, COMMAND.settings(options | {"target": target})).run()
 

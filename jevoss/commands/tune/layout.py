@@ -49,13 +49,16 @@ def lay_out(result: TuneResult) -> Document:
 
 def _verdict(result: TuneResult) -> Sentence:
     before, after, change = result.held_out.before, result.held_out.after, result.held_out.change.accuracy
+    today = "for the policy in use" if result.rule.against_policy else "before"
     text = (
         f"on items that it never saw, the tuned model is right {about(after.accuracy)} of the time, against "
-        f"{percent(before.accuracy.value)} before: {number(change.value, signed=True)} points "
+        f"{percent(before.accuracy.value)} {today}: {number(change.value, signed=True)} points "
         f"({interval(change, signed=True)})."
     )
     if result.verdict == "improved":
         return Sentence("Improved:", text, "good")
+    if result.rule.against_policy:
+        return Sentence("No clear gain:", text, "unsure")
     why = "a gain is more likely than a loss" if change.value > 0 else "its probabilities give a better rule"
     kept = f"keeps the change, since {why}" if result.shipped else "keeps today's wording and answers"
     return Sentence("No clear gain:", f"{text} The policy {kept}.", "unsure")
@@ -108,7 +111,7 @@ def _classes(result: TuneResult) -> list[tuple[str, ClassChange]]:
 
 def _harmed(result: TuneResult) -> Iterator[Sentence]:
     harmed = {name: change for name, change in _classes(result) if change.harmed}
-    if harmed and result.shipped:
+    if harmed and (result.shipped or result.rule.against_policy):
         name, *others = harmed
         worst = harmed[name]
         text = f"{about(worst.after)} of its cases get the right answer, down from {percent(worst.before.value)}."
@@ -150,7 +153,8 @@ def _columns(heading: str, *more: str) -> list[Column]:
 def _parts(result: TuneResult) -> Iterator[Table]:
     if text_model := result.held_out.text_model:
         after = "Both" if result.text_model else "The model, corrected"
-        parts = {"The model": result.held_out.before, "The text model": text_model, after: result.held_out.after}
+        before = "The policy in use" if result.rule.against_policy else "The model"
+        parts = {before: result.held_out.before, "The text model": text_model, after: result.held_out.after}
         rows = [Row((name, cell(each.accuracy), cell(each.balanced_accuracy))) for name, each in parts.items()]
         yield Table([Column("On unseen items"), main_number("Accuracy"), *numbers("Balanced accuracy")], rows)
 
@@ -173,9 +177,9 @@ def _before_and_after(result: TuneResult) -> Table:
 
 def _charts(result: TuneResult) -> Iterator[Bars]:
     held_out, rule = result.held_out, result.rule
-    after = "After" if result.shipped else "Tuned, but not kept"
+    after = "After" if result.shipped or rule.against_policy else "Tuned, but not kept"
     yield plots.bars("Accuracy", {"Before": held_out.before.accuracy, after: held_out.after.accuracy})
-    before = f"Before, at {rule.sure:g}"
+    before = f"Before, {rules.today(rule)}"
     yield plots.bars("Automated", {before: rule.at_sure.automated, "The policy": rule.chosen.automated})
     yield plots.bars("Right among the automated", {before: rule.at_sure.accuracy, "The policy": rule.chosen.accuracy})
 

@@ -11,7 +11,7 @@ from jevoss.commands.tune.wordings import excerpt
 from jevoss.fitting.corrections import Evidence, choose_correction, corrected_logits, simplest_good, wording_losses
 from jevoss.fitting.guarantees import reserved_items
 from jevoss.fitting.tasks import Probabilities, Task, chosen, probabilities_in
-from jevoss.fitting.text_model import ALWAYS, NEVER, CrossFit, cross_fit
+from jevoss.fitting.text_model import ALWAYS, MOST_FOR_A_FOLD, NEVER, CrossFit, cross_fit
 from jevoss.policy.correction import Correction
 from jevoss.policy.goals import Goals
 from jevoss.probes.states import main_text, plant
@@ -39,6 +39,10 @@ def tune(
     decisions, (rows, reserved) = table.decisions, split(table.baseline, goals, seed, search.aside)
     rows, fold = np.random.default_rng(seed).permutation(rows), np.full(len(decisions.items), NEVER)
     fold[search.aside], fold[rows] = ALWAYS, decisions.groups.split(rows, FOLDS, seed)
+    if text_model != "none" and (parts := len(rows) // MOST_FOR_A_FOLD) > 2:
+        # Labels are then plenty, so some serve only the text models, which saves all but one of the folds' fits.
+        fold[rows[decisions.groups.split(rows, parts, seed + 1) == 0]] = ALWAYS
+        rows = rows[fold[rows] >= 0]
     original = probabilities_in(table.baseline, tasks)
     probs: dict[str, Probabilities] = {"": original}
     for candidate in search.candidates:

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+from msgspec import to_builtins
 from msgspec.json import encode
 from msgspec.structs import replace
 
 from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import Answers, Decisions
 from jevoss.backends.base import Outcome, Slot
+from jevoss.commands.tune.again import IN_USE, new_items
 from jevoss.commands.tune.analysis import trims
 from jevoss.commands.tune.asking import CHECKS, ChatWriter, WordingAsker, digest, reworded
 from jevoss.commands.tune.procedure import split, tune
@@ -21,7 +23,7 @@ from jevoss.fitting.goals import read_goals
 from jevoss.fitting.guards import Scope
 from jevoss.fitting.tasks import tunable_tasks
 from jevoss.fitting.text_model import CrossFit, embedding_model
-from jevoss.policy.deciding import mapped_back
+from jevoss.policy.deciding import Policy, mapped_back
 from jevoss.policy.guards import Guards
 from jevoss.probes import Probe, choose
 from jevoss.protocol import Answer, Content, Question
@@ -54,9 +56,9 @@ def text_model_of(settings: Settings) -> str:
 
 
 class TuneStage:
-    def __init__(self, settings: Settings, writer: Target | None) -> None:
+    def __init__(self, settings: Settings, writer: Target | None, in_use: Policy | None) -> None:
         """A run that is resumed keeps the settings that it began with."""
-        self._settings, self._writer_target = settings, writer
+        self._settings, self._writer_target, self._in_use = settings, writer, in_use
 
     def prepare(self, context: Context) -> None:
         decisions, settings, writer = Decisions(context.items), self._settings, self._writer_target
@@ -67,7 +69,9 @@ class TuneStage:
             info = TuneInfo(goals, not settings.no_text, probes, writer and writer.public())
             rewords = bool(writer or settings.examples or any(task.paraphrases for task in self._tasks))
             info = replace(info, text_model=text_model_of(settings), examples=settings.examples, rewords=rewords)
-            context.update(tuning=(info := replace(info, trim=settings.trim)))
+            info = replace(info, trim=settings.trim, in_use=to_builtins(self._in_use.content) if self._in_use else None)
+            context.update(tuning=info)
+        self._as_in_use = list(self._jobs_in_use(decisions))
         self._writer = ChatWriter(context, writer) if writer else None
         given = {probe.source or probe.name: probe for probe in settings.probes or () if isinstance(probe, Probe)}
         self._probes = PairedProbes(context, choose([given.get(name, name) for name in info.probes or ["none"]])[1:])
@@ -81,6 +85,12 @@ class TuneStage:
         if self._due:
             embedding_model(info.text_model)
             self._expect(context, decisions, info.examples)
+
+    def _jobs_in_use(self, decisions: Decisions) -> Iterator[Job]:
+        if policy := self._in_use:
+            for at in new_items(policy, decisions, self._tasks).tolist():
+                if (sent := policy.trimmed(policy.reworded(own := decisions.items[at].request()))) != own:
+                    yield Job(Slot(at, f"{IN_USE}:"), sent)
 
     def _expect(self, context: Context, decisions: Decisions, examples: int) -> None:
         rows = np.unique(decisions.item[decisions.gold >= 0])
@@ -96,6 +106,8 @@ class TuneStage:
         for turn, position in enumerate(sampled):
             times = len(range(turn, due, len(sampled)))
             context.expect(Job(Slot(position), context.items[position].request()), times, max(added, default=0))
+        for job in self._as_in_use:
+            context.expect(job)
         self._probes.expect(labelled, added)
         self._trimming.expect(labelled, [0])
         context.workload.exact = False
@@ -103,6 +115,7 @@ class TuneStage:
     async def run(self, context: Context) -> None:
         if not self._due:
             return
+        await for_each(iter(self._as_in_use), context.ask, context.client.capacity)
         header, table = context.header, read_table(context.saved(), growing=True)
         assert header.tuning is not None
         info, seed, baseline = header.tuning, header.settings.seed, table.baseline

@@ -16,7 +16,8 @@ from jevoss.settings import Settings
 
 def gate_figures(result: TuneResult, _gates: Sequence[Gate]) -> Figures:
     figures = RunFigures(result.evaluation)
-    figures.by_key["diff.accuracy"] = {None: result.held_out.change.accuracy if result.shipped else exact(0)}
+    differs = result.shipped or result.rule.against_policy
+    figures.by_key["diff.accuracy"] = {None: result.held_out.change.accuracy if differs else exact(0)}
     if result.guards and result.guards.share:
         figures.by_key["policy.certified"][None] = result.guards.overall.certified
     return figures
@@ -26,6 +27,10 @@ def next_step(result: TuneResult, settings: Settings) -> NextStep:
     commands = Commands(result.run, settings)
     if not result.complete:
         return finish_fit(commands)
+    cost, gain = result.rule.cost_change.value, result.held_out.change.accuracy.value
+    # A new guarantee is a reason of its own.
+    if result.rule.against_policy and not result.rule.guarantees and (gain <= 0 if cost is None else cost >= 0):
+        return NextStep("Keep the policy in use, since the new one does no better.")
     return after_rule(result, result.rule, commands) or deploy(result, result.stored.policy, commands)
 
 

@@ -23,8 +23,8 @@ def sentences(report: RuleReport) -> Iterator[Sentence]:
     yield from (_no_promise(each) for each in report.guarantees if not each.promised)
     yield from lost_classes(chosen, "rule")
     yield from (_promise(each, report) for each in report.guarantees if each.promised)
-    plain = f"A plain threshold of {report.sure:g} acts on {_acting(report.at_sure)}"
-    yield Sentence("The rule acts", f"on {_acting(chosen)} {plain}")
+    other = "The policy in use" if report.against_policy else f"A plain threshold of {report.sure:g}"
+    yield Sentence("The rule acts", f"on {_acting(chosen)} {other} acts on {_acting(report.at_sure)}")
     if report.guarantees and not report.limits_all_mistakes and chosen.accuracy.value is not None:
         text = "--protect limits only the mistakes in the classes that it names. --accuracy limits all of them."
         yield Sentence(f"{percent(1 - chosen.accuracy.value)} of the automated answers are wrong.", text, "unsure")
@@ -32,11 +32,15 @@ def sentences(report: RuleReport) -> Iterator[Sentence]:
     yield from (Sentence("", str(warning), "unsure") for warning in report.warnings)
 
 
+def today(report: RuleReport) -> str:
+    return "today" if report.against_policy else f"at {report.sure:g}"
+
+
 def section(report: RuleReport) -> Section:
     note = f"The figures are from {count(report.judged_items, 'item')}, each decided by a rule that never saw it."
     if report.reserved_items:
         note += f" Another {report.reserved_items:,} were reserved to test the guarantees."
-    columns = {"Rule": report.chosen, f"At {report.sure:g}": report.at_sure}
+    columns = {"Rule": report.chosen, today(report).capitalize(): report.at_sure}
     return Section(TITLE, [table(columns, note), Note(_HOW_TO_APPLY, only="full")])
 
 
@@ -129,7 +133,7 @@ def _cost(report: RuleReport) -> Iterator[Sentence]:
     if cost.value is None or plain.value is None or review.value is None or change.value is None:
         return
     lead = f"It costs {_amount_about(cost)} per case,"
-    text = f"against {_amount(plain.value)} at {report.sure:g} and {_amount(review.value)} for reviewing everything."
+    text = f"against {_amount(plain.value)} {today(report)} and {_amount(review.value)} for reviewing everything."
     if cost.low > review.value:
         yield Sentence(lead, f"{text} Reviewing everything is cheaper.", "bad")
     elif cost.high >= review.value or change.high >= 0:

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+import jevoss
+from jevoss.analysis.run_reader import read_table
 from jevoss.analysis.table import NONE, AnswersBuilder, Decisions
 from jevoss.commands.label.suspects import suspicion
 from jevoss.data.items import Gold, Item
-from tests.support.tunable import softmax
+from jevoss.runs.log import Run
+from tests.support.tunable import Reader, colour_items, softmax
 
 OPTIONS = ["a", "b", "c", "d"]
 
@@ -113,3 +116,12 @@ def test_the_answers_to_other_questions_help_even_if_some_failed():
     scores = suspicion(answers_of(items, replies), 0)
     assert np.isnan(scores[::2]).all() and np.isfinite(scores[1::2]).all()
     assert precision(scores[1::2], wrong) >= 0.85
+
+
+def test_the_texts_show_wrong_labels_that_the_model_cannot():
+    items = colour_items(150)
+    for item in items[::15]:
+        item["targets"] = {"colour": "red" if item["targets"]["colour"] != "red" else "blue"}
+    answers = read_table(Run(jevoss.evaluate(items, Reader())["run"])).baseline
+    picked = {answers.item_at(row).id for row in np.argsort(-suspicion(answers, 0))[:10]}
+    assert len(picked & {item["id"] for item in items[::15]}) >= 9
