@@ -8,6 +8,7 @@ import csv
 import random
 import re
 import textwrap
+import time
 from pathlib import Path
 from zlib import crc32
 
@@ -24,6 +25,7 @@ from jevoss.stats.intervals import mean
 with (Path(__file__).parent.parent / "suites/tickets.csv").open(encoding="utf-8") as file:
     TICKETS = [row["text"] for row in csv.DictReader(file)]
 GREETINGS = ["Hi,", "Hello team,", "Dear support,", "Good morning,", "Hey there!"]
+QUESTION = {"q": {"type": "choice", "instructions": "Which?", "criteria": {"a": None, "b": None}}}
 POLICY = " ".join(TICKETS[-12:])
 
 
@@ -91,6 +93,10 @@ def count_groups(states):
     return len(set(groups_of(states).of_item))
 
 
+def groups_lost(states):
+    return len({*map(str, states)}) - count_groups(states)
+
+
 def groups_of(states):
     questions = {}
     return Groups([Item(str(at), state, questions) for at, state in enumerate(states)])
@@ -124,7 +130,7 @@ def copy_trial(copy, seed):
 
 
 def guess(request):
-    """It knows only the tickets that an option's description quotes."""
+    """It guesses, unless an option's description quotes the ticket."""
     text, options = request["state"], request["questions"]["q"]["criteria"]
     core = next((ticket for ticket in TICKETS if ticket in text), text)
     quoting = [option for option, about in options.items() if core[:40] in str(about)]
@@ -133,16 +139,38 @@ def guess(request):
     return {"answers": {"q": {"type": "choice", "choice": choice, "probabilities": shares}}}
 
 
-def tune_trial(seed):
+def tune_trial(seed, **options):
     """The accuracy that `tune` claims where labels are drawn by lot for each ticket, so that 50% is the truth."""
     states, family = copied(greeted, seed)
     label = np.random.default_rng(seed).choice(["a", "b"], len(TICKETS))[family].tolist()
-    question = {"q": {"type": "choice", "instructions": "Which?", "criteria": {"a": None, "b": None}}}
-    items = [{"state": x, "questions": question, "targets": {"q": y}} for x, y in zip(states, label, strict=True)]
+    items = [{"state": x, "questions": QUESTION, "targets": {"q": y}} for x, y in zip(states, label, strict=True)]
     with scratch() as folder:
-        report = jevoss.tune(items, guess, probes=["none"], run=folder, limit=len(items))
+        report = jevoss.tune(items, guess, probes=["none"], run=folder, limit=len(items), **options)
     claim = report["held_out"]["after" if report["shipped"] else "before"]["accuracy"]
     return claim["value"], claim["low"] > 0.5
+
+
+def drift_trial(seed):
+    """Whether two logs of the same traffic are called drifted, where each has 60 tickets that came five times."""
+    states, family = copied(greeted, seed, 120)
+    rng, logs = np.random.default_rng(seed), ([], [])
+    side, answer = rng.integers(2, size=len(TICKETS)), rng.choice(["a", "b"], len(TICKETS)).tolist()
+    for state, ticket in zip(states, family, strict=True):
+        reply = {"answers": {"q": {"type": "choice", "choice": answer[ticket]}}}
+        logs[side[ticket]].append({"request": {"state": state, "questions": QUESTION}, "response": reply})
+    with scratch() as folder:
+        for at, log in enumerate(logs):
+            jevoss.import_log(log, run=folder / str(at))
+        return jevoss.drift(folder / "0", folder / "1")["verdict"] == "drifted"
+
+
+def seconds_to_group(rows):
+    """CPU time, for texts as long as the tickets."""
+    rng, words = random.Random(0), " ".join(TICKETS).split()
+    groups = groups_of([" ".join(rng.choices(words, k=13)) for _ in range(rows)])
+    began = time.process_time()
+    assert len(groups.texts) == rows
+    return time.process_time() - began
 
 
 def customer_trial(customers, small_error, large_error, together, seed, rows=1000):
@@ -178,13 +206,18 @@ def main(runs, first):
         print("| {} | {:.1f} | {:.1%} | {:.1%} |".format(kind, *np.mean([copy_trial(copy, s) for s in seeds], axis=0)))
     print("\n| Template | Most groups lost of 50 rows | of 300 | of 3,000 |")
     for kind, template in TEMPLATES.items():
-        lost = (max(n - count_groups(filled(template, n, s)) for s in seeds[:10]) for n in (50, 300, 3000))
+        lost = (max(groups_lost(filled(template, n, s)) for s in seeds[:10]) for n in (50, 300, 3000))
         print(f"| {kind} |", *(f"{groups} |" for groups in lost))
     print("\n| 1,000 labels | Promise | By group | False |")
     for kind, world in CUSTOMERS.items():
         shares = np.mean([customer_trial(*world, [s, again]) for s in seeds for again in range(5)], axis=0)
         print(f"| {kind} |", *(f"{share:.1%} |" for share in shares))
-    print("\ntune claims {:.1%}, and over 50% in {:.1%}".format(*np.mean([tune_trial(s) for s in seeds[::5]], axis=0)))
+    for options, its_seeds in (({}, seeds[::2]), ({"examples": 16}, seeds[::10])):
+        claimed, false = np.mean([tune_trial(s, **options) for s in its_seeds], axis=0)
+        print(f"\ntune with {options} claims {claimed:.1%}, and over 50% in {false:.1%} of {len(its_seeds)} runs")
+    print(f"\ndrift raises a false alarm in {np.mean([*map(drift_trial, seeds)]):.1%}\n")
+    for rows in (10**4, 10**5, 10**6):
+        print(f"Grouping {rows:,} texts takes {seconds_to_group(rows):.2f} CPU seconds")
 
 
 if __name__ == "__main__":

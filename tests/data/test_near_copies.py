@@ -84,6 +84,11 @@ def test_tune_claims_nothing_from_copies_of_its_own_items():
     assert claimed < 0.7 and not is_false
 
 
+def test_drift_takes_no_near_copies_for_a_change():
+    # Both seeds give an alarm if the copies count as independent.
+    assert not any(map(sim.drift_trial, (5, 8)))
+
+
 def test_tickets_lose_no_group():
     assert sim.count_groups(sim.TICKETS) == len(sim.TICKETS)
 
