@@ -87,7 +87,7 @@ def scores(result: RunResult, only: Form | None) -> Iterator[Block]:
     ]
     yield Table(columns, rows, [Note("Ranges are 95% intervals.", only="full")], only=only)
     if result.suite.groups < result.suite.items:
-        yield Note("Copies of an item, or items that you grouped, form a group. An interval counts each group once.")
+        yield Note("Near copies, or items that you grouped, form a group. An interval counts each group once.")
     if metrics.accuracy.value is not None and isinstance(metrics.balanced_accuracy, Missing):
         yield Note(f"There is no balanced accuracy or macro F1: {metrics.balanced_accuracy.reason}.", only="full")
     if only and metrics.brier.value is not None:
