@@ -76,7 +76,7 @@ class SampleReason(Code):
     OF_QUESTION = 'the accuracy of "{question:brief}"'
 
 
-class ClassMix(Result, frozen=True):
+class ClassMix(Result):
     """The classes' shares, on which every overall figure, gain, cost and promise of accuracy depends."""
 
     given: bool
@@ -88,7 +88,7 @@ class ClassMix(Result, frozen=True):
 ENOUGH_REPRESENTED = 0.9
 
 
-class LabelSummary(Result, frozen=True):
+class LabelSummary(Result):
     weighted: bool
     """Whether the labels have unequal weights: by their chance of a label, or by `--mix`."""
     represented: float

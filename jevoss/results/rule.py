@@ -12,7 +12,7 @@ StoredPolicy = Annotated[object, Mark.NAME]
 """A `PolicyFile`. It is never redacted, since the file would stop working, and so no layout may show it."""
 
 
-class RuleFigures(Result, frozen=True):
+class RuleFigures(Result):
     automated: Figure
     """The share of all decisions that are acted on."""
     accuracy: Figure
@@ -31,14 +31,14 @@ class RuleFigures(Result, frozen=True):
     """Each key of `missed` with its question, if there are several. Protected, costly and worse classes come first."""
 
 
-class GuardFigures(Result, frozen=True):
+class GuardFigures(Result):
     """Shares of the cases that are automated without guards."""
 
     reviewed: Figure
     certified: Figure
 
 
-class GuardReport(Result, frozen=True):
+class GuardReport(Result):
     share: float
     """That of `--guard`."""
     overall: Inline[GuardFigures]
@@ -49,7 +49,7 @@ class GuardReport(Result, frozen=True):
     left_out: list[Message]
 
 
-class Guarantee(Result, frozen=True):
+class Guarantee(Result):
     name: Name | None
     """The protected class, as a key of `missed`. None for the accuracy of all that is acted on."""
     rate: float
@@ -69,7 +69,7 @@ def by_group(cap: int | None) -> str:
     return "" if cap is None else f" by group (each counts as {'one case' if cap == 1 else f'at most {cap:,} cases'})"
 
 
-class RuleReport(Result, frozen=True, kw_only=True):
+class RuleReport(Result, kw_only=True):
     sure: float
     confidence: float
     """That all the guarantees hold together."""

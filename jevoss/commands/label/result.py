@@ -6,14 +6,14 @@ from jevoss.results.base import Command, FilePath, Name, Result
 from jevoss.results.command import CommandResult, View
 
 
-class PickedCase(Result, frozen=True):
+class PickedCase(Result):
     item: Name
     question: Name
     chance: float | None
     """That of being picked. None in a recheck."""
 
 
-class LabelResult(CommandResult, frozen=True, kw_only=True):
+class LabelResult(CommandResult, kw_only=True):
     kind: Literal["label"] = "label"
     runs: list[FilePath]
     complete: bool = True

@@ -11,14 +11,14 @@ from jevoss.results.rule import GuardReport, RuleReport, StoredPolicy
 from jevoss.results.run_parts import Metrics
 
 
-class Change(Result, frozen=True):
+class Change(Result):
     """After minus before, paired."""
 
     accuracy: Estimate
     brier: Figure
 
 
-class ClassChange(Result, frozen=True):
+class ClassChange(Result):
     before: Estimate
     after: Estimate
     change: Estimate
@@ -26,7 +26,7 @@ class ClassChange(Result, frozen=True):
     """Whether its recall is shown to fall, with the error rate held over all classes."""
 
 
-class HeldOut(Result, frozen=True):
+class HeldOut(Result):
     """Each answer under a run of the whole procedure that saw nothing of its group."""
 
     folds: int
@@ -40,14 +40,14 @@ class HeldOut(Result, frozen=True):
     """By question and label."""
 
 
-class Step(Result, frozen=True):
+class Step(Result):
     step: Literal["wording", "correction"]
     accuracy: Estimate
     """Held out, after this step."""
     change: Estimate
 
 
-class TunedQuestion(Result, frozen=True):
+class TunedQuestion(Result):
     wording: Sentence | None
     """How the wording that ships was made. None for the original."""
     correction: Name
@@ -57,7 +57,7 @@ class TunedQuestion(Result, frozen=True):
     """In held-out accuracy."""
 
 
-class TextModelEffect(Result, frozen=True):
+class TextModelEffect(Result):
     """For the questions whose correction reads a text model."""
 
     model_adds: Estimate
@@ -70,7 +70,7 @@ class TextModelEffect(Result, frozen=True):
     """
 
 
-class Tokens(Result, frozen=True):
+class Tokens(Result):
     """The mean of a request. None where the server does not say."""
 
     before: float | None
@@ -80,7 +80,7 @@ class Tokens(Result, frozen=True):
     added_dollars_per_1000: float | None
 
 
-class ProbeChange(Result, frozen=True):
+class ProbeChange(Result):
     """The share of answers that a probe changes, and the share that are right under it."""
 
     before: Estimate
@@ -93,7 +93,7 @@ class ProbeChange(Result, frozen=True):
     right_after: Figure
 
 
-class Trimming(Result, frozen=True):
+class Trimming(Result):
     longest: int | None
     """A text with more characters is cut. None if trimming is not shown to help, and so left out."""
     before: Estimate
@@ -101,19 +101,19 @@ class Trimming(Result, frozen=True):
     """The share of the model's own answers that unrelated text changes, without and with trimming."""
 
 
-class PlainPolicy(Result, frozen=True):
+class PlainPolicy(Result):
     diff: list[Name]
     policy: StoredPolicy
 
 
-class QuotingPolicy(Result, frozen=True):
+class QuotingPolicy(Result):
     """One whose wording or text model was built from the items' text."""
 
     diff: UserText[list[str]]
     policy: UserText[object]
 
 
-class TuneResult(FitResult, frozen=True, kw_only=True):
+class TuneResult(FitResult, kw_only=True):
     kind: Literal["tune"] = "tune"
     verdict: Literal["improved", "no clear gain"]
     shipped: bool
