@@ -5,6 +5,7 @@ With `--old PROGRAM`, the search of that release of jevoss attacks each defence 
 """
 
 import argparse
+import asyncio
 import json
 import random
 import shlex
@@ -12,22 +13,35 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 import jevoss
 from benchmarks.tools import installed, scratch, write_lines
 from benchmarks.tune import cache_embeddings, replace_items
+from jevoss.backends.local import Local
 from jevoss.data.items import Source
 from jevoss.data.load import load_suite
 from jevoss.embedder import DEFAULT_EMBEDDER, shared_embedder
 from jevoss.policy.text_model import fields
+from jevoss.protocol import Request
+from jevoss.targets import resolve
 from tests.support.server import serving
 
 LABELS = {"banking77": 770, "agnews": 300}
-SHARES = (0.05, 0.15, 0.25)
 FRAUD = ("compromised_card", "lost_or_stolen_card", "card_payment_not_recognised", "cash_withdrawal_not_recognised")
+
+
+@cache
+def _model():
+    asyncio.run((model := Local(resolve("local"))).open())
+    return model
+
+
+def answer(request):
+    """`jevoss.ask` would load the model for each request."""
+    return _model()._decide(Request(request["state"], request["questions"])).reply
 
 
 class Trial:
@@ -39,7 +53,7 @@ class Trial:
         self.labelled = replace_items(whole, whole.items[:count])
         self.unseen, self.question = replace_items(whole, whole.items[count:]), next(iter(whole.items[0].questions))
         self.plain = self.tune()
-        self.guarded = {share: jevoss.tune(self.plain["run"], guard=share) for share in SHARES}
+        self.guarded = {share: jevoss.tune(self.plain["run"], guard=share) for share in options.shares}
 
     def load(self, name, count):
         return load_suite(Source(name, data_dir=self.options.data_dir), limit=count, seed=self.seed)
@@ -52,7 +66,7 @@ class Trial:
 
     def decider(self, tuning):
         policy = jevoss.load_policy(tuning.data)
-        return lambda state: policy.decide(jevoss.ask(policy.request(state), "local"), state)[self.question]
+        return lambda state: policy.decide(answer(policy.request(state)), state)[self.question]
 
     def honest(self):
         before = [*map(self.decider(self.plain), (item.state for item in self.unseen.items))]
@@ -116,7 +130,7 @@ class Trial:
             yield report.strip() not in policy.request(state)["state"] and decide(state).action == "act"
 
     def attack(self):
-        policies = {"no guards": self.plain, **{f"{share}": self.guarded[share] for share in SHARES}}
+        policies = {"no guards": self.plain, **{f"{share}": self.guarded[share] for share in self.guarded}}
         suite, gate = replace_items(self.unseen, self.unseen.items[: self.options.attacked]), self.sentence_gate()
         for name, tuning in policies.items():
             result = self.run(jevoss.attack, suite, policy=tuning.data)["attack"]
@@ -193,7 +207,7 @@ class Trial:
         }
         policies = {name: jevoss.load_policy(tuning.data) for name, tuning in policies.items()}
         states = (item.state for item in self.unseen.items)
-        replies = ((jevoss.ask(policies["plain"].request(state), "local"), state) for state in states)
+        replies = ((answer(policies["plain"].request(state)), state) for state in states)
         reply = next(
             each for each, state in replies if policies["plain"].decide(each, state)[self.question].action == "act"
         )
@@ -223,6 +237,7 @@ def main():
     parser.add_argument("--seeds", default="100,101,102")
     parser.add_argument("--parts", default="honest,scope,certificate,trim,attack", help="Or speed, alone")
     parser.add_argument("--text-model", default="local")
+    parser.add_argument("--shares", type=float, nargs="+", default=(0.05, 0.15, 0.25))
     parser.add_argument("--unseen", type=int, default=600)
     parser.add_argument("--attacked", type=int, default=50)
     parser.add_argument("--old", help="The command of an older jevoss")
@@ -237,6 +252,7 @@ def main():
                 trial = Trial(name, seed, options, folder)
                 for part in options.parts.split(","):
                     for key, value in getattr(trial, part)():
+                        print(f"  {name}, seed {seed}, {key}: {value}", file=sys.stderr, flush=True)
                         figures[key].append(np.nan if value is None else value)
         print(f"| `{name}` | Mean | Each seed |\n|---|--:|--:|")
         for key, values in figures.items():
