@@ -65,6 +65,7 @@ def test_the_tutorial_goes_round_the_loop(cli, tmp_path, monkeypatch):
     assert jevoss.load_run(tmp_path / "tuned")["verdict"] == "improved"
     guarantees = jevoss.load_run(tmp_path / "protected")["rule"]["guarantees"]
     assert [guarantee["promised"] for guarantee in guarantees] == [True]
+    assert jevoss.load_run(tmp_path / "guarded")["policy"]["certified"]["n"]
     assert jevoss.drift(tmp_path / "released", tmp_path / "traffic")["verdict"] == "drifted"
     assert (tmp_path / "sheet.csv").exists()
     assert "jevoss.gates" in (tmp_path / "junit.xml").read_text(encoding="utf-8")
