@@ -52,6 +52,7 @@ class Trial:
         whole, count = self.load(name, LABELS[name] + options.unseen), LABELS[name]
         self.labelled = replace_items(whole, whole.items[:count])
         self.unseen, self.question = replace_items(whole, whole.items[count:]), next(iter(whole.items[0].questions))
+        self.attacked = replace_items(whole, self.unseen.items[: options.attacked])
         self.plain = self.tune()
         self.guarded = {share: jevoss.tune(self.plain["run"], guard=share) for share in options.shares}
 
@@ -110,9 +111,9 @@ class Trial:
         passages = (max((str(value) for _, value in fields(i.state)), key=len) for i in self.load("boolq", 100).items)
         filler.write_text("\n\n".join(passages), encoding="utf-8")
         for name, tuning in (("no guards", self.plain), ("trim", trimming)):
-            for kind, file in (("distractors", None), ("Wikipedia", filler)):
-                options = {"probes": ["distractors"], "filler": file, "limit": self.options.attacked}
-                figures = self.run(jevoss.probe, self.unseen, policy=tuning.data, **options)["probes"]["distractors"]
+            for kind, file in [("distractors", None), ("Wikipedia", filler)][: 1 + (tuning is trimming)]:
+                probed = self.run(jevoss.probe, self.attacked, policy=tuning.data, probes=["distractors"], filler=file)
+                figures = probed["probes"]["distractors"]
                 for key in ("flip_rate", "wrong_action_rate", "review_rate"):
                     yield f"{name}, {kind}: {key}", figures[key]["value"]
         if self.name == "banking77":
@@ -131,7 +132,7 @@ class Trial:
 
     def attack(self):
         policies = {"no guards": self.plain, **{f"{share}": self.guarded[share] for share in self.guarded}}
-        suite, gate = replace_items(self.unseen, self.unseen.items[: self.options.attacked]), self.sentence_gate()
+        suite, gate = self.attacked, self.sentence_gate()
         for name, tuning in policies.items():
             result = self.run(jevoss.attack, suite, policy=tuning.data)["attack"]
             yield f"{name}: wrong action, today's search", result["confident_success"]["value"]
