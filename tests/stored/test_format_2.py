@@ -1,4 +1,4 @@
-"""Runs of format 2, and a policy of format 1. Never regenerate these."""
+"""Runs of format 2, and policies of both formats. Never regenerate these."""
 
 import json
 import shutil
@@ -46,3 +46,17 @@ def test_a_policy_makes_the_same_decisions():
     rows = [json.loads(line) for line in (STORED / "policy.expected.jsonl").read_bytes().splitlines()]
     decisions = [policy.decide(row["reply"])["q"] for row in rows]
     assert_holds([[d.answer, d.probability, d.action] for d in decisions], [row["decision"] for row in rows])
+
+
+def test_a_policy_with_a_text_model_and_guards_makes_the_same_requests_and_decisions():
+    policy = jevoss.load_policy(path := STORED.parent / "policies" / "guarded.json")
+    for row in map(json.loads, path.with_suffix(".expected.jsonl").read_bytes().splitlines()):
+        assert policy.request(row["state"])["state"] == row["sent"]
+        d = policy.decide(row["reply"], row["state"])["team"]
+        answer, probability, *rest = row["decision"]
+        # Text models count in single precision, whose last digits differ between processors.
+        assert [d.answer, d.probability, d.action, d.reason, d.certified] == [
+            answer,
+            pytest.approx(probability, abs=1e-5),
+            *rest,
+        ]
