@@ -131,6 +131,19 @@ def test_accuracy_is_compared_where_calls_have_labels(cli):
     assert (change["before"], change["after"]) == pytest.approx((0.95, 0.75), abs=0.01)
 
 
+def test_each_drifted_answer_has_an_example_and_a_trend(cli):
+    for week, shares in enumerate((FOUR, (0.4, 0.3, 0.3, 0))):
+        calls = lines(week, shares=shares, week=week, failures=0)
+        for call in calls:
+            call["request"]["state"] = f"{call['response']['answers']['team']['choice']} {call['request']['state']}"
+        write_log(Path(f"{week}.jsonl"), calls)
+    data = report(cli, "0.jsonl", "1.jsonl")
+    assert {each["label"]: each["example"][:2] for each in data["changes"]} == {"c0": "c0", "c3": "c3"}
+    assert {each["label"] for each in data["trends"][:2]} == {"c0", "c3"}
+    assert "Example, answer" in cli("drift", "0.jsonl", "1.jsonl").out
+    assert "Example" not in cli("drift", "0.jsonl", "1.jsonl", "--no-text").out
+
+
 def test_logs_of_few_days_say_that_daily_variation_is_unknown(cli, logs):
     for day in range(2):
         write_log(Path(f"{day}.jsonl"), log_lines(during(window(np.random.default_rng(day), 50), 4 * day, 4)))

@@ -64,6 +64,7 @@ def test_no_field_is_redacted_for_want_of_a_mark():
     assert redacted == {
         "request",
         "baseline_request",
+        "example",
         "edits",
         "shrunk",
         "state",

@@ -52,6 +52,7 @@ def window(rng, n, shares=FOUR, week=0, customers=None, model="jev-1", confidenc
         time=MONDAY + WEEK * (week + np.sort(rng.random(n))),
         model=np.where(failed, -1, code_of(model)),
         length=np.maximum(np.exp(rng.normal(length + level / 2, 0.6)).round(), 20),
+        start=np.full(n, "", object),
         state=state,
         text=np.zeros(n, np.int64),
         request=state.copy(),

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 import numpy as np
+from msgspec import UNSET
+from msgspec.structs import replace
 
 from jevoss.commands.drift.calls import MOST_QUESTIONS, Calls, Measure, commonest, converted, measures_of
 from jevoss.commands.drift.days import shows_days
@@ -34,13 +36,14 @@ from jevoss.stats.intervals import mean
 _LARGEST_MISS = 0.25
 # A group is large when it has over one of these shares of the calls, and more than this many.
 _LARGE_SHARE, _LARGE_SHARE_OF_PERIOD, _LARGE_CALLS = 0.05, 0.15, 19
-_MOST_TRENDS, _MOST_MODELS = 3, 5
+_MOST_TRENDS, _MOST_CHANGES_FOLLOWED, _MOST_MODELS = 3, 6, 5
 # Each of these is reported only when the plainer measures show nothing.
 _PLAINER: dict[What, list[What]] = {
     "confidence spread": ["confidence"],
     "length spread": ["length"],
     "acted answers": ["answers", "mix"],
 }
+_SHOWN_BY_A_CALL = ("accuracy", "answers", "acted answers", "acted", "confidence", "failures", "length")
 _SIGNS: dict[What, Evidence] = {
     "model": Evidence.MODEL_NAME,
     "same requests": Evidence.OTHER_ANSWERS,
@@ -60,7 +63,7 @@ def summarise_drift(
     detections = [found for found in findings.detections if not _is_echo(found, findings.detections)]
     detections.sort(key=lambda found: (get_args(What).index(found.change.what), -abs(found.change.estimate.value)))
     small, unconfirmed, changes = (
-        [found.change for found in detections if found.status is status] for status in Status
+        [_with_example(found, calls, periods) for found in detections if found.status is status] for status in Status
     )
     warnings = [*findings.warnings, *periods.warnings, *_warnings(calls, periods, findings.latest, changes, large)]
     if policies_differ:
@@ -117,6 +120,19 @@ def _is_echo(found: Detection, detections: Sequence[Detection]) -> bool:
     return is_either_or and found.change.estimate.value < 0 < max(sizes(what))
 
 
+def _with_example(found: Detection, calls: Calls, periods: Periods) -> Change:
+    """The latest call with the answer that rose or fell, or the later call that goes furthest the way of a mean."""
+    _, _, change, measure, code, contrast = found
+    if contrast is None or change.what not in _SHOWN_BY_A_CALL:
+        return change
+    rose, is_class = change.estimate.value > 0, code is not None
+    side = contrast.before if is_class and not rose else contrast.after
+    rows = np.flatnonzero(np.isin(periods.of_call[measure.call], side))[::-1]
+    values = measure.values_of(code)[rows]
+    call = measure.call[rows[values.argmax() if rose or is_class else values.argmin()]]
+    return replace(change, example=calls.start[call] or UNSET)
+
+
 def _cause(changes: Sequence[Change], policies_differ: bool) -> Cause:
     signs = list(dict.fromkeys(_SIGNS[change.what] for change in changes if change.what in _SIGNS))
     if policies_differ:
@@ -165,16 +181,17 @@ def _windows(calls: Calls, periods: Periods) -> Iterator[Window]:
 def _followed(
     detections: list[Detection], measures: list[Measure], large: Flags
 ) -> list[tuple[Measure, int | None, Flags]]:
-    """The clearest changes, and then the first question's main figures. Each has the calls that it leaves out."""
-    # One class a measure is enough. When one answer gains, the others lose.
-    subjects: dict[Measure, tuple[Measure, int | None, Flags]] = {}
-    for _, _, change, measure, code in sorted(detections, key=lambda found: (-found.status, -found.strength)):
-        if change.what == measure.what:
-            subjects.setdefault(measure, (measure, code, large & change.without_large_groups))
+    """The changes, and then the first question's main figures. Each has the calls that it leaves out."""
+    subjects = [
+        (found.measure, found.code, large & found.change.without_large_groups)
+        for found in sorted(detections, key=lambda found: -found.status)
+        if found.change.what == found.measure.what
+    ][:_MOST_CHANGES_FOLLOWED]
     for measure in measures:
-        if measure.what in ("answers", "acted", "confidence"):
-            subjects.setdefault(measure, (measure, 0 if measure.classes else None, np.zeros_like(large)))
-    return list(subjects.values())[:_MOST_TRENDS]
+        is_new = all(measure is not each for each, _, _ in subjects)
+        if is_new and measure.what in ("answers", "acted", "confidence") and len(subjects) < _MOST_TRENDS:
+            subjects.append((measure, 0 if measure.classes else None, np.zeros_like(large)))
+    return subjects
 
 
 def _trend(calls: Calls, periods: Periods, measure: Measure, code: int | None, left_out: Flags) -> Trend:

@@ -24,6 +24,8 @@ from jevoss.stats.intervals import rounded_estimate
 MOST_QUESTIONS = 100
 # Rarer classes are counted together, as one without a name.
 _MOST_ANSWERS, _MOST_VERSIONS = 255, 20
+# One more than a report shows, so that it can mark a cut.
+_QUOTED = 121
 _encode = msgspec.json.Encoder().encode
 
 Name = tuple[Hashable, str]
@@ -42,6 +44,8 @@ class Calls:
     """Like `question`, `wording` and `answer`, one of `codes`, or `NONE` where there is none."""
     length: Floats
     """The state's characters, or NaN if there is none."""
+    start: np.ndarray
+    """The state's first characters, to quote."""
     state: Ints
     """Equal for states that differ only in case or spacing. Like the next three, it is a digest, and 0 if unknown."""
     text: Ints
@@ -141,6 +145,7 @@ def calls_of(table: Table, codes: Codes, acted: Flags, assumed: str | None, poli
         time=traffic.item_time[sent],
         model=coded(("", model) for model in traffic.model_names)[traffic.item_model[sent]],
         length=np.where(state, [*map(len, texts)], np.nan)[sent],
+        start=np.array([text[:_QUOTED] for text in texts], object)[sent],
         state=state[sent],
         text=decisions.groups.texts[sent],
         request=np.where(state, requests, 0)[sent],

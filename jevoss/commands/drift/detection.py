@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from jevoss.commands.drift.calls import Calls, Measure, converted
 from jevoss.commands.drift.contrasts import POWER_Z, Contrasts, Mix, Shift
-from jevoss.commands.drift.periods import Design, Periods
+from jevoss.commands.drift.periods import Contrast, Design, Periods
 from jevoss.commands.drift.result import FALSE_ALARMS, MINIMUM_CHANGE, Change, Detectable, DriftWarning, What
 from jevoss.results.messages import Message
 from jevoss.stats.arrays import Clusters, Flags, Floats, rows_by_key, segment_starts, weights_at
@@ -47,6 +47,8 @@ _CALLS_FOR_SWITCH = 10
 _VERSIONS = ("model", "wording")
 _MOST_NAMED = 3
 _FEW_REPEATS = 30
+# A change is said to have ended only if that adds this to its squared z. Of many end dates, one fits best by chance.
+_CLEARLY_ENDED = 9
 
 
 class Status(IntEnum):
@@ -65,6 +67,7 @@ class Detection(NamedTuple):
     change: Change
     measure: Measure
     code: int | None
+    contrast: Contrast | None = None
 
 
 class Findings:
@@ -221,11 +224,15 @@ class _Tests(NamedTuple):
             [large & significant, large & (effect.lenient_score >= critical), significant],
             [Status.DRIFT, Status.UNCONFIRMED, Status.SMALL],
         )
-        strength = np.where(status == Status.UNCONFIRMED, effect.lenient_score, effect.score)
-        best = np.lexsort((strength, status))[-1]
-        if status[best]:
+        if top := status.max():
+            strength = effect.lenient_score if top == Status.UNCONFIRMED else effect.score
+            lasts = np.array([after[-1] > before[-1] for before, after in self.contrasts.kept])
+            fits = (status == top) | (lasts & (large == (top != Status.SMALL)))
+            best = int(np.argmax((strength**2 + _CLEARLY_ENDED * lasts) * fits))
             change = self._change(effect, code, best)
-            self.findings.detections.append(Detection(Status(status[best]), strength[best], change, self.measure, code))
+            self.findings.detections.append(
+                Detection(Status(top), strength[best], change, self.measure, code, self.contrasts.kept[best])
+            )
         if self.has_latest and not self.design.without_large_groups:
             self.findings.latest.append(self._change(effect, code, 0))
 

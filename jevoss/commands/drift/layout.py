@@ -6,6 +6,7 @@ from math import ceil
 
 from jevoss.commands.drift.days import FEWEST_DAYS
 from jevoss.commands.drift.result import LENGTHS, Cause, Change, DriftResult, DriftSettings, Span, Trend, What
+from jevoss.errors import brief
 from jevoss.report.blocks import Cell, Column, Document, Note, Plot, Row, Section, Sentence, Series, Table
 from jevoss.report.figures import ABSENT, exact_percent, interval, listed, number
 from jevoss.report.layouts import error_bar, main_number, numbers
@@ -53,7 +54,7 @@ _CAUSES = {
     "unknown": "The cause may be the model or the traffic.",
 }
 _UNSETTLED = {"model": " The traffic may have changed too.", "traffic": " The model may have changed too."}
-_MOST_SENTENCES, _MOST_ROWS, _MOST_PERIODS = 3, 12, 14
+_MOST_SENTENCES, _MOST_ROWS, _MOST_COLUMNS, _MOST_PERIODS = 3, 12, 3, 14
 
 
 def lay_out(result: DriftResult) -> Document:
@@ -89,6 +90,10 @@ def _drifted(result: DriftResult, cause: Cause) -> Iterator[Sentence]:
     if more := len(result.changes) - len(told):
         told.append(f"The table has {more:,} more.")
     yield Sentence("Drifted.", " ".join(told), "bad")
+    shown = [change for change in result.changes if change.example][:_MOST_ROWS]
+    for at, change in enumerate(shown):
+        text = f'"{brief(change.example, 120)}"'
+        yield Sentence(f"Example, {_name(result, change)}:", text, minor=True, only="full" if at else None)
     evidence = " ".join(map(str, cause.evidence)) or "The calls do not show which."
     if not cause.settled:
         evidence += _UNSETTLED.get(cause.points_to, "")
@@ -229,7 +234,10 @@ def _windows(result: DriftResult) -> Table:
         )
         for at, window in enumerate(windows)
     ]
-    trends = [Column(_name(result, trend), numeric=True) for trend in result.trends]
+    trends = [
+        Column(_name(result, trend), numeric=True, only="full" if at >= _MOST_COLUMNS else None)
+        for at, trend in enumerate(result.trends)
+    ]
     notes = []
     if len(windows) > _MOST_PERIODS:
         notes.append(Note(f"The last {_MOST_PERIODS} of {len(windows)} {every}s.", only="short"))

@@ -73,6 +73,8 @@ class Change(Result, kw_only=True):
     estimate: Inline[Estimate]
     span: Inline[Span | None] = None
     wording: UserText[str] | UnsetType = UNSET
+    example: UserText[str] | UnsetType = UNSET
+    """The start of a call that shows the change."""
     rose: list[Name] | UnsetType = UNSET
     """For the mix, the answers that gained most."""
     fell: list[Name] | UnsetType = UNSET

@@ -42,11 +42,18 @@ def test_a_class_that_goes_from_20_to_28_percent_is_found_and_covered():
     assert np.mean([estimate.low <= 0.08 <= estimate.high for estimate in estimates]) >= 0.9
 
 
+def test_only_a_change_that_ended_is_dated_as_ended():
+    def ended(name):
+        return [each.span.has_passed for result in results(name, 8) for each in result.changes if each.label == "c0"]
+
+    assert ended("20% to 28% from week 7 of 12") == [False] * 8
+    assert sum(ended("20% to 28% in week 5 of 12 alone")) >= 5
+
+
 @pytest.mark.parametrize(
     "name",
     [
         "20% to 28% slowly over 12 weeks",
-        "20% to 28% in week 5 of 12 alone",
         "77 classes move 10 points, 2 x 3,000",
         "20% to 35%, days vary a little",
         "20% to 40% in the last 3 of 7 days",
