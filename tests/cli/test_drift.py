@@ -131,6 +131,17 @@ def test_accuracy_is_compared_where_calls_have_labels(cli):
     assert (change["before"], change["after"]) == pytest.approx((0.95, 0.75), abs=0.01)
 
 
+def test_a_change_in_what_gets_labelled_is_no_fall_in_accuracy(cli):
+    calls = [call for week in range(2) for call in lines(week, week=week, failures=0)]
+    for at, call in enumerate(calls):
+        answer = call["response"]["answers"]["team"]
+        is_unsure = answer["confidence"] < 0.8
+        if is_unsure or at < 600:
+            call["label"] = ("c1" if answer["choice"] == "c0" else "c0") if is_unsure and at % 2 else answer["choice"]
+    data = report(cli, write_log(Path("log.jsonl"), calls), "--every", "week")
+    assert data["changes"] == [] and "Accuracy is not compared" in data["warnings"][0]
+
+
 def test_each_drifted_answer_has_an_example_and_a_trend(cli):
     for week, shares in enumerate((FOUR, (0.4, 0.3, 0.3, 0))):
         calls = lines(week, shares=shares, week=week, failures=0)

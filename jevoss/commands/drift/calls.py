@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from jevoss.analysis.groups import group_rows
+from jevoss.analysis.sample import why_unfair
 from jevoss.analysis.table import NONE, Answers, Table
 from jevoss.commands.drift.result import LENGTHS, MINIMUM_CHANGE, MINIMUM_LENGTH_CHANGE, What
 from jevoss.data.labels import answer_key
@@ -163,7 +164,9 @@ def calls_of(table: Table, codes: Codes, acted: Flags, assumed: str | None, poli
 
 def _label_weights(answers: Answers) -> Floats:
     """They add up to Kish's effective number, so that they can stand in for counts."""
-    weight = np.asarray(weighted(answers.labelled, answers.weight), float)
+    # Where people chose what to label, a change in their habits would look like one in accuracy.
+    is_fair = why_unfair(answers.decisions) is None
+    weight = np.asarray(weighted(answers.labelled & is_fair, answers.weight), float)
     return np.asarray(weight * weight.sum() / (weight @ weight or 1))
 
 

@@ -179,6 +179,7 @@ class Evidence(Code):
 class DriftWarning(Code):
     FOR_SOURCE = "{source}: {warning}"
     INCOMPLETE = "{source} is unfinished, or has too few valid answers. The figures use the calls that it has."
+    UNFAIR_LABELS = "Accuracy is not compared, since in {source} {bias}. `jevoss label` picks a fair sample."
     WRONG_ORDER = "{second} is older than {first}. Every change is still from {first} to {second}."
     OVERLAP = "The two logs overlap in time. If they hold the same calls, a change looks smaller than it is."
     NO_TIME = "{calls:,} of {total:,} calls have no time, and are left out."

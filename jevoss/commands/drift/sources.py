@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jevoss.analysis.run_reader import logged_actions, read_table
+from jevoss.analysis.sample import why_unfair
 from jevoss.commands.drift.calls import Calls, Codes, calls_of
 from jevoss.commands.drift.options import DriftOptions
 from jevoss.commands.drift.result import DriftWarning
@@ -67,6 +68,8 @@ def read_source(log: Any, fallback_name: str, settings: DriftOptions, codes: Cod
         for warning in log_warnings(table, header)
         if warning.code not in _UNRELATED
     ]
+    if bias := why_unfair(table.decisions):
+        warnings.append(Message(DriftWarning.UNFAIR_LABELS, source=name, bias=bias))
     if not (complete := is_complete(table, header)):
         warnings.append(Message(DriftWarning.INCOMPLETE, source=name))
     if settings.every:  # A call without a time lies in no period.
