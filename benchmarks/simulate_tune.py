@@ -4,6 +4,7 @@ The rows with a search get a fifth of the runs.
 """
 
 import random
+import re
 import sys
 from functools import cache
 
@@ -26,13 +27,14 @@ SAVED = {
 
 def by_chance(state, description):
     """Every wording gives other answers, none better than chance, and it knows the items that it quotes."""
-    return random.Random(state + description).gauss(0, 1) + 10 * (state.split()[-1] in description.split())
+    return random.Random(state + description).gauss(0, 1) + 10 * (state.split()[-1] in re.findall(r"\w+", description))
 
 
 def unsteady(state, description):
     return overlap(state, description) / 3 + by_chance(state, description)
 
 
+EXAMPLES = {"examples": 5, "text_model": "none", "probes": ["none"]}
 SEARCHED = {"Search, and only quoted items gain": by_chance, "Search, and descriptions help": unsteady}
 
 
@@ -43,14 +45,14 @@ def fresh_replies(signal):
 
 def on_saved_run(signal, labels, copies, seed):
     with scratch() as folder:
-        report = jevoss.tune(jevoss.evaluate(signal.items(labels, seed, copies), signal, run=folder))
+        report = jevoss.tune(jevoss.evaluate(signal.items(labels, seed, copies), signal, run=folder), text_model="none")
     policy = jevoss.load_policy(report.data)
     return report, np.mean([policy.decide(reply)["q"].answer == gold for reply, gold in fresh_replies(signal)])
 
 
 def with_search(score, seed):
     with scratch() as folder:
-        report = jevoss.tune(colour_items(100, seed), Reader(score), probes=["none"], run=folder / "tune")
+        report = jevoss.tune(colour_items(100, seed), Reader(score), run=folder / "tune", **EXAMPLES)
         fresh = jevoss.evaluate(colour_items(1500, -1 - seed), Reader(score), policy=report.data, run=folder / "fresh")
     return report, fresh["metrics"]["accuracy"]["value"]
 

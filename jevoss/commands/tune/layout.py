@@ -78,8 +78,8 @@ def _tokens(result: TuneResult) -> Iterator[Sentence]:
 def _text_model(result: TuneResult) -> Iterator[Sentence]:
     if (effect := result.text_model) is None:
         return
-    if (adds := effect.model_adds).low <= 0 and adds.value < _NOTHING:
-        text = f"the text model is as accurate without it ({interval(adds, signed=True)} points with it)."
+    if (adds := effect.model_adds).value < _NOTHING and adds.high < result.settings.tolerance:
+        text = f"it changes the text model's accuracy by {interval(adds, signed=True)} points."
         yield Sentence("The model adds nothing:", f"{text} You could save its whole cost.", "unsure")
     attacked, honest = effect.wrong_actions_attacked, effect.wrong_actions
     is_weak = attacked.value - honest.value > result.settings.tolerance

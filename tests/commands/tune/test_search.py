@@ -181,13 +181,13 @@ def test_it_says_when_the_result_is_easier_to_upset():
 
     for score, weaker in ((gullible, True), (steady, False)):
 
-        async def model(request, reader=Reader(score)):  # noqa: B008
+        async def model(request, reader=Reader(score), weaker=weaker):  # noqa: B008
             # Without descriptions its answer depends on the item alone.
             plain = not any(request["questions"]["colour"]["criteria"].values())
             words = [word for word in request["state"].split() if word.startswith("ticket")]
             at = request["state"].split().index(words[0])
             text = " ".join(request["state"].split()[at - 5 : at + 1])
-            return await reader(request | {"state": text if plain else f"{text} {request['state']}"})
+            return await reader(request | {"state": text if plain or not weaker else f"{text} {request['state']}"})
 
         report = quoting(model, probes=["injection", "permutation"])
         assert [probe["weaker"] for probe in report["probes"].values()] == [weaker, False]
