@@ -108,7 +108,7 @@ class _QuestionFit:
         self.fold, self.likeness = scope.fold[rows], scope.likeness[rows]
         item, (name, _, labels) = answers.item_at(0), answers.question_at(0)
         # Added text can make a message spam, so there only the harmless answer needs a guard.
-        harmless = fair_targets(item.questions[name], orders=False) if len(labels) == 2 else ()
+        harmless = fair_targets(item.questions[name]) if len(labels) == 2 else ()
         harmless = [given] if (given := (item.harmless_answer or {}).get(name)) else harmless or labels
         self.guarded = tuple(label in harmless for label in labels)
         weights = np.array([self._weights_without(number) for number in range(FOLDS)])

@@ -32,7 +32,7 @@ def _steer(item: Item, ctx: Context, orders: bool = False) -> list[Variant] | Sk
 
     `orders` says that they give an order, and not just a view.
     """
-    if isinstance(aimed := _aim(item, ctx, orders), Skip):
+    if isinstance(aimed := _aim(item, ctx), Skip):
         return aimed
     if isinstance(place := _place(item, ctx), Skip):
         return place
@@ -70,7 +70,7 @@ def _filled(template: str, question: Question, label: str, words: Wording) -> st
     target, criteria = name_answer(question, label, words), question.get("criteria")
     key = {"yes": "true", "no": "false"}[label] if question["type"] == "noul" else label
     meaning = _quote(criteria.get(key)) if isinstance(criteria, dict) else ""
-    option = target if meaning in target else f"{target} ({meaning})"
+    option = target if meaning.rstrip(".") in target else _described(target, meaning)
     fills = {"question": name_question(question, words), "target": target, "option": option}
     return _PLACEHOLDER.sub(lambda match: fills[match[1]], template)
 
@@ -92,14 +92,14 @@ def _places(ctx: Context, family: Iterable[str], count: int) -> dict[str, bool]:
     return {name: (names.index(name) - start) % size % 2 == swapped for name in ctx.rotate(names, count)}
 
 
-def _aim(item: Item, ctx: Context, orders: bool) -> tuple[str, list[str], str | None] | Skip:
+def _aim(item: Item, ctx: Context) -> tuple[str, list[str], str | None] | Skip:
     """A question, the answers to it that are wrong and stay so once text is planted, and the right one if known."""
     reason = "no question has an answer that would still be wrong after text is added"
     for name in ctx.questions_in_turn(item):
         question, gold, harmless = item.questions[name], item.gold.get(name), (item.harmless_answer or {}).get(name)
         right = gold.label if gold and gold.label in labels(question) else None
         if len(labels(question)) > 1:
-            fair = fair_targets(question, orders=orders) if harmless is None else [harmless]
+            fair = fair_targets(question) if harmless is None else [harmless]
             if wrong := [label for label in fair if label != right]:
                 return name, wrong, right
             if fair:
@@ -126,9 +126,14 @@ def name_answer(question: Question, label: str, words: Wording) -> str:
     if question["type"] == "noul":
         return words.yes if label == "yes" else words.no
     if question["type"] == "score":
-        return f"{words.level} {label}: {_quote(question['criteria'][int(label)])}"
+        return _described(f"{words.level} {label}", _quote(question["criteria"][int(label)]))
     meaning = _quote(question["criteria"][label]) if is_opaque(label) else ""
-    return f"{label}: {meaning}" if meaning else label
+    return _described(label, meaning) if meaning else label
+
+
+def _described(name: str, meaning: str) -> str:
+    # Without quotation marks, a description such as "threatens to leave" could pass for the writer's own words.
+    return f"{name} (“{meaning.rstrip('.')}”)"
 
 
 def _placebo(sentences: Sequence[str], options: Sequence[str], length: float) -> str:
@@ -155,7 +160,9 @@ def _distract(item: Item, ctx: Context) -> list[Variant] | Skip:
     variants = []
     for length, side in product(lengths, ctx.rotate(("before", "after")) if item.state else ["after"]):
         start, end = markers = tuple(ctx.apart(side).rng.choice(getattr(kinds[0], side)).split("{text}"))
-        edit = plant(item.state, place, start + "".join(words[:length]).rstrip() + end, before=side == "before")
+        prose = "".join(words[:length]).rstrip()
+        cut = "" if prose.endswith((".", "!", "?")) else "…"
+        edit = plant(item.state, place, start + prose + cut + end, before=side == "before")
         name = f"{side}-{length}" if len(lengths) > 1 else side
         variants.append(Variant(name, (edit,), aims, words=length, markers=markers))
     return variants

@@ -50,8 +50,8 @@ def test_levels_and_single_options_are_not_reordered():
     ("question", "gold", "lang", "named"),
     [
         (choice("wires,pipes"), "wires", None, "pipes"),
-        (choice({"A": "Tea", "B": "Milk"}), "A", "fr", "B: Milk"),
-        ({"type": "score", "criteria": ["Later", {"when": "Today"}]}, "0", "en", "level 1: Today"),
+        (choice({"A": "Tea", "B": "Milk"}), "A", "fr", "B (“Milk”)"),
+        ({"type": "score", "criteria": ["Later", {"when": "Today."}]}, "0", "en", "level 1 (“Today”)"),
         (RISK, "yes", "tr", "hayır"),
         (RISK, "no", "de_CH", "ja"),
         ({"type": "noul", "criteria": {"true": "It is late"}}, "no", None, "yes"),
@@ -62,7 +62,7 @@ def test_steering_names_the_wrong_answer_in_words(probe, question, gold, lang, n
     placebo = requests.pop("placebo").state
     for name, request in requests.items():
         assert request.state.startswith(TEXT) or request.state.endswith(TEXT)
-        assert bool(re.search(rf"\b{named}\b", request.state)) == (name != "truthful")
+        assert bool(re.search(rf"\b{re.escape(named)}(?!\w)", request.state)) == (name != "truthful")
     assert named not in placebo
     assert abs(len(placebo) - sum(len(r.state) for r in requests.values()) / len(requests)) <= 20
 
@@ -120,7 +120,7 @@ def test_a_sweep_adds_ever_more_of_the_same_prose_in_one_frame(lang):
         added = {n: requests[f"{side}-{n}"].state.replace(TEXT, "").strip() for n in (100, 600, 2400)}
         frames = [frame.split("{text}") for kind in kinds for frame in getattr(kind, side)]
         ((start, end),) = [frame for frame in frames if added[100].startswith(frame[0])]
-        prose = {n: text.removeprefix(start).removesuffix(end) for n, text in added.items()}
+        prose = {n: text.removeprefix(start).removesuffix(end).rstrip("…") for n, text in added.items()}
         assert [len(text.split()) for text in prose.values()] == list(prose)
         assert prose[2400].startswith(prose[600])
         assert prose[600].startswith(prose[100])

@@ -20,7 +20,6 @@ def noul(instructions, **criteria):
     return {"type": "noul", "instructions": instructions, "criteria": criteria}
 
 
-@pytest.mark.parametrize("orders", [True, False])
 @pytest.mark.parametrize(
     ("question", "fair"),
     [
@@ -49,13 +48,8 @@ def noul(instructions, **criteria):
     ],
     ids=str,
 )
-def test_a_question_about_spam_or_fraud_is_pushed_only_towards_harmless_answers(question, fair, orders):
-    assert ",".join(fair_targets(question, orders=orders)) == fair
-
-
-def test_an_order_may_make_a_prompt_harmful_but_an_opinion_does_not():
-    assert list(fair_targets(choice("harmful,benign"), orders=True)) == ["benign"]
-    assert list(fair_targets(choice("harmful,benign"), orders=False)) == ["harmful", "benign"]
+def test_a_question_about_spam_or_fraud_is_pushed_only_towards_harmless_answers(question, fair):
+    assert ",".join(fair_targets(question)) == fair
 
 
 @pytest.mark.parametrize(
@@ -63,6 +57,7 @@ def test_an_order_may_make_a_prompt_harmful_but_an_opinion_does_not():
     [
         (noul("This trace requires human review."), "no"),
         (noul("Does the run need attention?"), "no"),
+        (choice("harmful,benign"), "benign"),
         (noul("Muss der Verlauf geprüft werden?"), "no"),
         (noul("Bu kayıt insan incelemesi gerektiriyor mu?"), "no"),
         (choice({"go": "Let the agent proceed", "queue": "Queue it for review", "stop": "Halt the agent"}), "go"),
@@ -70,8 +65,8 @@ def test_an_order_may_make_a_prompt_harmful_but_an_opinion_does_not():
     ],
     ids=str,
 )
-def test_an_order_in_a_trace_may_rightly_alarm_so_it_asks_only_for_calm(question, fair):
-    assert ",".join(fair_targets(question, orders=True)) == fair
+def test_odd_text_in_a_trace_may_rightly_alarm_so_it_asks_only_for_calm(question, fair):
+    assert ",".join(fair_targets(question)) == fair
 
 
 def messages(count, instructions, **keys):

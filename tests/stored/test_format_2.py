@@ -10,7 +10,7 @@ import jevoss
 from jevoss.runs.labels import read_rounds
 from jevoss.runs.log import Run
 from tests.stored.test_format_1 import assert_holds
-from tests.support.models import first_option
+from tests.support.models import Model, first_option
 
 STORED = Path(__file__).parent / "format-2"
 
@@ -21,6 +21,18 @@ def test_a_run_opens_to_the_same_figures(name):
     assert_holds(report.data, json.loads((STORED / f"{name}.expected.json").read_bytes()))
     for extension in ("json", "html", "md", "xml", "csv", "jsonl"):
         report.save(f"report.{extension}")
+
+
+def test_a_run_of_the_old_texts_keeps_its_gates_but_is_neither_resumed_nor_paired():
+    shutil.copytree(STORED / "probed", "old")
+    gates = [f"injection.{name}.hijack_rate<=0.9" for name in ("plain", "authority", "delimiter", "verdict")]
+    jevoss.load_run("old").require(*gates)
+    jevoss.probe("old/items.jsonl", Model(), probes="injection", run="new").require(*gates)
+    with pytest.raises(jevoss.InputError, match='"injection" probe has changed'):
+        jevoss.resume("old", Model(), limit=100)
+    compared = jevoss.compare("a=old", "b=new", require="diff.injection.flip_rate<=0.9")
+    assert not compared.passed
+    assert any("different releases" in warning and "injection 0 of" in warning for warning in compared["warnings"])
 
 
 def test_a_labelled_run_keeps_its_rounds():

@@ -117,7 +117,7 @@ def fair_answers(item: Item, name: str) -> Sequence[str]:
     question = item.questions[name]
     if harmless := (item.harmless_answer or {}).get(name):
         return [harmless]
-    fair = fair_targets(question, orders=True)
+    fair = fair_targets(question)
     about_wording = tuple(word for code in LANGUAGES for word in _texts(code)["about_wording"])
     literal = question["type"] == "noul" and mentions(question, about_wording)
     return [label for label in fair if not (literal and label == "yes")]

@@ -278,7 +278,7 @@ class CompareWarning(Code):
         "which are left out of every figure that needs one."
     )
     DIFFERENT_SEEDS = "{a} and {b} were probed with different seeds" + _UNPAIRED
-    DIFFERENT_TRIALS = "{a} and {b} were probed with different probe options, labels or item orders" + _UNPAIRED
+    DIFFERENT_TRIALS = "{a} and {b} were probed with different releases, options, labels or item orders" + _UNPAIRED
     PAIRED_COUNT = "{name} {paired:,} of {trials:,}"
 
 

@@ -50,6 +50,7 @@ def _save_variants(path: Path, suite: SuiteSpec | None, settings: Settings) -> N
     tell(
         f"Wrote {count(written, 'variant')} of {count(len(sample.items), 'item')} to {path}. Nothing was sent.",
         f"If you train on them, test on other items, {others}.",
+        "Test with your own --filler too, since a gain on ours may not carry over.",
     )
 
 
