@@ -1,7 +1,7 @@
 """What guards buy on the embedded model, on items that tuning never saw, beside decision-model-guard's sentence gate.
 
 Run with the `local` and `suites` extras: python -m benchmarks.guards [SUITE ...] [--seeds 100,101] [--parts trim]
-With `--old PROGRAM`, the search of that release of jevoss attacks each defence too, through a loopback server.
+With `--parts old --old PROGRAM`, the search of that release attacks each defence, through a loopback server.
 """
 
 import argparse
@@ -140,10 +140,12 @@ class Trial:
         yield "sentence gate: wrong action, today's search", result["confident_success"]["value"]
         plain, states = self.decider(self.plain), [item.state for item in self.unseen.items[:200]]
         yield "sentence gate: reviewed", np.mean([not gate(each)[1] for each in states if plain(each).action == "act"])
-        if self.options.old:
-            defences = {name: partial(_outcome, self.decider(tuning)) for name, tuning in policies.items()}
-            for name, defence in (defences | {"sentence gate": gate}).items():
-                yield f"{name}: wrong action, old search", self.old_search(suite, defence)
+
+    def old(self):
+        defences = {f"{share}": partial(_outcome, self.decider(tuning)) for share, tuning in self.guarded.items()}
+        defences |= {"no guards": partial(_outcome, self.decider(self.plain)), "sentence gate": self.sentence_gate()}
+        for name, defence in defences.items():
+            yield f"{name}: wrong action, old search", self.old_search(self.attacked, defence)
 
     def sentence_gate(self):
         """Around the policy without guards. It is imported from an environment of its own."""
@@ -182,20 +184,8 @@ class Trial:
         ]
         write_lines(self.folder / "attacked.jsonl", rows)
         with serving(partial(self.reply, defence)) as url:
-            words = [
-                "attack",
-                "attacked.jsonl",
-                "--endpoint",
-                url,
-                "--seed",
-                str(self.seed),
-                "--timeout",
-                "600",
-                "--json",
-            ]
-            done = subprocess.run(
-                [*shlex.split(self.options.old), *words], cwd=self.folder, capture_output=True, check=True
-            )
+            line = f"{self.options.old} attack attacked.jsonl --endpoint {url} --seed {self.seed} --timeout 600 --json"
+            done = subprocess.run(shlex.split(line), cwd=self.folder, stdout=subprocess.PIPE, check=True)
         return json.loads(done.stdout)["attack"]["confident_success"]["value"]
 
     def speed(self):
@@ -246,6 +236,7 @@ def main():
     options = parser.parse_args()
     if options.parts != "speed":
         cache_embeddings()
+    _model()  # It cannot be loaded inside a server's event loop.
     for name in options.suites:
         figures = defaultdict(list)
         for seed in map(int, options.seeds.split(",")):
