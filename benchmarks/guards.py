@@ -16,6 +16,7 @@ from collections import defaultdict
 from functools import cache, partial
 
 import numpy as np
+from msgspec.structs import replace
 
 import jevoss
 from benchmarks.tools import installed, scratch, write_lines
@@ -23,7 +24,7 @@ from benchmarks.tune import cache_embeddings, replace_items
 from jevoss.backends.local import Local
 from jevoss.data.items import Source
 from jevoss.data.load import load_suite
-from jevoss.embedder import DEFAULT_EMBEDDER, shared_embedder
+from jevoss.policy.guards import Trim
 from jevoss.policy.text_model import fields
 from jevoss.protocol import Request
 from jevoss.targets import resolve
@@ -189,32 +190,23 @@ class Trial:
         return json.loads(done.stdout)["attack"]["confident_success"]["value"]
 
     def speed(self):
-        """CPU milliseconds that a decision takes more than without guards, on texts that no cache has seen."""
-        words = " ".join(item.state for item in self.unseen.items).split()
-        policies = {
-            "plain": self.plain,
-            "guard": self.guarded[0.25],
-            "guard and trim": self.tune(guard=0.25, trim=True),
-        }
-        policies = {name: jevoss.load_policy(tuning.data) for name, tuning in policies.items()}
-        states = (item.state for item in self.unseen.items)
-        replies = ((answer(policies["plain"].request(state)), state) for state in states)
-        reply = next(
-            each for each, state in replies if policies["plain"].decide(each, state)[self.question].action == "act"
-        )
-        rng, _ = random.Random(self.seed), shared_embedder(DEFAULT_EMBEDDER)
-        for size, repeats in ((30, 200), (1000, 10), (4000, 3)):
-            times = {}
-            for name, policy in policies.items():
-                texts, began = [" ".join(rng.choices(words, k=size)) for _ in range(repeats)], time.process_time()
-                for text in texts:
-                    policy.request(text)
-                    if policy.decide(reply, text)[self.question].reason == "unsure":
-                        policy.would_review(
-                            text, self.question, policy.content.policy.questions[self.question].labels[0]
-                        )
-                times[name] = 1000 * (time.process_time() - began) / repeats
-            yield from ((f"{name}: ms added to {size} words", times[name] - times["plain"]) for name in [*times][1:])
+        """CPU milliseconds, on new texts of real sentences. A text model has embedded the whole state already."""
+        rng, states = random.Random(self.seed), [item.state for item in self.unseen.items]
+        for name, tuning in (
+            (self.options.text_model, self.guarded[0.25]),
+            ("words", jevoss.tune(self.plain["run"], guard=0.25, text_model="words")),
+        ):
+            guards = jevoss.load_policy(tuning.data).content.policy.guards
+            trimming = replace(guards, trim=Trim(300, 0))
+            for size, repeats in ((30, 100), (1000, 5), (4000, 2)):
+                texts = [" ".join(" ".join(rng.choices(states, k=size)).split()[:size]) for _ in range(repeats)]
+                steps = {"embedding": guards.features.embedding.embed} if guards.features.embedding else {}
+                steps |= {"guard": partial(guards.judge, question=self.question, label=0), "trim": trimming.trimmed}
+                for step, function in steps.items():
+                    began = time.process_time()
+                    for text in texts:
+                        function(text)
+                    yield f"{name}, {size} words: {step}", 1000 * (time.process_time() - began) / repeats
 
 
 def _outcome(decide, state):
