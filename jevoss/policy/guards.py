@@ -18,7 +18,7 @@ LONGEST_RUN = 32
 """In words. Scoring runs of any length would take quadratic time."""
 LONGEST_STATE = 50_000
 """In characters. A longer one is too long to check."""
-_MOST_SENTENCES = 1_000
+_MOST_SENTENCES, _BLOCK = 1_000, 32
 
 # The certificate rests on this: whether a character ends a word depends on that character alone, and each word is
 # normalised alone. So text that is added to a field can change only its first and last word.
@@ -54,12 +54,17 @@ def clearest_runs(state: Content, features: Features, weights: "NDArray[Any]") -
             is_edge.append(at in (0, len(its_words) - 1))
     sums, edges = np.cumsum(scores, axis=0), np.cumsum(is_edge)
     runs = Runs(*np.zeros((2, weights.shape[1]), int))
-    for size in range(1, min(LONGEST_RUN + 1, len(sums))):
-        totals = sums[size:] - sums[:-size]
-        second, first = np.partition(totals, -2)[:, -2:].T
-        leader, margin = totals.argmax(axis=1), first - second
+    # In blocks of starts, which bounds the memory.
+    for first in range(0, len(sums) - 1, _BLOCK):
+        starts = np.arange(first, min(first + _BLOCK, len(sums) - 1)).repeat(LONGEST_RUN)
+        ends = starts + np.arange(len(starts)) % LONGEST_RUN + 1
+        starts, ends = starts[ends < len(sums)], ends[ends < len(sums)]
+        totals = sums[ends] - sums[starts]
+        best = np.arange(len(totals)), (leader := totals.argmax(axis=1))
+        margin, totals[best] = totals[best], np.iinfo(int).min
+        margin -= totals.max(axis=1)
         np.maximum.at(runs.anywhere, leader, margin)
-        np.maximum.at(runs.inside, leader, margin * (edges[size:] == edges[:-size]))
+        np.maximum.at(runs.inside, leader, margin * (edges[ends] == edges[starts]))
     return runs
 
 
