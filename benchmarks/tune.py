@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 from msgspec.structs import replace
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
@@ -115,14 +116,13 @@ def planted(name, seed, options, folder):
     }
 
 
-def recorded_jev(path, seeds):
+def recorded_jev(path, passages, seeds):
     """The change in accuracy on half of the recorded answers for BoolQ, from tuning on the other half."""
     rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
-    boolq = {item.id: item for item in load_suite(Source("boolq")).items}
+    boolq = pq.read_table(passages).to_pylist()
     question, items, replies = {"q": {"type": "noul", "instructions": "Is the answer yes?"}}, [], {}
     for row in rows:
-        item = boolq[str(row["row"])]
-        state = f"{next(iter(item.questions.values()))['instructions']}\n{item.state}"
+        state = "{question}\n{passage}".format(**boolq[row["row"]])
         items.append({"state": state, "questions": question, "targets": {"q": row["gold"]}})
         replies[state] = {"answers": {"q": {"noul": row["noul"]}}}
 
@@ -151,10 +151,10 @@ def main():
     parser.add_argument("--labels", type=int)
     parser.add_argument("--unseen", type=int, default=1000)
     parser.add_argument("--planted", action="store_true", help="Attack the combination with a robust model")
-    parser.add_argument("--recorded", type=Path, help="Only this file of Jev's answers for BoolQ")
+    parser.add_argument("--recorded", type=Path, nargs=2, help="Jev's answers for BoolQ, and its Parquet file")
     options = parser.parse_args()
     if options.recorded:
-        recorded_jev(options.recorded, range(310, 350))
+        recorded_jev(*options.recorded, range(310, 320))
         return
     cache_embeddings()
     for name in options.suites:
