@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
@@ -173,8 +173,8 @@ class Features(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
         import numpy as np
 
         terms = terms_in(state)
-        columns = np.array([self.column.get(term, -1) for term in terms], np.int64)
-        values, known = 1 + np.log(list(terms.values())), columns >= 0
+        columns = np.fromiter(map(self.column.get, terms, repeat(-1)), np.int64)
+        values, known = 1 + np.log(np.fromiter(terms.values(), float)), columns >= 0
         values[known] *= self.term_weights[columns[known]]
         values[~known] *= self.unknown_weight
         columns, values = columns[known], values[known] / (np.linalg.norm(values) or 1)
