@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 from platformdirs import user_cache_path
 
 import jevoss
@@ -88,6 +89,7 @@ def main():
     parser.add_argument("--noise", nargs="+", choices=["uniform", "alike"], default=["uniform", "alike"])
     parser.add_argument("--runs", type=Path, default=user_cache_path("jevoss") / "benchmark" / "suspects-runs")
     parser.add_argument("--cleanlab", type=Path, help="The Python of an environment that already has it")
+    parser.add_argument("--texts", action="store_true", help="Let jevoss read the texts too, as the command does")
     options = parser.parse_args()
     python = options.cleanlab or installed("cleanlab", "cleanlab==2.9.0") / "python"
     seeds = [int(seed) for seed in options.seeds.split(",")]
@@ -95,6 +97,8 @@ def main():
     print(f"| Suite | Noise | {' | '.join(headings)} |", "|---" * 9 + "|", sep="\n")
     for name in options.suites:
         answers = answered(name, options.runs)
+        if not options.texts:
+            answers.decisions.items = [structs.replace(item, state="") for item in answers.decisions.items]
         # With two options, both kinds of noise are the same.
         for noise in options.noise[: 1 if answers.dists.size[0] == 2 else None]:
             print(f"| {name} | {noise} | {' | '.join(compare(answers, noise, seeds, python))} |", flush=True)
