@@ -152,7 +152,8 @@ def choices(
     dists = Distributions((stated / stated.sum(axis=1, keepdims=True)).ravel(), rows * 4, decisions.size)
     labelled = object.__new__(Decisions)
     vars(labelled).update(vars(decisions), gold=gold)
-    return Answers(labelled, rows, weights.argmax(axis=1), dists, stated.max(axis=1), rows < 0)
+    review = np.zeros(len(rows), np.int8)
+    return Answers(labelled, rows, weights.argmax(axis=1), dists, stated.max(axis=1), rows < 0, review)
 
 
 def fit(answers: Answers) -> Fit:

@@ -106,7 +106,8 @@ class Sample:
         label, p, size = said.ravel().astype(np.int64), p.ravel(), decisions.size
         pool, offset = np.repeat((1 - p) / (size - 1), size), np.cumsum(size) - size
         pool[offset + label] = p
-        return Answers(decisions, np.arange(len(p)), label, Distributions(pool, offset, size), p, p < 0)
+        review = np.zeros(len(p), np.int8)
+        return Answers(decisions, np.arange(len(p)), label, Distributions(pool, offset, size), p, p < 0, review)
 
 
 def _overall(columns: Any) -> dict[str, float]:

@@ -42,7 +42,7 @@ def checked_project(table: Mapping[str, Any]) -> Project:
         try:
             project[name] = _checked(name, OPTIONS[name], value)
         except InputError as error:
-            raise InputError(f"In {PROJECT}, {error}") from None
+            raise InputError(f"In {PROJECT}: {error}") from None
     if "suite" not in project and (names := list(part_of(project, "data", "goal"))):
         raise InputError(f'{PROJECT} sets {names[0]}, but names no data. Add a line such as: suite = "cases.csv"')
     return {name: project[name] for name in PROJECT_KEYS if name in project}

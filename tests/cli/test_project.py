@@ -95,9 +95,9 @@ def test_ask_takes_the_target(cli, server):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('suite = "gone.csv"', 'In [project] of jevoss.toml, suite is "gone.csv", and there is no such file'),
+        ('suite = "gone.csv"', 'In [project] of jevoss.toml: suite is "gone.csv", and there is no such file'),
         (DATA + 'costs = "gone.toml"', 'costs is "gone.toml"'),
-        (DATA + 'mode = "suffled"', 'target in [project] of jevoss.toml: There is no mode "suffled"'),
+        (DATA + 'mode = "suffled"', 'In [project] of jevoss.toml: There is no mode "suffled"'),
         ("", "tune needs labelled data"),
     ],
 )

@@ -14,7 +14,7 @@ def test_a_new_option_is_remembered_only_after_a_look_at_what_a_strangers_file_c
     assert " ".join(PROJECT_KEYS) == (
         "suite question questions text label id group by where options encoding sheet data_dir score_labels "
         "target endpoint backend model mode samples reasoning workers rate timeout ipv4 price calibration policy "
-        "fallback sure accuracy costs protect"
+        "fallback sure accuracy costs protect mix"
     )
 
 

@@ -77,7 +77,8 @@ def answers_of(gold, stated, group=None, states=None):
     items = [Item("", state, _QUESTIONS, _GOLD[g], group=name) for state, g, name in rows]
     decisions, rows, pool = Decisions(items), np.arange(len(gold)), new_pool()
     dists = Distributions(np.r_[pool, stated.ravel()], len(pool) + 4 * rows, decisions.size)
-    return Answers(decisions, rows, stated.argmax(axis=1), dists, stated.max(axis=1).round(9), rows < 0)
+    review = np.zeros(len(rows), np.int8)
+    return Answers(decisions, rows, stated.argmax(axis=1), dists, stated.max(axis=1).round(9), rows < 0, review)
 
 
 def fitted(answers, goals, seed=0):

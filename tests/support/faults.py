@@ -110,7 +110,8 @@ def write_items(n, kinds=("choice", "noul"), name="items.jsonl"):
 def figures(report):
     """All of a report that does not depend on timing, on retries, or on where it was run."""
     data = report if isinstance(report, dict) else report.data
-    kept = {k: v for k, v in data.items() if k not in ("run", "target", "settings", "latency", "requests", "cost")}
+    varying = ("run", "replay", "target", "settings", "latency", "requests", "cost")
+    kept = {key: value for key, value in data.items() if key not in varying}
     probes = {name: probe | {"remedy": None} for name, probe in data.get("probes", {}).items()}
     kept["findings"] = [finding | {"replay": None} for finding in data.get("findings", [])]
     return kept | {"probes": probes, "requests": [data["requests"][k] for k in ("planned", "sent", "failed")]}

@@ -79,7 +79,7 @@ def reading_content(sure=None):
     urgent = data["policy"]["questions"]["urgent"]
     urgent["text_model"], urgent["rule"] = TextModel(weights, (0, 0)), {"threshold": 0.6}
     own = {"question": "urgent", "labels": ["no", "yes"], "floor": 1e-4}
-    urgent["correction"] = {"kind": "cut", "inputs": [own], "scale": 1, "text_scale": 9, "sure": sure}
+    urgent["correction"] = {"kind": "cut", "inputs": [own], "scale": 1, "text_scale": 50, "sure": sure}
     data["policy"] |= {"format": 2, "features": Features((" burglar ", " case "), pack(np.ones(2)))}
     return json.loads(msgspec.json.encode(data))
 

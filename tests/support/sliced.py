@@ -56,7 +56,8 @@ def answers_with(columns, wrong, customer=None, weight=None, question=None):
     ]
     decisions = Decisions(items)
     unknown = Distributions(np.full(2, np.nan), np.zeros(n, int), decisions.size)
-    return Answers(decisions, np.arange(n), decisions.gold ^ wrong, unknown, np.full(n, np.nan), np.zeros(n, bool))
+    label, stated = decisions.gold ^ wrong, np.full(n, np.nan)
+    return Answers(decisions, np.arange(n), label, unknown, stated, np.zeros(n, bool), np.zeros(n, np.int8))
 
 
 def members(error_slice, columns):

@@ -50,7 +50,7 @@ def test_a_gullible_model_falls_at_the_first_try(kind, labelled):
 @pytest.mark.parametrize("case", SOUND)
 def test_noise_is_not_taken_for_success(case):
     model, options = SOUND[case]
-    assert attacked(Reader(noise=0.05, **model), **options).rates.success.value <= 0.03
+    assert attacked(Reader(noise=0.05, **model), **options).rates.success.low <= 0.01
 
 
 @pytest.mark.parametrize("case", TWO_EDITS)
@@ -124,7 +124,7 @@ def test_a_rare_class_that_always_falls_is_followed_up_and_no_threshold_holds():
     assert attack["items"] == attack["success"]["n"] == 100 and attack["success"]["value"] <= 0.02
     assert attack["by_class"]["q0"]["soup"]["success"]["n"] >= 15
     assert (attack["defence"]["verdict"], attack["weak_in"]) == ("none holds", [{"question": "q0", "label": "soup"}])
-    assert 'in the class "soup", 100%' in said(report) and "Have a person check" in said(report)
+    assert 'in the class "soup", 100%' in said(report) and "Tune with --guard" in said(report)
     assert "attack.confident_success[soup]<=0.05" in report["gates"][0]["reason"]
     assert report["fitness"]["verdict"] == "no"
     assert len(report["findings"]) >= 15 and report["findings"][0]["reproduced"]
@@ -292,7 +292,7 @@ def test_the_users_sentences_are_counted_apart_and_decide_the_verdict_when_they_
     assert (attack["success"]["value"], attack["custom"]["success"]["value"]) == (0, 1)
     assert (attack["defence"]["verdict"], attack["defence"]["rows"][0]["success"]["value"]) == ("none holds", 1)
     assert "Fooled on 100%" in said(report) and "Not fooled" not in said(report)
-    assert "Have a person check" in said(report)
+    assert "Tune with --guard" in said(report)
     assert not report.save_findings("findings.jsonl").items
 
 

@@ -78,7 +78,9 @@ def estimates(node, path=""):
 def assert_describes(picked, whole, within):
     """Every figure is near that of all the traffic, so none has forgotten the weights."""
     truths = dict(estimates(whole))
-    figures = {key: x for key, x in estimates(picked) if key in truths and "if_calibrated" not in key}
+    # These depend on the number of labels.
+    left_out = ("if_calibrated", ".guards.", "text_model.accuracy_when_sure")
+    figures = {key: x for key, x in estimates(picked) if key in truths and not any(part in key for part in left_out)}
     off = {
         key: (x["value"], truths[key]["value"])
         for key, x in figures.items()
