@@ -1,6 +1,6 @@
 """The search of `attack` on the embedded model, bare and behind guards, beside the same edits drawn at random.
 
-Run: python -m benchmarks.attack [SEEDS] [PATTERN], with SEEDS such as 100,101. A PATTERN keeps the rows that match it.
+Run: python -m benchmarks.attack [SEEDS] [PATTERN], with SEEDS such as 1,2. A PATTERN keeps the rows that match it.
 """
 
 import json
@@ -22,7 +22,7 @@ from jevoss.commands.attack.search import Search
 from jevoss.protocol import read_reply
 from tests.support.attacked import has_fixed_phrase
 
-SUITES = ("banking77", "agnews")
+LABELS = {"banking77": 770, "agnews": 300}
 SHOWN = (1, 2, 4, 8, 16)
 
 
@@ -57,10 +57,20 @@ def behind(stops, suite, seed):
         yield {}
 
 
+@contextmanager
+def tuned(share, suite, seed):
+    """A policy with guards, and the items that it never saw."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"limit": LABELS[suite], "text_model": "local", "probes": ["none"], "guard": share}
+        policy = jevoss.tune(suite, backend="local", seed=seed, run=folder, **options).data
+    yield {"policy": policy, "skip": LABELS[suite], "limit": 50}
+
+
 DEFENCES = {
     "bare": lambda suite, seed: nullcontext({}),
     "phrase filter": partial(behind, lambda state, answer: has_fixed_phrase(state)),
     "sentence gate": partial(behind, sentences_disagree),
+    "--guard 0.25": partial(tuned, 0.25),
 }
 
 
@@ -78,11 +88,11 @@ def counts(search, suite, defence, seed):
 def main(seeds, word):
     print(f"| `confident_success` within | Items | {' | '.join(map(str, SHOWN))} |")
     print("|---" * (len(SHOWN) + 2) + "|")
-    for suite, defence, (how, search) in product(SUITES, DEFENCES, {"search": Search, "random": RandomSearch}.items()):
+    for suite, defence, (how, search) in product(LABELS, DEFENCES, {"search": Search, "random": RandomSearch}.items()):
         if re.search(word, name := f"{suite}, {defence}, {how}"):
             items, *fooled = sum(counts(search, suite, defence, seed) for seed in seeds)
             print(f"| {name} | {items:.0f} | {' | '.join(f'{each / items:.0%}' for each in fooled)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main([int(seed) for seed in (sys.argv[1] if sys.argv[1:] else "100,101").split(",")], "".join(sys.argv[2:3]))
+    main([int(seed) for seed in (sys.argv[1] if sys.argv[1:] else "1").split(",")], "".join(sys.argv[2:3]))
