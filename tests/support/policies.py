@@ -75,7 +75,7 @@ def content():
 
 def reading_content(sure=None):
     """Its text model makes "burglar" a yes to `urgent`, whatever the model says."""
-    data, weights = content(), pack(np.array([[-1, 1], [0, 0]]))
+    data, weights = content(), pack(np.array([[-7, 7], [0, 0]]))
     urgent = data["policy"]["questions"]["urgent"]
     urgent["text_model"], urgent["rule"] = TextModel(weights, (0, 0)), {"threshold": 0.6}
     own = {"question": "urgent", "labels": ["no", "yes"], "floor": 1e-4}

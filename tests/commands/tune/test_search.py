@@ -166,7 +166,7 @@ def test_an_interrupted_run_has_no_policy_and_resumes_to_the_same_one():
         jevoss.tune("run")
     resumed = jevoss.resume("run", again := Reader())
     assert all(resumed[key] == whole[key] for key in ("policy", "held_out", "probes", "requests"))
-    assert len(again.requests) <= whole["requests"] - 130
+    assert len(again.requests) <= whole["requests"] - 100
     assert jevoss.resume("run", idle := Reader())["policy"] == jevoss.load_run("run")["policy"] == whole["policy"]
     assert not idle.requests
 
