@@ -146,7 +146,7 @@ def _check_files(taken: Project) -> None:
     for name, value in taken.items():
         is_file = value not in builtin_manifests() if name == "suite" else names_file(name, value)
         if is_file and not os.path.exists(value):  # noqa: PTH110 (never raises)
-            raise InputError(f'In {PROJECT}, {name} is "{brief(value, 200)}", and there is no such file.')
+            raise InputError(f'In {PROJECT}: {name} is "{brief(value, 200)}", and there is no such file.')
 
 
 def is_made_for(policy: PolicyContent, target: Target) -> bool:

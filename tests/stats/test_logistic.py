@@ -2,13 +2,14 @@ import math
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from jevoss.stats.logistic import fit_logistic, log_softmax
+from jevoss.stats.logistic import fit_logistic, fit_multinomial, log_softmax
 
 
 def logits(fit, x, features):
-    return fit.scale * x + features @ fit.weights.T + fit.bias
+    return fit.scales[0] * x + features @ fit.weights.T + fit.bias
 
 
 def drawn(rng, logits):
@@ -20,20 +21,30 @@ def test_without_logits_of_its_own_it_is_scikit_learns_regression():
     features = rng.normal(size=(400, 5))
     features = (features - features.mean(axis=0)) / (features - features.mean(axis=0)).std()
     gold = drawn(rng, features @ rng.normal(size=(5, 3)) + [1, 0, -1])
-    ours = fit_logistic(x := np.zeros((400, 3)), features, gold, 2, 1e-9)
+    x = np.zeros((400, 3))
+    ours = fit_logistic(x[np.newaxis], features, gold, 2, 1e-9)
     reference = LogisticRegression(C=0.5, tol=1e-8).fit(features, gold)
     assert np.exp(log_softmax(logits(ours, x, features))) == pytest.approx(reference.predict_proba(features), abs=0.01)
+
+
+def test_the_fit_of_sparse_features_is_scikit_learns_regression():
+    rng = np.random.default_rng(3)
+    features, weight = (rng.random((400, 30)) < 0.2).astype(np.float32), rng.uniform(0.5, 2, 400)
+    gold = drawn(rng, features @ rng.normal(size=(30, 3)))
+    (ours,) = fit_multinomial([sparse.csr_array(features)], gold, 3, 2, weight)
+    reference = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-8).fit(features, gold, weight / weight.mean())
+    assert np.exp(log_softmax(features @ ours)) == pytest.approx(reference.predict_proba(features), abs=0.02)
 
 
 def test_it_finds_a_known_scale_and_bias():
     rng = np.random.default_rng(1)
     x = rng.normal(1, 3, size=(20_000, 3)) + np.array([2, 0, 0])
-    fit = fit_logistic(x, x[:, :0], drawn(rng, 0.5 * x + [0, 1, -1]), 1)
-    assert fit.scale == pytest.approx(0.5, abs=0.02)
+    fit = fit_logistic(x[np.newaxis], x[:, :0], drawn(rng, 0.5 * x + [0, 1, -1]), 1)
+    assert fit.scales == pytest.approx([0.5], abs=0.02)
     assert fit.bias - fit.bias[0] == pytest.approx([0, 1, -1], abs=0.08)
 
 
 def test_a_scale_alone_changes_no_answer_even_of_a_model_that_is_always_wrong():
     x = np.random.default_rng(2).normal(size=(50, 2))
-    fit = fit_logistic(x, x[:, :0], x.argmin(axis=1), 1, math.inf)
+    fit = fit_logistic(x[np.newaxis], x[:, :0], x.argmin(axis=1), 1, math.inf)
     assert (logits(fit, x, x[:, :0]).argmax(axis=1) == x.argmax(axis=1)).all()
