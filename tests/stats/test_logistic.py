@@ -2,10 +2,9 @@ import math
 
 import numpy as np
 import pytest
-from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from jevoss.stats.logistic import fit_logistic, fit_multinomial, log_softmax
+from jevoss.stats.logistic import fit_logistic, log_softmax
 
 
 def logits(fit, x, features):
@@ -25,15 +24,6 @@ def test_without_logits_of_its_own_it_is_scikit_learns_regression():
     ours = fit_logistic(x[np.newaxis], features, gold, 2, 1e-9)
     reference = LogisticRegression(C=0.5, tol=1e-8).fit(features, gold)
     assert np.exp(log_softmax(logits(ours, x, features))) == pytest.approx(reference.predict_proba(features), abs=0.01)
-
-
-def test_the_fit_of_sparse_features_is_scikit_learns_regression():
-    rng = np.random.default_rng(3)
-    features, weight = (rng.random((400, 30)) < 0.2).astype(np.float32), rng.uniform(0.5, 2, 400)
-    gold = drawn(rng, features @ rng.normal(size=(30, 3)))
-    (ours,) = fit_multinomial([sparse.csr_array(features)], gold, 3, 2, weight)
-    reference = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-8).fit(features, gold, weight / weight.mean())
-    assert np.exp(log_softmax(features @ ours)) == pytest.approx(reference.predict_proba(features), abs=0.02)
 
 
 def test_it_finds_a_known_scale_and_bias():

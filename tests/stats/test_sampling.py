@@ -66,7 +66,7 @@ def test_a_weight_of_three_fits_like_three_copies():
         dists = Distributions(stated.ravel(), 4 * rows, np.full(len(rows), 4))
         return [
             fit_temperature(dists, gold[rows], rows, weight).temperature,
-            fit_logistic(logs[rows], logs[rows][:, :0], gold[rows], 1, 1, weight).scale,
+            fit_logistic(logs[np.newaxis, rows], logs[rows][:, :0], gold[rows], 1, 1, weight).scales[0],
             fit_vector_scaling(logs[rows], gold[rows], [], weight).scales.mean(),
         ]
 
