@@ -34,7 +34,7 @@ class LabelWarning(Code):
     RECHECKED = (
         "A recheck changed {changed:,} of the labels. This can make the model look too good, because a wrong label "
         "is not found when the model agrees with it. With the earlier labels, accuracy was {accuracy:.0%}. The "
-        "scores' intervals cover both sets of labels, and a guarantee holds on both, or on a random recheck."
+        "scores' intervals cover both sets of labels, and a guarantee needs both, or a random recheck."
     )
     SKIPPED = (
         "Rows were skipped in the middle of a label sheet ({rows:,} in all), and stand for {share:percent} of the "

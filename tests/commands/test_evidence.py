@@ -57,6 +57,11 @@ COMMANDS = {
 }
 
 
+def steady(request):
+    """An attack quotes other items, which the simulated model would take for the one that is asked."""
+    return Model()(request | {"state": re.sub(r'"Order #\d+#', '"', request["state"])})
+
+
 def is_lost(request, where):
     if where == "changed requests":
         return json.dumps({key: request[key] for key in ("state", "questions")}) not in map(json.dumps, UNCHANGED)
@@ -84,12 +89,11 @@ def sending_cases():
 
 @pytest.mark.parametrize(("command", "where", "failure"), list(sending_cases()))
 def test_a_command_that_sends(cli, command, where, failure):
-    model = Model()
     write_items(ITEMS)
     write_items(make_items(24, ("noul",)), "more.jsonl")
     if command == "compare":
-        jevoss.evaluate("items.jsonl", model, run="good")
-    with serving(lambda request: failure() if is_lost(request, where) else model(request)) as url:
+        jevoss.evaluate("items.jsonl", Model(), run="good")
+    with serving(lambda request: failure() if is_lost(request, where) else steady(request)) as url:
         words = COMMANDS[command].replace("URL", url).split()
         seconds = 0.005 if where == "all" else 0.1
         sending = ["--timeout", seconds if failure is timed_out else 60, "--workers", 24]
@@ -149,6 +153,6 @@ def test_the_same_commands_pass_when_every_answer_arrives(cli, command):
     write_items(ITEMS)
     write_items(make_items(24, ("noul",)), "more.jsonl")
     jevoss.evaluate("items.jsonl", Model(), run="good")
-    with serving(Model()) as url:
+    with serving(steady) as url:
         done = cli(*COMMANDS[command].replace("URL", url).split())
     assert done.code == 0 and (command == "calibrate" or REASSURING.search(done.out))

@@ -3,6 +3,7 @@ import json
 import random
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import jevoss
@@ -28,7 +29,7 @@ def test_a_weakness_in_twenty_sentences_shrinks_to_under_half_and_replays(cli, b
         for finding in findings:
             small = finding["shrunk"]
             assert small["size"] < small["original_size"] / 2
-            assert small["size"] == len(json.dumps(small["request"], separators=(",", ":")))
+            assert small["size"] == len(msgspec.json.encode(small["request"]))
             assert small["baseline_request"]["state"] == f"I would like {finding['gold']}, please."
             assert small["baseline_request"]["state"] in small["request"]["state"]
             for extra, label in (([], finding["answer"]), (["--baseline"], finding["baseline"])):
