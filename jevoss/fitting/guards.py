@@ -78,7 +78,7 @@ class Scope:
         for code, its in rows_by_key(answers.class_of(answers.gold)):
             if answers[its].count_groups() >= _FEWEST_IN_CENTROID:
                 centroids[code] = _unit(x[its].sum(axis=0)) - _unit(self._prose) / 2
-        return Guards(self.features, TextModel(pack(centroids.T), (0,) * len(centroids)))
+        return Guards(self.features, TextModel(pack(centroids.T), (0.0,) * len(centroids)))
 
     def trim(self, reserved: Iterable[int]) -> Trim:
         """It cuts none of the items that test a guarantee, since the model answered those whole."""

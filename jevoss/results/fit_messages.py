@@ -81,7 +81,7 @@ _NO_CONFLICT = 'There is no conflict guard for "{question:brief}", since '
 class GuardWarning(Code):
     """Why a guard is left out."""
 
-    NO_SCOPE = "There is no scope guard, since unrelated texts look as like your items as some of those do."
+    NO_SCOPE = "There is no scope guard, since it could not tell unrelated texts from your items."
     WORDS_SAY_LITTLE = _NO_CONFLICT + "the words of an item are not shown to tell its answer."
     TOO_LONG = _NO_CONFLICT + "more of a class's items are too long to check than --guard allows."
     FEW_CASES = _NO_CONFLICT + "the rule acts on too few labelled cases to keep its reviews within --guard."

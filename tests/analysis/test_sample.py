@@ -89,6 +89,13 @@ def test_a_gain_names_the_mix_that_it_assumes_and_the_policy_keeps_it(rng):
     assert json.loads(Path("policy.json").read_bytes())["mix"] == mixed["mix"]
 
 
+def test_a_tuned_run_is_fitted_again_for_another_mix(rng):
+    _, chance, _ = topped_up(rng)
+    world = World(prior=0.03)
+    assert Outcome(jevoss.tune("log", replaying(chance), probes="none", run="tuned"), world).gain < -0.01
+    assert Outcome(jevoss.tune("tuned", mix="Fraud=3%"), world).gain > -0.002
+
+
 def test_a_comparison_has_one_mix(rng):
     _, chance, _ = topped_up(rng)
     jevoss.evaluate("log", replaying(chance), run="same", mix={"Fraud": 0.03})

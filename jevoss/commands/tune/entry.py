@@ -141,7 +141,8 @@ def _plan_correction(run: Run, settings: Settings, in_use: Policy | None) -> Pla
         raise InputError(f"The guards of {run.path} put your items' text in the policy, which --no-text forbids.")
     reserved = procedure.split(table.baseline, goals, seed, search.aside)[1]
     # A guarantee is tested on items that no fit saw, so another one needs other fits.
-    if tuned and (text_model != tuned.text_model or (goals.needs_reserve and reserved.tolist() != tuned.reserved)):
+    has_other_reserve = tuned and goals.needs_reserve and reserved.tolist() != tuned.reserved
+    if tuned and (has_other_reserve or text_model != tuned.text_model or settings.mix):
         if tuned.wordings and not search.candidates:
             again = following(header, run.path, "tune", **settings.explicit(*_GOALS)) or "tune the suite again"
             raise InputError(f"An older jevoss found the wording of {run.path}, which cannot be fitted anew: {again}")

@@ -34,6 +34,12 @@ def test_the_loss_does_not_fall_on_a_rare_class_that_is_often_mixed():
     assert tuning["guards"]["reviewed"]["value"] > 0.02
 
 
+def test_a_guarded_policy_that_was_written_is_the_one_to_serve():
+    tuning = jevoss.tune(items(200), counter, guard=0.25, accuracy=0.8, **QUICK)
+    tuning.save("policy.json")
+    assert "policy.json with `jevoss serve`" in " ".join(str(tuning).split())
+
+
 def test_guards_are_off_until_asked_for_and_then_stop_added_words_and_other_subjects():
     plain = jevoss.tune(items(200), counter, probes=["none"])
     assert not jevoss.load_policy(plain.data).content.policy.guards
