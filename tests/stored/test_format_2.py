@@ -15,7 +15,7 @@ from tests.support.models import Model, first_option
 STORED = Path(__file__).parent / "format-2"
 
 
-@pytest.mark.parametrize("name", ["probed", "attacked", "tuned", "decided", "labelled"])
+@pytest.mark.parametrize("name", ["probed", "attacked", "tuned", "decided", "labelled", "guarded"])
 def test_a_run_opens_to_the_same_figures(name):
     report = jevoss.load_run(STORED / name)
     assert_holds(report.data, json.loads((STORED / f"{name}.expected.json").read_bytes()))
