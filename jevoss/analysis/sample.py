@@ -10,6 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from jevoss.analysis.measures import equal_chances
 from jevoss.analysis.mix import read_mix
 from jevoss.analysis.table import NONE, Answers, Change, Decisions, Table, columns
 from jevoss.results.evidence import MOST_LOST, is_enough
@@ -176,8 +177,9 @@ def _allow_for_change(answers: Answers, model: Ints | None) -> None:
             decisions.label_bias = decisions.label_bias or Message(SampleReason.EARLIER_MODEL)
             return
         decisions.change = Change(start, Message(SampleReason.NEW_MODEL, since=_date(start)))
+    # With weights, a period whose few heavy labels happen to be right would pass for a better time.
+    labelled = equal_chances(answers[answers.labelled])
     # A decline may go on after it began, so the search goes on in the calls that are left.
-    labelled = answers[answers.labelled]
     while len(labelled := labelled.current()) and (fall := _fall(labelled, decisions.time[labelled.item])):
         decisions.change = fall
 
@@ -214,9 +216,9 @@ def _fall(answers: Answers, time: Floats) -> Change | None:
         sides = answers[inside & (period < first)], answers[inside & (period >= first)]
         if not all(map(len, sides)):
             continue
-        # The scan takes rows as independent and equal, so the test is made again with their groups and weights.
+        # The scan takes rows as independent, so the test is made again with their groups.
         level = Level(_RISK / _STARTS_AS_TESTS / len(slices))
-        before, after = (mean(side.right, side.group, level, weight=side.weight) for side in sides)
+        before, after = (mean(side.right, side.group, level) for side in sides)
         if unpaired_difference(before, after).low > 0:
             start, what = float(starts[first]), names[code]
             reason = Message(SampleReason.FELL, since=_date(start), what=what, before=before.value, after=after.value)

@@ -136,6 +136,13 @@ def test_no_promise_or_gate_rests_on_calls_from_before_accuracy_fell(rng):
     assert jevoss.evaluate("log", replaying(chance))["labels"]["since"] == report["labels"]["since"]
 
 
+def test_a_small_audit_that_meets_its_first_miss_late_is_no_fall(rng):
+    rng = np.random.default_rng(5)
+    is_fraud, chance = World(fraud=0.1).draw(rng, 4000)
+    report = jevoss.import_log(logged(is_fraud, chance, (chance >= 0.5) | (rng.random(4000) < 0.03)), run="log")
+    assert "since" not in report["labels"]
+
+
 def test_sure_answers_that_stay_right_keep_their_promise_when_cases_get_harder(rng):
     harder = replace(COMMON, signal=2)
     jevoss.import_log(logged(*joined(COMMON.draw(rng, 1800), harder.draw(rng, 1200))), run="log")
