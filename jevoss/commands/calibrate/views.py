@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from jevoss.commands.calibrate.result import CalibrateResult
-from jevoss.commands.evaluate.fit_steps import after_rule, deploy, finish_fit, fit_again, label_more, protect
 from jevoss.commands.evaluate.gates import RunFigures
 from jevoss.commands.evaluate.next_step import OTHER_MODEL, Commands, more_items, tune_step
+from jevoss.commands.evaluate.next_step_after_fit import after_rule, deploy, finish_fit, fit_again, label_more, protect
 from jevoss.errors import InputError
 from jevoss.report.figures import exact_percent
 from jevoss.report.gates import Figures, Gate

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from jevoss.commands.evaluate.fit_steps import after_rule, deploy, finish_fit
 from jevoss.commands.evaluate.gates import RunFigures
 from jevoss.commands.evaluate.next_step import Commands
+from jevoss.commands.evaluate.next_step_after_fit import after_rule, deploy, finish_fit
 from jevoss.commands.tune.result import TuneResult
 from jevoss.report.figures import percent
 from jevoss.report.gates import Figures, Gate
