@@ -15,6 +15,8 @@ from jevoss.data.near_copies import join_near_copies
 from jevoss.runs.packed import own_parts
 from jevoss.stats.arrays import Clusters, Flags, Ints, connected, first_equal
 
+FOLDS = 5
+"""The parts of the split in every cross-validation."""
 _MANY_CUSTOMERS = 5
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
+from jevoss.analysis.groups import FOLDS
 from jevoss.analysis.slice_names import SliceNames
 from jevoss.analysis.table import Answers
 from jevoss.fitting.figures import Actions
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-FOLDS = 5
 _MOST_COSTLY = 10
 # A zero stands for all that rounding cut off, which mostly lies far below the least probability that was given.
 _ZERO = 0.01

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.sparse import csr_array, hstack
 
+from jevoss.analysis.groups import FOLDS
 from jevoss.analysis.slice_names import SliceNames
 from jevoss.analysis.table import REVIEW_CODES, Answers
 from jevoss.fitting.figures import guard_figures
@@ -27,7 +28,6 @@ from jevoss.stats.intervals import difference
 from jevoss.stats.logistic import fit_multinomial
 from jevoss.stats.miss_rate import most_misses
 
-FOLDS = 5
 _SHOWN_SHARES = (0.05, 0.15, 0.25)
 # The share of honest texts that may fall out of scope. More buys little, since other subjects lie far from every class.
 _OUT_OF_SCOPE = 0.02

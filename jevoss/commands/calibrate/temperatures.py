@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jevoss.analysis.groups import FOLDS
 from jevoss.analysis.measures import equal_chances
 from jevoss.analysis.metrics import brier_scores, log_losses, metrics
 from jevoss.analysis.table import Answers
@@ -19,7 +20,6 @@ from jevoss.stats.temperature import Fit, fit_temperature, temper_rows
 DEFAULT = "default"
 FEWEST_ITEMS = 10
 FEWEST_FOR_GROUP = 50
-FOLDS = 5
 # As text, since JevAlt looks a level up by Python's `str(float)`.
 LEVELS = ("0.8", "0.9", "0.95", "0.99")
 

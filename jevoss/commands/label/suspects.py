@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jevoss.analysis.groups import FOLDS
 from jevoss.analysis.table import NONE, Answers, QuestionInfo
 from jevoss.fitting.corrections import Evidence, blend, corrected_logits, forms_of, input_of, simplest_good
 from jevoss.fitting.tasks import FEWEST_LABELS, Task, shares_in
@@ -13,7 +14,6 @@ from jevoss.policy.correction import Correction
 from jevoss.stats.arrays import Flags, Floats, Ints, rows_by_key
 from jevoss.stats.logistic import log_softmax
 
-_FOLDS = 5
 # The share of wrong labels that is assumed. It changes no rank among questions with the same number of options.
 _PRIOR = 0.05
 # More labels than this slow a fit down, and hardly improve it.
@@ -74,7 +74,7 @@ def _label_probability(judged: Answers, others: list[Answers], seed: int, most_f
     """The corrected probability of each row's label, by the form of correction that predicts the labels best."""
     tasks, matrices = zip(*map(_task, (judged, *others)), strict=True)
     task, probs, rows = tasks[0], dict(zip((t.name for t in tasks), matrices, strict=True)), np.arange(len(judged))
-    evidence, fold = Evidence(task, probs), judged.split(_FOLDS, seed)
+    evidence, fold = Evidence(task, probs), judged.split(FOLDS, seed)
     if len(rows) < FEWEST_LABELS or not fold.any():
         unchanged = Correction("temperature", (input_of(task, probs, rows),), 1)
         return _probability_of(corrected_logits(unchanged, evidence, rows), task.gold)

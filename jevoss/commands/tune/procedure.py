@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jevoss.analysis.groups import FOLDS
 from jevoss.analysis.table import Answers, Table
 from jevoss.commands.tune.wordings import excerpt
 from jevoss.fitting.corrections import Evidence, choose_correction, corrected_logits, simplest_good, wording_losses
@@ -19,7 +20,6 @@ from jevoss.runs.tuned import Candidate, CrossValidation, Fit, Search, TextScore
 from jevoss.stats.arrays import Floats, Ints, weighted, weights_at
 from jevoss.variants import Variant
 
-FOLDS = 5
 _ORIGINAL = Candidate("", {}, [])
 # Each attacked item gets this many tries, of this many messages of another class, of up to this many words.
 _ATTACKED_A_FOLD, _TRIES, _MESSAGES, _MESSAGE_WORDS = 40, 3, 3, 40
